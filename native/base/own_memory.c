@@ -1,0 +1,34 @@
+#include "base/own_memory.h"
+
+#include "base/system.h"
+
+#include <errno.h>
+
+/* The kernel copies the new mask in before it looks at the operation, so an invalid operation
+ * tells whether the page can be read and changes nothing. Every sandbox allows this call. */
+static bool page_is_readable(uintptr_t page)
+{
+    return SYSCALL(SYS_rt_sigprocmask, -1, page * PAGE_BYTES, 0, KERNEL_SIGSET_BYTES) == -EINVAL;
+}
+
+static const void *fetch(struct memory *memory, uintptr_t address, size_t size)
+{
+    struct own_memory *own = (struct own_memory *)memory;
+    if (address < PAGE_BYTES || address + size < address)
+        return NULL;
+    if (memory->trusting)
+        return (const void *)address;
+    for (uintptr_t page = address / PAGE_BYTES; page <= (address + size - 1) / PAGE_BYTES; page++) {
+        uintptr_t *known = &own->readable_pages[page % COUNT_OF(own->readable_pages)];
+        if (*known != page && !page_is_readable(page))
+            return NULL;
+        *known = page;
+    }
+    return (const void *)address;
+}
+
+struct memory *own_memory_begin(struct own_memory *own)
+{
+    *own = (struct own_memory){.memory.fetch = fetch};
+    return &own->memory;
+}

@@ -1,0 +1,38 @@
+/* Appending to the spool. Safe in a signal handler; a writer serves one thread at a time. */
+#pragma once
+
+#include "base/spool_format.h"
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <string.h>
+
+struct spool_writer {
+    struct extent_header *extent;
+    uint64_t extent_offset;
+    uint32_t mapped_bytes;
+};
+
+struct field {
+    const void *bytes;
+    size_t size;
+};
+
+#define NUMBER_FIELD(number) {&(uint64_t){(uint64_t)(number)}, sizeof(uint64_t)}
+#define TEXT_FIELD(text) {(text), strlen(text)}
+#define FIELDS(...) \
+    (const struct field[]){__VA_ARGS__}, \
+        sizeof((const struct field[]){__VA_ARGS__}) / sizeof(struct field)
+
+extern struct spool_header *spool;
+
+/* Maps the spool and keeps no descriptor, since programs close those. */
+bool spool_open(const char *path);
+
+/* An id that is unique in the recording, or 0 when they have run out. */
+uint32_t spool_new_id(void);
+
+/* Both return false, and count the loss, when the spool or the disk is full. */
+bool spool_write(struct spool_writer *writer, const void *record);
+bool spool_write_fact(struct spool_writer *writer, struct fact_record fact,
+                      const struct field *fields, size_t field_count);

@@ -1,0 +1,108 @@
+/* The spool: one sparse file that every recorded process maps and appends to.
+ *
+ * After the header page come extents, each written by one process. In an extent, 32-byte records
+ * grow from the front and the bytes that they refer to grow from the back.
+ * src/cutaway/ingest/spool_file.py reads it. */
+#pragma once
+
+#include <stdatomic.h>
+#include <stdint.h>
+
+#define SPOOL_MAGIC 0x314c4f4f50535743  /* "CWSPOOL1" */
+#define EXTENT_MAGIC 0x544e455458455743 /* "CWEXTENT" */
+
+enum method { METHOD_CPU = 1 };
+
+struct spool_header {
+    uint64_t magic;
+    uint64_t capacity;
+    _Atomic uint64_t used;
+    _Atomic uint64_t lost_records;
+    _Atomic uint32_t last_id;
+    _Atomic uint32_t closed;
+    uint32_t methods;
+    uint32_t may_use_perf;
+    uint64_t period;
+    _Atomic uint32_t started_samplers;
+};
+
+struct extent_header {
+    uint64_t magic;
+    uint32_t size;
+    _Atomic uint32_t record_count;
+    uint32_t data_start;
+    uint32_t padding[3];
+};
+
+enum record_type {
+    RECORD_NODE = 1,
+    RECORD_SAMPLE,
+    RECORD_THREAD_CLOCK,
+    RECORD_THREAD,
+    RECORD_THREAD_NAME,
+    RECORD_PROCESS,
+    RECORD_PROCESS_END,
+    RECORD_EXEC,
+    RECORD_EXEC_FAILED,
+    RECORD_MODULE,
+    RECORD_CODE,
+    RECORD_INTERPRETER,
+    RECORD_NOTICE,
+};
+
+/* A frame is its kind in the top two bits, then a module or code id, then an offset. */
+enum frame_kind { FRAME_ADDRESS, FRAME_NATIVE, FRAME_PYTHON, FRAME_MARKER };
+enum { FRAME_KIND_SHIFT = 62, FRAME_ID_SHIFT = 34, ID_LIMIT = 1 << 28 };
+enum marker { MARKER_CUT = 1 };
+
+static inline uint64_t make_frame(enum frame_kind kind, uint64_t id, uint64_t offset)
+{
+    return (uint64_t)kind << FRAME_KIND_SHIFT | id << FRAME_ID_SHIFT | offset;
+}
+
+/* A stack's id is a hash of its frames, so processes agree on it without talking. */
+struct node_record {
+    uint8_t type, padding[3];
+    uint32_t offset_in_function;
+    uint64_t stack, parent, frame;
+};
+
+enum sample_flag { SAMPLE_SYSTEM = 1, SAMPLE_TICK = 2, SAMPLE_COLLECTING = 4 };
+
+struct sample_record {
+    uint8_t type, flags;
+    uint16_t cpu;
+    uint32_t thread;
+    uint64_t timestamp, stack, weight;
+};
+
+enum clock_flag { CLOCK_LAST = 1 };
+enum name_flag { NAME_FROM_PYTHON = 1 };
+enum module_role { ROLE_LIBRARY, ROLE_INTERPRETER, ROLE_AGENT };
+enum notice { NOTICE_NO_TIMER = 1, NOTICE_SECCOMP };
+
+/* Whether the agent can be loaded into a program, and if not, why. */
+enum verdict {
+    VERDICT_FOLLOWED,
+    VERDICT_STATIC,
+    VERDICT_PRIVILEGED,
+    VERDICT_FOREIGN,
+    VERDICT_GO,
+    VERDICT_UNREADABLE,
+    VERDICT_OUT_OF_REACH,
+    VERDICT_MISSING,
+};
+
+/* Every other record. Its data is a run of fields, each a 32-bit length and that many bytes. */
+struct fact_record {
+    uint8_t type, flags, padding[2];
+    uint32_t id;
+    uint64_t timestamp, value;
+    uint32_t data_offset, data_size;
+};
+
+enum { RECORD_BYTES = 32 };
+_Static_assert(sizeof(struct extent_header) == RECORD_BYTES, "records follow the header");
+_Static_assert(sizeof(struct node_record) == RECORD_BYTES, "records have one size");
+_Static_assert(sizeof(struct sample_record) == RECORD_BYTES, "records have one size");
+_Static_assert(sizeof(struct fact_record) == RECORD_BYTES, "records have one size");

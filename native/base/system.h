@@ -1,0 +1,79 @@
+/* System calls that are safe in a signal handler. A failure is a negative errno. */
+#pragma once
+
+#include "base/arch.h"
+
+#include <stdatomic.h>
+#include <stddef.h>
+#include <sys/mman.h>
+#include <sys/syscall.h>
+#include <time.h>
+
+#define EXPORT __attribute__((visibility("default")))
+/* The other TLS models may call malloc on a thread's first access. */
+#define THREAD_LOCAL _Thread_local __attribute__((tls_model("initial-exec")))
+#define COUNT_OF(array) (sizeof(array) / sizeof((array)[0]))
+
+#define SYSCALL_PADDED(number, a, b, c, d, e, f, ...) \
+    raw_syscall(number, (long)(a), (long)(b), (long)(c), (long)(d), (long)(e), (long)(f))
+#define SYSCALL(...) SYSCALL_PADDED(__VA_ARGS__, 0, 0, 0, 0, 0, 0, 0)
+
+enum { KERNEL_SIGSET_BYTES = 8 };
+
+static inline void *mapping_or_null(long result)
+{
+    return result < 0 ? NULL : (void *)result;
+}
+
+/* Zeroed pages, which take no memory until they are touched. */
+static inline void *allocate_pages(size_t bytes)
+{
+    void *pages = mapping_or_null(SYSCALL(SYS_mmap, 0, bytes, PROT_READ | PROT_WRITE,
+                                          MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0));
+    if (pages)
+        SYSCALL(SYS_madvise, pages, bytes, MADV_NOHUGEPAGE);
+    return pages;
+}
+
+/* Pages that every kind of fork hands to the child as zeros: the place for locks. */
+static inline void *allocate_pages_wiped_on_fork(size_t bytes)
+{
+    void *pages = allocate_pages(bytes);
+    return pages && SYSCALL(SYS_madvise, pages, bytes, MADV_WIPEONFORK) == 0 ? pages : NULL;
+}
+
+static inline uint64_t nanoseconds(struct timespec time)
+{
+    return (uint64_t)time.tv_sec * 1000000000 + (uint64_t)time.tv_nsec;
+}
+
+/* The monotonic clock, read without entering the kernel. */
+uint64_t now(void);
+void find_clock(void);
+
+/* The first two advance a whole kernel tick at a time; the last is exact. */
+enum cpu_clock { TICKS_ALL = 0, TICKS_USER = 1, CPU_EXACT = 2 };
+
+/* The CPU time of a thread of this process (0 for the caller), or 0 if it has ended. */
+static inline uint64_t thread_cpu_time(int tid, enum cpu_clock clock)
+{
+    enum { PER_THREAD = 4 };
+    struct timespec time = {0};
+    SYSCALL(SYS_clock_gettime, (int)(~(unsigned)tid << 3 | PER_THREAD | clock), &time);
+    return nanoseconds(time);
+}
+
+static inline uint64_t mix(uint64_t bits)
+{
+    bits = (bits ^ bits >> 32) * 0xd6e8feb86659fd93;
+    bits = (bits ^ bits >> 32) * 0xd6e8feb86659fd93;
+    return bits ^ bits >> 32;
+}
+
+static inline uint64_t digest_of(const void *bytes, size_t size)
+{
+    uint64_t digest = size + 1;
+    for (size_t i = 0; i < size; i++)
+        digest = mix(digest + ((const uint8_t *)bytes)[i]);
+    return digest;
+}

@@ -1,0 +1,54 @@
+/* Everything that is particular to x86-64. */
+#pragma once
+
+#include <elf.h>
+#include <stdbool.h>
+#include <stdint.h>
+#include <ucontext.h>
+
+enum { ARCH_ELF_MACHINE = EM_X86_64, PAGE_BYTES = 4096, RED_ZONE_BYTES = 128 };
+
+/* Registers go by their DWARF numbers. */
+enum { REGISTER_FP = 6, REGISTER_SP = 7, REGISTER_PC = 16, REGISTER_COUNT = 17 };
+enum { CALLEE_SAVED_COUNT = 6 };
+static const uint8_t CALLEE_SAVED[CALLEE_SAVED_COUNT] = {3, 6, 12, 13, 14, 15};
+
+struct registers {
+    uintptr_t value[REGISTER_COUNT];
+};
+
+static inline void registers_from_signal(struct registers *registers, const ucontext_t *context)
+{
+    static const uint8_t slot[REGISTER_COUNT] = {
+        REG_RAX, REG_RDX, REG_RCX, REG_RBX, REG_RSI, REG_RDI, REG_RBP, REG_RSP, REG_R8,
+        REG_R9,  REG_R10, REG_R11, REG_R12, REG_R13, REG_R14, REG_R15, REG_RIP};
+    for (int i = 0; i < REGISTER_COUNT; i++)
+        registers->value[i] = (uintptr_t)context->uc_mcontext.gregs[slot[i]];
+}
+
+/* Whether the bytes before a supposed return address end in a call instruction. */
+enum { LONGEST_CALL = 7 };
+static inline bool ends_in_call(const uint8_t before[LONGEST_CALL])
+{
+    if (before[LONGEST_CALL - 5] == 0xe8)
+        return true;
+    for (int i = 0; i + 1 < LONGEST_CALL; i++)
+        if (before[i] == 0xff && (before[i + 1] & 0x38) == 0x10)
+            return true;
+    return false;
+}
+
+/* Leaves errno alone, and cannot land in a hook, ours or another library's. */
+static inline long raw_syscall(long number, long a, long b, long c, long d, long e, long f)
+{
+    register long r10 __asm__("r10") = d, r8 __asm__("r8") = e, r9 __asm__("r9") = f;
+    long result;
+    __asm__ volatile("syscall"
+                     : "=a"(result)
+                     : "a"(number), "D"(a), "S"(b), "d"(c), "r"(r10), "r"(r8), "r"(r9)
+                     : "rcx", "r11", "memory");
+    return result;
+}
+
+/* Runs function(argument) with the stack pointer at top, which must be 16-byte aligned. */
+void call_on_stack(void *argument, void (*function)(void *), void *top);

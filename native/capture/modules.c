@@ -1,0 +1,150 @@
+#include "capture/modules.h"
+
+#include "base/text.h"
+#include "capture/python.h"
+
+#include <fcntl.h>
+#include <link.h>
+#include <sys/auxv.h>
+#include <sys/stat.h>
+
+enum { MOST_MODULES = 4096, MOST_LINKS = 1 << 16 };
+enum slot_state { SLOT_FREE, SLOT_FILLING, SLOT_READY };
+
+/* There is no lock: two threads may note the same module, which does no harm. */
+static struct slot {
+    _Atomic enum slot_state state;
+    struct module module;
+} slots[MOST_MODULES];
+static _Atomic size_t slots_in_use;
+
+static struct slot *claim_slot(void)
+{
+    for (size_t i = 0; i < MOST_MODULES; i++) {
+        enum slot_state expected = SLOT_FREE;
+        if (!atomic_compare_exchange_strong(&slots[i].state, &expected, SLOT_FILLING))
+            continue;
+        for (size_t used = slots_in_use; used <= i;)
+            atomic_compare_exchange_weak(&slots_in_use, &used, i + 1);
+        return &slots[i];
+    }
+    return NULL;
+}
+
+/* The loaded object with the highest base at or below an address. dl_iterate_phdr takes a lock, so
+ * this reads the list that the loader keeps for debuggers. */
+static bool find_link(struct memory *memory, uintptr_t address, struct link_map *best,
+                      bool *is_program)
+{
+    struct link_map link = {.l_next = _r_debug.r_map};
+    bool is_found = false;
+    for (int i = 0;
+         i < MOST_LINKS && memory_read(memory, (uintptr_t)link.l_next, &link, sizeof link); i++)
+        if (link.l_addr <= address && (!is_found || link.l_addr > best->l_addr)) {
+            *best = link;
+            *is_program = i == 0;
+            is_found = true;
+        }
+    return is_found;
+}
+
+/* The loader's name for a file can be relative or empty, so ask the kernel first. */
+static void find_path(struct lane *lane, const struct image *image, const char *loader_name)
+{
+    char link[64], *path = lane->scratch->path, *end = stpcpy(link, "/proc/self/map_files/");
+    end = append_hex(end, image->start & -(uintptr_t)PAGE_BYTES);
+    append_hex(stpcpy(end, "-"),
+               (image->first_segment_end + PAGE_BYTES - 1) & -(uintptr_t)PAGE_BYTES);
+    long length = SYSCALL(SYS_readlinkat, AT_FDCWD, link, path, PATH_MAX - 1);
+    if (length < 0 && !memory_string(lane->memory, (uintptr_t)loader_name, path, PATH_MAX))
+        length = SYSCALL(SYS_readlinkat, AT_FDCWD, "/proc/self/exe", path, PATH_MAX - 1);
+    if (length > 0)
+        path[length] = 0;
+}
+
+static bool holds_code(const struct image *image, uintptr_t address)
+{
+    return address >= image->code_start && address < image->code_end;
+}
+
+static void announce(struct lane *lane, const struct module *module, const char *loader_name)
+{
+    find_path(lane, &module->image, loader_name);
+    struct stat status = {0};
+    SYSCALL(SYS_newfstatat, AT_FDCWD, lane->scratch->path, &status, 0);
+    struct fact_record fact = {.type = RECORD_MODULE,
+                               .flags = module->role,
+                               .id = module->id,
+                               .value = nanoseconds(status.st_mtim)};
+    spool_write_fact(&lane->writer, fact,
+                     FIELDS(TEXT_FIELD(lane->scratch->path),
+                            {module->image.build_id, module->image.build_id_size}));
+}
+
+static const struct module *note_module(struct lane *lane, uintptr_t address)
+{
+    struct link_map link = {0};
+    struct image image;
+    bool is_program = false;
+    if (!find_link(lane->memory, address, &link, &is_program))
+        return NULL;
+    bool is_read = is_program ? image_from_segments(lane->memory, link.l_addr, getauxval(AT_PHDR),
+                                                    getauxval(AT_PHNUM), &image)
+                              : image_from_header(lane->memory, link.l_addr, &image);
+    struct slot *slot = is_read && holds_code(&image, address) ? claim_slot() : NULL;
+    if (!slot)
+        return NULL;
+    slot->module = (struct module){image, spool_new_id(), ROLE_LIBRARY};
+    if (holds_code(&image, (uintptr_t)note_module))
+        slot->module.role = ROLE_AGENT;
+    else if (python_adopt(lane, &image))
+        slot->module.role = ROLE_INTERPRETER;
+    announce(lane, &slot->module, link.l_name);
+    slot->state = SLOT_READY;
+    return &slot->module;
+}
+
+const struct module *modules_find(struct lane *lane, uintptr_t address)
+{
+    for (size_t i = 0, count = slots_in_use; i < count; i++)
+        if (slots[i].state == SLOT_READY && holds_code(&slots[i].module.image, address))
+            return &slots[i].module;
+
+    /* Generated code is in no module. Search for each such page some 15 times a second at most. */
+    static _Atomic uint64_t recent_misses[64];
+    uint64_t miss = address / PAGE_BYTES ^ now() >> 26 << 36;
+    _Atomic uint64_t *recent = &recent_misses[address / PAGE_BYTES % COUNT_OF(recent_misses)];
+    const struct module *module = *recent == miss ? NULL : note_module(lane, address);
+    if (!module)
+        *recent = miss;
+    return module;
+}
+
+static const struct module *find_for_unwinder(void *lane, uintptr_t address)
+{
+    return modules_find(lane, address);
+}
+
+static struct cache unwind_rules;
+struct address_space own_address_space = {.find_module = find_for_unwinder, .rules = &unwind_rules};
+
+void modules_forget_unloaded(void)
+{
+    struct lane *lane = lane_borrow();
+    if (!lane)
+        return;
+    for (size_t i = 0, count = slots_in_use; i < count; i++) {
+        const struct module *module = &slots[i].module;
+        struct link_map link = {0};
+        bool is_program;
+        if (slots[i].state != SLOT_READY ||
+            (find_link(lane->memory, module->image.code_start, &link, &is_program) &&
+             (uintptr_t)link.l_ld == module->image.dynamic))
+            continue;
+        if (module->role == ROLE_INTERPRETER)
+            python_forget();
+        slots[i].state = SLOT_FREE;
+        own_address_space.generation++;
+    }
+    lane_return(lane);
+}

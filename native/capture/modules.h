@@ -1,0 +1,11 @@
+/* The binaries loaded in this process, each noted when a stack first runs through it. */
+#pragma once
+
+#include "capture/lane.h"
+
+extern struct address_space own_address_space;
+
+const struct module *modules_find(struct lane *lane, uintptr_t address);
+
+/* Call after anything that may have unloaded a library. */
+void modules_forget_unloaded(void);

@@ -1,0 +1,48 @@
+#include "capture/process.h"
+
+#include "capture/thread.h"
+
+enum { MOST_ARGUMENTS = 64 };
+
+struct process_state *process;
+
+/* Survives a fork, unlike `process`. */
+static uint32_t latest_id;
+
+bool process_owns_memory(void)
+{
+    return process && process->pid == SYSCALL(SYS_getpid);
+}
+
+void process_begin(uint32_t exec_id, char *const *arguments)
+{
+    process->pid = (int)SYSCALL(SYS_getpid);
+    process->id = spool_new_id();
+    uint64_t numbers[] = {(uint64_t)process->pid, exec_id ? 0 : latest_id};
+    struct field fields[2 + MOST_ARGUMENTS] = {{&numbers[0], 8}, {&numbers[1], 8}};
+    size_t count = 2;
+    for (; arguments && *arguments && count < COUNT_OF(fields); arguments++)
+        fields[count++] = (struct field){*arguments, strnlen(*arguments, 1024)};
+    record_fact((struct fact_record){.type = RECORD_PROCESS, .id = process->id, .value = exec_id},
+                fields, count);
+    latest_id = process->id;
+}
+
+void process_end(void)
+{
+    if (!is_recording() || !process_owns_memory())
+        return;
+    threads_record_clocks(CLOCK_LAST);
+    struct timespec used = {0};
+    SYSCALL(SYS_clock_gettime, CLOCK_PROCESS_CPUTIME_ID, &used);
+    record_fact((struct fact_record){.type = RECORD_PROCESS_END,
+                                     .id = process->id,
+                                     .value = nanoseconds(used)},
+                NULL, 0);
+}
+
+void process_notice(enum notice notice)
+{
+    record_fact((struct fact_record){.type = RECORD_NOTICE, .flags = notice, .id = process->id},
+                NULL, 0);
+}

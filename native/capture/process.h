@@ -1,0 +1,32 @@
+/* This process's place in the recording. */
+#pragma once
+
+#include "base/spool.h"
+
+struct process_state {
+    uint32_t id;
+    int pid;
+    _Atomic bool has_stood_down;
+};
+
+/* NULL outside a recording. Zeroed in the child of any fork, until that child is followed. */
+extern struct process_state *process;
+
+static inline uint32_t process_id(void)
+{
+    return process->id;
+}
+
+static inline bool is_recording(void)
+{
+    return process && process->id && !process->has_stood_down;
+}
+
+/* False in a vfork child, which shares its parent's memory and must leave the agent's alone. */
+bool process_owns_memory(void);
+
+/* `exec_id` names the exec that started this program; a forked child passes 0. */
+void process_begin(uint32_t exec_id, char *const *arguments);
+void process_end(void);
+
+void process_notice(enum notice notice);

@@ -1,0 +1,125 @@
+#include "capture/thread.h"
+
+#include "capture/process.h"
+#include "capture/python.h"
+
+#include <sys/prctl.h>
+
+/* Roomy, because the program's own SA_ONSTACK handlers land here too. There is no guard page: it
+ * would add two mappings a thread, and a process may have only so many. */
+enum { SIGNAL_STACK_BYTES = 512 << 10 };
+
+THREAD_LOCAL struct thread *this_thread;
+static struct thread *_Atomic threads;
+
+static struct thread *take_or_allocate(void)
+{
+    for (struct thread *thread = threads; thread; thread = thread->next)
+        if (!thread->is_taken && !atomic_exchange(&thread->is_taken, true))
+            return thread;
+    char *pages = allocate_pages(SIGNAL_STACK_BYTES);
+    if (!pages)
+        return NULL;
+    size_t stack_bytes = (SIGNAL_STACK_BYTES - sizeof(struct thread)) & -(size_t)64;
+    struct thread *thread = (struct thread *)(pages + stack_bytes);
+    thread->is_taken = true;
+    thread->signal_stack = (stack_t){.ss_sp = pages, .ss_size = stack_bytes};
+    thread->next = threads;
+    while (!atomic_compare_exchange_weak(&threads, &thread->next, thread)) {}
+    return thread;
+}
+
+static void renew(struct thread *thread)
+{
+    thread->id = spool_new_id();
+    thread->python_state_count = thread->newest_interpreter = 0;
+    thread->python_name_digest = thread->kernel_name_digest = 0;
+}
+
+struct thread *thread_reserve(void)
+{
+    struct thread *thread = take_or_allocate();
+    if (thread)
+        renew(thread);
+    return thread;
+}
+
+void thread_release(struct thread *thread)
+{
+    thread->tid = 0;
+    thread->is_taken = false;
+}
+
+void thread_record_names(struct lane *lane, struct thread *thread)
+{
+    if (lane->python.count)
+        python_name_thread(lane, lane->python.frames[lane->python.count - 1].address, thread->id,
+                           &thread->python_name_digest);
+    char name[16] = "";
+    SYSCALL(SYS_prctl, PR_GET_NAME, name);
+    uint64_t digest = digest_of(name, sizeof name);
+    if (digest != thread->kernel_name_digest)
+        spool_write_fact(&lane->writer,
+                         (struct fact_record){.type = RECORD_THREAD_NAME, .id = thread->id},
+                         FIELDS(TEXT_FIELD(name)));
+    thread->kernel_name_digest = digest;
+}
+
+void thread_begin(struct thread *thread)
+{
+    int tid = (int)SYSCALL(SYS_gettid);
+    struct lane *lane = lane_borrow();
+    if (lane) {
+        struct fact_record fact = {
+            .type = RECORD_THREAD, .id = thread->id, .value = thread_cpu_time(0, CPU_EXACT)};
+        spool_write_fact(&lane->writer, fact,
+                         FIELDS(NUMBER_FIELD(process_id()), NUMBER_FIELD(tid)));
+        thread_record_names(lane, thread);
+        lane_return(lane);
+    }
+    thread->tid = tid;
+    this_thread = thread;
+}
+
+void thread_record_clock(struct lane *lane, const struct thread *thread, uint8_t flags)
+{
+    int tid = thread->tid;
+    struct fact_record fact = {.type = RECORD_THREAD_CLOCK, .flags = flags, .id = thread->id};
+    fact.value = tid ? thread_cpu_time(tid, CPU_EXACT) : 0;
+    if (fact.value && thread->tid == tid)
+        spool_write_fact(&lane->writer, fact, NULL, 0);
+}
+
+void threads_record_clocks(uint8_t flags)
+{
+    struct lane *lane = lane_borrow();
+    if (!lane)
+        return;
+    for (const struct thread *thread = threads; thread; thread = thread->next)
+        thread_record_clock(lane, thread, flags);
+    if (this_thread)
+        thread_record_names(lane, this_thread);
+    lane_return(lane);
+}
+
+void thread_end(void)
+{
+    struct thread *thread = this_thread;
+    struct lane *lane = is_recording() ? lane_borrow() : NULL;
+    if (lane) {
+        thread_record_names(lane, thread);
+        thread_record_clock(lane, thread, CLOCK_LAST);
+        lane_return(lane);
+    }
+    this_thread = NULL;
+    thread_release(thread);
+}
+
+void threads_forget_others(void)
+{
+    for (struct thread *thread = threads; thread; thread = thread->next)
+        if (thread == this_thread)
+            renew(thread);
+        else
+            thread_release(thread);
+}

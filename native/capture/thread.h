@@ -1,0 +1,45 @@
+/* The threads of this process that the agent follows. */
+#pragma once
+
+#include "capture/lane.h"
+
+#include <signal.h>
+
+struct thread {
+    struct thread *next; /* Entries are reused but never freed, so the list needs no lock. */
+    _Atomic bool is_taken;
+    _Atomic int tid; /* 0 unless the thread is running */
+    uint32_t id;
+    uintptr_t stack_top, stack_size;
+    stack_t signal_stack;
+
+    uintptr_t python_states[4], newest_interpreter;
+    size_t python_state_count;
+    uint64_t python_name_digest, kernel_name_digest;
+
+    /* How a thread that is being created starts. */
+    void *(*routine)(void *);
+    void *argument;
+    bool blocks_agent_signal;
+};
+
+/* NULL in a thread that is not followed. */
+extern THREAD_LOCAL struct thread *this_thread;
+
+/* An entry for a thread that is about to begin, or NULL if there is no memory. */
+struct thread *thread_reserve(void);
+void thread_release(struct thread *thread);
+
+/* Makes an entry the calling thread's. Its stack bounds must be set. */
+void thread_begin(struct thread *thread);
+void thread_end(void);
+
+/* Records the thread's CPU time so far, which the samples are reconciled with. */
+void thread_record_clock(struct lane *lane, const struct thread *thread, uint8_t flags);
+void threads_record_clocks(uint8_t flags);
+
+/* Records the calling thread's names if they changed. The lane may hold its Python frames. */
+void thread_record_names(struct lane *lane, struct thread *thread);
+
+/* In a forked child: only the caller lives on, and it needs a new id. */
+void threads_forget_others(void);

@@ -1,0 +1,64 @@
+#include "cpython/code.h"
+
+enum { CODE_UNIT = 2, LARGEST_BYTECODE = 1 << 22 };
+
+static bool is_live_code(struct python_reader reader, uintptr_t address)
+{
+    if (python_word(reader, address, reader.python->at.object_type) != reader.python->code_type)
+        return false;
+    /* A freed object keeps its type, but a free-list link takes the place of its count. */
+    uintptr_t references = python_word(reader, address, 0);
+    return reader.python->is_free_threaded || (references && !(references >> 32 & 0xffff));
+}
+
+static struct field bytecode_of(struct python_reader reader, uintptr_t address, struct code *code)
+{
+    const struct offsets *at = &reader.python->at;
+    if (reader.python->minor == 10) {
+        uintptr_t bytes = python_word(reader, address, at->code_bytecode);
+        code->size = (uint32_t)python_word(reader, bytes, at->object_length);
+        return python_bytes(reader, bytes);
+    }
+    code->size = CODE_UNIT * (uint32_t)python_word(reader, address, at->object_length);
+    code->first_traceable =
+        CODE_UNIT * memory_u32(reader.memory, address + at->code_first_traceable);
+    const void *bytes = code->size <= LARGEST_BYTECODE
+                            ? memory_view(reader.memory, address + at->code_bytecode, code->size)
+                            : NULL;
+    return (struct field){bytes, bytes ? code->size : 0};
+}
+
+static bool copy_code(struct python_reader reader, struct spool_writer *writer, uintptr_t address,
+                      struct code *code)
+{
+    const struct offsets *at = &reader.python->at;
+    if (!is_live_code(reader, address))
+        return false;
+    struct text name = python_text(reader, python_word(reader, address, at->code_name));
+    struct text file = python_text(reader, python_word(reader, address, at->code_file));
+    struct field lines = python_bytes(reader, python_word(reader, address, at->code_line_table));
+    if (!name.characters.bytes || !file.characters.bytes)
+        return false;
+    *code = (struct code){.id = spool_new_id()};
+    struct field bytecode = bytecode_of(reader, address, code);
+    struct fact_record fact = {.type = RECORD_CODE,
+                               .flags = reader.python->minor,
+                               .id = code->id,
+                               .value = memory_u32(reader.memory, address + at->code_first_line)};
+    return spool_write_fact(
+        writer, fact, FIELDS(PYTHON_TEXT_FIELDS(name), PYTHON_TEXT_FIELDS(file), lines, bytecode));
+}
+
+bool code_identify(struct python_reader reader, struct cache *known, struct spool_writer *writer,
+                   uintptr_t address, struct code *code)
+{
+    if (address && cache_get(known, address, code, sizeof *code))
+        return true;
+    bool was_trusting = reader.memory->trusting;
+    reader.memory->trusting = false;
+    bool is_copied = copy_code(reader, writer, address, code);
+    reader.memory->trusting = was_trusting;
+    if (is_copied)
+        cache_put(known, address, code, sizeof *code);
+    return is_copied;
+}

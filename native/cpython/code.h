@@ -1,0 +1,13 @@
+/* Gives each code object an id, and copies it to the spool on first sight: it may soon be freed. */
+#pragma once
+
+#include "cpython/objects.h"
+
+struct code {
+    uint32_t id;
+    uint32_t size, first_traceable; /* in bytes of bytecode */
+};
+
+/* `known` is keyed by address. Its owner makes it forget a code object that is freed. */
+bool code_identify(struct python_reader reader, struct cache *known, struct spool_writer *writer,
+                   uintptr_t address, struct code *code);

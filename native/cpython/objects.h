@@ -1,0 +1,44 @@
+/* Reads Python objects without calling the interpreter. Any address may be wild or stale. */
+#pragma once
+
+#include "base/spool.h"
+#include "cpython/interpreter.h"
+
+struct python_reader {
+    const struct interpreter *python;
+    struct memory *memory;
+};
+
+static inline uintptr_t python_word(struct python_reader reader, uintptr_t base, uint32_t offset)
+{
+    return base ? memory_word(reader.memory, base + offset) : 0;
+}
+
+/* From 3.14, references held by a frame carry a tag in their low bits. */
+static inline uintptr_t untagged(uintptr_t reference)
+{
+    return reference & ~(uintptr_t)3;
+}
+
+struct text {
+    struct field characters; /* NULL bytes if the object is not a str */
+    uint8_t width;           /* 1, 2 or 4 bytes a character */
+};
+
+#define PYTHON_TEXT_FIELDS(text) NUMBER_FIELD((text).width), (text).characters
+
+struct text python_text(struct python_reader reader, uintptr_t object);
+bool text_equals(struct text text, const char *ascii);
+struct field python_bytes(struct python_reader reader, uintptr_t object);
+
+/* The entries of a dict, or the attributes of an instance. */
+struct items {
+    uintptr_t keys, values;
+    size_t key_stride, value_stride, count;
+};
+
+struct items python_dict_items(struct python_reader reader, uintptr_t dict);
+struct items python_attributes(struct python_reader reader, uintptr_t object);
+
+/* The value under a str key, or 0. */
+uintptr_t items_find(struct python_reader reader, struct items items, const char *key);

@@ -1,0 +1,145 @@
+/* The agent's life in a process: how it joins a recording, and how it leaves. */
+#include "capture/modules.h"
+#include "capture/process.h"
+#include "capture/thread.h"
+#include "hooks/environment.h"
+#include "hooks/real.h"
+#include "hooks/signals.h"
+#include "probes/probes.h"
+
+#include <errno.h>
+
+struct real_functions real;
+bool agent_is_confined;
+static pthread_key_t thread_key;
+
+extern void *__libc_stack_end;
+
+static void leave_thread(void *thread)
+{
+    if (thread != this_thread || !is_recording())
+        return;
+    probes_end_thread();
+    signals_end_thread();
+    thread_end();
+}
+
+void agent_enter_thread(struct thread *thread)
+{
+    thread_begin(thread);
+    pthread_setspecific(thread_key, thread);
+    if (signals_begin_thread())
+        probes_begin_thread();
+}
+
+static void enter_first_thread(void)
+{
+    /* The kernel maps nothing else this close below the main stack. */
+    enum { MAIN_STACK_REACH = 64 << 20 };
+    struct thread *thread = thread_reserve();
+    if (!thread)
+        return;
+    thread->stack_top = (uintptr_t)__libc_stack_end;
+    thread->stack_size = MAIN_STACK_REACH;
+    thread->blocks_agent_signal = false;
+    agent_enter_thread(thread);
+}
+
+void agent_start_forked(void)
+{
+    if (!process || process->id)
+        return;
+    probes_forget_thread();
+    if (agent_is_confined || spool->closed)
+        return;
+    int saved_errno = errno;
+    threads_forget_others();
+    process_begin(0, NULL);
+    if (this_thread) {
+        this_thread->blocks_agent_signal = signals_blocked_for_program();
+        agent_enter_thread(this_thread);
+    }
+    errno = saved_errno;
+}
+
+static void join_recording(void)
+{
+    char **arguments = (char **)__libc_stack_end + 1;
+    const struct invitation *invitation = environment_take_invitation();
+    if (!invitation || !spool_open(invitation->spool_path) || !lanes_create() ||
+        pthread_key_create(&thread_key, leave_thread) != 0)
+        return;
+    process = allocate_pages_wiped_on_fork(sizeof *process);
+    if (!process)
+        return;
+    find_clock();
+    process_begin(invitation->exec_id, arguments);
+    pthread_atfork(NULL, NULL, agent_start_forked);
+    at_quick_exit(process_end);
+    signals_install();
+    enter_first_thread();
+}
+
+void agent_start(void)
+{
+    static bool has_started;
+    /* No second thread can exist yet: it would have been made through a hook. */
+    if (has_started)
+        return;
+    has_started = true;
+    int saved_errno = errno;
+#define FIND_REAL(name) *(void **)&real.name = dlsym(RTLD_NEXT, #name);
+    REAL_FUNCTIONS(FIND_REAL)
+    dlerror();
+    join_recording();
+    errno = saved_errno;
+}
+
+void agent_stand_down(void)
+{
+    if (!is_recording() || !process_owns_memory())
+        return;
+    threads_record_clocks(0);
+    process_notice(NOTICE_SECCOMP);
+    probes_end_thread();
+    process->has_stood_down = agent_is_confined = true;
+}
+
+__attribute__((constructor)) static void on_load(void)
+{
+    agent_start();
+}
+
+__attribute__((destructor)) static void on_exit_call(void)
+{
+    process_end();
+}
+
+EXPORT void _exit(int status)
+{
+    agent_start();
+    process_end();
+    real._exit(status);
+    __builtin_unreachable();
+}
+
+EXPORT void _Exit(int status)
+{
+    _exit(status);
+}
+
+EXPORT int dlclose(void *handle)
+{
+    agent_start();
+    int result = real.dlclose(handle);
+    if (is_recording())
+        modules_forget_unloaded();
+    return result;
+}
+
+/* AddressSanitizer otherwise refuses to start behind a preloaded library. */
+EXPORT const char *__asan_default_options(void);
+EXPORT const char *__asan_default_options(void)
+{
+    return "verify_asan_link_order=0";
+}

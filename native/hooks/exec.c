@@ -1,0 +1,271 @@
+/* Hooks on the ways to start a program, which carry the agent into it whatever its environment.
+ * Most may run in a vfork child, so they use the stack alone. */
+#include "base/text.h"
+#include "capture/process.h"
+#include "capture/thread.h"
+#include "hooks/environment.h"
+#include "hooks/inspect.h"
+#include "hooks/real.h"
+#include "hooks/signals.h"
+#include "probes/probes.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdarg.h>
+
+struct launch {
+    enum { BY_EXECVE, BY_EXECVPE, BY_EXECVEAT, BY_FEXECVE, BY_SPAWN, BY_SPAWNP } way;
+    const char *path;
+    char *const *arguments;
+    int descriptor, flags;
+    pid_t *pid;
+    const posix_spawn_file_actions_t *actions;
+    const posix_spawnattr_t *attributes;
+};
+
+/* Returns an errno value, or 0 for a spawn that worked. */
+static int call_real(const struct launch *l, char *const *environment)
+{
+    switch (l->way) {
+    case BY_EXECVE: real.execve(l->path, l->arguments, environment); break;
+    case BY_EXECVPE: real.execvpe(l->path, l->arguments, environment); break;
+    case BY_EXECVEAT:
+        real.execveat(l->descriptor, l->path, l->arguments, environment, l->flags);
+        break;
+    case BY_FEXECVE: real.fexecve(l->descriptor, l->arguments, environment); break;
+    case BY_SPAWN:
+        return real.posix_spawn(l->pid, l->path, l->actions, l->attributes, l->arguments,
+                                environment);
+    case BY_SPAWNP:
+        return real.posix_spawnp(l->pid, l->path, l->actions, l->attributes, l->arguments,
+                                 environment);
+    }
+    return errno;
+}
+
+static enum verdict inspect_on_path(const char *name)
+{
+    const char *folders = "/bin:/usr/bin";
+    for (char **entry = environ; entry && *entry; entry++)
+        if (starts_with(*entry, "PATH=")) {
+            folders = *entry + strlen("PATH=");
+            break;
+        }
+    for (const char *end;; folders = end + 1) {
+        end = strchrnul(folders, ':');
+        size_t length = (size_t)(end - folders);
+        char path[PATH_MAX];
+        if (length + strlen(name) + 2 <= sizeof path) {
+            strcpy(stpcpy(mempcpy(path, folders, length), length ? "/" : ""), name);
+            enum verdict verdict = SYSCALL(SYS_faccessat, AT_FDCWD, path, X_OK) == 0
+                                       ? inspect_program(AT_FDCWD, path)
+                                       : VERDICT_MISSING;
+            if (verdict != VERDICT_MISSING)
+                return verdict;
+        }
+        if (!*end)
+            return VERDICT_MISSING;
+    }
+}
+
+static enum verdict inspect_launch(const struct launch *launch)
+{
+    if ((launch->way == BY_EXECVPE || launch->way == BY_SPAWNP) && !strchr(launch->path, '/'))
+        return inspect_on_path(launch->path);
+    if (launch->way != BY_EXECVEAT && launch->way != BY_FEXECVE)
+        return inspect_program(AT_FDCWD, launch->path);
+    if (*launch->path)
+        return inspect_program(launch->descriptor, launch->path);
+    char path[32] = "/proc/self/fd/", *digit = path + strlen(path);
+    for (int unit = 1000000000; unit; unit /= 10)
+        if (launch->descriptor >= unit || unit == 1)
+            *digit++ = (char)('0' + launch->descriptor / unit % 10);
+    return inspect_program(AT_FDCWD, path);
+}
+
+static const struct invitation *invitation_for(char *const *environment)
+{
+    agent_start();
+    return process && !agent_is_confined && !spool->closed ? environment_invitation_for(environment)
+                                                           : NULL;
+}
+
+/* Records the attempt, so that a program that is never heard from can be reported. */
+static uint32_t announce(const struct invitation *invitation, const char *name,
+                         enum verdict *verdict, uint64_t cpu_time)
+{
+    if (*verdict == VERDICT_FOLLOWED &&
+        (SYSCALL(SYS_faccessat, AT_FDCWD, invitation->agent_path, R_OK) ||
+         SYSCALL(SYS_faccessat, AT_FDCWD, invitation->spool_path, W_OK)))
+        *verdict = VERDICT_OUT_OF_REACH;
+    struct fact_record fact = {
+        .type = RECORD_EXEC, .flags = *verdict, .id = spool_new_id(), .value = cpu_time};
+    record_fact(fact, FIELDS(NUMBER_FIELD(process_id()), TEXT_FIELD(name)));
+    return fact.id;
+}
+
+static int call_with_agent(const struct launch *launch, char *const *environment, uint32_t exec_id)
+{
+    char preload[environment_preload_size(environment)], spool_entry[environment_spool_size()];
+    char *extended[environment_count(environment) + 3];
+    environment_write_preload(preload, environment);
+    environment_write_spool(spool_entry, exec_id);
+    environment_extend(extended, environment, preload, spool_entry);
+    int error = call_real(launch, extended);
+    return error == E2BIG ? call_real(launch, environment) : error;
+}
+
+static int launch_program(struct launch launch, char *const *environment)
+{
+    const struct invitation *invitation = invitation_for(environment);
+    enum verdict verdict = invitation ? inspect_launch(&launch) : VERDICT_MISSING;
+    bool replaces_process = launch.way < BY_SPAWN && is_recording() && process_owns_memory();
+    uint32_t exec_id = 0;
+    if (verdict != VERDICT_MISSING) {
+        if (replaces_process) {
+            probes_hold_signals();
+            threads_record_clocks(0);
+        }
+        /* A thread's CPU clock runs on across an exec. */
+        exec_id = announce(invitation, *launch.path ? launch.path : "a program given by descriptor",
+                           &verdict, replaces_process ? thread_cpu_time(0, CPU_EXACT) : 0);
+    }
+    signals_lend();
+    int error = verdict == VERDICT_FOLLOWED ? call_with_agent(&launch, environment, exec_id)
+                                            : call_real(&launch, environment);
+    signals_reclaim();
+    if (error && exec_id)
+        record_fact((struct fact_record){.type = RECORD_EXEC_FAILED, .id = exec_id}, NULL, 0);
+    return error;
+}
+
+static int replace_program(struct launch launch, char *const *environment)
+{
+    errno = launch_program(launch, environment);
+    return -1;
+}
+
+EXPORT int execve(const char *path, char *const arguments[], char *const environment[])
+{
+    return replace_program((struct launch){BY_EXECVE, path, .arguments = arguments}, environment);
+}
+
+EXPORT int execvpe(const char *name, char *const arguments[], char *const environment[])
+{
+    return replace_program((struct launch){BY_EXECVPE, name, .arguments = arguments}, environment);
+}
+
+EXPORT int execveat(int folder, const char *path, char *const arguments[],
+                    char *const environment[], int flags)
+{
+    return replace_program((struct launch){BY_EXECVEAT, path, arguments, folder, .flags = flags},
+                           environment);
+}
+
+EXPORT int fexecve(int descriptor, char *const arguments[], char *const environment[])
+{
+    return replace_program((struct launch){BY_FEXECVE, "", arguments, .descriptor = descriptor},
+                           environment);
+}
+
+EXPORT int execv(const char *path, char *const arguments[])
+{
+    agent_start();
+    return execve(path, arguments, environ);
+}
+
+EXPORT int execvp(const char *name, char *const arguments[])
+{
+    agent_start();
+    return execvpe(name, arguments, environ);
+}
+
+static int exec_list(struct launch launch, const char *first, va_list rest, bool lists_environment)
+{
+    agent_start();
+    va_list counting;
+    va_copy(counting, rest);
+    size_t count = 1;
+    for (const char *argument = first; argument; argument = va_arg(counting, const char *))
+        count++;
+    va_end(counting);
+    char *arguments[count];
+    for (size_t i = 0; i < count; i++)
+        arguments[i] = i ? va_arg(rest, char *) : (char *)first;
+    launch.arguments = arguments;
+    return replace_program(launch, lists_environment ? va_arg(rest, char **) : environ);
+}
+
+#define LIST_HOOK(name, launch_way, lists_environment) \
+    EXPORT int name(const char *path, const char *first, ...) \
+    { \
+        va_list rest; \
+        va_start(rest, first); \
+        int result = \
+            exec_list((struct launch){launch_way, .path = path}, first, rest, lists_environment); \
+        va_end(rest); \
+        return result; \
+    }
+LIST_HOOK(execl, BY_EXECVE, false)
+LIST_HOOK(execle, BY_EXECVE, true)
+LIST_HOOK(execlp, BY_EXECVPE, false)
+
+#define SPAWN_HOOK(name, launch_way) \
+    EXPORT int name(pid_t *pid, const char *path, const posix_spawn_file_actions_t *actions, \
+                    const posix_spawnattr_t *attributes, char *const arguments[], \
+                    char *const environment[]) \
+    { \
+        return launch_program( \
+            (struct launch){launch_way, path, arguments, 0, 0, pid, actions, attributes}, \
+            environment); \
+    }
+SPAWN_HOOK(posix_spawn, BY_SPAWN)
+SPAWN_HOOK(posix_spawnp, BY_SPAWNP)
+
+static char *append_quoted(char *end, const char *text)
+{
+    *end++ = '\'';
+    for (; *text; text++)
+        end = *text == '\'' ? stpcpy(end, "'\\''") : mempcpy(end, text, 1);
+    return stpcpy(end, "' ");
+}
+
+/* system and popen spawn their shell inside the C library, where no hook sees it. So that shell is
+ * told to become another, with the agent. Returns NULL if the command is to run as it is. */
+static char *command_with_agent(const char *command)
+{
+    enum { LONGEST_COMMAND = 24 << 10 }; /* Quoted, it still fits in one argument. */
+    agent_start();
+    const struct invitation *invitation = invitation_for(environ);
+    if (!invitation || !command)
+        return NULL;
+    enum verdict verdict = inspect_program(AT_FDCWD, "/bin/sh");
+    uint32_t exec_id = announce(invitation, "/bin/sh", &verdict, 0);
+    char preload[environment_preload_size(environ)], spool_entry[environment_spool_size()];
+    size_t size = strlen(command) + sizeof preload + sizeof spool_entry;
+    char *wrapped =
+        verdict == VERDICT_FOLLOWED && size < LONGEST_COMMAND ? malloc(4 * size + 64) : NULL;
+    if (!wrapped)
+        return NULL;
+    environment_write_preload(preload, environ);
+    environment_write_spool(spool_entry, exec_id);
+    char *end = append_quoted(append_quoted(stpcpy(wrapped, "export "), preload), spool_entry);
+    strcpy(append_quoted(stpcpy(end, "; exec /bin/sh -c -- "), command), "sh");
+    return wrapped;
+}
+
+EXPORT int system(const char *command)
+{
+    char *wrapped = command_with_agent(command);
+    int status = real.system(wrapped ? wrapped : command);
+    free(wrapped);
+    return status;
+}
+
+EXPORT FILE *popen(const char *command, const char *mode)
+{
+    char *wrapped = command_with_agent(command);
+    FILE *stream = real.popen(wrapped ? wrapped : command, mode);
+    free(wrapped);
+    return stream;
+}

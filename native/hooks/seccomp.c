@@ -1,0 +1,46 @@
+/* A program that confines its own system calls could be killed for one of the agent's. */
+#include "base/system.h"
+#include "hooks/real.h"
+
+#include <errno.h>
+#include <linux/seccomp.h>
+#include <stdarg.h>
+
+static void read_arguments(va_list rest, long *arguments, int count)
+{
+    for (int i = 0; i < count; i++)
+        arguments[i] = va_arg(rest, long);
+}
+
+EXPORT int prctl(int option, ...)
+{
+    agent_start();
+    long given[4];
+    va_list rest;
+    va_start(rest, option);
+    read_arguments(rest, given, 4);
+    va_end(rest);
+    /* Libraries test for support with a null filter, which changes nothing. */
+    if (option == PR_SET_SECCOMP && ((int)given[0] == SECCOMP_MODE_STRICT || given[1]))
+        agent_stand_down();
+    return real.prctl(option, given[0], given[1], given[2], given[3]);
+}
+
+/* Allocators call this before anything can be looked up, so it does not forward. */
+EXPORT long syscall(long number, ...)
+{
+    long given[6];
+    va_list rest;
+    va_start(rest, number);
+    read_arguments(rest, given, 6);
+    va_end(rest);
+    bool is_strict = (int)given[0] == SECCOMP_SET_MODE_STRICT && (int)given[1] == 0;
+    if (number == SYS_seccomp &&
+        (is_strict || ((int)given[0] == SECCOMP_SET_MODE_FILTER && given[2])))
+        agent_stand_down();
+    long result = raw_syscall(number, given[0], given[1], given[2], given[3], given[4], given[5]);
+    if ((unsigned long)result < -4095ul)
+        return result;
+    errno = (int)-result;
+    return -1;
+}

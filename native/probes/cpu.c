@@ -1,0 +1,247 @@
+/* Two sources, because neither signals a thread that is inside a system call:
+ *   - a perf event that counts the thread's time and fires only in user mode, at any rate;
+ *   - a timer on the thread's CPU clock, which fires on return to user mode after a kernel tick.
+ * The first carries user time and the second system time, or all of it where perf is denied. */
+#include "probes/cpu.h"
+
+#include "capture/process.h"
+#include "capture/python.h"
+#include "capture/stack.h"
+#include "probes/probes.h"
+
+#include <fcntl.h>
+#include <linux/perf_event.h>
+#include <sched.h>
+
+enum {
+    MOST_EVENTS = 1024, /* Each is a mapping, and a process may have only so many. */
+    SHORTEST_PERIOD = 10000,
+    FRAME_COST = 25, /* nanoseconds, roughly */
+    CLOCK_INTERVAL = 10000000,
+    NAME_INTERVAL = 50000000,
+};
+
+static THREAD_LOCAL struct sampler {
+    bool is_running, has_timer, is_first_period;
+    int timer;
+    void *event;
+    uint64_t period, started_at;
+    uint64_t ticks_all, ticks_system;
+    uint64_t carried, walk_debt;
+    uint64_t last_registers, next_clock, next_names;
+} sampler;
+
+static _Atomic int open_events;
+static const char timer_cookie;
+
+static void close_event(void)
+{
+    if (!sampler.event)
+        return;
+    SYSCALL(SYS_munmap, sampler.event, PAGE_BYTES);
+    sampler.event = NULL;
+    open_events--;
+}
+
+/* The mapping keeps the event alive, so the program has no descriptor of ours to close. */
+static void open_event(uint64_t period)
+{
+    struct perf_event_attr attributes = {.size = sizeof attributes,
+                                         .type = PERF_TYPE_SOFTWARE,
+                                         .config = PERF_COUNT_SW_TASK_CLOCK,
+                                         .sample_period = period,
+                                         .disabled = 1,
+                                         .exclude_kernel = 1,
+                                         .exclude_hv = 1};
+    long descriptor =
+        spool->may_use_perf && open_events < MOST_EVENTS
+            ? SYSCALL(SYS_perf_event_open, &attributes, 0, -1, -1, PERF_FLAG_FD_CLOEXEC)
+            : -1;
+    if (descriptor < 0)
+        return;
+    sampler.event =
+        mapping_or_null(SYSCALL(SYS_mmap, 0, PAGE_BYTES, PROT_READ, MAP_SHARED, descriptor, 0));
+    if (sampler.event) {
+        open_events++;
+        sampler.period = period;
+        struct f_owner_ex owner = {F_OWNER_TID, this_thread->tid};
+        if (SYSCALL(SYS_fcntl, descriptor, F_SETOWN_EX, &owner) ||
+            SYSCALL(SYS_fcntl, descriptor, F_SETSIG, AGENT_SIGNAL) ||
+            SYSCALL(SYS_fcntl, descriptor, F_SETFL, O_ASYNC) ||
+            SYSCALL(SYS_ioctl, descriptor, PERF_EVENT_IOC_ENABLE, 0))
+            close_event();
+    }
+    SYSCALL(SYS_close, descriptor);
+}
+
+/* A little off the round figure, which would keep step with the kernel's tick and with programs. */
+static uint64_t steady_period(void)
+{
+    return spool->period - spool->period / 317;
+}
+
+/* Spread evenly over the period, so threads that live for less than one still get their share. */
+static uint64_t first_period(void)
+{
+    uint64_t fraction =
+        (uint32_t)(atomic_fetch_add(&spool->started_samplers, 1) * 0x9e3779b9u + (1u << 31));
+    uint64_t period = steady_period() * fraction >> 32;
+    return period > SHORTEST_PERIOD ? period : SHORTEST_PERIOD;
+}
+
+static void start_timer(void)
+{
+    struct sigevent event = {.sigev_notify = SIGEV_THREAD_ID,
+                             .sigev_signo = AGENT_SIGNAL,
+                             .sigev_value.sival_ptr = (void *)&timer_cookie};
+    event._sigev_un._tid = this_thread->tid;
+    /* Shorter than any tick, so that every tick fires. */
+    const struct itimerspec every_tick = {{0, SHORTEST_PERIOD}, {0, SHORTEST_PERIOD}};
+    sampler.ticks_all = thread_cpu_time(0, TICKS_ALL);
+    sampler.ticks_system = sampler.ticks_all - thread_cpu_time(0, TICKS_USER);
+    sampler.has_timer =
+        SYSCALL(SYS_timer_create, CLOCK_THREAD_CPUTIME_ID, &event, &sampler.timer) == 0;
+    if (sampler.has_timer)
+        SYSCALL(SYS_timer_settime, sampler.timer, 0, &every_tick);
+    else
+        process_notice(NOTICE_NO_TIMER);
+}
+
+/* The handler changes the same state, so it must not run meanwhile. */
+static uint64_t block_agent_signal(void)
+{
+    uint64_t set = 1ul << (AGENT_SIGNAL - 1), previous = 0;
+    SYSCALL(SYS_rt_sigprocmask, SIG_BLOCK, &set, &previous, KERNEL_SIGSET_BYTES);
+    return previous;
+}
+
+void cpu_start(void)
+{
+    if (sampler.is_running)
+        return;
+    uint64_t mask = block_agent_signal();
+    sampler = (struct sampler){.is_running = true, .is_first_period = true};
+    start_timer();
+    open_event(first_period());
+    sampler.started_at = thread_cpu_time(0, CPU_EXACT);
+    SYSCALL(SYS_rt_sigprocmask, SIG_SETMASK, &mask, 0, KERNEL_SIGSET_BYTES);
+}
+
+void cpu_stop(void)
+{
+    if (!sampler.is_running)
+        return;
+    sampler.is_running = false;
+    atomic_signal_fence(memory_order_seq_cst);
+    close_event();
+    if (sampler.has_timer)
+        SYSCALL(SYS_timer_delete, sampler.timer);
+}
+
+void cpu_forget(void)
+{
+    sampler = (struct sampler){0};
+    open_events = 0;
+}
+
+/* The time that a perf signal stands for. */
+static uint64_t weigh_period(void)
+{
+    if (!sampler.is_first_period)
+        return sampler.period;
+    /* If the first expiry fell in the kernel, this is a repeat of that short period. */
+    uint64_t first = sampler.period, elapsed = thread_cpu_time(0, CPU_EXACT) - sampler.started_at;
+    sampler.is_first_period = false;
+    close_event();
+    open_event(steady_period());
+    return elapsed < 2 * first ? steady_period() : first;
+}
+
+/* The time that a tick stands for. */
+static uint64_t weigh_tick(uint8_t *flags)
+{
+    uint64_t all = thread_cpu_time(0, TICKS_ALL), user = thread_cpu_time(0, TICKS_USER);
+    /* A second tick between the two readings can put user time ahead. */
+    uint64_t system = all > user + sampler.ticks_system ? all - user : sampler.ticks_system;
+    uint64_t weight = sampler.event ? system - sampler.ticks_system : all - sampler.ticks_all;
+    sampler.ticks_all = all;
+    sampler.ticks_system = system;
+    *flags = sampler.event ? SAMPLE_SYSTEM : SAMPLE_TICK;
+    return weight;
+}
+
+static uint64_t digest_registers(const struct registers *registers)
+{
+    uint64_t digest = 0;
+    for (int i = 0; i < REGISTER_COUNT; i++)
+        digest = digest * 31 + registers->value[i];
+    return digest;
+}
+
+static void record_sample(const struct registers *registers, uint64_t weight, uint8_t flags)
+{
+    struct thread *thread = this_thread;
+    struct lane *lane = lane_borrow();
+    if (!lane)
+        return;
+    struct sample_record sample = {.type = RECORD_SAMPLE,
+                                   .flags = flags,
+                                   .cpu = (uint16_t)sched_getcpu(),
+                                   .thread = thread->id,
+                                   .timestamp = now(),
+                                   .stack = capture_stack(lane, thread, registers),
+                                   .weight = weight};
+    if (python_thread_is_collecting(lane, thread))
+        sample.flags |= SAMPLE_COLLECTING;
+    spool_write(&lane->writer, &sample);
+    sampler.walk_debt = (lane->native.count + lane->python.count) * FRAME_COST;
+    if (sample.timestamp >= sampler.next_clock) {
+        sampler.next_clock = sample.timestamp + CLOCK_INTERVAL;
+        thread_record_clock(lane, thread, 0);
+    }
+    if (sample.timestamp >= sampler.next_names) {
+        sampler.next_names = sample.timestamp + NAME_INTERVAL;
+        thread_record_names(lane, thread);
+    }
+    lane_return(lane);
+}
+
+/* Keeps walks of very deep stacks under a twentieth of the time by skipping signals. Their time
+ * goes to the next sample, which is no likelier to be deep than any other. */
+static bool must_skip(uint64_t *weight)
+{
+    uint64_t allowance = *weight / 20;
+    if (sampler.walk_debt > allowance) {
+        sampler.walk_debt -= allowance;
+        sampler.carried += *weight;
+        return true;
+    }
+    *weight += sampler.carried;
+    sampler.carried = 0;
+    return false;
+}
+
+bool cpu_take_signal(const siginfo_t *info, const ucontext_t *context)
+{
+    bool is_tick = info->si_code == SI_TIMER && info->si_value.sival_ptr == &timer_cookie;
+    if (!is_tick && info->si_code != POLL_IN)
+        return false;
+    if (!sampler.is_running || !is_recording())
+        return true;
+    if (spool->closed) {
+        cpu_stop();
+        return true;
+    }
+    struct registers registers;
+    registers_from_signal(&registers, context);
+    uint8_t flags = 0;
+    uint64_t weight = is_tick ? weigh_tick(&flags) : weigh_period();
+    uint64_t previous = sampler.last_registers;
+    sampler.last_registers = is_tick ? 0 : digest_registers(&registers);
+    /* The program has not moved since the last sample: this tick fell in our own signal. */
+    if (flags == SAMPLE_SYSTEM && digest_registers(&registers) == previous)
+        return true;
+    if (weight && (is_tick || !must_skip(&weight)))
+        record_sample(&registers, weight, flags);
+    return true;
+}

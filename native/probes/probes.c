@@ -1,0 +1,36 @@
+#include "probes/probes.h"
+
+#include "capture/process.h"
+#include "capture/thread.h"
+#include "probes/cpu.h"
+
+void probes_release_signals(void)
+{
+    if (is_recording() && this_thread && spool->methods & METHOD_CPU)
+        cpu_start();
+}
+
+void probes_hold_signals(void)
+{
+    cpu_stop();
+}
+
+void probes_begin_thread(void)
+{
+    probes_release_signals();
+}
+
+void probes_end_thread(void)
+{
+    cpu_stop();
+}
+
+void probes_forget_thread(void)
+{
+    cpu_forget();
+}
+
+bool probes_take_signal(const siginfo_t *info, const ucontext_t *context)
+{
+    return cpu_take_signal(info, context);
+}

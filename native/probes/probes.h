@@ -1,0 +1,21 @@
+/* What the hooks tell the methods that are switched on. All act on the calling thread. */
+#pragma once
+
+#include <signal.h>
+#include <stdbool.h>
+
+/* Ignored by default, so one that outlives an exec cannot kill the new program. */
+enum { AGENT_SIGNAL = SIGURG };
+
+void probes_begin_thread(void);
+void probes_end_thread(void);
+
+/* In a forked child, where timers and events were not inherited. */
+void probes_forget_thread(void);
+
+/* While the program needs AGENT_SIGNAL for itself, or is about to exec. */
+void probes_hold_signals(void);
+void probes_release_signals(void);
+
+/* Returns false if the signal is the program's. */
+bool probes_take_signal(const siginfo_t *info, const ucontext_t *context);

@@ -1,0 +1,23 @@
+/* An ELF file as it lies loaded in a program's memory. */
+#pragma once
+
+#include "base/memory.h"
+
+struct image {
+    uintptr_t bias; /* an address in memory, less the same address in the file */
+    uintptr_t start, first_segment_end;
+    uintptr_t code_start, code_end;
+    uintptr_t unwind_index; /* .eh_frame_hdr, or 0 */
+    uintptr_t dynamic;
+    uint8_t build_id[32];
+    uint8_t build_id_size;
+};
+
+bool image_from_segments(struct memory *memory, uintptr_t bias, uintptr_t segments, size_t count,
+                         struct image *image);
+
+/* For an image whose file header is at its bias, as in every shared object. */
+bool image_from_header(struct memory *memory, uintptr_t bias, struct image *image);
+
+/* The address of a symbol that the image defines and exports, or 0. */
+uintptr_t image_symbol(struct memory *memory, const struct image *image, const char *name);

@@ -1,0 +1,36 @@
+/* The native stack walker: registers and a way to read memory in, frames out. */
+#pragma once
+
+#include "base/cache.h"
+#include "unwind/image.h"
+
+struct module {
+    struct image image;
+    uint32_t id;
+    uint8_t role; /* copied to each of the module's frames */
+};
+
+struct address_space {
+    /* The module whose code holds an address, or NULL. */
+    const struct module *(*find_module)(void *context, uintptr_t address);
+    /* Moves on when code is unloaded, which outdates every cached rule. */
+    _Atomic uint16_t generation;
+    struct cache *rules;
+};
+
+struct native_frame {
+    uint64_t frame;      /* as in the spool */
+    uintptr_t stack_end; /* the frame's locals lie below this address; 0 if unknown */
+    uint32_t offset_in_function;
+    uint8_t role;
+};
+
+struct native_stack {
+    struct native_frame *frames; /* innermost first */
+    size_t capacity, count;
+    bool is_complete;
+};
+
+/* A caller's frame points into its call instruction, not at the return address. */
+void unwind_stack(struct address_space *space, void *context, struct memory *memory,
+                  struct registers registers, struct native_stack *stack);

@@ -1,0 +1,1 @@
+"""One profiler for Python and native programs on Linux."""

@@ -1,0 +1,3 @@
+from cutaway.cli.main import main
+
+main()

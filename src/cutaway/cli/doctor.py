@@ -1,0 +1,13 @@
+"""`cutaway doctor`."""
+
+from cutaway.model.text import printable
+
+
+def doctor() -> None:
+    """Show what this machine and user can record, and the step that unlocks the rest."""
+    from cutaway.record.doctor import examine
+
+    for subject, detail, remedy in examine():
+        print(f"{'!' if remedy else 'ok':3}{subject:16}{printable(detail)}")
+        if remedy:
+            print(f"{'':19}{remedy}")

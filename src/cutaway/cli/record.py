@@ -1,0 +1,178 @@
+"""`cutaway record`."""
+
+import os
+import re
+import resource
+import signal
+import sys
+import time
+from contextlib import suppress
+from itertools import count
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from cutaway.cli.progress import progress
+from cutaway.model.errors import CutawayError
+from cutaway.model.files import replacing
+from cutaway.model.methods import METHODS, Method
+from cutaway.model.text import printable
+from cutaway.record.launch import Launch
+
+FAILED = 125
+
+
+def record(
+    command: Annotated[
+        list[str],
+        typer.Argument(
+            metavar="COMMAND [ARG]...",
+            help="The program and its arguments. A .py file runs with the python3 on PATH.",
+        ),
+    ],
+    output: Annotated[
+        Path | None,
+        typer.Option(
+            "-o",
+            "--output",
+            metavar="FILE",
+            help="Where to write. By default, a new name from program and time.",
+        ),
+    ] = None,
+    quiet: Annotated[bool, typer.Option("-q", "--quiet", help="Print no summary.")] = False,
+    method: Annotated[
+        str,
+        typer.Option(
+            help=f"What to collect: {', '.join(METHODS)}.", autocompletion=lambda: list(METHODS)
+        ),
+    ] = "cpu",
+    rate: Annotated[
+        int,
+        typer.Option(metavar="HZ", min=1, max=20_000, help="Samples for each second of CPU time."),
+    ] = 1000,
+    duration: Annotated[
+        float | None,
+        typer.Option(
+            metavar="SECONDS", min=0, help="Stop recording after this long. The program runs on."
+        ),
+    ] = None,
+    embed_sources: Annotated[
+        bool,
+        typer.Option(
+            "--embed-sources", help="Put source text in the recording, for other machines."
+        ),
+    ] = False,
+) -> None:
+    """Run and record a program, with all its threads and descendants.
+
+    Prints a summary on stderr, and ends as the program ended.
+    """
+    methods = _parse_methods(method)
+    output = _checked(output or _new_name(command), command)
+    launch = Launch(command, methods, rate)
+    _leave_pointer(launch, output)
+    launch.wait(duration)
+    try:
+        _finish(launch, output, quiet, embed_sources)
+    finally:
+        status = launch.wait() or 0
+    _end_like(status)
+
+
+def _parse_methods(names: str) -> list[Method]:
+    try:
+        return [METHODS[name.strip().lower()] for name in dict.fromkeys(names.split(","))]
+    except KeyError as error:
+        raise CutawayError(
+            f"there is no method {error}; there are: {', '.join(METHODS)}"
+        ) from error
+
+
+def _new_name(command: list[str]) -> Path:
+    program = command[0]
+    if re.fullmatch(r"python[\d.t]*", os.path.basename(program)) and "-c" not in command[1:3]:
+        program = next((word for word in command[1:] if not word.startswith("-")), program)
+    stem = re.sub(r"[^\w.-]+", "_", os.path.basename(program).removesuffix(".py")).lstrip(".-")[:40]
+    base = f"{stem or 'run'}-{time.strftime('%Y%m%d-%H%M%S')}"
+    names = (Path(f"{base}{f'-{n}' if n > 1 else ''}.cutaway") for n in count(1))
+    return next(name for name in names if not name.exists())
+
+
+def _checked(output: Path, command: list[str]) -> Path:
+    """Fail now, not after the run."""
+    target = Path(os.path.realpath(output))
+    if target.exists() and not target.is_file():
+        raise CutawayError(f"{output} is not a regular file; give -o the name of one")
+    if any(os.path.realpath(word) == str(target) for word in command) and target.exists():
+        raise CutawayError(f"{output} is part of the command; give -o another name")
+    if not target.parent.is_dir() or not os.access(target.parent, os.W_OK):
+        raise CutawayError(f"cannot write in {target.parent}; give -o a file in a writable folder")
+    return target
+
+
+def _leave_pointer(launch: Launch, output: Path) -> None:
+    """If the recorder dies, `report` finds the spool through the output file."""
+    with suppress(OSError), replacing(output) as file:
+        file.write(launch.session.to_bytes())
+
+
+def _finish(launch: Launch, output: Path, quiet: bool, embed_sources: bool) -> None:
+    launch.spool.close()
+    _leave_pointer(launch, output)
+    with progress("Naming functions and writing the recording", not quiet):
+        from cutaway.ingest.session import ingest
+        from cutaway.store.archive import save
+
+        profile = ingest(launch.session, embed_sources)
+        try:
+            save(profile, output)
+        except OSError as error:
+            raise CutawayError(_not_saved(launch, output, error)) from error
+    launch.spool.remove()
+    # The program's status matters more than a summary that nobody is reading.
+    with suppress(OSError):
+        if quiet:
+            for warning in (
+                profile.run.warnings
+                if profile.run.unfollowed_processes or profile.run.lost_records
+                else []
+            ):
+                print(f"cutaway: {printable(warning)}", file=sys.stderr)
+            return
+        from cutaway.cli.screen import Screen
+        from cutaway.cli.summary import print_summary
+        from cutaway.views.query import Query
+        from cutaway.views.registry import build_view
+
+        screen = Screen(sys.stderr)
+        screen.line()
+        print_summary(screen, build_view(profile, Query(), for_screen=True), _short(output))
+
+
+def _not_saved(launch: Launch, output: Path, error: OSError) -> str:
+    pointer = (
+        output
+        if output.exists() and output.stat().st_size < 1 << 20
+        else launch.spool.folder / "unfinished.cutaway"
+    )
+    _leave_pointer(launch, pointer)
+    return f"cannot write {output}: {error.strerror or error}; free some space, and read what was recorded with `cutaway report {pointer}`"
+
+
+def _short(path: Path) -> str:
+    with suppress(OSError):
+        return min(str(path), os.path.relpath(path), key=len)
+    return str(path)
+
+
+def _end_like(status: int) -> None:
+    if status < 0:
+        with suppress(OSError):
+            sys.stderr.flush()
+        resource.setrlimit(resource.RLIMIT_CORE, (0, 0))  # It would overwrite the program's.
+        with suppress(OSError, ValueError):
+            signal.signal(-status, signal.SIG_DFL)
+        signal.pthread_sigmask(signal.SIG_UNBLOCK, [-status])
+        os.kill(os.getpid(), -status)
+    raise typer.Exit(status if status >= 0 else 128 - status)

@@ -1,0 +1,203 @@
+"""`cutaway report`."""
+
+import sys
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import typer
+
+from cutaway.cli.progress import progress
+from cutaway.model.methods import METHODS
+from cutaway.views.query import Filters, FrameMode, Grouping, Query, Split
+
+OutputFormat = Literal["table", "csv", "json"]
+
+_VIEWS = "summary, processes, threads, modules, functions, lines, instructions, call-tree, caller-callee, source"
+
+
+def _option(panel: str, *names: str, **settings: Any) -> Any:
+    return typer.Option(*names, rich_help_panel=panel, **settings)
+
+
+def _filter(name: str, metavar: str, meaning: str) -> Any:
+    return _option(
+        "Filters (they combine; repeat one to select several)", name, metavar=metavar, help=meaning
+    )
+
+
+def _shape(*names: str, **settings: Any) -> Any:
+    return _option("Shape", *names, **settings)
+
+
+def _for_view(*names: str, **settings: Any) -> Any:
+    return _option("For single views", *names, **settings)
+
+
+def _column_names() -> list[str]:
+    from cutaway.views.columns import CATALOGUE
+
+    return list(CATALOGUE)
+
+
+def report(
+    files: Annotated[
+        list[Path] | None,
+        typer.Argument(
+            metavar="[FILE]...",
+            help="Recordings or folded stacks, merged. By default, the newest recording here.",
+        ),
+    ] = None,
+    view: Annotated[
+        str,
+        typer.Option(
+            "--view",
+            metavar="VIEW",
+            help=f"One of {_VIEWS}.",
+            autocompletion=lambda: _VIEWS.split(", "),
+        ),
+    ] = "summary",
+    method: Annotated[
+        str | None,
+        typer.Option(
+            help="Whose numbers to show. By default, the first recorded.",
+            autocompletion=lambda: list(METHODS),
+        ),
+    ] = None,
+    frames: Annotated[
+        FrameMode,
+        typer.Option(
+            help="mixed: Python and native, without the interpreter's own functions. mine: your code, and the first library call under it."
+        ),
+    ] = "mixed",
+    output_format: Annotated[
+        OutputFormat, typer.Option("--format", help="csv and json hold every row and column.")
+    ] = "table",
+    process: Annotated[list[str] | None, _filter("--process", "ID|NAME", "Keep a process.")] = None,
+    thread: Annotated[list[str] | None, _filter("--thread", "ID|NAME", "Keep a thread.")] = None,
+    cpu: Annotated[
+        list[int] | None, _filter("--cpu", "N", "Keep what ran on a logical processor.")
+    ] = None,
+    module: Annotated[
+        list[str] | None,
+        _filter("--module", "NAME", "Keep what was executing in a module or package."),
+    ] = None,
+    start: Annotated[
+        float | None, _filter("--from", "SECONDS", "Keep what happened from then on.")
+    ] = None,
+    end: Annotated[
+        float | None, _filter("--to", "SECONDS", "Keep what happened before then.")
+    ] = None,
+    focus: Annotated[
+        list[str] | None, _filter("--focus", "REGEX", "Keep stacks that contain such a function.")
+    ] = None,
+    ignore: Annotated[
+        list[str] | None, _filter("--ignore", "REGEX", "Drop stacks that contain such a function.")
+    ] = None,
+    split: Annotated[Split | None, _shape(help="A row for each process or thread.")] = None,
+    top_threads: Annotated[
+        int | None, _shape(metavar="N", min=1, help="Only the heaviest threads.")
+    ] = None,
+    columns: Annotated[
+        str | None,
+        _shape(
+            metavar="LIST", help="a,b,c or +extra,-unwanted or all.", autocompletion=_column_names
+        ),
+    ] = None,
+    sort: Annotated[
+        str | None,
+        _shape(
+            metavar="COLUMN[:asc]", help="Largest first, unless :asc.", autocompletion=_column_names
+        ),
+    ] = None,
+    limit: Annotated[
+        int | None, _shape(metavar="N", min=0, help="The top N rows; 0 for all.")
+    ] = None,
+    depth: Annotated[
+        int | None, _shape(metavar="N", min=1, help="The top N levels of a tree.")
+    ] = None,
+    function: Annotated[
+        str | None,
+        _for_view(
+            metavar="NAME", help="caller-callee, source: a full name, a dotted suffix or FILE:LINE."
+        ),
+    ] = None,
+    asm: Annotated[bool, _for_view("--asm", help="source: add disassembly or bytecode.")] = False,
+    by: Annotated[
+        Grouping, _for_view(help="modules, summary: group by module or by distribution.")
+    ] = "module",
+    root: Annotated[
+        str | None, _for_view(metavar="FUNCTION", help="call-tree: start at this function.")
+    ] = None,
+    invert: Annotated[
+        bool, _for_view("--invert", help="call-tree: callers under their callees.")
+    ] = False,
+    hot_path: Annotated[
+        bool, _for_view("--hot-path", help="call-tree: follow only the heaviest calls.")
+    ] = False,
+    trim: Annotated[
+        float | None,
+        _for_view(metavar="PCT", min=0, max=100, help="call-tree: drop rows below this share."),
+    ] = None,
+    fold: Annotated[
+        float | None,
+        _for_view(
+            metavar="PCT",
+            min=0,
+            max=100,
+            help="call-tree: hide rows that pass all but this share on to one call.",
+        ),
+    ] = None,
+) -> None:
+    """Print a view of a recording.
+
+    For example: cutaway report --view source --function load_orders
+    """
+    filters = Filters(
+        process=tuple(process or ()),
+        thread=tuple(thread or ()),
+        cpu=tuple(cpu or ()),
+        module=tuple(module or ()),
+        start=start,
+        end=end,
+        focus=tuple(focus or ()),
+        ignore=tuple(ignore or ()),
+    )
+    query = Query(
+        view=view,
+        method=method,
+        filters=filters,
+        frames=frames,
+        split=split,
+        top_threads=top_threads,
+        columns=columns,
+        sort=sort,
+        limit=limit,
+        depth=depth,
+        by=by,
+        function=function,
+        asm=asm,
+        root=root,
+        invert=invert,
+        hot_path=hot_path,
+        trim=trim,
+        fold=fold,
+    )
+    _print_report(files or [], query, output_format)
+
+
+def _print_report(files: list[Path], query: Query, output_format: OutputFormat) -> None:
+    with progress("Reading the recording"):
+        from cutaway.api import open_profiles
+        from cutaway.cli import machine_output, summary, view_table
+        from cutaway.cli.screen import Screen
+        from cutaway.views.registry import build_view
+
+        table = build_view(open_profiles(files), query, for_screen=output_format == "table")
+    if output_format == "json":
+        machine_output.print_view_json(table)
+    elif output_format == "csv":
+        machine_output.print_view_csv(table)
+    elif query.view == "summary" and not query.columns:
+        summary.print_summary(Screen(sys.stdout), table)
+    else:
+        view_table.print_table(Screen(sys.stdout), table)

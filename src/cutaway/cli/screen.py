@@ -1,0 +1,130 @@
+"""Text and grids fitted to a terminal. Only names are ever shortened, never numbers."""
+
+import os
+import textwrap
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import NamedTuple, TextIO
+
+from rich.cells import cell_len, set_cell_size
+
+from cutaway.model.text import printable
+
+BOLD, DIM, RED, YELLOW, CYAN = "1", "2", "31", "33", "36"
+_GAP = "  "
+_NARROWEST_TEXT = 14
+_WIDTH_WITHOUT_TERMINAL = 160
+
+
+class Cell(NamedTuple):
+    text: str
+    style: str = ""
+    prefix: str = ""
+    """Kept whole, before the text."""
+    keeps_end: bool = False
+    """A qualified name is best cut near its start."""
+
+    @property
+    def width(self) -> int:
+        return cell_len(self.prefix) + cell_len(printable(self.text))
+
+
+class Screen:
+    def __init__(self, stream: TextIO) -> None:
+        self._stream = stream
+        self._has_colour = (
+            stream.isatty() and not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
+        )
+        self.width = _WIDTH_WITHOUT_TERMINAL
+        with suppress(OSError, ValueError):
+            self.width = os.get_terminal_size(stream.fileno()).columns or self.width
+        with suppress(KeyError, ValueError):
+            self.width = int(os.environ["COLUMNS"])
+        self.width = max(self.width, 40)
+
+    def _styled(self, text: str, style: str) -> str:
+        return f"\x1b[{style}m{text}\x1b[0m" if style and text and self._has_colour else text
+
+    def _write(self, line: str) -> None:
+        encoding = self._stream.encoding
+        self._stream.write(line.rstrip().encode(encoding, "replace").decode(encoding) + "\n")
+
+    def line(self, text: str = "", style: str = "") -> None:
+        self._write(self._styled(_fitted(Cell(text), self.width), style))
+
+    def paragraph(self, text: str, style: str = "", bullet: str = "") -> None:
+        lines = textwrap.wrap(
+            printable(text),
+            self.width,
+            initial_indent=bullet,
+            subsequent_indent=" " * len(bullet),
+            break_on_hyphens=False,
+            break_long_words=False,
+        )
+        for line in lines:
+            self._write(self._styled(line, style))
+
+    def grid(
+        self,
+        rows: Sequence[Sequence[Cell] | str],
+        is_number: Sequence[bool],
+        titles: Sequence[str] = (),
+        indent: str = "",
+    ) -> None:
+        """A row that is a string is a heading."""
+        cells = [row for row in rows if not isinstance(row, str)]
+        headings = [
+            _two_lines(printable(title), number)
+            for title, number in zip(titles, is_number, strict=False)
+        ]
+        header = [
+            [Cell(text, BOLD) for text in line] for line in zip(*headings, strict=True) if any(line)
+        ]
+        widths = [
+            max((row[i].width for row in [*header, *cells]), default=0)
+            for i in range(len(is_number))
+        ]
+        widths = _shrunk(
+            widths, is_number, self.width - len(indent) - len(_GAP) * (len(widths) - 1)
+        )
+        for row in [*header, *rows]:
+            if isinstance(row, str):
+                self.line(row, BOLD)
+                continue
+            parts = []
+            for cell, width, number in zip(row, widths, is_number, strict=True):
+                text = _fitted(cell, max(width - cell_len(cell.prefix), 8))
+                padding = " " * (width - cell_len(cell.prefix) - cell_len(text))
+                text = self._styled(cell.prefix, DIM) + self._styled(text, cell.style)
+                parts.append(padding + text if number else text + padding)
+            self._write(indent + _GAP.join(parts))
+
+
+def _two_lines(title: str, is_narrow: bool) -> tuple[str, str]:
+    words = title.split(" ")
+    if not is_narrow or len(words) == 1:
+        return "", title
+    splits = [(" ".join(words[:n]), " ".join(words[n:])) for n in range(1, len(words))]
+    return min(splits, key=lambda halves: max(map(len, halves)))
+
+
+def _shrunk(widths: list[int], is_number: Sequence[bool], room: int) -> list[int]:
+    """Caps the widest text columns until the row fits."""
+
+    def capped(cap: int) -> list[int]:
+        return [
+            width if number else min(width, cap)
+            for width, number in zip(widths, is_number, strict=True)
+        ]
+
+    caps = range(min(max(widths, default=0), room), _NARROWEST_TEXT, -1)
+    return next((capped(cap) for cap in caps if sum(capped(cap)) <= room), capped(_NARROWEST_TEXT))
+
+
+def _fitted(cell: Cell, width: int) -> str:
+    text = printable(cell.text)
+    if cell_len(text) <= width:
+        return text
+    head = width // 4 if cell.keeps_end else width - 1
+    tail = set_cell_size(text[::-1], width - 1 - head)[::-1]
+    return f"{set_cell_size(text, head)}…{tail}"

@@ -1,0 +1,42 @@
+"""`cutaway sql`."""
+
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from cutaway.cli.report import OutputFormat
+
+
+def sql(
+    file: Annotated[Path, typer.Argument(metavar="FILE", help="A recording or folded stacks.")],
+    query: Annotated[
+        str, typer.Argument(metavar="QUERY", help="In DuckDB's dialect; try DESCRIBE samples.")
+    ],
+    output_format: Annotated[OutputFormat, typer.Option("--format")] = "table",
+) -> None:
+    """Run SQL over a recording's tables.
+
+    They are samples, stacks, frames, functions, modules, sources, threads and processes.
+    """
+    from cutaway.api import open_profile
+    from cutaway.cli import machine_output
+    from cutaway.cli.screen import Cell, Screen
+    from cutaway.views.sql import run_sql
+
+    with run_sql(open_profile(file), query) as (names, rows):
+        if output_format == "csv":
+            machine_output.print_csv(names, rows)
+        elif output_format == "json":
+            machine_output.print_json(
+                {"columns": names}, (dict(zip(names, row, strict=True)) for row in rows)
+            )
+        elif names:
+            values = list(rows)
+            is_number = [
+                all(isinstance(row[i], int | float | None) for row in values)
+                for i in range(len(names))
+            ]
+            cells = [[Cell("" if value is None else str(value)) for value in row] for row in values]
+            Screen(sys.stdout).grid(cells, is_number, names)

@@ -1,0 +1,127 @@
+"""A view as a table on the terminal."""
+
+from typing import Any
+
+from cutaway.cli.screen import BOLD, CYAN, DIM, RED, YELLOW, Cell, Screen
+from cutaway.model.text import counted
+from cutaway.model.units import Unit, format_value
+from cutaway.views.columns import CATALOGUE, Column
+from cutaway.views.table import ViewTable
+
+Row = dict[str, Any]
+_GRIDS = {1: "Called by", 0: "Current function", 2: "Calls"}
+_DEEPEST_GUIDES = 36
+
+
+def cell_for(row: Row, column: Column) -> Cell:
+    value = row[column.name]
+    text = format_value(value, column.unit)
+    if column.unit == Unit.PERCENT:
+        return Cell(text, RED if (value or 0) >= 20 else YELLOW if (value or 0) >= 5 else "")
+    if column.name in ("name", "function_name"):
+        is_native = row.get("function_kind") == "native"
+        return Cell(
+            text, CYAN if is_native else "", keeps_end=not text.endswith((")", ">")) or "." in text
+        )
+    if column.name == "source_text":
+        return Cell(text.expandtabs(4))
+    is_place = column.name in ("location", "source_file", "module_path")
+    return Cell(text, DIM if is_place else "", keeps_end=is_place)
+
+
+def describe_totals(table: ViewTable) -> str:
+    parts = []
+    for name, value in table.totals.items():
+        column = CATALOGUE[f"inclusive_{name}"]
+        parts.append(
+            f"{format_value(value, column.unit)} {name.replace('_', ' ')}".removesuffix(" time")
+        )
+    return ", ".join(parts)
+
+
+def print_warnings(screen: Screen, table: ViewTable) -> None:
+    for warning in table.warnings:
+        screen.paragraph(warning, YELLOW, bullet="! ")
+
+
+def print_table(screen: Screen, table: ViewTable) -> None:
+    rows, columns = list(table.iter_rows(list(table.cells))), table.columns
+    if table.view == "source":
+        screen.line(f"{table.facts['function']}  {table.facts['location']}", BOLD)
+        columns = [
+            column for column in columns if any(row[column.name] is not None for row in rows)
+        ]
+    grid = [[cell_for(row, column) for column in columns] for row in rows]
+    if "level" in table.cells and "name" in table.chosen and table.view != "summary":
+        position = table.chosen.index("name")
+        guides = _guides([row["level"] for row in rows], joins_chains=table.view == "call-tree")
+        for cells, row, guide in zip(grid, rows, guides, strict=True):
+            folded = f"({row['folded_frames']} folded) " if row.get("folded_frames") else ""
+            cells[position] = cells[position]._replace(prefix=guide + folded)
+    if table.view == "source":
+        _blank_zeros(grid, rows, columns)
+    is_number = [column.unit != Unit.TEXT for column in columns]
+    screen.grid(_with_headings(table, grid, rows), is_number, [column.title for column in columns])
+    more = "More rows: --limit 0 shows all." if table.rows_left_out else ""
+    shown = counted(len(rows), "row") if rows else "Nothing matches"
+    screen.paragraph(f"{shown}. Total: {describe_totals(table)}. {more}", DIM)
+    print_warnings(screen, table)
+
+
+def _blank_zeros(grid: list[list[Cell]], rows: list[Row], columns: list[Column]) -> None:
+    for cells, row in zip(grid, rows, strict=True):
+        for index, column in enumerate(columns):
+            if column.unit not in (Unit.TEXT, Unit.ID) and row[column.name] == 0:
+                cells[index] = Cell("")
+
+
+def _with_headings(
+    table: ViewTable, grid: list[list[Cell]], rows: list[Row]
+) -> list[list[Cell] | str]:
+    def heading(row: Row) -> str | None:
+        if table.view == "caller-callee":
+            return _GRIDS[row["type"]]
+        if table.view == "source":
+            return (
+                "Instructions"
+                if row["kind"] == "instruction"
+                else f"In {row['source_file'] or 'no known file'}"
+            )
+        return None
+
+    result: list[list[Cell] | str] = []
+    current = heading(rows[0]) if rows and table.view == "source" else None
+    for cells, row in zip(grid, rows, strict=True):
+        if (title := heading(row)) and title != current:
+            result.append(current := title)
+        result.append(cells)
+    return result
+
+
+def _guides(levels: list[int], joins_chains: bool) -> list[str]:
+    """Tree lines for rows in depth-first order. An only child is not indented any further, or
+    deep stacks would run off the screen."""
+    has_younger, seen = [False] * len(levels), set[int]()
+    for index in reversed(range(len(levels))):
+        has_younger[index] = levels[index] in seen
+        seen = {level for level in seen if level < levels[index]} | {levels[index]}
+    guides: list[str] = []
+    margins: list[str] = []
+    for index, level in enumerate(levels):
+        margin = margins[level - 1] if level else ""
+        is_only = joins_chains and not has_younger[index] and levels[index - 1] < level
+        mark, below = (
+            ("", "")
+            if not level
+            else ("↳ ", "")
+            if is_only
+            else ("├ ", "│ ")
+            if has_younger[index]
+            else ("└ ", "  ")
+        )
+        guides.append(
+            (margin if len(margin) <= _DEEPEST_GUIDES else "…" + margin[1 - _DEEPEST_GUIDES :])
+            + mark
+        )
+        margins[level:] = [margin + below]
+    return guides

@@ -1,0 +1,66 @@
+"""What a recording missed, in words."""
+
+import os
+from collections import Counter
+
+from cutaway.ingest.spool_file import Record, Spool
+from cutaway.model.spool import FIRST_EXEC_ID, Session, Verdict
+from cutaway.model.text import decode, storable
+
+_REASONS = {
+    Verdict.FOLLOWED: "it ended, or changed its environment, before the agent was loaded",
+    Verdict.STATIC: "it is statically linked; link it dynamically to record it",
+    Verdict.PRIVILEGED: "it runs set-uid, set-gid or with capabilities; record a plain copy",
+    Verdict.FOREIGN: "it is built for another C library or processor",
+    Verdict.GO: "Go's runtime manages its own threads and signals",
+    Verdict.UNREADABLE: "its file cannot be read",
+    Verdict.OUT_OF_REACH: "it runs as another user or in another root, out of the agent's reach",
+}
+_NOTICES = {
+    1: "The kernel refused a CPU timer, so system time may be missing; raise `ulimit -i`.",
+    2: "A process confined its own system calls (seccomp); its recording ends there.",
+}
+_SAMPLE_TICK = 2
+
+
+def unfollowed_programs(spool: Spool, session: Session) -> Counter[tuple[str, Verdict]]:
+    heard_from = {fact.value for fact in spool.facts[Record.PROCESS]}
+    heard_from |= {fact.id for fact in spool.facts[Record.EXEC_FAILED]}
+    attempts = [(FIRST_EXEC_ID, storable(session.run.command[0]), session.verdict)]
+    attempts += [(fact.id, decode(fact.fields[1]), fact.flags) for fact in spool.facts[Record.EXEC]]
+    return Counter(
+        (os.path.basename(path), Verdict(verdict))
+        for exec_id, path, verdict in attempts
+        if exec_id not in heard_from
+    )
+
+
+def describe_gaps(spool: Spool, session: Session, vanished: list[str]) -> list[str]:
+    warnings = [
+        f"{name} ran{f' {count:,} times' if count > 1 else ''} but was not recorded: "
+        f"{_REASONS.get(verdict, _REASONS[Verdict.UNREADABLE])}."
+        for (name, verdict), count in unfollowed_programs(spool, session).most_common(10)
+    ]
+    for minor in {fact.value for fact in spool.facts[Record.INTERPRETER] if not fact.flags}:
+        warnings.append(
+            f"This Python{f' (3.{minor})' if minor else ''} is not one that Cutaway knows "
+            "(CPython 3.10 to 3.15), so it shows native frames only."
+        )
+    warnings += {_NOTICES[fact.flags] for fact in spool.facts[Record.NOTICE]}
+    if spool.header.lost_records:
+        warnings.append(
+            "The spool or its disk filled up, so the recording ends early; set TMPDIR to a "
+            "larger disk, or lower --rate."
+        )
+    ticks = spool.bulk[Record.SAMPLE]["flags"] & _SAMPLE_TICK != 0
+    if ticks.any() and ticks.mean() > 0.1 and spool.header.period < 4_000_000:
+        warnings.append(
+            "Perf events were not available, so samples were taken at the kernel's tick and each "
+            "counts for several periods; `cutaway doctor` tells how to get the full rate."
+        )
+    if vanished:
+        warnings.append(
+            f"{', '.join(sorted(set(vanished))[:5])} changed or vanished during the run, so no "
+            "names could be read from there."
+        )
+    return warnings

@@ -1,0 +1,167 @@
+"""Frames for (binary, address) pairs: several where functions were inlined."""
+
+import os
+import re
+from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from cutaway.ingest.source_files import SourceFiles
+from cutaway.ingest.spool_file import Fact, Record, Spool
+from cutaway.model.builder import CodeBuilder
+from cutaway.model.profile import Kind, Role
+from cutaway.model.table import NONE
+from cutaway.model.text import storable
+from cutaway.symbols import elf
+from cutaway.symbols.cache import prune
+from cutaway.symbols.native import Place, Symbols, demangle
+from cutaway.symbols.origins import Origins, is_system_source
+
+_ROLE_INTERPRETER = 1
+_LARGEST_SYMBOL_CACHE = 1 << 30
+_PYTHON_API = re.compile(r"_?Py[A-Z_]")
+GENERATED_CODE = "[generated code]"
+
+
+class _Build(NamedTuple):
+    path: str
+    identity: str
+
+
+@dataclass
+class _Binary:
+    module: int
+    name: str
+    role: Role
+    holds_python: bool
+    built_at: float
+    symbols: Symbols
+    homes: dict[int, Place] = field(default_factory=dict)
+
+
+class NativeFrames:
+    def __init__(
+        self, spool: Spool, code: CodeBuilder, sources: SourceFiles, origins: Origins
+    ) -> None:
+        self._code = code
+        self._sources = sources
+        self._symbol_of: dict[int, str] = {}
+        facts = spool.facts[Record.MODULE]
+        self._build_of = {fact.id: _build(fact) for fact in facts}
+        fact_of = {
+            self._build_of[fact.id]: fact for fact in facts if fact.flags <= _ROLE_INTERPRETER
+        }
+        with ThreadPoolExecutor(min(4, os.cpu_count() or 1)) as pool:
+            loaded = pool.map(lambda build: Symbols(*build), fact_of)
+            self._binaries = {
+                build: self._add_binary(build, fact, symbols, origins)
+                for (build, fact), symbols in zip(fact_of.items(), loaded, strict=True)
+            }
+        prune("symbols", _LARGEST_SYMBOL_CACHE)
+
+    @property
+    def vanished(self) -> list[str]:
+        """Binaries that were deleted or rebuilt before their names could be read."""
+        return [b.name for b in self._binaries.values() if not b.symbols.is_available]
+
+    def _add_binary(self, build: _Build, fact: Fact, symbols: Symbols, origins: Origins) -> _Binary:
+        origin = origins.of_binary(build.path)
+        holds_python = fact.flags == _ROLE_INTERPRETER
+        # A program with Python linked into it has functions of its own too.
+        is_interpreter = holds_python and "python" in origin.module
+        role = Role.INTERPRETER if is_interpreter else Role.USER if origin.is_user else Role.LIBRARY
+        module = self._code.modules.add(
+            name=storable(origin.module),
+            path=storable(build.path),
+            package="python" if is_interpreter else storable(origin.package),
+            identity=build.identity,
+        )
+        return _Binary(
+            module, storable(origin.module), role, holds_python, fact.value / 1e9, symbols
+        )
+
+    def frames(self, module_id: int, address: int, code_start: int) -> list[int]:
+        """Outermost first."""
+        build = self._build_of.get(module_id)
+        if build not in self._binaries:
+            return [self.generated(address)]
+        binary = self._binaries[build]
+        places = binary.symbols.places(address, code_start)
+        if not places:
+            function = self._code.functions.add(
+                name=f"{binary.name}+{code_start:#x}",
+                module=binary.module,
+                kind=Kind.NATIVE.value,
+                role=binary.role.value,
+                is_unnamed=True,
+                address=code_start,
+            )
+            return [
+                self._code.frames.add(
+                    function=function, address=address, code_start=code_start, inline_depth=0
+                )
+            ]
+        return [
+            self._code.frames.add(
+                function=self._function(binary, place),
+                source=self._source(binary, place.file),
+                line=place.line,
+                address=address,
+                code_start=code_start,
+                inline_depth=depth,
+            )
+            for depth, place in enumerate(places)
+        ]
+
+    def generated(self, address: int) -> int:
+        function = self._code.functions.add(
+            name=GENERATED_CODE,
+            module=self._code.modules.add(name=GENERATED_CODE, package=GENERATED_CODE),
+            kind=Kind.NATIVE.value,
+            role=Role.LIBRARY.value,
+            is_unnamed=True,
+        )
+        return self._code.frames.add(function=function, address=address, inline_depth=0)
+
+    def _source(self, binary: _Binary, file: str | None) -> int:
+        # A relative path is relative to wherever the binary was built.
+        return self._sources.add(file, binary.built_at if file[0] == "/" else 0) if file else NONE
+
+    def _function(self, binary: _Binary, place: Place) -> int:
+        start = place.function_start
+        if start != NONE and start not in binary.homes:
+            binary.homes[start] = (binary.symbols.places(start, start) or [place])[0]
+        home = binary.homes.get(start, place._replace(line=NONE))
+        role = binary.role
+        if binary.holds_python and _PYTHON_API.match(place.symbol):
+            role = Role.INTERPRETER
+        elif role == Role.USER and home.file and is_system_source(home.file):
+            role = Role.LIBRARY
+        function = self._code.functions.add(
+            (binary.module, place.symbol, home.file),
+            name=demangle(place.symbol),
+            module=binary.module,
+            kind=Kind.NATIVE.value,
+            role=role.value,
+            source=self._source(binary, home.file),
+        )
+        self._symbol_of[function] = place.symbol
+        # A function may be met first where it was inlined, or in its cold piece.
+        row = self._code.functions.rows[function]
+        if start != NONE and ("address" not in row or NONE < home.line < row["first_line"]):
+            row |= {"address": start, "first_line": home.line}
+        return function
+
+    def tell_overloads_apart(self) -> None:
+        rows = {function: self._code.functions.rows[function] for function in self._symbol_of}
+        uses = Counter((row["module"], row["name"]) for row in rows.values())
+        for function, row in rows.items():
+            if uses[row["module"], row["name"]] > 1:
+                row["name"] = demangle(self._symbol_of[function], with_parameters=True)
+
+
+def _build(fact: Fact) -> _Build:
+    path = os.fsdecode(fact.fields[0]).removesuffix(" (deleted)")
+    path = elf.VDSO if path == "linux-vdso.so.1" else path
+    return _Build(path, elf.identity(fact.fields[1].hex(), fact.value))

@@ -1,0 +1,109 @@
+"""Frames for (code object, bytecode offset) pairs."""
+
+import os
+from bisect import bisect_right
+from functools import cache
+from typing import NamedTuple
+
+from cutaway.ingest.source_files import SourceFiles
+from cutaway.ingest.spool_file import Fact, Record, Spool
+from cutaway.model.builder import CodeBuilder
+from cutaway.model.profile import Kind, Role
+from cutaway.model.spool import Session
+from cutaway.model.table import NONE
+from cutaway.model.text import storable
+from cutaway.symbols import python_code
+from cutaway.symbols.origins import Origins
+
+
+class _Code(NamedTuple):
+    function: int
+    source: int
+    lines: python_code.LineRanges
+    offsets: list[int]
+
+
+class PythonFrames:
+    def __init__(
+        self,
+        spool: Spool,
+        session: Session,
+        code: CodeBuilder,
+        sources: SourceFiles,
+        origins: Origins,
+    ) -> None:
+        self._session = session
+        self._code = code
+        self._sources = sources
+        self._facts = {fact.id: fact for fact in spool.facts[Record.CODE]}
+        self._describe = cache(self._describe_code)
+        self._origin = cache(origins.of_python)
+        self._qualified_names = cache(
+            lambda source: python_code.qualified_names(sources.content(source) or b"")
+        )
+        self._first_seen: dict[bytes, int] = {}
+        for fact in self._facts.values():
+            self._first_seen.setdefault(fact.fields[3], fact.timestamp)
+
+    def frame(self, code_id: int, offset: int) -> int | None:
+        if code_id not in self._facts:
+            return None
+        code = self._describe(code_id)
+        if code.offsets:  # A caller may point into its call instruction's cache.
+            offset = code.offsets[max(bisect_right(code.offsets, offset) - 1, 0)]
+        line_range = bisect_right(code.lines.ends, offset)
+        return self._code.frames.add(
+            function=code.function,
+            source=code.source,
+            line=_line_at(code.lines.lines, line_range),
+            address=offset,
+        )
+
+    def _describe_code(self, code_id: int) -> _Code:
+        fact = self._facts[code_id]
+        name, path, minor, first_line = (
+            fact.python_text(0),
+            fact.python_text(2),
+            fact.flags,
+            fact.value,
+        )
+        if not path.startswith("<"):
+            path = os.path.normpath(os.path.join(self._session.directory, path))
+        origin = self._origin(path)
+        source = self._sources.add(path, self._wall_clock_at_first_sight(fact))
+        if minor == 10:
+            name = self._qualified_names(source).get((name, first_line), name)
+        lines = python_code.decode_lines(fact.fields[4], first_line, minor)
+        bytecode, offsets = python_code.without_caches(fact.fields[5], minor)
+        module = self._code.modules.add(
+            name=storable(origin.module), path=storable(path), package=storable(origin.package)
+        )
+        is_user = origin.is_user or path == self._typed_program()
+        function = self._code.functions.add(
+            (module, name, first_line),
+            name=storable(f"{origin.module}.{name}"),
+            module=module,
+            kind=Kind.PYTHON.value,
+            role=(Role.USER if is_user else Role.LIBRARY).value,
+            source=source,
+            first_line=first_line,
+            last_line=max(lines.lines + [first_line]),
+            python_minor=minor,
+            bytecode=bytecode,
+            line_table=fact.fields[4],
+        )
+        return _Code(function, source, lines, offsets)
+
+    def _typed_program(self) -> str:
+        """Python's name for a program that has no file."""
+        return "<string>" if "-c" in self._session.run.command[1:3] else "<stdin>"
+
+    def _wall_clock_at_first_sight(self, fact: Fact) -> float:
+        elapsed = self._first_seen[fact.fields[3]] - self._session.monotonic_start
+        return (self._session.run.started_at or 0) + elapsed / 1e9
+
+
+def _line_at(lines: list[int], line_range: int) -> int:
+    """An instruction of the compiler's own, such as a loop's jump, goes with the line before it."""
+    earlier = range(min(line_range, len(lines) - 1), -1, -1)
+    return next((lines[index] for index in earlier if lines[index] > 0), NONE)

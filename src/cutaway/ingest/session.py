@@ -1,0 +1,50 @@
+"""Puts a Profile together from a session's spool."""
+
+from dataclasses import replace
+
+from cutaway.ingest.gaps import describe_gaps, unfollowed_programs
+from cutaway.ingest.native_frames import NativeFrames
+from cutaway.ingest.python_frames import PythonFrames
+from cutaway.ingest.samples import read_samples
+from cutaway.ingest.source_files import SourceFiles
+from cutaway.ingest.spool_file import Record, Spool
+from cutaway.ingest.stacks import read_stacks
+from cutaway.ingest.tasks import read_tasks
+from cutaway.model.builder import CodeBuilder
+from cutaway.model.profile import Profile
+from cutaway.model.spool import Session
+from cutaway.symbols.origins import Origins
+
+
+def ingest(session: Session, embed_sources: bool = False) -> Profile:
+    spool = Spool(session.spool_path)
+    run, origin = session.run, session.monotonic_start
+    wall_time = run.wall_time or _last_timestamp(spool, origin) - origin
+    tasks = read_tasks(spool, session, wall_time)
+
+    code, origins = CodeBuilder(), Origins()
+    sources = SourceFiles(code, session, embed_sources)
+    native = NativeFrames(spool, code, sources, origins)
+    stacks = read_stacks(spool, code, PythonFrames(spool, session, code, sources, origins), native)
+    run = replace(
+        run,
+        wall_time=wall_time,
+        # What the kernel reports at the end leaves out children that nobody waited for.
+        kernel_cpu_time=max(run.kernel_cpu_time or 0, tasks.cpu_time),
+        lost_records=spool.header.lost_records,
+        unfollowed_processes=unfollowed_programs(spool, session).total(),
+        warnings=run.warnings + describe_gaps(spool, session, native.vanished),
+    )
+    return Profile(
+        run,
+        tasks.processes,
+        tasks.threads,
+        stacks=stacks.stacks,
+        samples=read_samples(spool, tasks, stacks, origin),
+        **code.finish(),
+    )
+
+
+def _last_timestamp(spool: Spool, origin: int) -> int:
+    kinds = (Record.SAMPLE, Record.THREAD_CLOCK)
+    return max(int(spool.bulk[kind]["timestamp"].max(initial=origin)) for kind in kinds)

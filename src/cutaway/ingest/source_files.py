@@ -1,0 +1,28 @@
+"""Source files as rows of a profile."""
+
+from cutaway.model.builder import CodeBuilder
+from cutaway.model.spool import Session
+from cutaway.model.text import storable
+from cutaway.symbols.sources import find_content, snapshot
+
+
+class SourceFiles:
+    def __init__(self, code: CodeBuilder, session: Session, embed: bool) -> None:
+        self._code = code
+        self._at_start = session.sources_at_start
+        self._embed = embed
+        self._ids: dict[str, int] = {}
+
+    def add(self, path: str, unchanged_since: float) -> int:
+        """`unchanged_since` is a time at which the text had already been compiled."""
+        if path not in self._ids:
+            digest = self._at_start.get(path) or snapshot(path, unchanged_since)
+            content = find_content(path, digest) if self._embed else None
+            self._ids[path] = self._code.sources.add(
+                path, path=storable(path), digest=digest, content=content
+            )
+        return self._ids[path]
+
+    def content(self, source: int) -> bytes | None:
+        row = self._code.sources.rows[source]
+        return find_content(row["path"], row["digest"])

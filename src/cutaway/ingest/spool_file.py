@@ -1,0 +1,117 @@
+"""Reads a spool's records. native/base/spool_format.h declares the layout."""
+
+import struct
+from collections.abc import Iterator
+from enum import IntEnum
+from typing import BinaryIO, NamedTuple
+
+import numpy as np
+
+from cutaway.model.errors import CutawayError
+from cutaway.model.spool import HEADER, MAGIC, PAGE_BYTES, Header
+from cutaway.model.table import Array
+
+RECORD_BYTES = 32
+EXTENT = struct.Struct("<8sIII12x")
+EXTENT_MAGIC = b"CWEXTENT"
+LARGEST_EXTENT = 64 << 20
+_FACT = struct.Struct("<BB2xIQQII")
+
+
+class Record(IntEnum):
+    NODE = 1
+    SAMPLE = 2
+    THREAD_CLOCK = 3
+    THREAD = 4
+    THREAD_NAME = 5
+    PROCESS = 6
+    PROCESS_END = 7
+    EXEC = 8
+    EXEC_FAILED = 9
+    MODULE = 10
+    CODE = 11
+    INTERPRETER = 12
+    NOTICE = 13
+
+
+def _layout(**fields: str) -> np.dtype[np.void]:
+    return np.dtype([("type", "u1"), ("flags", "u1"), *fields.items()])
+
+
+# Records that come in millions are read as arrays, and the rest as Facts.
+BULK_LAYOUTS = {
+    Record.NODE: _layout(unused="u2", offset_in_function="u4", stack="u8", parent="u8", frame="u8"),
+    Record.SAMPLE: _layout(cpu="i2", thread="u4", timestamp="i8", stack="u8", weight="i8"),
+    Record.THREAD_CLOCK: _layout(unused="u2", thread="u4", timestamp="i8", value="i8", data="u8"),
+}
+
+
+class Fact(NamedTuple):
+    flags: int
+    id: int
+    timestamp: int
+    value: int
+    fields: list[bytes]
+
+    def number(self, index: int) -> int:
+        return int.from_bytes(self.fields[index], "little")
+
+    def python_text(self, index: int) -> str:
+        """A str, given as the width of a character and then the characters."""
+        width = self.number(index)
+        return "".join(map(chr, np.frombuffer(self.fields[index + 1], f"u{width}").tolist()))
+
+
+class Spool:
+    def __init__(self, path: str) -> None:
+        self.facts: dict[Record, list[Fact]] = {kind: [] for kind in Record}
+        parts = {kind: bytearray() for kind in BULK_LAYOUTS}
+        with open(path, "rb", buffering=0) as file:
+            self.header = Header(*HEADER.unpack(file.read(HEADER.size).ljust(HEADER.size)))
+            if self.header.magic != MAGIC:
+                raise CutawayError(f"{path} is not this version's spool; record again")
+            for extent, count in _extents(file, min(self.header.used, self.header.capacity)):
+                records = np.frombuffer(extent, f"V{RECORD_BYTES}", count, RECORD_BYTES)
+                kinds = records.view("u1")[::RECORD_BYTES]
+                for kind, part in parts.items():
+                    part += records[kinds == kind].tobytes()
+                for record in records[~np.isin(kinds, list(BULK_LAYOUTS))].tolist():
+                    self._add_fact(extent, record)
+        self.bulk: dict[Record, Array] = {
+            kind: np.frombuffer(part, BULK_LAYOUTS[kind]) for kind, part in parts.items()
+        }
+        for facts in self.facts.values():
+            facts.sort(key=lambda fact: fact.timestamp)
+
+    def _add_fact(self, extent: bytes, record: bytes) -> None:
+        kind, flags, fact_id, timestamp, value, start, size = _FACT.unpack(record)
+        fields, end = [], min(start + size, len(extent))
+        while start < end:
+            length = int.from_bytes(extent[start : start + 4], "little")
+            fields.append(extent[start + 4 : start + 4 + length])
+            start += 4 + length
+        self.facts[Record(kind)].append(Fact(flags, fact_id, timestamp, value, fields))
+
+
+def _extents(file: BinaryIO, end: int) -> Iterator[tuple[bytes, int]]:
+    offset = PAGE_BYTES
+    while offset < end:
+        file.seek(offset)
+        if len(start := file.read(EXTENT.size)) < EXTENT.size:
+            return
+        magic, size, count, _ = EXTENT.unpack(start)
+        if magic != EXTENT_MAGIC or not PAGE_BYTES <= size <= LARGEST_EXTENT:
+            offset += PAGE_BYTES  # A process was killed before it could begin this extent.
+            continue
+        extent = start + file.read(size - EXTENT.size)
+        yield extent, min(count, len(extent) // RECORD_BYTES - 1)
+        offset += size
+
+
+def index_of(ids: Array, wanted: Array) -> Array:
+    """Where each wanted id is in `ids`, or -1."""
+    if not len(ids):
+        return np.full(len(wanted), -1)
+    order = np.argsort(ids)
+    found = order[np.minimum(np.searchsorted(ids[order], wanted), len(ids) - 1)]
+    return np.where(ids[found] == wanted, found, -1)

@@ -1,0 +1,159 @@
+"""The spool's raw stacks as a tree of named frames."""
+
+import re
+from dataclasses import dataclass
+from itertools import chain
+
+import numpy as np
+
+from cutaway.ingest.native_frames import NativeFrames
+from cutaway.ingest.python_frames import PythonFrames
+from cutaway.ingest.spool_file import Record, Spool, index_of
+from cutaway.model.builder import CodeBuilder, distinct_stacks
+from cutaway.model.profile import Kind, Marker, Role, Stacks
+from cutaway.model.table import NONE, Array, lookup, sum_by
+from cutaway.model.tree import Tree
+
+_ADDRESS, _NATIVE, _PYTHON = range(3)
+_KIND_SHIFT, _ID_SHIFT = 62, 34
+_SAMPLE_COLLECTING = 4
+_COLLECTOR = re.compile(r"gc_collect(_main|_with_callback|_region|_young|_full)?|_PyGC_Collect")
+_C_LIBRARY = re.compile(r"(libc|libpthread|ld-linux)[.-].*")
+_ROOT_MARKERS = (Marker.CUT, Marker.START, Marker.NOT_SAMPLED)
+
+
+@dataclass
+class NamedStacks:
+    stacks: Stacks
+    _hashes: Array
+    _ids: Array
+    of_marker: dict[Marker, int]
+    """Stacks that consist of one marker."""
+
+    def find(self, hashes: Array) -> Array:
+        """A stack whose record was lost counts as cut."""
+        ids = lookup(self._ids, index_of(self._hashes, hashes))
+        return np.where(ids == NONE, self.of_marker[Marker.CUT], ids).astype(np.int32)
+
+
+def read_stacks(
+    spool: Spool, code: CodeBuilder, python: PythonFrames, native: NativeFrames
+) -> NamedStacks:
+    nodes = spool.bulk[Record.NODE]
+    nodes = nodes[np.unique(nodes["stack"], return_index=True)[1]]
+    raw_frames, first, raw_of_node = np.unique(
+        nodes["frame"], return_index=True, return_inverse=True
+    )
+    offsets = nodes["offset_in_function"][first]
+    chains = [
+        _frames_of(frame, offset, code, python, native)
+        for frame, offset in zip(raw_frames.tolist(), offsets.tolist(), strict=True)
+    ]
+    native.tell_overloads_apart()
+
+    raw_parent = index_of(nodes["stack"], nodes["parent"])
+    parent, frame, leaf = _expand(raw_parent, raw_of_node, chains)
+    markers = len(parent) + np.arange(len(_ROOT_MARKERS))
+    parent[
+        (parent == NONE) & np.isin(np.arange(len(parent)), _orphans(nodes, raw_parent, leaf))
+    ] = markers[0]
+    parent = np.append(parent, [NONE] * len(markers))
+    frame = np.append(frame, [code.marker(marker) for marker in _ROOT_MARKERS])
+
+    _mark_entry_functions(code, Tree(parent), frame)
+    samples = spool.bulk[Record.SAMPLE]
+    sampled = lookup(leaf, index_of(nodes["stack"], samples["stack"]))
+    is_collecting = samples["flags"] & _SAMPLE_COLLECTING != 0
+    parent, frame = _mark_collections(code, Tree(parent), frame, sampled, is_collecting)
+    stacks, new = distinct_stacks(parent, frame)
+    return NamedStacks(
+        stacks,
+        nodes["stack"],
+        new[leaf],
+        dict(zip(_ROOT_MARKERS, new[markers].tolist(), strict=True)),
+    )
+
+
+def _orphans(nodes: Array, raw_parent: Array, leaf: Array) -> Array:
+    """The outermost frames of stacks whose callers were lost."""
+    outermost: Array = np.append(0, leaf[:-1] + 1)[: len(leaf)]
+    return outermost[(raw_parent == NONE) & (nodes["parent"] != 0)]
+
+
+def _frames_of(
+    frame: int,
+    offset_in_function: int,
+    code: CodeBuilder,
+    python: PythonFrames,
+    native: NativeFrames,
+) -> list[int]:
+    kind, rest = divmod(frame, 1 << _KIND_SHIFT)
+    owner, offset = divmod(rest, 1 << _ID_SHIFT)
+    if kind == _NATIVE:
+        return native.frames(owner, offset, offset - offset_in_function)
+    if kind == _ADDRESS:
+        return [native.generated(rest)]
+    found = python.frame(owner, offset) if kind == _PYTHON else None
+    return [code.marker(Marker.CUT) if found is None else found]
+
+
+def _expand(
+    raw_parent: Array, chain_of_node: Array, chains: list[list[int]]
+) -> tuple[Array, Array, Array]:
+    """Give each inlined frame a node. Returns parents, frames, and each raw node's innermost."""
+    chain_length = np.array([len(frames) for frames in chains], np.int64)
+    chain_start = np.cumsum(chain_length) - chain_length
+    length = chain_length[chain_of_node]
+    leaf = np.cumsum(length) - 1
+    outermost = leaf - length + 1
+    parent = np.arange(length.sum()) - 1
+    position = parent + 1 + np.repeat(chain_start[chain_of_node] - outermost, length)
+    parent[outermost] = lookup(leaf, raw_parent)
+    return parent, np.fromiter(chain.from_iterable(chains), np.int64)[position], leaf
+
+
+def _functions_of(code: CodeBuilder, frame: Array) -> Array:
+    functions: Array = np.array([row["function"] for row in code.frames.rows])[frame]
+    return functions
+
+
+def _mark_entry_functions(code: CodeBuilder, tree: Tree, frame: Array) -> None:
+    """_start, clone and their like: they lie above everything else wherever they appear."""
+    rows, modules = code.functions.rows, code.modules.rows
+    function = _functions_of(code, frame)
+    may_enter = np.array(
+        [
+            row["name"] == "_start" or bool(_C_LIBRARY.fullmatch(modules[row["module"]]["name"]))
+            for row in rows
+        ]
+    )[function]
+    is_native = np.array([row["kind"] == Kind.NATIVE for row in rows])[function]
+    may_enter |= (tree.parent == NONE) & is_native
+    is_leading = tree.along_paths(np.logical_and, may_enter)
+    is_interpreter = np.array([row["role"] == Role.INTERPRETER for row in rows])[function]
+    enters_python = is_leading & (tree.subtree_sums(is_interpreter) > 0)
+    for entry in np.setdiff1d(function[enters_python], function[~is_leading]):
+        rows[entry]["role"] = Role.ENTRY.value
+
+
+def _mark_collections(
+    code: CodeBuilder, tree: Tree, frame: Array, sampled: Array, is_collecting: Array
+) -> tuple[Array, Array]:
+    """Put a marker above the interpreter's garbage collector."""
+    rows = code.functions.rows
+    function = _functions_of(code, frame)
+    is_interpreter = np.array([row["role"] == Role.INTERPRETER for row in rows])
+    is_collector = is_interpreter & [bool(_COLLECTOR.fullmatch(row["name"])) for row in rows]
+    if not is_collector.any() and not is_collecting.all():
+        # A stripped interpreter: take the functions that only ever ran during a collection.
+        def samples_in_function(chosen: Array) -> Array:
+            own = np.bincount(sampled[chosen & (sampled != NONE)], minlength=len(tree))
+            return sum_by(function, tree.subtree_sums(own), len(rows))
+
+        is_collector = is_interpreter & (samples_in_function(~is_collecting) == 0)
+        is_collector &= samples_in_function(is_collecting) >= 3
+    inside = tree.along_paths(np.logical_or, is_collector[function])
+    starts = np.flatnonzero(inside & ~tree.of_parent(inside))
+    parent = np.append(tree.parent, tree.parent[starts])
+    parent[starts] = len(tree) + np.arange(len(starts))
+    return parent, np.append(frame, np.full(len(starts), code.marker(Marker.COLLECTION)))

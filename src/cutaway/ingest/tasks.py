@@ -1,0 +1,155 @@
+"""The processes and threads of a spool."""
+
+import os
+import shlex
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from cutaway.ingest.spool_file import Record, Spool, index_of
+from cutaway.model.profile import Processes, Threads
+from cutaway.model.spool import Session
+from cutaway.model.table import NONE, Array, sum_by
+from cutaway.model.text import decode, storable
+
+_NAME_FROM_PYTHON = 1
+_LAST_READING = 1
+
+
+@dataclass
+class Tasks:
+    processes: Processes
+    threads: Threads
+    process_ids: Array
+    thread_ids: Array
+    """The spool's id for each row."""
+    clock_at_start: Array
+    """Each thread's CPU time when the agent began to follow it; `start_cost` of it is its own."""
+    start_cost: Array
+    last_clock: Array
+    last_clock_at: Array
+    unfollowed_time: Array
+    """For each process, CPU time of threads that the agent never saw."""
+
+    @property
+    def cpu_time(self) -> int:
+        followed = self.last_clock - self.clock_at_start + self.start_cost
+        return int(followed.sum() + self.unfollowed_time.sum())
+
+
+def read_tasks(spool: Spool, session: Session, wall_time: int) -> Tasks:
+    origin = session.monotonic_start
+    process_ids, process_rows, inherited = _read_processes(spool, origin)
+    process_of = {process_id: row for row, process_id in enumerate(process_ids)}
+    facts = [fact for fact in spool.facts[Record.THREAD] if fact.number(0) in process_of]
+    thread_ids = np.array([fact.id for fact in facts], np.uint32)
+    process = np.array([process_of[fact.number(0)] for fact in facts], np.int64)
+    tid = np.array([fact.number(1) for fact in facts], np.int64)
+    begin = np.array([fact.timestamp - origin for fact in facts], np.int64)
+    clock_at_start = np.array([fact.value for fact in facts], np.int64)
+    is_main = tid == np.array([row["pid"] for row in process_rows], np.int64)[process]
+
+    last_clock, last_clock_at = clock_at_start.copy(), begin.copy()
+    readings = spool.bulk[Record.THREAD_CLOCK]
+    thread = index_of(thread_ids, readings["thread"])
+    readings, thread = readings[thread != NONE], thread[thread != NONE]
+    np.maximum.at(last_clock, thread, readings["value"])
+    np.maximum.at(last_clock_at, thread, readings["timestamp"] - origin)
+    last_seen = last_clock_at.copy()
+    samples = spool.bulk[Record.SAMPLE]
+    sampled = index_of(thread_ids, samples["thread"])
+    np.maximum.at(
+        last_seen, sampled[sampled != NONE], samples["timestamp"][sampled != NONE] - origin
+    )
+    has_ended = np.zeros(len(facts), bool)
+    has_ended[thread[readings["flags"] == _LAST_READING]] = True
+
+    processes = Processes.from_rows(process_rows)
+    # A killed process leaves no word. The first one was seen to end; others end when last heard.
+    if len(processes):
+        first_pid = (processes.pid == processes.pid[0]) & (processes.end_time == NONE)
+        processes.end_time[first_pid] = wall_time
+    np.maximum.at(processes.end_time, process, last_seen)
+    np.maximum(processes.end_time, processes.begin_time, out=processes.end_time)
+    threads = Threads.of(
+        process=process,
+        tid=tid,
+        name=_thread_names(
+            spool, thread_ids, is_main & _runs_python(spool, process_ids, processes)[process]
+        ),
+        begin_time=np.where(is_main, processes.begin_time[process], begin),
+        end_time=np.where(has_ended, last_seen, processes.end_time[process]),
+    )
+    start_cost = np.maximum(clock_at_start - np.where(is_main, inherited[process], 0), 0)
+
+    # A process's clock, like a thread's, runs on across an exec.
+    followed = sum_by(process, last_clock - clock_at_start + start_cost, len(processes))
+    for row in np.flatnonzero(processes.parent != NONE):
+        if processes.pid[parent := processes.parent[row]] == processes.pid[row]:
+            followed[row] += followed[parent]
+    unfollowed = np.zeros(len(processes), np.int64)
+    for fact in spool.facts[Record.PROCESS_END]:
+        if (row := process_of.get(fact.id)) is not None:
+            unfollowed[row] = max(fact.value - followed[row], 0)
+    return Tasks(
+        processes,
+        threads,
+        np.array(process_ids),
+        thread_ids,
+        clock_at_start,
+        start_cost,
+        last_clock,
+        last_clock_at,
+        unfollowed,
+    )
+
+
+def _read_processes(spool: Spool, origin: int) -> tuple[list[int], list[dict[str, Any]], Array]:
+    """Ids, rows, and the CPU time that each one's thread had used before its exec."""
+    execs = {fact.id: fact for fact in spool.facts[Record.EXEC]}
+    ends = {fact.id: fact.timestamp - origin for fact in spool.facts[Record.PROCESS_END]}
+    row_of: dict[int, int] = {}
+    rows: list[dict[str, Any]] = []
+    inherited = []
+    for fact in spool.facts[Record.PROCESS]:
+        exec_fact = execs.get(fact.value)
+        parent = row_of.get(exec_fact.number(0) if exec_fact else fact.number(1), NONE)
+        arguments = [decode(argument) for argument in fact.fields[2:]]
+        begin = (exec_fact or fact).timestamp - origin if rows else 0
+        row = {"pid": fact.number(0), "parent": parent, "begin_time": begin}
+        row["end_time"] = ends.get(fact.id, NONE)
+        if not arguments and parent != NONE:
+            row |= {"name": rows[parent]["name"], "command": rows[parent]["command"]}
+        else:
+            name = os.path.basename(arguments[0]) if arguments else ""
+            row |= {"name": name, "command": shlex.join(arguments)}
+        if parent != NONE and rows[parent]["pid"] == row["pid"]:
+            rows[parent]["end_time"] = begin
+        row_of[fact.id] = len(rows)
+        rows.append(row)
+        inherited.append(exec_fact.value if exec_fact else 0)
+    return list(row_of), rows, np.array(inherited, np.int64)
+
+
+def _runs_python(spool: Spool, process_ids: list[int], processes: Processes) -> Array:
+    with_interpreter = {fact.id for fact in spool.facts[Record.INTERPRETER]}
+    forked = {fact.id for fact in spool.facts[Record.PROCESS] if not fact.value}
+    runs = np.zeros(len(processes), bool)
+    for row, (process_id, parent) in enumerate(zip(process_ids, processes.parent, strict=True)):
+        inherits = process_id in forked and parent != NONE and runs[parent]
+        runs[row] = inherits or process_id in with_interpreter
+    return runs
+
+
+def _thread_names(spool: Spool, thread_ids: Array, is_python_main: Array) -> list[str]:
+    from_kernel, from_python = {}, {}
+    for fact in spool.facts[Record.THREAD_NAME]:
+        if fact.flags == _NAME_FROM_PYTHON:
+            from_python[fact.id] = storable(fact.python_text(0))
+        else:
+            from_kernel[fact.id] = decode(fact.fields[0])
+    return [
+        from_python.get(thread_id, "MainThread" if is_main else from_kernel.get(thread_id, ""))
+        for thread_id, is_main in zip(thread_ids.tolist(), is_python_main, strict=True)
+    ]

@@ -1,0 +1,37 @@
+"""A profile's tables as DuckDB sees them."""
+
+import duckdb
+import numpy as np
+
+from cutaway.model.profile import TABLE_TYPES
+from cutaway.model.table import NONE, Table
+
+REFERRED_TO = {
+    column.metadata.get("refers_to") for table in TABLE_TYPES.values() for column in table.schema()
+}
+
+
+def connect() -> duckdb.DuckDBPyConnection:
+    """An in-memory database that fetches no extension and spills to no folder."""
+    database = duckdb.connect(
+        config={
+            "autoinstall_known_extensions": False,
+            "python_enable_replacements": False,
+            "temp_directory": "",
+        }
+    )
+    database.execute("SET enable_progress_bar = false")
+    return database
+
+
+def expose(database: duckdb.DuckDBPyConnection, name: str, table: Table) -> None:
+    """Make a table visible under a name, with NULL for "no value"."""
+    ids = {"id": np.arange(len(table), dtype=np.int32)} if name in REFERRED_TO else {}
+    database.register(f"_{name}", ids | table.columns())
+    columns = list(ids)
+    for column in table.schema():
+        value = f'"{column.name}"'
+        if column.metadata["blank"] == NONE:
+            value = f"nullif({value}, {NONE})"
+        columns.append(f'{value}::{column.metadata["sql_type"]} AS "{column.name}"')
+    database.execute(f"CREATE TEMP VIEW {name} AS SELECT {', '.join(columns)} FROM _{name}")

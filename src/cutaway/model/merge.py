@@ -1,0 +1,79 @@
+"""Several profiles as one: code is shared, processes are kept apart."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from cutaway.model.builder import CodeBuilder, distinct_stacks
+from cutaway.model.profile import TABLE_TYPES, Profile
+from cutaway.model.run import Run
+from cutaway.model.table import Array, Table, TableBuilder, lookup
+
+
+def merge(profiles: Sequence[Profile]) -> Profile:
+    if len(profiles) == 1:
+        return profiles[0]
+    code = CodeBuilder()
+    new_ids: list[dict[str, Array]] = [{} for _ in profiles]
+    tables: dict[str, Any] = {}
+    for name, table_type in TABLE_TYPES.items():
+        parts = [profile.tables()[name] for profile in profiles]
+        if builder := getattr(code, name, None):
+            for part, ids in zip(parts, new_ids, strict=True):
+                ids[name] = _share(builder, _renumbered(part, ids))
+            tables[name] = builder.finish()
+            continue
+        starts = np.cumsum([0] + [len(part) for part in parts[:-1]])
+        for part, ids, start in zip(parts, new_ids, starts, strict=True):
+            ids[name] = start + np.arange(len(part))
+        tables[name] = table_type.concatenate(list(map(_renumbered, parts, new_ids)))
+        if name == "stacks":
+            tables[name], shared = distinct_stacks(tables[name].parent, tables[name].frame)
+            for ids in new_ids:
+                ids[name] = shared[ids[name]]
+    return Profile(_merged_run([profile.run for profile in profiles]), **tables)
+
+
+def _renumbered(table: Table, new_ids: dict[str, Array]) -> Table:
+    return replace(
+        table,
+        **{
+            column.name: lookup(new_ids[target], getattr(table, column.name)).astype(np.int32)
+            for column in table.schema()
+            if (target := column.metadata.get("refers_to"))
+        },
+    )
+
+
+def _share(builder: TableBuilder[Any], table: Table) -> Array:
+    columns = {name: values.tolist() for name, values in table.columns().items()}
+    # These vary with what happened to be sampled, or with --embed-sources.
+    identifying = [name for name in columns if name not in _INCIDENTAL]
+    if "function" not in columns:
+        identifying = [name for name in identifying if name != "address"]
+    rows = (dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True))
+    return np.array(
+        [builder.add(tuple(row[name] for name in identifying), **row) for row in rows], np.int64
+    )
+
+
+_INCIDENTAL = {"content", "bytecode", "line_table", "last_line", "role"}
+
+
+def _merged_run(runs: list[Run]) -> Run:
+    def total(values: list[int | None]) -> int | None:
+        return None if None in values else sum(value or 0 for value in values)
+
+    first = runs[0]
+    return Run(
+        command=first.command if all(run.command == first.command for run in runs) else [],
+        methods=list(dict.fromkeys(method for run in runs for method in run.methods)),
+        period=first.period if all(run.period for run in runs) else None,
+        wall_time=total([run.wall_time for run in runs]),
+        kernel_cpu_time=total([run.kernel_cpu_time for run in runs]),
+        lost_records=sum(run.lost_records for run in runs),
+        unfollowed_processes=sum(run.unfollowed_processes for run in runs),
+        warnings=list(dict.fromkeys(warning for run in runs for warning in run.warnings)),
+    )

@@ -1,0 +1,148 @@
+"""A profile's tables. docs/file-format.md describes each column."""
+
+from dataclasses import dataclass, field, fields
+from enum import StrEnum
+from functools import cached_property
+
+from cutaway.model.methods import METHODS, TIME, Measure, Method
+from cutaway.model.run import Run
+from cutaway.model.table import Array, Table, blob, flag, number, reference, small_number, text
+from cutaway.model.tree import Tree
+
+
+class Kind(StrEnum):
+    PYTHON = "python"
+    NATIVE = "native"
+    MARKER = "marker"
+    OTHER = "other"
+
+
+class Role(StrEnum):
+    USER = "user"
+    LIBRARY = "library"
+    INTERPRETER = "interpreter"
+    ENTRY = "entry"
+    """The C library's way into a program or a thread."""
+
+
+class Marker(StrEnum):
+    """Frames that stand for something other than a function."""
+
+    CUT = "[stack cut]"
+    COLLECTION = "[garbage collection]"
+    START = "[process start]"
+    NOT_SAMPLED = "[not sampled]"
+    INTERPRETER = "[interpreter]"
+    NATIVE_CODE = "[native code]"
+    PYTHON_CODE = "[Python code]"
+    LIBRARY_CODE = "[library code]"
+
+
+@dataclass(frozen=True, eq=False)
+class Processes(Table):
+    pid: Array = number()
+    name: Array = text()
+    command: Array = text()
+    parent: Array = reference("processes", optional=True)
+    begin_time: Array = number()
+    end_time: Array = number()
+
+
+@dataclass(frozen=True, eq=False)
+class Threads(Table):
+    process: Array = reference("processes")
+    tid: Array = number()
+    name: Array = text()
+    begin_time: Array = number()
+    end_time: Array = number()
+
+
+@dataclass(frozen=True, eq=False)
+class Modules(Table):
+    name: Array = text()
+    path: Array = text(optional=True)
+    package: Array = text()
+    identity: Array = text(optional=True)
+
+
+@dataclass(frozen=True, eq=False)
+class Sources(Table):
+    path: Array = text()
+    digest: Array = text(optional=True)
+    content: Array = blob()
+
+
+@dataclass(frozen=True, eq=False)
+class Functions(Table):
+    name: Array = text()
+    module: Array = reference("modules")
+    kind: Array = text()
+    role: Array = text()
+    is_unnamed: Array = flag()
+    source: Array = reference("sources", optional=True)
+    first_line: Array = small_number()
+    last_line: Array = small_number()
+    address: Array = number()
+    python_minor: Array = small_number()
+    bytecode: Array = blob()
+    line_table: Array = blob()
+
+
+@dataclass(frozen=True, eq=False)
+class Frames(Table):
+    function: Array = reference("functions")
+    source: Array = reference("sources", optional=True)
+    line: Array = small_number()
+    address: Array = number()
+    code_start: Array = number()
+    inline_depth: Array = small_number()
+
+
+@dataclass(frozen=True, eq=False)
+class Stacks(Table):
+    parent: Array = reference("stacks", optional=True)
+    frame: Array = reference("frames")
+
+
+@dataclass(frozen=True, eq=False)
+class Samples(Table):
+    timestamp: Array = number()
+    thread: Array = reference("threads")
+    stack: Array = reference("stacks")
+    cpu: Array = small_number()
+    samples: Array = number()
+    time: Array = number()
+
+
+@dataclass(frozen=True, eq=False)
+class Profile:
+    run: Run
+    processes: Processes
+    threads: Threads
+    modules: Modules
+    sources: Sources
+    functions: Functions
+    frames: Frames
+    stacks: Stacks
+    samples: Samples = field(default_factory=Samples.of)
+
+    def tables(self) -> dict[str, Table]:
+        return {name: getattr(self, name) for name in TABLE_TYPES}
+
+    @cached_property
+    def tree(self) -> Tree:
+        return Tree(self.stacks.parent)
+
+    @property
+    def methods(self) -> list[Method]:
+        return [METHODS[name] for name in self.run.methods]
+
+    def measures(self, method: Method) -> list[Measure]:
+        return [measure for measure in method.measures if self.run.period or measure is not TIME]
+
+
+TABLE_TYPES: dict[str, type[Table]] = {
+    part.name: part.type
+    for part in fields(Profile)
+    if isinstance(part.type, type) and issubclass(part.type, Table)
+}

@@ -1,0 +1,21 @@
+"""What is known of a recorded run as a whole."""
+
+from dataclasses import dataclass, field
+
+
+@dataclass
+class Run:
+    command: list[str] = field(default_factory=list)
+    methods: list[str] = field(default_factory=lambda: ["cpu"])
+    host: str | None = None
+    started_at: float | None = None
+    """Seconds since 1970."""
+    period: int | None = None
+    """Nanoseconds a sample. A profile without it has samples but no time."""
+    wall_time: int | None = None
+    kernel_cpu_time: int | None = None
+    exit_status: int | None = None
+    """Negative for a signal."""
+    lost_records: int = 0
+    unfollowed_processes: int = 0
+    warnings: list[str] = field(default_factory=list)

@@ -1,0 +1,64 @@
+"""What the recorder and the reader of a spool agree on. native/base/spool_format.h is the source."""
+
+import json
+import struct
+from dataclasses import asdict, dataclass, field
+from enum import IntEnum
+from typing import NamedTuple, Self
+
+from cutaway.model.run import Run
+
+MAGIC = b"CWSPOOL1"
+PAGE_BYTES = 4096
+HEADER = struct.Struct("<8sQQQIIIIQ")
+CLOSED_OFFSET = 36
+
+
+class Header(NamedTuple):
+    magic: bytes
+    capacity: int
+    used: int
+    lost_records: int
+    last_id: int
+    closed: int
+    methods: int
+    may_use_perf: int
+    period: int
+
+
+class Verdict(IntEnum):
+    """Whether the agent can be loaded into a program, and if not, why."""
+
+    FOLLOWED = 0
+    STATIC = 1
+    PRIVILEGED = 2
+    FOREIGN = 3
+    GO = 4
+    UNREADABLE = 5
+    OUT_OF_REACH = 6
+    MISSING = 7
+
+
+FIRST_EXEC_ID = 1
+SESSION_MARK = b"Cutaway recording in progress\n"
+
+
+@dataclass
+class Session:
+    """A recording that is still a spool. It stands in the output file until that is written."""
+
+    spool_path: str
+    run: Run
+    directory: str
+    monotonic_start: int
+    verdict: int
+    sources_at_start: dict[str, str] = field(default_factory=dict)
+    """Digests of the scripts on the command line, which may be edited while they run."""
+
+    def to_bytes(self) -> bytes:
+        return SESSION_MARK + json.dumps(asdict(self)).encode()
+
+    @classmethod
+    def from_bytes(cls, content: bytes) -> Self:
+        fields = json.loads(content.removeprefix(SESSION_MARK))
+        return cls(**{**fields, "run": Run(**fields["run"])})

@@ -1,0 +1,138 @@
+"""Tables as parallel arrays. A row's id is its index; -1 and None mean "no value"."""
+
+from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import Field, dataclass, field, fields
+from typing import Any, Generic, Self, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array = NDArray[Any]
+NONE = -1
+
+
+def _column(dtype: type, sql_type: str, blank: object, **more: object) -> Any:
+    return field(metadata={"dtype": dtype, "sql_type": sql_type, "blank": blank, **more})
+
+
+def number() -> Any:
+    return _column(np.int64, "BIGINT", NONE)
+
+
+def small_number() -> Any:
+    return _column(np.int32, "INTEGER", NONE)
+
+
+def reference(table: str, optional: bool = False) -> Any:
+    return _column(np.int32, "INTEGER", NONE, refers_to=table, optional=optional)
+
+
+def flag() -> Any:
+    return _column(np.bool_, "BOOLEAN", False)
+
+
+def text(optional: bool = False) -> Any:
+    return _column(object, "VARCHAR", None if optional else "")
+
+
+def blob() -> Any:
+    return _column(object, "BLOB", None)
+
+
+@dataclass(frozen=True, eq=False)
+class Table:
+    @classmethod
+    def schema(cls) -> tuple[Field[Any], ...]:
+        return fields(cls)
+
+    @classmethod
+    def of(cls, length: int = 0, /, **columns: Any) -> Self:
+        """A table from some of its columns; the rest are blank."""
+        length = len(next(iter(columns.values()))) if columns else length
+        return cls(
+            **{
+                column.name: np.asarray(columns[column.name], column.metadata["dtype"])
+                if column.name in columns
+                else np.full(length, column.metadata["blank"], column.metadata["dtype"])
+                for column in cls.schema()
+            }
+        )
+
+    @classmethod
+    def from_rows(cls, rows: Sequence[Mapping[str, Any]]) -> Self:
+        return cls.of(
+            **{
+                column.name: [row.get(column.name, column.metadata["blank"]) for row in rows]
+                for column in cls.schema()
+            }
+        )
+
+    @classmethod
+    def concatenate(cls, tables: Sequence[Self]) -> Self:
+        return cls(
+            **{
+                column.name: np.concatenate([getattr(table, column.name) for table in tables])
+                for column in cls.schema()
+            }
+        )
+
+    def columns(self) -> dict[str, Array]:
+        return {column.name: getattr(self, column.name) for column in self.schema()}
+
+    def take(self, rows: Array) -> Self:
+        return type(self)(**{name: values[rows] for name, values in self.columns().items()})
+
+    def __len__(self) -> int:
+        return len(getattr(self, self.schema()[0].name))
+
+
+T = TypeVar("T", bound=Table)
+
+
+class TableBuilder(Generic[T]):
+    """Collects a table's rows, one for each distinct key."""
+
+    def __init__(self, table: type[T]) -> None:
+        self._table = table
+        self._ids: dict[Hashable, int] = {}
+        self.rows: list[dict[str, Any]] = []
+
+    def add(self, key: Hashable = None, /, **row: Any) -> int:
+        """The id of the row with this key, which by default is the whole row."""
+        row_id = self._ids.setdefault(key or tuple(row.items()), len(self.rows))
+        if row_id == len(self.rows):
+            self.rows.append(row)
+        return row_id
+
+    def finish(self) -> T:
+        return self._table.from_rows(self.rows)
+
+
+def lookup(values: Array, ids: Array) -> Array:
+    """values[ids], with no value where there is no id."""
+    blank = np.full(1, None if values.dtype == object else NONE).astype(values.dtype)
+    result: Array = np.concatenate([values, blank])[ids]
+    return result
+
+
+def distinct(*columns: Array) -> tuple[Array, Array]:
+    """For rows of integers: a row of each distinct value, and each row's number among those."""
+    order = np.lexsort(columns[::-1])
+    is_first = np.arange(len(order)) == 0
+    for column in columns:
+        ordered = column[order]
+        is_first[1:] |= ordered[1:] != ordered[:-1]
+    numbers = np.empty(len(order), np.int64)
+    numbers[order] = np.cumsum(is_first) - 1
+    return order[is_first], numbers
+
+
+def sum_by(keys: Array, values: Array, count: int) -> Array:
+    """Exact sums of values (rows of a matrix, or numbers) for each key below count."""
+    sums = np.zeros((count, *values.shape[1:]), values.dtype, order="F")
+    if values.ndim == 1:
+        np.add.at(sums, keys, values)
+    else:  # NumPy's fast path takes one dimension only.
+        for column in range(values.shape[1]):
+            np.add.at(sums[:, column], keys, values[:, column])
+    return sums

@@ -1,0 +1,1 @@
+"""Starting a program with the agent, and what this machine allows."""

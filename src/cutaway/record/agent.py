@@ -1,0 +1,41 @@
+"""The agent library, and the environment that carries it into a program."""
+
+import ctypes
+import os
+from importlib.util import find_spec
+from pathlib import Path
+
+from cutaway.model.errors import CutawayError
+from cutaway.model.spool import FIRST_EXEC_ID, Verdict
+
+
+def agent_path() -> Path:
+    # Found as if it were an extension module, which works in an editable install too.
+    spec = find_spec("cutaway.cutaway_agent")
+    if not spec or not spec.origin:
+        raise CutawayError("the agent library is not built; install Cutaway with pip")
+    return Path(spec.origin)
+
+
+def inspect_program(path: str) -> Verdict:
+    return Verdict(ctypes.CDLL(str(agent_path())).cutaway_inspect_program(os.fsencode(path)))
+
+
+def original_environment() -> dict[bytes, bytes]:
+    """This process's environment, without the locale that Python may have added to it."""
+    environment = dict(os.environb)
+    given = Path("/proc/self/environ").read_bytes().split(b"\0")
+    environment.pop(b"LC_CTYPE", None)
+    for entry in given:
+        if entry.startswith(b"LC_CTYPE="):
+            environment[b"LC_CTYPE"] = entry.partition(b"=")[2]
+    return environment
+
+
+def with_agent(environment: dict[bytes, bytes], agent: Path, spool: Path) -> dict[bytes, bytes]:
+    """native/hooks/environment.h describes the two variables."""
+    others = environment.get(b"LD_PRELOAD")
+    return environment | {
+        b"LD_PRELOAD": bytes(agent) + (b"" if others is None else b":" + others),
+        b"CUTAWAY_SPOOL": b"%x:%s" % (FIRST_EXEC_ID, bytes(spool)),
+    }

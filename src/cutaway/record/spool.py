@@ -1,0 +1,78 @@
+"""The spool's life on the recorder's side."""
+
+import fcntl
+import os
+import re
+import resource
+import secrets
+import shutil
+import struct
+import tempfile
+from contextlib import suppress
+from pathlib import Path
+
+from cutaway.model.errors import CutawayError
+from cutaway.model.spool import CLOSED_OFFSET, FIRST_EXEC_ID, HEADER, MAGIC, PAGE_BYTES, Header
+from cutaway.record.agent import agent_path
+
+LARGEST_SPOOL = 8 << 30
+_SET_FLAGS, _NO_COPY_ON_WRITE = 0x40086602, 0x00800000
+_LOADER_SYNTAX = re.compile(r"[ :$]")
+
+
+class SpoolFolder:
+    """A private temporary folder with the spool in it."""
+
+    def __init__(self, methods: int, period: int, may_use_perf: bool) -> None:
+        self.folder = Path(tempfile.mkdtemp(prefix="cutaway-")).absolute()
+        self.path = self.folder / secrets.token_hex(16)
+        try:
+            self._create(methods, period, may_use_perf)
+            self.agent = self._reachable_agent()
+        except BaseException:
+            self.remove()
+            raise
+
+    def _create(self, methods: int, period: int, may_use_perf: bool) -> None:
+        # The program may need the same disk, so half of what is free stays free.
+        capacity = min(LARGEST_SPOOL, shutil.disk_usage(self.folder).free // 2)
+        if (limit := resource.getrlimit(resource.RLIMIT_FSIZE)[0]) != resource.RLIM_INFINITY:
+            capacity = min(capacity, limit)
+        capacity = max(capacity // PAGE_BYTES, 1) * PAGE_BYTES
+        header = Header(
+            MAGIC, capacity, PAGE_BYTES, 0, FIRST_EXEC_ID, 0, methods, may_use_perf, period
+        )
+        with self.path.open("xb") as file:
+            with suppress(OSError):  # On btrfs, rewriting a page would need new space.
+                fcntl.ioctl(file, _SET_FLAGS, struct.pack("l", _NO_COPY_ON_WRITE))
+            file.write(HEADER.pack(*header).ljust(PAGE_BYTES, b"\0"))
+            file.truncate(capacity)
+
+    def _reachable_agent(self) -> Path:
+        agent = agent_path()
+        is_root = os.geteuid() == 0
+        if is_root:
+            # Children that drop privileges still get in, and only they are told the spool's name.
+            self.folder.chmod(0o711)
+            self.path.chmod(0o666)
+        can_copy = not (
+            _LOADER_SYNTAX.search(str(self.folder)) or os.statvfs(self.folder).f_flag & os.ST_NOEXEC
+        )
+        is_unusable = bool(_LOADER_SYNTAX.search(str(agent)))
+        if is_unusable and not can_copy:
+            raise CutawayError(
+                "LD_PRELOAD cannot name a path with a space, colon or dollar sign; set TMPDIR to a "
+                "plain folder that allows execution"
+            )
+        if can_copy and (is_root or is_unusable):
+            agent = Path(shutil.copy(agent, self.folder))
+            agent.chmod(0o755)
+        return agent
+
+    def close(self) -> None:
+        """Tell every process that is still running to stop recording."""
+        with self.path.open("r+b") as file:
+            os.pwrite(file.fileno(), b"\1", CLOSED_OFFSET)
+
+    def remove(self) -> None:
+        shutil.rmtree(self.folder, ignore_errors=True)

@@ -1,0 +1,107 @@
+"""Reads and writes a recording: a zip of Parquet tables and a manifest."""
+
+import json
+import shutil
+import tempfile
+import zipfile
+import zlib
+from dataclasses import asdict
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import duckdb
+import numpy as np
+
+from cutaway.model.database import connect, expose
+from cutaway.model.errors import CutawayError
+from cutaway.model.files import replacing
+from cutaway.model.profile import TABLE_TYPES, Profile
+from cutaway.model.run import Run
+from cutaway.model.table import NONE, Array, Table
+from cutaway.store.validate import validate
+
+FORMAT_VERSION = 1
+MANIFEST = "manifest.json"
+MOST_ROWS = 500_000_000
+
+
+def save(profile: Profile, path: Path) -> None:
+    manifest = {
+        "format": "cutaway",
+        "version": FORMAT_VERSION,
+        "written_by": version("cutaway"),
+        "run": asdict(profile.run),
+    }
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        connect() as database,
+        replacing(path) as file,
+        zipfile.ZipFile(file, "w") as archive,
+    ):
+        archive.writestr(MANIFEST, json.dumps(manifest, indent=1))
+        for name, table in profile.tables().items():
+            part = Path(folder, f"{name}.parquet")
+            expose(database, name, table)
+            try:
+                database.execute(
+                    f"COPY {name} TO ? (FORMAT parquet, COMPRESSION zstd, PARQUET_VERSION v2)",
+                    [str(part)],
+                )
+            except duckdb.IOException as error:
+                raise OSError(str(error)) from error
+            archive.write(part, part.name)
+            part.unlink()
+
+
+def load(path: Path) -> Profile:
+    try:
+        with zipfile.ZipFile(path) as archive:
+            profile = _read(archive, path)
+        validate(profile)
+    except (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, duckdb.Error) as error:
+        raise CutawayError(f"{path} is cut short or damaged; copy or record it again") from error
+    except (KeyError, TypeError, ValueError) as error:
+        raise CutawayError(f"{path} is damaged ({error}); record it again") from error
+    return profile
+
+
+def _read(archive: zipfile.ZipFile, path: Path) -> Profile:
+    manifest = json.loads(archive.read(MANIFEST)) if MANIFEST in archive.namelist() else None
+    if not isinstance(manifest, dict) or manifest.get("format") != "cutaway":
+        raise CutawayError(f"{path} is a zip file but not a recording; make one with `record`")
+    if manifest["version"] > FORMAT_VERSION:
+        raise CutawayError(
+            f"{path} has format version {manifest['version']} and this Cutaway reads up to "
+            f"{FORMAT_VERSION}; upgrade Cutaway"
+        )
+    tables: dict[str, Any] = {}
+    with tempfile.TemporaryDirectory() as folder, connect() as database:
+        for name, table_type in TABLE_TYPES.items():
+            part = Path(folder, f"{name}.parquet")
+            with archive.open(part.name) as packed, part.open("wb") as unpacked:
+                shutil.copyfileobj(packed, unpacked)
+            tables[name] = _read_table(database, part, table_type)
+            part.unlink()
+    return Profile(Run(**manifest["run"]), **tables)
+
+
+def _read_table(database: duckdb.DuckDBPyConnection, part: Path, table_type: type[Table]) -> Table:
+    source = database.read_parquet(str(part))
+    if len(source) > MOST_ROWS:
+        raise ValueError(f"{part.stem} has more than {MOST_ROWS:,} rows")
+    columns = {}
+    # A column at a time, because DuckDB holds a copy of what it hands over.
+    for column in table_type.schema():
+        sql_type, blank = column.metadata["sql_type"], column.metadata["blank"]
+        value = f'"{column.name}"::{sql_type}'
+        if blank is not None:
+            value = f"coalesce({value}, {NONE if blank == NONE else repr(blank)})"
+        columns[column.name] = _plain(source.project(f"{value} AS v").fetchnumpy()["v"], sql_type)
+    return table_type.of(**columns)
+
+
+def _plain(values: Any, sql_type: str) -> Array:
+    if sql_type == "BLOB":
+        return np.array([None if v is None else bytes(v) for v in values.tolist()], object)
+    return np.array(values.tolist(), object) if sql_type == "VARCHAR" else np.asarray(values)

@@ -1,0 +1,1 @@
+"""From addresses and code objects to names, lines and text."""

@@ -1,0 +1,90 @@
+"""An ELF file on disk: whether it is the one that ran, its code, and its separate debug file."""
+
+import io
+import os
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from elftools.common.exceptions import ELFError
+from elftools.elf.elffile import ELFFile
+
+VDSO = "[vdso]"
+DEBUG_ROOT = "/usr/lib/debug"
+UNREADABLE = (OSError, ValueError, ELFError)
+
+
+def identity(build_id: str, modified_ns: int) -> str:
+    """What tells one build of a binary from the next."""
+    return build_id or f"modified-{modified_ns}"
+
+
+def own_vdso() -> bytes:
+    """The kernel gives every process the same one."""
+    line = next(
+        line
+        for line in Path("/proc/self/maps").read_bytes().splitlines()
+        if line.endswith(b" [vdso]")
+    )
+    start, end = (int(bound, 16) for bound in line.split()[0].split(b"-"))
+    with open("/proc/self/mem", "rb", buffering=0) as memory:
+        return os.pread(memory.fileno(), end - start, start)
+
+
+@contextmanager
+def open_elf(path: str) -> Iterator[Any]:
+    if path != VDSO and not os.path.isfile(path):
+        raise FileNotFoundError(path)
+    with io.BytesIO(own_vdso()) if path == VDSO else open(path, "rb") as file:
+        yield ELFFile(file)
+
+
+def build_id_of(elf: Any) -> str:
+    holders = elf.iter_sections("SHT_NOTE") if elf.num_sections() else elf.iter_segments("PT_NOTE")
+    for holder in holders:
+        for note in holder.iter_notes():
+            if note["n_type"] == "NT_GNU_BUILD_ID":
+                return str(note["n_desc"])
+    return ""
+
+
+def is_same_build(elf: Any, path: str, expected: str | None) -> bool:
+    modified = 0 if path == VDSO else os.stat(path).st_mtime_ns
+    return identity(build_id_of(elf), modified) == expected
+
+
+def find_debug_file(elf: Any, path: str) -> str | None:
+    """Looks where gdb does, and takes only a file that belongs to this build."""
+    build_id = build_id_of(elf)
+    candidates = [f"{DEBUG_ROOT}/.build-id/{build_id[:2]}/{build_id[2:]}.debug"] if build_id else []
+    checksum = None
+    if section := elf.get_section_by_name(".gnu_debuglink"):
+        link = section.data()
+        name, checksum = os.fsdecode(link.partition(b"\0")[0]), int.from_bytes(link[-4:], "little")
+        folder = os.path.dirname(path)
+        candidates += [
+            f"{root}/{name}" for root in (folder, f"{folder}/.debug", DEBUG_ROOT + folder)
+        ]
+    for candidate in candidates:
+        try:
+            with open_elf(candidate) as debug:
+                if candidate != path and (
+                    build_id_of(debug) == build_id
+                    if build_id
+                    else zlib.crc32(Path(candidate).read_bytes()) == checksum
+                ):
+                    return candidate
+        except UNREADABLE:
+            continue
+    return None
+
+
+def read_code(elf: Any, start: int, end: int) -> bytes:
+    for segment in elf.iter_segments("PT_LOAD"):
+        inside = start - segment["p_vaddr"]
+        if 0 <= inside < segment["p_filesz"]:
+            elf.stream.seek(segment["p_offset"] + inside)
+            return bytes(elf.stream.read(min(end - start, segment["p_filesz"] - inside)))
+    return b""

@@ -1,0 +1,105 @@
+"""Names, lines and inlined frames for the addresses of one binary."""
+
+import hashlib
+import io
+import os
+import re
+from contextlib import suppress
+from functools import lru_cache
+from importlib.metadata import version
+from typing import Any, NamedTuple
+
+from multi_demangle import DemangleOptions, demangle_symbol
+from symbolic.debuginfo import Archive
+from symbolic.exceptions import SymbolicError
+from symbolic.symcache import SymCache
+
+from cutaway.model.table import NONE
+from cutaway.symbols import elf
+from cutaway.symbols.cache import cache_folder, keep
+
+LINKER_STUB = "[linker stub]"
+_NO_ADDRESS = 0xFFFFFFFF
+# The pieces and copies that a compiler makes of one function, and glibc's internal aliases.
+_DECORATION = re.compile(
+    r"^__GI_|(\.(cold|warm|part|isra|constprop|lto_priv|llvm|localalias)(\.\d+)?)+$|@.*"
+)
+
+
+class Place(NamedTuple):
+    symbol: str
+    file: str | None
+    line: int
+    function_start: int
+    """NONE for a function that was inlined here."""
+
+
+@lru_cache(maxsize=1 << 16)
+def demangle(symbol: str, with_parameters: bool = False) -> str:
+    if not symbol.startswith(("_Z", "_R")):
+        return symbol
+    options = DemangleOptions(return_type=False, parameters=with_parameters)
+    return demangle_symbol(symbol, options=options)
+
+
+class Symbols:
+    """Knows nothing if the file is gone or was rebuilt: its names would be another program's."""
+
+    def __init__(self, path: str, identity: str | None) -> None:
+        self.is_available = False
+        self._tables: list[Any] = []
+        self._stubs: list[range] = []
+        self._base = 0
+        with suppress(*elf.UNREADABLE), elf.open_elf(path) as binary:
+            if not elf.is_same_build(binary, path, identity):
+                return
+            self.is_available = True
+            self._base = next(binary.iter_segments("PT_LOAD"))["p_vaddr"]
+            self._stubs = [
+                range(section["sh_addr"], section["sh_addr"] + section["sh_size"])
+                for section in binary.iter_sections("SHT_PROGBITS")
+                if section.name.startswith(".plt")
+            ]
+            for file in filter(None, (elf.find_debug_file(binary, path), path)):
+                with suppress(SymbolicError):
+                    self._tables.append(_prepared(file))
+
+    def places(self, address: int, code_start: int) -> list[Place]:
+        """Outermost first. `code_start` begins the unwind-table entry that holds the address."""
+        if any(address in stubs for stubs in self._stubs):
+            return [Place(LINKER_STUB, None, NONE, NONE)]
+        for table in self._tables if address >= self._base else []:
+            found = table.lookup(address - self._base)[::-1]
+            if not found or not found[0].symbol or found[0].symbol == "?":
+                continue
+            # A symbol without a size seems to run on over the unnamed functions after it.
+            if not found[0].line and found[0].sym_addr + self._base < code_start < address + 1:
+                continue
+            return [self._place(location) for location in found if location.symbol]
+        return []
+
+    def _place(self, location: Any) -> Place:
+        start = NONE if location.sym_addr == _NO_ADDRESS else location.sym_addr + self._base
+        file = os.path.normpath(location.full_path) if location.full_path else None
+        return Place(_DECORATION.sub("", location.symbol), file, location.line or NONE, start)
+
+
+def _prepared(path: str) -> Any:
+    """Debug information takes seconds to index, so the index is kept."""
+    if path == elf.VDSO:
+        return next(Archive.from_bytes(elf.own_vdso()).iter_objects()).make_symcache()
+    status = os.stat(path)
+    key = (path, status.st_size, status.st_mtime_ns, status.st_ctime_ns, _library_version())
+    name = hashlib.sha256(ascii(key).encode()).hexdigest()
+    with suppress(SymbolicError):
+        return SymCache.open(str(cache_folder("symbols") / name))
+    with open(path, "rb") as file:  # By descriptor, since symbolic takes UTF-8 paths only.
+        table = next(Archive.open(f"/proc/self/fd/{file.fileno()}").iter_objects()).make_symcache()
+    table.dump_into(content := io.BytesIO())
+    keep("symbols", name, content.getvalue())
+    return table
+
+
+@lru_cache(maxsize=1)
+def _library_version() -> str:
+    return version("symbolic")

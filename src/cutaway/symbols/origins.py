@@ -1,0 +1,87 @@
+"""Whose code a file is, told by where it lies: its module, its package, and if it is the user's."""
+
+import os
+import re
+from collections import defaultdict
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+from typing import NamedTuple
+
+_INSTALLED = re.compile(r"(.*/(?:site|dist)-packages)/(.+)")
+_STANDARD = re.compile(r".*/lib(?:64)?/python3\.?\d+t?(?:\.zip)?/(.+)")
+_SYSTEM_BINARY = re.compile(r"/(usr|lib|lib64|bin|sbin|nix/store|snap)/(?!src/|local/src/)|\[")
+_SYSTEM_SOURCE = re.compile(r"^/(usr/(local/)?(include|lib)|rustc?)/|/\.cargo/|/include/c\+\+/")
+
+
+class Origin(NamedTuple):
+    module: str
+    package: str
+    is_user: bool
+
+
+class Origins:
+    """Remembers what it read from disk, so it serves one ingest."""
+
+    def __init__(self) -> None:
+        self._records = cache(_read_records)
+        self._is_environment = cache(_is_environment)
+
+    def of_python(self, path: str) -> Origin:
+        if frozen := re.fullmatch(r"<frozen (.+)>", path):
+            return Origin(frozen[1], "python", False)
+        if path.startswith("<"):
+            return Origin(path, path, False)
+        if installed := _INSTALLED.fullmatch(path):
+            return Origin(_dotted(installed[2]), self._distribution(*installed.groups()), False)
+        if standard := _STANDARD.fullmatch(path):
+            return Origin(_dotted(standard[1]), "python", False)
+        root = folder = os.path.dirname(path)
+        while root != "/" and os.path.exists(os.path.join(root, "__init__.py")):
+            root = os.path.dirname(root)
+        module = _dotted(os.path.relpath(path, root))
+        is_tool = folder.endswith("/bin") and self._is_environment(os.path.dirname(folder))
+        return Origin(module, module.partition(".")[0], not is_tool)
+
+    def of_binary(self, path: str) -> Origin:
+        name = os.path.basename(path)
+        if installed := _INSTALLED.fullmatch(path):
+            return Origin(name, self._distribution(*installed.groups()), False)
+        if _STANDARD.fullmatch(path):
+            return Origin(name, "python", False)
+        is_installed = _SYSTEM_BINARY.match(path) or self._is_environment(
+            os.path.dirname(os.path.dirname(path))
+        )
+        return Origin(name, name, not is_installed)
+
+    def _distribution(self, site: str, relative: str) -> str:
+        top = relative.partition("/")[0]
+        owners = self._records(site).get(top, [])
+        for name, record in owners:
+            if len(owners) == 1 or f"{relative}," in record:
+                return name
+        return top.partition(".")[0]
+
+
+def is_system_source(path: str) -> bool:
+    """Whether it is a header or crate that was compiled into someone else's binary."""
+    return bool(_SYSTEM_SOURCE.search(path) or _INSTALLED.fullmatch(path))
+
+
+def _dotted(relative: str) -> str:
+    return relative.removesuffix(".py").removesuffix("/__init__").replace("/", ".")
+
+
+def _is_environment(prefix: str) -> bool:
+    return any(os.path.exists(f"{prefix}/{mark}") for mark in ("bin/python3", "conda-meta"))
+
+
+def _read_records(site: str) -> dict[str, list[tuple[str, str]]]:
+    """For each top-level name in a site-packages folder: who installs files under it, and which."""
+    owners = defaultdict(list)
+    for path in Path(site).glob("*.dist-info/RECORD"):
+        with suppress(OSError):
+            record = path.read_text(errors="replace")
+            for top in set(re.findall(r"^[^/,\n]+", record, re.MULTILINE)):
+                owners[top].append((path.parent.name.partition("-")[0], record))
+    return owners

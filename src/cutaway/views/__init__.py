@@ -1,0 +1,1 @@
+"""From a Profile and a query to a table."""

@@ -1,0 +1,158 @@
+"""The call-tree view, top down or inverted."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from cutaway.model.table import NONE, Array, distinct, lookup, sum_by
+from cutaway.model.text import counted
+from cutaway.model.tree import Tree
+from cutaway.views.brief import brief_group, brief_measures, ranking
+from cutaway.views.cells import constant, function_cells, measured
+from cutaway.views.naming import find_function
+from cutaway.views.selection import Selection
+from cutaway.views.table import Draft
+
+
+class Calls(NamedTuple):
+    tree: Tree
+    function: Array
+    group: Array
+    inclusive: Array
+    exclusive: Array
+    folded: Array
+
+    def keep(self, is_kept: Array) -> "Calls":
+        return Calls(self.tree.kept(is_kept)[0], *(part[is_kept] for part in self[1:]))
+
+
+def call_tree(selection: Selection) -> Draft:
+    query = selection.query
+    root = find_function(selection, query.root, "--root") if query.root else None
+    by_function = _by_function(selection)
+    calls = _inverted(by_function, root) if query.invert else _top_down(by_function, root)
+    percent = selection.totals[0] / 100
+    if query.hot_path:
+        calls = calls.keep(_is_on_hot_path(calls))
+    if query.trim:
+        before, calls = len(calls.tree), calls.keep(calls.inclusive[:, 0] >= query.trim * percent)
+        trimmed = counted(before - len(calls.tree), "row")
+        selection.warnings.append(f"Trimmed {trimmed} below {query.trim:g}%.")
+    if query.fold:
+        before, calls = len(calls.tree), _folded(calls, query.fold * percent)
+        selection.warnings.append(
+            f"Folded {counted(before - len(calls.tree), 'row')} that pass all but {query.fold:g}% "
+            "on to one call; their own cost is in the row above."
+        )
+    cells = measured(selection, calls.inclusive, calls.exclusive)
+    cells |= function_cells(selection.profile, calls.function)
+    cells |= {
+        "level": calls.tree.depth,
+        "kind": constant("function", len(calls.tree)),
+        "name": cells["function_name"],
+    }
+    if query.fold:
+        cells["folded_frames"] = calls.folded
+    own = [f"{ranking(selection, 'exclusive')}_pct"]
+    return Draft(
+        cells,
+        [
+            *brief_measures(selection, "inclusive"),
+            *own,
+            *brief_group(selection),
+            "name",
+            "location",
+        ],
+        ranking(selection, "inclusive"),
+        parent=calls.tree.parent,
+    )
+
+
+def _by_function(selection: Selection) -> Selection:
+    return selection.reshaped(*selection.tree.merged(selection.group << 32 | selection.function))
+
+
+def _top_down(selection: Selection, root: int | None) -> Calls:
+    if root is not None:
+        is_inside = selection.tree.along_paths(np.logical_or, selection.function == root)
+        tree, new = selection.tree.kept(is_inside)
+        selection = _by_function(selection.reshaped(tree, np.flatnonzero(is_inside), new))
+    return Calls(
+        selection.tree,
+        selection.function,
+        selection.group,
+        selection.below,
+        selection.own,
+        np.zeros(len(selection.tree), np.int64),
+    )
+
+
+def _inverted(selection: Selection, root: int | None) -> Calls:
+    """Each function with cost of its own, or else the root, with its callers under it."""
+    tree, query = selection.tree, selection.query
+    values = own = selection.own
+    if root is not None:
+        innermost = tree.nearest(selection.function == root)
+        values = sum_by(innermost[innermost != NONE], own[innermost != NONE], len(tree))
+    node = np.flatnonzero(values.any(axis=1))
+    values, own, parent = values[node], own[node], np.full(len(node), NONE)
+    # The whole tree can be a hundred times the top-down one, so build only what can be shown.
+    limit = None if query.sort or query.fold or query.trim or query.hot_path else query.limit
+    levels: list[list[Array]] = []
+    count, heaviest = 0, values[:0, 0]
+    while len(node) or not levels:
+        first, row = distinct(parent, selection.group[node], selection.function[node])
+        inclusive = sum_by(row, values, len(first))
+        exclusive = np.zeros_like(inclusive) if levels else sum_by(row, own, len(first))
+        levels.append(
+            [
+                parent[first],
+                selection.function[node[first]],
+                selection.group[node[first]],
+                inclusive,
+                exclusive,
+            ]
+        )
+        climbs = tree.parent[node] != NONE
+        if limit:
+            heaviest = np.sort(np.concatenate([heaviest, inclusive[:, 0]]))[-limit:]
+            climbs &= inclusive[row, 0] >= heaviest.min(initial=np.iinfo(np.int64).max)
+        node, values, parent = tree.parent[node[climbs]], values[climbs], count + row[climbs]
+        count += len(first)
+    parent, function, group, inclusive, exclusive = map(np.concatenate, zip(*levels, strict=True))
+    return Calls(Tree(parent), function, group, inclusive, exclusive, np.zeros(count, np.int64))
+
+
+def _is_heaviest_sibling(calls: Calls) -> Array:
+    order = np.argsort(-calls.inclusive[:, 0], kind="stable")
+    first, _ = distinct(calls.tree.parent[order], calls.group[order])
+    return np.isin(np.arange(len(order)), order[first])
+
+
+def _is_on_hot_path(calls: Calls) -> Array:
+    tree, weight = calls.tree, calls.inclusive[:, 0]
+    is_child = tree.parent != NONE
+    own = weight - sum_by(tree.parent[is_child], weight[is_child], len(tree))
+    return tree.along_paths(
+        np.logical_and, _is_heaviest_sibling(calls) & (weight > tree.of_parent(own))
+    )
+
+
+def _folded(calls: Calls, threshold: float) -> Calls:
+    tree, weight = calls.tree, calls.inclusive[:, 0]
+    is_child = tree.parent != NONE
+    heaviest_child = np.zeros(len(tree), np.int64)
+    np.maximum.at(heaviest_child, tree.parent[is_child], weight[is_child])
+    is_kept = ~is_child | (heaviest_child == 0) | (weight - heaviest_child >= threshold)
+    kept, new = tree.kept(is_kept)
+    shown_caller = tree.of_parent(tree.nearest(is_kept))
+    folded = tree.depth - lookup(tree.depth, shown_caller) - 1
+    exclusive = sum_by(new, calls.exclusive, len(kept))
+    return Calls(
+        kept,
+        calls.function[is_kept],
+        calls.group[is_kept],
+        calls.inclusive[is_kept],
+        exclusive,
+        folded[is_kept],
+    )

@@ -1,0 +1,107 @@
+"""The groups of columns that views are put together from."""
+
+import os
+
+import numpy as np
+
+from cutaway.model.profile import Profile
+from cutaway.model.table import NONE, Array, distinct, lookup, sum_by
+from cutaway.views.selection import Selection
+
+Cells = dict[str, Array]
+
+
+def measured(selection: Selection, inclusive: Array, exclusive: Array) -> Cells:
+    """Process, thread and measure columns, from sums of rows of `selection.own`."""
+    cells = selection.owners.columns(inclusive[:, len(selection.measures) :])
+    for index, measure in enumerate(selection.measures):
+        for scope, sums in (("inclusive", inclusive), ("exclusive", exclusive)):
+            name = f"{scope}_{measure.name}"
+            cells[name] = sums[:, index]
+            cells[f"{name}_pct"] = sums[:, index] * 100.0 / max(selection.totals[index], 1)
+    return cells
+
+
+def sum_nodes(
+    selection: Selection, *keys: Array, where: Array | None = None
+) -> tuple[Array, Array, Array]:
+    """A row for each key in each group: a node of it, and its inclusive and exclusive sums."""
+    first, row = distinct(selection.group, *keys)
+    counts = selection.tree.outermost(row)
+    inclusive = sum_by(row[counts], selection.below[counts], len(first))
+    exclusive = sum_by(row, selection.own, len(first))
+    kept = slice(None) if where is None else where[first]
+    return first[kept], inclusive[kept], exclusive[kept]
+
+
+def sum_leaves(selection: Selection, *keys: Array) -> tuple[Array, Array]:
+    """Like sum_nodes, for the places where the program was executing."""
+    nodes = np.flatnonzero(selection.own.any(axis=1))
+    first, row = distinct(selection.group[nodes], *(key[nodes] for key in keys))
+    return nodes[first], sum_by(row, selection.own[nodes], len(first))
+
+
+def module_cells(profile: Profile, module: Array) -> Cells:
+    modules = profile.modules
+    return {
+        "module_name": lookup(modules.name, module),
+        "module_path": lookup(modules.path, module),
+        "package_name": lookup(modules.package, module),
+    }
+
+
+def function_cells(profile: Profile, function: Array) -> Cells:
+    functions = profile.functions
+    everywhere = _place_cells(profile, functions.module, functions.source, functions.first_line)
+    return {
+        **module_cells(profile, lookup(functions.module, function)),
+        "function_name": lookup(functions.name, function),
+        "function_kind": lookup(functions.kind, function),
+        "function_role": lookup(functions.role, function),
+        "function_address": lookup(functions.address, function),
+        "function_line_number": lookup(functions.first_line, function),
+        **{name: lookup(values, function) for name, values in everywhere.items()},
+    }
+
+
+def line_cells(profile: Profile, frame: Array) -> Cells:
+    frames = profile.frames
+    function, line = frames.function[frame], frames.line[frame]
+    module = profile.functions.module[function]
+    place = _place_cells(profile, module, frames.source[frame], line)
+    return function_cells(profile, function) | place | {"line_number": line}
+
+
+def _place_cells(profile: Profile, module: Array, source: Array, line: Array) -> Cells:
+    file_names = np.array([os.path.basename(path) for path in profile.sources.path], object)
+    file_name = lookup(file_names, source)
+    location = [
+        fallback if file is None else file if number == NONE else f"{file}:{number}"
+        for file, number, fallback in zip(
+            file_name, line.tolist(), profile.modules.name[module], strict=True
+        )
+    ]
+    return {
+        "source_file": lookup(profile.sources.path, source),
+        "source_file_name": file_name,
+        "location": np.array(location, object),
+    }
+
+
+def constant(value: str | int | None, count: int) -> Array:
+    return np.full(count, value, np.int64 if isinstance(value, int) else object)
+
+
+def stacked(parts: list[Cells]) -> Cells:
+    """One part under the other; a column that a part lacks is empty there."""
+    examples = {name: values for part in parts for name, values in part.items()}
+    lengths = [len(next(iter(part.values()))) for part in parts]
+    return {
+        name: np.concatenate(
+            [
+                part[name] if name in part else lookup(example, np.full(length, NONE))
+                for part, length in zip(parts, lengths, strict=True)
+            ]
+        )
+        for name, example in examples.items()
+    }

@@ -1,0 +1,83 @@
+"""The column catalogue: each column's title, unit and meaning."""
+
+from typing import NamedTuple
+
+from cutaway.model.methods import METHODS, Measure
+from cutaway.model.units import Unit
+
+
+class Column(NamedTuple):
+    name: str
+    title: str
+    unit: Unit
+    meaning: str
+
+
+_TEXT, _ID, _TIME = Unit.TEXT, Unit.ID, Unit.NANOSECONDS
+
+_FIXED = [
+    Column("process_id", "Process ID", _ID, "The kernel's id for the process"),
+    Column("unique_process_id", "Unique Process ID", _ID, "Distinct across pid reuse and exec"),
+    Column("parent_unique_process_id", "Parent Unique ID", _ID, "The process that started it"),
+    Column("process_name", "Process Name", _TEXT, "The name it was started under"),
+    Column("command", "Command", _TEXT, "Its command line"),
+    Column("thread_id", "Thread ID", _ID, "The kernel's id for the thread"),
+    Column("thread_name", "Thread Name", _TEXT, "Python's name where it has one"),
+    Column("begin_time", "Begin Time", _TIME, "When it began, since the start of the run"),
+    Column("end_time", "End Time", _TIME, "When it ended, or was last seen"),
+    Column("life_time", "Life Time", _TIME, "End less begin"),
+    Column("module_name", "Module Name", _TEXT, "A Python module or a binary"),
+    Column("module_path", "Module Path", _TEXT, "The module's file"),
+    Column("package_name", "Package Name", _TEXT, "The distribution that the module belongs to"),
+    Column("function_name", "Function Name", _TEXT, "Fully qualified, and demangled"),
+    Column("function_kind", "Function Kind", _TEXT, "python, native, marker or other"),
+    Column("function_role", "Function Role", _TEXT, "user, library, interpreter or entry"),
+    Column("function_address", "Function Address", Unit.ADDRESS, "Its start, in the binary"),
+    Column("function_line_number", "Function Line Number", _ID, "The line where it starts"),
+    Column("source_file", "Source File", _TEXT, "The path of the source"),
+    Column("source_file_name", "Source File Name", _TEXT, "The source's name without its folder"),
+    Column("line_number", "Line Number", _ID, "The line being executed"),
+    Column("source_text", "Source Text", _TEXT, "The line as it ran, or an instruction"),
+    Column(
+        "instruction_address",
+        "Instruction Address",
+        Unit.ADDRESS,
+        "In the binary, or a bytecode offset",
+    ),
+    Column("location", "Location", _TEXT, "File and line, or else the module"),
+    Column("level", "Level", _ID, "Depth in a tree, 0 at the root"),
+    Column("kind", "Kind", _TEXT, "What the row stands for"),
+    Column("name", "Name", _TEXT, "The name of what the row stands for"),
+    Column("folded_frames", "Folded Frames", Unit.COUNT, "Callers folded away just above it"),
+    Column("type", "Type", _ID, "0 the current function, 1 a caller, 2 a callee"),
+    Column("root_function_name", "Root Function Name", _TEXT, "The current function"),
+    Column("native_modules", "Native Modules", _TEXT, "The binaries that the line's calls ran in"),
+    Column("section", "Section", _TEXT, "The part of the summary"),
+    Column("heaviest_callee", "Heaviest Callee", _TEXT, "The library call that cost the line most"),
+]
+
+
+def _of_measure(measure: Measure) -> list[Column]:
+    columns = []
+    for scope, where in (
+        ("inclusive", "anywhere on the stack"),
+        ("exclusive", "on top of the stack"),
+    ):
+        name, title = f"{scope}_{measure.name}", f"{scope.title()} {measure.title}"
+        columns += [
+            Column(name, title, measure.unit, f"{measure.meaning}, while {where}"),
+            Column(f"{name}_pct", f"{title} %", Unit.PERCENT, f"{title}, as a share of the total"),
+        ]
+    return columns
+
+
+CATALOGUE = {
+    column.name: column
+    for column in _FIXED
+    + [
+        c
+        for method in METHODS.values()
+        for measure in method.measures
+        for c in _of_measure(measure)
+    ]
+}

@@ -1,0 +1,47 @@
+"""The lines and instructions views: where the program was executing."""
+
+from cutaway.model.table import Array
+from cutaway.views.brief import brief_group, brief_measures, ranking
+from cutaway.views.cells import Cells, line_cells, measured, sum_leaves
+from cutaway.views.selection import Selection
+from cutaway.views.source_text import SourceText
+from cutaway.views.table import Draft
+
+
+def line_keys(selection: Selection) -> list[Array]:
+    frames = selection.profile.frames
+    return [selection.function, frames.source[selection.frame], frames.line[selection.frame]]
+
+
+def instruction_keys(selection: Selection) -> list[Array]:
+    return [*line_keys(selection), selection.profile.frames.address[selection.frame]]
+
+
+def line_rows(selection: Selection) -> tuple[Array, Cells]:
+    node, sums = sum_leaves(selection, *line_keys(selection))
+    return node, measured(selection, sums, sums) | line_cells(
+        selection.profile, selection.frame[node]
+    )
+
+
+def instruction_rows(selection: Selection) -> tuple[Array, Cells]:
+    node, sums = sum_leaves(selection, *instruction_keys(selection))
+    profile, frame = selection.profile, selection.frame[node]
+    address = {"instruction_address": profile.frames.address[frame]}
+    return node, measured(selection, sums, sums) | line_cells(profile, frame) | address
+
+
+def lines(selection: Selection) -> Draft:
+    node, cells = line_rows(selection)
+    cells["source_text"] = SourceText(selection.profile).of_frames(selection.frame[node])
+    return _draft(selection, cells, ["location", "function_name", "source_text"])
+
+
+def instructions(selection: Selection) -> Draft:
+    _, cells = instruction_rows(selection)
+    return _draft(selection, cells, ["instruction_address", "location", "function_name"])
+
+
+def _draft(selection: Selection, cells: Cells, brief: list[str]) -> Draft:
+    brief = brief_measures(selection, "exclusive") + brief_group(selection) + brief
+    return Draft(cells, brief, ranking(selection, "exclusive"))

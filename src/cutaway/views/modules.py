@@ -1,0 +1,83 @@
+"""The modules view: module, function, line and instruction, as a tree."""
+
+import numpy as np
+
+from cutaway.model.table import NONE, Array, distinct
+from cutaway.model.tree import Tree
+from cutaway.views.brief import brief_group, brief_measures, ranking
+from cutaway.views.cells import (
+    Cells,
+    constant,
+    function_cells,
+    measured,
+    module_cells,
+    stacked,
+    sum_nodes,
+)
+from cutaway.views.lines import instruction_rows, line_keys, line_rows
+from cutaway.views.selection import Selection
+from cutaway.views.table import Draft
+
+
+def module_rows(selection: Selection) -> tuple[Array, Cells, Array]:
+    """A node of each row, the rows, and each node's key."""
+    profile = selection.profile
+    module = key = profile.functions.module[selection.function]
+    if selection.query.by == "package":
+        key = np.unique(profile.modules.package, return_inverse=True)[1][module]
+    node, inclusive, exclusive = sum_nodes(selection, key)
+    cells = measured(selection, inclusive, exclusive) | module_cells(profile, module[node])
+    if selection.query.by == "package":
+        cells |= {"module_name": cells["package_name"], "module_path": constant(None, len(node))}
+    return node, cells | {"name": cells["module_name"]}, key
+
+
+def modules(selection: Selection) -> Draft:
+    profile = selection.profile
+    module_node, of_modules, module_key = module_rows(selection)
+    function_node, inclusive, exclusive = sum_nodes(selection, selection.function)
+    of_functions = measured(selection, inclusive, exclusive)
+    of_functions |= function_cells(profile, selection.function[function_node])
+    of_functions["name"] = of_functions["function_name"]
+    line_node, of_lines = line_rows(selection)
+    of_lines["name"] = np.where(of_lines["line_number"] == NONE, "[no line]", of_lines["location"])
+    instruction_node, of_instructions = instruction_rows(selection)
+    addresses = of_instructions["instruction_address"]
+    of_instructions["name"] = np.array([hex(address) for address in addresses.tolist()], object)
+
+    # Markers and imported profiles have neither lines nor addresses to descend into.
+    has_address = addresses != NONE
+    line_key = distinct(selection.group, *line_keys(selection))[1]
+    has_detail = (of_lines["line_number"] != NONE) | np.isin(
+        line_key[line_node], line_key[instruction_node[has_address]]
+    )
+    levels = [
+        ("module", module_node, of_modules, module_key),
+        ("function", function_node, of_functions, selection.function),
+        ("line", line_node[has_detail], _take(of_lines, has_detail), line_key),
+        (
+            "instruction",
+            instruction_node[has_address],
+            _take(of_instructions, has_address),
+            line_key,
+        ),
+    ]
+    parents, row_of_node, start = [], np.full(len(selection.tree), NONE), 0
+    for kind, node, cells, key in levels:
+        cells["kind"] = constant(kind, len(node))
+        parents.append(row_of_node[node])
+        number = distinct(selection.group, key)[1]
+        row_of_number = np.full(len(number), NONE)
+        row_of_number[number[node]] = start + np.arange(len(node))
+        row_of_node, start = row_of_number[number], start + len(node)
+    parent = np.concatenate(parents)
+    return Draft(
+        stacked([cells for _, _, cells, _ in levels]) | {"level": Tree(parent).depth},
+        [*brief_measures(selection, "exclusive", "inclusive"), *brief_group(selection), "name"],
+        ranking(selection, "exclusive"),
+        parent=parent,
+    )
+
+
+def _take(cells: Cells, rows: Array) -> Cells:
+    return {name: values[rows] for name, values in cells.items()}

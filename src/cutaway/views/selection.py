@@ -1,0 +1,135 @@
+"""What every view starts from: the filtered cost on the tree of shown frames."""
+
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+
+import numpy as np
+
+from cutaway.model.errors import CutawayError
+from cutaway.model.methods import Measure, Method
+from cutaway.model.profile import Profile
+from cutaway.model.table import NONE, Array, lookup, sum_by
+from cutaway.model.text import counted
+from cutaway.model.tree import Tree
+from cutaway.views.filters import chosen_stacks, chosen_threads, some_of
+from cutaway.views.frames import ShownStacks, shown_stacks
+from cutaway.views.grouping import Grouped, group_events
+from cutaway.views.owners import Owners
+from cutaway.views.query import Query
+
+
+@dataclass(frozen=True)
+class Selection:
+    recorded: Profile
+    query: Query
+    method: Method
+    measures: list[Measure]
+    totals: Array
+    shown: ShownStacks
+    owners: Owners
+    tree: Tree
+    """Has a copy of a stack for each group that ran it."""
+    frame: Array
+    group: Array
+    """The thread or process, when rows are split; otherwise 0."""
+    own: Array
+    """A row for each node: its measures, followed by the columns of `owners`."""
+    warnings: list[str] = field(default_factory=list)
+
+    @property
+    def profile(self) -> Profile:
+        """The recorded one, with the frame mode's stand-in."""
+        return self.shown.profile
+
+    @cached_property
+    def function(self) -> Array:
+        result: Array = self.profile.frames.function[self.frame]
+        return result
+
+    @cached_property
+    def below(self) -> Array:
+        """Like `own`, for each node with all that it calls."""
+        return self.tree.subtree_sums(self.own)
+
+    def reshaped(self, tree: Tree, old: Array, new: Array) -> "Selection":
+        """On another tree. `old` has a node for each new one; `new` says where each cost goes."""
+        own = sum_by(new[new != NONE], self.own[new != NONE], len(tree))
+        return replace(self, tree=tree, frame=self.frame[old], group=self.group[old], own=own)
+
+
+def select(profile: Profile, query: Query) -> Selection:
+    method = _method_of(profile, query)
+    measures = profile.measures(method)
+    shown = shown_stacks(profile, query.frames)
+    rows = group_events(profile, method, measures, query.filters)
+    rows = rows.take(
+        chosen_threads(profile, query)[rows.thread]
+        & chosen_stacks(profile, shown, query)[rows.stack]
+        & rows.values.any(axis=1)
+    )
+    totals, warnings = rows.values.sum(axis=0), list(profile.run.warnings)
+    if query.top_threads:
+        rows = _heaviest_threads(rows, query.top_threads, warnings)
+    group = {
+        None: np.zeros_like(rows.thread),
+        "thread": rows.thread,
+        "process": profile.threads.process[rows.thread].astype(np.int64),
+    }[query.split]
+    tree, source, node_group, node = _copy_for_groups(
+        shown.tree, shown.node_of_stack[rows.stack], group
+    )
+    owners = Owners(profile, rows.thread)
+    own = sum_by(node, np.column_stack([rows.values, owners.evidence(rows.thread)]), len(tree))
+    return Selection(
+        profile,
+        query,
+        method,
+        measures,
+        totals,
+        shown,
+        owners,
+        tree,
+        shown.frame[source],
+        node_group,
+        own,
+        warnings,
+    )
+
+
+def _method_of(profile: Profile, query: Query) -> Method:
+    for method in profile.methods:
+        if query.method in (None, method.name):
+            return method
+    raise CutawayError(
+        f"the recording has no method {query.method!r}; it has: {some_of(profile.run.methods)}"
+    )
+
+
+def _heaviest_threads(rows: Grouped, count: int, warnings: list[str]) -> Grouped:
+    threads, position = np.unique(rows.thread, return_inverse=True)
+    weight = sum_by(position, rows.values[:, 0], len(threads))
+    if len(threads) > count:
+        warnings.append(
+            f"Left out {counted(len(threads) - count, 'lighter thread')}; percentages are of all."
+        )
+    return rows.take(np.isin(position, np.argsort(-weight, kind="stable")[:count]))
+
+
+def _copy_for_groups(tree: Tree, node: Array, group: Array) -> tuple[Tree, Array, Array, Array]:
+    """A tree of the (group, node) pairs given and of their ancestors.
+
+    Also returns the old node and the group of each new node, and the new node of each pair.
+    """
+    given = group * len(tree) + node
+    depth = tree.depth[node]
+    by_depth = np.split(given[np.argsort(depth)], np.cumsum(np.bincount(depth))[:-1])
+    levels, climbing = [], given[:0]
+    for pairs in reversed(by_depth):
+        levels.append(np.unique(np.concatenate([pairs, climbing])))
+        old = levels[-1] % len(tree)
+        climbing = levels[-1] - old + tree.parent[old]
+    pairs = np.sort(np.concatenate(levels))
+    groups, old = np.divmod(pairs, len(tree))
+    parent = np.searchsorted(pairs, pairs - old + tree.parent[old])
+    parent[lookup(tree.parent, old) == NONE] = NONE
+    return Tree(parent), old, groups, np.searchsorted(pairs, given)

@@ -1,0 +1,88 @@
+"""How far a recording can be trusted."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from cutaway.model.methods import CPU
+from cutaway.model.profile import Kind, Marker, Profile
+from cutaway.model.table import Array, sum_by
+from cutaway.model.units import format_time
+from cutaway.views.frames import shown_stacks
+
+_SHORTEST_WAIT = 200_000_000
+_TOLERANCE = 0.05
+
+
+@dataclass
+class SelfCheck:
+    """Of the whole run, whatever the filters."""
+
+    samples: int
+    recorded_cpu_time: int | None
+    kernel_cpu_time: int | None
+    lost_samples: int
+    """With the other records that did not fit."""
+    cut_stacks: int
+    unnamed_frames: int
+    """Samples that were executing in a function without a name."""
+    unfollowed_processes: int
+
+
+def check(profile: Profile, warnings: list[str]) -> SelfCheck:
+    run, functions = profile.run, profile.functions
+    weight = sum_by(profile.samples.stack, profile.samples.samples, len(profile.stacks))
+    function = profile.frames.function[profile.stacks.frame]
+
+    def marked(marker: Marker) -> Array:
+        result: Array = ((functions.kind == Kind.MARKER) & (functions.name == marker))[function]
+        return result
+
+    shown = shown_stacks(profile, "mixed")
+    leaf = shown.profile.frames.function[shown.frame[shown.node_of_stack]]
+    is_unnamed = shown.profile.functions.is_unnamed[leaf]
+    has_time = run.period and CPU in profile.methods
+    result = SelfCheck(
+        samples=int(weight.sum()),
+        recorded_cpu_time=int(profile.samples.time.sum()) if has_time else None,
+        kernel_cpu_time=run.kernel_cpu_time,
+        lost_samples=run.lost_records,
+        cut_stacks=int(weight[profile.tree.along_paths(np.logical_or, marked(Marker.CUT))].sum()),
+        unnamed_frames=int(weight[is_unnamed].sum()),
+        unfollowed_processes=run.unfollowed_processes,
+    )
+    noticeable = max(result.samples * _TOLERANCE, 20)
+    if result.unnamed_frames > noticeable:
+        module = shown.profile.functions.module[leaf[is_unnamed]]
+        worst = shown.profile.modules.name[np.bincount(module, weight[is_unnamed]).argmax()]
+        warnings.append(
+            f"Much time is in functions without names, most in {worst}; an unstripped build or its debug file names them."
+        )
+    if weight[marked(Marker.NOT_SAMPLED)].sum() > noticeable:
+        warnings.append(
+            f"{Marker.NOT_SAMPLED} is CPU time without a stack: threads too short or too deep in "
+            "the kernel to catch, or started behind the C library's back."
+        )
+    if CPU in profile.methods:
+        warnings += _about_time(result, run.wall_time)
+    return result
+
+
+def _about_time(result: SelfCheck, wall_time: int | None) -> list[str]:
+    kernel, recorded, warnings = result.kernel_cpu_time, result.recorded_cpu_time, []
+    if kernel is None or recorded is None or wall_time is None:
+        return []
+    missing = kernel - recorded
+    if missing > max(kernel * _TOLERANCE, 50_000_000) and not (
+        result.unfollowed_processes or result.lost_samples
+    ):
+        warnings.append(
+            f"{format_time(missing)} of CPU time has no samples: the kernel spends it on tearing "
+            "down processes and threads, after the last that can be seen of them."
+        )
+    if wall_time - kernel > max(wall_time / 2, _SHORTEST_WAIT):
+        warnings.append(
+            f"The run mostly waited: {format_time(kernel)} of CPU in {format_time(wall_time)}. CPU "
+            "samples cannot show why; `--method wall` does, and `--method contention` for locks."
+        )
+    return warnings

@@ -1,0 +1,179 @@
+"""The source view: one function's lines, and on request its instructions."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from cutaway.model.profile import Kind, Profile
+from cutaway.model.table import NONE, Array, distinct, lookup, sum_by
+from cutaway.symbols import disassembly
+from cutaway.views.brief import brief_group, brief_measures
+from cutaway.views.cells import Cells, constant, function_cells, measured, stacked
+from cutaway.views.naming import find_function
+from cutaway.views.selection import Selection
+from cutaway.views.source_text import SourceText
+from cutaway.views.table import Draft
+
+_MOST_MODULES_SEARCHED, _MOST_MODULES_SHOWN = 16, 3
+_LONGEST_ENDING = 40
+
+
+def source(selection: Selection) -> Draft:
+    profile = selection.profile
+    function = find_function(selection, selection.query.function)
+    parts = []
+    for group in np.unique(selection.group[selection.function == function]).tolist() or [0]:
+        nodes = np.flatnonzero((selection.function == function) & (selection.group == group))
+        parts.append(_line_rows(selection, function, nodes))
+        if selection.query.asm:
+            parts.append(_instruction_rows(selection, function, nodes))
+    cells = stacked(parts)
+    described = function_cells(profile, np.array([function]))
+    cells = {
+        name: np.repeat(value, len(cells["kind"])) for name, value in described.items()
+    } | cells
+    del cells["location"]
+    brief = [
+        *brief_measures(selection, "inclusive", "exclusive"),
+        *brief_group(selection),
+        "line_number",
+    ]
+    brief += ["instruction_address"] * selection.query.asm + ["source_text", "native_modules"]
+    return Draft(
+        cells,
+        brief,
+        None,
+        facts={"function": described["function_name"][0], "location": described["location"][0]},
+    )
+
+
+def _costs(selection: Selection, nodes: Array, row: Array, count: int) -> tuple[Cells, Array]:
+    """Also returns which nodes count as inclusive: recursion passes a line more than once."""
+    keys = np.zeros(len(selection.tree), np.int64)
+    keys[nodes] = row + 1
+    counts = selection.tree.outermost(keys)[nodes]
+    inclusive = sum_by(row[counts], selection.below[nodes[counts]], count)
+    return measured(selection, inclusive, sum_by(row, selection.own[nodes], count)), counts
+
+
+def _line_rows(selection: Selection, function: int, nodes: Array) -> Cells:
+    profile, text = selection.profile, SourceText(selection.profile)
+    home, frame = int(profile.functions.source[function]), selection.frame[nodes]
+    listed = np.array(_extent(profile, function, text.lines(home)), np.int64)
+    if not text.lines(home):
+        selection.warnings.append(_why_no_text(profile, function))
+    sources = np.concatenate([profile.frames.source[frame], np.full(len(listed), home)])
+    lines = np.concatenate([profile.frames.line[frame], listed])
+    first, row = distinct((sources != home) | (lines == NONE), sources, lines)
+    row, sources, lines = row[: len(nodes)], sources[first], lines[first]
+    cells, counts = _costs(selection, nodes, row, len(first))
+    paths = lookup(profile.sources.path, sources)
+    return cells | {
+        "kind": constant("line", len(first)),
+        "line_number": lines,
+        "source_file": paths,
+        "source_file_name": np.array([path and path.rpartition("/")[2] for path in paths], object),
+        "source_text": np.array(list(map(text.line, sources.tolist(), lines.tolist())), object),
+        "native_modules": native_modules(selection, nodes[counts], row[counts], len(first)),
+    }
+
+
+def _why_no_text(profile: Profile, function: int) -> str:
+    source = profile.functions.source[function]
+    if source == NONE:
+        return "No source is known for this function; native code needs to be built with -g."
+    if profile.sources.digest[source]:
+        return f"The {profile.sources.path[source]} that ran is not on this machine; record with --embed-sources."
+    return f"{profile.sources.path[source]} was missing, or newer than the code that ran, so its text is not shown."
+
+
+def _extent(profile: Profile, function: int, text: list[str]) -> range:
+    functions, frames = profile.functions, profile.frames
+    at_home = (frames.function == function) & (frames.source == functions.source[function])
+    known = [*frames.line[at_home], functions.first_line[function], functions.last_line[function]]
+    known = [int(line) for line in known if 0 < line <= len(text)]
+    if not known:
+        return range(0)
+    first, last = min(known), max(known)
+    if functions.kind[function] == Kind.NATIVE:  # Debug information does not say where it ends.
+        if first > 1 and text[first - 1].strip() == "{":
+            first -= 1
+        indent = len(text[first - 1]) - len(text[first - 1].lstrip())
+        following = enumerate(text[last - 1 : last + _LONGEST_ENDING], last)
+        if first < last or not text[last - 1].rstrip().endswith("}"):
+            last = next((number for number, line in following if "}" in line[: indent + 1]), last)
+    return range(first, last + 1)
+
+
+def native_modules(selection: Selection, nodes: Array, row: Array, count: int) -> Array:
+    """For each row, the binaries in which its nodes' callees were executing, with their shares."""
+    profile = selection.profile
+    is_native = (profile.functions.kind == Kind.NATIVE)[selection.function]
+    module = profile.functions.module[selection.function]
+    is_called = selection.tree.along_paths(np.logical_or, np.isin(selection.tree.parent, nodes))
+    cost = np.where(is_native & is_called, selection.own[:, 0], 0)
+    totals = sum_by(module, cost, len(profile.modules))
+    heaviest = np.argsort(-totals)[: min(_MOST_MODULES_SEARCHED, np.count_nonzero(totals))]
+    shares = np.zeros((count, len(heaviest)))
+    for column, each in enumerate(heaviest):
+        inside = np.where(module == each, cost, 0)
+        shares[:, column] = sum_by(
+            row, (selection.tree.subtree_sums(inside) - inside)[nodes], count
+        )
+    shares *= 100 / max(selection.totals[0], 1)
+
+    def described(row_shares: Array) -> Iterator[str]:
+        for column in np.argsort(-row_shares)[:_MOST_MODULES_SHOWN]:
+            if row_shares[column] > row_shares.max() / 20:
+                yield f"{profile.modules.name[heaviest[column]]} {row_shares[column]:.1f}%"
+
+    return np.array([", ".join(described(each)) or None for each in shares], object)
+
+
+def _instruction_rows(selection: Selection, function: int, nodes: Array) -> Cells:
+    frames = selection.profile.frames
+    listing = _disassemble(selection, function)
+    nodes = nodes[frames.address[selection.frame[nodes]] != NONE]
+    frame = selection.frame[nodes]
+    if not listing:
+        places = dict(zip(frames.address[frame].tolist(), frames.line[frame].tolist(), strict=True))
+        listing = [disassembly.Instruction(*place, "") for place in sorted(places.items())]
+    addresses = np.array([instruction.address for instruction in listing], np.int64)
+    # A caller's address lies inside its call instruction.
+    row = np.maximum(np.searchsorted(addresses, frames.address[frame], "right") - 1, 0)
+    return _costs(selection, nodes, row, len(listing))[0] | {
+        "kind": constant("instruction", len(listing)),
+        "instruction_address": addresses,
+        "line_number": np.array([instruction.line for instruction in listing], np.int64),
+        "source_text": np.array([instruction.text for instruction in listing], object),
+    }
+
+
+def _disassemble(selection: Selection, function: int) -> list[disassembly.Instruction]:
+    profile = selection.profile
+    functions, frames, module = (
+        profile.functions,
+        profile.frames,
+        profile.functions.module[function],
+    )
+    if bytecode := functions.bytecode[function]:
+        first_line, minor = (
+            int(functions.first_line[function]),
+            int(functions.python_minor[function]),
+        )
+        return disassembly.of_python(
+            bytecode, functions.line_table[function] or b"", first_line, minor
+        )
+    own = (frames.function == function) & (frames.code_start != NONE)
+    places = sorted(zip(frames.code_start[own].tolist(), frames.address[own].tolist(), strict=True))
+    path, identity = profile.modules.path[module], profile.modules.identity[module]
+    listing = (
+        disassembly.of_native(path, identity, functions.name[function], places)
+        if places and path
+        else None
+    )
+    if listing is None:
+        selection.warnings.append(
+            "The binary that ran is not on this machine, so it is not disassembled."
+        )
+    return listing or []

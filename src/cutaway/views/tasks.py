@@ -1,0 +1,65 @@
+"""The processes and threads views."""
+
+import numpy as np
+
+from cutaway.model.profile import Processes, Threads
+from cutaway.model.table import NONE, Array, sum_by
+from cutaway.views.brief import brief_measures, ranking
+from cutaway.views.cells import Cells, measured
+from cutaway.views.filters import chosen_processes, chosen_threads
+from cutaway.views.owners import thread_columns
+from cutaway.views.selection import Selection
+from cutaway.views.table import Draft
+
+
+def processes(selection: Selection) -> Draft:
+    profile, query = selection.profile, selection.query
+    table = profile.processes
+    chosen = chosen_processes(profile, query)
+    if query.filters.thread:
+        chosen &= np.isin(
+            np.arange(len(table)), profile.threads.process[chosen_threads(profile, query)]
+        )
+    identity = {
+        "process_id": table.pid,
+        "unique_process_id": np.arange(len(table)) + 1,
+        "parent_unique_process_id": np.where(table.parent == NONE, NONE, table.parent + 1),
+        "process_name": table.name,
+        "command": table.command,
+    }
+    return _draft(
+        selection, table, identity, chosen, ["process_id", "begin_time", "life_time", "command"]
+    )
+
+
+def threads(selection: Selection) -> Draft:
+    profile = selection.profile
+    brief = ["process_id", "thread_id", "begin_time", "life_time", "thread_name"]
+    return _draft(
+        selection,
+        profile.threads,
+        thread_columns(profile),
+        chosen_threads(profile, selection.query),
+        brief,
+    )
+
+
+def _draft(
+    selection: Selection,
+    table: Processes | Threads,
+    identity: Cells,
+    chosen: Array,
+    brief: list[str],
+) -> Draft:
+    sums = sum_by(selection.group, selection.own, len(table))
+    cells = measured(selection, sums, sums) | identity
+    cells |= {
+        "begin_time": table.begin_time,
+        "end_time": table.end_time,
+        "life_time": np.where(table.end_time == NONE, NONE, table.end_time - table.begin_time),
+    }
+    return Draft(
+        {name: values[chosen] for name, values in cells.items()},
+        brief_measures(selection, "inclusive") + brief,
+        ranking(selection, "inclusive"),
+    )
