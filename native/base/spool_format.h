@@ -60,6 +60,8 @@ static inline uint64_t make_frame(enum frame_kind kind, uint64_t id, uint64_t of
     return (uint64_t)kind << FRAME_KIND_SHIFT | id << FRAME_ID_SHIFT | offset;
 }
 
+#define UNKNOWN_OFFSET UINT32_MAX
+
 /* A stack's id is a hash of its frames, so processes agree on it without talking. */
 struct node_record {
     uint8_t type, padding[3];

@@ -19,9 +19,13 @@ pid_t _Fork(void);
 
 #define REAL_FUNCTIONS(X) \
     X(_exit) \
-    X(_Fork) X(clone) X(dlclose) X(execve) X(execveat) X(execvpe) X(fexecve) X(popen) \
-        X(posix_spawn) X(posix_spawnp) X(prctl) X(pthread_create) X(pthread_sigmask) X(sigaction) \
-            X(sigaltstack) X(signal) X(sysv_signal) X(system) X(thrd_create)
+    X(_Fork) \
+    X(clone) \
+    X(dlclose) \
+    X(execve) \
+    X(execveat) X(execvpe) X(fexecve) X(popen) X(posix_spawn) X(posix_spawnp) X(prctl) \
+        X(pthread_create) X(pthread_sigmask) X(sigaction) X(sigaltstack) X(signal) X(sysv_signal) \
+            X(system) X(thrd_create)
 
 #define DECLARE_REAL(name) __typeof__(name) *name;
 extern struct real_functions {

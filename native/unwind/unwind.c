@@ -61,6 +61,7 @@ static void compile_rule(const struct walk *walk, uintptr_t pc, struct rule *rul
     rule->frame = make_frame(FRAME_NATIVE, module->id, pc - module->image.bias);
     rule->role = module->role & 127;
     rule->kind = RULE_NO_TABLE;
+    rule->offset_in_function = UNKNOWN_OFFSET;
     struct unwind_entry entry;
     if (!eh_frame_find(walk->memory, module->image.unwind_index, pc, &entry))
         return;

@@ -157,7 +157,10 @@ def _not_saved(launch: Launch, output: Path, error: OSError) -> str:
         else launch.spool.folder / "unfinished.cutaway"
     )
     _leave_pointer(launch, pointer)
-    return f"cannot write {output}: {error.strerror or error}; free some space, and read what was recorded with `cutaway report {pointer}`"
+    return (
+        f"cannot write {output}: {error.strerror or error}; free some space, and read what was "
+        f"recorded with `cutaway report {pointer}`"
+    )
 
 
 def _short(path: Path) -> str:

@@ -12,7 +12,10 @@ from cutaway.views.query import Filters, FrameMode, Grouping, Query, Split
 
 OutputFormat = Literal["table", "csv", "json"]
 
-_VIEWS = "summary, processes, threads, modules, functions, lines, instructions, call-tree, caller-callee, source"
+_VIEWS = (
+    "summary, processes, threads, modules, functions, lines, instructions, call-tree, "
+    "caller-callee, source"
+)
 
 
 def _option(panel: str, *names: str, **settings: Any) -> Any:
@@ -66,7 +69,8 @@ def report(
     frames: Annotated[
         FrameMode,
         typer.Option(
-            help="mixed: Python and native, without the interpreter's own functions. mine: your code, and the first library call under it."
+            help="mixed: Python and native, without the interpreter's own functions. "
+            "mine: your code, and the first library call under it."
         ),
     ] = "mixed",
     output_format: Annotated[

@@ -52,6 +52,10 @@ class Screen:
     def line(self, text: str = "", style: str = "") -> None:
         self._write(self._styled(_fitted(Cell(text), self.width), style))
 
+    def unbroken(self, text: str, style: str = "") -> None:
+        """For a command that is to be copied."""
+        self._write(self._styled(printable(text), style))
+
     def paragraph(self, text: str, style: str = "", bullet: str = "") -> None:
         lines = textwrap.wrap(
             printable(text),

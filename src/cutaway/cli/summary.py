@@ -57,7 +57,7 @@ def print_summary(screen: Screen, table: ViewTable, saved_as: str | None = None)
     print_warnings(screen, table)
     if saved_as:
         screen.paragraph(f"Recorded in {saved_as}", DIM)
-        screen.paragraph(
+        screen.unbroken(
             f"Next: cutaway report {shlex.quote(saved_as)} {_next_view(lines, functions)}", DIM
         )
 
@@ -73,9 +73,8 @@ def _headline(table: ViewTable, run: dict[str, Any], check: dict[str, Any]) -> l
     if (status := run["exit_status"]) and status > 0:
         parts.append(f"exit status {status}")
     elif status:
-        parts.append(
-            f"ended by signal {-status} ({signal.strsignal(-status) if -status < signal.NSIG else 'unknown'})"
-        )
+        meaning = signal.strsignal(-status) if -status < signal.NSIG else "unknown"
+        parts.append(f"ended by signal {-status} ({meaning})")
     if table.totals.get("samples") != check["samples"]:
         parts.append(f"shown: {describe_totals(table)}")
     return parts
@@ -127,7 +126,8 @@ def _self_check(check: dict[str, Any]) -> list[str]:
     if check["recorded_cpu_time"] is not None and check["kernel_cpu_time"]:
         recorded, kernel = check["recorded_cpu_time"], check["kernel_cpu_time"]
         parts.append(
-            f"recorded {format_time(recorded)} of the kernel's {format_time(kernel)} ({recorded / kernel:.0%})"
+            f"recorded {format_time(recorded)} of the kernel's {format_time(kernel)} "
+            f"({recorded / kernel:.0%})"
         )
     parts.append(
         f"{counted(check['samples'], 'sample')}: {check['lost_samples']:,} lost, "

@@ -24,7 +24,7 @@ def cell_for(row: Row, column: Column) -> Cell:
             text, CYAN if is_native else "", keeps_end=not text.endswith((")", ">")) or "." in text
         )
     if column.name == "source_text":
-        return Cell(text.expandtabs(4))
+        return Cell(text.expandtabs(4), CYAN if row.get("is_note") else "")
     is_place = column.name in ("location", "source_file", "module_path")
     return Cell(text, DIM if is_place else "", keeps_end=is_place)
 
@@ -51,6 +51,9 @@ def print_table(screen: Screen, table: ViewTable) -> None:
         columns = [
             column for column in columns if any(row[column.name] is not None for row in rows)
         ]
+        if "source_text" in table.chosen and "native_modules" in table.chosen:
+            rows = _with_modules_below(rows)
+            columns = [column for column in columns if column.name != "native_modules"]
     grid = [[cell_for(row, column) for column in columns] for row in rows]
     if "level" in table.cells and "name" in table.chosen and table.view != "summary":
         position = table.chosen.index("name")
@@ -63,9 +66,22 @@ def print_table(screen: Screen, table: ViewTable) -> None:
     is_number = [column.unit != Unit.TEXT for column in columns]
     screen.grid(_with_headings(table, grid, rows), is_number, [column.title for column in columns])
     more = "More rows: --limit 0 shows all." if table.rows_left_out else ""
-    shown = counted(len(rows), "row") if rows else "Nothing matches"
+    shown = counted(len(table), "row") if rows else "Nothing matches"
     screen.paragraph(f"{shown}. Total: {describe_totals(table)}. {more}", DIM)
     print_warnings(screen, table)
+
+
+def _with_modules_below(rows: list[Row]) -> list[Row]:
+    """Beside a line, its native modules would leave no room for the text."""
+    result = []
+    for row in rows:
+        result.append(row)
+        if row["native_modules"]:
+            text = (row["source_text"] or "").expandtabs(4)
+            note = f"{text[: len(text) - len(text.lstrip())]}  → {row['native_modules']}"
+            place = {name: row[name] for name in ("kind", "source_file")}
+            result.append(dict.fromkeys(row) | place | {"source_text": note, "is_note": True})
+    return result
 
 
 def _blank_zeros(grid: list[list[Cell]], rows: list[Row], columns: list[Column]) -> None:

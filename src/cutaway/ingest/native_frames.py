@@ -22,6 +22,7 @@ _ROLE_INTERPRETER = 1
 _LARGEST_SYMBOL_CACHE = 1 << 30
 _PYTHON_API = re.compile(r"_?Py[A-Z_]")
 GENERATED_CODE = "[generated code]"
+_VDSO_INTERNALS = "[kernel clock]"
 
 
 class _Build(NamedTuple):
@@ -88,9 +89,13 @@ class NativeFrames:
             return [self.generated(address)]
         binary = self._binaries[build]
         places = binary.symbols.places(address, code_start)
+        if places and code_start == NONE:
+            code_start = places[0].function_start
+        if not places and build.path == elf.VDSO:
+            places = [Place(_VDSO_INTERNALS, None, NONE, NONE)]
         if not places:
             function = self._code.functions.add(
-                name=f"{binary.name}+{code_start:#x}",
+                name=f"{binary.name}+{'?' if code_start == NONE else hex(code_start)}",
                 module=binary.module,
                 kind=Kind.NATIVE.value,
                 role=binary.role.value,

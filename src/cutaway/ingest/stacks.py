@@ -16,6 +16,7 @@ from cutaway.model.tree import Tree
 
 _ADDRESS, _NATIVE, _PYTHON = range(3)
 _KIND_SHIFT, _ID_SHIFT = 62, 34
+_UNKNOWN_OFFSET = 2**32 - 1
 _SAMPLE_COLLECTING = 4
 _COLLECTOR = re.compile(r"gc_collect(_main|_with_callback|_region|_young|_full)?|_PyGC_Collect")
 _C_LIBRARY = re.compile(r"(libc|libpthread|ld-linux)[.-].*")
@@ -76,8 +77,8 @@ def read_stacks(
 
 def _orphans(nodes: Array, raw_parent: Array, leaf: Array) -> Array:
     """The outermost frames of stacks whose callers were lost."""
-    outermost: Array = np.append(0, leaf[:-1] + 1)[: len(leaf)]
-    return outermost[(raw_parent == NONE) & (nodes["parent"] != 0)]
+    outermost = np.append(0, leaf[:-1] + 1)[: len(leaf)]
+    return np.compress((raw_parent == NONE) & (nodes["parent"] != 0), outermost)
 
 
 def _frames_of(
@@ -90,7 +91,8 @@ def _frames_of(
     kind, rest = divmod(frame, 1 << _KIND_SHIFT)
     owner, offset = divmod(rest, 1 << _ID_SHIFT)
     if kind == _NATIVE:
-        return native.frames(owner, offset, offset - offset_in_function)
+        is_known = offset_in_function != _UNKNOWN_OFFSET
+        return native.frames(owner, offset, offset - offset_in_function if is_known else NONE)
     if kind == _ADDRESS:
         return [native.generated(rest)]
     found = python.frame(owner, offset) if kind == _PYTHON else None

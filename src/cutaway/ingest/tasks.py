@@ -34,8 +34,7 @@ class Tasks:
 
     @property
     def cpu_time(self) -> int:
-        followed = self.last_clock - self.clock_at_start + self.start_cost
-        return int(followed.sum() + self.unfollowed_time.sum())
+        return int(self.threads.kernel_cpu_time.sum() + self.unfollowed_time.sum())
 
 
 def read_tasks(spool: Spool, session: Session, wall_time: int) -> Tasks:
@@ -72,6 +71,7 @@ def read_tasks(spool: Spool, session: Session, wall_time: int) -> Tasks:
         processes.end_time[first_pid] = wall_time
     np.maximum.at(processes.end_time, process, last_seen)
     np.maximum(processes.end_time, processes.begin_time, out=processes.end_time)
+    start_cost = np.maximum(clock_at_start - np.where(is_main, inherited[process], 0), 0)
     threads = Threads.of(
         process=process,
         tid=tid,
@@ -80,18 +80,18 @@ def read_tasks(spool: Spool, session: Session, wall_time: int) -> Tasks:
         ),
         begin_time=np.where(is_main, processes.begin_time[process], begin),
         end_time=np.where(has_ended, last_seen, processes.end_time[process]),
+        kernel_cpu_time=last_clock - clock_at_start + start_cost,
     )
-    start_cost = np.maximum(clock_at_start - np.where(is_main, inherited[process], 0), 0)
 
     # A process's clock, like a thread's, runs on across an exec.
-    followed = sum_by(process, last_clock - clock_at_start + start_cost, len(processes))
+    followed = sum_by(process, threads.kernel_cpu_time, len(processes))
     for row in np.flatnonzero(processes.parent != NONE):
         if processes.pid[parent := processes.parent[row]] == processes.pid[row]:
             followed[row] += followed[parent]
     unfollowed = np.zeros(len(processes), np.int64)
     for fact in spool.facts[Record.PROCESS_END]:
-        if (row := process_of.get(fact.id)) is not None:
-            unfollowed[row] = max(fact.value - followed[row], 0)
+        if fact.id in process_of:
+            unfollowed[process_of[fact.id]] = max(fact.value - followed[process_of[fact.id]], 0)
     return Tasks(
         processes,
         threads,
@@ -117,7 +117,7 @@ def _read_processes(spool: Spool, origin: int) -> tuple[list[int], list[dict[str
         parent = row_of.get(exec_fact.number(0) if exec_fact else fact.number(1), NONE)
         arguments = [decode(argument) for argument in fact.fields[2:]]
         begin = (exec_fact or fact).timestamp - origin if rows else 0
-        row = {"pid": fact.number(0), "parent": parent, "begin_time": begin}
+        row: dict[str, Any] = {"pid": fact.number(0), "parent": parent, "begin_time": begin}
         row["end_time"] = ends.get(fact.id, NONE)
         if not arguments and parent != NONE:
             row |= {"name": rows[parent]["name"], "command": rows[parent]["command"]}

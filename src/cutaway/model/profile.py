@@ -55,6 +55,7 @@ class Threads(Table):
     name: Array = text()
     begin_time: Array = number()
     end_time: Array = number()
+    kernel_cpu_time: Array = number()
 
 
 @dataclass(frozen=True, eq=False)

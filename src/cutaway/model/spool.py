@@ -1,4 +1,4 @@
-"""What the recorder and the reader of a spool agree on. native/base/spool_format.h is the source."""
+"""What the recorder and the reader of a spool agree on, after native/base/spool_format.h."""
 
 import json
 import struct

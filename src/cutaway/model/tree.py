@@ -21,7 +21,7 @@ class Tree:
 
     @cached_property
     def depth(self) -> Array:
-        depth = (self.parent != NONE).astype(np.int64)
+        depth: Array = (self.parent != NONE).astype(np.int64)
         ancestor = self.parent.copy()
         climbing = np.flatnonzero(depth)
         for _ in range(len(self).bit_length() + 1):

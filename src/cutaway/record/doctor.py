@@ -49,7 +49,8 @@ def _sampling() -> Finding:
     refusal = capabilities.perf_refusal()
     if not refusal:
         return Finding("CPU sampling", "any rate, through perf events")
-    detail = f"at the kernel's tick only (100 to 1000 Hz): perf events fail with {errno.errorcode[refusal]}"
+    detail = "at the kernel's tick only (100 to 1000 Hz): perf events fail with "
+    detail += errno.errorcode[refusal]
     paranoid = Path("/proc/sys/kernel/perf_event_paranoid")
     if not paranoid.exists():
         return Finding("CPU sampling", detail, "Use a kernel built with CONFIG_PERF_EVENTS.")

@@ -2,6 +2,7 @@
 
 import io
 import os
+import struct
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -11,6 +12,9 @@ from typing import Any
 from elftools.common.exceptions import ELFError
 from elftools.elf.elffile import ELFFile
 
+from cutaway.model.text import decode
+
+_FUNCTION = 2
 VDSO = "[vdso]"
 DEBUG_ROOT = "/usr/lib/debug"
 UNREADABLE = (OSError, ValueError, ELFError)
@@ -79,6 +83,22 @@ def find_debug_file(elf: Any, path: str) -> str | None:
         except UNREADABLE:
             continue
     return None
+
+
+def _symbols(elf: Any, section_name: str, kind: int) -> Iterator[tuple[int, int, str]]:
+    """(address, size, name). pyelftools would take a second for a large table."""
+    if section := elf.get_section_by_name(section_name):
+        names = elf.get_section(section["sh_link"]).data()
+        for name, info, _, index, address, size in struct.iter_unpack("<IBBHQQ", section.data()):
+            if index and info & 15 == kind:
+                yield address, size, decode(names[name : names.index(0, name)])
+
+
+def exported_functions(elf: Any) -> dict[int, str]:
+    """The plainest name of each, by address."""
+    functions = _symbols(elf, ".dynsym", _FUNCTION)
+    by_plainness = sorted(functions, key=lambda each: (each[2].startswith("_"), len(each[2])))
+    return {address: name for address, _, name in reversed(by_plainness)}
 
 
 def read_code(elf: Any, start: int, end: int) -> bytes:

@@ -39,7 +39,7 @@ def demangle(symbol: str, with_parameters: bool = False) -> str:
     if not symbol.startswith(("_Z", "_R")):
         return symbol
     options = DemangleOptions(return_type=False, parameters=with_parameters)
-    return demangle_symbol(symbol, options=options)
+    return str(demangle_symbol(symbol, options=options))
 
 
 class Symbols:
@@ -50,6 +50,7 @@ class Symbols:
         self._tables: list[Any] = []
         self._stubs: list[range] = []
         self._base = 0
+        self._public_names: dict[int, str] = {}
         with suppress(*elf.UNREADABLE), elf.open_elf(path) as binary:
             if not elf.is_same_build(binary, path, identity):
                 return
@@ -60,12 +61,15 @@ class Symbols:
                 for section in binary.iter_sections("SHT_PROGBITS")
                 if section.name.startswith(".plt")
             ]
+            if os.path.basename(path).startswith(("libc.so", "libm.so")):
+                # Their debug information has inner names, such as __pthread_create_2_1.
+                self._public_names = elf.exported_functions(binary)
             for file in filter(None, (elf.find_debug_file(binary, path), path)):
                 with suppress(SymbolicError):
                     self._tables.append(_prepared(file))
 
     def places(self, address: int, code_start: int) -> list[Place]:
-        """Outermost first. `code_start` begins the unwind-table entry that holds the address."""
+        """Outermost first. `code_start` begins the address's unwind-table entry, if it has one."""
         if any(address in stubs for stubs in self._stubs):
             return [Place(LINKER_STUB, None, NONE, NONE)]
         for table in self._tables if address >= self._base else []:
@@ -81,7 +85,8 @@ class Symbols:
     def _place(self, location: Any) -> Place:
         start = NONE if location.sym_addr == _NO_ADDRESS else location.sym_addr + self._base
         file = os.path.normpath(location.full_path) if location.full_path else None
-        return Place(_DECORATION.sub("", location.symbol), file, location.line or NONE, start)
+        symbol = self._public_names.get(start) or _DECORATION.sub("", location.symbol)
+        return Place(symbol, file, location.line or NONE, start)
 
 
 def _prepared(path: str) -> Any:

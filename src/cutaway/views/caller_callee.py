@@ -2,7 +2,7 @@
 
 from cutaway.model.table import NONE
 from cutaway.views.brief import brief_group, brief_measures, ranking
-from cutaway.views.cells import constant, function_cells, measured, stacked, sum_nodes
+from cutaway.views.cells import Cells, constant, function_cells, measured, stacked, sum_nodes
 from cutaway.views.naming import find_function
 from cutaway.views.selection import Selection
 from cutaway.views.table import Draft
@@ -14,7 +14,7 @@ def caller_callee(selection: Selection) -> Draft:
     current = find_function(selection, selection.query.function)
     function = selection.function
     caller = selection.tree.of_parent(function)
-    grids = []
+    grids: list[Cells] = []
     for row_type, keys, where, named in (
         (CALLER, (caller, function), (function == current) & (caller != NONE), caller),
         (CURRENT, (function,), function == current, function),

@@ -4,7 +4,7 @@ import os
 
 import numpy as np
 
-from cutaway.model.profile import Profile
+from cutaway.model.profile import Marker, Profile
 from cutaway.model.table import NONE, Array, distinct, lookup, sum_by
 from cutaway.views.selection import Selection
 
@@ -74,18 +74,25 @@ def line_cells(profile: Profile, frame: Array) -> Cells:
 
 def _place_cells(profile: Profile, module: Array, source: Array, line: Array) -> Cells:
     file_names = np.array([os.path.basename(path) for path in profile.sources.path], object)
-    file_name = lookup(file_names, source)
+    short_paths = np.array([_short_path(path) for path in profile.sources.path], object)
+    fallbacks = profile.modules.name.copy()
+    fallbacks[np.isin(fallbacks, list(Marker))] = None
     location = [
         fallback if file is None else file if number == NONE else f"{file}:{number}"
         for file, number, fallback in zip(
-            file_name, line.tolist(), profile.modules.name[module], strict=True
+            lookup(short_paths, source), line.tolist(), fallbacks[module], strict=True
         )
     ]
     return {
         "source_file": lookup(profile.sources.path, source),
-        "source_file_name": file_name,
+        "source_file_name": lookup(file_names, source),
         "location": np.array(location, object),
     }
+
+
+def _short_path(path: str) -> str:
+    parts = path.split("/")
+    return "/".join(parts[-2 if parts[-1] in ("__init__.py", "__main__.py", "mod.rs") else -1 :])
 
 
 def constant(value: str | int | None, count: int) -> Array:

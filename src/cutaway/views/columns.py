@@ -26,6 +26,9 @@ _FIXED = [
     Column("begin_time", "Begin Time", _TIME, "When it began, since the start of the run"),
     Column("end_time", "End Time", _TIME, "When it ended, or was last seen"),
     Column("life_time", "Life Time", _TIME, "End less begin"),
+    Column(
+        "kernel_cpu_time", "Kernel CPU Time", _TIME, "The thread's own clock, for its whole life"
+    ),
     Column("module_name", "Module Name", _TEXT, "A Python module or a binary"),
     Column("module_path", "Module Path", _TEXT, "The module's file"),
     Column("package_name", "Package Name", _TEXT, "The distribution that the module belongs to"),

@@ -79,7 +79,7 @@ def _is_shown(profile: Profile, function: Array, mode: FrameMode) -> Array:
         shown &= ~is_cut
         caller = tree.of_parent(tree.nearest(shown))
         shown &= is_user | is_own_marker | (is_user[caller] & (caller != NONE))
-    return shown
+    return np.asarray(shown)
 
 
 def _with_marker(profile: Profile, marker: Marker) -> Profile:

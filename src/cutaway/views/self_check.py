@@ -52,11 +52,12 @@ def check(profile: Profile, warnings: list[str]) -> SelfCheck:
         unfollowed_processes=run.unfollowed_processes,
     )
     noticeable = max(result.samples * _TOLERANCE, 20)
-    if result.unnamed_frames > noticeable:
-        module = shown.profile.functions.module[leaf[is_unnamed]]
-        worst = shown.profile.modules.name[np.bincount(module, weight[is_unnamed]).argmax()]
+    unnamed_in = np.bincount(shown.profile.functions.module[leaf], weight * is_unnamed, 1)
+    if unnamed_in.max() > noticeable:
+        worst = shown.profile.modules.name[unnamed_in.argmax()]
         warnings.append(
-            f"Much time is in functions without names, most in {worst}; an unstripped build or its debug file names them."
+            f"Much time is in functions without names, most in {worst}; an unstripped build "
+            "or its debug file names them."
         )
     if weight[marked(Marker.NOT_SAMPLED)].sum() > noticeable:
         warnings.append(

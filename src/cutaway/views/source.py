@@ -82,9 +82,10 @@ def _why_no_text(profile: Profile, function: int) -> str:
     source = profile.functions.source[function]
     if source == NONE:
         return "No source is known for this function; native code needs to be built with -g."
+    path = profile.sources.path[source]
     if profile.sources.digest[source]:
-        return f"The {profile.sources.path[source]} that ran is not on this machine; record with --embed-sources."
-    return f"{profile.sources.path[source]} was missing, or newer than the code that ran, so its text is not shown."
+        return f"The {path} that ran is not on this machine; record with --embed-sources."
+    return f"{path} was missing, or newer than the code that ran, so its text is not shown."
 
 
 def _extent(profile: Profile, function: int, text: list[str]) -> range:

@@ -38,7 +38,7 @@ def threads(selection: Selection) -> Draft:
     return _draft(
         selection,
         profile.threads,
-        thread_columns(profile),
+        thread_columns(profile) | {"kernel_cpu_time": profile.threads.kernel_cpu_time},
         chosen_threads(profile, selection.query),
         brief,
     )

@@ -1,0 +1,1 @@
+"""Cutaway beside its peers. Run `python -m benchmarks [TOPIC...]`."""

@@ -1,0 +1,62 @@
+"""Running a workload under several tools, and printing the result."""
+
+import json
+import shutil
+import subprocess
+import sys
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+from statistics import median
+
+WORKLOADS = Path(__file__).resolve().parent / "workloads"
+CUTAWAY = [sys.executable, "-m", "cutaway"]
+Command = Sequence[str]
+Figures = dict[str, float]
+
+
+def cutaway(options: str = "") -> list[str]:
+    return [*CUTAWAY, "record", "-q", "-o", "run.cutaway", *options.split()]
+
+
+def peer(command: str) -> list[str] | None:
+    """None if it is not installed."""
+    name, *options = command.split()
+    path = shutil.which(name, path=Path(sys.executable).parent) or shutil.which(name)
+    return [path, *options] if path else None
+
+
+def workload(name: str, *arguments: object) -> list[str]:
+    source = WORKLOADS / name
+    if source.suffix == ".py":
+        return [sys.executable, str(source), *map(str, arguments)]
+    subprocess.run(["cc", "-O2", "-g", "-pthread", "-o", source.stem, source], check=True)
+    return [f"./{source.stem}", *map(str, arguments)]
+
+
+def figures_of(command: Command) -> Figures:
+    """A workload measures itself, so that no tool's start-up or report counts."""
+    output = subprocess.run(command, capture_output=True, text=True)
+    for line in output.stdout.splitlines():
+        if line.startswith("{"):
+            return dict(json.loads(line))
+    raise RuntimeError(f"{command} printed no figures: {output.stderr}")
+
+
+def compare(commands: Mapping[str, Command | None], rounds: int = 3) -> dict[str, Figures]:
+    """Medians of interleaved runs, since machines drift."""
+    present = {name: command for name, command in commands.items() if command}
+    runs = [{name: figures_of(command) for name, command in present.items()} for _ in range(rounds)]
+    return {
+        name: {key: median(run[name][key] for run in runs) for key in runs[0][name]}
+        for name in present
+    }
+
+
+def under(tools: Mapping[str, Command | None], program: Command) -> dict[str, Command | None]:
+    return {"alone": program} | {name: tool and [*tool, *program] for name, tool in tools.items()}
+
+
+def print_table(titles: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
+    print()
+    for row in (titles, ["---"] * len(titles), *rows):
+        print(f"| {' | '.join(row)} |", flush=True)

@@ -1,0 +1,26 @@
+"""CPU sampling"""
+
+from benchmarks.harness import compare, cutaway, peer, print_table, under, workload
+
+
+def run() -> None:
+    rows = []
+    for rate, idle_threads in ((1000, 0), (10_000, 0), (1000, 200)):
+        tools = {
+            "Cutaway": cutaway(f"--rate {rate}"),
+            "perf record -g": peer(f"perf record -q -o perf.data -g -F {rate}"),
+            "py-spy --native": peer(f"py-spy record --native -r {rate} -f raw -o spy.txt --"),
+        }
+        results = compare(under(tools, workload("pauses.py", idle_threads)))
+        alone = results.pop("alone")
+        rows += [
+            [
+                name,
+                f"{rate:,} Hz",
+                str(idle_threads),
+                f"{figures['stretch'] / alone['stretch']:.3f}×",
+                f"{(figures['resident'] - alone['resident']) / 1e6:.1f} MB",
+            ]
+            for name, figures in results.items()
+        ]
+    print_table(["Tool", "Rate", "Idle threads", "Slowdown", "Memory added"], rows)

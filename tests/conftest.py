@@ -1,0 +1,22 @@
+import os
+
+import pytest
+from support import PYTHONS, Workshop
+
+
+@pytest.fixture(scope="session", autouse=True)
+def private_cache(tmp_path_factory):
+    root = tmp_path_factory.getbasetemp()
+    is_worker = "PYTEST_XDIST_WORKER" in os.environ
+    os.environ["XDG_CACHE_HOME"] = str((root.parent if is_worker else root) / "cache")
+
+
+@pytest.fixture
+def shop(tmp_path):
+    return Workshop(tmp_path)
+
+
+@pytest.fixture(params=PYTHONS.values(), ids=PYTHONS)
+def python(request):
+    """Each interpreter that is at hand."""
+    return request.param

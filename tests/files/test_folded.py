@@ -1,0 +1,30 @@
+import pytest
+
+from cutaway.model.errors import CutawayError
+
+CLEAN = "main;a b;c 4\nmain;d 1\n"
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        CLEAN.replace("\n", "\r\n"),
+        CLEAN.replace("\n", "\r"),
+        "\ufeff" + CLEAN,
+        "# a title\n\n" + CLEAN + "\n\n",
+        "main;a b;c\t3.0 \nmain;d 1\nmain; a b ;c 1",
+    ],
+)
+def test_files_as_people_save_them(shop, text):
+    assert shop.folded(text).stacks() == {("main", "a b", "c"): 4, ("main", "d"): 1}
+
+
+def test_places_become_lines(shop):
+    row = shop.folded("run (jobs/app.py:12) 2\n").rows("lines")[0]
+    assert (row["module_name"], row["function_name"], row["line_number"]) == ("app", "run", 12)
+
+
+@pytest.mark.parametrize("line", ["main;b", "main;b -1", "main;b 1.5"])
+def test_a_bad_line_is_named(shop, line):
+    with pytest.raises(CutawayError, match="line 3"):
+        shop.folded(f"{CLEAN}{line}\n").rows("functions")

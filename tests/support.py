@@ -1,0 +1,214 @@
+"""Writing, building and recording the programs that tests examine."""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+import textwrap
+import time
+from collections import Counter
+from dataclasses import fields
+from functools import cached_property
+from pathlib import Path
+
+import pytest
+
+from cutaway.api import open_profile
+from cutaway.views.query import Filters, Query
+from cutaway.views.registry import build_view
+
+ROOT = Path(__file__).resolve().parent.parent
+CUTAWAY = [sys.executable, "-m", "cutaway"]
+_OTHERS = os.environ.get("CUTAWAY_TEST_PYTHONS", "").split(":")
+PYTHONS = {"own": sys.executable} | {Path(p).parent.parent.name: p for p in _OTHERS if p}
+
+needs_root = pytest.mark.skipif(os.geteuid() != 0, reason="needs root")
+
+# Goes before a test program, which then burns a known amount of CPU time in a known function.
+BURN_PY = """
+import time
+def burn(seconds):
+    end = time.thread_time() + seconds
+    while time.thread_time() < end:
+        for _ in range(2000): pass
+"""
+BURN_C = """
+#define _GNU_SOURCE 1
+#include <errno.h>
+#include <pthread.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/wait.h>
+#include <time.h>
+#include <unistd.h>
+#define KEEP __attribute__((noipa))
+static double seconds_on(clockid_t clock) {
+    struct timespec t; clock_gettime(clock, &t); return t.tv_sec + t.tv_nsec / 1e9;
+}
+static double cpu(void) { return seconds_on(CLOCK_THREAD_CPUTIME_ID); }
+KEEP void burn(double seconds) {
+    for (double end = cpu() + seconds; cpu() < end;)
+        for (volatile int i = 0; i < 20000; i++) {}
+}
+"""
+
+
+def needs(program):
+    return pytest.mark.skipif(not shutil.which(program), reason=f"needs {program}")
+
+
+def ask(python, expression):
+    program = f"import json, sys, sysconfig; print(json.dumps({expression}))"
+    return json.loads(subprocess.check_output([python, "-c", program]))
+
+
+def minor_of(python):
+    return ask(python, "sys.version_info.minor")
+
+
+def wait_until(condition, seconds=30):
+    deadline = time.monotonic() + seconds
+    while not condition():
+        assert time.monotonic() < deadline, "timed out"
+        time.sleep(0.01)
+
+
+def table_of(profile, view, **options):
+    filters = {f.name: options.pop(f.name) for f in fields(Filters) if f.name in options}
+    return build_view(profile, Query(view=view, filters=Filters(**filters), **options))
+
+
+def short(name):
+    return name.rpartition(".")[2]
+
+
+class Recording:
+    def __init__(self, path, result=None):
+        self.path, self.result = path, result
+
+    @cached_property
+    def profile(self):
+        return open_profile(self.path)
+
+    @property
+    def printed(self):
+        """The JSON on the program's last line of output."""
+        return json.loads(self.result.stdout.splitlines()[-1])
+
+    def table(self, view, **options):
+        return table_of(self.profile, view, **options)
+
+    def rows(self, view, **options):
+        return self.table(view, **options).rows
+
+    def function(self, name, **options):
+        """Its row in the functions view."""
+        rows = self.rows("functions", **options)
+        found = [row for row in rows if f".{row['function_name']}".endswith(f".{name}")]
+        assert len(found) == 1, (name, [row["function_name"] for row in rows][:40])
+        return found[0]
+
+    def seconds_in(self, name, **options):
+        return self.function(name, **options)["inclusive_time"] / 1e9
+
+    def stacks(self, measure="samples", **options):
+        """Short function names, outermost first."""
+        path, stacks = [], Counter()
+        for row in self.rows("call-tree", **options):
+            path[row["level"] :] = [short(row["name"])]
+            stacks[tuple(path)] += row[f"exclusive_{measure}"]
+        return +stacks
+
+    @property
+    def self_check(self):
+        return self.table("summary").facts["self_check"]
+
+    @property
+    def warnings(self):
+        return " ".join(self.table("summary").warnings)
+
+
+class Workshop:
+    def __init__(self, folder):
+        self.folder = folder
+
+    def write(self, name, *parts):
+        path = self.folder / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text("".join(textwrap.dedent(part).lstrip("\n") for part in parts))
+        return path
+
+    def script(self, source, name="app.py"):
+        return self.write(name, BURN_PY, source)
+
+    def compile(self, source, *flags, name="prog.c", output=None):
+        path = self.write(name, BURN_C, source)
+        binary = self.folder / (output or path.stem)
+        compiler = "c++" if name.endswith(".cpp") else "cc"
+        plain = ["-O2", "-g", "-w", "-fomit-frame-pointer", "-fno-optimize-sibling-calls"]
+        subprocess.run([compiler, *plain, "-o", binary, path, *flags, "-pthread"], check=True)
+        return binary
+
+    def run(self, *command, **settings):
+        settings = {"input": "", "timeout": 120, "cwd": self.folder} | settings
+        return subprocess.run(
+            command, capture_output=True, text=True, errors="surrogateescape", **settings
+        )
+
+    def cutaway(self, *arguments, **settings):
+        return self.run(*CUTAWAY, *arguments, **settings)
+
+    def start(self, *command, options="", **settings):
+        """Begin a recording into run.cutaway, with pipes to the program."""
+        arguments = [*CUTAWAY, "record", "-o", "run.cutaway", *options.split(), *command]
+        pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
+        return subprocess.Popen(arguments, cwd=self.folder, text=True, **pipes | settings)
+
+    def record(self, *command, options="", status=0, under=(), output="run.cutaway", **settings):
+        arguments = ["record", "-q", "-o", output, *options.split(), *command]
+        result = self.run(*under, *CUTAWAY, *arguments, **settings)
+        assert result.returncode == status, (result.returncode, result.stderr)
+        return Recording(self.folder / output, result)
+
+    def record_unharmed(self, *command, options="", **settings):
+        """Record a program, and check that it behaves as it does alone."""
+        alone = self.run(*command, **settings)
+        recording = self.record(*command, options=options, status=alone.returncode, **settings)
+        assert recording.result.stdout == alone.stdout, (recording.result.stdout, alone.stdout)
+        theirs = [x for x in recording.result.stderr.splitlines() if not x.startswith("cutaway: ")]
+        assert theirs == alone.stderr.splitlines(), (theirs, alone.stderr)
+        return recording
+
+    def folded(self, text, name="stacks.txt"):
+        return Recording(self.write(name, text))
+
+    def refusal(self, *arguments, status=2, **settings):
+        """The one line with which a command fails."""
+        result = self.cutaway(*arguments, **settings)
+        assert (result.returncode, result.stdout) == (status, ""), result
+        assert result.stderr.startswith("cutaway: "), result.stderr
+        assert result.stderr.count("\n") == 1, result.stderr
+        return result.stderr
+
+    def sandbox(self):
+        """A command prefix that denies perf events and ptrace, as containers do."""
+        source = """
+        #include <linux/filter.h>
+        #include <linux/seccomp.h>
+        #include <sys/prctl.h>
+        #include <sys/syscall.h>
+        #define DENY(call) BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, call, 0, 1), \\
+                           BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | EPERM)
+        int main(int count, char **words) {
+            struct sock_filter rules[] = {BPF_STMT(BPF_LD | BPF_W | BPF_ABS, 0),
+                DENY(SYS_perf_event_open), DENY(SYS_ptrace), DENY(SYS_process_vm_readv),
+                BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW)};
+            struct sock_fprog program = {sizeof rules / sizeof *rules, rules};
+            prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0);
+            return prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &program) || execv(words[1], words + 1);
+        }
+        """
+        return [self.compile(source, name="sandbox.c")]
