@@ -25,12 +25,15 @@ def peer(command: str) -> list[str] | None:
     return [path, *options] if path else None
 
 
-def workload(name: str, *arguments: object) -> list[str]:
+def compiled(name: str, *flags: str) -> str:
     source = WORKLOADS / name
-    if source.suffix == ".py":
-        return [sys.executable, str(source), *map(str, arguments)]
-    subprocess.run(["cc", "-O2", "-g", "-pthread", "-o", source.stem, source], check=True)
-    return [f"./{source.stem}", *map(str, arguments)]
+    subprocess.run(["cc", "-O2", "-g", "-pthread", *flags, "-o", source.stem, source], check=True)
+    return f"./{source.stem}"
+
+
+def workload(name: str, *arguments: object) -> list[str]:
+    start = [sys.executable, str(WORKLOADS / name)] if name.endswith(".py") else [compiled(name)]
+    return [*start, *map(str, arguments)]
 
 
 def figures_of(command: Command) -> Figures:

@@ -1,13 +1,14 @@
 """CPU sampling"""
 
-from benchmarks.harness import compare, cutaway, peer, print_table, under, workload
+from benchmarks.harness import compare, compiled, cutaway, peer, print_table, under, workload
 
 
 def run() -> None:
-    rows = []
+    rows, empty_handler = [], compiled("empty_handler.c", "-shared", "-fPIC")
     for rate, idle_threads in ((1000, 0), (10_000, 0), (1000, 200)):
         tools = {
             "Cutaway": cutaway(f"--rate {rate}"),
+            "The signal alone": ["env", f"LD_PRELOAD={empty_handler}", f"RATE={rate}"],
             "perf record -g": peer(f"perf record -q -o perf.data -g -F {rate}"),
             "py-spy --native": peer(f"py-spy record --native -r {rate} -f raw -o spy.txt --"),
         }

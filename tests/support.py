@@ -15,8 +15,8 @@ from pathlib import Path
 import pytest
 
 from cutaway.api import open_profile
+from cutaway.views.engine import build_view
 from cutaway.views.query import Filters, Query
-from cutaway.views.registry import build_view
 
 ROOT = Path(__file__).resolve().parent.parent
 CUTAWAY = [sys.executable, "-m", "cutaway"]

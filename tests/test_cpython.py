@@ -2,16 +2,13 @@
 
 import json
 import subprocess
-import sys
 from pathlib import Path
 
+import describe_cpython
 import pytest
-from support import ROOT, ask, minor_of
+from support import ask, minor_of
 
 from cutaway.symbols.python_code import decode_lines
-
-sys.path.append(str(ROOT / "tools"))
-import describe_cpython
 
 ALL_CODE = """
 import argparse, json

@@ -38,6 +38,8 @@ static int bit_position(const PyASCIIObject *text)
 static void print_threads_and_frames(void)
 {
     FIELD(runtime_interpreters, _PyRuntimeState, interpreters.head);
+    FIELD(runtime_finalizing, _PyRuntimeState, _finalizing);
+    FIELD(frame_globals, Frame, f_globals);
     FIELD(interpreter_next, PyInterpreterState, next);
     FIELD(interpreter_gc, PyInterpreterState, gc);
     FIELD(gc_collecting, struct _gc_runtime_state, collecting);
@@ -79,6 +81,19 @@ static void print_threads_and_frames(void)
 #endif
 }
 
+static void print_gil(void)
+{
+#if MINOR <= 11
+    FIELD(runtime_gil, _PyRuntimeState, ceval.gil);
+#else
+    FIELD(interpreter_gil, PyInterpreterState, ceval.gil);
+#endif
+    FIELD(gil_holder, struct _gil_runtime_state, last_holder);
+    FIELD(gil_locked, struct _gil_runtime_state, locked);
+    FIELD(gil_condition, struct _gil_runtime_state, cond);
+    VALUE(gil_size, sizeof(struct _gil_runtime_state));
+}
+
 static void print_code(void)
 {
     FIELD(code_file, PyCodeObject, co_filename);
@@ -98,6 +113,8 @@ static void print_objects(void)
 {
     FIELD(object_type, PyObject, ob_type);
     FIELD(object_length, PyVarObject, ob_size);
+    FIELD(type_name, PyTypeObject, tp_name);
+    FIELD(type_base, PyTypeObject, tp_base);
     FIELD(type_size, PyTypeObject, tp_basicsize);
     FIELD(type_flags, PyTypeObject, tp_flags);
     FIELD(type_dealloc, PyTypeObject, tp_dealloc);
@@ -130,6 +147,8 @@ static void print_published(void)
 {
 #if MINOR >= 13
     PUBLISHED(runtime_interpreters, runtime_state.interpreters_head);
+    PUBLISHED(runtime_finalizing, runtime_state.finalizing);
+    PUBLISHED(interpreter_gil, interpreter_state.ceval_gil);
     PUBLISHED(interpreter_next, interpreter_state.next);
     PUBLISHED(interpreter_threads, interpreter_state.threads_head);
     PUBLISHED(interpreter_gc, interpreter_state.gc);
@@ -161,6 +180,7 @@ int main(void)
     printf("{%d, false, {", MINOR);
 #endif
     print_threads_and_frames();
+    print_gil();
     print_code();
     print_objects();
     printf("}, {");

@@ -62,11 +62,16 @@ static inline void cache_put(struct cache *cache, uint64_t key, const void *valu
     atomic_store_explicit(&entry->check, cache_seal(key, words), memory_order_relaxed);
 }
 
-static inline void cache_forget(struct cache *cache, uint64_t key)
+/* Returns whether the key was there. */
+static inline bool cache_forget(struct cache *cache, uint64_t key)
 {
     struct cache_entry *set = cache_set(cache, key);
     uint64_t words[CACHE_VALUE_WORDS];
+    bool was_there = false;
     for (int way = 0; way < CACHE_WAYS; way++)
-        if (cache_holds(&set[way], key, words))
+        if (cache_holds(&set[way], key, words)) {
             atomic_store_explicit(&set[way].check, 0, memory_order_relaxed);
+            was_there = true;
+        }
+    return was_there;
 }

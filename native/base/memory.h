@@ -9,6 +9,8 @@
 struct memory {
     /* The live part of the thread's stack, which needs no check. */
     uintptr_t stack_low, stack_high;
+    /* The interpreter's static data, which needs none either. */
+    uintptr_t static_low, static_high;
     /* Returns the bytes at an address, valid until the walk ends, or NULL. */
     const void *(*fetch)(struct memory *memory, uintptr_t address, size_t size);
     /* Set while following pointers that the program is known to keep valid. */

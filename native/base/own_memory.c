@@ -16,7 +16,8 @@ static const void *fetch(struct memory *memory, uintptr_t address, size_t size)
     struct own_memory *own = (struct own_memory *)memory;
     if (address < PAGE_BYTES || address + size < address)
         return NULL;
-    if (memory->trusting)
+    if (memory->trusting ||
+        (address >= memory->static_low && address + size <= memory->static_high))
         return (const void *)address;
     for (uintptr_t page = address / PAGE_BYTES; page <= (address + size - 1) / PAGE_BYTES; page++) {
         uintptr_t *known = &own->readable_pages[page % COUNT_OF(own->readable_pages)];

@@ -48,6 +48,7 @@ enum record_type {
     RECORD_CODE,
     RECORD_INTERPRETER,
     RECORD_NOTICE,
+    RECORD_KILLED,
 };
 
 /* A frame is its kind in the top two bits, then a module or code id, then an offset. */

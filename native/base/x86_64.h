@@ -10,7 +10,7 @@ enum { ARCH_ELF_MACHINE = EM_X86_64, PAGE_BYTES = 4096, RED_ZONE_BYTES = 128 };
 
 /* Registers go by their DWARF numbers. */
 enum { REGISTER_FP = 6, REGISTER_SP = 7, REGISTER_PC = 16, REGISTER_COUNT = 17 };
-enum { CALLEE_SAVED_COUNT = 6 };
+enum { CALLEE_SAVED_COUNT = 6, FP_AMONG_SAVED = 1 };
 static const uint8_t CALLEE_SAVED[CALLEE_SAVED_COUNT] = {3, 6, 12, 13, 14, 15};
 
 struct registers {
@@ -25,6 +25,23 @@ static inline void registers_from_signal(struct registers *registers, const ucon
     for (int i = 0; i < REGISTER_COUNT; i++)
         registers->value[i] = (uintptr_t)context->uc_mcontext.gregs[slot[i]];
 }
+
+/* Enough registers to unwind from the calling function, for as long as that runs. */
+__attribute__((always_inline)) static inline void registers_here(struct registers *registers)
+{
+    __asm__ volatile("lea 0(%%rip), %%rax; mov %%rax, 128(%0); mov %%rsp, 56(%0);"
+                     "mov %%rbx, 24(%0); mov %%rbp, 48(%0); mov %%r12, 96(%0);"
+                     "mov %%r13, 104(%0); mov %%r14, 112(%0); mov %%r15, 120(%0)"
+                     :
+                     : "D"(registers)
+                     : "rax", "memory");
+}
+
+/* What a function's frame pointer points at. Its caller's stack starts right after. */
+struct frame_link {
+    uintptr_t fp, return_address;
+};
+#define THIS_FRAME ((const struct frame_link *)__builtin_frame_address(0))
 
 /* Whether the bytes before a supposed return address end in a call instruction. */
 enum { LONGEST_CALL = 7 };

@@ -2,6 +2,7 @@
 
 #include "base/text.h"
 #include "capture/python.h"
+#include "capture/shortcut.h"
 
 #include <fcntl.h>
 #include <link.h>
@@ -62,9 +63,9 @@ static void find_path(struct lane *lane, const struct image *image, const char *
         path[length] = 0;
 }
 
-static bool holds_code(const struct image *image, uintptr_t address)
+static bool holds(const struct image *image, uintptr_t address)
 {
-    return address >= image->code_start && address < image->code_end;
+    return address >= image->start && address < image->end;
 }
 
 static void announce(struct lane *lane, const struct module *module, const char *loader_name)
@@ -91,11 +92,11 @@ static const struct module *note_module(struct lane *lane, uintptr_t address)
     bool is_read = is_program ? image_from_segments(lane->memory, link.l_addr, getauxval(AT_PHDR),
                                                     getauxval(AT_PHNUM), &image)
                               : image_from_header(lane->memory, link.l_addr, &image);
-    struct slot *slot = is_read && holds_code(&image, address) ? claim_slot() : NULL;
+    struct slot *slot = is_read && holds(&image, address) ? claim_slot() : NULL;
     if (!slot)
         return NULL;
     slot->module = (struct module){image, spool_new_id(), ROLE_LIBRARY};
-    if (holds_code(&image, (uintptr_t)note_module))
+    if (holds(&image, (uintptr_t)note_module))
         slot->module.role = ROLE_AGENT;
     else if (python_adopt(lane, &image))
         slot->module.role = ROLE_INTERPRETER;
@@ -107,7 +108,7 @@ static const struct module *note_module(struct lane *lane, uintptr_t address)
 const struct module *modules_find(struct lane *lane, uintptr_t address)
 {
     for (size_t i = 0, count = slots_in_use; i < count; i++)
-        if (slots[i].state == SLOT_READY && holds_code(&slots[i].module.image, address))
+        if (slots[i].state == SLOT_READY && holds(&slots[i].module.image, address))
             return &slots[i].module;
 
     /* Generated code is in no module. Search for each such page some 15 times a second at most. */
@@ -122,7 +123,8 @@ const struct module *modules_find(struct lane *lane, uintptr_t address)
 
 static const struct module *find_for_unwinder(void *lane, uintptr_t address)
 {
-    return modules_find(lane, address);
+    const struct module *module = modules_find(lane, address);
+    return module && image_has_code_at(&module->image, address) ? module : NULL;
 }
 
 static struct cache unwind_rules;
@@ -145,6 +147,7 @@ void modules_forget_unloaded(void)
             python_forget();
         slots[i].state = SLOT_FREE;
         own_address_space.generation++;
+        shortcuts_forget_rules();
     }
     lane_return(lane);
 }

@@ -30,8 +30,6 @@ void process_begin(uint32_t exec_id, char *const *arguments)
 
 void process_end(void)
 {
-    if (!is_recording() || !process_owns_memory())
-        return;
     threads_record_clocks(CLOCK_LAST);
     struct timespec used = {0};
     SYSCALL(SYS_clock_gettime, CLOCK_PROCESS_CPUTIME_ID, &used);

@@ -1,19 +1,24 @@
 #include "capture/python.h"
 
+#include "capture/modules.h"
 #include "capture/process.h"
 
+#include <dlfcn.h>
 #include <pthread.h>
 
 const struct interpreter *_Atomic own_python;
 
 static struct cache known_code;
+_Atomic uint32_t freed_code_count;
+uintptr_t (*python_own_state)(void);
 static void (*free_code)(void *);
 static atomic_flag is_adopted = ATOMIC_FLAG_INIT;
 
 /* Stands in for the code type's tp_dealloc, since a new code object may get the same address. */
 static void forget_and_free_code(void *code)
 {
-    cache_forget(&known_code, (uintptr_t)code);
+    if (cache_forget(&known_code, (uintptr_t)code))
+        freed_code_count++;
     free_code(code);
 }
 
@@ -34,9 +39,50 @@ bool python_adopt(struct lane *lane, const struct image *image)
         void (*_Atomic * slot)(void *) = (void *)(found.code_type + found.at.type_dealloc);
         free_code = *slot;
         *slot = forget_and_free_code;
+        python_own_state =
+            (uintptr_t (*)(void))image_symbol(lane->memory, image, "PyGILState_GetThisThreadState");
         own_python = &adopted;
     }
     return discovery == KNOWN_PYTHON;
+}
+
+void *python_symbol(const char *name)
+{
+    struct own_memory own;
+    return (void *)image_symbol(own_memory_begin(&own), &own_python->image, name);
+}
+
+static struct arena_allocator {
+    void *context, *allocate;
+    void (*release)(void *context, void *arena, size_t size);
+} arenas;
+
+/* At exit, the interpreter unmaps the frames of daemon threads, which may be reading them. */
+static void release_arena(void *context, void *arena, size_t size)
+{
+    if (own_python && python_finalizer(own_python))
+        threads_await_walks();
+    arenas.release(context, arena, size);
+}
+
+void python_find(void)
+{
+    void *function = dlsym(RTLD_DEFAULT, "Py_GetVersion");
+    struct lane *lane = function ? lane_borrow() : NULL;
+    if (!lane) {
+        dlerror();
+        return;
+    }
+    modules_find(lane, (uintptr_t)function);
+    lane_return(lane);
+    if (!own_python)
+        return;
+    void (*get)(struct arena_allocator *) = python_symbol("PyObject_GetArenaAllocator");
+    void (*set)(struct arena_allocator *) = python_symbol("PyObject_SetArenaAllocator");
+    if (get && set) {
+        get(&arenas);
+        set(&(struct arena_allocator){arenas.context, arenas.allocate, release_arena});
+    }
 }
 
 void python_forget(void)
@@ -51,9 +97,11 @@ static void walk_states(const struct python_walk *walk, const struct thread *thr
 {
     stack->count = 0;
     stack->is_complete = true;
+    uintptr_t finalizer = python_finalizer(walk->reader.python);
     for (size_t i = 0; i < thread->python_state_count; i++) {
         uintptr_t state = thread->python_states[i];
-        if (python_word(walk->reader, state, walk->reader.python->at.thread_id) == pthread_self())
+        if ((!finalizer || finalizer == state) &&
+            python_word(walk->reader, state, walk->reader.python->at.thread_id) == pthread_self())
             python_walk_thread(walk, state, stack);
     }
 }
@@ -66,12 +114,12 @@ static size_t count_interpreter_frames(const struct native_stack *stack)
     return count;
 }
 
-void python_capture(struct lane *lane, struct thread *thread)
+static void find_and_walk(struct lane *lane, struct thread *thread,
+                          const struct interpreter *python)
 {
-    const struct python_walk walk = {{own_python, lane->memory}, &known_code, &lane->writer};
-    const struct interpreter *python = walk.reader.python;
-    if (!python)
-        return;
+    const struct python_walk walk = {{python, lane->memory}, &known_code, &lane->writer};
+    lane->memory->static_low = python->image.data_start;
+    lane->memory->static_high = python->image.end;
     /* The runtime's own memory is static, and needs no check. */
     uintptr_t newest = *(uintptr_t *)(python->runtime + python->at.runtime_interpreters);
     bool is_current = newest == thread->newest_interpreter;
@@ -87,6 +135,16 @@ void python_capture(struct lane *lane, struct thread *thread)
     thread->newest_interpreter =
         python_word(walk.reader, newest, python->at.interpreter_next) ? 0 : newest;
     walk_states(&walk, thread, &lane->python);
+}
+
+void python_capture(struct lane *lane, struct thread *thread)
+{
+    const struct interpreter *python = own_python;
+    if (!python)
+        return;
+    bool was_walking = thread_set_walking(thread, true);
+    find_and_walk(lane, thread, python);
+    thread_set_walking(thread, was_walking);
 }
 
 bool python_thread_is_collecting(struct lane *lane, const struct thread *thread)

@@ -11,6 +11,30 @@ extern const struct interpreter *_Atomic own_python;
 bool python_adopt(struct lane *lane, const struct image *image);
 void python_forget(void);
 
+/* Adopts an interpreter that was loaded with the program. Not for a signal handler. */
+void python_find(void);
+
+/* The address of something that the interpreter exports, or NULL. */
+void *python_symbol(const char *name);
+
+/* The calling thread's state in the main interpreter, or 0. Not for a signal handler. */
+extern uintptr_t (*python_own_state)(void);
+
+/* Moves on whenever the address of a recorded code object may be reused. */
+extern _Atomic uint32_t freed_code_count;
+
+/* The state of the thread that is shutting the interpreter down, or 0. It frees all others. */
+static inline uintptr_t python_finalizer(const struct interpreter *python)
+{
+    return *(volatile uintptr_t *)(python->runtime + python->at.runtime_finalizing);
+}
+
+static inline bool python_has_code_at(const void *address)
+{
+    const struct interpreter *python = own_python;
+    return python && image_has_code_at(&python->image, (uintptr_t)address);
+}
+
 /* Fills lane->python with the calling thread's frames. */
 void python_capture(struct lane *lane, struct thread *thread);
 

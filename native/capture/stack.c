@@ -92,3 +92,27 @@ uint64_t capture_stack(struct lane *lane, struct thread *thread, const struct re
     size_t count = merge(&lane->native, &lane->python, lane->scratch->merged);
     return intern(&lane->writer, lane->scratch->merged, count);
 }
+
+uint64_t capture_here_slowly(struct thread *thread)
+{
+    struct lane *lane = lane_borrow();
+    if (!lane)
+        return 0;
+    struct registers registers = {{0}};
+    registers_here(&registers);
+    uint64_t stack = capture_stack(lane, thread, &registers);
+    lane_return(lane);
+    return stack;
+}
+
+uint64_t capture_here(struct thread *thread, const struct frame_link *frame)
+{
+    static struct cache known_stacks;
+    uint64_t fingerprint = shortcut_fingerprint(thread, frame), stack;
+    if (fingerprint && cache_get(&known_stacks, fingerprint, &stack, sizeof stack))
+        return stack;
+    stack = capture_here_slowly(thread);
+    if (fingerprint && stack)
+        cache_put(&known_stacks, fingerprint, &stack, sizeof stack);
+    return stack;
+}

@@ -6,3 +6,9 @@
 
 /* Walks the calling thread's stack from the given registers. The lane keeps the frames. */
 uint64_t capture_stack(struct lane *lane, struct thread *thread, const struct registers *registers);
+
+/* The calling thread's stack, for a hook whose frame is given. 0 if it cannot be recorded. */
+uint64_t capture_here(struct thread *thread, const struct frame_link *frame);
+
+/* The same, by a full walk. */
+uint64_t capture_here_slowly(struct thread *thread);

@@ -3,6 +3,7 @@
 #include "capture/process.h"
 #include "capture/python.h"
 
+#include <pthread.h>
 #include <sys/prctl.h>
 
 /* Roomy, because the program's own SA_ONSTACK handlers land here too. There is no guard page: it
@@ -32,6 +33,7 @@ static struct thread *take_or_allocate(void)
 static void renew(struct thread *thread)
 {
     thread->id = spool_new_id();
+    thread->trail.count = 0;
     thread->python_state_count = thread->newest_interpreter = 0;
     thread->python_name_digest = thread->kernel_name_digest = 0;
 }
@@ -77,6 +79,8 @@ void thread_begin(struct thread *thread)
         thread_record_names(lane, thread);
         lane_return(lane);
     }
+    thread->handle = pthread_self();
+    thread->is_walking = false;
     thread->tid = tid;
     this_thread = thread;
 }
@@ -113,6 +117,22 @@ void thread_end(void)
     }
     this_thread = NULL;
     thread_release(thread);
+}
+
+void threads_await_walks(void)
+{
+    for (const struct thread *thread = threads; thread; thread = thread->next)
+        for (int nap = 0; thread != this_thread && thread->tid && thread->is_walking && nap < 100;
+             nap++)
+            SYSCALL(SYS_nanosleep, (&(struct timespec){0, 1000000}));
+}
+
+int threads_find_tid(uintptr_t handle)
+{
+    for (const struct thread *thread = threads; thread; thread = thread->next)
+        if (thread->handle == handle && thread->tid)
+            return thread->tid;
+    return 0;
 }
 
 void threads_forget_others(void)

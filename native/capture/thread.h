@@ -2,6 +2,7 @@
 #pragma once
 
 #include "capture/lane.h"
+#include "capture/shortcut.h"
 
 #include <signal.h>
 
@@ -10,6 +11,8 @@ struct thread {
     _Atomic bool is_taken;
     _Atomic int tid; /* 0 unless the thread is running */
     uint32_t id;
+    uintptr_t handle; /* its pthread_t */
+    _Atomic bool is_walking;
     uintptr_t stack_top, stack_size;
     stack_t signal_stack;
 
@@ -21,6 +24,8 @@ struct thread {
     void *(*routine)(void *);
     void *argument;
     bool blocks_agent_signal;
+
+    struct trail trail; /* Last, so that a thread that never needs it never touches it. */
 };
 
 /* NULL in a thread that is not followed. */
@@ -40,6 +45,22 @@ void threads_record_clocks(uint8_t flags);
 
 /* Records the calling thread's names if they changed. The lane may hold its Python frames. */
 void thread_record_names(struct lane *lane, struct thread *thread);
+
+/* Set around reads of the thread's Python frames. Returns the earlier state. */
+static inline bool thread_set_walking(struct thread *thread, bool is_walking)
+{
+    bool was_walking = atomic_load_explicit(&thread->is_walking, memory_order_relaxed);
+    atomic_signal_fence(memory_order_seq_cst);
+    atomic_store_explicit(&thread->is_walking, is_walking, memory_order_relaxed);
+    atomic_signal_fence(memory_order_seq_cst);
+    return was_walking;
+}
+
+/* Waits, for a moment at most, until no other thread is reading its Python frames. */
+void threads_await_walks(void);
+
+/* The kernel's id for a pthread_t, or 0. */
+int threads_find_tid(uintptr_t handle);
 
 /* In a forked child: only the caller lives on, and it needs a new id. */
 void threads_forget_others(void);

@@ -28,6 +28,15 @@ static struct field bytecode_of(struct python_reader reader, uintptr_t address, 
     return (struct field){bytes, bytes ? code->size : 0};
 }
 
+static enum code_role role_of(struct text name, struct text file)
+{
+    if (!text_ends_with(file, "/threading.py") && !text_ends_with(file, "/queue.py"))
+        return CODE_OTHER;
+    if (text_equals(name, "Condition.wait") || text_equals(name, "wait"))
+        return CODE_WAITS;
+    return text_ends_with(name, "run") ? CODE_OTHER : CODE_SYNCHRONISES;
+}
+
 static bool copy_code(struct python_reader reader, struct spool_writer *writer, uintptr_t address,
                       struct code *code)
 {
@@ -39,7 +48,7 @@ static bool copy_code(struct python_reader reader, struct spool_writer *writer, 
     struct field lines = python_bytes(reader, python_word(reader, address, at->code_line_table));
     if (!name.characters.bytes || !file.characters.bytes)
         return false;
-    *code = (struct code){.id = spool_new_id()};
+    *code = (struct code){.id = spool_new_id(), .role = role_of(name, file)};
     struct field bytecode = bytecode_of(reader, address, code);
     struct fact_record fact = {.type = RECORD_CODE,
                                .flags = reader.python->minor,

@@ -3,8 +3,12 @@
 
 #include "cpython/objects.h"
 
+/* What a function is to the standard library's locks. */
+enum code_role { CODE_OTHER, CODE_SYNCHRONISES, CODE_WAITS };
+
 struct code {
     uint32_t id;
+    uint32_t role;
     uint32_t size, first_traceable; /* in bytes of bytecode */
 };
 

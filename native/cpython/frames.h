@@ -9,6 +9,7 @@ struct python_frame {
     /* One run of the evaluator executes several frames, and leaves an object on the C stack. The
      * run's outermost frame has that object's address here, and the others 0. */
     uintptr_t anchor;
+    enum code_role role;
 };
 
 struct python_stack {

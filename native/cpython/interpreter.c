@@ -39,6 +39,7 @@ enum discovery interpreter_discover(struct memory *memory, const struct image *i
         !image_symbol(memory, image, "PyPy_GetVersion"))
         return NOT_PYTHON;
     *python = (struct interpreter){.minor = minor_version(memory, image),
+                                   .image = *image,
                                    .runtime = image_symbol(memory, image, "_PyRuntime"),
                                    .code_type = image_symbol(memory, image, "PyCode_Type")};
     if (!python->runtime || !python->code_type)

@@ -51,6 +51,18 @@ bool text_equals(struct text text, const char *ascii)
            memcmp(text.characters.bytes, ascii, text.characters.size) == 0;
 }
 
+bool text_ends_with(struct text text, const char *ascii)
+{
+    size_t length = strlen(ascii);
+    if (!text.characters.bytes || text.characters.size < length * text.width)
+        return false;
+    const char *end = (const char *)text.characters.bytes + text.characters.size;
+    for (size_t i = 0; i < length; i++)
+        if (end[(ptrdiff_t)(i - length) * text.width] != ascii[i])
+            return false;
+    return true;
+}
+
 struct field python_bytes(struct python_reader reader, uintptr_t object)
 {
     size_t size = python_word(reader, object, reader.python->at.object_length);
@@ -134,4 +146,13 @@ uintptr_t items_find(struct python_reader reader, struct items items, const char
             return memory_word(reader.memory, items.values + i * items.value_stride);
     }
     return 0;
+}
+
+struct text items_name_of(struct python_reader reader, struct items items, uintptr_t value)
+{
+    for (size_t i = 0; i < items.count; i++)
+        if (memory_word(reader.memory, items.values + i * items.value_stride) == value)
+            return python_text(reader,
+                               memory_word(reader.memory, items.keys + i * items.key_stride));
+    return (struct text){0};
 }

@@ -29,6 +29,7 @@ struct text {
 
 struct text python_text(struct python_reader reader, uintptr_t object);
 bool text_equals(struct text text, const char *ascii);
+bool text_ends_with(struct text text, const char *ascii);
 struct field python_bytes(struct python_reader reader, uintptr_t object);
 
 /* The entries of a dict, or the attributes of an instance. */
@@ -42,3 +43,6 @@ struct items python_attributes(struct python_reader reader, uintptr_t object);
 
 /* The value under a str key, or 0. */
 uintptr_t items_find(struct python_reader reader, struct items items, const char *key);
+
+/* The first key under which a value is held. */
+struct text items_name_of(struct python_reader reader, struct items items, uintptr_t value);

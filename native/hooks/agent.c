@@ -1,15 +1,20 @@
 /* The agent's life in a process: how it joins a recording, and how it leaves. */
+#include "hooks/agent.h"
 #include "capture/modules.h"
 #include "capture/process.h"
+#include "capture/python.h"
 #include "capture/thread.h"
 #include "hooks/environment.h"
 #include "hooks/real.h"
 #include "hooks/signals.h"
 #include "probes/probes.h"
 
+#include <dlfcn.h>
 #include <errno.h>
+#include <pthread.h>
+#include <stdlib.h>
+#include <unistd.h>
 
-struct real_functions real;
 bool agent_is_confined;
 static pthread_key_t thread_key;
 
@@ -55,11 +60,20 @@ void agent_start_forked(void)
     int saved_errno = errno;
     threads_forget_others();
     process_begin(0, NULL);
+    probes_begin_process();
     if (this_thread) {
         this_thread->blocks_agent_signal = signals_blocked_for_program();
         agent_enter_thread(this_thread);
     }
     errno = saved_errno;
+}
+
+void agent_end(void)
+{
+    if (!is_recording() || !process_owns_memory())
+        return;
+    probes_end_process();
+    process_end();
 }
 
 static void join_recording(void)
@@ -75,8 +89,10 @@ static void join_recording(void)
     find_clock();
     process_begin(invitation->exec_id, arguments);
     pthread_atfork(NULL, NULL, agent_start_forked);
-    at_quick_exit(process_end);
+    at_quick_exit(agent_end);
     signals_install();
+    python_find();
+    probes_begin_process();
     enter_first_thread();
 }
 
@@ -88,9 +104,6 @@ void agent_start(void)
         return;
     has_started = true;
     int saved_errno = errno;
-#define FIND_REAL(name) *(void **)&real.name = dlsym(RTLD_NEXT, #name);
-    REAL_FUNCTIONS(FIND_REAL)
-    dlerror();
     join_recording();
     errno = saved_errno;
 }
@@ -112,14 +125,13 @@ __attribute__((constructor)) static void on_load(void)
 
 __attribute__((destructor)) static void on_exit_call(void)
 {
-    process_end();
+    agent_end();
 }
 
 EXPORT void _exit(int status)
 {
-    agent_start();
-    process_end();
-    real._exit(status);
+    agent_end();
+    REAL(_exit)(status);
     __builtin_unreachable();
 }
 
@@ -130,8 +142,7 @@ EXPORT void _Exit(int status)
 
 EXPORT int dlclose(void *handle)
 {
-    agent_start();
-    int result = real.dlclose(handle);
+    int result = REAL(dlclose)(handle);
     if (is_recording())
         modules_forget_unloaded();
     return result;

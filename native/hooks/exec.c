@@ -3,6 +3,7 @@
 #include "base/text.h"
 #include "capture/process.h"
 #include "capture/thread.h"
+#include "hooks/agent.h"
 #include "hooks/environment.h"
 #include "hooks/inspect.h"
 #include "hooks/real.h"
@@ -11,7 +12,14 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <spawn.h>
 #include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+/* Newer than some C libraries' headers. */
+int execveat(int, const char *, char *const[], char *const[], int);
 
 struct launch {
     enum { BY_EXECVE, BY_EXECVPE, BY_EXECVEAT, BY_FEXECVE, BY_SPAWN, BY_SPAWNP } way;
@@ -27,18 +35,18 @@ struct launch {
 static int call_real(const struct launch *l, char *const *environment)
 {
     switch (l->way) {
-    case BY_EXECVE: real.execve(l->path, l->arguments, environment); break;
-    case BY_EXECVPE: real.execvpe(l->path, l->arguments, environment); break;
+    case BY_EXECVE: REAL(execve)(l->path, l->arguments, environment); break;
+    case BY_EXECVPE: REAL(execvpe)(l->path, l->arguments, environment); break;
     case BY_EXECVEAT:
-        real.execveat(l->descriptor, l->path, l->arguments, environment, l->flags);
+        REAL(execveat)(l->descriptor, l->path, l->arguments, environment, l->flags);
         break;
-    case BY_FEXECVE: real.fexecve(l->descriptor, l->arguments, environment); break;
+    case BY_FEXECVE: REAL(fexecve)(l->descriptor, l->arguments, environment); break;
     case BY_SPAWN:
-        return real.posix_spawn(l->pid, l->path, l->actions, l->attributes, l->arguments,
-                                environment);
-    case BY_SPAWNP:
-        return real.posix_spawnp(l->pid, l->path, l->actions, l->attributes, l->arguments,
+        return REAL(posix_spawn)(l->pid, l->path, l->actions, l->attributes, l->arguments,
                                  environment);
+    case BY_SPAWNP:
+        return REAL(posix_spawnp)(l->pid, l->path, l->actions, l->attributes, l->arguments,
+                                  environment);
     }
     return errno;
 }
@@ -124,6 +132,7 @@ static int launch_program(struct launch launch, char *const *environment)
     if (verdict != VERDICT_MISSING) {
         if (replaces_process) {
             probes_hold_signals();
+            probes_end_process();
             threads_record_clocks(0);
         }
         /* A thread's CPU clock runs on across an exec. */
@@ -257,7 +266,7 @@ static char *command_with_agent(const char *command)
 EXPORT int system(const char *command)
 {
     char *wrapped = command_with_agent(command);
-    int status = real.system(wrapped ? wrapped : command);
+    int status = REAL(system)(wrapped ? wrapped : command);
     free(wrapped);
     return status;
 }
@@ -265,7 +274,7 @@ EXPORT int system(const char *command)
 EXPORT FILE *popen(const char *command, const char *mode)
 {
     char *wrapped = command_with_agent(command);
-    FILE *stream = real.popen(wrapped ? wrapped : command, mode);
+    FILE *stream = REAL(popen)(wrapped ? wrapped : command, mode);
     free(wrapped);
     return stream;
 }

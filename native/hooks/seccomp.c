@@ -1,10 +1,13 @@
 /* A program that confines its own system calls could be killed for one of the agent's. */
 #include "base/system.h"
+#include "hooks/agent.h"
 #include "hooks/real.h"
 
 #include <errno.h>
 #include <linux/seccomp.h>
 #include <stdarg.h>
+#include <sys/prctl.h>
+#include <unistd.h>
 
 static void read_arguments(va_list rest, long *arguments, int count)
 {
@@ -23,7 +26,7 @@ EXPORT int prctl(int option, ...)
     /* Libraries test for support with a null filter, which changes nothing. */
     if (option == PR_SET_SECCOMP && ((int)given[0] == SECCOMP_MODE_STRICT || given[1]))
         agent_stand_down();
-    return real.prctl(option, given[0], given[1], given[2], given[3]);
+    return REAL(prctl)(option, given[0], given[1], given[2], given[3]);
 }
 
 /* Allocators call this before anything can be looked up, so it does not forward. */

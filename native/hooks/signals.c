@@ -2,10 +2,12 @@
 
 #include "capture/process.h"
 #include "capture/thread.h"
+#include "hooks/agent.h"
 #include "hooks/real.h"
 #include "probes/probes.h"
 
 #include <errno.h>
+#include <signal.h>
 
 static const uint64_t AGENT_BIT = 1ul << (AGENT_SIGNAL - 1);
 
@@ -102,12 +104,12 @@ static void install_handler(void)
                                .sa_flags = SA_SIGINFO | SA_ONSTACK | restart};
     /* sigfillset leaves out the cancellation signal, which must not unwind through a walk. */
     memset(&action.sa_mask, 0xff, sizeof action.sa_mask);
-    real.sigaction(AGENT_SIGNAL, &action, NULL);
+    REAL(sigaction)(AGENT_SIGNAL, &action, NULL);
 }
 
 void signals_install(void)
 {
-    real.sigaction(AGENT_SIGNAL, NULL, &program_action);
+    REAL(sigaction)(AGENT_SIGNAL, NULL, &program_action);
     install_handler();
     is_installed = true;
 }
@@ -155,7 +157,7 @@ void signals_lend(void)
         set_real_mask(SIG_BLOCK);
     }
     if (program_action.sa_handler == SIG_IGN)
-        real.sigaction(AGENT_SIGNAL, &program_action, NULL);
+        REAL(sigaction)(AGENT_SIGNAL, &program_action, NULL);
 }
 
 void signals_reclaim(void)
@@ -180,7 +182,7 @@ static bool is_shared_signal(int number)
 EXPORT int sigaction(int number, const struct sigaction *action, struct sigaction *previous)
 {
     if (!is_shared_signal(number))
-        return real.sigaction(number, action, previous);
+        return REAL(sigaction)(number, action, previous);
     struct sigaction before = program_action;
     if (action) {
         program_action = *action;
@@ -202,14 +204,14 @@ static sighandler_t set_program_handler(sighandler_t handler, int flags)
 EXPORT sighandler_t signal(int number, sighandler_t handler)
 {
     return is_shared_signal(number) ? set_program_handler(handler, SA_RESTART)
-                                    : real.signal(number, handler);
+                                    : REAL(signal)(number, handler);
 }
 
 /* What `signal` means in strict ISO C. */
 EXPORT sighandler_t __sysv_signal(int number, sighandler_t handler)
 {
     return is_shared_signal(number) ? set_program_handler(handler, (int)(SA_RESETHAND | SA_NODEFER))
-                                    : real.sysv_signal(number, handler);
+                                    : REAL(sysv_signal)(number, handler);
 }
 
 EXPORT int pthread_sigmask(int how, const sigset_t *set, sigset_t *previous)
@@ -220,7 +222,7 @@ EXPORT int pthread_sigmask(int how, const sigset_t *set, sigset_t *previous)
     if (set && (is_named || how == SIG_SETMASK))
         is_blocked = is_named && how != SIG_UNBLOCK;
     if (!this_thread || !is_recording() || (is_blocked != was_blocked && !process_owns_memory()))
-        return real.pthread_sigmask(how, set, previous);
+        return REAL(pthread_sigmask)(how, set, previous);
 
     sigset_t filtered;
     if (is_named && is_blocked && program_has_handler() && !is_yielded)
@@ -232,7 +234,7 @@ EXPORT int pthread_sigmask(int how, const sigset_t *set, sigset_t *previous)
     }
     /* Set first: a pending signal arrives before the call returns. */
     is_blocked_for_program = is_blocked;
-    int error = real.pthread_sigmask(how, set, previous);
+    int error = REAL(pthread_sigmask)(how, set, previous);
     if (error)
         is_blocked_for_program = was_blocked;
     else if (previous && was_blocked)
@@ -256,7 +258,7 @@ EXPORT int sigaltstack(const stack_t *stack, stack_t *previous)
 {
     agent_start();
     bool is_disabling = stack && stack->ss_flags == SS_DISABLE && this_thread;
-    int result = real.sigaltstack(is_disabling ? &this_thread->signal_stack : stack, previous);
+    int result = REAL(sigaltstack)(is_disabling ? &this_thread->signal_stack : stack, previous);
     if (result == 0 && previous && is_agent_stack(previous))
         *previous = (stack_t){.ss_flags = SS_DISABLE};
     return result;

@@ -2,10 +2,17 @@
 #include "capture/process.h"
 #include "capture/python.h"
 #include "capture/thread.h"
+#include "hooks/agent.h"
 #include "hooks/real.h"
 #include "hooks/signals.h"
 
+#include <pthread.h>
+#include <sched.h>
 #include <stdarg.h>
+#include <sys/resource.h>
+#include <sys/wait.h>
+#include <threads.h>
+#include <unistd.h>
 
 static void *run_thread(void *reserved)
 {
@@ -65,8 +72,8 @@ EXPORT int pthread_create(pthread_t *handle, const pthread_attr_t *attributes,
 {
     struct thread *thread = prepare_thread(attributes, routine, argument);
     if (!thread)
-        return real.pthread_create(handle, attributes, routine, argument);
-    int error = real.pthread_create(handle, attributes, run_thread, thread);
+        return REAL(pthread_create)(handle, attributes, routine, argument);
+    int error = REAL(pthread_create)(handle, attributes, run_thread, thread);
     if (error)
         thread_release(thread);
     return error;
@@ -77,8 +84,8 @@ EXPORT int thrd_create(thrd_t *handle, thrd_start_t routine, void *argument)
     struct thread *thread =
         prepare_thread(NULL, (void *(*)(void *))(void (*)(void))routine, argument);
     if (!thread)
-        return real.thrd_create(handle, routine, argument);
-    int result = real.thrd_create(handle, run_c11_thread, thread);
+        return REAL(thrd_create)(handle, routine, argument);
+    int result = REAL(thrd_create)(handle, run_c11_thread, thread);
     if (result != thrd_success)
         thread_release(thread);
     return result;
@@ -88,7 +95,7 @@ EXPORT int thrd_create(thrd_t *handle, thrd_start_t routine, void *argument)
 EXPORT pid_t _Fork(void)
 {
     agent_start();
-    pid_t pid = real._Fork();
+    pid_t pid = REAL(_Fork)();
     if (pid == 0)
         agent_start_forked();
     return pid;
@@ -104,7 +111,7 @@ static int run_cloned(void *start)
     const struct cloned *cloned = start;
     agent_start_forked();
     int status = cloned->routine(cloned->argument);
-    process_end();
+    agent_end();
     return status;
 }
 
@@ -118,7 +125,31 @@ EXPORT int clone(int (*routine)(void *), void *stack, int flags, void *argument,
     va_end(rest);
     /* A child that shares memory, or has other thread-local storage, is left alone. */
     if (!routine || flags & (CLONE_VM | CLONE_SETTLS))
-        return real.clone(routine, stack, flags, argument, parent_tid, tls, tid);
-    return real.clone(run_cloned, stack, flags, &(struct cloned){routine, argument}, parent_tid,
-                      tls, tid);
+        return REAL(clone)(routine, stack, flags, argument, parent_tid, tls, tid);
+    return REAL(clone)(run_cloned, stack, flags, &(struct cloned){routine, argument}, parent_tid,
+                       tls, tid);
+}
+
+/* A killed process leaves no word, so its parent tells when it ended. */
+static pid_t note_if_ended(pid_t pid, int outcome, int *status)
+{
+    if (pid > 0 && status)
+        *status = outcome;
+    if (pid > 0 && WIFSIGNALED(outcome) && is_recording())
+        record_fact((struct fact_record){.type = RECORD_KILLED, .value = (uint64_t)pid}, NULL, 0);
+    return pid;
+}
+
+EXPORT pid_t wait4(pid_t pid, int *status, int options, struct rusage *usage)
+{
+    int outcome = 0;
+    pid = REAL(wait4)(pid, &outcome, options, usage);
+    return note_if_ended(pid, outcome, status);
+}
+
+EXPORT pid_t waitpid(pid_t pid, int *status, int options)
+{
+    int outcome = 0;
+    pid = REAL(waitpid)(pid, &outcome, options);
+    return note_if_ended(pid, outcome, status);
 }

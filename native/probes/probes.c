@@ -15,6 +15,14 @@ void probes_hold_signals(void)
     cpu_stop();
 }
 
+void probes_begin_process(void)
+{
+}
+
+void probes_end_process(void)
+{
+}
+
 void probes_begin_thread(void)
 {
     probes_release_signals();

@@ -7,6 +7,11 @@
 /* Ignored by default, so one that outlives an exec cannot kill the new program. */
 enum { AGENT_SIGNAL = SIGURG };
 
+/* Also in a forked child. */
+void probes_begin_process(void);
+/* Also before an exec, which may fail. */
+void probes_end_process(void);
+
 void probes_begin_thread(void);
 void probes_end_thread(void);
 

@@ -36,6 +36,12 @@ bool image_from_segments(struct memory *memory, uintptr_t bias, uintptr_t segmen
             image->start = start;
             image->first_segment_end = start + segment.p_filesz;
         }
+        if (segment.p_type == PT_LOAD)
+            image->end = start + segment.p_memsz;
+        uintptr_t writable = segment.p_type == PT_GNU_RELRO ? start + segment.p_memsz : start;
+        if ((segment.p_type == PT_GNU_RELRO || segment.p_type == PT_LOAD) &&
+            writable > image->data_start)
+            image->data_start = writable;
         if (segment.p_type == PT_LOAD && segment.p_flags & PF_X) {
             image->code_start = image->code_start ? image->code_start : start;
             image->code_end = start + segment.p_memsz;
@@ -72,7 +78,7 @@ static uintptr_t dynamic_table(struct memory *memory, const struct image *image,
 struct lookup {
     struct memory *memory;
     const struct image *image;
-    uintptr_t symbols, names;
+    uintptr_t symbols, names, versions;
     const char *name;
 };
 
@@ -83,6 +89,10 @@ static uintptr_t address_if_named(const struct lookup *lookup, uint32_t index)
     if (!memory_read(lookup->memory, lookup->symbols + index * sizeof symbol, &symbol,
                      sizeof symbol) ||
         symbol.st_shndx == SHN_UNDEF)
+        return 0;
+    enum { OUTDATED = 0x80 };
+    if (lookup->versions &&
+        memory_byte(lookup->memory, lookup->versions + 2 * index + 1) & OUTDATED)
         return 0;
     const char *name = memory_view(lookup->memory, lookup->names + symbol.st_name, size);
     return name && memcmp(name, lookup->name, size) == 0 ? lookup->image->bias + symbol.st_value
@@ -133,8 +143,12 @@ static uintptr_t search_sysv_hash(const struct lookup *lookup, uintptr_t table)
 
 uintptr_t image_symbol(struct memory *memory, const struct image *image, const char *name)
 {
-    struct lookup lookup = {memory, image, dynamic_table(memory, image, DT_SYMTAB),
-                            dynamic_table(memory, image, DT_STRTAB), name};
+    struct lookup lookup = {memory,
+                            image,
+                            dynamic_table(memory, image, DT_SYMTAB),
+                            dynamic_table(memory, image, DT_STRTAB),
+                            dynamic_table(memory, image, DT_VERSYM),
+                            name};
     uintptr_t table = dynamic_table(memory, image, DT_GNU_HASH);
     return table ? search_gnu_hash(&lookup, table)
                  : search_sysv_hash(&lookup, dynamic_table(memory, image, DT_HASH));

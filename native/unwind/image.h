@@ -7,11 +7,17 @@ struct image {
     uintptr_t bias; /* an address in memory, less the same address in the file */
     uintptr_t start, first_segment_end;
     uintptr_t code_start, code_end;
-    uintptr_t unwind_index; /* .eh_frame_hdr, or 0 */
+    uintptr_t data_start, end; /* what stays writable */
+    uintptr_t unwind_index;    /* .eh_frame_hdr, or 0 */
     uintptr_t dynamic;
     uint8_t build_id[32];
     uint8_t build_id_size;
 };
+
+static inline bool image_has_code_at(const struct image *image, uintptr_t address)
+{
+    return address >= image->code_start && address < image->code_end;
+}
 
 bool image_from_segments(struct memory *memory, uintptr_t bias, uintptr_t segments, size_t count,
                          struct image *image);

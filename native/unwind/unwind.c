@@ -161,6 +161,22 @@ static bool step(const struct walk *walk, uintptr_t pc, const struct rule *rule,
     }
 }
 
+struct plain_step unwind_plain_step(struct address_space *space, void *context,
+                                    struct memory *memory, uintptr_t pc)
+{
+    struct rule rule;
+    find_rule(&(struct walk){space, context, memory}, pc, &rule);
+    struct plain_step plain = {STEP_INTRICATE, rule.frame_offset,
+                               rule.saved_at_word[FP_AMONG_SAVED]};
+    if (rule.kind == RULE_OUTERMOST || rule.kind == RULE_NO_TABLE)
+        plain.kind = STEP_LAST;
+    else if (rule.kind == RULE_SIMPLE && rule.frame_register == REGISTER_SP)
+        plain.kind = STEP_FROM_SP;
+    else if (rule.kind == RULE_SIMPLE && rule.frame_register == REGISTER_FP)
+        plain.kind = STEP_FROM_FP;
+    return plain;
+}
+
 void unwind_stack(struct address_space *space, void *context, struct memory *memory,
                   struct registers registers, struct native_stack *stack)
 {

@@ -31,6 +31,16 @@ struct native_stack {
     bool is_complete;
 };
 
+/* A step that needs only the stack and frame pointers. */
+struct plain_step {
+    enum { STEP_INTRICATE, STEP_FROM_SP, STEP_FROM_FP, STEP_LAST } kind;
+    int32_t frame_offset;
+    int8_t fp_saved_at_word;
+};
+
+struct plain_step unwind_plain_step(struct address_space *space, void *context,
+                                    struct memory *memory, uintptr_t pc);
+
 /* A caller's frame points into its call instruction, not at the return address. */
 void unwind_stack(struct address_space *space, void *context, struct memory *memory,
                   struct registers registers, struct native_stack *stack);

@@ -41,8 +41,8 @@ def test_saving_loses_nothing(tmp_path):
 
 def test_other_tools_can_read_the_tables(tmp_path):
     zipfile.ZipFile(FROZEN[0]).extractall(tmp_path)
-    count = duckdb.read_parquet(str(tmp_path / "stacks.parquet")).count("*").fetchone()
-    assert count == (len(open_profile(FROZEN[0]).stacks),)
+    stacks = duckdb.read_parquet(str(tmp_path / "stacks.parquet"))
+    assert len(stacks) == len(open_profile(FROZEN[0]).stacks)
 
 
 def test_every_column_is_documented():

@@ -1,5 +1,6 @@
 """CSV and JSON, on stdout."""
 
+import codecs
 import csv
 import json
 import sys
@@ -20,7 +21,7 @@ def _inert(value: object) -> object:
 
 
 def print_csv(names: Sequence[str], rows: Iterable[Iterable[object]]) -> None:
-    writer = csv.writer(sys.stdout, lineterminator="\n")
+    writer = csv.writer(codecs.getwriter("utf-8")(sys.stdout.buffer), lineterminator="\n")
     writer.writerow(map(_inert, names))
     writer.writerows(map(_inert, row) for row in rows)
 

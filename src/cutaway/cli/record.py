@@ -142,8 +142,8 @@ def _finish(launch: Launch, output: Path, quiet: bool, embed_sources: bool) -> N
             return
         from cutaway.cli.screen import Screen
         from cutaway.cli.summary import print_summary
+        from cutaway.views.engine import build_view
         from cutaway.views.query import Query
-        from cutaway.views.registry import build_view
 
         screen = Screen(sys.stderr)
         screen.line()

@@ -9,13 +9,9 @@ import typer
 from cutaway.cli.progress import progress
 from cutaway.model.methods import METHODS
 from cutaway.views.query import Filters, FrameMode, Grouping, Query, Split
+from cutaway.views.registry import VIEWS
 
 OutputFormat = Literal["table", "csv", "json"]
-
-_VIEWS = (
-    "summary, processes, threads, modules, functions, lines, instructions, call-tree, "
-    "caller-callee, source"
-)
 
 
 def _option(panel: str, *names: str, **settings: Any) -> Any:
@@ -55,8 +51,8 @@ def report(
         typer.Option(
             "--view",
             metavar="VIEW",
-            help=f"One of {_VIEWS}.",
-            autocompletion=lambda: _VIEWS.split(", "),
+            help=f"One of {', '.join(VIEWS)}.",
+            autocompletion=lambda: list(VIEWS),
         ),
     ] = "summary",
     method: Annotated[
@@ -194,7 +190,7 @@ def _print_report(files: list[Path], query: Query, output_format: OutputFormat) 
         from cutaway.api import open_profiles
         from cutaway.cli import machine_output, summary, view_table
         from cutaway.cli.screen import Screen
-        from cutaway.views.registry import build_view
+        from cutaway.views.engine import build_view
 
         table = build_view(open_profiles(files), query, for_screen=output_format == "table")
     if output_format == "json":

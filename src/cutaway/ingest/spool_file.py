@@ -32,6 +32,7 @@ class Record(IntEnum):
     CODE = 11
     INTERPRETER = 12
     NOTICE = 13
+    KILLED = 14
 
 
 def _layout(**fields: str) -> np.dtype[np.void]:

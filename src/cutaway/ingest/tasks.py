@@ -65,7 +65,7 @@ def read_tasks(spool: Spool, session: Session, wall_time: int) -> Tasks:
     has_ended[thread[readings["flags"] == _LAST_READING]] = True
 
     processes = Processes.from_rows(process_rows)
-    # A killed process leaves no word. The first one was seen to end; others end when last heard.
+    # A killed process that nobody waited for ends when it was last heard.
     if len(processes):
         first_pid = (processes.pid == processes.pid[0]) & (processes.end_time == NONE)
         processes.end_time[first_pid] = wall_time
@@ -129,6 +129,13 @@ def _read_processes(spool: Spool, origin: int) -> tuple[list[int], list[dict[str
         row_of[fact.id] = len(rows)
         rows.append(row)
         inherited.append(exec_fact.value if exec_fact else 0)
+    with_pid: dict[int, list[dict[str, Any]]] = {}
+    for row in rows:
+        with_pid.setdefault(row["pid"], []).append(row)
+    for fact in spool.facts[Record.KILLED]:
+        for row in with_pid.get(fact.value, []):
+            if row["end_time"] == NONE and row["begin_time"] <= fact.timestamp - origin:
+                row["end_time"] = fact.timestamp - origin
     return list(row_of), rows, np.array(inherited, np.int64)
 
 

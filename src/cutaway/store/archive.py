@@ -27,11 +27,13 @@ MOST_ROWS = 500_000_000
 
 
 def save(profile: Profile, path: Path) -> None:
+    tables = {name: table for name, table in profile.tables().items() if len(table)}
     manifest = {
         "format": "cutaway",
         "version": FORMAT_VERSION,
         "written_by": version("cutaway"),
         "run": asdict(profile.run),
+        "tables": list(tables),
     }
     with (
         tempfile.TemporaryDirectory() as folder,
@@ -40,7 +42,7 @@ def save(profile: Profile, path: Path) -> None:
         zipfile.ZipFile(file, "w") as archive,
     ):
         archive.writestr(MANIFEST, json.dumps(manifest, indent=1))
-        for name, table in profile.tables().items():
+        for name, table in tables.items():
             part = Path(folder, f"{name}.parquet")
             expose(database, name, table)
             try:
@@ -79,6 +81,9 @@ def _read(archive: zipfile.ZipFile, path: Path) -> Profile:
     with tempfile.TemporaryDirectory() as folder, connect() as database:
         for name, table_type in TABLE_TYPES.items():
             part = Path(folder, f"{name}.parquet")
+            if name not in manifest["tables"]:
+                tables[name] = table_type.of()
+                continue
             with archive.open(part.name) as packed, part.open("wb") as unpacked:
                 shutil.copyfileobj(packed, unpacked)
             tables[name] = _read_table(database, part, table_type)
@@ -92,7 +97,7 @@ def _read_table(database: duckdb.DuckDBPyConnection, part: Path, table_type: typ
         raise ValueError(f"{part.stem} has more than {MOST_ROWS:,} rows")
     columns = {}
     # A column at a time, because DuckDB holds a copy of what it hands over.
-    for column in table_type.schema():
+    for column in (each for each in table_type.schema() if each.name in source.columns):
         sql_type, blank = column.metadata["sql_type"], column.metadata["blank"]
         value = f'"{column.name}"::{sql_type}'
         if blank is not None:

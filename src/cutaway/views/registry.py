@@ -1,80 +1,51 @@
-"""Every view, and the one way to get its table."""
+"""Every view. Their modules are named and not imported, so that the command starts at once."""
 
-from collections.abc import Callable
-from dataclasses import replace
+from collections.abc import Mapping
 from typing import Any, NamedTuple
-
-from cutaway.model.errors import CutawayError
-from cutaway.model.profile import Profile
-from cutaway.views import (
-    call_tree,
-    caller_callee,
-    functions,
-    lines,
-    modules,
-    source,
-    summary,
-    tasks,
-)
-from cutaway.views.query import Query
-from cutaway.views.selection import Selection, select
-from cutaway.views.shape import arrange_rows, choose_columns
-from cutaway.views.table import Draft, ViewTable
 
 
 class View(NamedTuple):
-    build: Callable[[Selection], Draft]
+    builder: str
+    """module:function in this package, which takes a Selection and returns a Draft."""
+    meaning: str
     options: tuple[str, ...] = ()
     """Those that only some views take."""
-    on_screen: dict[str, Any] = {"limit": 25}  # noqa: RUF012
+    on_screen: Mapping[str, Any] = {"limit": 25}
     """Defaults for a table on a screen."""
-    fixed: dict[str, Any] = {}  # noqa: RUF012
+    fixed: Mapping[str, Any] = {}
 
 
 VIEWS = {
-    "summary": View(summary.summary, (), {}, {"split": None}),
-    "processes": View(tasks.processes, fixed={"split": "process"}),
-    "threads": View(tasks.threads, fixed={"split": "thread"}),
-    "modules": View(modules.modules, ("depth",), {"limit": 30, "depth": 2}),
-    "functions": View(functions.functions),
-    "lines": View(lines.lines),
-    "instructions": View(lines.instructions),
-    "call-tree": View(
-        call_tree.call_tree, ("depth", "root", "invert", "hot_path", "trim", "fold"), {"limit": 50}
+    "summary": View(
+        "summary:summary",
+        "The answer on one screen, with a self-check",
+        on_screen={},
+        fixed={"split": None},
     ),
-    "caller-callee": View(caller_callee.caller_callee, ("function",), {"limit": 12}),
-    "source": View(source.source, ("function", "asm"), {}),
+    "processes": View("tasks:processes", "A row for each process", fixed={"split": "process"}),
+    "threads": View("tasks:threads", "A row for each thread", fixed={"split": "thread"}),
+    "modules": View(
+        "modules:modules",
+        "A tree of module, function, line and instruction",
+        ("depth",),
+        {"limit": 30, "depth": 2},
+    ),
+    "functions": View("functions:functions", "A row for each function"),
+    "lines": View("lines:lines", "The lines that were executing"),
+    "instructions": View("lines:instructions", "The instructions or bytecodes that were executing"),
+    "call-tree": View(
+        "call_tree:call_tree",
+        "Call paths, top down or inverted",
+        ("depth", "root", "invert", "hot_path", "trim", "fold"),
+        {"limit": 50},
+    ),
+    "caller-callee": View(
+        "caller_callee:caller_callee",
+        "One function between its callers and its callees",
+        ("function",),
+        {"limit": 12},
+    ),
+    "source": View(
+        "source:source", "One function's text, with each line's cost", ("function", "asm"), {}
+    ),
 }
-
-
-def build_view(profile: Profile, query: Query, for_screen: bool = False) -> ViewTable:
-    view = _view_for(query)
-    if for_screen and not query.hot_path:
-        query = replace(
-            query, **{k: v for k, v in view.on_screen.items() if getattr(query, k) is None}
-        )
-    query = replace(query, limit=query.limit or None, **view.fixed)
-    selection = select(profile, query)
-    draft = view.build(selection)
-    rows, rows_left_out = arrange_rows(draft, query)
-    names = [measure.name for measure in selection.measures]
-    return ViewTable(
-        view=query.view,
-        method=selection.method.name,
-        cells={name: values[rows] for name, values in draft.cells.items()},
-        chosen=choose_columns(draft, query.columns, for_screen),
-        totals=dict(zip(names, selection.totals.tolist(), strict=True)),
-        warnings=list(dict.fromkeys(selection.warnings)),
-        rows_left_out=rows_left_out,
-        facts=draft.facts,
-    )
-
-
-def _view_for(query: Query) -> View:
-    if query.view not in VIEWS:
-        raise CutawayError(f"there is no view {query.view!r}; there are: {', '.join(VIEWS)}")
-    for option in {option for view in VIEWS.values() for option in view.options}:
-        if getattr(query, option) and option not in VIEWS[query.view].options:
-            takers = " or ".join(name for name, view in VIEWS.items() if option in view.options)
-            raise CutawayError(f"--{option.replace('_', '-')} goes with --view {takers}")
-    return VIEWS[query.view]

@@ -1,0 +1,28 @@
+/* A fingerprint of the calling thread's stack, at a small fraction of the cost of a walk.
+ *
+ * Hooks meet the same stacks millions of times. A fingerprint that was seen before stands for the
+ * stack id that the full walk gave then. */
+#pragma once
+
+#include "base/arch.h"
+
+#include <stddef.h>
+
+enum { TRAIL_LENGTH = 384 };
+
+/* The native frames of a thread's last fingerprint, outermost first. */
+struct trail {
+    size_t count;
+    uint16_t generation;
+    struct trail_step {
+        uintptr_t sp, pc, fp;
+        uint64_t fingerprint;
+    } steps[TRAIL_LENGTH];
+};
+
+struct thread;
+
+/* From the caller of `frame`'s function outwards. 0 if only a full walk can tell. */
+uint64_t shortcut_fingerprint(struct thread *thread, const struct frame_link *frame);
+
+void shortcuts_forget_rules(void);

@@ -1,0 +1,20 @@
+/* The agent's life in a process. */
+#pragma once
+
+#include "capture/thread.h"
+
+/* Joins the recording. Hooks on the ways to start something call it first, because other
+ * libraries' constructors run before the agent's. */
+void agent_start(void);
+
+void agent_end(void);
+
+/* Follows the child of a fork. */
+void agent_start_forked(void);
+
+/* Follows the calling thread, until it ends. */
+void agent_enter_thread(struct thread *thread);
+
+/* Stops all work in this process and its descendants for good. */
+void agent_stand_down(void);
+extern bool agent_is_confined;

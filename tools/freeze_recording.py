@@ -1,0 +1,47 @@
+"""Keep a recording among the tests, with what its views show today.
+
+Usage: python tools/freeze_recording.py RECORDING NAME
+"""
+
+import json
+import re
+import sys
+from dataclasses import replace
+from pathlib import Path
+
+from cutaway.api import open_profile
+from cutaway.model.profile import Profile
+from cutaway.store.archive import FORMAT_VERSION, save
+from cutaway.views.engine import build_view
+from cutaway.views.query import Query
+
+
+def without_folders(profile: Profile) -> Profile:
+    """Drop what tells of the machine that recorded it."""
+    folders = re.compile(r"(?<![\w.])/?([\w.+@-]+/)+")
+    for column in (profile.modules.path, profile.sources.path, profile.processes.command):
+        column[:] = [text and folders.sub("", text) for text in column]
+    command = [folders.sub("", word) for word in profile.run.command]
+    return replace(profile, run=replace(profile.run, command=command, host="example"))
+
+
+def views_of(profile: Profile) -> list[dict[str, object]]:
+    views: list[dict[str, object]] = []
+    for method in profile.methods:
+        measure = f"inclusive_{method.measures[0].name}"
+        for view, name in (("threads", "thread_name"), ("functions", "function_name")):
+            query = Query(view, method.name, columns=f"{name},{measure}", sort=measure, limit=3)
+            table = build_view(profile, query)
+            asked = {
+                key: getattr(query, key) for key in ("view", "method", "columns", "sort", "limit")
+            }
+            views.append({"query": asked, "totals": table.totals, "rows": table.rows})
+    return views
+
+
+if __name__ == "__main__":
+    folder = Path(__file__).resolve().parent.parent / "tests/recordings"
+    path = folder / f"v{FORMAT_VERSION}-{sys.argv[2]}.cutaway"
+    save(without_folders(open_profile(Path(sys.argv[1]))), path)
+    lines = ",\n".join(map(json.dumps, views_of(open_profile(path))))
+    path.with_suffix(".json").write_text(f"[\n{lines}\n]\n")
