@@ -1,21 +1,36 @@
 cmake_minimum_required(VERSION 3.18)
 project(cutaway LANGUAGES C)
 
-file(GLOB_RECURSE AGENT_SOURCES CONFIGURE_DEPENDS native/*.c)
-add_library(cutaway-agent MODULE ${AGENT_SOURCES})
-set_target_properties(cutaway-agent PROPERTIES PREFIX "" OUTPUT_NAME cutaway_agent
-                      C_STANDARD 11 C_VISIBILITY_PRESET hidden)
-target_include_directories(cutaway-agent PRIVATE native)
+set(CMAKE_C_STANDARD 11)
+set(CMAKE_C_VISIBILITY_PRESET hidden)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+include_directories(native)
 # Fortified string calls abort, and inline wrappers would clash with the hooks.
-target_compile_options(cutaway-agent PRIVATE -O2 -U_FORTIFY_SOURCE -D_GNU_SOURCE
-                       -fasynchronous-unwind-tables -Wall -Wextra -Wshadow)
-# Lazy binding would run the loader inside a signal handler.
-target_link_options(cutaway-agent PRIVATE -Wl,-z,now -Wl,-z,nodelete -Wl,-Bsymbolic -Wl,--build-id)
-target_link_libraries(cutaway-agent PRIVATE dl pthread)
-
+add_compile_options(-O2 -U_FORTIFY_SOURCE -D_GNU_SOURCE -fasynchronous-unwind-tables -Wall -Wextra
+                    -Wshadow -Wno-missing-field-initializers)
 option(CUTAWAY_WERROR "Treat warnings as errors" OFF)
 if(CUTAWAY_WERROR)
-  target_compile_options(cutaway-agent PRIVATE -Werror)
+  add_compile_options(-Werror)
 endif()
 
-install(TARGETS cutaway-agent LIBRARY DESTINATION cutaway)
+function(add_part name)
+  file(GLOB sources CONFIGURE_DEPENDS ${ARGN})
+  add_library(${name} OBJECT ${sources})
+endfunction()
+
+add_part(core native/base/*.c native/capture/*.c native/cpython/*.c native/hooks/*.c
+         native/probes/*.c native/probes/*/*.c native/unwind/*.c)
+add_part(locks native/hooks/locks/*.c)
+
+# An exported hook costs every call a jump, so a program is given only those that its methods need.
+function(add_agent name)
+  add_library(${name} MODULE)
+  set_target_properties(${name} PROPERTIES PREFIX "")
+  # Lazy binding would run the loader inside a signal handler.
+  target_link_options(${name} PRIVATE -Wl,-z,now -Wl,-z,nodelete -Wl,-Bsymbolic -Wl,--build-id)
+  target_link_libraries(${name} PRIVATE core ${ARGN} dl pthread)
+  install(TARGETS ${name} LIBRARY DESTINATION cutaway)
+endfunction()
+
+add_agent(cutaway_agent)
+add_agent(cutaway_agent_locks locks)

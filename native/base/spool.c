@@ -124,19 +124,24 @@ static bool make_room(struct spool_writer *writer, size_t data_size)
 }
 
 /* The count moves last, so a process killed half-way leaves no half record. */
-static void commit(struct spool_writer *writer, const void *record)
+static void commit(struct spool_writer *writer, const void *records, uint32_t count)
 {
-    memcpy(next_record(writer), record, RECORD_BYTES);
-    atomic_store_explicit(&writer->extent->record_count, writer->extent->record_count + 1,
+    memcpy(next_record(writer), records, count * RECORD_BYTES);
+    atomic_store_explicit(&writer->extent->record_count, writer->extent->record_count + count,
                           memory_order_release);
+}
+
+bool spool_write_all(struct spool_writer *writer, const void *records, uint32_t count)
+{
+    if (!make_room(writer, (count - 1) * RECORD_BYTES))
+        return false;
+    commit(writer, records, count);
+    return true;
 }
 
 bool spool_write(struct spool_writer *writer, const void *record)
 {
-    if (!make_room(writer, 0))
-        return false;
-    commit(writer, record);
-    return true;
+    return spool_write_all(writer, record, 1);
 }
 
 bool spool_write_fact(struct spool_writer *writer, struct fact_record fact,
@@ -157,6 +162,6 @@ bool spool_write_fact(struct spool_writer *writer, struct fact_record fact,
         if (size)
             data = mempcpy(data, fields[i].bytes, size);
     }
-    commit(writer, &fact);
+    commit(writer, &fact, 1);
     return true;
 }

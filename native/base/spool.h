@@ -32,7 +32,9 @@ bool spool_open(const char *path);
 /* An id that is unique in the recording, or 0 when they have run out. */
 uint32_t spool_new_id(void);
 
-/* Both return false, and count the loss, when the spool or the disk is full. */
+/* All return false, and count the loss, when the spool or the disk is full. */
 bool spool_write(struct spool_writer *writer, const void *record);
+/* Records that appear together or not at all. */
+bool spool_write_all(struct spool_writer *writer, const void *records, uint32_t count);
 bool spool_write_fact(struct spool_writer *writer, struct fact_record fact,
                       const struct field *fields, size_t field_count);

@@ -11,7 +11,10 @@
 #define SPOOL_MAGIC 0x314c4f4f50535743  /* "CWSPOOL1" */
 #define EXTENT_MAGIC 0x544e455458455743 /* "CWEXTENT" */
 
-enum method { METHOD_CPU = 1 };
+enum method { METHOD_CPU = 1, METHOD_CONTENTION = 2 };
+
+/* The second half of the header's page is for what processes tell each other. */
+enum { SHARED_AREA_OFFSET = 2048, SHARED_AREA_BYTES = 2048 };
 
 struct spool_header {
     uint64_t magic;
@@ -23,6 +26,7 @@ struct spool_header {
     uint32_t methods;
     uint32_t may_use_perf;
     uint64_t period;
+    uint32_t nonce; /* random */
     _Atomic uint32_t started_samplers;
 };
 
@@ -49,6 +53,12 @@ enum record_type {
     RECORD_INTERPRETER,
     RECORD_NOTICE,
     RECORD_KILLED,
+    RECORD_WAIT,
+    RECORD_WAIT_OBJECT,
+    RECORD_WAIT_END,
+    RECORD_RELEASE,
+    RECORD_OWNER,
+    RECORD_RESOURCE,
 };
 
 /* A frame is its kind in the top two bits, then a module or code id, then an offset. */
@@ -77,6 +87,32 @@ struct sample_record {
     uint16_t cpu;
     uint32_t thread;
     uint64_t timestamp, stack, weight;
+};
+
+/* A wait is on a channel, through which releases wake it, and for a resource, which the user
+ * knows: a Queue is one resource, but has a new channel for each wait. */
+enum wait_kind {
+    WAIT_MUTEX,
+    WAIT_RWLOCK,
+    WAIT_SEMAPHORE,
+    WAIT_CONDITION,
+    WAIT_JOIN,
+    WAIT_GIL,
+    WAIT_PYTHON_LOCK,
+    WAIT_PYTHON_CONDITION,
+    WAIT_INTERPRETER,
+};
+enum wait_outcome { WAIT_ACQUIRED, WAIT_TIMED_OUT, WAIT_INTERRUPTED, WAIT_REFUSED };
+
+/* RECORD_WAIT:        flags the kind, value the stack; a RECORD_WAIT_OBJECT follows it
+ * RECORD_WAIT_OBJECT: flags whether it continues an acquisition, value the resource
+ * RECORD_WAIT_END:    flags the outcome, value the wait's timestamp
+ * RECORD_RELEASE:     value the stack
+ * RECORD_OWNER:       value the tid of the thread that holds the channel's lock */
+struct lock_record {
+    uint8_t type, flags, padding[2];
+    uint32_t thread;
+    uint64_t timestamp, value, channel;
 };
 
 enum clock_flag { CLOCK_LAST = 1 };

@@ -49,6 +49,15 @@ void lane_return(struct lane *lane)
     atomic_store_explicit(&lane->is_borrowed, false, memory_order_release);
 }
 
+void record_all(const void *records, uint32_t count)
+{
+    struct lane *lane = lane_borrow();
+    if (!lane)
+        return;
+    spool_write_all(&lane->writer, records, count);
+    lane_return(lane);
+}
+
 void record_fact(struct fact_record fact, const struct field *fields, size_t field_count)
 {
     struct lane *lane = lane_borrow();

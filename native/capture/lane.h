@@ -39,5 +39,6 @@ bool lanes_create(void);
 struct lane *lane_borrow(void);
 void lane_return(struct lane *lane);
 
-/* Writes one fact through a lane borrowed for the purpose. */
+/* These write through a lane borrowed for the purpose. */
+void record_all(const void *records, uint32_t count);
 void record_fact(struct fact_record fact, const struct field *fields, size_t field_count);

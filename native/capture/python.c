@@ -118,8 +118,7 @@ static void find_and_walk(struct lane *lane, struct thread *thread,
                           const struct interpreter *python)
 {
     const struct python_walk walk = {{python, lane->memory}, &known_code, &lane->writer};
-    lane->memory->static_low = python->image.data_start;
-    lane->memory->static_high = python->image.end;
+    python_trust_static_data(walk.reader);
     /* The runtime's own memory is static, and needs no check. */
     uintptr_t newest = *(uintptr_t *)(python->runtime + python->at.runtime_interpreters);
     bool is_current = newest == thread->newest_interpreter;

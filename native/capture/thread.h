@@ -2,6 +2,7 @@
 #pragma once
 
 #include "capture/lane.h"
+#include "capture/process.h"
 #include "capture/shortcut.h"
 
 #include <signal.h>
@@ -30,6 +31,11 @@ struct thread {
 
 /* NULL in a thread that is not followed. */
 extern THREAD_LOCAL struct thread *this_thread;
+
+static inline bool thread_is_recorded(void)
+{
+    return this_thread && is_recording() && !spool->closed;
+}
 
 /* An entry for a thread that is about to begin, or NULL if there is no memory. */
 struct thread *thread_reserve(void);

@@ -1,7 +1,7 @@
 #include "cpython/frames.h"
 
 enum { OWNED_BY_GENERATOR = 1, FIRST_ENTRY_OWNER = 3 };
-enum { MOST_INTERPRETERS = 1 << 10, MOST_THREADS = 1 << 16 };
+enum { MOST_INTERPRETERS = 1 << 10, MOST_THREADS = 1 << 16, LARGEST_STATE = 512 };
 
 /* The offset of the running instruction. It is out of range while the frame is half pushed. */
 static intptr_t bytecode_offset(struct python_reader reader, uintptr_t frame, uintptr_t code)
@@ -122,7 +122,8 @@ static bool walk_heap_frames(const struct python_walk *walk, uintptr_t state,
     reader.memory->trusting = false;
 
     uintptr_t innermost = python_word(reader, state, at->thread_cframe), cframe = innermost;
-    while (cframe_count <= stack->capacity &&
+    /* The outermost cframe lies inside the state, and its own link is never initialised. */
+    while (cframe_count <= stack->capacity && cframe - state > LARGEST_STATE &&
            (cframe = python_word(reader, cframe, at->cframe_previous)))
         cframe_count++;
     /* The chains differ in length for a few instructions around each call. */
@@ -148,6 +149,8 @@ void python_walk_thread(const struct python_walk *walk, uintptr_t state, struct 
 static bool has_frames(struct python_reader reader, uintptr_t state)
 {
     const struct offsets *at = &reader.python->at;
+    if (reader.python->minor == 10)
+        return python_word(reader, state, at->thread_frame);
     if (at->thread_cframe)
         return python_word(reader, python_word(reader, state, at->thread_cframe),
                            at->cframe_previous);

@@ -138,12 +138,12 @@ struct items python_attributes(struct python_reader reader, uintptr_t object)
                   : python_dict_items(reader, dict);
 }
 
-uintptr_t items_find(struct python_reader reader, struct items items, const char *key)
+uintptr_t items_slot(struct python_reader reader, struct items items, const char *key)
 {
     for (size_t i = 0; i < items.count; i++) {
         uintptr_t candidate = memory_word(reader.memory, items.keys + i * items.key_stride);
         if (text_equals(python_text(reader, candidate), key))
-            return memory_word(reader.memory, items.values + i * items.value_stride);
+            return items.values + i * items.value_stride;
     }
     return 0;
 }

@@ -14,6 +14,13 @@ static inline uintptr_t python_word(struct python_reader reader, uintptr_t base,
     return base ? memory_word(reader.memory, base + offset) : 0;
 }
 
+/* Only for the interpreter of the calling process. */
+static inline void python_trust_static_data(struct python_reader reader)
+{
+    reader.memory->static_low = reader.python->image.data_start;
+    reader.memory->static_high = reader.python->image.end;
+}
+
 /* From 3.14, references held by a frame carry a tag in their low bits. */
 static inline uintptr_t untagged(uintptr_t reference)
 {
@@ -41,8 +48,13 @@ struct items {
 struct items python_dict_items(struct python_reader reader, uintptr_t dict);
 struct items python_attributes(struct python_reader reader, uintptr_t object);
 
-/* The value under a str key, or 0. */
-uintptr_t items_find(struct python_reader reader, struct items items, const char *key);
+/* Where the value under a str key is kept, or 0. */
+uintptr_t items_slot(struct python_reader reader, struct items items, const char *key);
+
+static inline uintptr_t items_find(struct python_reader reader, struct items items, const char *key)
+{
+    return memory_word(reader.memory, items_slot(reader, items, key));
+}
 
 /* The first key under which a value is held. */
 struct text items_name_of(struct python_reader reader, struct items items, uintptr_t value);

@@ -2,6 +2,7 @@
 
 #include "capture/process.h"
 #include "capture/thread.h"
+#include "probes/contention/wait.h"
 #include "probes/cpu.h"
 
 void probes_release_signals(void)
@@ -17,6 +18,8 @@ void probes_hold_signals(void)
 
 void probes_begin_process(void)
 {
+    if (spool->methods & METHOD_CONTENTION)
+        contention_begin_process();
 }
 
 void probes_end_process(void)
@@ -30,6 +33,7 @@ void probes_begin_thread(void)
 
 void probes_end_thread(void)
 {
+    contention_end_thread();
     cpu_stop();
 }
 

@@ -44,7 +44,8 @@ def record(
     method: Annotated[
         str,
         typer.Option(
-            help=f"What to collect: {', '.join(METHODS)}.", autocompletion=lambda: list(METHODS)
+            help=f"What to collect: {', '.join(METHODS)}; or a comma list.",
+            autocompletion=lambda: list(METHODS),
         ),
     ] = "cpu",
     rate: Annotated[
@@ -82,7 +83,7 @@ def record(
 
 def _parse_methods(names: str) -> list[Method]:
     try:
-        return [METHODS[name.strip().lower()] for name in dict.fromkeys(names.split(","))]
+        return list(dict.fromkeys(METHODS[name.strip().lower()] for name in names.split(",")))
     except KeyError as error:
         raise CutawayError(
             f"there is no method {error}; there are: {', '.join(METHODS)}"
@@ -141,13 +142,14 @@ def _finish(launch: Launch, output: Path, quiet: bool, embed_sources: bool) -> N
                 print(f"cutaway: {printable(warning)}", file=sys.stderr)
             return
         from cutaway.cli.screen import Screen
-        from cutaway.cli.summary import print_summary
+        from cutaway.cli.summary import print_summaries
         from cutaway.views.engine import build_view
         from cutaway.views.query import Query
 
         screen = Screen(sys.stderr)
+        tables = [build_view(profile, Query(method=name), True) for name in profile.run.methods]
         screen.line()
-        print_summary(screen, build_view(profile, Query(), for_screen=True), _short(output))
+        print_summaries(screen, tables, _short(output))
 
 
 def _not_saved(launch: Launch, output: Path, error: OSError) -> str:

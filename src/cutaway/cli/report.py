@@ -8,7 +8,7 @@ import typer
 
 from cutaway.cli.progress import progress
 from cutaway.model.methods import METHODS
-from cutaway.views.query import Filters, FrameMode, Grouping, Query, Split
+from cutaway.views.query import Filters, FrameMode, Grouping, Query, Split, WaitKinds
 from cutaway.views.registry import VIEWS
 
 OutputFormat = Literal["table", "csv", "json"]
@@ -93,6 +93,12 @@ def report(
     ignore: Annotated[
         list[str] | None, _filter("--ignore", "REGEX", "Drop stacks that contain such a function.")
     ] = None,
+    resource: Annotated[
+        list[str] | None, _filter("--resource", "NAME", "Contention: keep the waits for a lock.")
+    ] = None,
+    waits: Annotated[
+        WaitKinds, _filter("--waits", "locks|all", "Contention: all adds waiting for work.")
+    ] = "locks",
     split: Annotated[Split | None, _shape(help="A row for each process or thread.")] = None,
     top_threads: Annotated[
         int | None, _shape(metavar="N", min=1, help="Only the heaviest threads.")
@@ -161,6 +167,8 @@ def report(
         end=end,
         focus=tuple(focus or ()),
         ignore=tuple(ignore or ()),
+        resource=tuple(resource or ()),
+        waits=waits,
     )
     query = Query(
         view=view,
@@ -198,6 +206,6 @@ def _print_report(files: list[Path], query: Query, output_format: OutputFormat) 
     elif output_format == "csv":
         machine_output.print_view_csv(table)
     elif query.view == "summary" and not query.columns:
-        summary.print_summary(Screen(sys.stdout), table)
+        summary.print_summaries(Screen(sys.stdout), [table])
     else:
         view_table.print_table(Screen(sys.stdout), table)

@@ -2,10 +2,12 @@
 
 import shlex
 import signal
+from itertools import groupby
 from typing import Any
 
-from cutaway.cli.screen import BOLD, DIM, Cell, Screen
+from cutaway.cli.screen import BOLD, DIM, RED, Cell, Screen
 from cutaway.cli.view_table import Row, cell_for, describe_totals, print_warnings
+from cutaway.model.methods import CONTENTION, CPU, METHODS
 from cutaway.model.text import counted
 from cutaway.model.units import Unit, format_time
 from cutaway.views.columns import CATALOGUE
@@ -15,51 +17,56 @@ _HOT_PATH_ROWS = 9
 _FAINTEST_PERCENT = 0.5
 
 
-def print_summary(screen: Screen, table: ViewTable, saved_as: str | None = None) -> None:
-    run, check = table.facts["run"], table.facts["self_check"]
+_SECTIONS = {
+    "lines": (
+        "Your lines, with the library calls they make",
+        "inclusive",
+        "location",
+        "source_text",
+        "heaviest_callee",
+    ),
+    "hot-path": ("Hot path", "inclusive", "name", "location"),
+    "functions": ("Functions, by their own cost", "exclusive", "name", "location"),
+    "modules": ("Modules, by their own cost", "exclusive", "name"),
+}
+
+
+def print_summaries(screen: Screen, tables: list[ViewTable], saved_as: str | None = None) -> None:
+    """A table for each method of one run."""
+    run = tables[0].facts["run"]
     if run["command"]:
         screen.line(shlex.join(run["command"]), BOLD)
-    screen.paragraph(" · ".join(_headline(table, run, check)))
-    rows = list(table.iter_rows(list(table.cells)))
-    measure = next(iter(table.totals))
-    inclusive, exclusive = (
-        [f"{scope}_{measure}_pct", f"{scope}_{measure}"] for scope in ("inclusive", "exclusive")
-    )
-
-    def section(name: str, title: str, columns: list[str]) -> list[Row]:
-        chosen = [row for row in rows if row["section"] == name]
-        chosen = chosen[:1] + [row for row in chosen[1:] if row[columns[0]] >= _FAINTEST_PERCENT]
-        if chosen:
+    screen.paragraph(" · ".join(_headline(tables[0], run, tables[0].facts["self_check"])))
+    for table in tables:
+        if len(tables) > 1 or table.method != CPU.name:
             screen.line()
-            screen.line(title, BOLD)
-            _print_rows(
-                screen,
-                _without_middle(chosen, columns[0]) if name == "hot-path" else chosen,
-                columns,
-            )
-        return chosen
-
-    for row in rows:
-        row["heaviest_callee"] = row["heaviest_callee"] and f"→ {row['heaviest_callee']}"
-    lines = section(
-        "lines",
-        "Your lines, with the library calls they make",
-        [*inclusive, "location", "source_text", "heaviest_callee"],
-    )
-    section("hot-path", "Hot path", [*inclusive, "name", "location"])
-    functions = section(
-        "functions", "Functions, by their own cost", [*exclusive, "name", "location"]
-    )
-    section("modules", "Modules, by their own cost", [*exclusive, "name"])
+            screen.line(f"{table.method.capitalize()}: {describe_totals(table)}", BOLD)
+        for finding in table.facts["findings"]:
+            screen.paragraph(finding, RED if finding.startswith("Deadlock") else "", bullet="• ")
+        _print_sections(screen, table)
     screen.line()
     if run["wall_time"] is not None:
-        screen.paragraph(f"Self-check: {'; '.join(_self_check(check))}.")
-    print_warnings(screen, table)
+        screen.paragraph(f"Self-check: {'; '.join(_self_check(tables))}.")
+    print_warnings(screen, list(dict.fromkeys(each for table in tables for each in table.warnings)))
     if saved_as:
         screen.paragraph(f"Recorded in {saved_as}", DIM)
         screen.unbroken(
-            f"Next: cutaway report {shlex.quote(saved_as)} {_next_view(lines, functions)}", DIM
+            f"Next: cutaway report {shlex.quote(saved_as)} {_next_view(tables[0])}", DIM
         )
+
+
+def _print_sections(screen: Screen, table: ViewTable) -> None:
+    measure = next(iter(table.totals))
+    for name, group in groupby(table.iter_rows(list(table.cells)), lambda row: row["section"]):
+        title, scope, *texts = _SECTIONS[name]
+        share, (first, *others) = f"{scope}_{measure}_pct", group
+        rows = [first, *(row for row in others if row[share] >= _FAINTEST_PERCENT)]
+        for row in rows:
+            row["heaviest_callee"] = row.get("heaviest_callee") and f"→ {row['heaviest_callee']}"
+        screen.line()
+        screen.line(title, BOLD)
+        rows = _without_middle(rows, share) if name == "hot-path" else rows
+        _print_rows(screen, rows, [share, f"{scope}_{measure}", *texts])
 
 
 def _headline(table: ViewTable, run: dict[str, Any], check: dict[str, Any]) -> list[str]:
@@ -75,7 +82,7 @@ def _headline(table: ViewTable, run: dict[str, Any], check: dict[str, Any]) -> l
     elif status:
         meaning = signal.strsignal(-status) if -status < signal.NSIG else "unknown"
         parts.append(f"ended by signal {-status} ({meaning})")
-    if table.totals.get("samples") != check["samples"]:
+    if table.totals.get("samples", check["samples"]) != check["samples"]:
         parts.append(f"shown: {describe_totals(table)}")
     return parts
 
@@ -121,22 +128,28 @@ def _without_middle(path: list[Row], share: str) -> list[Row]:
     return rows
 
 
-def _self_check(check: dict[str, Any]) -> list[str]:
-    parts = []
-    if check["recorded_cpu_time"] is not None and check["kernel_cpu_time"]:
+def _self_check(tables: list[ViewTable]) -> list[str]:
+    parts, check = [], tables[0].facts["self_check"]
+    if check["recorded_cpu_time"] and check["kernel_cpu_time"]:
         recorded, kernel = check["recorded_cpu_time"], check["kernel_cpu_time"]
         parts.append(
-            f"recorded {format_time(recorded)} of the kernel's {format_time(kernel)} "
+            f"recorded {format_time(recorded)} of the kernel's {format_time(kernel)} of CPU "
             f"({recorded / kernel:.0%})"
         )
-    parts.append(
-        f"{counted(check['samples'], 'sample')}: {check['lost_samples']:,} lost, "
-        f"{check['cut_stacks']:,} with cut stacks, {check['unnamed_frames']:,} in unnamed frames"
-    )
+    for table in tables:
+        check, noun = table.facts["self_check"], METHODS[table.method].count.name.removesuffix("s")
+        parts.append(
+            f"{counted(check['events'], noun)}: {check['lost_samples']:,} lost, "
+            f"{check['cut_stacks']:,} with cut stacks, {check['unnamed_frames']:,} in unnamed "
+            "frames"
+        )
     return [*parts, f"{counted(check['unfollowed_processes'], 'process')} not followed"]
 
 
-def _next_view(lines: list[Row], functions: list[Row]) -> str:
-    if lines and lines[0]["source_text"]:
-        return f"--view source --function {shlex.quote(lines[0]['location'])}"
-    return "--view call-tree" if functions else "--view processes"
+def _next_view(table: ViewTable) -> str:
+    if table.method == CONTENTION.name:
+        return "--view holders"
+    top = next(table.iter_rows(list(table.cells)), None)
+    if top and top["source_text"]:
+        return f"--view source --function {shlex.quote(top['location'])}"
+    return "--view call-tree" if top else "--view processes"

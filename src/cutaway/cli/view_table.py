@@ -25,7 +25,7 @@ def cell_for(row: Row, column: Column) -> Cell:
         )
     if column.name == "source_text":
         return Cell(text.expandtabs(4), CYAN if row.get("is_note") else "")
-    is_place = column.name in ("location", "source_file", "module_path")
+    is_place = column.name.endswith(("location", "source_file", "module_path"))
     return Cell(text, DIM if is_place else "", keeps_end=is_place)
 
 
@@ -39,8 +39,8 @@ def describe_totals(table: ViewTable) -> str:
     return ", ".join(parts)
 
 
-def print_warnings(screen: Screen, table: ViewTable) -> None:
-    for warning in table.warnings:
+def print_warnings(screen: Screen, warnings: list[str]) -> None:
+    for warning in warnings:
         screen.paragraph(warning, YELLOW, bullet="! ")
 
 
@@ -68,7 +68,7 @@ def print_table(screen: Screen, table: ViewTable) -> None:
     more = "More rows: --limit 0 shows all." if table.rows_left_out else ""
     shown = counted(len(table), "row") if rows else "Nothing matches"
     screen.paragraph(f"{shown}. Total: {describe_totals(table)}. {more}", DIM)
-    print_warnings(screen, table)
+    print_warnings(screen, table.warnings)
 
 
 def _with_modules_below(rows: list[Row]) -> list[Row]:

@@ -119,6 +119,13 @@ class NativeFrames:
             for depth, place in enumerate(places)
         ]
 
+    def variable_at(self, module_id: int, address: int) -> tuple[str, int] | None:
+        """Its name, and how far into it the address lies."""
+        build = self._build_of.get(module_id)
+        return (
+            self._binaries[build].symbols.variable_at(address) if build in self._binaries else None
+        )
+
     def generated(self, address: int) -> int:
         function = self._code.functions.add(
             name=GENERATED_CODE,

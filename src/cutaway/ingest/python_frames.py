@@ -59,6 +59,9 @@ class PythonFrames:
             address=offset,
         )
 
+    def source_of(self, code_id: int) -> int:
+        return self._describe(code_id).source if code_id in self._facts else NONE
+
     def _describe_code(self, code_id: int) -> _Code:
         fact = self._facts[code_id]
         name, path, minor, first_line = (

@@ -5,12 +5,15 @@ from dataclasses import replace
 from cutaway.ingest.gaps import describe_gaps, unfollowed_programs
 from cutaway.ingest.native_frames import NativeFrames
 from cutaway.ingest.python_frames import PythonFrames
+from cutaway.ingest.resources import ResourceNamer
 from cutaway.ingest.samples import read_samples
 from cutaway.ingest.source_files import SourceFiles
-from cutaway.ingest.spool_file import Record, Spool
+from cutaway.ingest.spool_file import TIMED, Spool
 from cutaway.ingest.stacks import read_stacks
 from cutaway.ingest.tasks import read_tasks
+from cutaway.ingest.waits import with_waits
 from cutaway.model.builder import CodeBuilder
+from cutaway.model.methods import CONTENTION, CPU
 from cutaway.model.profile import Profile
 from cutaway.model.spool import Session
 from cutaway.symbols.origins import Origins
@@ -25,7 +28,8 @@ def ingest(session: Session, embed_sources: bool = False) -> Profile:
     code, origins = CodeBuilder(), Origins()
     sources = SourceFiles(code, session, embed_sources)
     native = NativeFrames(spool, code, sources, origins)
-    stacks = read_stacks(spool, code, PythonFrames(spool, session, code, sources, origins), native)
+    python = PythonFrames(spool, session, code, sources, origins)
+    stacks = read_stacks(spool, code, python, native)
     run = replace(
         run,
         wall_time=wall_time,
@@ -35,16 +39,14 @@ def ingest(session: Session, embed_sources: bool = False) -> Profile:
         unfollowed_processes=unfollowed_programs(spool, session).total(),
         warnings=run.warnings + describe_gaps(spool, session, native.vanished),
     )
-    return Profile(
-        run,
-        tasks.processes,
-        tasks.threads,
-        stacks=stacks.stacks,
-        samples=read_samples(spool, tasks, stacks, origin),
-        **code.finish(),
-    )
+    profile = Profile(run, tasks.processes, tasks.threads, stacks=stacks.stacks, **code.finish())
+    if CPU in profile.methods:
+        profile = replace(profile, samples=read_samples(spool, tasks, stacks, origin))
+    if CONTENTION in profile.methods:
+        namer = ResourceNamer(spool, profile, python, native)
+        profile = with_waits(profile, spool, tasks, stacks, namer, origin)
+    return profile
 
 
 def _last_timestamp(spool: Spool, origin: int) -> int:
-    kinds = (Record.SAMPLE, Record.THREAD_CLOCK)
-    return max(int(spool.bulk[kind]["timestamp"].max(initial=origin)) for kind in kinds)
+    return max(int(spool.bulk[kind]["timestamp"].max(initial=origin)) for kind in TIMED)

@@ -33,6 +33,12 @@ class Record(IntEnum):
     INTERPRETER = 12
     NOTICE = 13
     KILLED = 14
+    WAIT = 15
+    WAIT_OBJECT = 16
+    WAIT_END = 17
+    RELEASE = 18
+    OWNER = 19
+    RESOURCE = 20
 
 
 def _layout(**fields: str) -> np.dtype[np.void]:
@@ -44,7 +50,13 @@ BULK_LAYOUTS = {
     Record.NODE: _layout(unused="u2", offset_in_function="u4", stack="u8", parent="u8", frame="u8"),
     Record.SAMPLE: _layout(cpu="i2", thread="u4", timestamp="i8", stack="u8", weight="i8"),
     Record.THREAD_CLOCK: _layout(unused="u2", thread="u4", timestamp="i8", value="i8", data="u8"),
+    **dict.fromkeys(
+        (Record.WAIT, Record.WAIT_OBJECT, Record.WAIT_END, Record.RELEASE, Record.OWNER),
+        _layout(unused="u2", thread="u4", timestamp="i8", value="u8", channel="u8"),
+    ),
 }
+TIMED = (Record.SAMPLE, Record.THREAD_CLOCK, Record.WAIT, Record.WAIT_END, Record.RELEASE)
+"""Those that tell that their thread was alive at their timestamp."""
 
 
 class Fact(NamedTuple):
@@ -67,6 +79,7 @@ class Spool:
     def __init__(self, path: str) -> None:
         self.facts: dict[Record, list[Fact]] = {kind: [] for kind in Record}
         parts = {kind: bytearray() for kind in BULK_LAYOUTS}
+        is_bulk = np.isin(np.arange(256), list(BULK_LAYOUTS))
         with open(path, "rb", buffering=0) as file:
             self.header = Header(*HEADER.unpack(file.read(HEADER.size).ljust(HEADER.size)))
             if self.header.magic != MAGIC:
@@ -74,9 +87,9 @@ class Spool:
             for extent, count in _extents(file, min(self.header.used, self.header.capacity)):
                 records = np.frombuffer(extent, f"V{RECORD_BYTES}", count, RECORD_BYTES)
                 kinds = records.view("u1")[::RECORD_BYTES]
-                for kind, part in parts.items():
-                    part += records[kinds == kind].tobytes()
-                for record in records[~np.isin(kinds, list(BULK_LAYOUTS))].tolist():
+                for kind in parts.keys() & np.flatnonzero(np.bincount(kinds)).tolist():
+                    parts[kind] += records[kinds == kind].tobytes()
+                for record in records[~is_bulk[kinds]].tolist():
                     self._add_fact(extent, record)
         self.bulk: dict[Record, Array] = {
             kind: np.frombuffer(part, BULK_LAYOUTS[kind]) for kind, part in parts.items()
@@ -116,3 +129,8 @@ def index_of(ids: Array, wanted: Array) -> Array:
     order = np.argsort(ids)
     found = order[np.minimum(np.searchsorted(ids[order], wanted), len(ids) - 1)]
     return np.where(ids[found] == wanted, found, -1)
+
+
+def split_frame(frame: int) -> tuple[int, int, int]:
+    """Its kind, its module or code id, and its offset."""
+    return frame >> 62, frame >> 34 & (1 << 28) - 1, frame & (1 << 34) - 1

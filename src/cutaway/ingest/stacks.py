@@ -8,19 +8,18 @@ import numpy as np
 
 from cutaway.ingest.native_frames import NativeFrames
 from cutaway.ingest.python_frames import PythonFrames
-from cutaway.ingest.spool_file import Record, Spool, index_of
+from cutaway.ingest.spool_file import Record, Spool, index_of, split_frame
 from cutaway.model.builder import CodeBuilder, distinct_stacks
 from cutaway.model.profile import Kind, Marker, Role, Stacks
 from cutaway.model.table import NONE, Array, lookup, sum_by
 from cutaway.model.tree import Tree
 
 _ADDRESS, _NATIVE, _PYTHON = range(3)
-_KIND_SHIFT, _ID_SHIFT = 62, 34
 _UNKNOWN_OFFSET = 2**32 - 1
 _SAMPLE_COLLECTING = 4
 _COLLECTOR = re.compile(r"gc_collect(_main|_with_callback|_region|_young|_full)?|_PyGC_Collect")
 _C_LIBRARY = re.compile(r"(libc|libpthread|ld-linux)[.-].*")
-_ROOT_MARKERS = (Marker.CUT, Marker.START, Marker.NOT_SAMPLED)
+_ROOT_MARKERS = (Marker.CUT, Marker.START, Marker.NOT_SAMPLED, Marker.STILL_HOLDING)
 
 
 @dataclass
@@ -88,13 +87,12 @@ def _frames_of(
     python: PythonFrames,
     native: NativeFrames,
 ) -> list[int]:
-    kind, rest = divmod(frame, 1 << _KIND_SHIFT)
-    owner, offset = divmod(rest, 1 << _ID_SHIFT)
+    kind, owner, offset = split_frame(frame)
     if kind == _NATIVE:
         is_known = offset_in_function != _UNKNOWN_OFFSET
         return native.frames(owner, offset, offset - offset_in_function if is_known else NONE)
     if kind == _ADDRESS:
-        return [native.generated(rest)]
+        return [native.generated(frame)]
     found = python.frame(owner, offset) if kind == _PYTHON else None
     return [code.marker(Marker.CUT) if found is None else found]
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from cutaway.ingest.spool_file import Record, Spool, index_of
+from cutaway.ingest.spool_file import TIMED, Record, Spool, index_of
 from cutaway.model.profile import Processes, Threads
 from cutaway.model.spool import Session
 from cutaway.model.table import NONE, Array, sum_by
@@ -56,19 +56,21 @@ def read_tasks(spool: Spool, session: Session, wall_time: int) -> Tasks:
     np.maximum.at(last_clock, thread, readings["value"])
     np.maximum.at(last_clock_at, thread, readings["timestamp"] - origin)
     last_seen = last_clock_at.copy()
-    samples = spool.bulk[Record.SAMPLE]
-    sampled = index_of(thread_ids, samples["thread"])
-    np.maximum.at(
-        last_seen, sampled[sampled != NONE], samples["timestamp"][sampled != NONE] - origin
-    )
+    counts = {}
+    for kind in TIMED:
+        seen = index_of(thread_ids, spool.bulk[kind]["thread"])
+        times = spool.bulk[kind]["timestamp"][seen != NONE] - origin
+        np.maximum.at(last_seen, seen[seen != NONE], times)
+        counts[kind] = np.bincount(seen[seen != NONE], minlength=len(facts))
     has_ended = np.zeros(len(facts), bool)
     has_ended[thread[readings["flags"] == _LAST_READING]] = True
 
     processes = Processes.from_rows(process_rows)
-    # A killed process that nobody waited for ends when it was last heard.
-    if len(processes):
-        first_pid = (processes.pid == processes.pid[0]) & (processes.end_time == NONE)
-        processes.end_time[first_pid] = wall_time
+    # Of the processes that left no word, the first was seen to end, and one that was waiting may
+    # still be. Others end when they were last heard.
+    lasts = processes.pid == processes.pid[:1].sum()
+    lasts[process[counts[Record.WAIT] > counts[Record.WAIT_END]]] = True
+    processes.end_time[lasts & (processes.end_time == NONE)] = wall_time
     np.maximum.at(processes.end_time, process, last_seen)
     np.maximum(processes.end_time, processes.begin_time, out=processes.end_time)
     start_cost = np.maximum(clock_at_start - np.where(is_main, inherited[process], 0), 0)

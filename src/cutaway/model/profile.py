@@ -1,7 +1,7 @@
 """A profile's tables. docs/file-format.md describes each column."""
 
 from dataclasses import dataclass, field, fields
-from enum import StrEnum
+from enum import IntEnum, StrEnum
 from functools import cached_property
 
 from cutaway.model.methods import METHODS, TIME, Measure, Method
@@ -36,6 +36,28 @@ class Marker(StrEnum):
     NATIVE_CODE = "[native code]"
     PYTHON_CODE = "[Python code]"
     LIBRARY_CODE = "[library code]"
+    STILL_HOLDING = "[still holding]"
+
+
+class ResourceKind(StrEnum):
+    GIL = "gil"
+    LOCK = "lock"
+    SEMAPHORE = "semaphore"
+    CONDITION = "condition"
+    EVENT = "event"
+    QUEUE = "queue"
+    JOIN = "join"
+
+
+CONTENDED_KINDS = [ResourceKind.GIL, ResourceKind.LOCK, ResourceKind.SEMAPHORE]
+"""The others are waits for work."""
+
+
+class Outcome(IntEnum):
+    ACQUIRED = 0
+    TIMED_OUT = 1
+    INTERRUPTED = 2
+    OPEN = 3
 
 
 @dataclass(frozen=True, eq=False)
@@ -116,6 +138,32 @@ class Samples(Table):
 
 
 @dataclass(frozen=True, eq=False)
+class Resources(Table):
+    name: Array = text()
+    kind: Array = text()
+    source: Array = reference("sources", optional=True)
+    line: Array = small_number()
+
+
+@dataclass(frozen=True, eq=False)
+class Holds(Table):
+    timestamp: Array = number()
+    end_time: Array = number()
+    thread: Array = reference("threads")
+    stack: Array = reference("stacks")
+    resource: Array = reference("resources")
+    blocked_time: Array = number()
+    contentions: Array = small_number()
+
+
+@dataclass(frozen=True, eq=False)
+class Waits(Holds):
+    outcome: Array = small_number()
+    holder: Array = reference("threads", optional=True)
+    holder_stack: Array = reference("stacks", optional=True)
+
+
+@dataclass(frozen=True, eq=False)
 class Profile:
     run: Run
     processes: Processes
@@ -126,6 +174,9 @@ class Profile:
     frames: Frames
     stacks: Stacks
     samples: Samples = field(default_factory=Samples.of)
+    resources: Resources = field(default_factory=Resources.of)
+    waits: Waits = field(default_factory=Waits.of)
+    holds: Holds = field(default_factory=Holds.of)
 
     def tables(self) -> dict[str, Table]:
         return {name: getattr(self, name) for name in TABLE_TYPES}

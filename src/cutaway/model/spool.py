@@ -10,7 +10,7 @@ from cutaway.model.run import Run
 
 MAGIC = b"CWSPOOL1"
 PAGE_BYTES = 4096
-HEADER = struct.Struct("<8sQQQIIIIQ")
+HEADER = struct.Struct("<8sQQQIIIIQI")
 CLOSED_OFFSET = 36
 
 
@@ -24,6 +24,7 @@ class Header(NamedTuple):
     methods: int
     may_use_perf: int
     period: int
+    nonce: int
 
 
 class Verdict(IntEnum):

@@ -2,16 +2,19 @@
 
 import ctypes
 import os
+from collections.abc import Sequence
 from importlib.util import find_spec
 from pathlib import Path
 
 from cutaway.model.errors import CutawayError
+from cutaway.model.methods import Method
 from cutaway.model.spool import FIRST_EXEC_ID, Verdict
 
 
-def agent_path() -> Path:
+def agent_path(methods: Sequence[Method] = ()) -> Path:
+    hooks = sorted({method.hooks for method in methods if method.hooks})
     # Found as if it were an extension module, which works in an editable install too.
-    spec = find_spec("cutaway.cutaway_agent")
+    spec = find_spec("_".join(["cutaway.cutaway_agent", *hooks]))
     if not spec or not spec.origin:
         raise CutawayError("the agent library is not built; install Cutaway with pip")
     return Path(spec.origin)

@@ -52,9 +52,7 @@ class Launch:
         digests = {
             script: digest for script in scripts if (digest := snapshot(script, time.time()))
         }
-        self.spool = SpoolFolder(
-            sum(method.agent_flag for method in methods), period, may_try_perf()
-        )
+        self.spool = SpoolFolder(methods, period, may_try_perf())
         environment = original_environment()
         if verdict == Verdict.FOLLOWED:
             environment = with_agent(environment, self.spool.agent, self.spool.path)

@@ -8,10 +8,12 @@ import secrets
 import shutil
 import struct
 import tempfile
+from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
 from cutaway.model.errors import CutawayError
+from cutaway.model.methods import Method
 from cutaway.model.spool import CLOSED_OFFSET, FIRST_EXEC_ID, HEADER, MAGIC, PAGE_BYTES, Header
 from cutaway.record.agent import agent_path
 
@@ -23,12 +25,12 @@ _LOADER_SYNTAX = re.compile(r"[ :$]")
 class SpoolFolder:
     """A private temporary folder with the spool in it."""
 
-    def __init__(self, methods: int, period: int, may_use_perf: bool) -> None:
+    def __init__(self, methods: Sequence[Method], period: int, may_use_perf: bool) -> None:
         self.folder = Path(tempfile.mkdtemp(prefix="cutaway-")).absolute()
         self.path = self.folder / secrets.token_hex(16)
         try:
-            self._create(methods, period, may_use_perf)
-            self.agent = self._reachable_agent()
+            self._create(sum(method.agent_flag for method in methods), period, may_use_perf)
+            self.agent = self._reachable_agent(agent_path(methods))
         except BaseException:
             self.remove()
             raise
@@ -40,7 +42,16 @@ class SpoolFolder:
             capacity = min(capacity, limit)
         capacity = max(capacity // PAGE_BYTES, 1) * PAGE_BYTES
         header = Header(
-            MAGIC, capacity, PAGE_BYTES, 0, FIRST_EXEC_ID, 0, methods, may_use_perf, period
+            MAGIC,
+            capacity,
+            PAGE_BYTES,
+            0,
+            FIRST_EXEC_ID,
+            0,
+            methods,
+            may_use_perf,
+            period,
+            secrets.randbits(31) | 1,
         )
         with self.path.open("xb") as file:
             with suppress(OSError):  # On btrfs, rewriting a page would need new space.
@@ -48,8 +59,7 @@ class SpoolFolder:
             file.write(HEADER.pack(*header).ljust(PAGE_BYTES, b"\0"))
             file.truncate(capacity)
 
-    def _reachable_agent(self) -> Path:
-        agent = agent_path()
+    def _reachable_agent(self, agent: Path) -> Path:
         is_root = os.geteuid() == 0
         if is_root:
             # Children that drop privileges still get in, and only they are told the spool's name.

@@ -14,7 +14,7 @@ from elftools.elf.elffile import ELFFile
 
 from cutaway.model.text import decode
 
-_FUNCTION = 2
+_VARIABLE, _FUNCTION = 1, 2
 VDSO = "[vdso]"
 DEBUG_ROOT = "/usr/lib/debug"
 UNREADABLE = (OSError, ValueError, ELFError)
@@ -99,6 +99,10 @@ def exported_functions(elf: Any) -> dict[int, str]:
     functions = _symbols(elf, ".dynsym", _FUNCTION)
     by_plainness = sorted(functions, key=lambda each: (each[2].startswith("_"), len(each[2])))
     return {address: name for address, _, name in reversed(by_plainness)}
+
+
+def variables(elf: Any) -> list[tuple[int, int, str]]:
+    return [*_symbols(elf, ".symtab", _VARIABLE), *_symbols(elf, ".dynsym", _VARIABLE)]
 
 
 def read_code(elf: Any, start: int, end: int) -> bytes:

@@ -4,8 +4,9 @@ import hashlib
 import io
 import os
 import re
+from bisect import bisect_right
 from contextlib import suppress
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from importlib.metadata import version
 from typing import Any, NamedTuple
 
@@ -50,6 +51,7 @@ class Symbols:
         self._tables: list[Any] = []
         self._stubs: list[range] = []
         self._base = 0
+        self._files: list[str] = []
         self._public_names: dict[int, str] = {}
         with suppress(*elf.UNREADABLE), elf.open_elf(path) as binary:
             if not elf.is_same_build(binary, path, identity):
@@ -64,7 +66,8 @@ class Symbols:
             if os.path.basename(path).startswith(("libc.so", "libm.so")):
                 # Their debug information has inner names, such as __pthread_create_2_1.
                 self._public_names = elf.exported_functions(binary)
-            for file in filter(None, (elf.find_debug_file(binary, path), path)):
+            self._files = list(filter(None, (elf.find_debug_file(binary, path), path)))
+            for file in self._files:
                 with suppress(SymbolicError):
                     self._tables.append(_prepared(file))
 
@@ -81,6 +84,21 @@ class Symbols:
                 continue
             return [self._place(location) for location in found if location.symbol]
         return []
+
+    @cached_property
+    def _variables(self) -> list[tuple[int, int, str]]:
+        found = []
+        for file in self._files:
+            with suppress(*elf.UNREADABLE), elf.open_elf(file) as binary:
+                found += elf.variables(binary)
+        return sorted(found)
+
+    def variable_at(self, address: int) -> tuple[str, int] | None:
+        index = bisect_right(self._variables, address, key=lambda variable: variable[0])
+        for start, size, name in self._variables[:index][-1:]:
+            if address < start + size:
+                return demangle(re.sub(r"[.@].*", "", name)), address - start
+        return None
 
     def _place(self, location: Any) -> Place:
         start = NONE if location.sym_addr == _NO_ADDRESS else location.sym_addr + self._base

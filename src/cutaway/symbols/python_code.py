@@ -88,13 +88,18 @@ _ANONYMOUS = {
 }
 
 
-def qualified_names(source: bytes) -> dict[tuple[str, int], str]:
-    """By (name, first line). A 3.10 code object does not know its own."""
+def parse(source: bytes) -> ast.Module:
+    """Empty if the text is newer than this Python can read."""
     try:
         with warnings.catch_warnings(action="ignore"):
-            pending: list[tuple[ast.AST, str]] = [(ast.parse(source), "")]
+            return ast.parse(source)
     except (SyntaxError, ValueError, RecursionError):
-        return {}
+        return ast.Module([], [])
+
+
+def qualified_names(source: bytes) -> dict[tuple[str, int], str]:
+    """By (name, first line). A 3.10 code object does not know its own."""
+    pending: list[tuple[ast.AST, str]] = [(parse(source), "")]
     names = {}
     while pending:
         node, prefix = pending.pop()

@@ -18,7 +18,7 @@ def measured(selection: Selection, inclusive: Array, exclusive: Array) -> Cells:
         for scope, sums in (("inclusive", inclusive), ("exclusive", exclusive)):
             name = f"{scope}_{measure.name}"
             cells[name] = sums[:, index]
-            cells[f"{name}_pct"] = sums[:, index] * 100.0 / max(selection.totals[index], 1)
+            cells[f"{name}_pct"] = percent(sums[:, index], selection.totals[index])
     return cells
 
 
@@ -52,7 +52,7 @@ def module_cells(profile: Profile, module: Array) -> Cells:
 
 def function_cells(profile: Profile, function: Array) -> Cells:
     functions = profile.functions
-    everywhere = _place_cells(profile, functions.module, functions.source, functions.first_line)
+    everywhere = place_cells(profile, functions.module, functions.source, functions.first_line)
     return {
         **module_cells(profile, lookup(functions.module, function)),
         "function_name": lookup(functions.name, function),
@@ -66,13 +66,14 @@ def function_cells(profile: Profile, function: Array) -> Cells:
 
 def line_cells(profile: Profile, frame: Array) -> Cells:
     frames = profile.frames
-    function, line = frames.function[frame], frames.line[frame]
-    module = profile.functions.module[function]
-    place = _place_cells(profile, module, frames.source[frame], line)
-    return function_cells(profile, function) | place | {"line_number": line}
+    used, row = np.unique(frame, return_inverse=True)
+    function, line = lookup(frames.function, used), lookup(frames.line, used)
+    module = lookup(profile.functions.module, function)
+    place = place_cells(profile, module, lookup(frames.source, used), line)
+    return take(function_cells(profile, function) | place | {"line_number": line}, row)
 
 
-def _place_cells(profile: Profile, module: Array, source: Array, line: Array) -> Cells:
+def place_cells(profile: Profile, module: Array, source: Array, line: Array) -> Cells:
     file_names = np.array([os.path.basename(path) for path in profile.sources.path], object)
     short_paths = np.array([_short_path(path) for path in profile.sources.path], object)
     fallbacks = profile.modules.name.copy()
@@ -80,7 +81,7 @@ def _place_cells(profile: Profile, module: Array, source: Array, line: Array) ->
     location = [
         fallback if file is None else file if number == NONE else f"{file}:{number}"
         for file, number, fallback in zip(
-            lookup(short_paths, source), line.tolist(), fallbacks[module], strict=True
+            lookup(short_paths, source), line.tolist(), lookup(fallbacks, module), strict=True
         )
     ]
     return {
@@ -93,6 +94,14 @@ def _place_cells(profile: Profile, module: Array, source: Array, line: Array) ->
 def _short_path(path: str) -> str:
     parts = path.split("/")
     return "/".join(parts[-2 if parts[-1] in ("__init__.py", "__main__.py", "mod.rs") else -1 :])
+
+
+def take(cells: Cells, rows: Array) -> Cells:
+    return {name: values[rows] for name, values in cells.items()}
+
+
+def percent(values: Array, total: int) -> Array:
+    return values * 100.0 / max(total, 1)
 
 
 def constant(value: str | int | None, count: int) -> Array:

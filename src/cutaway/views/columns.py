@@ -14,6 +14,7 @@ class Column(NamedTuple):
 
 
 _TEXT, _ID, _TIME = Unit.TEXT, Unit.ID, Unit.NANOSECONDS
+_COUNT, _PERCENT = Unit.COUNT, Unit.PERCENT
 
 _FIXED = [
     Column("process_id", "Process ID", _ID, "The kernel's id for the process"),
@@ -55,6 +56,53 @@ _FIXED = [
     Column("type", "Type", _ID, "0 the current function, 1 a caller, 2 a callee"),
     Column("root_function_name", "Root Function Name", _TEXT, "The current function"),
     Column("native_modules", "Native Modules", _TEXT, "The binaries that the line's calls ran in"),
+    Column("resource_id", "Resource ID", _ID, "Tells apart locks with one name"),
+    Column("resource_name", "Resource Name", _TEXT, "The lock's variable, attribute or symbol"),
+    Column(
+        "resource_kind",
+        "Resource Kind",
+        _TEXT,
+        "gil, lock, semaphore, condition, event, queue or join",
+    ),
+    Column("resource_location", "Resource Location", _TEXT, "Where it is made, or else used"),
+    Column("blocked_time", "Blocked Time", _TIME, "The time that threads waited for it"),
+    Column("blocked_time_pct", "Blocked Time %", _PERCENT, "As a share of all blocked time"),
+    Column(
+        "blocked_life_pct", "Blocked % of Life", _PERCENT, "As a share of its own threads' lives"
+    ),
+    Column("contentions", "Contentions", _COUNT, "Acquisitions that had to wait"),
+    Column("contentions_pct", "Contentions %", _PERCENT, "As a share of all contentions"),
+    Column("longest_wait", "Longest Wait", _TIME, "The longest of them"),
+    Column("thread_count", "Threads", _COUNT, "How many threads the row merges"),
+    Column("thread_names", "Thread Names", _TEXT, "Their names, heaviest first"),
+    Column(
+        "caused_blocked_time",
+        "Caused Blocked Time",
+        _TIME,
+        "Others' waiting, while it held the lock",
+    ),
+    Column(
+        "caused_blocked_time_pct",
+        "Caused Blocked Time %",
+        _PERCENT,
+        "As a share of all that has a holder",
+    ),
+    Column(
+        "caused_contentions", "Caused Contentions", _COUNT, "Waits for which it was the main holder"
+    ),
+    Column("duration", "Duration", _TIME, "How long it lasted"),
+    Column("outcome", "Outcome", _TEXT, "acquired, timed_out, interrupted or open"),
+    Column(
+        "holder_thread_id",
+        "Holder Thread ID",
+        _ID,
+        "The thread that held the lock longest meanwhile",
+    ),
+    Column("holder_thread_name", "Holder Thread Name", _TEXT, "Its name"),
+    Column("holder_function_name", "Holder Function Name", _TEXT, "Where it let go"),
+    Column("holder_location", "Holder Location", _TEXT, "The file and line of that"),
+    Column("stack", "Stack", _TEXT, "Function names, outermost first"),
+    Column("holder_stack", "Holder Stack", _TEXT, "The same for the holder"),
     Column("section", "Section", _TEXT, "The part of the summary"),
     Column("heaviest_callee", "Heaviest Callee", _TEXT, "The library call that cost the line most"),
 ]

@@ -19,6 +19,8 @@ def build_view(profile: Profile, query: Query, for_screen: bool = False) -> View
             query, **{k: v for k, v in view.on_screen.items() if getattr(query, k) is None}
         )
     query = replace(query, limit=query.limit or None, **view.fixed)
+    if query.filters.resource and not query.method:
+        query = replace(query, method="contention")
     selection = select(profile, query)
     draft: Draft = pkgutil.resolve_name(f"{__package__}.{view.builder}")(selection)
     rows, rows_left_out = arrange_rows(draft, query)
@@ -28,7 +30,7 @@ def build_view(profile: Profile, query: Query, for_screen: bool = False) -> View
         method=selection.method.name,
         cells={name: values[rows] for name, values in draft.cells.items()},
         chosen=choose_columns(draft, query.columns, for_screen),
-        totals=dict(zip(names, selection.totals.tolist(), strict=True)),
+        totals=dict(zip(names, selection.totals.tolist(), strict=True)) | draft.totals,
         warnings=list(dict.fromkeys(selection.warnings)),
         rows_left_out=rows_left_out,
         facts=draft.facts,

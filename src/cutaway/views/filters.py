@@ -6,10 +6,10 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 
 from cutaway.model.errors import CutawayError
-from cutaway.model.profile import Profile
+from cutaway.model.profile import CONTENDED_KINDS, Profile
 from cutaway.model.table import Array
 from cutaway.views.frames import ShownStacks
-from cutaway.views.query import Query
+from cutaway.views.query import Filters, Query
 
 
 def some_of(names: Iterable[str], most: int = 8) -> str:
@@ -46,6 +46,14 @@ def chosen_threads(profile: Profile, query: Query) -> Array:
     chosen = _chosen_rows(query.filters.thread, threads.tid, threads.name, "thread")
     chosen &= chosen_processes(profile, query)[threads.process]
     return chosen
+
+
+def chosen_resources(profile: Profile, filters: Filters) -> Array:
+    resources = profile.resources
+    if filters.resource or filters.waits == "all":
+        ids = np.arange(len(resources)) + 1
+        return _chosen_rows(filters.resource, ids, resources.name, "resource")
+    return np.isin(resources.kind, CONTENDED_KINDS)
 
 
 def chosen_stacks(profile: Profile, shown: ShownStacks, query: Query) -> Array:

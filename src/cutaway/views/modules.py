@@ -13,6 +13,7 @@ from cutaway.views.cells import (
     module_cells,
     stacked,
     sum_nodes,
+    take,
 )
 from cutaway.views.lines import instruction_rows, line_keys, line_rows
 from cutaway.views.selection import Selection
@@ -54,11 +55,11 @@ def modules(selection: Selection) -> Draft:
     levels = [
         ("module", module_node, of_modules, module_key),
         ("function", function_node, of_functions, selection.function),
-        ("line", line_node[has_detail], _take(of_lines, has_detail), line_key),
+        ("line", line_node[has_detail], take(of_lines, has_detail), line_key),
         (
             "instruction",
             instruction_node[has_address],
-            _take(of_instructions, has_address),
+            take(of_instructions, has_address),
             line_key,
         ),
     ]
@@ -77,7 +78,3 @@ def modules(selection: Selection) -> Draft:
         ranking(selection, "exclusive"),
         parent=parent,
     )
-
-
-def _take(cells: Cells, rows: Array) -> Cells:
-    return {name: values[rows] for name, values in cells.items()}

@@ -5,6 +5,7 @@ from typing import Literal
 
 FrameMode = Literal["mixed", "python", "native", "all", "mine"]
 Split = Literal["process", "thread"]
+WaitKinds = Literal["locks", "all"]
 Grouping = Literal["module", "package"]
 
 
@@ -18,6 +19,8 @@ class Filters:
     end: float | None = None
     focus: tuple[str, ...] = ()
     ignore: tuple[str, ...] = ()
+    resource: tuple[str, ...] = ()
+    waits: WaitKinds = "locks"
 
 
 @dataclass(frozen=True)

@@ -13,6 +13,10 @@ class View(NamedTuple):
     on_screen: Mapping[str, Any] = {"limit": 25}
     """Defaults for a table on a screen."""
     fixed: Mapping[str, Any] = {}
+    """A view with a fixed `method` exists only for recordings of it."""
+
+
+_CONTENTION = {"method": "contention"}
 
 
 VIEWS = {
@@ -48,4 +52,7 @@ VIEWS = {
     "source": View(
         "source:source", "One function's text, with each line's cost", ("function", "asm"), {}
     ),
+    "resources": View("contention:resources", "A row for each lock", fixed=_CONTENTION),
+    "holders": View("contention:holders", "Who made others wait, and where", fixed=_CONTENTION),
+    "waits": View("contention:waits", "Single waits, in time order", fixed=_CONTENTION),
 }

@@ -13,7 +13,7 @@ from cutaway.model.text import counted
 from cutaway.model.tree import Tree
 from cutaway.views.filters import chosen_stacks, chosen_threads, some_of
 from cutaway.views.frames import ShownStacks, shown_stacks
-from cutaway.views.grouping import Grouped, group_events
+from cutaway.views.grouping import Grouped, group_events, list_events
 from cutaway.views.owners import Owners
 from cutaway.views.query import Query
 
@@ -51,6 +51,18 @@ class Selection:
         """Like `own`, for each node with all that it calls."""
         return self.tree.subtree_sums(self.own)
 
+    def events(self, table: str | None = None) -> dict[str, Array]:
+        """The single events that the filters keep, of the method's table or of one like it."""
+        events = list_events(
+            self.recorded, table or self.method.table, self.measures, self.query.filters
+        )
+        is_kept = chosen_threads(self.recorded, self.query)[events["thread"]]
+        is_kept &= chosen_stacks(self.recorded, self.shown, self.query)[events["stack"]]
+        return {name: values[is_kept] for name, values in events.items()}
+
+    def groups_of(self, thread: Array) -> Array:
+        return _groups_of(self.recorded, self.query, thread)
+
     def reshaped(self, tree: Tree, old: Array, new: Array) -> "Selection":
         """On another tree. `old` has a node for each new one; `new` says where each cost goes."""
         own = sum_by(new[new != NONE], self.own[new != NONE], len(tree))
@@ -61,7 +73,7 @@ def select(profile: Profile, query: Query) -> Selection:
     method = _method_of(profile, query)
     measures = profile.measures(method)
     shown = shown_stacks(profile, query.frames)
-    rows = group_events(profile, method, measures, query.filters)
+    rows = group_events(profile, method.table, measures, query.filters)
     rows = rows.take(
         chosen_threads(profile, query)[rows.thread]
         & chosen_stacks(profile, shown, query)[rows.stack]
@@ -70,11 +82,7 @@ def select(profile: Profile, query: Query) -> Selection:
     totals, warnings = rows.values.sum(axis=0), list(profile.run.warnings)
     if query.top_threads:
         rows = _heaviest_threads(rows, query.top_threads, warnings)
-    group = {
-        None: np.zeros_like(rows.thread),
-        "thread": rows.thread,
-        "process": profile.threads.process[rows.thread].astype(np.int64),
-    }[query.split]
+    group = _groups_of(profile, query, rows.thread)
     tree, source, node_group, node = _copy_for_groups(
         shown.tree, shown.node_of_stack[rows.stack], group
     )
@@ -96,12 +104,19 @@ def select(profile: Profile, query: Query) -> Selection:
     )
 
 
+def _groups_of(profile: Profile, query: Query, thread: Array) -> Array:
+    if query.split == "process":
+        return profile.threads.process[thread].astype(np.int64)
+    return thread if query.split else np.zeros_like(thread)
+
+
 def _method_of(profile: Profile, query: Query) -> Method:
     for method in profile.methods:
         if query.method in (None, method.name):
             return method
     raise CutawayError(
-        f"the recording has no method {query.method!r}; it has: {some_of(profile.run.methods)}"
+        f"this recording has {some_of(profile.run.methods)} only; record with --method "
+        f"{query.method}"
     )
 
 

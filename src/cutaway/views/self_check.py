@@ -5,10 +5,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from cutaway.model.methods import CPU
-from cutaway.model.profile import Kind, Marker, Profile
+from cutaway.model.profile import Kind, Marker
 from cutaway.model.table import Array, sum_by
 from cutaway.model.units import format_time
 from cutaway.views.frames import shown_stacks
+from cutaway.views.selection import Selection
 
 _SHORTEST_WAIT = 200_000_000
 _TOLERANCE = 0.05
@@ -18,6 +19,8 @@ _TOLERANCE = 0.05
 class SelfCheck:
     """Of the whole run, whatever the filters."""
 
+    events: int
+    """Samples, contentions or the like."""
     samples: int
     recorded_cpu_time: int | None
     kernel_cpu_time: int | None
@@ -29,9 +32,16 @@ class SelfCheck:
     unfollowed_processes: int
 
 
-def check(profile: Profile, warnings: list[str]) -> SelfCheck:
-    run, functions = profile.run, profile.functions
-    weight = sum_by(profile.samples.stack, profile.samples.samples, len(profile.stacks))
+def check(selection: Selection) -> SelfCheck:
+    profile, method, warnings = selection.recorded, selection.method, selection.warnings
+    run, functions, events = (
+        profile.run,
+        profile.functions,
+        profile.tables()[method.table].columns(),
+    )
+    weight = sum_by(
+        events["stack"], events[method.count.name].astype(np.int64), len(profile.stacks)
+    )
     function = profile.frames.function[profile.stacks.frame]
 
     def marked(marker: Marker) -> Array:
@@ -41,22 +51,24 @@ def check(profile: Profile, warnings: list[str]) -> SelfCheck:
     shown = shown_stacks(profile, "mixed")
     leaf = shown.profile.frames.function[shown.frame[shown.node_of_stack]]
     is_unnamed = shown.profile.functions.is_unnamed[leaf]
-    has_time = run.period and CPU in profile.methods
+    # A method that measures no CPU time can still tell how much of it was in threads it followed.
+    times = profile.samples.time if CPU in profile.methods else profile.threads.kernel_cpu_time
     result = SelfCheck(
-        samples=int(weight.sum()),
-        recorded_cpu_time=int(profile.samples.time.sum()) if has_time else None,
+        events=int(weight.sum()),
+        samples=int(profile.samples.samples.sum()),
+        recorded_cpu_time=int(times.sum()) if run.kernel_cpu_time else None,
         kernel_cpu_time=run.kernel_cpu_time,
         lost_samples=run.lost_records,
         cut_stacks=int(weight[profile.tree.along_paths(np.logical_or, marked(Marker.CUT))].sum()),
         unnamed_frames=int(weight[is_unnamed].sum()),
         unfollowed_processes=run.unfollowed_processes,
     )
-    noticeable = max(result.samples * _TOLERANCE, 20)
+    noticeable = max(result.events * _TOLERANCE, 20)
     unnamed_in = np.bincount(shown.profile.functions.module[leaf], weight * is_unnamed, 1)
     if unnamed_in.max() > noticeable:
         worst = shown.profile.modules.name[unnamed_in.argmax()]
         warnings.append(
-            f"Much time is in functions without names, most in {worst}; an unstripped build "
+            f"Much is in functions without names, most in {worst}; an unstripped build "
             "or its debug file names them."
         )
     if weight[marked(Marker.NOT_SAMPLED)].sum() > noticeable:
@@ -64,7 +76,7 @@ def check(profile: Profile, warnings: list[str]) -> SelfCheck:
             f"{Marker.NOT_SAMPLED} is CPU time without a stack: threads too short or too deep in "
             "the kernel to catch, or started behind the C library's back."
         )
-    if CPU in profile.methods:
+    if method is CPU:
         warnings += _about_time(result, run.wall_time)
     return result
 

@@ -1,14 +1,16 @@
 """The summary: the top of several views, and the self-check."""
 
+from collections.abc import Callable
 from dataclasses import asdict, replace
 
 import numpy as np
 
 from cutaway.model.profile import Kind, Role
 from cutaway.model.table import NONE, Array, distinct, sum_by
+from cutaway.views import lock_findings
 from cutaway.views.brief import brief_measures, ranking
 from cutaway.views.call_tree import call_tree
-from cutaway.views.cells import Cells, constant, line_cells, measured, stacked
+from cutaway.views.cells import Cells, constant, line_cells, measured, stacked, take
 from cutaway.views.functions import functions
 from cutaway.views.modules import module_rows
 from cutaway.views.query import Query
@@ -17,25 +19,14 @@ from cutaway.views.self_check import check
 from cutaway.views.source_text import SourceText
 from cutaway.views.table import Draft
 
-_USUAL_ROWS = {"lines": 6, "functions": 8, "modules": 5}
+_USUAL_ROWS = {"functions": 8, "modules": 5}
 
 
 def summary(selection: Selection) -> Draft:
     profile, query = selection.profile, selection.query
-    plain = replace(selection, query=Query(hot_path=True, by=query.by))
-    path = call_tree(plain).cells
-    of_functions = functions(plain).cells
-    sections = {
-        "lines": _top(selection, "lines", _users_lines(selection), "inclusive"),
-        "hot-path": {name: values[np.argsort(path["level"])] for name, values in path.items()},
-        "functions": _top(
-            selection,
-            "functions",
-            of_functions | {"name": of_functions["function_name"]},
-            "exclusive",
-        ),
-        "modules": _top(selection, "modules", module_rows(plain)[1], "exclusive"),
-    }
+    plain = replace(selection, query=Query(hot_path=True, by=query.by, filters=query.filters))
+    names, find = _CONTENTS[selection.method.name]
+    sections = {name: _section(name, plain, query.limit) for name in names}
     cells = stacked(
         [part | {"section": constant(name, len(part["name"]))} for name, part in sections.items()]
     )
@@ -49,19 +40,32 @@ def summary(selection: Selection) -> Draft:
         ),
         facts={
             "run": run | {"processes": len(profile.processes), "threads": len(profile.threads)},
-            "self_check": asdict(check(selection.recorded, selection.warnings)),
+            "findings": find(selection),
+            "self_check": asdict(check(selection)),
         },
     )
 
 
+# For each method: its sections, and what it has to say in words.
+_CONTENTS: dict[str, tuple[tuple[str, ...], Callable[[Selection], list[str]]]] = {
+    "cpu": (("lines", "hot-path", "functions", "modules"), lambda _: []),
+    "contention": (("lines", "functions"), lock_findings.findings),
+}
 _RUN_FACTS = ("command", "host", "started_at", "period", "wall_time", "exit_status")
 
 
-def _top(selection: Selection, section: str, cells: Cells, scope: str) -> Cells:
-    weight = cells[ranking(selection, scope)]
-    count = min(selection.query.limit or _USUAL_ROWS[section], np.count_nonzero(weight))
-    rows = np.argsort(-weight, kind="stable")[:count]
-    return {name: values[rows] for name, values in cells.items()}
+def _section(name: str, selection: Selection, limit: int | None) -> Cells:
+    if name == "hot-path":
+        path = call_tree(selection).cells
+        return take(path, np.argsort(path["level"]))
+    if name == "functions":
+        cells = functions(selection).cells
+        cells["name"] = cells["function_name"]
+    else:
+        cells = _users_lines(selection) if name == "lines" else module_rows(selection)[1]
+    weight = cells[ranking(selection, "inclusive" if name == "lines" else "exclusive")]
+    count = min(limit or _USUAL_ROWS.get(name, 6), np.count_nonzero(weight))
+    return take(cells, np.argsort(-weight, kind="stable")[:count])
 
 
 def _users_lines(selection: Selection) -> Cells:

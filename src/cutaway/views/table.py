@@ -24,6 +24,8 @@ class Draft:
     block: Array | None = None
     """Rows are sorted within blocks, and blocks by this number."""
     facts: dict[str, Any] = field(default_factory=dict)
+    totals: dict[str, int] = field(default_factory=dict)
+    """Where they are not the selection's."""
 
 
 @dataclass

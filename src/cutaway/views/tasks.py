@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from cutaway.model.methods import CONTENTION
 from cutaway.model.profile import Processes, Threads
 from cutaway.model.table import NONE, Array, sum_by
 from cutaway.views.brief import brief_measures, ranking
@@ -58,8 +59,15 @@ def _draft(
         "end_time": table.end_time,
         "life_time": np.where(table.end_time == NONE, NONE, table.end_time - table.begin_time),
     }
+    brief = brief_measures(selection, "inclusive") + brief
+    if selection.method is CONTENTION:
+        threads = selection.profile.threads
+        group = selection.groups_of(np.arange(len(threads)))
+        lives = sum_by(group, threads.end_time - threads.begin_time, len(table))
+        cells["blocked_life_pct"] = sums[:, 0] * 100.0 / np.maximum(lives, 1)
+        brief[2:2] = ["blocked_life_pct", "inclusive_contentions"]
     return Draft(
         {name: values[chosen] for name, values in cells.items()},
-        brief_measures(selection, "inclusive") + brief,
+        brief,
         ranking(selection, "inclusive"),
     )

@@ -1,0 +1,14 @@
+/* threading's locks. The sleep under them is a bare semaphore, which says neither which object is
+ * being acquired nor who has it, so their acquire methods are wrapped in C. */
+#pragma once
+
+#include "probes/contention/wait.h"
+
+/* Does nothing until there is an interpreter, and nothing the second time. */
+void python_locks_install(void);
+
+/* If the wait is inside such a method, makes it one for the Python object. */
+void python_locks_describe(struct wait *wait);
+
+/* After any wait, when the thread may be about to find that it has to wait again. */
+void python_locks_look_ahead(int error);

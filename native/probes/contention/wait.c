@@ -1,0 +1,70 @@
+#include "probes/contention/wait.h"
+
+#include "capture/stack.h"
+#include "probes/contention/python_locks.h"
+
+#include <pthread.h>
+
+/* A copy, since a cancelled thread's stack is gone before anyone hears of it. */
+static THREAD_LOCAL struct wait open_wait;
+
+void contention_begin_process(void)
+{
+    open_wait = (struct wait){0};
+    if (!channel_slots)
+        channel_slots = allocate_pages_wiped_on_fork(sizeof *channel_slots << CHANNEL_SLOT_BITS);
+    if (channel_slots)
+        python_locks_install();
+}
+
+void contention_end_thread(void)
+{
+    if (!channel_slots)
+        return;
+    if (open_wait.start)
+        wait_end(&open_wait, EINTR);
+    RELEASE(private_channel((void *)pthread_self()), 0);
+}
+
+void wait_announce(struct wait *wait)
+{
+    wait->channel.slot->waiters++;
+}
+
+void wait_begin(struct wait *wait, const struct frame_link *frame)
+{
+    python_locks_install();
+    wait->start = now();
+    open_wait = *wait;
+    uint32_t thread = this_thread->id;
+    uint64_t channel = channel_id(wait->channel);
+    const struct lock_record records[] = {
+        {RECORD_WAIT,
+         wait->kind,
+         {0},
+         thread,
+         wait->start,
+         capture_here(this_thread, frame),
+         channel},
+        {RECORD_WAIT_OBJECT, wait->continues, .value = wait->resource},
+        {RECORD_OWNER, 0, {0}, thread, wait->start, (uint32_t)wait->owner, channel}};
+    record_all(records, wait->owner ? 3 : 2);
+}
+
+void wait_end(struct wait *wait, int error)
+{
+    enum wait_outcome outcome = error == 0 || error == EOWNERDEAD ? WAIT_ACQUIRED
+                                : error == ETIMEDOUT              ? WAIT_TIMED_OUT
+                                : error == EINTR                  ? WAIT_INTERRUPTED
+                                                                  : WAIT_REFUSED;
+    bool has_holder = wait->kind != WAIT_CONDITION && wait->kind != WAIT_PYTHON_CONDITION;
+    if (outcome != WAIT_ACQUIRED && has_holder)
+        wait->channel.slot->waiters |= ABANDONED;
+    wait->channel.slot->waiters--;
+    if (wait->start && thread_is_recorded())
+        channel_record(wait->channel,
+                       (struct lock_record){RECORD_WAIT_END, outcome, .timestamp = now(),
+                                            .value = wait->start});
+    open_wait.start = 0;
+    python_locks_look_ahead(error);
+}

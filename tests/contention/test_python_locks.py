@@ -1,0 +1,247 @@
+"""Waits in Python programs, against the programs' own clocks and counts."""
+
+import os
+import signal
+import sys
+import time
+
+import pytest
+from pytest import approx
+from support import ask
+
+CONTENTION = "--method contention"
+
+# The holder has the lock before each round begins, so the waiter waits exactly once a round.
+ROUNDS = """
+    import json, threading
+    def in_rounds(hold, wait, rounds=10):
+        ready, done, waited = threading.Event(), threading.Event(), []
+        def holding():
+            for _ in range(rounds):
+                hold(lambda: (ready.set(), time.sleep(0.02)))
+                done.wait(); done.clear()
+        holder = threading.Thread(target=holding, name="holder")
+        holder.start()
+        for _ in range(rounds):
+            ready.wait(); ready.clear()
+            start = time.perf_counter(); wait(); waited.append(time.perf_counter() - start)
+            done.set()
+        holder.join()
+        return sum(waited)
+"""
+
+
+def by_name(rows):
+    return {row["resource_name"]: row for row in reversed(rows)}
+
+
+def test_locks_their_names_and_their_holders(shop, python):
+    script = shop.script(
+        ROUNDS
+        + """
+    db, unused = threading.Lock(), threading.Lock()
+    class Store:
+        def __init__(self):
+            self._guard = threading.RLock()
+            self.slots = threading.Semaphore()
+        def guarded(self, work=int):
+            with unused if work is int else self._guard, self._guard: work()
+        def limited(self, work=int):
+            self.slots.acquire(); work(); self.slots.release()
+    def refresh(work):
+        with db: work()
+    def query(lock=db):
+        with lock: pass
+    store = Store()
+    print(json.dumps({"db": in_rounds(refresh, query),
+                      "Store._guard": in_rounds(store.guarded, store.guarded),
+                      "Store.slots": in_rounds(store.limited, store.limited)}))
+    """
+    )
+    recording = shop.record(python, script, options=CONTENTION)
+    resources, holders = by_name(recording.rows("resources")), by_name(recording.rows("holders"))
+    for name, waited in recording.printed.items():
+        assert resources[name]["contentions"] == 10, name
+        assert resources[name]["blocked_time"] / 1e9 == approx(waited, rel=0.05)
+        assert holders[name]["caused_blocked_time"] == resources[name]["blocked_time"]
+        assert holders[name]["thread_name"] == "holder"
+    assert [resources[name]["resource_kind"] for name in recording.printed] == [
+        "lock",
+        "lock",
+        "semaphore",
+    ]
+    assert "unused" not in resources
+    assert (resources["db"]["line_number"], holders["db"]["source_text"]) == (22, "with db: work()")
+    assert recording.function("query", resource=("db",))["exclusive_contentions"] == 10
+    sentence = next(s for s in recording.table("summary").facts["findings"] if "`db`" in s)
+    assert sentence.endswith(
+        "in 10 waits at app.py:34; `holder` held it, in refresh() at app.py:32."
+    )
+
+
+def test_the_gil(shop, python):
+    if ask(python, "sysconfig.get_config_var('Py_GIL_DISABLED')"):
+        pytest.skip("has no GIL")
+    script = shop.script("""
+        import json, sys, threading
+        sys.setswitchinterval(0.02)
+        def spin():
+            while running: pass
+        def nap():
+            start = time.perf_counter()
+            for _ in range(20): time.sleep(0.02)
+            return time.perf_counter() - start - 0.4
+        running = True
+        threading.Thread(target=spin, name="spinner").start()
+        print(nap())
+        running = False
+    """)
+    recording = shop.record(python, script, options=CONTENTION)
+    waits = recording.rows("waits", focus=("app.nap",))
+    waits = [wait for wait in waits if wait["duration"] > 15e6]
+    assert [(wait["resource_kind"], wait["holder_thread_name"]) for wait in waits] == [
+        ("gil", "spinner")
+    ] * 20
+    assert {wait["holder_function_name"] for wait in waits} == {"app.spin"}
+    assert sum(wait["duration"] for wait in waits) / 1e9 == approx(recording.printed, rel=0.08)
+
+
+def test_waiting_for_work_is_shown_on_request(shop, python):
+    script = shop.script("""
+        import queue, threading
+        jobs, simple = queue.Queue(), queue.SimpleQueue()
+        stop, changed = threading.Event(), threading.Condition()
+        def worker():
+            jobs.get()
+            simple.get()
+            stop.wait()
+            with changed:
+                changed.wait()
+            time.sleep(0.05)
+        def notify():
+            with changed: changed.notify()
+        thread = threading.Thread(target=worker, name="worker")
+        thread.start()
+        for action in (lambda: jobs.put(1), lambda: simple.put(1), stop.set, notify):
+            time.sleep(0.05); action()
+        thread.join()
+    """)
+    recording = shop.record(python, script, options=CONTENTION)
+    rows = [row for row in recording.rows("resources", waits="all") if row["blocked_time"] > 25e6]
+    assert {row["resource_name"]: (row["resource_kind"], row["contentions"]) for row in rows} == {
+        "jobs": ("queue", 1),
+        "simple": ("queue", 1),
+        "stop": ("event", 1),
+        "changed": ("condition", 1),
+        "thread worker": ("join", 1),
+    }
+    assert recording.table("functions").totals["blocked_time"] < 25e6
+
+
+def test_one_acquisition_counts_once_however_often_it_wakes(shop, python):
+    script = shop.script("""
+        import signal, threading
+        lock, slots = threading.Lock(), threading.Semaphore(0)
+        signal.signal(signal.SIGUSR1, lambda *_: None)
+        def tease():
+            for _ in range(5):
+                time.sleep(0.01); signal.pthread_kill(threading.main_thread().ident, signal.SIGUSR1)
+            lock.release()
+            for _ in range(5):
+                time.sleep(0.01)
+                with slots._cond: slots._cond.notify()
+            time.sleep(0.01); slots.release()
+        lock.acquire()
+        threading.Thread(target=tease).start()
+        lock.acquire()
+        slots.acquire()
+    """)
+    rows = shop.record(python, script, options=CONTENTION).rows("resources")
+    assert {r["resource_name"]: r["contentions"] for r in rows if r["blocked_time"] > 25e6} == {
+        "lock": 1,
+        "slots": 1,
+    }
+
+
+def test_a_reused_address_is_a_new_lock_and_timeouts_still_work(shop, python):
+    script = shop.script("""
+        import _thread, threading
+        def once():
+            lock = threading.Lock()
+            print(lock.acquire(), lock.acquire(False), lock.acquire(timeout=0.01))
+            return id(lock)
+        print(len({once() for _ in range(3)}), threading.Lock is _thread.allocate_lock)
+        print(_thread.LockType.acquire, threading.RLock().acquire.__doc__)
+    """)
+    recording = shop.record_unharmed(python, script, options=CONTENTION)
+    assert [row["contentions"] for row in recording.rows("resources")] == [1, 1, 1]
+    assert {row["outcome"] for row in recording.rows("waits")} == {"timed_out"}
+
+
+@pytest.mark.parametrize("start_method", ["fork", "spawn"])
+def test_a_lock_between_processes(shop, start_method):
+    script = shop.script(f"""
+        import multiprocessing
+        def hold(ledger, ready):
+            with ledger:
+                ready.set(); time.sleep(0.2)
+        if __name__ == "__main__":
+            context = multiprocessing.get_context({start_method!r})
+            ledger, ready = context.Lock(), context.Event()
+            context.Process(target=hold, args=(ledger, ready)).start()
+            ready.wait()
+            start = time.perf_counter()
+            with ledger: print(time.perf_counter() - start)
+    """)
+    recording = shop.record(sys.executable, script, options=CONTENTION)
+    top, holder = recording.rows("resources")[0], recording.rows("holders")[0]
+    assert (top["resource_name"], top["resource_kind"], top["contentions"]) == ("ledger", "lock", 1)
+    assert top["blocked_time"] / 1e9 == approx(recording.printed, rel=0.05)
+    assert holder["function_name"] == "app.hold"
+    assert holder["process_id"] != top["process_id"]
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+def test_a_deadlock_shows_its_cycle(shop, python, number):
+    script = shop.script("""
+        import threading
+        stock, ledger, both = threading.Lock(), threading.RLock(), threading.Barrier(2)
+        def transfer(first, second):
+            with first:
+                if both.wait() == 0: print("stuck", flush=True)
+                with second: pass
+        threading.Thread(target=transfer, args=(ledger, stock), name="auditor", daemon=True).start()
+        transfer(stock, ledger)
+    """)
+    recorder = shop.start(python, script, options=CONTENTION, start_new_session=True)
+    recorder.stdout.readline()
+    time.sleep(0.4)
+    os.killpg(recorder.pid, number)
+    summary = " ".join(recorder.communicate()[1].split())
+    assert "Deadlock for" in summary
+    assert "app.py:11 for `stock` (app.py:7), which `MainThread` holds" in summary
+    assert "app.py:11 for `ledger` (app.py:7), which `auditor` holds" in summary
+
+
+def test_with_sampling_in_one_run(shop):
+    script = shop.script("""
+        import threading
+        lock = threading.Lock()
+        def work():
+            with lock: burn(0.2)
+        threads = [threading.Thread(target=work) for _ in range(2)]
+        for thread in threads: thread.start()
+        for thread in threads: thread.join()
+    """)
+    recording = shop.record(sys.executable, script, options="--method cpu,contention")
+    assert recording.seconds_in("burn") == approx(0.4, rel=0.1)
+    whole = recording.function("work", method="contention", resource=("lock",))
+    assert whole["inclusive_blocked_time"] > 0.15e9
+    (wait,) = recording.rows("waits", resource=("lock",))
+    start = wait["begin_time"] / 1e9 + 0.05
+    part = recording.table("resources", resource=("lock",), start=start, end=start + 0.05).totals
+    assert part == {"blocked_time": approx(0.05e9, rel=1e-3), "contentions": 0}
+    waiter = recording.rows("threads", method="contention")[0]
+    assert waiter["blocked_life_pct"] == approx(
+        100 * waiter["inclusive_blocked_time"] / waiter["life_time"]
+    )
