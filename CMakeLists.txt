@@ -8,6 +8,8 @@ include_directories(native)
 # Fortified string calls abort, and inline wrappers would clash with the hooks.
 add_compile_options(-O2 -U_FORTIFY_SOURCE -D_GNU_SOURCE -fasynchronous-unwind-tables -Wall -Wextra
                     -Wshadow -Wno-missing-field-initializers)
+# A wide load of fields that were just stored one by one stalls the probes.
+add_compile_options(-fno-tree-vectorize)
 option(CUTAWAY_WERROR "Treat warnings as errors" OFF)
 if(CUTAWAY_WERROR)
   add_compile_options(-Werror)
@@ -20,10 +22,12 @@ endfunction()
 
 add_part(core native/base/*.c native/capture/*.c native/cpython/*.c native/hooks/*.c
          native/probes/*.c native/probes/*/*.c native/unwind/*.c)
+add_part(calls native/hooks/calls/*.c)
 add_part(locks native/hooks/locks/*.c)
 
 # An exported hook costs every call a jump, so a program is given only those that its methods need.
-function(add_agent name)
+function(add_agent)
+  string(JOIN _ name cutaway_agent ${ARGN})
   add_library(${name} MODULE)
   set_target_properties(${name} PROPERTIES PREFIX "")
   # Lazy binding would run the loader inside a signal handler.
@@ -32,5 +36,8 @@ function(add_agent name)
   install(TARGETS ${name} LIBRARY DESTINATION cutaway)
 endfunction()
 
-add_agent(cutaway_agent)
-add_agent(cutaway_agent_locks locks)
+foreach(calls "" calls)
+  foreach(locks "" locks)
+    add_agent(${calls} ${locks})
+  endforeach()
+endforeach()

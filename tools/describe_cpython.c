@@ -45,6 +45,7 @@ static void print_threads_and_frames(void)
     FIELD(gc_collecting, struct _gc_runtime_state, collecting);
     FIELD(thread_next, PyThreadState, next);
     FIELD(thread_interpreter, PyThreadState, interp);
+    FIELD(thread_profiler, PyThreadState, c_profilefunc);
     FIELD(thread_id, PyThreadState, thread_id);
 #if MINOR == 10
     FIELD(interpreter_threads, PyInterpreterState, tstate_head);
@@ -53,6 +54,7 @@ static void print_threads_and_frames(void)
     FIELD(frame_code, Frame, f_code);
     FIELD(frame_instruction, Frame, f_lasti);
     FIELD(frame_locals, Frame, f_localsplus);
+    FIELD(frame_state, Frame, f_state);
 #else
     FIELD(interpreter_threads, PyInterpreterState, threads.head);
     FIELD(frame_previous, Frame, previous);
@@ -74,6 +76,11 @@ static void print_threads_and_frames(void)
 #endif
 #if MINOR == 11
     FIELD(frame_is_entry, Frame, is_entry);
+    FIELD(code_warmup, PyCodeObject, co_warmup);
+#endif
+#if MINOR <= 11
+    FIELD(code_flags, PyCodeObject, co_flags);
+    FIELD(gc_generations, struct _gc_runtime_state, generations);
 #endif
 #if MINOR >= 14 && defined(Py_GIL_DISABLED)
     FIELD(frame_bytecode_copy, Frame, tlbc_index);
@@ -120,6 +127,10 @@ static void print_objects(void)
     FIELD(type_dealloc, PyTypeObject, tp_dealloc);
     FIELD(type_dict_offset, PyTypeObject, tp_dictoffset);
     FIELD(type_shared_keys, PyHeapTypeObject, ht_cached_keys);
+    FIELD(type_methods, PyTypeObject, tp_methods);
+    FIELD(type_call, PyTypeObject, tp_call);
+    FIELD(type_vectorcall, PyTypeObject, tp_vectorcall_offset);
+    FIELD(type_descriptor_get, PyTypeObject, tp_descr_get);
     FIELD(bytes_data, PyBytesObject, ob_sval);
     FIELD(text_state, PyASCIIObject, state);
     VALUE(text_width_bit, bit_position(&(PyASCIIObject){.state.kind = 1}));

@@ -165,3 +165,24 @@ bool spool_write_fact(struct spool_writer *writer, struct fact_record fact,
     commit(writer, &fact, 1);
     return true;
 }
+
+bool spool_begin_blocks(struct spool_writer *writer, enum record_type type, size_t bytes)
+{
+    if (!spool->closed &&
+        start_extent(writer, RECORD_BYTES + (bytes < LARGEST_FACT ? bytes : LARGEST_FACT))) {
+        for (size_t offset = PAGE_BYTES; offset < writer->extent->size; offset += PAGE_BYTES)
+            memset((char *)writer->extent + offset, 0, KERNEL_SIGSET_BYTES);
+        commit(writer, &(struct fact_record){RECORD_BLOCKS, type}, 1);
+        return true;
+    }
+    atomic_fetch_add(&spool->lost_records, 1);
+    return false;
+}
+
+void *spool_take_block(struct spool_writer *writer, size_t size)
+{
+    if (!writer->extent ||
+        next_record(writer) + size > (char *)writer->extent + writer->extent->data_start)
+        return NULL;
+    return (char *)writer->extent + (writer->extent->data_start -= (uint32_t)size);
+}

@@ -38,3 +38,10 @@ bool spool_write(struct spool_writer *writer, const void *record);
 bool spool_write_all(struct spool_writer *writer, const void *records, uint32_t count);
 bool spool_write_fact(struct spool_writer *writer, struct fact_record fact,
                       const struct field *fields, size_t field_count);
+
+/* Moves on to a new extent for blocks, with room for at least that many bytes. Earlier blocks are
+ * unmapped. */
+bool spool_begin_blocks(struct spool_writer *writer, enum record_type type, size_t bytes);
+
+/* Zeroed bytes that can be updated in place, or NULL if the extent is full. */
+void *spool_take_block(struct spool_writer *writer, size_t size);

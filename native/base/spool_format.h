@@ -11,7 +11,7 @@
 #define SPOOL_MAGIC 0x314c4f4f50535743  /* "CWSPOOL1" */
 #define EXTENT_MAGIC 0x544e455458455743 /* "CWEXTENT" */
 
-enum method { METHOD_CPU = 1, METHOD_CONTENTION = 2 };
+enum method { METHOD_CPU = 1, METHOD_CONTENTION = 2, METHOD_CALLS = 4, METHOD_MEMORY = 8 };
 
 /* The second half of the header's page is for what processes tell each other. */
 enum { SHARED_AREA_OFFSET = 2048, SHARED_AREA_BYTES = 2048 };
@@ -28,6 +28,10 @@ struct spool_header {
     uint64_t period;
     uint32_t nonce; /* random */
     _Atomic uint32_t started_samplers;
+    uint64_t sample_bytes;
+    uint32_t most_paths, call_event;
+    /* Each starts with + or - and ends with a zero. An empty one ends the list. */
+    char patterns[1536];
 };
 
 struct extent_header {
@@ -59,12 +63,18 @@ enum record_type {
     RECORD_RELEASE,
     RECORD_OWNER,
     RECORD_RESOURCE,
+    RECORD_BLOCKS,
+    RECORD_TICKS,
+    RECORD_BUILTIN,
+    RECORD_CALL_TOTALS,
 };
 
 /* A frame is its kind in the top two bits, then a module or code id, then an offset. */
 enum frame_kind { FRAME_ADDRESS, FRAME_NATIVE, FRAME_PYTHON, FRAME_MARKER };
 enum { FRAME_KIND_SHIFT = 62, FRAME_ID_SHIFT = 34, ID_LIMIT = 1 << 28 };
-enum marker { MARKER_CUT = 1 };
+enum marker { MARKER_CUT = 1, MARKER_PATH_LIMIT };
+/* The offset of a frame that stands for a whole Python function. */
+#define WHOLE_FUNCTION ((1ul << FRAME_ID_SHIFT) - 1)
 
 static inline uint64_t make_frame(enum frame_kind kind, uint64_t id, uint64_t offset)
 {
@@ -115,10 +125,26 @@ struct lock_record {
     uint64_t timestamp, value, channel;
 };
 
+/* An extent that starts with a RECORD_BLOCKS, whose flags give a type, has structs of that type
+ * as its data. They are counters that the agent updates in place, so a kill loses nothing. */
+
+/* One call path on one thread, for one slice of time. Times are in ticks. */
+enum { EXTREME_COUNT = 4 }; /* inclusive and exclusive, of elapsed and of application time */
+struct call_totals {
+    uint64_t stack;
+    uint32_t thread, transitions;
+    uint64_t first, last; /* `last` is odd while the path is the one that runs */
+    uint64_t calls, resumes;
+    int64_t elapsed, overhead; /* The first includes the second. */
+    int64_t switched;          /* the intervals that held a transition, less their overhead */
+    int64_t off_cpu;           /* nanoseconds */
+    uint64_t inverted_shortest[EXTREME_COUNT], longest[EXTREME_COUNT];
+};
+
 enum clock_flag { CLOCK_LAST = 1 };
 enum name_flag { NAME_FROM_PYTHON = 1 };
 enum module_role { ROLE_LIBRARY, ROLE_INTERPRETER, ROLE_AGENT };
-enum notice { NOTICE_NO_TIMER = 1, NOTICE_SECCOMP };
+enum notice { NOTICE_NO_TIMER = 1, NOTICE_SECCOMP, NOTICE_PATH_LIMIT, NOTICE_NO_MONITORING };
 
 /* Whether the agent can be loaded into a program, and if not, why. */
 enum verdict {

@@ -12,6 +12,7 @@
 #define EXPORT __attribute__((visibility("default")))
 /* The other TLS models may call malloc on a thread's first access. */
 #define THREAD_LOCAL _Thread_local __attribute__((tls_model("initial-exec")))
+#define HOT static inline __attribute__((always_inline))
 #define COUNT_OF(array) (sizeof(array) / sizeof((array)[0]))
 
 #define SYSCALL_PADDED(number, a, b, c, d, e, f, ...) \

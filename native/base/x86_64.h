@@ -43,6 +43,20 @@ struct frame_link {
 };
 #define THIS_FRAME ((const struct frame_link *)__builtin_frame_address(0))
 
+/* A clock of constant but unknown rate, the same on every processor. */
+static inline uint64_t ticks(void)
+{
+    return __builtin_ia32_rdtsc();
+}
+
+/* The stack pointer that longjmp will restore. glibc scrambles it with a secret of the thread's. */
+static inline uintptr_t jump_target_sp(const void *jump_buffer)
+{
+    uintptr_t scrambled = ((const uintptr_t *)jump_buffer)[6], secret;
+    __asm__("mov %%fs:0x30, %0" : "=r"(secret));
+    return (scrambled >> 17 | scrambled << 47) ^ secret;
+}
+
 /* Whether the bytes before a supposed return address end in a call instruction. */
 enum { LONGEST_CALL = 7 };
 static inline bool ends_in_call(const uint8_t before[LONGEST_CALL])

@@ -50,17 +50,21 @@ static bool find_link(struct memory *memory, uintptr_t address, struct link_map 
 }
 
 /* The loader's name for a file can be relative or empty, so ask the kernel first. */
-static void find_path(struct lane *lane, const struct image *image, const char *loader_name)
+const char *modules_find_path(struct lane *lane, const struct image *image)
 {
     char link[64], *path = lane->scratch->path, *end = stpcpy(link, "/proc/self/map_files/");
     end = append_hex(end, image->start & -(uintptr_t)PAGE_BYTES);
     append_hex(stpcpy(end, "-"),
                (image->first_segment_end + PAGE_BYTES - 1) & -(uintptr_t)PAGE_BYTES);
     long length = SYSCALL(SYS_readlinkat, AT_FDCWD, link, path, PATH_MAX - 1);
-    if (length < 0 && !memory_string(lane->memory, (uintptr_t)loader_name, path, PATH_MAX))
+    struct link_map loaded = {0};
+    bool is_program;
+    if (length < 0 && find_link(lane->memory, image->start, &loaded, &is_program) &&
+        !memory_string(lane->memory, (uintptr_t)loaded.l_name, path, PATH_MAX))
         length = SYSCALL(SYS_readlinkat, AT_FDCWD, "/proc/self/exe", path, PATH_MAX - 1);
     if (length > 0)
         path[length] = 0;
+    return path;
 }
 
 static bool holds(const struct image *image, uintptr_t address)
@@ -68,9 +72,9 @@ static bool holds(const struct image *image, uintptr_t address)
     return address >= image->start && address < image->end;
 }
 
-static void announce(struct lane *lane, const struct module *module, const char *loader_name)
+static void announce(struct lane *lane, const struct module *module)
 {
-    find_path(lane, &module->image, loader_name);
+    modules_find_path(lane, &module->image);
     struct stat status = {0};
     SYSCALL(SYS_newfstatat, AT_FDCWD, lane->scratch->path, &status, 0);
     struct fact_record fact = {.type = RECORD_MODULE,
@@ -100,7 +104,7 @@ static const struct module *note_module(struct lane *lane, uintptr_t address)
         slot->module.role = ROLE_AGENT;
     else if (python_adopt(lane, &image))
         slot->module.role = ROLE_INTERPRETER;
-    announce(lane, &slot->module, link.l_name);
+    announce(lane, &slot->module);
     slot->state = SLOT_READY;
     return &slot->module;
 }
@@ -147,6 +151,7 @@ void modules_forget_unloaded(void)
             python_forget();
         slots[i].state = SLOT_FREE;
         own_address_space.generation++;
+        freed_code_count++;
         shortcuts_forget_rules();
     }
     lane_return(lane);

@@ -7,5 +7,8 @@ extern struct address_space own_address_space;
 
 const struct module *modules_find(struct lane *lane, uintptr_t address);
 
+/* The result is in the lane's scratch space. */
+const char *modules_find_path(struct lane *lane, const struct image *image);
+
 /* Call after anything that may have unloaded a library. */
 void modules_forget_unloaded(void);

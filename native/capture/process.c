@@ -17,7 +17,7 @@ bool process_owns_memory(void)
 void process_begin(uint32_t exec_id, char *const *arguments)
 {
     process->pid = (int)SYSCALL(SYS_getpid);
-    process->id = spool_new_id();
+    process->epoch = process->id = spool_new_id();
     uint64_t numbers[] = {(uint64_t)process->pid, exec_id ? 0 : latest_id};
     struct field fields[2 + MOST_ARGUMENTS] = {{&numbers[0], 8}, {&numbers[1], 8}};
     size_t count = 2;

@@ -7,6 +7,8 @@ struct process_state {
     uint32_t id;
     int pid;
     _Atomic bool has_stood_down;
+    /* Unique in the recording. It changes when probes must look at their situation again. */
+    _Atomic uint32_t epoch;
 };
 
 /* NULL outside a recording. Zeroed in the child of any fork, until that child is followed. */

@@ -92,6 +92,18 @@ void python_forget(void)
     atomic_flag_clear(&is_adopted);
 }
 
+uint32_t python_code_id(uintptr_t address)
+{
+    struct code code = {0};
+    struct lane *lane = cache_get(&known_code, address, &code, sizeof code) ? NULL : lane_borrow();
+    if (lane) {
+        code_identify((struct python_reader){own_python, lane->memory}, &known_code, &lane->writer,
+                      address, &code);
+        lane_return(lane);
+    }
+    return code.id;
+}
+
 static void walk_states(const struct python_walk *walk, const struct thread *thread,
                         struct python_stack *stack)
 {

@@ -29,10 +29,30 @@ static inline uintptr_t python_finalizer(const struct interpreter *python)
     return *(volatile uintptr_t *)(python->runtime + python->at.runtime_finalizing);
 }
 
+static inline bool python_has_data_at(const void *address)
+{
+    const struct image *image = &own_python->image;
+    return (uintptr_t)address >= image->data_start && (uintptr_t)address < image->end;
+}
+
 static inline bool python_has_code_at(const void *address)
 {
     const struct interpreter *python = own_python;
     return python && image_has_code_at(&python->image, (uintptr_t)address);
+}
+
+/* The id of a code object that the caller keeps alive, or 0. */
+uint32_t python_code_id(uintptr_t code);
+
+/* A field of an object that is known to be whole. */
+#define PYTHON_FIELD(type, object, offset) (*(type *)((uintptr_t)(object) + own_python->at.offset))
+
+static inline uintptr_t python_current_frame(const struct interpreter *python, uintptr_t state)
+{
+    const struct offsets *at = &python->at;
+    return at->thread_frame
+               ? *(uintptr_t *)(state + at->thread_frame)
+               : *(uintptr_t *)(*(uintptr_t *)(state + at->thread_cframe) + at->cframe_frame);
 }
 
 /* Fills lane->python with the calling thread's frames. */

@@ -109,10 +109,7 @@ static uint64_t python_fingerprint(const struct interpreter *python, uint64_t fi
     uintptr_t state = python_own_state(), finalizer = python_finalizer(python);
     if (!state || (finalizer && finalizer != state))
         return fingerprint;
-    uintptr_t frame =
-        at->thread_cframe && python->minor > 10
-            ? *(uintptr_t *)(*(uintptr_t *)(state + at->thread_cframe) + at->cframe_frame)
-            : *(uintptr_t *)(state + at->thread_frame);
+    uintptr_t frame = python_current_frame(python, state);
     const uint32_t code = at->frame_code, instruction = at->frame_instruction,
                    previous = at->frame_previous;
     uint64_t sum = freed_code_count;

@@ -55,11 +55,32 @@ static bool is_written(uint64_t stack)
     return pair[0] == stack || pair[1] == stack;
 }
 
+static bool write_node(struct spool_writer *writer, const struct node_record *node)
+{
+    if (!spool_write(writer, node))
+        return false;
+    _Atomic uint64_t *pair = written_pair(node->stack);
+    atomic_store_explicit(&pair[pair[0] ? node->stack >> 63 | !pair[1] : 0], node->stack,
+                          memory_order_release);
+    return true;
+}
+
+uint64_t stack_extend(uint64_t parent, uint64_t frame)
+{
+    struct node_record node = {RECORD_NODE, .stack = stack_id(parent, frame), parent, frame};
+    struct lane *lane = is_written(node.stack) ? NULL : lane_borrow();
+    if (lane) {
+        write_node(&lane->writer, &node);
+        lane_return(lane);
+    }
+    return node.stack;
+}
+
 static uint64_t intern(struct spool_writer *writer, struct merged_frame *frames, size_t count)
 {
     uint64_t stack = 0;
     for (size_t i = count; i-- > 0;)
-        frames[i].stack = stack = mix(stack * 0x9e3779b97f4a7c15 + frames[i].frame);
+        frames[i].stack = stack = stack_id(stack, frames[i].frame);
     size_t new_count = 0;
     while (new_count < count && !is_written(frames[new_count].stack))
         new_count++;
@@ -70,11 +91,8 @@ static uint64_t intern(struct spool_writer *writer, struct merged_frame *frames,
                                    .stack = frames[i].stack,
                                    .parent = i + 1 < count ? frames[i + 1].stack : 0,
                                    .frame = frames[i].frame};
-        if (!spool_write(writer, &node))
+        if (!write_node(writer, &node))
             break;
-        _Atomic uint64_t *pair = written_pair(node.stack);
-        atomic_store_explicit(&pair[pair[0] ? node.stack >> 63 | !pair[1] : 0], node.stack,
-                              memory_order_release);
     }
     return stack;
 }

@@ -12,3 +12,11 @@ uint64_t capture_here(struct thread *thread, const struct frame_link *frame);
 
 /* The same, by a full walk. */
 uint64_t capture_here_slowly(struct thread *thread);
+
+static inline uint64_t stack_id(uint64_t parent, uint64_t frame)
+{
+    return mix(parent * 0x9e3779b97f4a7c15 + frame);
+}
+
+/* Records the stack that has one frame more. */
+uint64_t stack_extend(uint64_t parent, uint64_t frame);

@@ -29,6 +29,8 @@ struct thread {
     struct trail trail; /* Last, so that a thread that never needs it never touches it. */
 };
 
+extern void *__libc_stack_end;
+
 /* NULL in a thread that is not followed. */
 extern THREAD_LOCAL struct thread *this_thread;
 

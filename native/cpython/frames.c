@@ -1,10 +1,8 @@
 #include "cpython/frames.h"
 
-enum { OWNED_BY_GENERATOR = 1, FIRST_ENTRY_OWNER = 3 };
 enum { MOST_INTERPRETERS = 1 << 10, MOST_THREADS = 1 << 16, LARGEST_STATE = 512 };
 
-/* The offset of the running instruction. It is out of range while the frame is half pushed. */
-static intptr_t bytecode_offset(struct python_reader reader, uintptr_t frame, uintptr_t code)
+intptr_t python_bytecode_offset(struct python_reader reader, uintptr_t frame, uintptr_t code)
 {
     const struct offsets *at = &reader.python->at;
     if (reader.python->minor == 10)
@@ -29,7 +27,7 @@ static bool append_frame(const struct python_walk *walk, uintptr_t frame,
     if (stack->count == stack->capacity ||
         !code_identify(reader, walk->known_code, walk->writer, address, &code))
         return false;
-    intptr_t offset = bytecode_offset(reader, frame, address);
+    intptr_t offset = python_bytecode_offset(reader, frame, address);
     if (offset < -2 || offset > (intptr_t)code.size)
         return stack->count == 0;
     if (reader.python->minor > 10 && offset < (intptr_t)code.first_traceable &&

@@ -3,6 +3,8 @@
 
 #include "cpython/code.h"
 
+enum { OWNED_BY_GENERATOR = 1, FIRST_ENTRY_OWNER = 3 };
+
 struct python_frame {
     uint64_t frame;    /* as in the spool */
     uintptr_t address; /* of the interpreter's own frame */
@@ -31,6 +33,9 @@ void python_walk_thread(const struct python_walk *walk, uintptr_t state,
 /* Finds a thread's PyThreadState in each interpreter, newest interpreter first. */
 size_t python_find_states(struct python_reader reader, uintptr_t pthread, uintptr_t *states,
                           size_t capacity);
+
+/* The offset of the running instruction. It is out of range while the frame is half pushed. */
+intptr_t python_bytecode_offset(struct python_reader reader, uintptr_t frame, uintptr_t code);
 
 bool python_is_collecting(struct python_reader reader, uintptr_t state);
 

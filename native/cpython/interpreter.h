@@ -10,7 +10,7 @@ struct offsets {
     uint32_t interpreter_gil, gil_holder, gil_locked, gil_condition, gil_size;
     uint32_t interpreter_next, interpreter_threads, interpreter_gc, gc_collecting;
     uint32_t thread_next, thread_interpreter, thread_id, thread_frame, thread_cframe;
-    uint32_t cframe_previous, cframe_frame;
+    uint32_t thread_profiler, cframe_previous, cframe_frame;
     uint32_t frame_previous, frame_code, frame_instruction, frame_owner, frame_is_entry;
     uint32_t frame_locals, frame_globals, frame_bytecode_copy;
     uint32_t code_file, code_name, code_first_line, code_line_table, code_first_traceable;
@@ -18,6 +18,8 @@ struct offsets {
     uint32_t object_type, object_length;
     uint32_t type_name, type_base, type_size, type_flags, type_dealloc, type_dict_offset,
         type_shared_keys;
+    uint32_t type_methods, type_call, type_vectorcall, type_descriptor_get;
+    uint32_t code_flags, code_warmup, frame_state, gc_generations;
     uint32_t bytes_data;
     uint32_t text_state, text_width_bit, text_compact_bit, text_ascii_bit;
     uint32_t text_ascii_data, text_wide_data;

@@ -18,8 +18,6 @@
 bool agent_is_confined;
 static pthread_key_t thread_key;
 
-extern void *__libc_stack_end;
-
 static void leave_thread(void *thread)
 {
     if (thread != this_thread || !is_recording())
@@ -116,6 +114,7 @@ void agent_stand_down(void)
     process_notice(NOTICE_SECCOMP);
     probes_end_thread();
     process->has_stood_down = agent_is_confined = true;
+    process->epoch = 0;
 }
 
 __attribute__((constructor)) static void on_load(void)

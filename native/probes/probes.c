@@ -1,7 +1,9 @@
 #include "probes/probes.h"
 
 #include "capture/process.h"
+#include "capture/python_api.h"
 #include "capture/thread.h"
+#include "probes/calls/calls.h"
 #include "probes/contention/wait.h"
 #include "probes/cpu.h"
 
@@ -16,14 +18,25 @@ void probes_hold_signals(void)
     cpu_stop();
 }
 
+static void probe_python(void)
+{
+    if (is_recording() && spool->methods & METHOD_CALLS)
+        calls_probe_python();
+}
+
 void probes_begin_process(void)
 {
+    if (spool->methods & METHOD_CALLS) {
+        calls_begin_process();
+        python_when_ready(probe_python);
+    }
     if (spool->methods & METHOD_CONTENTION)
         contention_begin_process();
 }
 
 void probes_end_process(void)
 {
+    calls_settle_thread();
 }
 
 void probes_begin_thread(void)
@@ -34,6 +47,7 @@ void probes_begin_thread(void)
 void probes_end_thread(void)
 {
     contention_end_thread();
+    calls_end_thread();
     cpu_stop();
 }
 

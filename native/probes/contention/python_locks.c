@@ -1,20 +1,11 @@
 #include "probes/contention/python_locks.h"
 
-#include "capture/python.h"
+#include "capture/python_api.h"
 #include "probes/contention/identity.h"
-
-/* PyMethodDef. Four pointers carry the arguments of every calling convention. */
-typedef void *method_function(void *self, void *, void *, void *);
-struct method_entry {
-    const char *name;
-    method_function *function;
-    uintptr_t flags, doc;
-};
 
 enum { LONGEST_TABLE = 24, FRAMES_SEARCHED = 12, WAITER_LOCAL = 2 };
 
 static method_function *originals[8];
-static void *python_false;
 
 static THREAD_LOCAL struct acquisition {
     void *lock;
@@ -31,7 +22,7 @@ static THREAD_LOCAL struct {
 /* A lock starts with a pointer to its semaphore, or with a one-byte PyMutex. */
 static struct channel channel_of(void *lock)
 {
-    uintptr_t *first = (uintptr_t *)((char *)lock + own_python->at.object_length);
+    uintptr_t *first = python_body_of(lock);
     return private_channel(*first > UINT16_MAX ? (void *)*first : first);
 }
 
@@ -42,7 +33,7 @@ static void *acquire(method_function *original, void *lock, void *a, void *b, vo
     void *result = original(lock, a, b, c);
     acquisition = outer;
     semaphore.is_awaited = false;
-    if (result && result != python_false)
+    if (result && result != PY(_Py_FalseStruct))
         channel_set_owner(channel_of(lock));
     return result;
 }
@@ -101,7 +92,6 @@ void python_locks_install(void)
     const struct image *image = &own_python->image;
     struct own_memory own;
     struct memory *memory = own_memory_begin(&own);
-    python_false = python_symbol("_Py_FalseStruct");
     for (uintptr_t at = (image->data_start + 7) & -8ul; at < image->end; at += 8)
         if (is_method(image, (void *)at) && is_named(memory, (void *)at, "_at_fork_reinit"))
             wrap_table(memory, image, (void *)at);

@@ -16,11 +16,13 @@ import typer
 from cutaway.cli.progress import progress
 from cutaway.model.errors import CutawayError
 from cutaway.model.files import replacing
-from cutaway.model.methods import METHODS, Method
+from cutaway.model.methods import METHODS
 from cutaway.model.text import printable
 from cutaway.record.launch import Launch
+from cutaway.record.settings import MOST_PATHS, Settings, parse_methods
 
 FAILED = 125
+_PANEL = "For single methods"
 
 
 def record(
@@ -64,14 +66,46 @@ def record(
             "--embed-sources", help="Put source text in the recording, for other machines."
         ),
     ] = False,
+    include: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="NAME",
+            help="calls: probe only this module, class or function.",
+            rich_help_panel=_PANEL,
+        ),
+    ] = None,
+    exclude: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="NAME",
+            help="calls: do not probe this one. * matches anything.",
+            rich_help_panel=_PANEL,
+        ),
+    ] = None,
+    max_paths: Annotated[
+        int,
+        typer.Option(
+            metavar="N",
+            min=1,
+            max=10**8,
+            help="calls: distinct call paths for each thread.",
+            rich_help_panel=_PANEL,
+        ),
+    ] = MOST_PATHS,
 ) -> None:
     """Run and record a program, with all its threads and descendants.
 
     Prints a summary on stderr, and ends as the program ended.
     """
-    methods = _parse_methods(method)
+    settings = Settings(
+        methods=parse_methods(method),
+        rate=rate,
+        include=tuple(include or ()),
+        exclude=tuple(exclude or ()),
+        most_paths=max_paths,
+    )
     output = _checked(output or _new_name(command), command)
-    launch = Launch(command, methods, rate)
+    launch = Launch(command, settings)
     _leave_pointer(launch, output)
     launch.wait(duration)
     try:
@@ -79,15 +113,6 @@ def record(
     finally:
         status = launch.wait() or 0
     _end_like(status)
-
-
-def _parse_methods(names: str) -> list[Method]:
-    try:
-        return list(dict.fromkeys(METHODS[name.strip().lower()] for name in names.split(",")))
-    except KeyError as error:
-        raise CutawayError(
-            f"there is no method {error}; there are: {', '.join(METHODS)}"
-        ) from error
 
 
 def _new_name(command: list[str]) -> Path:

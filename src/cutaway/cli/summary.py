@@ -7,7 +7,7 @@ from typing import Any
 
 from cutaway.cli.screen import BOLD, DIM, RED, Cell, Screen
 from cutaway.cli.view_table import Row, cell_for, describe_totals, print_warnings
-from cutaway.model.methods import CONTENTION, CPU, METHODS
+from cutaway.model.methods import CALLS, CONTENTION, CPU, METHODS
 from cutaway.model.text import counted
 from cutaway.model.units import Unit, format_time
 from cutaway.views.columns import CATALOGUE
@@ -66,7 +66,16 @@ def _print_sections(screen: Screen, table: ViewTable) -> None:
         screen.line()
         screen.line(title, BOLD)
         rows = _without_middle(rows, share) if name == "hot-path" else rows
-        _print_rows(screen, rows, [share, f"{scope}_{measure}", *texts])
+        _print_rows(
+            screen,
+            rows,
+            [
+                share,
+                f"{scope}_{measure}",
+                *(METHODS[table.method].brief if name == "functions" else ()),
+                *texts,
+            ],
+        )
 
 
 def _headline(table: ViewTable, run: dict[str, Any], check: dict[str, Any]) -> list[str]:
@@ -98,7 +107,8 @@ def _print_rows(screen: Screen, rows: list[Row], names: list[str]) -> None:
         ]
         for row in rows
     ]
-    screen.grid(grid, [column.unit != Unit.TEXT for column in columns], indent="  ")
+    titles = [column.title for column in columns] if len(names) > 5 else []
+    screen.grid(grid, [column.unit != Unit.TEXT for column in columns], titles, indent="  ")
 
 
 _STYLES: dict[str, dict[str, Any]] = {"heaviest_callee": {"style": DIM, "keeps_end": True}}
@@ -150,6 +160,8 @@ def _next_view(table: ViewTable) -> str:
     if table.method == CONTENTION.name:
         return "--view holders"
     top = next(table.iter_rows(list(table.cells)), None)
+    if table.method == CALLS.name and top:
+        return f"--view caller-callee --function {shlex.quote(top['name'])}"
     if top and top["source_text"]:
         return f"--view source --function {shlex.quote(top['location'])}"
     return "--view call-tree" if top else "--view processes"

@@ -3,9 +3,10 @@
 from typing import Any
 
 from cutaway.cli.screen import BOLD, CYAN, DIM, RED, YELLOW, Cell, Screen
+from cutaway.model.methods import METHODS
 from cutaway.model.text import counted
 from cutaway.model.units import Unit, format_value
-from cutaway.views.columns import CATALOGUE, Column
+from cutaway.views.columns import Column
 from cutaway.views.table import ViewTable
 
 Row = dict[str, Any]
@@ -30,13 +31,18 @@ def cell_for(row: Row, column: Column) -> Cell:
 
 
 def describe_totals(table: ViewTable) -> str:
-    parts = []
-    for name, value in table.totals.items():
-        column = CATALOGUE[f"inclusive_{name}"]
-        parts.append(
-            f"{format_value(value, column.unit)} {name.replace('_', ' ')}".removesuffix(" time")
+    method = METHODS[table.method]
+    measures = [measure for measure in method.measures if measure.name in table.totals]
+    return ", ".join(
+        counted(table.totals[measure.name], measure.name.removesuffix("s"))
+        if measure.unit == Unit.COUNT
+        else f"{format_value(table.totals[measure.name], measure.unit)} {measure.name}".replace(
+            "_", " "
         )
-    return ", ".join(parts)
+        .removesuffix(" time")
+        .removesuffix(" bytes")
+        for measure in dict.fromkeys([measures[0], method.count])
+    )
 
 
 def print_warnings(screen: Screen, warnings: list[str]) -> None:

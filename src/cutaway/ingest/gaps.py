@@ -4,6 +4,7 @@ import os
 from collections import Counter
 
 from cutaway.ingest.spool_file import Record, Spool
+from cutaway.model.methods import CALLS
 from cutaway.model.spool import FIRST_EXEC_ID, Session, Verdict
 from cutaway.model.text import decode, storable
 
@@ -19,6 +20,9 @@ _REASONS = {
 _NOTICES = {
     1: "The kernel refused a CPU timer, so system time may be missing; raise `ulimit -i`.",
     2: "A process confined its own system calls (seccomp); its recording ends there.",
+    3: "A thread passed the limit on call paths. Counts and exclusive times are whole, but "
+    "functions under [path limit] lack their callees' time; raise --max-paths.",
+    4: "sys.monitoring had no free tool id, so Python calls are missing.",
 }
 _SAMPLE_TICK = 2
 
@@ -57,6 +61,11 @@ def describe_gaps(spool: Spool, session: Session, vanished: list[str]) -> list[s
         warnings.append(
             "Perf events were not available, so samples were taken at the kernel's tick and each "
             "counts for several periods; `cutaway doctor` tells how to get the full rate."
+        )
+    if CALLS.name in session.run.methods and not len(spool.bulk[Record.CALL_TOTALS]):
+        warnings.append(
+            "No call was probed. C and C++ need to be built with -finstrument-functions, and "
+            "--include takes names as the functions view shows them."
         )
     if vanished:
         warnings.append(

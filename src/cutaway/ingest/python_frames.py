@@ -1,6 +1,7 @@
 """Frames for (code object, bytecode offset) pairs."""
 
 import os
+import sys
 from bisect import bisect_right
 from functools import cache
 from typing import NamedTuple
@@ -11,9 +12,11 @@ from cutaway.model.builder import CodeBuilder
 from cutaway.model.profile import Kind, Role
 from cutaway.model.spool import Session
 from cutaway.model.table import NONE
-from cutaway.model.text import storable
+from cutaway.model.text import decode, storable
 from cutaway.symbols import python_code
 from cutaway.symbols.origins import Origins
+
+_WHOLE_FUNCTION = 2**34 - 1
 
 
 class _Code(NamedTuple):
@@ -36,6 +39,7 @@ class PythonFrames:
         self._code = code
         self._sources = sources
         self._facts = {fact.id: fact for fact in spool.facts[Record.CODE]}
+        self._builtins = {fact.id: fact for fact in spool.facts[Record.BUILTIN]}
         self._describe = cache(self._describe_code)
         self._origin = cache(origins.of_python)
         self._qualified_names = cache(
@@ -46,9 +50,14 @@ class PythonFrames:
             self._first_seen.setdefault(fact.fields[3], fact.timestamp)
 
     def frame(self, code_id: int, offset: int) -> int | None:
+        if code_id in self._builtins:
+            return self._builtin(*map(decode, self._builtins[code_id].fields))
         if code_id not in self._facts:
             return None
         code = self._describe(code_id)
+        if offset == _WHOLE_FUNCTION:
+            line = self._facts[code_id].value
+            return self._code.frames.add(function=code.function, source=code.source, line=line)
         if code.offsets:  # A caller may point into its call instruction's cache.
             offset = code.offsets[max(bisect_right(code.offsets, offset) - 1, 0)]
         line_range = bisect_right(code.lines.ends, offset)
@@ -58,6 +67,18 @@ class PythonFrames:
             line=_line_at(code.lines.lines, line_range),
             address=offset,
         )
+
+    def _builtin(self, module: str, name: str) -> int:
+        top = module.partition(".")[0]
+        function = self._code.functions.add(
+            name=f"{module}.{name}",
+            module=self._code.modules.add(
+                name=module, package="python" if top in sys.stdlib_module_names else top
+            ),
+            kind=Kind.NATIVE.value,
+            role=Role.LIBRARY.value,
+        )
+        return self._code.frames.add(function=function)
 
     def source_of(self, code_id: int) -> int:
         return self._describe(code_id).source if code_id in self._facts else NONE

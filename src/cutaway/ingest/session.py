@@ -2,18 +2,19 @@
 
 from dataclasses import replace
 
+from cutaway.ingest.calls import read_calls
 from cutaway.ingest.gaps import describe_gaps, unfollowed_programs
 from cutaway.ingest.native_frames import NativeFrames
 from cutaway.ingest.python_frames import PythonFrames
 from cutaway.ingest.resources import ResourceNamer
 from cutaway.ingest.samples import read_samples
 from cutaway.ingest.source_files import SourceFiles
-from cutaway.ingest.spool_file import TIMED, Spool
+from cutaway.ingest.spool_file import Spool
 from cutaway.ingest.stacks import read_stacks
 from cutaway.ingest.tasks import read_tasks
 from cutaway.ingest.waits import with_waits
 from cutaway.model.builder import CodeBuilder
-from cutaway.model.methods import CONTENTION, CPU
+from cutaway.model.methods import CALLS, CONTENTION, CPU
 from cutaway.model.profile import Profile
 from cutaway.model.spool import Session
 from cutaway.symbols.origins import Origins
@@ -42,6 +43,8 @@ def ingest(session: Session, embed_sources: bool = False) -> Profile:
     profile = Profile(run, tasks.processes, tasks.threads, stacks=stacks.stacks, **code.finish())
     if CPU in profile.methods:
         profile = replace(profile, samples=read_samples(spool, tasks, stacks, origin))
+    if CALLS in profile.methods:
+        profile = replace(profile, calls=read_calls(spool, tasks, stacks, run, origin))
     if CONTENTION in profile.methods:
         namer = ResourceNamer(spool, profile, python, native)
         profile = with_waits(profile, spool, tasks, stacks, namer, origin)
@@ -49,4 +52,4 @@ def ingest(session: Session, embed_sources: bool = False) -> Profile:
 
 
 def _last_timestamp(spool: Spool, origin: int) -> int:
-    return max(int(spool.bulk[kind]["timestamp"].max(initial=origin)) for kind in TIMED)
+    return max(int(times.max(initial=origin)) for _, times in spool.activity())

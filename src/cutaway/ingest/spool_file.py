@@ -3,6 +3,7 @@
 import struct
 from collections.abc import Iterator
 from enum import IntEnum
+from functools import cached_property
 from typing import BinaryIO, NamedTuple
 
 import numpy as np
@@ -39,6 +40,10 @@ class Record(IntEnum):
     RELEASE = 18
     OWNER = 19
     RESOURCE = 20
+    BLOCKS = 21
+    TICKS = 22
+    BUILTIN = 23
+    CALL_TOTALS = 24
 
 
 def _layout(**fields: str) -> np.dtype[np.void]:
@@ -55,8 +60,26 @@ BULK_LAYOUTS = {
         _layout(unused="u2", thread="u4", timestamp="i8", value="u8", channel="u8"),
     ),
 }
-TIMED = (Record.SAMPLE, Record.THREAD_CLOCK, Record.WAIT, Record.WAIT_END, Record.RELEASE)
-"""Those that tell that their thread was alive at their timestamp."""
+BLOCK_LAYOUTS = {
+    Record.CALL_TOTALS: np.dtype(
+        [("stack", "u8"), ("thread", "u4"), ("transitions", "u4")]
+        + [
+            (name, "i8")
+            for name in [
+                "first",
+                "last",
+                "calls",
+                "resumes",
+                "elapsed",
+                "overhead",
+                "switched",
+                "off_cpu",
+            ]
+        ]
+        + [("inverted_shortest", "u8", 4), ("longest", "i8", 4)]
+    ),
+}
+_TIMED = (Record.SAMPLE, Record.THREAD_CLOCK, Record.WAIT, Record.WAIT_END, Record.RELEASE)
 
 
 class Fact(NamedTuple):
@@ -78,7 +101,8 @@ class Fact(NamedTuple):
 class Spool:
     def __init__(self, path: str) -> None:
         self.facts: dict[Record, list[Fact]] = {kind: [] for kind in Record}
-        parts = {kind: bytearray() for kind in BULK_LAYOUTS}
+        layouts = BULK_LAYOUTS | BLOCK_LAYOUTS
+        parts = {kind: bytearray() for kind in layouts}
         is_bulk = np.isin(np.arange(256), list(BULK_LAYOUTS))
         with open(path, "rb", buffering=0) as file:
             self.header = Header(*HEADER.unpack(file.read(HEADER.size).ljust(HEADER.size)))
@@ -87,15 +111,45 @@ class Spool:
             for extent, count in _extents(file, min(self.header.used, self.header.capacity)):
                 records = np.frombuffer(extent, f"V{RECORD_BYTES}", count, RECORD_BYTES)
                 kinds = records.view("u1")[::RECORD_BYTES]
+                if count and kinds[0] == Record.BLOCKS:
+                    parts[Record(extent[RECORD_BYTES + 1])] += extent[
+                        EXTENT.unpack_from(extent)[3] :
+                    ]
+                    continue
                 for kind in parts.keys() & np.flatnonzero(np.bincount(kinds)).tolist():
                     parts[kind] += records[kinds == kind].tobytes()
                 for record in records[~is_bulk[kinds]].tolist():
                     self._add_fact(extent, record)
         self.bulk: dict[Record, Array] = {
-            kind: np.frombuffer(part, BULK_LAYOUTS[kind]) for kind, part in parts.items()
+            kind: np.frombuffer(part, layouts[kind]) for kind, part in parts.items()
         }
         for facts in self.facts.values():
             facts.sort(key=lambda fact: fact.timestamp)
+
+    @cached_property
+    def tick(self) -> float:
+        """Its length in nanoseconds."""
+        readings = self.facts[Record.TICKS]
+        if len(readings) < 2:
+            return 0
+        first, last = readings[0], readings[-1]
+        return (last.timestamp - first.timestamp) / max(last.value - first.value, 1)
+
+    def clock_at(self, ticks: Array) -> Array:
+        """The monotonic clock at readings of the tick clock."""
+        if not len(ticks):
+            return ticks
+        first = self.facts[Record.TICKS][0]
+        result: Array = first.timestamp + ((ticks - first.value) * self.tick).astype(np.int64)
+        return result
+
+    def activity(self) -> Iterator[tuple[Array, Array]]:
+        """Threads, and times at which they were alive."""
+        for kind in _TIMED:
+            yield self.bulk[kind]["thread"], self.bulk[kind]["timestamp"]
+        for kind in BLOCK_LAYOUTS:
+            blocks = self.bulk[kind][self.bulk[kind]["last"] != 0]
+            yield blocks["thread"], self.clock_at(blocks["last"])
 
     def _add_fact(self, extent: bytes, record: bytes) -> None:
         kind, flags, fact_id, timestamp, value, start, size = _FACT.unpack(record)

@@ -14,7 +14,8 @@ from cutaway.model.profile import Kind, Marker, Role, Stacks
 from cutaway.model.table import NONE, Array, lookup, sum_by
 from cutaway.model.tree import Tree
 
-_ADDRESS, _NATIVE, _PYTHON = range(3)
+_ADDRESS, _NATIVE, _PYTHON, _MARKER = range(4)
+_MARKERS = {1: Marker.CUT, 2: Marker.PATH_LIMIT}
 _UNKNOWN_OFFSET = 2**32 - 1
 _SAMPLE_COLLECTING = 4
 _COLLECTOR = re.compile(r"gc_collect(_main|_with_callback|_region|_young|_full)?|_PyGC_Collect")
@@ -93,7 +94,9 @@ def _frames_of(
         return native.frames(owner, offset, offset - offset_in_function if is_known else NONE)
     if kind == _ADDRESS:
         return [native.generated(frame)]
-    found = python.frame(owner, offset) if kind == _PYTHON else None
+    if kind == _MARKER:
+        return [code.marker(_MARKERS.get(offset, Marker.CUT))]
+    found = python.frame(owner, offset)
     return [code.marker(Marker.CUT) if found is None else found]
 
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from cutaway.ingest.spool_file import TIMED, Record, Spool, index_of
+from cutaway.ingest.spool_file import Record, Spool, index_of
 from cutaway.model.profile import Processes, Threads
 from cutaway.model.spool import Session
 from cutaway.model.table import NONE, Array, sum_by
@@ -56,12 +56,15 @@ def read_tasks(spool: Spool, session: Session, wall_time: int) -> Tasks:
     np.maximum.at(last_clock, thread, readings["value"])
     np.maximum.at(last_clock_at, thread, readings["timestamp"] - origin)
     last_seen = last_clock_at.copy()
-    counts = {}
-    for kind in TIMED:
-        seen = index_of(thread_ids, spool.bulk[kind]["thread"])
-        times = spool.bulk[kind]["timestamp"][seen != NONE] - origin
-        np.maximum.at(last_seen, seen[seen != NONE], times)
-        counts[kind] = np.bincount(seen[seen != NONE], minlength=len(facts))
+    for ids, times in spool.activity():
+        seen = index_of(thread_ids, ids)
+        np.maximum.at(last_seen, seen[seen != NONE], times[seen != NONE] - origin)
+    begun, ended = (
+        np.bincount(index_of(thread_ids, spool.bulk[kind]["thread"]) + 1, minlength=len(facts) + 1)[
+            1:
+        ]
+        for kind in (Record.WAIT, Record.WAIT_END)
+    )
     has_ended = np.zeros(len(facts), bool)
     has_ended[thread[readings["flags"] == _LAST_READING]] = True
 
@@ -69,7 +72,7 @@ def read_tasks(spool: Spool, session: Session, wall_time: int) -> Tasks:
     # Of the processes that left no word, the first was seen to end, and one that was waiting may
     # still be. Others end when they were last heard.
     lasts = processes.pid == processes.pid[:1].sum()
-    lasts[process[counts[Record.WAIT] > counts[Record.WAIT_END]]] = True
+    lasts[process[begun > ended]] = True
     processes.end_time[lasts & (processes.end_time == NONE)] = wall_time
     np.maximum.at(processes.end_time, process, last_seen)
     np.maximum(processes.end_time, processes.begin_time, out=processes.end_time)

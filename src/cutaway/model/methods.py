@@ -1,6 +1,7 @@
 """The ways to collect, and what each one measures."""
 
 from dataclasses import dataclass
+from typing import Literal
 
 from cutaway.model.units import Unit
 
@@ -11,6 +12,9 @@ class Measure:
     title: str
     unit: Unit
     meaning: str
+    scope: Literal["both", "inclusive", "own"] = "both"
+    """Unless it is both, there is one column, under the bare name. What is a function's own does
+    not pass to its caller when the function is hidden."""
 
 
 @dataclass(frozen=True)
@@ -26,6 +30,12 @@ class Method:
     """Its bit in the spool's header."""
     hooks: str | None = None
     """The agent's optional hooks that it needs."""
+    combines: bool = False
+    """With any other method."""
+    brief: tuple[str, ...] = ()
+    """Columns that a screen shows beside the ranking measure."""
+    extremes: tuple[str, ...] = ()
+    """Columns of the table that have a min_ and a max_ form."""
 
 
 SAMPLES = Measure("samples", "Samples", Unit.COUNT, "Sampling periods")
@@ -33,7 +43,48 @@ TIME = Measure("time", "Time", Unit.NANOSECONDS, "CPU time, user and system")
 BLOCKED_TIME = Measure("blocked_time", "Blocked Time", Unit.NANOSECONDS, "Time spent waiting")
 CONTENTIONS = Measure("contentions", "Contentions", Unit.COUNT, "Acquisitions that had to wait")
 
-CPU = Method("cpu", "samples", (TIME, SAMPLES), SAMPLES, 1)
-CONTENTION = Method("contention", "waits", (BLOCKED_TIME, CONTENTIONS), CONTENTIONS, 2, "locks")
+_TIME = Unit.NANOSECONDS
+CALL_COUNT = Measure("calls", "Number of Calls", Unit.COUNT, "Invocations", "own")
+_CALL_MEASURES = (
+    Measure("elapsed_time", "Elapsed Time", _TIME, "All intervals between probes"),
+    Measure("application_time", "Application Time", _TIME, "Intervals without a transition"),
+    Measure("cpu_time", "CPU Time", _TIME, "Elapsed time less the time off the processor"),
+    Measure(
+        "probe_overhead",
+        "Probe Overhead",
+        _TIME,
+        "What the probes took, which no other time includes",
+    ),
+    Measure("transitions", "Transitions", Unit.COUNT, "Context switches"),
+    CALL_COUNT,
+    Measure("resumes", "Resumes", Unit.COUNT, "Later entries of generators and coroutines", "own"),
+)
+_CALL_EXTREMES = tuple(
+    f"{scope}_{kind}_time"
+    for kind in ("elapsed", "application")
+    for scope in ("inclusive", "exclusive")
+)
 
-METHODS = {method.name: method for method in (CPU, CONTENTION)}
+CPU = Method("cpu", "samples", (TIME, SAMPLES), SAMPLES, agent_flag=1)
+CONTENTION = Method(
+    "contention",
+    "waits",
+    (BLOCKED_TIME, CONTENTIONS),
+    CONTENTIONS,
+    agent_flag=2,
+    hooks="locks",
+    combines=True,
+    brief=("inclusive_contentions",),
+)
+CALLS = Method(
+    "calls",
+    "calls",
+    _CALL_MEASURES,
+    CALL_COUNT,
+    agent_flag=4,
+    hooks="calls",
+    brief=("calls", "avg_inclusive_elapsed_time"),
+    extremes=_CALL_EXTREMES,
+)
+
+METHODS = {method.name: method for method in (CPU, CALLS, CONTENTION)}

@@ -36,6 +36,7 @@ class Marker(StrEnum):
     NATIVE_CODE = "[native code]"
     PYTHON_CODE = "[Python code]"
     LIBRARY_CODE = "[library code]"
+    PATH_LIMIT = "[path limit]"
     STILL_HOLDING = "[still holding]"
 
 
@@ -164,6 +165,29 @@ class Waits(Holds):
 
 
 @dataclass(frozen=True, eq=False)
+class Calls(Table):
+    timestamp: Array = number()
+    end_time: Array = number()
+    thread: Array = reference("threads")
+    stack: Array = reference("stacks")
+    calls: Array = number()
+    resumes: Array = number()
+    elapsed_time: Array = number()
+    application_time: Array = number()
+    cpu_time: Array = number()
+    probe_overhead: Array = number()
+    transitions: Array = number()
+    min_inclusive_elapsed_time: Array = number()
+    max_inclusive_elapsed_time: Array = number()
+    min_exclusive_elapsed_time: Array = number()
+    max_exclusive_elapsed_time: Array = number()
+    min_inclusive_application_time: Array = number()
+    max_inclusive_application_time: Array = number()
+    min_exclusive_application_time: Array = number()
+    max_exclusive_application_time: Array = number()
+
+
+@dataclass(frozen=True, eq=False)
 class Profile:
     run: Run
     processes: Processes
@@ -177,6 +201,7 @@ class Profile:
     resources: Resources = field(default_factory=Resources.of)
     waits: Waits = field(default_factory=Waits.of)
     holds: Holds = field(default_factory=Holds.of)
+    calls: Calls = field(default_factory=Calls.of)
 
     def tables(self) -> dict[str, Table]:
         return {name: getattr(self, name) for name in TABLE_TYPES}

@@ -10,7 +10,8 @@ from cutaway.model.run import Run
 
 MAGIC = b"CWSPOOL1"
 PAGE_BYTES = 4096
-HEADER = struct.Struct("<8sQQQIIIIQI")
+PATTERN_BYTES = 1536
+HEADER = struct.Struct(f"<8sQQQIIIIQI4xQII{PATTERN_BYTES}s")
 CLOSED_OFFSET = 36
 
 
@@ -25,6 +26,10 @@ class Header(NamedTuple):
     may_use_perf: int
     period: int
     nonce: int
+    sample_bytes: int
+    most_paths: int
+    call_event: int
+    patterns: bytes
 
 
 class Verdict(IntEnum):

@@ -127,12 +127,21 @@ def distinct(*columns: Array) -> tuple[Array, Array]:
     return order[is_first], numbers
 
 
-def sum_by(keys: Array, values: Array, count: int) -> Array:
-    """Exact sums of values (rows of a matrix, or numbers) for each key below count."""
-    sums = np.zeros((count, *values.shape[1:]), values.dtype, order="F")
+def _combine_by(operation: np.ufunc, keys: Array, values: Array, count: int) -> Array:
+    result = np.zeros((count, *values.shape[1:]), values.dtype, order="F")
     if values.ndim == 1:
-        np.add.at(sums, keys, values)
+        operation.at(result, keys, values)
     else:  # NumPy's fast path takes one dimension only.
         for column in range(values.shape[1]):
-            np.add.at(sums[:, column], keys, values[:, column])
-    return sums
+            operation.at(result[:, column], keys, values[:, column])
+    return result
+
+
+def sum_by(keys: Array, values: Array, count: int) -> Array:
+    """Exact sums of values (rows of a matrix, or numbers) for each key below count."""
+    return _combine_by(np.add, keys, values, count)
+
+
+def max_by(keys: Array, values: Array, count: int) -> Array:
+    """Likewise the largest, or 0."""
+    return _combine_by(np.maximum, keys, values, count)

@@ -11,13 +11,13 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from cutaway.model.errors import CutawayError
-from cutaway.model.methods import Method
 from cutaway.model.run import Run
 from cutaway.model.spool import Session, Verdict
 from cutaway.model.text import storable
 from cutaway.record.agent import inspect_program, original_environment, with_agent
-from cutaway.record.capabilities import may_try_perf, unsupported_reason
+from cutaway.record.capabilities import unsupported_reason
 from cutaway.record.relay import SignalRelay
+from cutaway.record.settings import Settings
 from cutaway.record.spool import SpoolFolder
 from cutaway.symbols.sources import snapshot
 
@@ -43,25 +43,25 @@ def resolve(command: Sequence[str]) -> tuple[str, list[str]]:
 
 
 class Launch:
-    def __init__(self, command: Sequence[str], methods: Sequence[Method], rate: float) -> None:
+    def __init__(self, command: Sequence[str], settings: Settings) -> None:
         if reason := unsupported_reason():
             raise CutawayError(reason)
         path, arguments = resolve(command)
-        period, verdict = round(1e9 / rate), inspect_program(path)
+        verdict = inspect_program(path)
         scripts = [os.path.abspath(word) for word in arguments if word.endswith(".py")]
         digests = {
             script: digest for script in scripts if (digest := snapshot(script, time.time()))
         }
-        self.spool = SpoolFolder(methods, period, may_try_perf())
+        self.spool = SpoolFolder(settings)
         environment = original_environment()
         if verdict == Verdict.FOLLOWED:
             environment = with_agent(environment, self.spool.agent, self.spool.path)
         run = Run(
             command=[storable(word) for word in arguments],
-            methods=[method.name for method in methods],
+            methods=[method.name for method in settings.methods],
             host=storable(platform.node()),
             started_at=time.time(),
-            period=period,
+            period=settings.period,
         )
         signal.signal(signal.SIGCHLD, signal.SIG_DFL)
         self._relay = SignalRelay()

@@ -8,14 +8,14 @@ import secrets
 import shutil
 import struct
 import tempfile
-from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
 from cutaway.model.errors import CutawayError
-from cutaway.model.methods import Method
 from cutaway.model.spool import CLOSED_OFFSET, FIRST_EXEC_ID, HEADER, MAGIC, PAGE_BYTES, Header
 from cutaway.record.agent import agent_path
+from cutaway.record.capabilities import may_try_perf
+from cutaway.record.settings import Settings
 
 LARGEST_SPOOL = 8 << 30
 _SET_FLAGS, _NO_COPY_ON_WRITE = 0x40086602, 0x00800000
@@ -25,17 +25,17 @@ _LOADER_SYNTAX = re.compile(r"[ :$]")
 class SpoolFolder:
     """A private temporary folder with the spool in it."""
 
-    def __init__(self, methods: Sequence[Method], period: int, may_use_perf: bool) -> None:
+    def __init__(self, settings: Settings) -> None:
         self.folder = Path(tempfile.mkdtemp(prefix="cutaway-")).absolute()
         self.path = self.folder / secrets.token_hex(16)
         try:
-            self._create(sum(method.agent_flag for method in methods), period, may_use_perf)
-            self.agent = self._reachable_agent(agent_path(methods))
+            self._create(settings)
+            self.agent = self._reachable_agent(agent_path(settings.methods))
         except BaseException:
             self.remove()
             raise
 
-    def _create(self, methods: int, period: int, may_use_perf: bool) -> None:
+    def _create(self, settings: Settings) -> None:
         # The program may need the same disk, so half of what is free stays free.
         capacity = min(LARGEST_SPOOL, shutil.disk_usage(self.folder).free // 2)
         if (limit := resource.getrlimit(resource.RLIMIT_FSIZE)[0]) != resource.RLIM_INFINITY:
@@ -44,14 +44,18 @@ class SpoolFolder:
         header = Header(
             MAGIC,
             capacity,
-            PAGE_BYTES,
-            0,
-            FIRST_EXEC_ID,
-            0,
-            methods,
-            may_use_perf,
-            period,
-            secrets.randbits(31) | 1,
+            used=PAGE_BYTES,
+            lost_records=0,
+            last_id=FIRST_EXEC_ID,
+            closed=0,
+            methods=sum(method.agent_flag for method in settings.methods),
+            may_use_perf=may_try_perf(),
+            period=settings.period,
+            nonce=secrets.randbits(31) | 1,
+            sample_bytes=0,
+            most_paths=settings.most_paths,
+            call_event=0,
+            patterns=settings.patterns,
         )
         with self.path.open("xb") as file:
             with suppress(OSError):  # On btrfs, rewriting a page would need new space.

@@ -9,7 +9,9 @@ def ranking(selection: Selection, scope: str) -> str:
 
 def brief_measures(selection: Selection, *scopes: str) -> list[str]:
     names = [ranking(selection, scope) for scope in scopes]
-    return [column for name in names for column in (f"{name}_pct", name)]
+    return [column for name in names for column in (f"{name}_pct", name)] + [
+        *selection.method.brief
+    ]
 
 
 def brief_group(selection: Selection) -> list[str]:

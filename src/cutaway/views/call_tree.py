@@ -1,6 +1,6 @@
 """The call-tree view, top down or inverted."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -8,22 +8,24 @@ from cutaway.model.table import NONE, Array, distinct, lookup, sum_by
 from cutaway.model.text import counted
 from cutaway.model.tree import Tree
 from cutaway.views.brief import brief_group, brief_measures, ranking
-from cutaway.views.cells import constant, function_cells, measured
+from cutaway.views.cells import Cells, constant, function_cells, measured, per_call, take
 from cutaway.views.naming import find_function
 from cutaway.views.selection import Selection
 from cutaway.views.table import Draft
 
 
-class Calls(NamedTuple):
+class Branches(NamedTuple):
     tree: Tree
     function: Array
     group: Array
     inclusive: Array
     exclusive: Array
     folded: Array
+    per_call: Cells
 
-    def keep(self, is_kept: Array) -> "Calls":
-        return Calls(self.tree.kept(is_kept)[0], *(part[is_kept] for part in self[1:]))
+    def keep(self, is_kept: Array) -> "Branches":
+        arrays: dict[str, Any] = {name: getattr(self, name)[is_kept] for name in self._fields[1:-1]}
+        return Branches(self.tree.kept(is_kept)[0], per_call=take(self.per_call, is_kept), **arrays)
 
 
 def call_tree(selection: Selection) -> Draft:
@@ -39,12 +41,12 @@ def call_tree(selection: Selection) -> Draft:
         trimmed = counted(before - len(calls.tree), "row")
         selection.warnings.append(f"Trimmed {trimmed} below {query.trim:g}%.")
     if query.fold:
-        before, calls = len(calls.tree), _folded(calls, query.fold * percent)
+        before, calls = len(calls.tree), _folded(calls, query.fold * percent, _is_own(selection))
         selection.warnings.append(
             f"Folded {counted(before - len(calls.tree), 'row')} that pass all but {query.fold:g}% "
             "on to one call; their own cost is in the row above."
         )
-    cells = measured(selection, calls.inclusive, calls.exclusive)
+    cells = measured(selection, calls.inclusive, calls.exclusive) | calls.per_call
     cells |= function_cells(selection.profile, calls.function)
     cells |= {
         "level": calls.tree.depth,
@@ -72,22 +74,25 @@ def _by_function(selection: Selection) -> Selection:
     return selection.reshaped(*selection.tree.merged(selection.group << 32 | selection.function))
 
 
-def _top_down(selection: Selection, root: int | None) -> Calls:
+def _top_down(selection: Selection, root: int | None) -> Branches:
     if root is not None:
         is_inside = selection.tree.along_paths(np.logical_or, selection.function == root)
         tree, new = selection.tree.kept(is_inside)
         selection = _by_function(selection.reshaped(tree, np.flatnonzero(is_inside), new))
-    return Calls(
+    nodes = np.arange(len(selection.tree))
+    sums = measured(selection, selection.below, selection.own) if selection.method.extremes else {}
+    return Branches(
         selection.tree,
         selection.function,
         selection.group,
         selection.below,
         selection.own,
-        np.zeros(len(selection.tree), np.int64),
+        np.zeros_like(nodes),
+        per_call(selection, sums, nodes, nodes >= 0),
     )
 
 
-def _inverted(selection: Selection, root: int | None) -> Calls:
+def _inverted(selection: Selection, root: int | None) -> Branches:
     """Each function with cost of its own, or else the root, with its callers under it."""
     tree, query = selection.tree, selection.query
     values = own = selection.own
@@ -103,7 +108,8 @@ def _inverted(selection: Selection, root: int | None) -> Calls:
     while len(node) or not levels:
         first, row = distinct(parent, selection.group[node], selection.function[node])
         inclusive = sum_by(row, values, len(first))
-        exclusive = np.zeros_like(inclusive) if levels else sum_by(row, own, len(first))
+        # A caller's row counts the calls that came by way of it, and has no cost of its own.
+        exclusive = sum_by(row, own * _is_own(selection) if levels else own, len(first))
         levels.append(
             [
                 parent[first],
@@ -118,18 +124,26 @@ def _inverted(selection: Selection, root: int | None) -> Calls:
             heaviest = np.sort(np.concatenate([heaviest, inclusive[:, 0]]))[-limit:]
             climbs &= inclusive[row, 0] >= heaviest.min(initial=np.iinfo(np.int64).max)
         node, values, parent = tree.parent[node[climbs]], values[climbs], count + row[climbs]
-        count += len(first)
+        count, own = count + len(first), own[climbs]
     parent, function, group, inclusive, exclusive = map(np.concatenate, zip(*levels, strict=True))
-    return Calls(Tree(parent), function, group, inclusive, exclusive, np.zeros(count, np.int64))
+    return Branches(
+        Tree(parent), function, group, inclusive, exclusive, np.zeros(count, np.int64), {}
+    )
 
 
-def _is_heaviest_sibling(calls: Calls) -> Array:
+def _is_own(selection: Selection) -> Array:
+    """For each column of `own`, whether it stays with its function."""
+    columns = [index for index, measure in enumerate(selection.measures) if measure.scope == "own"]
+    return np.isin(np.arange(selection.own.shape[1]), columns)
+
+
+def _is_heaviest_sibling(calls: Branches) -> Array:
     order = np.argsort(-calls.inclusive[:, 0], kind="stable")
     first, _ = distinct(calls.tree.parent[order], calls.group[order])
     return np.isin(np.arange(len(order)), order[first])
 
 
-def _is_on_hot_path(calls: Calls) -> Array:
+def _is_on_hot_path(calls: Branches) -> Array:
     tree, weight = calls.tree, calls.inclusive[:, 0]
     is_child = tree.parent != NONE
     own = weight - sum_by(tree.parent[is_child], weight[is_child], len(tree))
@@ -138,7 +152,7 @@ def _is_on_hot_path(calls: Calls) -> Array:
     )
 
 
-def _folded(calls: Calls, threshold: float) -> Calls:
+def _folded(calls: Branches, threshold: float, is_own: Array) -> Branches:
     tree, weight = calls.tree, calls.inclusive[:, 0]
     is_child = tree.parent != NONE
     heaviest_child = np.zeros(len(tree), np.int64)
@@ -147,12 +161,5 @@ def _folded(calls: Calls, threshold: float) -> Calls:
     kept, new = tree.kept(is_kept)
     shown_caller = tree.of_parent(tree.nearest(is_kept))
     folded = tree.depth - lookup(tree.depth, shown_caller) - 1
-    exclusive = sum_by(new, calls.exclusive, len(kept))
-    return Calls(
-        kept,
-        calls.function[is_kept],
-        calls.group[is_kept],
-        calls.inclusive[is_kept],
-        exclusive,
-        folded[is_kept],
-    )
+    exclusive = np.where(is_own, calls.exclusive[is_kept], sum_by(new, calls.exclusive, len(kept)))
+    return calls.keep(is_kept)._replace(exclusive=exclusive, folded=folded[is_kept])

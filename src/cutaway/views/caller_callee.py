@@ -2,7 +2,7 @@
 
 from cutaway.model.table import NONE
 from cutaway.views.brief import brief_group, brief_measures, ranking
-from cutaway.views.cells import Cells, constant, function_cells, measured, stacked, sum_nodes
+from cutaway.views.cells import Cells, constant, function_cells, stacked, sum_nodes
 from cutaway.views.naming import find_function
 from cutaway.views.selection import Selection
 from cutaway.views.table import Draft
@@ -20,9 +20,9 @@ def caller_callee(selection: Selection) -> Draft:
         (CURRENT, (function,), function == current, function),
         (CALLEE, (caller, function), caller == current, function),
     ):
-        node, inclusive, exclusive = sum_nodes(selection, *keys, where=where)
+        node, sums = sum_nodes(selection, *keys, where=where)
         grids.append(
-            measured(selection, inclusive, exclusive)
+            sums
             | function_cells(selection.profile, named[node])
             | {
                 "type": constant(row_type, len(node)),

@@ -4,8 +4,11 @@ import os
 
 import numpy as np
 
+from cutaway.model.methods import CALL_COUNT
 from cutaway.model.profile import Marker, Profile
-from cutaway.model.table import NONE, Array, distinct, lookup, sum_by
+from cutaway.model.table import NONE, Array, distinct, lookup, max_by, sum_by
+from cutaway.views.columns import CATALOGUE
+from cutaway.views.grouping import CEILING
 from cutaway.views.selection import Selection
 
 Cells = dict[str, Array]
@@ -15,23 +18,57 @@ def measured(selection: Selection, inclusive: Array, exclusive: Array) -> Cells:
     """Process, thread and measure columns, from sums of rows of `selection.own`."""
     cells = selection.owners.columns(inclusive[:, len(selection.measures) :])
     for index, measure in enumerate(selection.measures):
-        for scope, sums in (("inclusive", inclusive), ("exclusive", exclusive)):
-            name = f"{scope}_{measure.name}"
+        columns = {
+            "both": {
+                f"inclusive_{measure.name}": inclusive,
+                f"exclusive_{measure.name}": exclusive,
+            },
+            "inclusive": {measure.name: inclusive},
+            "own": {measure.name: exclusive},
+        }[measure.scope]
+        for name, sums in columns.items():
             cells[name] = sums[:, index]
-            cells[f"{name}_pct"] = percent(sums[:, index], selection.totals[index])
+            if f"{name}_pct" in CATALOGUE:
+                cells[f"{name}_pct"] = percent(sums[:, index], selection.totals[index])
     return cells
+
+
+def per_call(selection: Selection, cells: Cells, row: Array, is_outermost: Array) -> Cells:
+    """Min, avg and max for measured rows, given each node's row. Inclusive ones are over outermost
+    calls only."""
+    result: Cells = {}
+    for index, name in enumerate(selection.method.extremes):
+        nodes = is_outermost if name.startswith("inclusive") else slice(None)
+        count = len(cells[name])
+        calls = sum_by(
+            row[nodes], selection.own[nodes, selection.measures.index(CALL_COUNT)], count
+        )
+        inverted, longest = max_by(
+            row[nodes], selection.extremes[nodes, 2 * index : 2 * index + 2], count
+        ).T
+        average = cells[name] // np.maximum(calls, 1)
+        # A call that is still open is in the sum, but has no length of its own.
+        shortest = np.minimum(CEILING - inverted, average)
+        longest = np.where(calls == 1, average, np.maximum(longest, average))
+        for form, values in (
+            ("min", np.where(calls == 1, average, shortest)),
+            ("avg", average),
+            ("max", longest),
+        ):
+            result[f"{form}_{name}"] = np.where(calls > 0, values, NONE)
+    return result
 
 
 def sum_nodes(
     selection: Selection, *keys: Array, where: Array | None = None
-) -> tuple[Array, Array, Array]:
-    """A row for each key in each group: a node of it, and its inclusive and exclusive sums."""
+) -> tuple[Array, Cells]:
+    """A row for each key in each group: a node of it, and its measured cells."""
     first, row = distinct(selection.group, *keys)
     counts = selection.tree.outermost(row)
     inclusive = sum_by(row[counts], selection.below[counts], len(first))
-    exclusive = sum_by(row, selection.own, len(first))
-    kept = slice(None) if where is None else where[first]
-    return first[kept], inclusive[kept], exclusive[kept]
+    cells = measured(selection, inclusive, sum_by(row, selection.own, len(first)))
+    cells |= per_call(selection, cells, row, counts)
+    return (first, cells) if where is None else (first[where[first]], take(cells, where[first]))
 
 
 def sum_leaves(selection: Selection, *keys: Array) -> tuple[Array, Array]:

@@ -1,8 +1,9 @@
 """The column catalogue: each column's title, unit and meaning."""
 
+from itertools import chain
 from typing import NamedTuple
 
-from cutaway.model.methods import METHODS, Measure
+from cutaway.model.methods import CALL_COUNT, CALLS, METHODS, Measure
 from cutaway.model.units import Unit
 
 
@@ -108,27 +109,36 @@ _FIXED = [
 ]
 
 
-def _of_measure(measure: Measure) -> list[Column]:
+def _title(scope: str, measure: Measure) -> str:
+    """As other profilers have it: Inclusive Samples, but Elapsed Inclusive Time."""
+    if measure.name in ("elapsed_time", "application_time"):
+        return measure.title.replace(" ", f" {scope.title()} ")
+    return f"{scope.title()} {measure.title}"
+
+
+def _with_share(column: Column) -> list[Column]:
+    meaning = f"{column.title}, as a share of the total"
+    return [column, Column(f"{column.name}_pct", f"{column.title} %", _PERCENT, meaning)]
+
+
+def of_measure(measure: Measure) -> list[Column]:
+    if measure.scope != "both":
+        column = Column(measure.name, measure.title, measure.unit, measure.meaning)
+        return _with_share(column) if measure is CALL_COUNT else [column]
     columns = []
-    for scope, where in (
-        ("inclusive", "anywhere on the stack"),
-        ("exclusive", "on top of the stack"),
-    ):
-        name, title = f"{scope}_{measure.name}", f"{scope.title()} {measure.title}"
-        columns += [
-            Column(name, title, measure.unit, f"{measure.meaning}, while {where}"),
-            Column(f"{name}_pct", f"{title} %", Unit.PERCENT, f"{title}, as a share of the total"),
-        ]
+    for scope, where in (("inclusive", "anywhere on"), ("exclusive", "on top of")):
+        name, title = f"{scope}_{measure.name}", _title(scope, measure)
+        columns += _with_share(
+            Column(name, title, measure.unit, f"{measure.meaning}, while {where} the stack")
+        )
+        for form, which in (("min", "shortest"), ("avg", "average"), ("max", "longest")):
+            if name in CALLS.extremes:
+                meaning = f"The {which} {'outermost ' * (scope == 'inclusive')}call"
+                columns.append(
+                    Column(f"{form}_{name}", f"{form.title()} {title}", measure.unit, meaning)
+                )
     return columns
 
 
-CATALOGUE = {
-    column.name: column
-    for column in _FIXED
-    + [
-        c
-        for method in METHODS.values()
-        for measure in method.measures
-        for c in _of_measure(measure)
-    ]
-}
+_MEASURES = [measure for method in METHODS.values() for measure in method.measures]
+CATALOGUE = {column.name: column for column in chain(_FIXED, *map(of_measure, _MEASURES))}

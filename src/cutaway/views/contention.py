@@ -4,7 +4,7 @@ import numpy as np
 
 from cutaway.model.profile import Outcome, Profile
 from cutaway.model.sites import site_frames
-from cutaway.model.table import NONE, Array, distinct, lookup, sum_by
+from cutaway.model.table import NONE, Array, distinct, lookup, max_by, sum_by
 from cutaway.model.units import format_time
 from cutaway.views.brief import brief_group
 from cutaway.views.cells import Cells, line_cells, percent, place_cells, take
@@ -38,8 +38,7 @@ def resources(selection: Selection) -> Draft:
     for measure, total in zip(selection.measures, selection.totals, strict=True):
         cells[measure.name] = sum_by(row, events[measure.name], len(first))
         cells[f"{measure.name}_pct"] = percent(cells[measure.name], total)
-    cells["longest_wait"] = np.zeros(len(first), np.int64)
-    np.maximum.at(cells["longest_wait"], row, blocked)
+    cells["longest_wait"] = max_by(row, blocked, len(first))
     brief = ["blocked_time_pct", "blocked_time", "contentions", "longest_wait", "thread_count"]
     brief += [*brief_group(selection), "resource_kind", "resource_name", "resource_location"]
     return Draft(cells, brief, "blocked_time")

@@ -27,6 +27,8 @@ class ShownStacks:
     tree: Tree
     frame: Array
     node_of_stack: Array
+    is_shown: Array
+    """For each stack, whether its innermost frame is."""
 
 
 _known: WeakKeyDictionary[Profile, dict[FrameMode, ShownStacks]] = WeakKeyDictionary()
@@ -56,6 +58,7 @@ def _show(profile: Profile, mode: FrameMode) -> ShownStacks:
         Tree(np.append(parent, NONE)),
         np.append(frame, len(extended.frames) - 1),
         np.where(node_of_stack == NONE, stand_in, node_of_stack),
+        is_shown,
     )
 
 

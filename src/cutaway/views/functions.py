@@ -1,16 +1,15 @@
 """The functions view."""
 
 from cutaway.views.brief import brief_group, brief_measures, ranking
-from cutaway.views.cells import function_cells, measured, sum_nodes
+from cutaway.views.cells import function_cells, sum_nodes
 from cutaway.views.selection import Selection
 from cutaway.views.table import Draft
 
 
 def functions(selection: Selection) -> Draft:
-    node, inclusive, exclusive = sum_nodes(selection, selection.function)
+    node, cells = sum_nodes(selection, selection.function)
     return Draft(
-        measured(selection, inclusive, exclusive)
-        | function_cells(selection.profile, selection.function[node]),
+        cells | function_cells(selection.profile, selection.function[node]),
         [
             *brief_measures(selection, "exclusive", "inclusive"),
             *brief_group(selection),

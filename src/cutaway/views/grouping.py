@@ -1,18 +1,19 @@
 """The one pass over a method's events: filter them, and sum them by stack and thread."""
 
-from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from cutaway.model.database import connect
 from cutaway.model.errors import CutawayError
-from cutaway.model.methods import Measure
+from cutaway.model.methods import CONTENTIONS, Measure, Method
 from cutaway.model.profile import Profile
 from cutaway.model.table import NONE, Array
-from cutaway.model.units import Unit
 from cutaway.views.filters import chosen_resources
 from cutaway.views.query import Filters
+
+# A minimum is kept as this less the value, so that maximum combines both kinds, and 0 is none.
+CEILING = 2**62
 
 
 class Grouped(NamedTuple):
@@ -20,54 +21,56 @@ class Grouped(NamedTuple):
     thread: Array
     values: Array
     """A column for each measure."""
+    extremes: Array
+    """Two for each of the method's extremes: the minimum, and the maximum."""
 
     def take(self, rows: Array) -> "Grouped":
-        return Grouped(self.stack[rows], self.thread[rows], self.values[rows])
+        return Grouped(*(part[rows] for part in self))
 
 
-def group_events(
-    profile: Profile, table: str, measures: Sequence[Measure], filters: Filters
-) -> Grouped:
-    sums = ", ".join(f'sum("{measure.name}")::BIGINT AS "{measure.name}"' for measure in measures)
+def group_events(profile: Profile, method: Method, filters: Filters) -> Grouped:
+    sums = [f'sum("{measure.name}")' for measure in profile.measures(method)]
+    extremes = [
+        each
+        for name in method.extremes
+        for each in (
+            f"max(if(min_{name} < 0, 0, {CEILING} - min_{name}))",
+            f"max(greatest(max_{name}, 0))",
+        )
+    ]
+    columns = ", ".join(f"{value}::BIGINT AS c{n}" for n, value in enumerate(sums + extremes))
     result = _ask(
-        profile, table, measures, filters, f"SELECT stack, thread, {sums} FROM kept GROUP BY ALL"
+        profile,
+        method,
+        method.table,
+        filters,
+        f"SELECT stack, thread, {columns} FROM kept GROUP BY ALL",
     )
-    stack, thread, *values = (np.asarray(column, np.int64) for column in result.values())
-    return Grouped(stack, thread, np.column_stack(values))
+    stack, thread, *others = (column.astype(np.int64, copy=False) for column in result.values())
+    values = np.column_stack(others)
+    return Grouped(stack, thread, values[:, : len(sums)], values[:, len(sums) :])
 
 
-def list_events(
-    profile: Profile, table: str, measures: Sequence[Measure], filters: Filters
-) -> dict[str, Array]:
-    return _ask(profile, table, measures, filters, "FROM kept")
+def list_events(profile: Profile, method: Method, table: str, filters: Filters) -> dict[str, Array]:
+    return _ask(profile, method, table, filters, "FROM kept")
 
 
 def _ask(
-    profile: Profile, table: str, measures: Sequence[Measure], filters: Filters, statement: str
+    profile: Profile, method: Method, table: str, filters: Filters, statement: str
 ) -> dict[str, Array]:
     events = profile.tables()[table].columns()
     conditions, columns = ["true"], "*"
     if filters.start is not None or filters.end is not None:
         _require(events, "timestamp", "--from and --to")
         start, end = _window(filters)
-        conditions.append(f"timestamp < {end}")
+        last = "greatest(end_time - 1, timestamp)" if "end_time" in events else "timestamp"
+        conditions.append(f"timestamp < {end} AND {last} >= {start}")
         if "end_time" in events:
-            # What lasts counts by the part inside, and is counted where it began.
-            conditions.append(f"greatest(end_time, timestamp + 1) > {start}")
-            part = (
-                f"(least(end_time, {end}) - greatest(timestamp, {start}) + 1e-3) / (end_time - "
-                "timestamp + 1e-3)"
-            )
-            scales = {
-                m.name: part if m.unit == Unit.NANOSECONDS else f"(timestamp >= {start})::INT"
-                for m in measures
-            }
-            columns += (
-                " REPLACE "
-                f"({', '.join(f'({n} * {by})::BIGINT AS {n}' for n, by in scales.items())})"
-            )
-        else:
-            conditions.append(f"timestamp >= {start}")
+            parts = [
+                f'{_part_before(measure, end)} - {_part_before(measure, start)} AS "{measure.name}"'
+                for measure in profile.measures(method)
+            ]
+            columns += f" REPLACE ({', '.join(parts)})"
     if filters.cpu:
         _require(events, "cpu", "--cpu")
         conditions.append(f"cpu IN {tuple(map(int, filters.cpu))}")
@@ -83,6 +86,12 @@ def _ask(
         kept = f"WITH kept AS (SELECT {columns} FROM events WHERE {' AND '.join(conditions)})"
         result = database.execute(f"{kept} {statement}").fetchnumpy()
     return {name: np.asarray(values) for name, values in result.items()}
+
+
+def _part_before(measure: Measure, moment: int) -> str:
+    """A row that lasts is spread evenly over its time, but a wait is counted where it began."""
+    length = 1 if measure is CONTENTIONS else "greatest(end_time - timestamp, 1)"
+    return f'("{measure.name}" * least(greatest(({moment} - timestamp) / {length}, 0), 1))::BIGINT'
 
 
 def _window(filters: Filters) -> tuple[int, int]:

@@ -9,7 +9,6 @@ from cutaway.views.cells import (
     Cells,
     constant,
     function_cells,
-    measured,
     module_cells,
     stacked,
     sum_nodes,
@@ -26,8 +25,8 @@ def module_rows(selection: Selection) -> tuple[Array, Cells, Array]:
     module = key = profile.functions.module[selection.function]
     if selection.query.by == "package":
         key = np.unique(profile.modules.package, return_inverse=True)[1][module]
-    node, inclusive, exclusive = sum_nodes(selection, key)
-    cells = measured(selection, inclusive, exclusive) | module_cells(profile, module[node])
+    node, cells = sum_nodes(selection, key)
+    cells |= module_cells(profile, module[node])
     if selection.query.by == "package":
         cells |= {"module_name": cells["package_name"], "module_path": constant(None, len(node))}
     return node, cells | {"name": cells["module_name"]}, key
@@ -36,8 +35,7 @@ def module_rows(selection: Selection) -> tuple[Array, Cells, Array]:
 def modules(selection: Selection) -> Draft:
     profile = selection.profile
     module_node, of_modules, module_key = module_rows(selection)
-    function_node, inclusive, exclusive = sum_nodes(selection, selection.function)
-    of_functions = measured(selection, inclusive, exclusive)
+    function_node, of_functions = sum_nodes(selection, selection.function)
     of_functions |= function_cells(profile, selection.function[function_node])
     of_functions["name"] = of_functions["function_name"]
     line_node, of_lines = line_rows(selection)

@@ -8,7 +8,7 @@ import numpy as np
 from cutaway.model.errors import CutawayError
 from cutaway.model.methods import Measure, Method
 from cutaway.model.profile import Profile
-from cutaway.model.table import NONE, Array, lookup, sum_by
+from cutaway.model.table import NONE, Array, lookup, max_by, sum_by
 from cutaway.model.text import counted
 from cutaway.model.tree import Tree
 from cutaway.views.filters import chosen_stacks, chosen_threads, some_of
@@ -34,6 +34,8 @@ class Selection:
     """The thread or process, when rows are split; otherwise 0."""
     own: Array
     """A row for each node: its measures, followed by the columns of `owners`."""
+    extremes: Array
+    """For each node, as in Grouped."""
     warnings: list[str] = field(default_factory=list)
 
     @property
@@ -54,7 +56,7 @@ class Selection:
     def events(self, table: str | None = None) -> dict[str, Array]:
         """The single events that the filters keep, of the method's table or of one like it."""
         events = list_events(
-            self.recorded, table or self.method.table, self.measures, self.query.filters
+            self.recorded, self.method, table or self.method.table, self.query.filters
         )
         is_kept = chosen_threads(self.recorded, self.query)[events["thread"]]
         is_kept &= chosen_stacks(self.recorded, self.shown, self.query)[events["stack"]]
@@ -66,14 +68,22 @@ class Selection:
     def reshaped(self, tree: Tree, old: Array, new: Array) -> "Selection":
         """On another tree. `old` has a node for each new one; `new` says where each cost goes."""
         own = sum_by(new[new != NONE], self.own[new != NONE], len(tree))
-        return replace(self, tree=tree, frame=self.frame[old], group=self.group[old], own=own)
+        extremes = max_by(new[new != NONE], self.extremes[new != NONE], len(tree))
+        return replace(
+            self,
+            tree=tree,
+            frame=self.frame[old],
+            group=self.group[old],
+            own=own,
+            extremes=extremes,
+        )
 
 
 def select(profile: Profile, query: Query) -> Selection:
     method = _method_of(profile, query)
     measures = profile.measures(method)
     shown = shown_stacks(profile, query.frames)
-    rows = group_events(profile, method.table, measures, query.filters)
+    rows = group_events(profile, method, query.filters)
     rows = rows.take(
         chosen_threads(profile, query)[rows.thread]
         & chosen_stacks(profile, shown, query)[rows.stack]
@@ -82,6 +92,9 @@ def select(profile: Profile, query: Query) -> Selection:
     totals, warnings = rows.values.sum(axis=0), list(profile.run.warnings)
     if query.top_threads:
         rows = _heaviest_threads(rows, query.top_threads, warnings)
+    is_hidden = ~shown.is_shown[rows.stack]
+    rows.values[np.outer(is_hidden, [measure.scope == "own" for measure in measures])] = 0
+    rows.extremes[is_hidden] = 0
     group = _groups_of(profile, query, rows.thread)
     tree, source, node_group, node = _copy_for_groups(
         shown.tree, shown.node_of_stack[rows.stack], group
@@ -100,6 +113,7 @@ def select(profile: Profile, query: Query) -> Selection:
         shown.frame[source],
         node_group,
         own,
+        max_by(node, rows.extremes, len(tree)),
         warnings,
     )
 

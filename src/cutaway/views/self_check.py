@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from cutaway.model.methods import CPU
+from cutaway.model.methods import CALLS, CPU
 from cutaway.model.profile import Kind, Marker
 from cutaway.model.table import Array, sum_by
 from cutaway.model.units import format_time
@@ -53,6 +53,8 @@ def check(selection: Selection) -> SelfCheck:
     is_unnamed = shown.profile.functions.is_unnamed[leaf]
     # A method that measures no CPU time can still tell how much of it was in threads it followed.
     times = profile.samples.time if CPU in profile.methods else profile.threads.kernel_cpu_time
+    if method is CALLS:
+        times = profile.calls.cpu_time + profile.calls.probe_overhead
     result = SelfCheck(
         events=int(weight.sum()),
         samples=int(profile.samples.samples.sum()),

@@ -25,7 +25,9 @@ def choose_columns(draft: Draft, request: str | None, is_brief: bool) -> list[st
     words = [word.strip() for word in (request or "").split(",") if word.strip()]
     chosen = []
     if all(word[0] in "+-" for word in words):
-        chosen = list(draft.brief) if is_brief else everything.copy()
+        chosen = (
+            [name for name in draft.brief if name in draft.cells] if is_brief else everything.copy()
+        )
     for word in words:
         if word == "all":
             chosen += everything

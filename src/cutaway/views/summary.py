@@ -7,6 +7,8 @@ import numpy as np
 
 from cutaway.model.profile import Kind, Role
 from cutaway.model.table import NONE, Array, distinct, sum_by
+from cutaway.model.text import counted
+from cutaway.model.units import format_time
 from cutaway.views import lock_findings
 from cutaway.views.brief import brief_measures, ranking
 from cutaway.views.call_tree import call_tree
@@ -46,9 +48,25 @@ def summary(selection: Selection) -> Draft:
     )
 
 
+def _about_calls(selection: Selection) -> list[str]:
+    total = {
+        m.name: int(value) for m, value in zip(selection.measures, selection.totals, strict=True)
+    }
+    if not total["calls"]:
+        return []
+    each = total["probe_overhead"] / (total["calls"] + total["resumes"])
+    return [
+        f"{format_time(total['cpu_time'])} of it was on the processor, with "
+        f"{counted(total['transitions'], 'transition')}.",
+        f"The probes took another {format_time(total['probe_overhead'])}, "
+        f"{format_time(each)} a call, which is left out of every time.",
+    ]
+
+
 # For each method: its sections, and what it has to say in words.
 _CONTENTS: dict[str, tuple[tuple[str, ...], Callable[[Selection], list[str]]]] = {
     "cpu": (("lines", "hot-path", "functions", "modules"), lambda _: []),
+    "calls": (("functions", "hot-path", "lines"), _about_calls),
     "contention": (("lines", "functions"), lock_findings.findings),
 }
 _RUN_FACTS = ("command", "host", "started_at", "period", "wall_time", "exit_status")

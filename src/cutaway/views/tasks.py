@@ -65,7 +65,7 @@ def _draft(
         group = selection.groups_of(np.arange(len(threads)))
         lives = sum_by(group, threads.end_time - threads.begin_time, len(table))
         cells["blocked_life_pct"] = sums[:, 0] * 100.0 / np.maximum(lives, 1)
-        brief[2:2] = ["blocked_life_pct", "inclusive_contentions"]
+        brief[2:2] = ["blocked_life_pct"]
     return Draft(
         {name: values[chosen] for name, values in cells.items()},
         brief,

@@ -1,0 +1,32 @@
+/* Arrays that grow without malloc. They may move when they do. */
+#pragma once
+
+#include "base/system.h"
+
+struct pages {
+    void *start;
+    size_t bytes;
+};
+
+/* New bytes are zero. On failure the array stays as it was. */
+static inline bool pages_reserve(struct pages *pages, size_t needed)
+{
+    if (needed <= pages->bytes)
+        return true;
+    size_t bytes = pages->bytes ? pages->bytes : 4 * PAGE_BYTES;
+    while (bytes < needed)
+        bytes *= 2;
+    void *start = pages->start ? mapping_or_null(SYSCALL(SYS_mremap, pages->start, pages->bytes,
+                                                         bytes, MREMAP_MAYMOVE))
+                               : allocate_pages(bytes);
+    if (start)
+        *pages = (struct pages){start, bytes};
+    return start != NULL;
+}
+
+static inline void pages_release(struct pages *pages)
+{
+    if (pages->start)
+        SYSCALL(SYS_munmap, pages->start, pages->bytes);
+    *pages = (struct pages){0};
+}

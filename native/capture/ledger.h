@@ -1,0 +1,29 @@
+/* Counters that live in the spool, in slices of time. A ledger serves one thread at a time.
+ *
+ * Whoever keeps a pointer to a block keeps the page number too, and takes a new block once that
+ * has moved on. Slices lengthen as the run goes on, so the spool follows what is counted and not
+ * how often. */
+#pragma once
+
+#include "base/spool.h"
+
+struct ledger {
+    struct spool_writer writer;
+    uint32_t page;
+    uint32_t blocks_on_page;
+    uint64_t page_start; /* ticks */
+};
+
+/* Measured when the first ledger is needed; good to a percent. */
+extern uint64_t ticks_per_microsecond;
+void ledgers_begin_process(void);
+
+/* Records what the tick clock reads now, so that ticks can be turned into time. */
+void record_ticks(void);
+
+/* May turn the page. NULL if the spool is full. */
+void *ledger_take(struct ledger *ledger, enum record_type type, size_t size);
+void ledger_turn_page(struct ledger *ledger);
+
+/* Turns the page if that is due, given how many updates it has had. Returns when to ask again. */
+uint64_t ledger_keep_time(struct ledger *ledger, uint64_t updates);

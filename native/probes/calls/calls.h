@@ -1,0 +1,27 @@
+/* Exact counts and times of calls. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+void calls_begin_process(void);
+/* Accounts for the time since the thread's last probe, before the process ends. */
+void calls_settle_thread(void);
+void calls_end_thread(void);
+
+/* Probes the calling thread's interpreter from now on. Needs the GIL. */
+void calls_probe_python(void);
+bool monitoring_install(void);
+bool evaluator_install(void);
+
+/* Measures the probes of Python calls, which `install` switches on. */
+bool calibrate_python(bool (*install)(void));
+void calibrate_native(void (*enter)(void *, void *), void (*leave)(void *, void *));
+/* Scales the costs to the processor's speed of the moment, which load and clock rate change. */
+void calibration_follow_speed(void);
+
+/* Whether --include and --exclude let a dotted name be probed. */
+bool selection_is_empty(void);
+bool selection_includes(const char *name);
+bool selection_excludes(const char *name);
+bool selection_wants_native(const char *path, uintptr_t address_in_file);

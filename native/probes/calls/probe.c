@@ -1,0 +1,228 @@
+#include "probes/calls/probe.h"
+
+#include "probes/calls/calls.h"
+
+#include <sys/resource.h>
+
+THREAD_LOCAL struct calls *own_calls;
+struct probe_cost probe_costs[PROBE_KIND_COUNT];
+int64_t shortest_transition;
+
+/* Those of ended threads, for their places in the spool. Wiped on fork. */
+static struct calls *_Atomic *spares;
+enum { MOST_SPARES = 64 };
+
+void calls_discount(struct calls *calls, uint64_t start)
+{
+    uint64_t length = ticks() - start;
+    calls->totals->elapsed += (int64_t)length;
+    calls->totals->overhead += (int64_t)length;
+    calls->last_probe += length;
+}
+
+static uint64_t count_switches(void)
+{
+    struct rusage usage = {0};
+    SYSCALL(SYS_getrusage, RUSAGE_THREAD, &usage);
+    return (uint64_t)(usage.ru_nvcsw + usage.ru_nivcsw);
+}
+
+/* The time that the thread has been off the processor since this was last called. */
+static int64_t sync_clocks(struct calls *calls)
+{
+    uint64_t cpu = thread_cpu_time(0, CPU_EXACT), time = now();
+    int64_t off_cpu = (int64_t)(time - calls->synced_at) - (int64_t)(cpu - calls->synced_cpu);
+    calls->synced_at = time;
+    calls->synced_cpu = cpu;
+    return off_cpu > 0 ? off_cpu : 0;
+}
+
+static void note_transitions(struct calls *calls, int64_t net)
+{
+    uint64_t switches = count_switches();
+    if (switches == calls->switches)
+        return;
+    int64_t off_cpu = sync_clocks(calls), most = net / (int64_t)ticks_per_microsecond * 1020;
+    calls->totals->transitions += (uint32_t)(switches - calls->switches);
+    calls->totals->switched += net;
+    calls->totals->off_cpu += off_cpu < most ? off_cpu : most;
+    calls->top->spent.exclusive_switched += net;
+    calls->switched_clock += net;
+    calls->switches = switches;
+}
+
+void calls_examine_interval(struct calls *calls, int64_t length, int64_t net)
+{
+    if (length > shortest_transition)
+        note_transitions(calls, net);
+    if (calls->last_probe > calls->next_check) {
+        uint32_t page = calls->ledger.page;
+        calls->next_check = ledger_keep_time(&calls->ledger, calls->probe_count);
+        calls->probe_count = page == calls->ledger.page ? calls->probe_count : 0;
+        if (spool->closed)
+            process->epoch = 0;
+        else
+            calibration_follow_speed();
+    }
+    calls_discount(calls, calls->last_probe);
+}
+
+void calls_open_totals(struct calls *calls)
+{
+    uint64_t start = ticks();
+    struct path *path = tree_path(&calls->tree, calls->top->path);
+    struct call_totals *totals = NULL;
+    if (calls->top->path != ROOT_PATH && !calls->tree.is_scratch)
+        totals = ledger_take(&calls->ledger, RECORD_CALL_TOTALS, sizeof *totals);
+    if (totals)
+        *totals = (struct call_totals){path->stack, this_thread->id, .first = calls->last_probe};
+    calls->totals = path->totals = totals ? totals : &calls->unrecorded;
+    path->page = calls->ledger.page;
+    calls_discount(calls, start);
+}
+
+uint32_t calls_find_path(struct calls *calls, struct call call, call_namer *name, void *context)
+{
+    uint64_t start = ticks();
+    uint32_t from = calls->top->path, generation = code_generation();
+    struct named_call named = name(call, context);
+    uint32_t to = named.frame ? tree_follow(&calls->tree, from, named) : NOT_PROBED;
+    *tree_edge(&calls->tree, from, call) = (struct edge){call, from, to, generation};
+    calls_discount(calls, start);
+    return to;
+}
+
+bool calls_make_room(struct calls *calls)
+{
+    size_t depth = (size_t)(calls->top - (struct open_call *)calls->open_calls.start);
+    if (!pages_reserve(&calls->open_calls, calls->open_calls.bytes + 1))
+        return false;
+    struct open_call *bottom = calls->open_calls.start;
+    calls->top = bottom + depth;
+    calls->end_of_room = bottom + calls->open_calls.bytes / sizeof *bottom;
+    return true;
+}
+
+void calls_leave_down_to(struct calls *calls, struct open_call *call)
+{
+    while (calls->top > call)
+        calls_leave_top(calls, false);
+}
+
+void totals_note_call(struct call_totals *totals, const struct spent *spent)
+{
+    const int64_t lengths[EXTREME_COUNT] = {spent->inclusive, spent->exclusive,
+                                            spent->inclusive - spent->inclusive_switched,
+                                            spent->exclusive - spent->exclusive_switched};
+    for (int i = 0; i < EXTREME_COUNT; i++) {
+        uint64_t length = lengths[i] > 0 ? (uint64_t)lengths[i] : 0;
+        if (~length > totals->inverted_shortest[i])
+            totals->inverted_shortest[i] = ~length;
+        if (length > totals->longest[i])
+            totals->longest[i] = length;
+    }
+}
+
+bool calls_carry_over(uintptr_t frame, bool is_resumed, bool is_suspending, struct spent *spent)
+{
+    /* A generator that is pushed out of here only goes missing from the extremes. */
+    static struct suspended {
+        uintptr_t frame;
+        struct spent spent;
+    } all[1 << 14];
+    struct suspended *earlier = &all[frame * 0x9e3779b97f4a7c15 >> 50];
+    if (is_resumed) {
+        if (earlier->frame != frame)
+            return false;
+        spent->inclusive += earlier->spent.inclusive;
+        spent->exclusive += earlier->spent.exclusive;
+        spent->inclusive_switched += earlier->spent.inclusive_switched;
+        spent->exclusive_switched += earlier->spent.exclusive_switched;
+    }
+    *earlier = (struct suspended){is_suspending ? frame : 0, *spent};
+    return !is_suspending;
+}
+
+struct calls *calls_create(void)
+{
+    struct calls *calls = NULL;
+    for (size_t i = 0; !calls && i < MOST_SPARES; i++)
+        calls = spares[i] ? atomic_exchange(&spares[i], NULL) : NULL;
+    if (!calls && !(calls = allocate_pages(sizeof *calls)))
+        return NULL;
+    *calls = (struct calls){.ledger = calls->ledger, .process = process_id()};
+    if (tree_begin(&calls->tree) && calls_make_room(calls))
+        return calls;
+    calls_destroy(calls);
+    return NULL;
+}
+
+void calls_destroy(struct calls *calls)
+{
+    if (calls->process != process_id())
+        calls->ledger.writer = (struct spool_writer){0};
+    tree_release(&calls->tree);
+    pages_release(&calls->open_calls);
+    for (size_t i = 0; i < MOST_SPARES; i++)
+        if (atomic_compare_exchange_strong(&spares[i], &(struct calls *){NULL}, calls))
+            return;
+    if (calls->ledger.writer.extent)
+        SYSCALL(SYS_munmap, calls->ledger.writer.extent, calls->ledger.writer.mapped_bytes);
+    SYSCALL(SYS_munmap, calls, sizeof *calls);
+}
+
+void calls_restart(struct calls *calls)
+{
+    if (calls->process != process_id()) /* The parent's extent is not mapped in a forked child. */
+        calls->ledger.writer = (struct spool_writer){0};
+    calls->process = process_id();
+    calls->epoch = process->epoch;
+    ledger_turn_page(&calls->ledger);
+    calls->switches = count_switches();
+    sync_clocks(calls);
+    calls->last_probe = ticks();
+    calls_run_top(calls);
+}
+
+struct calls *calls_prepare(void)
+{
+    static THREAD_LOCAL bool is_preparing;
+    if (!spares || !thread_is_recorded() || !process->epoch || is_preparing)
+        return NULL;
+    is_preparing = true;
+    struct calls *calls = own_calls ? own_calls : calls_create();
+    if (calls)
+        calls_restart(calls);
+    own_calls = calls;
+    is_preparing = false;
+    return calls;
+}
+
+void calls_begin_process(void)
+{
+    ledgers_begin_process();
+    shortest_transition = 2 * (int64_t)ticks_per_microsecond;
+    if (!spares)
+        spares = allocate_pages_wiped_on_fork(MOST_SPARES * sizeof *spares);
+}
+
+void calls_settle_thread(void)
+{
+    struct calls *calls = own_calls ? calls_begin_probe() : NULL;
+    if (!calls)
+        return;
+    calls_end_interval(calls, 0);
+    calls_run_top(calls);
+    calls_end_probe(calls);
+    record_ticks();
+}
+
+void calls_end_thread(void)
+{
+    struct calls *calls = own_calls ? calls_begin_probe() : NULL;
+    if (!calls)
+        return;
+    calls_leave_down_to(calls, calls->open_calls.start);
+    own_calls = NULL;
+    calls_destroy(calls);
+}

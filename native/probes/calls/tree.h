@@ -1,0 +1,59 @@
+/* One thread's call paths. */
+#pragma once
+
+#include "base/array.h"
+#include "base/spool_format.h"
+
+/* A call as a probe sees it: addresses, which mean something only while the code lives. */
+struct call {
+    uintptr_t callee; /* a code object, a built-in's definition, or a machine address */
+    uintptr_t site;   /* the caller's instruction pointer, or 0 */
+};
+
+/* The same call as the spool knows it. */
+struct named_call {
+    uint64_t frame;      /* 0 if the callee is not to be probed */
+    uint64_t site_frame; /* the caller at its call instruction, or 0 */
+};
+
+enum { ROOT_PATH = 0, NOT_PROBED = UINT32_MAX };
+
+struct path {
+    struct call_totals *totals;
+    uint32_t page; /* of the ledger, for which `totals` is valid */
+    uint32_t parent, next_in_bucket;
+    bool is_past_limit;
+    uint64_t frame, stack, caller_stack;
+};
+
+struct edge {
+    struct call call;
+    uint32_t from, to;
+    uint32_t generation;
+};
+
+struct tree {
+    struct pages paths, buckets, edges;
+    uint32_t path_count;
+    uint8_t edge_shift;
+    bool is_scratch; /* Its stacks are not recorded. */
+};
+
+static inline struct path *tree_path(const struct tree *tree, uint32_t index)
+{
+    return (struct path *)tree->paths.start + index;
+}
+
+/* Edges are a cache: this is where the one for a call would be. */
+static inline struct edge *tree_edge(const struct tree *tree, uint32_t from, struct call call)
+{
+    uint64_t hash =
+        (call.callee + call.site * 0x2545f491 + ((uint64_t)from << 32)) * 0x9e3779b97f4a7c15;
+    return (struct edge *)tree->edges.start + (hash >> tree->edge_shift);
+}
+
+bool tree_begin(struct tree *tree);
+void tree_release(struct tree *tree);
+
+/* The path that a call leads to, which is made if need be. Paths and edges may move. */
+uint32_t tree_follow(struct tree *tree, uint32_t from, struct named_call call);

@@ -1,0 +1,86 @@
+"""The agent's totals for each call path, as times with the probes' overhead taken out."""
+
+import numpy as np
+
+from cutaway.ingest.spool_file import Record, Spool, index_of
+from cutaway.ingest.stacks import NamedStacks
+from cutaway.ingest.tasks import Tasks
+from cutaway.model.methods import CALLS
+from cutaway.model.profile import Calls
+from cutaway.model.run import Run
+from cutaway.model.table import NONE, Array, sum_by
+
+_SHORTEST_SLEEP = 1_000_000
+
+
+def read_calls(spool: Spool, tasks: Tasks, stacks: NamedStacks, run: Run, origin: int) -> Calls:
+    blocks = spool.bulk[Record.CALL_TOTALS]
+    thread = index_of(tasks.thread_ids, blocks["thread"])
+    is_whole = (thread != NONE) & (blocks["last"] != 0)
+    blocks, thread = blocks[is_whole], thread[is_whole]
+
+    def nanoseconds(ticks: Array) -> Array:
+        return np.rint(np.maximum(ticks, 0) * spool.tick).astype(np.int64)
+
+    elapsed = nanoseconds(blocks["elapsed"] - blocks["overhead"])
+    switched = np.minimum(nanoseconds(blocks["switched"]), elapsed)
+    has_ended = blocks["inverted_shortest"][:, 0] != 0
+    calls = Calls.of(
+        timestamp=spool.clock_at(blocks["first"]) - origin,
+        end_time=spool.clock_at(blocks["last"]) - origin,
+        thread=thread,
+        stack=stacks.find(blocks["stack"]),
+        calls=blocks["calls"],
+        resumes=blocks["resumes"],
+        elapsed_time=elapsed,
+        application_time=elapsed - switched,
+        cpu_time=elapsed - np.clip(blocks["off_cpu"], 0, switched),
+        probe_overhead=nanoseconds(blocks["elapsed"]) - elapsed,
+        transitions=blocks["transitions"],
+        **{
+            f"{form}_{name}": np.where(has_ended, nanoseconds(ticks[:, index]), NONE)
+            for form, ticks in (
+                ("min", (~blocks["inverted_shortest"]).view("i8")),
+                ("max", blocks["longest"]),
+            )
+            for index, name in enumerate(CALLS.extremes)
+        },
+    )
+    np.maximum(calls.end_time, calls.timestamp, out=calls.end_time)
+    calls = Calls.concatenate([calls, _last_intervals(calls, blocks["last"] & 1 == 1, tasks, run)])
+    return calls.take(np.argsort(calls.timestamp, kind="stable"))
+
+
+def _last_intervals(calls: Calls, is_running: Array, tasks: Tasks, run: Run) -> Calls:
+    """From each thread's last probe to its end, for the calls that never returned."""
+    threads = tasks.threads
+    last_probe = np.zeros(len(threads), np.int64)
+    np.maximum.at(last_probe, calls.thread, calls.end_time)
+    running = calls.take(is_running & (calls.end_time == last_probe[calls.thread]))
+    elapsed = np.maximum(threads.end_time[running.thread] - running.end_time, 0)
+    accounted = sum_by(calls.thread, calls.cpu_time + calls.probe_overhead, len(threads))
+    clock = tasks.last_clock - tasks.clock_at_start
+    cpu = np.clip((clock - accounted)[running.thread], 0, elapsed)
+    # A killed thread has no last clock reading, but the kernel has a figure for the whole run.
+    unread = np.where(tasks.last_clock_at[running.thread] < running.end_time, elapsed, 0)
+    unexplained = (run.kernel_cpu_time or 0) - (
+        np.maximum(clock, accounted) + tasks.start_cost
+    ).sum()
+    cpu = np.maximum(cpu, unread * np.clip(unexplained / max(unread.sum(), 1), 0, 1)).astype(
+        np.int64
+    )
+    has_slept = elapsed - cpu > _SHORTEST_SLEEP
+    nothing = np.zeros(len(running))
+    return Calls.of(
+        timestamp=running.end_time,
+        end_time=running.end_time + elapsed,
+        thread=running.thread,
+        stack=running.stack,
+        calls=nothing,
+        resumes=nothing,
+        elapsed_time=elapsed,
+        application_time=np.where(has_slept, 0, elapsed),
+        cpu_time=np.where(has_slept, cpu, elapsed),
+        probe_overhead=nothing,
+        transitions=has_slept,
+    )

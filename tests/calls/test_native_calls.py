@@ -1,0 +1,47 @@
+"""Counts and times of calls in programs built with -finstrument-functions."""
+
+from pytest import approx
+
+CALLS = "--method calls"
+
+
+def paths(recording):
+    return [
+        (row["level"], row["name"], row["calls"])
+        for row in recording.rows("call-tree", sort="name:asc")
+    ]
+
+
+def test_threads_and_longjmp(shop):
+    source = """
+        #include <setjmp.h>
+        jmp_buf escape;
+        KEEP void deep(int depth) { if (depth) deep(depth - 1); else longjmp(escape, 1); }
+        KEEP void roomy(void) { volatile char big[4096]; big[0] = 1; usleep(10000); }
+        KEEP void *side(void *unused) { roomy(); pthread_exit(0); }
+        int main() {
+            for (volatile int i = 0; i < 3; i++) { if (!setjmp(escape)) deep(1); roomy(); }
+            pthread_t thread; pthread_create(&thread, 0, side, 0); pthread_join(thread, 0);
+        }
+    """
+    recording = shop.record_unharmed(shop.compile(source, "-finstrument-functions"), options=CALLS)
+    assert paths(recording) == [
+        (0, "main", 1), (1, "deep", 3), (2, "deep", 3), (1, "roomy", 3), (0, "side", 1), (1, "roomy", 1)
+    ]  # fmt: skip
+    assert recording.function("roomy")["inclusive_elapsed_time"] / 1e9 == approx(0.05, abs=0.011)
+    assert recording.function("deep")["inclusive_elapsed_time"] < 5e6
+
+
+def test_exceptions_and_selection_in_cpp(shop):
+    source = """
+        namespace shop { struct Till { KEEP void ring() { throw 1; } KEEP void idle() {} }; }
+        KEEP void serve() { shop::Till till; till.idle(); till.ring(); }
+        int main() { for (int i = 0; i < 5; i++) try { serve(); } catch (int) {} }
+    """
+    program = shop.compile(source, "-finstrument-functions", name="prog.cpp")
+    recording = shop.record(program, options=f"{CALLS} --exclude Till::idle")
+    assert paths(recording) == [(0, "main", 1), (1, "serve", 5), (2, "shop::Till::ring", 5)]
+
+
+def test_a_program_without_probes_is_told_how_to_get_them(shop):
+    assert "-finstrument-functions" in shop.record("true", options=CALLS).warnings

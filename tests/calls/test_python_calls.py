@@ -1,0 +1,235 @@
+"""Counts and times of calls in Python programs."""
+
+import os
+import subprocess
+import sys
+
+import pytest
+from pytest import approx
+from support import minor_of
+
+CALLS = "--method calls"
+
+
+def counts(recording, *names, column="calls", **options):
+    rows = recording.rows("functions", **options)
+    return [
+        sum(row[column] for row in rows if f".{row['function_name']}".endswith(f".{name}"))
+        for name in names
+    ]
+
+
+def test_counts_are_exact(shop, python):
+    script = shop.script("""
+        import asyncio, cmath, collections, os, threading
+        class Grid:
+            def __init__(self): self.cells = collections.deque()
+            def __getitem__(self, index): return index
+            @property
+            def size(self): return 1
+        def fib(n): return n if n < 2 else fib(n - 1) + fib(n - 2)
+        def fail(): raise KeyError
+        def three():
+            yield 1; yield 2; yield 3
+        async def ticker():
+            for _ in range(10): await asyncio.sleep(0)
+        def hot(count):
+            for number in range(count):
+                grid = Grid(); grid[number]; grid.size
+                grid.cells.rotate(); bound = grid.cells.reverse; bound()
+                cmath.sqrt(number); len("ab"); max(1, 2); bytes.fromhex("00")
+                try: fail()
+                except KeyError: pass
+                try: cmath.log("text")
+                except TypeError: pass
+                for _ in three(): pass
+        hot(1000); fib(15); asyncio.run(ticker())
+        thread = threading.Thread(target=hot, args=[200], name="other"); thread.start(); thread.join()
+        if os.fork() == 0:
+            hot(30); os._exit(0)
+        os.wait()
+    """)
+    recording = shop.record(python, "-Wignore", script, options=CALLS)
+    each = ["Grid.__init__", "Grid.__getitem__", "Grid.size", "deque.rotate", "deque.reverse"]
+    each += ["cmath.sqrt", "cmath.log", "app.fail", "app.three"]
+    assert counts(recording, *each) == [1230] * len(each)
+    assert (
+        counts(recording, "len", "max", "bytes.fromhex", thread=("other",), focus=("hot",))
+        == [200] * 3
+    )
+    assert counts(recording, "app.fib", "app.ticker", "app.hot") == [1973, 1, 3]
+    assert counts(recording, "app.three", "app.ticker", column="resumes") == [3690, 10]
+    assert counts(recording, "app.hot", frames="python") == [3]
+    callers = recording.rows("caller-callee", function="fib")
+    assert {r["function_name"]: r["calls"] for r in callers if r["type"] == 1} == {
+        "app.fib": 1972,
+        "app.<module>": 1,
+    }
+    for row in recording.rows("call-tree", focus=(r"app\.(fail|fib)",)):
+        assert 0 <= row["exclusive_application_time"] <= row["exclusive_cpu_time"]
+        assert (
+            row["exclusive_cpu_time"]
+            <= row["exclusive_elapsed_time"]
+            <= row["inclusive_elapsed_time"]
+        )
+    assert ("<module>", "hot", "fail") in recording.stacks("elapsed_time")
+
+
+@pytest.mark.parametrize("is_sandboxed", [False, True], ids=["perf", "perf denied"])
+def test_a_sleep_is_elapsed_time_with_a_transition(shop, is_sandboxed):
+    script = shop.script("""
+        def nap(seconds): time.sleep(seconds)
+        def lazy():
+            time.sleep(0.03); yield; time.sleep(0.03)
+        for seconds in (0.02, 0.04, 0.09): nap(seconds)
+        for _ in range(2): list(lazy())
+        burn(0.1)
+    """)
+    under = shop.sandbox() if is_sandboxed else ()
+    recording = shop.record(sys.executable, script, options=CALLS, under=under)
+    nap, lazy = recording.function("nap"), recording.function("lazy")
+    extremes = [nap[f"{form}_inclusive_elapsed_time"] / 1e9 for form in ("min", "avg", "max")]
+    assert extremes == approx([0.02, 0.05, 0.09], abs=0.012)
+    assert extremes == sorted(set(extremes))
+    assert nap["inclusive_transitions"] >= 3
+    assert nap["inclusive_application_time"] < 1e6
+    assert nap["inclusive_cpu_time"] < 5e6
+    assert recording.function("time.sleep")["exclusive_application_time"] == 0
+    assert lazy["min_inclusive_elapsed_time"] / 1e9 == approx(0.06, abs=0.012)
+    burn = recording.function("burn")
+    assert (burn["inclusive_cpu_time"] + burn["inclusive_probe_overhead"]) / 1e9 == approx(
+        0.1, rel=0.1
+    )
+    lines = {row["source_text"].strip(): row for row in recording.rows("source", function="lazy")}
+    assert lines["time.sleep(0.03); yield; time.sleep(0.03)"]["inclusive_elapsed_time_pct"] > 20
+
+
+def test_time_filters(shop):
+    script = shop.script("""
+        def early(): pass
+        def late(): pass
+        for _ in range(500): early()
+        time.sleep(0.4)
+        for _ in range(700): late()
+    """)
+    recording = shop.record(sys.executable, script, options=CALLS)
+    middle = recording.profile.run.wall_time / 1e9 - 0.25
+    assert counts(recording, "early", "late", end=middle) == [500, 0]
+    assert counts(recording, "early", "late", start=middle) == [0, 700]
+    window = recording.table("functions", start=middle, end=middle + 0.05).totals
+    assert window["elapsed_time"] == approx(0.05e9, rel=0.05)
+
+
+@pytest.mark.parametrize("ending", ["os._exit(0)", "os.kill(os.getpid(), 9)"])
+def test_calls_that_never_return(shop, ending):
+    script = shop.script(f"""
+        import os, threading
+        def tiny(): pass
+        def stuck(): time.sleep(60)
+        def main():
+            threading.Thread(target=stuck, daemon=True).start()
+            for _ in range(5000): tiny()
+            time.sleep(0.2)
+            {ending}
+        main()
+    """)
+    recording = shop.record_unharmed(sys.executable, script, options=CALLS)
+    assert counts(recording, "tiny", "stuck", "app.main") == [5000, 1, 1]
+    assert recording.function("stuck")["inclusive_elapsed_time"] / 1e9 == approx(0.2, abs=0.06)
+    assert recording.function("stuck")["inclusive_cpu_time"] < 0.03e9
+
+
+def test_recursion_and_other_tracers_work_as_alone(shop, python):
+    deepest = 5000 if minor_of(python) == 10 else 40_000
+    script = shop.script(f"""
+        import dis, sys, threading
+        def probe(depth=0):
+            try: return probe(depth + 1)
+            except RecursionError: return depth
+        def dive(depth): return depth and dive(depth - 1)
+        def watched(): return len("a")
+        print(probe(), sys.getprofile(), sys.gettrace(), sys.getrefcount(object()), sorted(sys.modules))
+        sys.setrecursionlimit(200_000)
+        dive({deepest})
+        thread = threading.Thread(target=dive, args=[{deepest}]); thread.start(); thread.join()
+        for install in (sys.setprofile, sys.settrace):
+            events = []
+            def note(frame, event, argument):
+                events.append(event); return note
+            install(note); watched(); install(None)
+            print(events)
+        print(watched.__code__.co_code)
+    """)
+    recording = shop.record_unharmed(python, script, options=CALLS)
+    assert counts(recording, "dive", "watched") == [2 * deepest + 2, 2]
+
+
+def test_beside_the_profile_module(shop, python):
+    script = shop.script("def tiny(): pass\nfor _ in range(100): tiny()")
+    recording = shop.record(python, "-m", "profile", script, options=CALLS)
+    assert counts(recording, "app.tiny") == [100]
+    assert " 100 " in recording.result.stdout
+
+
+def test_beside_coverage(shop):
+    script = shop.script("def tiny(): pass\nfor _ in range(100): tiny()")
+    recording = shop.record(sys.executable, "-m", "coverage", "run", script, options=CALLS)
+    assert counts(recording, "app.tiny") == [100]
+    assert "app.py" in subprocess.getoutput(
+        f"cd {shop.folder}; {sys.executable} -m coverage report"
+    )
+
+
+def test_extension_functions(shop):
+    script = shop.script("""
+        import numpy as np
+        random = np.random.default_rng(1)
+        def work():
+            for _ in range(50): np.sqrt(np.zeros(3)).tolist(); random.permutation(3)
+        work()
+    """)
+    recording = shop.record(sys.executable, script, options=CALLS)
+    names = ["numpy.sqrt", "numpy.zeros", "numpy.ndarray.tolist", "Generator.permutation"]
+    assert counts(recording, *names, focus=("app.work",)) == [50] * 4
+
+
+def test_include_and_exclude(shop, python):
+    script = shop.script("""
+        import json
+        def inner(): json.dumps([1]); abs(1)
+        def middle(): inner(); ord("a")
+        def outer(): middle()
+        for _ in range(20): outer()
+    """)
+    options = f"{CALLS} --include app,json.dum* --exclude middle --exclude builtins.isinstance"
+    recording = shop.record(python, script, options=options)
+    rows = recording.rows("call-tree", root="outer", sort="name:asc")
+    assert [(row["level"], row["name"], row["calls"]) for row in rows] == [
+        (0, "app.outer", 20),
+        (1, "app.inner", 20),
+        (2, "builtins.abs", 20),
+        (2, "json.dumps", 20),
+    ]
+
+
+def test_totals_stay_right_past_the_path_limit(shop):
+    script = shop.script("""
+        def left(depth): depth and (left(depth - 1), right(depth - 1))
+        def right(depth): depth and (left(depth - 1), right(depth - 1))
+        left(13)
+    """)
+    recording = shop.record(
+        sys.executable, script, options=f"{CALLS} --include app --max-paths 100"
+    )
+    assert counts(recording, "left", "right") == [2**13, 2**13 - 1]
+    assert len(recording.profile.stacks) < 1000
+    assert "--max-paths" in recording.warnings
+
+
+def test_size_follows_paths_and_not_calls(shop):
+    script = shop.script("import sys\ndef tiny(): pass\nfor _ in range(int(sys.argv[1])): tiny()")
+    sizes = [
+        os.path.getsize(shop.record(sys.executable, script, count, options=CALLS).path)
+        for count in ("1000", "5000000")
+    ]
+    assert sizes[1] < 1.2 * sizes[0]
