@@ -24,6 +24,7 @@ add_part(core native/base/*.c native/capture/*.c native/cpython/*.c native/hooks
          native/probes/*.c native/probes/*/*.c native/unwind/*.c)
 add_part(calls native/hooks/calls/*.c)
 add_part(locks native/hooks/locks/*.c)
+add_part(memory native/hooks/memory/*.c)
 
 # An exported hook costs every call a jump, so a program is given only those that its methods need.
 function(add_agent)
@@ -38,6 +39,8 @@ endfunction()
 
 foreach(calls "" calls)
   foreach(locks "" locks)
-    add_agent(${calls} ${locks})
+    foreach(memory "" memory)
+      add_agent(${calls} ${locks} ${memory})
+    endforeach()
   endforeach()
 endforeach()

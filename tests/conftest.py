@@ -1,4 +1,5 @@
 import os
+import signal
 
 import pytest
 from support import PYTHONS, Workshop
@@ -9,6 +10,14 @@ def private_cache(tmp_path_factory):
     root = tmp_path_factory.getbasetemp()
     is_worker = "PYTEST_XDIST_WORKER" in os.environ
     os.environ["XDG_CACHE_HOME"] = str((root.parent if is_worker else root) / "cache")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def interruptible():
+    """A shell's background jobs ignore these, and so would the programs under test."""
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    for number in (signal.SIGQUIT, signal.SIGHUP):
+        signal.signal(number, signal.SIG_DFL)
 
 
 @pytest.fixture

@@ -108,7 +108,7 @@ class Recording:
         """Its row in the functions view."""
         rows = self.rows("functions", **options)
         found = [row for row in rows if f".{row['function_name']}".endswith(f".{name}")]
-        assert len(found) == 1, (name, [row["function_name"] for row in rows][:40])
+        assert len(found) == 1, (name, [row["function_name"] for row in rows][:15])
         return found[0]
 
     def seconds_in(self, name, **options):

@@ -67,6 +67,9 @@ enum record_type {
     RECORD_TICKS,
     RECORD_BUILTIN,
     RECORD_CALL_TOTALS,
+    RECORD_HEAP_TOTALS,
+    RECORD_TYPE,
+    RECORD_TABLE_BYTES,
 };
 
 /* A frame is its kind in the top two bits, then a module or code id, then an offset. */
@@ -139,6 +142,31 @@ struct call_totals {
     int64_t switched;          /* the intervals that held a transition, less their overhead */
     int64_t off_cpu;           /* nanoseconds */
     uint64_t inverted_shortest[EXTREME_COUNT], longest[EXTREME_COUNT];
+};
+
+/* Stands for the type of a block that is not a Python object. */
+enum allocator {
+    BY_MALLOC = ID_LIMIT,
+    BY_CALLOC,
+    BY_REALLOC,
+    BY_MEMALIGN,
+    BY_NEW,
+    BY_MMAP,
+    BY_PYMEM,
+    BY_PYOBJECT,
+};
+
+/* What happened in one slice of time to the blocks of one stack, type and allocating thread. */
+struct heap_totals {
+    uint64_t stack;
+    uint32_t thread, type;
+    uint64_t first, last;
+    int64_t allocations, bytes, freed_allocations, freed_bytes;
+    double lifetimes;
+    uint64_t longest_lifetime;
+    /* The process's latest peak when this was last updated. The next two are as of that peak. */
+    uint64_t peak;
+    int64_t bytes_at_peak, untouched_at_peak, untouched_at_end;
 };
 
 enum clock_flag { CLOCK_LAST = 1 };

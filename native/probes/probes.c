@@ -6,6 +6,7 @@
 #include "probes/calls/calls.h"
 #include "probes/contention/wait.h"
 #include "probes/cpu.h"
+#include "probes/memory/heap.h"
 
 void probes_release_signals(void)
 {
@@ -20,23 +21,37 @@ void probes_hold_signals(void)
 
 static void probe_python(void)
 {
-    if (is_recording() && spool->methods & METHOD_CALLS)
+    if (!is_recording())
+        return;
+    if (spool->methods & METHOD_MEMORY)
+        heap_probe_python();
+    heap_thread.is_inside = true; /* Calibration allocates, and the program is not to blame. */
+    if (spool->methods & METHOD_CALLS)
         calls_probe_python();
+    heap_thread.is_inside = false;
 }
 
 void probes_begin_process(void)
 {
-    if (spool->methods & METHOD_CALLS) {
+    if (spool->methods & METHOD_CALLS)
         calls_begin_process();
-        python_when_ready(probe_python);
-    }
     if (spool->methods & METHOD_CONTENTION)
         contention_begin_process();
+    if (spool->methods & METHOD_MEMORY)
+        heap_begin_process();
+    if (spool->methods & (METHOD_CALLS | METHOD_MEMORY))
+        python_when_ready(probe_python);
 }
 
 void probes_end_process(void)
 {
     calls_settle_thread();
+    heap_end_process();
+}
+
+void probes_discount(uint64_t start)
+{
+    calls_discount_other_probe(start);
 }
 
 void probes_begin_thread(void)
@@ -48,6 +63,7 @@ void probes_end_thread(void)
 {
     contention_end_thread();
     calls_end_thread();
+    heap_end_thread();
     cpu_stop();
 }
 

@@ -3,6 +3,7 @@
 
 #include <signal.h>
 #include <stdbool.h>
+#include <stdint.h>
 
 /* Ignored by default, so one that outlives an exec cannot kill the new program. */
 enum { AGENT_SIGNAL = SIGURG };
@@ -24,3 +25,6 @@ void probes_release_signals(void);
 
 /* Returns false if the signal is the program's. */
 bool probes_take_signal(const siginfo_t *info, const ucontext_t *context);
+
+/* The ticks since `start` went to one method's probe, and are overhead to those that keep time. */
+void probes_discount(uint64_t start);

@@ -8,6 +8,7 @@ void calls_begin_process(void);
 /* Accounts for the time since the thread's last probe, before the process ends. */
 void calls_settle_thread(void);
 void calls_end_thread(void);
+void calls_discount_other_probe(uint64_t start);
 
 /* Probes the calling thread's interpreter from now on. Needs the GIL. */
 void calls_probe_python(void);

@@ -20,6 +20,13 @@ void calls_discount(struct calls *calls, uint64_t start)
     calls->last_probe += length;
 }
 
+void calls_discount_other_probe(uint64_t start)
+{
+    struct calls *calls = own_calls;
+    if (calls && !calls->is_busy && calls->epoch == process->epoch)
+        calls_discount(calls, start);
+}
+
 static uint64_t count_switches(void)
 {
     struct rusage usage = {0};

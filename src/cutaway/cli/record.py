@@ -92,6 +92,16 @@ def record(
             rich_help_panel=_PANEL,
         ),
     ] = MOST_PATHS,
+    sample_bytes: Annotated[
+        int | None,
+        typer.Option(
+            metavar="N",
+            min=1,
+            max=2**32,
+            help="memory: estimate from one sample in N bytes, such as 500000.",
+            rich_help_panel=_PANEL,
+        ),
+    ] = None,
 ) -> None:
     """Run and record a program, with all its threads and descendants.
 
@@ -103,6 +113,7 @@ def record(
         include=tuple(include or ()),
         exclude=tuple(exclude or ()),
         most_paths=max_paths,
+        sample_bytes=sample_bytes,
     )
     output = _checked(output or _new_name(command), command)
     launch = Launch(command, settings)
@@ -144,7 +155,7 @@ def _leave_pointer(launch: Launch, output: Path) -> None:
 
 
 def _finish(launch: Launch, output: Path, quiet: bool, embed_sources: bool) -> None:
-    launch.spool.close()
+    launch.stop_recording()
     _leave_pointer(launch, output)
     with progress("Naming functions and writing the recording", not quiet):
         from cutaway.ingest.session import ingest

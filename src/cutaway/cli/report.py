@@ -99,6 +99,9 @@ def report(
     waits: Annotated[
         WaitKinds, _filter("--waits", "locks|all", "Contention: all adds waiting for work.")
     ] = "locks",
+    types: Annotated[
+        list[str] | None, _filter("--type", "NAME", "Memory: keep a type's blocks.")
+    ] = None,
     split: Annotated[Split | None, _shape(help="A row for each process or thread.")] = None,
     top_threads: Annotated[
         int | None, _shape(metavar="N", min=1, help="Only the heaviest threads.")
@@ -169,6 +172,7 @@ def report(
         ignore=tuple(ignore or ()),
         resource=tuple(resource or ()),
         waits=waits,
+        type=tuple(types or ()),
     )
     query = Query(
         view=view,

@@ -7,7 +7,7 @@ from typing import Any
 
 from cutaway.cli.screen import BOLD, DIM, RED, Cell, Screen
 from cutaway.cli.view_table import Row, cell_for, describe_totals, print_warnings
-from cutaway.model.methods import CALLS, CONTENTION, CPU, METHODS
+from cutaway.model.methods import CALLS, CONTENTION, CPU, MEMORY, METHODS
 from cutaway.model.text import counted
 from cutaway.model.units import Unit, format_time
 from cutaway.views.columns import CATALOGUE
@@ -28,6 +28,7 @@ _SECTIONS = {
     "hot-path": ("Hot path", "inclusive", "name", "location"),
     "functions": ("Functions, by their own cost", "exclusive", "name", "location"),
     "modules": ("Modules, by their own cost", "exclusive", "name"),
+    "types": ("Types and allocators", "exclusive", "name"),
 }
 
 
@@ -159,6 +160,8 @@ def _self_check(tables: list[ViewTable]) -> list[str]:
 def _next_view(table: ViewTable) -> str:
     if table.method == CONTENTION.name:
         return "--view holders"
+    if table.method == MEMORY.name:
+        return "--view lifetime"
     top = next(table.iter_rows(list(table.cells)), None)
     if table.method == CALLS.name and top:
         return f"--view caller-callee --function {shlex.quote(top['name'])}"

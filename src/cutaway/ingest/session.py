@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from cutaway.ingest.allocations import with_allocations
 from cutaway.ingest.calls import read_calls
 from cutaway.ingest.gaps import describe_gaps, unfollowed_programs
 from cutaway.ingest.native_frames import NativeFrames
@@ -14,7 +15,7 @@ from cutaway.ingest.stacks import read_stacks
 from cutaway.ingest.tasks import read_tasks
 from cutaway.ingest.waits import with_waits
 from cutaway.model.builder import CodeBuilder
-from cutaway.model.methods import CALLS, CONTENTION, CPU
+from cutaway.model.methods import CALLS, CONTENTION, CPU, MEMORY
 from cutaway.model.profile import Profile
 from cutaway.model.spool import Session
 from cutaway.symbols.origins import Origins
@@ -48,6 +49,8 @@ def ingest(session: Session, embed_sources: bool = False) -> Profile:
     if CONTENTION in profile.methods:
         namer = ResourceNamer(spool, profile, python, native)
         profile = with_waits(profile, spool, tasks, stacks, namer, origin)
+    if MEMORY in profile.methods:
+        profile = with_allocations(profile, spool, tasks, stacks, origin)
     return profile
 
 

@@ -44,6 +44,9 @@ class Record(IntEnum):
     TICKS = 22
     BUILTIN = 23
     CALL_TOTALS = 24
+    HEAP_TOTALS = 25
+    TYPE = 26
+    TABLE_BYTES = 27
 
 
 def _layout(**fields: str) -> np.dtype[np.void]:
@@ -60,23 +63,23 @@ BULK_LAYOUTS = {
         _layout(unused="u2", thread="u4", timestamp="i8", value="u8", channel="u8"),
     ),
 }
+
+
+def _numbers(names: str) -> list[tuple[str, str]]:
+    return [(name, "i8") for name in names.split()]
+
+
 BLOCK_LAYOUTS = {
     Record.CALL_TOTALS: np.dtype(
         [("stack", "u8"), ("thread", "u4"), ("transitions", "u4")]
-        + [
-            (name, "i8")
-            for name in [
-                "first",
-                "last",
-                "calls",
-                "resumes",
-                "elapsed",
-                "overhead",
-                "switched",
-                "off_cpu",
-            ]
-        ]
+        + _numbers("first last calls resumes elapsed overhead switched off_cpu")
         + [("inverted_shortest", "u8", 4), ("longest", "i8", 4)]
+    ),
+    Record.HEAP_TOTALS: np.dtype(
+        [("stack", "u8"), ("thread", "u4"), ("type", "u4")]
+        + _numbers("first last allocations bytes freed_allocations freed_bytes")
+        + [("lifetimes", "f8")]
+        + _numbers("longest_lifetime peak bytes_at_peak untouched_at_peak untouched_at_end")
     ),
 }
 _TIMED = (Record.SAMPLE, Record.THREAD_CLOCK, Record.WAIT, Record.WAIT_END, Record.RELEASE)
@@ -100,6 +103,7 @@ class Fact(NamedTuple):
 
 class Spool:
     def __init__(self, path: str) -> None:
+        self.path = path
         self.facts: dict[Record, list[Fact]] = {kind: [] for kind in Record}
         layouts = BULK_LAYOUTS | BLOCK_LAYOUTS
         parts = {kind: bytearray() for kind in layouts}

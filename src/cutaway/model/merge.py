@@ -71,6 +71,7 @@ def _merged_run(runs: list[Run]) -> Run:
         command=first.command if all(run.command == first.command for run in runs) else [],
         methods=list(dict.fromkeys(method for run in runs for method in run.methods)),
         period=first.period if all(run.period for run in runs) else None,
+        sample_bytes=max(run.sample_bytes or 0 for run in runs) or None,
         wall_time=total([run.wall_time for run in runs]),
         kernel_cpu_time=total([run.kernel_cpu_time for run in runs]),
         lost_records=sum(run.lost_records for run in runs),

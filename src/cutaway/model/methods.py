@@ -15,6 +15,8 @@ class Measure:
     scope: Literal["both", "inclusive", "own"] = "both"
     """Unless it is both, there is one column, under the bare name. What is a function's own does
     not pass to its caller when the function is hidden."""
+    is_balance: bool = False
+    """Its rows add up to something only over the whole run."""
 
 
 @dataclass(frozen=True)
@@ -65,6 +67,8 @@ _CALL_EXTREMES = tuple(
     for scope in ("inclusive", "exclusive")
 )
 
+ALLOCATIONS = Measure("allocations", "Allocations", Unit.COUNT, "Blocks allocated")
+
 CPU = Method("cpu", "samples", (TIME, SAMPLES), SAMPLES, agent_flag=1)
 CONTENTION = Method(
     "contention",
@@ -87,4 +91,33 @@ CALLS = Method(
     extremes=_CALL_EXTREMES,
 )
 
-METHODS = {method.name: method for method in (CPU, CALLS, CONTENTION)}
+MEMORY = Method(
+    "memory",
+    "allocations",
+    (
+        Measure("bytes", "Bytes", Unit.BYTES, "Bytes asked for"),
+        ALLOCATIONS,
+        Measure(
+            "live_bytes_at_peak",
+            "Live Bytes at Peak",
+            Unit.BYTES,
+            "Not yet freed when their process had most",
+            "inclusive",
+            is_balance=True,
+        ),
+        Measure(
+            "live_bytes_at_end",
+            "Live Bytes at End",
+            Unit.BYTES,
+            "Not yet freed when the program ended",
+            "inclusive",
+            is_balance=True,
+        ),
+    ),
+    ALLOCATIONS,
+    agent_flag=8,
+    hooks="memory",
+    combines=True,
+    brief=("inclusive_allocations", "live_bytes_at_peak"),
+)
+METHODS = {method.name: method for method in (CPU, CALLS, CONTENTION, MEMORY)}

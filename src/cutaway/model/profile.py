@@ -6,7 +6,18 @@ from functools import cached_property
 
 from cutaway.model.methods import METHODS, TIME, Measure, Method
 from cutaway.model.run import Run
-from cutaway.model.table import Array, Table, blob, flag, number, reference, small_number, text
+from cutaway.model.table import (
+    Array,
+    Table,
+    blob,
+    change,
+    flag,
+    number,
+    real,
+    reference,
+    small_number,
+    text,
+)
 from cutaway.model.tree import Tree
 
 
@@ -188,6 +199,37 @@ class Calls(Table):
 
 
 @dataclass(frozen=True, eq=False)
+class Types(Table):
+    name: Array = text()
+
+
+@dataclass(frozen=True, eq=False)
+class Allocations(Table):
+    timestamp: Array = number()
+    end_time: Array = number()
+    thread: Array = reference("threads")
+    stack: Array = reference("stacks")
+    type: Array = reference("types")
+    allocations: Array = change()
+    bytes: Array = change()
+    live_bytes_at_peak: Array = change()
+    live_bytes_at_end: Array = change()
+    live_allocations_at_end: Array = change()
+    untouched_bytes_at_peak: Array = change()
+    untouched_bytes_at_end: Array = change()
+    lifetime_sum: Array = real()
+    max_lifetime: Array = number()
+
+
+@dataclass(frozen=True, eq=False)
+class Footprints(Table):
+    timestamp: Array = number()
+    process: Array = reference("processes")
+    live_bytes: Array = number()
+    resident_bytes: Array = number()
+
+
+@dataclass(frozen=True, eq=False)
 class Profile:
     run: Run
     processes: Processes
@@ -202,6 +244,9 @@ class Profile:
     waits: Waits = field(default_factory=Waits.of)
     holds: Holds = field(default_factory=Holds.of)
     calls: Calls = field(default_factory=Calls.of)
+    types: Types = field(default_factory=Types.of)
+    allocations: Allocations = field(default_factory=Allocations.of)
+    footprints: Footprints = field(default_factory=Footprints.of)
 
     def tables(self) -> dict[str, Table]:
         return {name: getattr(self, name) for name in TABLE_TYPES}

@@ -12,6 +12,8 @@ class Run:
     """Seconds since 1970."""
     period: int | None = None
     """Nanoseconds a sample. A profile without it has samples but no time."""
+    sample_bytes: int | None = None
+    """Set if allocations were sampled."""
     wall_time: int | None = None
     kernel_cpu_time: int | None = None
     exit_status: int | None = None

@@ -45,6 +45,10 @@ class Verdict(IntEnum):
     MISSING = 7
 
 
+RESIDENT_SUFFIX = ".resident"
+RESIDENT_READING = struct.Struct("<qqq")
+"""In a file beside the spool: the monotonic clock, a pid, and its bytes."""
+
 FIRST_EXEC_ID = 1
 SESSION_MARK = b"Cutaway recording in progress\n"
 

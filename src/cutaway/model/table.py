@@ -19,6 +19,15 @@ def number() -> Any:
     return _column(np.int64, "BIGINT", NONE)
 
 
+def real() -> Any:
+    return _column(np.float64, "DOUBLE", 0.0)
+
+
+def change() -> Any:
+    """A number that may be negative, and is never missing."""
+    return _column(np.int64, "BIGINT", 0)
+
+
 def small_number() -> Any:
     return _column(np.int32, "INTEGER", NONE)
 
@@ -125,6 +134,13 @@ def distinct(*columns: Array) -> tuple[Array, Array]:
     numbers = np.empty(len(order), np.int64)
     numbers[order] = np.cumsum(is_first) - 1
     return order[is_first], numbers
+
+
+def rows_by(keys: Array) -> dict[int, Array]:
+    """The rows that have each key, in their order."""
+    order = np.argsort(keys, kind="stable")
+    values, starts = np.unique(keys[order], return_index=True)
+    return dict(zip(values.tolist(), np.split(order, starts[1:]), strict=False))
 
 
 def _combine_by(operation: np.ufunc, keys: Array, values: Array, count: int) -> Array:

@@ -9,16 +9,25 @@ class Unit(StrEnum):
     ADDRESS = "address"
     COUNT = "count"
     NANOSECONDS = "nanoseconds"
+    BYTES = "bytes"
     PERCENT = "percent"
 
 
-def format_time(nanoseconds: float) -> str:
-    for suffix, size in (("s", 1e9), ("ms", 1e6), ("µs", 1e3)):
-        value = nanoseconds / size
+def _scaled(amount: float, sizes: dict[str, float], smallest: str) -> str:
+    for suffix, size in sizes.items():
+        value = amount / size
         if abs(value) >= 0.9995:
             decimals = 0 if abs(value) >= 99.95 else 1 if abs(value) >= 9.995 else 2
             return f"{value:,.{decimals}f} {suffix}"
-    return f"{nanoseconds:.0f} ns" if nanoseconds else "0"
+    return f"{amount:.0f} {smallest}" if amount else "0"
+
+
+def format_time(nanoseconds: float) -> str:
+    return _scaled(nanoseconds, {"s": 1e9, "ms": 1e6, "µs": 1e3}, "ns")
+
+
+def format_bytes(count: float) -> str:
+    return _scaled(count, {"TB": 1e12, "GB": 1e9, "MB": 1e6, "kB": 1e3}, "B")
 
 
 def format_value(value: str | float | None, unit: Unit) -> str:
@@ -27,6 +36,8 @@ def format_value(value: str | float | None, unit: Unit) -> str:
     match unit:
         case Unit.NANOSECONDS:
             return format_time(value)
+        case Unit.BYTES:
+            return format_bytes(value)
         case Unit.PERCENT:
             return f"{value:.1f}%"
         case Unit.COUNT:

@@ -11,12 +11,14 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from cutaway.model.errors import CutawayError
+from cutaway.model.methods import MEMORY
 from cutaway.model.run import Run
 from cutaway.model.spool import Session, Verdict
 from cutaway.model.text import storable
 from cutaway.record.agent import inspect_program, original_environment, with_agent
 from cutaway.record.capabilities import unsupported_reason
 from cutaway.record.relay import SignalRelay
+from cutaway.record.resident import ResidentWatch
 from cutaway.record.settings import Settings
 from cutaway.record.spool import SpoolFolder
 from cutaway.symbols.sources import snapshot
@@ -62,6 +64,7 @@ class Launch:
             host=storable(platform.node()),
             started_at=time.time(),
             period=settings.period,
+            sample_bytes=settings.sample_bytes,
         )
         signal.signal(signal.SIGCHLD, signal.SIG_DFL)
         self._relay = SignalRelay()
@@ -75,6 +78,16 @@ class Launch:
             self.spool.remove()
             raise
         self._relay.direct_to(self._process.pid)
+        self._watch = (
+            ResidentWatch(self._process.pid, self.spool.path)
+            if MEMORY in settings.methods
+            else None
+        )
+
+    def stop_recording(self) -> None:
+        self.spool.close()
+        if self._watch:
+            self._watch.stop()
 
     def wait(self, seconds: float | None = None) -> int | None:
         """The program's status (negative for a signal), or None if it is still running."""

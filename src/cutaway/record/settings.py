@@ -4,7 +4,7 @@ import os
 from dataclasses import dataclass
 
 from cutaway.model.errors import CutawayError
-from cutaway.model.methods import CALLS, CPU, METHODS, Method
+from cutaway.model.methods import CALLS, CPU, MEMORY, METHODS, Method
 from cutaway.model.spool import PATTERN_BYTES
 
 MOST_PATHS = 250_000
@@ -26,6 +26,7 @@ class Settings:
     include: tuple[str, ...] = ()
     exclude: tuple[str, ...] = ()
     most_paths: int = MOST_PATHS
+    sample_bytes: int | None = None
 
     def __post_init__(self) -> None:
         if len(clashing := [method.name for method in self.methods if not method.combines]) > 1:
@@ -34,6 +35,8 @@ class Settings:
             )
         if (self.include or self.exclude) and CALLS not in self.methods:
             raise CutawayError("--include and --exclude go with --method calls")
+        if self.sample_bytes and MEMORY not in self.methods:
+            raise CutawayError("--sample-bytes goes with --method memory")
         if len(self.patterns) >= PATTERN_BYTES:
             raise CutawayError(
                 f"--include and --exclude take {PATTERN_BYTES} characters in all; use *"

@@ -52,7 +52,7 @@ class SpoolFolder:
             may_use_perf=may_try_perf(),
             period=settings.period,
             nonce=secrets.randbits(31) | 1,
-            sample_bytes=0,
+            sample_bytes=settings.sample_bytes or 0,
             most_paths=settings.most_paths,
             call_event=0,
             patterns=settings.patterns,

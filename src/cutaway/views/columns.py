@@ -15,7 +15,7 @@ class Column(NamedTuple):
 
 
 _TEXT, _ID, _TIME = Unit.TEXT, Unit.ID, Unit.NANOSECONDS
-_COUNT, _PERCENT = Unit.COUNT, Unit.PERCENT
+_COUNT, _PERCENT, _BYTES = Unit.COUNT, Unit.PERCENT, Unit.BYTES
 
 _FIXED = [
     Column("process_id", "Process ID", _ID, "The kernel's id for the process"),
@@ -104,6 +104,35 @@ _FIXED = [
     Column("holder_location", "Holder Location", _TEXT, "The file and line of that"),
     Column("stack", "Stack", _TEXT, "Function names, outermost first"),
     Column("holder_stack", "Holder Stack", _TEXT, "The same for the holder"),
+    Column("type_name", "Type Name", _TEXT, "A Python type, or else the allocator"),
+    Column("bytes", "Bytes", _BYTES, "Bytes asked for"),
+    Column("bytes_pct", "Bytes %", _PERCENT, "As a share of all bytes"),
+    Column("allocations", "Allocations", _COUNT, "Blocks allocated"),
+    Column("allocations_pct", "Allocations %", _PERCENT, "As a share of all allocations"),
+    Column("live_allocations_at_end", "Live Allocations at End", _COUNT, "Blocks never freed"),
+    Column(
+        "untouched_bytes_at_peak",
+        "Untouched at Peak",
+        _BYTES,
+        "Of those live then, the bytes that never took memory",
+    ),
+    Column(
+        "untouched_bytes_at_end",
+        "Untouched at End",
+        _BYTES,
+        "Of those live then, the bytes that never took memory",
+    ),
+    Column(
+        "late_growth",
+        "Late Growth",
+        _BYTES,
+        "The rise in live bytes over the second half of the process's life",
+    ),
+    Column("freed_allocations", "Freed Allocations", _COUNT, "Blocks freed"),
+    Column("avg_lifetime", "Avg Lifetime", _TIME, "Of the freed blocks"),
+    Column("max_lifetime", "Max Lifetime", _TIME, "Of the freed blocks"),
+    Column("live_bytes", "Live Bytes", _BYTES, "The most that was allocated and not yet freed"),
+    Column("resident_bytes", "Resident Bytes", _BYTES, "The most anonymous memory in RAM"),
     Column("section", "Section", _TEXT, "The part of the summary"),
     Column("heaviest_callee", "Heaviest Callee", _TEXT, "The library call that cost the line most"),
 ]

@@ -21,6 +21,8 @@ def build_view(profile: Profile, query: Query, for_screen: bool = False) -> View
     query = replace(query, limit=query.limit or None, **view.fixed)
     if query.filters.resource and not query.method:
         query = replace(query, method="contention")
+    if query.filters.type and not query.method:
+        query = replace(query, method="memory")
     selection = select(profile, query)
     draft: Draft = pkgutil.resolve_name(f"{__package__}.{view.builder}")(selection)
     rows, rows_left_out = arrange_rows(draft, query)

@@ -7,7 +7,7 @@ import numpy as np
 
 from cutaway.model.errors import CutawayError
 from cutaway.model.profile import CONTENDED_KINDS, Profile
-from cutaway.model.table import Array
+from cutaway.model.table import NONE, Array
 from cutaway.views.frames import ShownStacks
 from cutaway.views.query import Filters, Query
 
@@ -54,6 +54,10 @@ def chosen_resources(profile: Profile, filters: Filters) -> Array:
         ids = np.arange(len(resources)) + 1
         return _chosen_rows(filters.resource, ids, resources.name, "resource")
     return np.isin(resources.kind, CONTENDED_KINDS)
+
+
+def chosen_types(profile: Profile, filters: Filters) -> Array:
+    return _chosen_rows(filters.type, np.full(len(profile.types), NONE), profile.types.name, "type")
 
 
 def chosen_stacks(profile: Profile, shown: ShownStacks, query: Query) -> Array:

@@ -9,7 +9,7 @@ from cutaway.model.errors import CutawayError
 from cutaway.model.methods import CONTENTIONS, Measure, Method
 from cutaway.model.profile import Profile
 from cutaway.model.table import NONE, Array
-from cutaway.views.filters import chosen_resources
+from cutaway.views.filters import chosen_resources, chosen_types
 from cutaway.views.query import Filters
 
 # A minimum is kept as this less the value, so that maximum combines both kinds, and 0 is none.
@@ -28,8 +28,14 @@ class Grouped(NamedTuple):
         return Grouped(*(part[rows] for part in self))
 
 
+def measures_of(profile: Profile, method: Method, filters: Filters) -> list[Measure]:
+    return [
+        each for each in profile.measures(method) if not (each.is_balance and filters.has_window)
+    ]
+
+
 def group_events(profile: Profile, method: Method, filters: Filters) -> Grouped:
-    sums = [f'sum("{measure.name}")' for measure in profile.measures(method)]
+    sums = [f'sum("{measure.name}")' for measure in measures_of(profile, method, filters)]
     extremes = [
         each
         for name in method.extremes
@@ -60,7 +66,7 @@ def _ask(
 ) -> dict[str, Array]:
     events = profile.tables()[table].columns()
     conditions, columns = ["true"], "*"
-    if filters.start is not None or filters.end is not None:
+    if filters.has_window:
         _require(events, "timestamp", "--from and --to")
         start, end = _window(filters)
         last = "greatest(end_time - 1, timestamp)" if "end_time" in events else "timestamp"
@@ -83,6 +89,10 @@ def _ask(
                 "resources", {"id": np.flatnonzero(chosen_resources(profile, filters))}
             )
             conditions.append("resource IN (FROM resources)")
+        if filters.type:
+            _require(events, "type", "--type")
+            database.register("types", {"id": np.flatnonzero(chosen_types(profile, filters))})
+            conditions.append("type IN (FROM types)")
         kept = f"WITH kept AS (SELECT {columns} FROM events WHERE {' AND '.join(conditions)})"
         result = database.execute(f"{kept} {statement}").fetchnumpy()
     return {name: np.asarray(values) for name, values in result.items()}

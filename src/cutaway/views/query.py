@@ -21,6 +21,11 @@ class Filters:
     ignore: tuple[str, ...] = ()
     resource: tuple[str, ...] = ()
     waits: WaitKinds = "locks"
+    type: tuple[str, ...] = ()
+
+    @property
+    def has_window(self) -> bool:
+        return self.start is not None or self.end is not None
 
 
 @dataclass(frozen=True)

@@ -16,7 +16,7 @@ class View(NamedTuple):
     """A view with a fixed `method` exists only for recordings of it."""
 
 
-_CONTENTION = {"method": "contention"}
+_CONTENTION, _MEMORY = {"method": "contention"}, {"method": "memory"}
 
 
 VIEWS = {
@@ -55,4 +55,13 @@ VIEWS = {
     "resources": View("contention:resources", "A row for each lock", fixed=_CONTENTION),
     "holders": View("contention:holders", "Who made others wait, and where", fixed=_CONTENTION),
     "waits": View("contention:waits", "Single waits, in time order", fixed=_CONTENTION),
+    "types": View("memory:types", "A row for each type of object, or allocator", fixed=_MEMORY),
+    "lifetime": View(
+        "memory:lifetime",
+        "What each allocating line kept, and how long the rest lived",
+        fixed=_MEMORY,
+    ),
+    "footprint": View(
+        "memory:footprint", "Live and resident bytes over time", on_screen={}, fixed=_MEMORY
+    ),
 }

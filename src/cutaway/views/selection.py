@@ -6,14 +6,14 @@ from functools import cached_property
 import numpy as np
 
 from cutaway.model.errors import CutawayError
-from cutaway.model.methods import Measure, Method
+from cutaway.model.methods import MEMORY, Measure, Method
 from cutaway.model.profile import Profile
 from cutaway.model.table import NONE, Array, lookup, max_by, sum_by
 from cutaway.model.text import counted
 from cutaway.model.tree import Tree
 from cutaway.views.filters import chosen_stacks, chosen_threads, some_of
 from cutaway.views.frames import ShownStacks, shown_stacks
-from cutaway.views.grouping import Grouped, group_events, list_events
+from cutaway.views.grouping import Grouped, group_events, list_events, measures_of
 from cutaway.views.owners import Owners
 from cutaway.views.query import Query
 
@@ -81,7 +81,7 @@ class Selection:
 
 def select(profile: Profile, query: Query) -> Selection:
     method = _method_of(profile, query)
-    measures = profile.measures(method)
+    measures = measures_of(profile, method, query.filters)
     shown = shown_stacks(profile, query.frames)
     rows = group_events(profile, method, query.filters)
     rows = rows.take(
@@ -90,6 +90,10 @@ def select(profile: Profile, query: Query) -> Selection:
         & rows.values.any(axis=1)
     )
     totals, warnings = rows.values.sum(axis=0), list(profile.run.warnings)
+    if method is MEMORY and profile.run.sample_bytes:
+        warnings.append(
+            f"These are estimates, from one sample in every {profile.run.sample_bytes:,} bytes allocated."
+        )
     if query.top_threads:
         rows = _heaviest_threads(rows, query.top_threads, warnings)
     is_hidden = ~shown.is_shown[rows.stack]

@@ -9,11 +9,12 @@ from cutaway.model.profile import Kind, Role
 from cutaway.model.table import NONE, Array, distinct, sum_by
 from cutaway.model.text import counted
 from cutaway.model.units import format_time
-from cutaway.views import lock_findings
+from cutaway.views import lock_findings, memory_findings
 from cutaway.views.brief import brief_measures, ranking
 from cutaway.views.call_tree import call_tree
 from cutaway.views.cells import Cells, constant, line_cells, measured, stacked, take
 from cutaway.views.functions import functions
+from cutaway.views.memory import types
 from cutaway.views.modules import module_rows
 from cutaway.views.query import Query
 from cutaway.views.selection import Selection
@@ -68,8 +69,9 @@ _CONTENTS: dict[str, tuple[tuple[str, ...], Callable[[Selection], list[str]]]] =
     "cpu": (("lines", "hot-path", "functions", "modules"), lambda _: []),
     "calls": (("functions", "hot-path", "lines"), _about_calls),
     "contention": (("lines", "functions"), lock_findings.findings),
+    "memory": (("lines", "functions", "types"), memory_findings.findings),
 }
-_RUN_FACTS = ("command", "host", "started_at", "period", "wall_time", "exit_status")
+_RUN_FACTS = ("command", "host", "started_at", "period", "sample_bytes", "wall_time", "exit_status")
 
 
 def _section(name: str, selection: Selection, limit: int | None) -> Cells:
@@ -79,6 +81,13 @@ def _section(name: str, selection: Selection, limit: int | None) -> Cells:
     if name == "functions":
         cells = functions(selection).cells
         cells["name"] = cells["function_name"]
+    elif name == "types":
+        cells = types(selection).cells
+        cells = {"name": cells["type_name"]} | {
+            f"{scope}_{column}": cells[column]
+            for scope in ("inclusive", "exclusive")
+            for column in ("bytes", "bytes_pct", "allocations", "allocations_pct")
+        }
     else:
         cells = _users_lines(selection) if name == "lines" else module_rows(selection)[1]
     weight = cells[ranking(selection, "inclusive" if name == "lines" else "exclusive")]

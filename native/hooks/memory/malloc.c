@@ -1,0 +1,68 @@
+/* Hooks on the malloc family. */
+#include "hooks/real.h"
+#include "probes/memory/heap.h"
+
+#include <malloc.h>
+#include <stdlib.h>
+
+#define UNLESS_CLAIMED(allocator, size, call) \
+    if (__builtin_expect(heap_thread.is_in_new, 0)) { \
+        heap_thread.is_in_new = false; \
+        return call; \
+    } \
+    return HEAP_ALLOCATE(allocator, NULL, size, call)
+
+EXPORT void *malloc(size_t size)
+{
+    UNLESS_CLAIMED(BY_MALLOC, size, REAL(malloc)(size));
+}
+
+EXPORT void *aligned_alloc(size_t alignment, size_t size)
+{
+    UNLESS_CLAIMED(BY_MEMALIGN, size, REAL(aligned_alloc)(alignment, size));
+}
+
+EXPORT void *calloc(size_t count, size_t size)
+{
+    size_t bytes = count * size;
+    return HEAP_ALLOCATE(BY_CALLOC, NULL, bytes, REAL(calloc)(count, size));
+}
+
+/* reallocarray calls this one. */
+EXPORT void *realloc(void *old, size_t size)
+{
+    return HEAP_ALLOCATE(BY_REALLOC, old, size, REAL(realloc)(old, size));
+}
+
+EXPORT void *memalign(size_t alignment, size_t size)
+{
+    return HEAP_ALLOCATE(BY_MEMALIGN, NULL, size, REAL(memalign)(alignment, size));
+}
+
+EXPORT void *valloc(size_t size)
+{
+    return HEAP_ALLOCATE(BY_MEMALIGN, NULL, size, REAL(valloc)(size));
+}
+
+EXPORT void *pvalloc(size_t size)
+{
+    return HEAP_ALLOCATE(BY_MEMALIGN, NULL, size, REAL(pvalloc)(size));
+}
+
+EXPORT int posix_memalign(void **block, size_t alignment, size_t size)
+{
+    if (heap_thread.is_in_new) {
+        heap_thread.is_in_new = false;
+        return REAL(posix_memalign)(block, alignment, size);
+    }
+    int error;
+    (void)HEAP_ALLOCATE(BY_MEMALIGN, NULL, size,
+                        (error = REAL(posix_memalign)(block, alignment, size)) ? NULL : *block);
+    return error;
+}
+
+EXPORT void free(void *block)
+{
+    heap_note_free(block);
+    REAL(free)(block);
+}

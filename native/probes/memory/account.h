@@ -1,0 +1,32 @@
+/* Sums what one thread allocates and frees, in the spool.
+ *
+ * The peak needs no snapshot: totals save their balance when they first change after a new one. */
+#pragma once
+
+#include "base/array.h"
+#include "capture/ledger.h"
+#include "probes/memory/blocks.h"
+
+struct account {
+    struct account *next;
+    _Atomic bool is_taken;
+    struct ledger ledger;
+    uint64_t next_check, updates;
+    int64_t unshared_bytes;  /* not yet added to the process's live bytes */
+    struct pages index;      /* of the totals on the ledger's page */
+    uintptr_t newest_object; /* whose type is yet to be checked */
+    struct heap_totals unrecorded;
+};
+
+bool accounts_create(void);
+/* NULL if there is no memory. */
+struct account *account_take(void);
+void account_release(struct account *account);
+
+void account_allocate(struct account *account, const struct block *block, uint64_t time);
+void account_free(struct account *account, const struct block *block, uint64_t time);
+/* For a block that stays among those live at the end, though its address may be reused. */
+void account_abandon(struct account *account, const struct block *block);
+/* Records how much of a large block has never been written or read. The block must be mapped. */
+void account_measure(struct account *account, struct block *block, bool is_live_at_end);
+void account_move(struct account *account, struct block *block, uint32_t site);

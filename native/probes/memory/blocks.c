@@ -1,0 +1,64 @@
+#include "probes/memory/blocks.h"
+
+#include "capture/lane.h"
+#include "capture/process.h"
+
+struct shard *shards;
+
+/* Behind the shards, so that it is wiped with them. */
+static _Atomic size_t *table_bytes(void)
+{
+    return (_Atomic size_t *)&shards[1 << SHARD_BITS];
+}
+
+bool blocks_create(void)
+{
+    if (!shards)
+        shards = allocate_pages_wiped_on_fork((sizeof *shards << SHARD_BITS) + sizeof(size_t));
+    return shards != NULL;
+}
+
+bool shard_grow(struct shard *shard)
+{
+    enum { CAPACITY_STEP = 512 }; /* whole pages */
+    const struct shard old = {.capacity = shard->capacity, .blocks = shard->blocks};
+    size_t capacity = (old.capacity * 3 / 2 / CAPACITY_STEP + 1) * CAPACITY_STEP;
+    struct block *blocks =
+        mapping_or_null(SYSCALL(SYS_mmap, 0, capacity * sizeof *blocks, PROT_READ | PROT_WRITE,
+                                MAP_PRIVATE | MAP_ANONYMOUS | MAP_POPULATE, -1, 0));
+    if (!blocks) {
+        atomic_fetch_add(&spool->lost_records, 1);
+        return false;
+    }
+    SYSCALL(SYS_madvise, blocks, capacity * sizeof *blocks, MADV_DONTFORK);
+    shard->blocks = blocks;
+    shard->capacity = capacity;
+    for (size_t i = 0; i < old.capacity; i++)
+        if (old.blocks[i].address)
+            *shard_slot(shard, old.blocks[i].address) = old.blocks[i];
+    if (old.blocks)
+        SYSCALL(SYS_munmap, old.blocks, old.capacity * sizeof *blocks);
+    /* Ingest takes this out of the process's resident bytes. */
+    size_t total = *table_bytes() += (capacity - old.capacity) * sizeof *blocks;
+    record_fact((struct fact_record){RECORD_TABLE_BYTES, .id = process_id(), .value = total}, NULL,
+                0);
+    return true;
+}
+
+/* Later blocks move up into the gap, so that no search stops short of them. */
+void shard_remove(struct shard *shard, struct block *slot)
+{
+    size_t gap = (size_t)(slot - shard->blocks);
+    for (size_t index = gap;;) {
+        index = index + 1 == shard->capacity ? 0 : index + 1;
+        if (!shard->blocks[index].address)
+            break;
+        size_t home = shard_home(shard, shard->blocks[index].address);
+        if (gap < index ? home <= gap || home > index : home <= gap && home > index) {
+            shard->blocks[gap] = shard->blocks[index];
+            gap = index;
+        }
+    }
+    shard->blocks[gap] = (struct block){0};
+    shard->count--;
+}

@@ -1,0 +1,297 @@
+#include "probes/memory/heap.h"
+
+#include "capture/python.h"
+#include "probes/memory/mappings.h"
+#include "probes/memory/types.h"
+#include "probes/probes.h"
+
+THREAD_LOCAL struct heap_thread heap_thread;
+_Atomic uint16_t heap_filter[1 << 17];
+uintptr_t heap_filter_mask;
+
+static THREAD_LOCAL struct {
+    struct account *account;
+    uint32_t process;
+    uint32_t thread;       /* outlasts this_thread, since destructors run after the agent's */
+    uint64_t after_sample; /* the rest of the stretch in which the next sample lies */
+    uint64_t random;
+} own;
+
+static bool is_ready;
+static uint32_t first_thread;
+static _Atomic uint64_t teardown_start;
+
+void heap_begin_process(void)
+{
+    ledgers_begin_process();
+    is_ready = blocks_create() && accounts_create() && mappings_create();
+    first_thread = 0;
+    own.random = 0;
+    heap_thread.until_sample = 0;
+    if (is_ready && spool->sample_bytes)
+        heap_filter_mask = COUNT_OF(heap_filter) - 1;
+    else
+        heap_filter[0] = is_ready;
+    static bool is_forked;
+    if (!is_forked)
+        heap_probe_python();
+    is_forked = true;
+}
+
+HOT struct account *begin(void)
+{
+    if (!is_ready || !is_recording() || spool->closed)
+        return NULL;
+    if (__builtin_expect(own.account && own.process == process_id(), 1))
+        return own.account;
+    struct account *account = account_take();
+    own.thread = this_thread ? this_thread->id : own.process == process_id() ? own.thread : 0;
+    first_thread = first_thread ? first_thread : own.thread;
+    own.thread = own.thread ? own.thread : first_thread;
+    own.process = process_id();
+    own.account = this_thread && own.thread == this_thread->id ? account : NULL;
+    return account;
+}
+
+/* A thread that is not followed only borrows its account. */
+HOT void end(struct account *account, uint64_t start)
+{
+    if (__builtin_expect(account != own.account, 0))
+        account_release(account);
+    if (spool->methods & METHOD_CALLS)
+        probes_discount(start);
+}
+
+HOT void check_newest_object(struct account *account)
+{
+    if (!account->newest_object)
+        return;
+    struct shard *shard = shard_lock(account->newest_object);
+    struct block *block = shard_find(shard, account->newest_object);
+    /* Another thread may have freed it, and been given the address. */
+    if (block && block->thread == own.thread)
+        types_check(account, block);
+    lock_release(&shard->lock);
+    account->newest_object = 0;
+}
+
+/* One sample falls at random in each stretch of `sample_bytes`, so every byte has the same chance.
+ * Returns how many fell in the block; 0 for one so large that it is counted exactly; or -1. */
+static int count_hits(size_t size)
+{
+    int64_t stretch = (int64_t)spool->sample_bytes, length = (int64_t)(size + !size);
+    if (length >= 2 * stretch) {
+        heap_thread.until_sample += length;
+        return 0;
+    }
+    int hits = own.random ? 0 : -1; /* A new thread has yet to draw its first sample. */
+    if (!own.random) {
+        own.random = mix(ticks() ^ (uintptr_t)&own) | 1;
+        own.after_sample = 0;
+    }
+    for (; heap_thread.until_sample < 0; hits++) {
+        uint64_t place = mix(own.random += 2) % (uint64_t)stretch;
+        heap_thread.until_sample += (int64_t)(own.after_sample + place);
+        own.after_sample = (uint64_t)stretch - place;
+    }
+    return hits > 0 ? hits : -1;
+}
+
+HOT struct block new_block(void *address, size_t size, uint32_t site, int hits, uint64_t time)
+{
+    uint64_t birth = time >> BIRTH_SHIFT;
+    return (struct block){(uintptr_t)address & ((1ul << 48) - 1),
+                          (uint16_t)(birth >> 32),
+                          size & ((1ul << SIZE_BITS) - 1),
+                          site & ((1 << SITE_BITS) - 1),
+                          (uint32_t)birth,
+                          own.thread % ID_LIMIT,
+                          (unsigned)hits & 3};
+}
+
+/* What the interpreter frees as it shuts down was live at the end. */
+HOT bool is_torn_down(const struct block *block, uint64_t time)
+{
+    const struct interpreter *python = own_python;
+    if (__builtin_expect(!python || !python_finalizer(python), 1))
+        return false;
+    if (!teardown_start)
+        teardown_start = time;
+    return block_age(block, time) >= time - teardown_start;
+}
+
+HOT void end_block(struct account *account, const struct block *block, uint64_t time)
+{
+    if (is_torn_down(block, time))
+        account_abandon(account, block);
+    else
+        account_free(account, block, time);
+}
+
+HOT void insert(struct account *account, const struct block *block, uint64_t time, bool is_new)
+{
+    struct shard *shard = shard_lock(block->address);
+    if (shard_make_room(shard)) {
+        struct block *slot = shard_slot(shard, block->address);
+        if (slot->address) /* It was freed by a function that has no hook. */
+            account_free(account, slot, time);
+        else if (shard->count++, heap_filter_mask)
+            ++*heap_filter_for(block->address);
+        *slot = *block;
+        if (is_new)
+            account_allocate(account, block, time);
+    }
+    lock_release(&shard->lock);
+}
+
+void heap_record_allocation(void *address, size_t size, enum allocator allocator,
+                            const struct frame_link *frame)
+{
+    int hits = heap_filter_mask ? count_hits(size) : (int)(heap_thread.until_sample = 0);
+    struct account *account = hits < 0 || size >> SIZE_BITS ? NULL : begin();
+    if (!account)
+        return;
+    uint64_t time = ticks();
+    uint32_t site = site_here(allocator, frame);
+    if (site && allocator == BY_PYOBJECT) {
+        check_newest_object(account);
+        uint32_t expected = site_at(site)->expected;
+        if (expected || site_at(site)->misses < MOST_MISSES)
+            account->newest_object = (uintptr_t)address;
+        site = expected ? expected : site;
+    }
+    if (site) {
+        const struct block block = new_block(address, size, site, hits, time);
+        insert(account, &block, time, true);
+    }
+    end(account, time);
+}
+
+HOT bool withdraw(struct account *account, uintptr_t address, struct block *block, uint64_t time)
+{
+    struct shard *shard = shard_lock(address);
+    struct block *slot = shard_find(shard, address);
+    if (slot) {
+        if (account->newest_object == address) {
+            types_check(account, slot);
+            account->newest_object = 0;
+        }
+        *block = *slot;
+        shard_remove(shard, slot);
+        if (heap_filter_mask)
+            --*heap_filter_for(address);
+    }
+    lock_release(&shard->lock);
+    if (slot && block->size >= PAGE_BYTES)
+        account_measure(account, block, is_torn_down(block, time));
+    return slot != NULL;
+}
+
+void heap_record_free(void *address)
+{
+    if (!address || heap_thread.is_inside)
+        return;
+    heap_thread.is_inside = true;
+    struct account *account = begin();
+    if (account) {
+        struct block block;
+        uint64_t time = ticks();
+        if (withdraw(account, (uintptr_t)address, &block, time))
+            end_block(account, &block, time);
+        end(account, time);
+    }
+    heap_thread.is_inside = false;
+}
+
+bool heap_withdraw(void *address, struct block *block)
+{
+    struct account *account = begin();
+    if (!account)
+        return false;
+    uint64_t time = ticks();
+    bool is_withdrawn = withdraw(account, (uintptr_t)address, block, time);
+    end(account, time);
+    return is_withdrawn;
+}
+
+void heap_settle(const struct block *block, bool is_freed)
+{
+    struct account *account = begin();
+    if (!account)
+        return;
+    uint64_t time = ticks();
+    if (is_freed)
+        end_block(account, block, time);
+    else
+        insert(account, block, time, false);
+    end(account, time);
+}
+
+/* Runs a statement with `account` and `time`, unless this thread is inside an allocator. */
+#define OUTSIDE_ALLOCATORS(statement) \
+    do { \
+        if (heap_thread.is_inside) \
+            break; \
+        heap_thread.is_inside = true; \
+        struct account *account = begin(); \
+        uint64_t time = ticks(); \
+        if (account) { \
+            statement; \
+            end(account, time); \
+        } \
+        heap_thread.is_inside = false; \
+    } while (0)
+
+static void add_mapping(struct account *account, void *address, size_t size, uint32_t site,
+                        uint64_t time)
+{
+    const struct block block = new_block(address, size, site, 0, time);
+    if (site && !(size >> SIZE_BITS))
+        mappings_add(account, &block, time);
+}
+
+void heap_record_mapping(void *address, size_t size, const struct frame_link *frame)
+{
+    OUTSIDE_ALLOCATORS(add_mapping(account, address, size, site_here(BY_MMAP, frame), time));
+}
+
+static void end_mapping(struct account *account, struct block *part)
+{
+    account_measure(account, part, is_torn_down(part, ticks()));
+    end_block(account, part, ticks());
+}
+
+bool heap_record_unmapping(void *address, size_t size)
+{
+    bool is_found = false;
+    OUTSIDE_ALLOCATORS(is_found = mappings_remove(account, (uintptr_t)address, size, end_mapping));
+    return is_found;
+}
+
+static void measure_all(struct account *account)
+{
+    check_newest_object(account);
+    for (struct shard *shard = shards; shard < shards + (1 << SHARD_BITS); shard++) {
+        lock_take(&shard->lock);
+        for (size_t i = 0; i < shard->capacity; i++)
+            if (shard->blocks[i].size >= PAGE_BYTES)
+                account_measure(account, &shard->blocks[i], true);
+        lock_release(&shard->lock);
+    }
+    mappings_measure(account);
+    record_ticks();
+}
+
+void heap_end_process(void)
+{
+    OUTSIDE_ALLOCATORS(measure_all(account));
+}
+
+void heap_end_thread(void)
+{
+    if (!own.account || own.process != process_id())
+        return;
+    OUTSIDE_ALLOCATORS(check_newest_object(account));
+    account_release(own.account);
+    own.account = NULL;
+}

@@ -1,0 +1,60 @@
+/* Takes no lock, so a forked child keeps the table whatever other threads were doing. */
+#include "probes/memory/sites.h"
+
+#include "capture/stack.h"
+#include "probes/memory/blocks.h"
+
+struct site *_Atomic site_chunks[(1 << SITE_BITS) / SITE_CHUNK];
+static _Atomic uint32_t buckets[1 << 17];
+
+static uint32_t take_number(void)
+{
+    static _Atomic uint32_t last;
+    uint32_t number = last < 1 << SITE_BITS ? ++last : last;
+    if (number >= 1 << SITE_BITS)
+        return 0;
+    struct site *_Atomic *chunk = &site_chunks[number / SITE_CHUNK];
+    struct site *fresh = *chunk ? NULL : allocate_pages(SITE_CHUNK * sizeof *fresh);
+    if (fresh && !atomic_compare_exchange_strong(chunk, &(struct site *){NULL}, fresh))
+        SYSCALL(SYS_munmap, fresh, SITE_CHUNK * sizeof *fresh);
+    return *chunk ? number : 0;
+}
+
+uint32_t site_of(uint64_t stack, uint32_t type)
+{
+    _Atomic uint32_t *bucket = &buckets[(stack + type) % COUNT_OF(buckets)];
+    for (uint32_t number = *bucket; number; number = site_at(number)->next_in_bucket)
+        if (site_at(number)->stack == stack && site_at(number)->type == type)
+            return number;
+    uint32_t number = take_number();
+    if (!number) {
+        atomic_fetch_add(&spool->lost_records, 1);
+        return 0;
+    }
+    struct site *site = site_at(number);
+    *site = (struct site){stack, type, .next_in_bucket = *bucket};
+    while (!atomic_compare_exchange_weak(bucket, &site->next_in_bucket, number)) {}
+    return number;
+}
+
+uint32_t site_here(enum allocator allocator, const struct frame_link *frame)
+{
+    /* A word holds a fingerprint's upper bits and its site; the lower bits choose the pair. */
+    static _Atomic uint64_t known[1 << 16][2];
+    const uint64_t site_mask = (1 << SITE_BITS) - 1;
+    if (!this_thread)
+        return site_of(0, allocator);
+    uint64_t fingerprint = shortcut_fingerprint(this_thread, frame), key = fingerprint + allocator;
+    _Atomic uint64_t *pair = known[key % COUNT_OF(known)];
+    for (int way = 0; fingerprint && way < 2; way++) {
+        uint64_t word = atomic_load_explicit(&pair[way], memory_order_acquire);
+        if (!((word ^ key) & ~site_mask))
+            return (uint32_t)(word & site_mask);
+    }
+    uint32_t site = site_of(capture_here_slowly(this_thread), allocator);
+    if (fingerprint && site) {
+        pair[1] = pair[0];
+        pair[0] = (key & ~site_mask) | site;
+    }
+    return site;
+}

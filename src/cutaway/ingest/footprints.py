@@ -1,0 +1,67 @@
+"""Each process's live and resident bytes over time."""
+
+from pathlib import Path
+
+import numpy as np
+
+from cutaway.ingest.spool_file import Record, Spool
+from cutaway.ingest.tasks import Tasks
+from cutaway.model.profile import Allocations, Footprints
+from cutaway.model.spool import RESIDENT_READING, RESIDENT_SUFFIX
+from cutaway.model.table import NONE, Array, lookup, rows_by
+
+_FEWEST_MOMENTS = 20
+
+
+def read_footprints(
+    spool: Spool, tasks: Tasks, allocations: Allocations, peak_time: Array, origin: int
+) -> Footprints:
+    processes, parts = tasks.processes, [Footprints.of()]
+    readings = _resident_readings(spool) - [origin, 0, 0]
+    readings_of = rows_by(readings[:, 1])
+    tables_of: dict[int, list[tuple[int, int]]] = {}
+    for fact in spool.facts[Record.TABLE_BYTES]:
+        tables_of.setdefault(fact.id, []).append((fact.timestamp - origin, fact.value))
+    for process, rows in rows_by(tasks.threads.process[allocations.thread]).items():
+        begin, end = processes.begin_time[process], processes.end_time[process]
+        times, _, resident = readings[readings_of.get(processes.pid[process], [])].T
+        is_kept = (times >= begin) & (times <= end) & (resident > 0)
+        times, resident = times[is_kept], resident[is_kept]
+        grown_at, table_bytes = np.array([(0, 0), *tables_of.get(tasks.process_ids[process], [])]).T
+        resident = np.maximum(
+            resident - table_bytes[np.searchsorted(grown_at, times, "right") - 1], 0
+        )
+
+        peak = np.clip(peak_time[process], begin, end)
+        moments = np.unique(
+            np.r_[times, np.linspace(begin, end, _FEWEST_MOMENTS, dtype="i8"), peak]
+        )
+        own = allocations.take(rows)
+        at_peak = own.live_bytes_at_peak.sum()
+        live = np.clip(_live_at(moments, own), 0, max(at_peak, 0))
+        live[moments == peak] = at_peak
+        parts.append(
+            Footprints.of(
+                timestamp=moments,
+                process=np.full(len(moments), process),
+                live_bytes=live,
+                resident_bytes=lookup(resident, np.searchsorted(times, moments, "right") + NONE),
+            )
+        )
+    return Footprints.concatenate(parts)
+
+
+def _resident_readings(spool: Spool) -> Array:
+    path = Path(spool.path).with_suffix(RESIDENT_SUFFIX)
+    content = path.read_bytes() if path.exists() else b""
+    return np.frombuffer(content, "i8", len(content) // RESIDENT_READING.size * 3).reshape(-1, 3)
+
+
+def _live_at(moments: Array, allocations: Allocations) -> Array:
+    """Each row's change counts half where it begins, and half where it ends."""
+    times = np.append(allocations.timestamp, allocations.end_time)
+    half = allocations.live_bytes_at_end // 2
+    order = np.argsort(times, kind="stable")
+    running = np.append(0, np.cumsum(np.append(half, allocations.live_bytes_at_end - half)[order]))
+    result: Array = running[np.searchsorted(times[order], moments, "right")]
+    return result

@@ -1,0 +1,80 @@
+"""What the summary says of memory: the peak, the lines that grow, and what was never touched."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from cutaway.model.table import Array
+from cutaway.model.text import counted
+from cutaway.model.units import format_bytes, format_time
+from cutaway.views.cells import Cells
+from cutaway.views.memory import footprint_cells, lifetime
+from cutaway.views.selection import Selection
+
+_BARS = "▁▂▃▄▅▆▇█"
+_CHART_WIDTH = 30
+_MOST_LINES = 3
+_NOTICEABLE_SHARE, _NOTICEABLE_BYTES = 0.05, 500_000
+
+
+def findings(selection: Selection) -> list[str]:
+    if selection.query.filters.has_window or not selection.totals[0]:
+        return []
+    lines = lifetime(selection).cells
+    return [_peak_and_end(selection, lines), *_charts(selection), *_notable_lines(lines)]
+
+
+def _peak_and_end(selection: Selection, lines: Cells) -> str:
+    def live(moment: str) -> str:
+        total, untouched = (
+            lines[f"{kind}_bytes_at_{moment}"].sum() for kind in ("live", "untouched")
+        )
+        if untouched <= total * _NOTICEABLE_SHARE:
+            return format_bytes(total)
+        return f"{format_bytes(total - untouched)} (and {format_bytes(untouched)} never touched)"
+
+    is_several = len(np.unique(selection.profile.footprints.process)) > 1
+    peak = "each process's own peak" if is_several else "the peak"
+    return f"Live at {peak}: {live('peak')}. Live at the end: {live('end')}."
+
+
+def _charts(selection: Selection) -> Iterator[str]:
+    cells = footprint_cells(selection, _CHART_WIDTH)
+    highest = {name: cells[f"{name}_bytes"].max() for name in ("live", "resident")}
+    for name, title in (("live", "Live    "), ("resident", "Resident")):
+        if highest[name] > 0:
+            levels = np.maximum(cells[f"{name}_bytes"], 0) * len(_BARS) // (highest[name] + 1)
+            when = format_time(cells["end_time"][cells[f"{name}_bytes"].argmax()])
+            yield f"{title} {''.join(_BARS[level] for level in levels)} up to {format_bytes(highest[name])}, by {when}."
+    if 0 < 2 * highest["resident"] + 50e6 < highest["live"]:
+        yield "Most of what was live was never resident: it was reserved, and not used."
+
+
+def _notable_lines(lines: Cells) -> Iterator[str]:
+    untouched = np.maximum(lines["untouched_bytes_at_peak"], lines["untouched_bytes_at_end"])
+    at_peak = lines["live_bytes_at_peak"] - lines["untouched_bytes_at_peak"]
+    at_end = lines["live_bytes_at_end"] - lines["untouched_bytes_at_end"]
+    least = max(at_peak.sum() * _NOTICEABLE_SHARE, _NOTICEABLE_BYTES)
+
+    def top(amounts: Array, floor: float = least) -> list[int]:
+        return [row for row in np.argsort(-amounts)[:_MOST_LINES].tolist() if amounts[row] > floor]
+
+    def place(row: int) -> str:
+        text = lines["source_text"][row]
+        return f"{lines['location'][row] or lines['function_name'][row]}" + (
+            f" `{text[:60]}`" if text else ""
+        )
+
+    growth = np.minimum(lines["late_growth"], at_end)
+    growing = top(np.where(lines["live_allocations_at_end"] > 1, growth, 0), _NOTICEABLE_BYTES)
+    for row in growing:
+        yield (
+            f"Grows: {place(row)} added {format_bytes(growth[row])} in the second half, and kept "
+            f"{format_bytes(at_end[row])} in {counted(lines['live_allocations_at_end'][row], 'block')}."
+        )
+    for row in top(at_peak):
+        if row not in growing:
+            kept = f", and {format_bytes(at_end[row])} at the end" if at_end[row] > least else ""
+            yield f"Holds: {place(row)} had {format_bytes(at_peak[row])} at the peak{kept}."
+    for row in top(untouched):
+        yield f"Reserves: {place(row)} took {format_bytes(untouched[row])} that was never touched."

@@ -1,0 +1,128 @@
+import os
+import sys
+
+import pytest
+from support import short
+
+MEMORY = "--method memory"
+
+
+def test_objects_have_their_types_stacks_and_lives(shop, python):
+    script = shop.script(
+        """
+        import sys, threading
+        class Slotted: __slots__ = ("x",)
+        class Plain: pass
+        kept = [None] * 30000
+        def make(kind, start):
+            for i in range(start, start + 10000):
+                kept[i] = kind()
+        def blobs():
+            for _ in range(200): bytes(100_000)
+        make(Slotted, 0)
+        thread = threading.Thread(target=make, args=[Plain, 10000], name="maker")
+        thread.start(), thread.join()
+        for _ in range(50):
+            make(type("Brief", (), {"__slots__": ()}), 20000)
+            make(type("Other", (), {"__slots__": ()}), 20000)
+        kept[20000:] = []
+        blobs()
+        print([sys.getsizeof(Slotted()), sys.getsizeof(bytes(100_000))])
+        """
+    )
+    recording = shop.record_unharmed(python, script, options=MEMORY)
+    slotted, blob = recording.printed
+    types = {row["type_name"]: row for row in recording.rows("types")}
+    for name, count, live in (
+        ("Slotted", 1e4, 1e4),
+        ("Plain", 1e4, 1e4),
+        ("Brief", 5e5, 0),
+        ("Other", 5e5, 0),
+    ):
+        assert types[name]["allocations"] == pytest.approx(count, rel=0.001)
+        assert types[name]["live_allocations_at_end"] == pytest.approx(live, abs=10)
+    assert types["Slotted"]["live_bytes_at_end"] == pytest.approx(10000 * slotted, rel=0.001)
+    assert types["Plain"]["thread_name"] == "maker"
+    assert recording.function("blobs")["exclusive_bytes"] == pytest.approx(200 * blob, rel=0.001)
+    heaviest = recording.stacks("allocations", type=("Slotted",)).most_common(1)[0][0]
+    assert heaviest == ("<module>", "make")
+    callers = recording.rows("caller-callee", function="blobs")
+    assert [short(row["function_name"]) for row in callers] == ["<module>", "blobs"]
+    line = max(recording.rows("source", function="blobs"), key=lambda row: row["exclusive_bytes"])
+    assert "bytes(100_000)" in line["source_text"]
+
+
+@pytest.mark.parametrize(
+    "setting", ["PYTHONMALLOC=malloc", "PYTHONDEVMODE=1", "PYTHONTRACEMALLOC=1"]
+)
+def test_it_works_beside_tracemalloc_and_other_allocators(shop, setting):
+    script = shop.script(
+        """
+        import tracemalloc
+        def traced(): return [bytes(300) for _ in range(5000)]
+        def later(): return [bytes(300) for _ in range(5000)]
+        tracemalloc.start()
+        before = tracemalloc.get_traced_memory()[0]
+        kept = traced()
+        print(round((tracemalloc.get_traced_memory()[0] - before) / 1e5))
+        tracemalloc.stop()
+        later()
+        """
+    )
+    env = os.environ | dict([setting.split("=")])
+    recording = shop.record_unharmed(sys.executable, script, options=MEMORY, env=env)
+    for name in ("traced", "later"):
+        assert recording.function(name, type=("bytes",))["inclusive_allocations"] == pytest.approx(
+            5000, abs=2
+        )
+    assert recording.function("later")["live_bytes_at_end"] < 1000
+
+
+def test_the_summary_tells_growth_from_untouched_reserves(shop):
+    script = shop.write(
+        "app.py",
+        """
+        import mmap, time
+        reserve = mmap.mmap(-1, 1 << 30, mmap.MAP_PRIVATE)
+        reserve[:3_000_000] = b"x" * 3_000_000
+        cache = []
+        for _ in range(40):
+            cache.append(b"y" * 1_000_000)
+            time.sleep(0.015)
+        """,
+    )
+    recording = shop.record(sys.executable, script, options="--method cpu,memory")
+    findings = recording.table("summary", method="memory").facts["findings"]
+    assert any(text.startswith("Grows: app.py:6") for text in findings), findings
+    assert any(text.startswith("Reserves: app.py:2") and "1.07 GB" in text for text in findings)
+    assert not any(text.startswith(("Holds: app.py:2", "Grows: app.py:2")) for text in findings)
+    top = recording.rows("lifetime")[0]
+    assert top["live_bytes_at_end"] - top["untouched_bytes_at_end"] == pytest.approx(3e6, abs=2.2e6)
+    assert 40e6 < max(row["resident_bytes"] or 0 for row in recording.rows("footprint")) < 80e6
+    middle = recording.profile.run.wall_time / 2e9
+    halves = [
+        recording.table("functions", method="memory", **{edge: middle}) for edge in ("start", "end")
+    ]
+    whole = recording.table("functions", method="memory").totals["bytes"]
+    assert sum(half.totals["bytes"] for half in halves) == pytest.approx(whole, rel=1e-6)
+    assert "live_bytes_at_end" not in halves[0].chosen
+
+
+def test_children_and_calls_in_the_same_run(shop):
+    script = shop.script(
+        """
+        import multiprocessing
+        def work():
+            global kept
+            kept = bytearray(5_000_000)
+        if __name__ == "__main__":
+            for way in ("fork", "spawn"):
+                child = multiprocessing.get_context(way).Process(target=work)
+                child.start(), child.join()
+        """
+    )
+    recording = shop.record(sys.executable, script, options="--method calls,memory,contention")
+    assert recording.function("work")["calls"] == 2
+    assert recording.function("work", method="memory")["live_bytes_at_peak"] == pytest.approx(
+        1e7, rel=0.001
+    )
