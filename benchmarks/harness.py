@@ -4,7 +4,7 @@ import json
 import shutil
 import subprocess
 import sys
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from statistics import median
 
@@ -45,12 +45,16 @@ def figures_of(command: Command) -> Figures:
     raise RuntimeError(f"{command} printed no figures: {output.stderr}")
 
 
-def compare(commands: Mapping[str, Command | None], rounds: int = 3) -> dict[str, Figures]:
-    """Medians of interleaved runs, since machines drift."""
+def compare(
+    commands: Mapping[str, Command | None],
+    rounds: int = 3,
+    pick: Callable[[Iterable[float]], float] = median,
+) -> dict[str, Figures]:
+    """Of interleaved runs, since machines drift."""
     present = {name: command for name, command in commands.items() if command}
     runs = [{name: figures_of(command) for name, command in present.items()} for _ in range(rounds)]
     return {
-        name: {key: median(run[name][key] for run in runs) for key in runs[0][name]}
+        name: {key: pick(run[name][key] for run in runs) for key in runs[0][name]}
         for name in present
     }
 

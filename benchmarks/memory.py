@@ -21,7 +21,7 @@ def run() -> None:
         }
         commands = under(tools, program)
         commands["memray"] = [*memray, program[1]] if memray and name.endswith(".py") else None
-        times = {tool: figures["seconds"] for tool, figures in compare(commands).items()}
+        times = {tool: figures["seconds"] for tool, figures in compare(commands, 5, min).items()}
         alone, exact, sampled = (times.pop(tool) for tool in ("alone", "exact", "sampled"))
         rows.append([title, f"{exact / alone:.2f}×", f"{sampled / alone:.2f}×", "", ""])
         for tool, seconds in times.items():

@@ -20,4 +20,4 @@ def timed() -> float:
     return time.perf_counter() - start
 
 
-print(json.dumps({"seconds": min(timed() for _ in range(15))}))
+print(json.dumps({"seconds": min(timed() for _ in range(10))}))

@@ -7,7 +7,7 @@ static void *volatile live[1024];
 
 int main(int count, char **words)
 {
-    long total = count > 1 ? atol(words[1]) : 3000000;
+    long total = count > 1 ? atol(words[1]) : 1000000;
     struct timespec start, end;
     clock_gettime(CLOCK_MONOTONIC, &start);
     for (long i = 0; i < total; i += 2) {

@@ -13,12 +13,15 @@ struct memory {
     uintptr_t static_low, static_high;
     /* Returns the bytes at an address, valid until the walk ends, or NULL. */
     const void *(*fetch)(struct memory *memory, uintptr_t address, size_t size);
-    /* Set while following pointers that the program is known to keep valid. */
+    /* Set while following pointers in this process that it is known to keep valid. */
     bool trusting;
+    bool is_own;
 };
 
 static inline const void *memory_view(struct memory *memory, uintptr_t address, size_t size)
 {
+    if (memory->trusting && address >= 4096)
+        return (const void *)address;
     if (address >= memory->stack_low && address < memory->stack_high &&
         size <= memory->stack_high - address)
         return (const void *)address;

@@ -16,8 +16,7 @@ static const void *fetch(struct memory *memory, uintptr_t address, size_t size)
     struct own_memory *own = (struct own_memory *)memory;
     if (address < PAGE_BYTES || address + size < address)
         return NULL;
-    if (memory->trusting ||
-        (address >= memory->static_low && address + size <= memory->static_high))
+    if (address >= memory->static_low && address + size <= memory->static_high)
         return (const void *)address;
     for (uintptr_t page = address / PAGE_BYTES; page <= (address + size - 1) / PAGE_BYTES; page++) {
         uintptr_t *known = &own->readable_pages[page % COUNT_OF(own->readable_pages)];
@@ -30,6 +29,6 @@ static const void *fetch(struct memory *memory, uintptr_t address, size_t size)
 
 struct memory *own_memory_begin(struct own_memory *own)
 {
-    *own = (struct own_memory){.memory.fetch = fetch};
+    *own = (struct own_memory){.memory = {.fetch = fetch, .is_own = true}};
     return &own->memory;
 }

@@ -8,6 +8,7 @@
 
 const struct interpreter *_Atomic own_python;
 
+struct code_range interpreter_code;
 static struct cache known_code;
 _Atomic uint32_t freed_code_count;
 uintptr_t (*python_own_state)(void);
@@ -41,6 +42,10 @@ bool python_adopt(struct lane *lane, const struct image *image)
         *slot = forget_and_free_code;
         python_own_state =
             (uintptr_t (*)(void))image_symbol(lane->memory, image, "PyGILState_GetThisThreadState");
+        const char *path = modules_find_path(lane, image), *name = strrchr(path, '/');
+        if (name && strstr(name, "python"))
+            interpreter_code =
+                (struct code_range){image->code_start, image->code_end - image->code_start};
         own_python = &adopted;
     }
     return discovery == KNOWN_PYTHON;
@@ -88,6 +93,7 @@ void python_find(void)
 void python_forget(void)
 {
     own_python = NULL;
+    interpreter_code.size = 0;
     memset(&known_code, 0, sizeof known_code);
     atomic_flag_clear(&is_adopted);
 }
@@ -135,11 +141,15 @@ static void find_and_walk(struct lane *lane, struct thread *thread,
     uintptr_t newest = *(uintptr_t *)(python->runtime + python->at.runtime_interpreters);
     bool is_current = newest == thread->newest_interpreter;
     if (is_current) {
+        /* The state that was found last time may have been freed since. */
+        lane->memory->trusting = lane->memory->trusting && thread->python_state_count == 1 &&
+                                 thread->python_states[0] == python_own_state();
         walk_states(&walk, thread, &lane->python);
         /* A thread that never enters the interpreter, as in a BLAS pool, needs no search. */
         if (lane->python.count || (lane->native.count && !count_interpreter_frames(&lane->native)))
             return;
     }
+    lane->memory->trusting = false; /* Other threads' states come and go. */
     thread->python_state_count = python_find_states(
         walk.reader, pthread_self(), thread->python_states, COUNT_OF(thread->python_states));
     /* A thread may enter a subinterpreter at any time, so with several the search is never over. */

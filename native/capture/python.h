@@ -41,6 +41,16 @@ static inline bool python_has_code_at(const void *address)
     return python && image_has_code_at(&python->image, (uintptr_t)address);
 }
 
+/* Empty if the interpreter is linked into a program that has functions of its own. */
+extern struct code_range {
+    uintptr_t start, size;
+} interpreter_code;
+
+static inline bool python_owns_code_at(uintptr_t address)
+{
+    return address - interpreter_code.start < interpreter_code.size;
+}
+
 /* The id of a code object that the caller keeps alive, or 0. */
 uint32_t python_code_id(uintptr_t code);
 

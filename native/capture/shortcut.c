@@ -65,7 +65,8 @@ static size_t count_intact(const struct trail *trail, uintptr_t sp)
 }
 
 /* Unwinds until it meets the trail. New steps gather at the array's end, innermost last. */
-static uint64_t native_fingerprint(struct trail *trail, struct trail_step at, uintptr_t stack_top)
+static uint64_t native_fingerprint(struct trail *trail, struct trail_step at, uintptr_t stack_top,
+                                   enum detail detail)
 {
     struct trail_step *steps = trail->steps;
     size_t kept = count_intact(trail, at.sp), fresh = TRAIL_LENGTH;
@@ -88,15 +89,27 @@ static uint64_t native_fingerprint(struct trail *trail, struct trail_step at, ui
             break;
         }
         at = (struct trail_step){(uintptr_t)end, end[-1],
-                                 step.fp_depth ? *(end - step.fp_depth) : at.fp, 0};
+                                 step.fp_depth ? *(end - step.fp_depth) : at.fp};
     }
-    uint64_t fingerprint = kept ? steps[kept - 1].fingerprint : trail->generation + 1u;
+    uint64_t whole = kept ? steps[kept - 1].fingerprint[EVERY_FRAME] : trail->generation + 1u;
+    uint64_t outline = kept ? steps[kept - 1].fingerprint[WITHOUT_INTERPRETER] : whole;
     for (; fresh < TRAIL_LENGTH; fresh++) {
-        steps[kept] = steps[fresh];
-        steps[kept++].fingerprint = fingerprint = extend(fingerprint, steps[fresh].pc);
+        const struct trail_step *step = &steps[fresh];
+        whole = extend(whole, step->pc);
+        outline = python_owns_code_at(step->pc) ? outline : extend(outline, step->pc);
+        steps[kept++] = (struct trail_step){step->sp, step->pc, step->fp, {whole, outline}};
     }
     trail->count = kept;
-    return fingerprint;
+    return detail == EVERY_FRAME ? whole : outline;
+}
+
+uint32_t shortcut_innermost(const struct thread *thread)
+{
+    const struct trail *trail = &thread->trail;
+    uint64_t hash = 0;
+    for (size_t i = trail->count > 4 ? trail->count - 4 : 0; i < trail->count; i++)
+        hash = hash * 31 + trail->steps[i].pc;
+    return (uint32_t)(hash ^ hash >> 32);
 }
 
 /* Reads without checks: outside a signal handler, a thread's own frames are whole. */
@@ -121,9 +134,10 @@ static uint64_t python_fingerprint(const struct interpreter *python, uint64_t fi
     return extend(fingerprint, mix(sum));
 }
 
-uint64_t shortcut_fingerprint(struct thread *thread, const struct frame_link *frame)
+uint64_t shortcut_fingerprint(struct thread *thread, const struct frame_link *frame,
+                              enum detail detail)
 {
-    const struct trail_step caller = {(uintptr_t)(frame + 1), frame->return_address, frame->fp, 0};
+    const struct trail_step caller = {(uintptr_t)(frame + 1), frame->return_address, frame->fp};
     /* A signal handler that interrupts this must leave the trail alone. */
     if (thread->stack_top - caller.sp >= thread->stack_size || thread_set_walking(thread, true))
         return 0;
@@ -133,7 +147,7 @@ uint64_t shortcut_fingerprint(struct thread *thread, const struct frame_link *fr
         trail->generation = generation;
         trail->count = 0;
     }
-    uint64_t fingerprint = native_fingerprint(trail, caller, thread->stack_top);
+    uint64_t fingerprint = native_fingerprint(trail, caller, thread->stack_top, detail);
     const struct interpreter *python = own_python;
     if (fingerprint && python)
         fingerprint = python_fingerprint(python, fingerprint);

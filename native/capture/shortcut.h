@@ -8,7 +8,11 @@
 
 #include <stddef.h>
 
-enum { TRAIL_LENGTH = 384 };
+/* The interpreter's own C functions make a hundred stacks of every one that a user can tell apart.
+ */
+enum detail { EVERY_FRAME, WITHOUT_INTERPRETER };
+
+enum { TRAIL_LENGTH = 1024 };
 
 /* The native frames of a thread's last fingerprint, outermost first. */
 struct trail {
@@ -16,13 +20,16 @@ struct trail {
     uint16_t generation;
     struct trail_step {
         uintptr_t sp, pc, fp;
-        uint64_t fingerprint;
+        uint64_t fingerprint[2]; /* by enum detail */
     } steps[TRAIL_LENGTH];
 };
 
 struct thread;
 
 /* From the caller of `frame`'s function outwards. 0 if only a full walk can tell. */
-uint64_t shortcut_fingerprint(struct thread *thread, const struct frame_link *frame);
+uint64_t shortcut_fingerprint(struct thread *thread, const struct frame_link *frame,
+                              enum detail detail);
+/* A hash of the innermost native frames of the fingerprint that was just taken. */
+uint32_t shortcut_innermost(const struct thread *thread);
 
 void shortcuts_forget_rules(void);

@@ -18,7 +18,7 @@ static size_t run_end(const struct python_stack *python, size_t start)
 
 /* Places each run of Python frames under the native frame whose stack range holds its anchor. */
 static size_t merge(const struct native_stack *native, const struct python_stack *python,
-                    struct merged_frame *merged)
+                    enum detail detail, struct merged_frame *merged)
 {
     size_t count = 0, next = 0, end = run_end(python, 0);
     for (size_t i = 0; i < native->count; i++) {
@@ -29,7 +29,11 @@ static size_t merge(const struct native_stack *native, const struct python_stack
                 merged[count++] = (struct merged_frame){.frame = python->frames[next++].frame};
             end = run_end(python, next);
         }
-        if (frame->role != ROLE_AGENT)
+        /* The frame by which the interpreter was entered stays, to stand for all the others. */
+        bool is_skipped = detail == WITHOUT_INTERPRETER && frame->role == ROLE_INTERPRETER &&
+                          interpreter_code.size && i + 1 < native->count &&
+                          (next < python->count || frame[1].role == ROLE_INTERPRETER);
+        if (frame->role != ROLE_AGENT && !is_skipped)
             merged[count++] = (struct merged_frame){frame->frame, 0, frame->offset_in_function};
         if (next == python->count && !python->is_complete)
             break; /* Native callers beyond this would seem to have called these frames. */
@@ -97,28 +101,64 @@ static uint64_t intern(struct spool_writer *writer, struct merged_frame *frames,
     return stack;
 }
 
-uint64_t capture_stack(struct lane *lane, struct thread *thread, const struct registers *registers)
+static void trust_stack(struct lane *lane, const struct thread *thread, uintptr_t sp)
 {
-    uintptr_t sp = registers->value[REGISTER_SP];
     /* Coroutines and signal handlers run on stacks of their own, whose bounds are unknown. */
     if (thread->stack_top - sp < thread->stack_size) {
         lane->memory->stack_low = sp;
         lane->memory->stack_high = thread->stack_top;
     }
-    unwind_stack(&own_address_space, lane, lane->memory, *registers, &lane->native);
+}
+
+static uint64_t add_python(struct lane *lane, struct thread *thread, enum detail detail)
+{
     python_capture(lane, thread);
-    size_t count = merge(&lane->native, &lane->python, lane->scratch->merged);
+    size_t count = merge(&lane->native, &lane->python, detail, lane->scratch->merged);
     return intern(&lane->writer, lane->scratch->merged, count);
 }
 
-uint64_t capture_here_slowly(struct thread *thread)
+uint64_t capture_stack(struct lane *lane, struct thread *thread, const struct registers *registers)
+{
+    trust_stack(lane, thread, registers->value[REGISTER_SP]);
+    unwind_stack(&own_address_space, lane, lane->memory, *registers, &lane->native);
+    return add_python(lane, thread, EVERY_FRAME);
+}
+
+/* Names the trail's frames, and leaves in `registers` where the walk goes on. */
+static bool follow_trail(struct lane *lane, const struct trail *trail, enum detail detail,
+                         struct registers *registers)
+{
+    for (const struct trail_step *step = &trail->steps[trail->count - 1]; step > trail->steps;
+         step--) {
+        struct native_frame *frame = &lane->native.frames[lane->native.count++];
+        *frame = (struct native_frame){.stack_end = step[-1].sp, .role = ROLE_INTERPRETER};
+        bool is_skipped = detail == WITHOUT_INTERPRETER && python_owns_code_at(step->pc) &&
+                          python_owns_code_at(step[-1].pc);
+        if (!is_skipped &&
+            !unwind_name_caller(&own_address_space, lane, lane->memory, step->pc, frame))
+            return false;
+    }
+    registers->value[REGISTER_SP] = trail->steps[0].sp;
+    registers->value[REGISTER_FP] = trail->steps[0].fp;
+    registers->value[REGISTER_PC] = trail->steps[0].pc - 1;
+    return true;
+}
+
+uint64_t capture_after_fingerprint(struct thread *thread, uint64_t fingerprint, enum detail detail)
 {
     struct lane *lane = lane_borrow();
     if (!lane)
         return 0;
     struct registers registers = {{0}};
     registers_here(&registers);
-    uint64_t stack = capture_stack(lane, thread, &registers);
+    trust_stack(lane, thread, registers.value[REGISTER_SP]);
+    bool was_walking = thread_set_walking(thread, true);
+    if (!fingerprint || !follow_trail(lane, &thread->trail, detail, &registers))
+        lane->native.count = 0;
+    thread_set_walking(thread, was_walking);
+    unwind_stack(&own_address_space, lane, lane->memory, registers, &lane->native);
+    lane->memory->trusting = fingerprint != 0; /* It has just followed the same pointers. */
+    uint64_t stack = add_python(lane, thread, detail);
     lane_return(lane);
     return stack;
 }
@@ -126,10 +166,10 @@ uint64_t capture_here_slowly(struct thread *thread)
 uint64_t capture_here(struct thread *thread, const struct frame_link *frame)
 {
     static struct cache known_stacks;
-    uint64_t fingerprint = shortcut_fingerprint(thread, frame), stack;
+    uint64_t fingerprint = shortcut_fingerprint(thread, frame, EVERY_FRAME), stack;
     if (fingerprint && cache_get(&known_stacks, fingerprint, &stack, sizeof stack))
         return stack;
-    stack = capture_here_slowly(thread);
+    stack = capture_after_fingerprint(thread, fingerprint, EVERY_FRAME);
     if (fingerprint && stack)
         cache_put(&known_stacks, fingerprint, &stack, sizeof stack);
     return stack;

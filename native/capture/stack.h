@@ -10,8 +10,8 @@ uint64_t capture_stack(struct lane *lane, struct thread *thread, const struct re
 /* The calling thread's stack, for a hook whose frame is given. 0 if it cannot be recorded. */
 uint64_t capture_here(struct thread *thread, const struct frame_link *frame);
 
-/* The same, by a full walk. */
-uint64_t capture_here_slowly(struct thread *thread);
+/* The same, for one who has just taken a fingerprint, or failed to. */
+uint64_t capture_after_fingerprint(struct thread *thread, uint64_t fingerprint, enum detail detail);
 
 static inline uint64_t stack_id(uint64_t parent, uint64_t frame)
 {

@@ -110,14 +110,16 @@ static bool walk_heap_frames(const struct python_walk *walk, uintptr_t state,
     struct python_reader reader = walk->reader;
     const struct offsets *at = &reader.python->at;
     size_t first = stack->count, cframe_count = 0;
+    bool was_trusting = reader.memory->trusting;
     uintptr_t frame = python_word(reader, state, at->thread_frame);
     for (size_t step = 0; frame && step < stack->capacity && append_frame(walk, frame, stack);
          step++) {
         frame = python_word(reader, frame, at->frame_previous);
         /* A frame owns a reference to its caller's, and checking each would cost a system call. */
-        reader.memory->trusting = stack->count - first >= 2;
+        reader.memory->trusting =
+            was_trusting || (reader.memory->is_own && stack->count - first >= 2);
     }
-    reader.memory->trusting = false;
+    reader.memory->trusting = was_trusting;
 
     uintptr_t innermost = python_word(reader, state, at->thread_cframe), cframe = innermost;
     /* The outermost cframe lies inside the state, and its own link is never initialised. */

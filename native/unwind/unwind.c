@@ -177,12 +177,21 @@ struct plain_step unwind_plain_step(struct address_space *space, void *context,
     return plain;
 }
 
+bool unwind_name_caller(struct address_space *space, void *context, struct memory *memory,
+                        uintptr_t return_address, struct native_frame *frame)
+{
+    struct rule rule;
+    find_rule(&(struct walk){space, context, memory}, return_address - 1, &rule);
+    *frame =
+        (struct native_frame){rule.frame, frame->stack_end, rule.offset_in_function, rule.role};
+    return rule.follows_call;
+}
+
 void unwind_stack(struct address_space *space, void *context, struct memory *memory,
                   struct registers registers, struct native_stack *stack)
 {
     const struct walk walk = {space, context, memory};
     bool is_return_address = false;
-    stack->count = 0;
     stack->is_complete = false;
     while (stack->count < stack->capacity && registers.value[REGISTER_PC] >= PAGE_BYTES) {
         /* A call can be a function's last instruction, so its return address is not its own. */

@@ -41,6 +41,11 @@ struct plain_step {
 struct plain_step unwind_plain_step(struct address_space *space, void *context,
                                     struct memory *memory, uintptr_t pc);
 
-/* A caller's frame points into its call instruction, not at the return address. */
+/* Names the frame that a return address lies in. False if no call leads there. */
+bool unwind_name_caller(struct address_space *space, void *context, struct memory *memory,
+                        uintptr_t return_address, struct native_frame *frame);
+
+/* Appends to the stack. A caller's frame points into its call instruction, not at the return
+ * address. */
 void unwind_stack(struct address_space *space, void *context, struct memory *memory,
                   struct registers registers, struct native_stack *stack);

@@ -15,6 +15,7 @@ struct account {
     int64_t unshared_bytes;  /* not yet added to the process's live bytes */
     struct pages index;      /* of the totals on the ledger's page */
     uintptr_t newest_object; /* whose type is yet to be checked */
+    uint32_t newest_site;    /* from before its type was guessed */
     struct heap_totals unrecorded;
 };
 

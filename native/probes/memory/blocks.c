@@ -20,7 +20,7 @@ bool blocks_create(void)
 
 bool shard_grow(struct shard *shard)
 {
-    enum { CAPACITY_STEP = 512 }; /* whole pages */
+    enum { CAPACITY_STEP = 512 /* whole pages */, SMALL_CAPACITY = 1 << 14 };
     const struct shard old = {.capacity = shard->capacity, .blocks = shard->blocks};
     size_t capacity = (old.capacity * 3 / 2 / CAPACITY_STEP + 1) * CAPACITY_STEP;
     struct block *blocks =
@@ -33,6 +33,8 @@ bool shard_grow(struct shard *shard)
     SYSCALL(SYS_madvise, blocks, capacity * sizeof *blocks, MADV_DONTFORK);
     shard->blocks = blocks;
     shard->capacity = capacity;
+    /* A sparse table is faster, and a small one can afford to be. */
+    shard->limit = capacity < SMALL_CAPACITY ? capacity / 4 : capacity / 4 * 3;
     for (size_t i = 0; i < old.capacity; i++)
         if (old.blocks[i].address)
             *shard_slot(shard, old.blocks[i].address) = old.blocks[i];

@@ -26,7 +26,7 @@ static inline uint64_t block_age(const struct block *block, uint64_t time)
 
 struct shard {
     _Alignas(64) brief_lock lock;
-    size_t count, capacity;
+    size_t count, limit, capacity;
     struct block *blocks;
 };
 
@@ -68,7 +68,7 @@ bool shard_grow(struct shard *shard);
 
 static inline bool shard_make_room(struct shard *shard)
 {
-    return __builtin_expect(4 * shard->count < 3 * shard->capacity, 1) || shard_grow(shard);
+    return __builtin_expect(shard->count < shard->limit, 1) || shard_grow(shard);
 }
 
 void shard_remove(struct shard *shard, struct block *slot);

@@ -99,14 +99,14 @@ static int count_hits(size_t size)
 
 HOT struct block new_block(void *address, size_t size, uint32_t site, int hits, uint64_t time)
 {
+    /* Set one by one, the bit fields would pass through memory and stall. */
     uint64_t birth = time >> BIRTH_SHIFT;
-    return (struct block){(uintptr_t)address & ((1ul << 48) - 1),
-                          (uint16_t)(birth >> 32),
-                          size & ((1ul << SIZE_BITS) - 1),
-                          site & ((1 << SITE_BITS) - 1),
-                          (uint32_t)birth,
-                          own.thread % ID_LIMIT,
-                          (unsigned)hits & 3};
+    return (union {
+               uint64_t words[3];
+               struct block block;
+           }){{(uintptr_t)address | birth >> 32 << 48, size | (uint64_t)site << SIZE_BITS,
+               (uint32_t)birth | (uint64_t)own.thread << 32 | (uint64_t)hits << 60}}
+        .block;
 }
 
 /* What the interpreter frees as it shuts down was live at the end. */
@@ -156,8 +156,10 @@ void heap_record_allocation(void *address, size_t size, enum allocator allocator
     if (site && allocator == BY_PYOBJECT) {
         check_newest_object(account);
         uint32_t expected = site_at(site)->expected;
-        if (expected || site_at(site)->misses < MOST_MISSES)
+        /* Without a fingerprint, objects and other blocks share a site. */
+        if (expected || site_at(site)->misses < MOST_MISSES || !site_at(site)->origin)
             account->newest_object = (uintptr_t)address;
+        account->newest_site = site;
         site = expected ? expected : site;
     }
     if (site) {

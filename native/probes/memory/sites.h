@@ -6,6 +6,8 @@
 struct site {
     uint64_t stack;
     uint32_t type, next_in_bucket;
+    uint32_t
+        origin; /* tells apart the interpreter's ways to make an object, which the stack omits */
 
     /* For Python's object allocator: the site of the type that this stack made last, or 0. */
     _Atomic uint32_t expected;
@@ -26,5 +28,5 @@ static inline struct site *site_at(uint32_t number)
 }
 
 /* Both return 0, and count a loss, if there is no room for another. */
-uint32_t site_of(uint64_t stack, uint32_t type);
+uint32_t site_of(uint64_t stack, uint32_t type, uint32_t origin);
 uint32_t site_here(enum allocator allocator, const struct frame_link *frame);

@@ -71,7 +71,7 @@ static uint32_t find_site(struct python_reader reader, const struct block *block
               (may_learn && learn(reader, type, &known))) ||
             known.prefix != prefix)
             continue;
-        uint32_t site = site_of(site_at(block->site)->stack, known.id);
+        uint32_t site = site_of(site_at(block->site)->stack, known.id, 0);
         if (site) {
             site_at(site)->type_offset = (uint8_t)offset;
             site_at(site)->type_generation = freed_type_count;
@@ -97,11 +97,11 @@ void types_identify(struct account *account, struct block *block)
     reader.memory->trusting = false;
     uint32_t found = find_site(reader, block, false);
     found = found ? found : find_site(reader, block, true);
-    uint32_t untyped = site_of(site_at(block->site)->stack, BY_PYOBJECT);
-    if (untyped && found)
-        site_at(untyped)->expected = found;
-    else if (untyped == block->site)
-        site_at(untyped)->misses++;
+    struct site *untyped = site_at(account->newest_site);
+    if (found)
+        untyped->expected = untyped->origin ? found : 0;
+    else
+        untyped->misses++;
     if (found && found != block->site)
         account_move(account, block, found);
 }

@@ -5,7 +5,7 @@ from pathlib import Path
 
 
 def children_of(pid: int) -> list[int]:
-    children = []
+    children: list[int] = []
     with suppress(OSError):
         for task in Path(f"/proc/{pid}/task").iterdir():
             with suppress(OSError):

@@ -45,7 +45,10 @@ def _charts(selection: Selection) -> Iterator[str]:
         if highest[name] > 0:
             levels = np.maximum(cells[f"{name}_bytes"], 0) * len(_BARS) // (highest[name] + 1)
             when = format_time(cells["end_time"][cells[f"{name}_bytes"].argmax()])
-            yield f"{title} {''.join(_BARS[level] for level in levels)} up to {format_bytes(highest[name])}, by {when}."
+            yield (
+                f"{title} {''.join(_BARS[level] for level in levels)} up to "
+                f"{format_bytes(highest[name])}, by {when}."
+            )
     if 0 < 2 * highest["resident"] + 50e6 < highest["live"]:
         yield "Most of what was live was never resident: it was reserved, and not used."
 
@@ -70,7 +73,8 @@ def _notable_lines(lines: Cells) -> Iterator[str]:
     for row in growing:
         yield (
             f"Grows: {place(row)} added {format_bytes(growth[row])} in the second half, and kept "
-            f"{format_bytes(at_end[row])} in {counted(lines['live_allocations_at_end'][row], 'block')}."
+            f"{format_bytes(at_end[row])} in "
+            f"{counted(lines['live_allocations_at_end'][row], 'block')}."
         )
     for row in top(at_peak):
         if row not in growing:

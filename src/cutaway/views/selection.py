@@ -92,7 +92,8 @@ def select(profile: Profile, query: Query) -> Selection:
     totals, warnings = rows.values.sum(axis=0), list(profile.run.warnings)
     if method is MEMORY and profile.run.sample_bytes:
         warnings.append(
-            f"These are estimates, from one sample in every {profile.run.sample_bytes:,} bytes allocated."
+            f"These are estimates, from one sample in every {profile.run.sample_bytes:,} "
+            "bytes allocated."
         )
     if query.top_threads:
         rows = _heaviest_threads(rows, query.top_threads, warnings)
