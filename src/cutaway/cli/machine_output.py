@@ -1,29 +1,19 @@
 """CSV and JSON, on stdout."""
 
 import codecs
-import csv
 import json
 import sys
 from collections.abc import Iterable, Mapping, Sequence
 from decimal import Decimal
 from typing import Any
 
+from cutaway.model.spreadsheet import write_csv
 from cutaway.model.text import printable
 from cutaway.views.table import ViewTable
 
 
-def _inert(value: object) -> object:
-    """A spreadsheet runs a cell that starts like a formula, even after spaces."""
-    if not isinstance(value, str):
-        return value
-    text = printable(value.expandtabs(4))
-    return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) else text
-
-
 def print_csv(names: Sequence[str], rows: Iterable[Iterable[object]]) -> None:
-    writer = csv.writer(codecs.getwriter("utf-8")(sys.stdout.buffer), lineterminator="\n")
-    writer.writerow(map(_inert, names))
-    writer.writerows(map(_inert, row) for row in rows)
+    write_csv(codecs.getwriter("utf-8")(sys.stdout.buffer), names, rows)
 
 
 def print_json(head: Mapping[str, Any], rows: Iterable[Mapping[str, Any]]) -> None:

@@ -6,7 +6,8 @@ from typing import Annotated, NoReturn
 
 import typer
 
-from cutaway.cli import doctor, record, report, sql
+from cutaway.cli import doctor, export, record, report, sql
+from cutaway.cli.open import open_viewer
 from cutaway.model.errors import CutawayError
 from cutaway.model.text import printable
 
@@ -19,6 +20,8 @@ app = typer.Typer(
 )
 app.command(context_settings={"allow_interspersed_args": False})(record.record)
 app.command()(report.report)
+app.command("open")(open_viewer)
+app.command()(export.export)
 app.command()(sql.sql)
 app.command()(doctor.doctor)
 

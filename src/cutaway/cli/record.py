@@ -15,7 +15,7 @@ import typer
 
 from cutaway.cli.progress import progress
 from cutaway.model.errors import CutawayError
-from cutaway.model.files import replacing
+from cutaway.model.files import replacing, writable
 from cutaway.model.methods import METHODS
 from cutaway.model.text import printable
 from cutaway.record.launch import Launch
@@ -115,7 +115,7 @@ def record(
         most_paths=max_paths,
         sample_bytes=sample_bytes,
     )
-    output = _checked(output or _new_name(command), command)
+    output = writable(output or _new_name(command), command)
     launch = Launch(command, settings)
     _leave_pointer(launch, output)
     launch.wait(duration)
@@ -134,18 +134,6 @@ def _new_name(command: list[str]) -> Path:
     base = f"{stem or 'run'}-{time.strftime('%Y%m%d-%H%M%S')}"
     names = (Path(f"{base}{f'-{n}' if n > 1 else ''}.cutaway") for n in count(1))
     return next(name for name in names if not name.exists())
-
-
-def _checked(output: Path, command: list[str]) -> Path:
-    """Fail now, not after the run."""
-    target = Path(os.path.realpath(output))
-    if target.exists() and not target.is_file():
-        raise CutawayError(f"{output} is not a regular file; give -o the name of one")
-    if any(os.path.realpath(word) == str(target) for word in command) and target.exists():
-        raise CutawayError(f"{output} is part of the command; give -o another name")
-    if not target.parent.is_dir() or not os.access(target.parent, os.W_OK):
-        raise CutawayError(f"cannot write in {target.parent}; give -o a file in a writable folder")
-    return target
 
 
 def _leave_pointer(launch: Launch, output: Path) -> None:

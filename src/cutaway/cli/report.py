@@ -2,26 +2,25 @@
 
 import sys
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any
 
 import typer
 
+from cutaway.cli.options import (
+    Files,
+    FormatOption,
+    FramesOption,
+    MethodOption,
+    OutputFormat,
+    with_filters,
+)
 from cutaway.cli.progress import progress
-from cutaway.model.methods import METHODS
-from cutaway.views.query import Filters, FrameMode, Grouping, Query, Split, WaitKinds
+from cutaway.views.query import Filters, Grouping, Query, Split
 from cutaway.views.registry import VIEWS
-
-OutputFormat = Literal["table", "csv", "json"]
 
 
 def _option(panel: str, *names: str, **settings: Any) -> Any:
     return typer.Option(*names, rich_help_panel=panel, **settings)
-
-
-def _filter(name: str, metavar: str, meaning: str) -> Any:
-    return _option(
-        "Filters (they combine; repeat one to select several)", name, metavar=metavar, help=meaning
-    )
 
 
 def _shape(*names: str, **settings: Any) -> Any:
@@ -38,14 +37,10 @@ def _column_names() -> list[str]:
     return list(CATALOGUE)
 
 
+@with_filters
 def report(
-    files: Annotated[
-        list[Path] | None,
-        typer.Argument(
-            metavar="[FILE]...",
-            help="Recordings or folded stacks, merged. By default, the newest recording here.",
-        ),
-    ] = None,
+    filters: Filters,
+    files: Files = None,
     view: Annotated[
         str,
         typer.Option(
@@ -55,53 +50,9 @@ def report(
             autocompletion=lambda: list(VIEWS),
         ),
     ] = "summary",
-    method: Annotated[
-        str | None,
-        typer.Option(
-            help="Whose numbers to show. By default, the first recorded.",
-            autocompletion=lambda: list(METHODS),
-        ),
-    ] = None,
-    frames: Annotated[
-        FrameMode,
-        typer.Option(
-            help="mixed: Python and native, without the interpreter's own functions. "
-            "mine: your code, and the first library call under it."
-        ),
-    ] = "mixed",
-    output_format: Annotated[
-        OutputFormat, typer.Option("--format", help="csv and json hold every row and column.")
-    ] = "table",
-    process: Annotated[list[str] | None, _filter("--process", "ID|NAME", "Keep a process.")] = None,
-    thread: Annotated[list[str] | None, _filter("--thread", "ID|NAME", "Keep a thread.")] = None,
-    cpu: Annotated[
-        list[int] | None, _filter("--cpu", "N", "Keep what ran on a logical processor.")
-    ] = None,
-    module: Annotated[
-        list[str] | None,
-        _filter("--module", "NAME", "Keep what was executing in a module or package."),
-    ] = None,
-    start: Annotated[
-        float | None, _filter("--from", "SECONDS", "Keep what happened from then on.")
-    ] = None,
-    end: Annotated[
-        float | None, _filter("--to", "SECONDS", "Keep what happened before then.")
-    ] = None,
-    focus: Annotated[
-        list[str] | None, _filter("--focus", "REGEX", "Keep stacks that contain such a function.")
-    ] = None,
-    ignore: Annotated[
-        list[str] | None, _filter("--ignore", "REGEX", "Drop stacks that contain such a function.")
-    ] = None,
-    resource: Annotated[
-        list[str] | None, _filter("--resource", "NAME", "Contention: keep the waits for a lock.")
-    ] = None,
-    waits: Annotated[
-        WaitKinds, _filter("--waits", "locks|all", "Contention: all adds waiting for work.")
-    ] = "locks",
-    types: Annotated[
-        list[str] | None, _filter("--type", "NAME", "Memory: keep a type's blocks.")
-    ] = None,
+    method: MethodOption = None,
+    frames: FramesOption = "mixed",
+    output_format: FormatOption = "table",
     split: Annotated[Split | None, _shape(help="A row for each process or thread.")] = None,
     top_threads: Annotated[
         int | None, _shape(metavar="N", min=1, help="Only the heaviest threads.")
@@ -127,7 +78,8 @@ def report(
     function: Annotated[
         str | None,
         _for_view(
-            metavar="NAME", help="caller-callee, source: a full name, a dotted suffix or FILE:LINE."
+            metavar="NAME",
+            help="caller-callee, source, instructions: a full name, a dotted suffix or FILE:LINE.",
         ),
     ] = None,
     asm: Annotated[bool, _for_view("--asm", help="source: add disassembly or bytecode.")] = False,
@@ -161,19 +113,6 @@ def report(
 
     For example: cutaway report --view source --function load_orders
     """
-    filters = Filters(
-        process=tuple(process or ()),
-        thread=tuple(thread or ()),
-        cpu=tuple(cpu or ()),
-        module=tuple(module or ()),
-        start=start,
-        end=end,
-        focus=tuple(focus or ()),
-        ignore=tuple(ignore or ()),
-        resource=tuple(resource or ()),
-        waits=waits,
-        type=tuple(types or ()),
-    )
     query = Query(
         view=view,
         method=method,

@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from cutaway.cli.report import OutputFormat
+from cutaway.cli.options import OutputFormat
 
 
 def sql(
@@ -18,7 +18,7 @@ def sql(
 ) -> None:
     """Run SQL over a recording's tables.
 
-    They are samples, stacks, frames, functions, modules, sources, threads and processes.
+    SHOW TABLES lists them.
     """
     from cutaway.api import open_profile
     from cutaway.cli import machine_output

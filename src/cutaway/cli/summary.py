@@ -58,7 +58,7 @@ def print_summaries(screen: Screen, tables: list[ViewTable], saved_as: str | Non
 
 def _print_sections(screen: Screen, table: ViewTable) -> None:
     measure = next(iter(table.totals))
-    for name, group in groupby(table.iter_rows(list(table.cells)), lambda row: row["section"]):
+    for name, group in groupby(table.iter_rows(table.names), lambda row: row["section"]):
         title, scope, *texts = _SECTIONS[name]
         share, (first, *others) = f"{scope}_{measure}_pct", group
         rows = [first, *(row for row in others if row[share] >= _FAINTEST_PERCENT)]
@@ -162,7 +162,7 @@ def _next_view(table: ViewTable) -> str:
         return "--view holders"
     if table.method == MEMORY.name:
         return "--view lifetime"
-    top = next(table.iter_rows(list(table.cells)), None)
+    top = next(table.iter_rows(table.names), None)
     if table.method == CALLS.name and top:
         return f"--view caller-callee --function {shlex.quote(top['name'])}"
     if top and top["source_text"]:

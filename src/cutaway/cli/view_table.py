@@ -32,7 +32,6 @@ def cell_for(row: Row, column: Column) -> Cell:
 
 def describe_totals(table: ViewTable) -> str:
     method = METHODS[table.method]
-    measures = [measure for measure in method.measures if measure.name in table.totals]
     return ", ".join(
         counted(table.totals[measure.name], measure.name.removesuffix("s"))
         if measure.unit == Unit.COUNT
@@ -41,7 +40,7 @@ def describe_totals(table: ViewTable) -> str:
         )
         .removesuffix(" time")
         .removesuffix(" bytes")
-        for measure in dict.fromkeys([measures[0], method.count])
+        for measure in dict.fromkeys([table.measures[0], method.count])
     )
 
 
@@ -51,7 +50,7 @@ def print_warnings(screen: Screen, warnings: list[str]) -> None:
 
 
 def print_table(screen: Screen, table: ViewTable) -> None:
-    rows, columns = list(table.iter_rows(list(table.cells))), table.columns
+    rows, columns = list(table.iter_rows(table.names)), table.columns
     if table.view == "source":
         screen.line(f"{table.facts['function']}  {table.facts['location']}", BOLD)
         columns = [
@@ -61,7 +60,7 @@ def print_table(screen: Screen, table: ViewTable) -> None:
             rows = _with_modules_below(rows)
             columns = [column for column in columns if column.name != "native_modules"]
     grid = [[cell_for(row, column) for column in columns] for row in rows]
-    if "level" in table.cells and "name" in table.chosen and table.view != "summary":
+    if "level" in table.names and "name" in table.chosen and table.view != "summary":
         position = table.chosen.index("name")
         guides = _guides([row["level"] for row in rows], joins_chains=table.view == "call-tree")
         for cells, row, guide in zip(grid, rows, guides, strict=True):

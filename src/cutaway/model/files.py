@@ -2,10 +2,12 @@
 
 import os
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import IO
+
+from cutaway.model.errors import CutawayError
 
 
 @contextmanager
@@ -18,3 +20,15 @@ def replacing(path: Path) -> Iterator[IO[bytes]]:
         os.replace(temporary, path)
     finally:
         Path(temporary).unlink(missing_ok=True)
+
+
+def writable(output: Path, inputs: Iterable[str | Path]) -> Path:
+    """Where `-o` leads. Fails now, and not after the work."""
+    target = Path(os.path.realpath(output))
+    if target.exists() and not target.is_file():
+        raise CutawayError(f"{output} is not a regular file; give -o the name of one")
+    if target.exists() and any(os.path.realpath(each) == str(target) for each in inputs):
+        raise CutawayError(f"{output} is part of the command; give -o another name")
+    if not target.parent.is_dir() or not os.access(target.parent, os.W_OK):
+        raise CutawayError(f"cannot write in {target.parent}; give -o a file in a writable folder")
+    return target

@@ -17,6 +17,8 @@ class Measure:
     not pass to its caller when the function is hidden."""
     is_balance: bool = False
     """Its rows add up to something only over the whole run."""
+    is_state: bool = False
+    """It is one of several that add up to the method's time."""
 
 
 @dataclass(frozen=True)

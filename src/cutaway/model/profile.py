@@ -230,6 +230,13 @@ class Footprints(Table):
 
 
 @dataclass(frozen=True, eq=False)
+class Marks(Table):
+    timestamp: Array = number()
+    thread: Array = reference("threads", optional=True)
+    name: Array = text()
+
+
+@dataclass(frozen=True, eq=False)
 class Profile:
     run: Run
     processes: Processes
@@ -247,6 +254,7 @@ class Profile:
     types: Types = field(default_factory=Types.of)
     allocations: Allocations = field(default_factory=Allocations.of)
     footprints: Footprints = field(default_factory=Footprints.of)
+    marks: Marks = field(default_factory=Marks.of)
 
     def tables(self) -> dict[str, Table]:
         return {name: getattr(self, name) for name in TABLE_TYPES}

@@ -87,12 +87,12 @@ class Tree:
         sums: Array = running[self._place + self.size] - running[self._place]
         return sums
 
-    def outermost(self, keys: Array) -> Array:
+    def outermost(self, keys: Array, nodes: Array | slice = slice(None)) -> Array:
         """Whether no ancestor has a node's key: summing over these counts recursion once."""
-        start = keys.astype(np.int64) * (len(self) + 1) + self._place
+        start = keys.astype(np.int64) * (len(self) + 1) + self._place[nodes]
         order = np.argsort(start)
-        covered = np.maximum.accumulate((start + self.size)[order])
-        result = np.ones(len(self), bool)
+        covered = np.maximum.accumulate((start + self.size[nodes])[order])
+        result = np.ones(len(keys), bool)
         result[order[1:]] = start[order[1:]] >= covered[:-1]
         return result
 

@@ -12,11 +12,11 @@ def cache_folder(kind: str) -> Path:
     return Path(home, "cutaway", kind)
 
 
-def keep(kind: str, name: str, content: bytes) -> None:
+def keep(kind: str, name: str, content: bytes, may_replace: bool = False) -> None:
     """Store content, if that is possible: a read-only home must not fail a recording."""
     folder = cache_folder(kind)
     with suppress(OSError):
-        if not (folder / name).exists():
+        if may_replace or not (folder / name).exists():
             folder.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
             folder.mkdir(exist_ok=True)
             with replacing(folder / name) as file:

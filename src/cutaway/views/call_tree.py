@@ -1,5 +1,6 @@
 """The call-tree view, top down or inverted."""
 
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -46,6 +47,11 @@ def call_tree(selection: Selection) -> Draft:
             f"Folded {counted(before - len(calls.tree), 'row')} that pass all but {query.fold:g}% "
             "on to one call; their own cost is in the row above."
         )
+    count = len(calls.tree)
+    if query.limit and count > query.limit and not (query.sort or query.depth):
+        calls = calls.keep(
+            calls.inclusive[:, 0] >= np.partition(calls.inclusive[:, 0], -query.limit)[-query.limit]
+        )
     cells = measured(selection, calls.inclusive, calls.exclusive) | calls.per_call
     cells |= function_cells(selection.profile, calls.function)
     cells |= {
@@ -67,11 +73,18 @@ def call_tree(selection: Selection) -> Draft:
         ],
         ranking(selection, "inclusive"),
         parent=calls.tree.parent,
+        rows_left_out=count - len(calls.tree),
     )
 
 
 def _by_function(selection: Selection) -> Selection:
-    return selection.reshaped(*selection.tree.merged(selection.group << 32 | selection.function))
+    merged = selection.remembered(
+        "by function",
+        lambda: selection.reshaped(
+            *selection.tree.merged(selection.group << 32 | selection.function)
+        ),
+    )
+    return replace(merged, query=selection.query)
 
 
 def _top_down(selection: Selection, root: int | None) -> Branches:

@@ -5,7 +5,7 @@ from cutaway.views.brief import brief_group, brief_measures, ranking
 from cutaway.views.cells import Cells, constant, function_cells, stacked, sum_nodes
 from cutaway.views.naming import find_function
 from cutaway.views.selection import Selection
-from cutaway.views.table import Draft
+from cutaway.views.table import Draft, Members
 
 CURRENT, CALLER, CALLEE = range(3)
 
@@ -15,12 +15,14 @@ def caller_callee(selection: Selection) -> Draft:
     function = selection.function
     caller = selection.tree.of_parent(function)
     grids: list[Cells] = []
+    members = []
     for row_type, keys, where, named in (
         (CALLER, (caller, function), (function == current) & (caller != NONE), caller),
         (CURRENT, (function,), function == current, function),
         (CALLEE, (caller, function), caller == current, function),
     ):
         node, sums = sum_nodes(selection, *keys, where=where)
+        members.append(Members(node, keys))
         grids.append(
             sums
             | function_cells(selection.profile, named[node])
@@ -43,4 +45,12 @@ def caller_callee(selection: Selection) -> Draft:
         ],
         ranking(selection, "inclusive"),
         block=cells.pop("block"),
+        members=members,
     )
+
+
+def all_pairs(selection: Selection) -> Cells:
+    """A row for each caller and callee: the callee's values when called directly by that caller."""
+    caller = selection.tree.of_parent(selection.function)
+    node, sums = sum_nodes(selection, caller, selection.function, where=caller != NONE)
+    return sums | {"caller": caller[node], "callee": selection.function[node]}

@@ -33,18 +33,24 @@ def measured(selection: Selection, inclusive: Array, exclusive: Array) -> Cells:
     return cells
 
 
-def per_call(selection: Selection, cells: Cells, row: Array, is_outermost: Array) -> Cells:
+def per_call(
+    selection: Selection,
+    cells: Cells,
+    row: Array,
+    is_outermost: Array,
+    nodes: Array | slice = slice(None),
+) -> Cells:
     """Min, avg and max for measured rows, given each node's row. Inclusive ones are over outermost
     calls only."""
     result: Cells = {}
     for index, name in enumerate(selection.method.extremes):
-        nodes = is_outermost if name.startswith("inclusive") else slice(None)
+        counted = is_outermost if name.startswith("inclusive") else slice(None)
         count = len(cells[name])
         calls = sum_by(
-            row[nodes], selection.own[nodes, selection.measures.index(CALL_COUNT)], count
+            row[counted], selection.own[nodes, selection.measures.index(CALL_COUNT)][counted], count
         )
         inverted, longest = max_by(
-            row[nodes], selection.extremes[nodes, 2 * index : 2 * index + 2], count
+            row[counted], selection.extremes[nodes, 2 * index : 2 * index + 2][counted], count
         ).T
         average = cells[name] // np.maximum(calls, 1)
         # A call that is still open is in the sum, but has no length of its own.
@@ -63,12 +69,20 @@ def sum_nodes(
     selection: Selection, *keys: Array, where: Array | None = None
 ) -> tuple[Array, Cells]:
     """A row for each key in each group: a node of it, and its measured cells."""
-    first, row = distinct(selection.group, *keys)
-    counts = selection.tree.outermost(row)
-    inclusive = sum_by(row[counts], selection.below[counts], len(first))
-    cells = measured(selection, inclusive, sum_by(row, selection.own, len(first)))
-    cells |= per_call(selection, cells, row, counts)
-    return (first, cells) if where is None else (first[where[first]], take(cells, where[first]))
+    nodes = slice(None) if where is None else np.flatnonzero(where)
+    first, row = distinct(selection.group[nodes], *(key[nodes] for key in keys))
+    counts = selection.tree.outermost(row, nodes)
+    inclusive = sum_by(row[counts], selection.below[nodes][counts], len(first))
+    cells = measured(selection, inclusive, sum_by(row, selection.own[nodes], len(first)))
+    cells |= per_call(selection, cells, row, counts, nodes)
+    return first if isinstance(nodes, slice) else nodes[first], cells
+
+
+def sum_functions(selection: Selection) -> tuple[Array, Cells]:
+    node, cells = selection.remembered(
+        "functions", lambda: sum_nodes(selection, selection.function)
+    )
+    return node, cells | function_cells(selection.profile, selection.function[node])
 
 
 def sum_leaves(selection: Selection, *keys: Array) -> tuple[Array, Array]:
@@ -92,6 +106,7 @@ def function_cells(profile: Profile, function: Array) -> Cells:
     everywhere = place_cells(profile, functions.module, functions.source, functions.first_line)
     return {
         **module_cells(profile, lookup(functions.module, function)),
+        "function_id": np.where(function == NONE, NONE, function + 1),
         "function_name": lookup(functions.name, function),
         "function_kind": lookup(functions.kind, function),
         "function_role": lookup(functions.role, function),

@@ -24,6 +24,7 @@ _FIXED = [
     Column("process_name", "Process Name", _TEXT, "The name it was started under"),
     Column("command", "Command", _TEXT, "Its command line"),
     Column("thread_id", "Thread ID", _ID, "The kernel's id for the thread"),
+    Column("unique_thread_id", "Unique Thread ID", _ID, "Distinct across id reuse and exec"),
     Column("thread_name", "Thread Name", _TEXT, "Python's name where it has one"),
     Column("begin_time", "Begin Time", _TIME, "When it began, since the start of the run"),
     Column("end_time", "End Time", _TIME, "When it ended, or was last seen"),
@@ -34,6 +35,7 @@ _FIXED = [
     Column("module_name", "Module Name", _TEXT, "A Python module or a binary"),
     Column("module_path", "Module Path", _TEXT, "The module's file"),
     Column("package_name", "Package Name", _TEXT, "The distribution that the module belongs to"),
+    Column("function_id", "Function ID", _ID, "Tells apart functions with one name, as `#N`"),
     Column("function_name", "Function Name", _TEXT, "Fully qualified, and demangled"),
     Column("function_kind", "Function Kind", _TEXT, "python, native, marker or other"),
     Column("function_role", "Function Role", _TEXT, "user, library, interpreter or entry"),
@@ -171,3 +173,7 @@ def of_measure(measure: Measure) -> list[Column]:
 
 _MEASURES = [measure for method in METHODS.values() for measure in method.measures]
 CATALOGUE = {column.name: column for column in chain(_FIXED, *map(of_measure, _MEASURES))}
+
+
+def column_named(name: str) -> Column:
+    return CATALOGUE[name]

@@ -80,6 +80,7 @@ def wait_cells(selection: Selection, events: Cells) -> Cells:
         "duration": events["blocked_time"],
         "outcome": np.array([each.name.lower() for each in Outcome], object)[events["outcome"]],
         **take(thread_columns(profile), events["thread"]),
+        "unique_thread_id": events["thread"] + 1,
         **resource_cells(profile, events["resource"]),
         **line_cells(profile, site[events["stack"]]),
         "holder_thread_id": lookup(profile.threads.tid, events["holder"]),

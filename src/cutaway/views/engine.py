@@ -2,41 +2,73 @@
 
 import pkgutil
 from dataclasses import replace
+from functools import lru_cache, partial
 
 from cutaway.model.errors import CutawayError
 from cutaway.model.profile import Profile
+from cutaway.views.filters import with_marks_resolved
 from cutaway.views.query import Query
 from cutaway.views.registry import VIEWS, View
-from cutaway.views.selection import select
+from cutaway.views.selection import Selection, select
 from cutaway.views.shape import arrange_rows, choose_columns
 from cutaway.views.table import Draft, ViewTable
 
 
-def build_view(profile: Profile, query: Query, for_screen: bool = False) -> ViewTable:
-    view = _view_for(query)
-    if for_screen and not query.hot_path:
-        query = replace(
-            query, **{k: v for k, v in view.on_screen.items() if getattr(query, k) is None}
+class Views:
+    """A profile's views. It remembers recent work, for those who ask again and again."""
+
+    def __init__(self, profile: Profile) -> None:
+        self.profile = profile
+        self._select = lru_cache(4)(partial(select, profile))
+        self._draft = lru_cache(4)(self._build_draft)
+
+    def selection(self, query: Query) -> Selection:
+        query = _completed(replace(query, filters=with_marks_resolved(self.profile, query.filters)))
+        names = ("method", "filters", "frames", "split", "top_threads", "by")
+        shared = self._select(Query(**{name: getattr(query, name) for name in names}))
+        return replace(shared, query=query, warnings=list(shared.warnings))
+
+    def _build_draft(self, query: Query) -> tuple[Selection, Draft]:
+        selection = self.selection(query)
+        return selection, pkgutil.resolve_name(f"{__package__}.{VIEWS[query.view].builder}")(
+            selection
         )
-    query = replace(query, limit=query.limit or None, **view.fixed)
-    if query.filters.resource and not query.method:
-        query = replace(query, method="contention")
-    if query.filters.type and not query.method:
-        query = replace(query, method="memory")
-    selection = select(profile, query)
-    draft: Draft = pkgutil.resolve_name(f"{__package__}.{view.builder}")(selection)
-    rows, rows_left_out = arrange_rows(draft, query)
-    names = [measure.name for measure in selection.measures]
-    return ViewTable(
-        view=query.view,
-        method=selection.method.name,
-        cells={name: values[rows] for name, values in draft.cells.items()},
-        chosen=choose_columns(draft, query.columns, for_screen),
-        totals=dict(zip(names, selection.totals.tolist(), strict=True)) | draft.totals,
-        warnings=list(dict.fromkeys(selection.warnings)),
-        rows_left_out=rows_left_out,
-        facts=draft.facts,
-    )
+
+    def table(self, query: Query, for_screen: bool = False) -> ViewTable:
+        view = _view_for(query)
+        if for_screen and not query.hot_path:
+            query = replace(
+                query, **{k: v for k, v in view.on_screen.items() if getattr(query, k) is None}
+            )
+        query = replace(query, limit=query.limit or None)
+        # Only the call tree is built differently for another order.
+        selection, draft = self._draft(
+            replace(query, columns=None, sort=query.sort if query.view == "call-tree" else None)
+        )
+        rows, rows_left_out = arrange_rows(draft, query)
+        names = [measure.name for measure in selection.measures]
+        return ViewTable(
+            view=query.view,
+            method=selection.method.name,
+            measures=selection.measures,
+            chosen=choose_columns(draft, query.columns, for_screen),
+            totals=dict(zip(names, selection.totals.tolist(), strict=True)) | draft.totals,
+            warnings=list(dict.fromkeys(selection.warnings)),
+            rows_left_out=rows_left_out + draft.rows_left_out,
+            facts=draft.facts,
+            draft=draft,
+            draft_rows=rows,
+        )
+
+
+def build_view(profile: Profile, query: Query, for_screen: bool = False) -> ViewTable:
+    return Views(profile).table(query, for_screen)
+
+
+def _completed(query: Query) -> Query:
+    query = replace(query, **VIEWS[query.view].fixed)
+    implied = "contention" if query.filters.resource else "memory" if query.filters.type else None
+    return replace(query, method=query.method or implied)
 
 
 def _view_for(query: Query) -> View:

@@ -35,6 +35,24 @@ def _chosen_rows(wanted: Sequence[str], ids: Array, names: Array, noun: str) -> 
     return chosen
 
 
+def with_marks_resolved(profile: Profile, filters: Filters) -> Filters:
+    """A name that was given several times means its first, or its first after the start."""
+    marks = profile.marks
+    for edge, name in (("start", filters.start_mark), ("end", filters.end_mark)):
+        if name is None:
+            continue
+        times = np.sort(marks.timestamp[marks.name == name] / 1e9).tolist()
+        times += {"start": [0], "end": [1e9]}.get(name, [])
+        if not times:
+            raise CutawayError(
+                f"{name!r} is neither a number of seconds nor a mark; there are: "
+                f"{some_of(['start', *marks.name, 'end'])}"
+            )
+        later = [time for time in times if edge == "start" or time > (filters.start or 0)]
+        filters = filters.narrowed(**{edge: (later or times)[0]})
+    return filters
+
+
 def chosen_processes(profile: Profile, query: Query) -> Array:
     return _chosen_rows(
         query.filters.process, profile.processes.pid, profile.processes.name, "process"

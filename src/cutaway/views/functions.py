@@ -1,15 +1,15 @@
 """The functions view."""
 
 from cutaway.views.brief import brief_group, brief_measures, ranking
-from cutaway.views.cells import function_cells, sum_nodes
+from cutaway.views.cells import sum_functions
 from cutaway.views.selection import Selection
-from cutaway.views.table import Draft
+from cutaway.views.table import Draft, Members
 
 
 def functions(selection: Selection) -> Draft:
-    node, cells = sum_nodes(selection, selection.function)
+    node, cells = sum_functions(selection)
     return Draft(
-        cells | function_cells(selection.profile, selection.function[node]),
+        cells,
         [
             *brief_measures(selection, "exclusive", "inclusive"),
             *brief_group(selection),
@@ -17,4 +17,5 @@ def functions(selection: Selection) -> Draft:
             "location",
         ],
         ranking(selection, "exclusive"),
+        members=[Members(node, (selection.function,))],
     )

@@ -1,8 +1,12 @@
 """The lines and instructions views: where the program was executing."""
 
+import numpy as np
+
 from cutaway.model.table import Array
 from cutaway.views.brief import brief_group, brief_measures, ranking
-from cutaway.views.cells import Cells, line_cells, measured, sum_leaves
+from cutaway.views.cells import Cells, line_cells, measured, sum_leaves, take
+from cutaway.views.listing import disassemble
+from cutaway.views.naming import find_function
 from cutaway.views.selection import Selection
 from cutaway.views.source_text import SourceText
 from cutaway.views.table import Draft
@@ -38,8 +42,18 @@ def lines(selection: Selection) -> Draft:
 
 
 def instructions(selection: Selection) -> Draft:
-    _, cells = instruction_rows(selection)
-    return _draft(selection, cells, ["instruction_address", "location", "function_name"])
+    node, cells = instruction_rows(selection)
+    if selection.query.function:
+        function = find_function(selection, selection.query.function)
+        cells = take(cells, selection.function[node] == function)
+        listing = disassemble(selection, function)
+        row = np.searchsorted(
+            [each.address for each in listing], cells["instruction_address"], "right"
+        )
+        cells["source_text"] = np.array([None, *(each.text for each in listing)], object)[row]
+    return _draft(
+        selection, cells, ["instruction_address", "location", "function_name", "source_text"]
+    )
 
 
 def _draft(selection: Selection, cells: Cells, brief: list[str]) -> Draft:

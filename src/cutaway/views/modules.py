@@ -8,15 +8,15 @@ from cutaway.views.brief import brief_group, brief_measures, ranking
 from cutaway.views.cells import (
     Cells,
     constant,
-    function_cells,
     module_cells,
     stacked,
+    sum_functions,
     sum_nodes,
     take,
 )
-from cutaway.views.lines import instruction_rows, line_keys, line_rows
+from cutaway.views.lines import instruction_keys, instruction_rows, line_keys, line_rows
 from cutaway.views.selection import Selection
-from cutaway.views.table import Draft
+from cutaway.views.table import Draft, Members
 
 
 def module_rows(selection: Selection) -> tuple[Array, Cells, Array]:
@@ -33,10 +33,8 @@ def module_rows(selection: Selection) -> tuple[Array, Cells, Array]:
 
 
 def modules(selection: Selection) -> Draft:
-    profile = selection.profile
     module_node, of_modules, module_key = module_rows(selection)
-    function_node, of_functions = sum_nodes(selection, selection.function)
-    of_functions |= function_cells(profile, selection.function[function_node])
+    function_node, of_functions = sum_functions(selection)
     of_functions["name"] = of_functions["function_name"]
     line_node, of_lines = line_rows(selection)
     of_lines["name"] = np.where(of_lines["line_number"] == NONE, "[no line]", of_lines["location"])
@@ -75,4 +73,12 @@ def modules(selection: Selection) -> Draft:
         [*brief_measures(selection, "exclusive", "inclusive"), *brief_group(selection), "name"],
         ranking(selection, "exclusive"),
         parent=parent,
+        members=[
+            Members(
+                node,
+                tuple(instruction_keys(selection)) if kind == "instruction" else (key,),
+                kind in ("module", "function"),
+            )
+            for kind, node, _, key in levels
+        ],
     )

@@ -14,11 +14,11 @@ from cutaway.views.selection import Selection
 
 
 def find_function(selection: Selection, wanted: str | None, option: str = "--function") -> int:
-    """By full name, by dotted suffix, as FILE:LINE, or as MODULE!NAME."""
+    """By full name, by dotted suffix, as FILE:LINE, as MODULE!NAME, or as #ID."""
     if not wanted:
         raise CutawayError(f"this view needs {option} NAME; `--view functions` lists the names")
     profile = selection.profile
-    shown = np.unique(profile.frames.function[selection.shown.frame])
+    shown = np.flatnonzero(np.bincount(profile.frames.function[selection.shown.frame]))
     found = _matches(profile, shown, wanted)
     if len(found) > 1 and (selected := np.intersect1d(found, selection.function).tolist()):
         found = selected
@@ -39,6 +39,8 @@ def find_function(selection: Selection, wanted: str | None, option: str = "--fun
 
 def _matches(profile: Profile, candidates: Array, wanted: str) -> list[int]:
     functions = profile.functions
+    if number := re.fullmatch(r"#(\d{1,9})", wanted, re.ASCII):
+        return list(candidates[candidates == int(number[1]) - 1].tolist())
     names = dict(zip(candidates.tolist(), functions.name[candidates], strict=True))
     if exact := [function for function, name in names.items() if name == wanted]:
         return exact

@@ -1,7 +1,8 @@
 """Everything that can be asked of a view. The command line's options have the same names."""
 
-from dataclasses import dataclass
-from typing import Literal
+import re
+from dataclasses import dataclass, replace
+from typing import Any, Literal, Self
 
 FrameMode = Literal["mixed", "python", "native", "all", "mine"]
 Split = Literal["process", "thread"]
@@ -17,11 +18,30 @@ class Filters:
     module: tuple[str, ...] = ()
     start: float | None = None
     end: float | None = None
+    start_mark: str | None = None
+    end_mark: str | None = None
     focus: tuple[str, ...] = ()
     ignore: tuple[str, ...] = ()
     resource: tuple[str, ...] = ()
     waits: WaitKinds = "locks"
     type: tuple[str, ...] = ()
+
+    def narrowed(self, **given: Any) -> Self:
+        """A filter takes one value or several; `start` and `end` take seconds or a mark's name."""
+        changes: dict[str, Any] = {}
+        for name, value in given.items():
+            if value is None:
+                continue
+            if name in ("start", "end"):
+                is_number = re.fullmatch(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?", str(value))
+                changes |= {name: None, f"{name}_mark": None}
+                changes |= {name: float(value)} if is_number else {f"{name}_mark": value}
+            elif isinstance(getattr(self, name, None), tuple):
+                values = value if isinstance(value, list | tuple) else [value]
+                changes[name] = tuple(map(int if name == "cpu" else str, values))
+            else:
+                changes[name] = value
+        return replace(self, **changes)
 
     @property
     def has_window(self) -> bool:

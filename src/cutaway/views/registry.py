@@ -36,7 +36,9 @@ VIEWS = {
     ),
     "functions": View("functions:functions", "A row for each function"),
     "lines": View("lines:lines", "The lines that were executing"),
-    "instructions": View("lines:instructions", "The instructions or bytecodes that were executing"),
+    "instructions": View(
+        "lines:instructions", "The instructions or bytecodes that were executing", ("function",)
+    ),
     "call-tree": View(
         "call_tree:call_tree",
         "Call paths, top down or inverted",

@@ -1,7 +1,8 @@
 """What every view starts from: the filtered cost on the tree of shown frames."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from typing import TypeVar, cast
 
 import numpy as np
 
@@ -16,6 +17,8 @@ from cutaway.views.frames import ShownStacks, shown_stacks
 from cutaway.views.grouping import Grouped, group_events, list_events, measures_of
 from cutaway.views.owners import Owners
 from cutaway.views.query import Query
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -37,21 +40,27 @@ class Selection:
     extremes: Array
     """For each node, as in Grouped."""
     warnings: list[str] = field(default_factory=list)
+    _known: dict[str, object] = field(default_factory=dict)
+    """What follows from the tree, and so holds for every query that shares it."""
 
     @property
     def profile(self) -> Profile:
         """The recorded one, with the frame mode's stand-in."""
         return self.shown.profile
 
-    @cached_property
-    def function(self) -> Array:
-        result: Array = self.profile.frames.function[self.frame]
-        return result
+    def remembered(self, name: str, compute: Callable[[], T]) -> T:
+        if name not in self._known:
+            self._known[name] = compute()
+        return cast(T, self._known[name])
 
-    @cached_property
+    @property
+    def function(self) -> Array:
+        return self.remembered("function", lambda: self.profile.frames.function.take(self.frame))
+
+    @property
     def below(self) -> Array:
         """Like `own`, for each node with all that it calls."""
-        return self.tree.subtree_sums(self.own)
+        return self.remembered("below", lambda: self.tree.subtree_sums(self.own))
 
     def events(self, table: str | None = None) -> dict[str, Array]:
         """The single events that the filters keep, of the method's table or of one like it."""
@@ -76,6 +85,7 @@ class Selection:
             group=self.group[old],
             own=own,
             extremes=extremes,
+            _known={},
         )
 
 

@@ -9,10 +9,12 @@ from cutaway.model.table import NONE, Array, distinct, lookup, sum_by
 from cutaway.symbols import disassembly
 from cutaway.views.brief import brief_group, brief_measures
 from cutaway.views.cells import Cells, constant, function_cells, measured, stacked
+from cutaway.views.lines import instruction_keys, line_keys
+from cutaway.views.listing import disassemble
 from cutaway.views.naming import find_function
 from cutaway.views.selection import Selection
 from cutaway.views.source_text import SourceText
-from cutaway.views.table import Draft
+from cutaway.views.table import Draft, Members
 
 _MOST_MODULES_SEARCHED, _MOST_MODULES_SHOWN = 16, 3
 _LONGEST_ENDING = 40
@@ -27,6 +29,10 @@ def source(selection: Selection) -> Draft:
         parts.append(_line_rows(selection, function, nodes))
         if selection.query.asm:
             parts.append(_instruction_rows(selection, function, nodes))
+    keys = {"line": line_keys(selection), "instruction": instruction_keys(selection)}
+    members = [
+        Members(part.pop("node"), tuple(keys[(*part["kind"][:1], "line")[0]])) for part in parts
+    ]
     cells = stacked(parts)
     described = function_cells(profile, np.array([function]))
     cells = {
@@ -44,16 +50,18 @@ def source(selection: Selection) -> Draft:
         brief,
         None,
         facts={"function": described["function_name"][0], "location": described["location"][0]},
+        members=members,
     )
 
 
 def _costs(selection: Selection, nodes: Array, row: Array, count: int) -> tuple[Cells, Array]:
     """Also returns which nodes count as inclusive: recursion passes a line more than once."""
-    keys = np.zeros(len(selection.tree), np.int64)
-    keys[nodes] = row + 1
-    counts = selection.tree.outermost(keys)[nodes]
+    counts = selection.tree.outermost(row, nodes)
     inclusive = sum_by(row[counts], selection.below[nodes[counts]], count)
-    return measured(selection, inclusive, sum_by(row, selection.own[nodes], count)), counts
+    node = np.full(count, NONE)
+    node[row] = nodes
+    cells = measured(selection, inclusive, sum_by(row, selection.own[nodes], count))
+    return cells | {"node": node}, counts
 
 
 def _line_rows(selection: Selection, function: int, nodes: Array) -> Cells:
@@ -133,7 +141,7 @@ def native_modules(selection: Selection, nodes: Array, row: Array, count: int) -
 
 def _instruction_rows(selection: Selection, function: int, nodes: Array) -> Cells:
     frames = selection.profile.frames
-    listing = _disassemble(selection, function)
+    listing = disassemble(selection, function)
     nodes = nodes[frames.address[selection.frame[nodes]] != NONE]
     frame = selection.frame[nodes]
     if not listing:
@@ -148,33 +156,3 @@ def _instruction_rows(selection: Selection, function: int, nodes: Array) -> Cell
         "line_number": np.array([instruction.line for instruction in listing], np.int64),
         "source_text": np.array([instruction.text for instruction in listing], object),
     }
-
-
-def _disassemble(selection: Selection, function: int) -> list[disassembly.Instruction]:
-    profile = selection.profile
-    functions, frames, module = (
-        profile.functions,
-        profile.frames,
-        profile.functions.module[function],
-    )
-    if bytecode := functions.bytecode[function]:
-        first_line, minor = (
-            int(functions.first_line[function]),
-            int(functions.python_minor[function]),
-        )
-        return disassembly.of_python(
-            bytecode, functions.line_table[function] or b"", first_line, minor
-        )
-    own = (frames.function == function) & (frames.code_start != NONE)
-    places = sorted(zip(frames.code_start[own].tolist(), frames.address[own].tolist(), strict=True))
-    path, identity = profile.modules.path[module], profile.modules.identity[module]
-    listing = (
-        disassembly.of_native(path, identity, functions.name[function], places)
-        if places and path
-        else None
-    )
-    if listing is None:
-        selection.warnings.append(
-            "The binary that ran is not on this machine, so it is not disassembled."
-        )
-    return listing or []

@@ -2,12 +2,23 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
+from cutaway.model.methods import Measure
 from cutaway.model.table import NONE, Array
 from cutaway.model.units import Unit
 from cutaway.views.cells import Cells
-from cutaway.views.columns import CATALOGUE, Column
+from cutaway.views.columns import Column, column_named
+
+
+class Members(NamedTuple):
+    """Which of the selection's nodes some rows stand for, in a view whose rows overlap."""
+
+    node: Array
+    """One for each row, or NONE."""
+    keys: tuple[Array, ...]
+    """The others agree with it in these, and in their group."""
+    has_callees: bool = True
 
 
 @dataclass
@@ -26,40 +37,54 @@ class Draft:
     facts: dict[str, Any] = field(default_factory=dict)
     totals: dict[str, int] = field(default_factory=dict)
     """Where they are not the selection's."""
+    members: list[Members] = field(default_factory=list)
+    rows_left_out: int = 0
 
 
 @dataclass
 class ViewTable:
     view: str
     method: str
-    cells: Cells
-    """Every column that the view has, with the rows in their final order."""
+    measures: list[Measure]
     chosen: list[str]
     totals: dict[str, int]
     warnings: list[str]
     rows_left_out: int
     facts: dict[str, Any]
+    draft: Draft
+    draft_rows: Array
+    """The draft's rows that are shown, in their final order."""
+
+    @property
+    def names(self) -> list[str]:
+        """Of every column that the view has."""
+        return list(self.draft.cells)
+
+    def column(self, name: str) -> Array:
+        result: Array = self.draft.cells[name][self.draft_rows]
+        return result
 
     @property
     def columns(self) -> list[Column]:
-        return [CATALOGUE[name] for name in self.chosen]
+        return [column_named(name) for name in self.chosen]
 
     def __len__(self) -> int:
-        return len(next(iter(self.cells.values())))
+        return len(self.draft_rows)
 
-    def values(self, name: str, rows: slice = slice(None)) -> list[Any]:
-        values = self.cells[name][rows].tolist()
-        if self.cells[name].dtype == object:
-            return list(values)
-        is_address = CATALOGUE[name].unit == Unit.ADDRESS
-        return [None if v == NONE else hex(v) if is_address else v for v in values]
+    def values(self, name: str, rows: slice | Array = slice(None)) -> list[Any]:
+        cells = self.draft.cells[name][self.draft_rows[rows]]
+        if cells.dtype == object:
+            return list(cells.tolist())
+        is_address = column_named(name).unit == Unit.ADDRESS
+        return [None if v == NONE else hex(v) if is_address else v for v in cells.tolist()]
+
+    def rows_at(self, rows: slice | Array, names: list[str]) -> list[dict[str, Any]]:
+        columns = [self.values(name, rows) for name in names]
+        return [dict(zip(names, row, strict=True)) for row in zip(*columns, strict=True)]
 
     def iter_rows(self, names: list[str] | None = None) -> Iterator[dict[str, Any]]:
-        names, step = names or self.chosen, 10_000
-        for start in range(0, len(self), step):
-            columns = [self.values(name, slice(start, start + step)) for name in names]
-            for row in zip(*columns, strict=True):
-                yield dict(zip(names, row, strict=True))
+        for start in range(0, len(self), 10_000):
+            yield from self.rows_at(slice(start, start + 10_000), names or self.chosen)
 
     @property
     def rows(self) -> list[dict[str, Any]]:

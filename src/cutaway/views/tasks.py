@@ -39,7 +39,11 @@ def threads(selection: Selection) -> Draft:
     return _draft(
         selection,
         profile.threads,
-        thread_columns(profile) | {"kernel_cpu_time": profile.threads.kernel_cpu_time},
+        thread_columns(profile)
+        | {
+            "kernel_cpu_time": profile.threads.kernel_cpu_time,
+            "unique_thread_id": np.arange(len(profile.threads)) + 1,
+        },
         chosen_threads(profile, selection.query),
         brief,
     )

@@ -1,0 +1,63 @@
+"""A made-up recording of any size, with stacks as skewed as a real program's."""
+
+from pathlib import Path
+
+import numpy as np
+
+from cutaway.model import profile as tables
+from cutaway.model.builder import distinct_stacks
+from cutaway.model.run import Run
+from cutaway.model.table import NONE, Array
+from cutaway.store.archive import save
+
+_PERIOD, _THREADS, _DEPTH, _LINES, _MODULES = 1_000_000, 8, 40, 4, 500
+
+
+def write_recording(path: Path, samples: int, nodes: int, functions: int = 50_000) -> None:
+    random = np.random.default_rng(1)
+
+    def skewed(limit: int, count: int) -> Array:
+        return (random.random(count) ** 3 * limit).astype(np.int64)
+
+    bounds = np.unique(np.linspace(0, 1, _DEPTH) ** 2 * nodes // 1).astype(np.int64)
+    parents = [np.full(bounds[1], NONE)]
+    for before, start, end in zip(bounds, bounds[1:], bounds[2:], strict=False):
+        parents.append(before + random.integers(0, start - before, end - start))
+    stacks, _ = distinct_stacks(np.concatenate(parents), skewed(functions * _LINES, nodes))
+    module, frame = np.arange(functions) % _MODULES, np.arange(functions * _LINES)
+    names = [f"package{each % 20}.module{each}" for each in range(_MODULES)]
+    wall_time = samples * _PERIOD // _THREADS
+    ends = {"begin_time": [0] * _THREADS, "end_time": [wall_time] * _THREADS}
+    profile = tables.Profile(
+        Run(["made-up"], period=_PERIOD, wall_time=wall_time, kernel_cpu_time=samples * _PERIOD),
+        tables.Processes.of(pid=[1], name=["made-up"], begin_time=[0], end_time=[wall_time]),
+        tables.Threads.of(
+            process=[0] * _THREADS, tid=range(_THREADS), name=["worker"] * _THREADS, **ends
+        ),
+        tables.Modules.of(name=names, package=[name.partition(".")[0] for name in names]),
+        tables.Sources.of(path=[f"{name}.py" for name in names]),
+        tables.Functions.of(
+            name=[f"{names[each]}.function{number}" for number, each in enumerate(module)],
+            module=module,
+            source=module,
+            kind=["python"] * functions,
+            role=["user"] * functions,
+            first_line=np.arange(functions) // _MODULES * _LINES + 1,
+        ),
+        tables.Frames.of(
+            function=frame // _LINES,
+            source=module[frame // _LINES],
+            line=frame // _LINES // _MODULES * _LINES + frame % _LINES + 1,
+            address=frame % _LINES * 2,
+        ),
+        stacks,
+        tables.Samples.of(
+            timestamp=np.arange(samples) * _PERIOD // _THREADS,
+            thread=np.arange(samples) % _THREADS,
+            stack=random.permutation(len(stacks))[skewed(len(stacks), samples)],
+            cpu=np.arange(samples) % 2,
+            samples=np.ones(samples),
+            time=np.full(samples, _PERIOD),
+        ),
+    )
+    save(profile, path)

@@ -1,0 +1,36 @@
+// Questions go to the server, or in an exported page to the answers inside it.
+import { answerAlone } from "./embedded.js";
+
+const embedded = document.getElementById("embedded")?.textContent;
+const contents = embedded && JSON.parse(embedded);
+export const isExported = Boolean(contents);
+
+let pending = 0;
+
+/**
+ * @template {keyof Answers} Question
+ * @param {Question} question
+ * @param {Asked} asked
+ * @returns {Promise<Answers[Question]>}
+ */
+export async function ask(question, asked = {}, method = "GET") {
+  if (contents) return answerAlone(contents, question, asked);
+  document.body.ariaBusy = String(++pending > 0);
+  try {
+    const response = await fetch(`api/${question}?${new URLSearchParams(asked)}`, { method }).catch(
+      () => {
+        throw new Error("The viewer has stopped. Run `cutaway open` again.");
+      },
+    );
+    const answer = await response
+      .json()
+      .catch(() => ({ error: `the viewer answered ${response.statusText}` }));
+    if (!response.ok) throw new Error(answer.error);
+    return answer;
+  } finally {
+    // After the caller has drawn the answer.
+    setTimeout(() => {
+      document.body.ariaBusy = String(--pending > 0);
+    });
+  }
+}

@@ -1,0 +1,55 @@
+// One cell of a table.
+import { box, span } from "./dom.js";
+import { format } from "./format.js";
+
+const DEEPEST_INDENT = 24;
+const WIDE = [
+  "name",
+  "function_name",
+  "source_text",
+  "command",
+  "stack",
+  "holder_stack",
+  "type_name",
+];
+
+/** @param {Column} column */
+export function widthOf(column) {
+  if (WIDE.includes(column.name)) return "minmax(300px, 4fr)";
+  return column.unit === "text" ? "minmax(130px, 1fr)" : column.unit === "id" ? "72px" : "100px";
+}
+
+/**
+ * @param {Row} row
+ * @param {Column} column
+ */
+export function cellOf(row, column) {
+  const value = row[column.name];
+  const isBlank = row.tokens && value === 0;
+  const text = isBlank ? "" : format(value, column.unit);
+  const cell = box(`cell ${column.unit === "text" ? "text" : "number"} ${column.name}`);
+  cell.role = "gridcell";
+  cell.dataset.column = column.name;
+  if (column.unit === "text" && text.length > 16) cell.title = text;
+  if (column.unit === "percent" && value) {
+    cell.classList.add("bar");
+    cell.style.setProperty("--share", `${Math.min(Math.abs(value), 100)}%`);
+  }
+  if (column.name.includes("change") && value) cell.classList.add(value > 0 ? "worse" : "better");
+  if (column.name === "name" && "is_open" in row && row.level !== null && row.level !== undefined) {
+    const mark = span("twisty");
+    mark.style.marginLeft = `${Math.min(row.level, DEEPEST_INDENT) * 12}px`;
+    cell.append(mark, row.level > DEEPEST_INDENT ? span("dim", `${row.level} `) : "");
+  }
+  if ((column.name === "name" || column.name === "function_name") && row.function_kind && text) {
+    cell.append(span(`dot ${row.function_kind}`));
+  }
+  if (column.name === "source_text" && row.tokens) {
+    cell.append(
+      ...row.tokens.map((/** @type {string[]} */ [style, piece]) => span(`token-${style}`, piece)),
+    );
+  } else {
+    cell.append(text);
+  }
+  return cell;
+}

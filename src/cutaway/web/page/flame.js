@@ -1,0 +1,245 @@
+// The call tree as a flame graph, with its roots at the top.
+import { ask, isExported } from "./ask.js";
+import { box, button, byId, colour, element, fill, keepDrawn, pen, showTip, span } from "./dom.js";
+import { drill, showRowMenu } from "./drill.js";
+import { counted, format } from "./format.js";
+import { note, state } from "./state.js";
+import { searchBox, toggle } from "./toolbar.js";
+
+const LEVEL_HEIGHT = 20;
+const KINDS = ["python", "native", "marker"];
+
+/**
+ * Drops qualifiers from the front, and then letters from the end.
+ * @param {string} name
+ * @param {number} room
+ */
+function shortened(name, room) {
+  let rest = name;
+  while (rest.length > room && /^[\w<>]+(\.|::)/.test(rest))
+    rest = rest.replace(/^[\w<>]+(\.|::)/, "");
+  return rest.length > room ? `${rest.slice(0, room - 1)}…` : rest;
+}
+
+class FlameGraph {
+  canvas = element("canvas", {
+    id: "flame",
+    tabIndex: 0,
+    role: "application",
+    ariaLabel: "Flame graph",
+  });
+  spacer = box("");
+  scroller = box("flame", this.canvas, this.spacer);
+  /** @type {{ node: number, left: number, width: number }[]} */
+  boxes = [];
+
+  /** @param {Flame} flame */
+  constructor(flame) {
+    this.flame = flame;
+    this.measure = Object.keys(flame.totals)[0];
+    this.total = flame.totals[this.measure];
+    /** @type {number[]} */
+    this.start = [];
+    /** @type {number[]} */
+    this.parent = [];
+    const [next, path] = [[0], [-1]];
+    flame.level.forEach((level, node) => {
+      this.start[node] = next[level + 1] = next[level];
+      next[level] += flame.inclusive[node];
+      this.parent[node] = path[level];
+      path[level + 1] = node;
+    });
+    this.whole = next[0];
+    this.zoom = this.cursor = Number(state().zoom) < flame.level.length ? Number(state().zoom) : -1;
+    this.#listen();
+  }
+
+  /** @param {number} node */
+  functionOf(node) {
+    return this.flame.functions[this.flame.function[node]];
+  }
+
+  matches() {
+    const word = state().search?.toLowerCase();
+    return this.flame.functions.map(
+      (row) => Boolean(word) && row.function_name.toLowerCase().includes(word),
+    );
+  }
+
+  /** The cost of the stacks that hold a match, each counted once. */
+  matchedCost() {
+    const { flame } = this;
+    const matches = this.matches();
+    let [cost, coveredTo] = [0, 0];
+    flame.function.forEach((each, node) => {
+      if (!matches[each] || this.start[node] < coveredTo) return;
+      cost += flame.inclusive[node];
+      coveredTo = this.start[node] + flame.inclusive[node];
+    });
+    return cost;
+  }
+
+  /** @param {number} node */
+  describe(node) {
+    const { flame } = this;
+    const amount = (/** @type {number} */ value) =>
+      `${format(value, flame.units[this.measure])} (${format((100 * value) / this.total, "percent")})`;
+    const change = flame.change
+      ? ` · Change ${flame.change[node] > 0 ? "+" : ""}${format(flame.change[node], flame.units[this.measure])}`
+      : "";
+    const { function_name: name, location } = this.functionOf(node);
+    return [
+      element("b", {}, name),
+      span("dim", location),
+      span(
+        "",
+        `Inclusive ${amount(flame.inclusive[node])} · Exclusive ${amount(flame.exclusive[node])}${change}`,
+      ),
+    ];
+  }
+
+  draw() {
+    const { flame, canvas, scroller, zoom } = this;
+    canvas.style.height = `${scroller.clientHeight}px`;
+    const context = pen(canvas);
+    const [from, length] = zoom < 0 ? [0, this.whole] : [this.start[zoom], flame.inclusive[zoom]];
+    const scale = canvas.clientWidth / length;
+    const colours = Object.fromEntries(
+      [...KINDS, "other", "match", "text", "worse", "better"].map((name) => [
+        name,
+        colour(`flame-${name}`),
+      ]),
+    );
+    const [matches, isSearching] = [this.matches(), "search" in state()];
+    let deepest = 0;
+    this.boxes = [];
+    flame.level.forEach((level, node) => {
+      const left = Math.max((this.start[node] - from) * scale, 0);
+      const width =
+        Math.min((this.start[node] + flame.inclusive[node] - from) * scale, canvas.clientWidth) -
+        left;
+      if (width < 0.5) return;
+      this.boxes.push({ node, left, width });
+      deepest = Math.max(deepest, level);
+      const top = level * LEVEL_HEIGHT - scroller.scrollTop;
+      if (top < -LEVEL_HEIGHT || top > canvas.clientHeight) return;
+      const { function_name: name, function_kind: kind } = this.functionOf(node);
+      const isMatch = matches[flame.function[node]];
+      const change = flame.change && flame.change[node] / flame.inclusive[node];
+      const paint = (/** @type {string} */ style, /** @type {number} */ alpha) => {
+        Object.assign(context, { fillStyle: style, globalAlpha: alpha });
+        context.fillRect(left, top, Math.max(width - 1, 0.5), LEVEL_HEIGHT - 1);
+      };
+      const isFaint = (isSearching && !isMatch) || level < flame.level[zoom];
+      paint(colours[isMatch ? "match" : flame.change ? "marker" : kind], isFaint ? 0.45 : 1);
+      if (change && !isMatch)
+        paint(colours[change > 0 ? "worse" : "better"], Math.min(Math.abs(change) * 2, 1));
+      Object.assign(context, {
+        fillStyle: colours.text,
+        strokeStyle: colours.text,
+        globalAlpha: 1,
+      });
+      if (node === this.cursor)
+        context.strokeRect(left + 0.5, top + 0.5, width - 2, LEVEL_HEIGHT - 2);
+      const room = Math.floor((width - 8) / 6.6);
+      if (room > 2)
+        context.fillText(shortened(name, room), left + 4, top + LEVEL_HEIGHT / 2, width - 8);
+    });
+    this.spacer.style.height = `${Math.max((deepest + 1) * LEVEL_HEIGHT - scroller.clientHeight, 0)}px`;
+  }
+
+  /** @param {MouseEvent} event */
+  #nodeAt(event) {
+    const level = Math.floor((event.offsetY + this.scroller.scrollTop) / LEVEL_HEIGHT);
+    return this.boxes.find(
+      ({ node, left, width }) =>
+        this.flame.level[node] === level && event.offsetX >= left && event.offsetX < left + width,
+    )?.node;
+  }
+
+  /** @param {number} node */
+  zoomTo(node) {
+    this.zoom = node;
+    note({ zoom: node >= 0 && String(node) });
+    this.#point(node);
+  }
+
+  /** @param {number | undefined} node */
+  #point(node) {
+    if (node === undefined) return;
+    this.cursor = node;
+    const top = (this.flame.level[node] ?? 0) * LEVEL_HEIGHT;
+    this.scroller.scrollTop = Math.min(
+      Math.max(this.scroller.scrollTop, top + LEVEL_HEIGHT - this.scroller.clientHeight),
+      top,
+    );
+    fill(byId("selection"), ...(node < 0 ? [] : this.describe(node)));
+    this.draw();
+  }
+
+  #listen() {
+    const { canvas } = this;
+    /** @param {(node: number, event: MouseEvent) => void} act */
+    const onNode = (act) => (/** @type {MouseEvent} */ event) => {
+      const node = this.#nodeAt(event);
+      event.preventDefault();
+      showTip(event);
+      if (node !== undefined) act(node, event);
+    };
+    canvas.onmousemove = onNode((node, event) => showTip(event, ...this.describe(node)));
+    canvas.onmouseleave = (event) => showTip(event);
+    canvas.onclick = onNode((node) => this.zoomTo(node));
+    canvas.ondblclick = onNode((node) => drill("flame", this.functionOf(node)));
+    canvas.oncontextmenu = onNode((node, event) => showRowMenu(event, this.functionOf(node)));
+    canvas.onkeydown = (event) => {
+      const nodes = this.boxes.map(({ node }) => node);
+      const beside = nodes.filter(
+        (node) => this.flame.level[node] === this.flame.level[this.cursor],
+      );
+      const action = {
+        ArrowDown: () => this.#point(nodes.find((node) => this.parent[node] === this.cursor)),
+        ArrowUp: () => this.#point(this.parent[this.cursor]),
+        ArrowLeft: () => this.#point(beside[beside.indexOf(this.cursor) - 1]),
+        ArrowRight: () => this.#point(beside[beside.indexOf(this.cursor) + 1]),
+        " ": () => this.zoomTo(this.cursor),
+        Escape: () => this.zoomTo(-1),
+        Enter: () => this.cursor >= 0 && drill("flame", this.functionOf(this.cursor)),
+      }[event.key];
+      if (!action || event.altKey) return;
+      event.preventDefault();
+      action();
+    };
+    this.scroller.onscroll = () => this.draw();
+    keepDrawn(this.scroller, () => this.draw());
+  }
+}
+
+/**
+ * @param {Asked} asked
+ * @returns {Promise<import("./main.js").Pane>}
+ */
+export async function flamePane(asked) {
+  const flame = await ask("flame", { ...asked, view: "call-tree" });
+  if (!flame.level.length)
+    return { table: flame, children: [box("notice", "Nothing matches these filters.")] };
+  const graph = new FlameGraph(flame);
+  const matched = element("span", { id: "matched" });
+  const show = () => {
+    const share = format((100 * graph.matchedCost()) / graph.total, "percent");
+    fill(matched, "search" in state() && `Matches ${flame.left_out ? "at least " : ""}${share}`);
+    graph.draw();
+  };
+  const keys = flame.change
+    ? { worse: "more", better: "less" }
+    : { python: "Python", native: "native" };
+  const tools = box(
+    "toolbar",
+    searchBox(show),
+    button("Reset zoom", () => graph.zoomTo(-1)),
+    !isExported && !flame.change && toggle("Invert", "invert"),
+    matched,
+    span("dim count", flame.left_out > 0 && `${counted(flame.left_out, "lighter frame")} left out`),
+    ...Object.entries(keys).map(([kind, label]) => span("dim", span(`dot ${kind}`), label)),
+  );
+  return { table: flame, children: [tools, graph.scroller], show };
+}

@@ -1,0 +1,91 @@
+// Values as the terminal shows them.
+
+/** @type {Partial<Record<Unit, [string, number][]>>} */
+const SCALES = {
+  nanoseconds: [
+    ["s", 1e9],
+    ["ms", 1e6],
+    ["µs", 1e3],
+    ["ns", 1],
+  ],
+  bytes: [
+    ["TB", 1e12],
+    ["GB", 1e9],
+    ["MB", 1e6],
+    ["kB", 1e3],
+    ["B", 1],
+  ],
+};
+
+/**
+ * @param {string | number | null | undefined} value
+ * @param {Unit} unit
+ */
+export function format(value, unit) {
+  if (typeof value !== "number") return value ?? "";
+  if (unit === "percent") return `${value.toFixed(1)}%`;
+  if (unit === "ratio") return value.toFixed(2);
+  if (unit === "count") return Math.round(value).toLocaleString("en-US");
+  for (const [suffix, size] of SCALES[unit] ?? []) {
+    const amount = Math.abs(value / size);
+    if (amount < 0.9995) continue;
+    const decimals = size === 1 || amount >= 99.95 ? 0 : amount >= 9.995 ? 1 : 2;
+    return `${(value / size).toFixed(decimals)} ${suffix}`;
+  }
+  return String(Math.round(value));
+}
+
+/**
+ * @param {number} count
+ * @param {string} noun
+ */
+export function counted(count, noun) {
+  return `${format(count, "count")} ${noun}${count === 1 ? "" : noun.endsWith("s") ? "es" : "s"}`;
+}
+
+/** @param {string} name */
+export function titleOf(name) {
+  const special = { "caller-callee": "Caller/callee", cpus: "CPUs", flame: "Flame graph" }[name];
+  return special ?? name[0].toUpperCase() + name.slice(1).replaceAll(/[-_]/g, " ");
+}
+
+/** @param {Description} table */
+export function describeTotals(table) {
+  return Object.entries(table.totals)
+    .filter(
+      ([name, total], index) =>
+        table.units[name] && (index === 0 || (table.units[name] === "count" && total)),
+    )
+    .slice(0, 3)
+    .map(
+      ([name, total]) =>
+        `${format(total, table.units[name])} ${["bytes", "time"].includes(name) ? "" : name.replaceAll("_", " ")}`,
+    )
+    .join(" · ");
+}
+
+/**
+ * Such as 1.4-9.12, which is short in an address.
+ * @param {Iterable<number>} numbers
+ */
+export function packed(numbers) {
+  /** @type {number[][]} */
+  const runs = [];
+  for (const number of [...new Set(numbers)].sort((a, b) => a - b)) {
+    const last = runs.at(-1);
+    if (last?.[1] === number - 1) last[1] = number;
+    else runs.push([number, number]);
+  }
+  return runs.map(([first, last]) => (first === last ? first : `${first}-${last}`)).join(".");
+}
+
+/**
+ * @param {string | undefined} text
+ * @param {number} limit
+ */
+export function unpacked(text, limit = 1e6) {
+  return (text ? text.split(".") : []).flatMap((run) => {
+    const [first, last = first] = run.split("-").map(Number);
+    return Array.from({ length: Math.min(last + 1, limit) - first }, (_, index) => first + index);
+  });
+}

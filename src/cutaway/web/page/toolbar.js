@@ -1,0 +1,51 @@
+// The controls above a view.
+import { button, element } from "./dom.js";
+import { go, note, state } from "./state.js";
+
+/**
+ * @param {string} label
+ * @param {string} key
+ */
+export function toggle(label, key) {
+  return button(label, () => go({ [key]: !state()[key] }), { ariaPressed: String(key in state()) });
+}
+
+/**
+ * One element for as long as the view lasts, so that no keystroke is lost to a redraw.
+ * @param {() => void} onChange
+ */
+export function searchBox(onChange) {
+  const input = element("input", {
+    id: "search",
+    type: "search",
+    placeholder: "Search (/)",
+    ariaLabel: "Search",
+    value: state().search ?? "",
+  });
+  let timer = 0;
+  input.oninput = () => {
+    clearTimeout(timer);
+    timer = setTimeout(() => {
+      if (!input.isConnected) return;
+      note({ search: input.value, zoom: state().zoom });
+      onChange();
+    }, 120);
+  };
+  return input;
+}
+
+/**
+ * @param {string} label
+ * @param {string} key
+ * @param {string[]} choices
+ * @param {string} current
+ * @param {Changes} alsoChanged
+ */
+export function chooser(label, key, choices, current, alsoChanged = {}) {
+  const options = choices.map((value) =>
+    element("option", { value, selected: value === current }, value),
+  );
+  const select = element("select", { id: key, disabled: choices.length < 2 }, ...options);
+  select.onchange = () => go({ [key]: select.value, ...alsoChanged });
+  return element("label", { className: "chooser" }, label, select);
+}

@@ -1,0 +1,78 @@
+type Unit = "text" | "id" | "address" | "count" | "nanoseconds" | "bytes" | "percent" | "ratio";
+type Asked = Record<string, string>;
+type Changes = Record<string, string | number | boolean | null | undefined>;
+// biome-ignore lint/suspicious/noExplicitAny: a row's columns are known only at run time
+type Row = Record<string, any>;
+
+interface Column {
+  name: string;
+  title: string;
+  unit: Unit;
+  meaning: string;
+}
+
+interface Description {
+  method: string;
+  columns: Column[];
+  brief: string[];
+  sort: string | null;
+  is_tree: boolean;
+  totals: Record<string, number>;
+  units: Record<string, Unit>;
+  warnings: string[];
+  left_out: number;
+  facts: Row;
+}
+
+interface Table extends Description {
+  count: number;
+  rows: Row[];
+}
+
+interface Flame extends Description {
+  level: number[];
+  function: number[];
+  inclusive: number[];
+  exclusive: number[];
+  change?: number[];
+  functions: Row[];
+}
+
+interface Track {
+  kind: "thread" | "resource" | "memory";
+  number: number;
+  name: string;
+  detail: string;
+  unit: Unit;
+  layers: Record<string, number[]>;
+}
+
+interface Timeline {
+  start: number;
+  end: number;
+  tracks: Track[];
+  marks: [number, string][];
+  threads_left_out: number;
+}
+
+interface About {
+  command: string[];
+  methods: string[];
+  events?: string[];
+  frames: string[];
+  is_diff?: boolean;
+  views: { name: string; meaning: string; method: string | null }[];
+}
+
+interface Answers {
+  about: About;
+  labels: Asked;
+  columns: Asked;
+  table: Table;
+  selected: { parts: (Column & { value: number })[] };
+  text: { text: string };
+  hot_path: { rows: number[] };
+  flame: Flame;
+  timeline: Timeline;
+  wait: { rows: Row[] };
+}

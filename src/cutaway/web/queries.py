@@ -1,0 +1,58 @@
+"""From the page's address to a Query."""
+
+from collections.abc import Mapping
+from typing import Any, cast, get_args
+
+from cutaway.model.errors import CutawayError
+from cutaway.model.profile import Profile
+from cutaway.views.query import Filters, FrameMode, Query
+from cutaway.views.registry import VIEWS
+
+MOST_TREE_ROWS = 30_000
+MOST_ROWS = 1_000_000
+_LISTS = ("process", "thread", "cpu", "module", "focus", "ignore", "resource", "type")
+
+Parameters = Mapping[str, str]
+
+
+def query_of(asked: Parameters) -> Query:
+    view, frames = asked.get("view", "summary"), asked.get("frames", "mixed")
+    if view not in VIEWS or frames not in get_args(FrameMode):
+        raise CutawayError("this address names a view or frame mode that does not exist")
+    filters = Filters(waits="all" if "waits" in asked else "locks").narrowed(
+        start=asked.get("from"), end=asked.get("to"), **{name: asked.get(name) for name in _LISTS}
+    )
+    options: dict[str, Any] = {name: asked[name] for name in ("function", "root") if name in asked}
+    options |= {name: True for name in ("invert", "asm", "hot_path") if name in asked}
+    options = {name: value for name, value in options.items() if name in VIEWS[view].options}
+    if "top" in asked and view in ("functions", "modules"):
+        options |= {"split": "thread", "top_threads": 3}
+    limit = MOST_TREE_ROWS if view == "call-tree" else MOST_ROWS if view == "waits" else None
+    return Query(
+        view,
+        asked.get("method"),
+        filters,
+        sort=asked.get("sort"),
+        limit=limit,
+        by="package" if "package" in asked else "module",
+        frames=cast(FrameMode, frames),
+        **options,
+    )
+
+
+def labels_of(profile: Profile, asked: Parameters) -> dict[str, str]:
+    """Names for what the address gives by number."""
+    processes, threads = profile.processes, profile.threads
+    labels = {}
+    for key, names, ids in (
+        ("process", processes.name, processes.pid),
+        ("thread", threads.name, threads.tid),
+        ("resource", profile.resources.name, None),
+        ("function", profile.functions.name, None),
+        ("root", profile.functions.name, None),
+    ):
+        word = asked.get(key, "")
+        if word[:1] == "#" and word[1:].isdecimal() and 0 < int(word[1:]) <= len(names):
+            row = int(word[1:]) - 1
+            labels[key] = names[row] + ("" if ids is None or ids[row] < 0 else f" ({ids[row]})")
+    return labels

@@ -1,0 +1,194 @@
+import csv
+import io
+import sys
+
+import pytest
+from playwright.sync_api import expect
+from support import ROOT
+
+from cutaway.model.units import format_time
+
+expect.set_options(timeout=20_000)
+EXAMPLE = "main;a;b 4\nmain;a;a;b 3\nmain;a 2\nmain;b 1\n"
+MARKUP = "<img src=x onerror=document.title='run'></script>"
+
+
+def cells(page, column, grid="grid"):
+    return page.locator(f"#{grid} .row [data-column={column}]")
+
+
+def row(page, text, grid="grid"):
+    return page.locator(f"#{grid} .row").filter(has=page.get_by_text(text, exact=True)).first
+
+
+def test_drilling_down_agrees_with_report(shop, page, serve):
+    script = shop.script(
+        """
+        import threading
+        def helper(): burn(0.1)
+        thread = threading.Thread(target=helper, name="helper")
+        thread.start(), burn(0.3), thread.join()
+        """
+    )
+    recording = shop.record(sys.executable, script)
+
+    def check(view, column, **options):
+        expect(page.locator("#tabs [aria-current]")).to_have_id(f"tab-{view}")
+        expected = format_time(recording.rows(view, **options)[0][column])
+        expect(cells(page, column).first).to_have_text(expected)
+
+    page.goto(serve("open", recording.path))
+    expect(page.locator(".summary")).to_contain_text("Self-check")
+    expect(page.locator(".hot-path")).to_contain_text("app.burn")
+    page.click("#tab-processes")
+    check("processes", "inclusive_time")
+    page.locator(".row").first.dblclick()
+    check("threads", "inclusive_time")
+    row(page, "helper").dblclick()
+    check("modules", "exclusive_time", thread=("helper",))
+    row(page, "app").click()
+    page.keyboard.press("Enter")
+    narrowed = {"thread": ("helper",), "module": ("app",)}
+    check("functions", "exclusive_time", **narrowed)
+    row(page, "app.burn").dblclick()
+    line = page.locator(".row", has_text="range(2000)")
+    hottest = recording.rows("lines", **narrowed)[0]
+    expect(line.locator("[data-column=exclusive_time]")).to_have_text(
+        format_time(hottest["exclusive_time"])
+    )
+    expect(line.locator(".token-k").first).to_have_text("for")
+    line.dblclick()
+    expect(page.locator("#grid")).to_contain_text("FOR_ITER")
+    expect(page.locator(".crumb")).to_have_count(5)
+
+    page.get_by_label("Previous").click()
+    expect(line).to_be_visible()
+    page.reload()
+    page.get_by_label("Remove the thread filter").click()
+    total = recording.table("functions", module=("app",)).totals["time"]
+    expect(page.locator("#totals")).to_contain_text(format_time(total))
+
+    track = page.locator(".track.thread canvas").first.bounding_box()
+    page.mouse.move(track["x"] + track["width"] * 0.3, track["y"] + 5)
+    page.mouse.down()
+    page.mouse.move(track["x"] + track["width"] * 0.6, track["y"] + 5, steps=3)
+    page.mouse.up()
+    expect(page.locator("#to")).not_to_have_value("")
+    start, end = (float(page.input_value(f"#{edge}")) for edge in ("from", "to"))
+    total = recording.table("functions", module=("app",), start=start, end=end).totals["time"]
+    expect(page.locator("#totals")).to_contain_text(format_time(total))
+
+
+def test_tables_sort_search_select_and_remember_columns(shop, page, serve):
+    path = shop.write("x", EXAMPLE)
+    page.goto(serve("open", path) + "#view=functions")
+    expect(cells(page, "function_name")).to_have_text(["b", "a", "main"])
+    page.get_by_role("columnheader", name="Function Name").click()
+    expect(cells(page, "function_name")).to_have_text(["a", "b", "main"])
+    row(page, "a").click()
+    page.keyboard.press("Shift+ArrowDown")
+    expect(page.locator("#selection")).to_contain_text("Inclusive Samples 10 (100.0%)")
+    page.keyboard.press("Control+c")
+    expect(page.locator("#selection")).to_contain_text("Copied")
+    assert len(page.evaluate("navigator.clipboard.readText()").splitlines()) == 3
+    with page.expect_download() as download:
+        page.get_by_role("button", name="CSV").click()
+    saved = csv.DictReader(io.StringIO(download.value.path().read_text()))
+    assert [each["inclusive_samples"] for each in saved] == ["9", "8", "10"]
+    page.fill("#search", "MAI")
+    expect(cells(page, "function_name")).to_have_text(["main"])
+    page.fill("#search", "nothing")
+    expect(page.locator("#grid")).to_contain_text("Nothing matches")
+
+    page.get_by_role("columnheader", name="Function Name").click(button="right")
+    page.get_by_role("button", name="Move left").click()
+    page.get_by_role("columnheader", name="Location").click(button="right")
+    with page.expect_response(lambda response: "function_kind" in response.url):
+        page.get_by_label("Function Kind").check()
+    page.goto(serve("open", path) + "#view=functions")
+    expect(page.get_by_role("columnheader").nth(3)).to_have_text("Function Name")
+    expect(page.get_by_role("columnheader").last).to_have_text("Function Kind")
+    page.get_by_role("button", name="Columns").click()
+    with page.expect_response("**/api/columns*"):
+        page.get_by_role("button", name="Reset columns").click()
+    page.goto(page.url + "&thread=nobody")
+    expect(page.get_by_role("alert")).to_contain_text("No thread has")
+
+
+def test_trees_and_graphs(shop, page, serve):
+    page.goto(serve("open", shop.write("x", EXAMPLE)) + "#view=call-tree")
+    page.get_by_role("button", name="Expand hot path").click()
+    expect(cells(page, "inclusive_samples")).to_have_text(["10", "9", "4", "3", "1"])
+    page.keyboard.press("ArrowLeft")
+    expect(cells(page, "inclusive_samples")).to_have_text(["10"])
+    page.keyboard.press("ArrowRight")
+    page.locator(".row").nth(1).click(button="right")
+    page.get_by_role("button", name="Set as root").click()
+    expect(cells(page, "inclusive_samples")).to_have_text(["9"])
+    page.get_by_label("Remove the root filter").click()
+    page.get_by_role("button", name="Invert").click()
+    expect(cells(page, "inclusive_samples")).to_have_text(["8", "2"])
+    page.get_by_role("button", name="Invert").click()
+
+    page.click("#tab-flame")
+    page.wait_for_selector("#flame")
+    page.fill("#search", "b")
+    expect(page.locator("#matched")).to_have_text("Matches 80.0%")
+    page.click("#flame", position={"x": 100, "y": 30})
+    expect(page.locator("#selection")).to_contain_text("Inclusive 9 (90.0%)")
+    assert "zoom=1" in page.url
+    page.click("#tab-caller-callee")
+    row(page, "a", "grid1").dblclick()
+    expect(cells(page, "function_name", "grid0")).to_have_text(["a"])
+    expect(cells(page, "inclusive_samples", "grid1")).to_have_text(["9", "3"])
+    expect(cells(page, "inclusive_samples", "grid2")).to_have_text(["7", "3"])
+
+
+def test_a_long_table_holds_only_the_rows_in_sight(shop, page, serve):
+    path = shop.write("x", "".join(f"main;f{n} {n}\n" for n in range(1, 5001)))
+    page.goto(serve("open", path) + "#view=functions")
+    row(page, "f5000").click()
+    page.keyboard.press("End")
+    expect(row(page, "f1")).to_be_in_viewport()
+    assert page.locator(".row").count() < 50
+
+
+def test_a_click_on_a_wait_shows_both_stacks(shop, page, serve):
+    recording = shop.record(
+        sys.executable, ROOT / "examples/service.py", options="--method contention,memory"
+    )
+    page.goto(serve("open", recording.path))
+    expect(page.locator(".track.memory")).to_be_visible()
+    track = page.locator(".track.resource", has_text="db").locator("canvas")
+    wait = max(recording.rows("waits", resource=("db",)), key=lambda each: each["duration"])
+    share = (wait["begin_time"] + wait["duration"] / 2) / recording.profile.threads.end_time.max()
+    track.click(position={"x": track.bounding_box()["width"] * share, "y": 8})
+    expect(page.locator("#wait .waiter")).to_contain_text("service.serve")
+    expect(page.locator("#wait .holder")).to_contain_text("service.refresh")
+    for tab in page.locator("#tabs a").all():
+        tab.click()
+        expect(page.locator("body")).to_have_attribute("aria-busy", "false")
+        expect(page.get_by_role("alert")).to_have_count(0)
+
+
+@pytest.mark.parametrize("is_exported", [False, True])
+def test_names_stay_text(shop, page, serve, is_exported):
+    path = shop.write(MARKUP.replace("/", ""), f"main;{MARKUP};leaf 3\nmain;{MARKUP} 5\n")
+    requests = []
+    page.on("request", lambda request: requests.append(request.url))
+    if is_exported:
+        assert shop.cutaway("export", path, "--to", "html", "-o", "page.html").returncode == 0
+    start = (shop.folder / "page.html").as_uri() if is_exported else serve("open", path)
+    page.goto(start)
+    expect(page.locator(".functions")).to_contain_text(MARKUP)
+    page.click("#tab-flame")
+    page.hover("#flame", position={"x": 100, "y": 30})
+    expect(page.locator(".tip")).to_contain_text(MARKUP)
+    page.click("#tab-functions")
+    expect(cells(page, "inclusive_samples")).to_have_text(["8", "3", "8"])
+    row(page, MARKUP).click(button="right")
+    page.get_by_role("button", name="Caller/callee").click()
+    expect(cells(page, "inclusive_samples", "grid2")).to_have_text(["3"])
+    expect(cells(page, "exclusive_samples", "grid1")).to_have_text(["5"])
+    assert page.locator("img").count() == 0
+    assert all(url.startswith((start, "data:")) for url in requests)
