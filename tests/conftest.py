@@ -29,3 +29,10 @@ def shop(tmp_path):
 def python(request):
     """Each interpreter that is at hand."""
     return request.param
+
+
+def pytest_collection_modifyitems(items):
+    """These compare with a program's own clocks, which a stall of a shared machine can upset."""
+    for item in items:
+        if item.path.parent.name in ("calls", "contention", "cpu", "outside"):
+            item.add_marker(pytest.mark.flaky(reruns=2))

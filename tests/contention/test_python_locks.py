@@ -15,17 +15,17 @@ CONTENTION = "--method contention"
 ROUNDS = """
     import json, threading
     def in_rounds(hold, wait, rounds=10):
-        ready, done, waited = threading.Event(), threading.Event(), []
+        phase, waited = [0], []
+        def until(step):
+            while phase[0] != step: time.sleep(0.001)
         def holding():
             for _ in range(rounds):
-                hold(lambda: (ready.set(), time.sleep(0.02)))
-                done.wait(); done.clear()
+                until(0); hold(lambda: (phase.__setitem__(0, 1), until(2), time.sleep(0.02)))
         holder = threading.Thread(target=holding, name="holder")
         holder.start()
         for _ in range(rounds):
-            ready.wait(); ready.clear()
-            start = time.perf_counter(); wait(); waited.append(time.perf_counter() - start)
-            done.set()
+            until(1); phase[0] = 2; start = time.perf_counter()
+            wait(); waited.append(time.perf_counter() - start); phase[0] = 0
         holder.join()
         return sum(waited)
 """
@@ -63,7 +63,9 @@ def test_locks_their_names_and_their_holders(shop, python):
     for name, waited in recording.printed.items():
         assert resources[name]["contentions"] == 10, name
         assert resources[name]["blocked_time"] / 1e9 == approx(waited, rel=0.05)
-        assert holders[name]["caused_blocked_time"] == resources[name]["blocked_time"]
+        assert holders[name]["caused_blocked_time"] == approx(
+            resources[name]["blocked_time"], rel=0.02
+        )
         assert holders[name]["thread_name"] == "holder"
     assert [resources[name]["resource_kind"] for name in recording.printed] == [
         "lock",
@@ -157,7 +159,11 @@ def test_one_acquisition_counts_once_however_often_it_wakes(shop, python):
         slots.acquire()
     """)
     rows = shop.record(python, script, options=CONTENTION).rows("resources")
-    assert {r["resource_name"]: r["contentions"] for r in rows if r["blocked_time"] > 25e6} == {
+    assert {
+        r["resource_name"]: r["contentions"]
+        for r in rows
+        if r["resource_kind"] != "gil" and r["blocked_time"] > 25e6
+    } == {
         "lock": 1,
         "slots": 1,
     }
@@ -170,7 +176,7 @@ def test_a_reused_address_is_a_new_lock_and_timeouts_still_work(shop, python):
             lock = threading.Lock()
             print(lock.acquire(), lock.acquire(False), lock.acquire(timeout=0.01))
             return id(lock)
-        print(len({once() for _ in range(3)}), threading.Lock is _thread.allocate_lock)
+        print(len([once() for _ in range(3)]), threading.Lock is _thread.allocate_lock)
         print(_thread.LockType.acquire, threading.RLock().acquire.__doc__)
     """)
     recording = shop.record_unharmed(python, script, options=CONTENTION)

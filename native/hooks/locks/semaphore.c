@@ -73,6 +73,7 @@ static bool take_or_begin(sem_t *semaphore, struct wait *wait, const struct fram
     int saved_errno = errno;
     bool is_taken = sem_trywait(semaphore) == 0;
     if (!is_taken) {
+        python_locks_end_spin();
         *wait = (struct wait){.channel = channel_of(semaphore)};
         wait_announce(wait);
         if ((is_taken = sem_trywait(semaphore) == 0)) {
@@ -121,4 +122,11 @@ EXPORT int sem_post(sem_t *semaphore)
     if (!channel_slots)
         return REAL(sem_post)(semaphore);
     return RELEASE(channel_of(semaphore), REAL(sem_post)(semaphore));
+}
+
+EXPORT int sched_yield(void)
+{
+    if (waits_are_recorded() && own_python && own_python->is_free_threaded)
+        python_locks_begin_spin(THIS_FRAME);
+    return REAL(sched_yield)();
 }

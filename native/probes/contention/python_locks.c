@@ -10,6 +10,7 @@ static method_function *originals[8];
 static THREAD_LOCAL struct acquisition {
     void *lock;
     bool has_waited;
+    struct wait *spin; /* Its start is 0 unless it is open. */
 } acquisition;
 
 /* threading.Semaphore waits again if another thread was quicker, and that is one acquisition. */
@@ -29,8 +30,12 @@ static struct channel channel_of(void *lock)
 static void *acquire(method_function *original, void *lock, void *a, void *b, void *c)
 {
     struct acquisition outer = acquisition; /* Signal handlers run inside. */
-    acquisition = (struct acquisition){lock, false};
+    struct wait spin;
+    spin.start = 0;
+    acquisition = (struct acquisition){lock, false, &spin};
     void *result = original(lock, a, b, c);
+    if (spin.start)
+        wait_end(&spin, result && result != PY(_Py_FalseStruct) ? 0 : ETIMEDOUT);
     acquisition = outer;
     semaphore.is_awaited = false;
     if (result && result != PY(_Py_FalseStruct))
@@ -183,6 +188,25 @@ void python_locks_describe(struct wait *wait)
     describe_python(lane, wait->resource, object);
     thread_set_walking(this_thread, was_walking);
     lane_return(lane);
+}
+
+void python_locks_begin_spin(const struct frame_link *frame)
+{
+    struct wait *spin = acquisition.lock && !acquisition.has_waited ? acquisition.spin : NULL;
+    if (!spin)
+        return;
+    *spin = (struct wait){channel_of(acquisition.lock), WAIT_PYTHON_LOCK};
+    wait_announce(spin);
+    python_locks_describe(spin);
+    wait_begin(spin, frame);
+}
+
+void python_locks_end_spin(void)
+{
+    if (acquisition.lock && acquisition.spin->start) {
+        wait_end(acquisition.spin, EINTR);
+        acquisition.spin->start = 0;
+    }
 }
 
 void python_locks_look_ahead(int error)

@@ -12,3 +12,8 @@ void python_locks_describe(struct wait *wait);
 
 /* After any wait, when the thread may be about to find that it has to wait again. */
 void python_locks_look_ahead(int error);
+
+/* A free-threaded build yields the processor many times before it sleeps on a lock, which on a
+ * busy machine can be all of the wait. */
+void python_locks_begin_spin(const struct frame_link *frame);
+void python_locks_end_spin(void);

@@ -1,8 +1,10 @@
 """A profile's tables. docs/file-format.md describes each column."""
 
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field, fields
 from enum import IntEnum, StrEnum
 from functools import cached_property
+from typing import TypeVar, cast
 
 from cutaway.model.methods import METHODS, TIME, Measure, Method
 from cutaway.model.run import Run
@@ -19,6 +21,8 @@ from cutaway.model.table import (
     text,
 )
 from cutaway.model.tree import Tree
+
+T = TypeVar("T")
 
 
 class Kind(StrEnum):
@@ -258,6 +262,13 @@ class Profile:
 
     def tables(self) -> dict[str, Table]:
         return {name: getattr(self, name) for name in TABLE_TYPES}
+
+    def remembered(self, derive: Callable[..., T], *arguments: Hashable) -> T:
+        """derive(self, *arguments), worked out once."""
+        known = self.__dict__.setdefault("_known", {})
+        if (derive, arguments) not in known:
+            known[derive, arguments] = derive(self, *arguments)
+        return cast(T, known[derive, arguments])
 
     @cached_property
     def tree(self) -> Tree:

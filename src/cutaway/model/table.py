@@ -124,23 +124,59 @@ def lookup(values: Array, ids: Array) -> Array:
     return result
 
 
+def _packed(columns: Sequence[Array]) -> tuple[Array, int] | None:
+    """One number for each row, in the rows' order, and a bound on them; if that fits a word."""
+    key, bound = np.zeros(len(columns[0]), np.int64), 1
+    for column in columns:
+        low, high = int(column.min()), int(column.max())
+        bound *= high - low + 1
+        if bound * len(key) >= 2**62 or high >= 2**62:
+            return None
+        if high > low:
+            key = key * (high - low + 1) + (column.astype(np.int64, copy=False) - low)
+    return key, bound
+
+
+def _narrowed(column: Array) -> Array:
+    """Times are often multiples of one period."""
+    return column // max(np.gcd.reduce(column), 1) if column.dtype.kind == "i" else column
+
+
+def order_of(*columns: Array) -> Array:
+    """A stable argsort of rows of integers. Sorting plain words is ten times as fast."""
+    count = len(columns[0])
+    if not count or not (packed := _packed(columns) or _packed(list(map(_narrowed, columns)))):
+        return np.lexsort(columns[::-1])
+    bits = (count - 1).bit_length()
+    result: Array = np.sort(packed[0] << bits | np.arange(count)) & (1 << bits) - 1
+    return result
+
+
 def distinct(*columns: Array) -> tuple[Array, Array]:
-    """For rows of integers: a row of each distinct value, and each row's number among those."""
-    order = np.lexsort(columns[::-1])
-    is_first = np.arange(len(order)) == 0
+    """For rows of integers: the first row of each value, and each row's number among those."""
+    count = len(columns[0])
+    if count and (packed := _packed(columns)):
+        key, bound = packed
+        if bound <= 4 * count:
+            first = np.full(bound, count)
+            np.minimum.at(first, key, np.arange(count))
+            return first[first < count], (np.cumsum(first < count) - 1)[key]
+        columns = (key,)
+    order = order_of(*columns)
+    is_first = np.arange(count) == 0
     for column in columns:
         ordered = column[order]
         is_first[1:] |= ordered[1:] != ordered[:-1]
-    numbers = np.empty(len(order), np.int64)
+    numbers = np.empty(count, np.int64)
     numbers[order] = np.cumsum(is_first) - 1
     return order[is_first], numbers
 
 
 def rows_by(keys: Array) -> dict[int, Array]:
     """The rows that have each key, in their order."""
-    order = np.argsort(keys, kind="stable")
-    values, starts = np.unique(keys[order], return_index=True)
-    return dict(zip(values.tolist(), np.split(order, starts[1:]), strict=False))
+    order = order_of(keys)
+    starts = np.flatnonzero(np.diff(keys[order], prepend=-2))
+    return dict(zip(keys[order[starts]].tolist(), np.split(order, starts[1:]), strict=False))
 
 
 def _combine_by(operation: np.ufunc, keys: Array, values: Array, count: int) -> Array:

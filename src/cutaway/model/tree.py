@@ -8,7 +8,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from cutaway.model.table import NONE, Array, distinct, lookup
+from cutaway.model.table import NONE, Array, distinct, lookup, order_of
 
 
 class Tree:
@@ -34,7 +34,7 @@ class Tree:
 
     @cached_property
     def levels(self) -> list[Array]:
-        order = np.argsort(self.depth, kind="stable")
+        order = order_of(self.depth)
         bounds = np.cumsum(np.bincount(self.depth + 1, minlength=1))
         return [order[start:end] for start, end in pairwise(bounds)]
 
@@ -69,7 +69,7 @@ class Tree:
 
     def preorder(self, rank: Array) -> Array:
         """Each node's place in a depth-first walk that takes siblings by rising rank."""
-        order = np.lexsort((rank, self.parent))
+        order = order_of(self.parent, rank)
         before = np.cumsum(self.size[order]) - self.size[order]
         is_eldest = np.diff(self.parent[order], prepend=-2) != 0
         step = np.empty(len(self), np.int64)
@@ -81,16 +81,31 @@ class Tree:
         return self.preorder(np.zeros(len(self), np.int8))
 
     def subtree_sums(self, values: Array) -> Array:
-        running = np.zeros((len(self) + 1, *values.shape[1:]), np.int64)
-        running[self._place + 1] = values
-        np.cumsum(running, axis=0, out=running)
+        if values.ndim == 2:
+            return np.array([self.subtree_sums(column) for column in values.T]).T
+        running = np.zeros(len(self) + 1, np.int64)
+        running[1:][self._place] = values
+        np.cumsum(running, out=running)
         sums: Array = running[self._place + self.size] - running[self._place]
         return sums
+
+    def pruned(self, is_kept: Array) -> tuple["Tree", Array]:
+        """Drop whole subtrees. What is known of the rest carries over. Also gives the new ids."""
+        new = np.cumsum(is_kept) - 1
+        if is_kept.all():
+            return self, new
+        before = np.zeros(len(self) + 1, np.int64)
+        before[1:][self._place] = is_kept
+        np.cumsum(before, out=before)
+        tree, place = Tree(lookup(new, self.parent[is_kept])), self._place[is_kept]
+        tree.depth, tree._place = self.depth[is_kept], before[place]
+        tree.size = before[place + self.size[is_kept]] - tree._place
+        return tree, new
 
     def outermost(self, keys: Array, nodes: Array | slice = slice(None)) -> Array:
         """Whether no ancestor has a node's key: summing over these counts recursion once."""
         start = keys.astype(np.int64) * (len(self) + 1) + self._place[nodes]
-        order = np.argsort(start)
+        order = order_of(start)
         covered = np.maximum.accumulate((start + self.size[nodes])[order])
         result = np.ones(len(keys), bool)
         result[order[1:]] = start[order[1:]] >= covered[:-1]
@@ -104,8 +119,15 @@ class Tree:
         path = _scramble(labels.astype(np.uint64) + np.uint64(2))
         for level in self.levels[1:]:
             path[level] = _scramble(path[self.parent[level]] * np.uint64(31) + path[level])
-        old, new = distinct(self.depth, path)
-        return Tree(lookup(new, self.parent[old])), old, new
+        by_path = np.argsort(path)
+        number = np.empty(len(self), np.int64)
+        number[by_path] = np.cumsum(np.diff(path[by_path], prepend=path[by_path[:1]]) != 0)
+        first, number = distinct(number)
+        # Numbered as they first occur, so that the ids compress and neighbours stay close.
+        old, new = distinct(self.depth, first[number])
+        tree = Tree(lookup(new, self.parent[old]))
+        tree.depth = self.depth[old]
+        return tree, old, new
 
     def kept(self, is_kept: Array) -> tuple["Tree", Array]:
         """Drop nodes, handing their children up. Also maps each old node to its nearest new one."""

@@ -72,7 +72,7 @@ def sum_nodes(
     nodes = slice(None) if where is None else np.flatnonzero(where)
     first, row = distinct(selection.group[nodes], *(key[nodes] for key in keys))
     counts = selection.tree.outermost(row, nodes)
-    inclusive = sum_by(row[counts], selection.below[nodes][counts], len(first))
+    inclusive = sum_by(row[counts], selection.below[nodes].T.compress(counts, -1).T, len(first))
     cells = measured(selection, inclusive, sum_by(row, selection.own[nodes], len(first)))
     cells |= per_call(selection, cells, row, counts, nodes)
     return first if isinstance(nodes, slice) else nodes[first], cells
@@ -87,9 +87,9 @@ def sum_functions(selection: Selection) -> tuple[Array, Cells]:
 
 def sum_leaves(selection: Selection, *keys: Array) -> tuple[Array, Array]:
     """Like sum_nodes, for the places where the program was executing."""
-    nodes = np.flatnonzero(selection.own.any(axis=1))
+    nodes = np.flatnonzero(selection.own[:, len(selection.measures)])
     first, row = distinct(selection.group[nodes], *(key[nodes] for key in keys))
-    return nodes[first], sum_by(row, selection.own[nodes], len(first))
+    return nodes[first], sum_by(row, selection.own.T.take(nodes, -1).T, len(first))
 
 
 def module_cells(profile: Profile, module: Array) -> Cells:
@@ -101,28 +101,36 @@ def module_cells(profile: Profile, module: Array) -> Cells:
     }
 
 
-def function_cells(profile: Profile, function: Array) -> Cells:
-    functions = profile.functions
-    everywhere = place_cells(profile, functions.module, functions.source, functions.first_line)
-    return {
-        **module_cells(profile, lookup(functions.module, function)),
-        "function_id": np.where(function == NONE, NONE, function + 1),
-        "function_name": lookup(functions.name, function),
-        "function_kind": lookup(functions.kind, function),
-        "function_role": lookup(functions.role, function),
-        "function_address": lookup(functions.address, function),
-        "function_line_number": lookup(functions.first_line, function),
-        **{name: lookup(values, function) for name, values in everywhere.items()},
+def _of_every_function(profile: Profile) -> Cells:
+    """With a blank last row, for NONE."""
+    functions, every = profile.functions, np.append(np.arange(len(profile.functions)), NONE)
+    cells = {
+        **module_cells(profile, functions.module),
+        "function_id": every[:-1] + 1,
+        "function_name": functions.name,
+        "function_kind": functions.kind,
+        "function_role": functions.role,
+        "function_address": functions.address,
+        "function_line_number": functions.first_line,
+        **place_cells(profile, functions.module, functions.source, functions.first_line),
     }
+    return {name: lookup(values, every) for name, values in cells.items()}
+
+
+def function_cells(profile: Profile, function: Array) -> Cells:
+    return take(profile.remembered(_of_every_function), function)
+
+
+def _of_every_frame(profile: Profile) -> Cells:
+    frames, every = profile.frames, np.append(np.arange(len(profile.frames)), NONE)
+    module = profile.functions.module[frames.function]
+    cells = place_cells(profile, module, frames.source, frames.line) | {"line_number": frames.line}
+    return {name: lookup(values, every) for name, values in cells.items()}
 
 
 def line_cells(profile: Profile, frame: Array) -> Cells:
-    frames = profile.frames
-    used, row = np.unique(frame, return_inverse=True)
-    function, line = lookup(frames.function, used), lookup(frames.line, used)
-    module = lookup(profile.functions.module, function)
-    place = place_cells(profile, module, lookup(frames.source, used), line)
-    return take(function_cells(profile, function) | place | {"line_number": line}, row)
+    function = lookup(profile.frames.function, frame)
+    return function_cells(profile, function) | take(profile.remembered(_of_every_frame), frame)
 
 
 def place_cells(profile: Profile, module: Array, source: Array, line: Array) -> Cells:
@@ -149,6 +157,7 @@ def _short_path(path: str) -> str:
 
 
 def take(cells: Cells, rows: Array) -> Cells:
+    rows = np.flatnonzero(rows) if rows.dtype == bool else rows
     return {name: values[rows] for name, values in cells.items()}
 
 

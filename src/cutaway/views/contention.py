@@ -47,7 +47,7 @@ def resources(selection: Selection) -> Draft:
 def holders(selection: Selection) -> Draft:
     """Filters on threads and stacks apply to the holder's."""
     profile, events = selection.profile, selection.events("holds")
-    frames, frame = profile.frames, site_frames(selection.recorded)[events["stack"]]
+    frames, frame = profile.frames, selection.recorded.remembered(site_frames)[events["stack"]]
     group = selection.groups_of(events["thread"])
     first, row = distinct(group, events["resource"], frames.function[frame], frames.line[frame])
     caused = sum_by(row, events["blocked_time"], len(first))
@@ -72,7 +72,7 @@ def holders(selection: Selection) -> Draft:
 
 
 def wait_cells(selection: Selection, events: Cells) -> Cells:
-    profile, site = selection.profile, site_frames(selection.recorded)
+    profile, site = selection.profile, selection.recorded.remembered(site_frames)
     holder = line_cells(profile, lookup(site, events["holder_stack"]))
     return {
         "begin_time": events["timestamp"],

@@ -7,6 +7,7 @@ from functools import lru_cache, partial
 from cutaway.model.errors import CutawayError
 from cutaway.model.profile import Profile
 from cutaway.views.filters import with_marks_resolved
+from cutaway.views.grouping import group_events
 from cutaway.views.query import Query
 from cutaway.views.registry import VIEWS, View
 from cutaway.views.selection import Selection, select
@@ -19,8 +20,9 @@ class Views:
 
     def __init__(self, profile: Profile) -> None:
         self.profile = profile
-        self._select = lru_cache(4)(partial(select, profile))
-        self._draft = lru_cache(4)(self._build_draft)
+        group = lru_cache(3)(partial(group_events, profile))
+        self._select = lru_cache(4)(partial(select, profile, group))
+        self._draft = lru_cache(8)(self._build_draft)
 
     def selection(self, query: Query) -> Selection:
         query = _completed(replace(query, filters=with_marks_resolved(self.profile, query.filters)))

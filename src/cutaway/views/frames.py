@@ -1,7 +1,6 @@
 """Frame modes: which frames are shown. A hidden frame's cost goes to its nearest shown caller."""
 
 from dataclasses import dataclass, replace
-from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -31,14 +30,8 @@ class ShownStacks:
     """For each stack, whether its innermost frame is."""
 
 
-_known: WeakKeyDictionary[Profile, dict[FrameMode, ShownStacks]] = WeakKeyDictionary()
-
-
 def shown_stacks(profile: Profile, mode: FrameMode) -> ShownStacks:
-    known = _known.setdefault(profile, {})
-    if mode not in known:
-        known[mode] = _show(profile, mode)
-    return known[mode]
+    return profile.remembered(_show, mode)
 
 
 def _show(profile: Profile, mode: FrameMode) -> ShownStacks:

@@ -25,7 +25,8 @@ class Grouped(NamedTuple):
     """Two for each of the method's extremes: the minimum, and the maximum."""
 
     def take(self, rows: Array) -> "Grouped":
-        return Grouped(*(part[rows] for part in self))
+        """Matrices stay in columns, which is how they are summed."""
+        return Grouped(*(part.T.compress(rows, -1).T for part in self))
 
 
 def measures_of(profile: Profile, method: Method, filters: Filters) -> list[Measure]:
@@ -53,11 +54,21 @@ def group_events(profile: Profile, method: Method, filters: Filters) -> Grouped:
         f"SELECT stack, thread, {columns} FROM kept GROUP BY ALL",
     )
     stack, thread, *others = (column.astype(np.int64, copy=False) for column in result.values())
-    values = np.column_stack(others)
-    return Grouped(stack, thread, values[:, : len(sums)], values[:, len(sums) :])
+    values = np.array(others).T
+    grouped = Grouped(stack, thread, values[:, : len(sums)], values[:, len(sums) :])
+    return grouped.take(np.asarray(grouped.values.any(axis=1)))
 
 
 def list_events(profile: Profile, method: Method, table: str, filters: Filters) -> dict[str, Array]:
+    events = profile.tables()[table].columns()
+    if not (
+        filters.has_window
+        or filters.cpu
+        or filters.type
+        or "resource" in events
+        or filters.resource
+    ):
+        return events
     return _ask(profile, method, table, filters, "FROM kept")
 
 

@@ -51,7 +51,7 @@ def _costliest(selection: Selection) -> Iterator[str]:
     waits, holds, site = (
         selection.events(),
         profile.holds.columns(),
-        site_frames(selection.recorded),
+        selection.recorded.remembered(site_frames),
     )
     if selection.query.filters.start or selection.query.filters.end:
         holds = selection.events("holds")

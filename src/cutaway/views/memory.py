@@ -68,7 +68,7 @@ def lifetime(selection: Selection) -> Draft:
     if selection.query.filters.has_window:
         raise CutawayError("lifetimes are known for the whole run only; drop --from and --to")
     events, profile = selection.events(), selection.profile
-    frames, frame = profile.frames, site_frames(selection.recorded)[events["stack"]]
+    frames, frame = profile.frames, selection.recorded.remembered(site_frames)[events["stack"]]
     first, cells = _summed(selection, events, frames.function[frame], frames.line[frame])
     cells |= line_cells(profile, frame[first])
     cells["source_text"] = SourceText(profile).of_frames(frame[first])

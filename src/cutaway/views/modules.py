@@ -36,29 +36,12 @@ def modules(selection: Selection) -> Draft:
     module_node, of_modules, module_key = module_rows(selection)
     function_node, of_functions = sum_functions(selection)
     of_functions["name"] = of_functions["function_name"]
-    line_node, of_lines = line_rows(selection)
-    of_lines["name"] = np.where(of_lines["line_number"] == NONE, "[no line]", of_lines["location"])
-    instruction_node, of_instructions = instruction_rows(selection)
-    addresses = of_instructions["instruction_address"]
-    of_instructions["name"] = np.array([hex(address) for address in addresses.tolist()], object)
-
-    # Markers and imported profiles have neither lines nor addresses to descend into.
-    has_address = addresses != NONE
-    line_key = distinct(selection.group, *line_keys(selection))[1]
-    has_detail = (of_lines["line_number"] != NONE) | np.isin(
-        line_key[line_node], line_key[instruction_node[has_address]]
-    )
     levels = [
         ("module", module_node, of_modules, module_key),
         ("function", function_node, of_functions, selection.function),
-        ("line", line_node[has_detail], take(of_lines, has_detail), line_key),
-        (
-            "instruction",
-            instruction_node[has_address],
-            take(of_instructions, has_address),
-            line_key,
-        ),
     ]
+    if (selection.query.depth or 4) > 2:
+        levels += _lower_levels(selection)
     parents, row_of_node, start = [], np.full(len(selection.tree), NONE), 0
     for kind, node, cells, key in levels:
         cells["kind"] = constant(kind, len(node))
@@ -82,3 +65,27 @@ def modules(selection: Selection) -> Draft:
             for kind, node, _, key in levels
         ],
     )
+
+
+def _lower_levels(selection: Selection) -> list[tuple[str, Array, Cells, Array]]:
+    line_node, of_lines = line_rows(selection)
+    of_lines["name"] = np.where(of_lines["line_number"] == NONE, "[no line]", of_lines["location"])
+    instruction_node, of_instructions = instruction_rows(selection)
+    addresses = of_instructions["instruction_address"]
+    of_instructions["name"] = np.array([hex(address) for address in addresses.tolist()], object)
+
+    # Markers and imported profiles have neither lines nor addresses to descend into.
+    has_address = addresses != NONE
+    line_key = distinct(selection.group, *line_keys(selection))[1]
+    has_detail = (of_lines["line_number"] != NONE) | np.isin(
+        line_key[line_node], line_key[instruction_node[has_address]]
+    )
+    return [
+        ("line", line_node[has_detail], take(of_lines, has_detail), line_key),
+        (
+            "instruction",
+            instruction_node[has_address],
+            take(of_instructions, has_address),
+            line_key,
+        ),
+    ]

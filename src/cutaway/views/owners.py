@@ -24,23 +24,32 @@ def thread_columns(profile: Profile) -> dict[str, Array]:
 
 class Owners:
     def __init__(self, profile: Profile, threads: Array) -> None:
-        self._threads = np.unique(threads)
+        used = np.flatnonzero(np.bincount(threads))
         self._values: dict[str, Array] = {}
-        self._codes: dict[str, Array] = {}
+        self._slots: dict[str, int] = {}
+        powers = [np.ones(len(used), np.int64)]
+        slot_of: dict[bytes, int] = {}
         for name, column in thread_columns(profile).items():
-            self._values[name], codes = np.unique(column[self._threads], return_inverse=True)
-            if len(self._values[name]) > 1:
-                self._codes[name] = codes
+            _, first, codes = np.unique(column[used], return_index=True, return_inverse=True)
+            # Numbered by first use, columns that tell the same threads apart have the same codes.
+            self._values[name], codes = (
+                column[used[np.sort(first)]],
+                np.argsort(np.argsort(first))[codes],
+            )
+            if len(first) > 1:
+                self._slots[name] = slot_of.setdefault(codes.tobytes(), len(powers))
+                powers += [codes, codes**2] if self._slots[name] == len(powers) else []
+        self._evidence = np.zeros((len(powers), len(profile.threads)), np.int64)
+        self._evidence[:, used] = powers
 
     def evidence(self, threads: Array) -> Array:
-        position = np.searchsorted(self._threads, threads)
-        powers = [codes[position] ** power for codes in self._codes.values() for power in (1, 2)]
-        return np.column_stack([np.ones(len(threads), np.int64), *powers])
+        return self._evidence.take(threads, axis=1).T
 
     def columns(self, summed_evidence: Array) -> dict[str, Array]:
-        count, *sums = summed_evidence.T
+        count = summed_evidence[:, 0]
         code = dict.fromkeys(self._values, np.where(count > 0, 0, NONE))
-        for name, total, squares in zip(self._codes, sums[::2], sums[1::2], strict=True):
+        for name, slot in self._slots.items():
+            total, squares = summed_evidence[:, slot], summed_evidence[:, slot + 1]
             mean = total // np.maximum(count, 1)
             agree = (count > 0) & (total == mean * count) & (squares == mean * total)
             code[name] = np.where(agree, mean, NONE)

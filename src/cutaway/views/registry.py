@@ -26,8 +26,8 @@ VIEWS = {
         on_screen={},
         fixed={"split": None},
     ),
-    "processes": View("tasks:processes", "A row for each process", fixed={"split": "process"}),
-    "threads": View("tasks:threads", "A row for each thread", fixed={"split": "thread"}),
+    "processes": View("tasks:processes", "A row for each process", fixed={"split": None}),
+    "threads": View("tasks:threads", "A row for each thread", fixed={"split": None}),
     "modules": View(
         "modules:modules",
         "A tree of module, function, line and instruction",

@@ -9,14 +9,14 @@ import numpy as np
 from cutaway.model.errors import CutawayError
 from cutaway.model.methods import MEMORY, Measure, Method
 from cutaway.model.profile import Profile
-from cutaway.model.table import NONE, Array, lookup, max_by, sum_by
+from cutaway.model.table import NONE, Array, distinct, max_by, rows_by, sum_by
 from cutaway.model.text import counted
 from cutaway.model.tree import Tree
 from cutaway.views.filters import chosen_stacks, chosen_threads, some_of
 from cutaway.views.frames import ShownStacks, shown_stacks
-from cutaway.views.grouping import Grouped, group_events, list_events, measures_of
+from cutaway.views.grouping import Grouped, list_events, measures_of
 from cutaway.views.owners import Owners
-from cutaway.views.query import Query
+from cutaway.views.query import Filters, Query
 
 T = TypeVar("T")
 
@@ -28,6 +28,8 @@ class Selection:
     method: Method
     measures: list[Measure]
     totals: Array
+    of_threads: Array
+    """The totals of each thread."""
     shown: ShownStacks
     owners: Owners
     tree: Tree
@@ -69,7 +71,9 @@ class Selection:
         )
         is_kept = chosen_threads(self.recorded, self.query)[events["thread"]]
         is_kept &= chosen_stacks(self.recorded, self.shown, self.query)[events["stack"]]
-        return {name: values[is_kept] for name, values in events.items()}
+        return (
+            events if is_kept.all() else {name: values[is_kept] for name, values in events.items()}
+        )
 
     def groups_of(self, thread: Array) -> Array:
         return _groups_of(self.recorded, self.query, thread)
@@ -89,15 +93,20 @@ class Selection:
         )
 
 
-def select(profile: Profile, query: Query) -> Selection:
+Grouper = Callable[[Method, Filters], Grouped]
+
+
+def select(profile: Profile, group_events: Grouper, query: Query) -> Selection:
     method = _method_of(profile, query)
     measures = measures_of(profile, method, query.filters)
     shown = shown_stacks(profile, query.frames)
-    rows = group_events(profile, method, query.filters)
+    # Filters on threads and stacks come after the grouping, which they can therefore share.
+    rows = group_events(
+        method, replace(query.filters, process=(), thread=(), module=(), focus=(), ignore=())
+    )
     rows = rows.take(
         chosen_threads(profile, query)[rows.thread]
         & chosen_stacks(profile, shown, query)[rows.stack]
-        & rows.values.any(axis=1)
     )
     totals, warnings = rows.values.sum(axis=0), list(profile.run.warnings)
     if method is MEMORY and profile.run.sample_bytes:
@@ -107,21 +116,30 @@ def select(profile: Profile, query: Query) -> Selection:
         )
     if query.top_threads:
         rows = _heaviest_threads(rows, query.top_threads, warnings)
-    is_hidden = ~shown.is_shown[rows.stack]
-    rows.values[np.outer(is_hidden, [measure.scope == "own" for measure in measures])] = 0
+    of_threads = sum_by(rows.thread, rows.values, len(profile.threads))
+    is_hidden = np.flatnonzero(~shown.is_shown[rows.stack])
+    rows.values[
+        np.ix_(is_hidden, np.flatnonzero([measure.scope == "own" for measure in measures]))
+    ] = 0
     rows.extremes[is_hidden] = 0
     group = _groups_of(profile, query, rows.thread)
     tree, source, node_group, node = _copy_for_groups(
         shown.tree, shown.node_of_stack[rows.stack], group
     )
     owners = Owners(profile, rows.thread)
-    own = sum_by(node, np.column_stack([rows.values, owners.evidence(rows.thread)]), len(tree))
+    own = np.array(
+        [
+            sum_by(node, column, len(tree))
+            for column in (*rows.values.T, *owners.evidence(rows.thread).T)
+        ]
+    ).T
     return Selection(
         profile,
         query,
         method,
         measures,
         totals,
+        of_threads,
         shown,
         owners,
         tree,
@@ -150,7 +168,7 @@ def _method_of(profile: Profile, query: Query) -> Method:
 
 
 def _heaviest_threads(rows: Grouped, count: int, warnings: list[str]) -> Grouped:
-    threads, position = np.unique(rows.thread, return_inverse=True)
+    threads, position = distinct(rows.thread)
     weight = sum_by(position, rows.values[:, 0], len(threads))
     if len(threads) > count:
         warnings.append(
@@ -164,16 +182,24 @@ def _copy_for_groups(tree: Tree, node: Array, group: Array) -> tuple[Tree, Array
 
     Also returns the old node and the group of each new node, and the new node of each pair.
     """
+    if not len(node) or group.min() == group.max():
+        is_used = tree.subtree_sums(np.bincount(node, minlength=len(tree))) > 0
+        pruned, new = tree.pruned(is_used)
+        return pruned, np.flatnonzero(is_used), np.full(len(pruned), group[:1].sum()), new[node]
     given = group * len(tree) + node
-    depth = tree.depth[node]
-    by_depth = np.split(given[np.argsort(depth)], np.cumsum(np.bincount(depth))[:-1])
-    levels, climbing = [], given[:0]
-    for pairs in reversed(by_depth):
-        levels.append(np.unique(np.concatenate([pairs, climbing])))
-        old = levels[-1] % len(tree)
-        climbing = levels[-1] - old + tree.parent[old]
-    pairs = np.sort(np.concatenate(levels))
-    groups, old = np.divmod(pairs, len(tree))
-    parent = np.searchsorted(pairs, pairs - old + tree.parent[old])
-    parent[lookup(tree.parent, old) == NONE] = NONE
-    return Tree(parent), old, groups, np.searchsorted(pairs, given)
+    by_depth = rows_by(tree.depth[node])
+    pairs, parent_links, new = [], [], np.empty(len(node), np.int64)
+    climbing, count = given[:0], 0
+    for depth in range(max(by_depth), -1, -1):
+        rows = by_depth.get(depth, given[:0])
+        here = np.concatenate([given[rows], climbing])
+        first, number = distinct(here)
+        new[rows] = count + number[: len(rows)]
+        parent_links.append(count + number[len(rows) :])
+        pairs.append(here[first])
+        old = pairs[-1] % len(tree)
+        climbing, count = pairs[-1] - old + tree.parent[old], count + len(first)
+    groups, old = np.divmod(np.concatenate(pairs), len(tree))
+    copied = Tree(np.concatenate([*parent_links, np.full(len(climbing), NONE)]))
+    copied.depth = tree.depth[old]
+    return copied, old, groups, new

@@ -5,7 +5,7 @@ import difflib
 import numpy as np
 
 from cutaway.model.errors import CutawayError
-from cutaway.model.table import NONE, Array
+from cutaway.model.table import NONE, Array, order_of
 from cutaway.model.tree import Tree
 from cutaway.views.columns import CATALOGUE
 from cutaway.views.query import Query
@@ -49,12 +49,14 @@ def _ranks(draft: Draft, request: str | None) -> Array:
         return np.arange(count)
     if direction not in ("", "asc", "desc"):
         raise CutawayError(f"--sort takes COLUMN, COLUMN:asc or COLUMN:desc, not {request!r}")
-    key = _sortable(draft.cells[_known(name, draft)])
+    _known(name, draft)
+    name = name.removesuffix("_pct") if name.removesuffix("_pct") in draft.cells else name
+    key = _sortable(draft.cells[name])
     keys = [key if direction == "asc" else -key, key == NONE]
     if name.startswith("exclusive_"):
         keys.insert(0, -draft.cells[name.replace("exclusive_", "inclusive_")])
     ranks = np.empty(count, np.int64)
-    ranks[np.lexsort(keys)] = np.arange(count)
+    ranks[np.lexsort(keys) if key.dtype == float else order_of(*keys[::-1])] = np.arange(count)
     return ranks
 
 
@@ -74,10 +76,10 @@ def arrange_rows(draft: Draft, query: Query) -> tuple[Array, int]:
         tree = Tree(draft.parent)
         rows = np.flatnonzero(tree.depth < (query.depth or len(tree)))
         worst_on_path = tree.along_paths(np.maximum, rank)
-        kept = rows[np.lexsort((tree.depth[rows], worst_on_path[rows]))][: query.limit]
-        return kept[np.argsort(tree.preorder(rank)[kept])], len(rows) - len(kept)
-    block = np.zeros(len(rank)) if draft.block is None else draft.block
-    rows = np.lexsort((rank, block))
+        kept = rows[order_of(worst_on_path[rows], tree.depth[rows])][: query.limit]
+        return kept[order_of(tree.preorder(rank)[kept])], len(rows) - len(kept)
+    block = np.zeros(len(rank), np.int8) if draft.block is None else draft.block
+    rows = order_of(block, rank)
     place_in_block = np.arange(len(rows)) - np.searchsorted(block[rows], block[rows])
     kept = rows if query.limit is None else rows[place_in_block < query.limit]
     return kept, len(rows) - len(kept)

@@ -5,7 +5,7 @@ from functools import cache
 import numpy as np
 
 from cutaway.model.profile import Profile
-from cutaway.model.table import NONE, Array
+from cutaway.model.table import NONE, Array, rows_by
 from cutaway.symbols.sources import find_content, split_lines
 
 
@@ -29,5 +29,12 @@ class SourceText:
 
     def of_frames(self, frame: Array) -> Array:
         frames = self._profile.frames
-        texts = map(self.line, frames.source[frame].tolist(), frames.line[frame].tolist())
-        return np.array([text and text.strip() for text in texts], object)
+        source, line = frames.source[frame], frames.line[frame]
+        result = np.full(len(frame), None, object)
+        for each, rows in rows_by(source).items():
+            if lines := self.lines(each):
+                result[rows] = [
+                    lines[n - 1].strip() if 0 < n <= len(lines) else None
+                    for n in line[rows].tolist()
+                ]
+        return result

@@ -56,7 +56,10 @@ def _draft(
     chosen: Array,
     brief: list[str],
 ) -> Draft:
-    sums = sum_by(selection.group, selection.own, len(table))
+    threads = selection.profile.threads
+    group = threads.process if isinstance(table, Processes) else np.arange(len(threads))
+    evidence = selection.owners.evidence(np.arange(len(threads)))
+    sums = sum_by(group, np.column_stack([selection.of_threads, evidence]), len(table))
     cells = measured(selection, sums, sums) | identity
     cells |= {
         "begin_time": table.begin_time,
@@ -65,8 +68,6 @@ def _draft(
     }
     brief = brief_measures(selection, "inclusive") + brief
     if selection.method is CONTENTION:
-        threads = selection.profile.threads
-        group = selection.groups_of(np.arange(len(threads)))
         lives = sum_by(group, threads.end_time - threads.begin_time, len(table))
         cells["blocked_life_pct"] = sums[:, 0] * 100.0 / np.maximum(lives, 1)
         brief[2:2] = ["blocked_life_pct"]

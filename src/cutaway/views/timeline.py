@@ -41,7 +41,9 @@ def _spread(events: Cells, rows: Array, amount: Array, bounds: Array) -> list[in
     """Each event's amount is shared evenly over its length."""
     begin, amount = events["timestamp"][rows], amount[rows]
     if "end_time" not in events:
-        return list(np.histogram(begin, bounds, weights=amount)[0].tolist())
+        return list(
+            np.histogram(begin, STRETCHES, (bounds[0], bounds[-1]), weights=amount)[0].tolist()
+        )
     end = np.maximum(events["end_time"][rows], begin + 1000)
     times, order = np.append(begin, end), np.argsort(np.append(begin, end))
     slope = np.cumsum(np.append(amount / (end - begin), -amount / (end - begin))[order])
@@ -107,7 +109,9 @@ def timeline(views: Views, query: Query, span: tuple[int, int] | None) -> dict[s
         "end": end,
         "tracks": [track._asdict() for track in others + tracks],
         "marks": list(zip(profile.marks.timestamp.tolist(), profile.marks.name, strict=True)),
-        "threads_left_out": len(set(np.unique(events["thread"]).tolist()) - set(layers)),
+        "threads_left_out": len(
+            set(np.flatnonzero(np.bincount(events["thread"])).tolist()) - set(layers)
+        ),
     }
 
 

@@ -8,7 +8,7 @@ from cutaway.model.profile import Profile
 from cutaway.views.query import Filters, FrameMode, Query
 from cutaway.views.registry import VIEWS
 
-MOST_TREE_ROWS = 30_000
+MOST_TREE_ROWS = 10_000
 MOST_ROWS = 1_000_000
 _LISTS = ("process", "thread", "cpu", "module", "focus", "ignore", "resource", "type")
 
@@ -34,6 +34,7 @@ def query_of(asked: Parameters) -> Query:
         filters,
         sort=asked.get("sort"),
         limit=limit,
+        depth=2 if view == "modules" and "lines" not in asked else None,
         by="package" if "package" in asked else "module",
         frames=cast(FrameMode, frames),
         **options,

@@ -4,7 +4,7 @@ from functools import cache
 from typing import Any, get_args
 
 import numpy as np
-from pygments.lexers import find_lexer_class_for_filename
+from pygments.lexers import get_lexer_by_name
 from pygments.token import STANDARD_TYPES, _TokenType
 
 from cutaway.model.profile import Profile
@@ -19,6 +19,8 @@ from cutaway.web.queries import Parameters
 
 Json = dict[str, Any]
 
+_LEXERS = {"py": "python", "pyx": "cython", "rs": "rust", "go": "go", "js": "js", "java": "java"}
+_LEXERS |= dict.fromkeys(("c", "h", "cc", "cpp", "cxx", "hh", "hpp", "tcc"), "cpp")
 _SEARCHED = ("name", "location", "source_text", "command")
 
 
@@ -160,9 +162,12 @@ def _highlighted(table: ViewTable) -> list[list[tuple[str, str]]]:
     """For each row, its text in pieces, each with a style."""
     texts, kinds = [text or "" for text in table.values("source_text")], table.values("kind")
     lines: list[list[tuple[str, str]]] = [[]]
-    lexer = find_lexer_class_for_filename(next(filter(None, table.values("source_file_name")), ""))
+    name = next(filter(None, table.values("source_file_name")), "")
+    lexer = _LEXERS.get(name.rpartition(".")[2].lower())
     source = "\n".join(text for text, kind in zip(texts, kinds, strict=True) if kind == "line")
-    for _, kind, piece in lexer().get_tokens_unprocessed(source + "\n") if lexer else []:
+    for _, kind, piece in (
+        get_lexer_by_name(lexer).get_tokens_unprocessed(source + "\n") if lexer else []
+    ):
         for index, part in enumerate(piece.split("\n")):
             lines += [[]] * bool(index)
             lines[-1] = [*lines[-1], (_style(kind), part)]

@@ -77,6 +77,7 @@ export async function tablePane(asked) {
     view === "call-tree" && toggle("Invert", "invert"),
     ["functions", "modules"].includes(view) && toggle("Three heaviest threads", "top"),
     view === "modules" && toggle("By package", "package"),
+    view === "modules" && toggle("Lines and instructions", "lines"),
     view === "source" && toggle("Instructions", "asm"),
     table.method === "contention" && toggle("Waits for work too", "waits"),
   ];
