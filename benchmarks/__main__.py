@@ -4,7 +4,7 @@ import sys
 import tempfile
 from importlib import import_module
 
-TOPICS = ["sampling", "contention", "calls", "memory", "viewer"]
+TOPICS = ["sampling", "attach", "contention", "calls", "memory", "viewer"]
 
 topics = sys.argv[1:] or TOPICS
 if not set(topics) <= set(TOPICS):

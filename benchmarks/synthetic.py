@@ -51,7 +51,7 @@ def write_recording(path: Path, samples: int, nodes: int, functions: int = 50_00
             address=frame % _LINES * 2,
         ),
         stacks,
-        tables.Samples.of(
+        samples=tables.Samples.of(
             timestamp=np.arange(samples) * _PERIOD // _THREADS,
             thread=np.arange(samples) % _THREADS,
             stack=random.permutation(len(stacks))[skewed(len(stacks), samples)],

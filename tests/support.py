@@ -8,6 +8,7 @@ import sys
 import textwrap
 import time
 from collections import Counter
+from contextlib import contextmanager
 from dataclasses import fields
 from functools import cached_property
 from pathlib import Path
@@ -181,6 +182,27 @@ class Workshop:
         theirs = [x for x in recording.result.stderr.splitlines() if not x.startswith("cutaway: ")]
         assert theirs == alone.stderr.splitlines(), (theirs, alone.stderr)
         return recording
+
+    @contextmanager
+    def running(self, *command):
+        """A program that has printed its first line."""
+        with subprocess.Popen(
+            command, cwd=self.folder, text=True, stdin=subprocess.PIPE, stdout=subprocess.PIPE
+        ) as program:
+            try:
+                program.stdout.readline()
+                yield program
+            finally:
+                program.kill()
+
+    def attach(self, program, options=""):
+        """Record a running program from the end of its input to its own end."""
+        recorder = self.start(options=f"--pid {program.pid} {options}")
+        assert recorder.stderr.readline().startswith("Recording")
+        output, _ = program.communicate()
+        summary = recorder.communicate()[1]
+        assert recorder.returncode == program.returncode == 0, summary
+        return Recording(self.folder / "run.cutaway", subprocess.CompletedProcess([], 0, output))
 
     def folded(self, text, name="stacks.txt"):
         return Recording(self.write(name, text))

@@ -34,6 +34,9 @@ def descend(depth: int, marks: "array[int]") -> int:
 
 for _ in range(int(sys.argv[1])):
     threading.Thread(target=time.sleep, args=[600], daemon=True).start()
+if sys.argv[2:]:  # A profiler is to attach first.
+    print(flush=True)
+    time.sleep(0.7)
 marks = array("q", [1]) * UNITS
 count = descend(DEPTH, marks) // WINDOW * WINDOW
 resident = int(re.findall(r"VmRSS:\s+(\d+)", Path("/proc/self/status").read_text())[0]) * 1024

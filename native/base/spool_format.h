@@ -11,7 +11,13 @@
 #define SPOOL_MAGIC 0x314c4f4f50535743  /* "CWSPOOL1" */
 #define EXTENT_MAGIC 0x544e455458455743 /* "CWEXTENT" */
 
-enum method { METHOD_CPU = 1, METHOD_CONTENTION = 2, METHOD_CALLS = 4, METHOD_MEMORY = 8 };
+enum method {
+    METHOD_CPU = 1,
+    METHOD_CONTENTION = 2,
+    METHOD_CALLS = 4,
+    METHOD_MEMORY = 8,
+    METHOD_WALL = 16
+};
 
 /* The second half of the header's page is for what processes tell each other. */
 enum { SHARED_AREA_OFFSET = 2048, SHARED_AREA_BYTES = 2048 };
@@ -29,7 +35,11 @@ struct spool_header {
     uint32_t nonce; /* random */
     _Atomic uint32_t started_samplers;
     uint64_t sample_bytes;
-    uint32_t most_paths, call_event;
+    uint32_t most_paths;
+    uint32_t call_event_type; /* one more than its perf type, or 0 */
+    uint64_t call_event_config;
+    uint32_t may_see_kernel;
+    _Atomic uint32_t pauses;
     /* Each starts with + or - and ends with a zero. An empty one ends the list. */
     char patterns[1536];
 };
@@ -70,11 +80,18 @@ enum record_type {
     RECORD_HEAP_TOTALS,
     RECORD_TYPE,
     RECORD_TABLE_BYTES,
+    RECORD_EVENT,
+    RECORD_OFF_CPU,
+    RECORD_LOOP_TURN,
+    RECORD_ADDRESS_SPACE,
+    RECORD_THREAD_END,
 };
 
 /* A frame is its kind in the top two bits, then a module or code id, then an offset. */
 enum frame_kind { FRAME_ADDRESS, FRAME_NATIVE, FRAME_PYTHON, FRAME_MARKER };
 enum { FRAME_KIND_SHIFT = 62, FRAME_ID_SHIFT = 34, ID_LIMIT = 1 << 28 };
+/* A FRAME_ADDRESS has, above the address, its address space's tag, or all ones for the kernel. */
+enum { SPACE_TAG_SHIFT = 47, KERNEL_TAG = (1 << 15) - 1 };
 enum marker { MARKER_CUT = 1, MARKER_PATH_LIMIT };
 /* The offset of a frame that stands for a whole Python function. */
 #define WHOLE_FUNCTION ((1ul << FRAME_ID_SHIFT) - 1)
@@ -101,6 +118,13 @@ struct sample_record {
     uint32_t thread;
     uint64_t timestamp, stack, weight;
 };
+
+/* The sampler outside writes sample records too, with a tid for the thread:
+ * RECORD_EVENT:     flags the event's place in the request, weight a number of its periods
+ * RECORD_OFF_CPU:   flags the state, for `weight` nanoseconds up to the timestamp; a stack of 0 is
+ *                   wherever the thread was last sampled
+ * RECORD_LOOP_TURN: `stack` tells apart the turns of an asyncio loop that is in a callback */
+enum thread_state { STATE_RUNNING, STATE_RUNNABLE, STATE_GIL, STATE_LOCK, STATE_IO, STATE_SLEEP };
 
 /* A wait is on a channel, through which releases wake it, and for a resource, which the user
  * knows: a Queue is one resource, but has a new channel for each wait. */
@@ -141,6 +165,7 @@ struct call_totals {
     int64_t elapsed, overhead; /* The first includes the second. */
     int64_t switched;          /* the intervals that held a transition, less their overhead */
     int64_t off_cpu;           /* nanoseconds */
+    int64_t events;
     uint64_t inverted_shortest[EXTREME_COUNT], longest[EXTREME_COUNT];
 };
 
@@ -169,10 +194,20 @@ struct heap_totals {
     int64_t bytes_at_peak, untouched_at_peak, untouched_at_end;
 };
 
+enum thread_flag { THREAD_WAS_RUNNING = 1 }; /* before the recording began */
 enum clock_flag { CLOCK_LAST = 1 };
 enum name_flag { NAME_FROM_PYTHON = 1 };
 enum module_role { ROLE_LIBRARY, ROLE_INTERPRETER, ROLE_AGENT };
-enum notice { NOTICE_NO_TIMER = 1, NOTICE_SECCOMP, NOTICE_PATH_LIMIT, NOTICE_NO_MONITORING };
+enum notice {
+    NOTICE_NO_TIMER = 1,
+    NOTICE_SECCOMP,
+    NOTICE_PATH_LIMIT,
+    NOTICE_NO_MONITORING,
+    NOTICE_NO_STOPS,
+    NOTICE_NO_READING,
+    NOTICE_SAMPLES_LOST,
+    NOTICE_NO_COUNTER
+};
 
 /* Whether the agent can be loaded into a program, and if not, why. */
 enum verdict {

@@ -4,6 +4,7 @@
 #include <elf.h>
 #include <stdbool.h>
 #include <stdint.h>
+#include <sys/user.h>
 #include <ucontext.h>
 
 enum { ARCH_ELF_MACHINE = EM_X86_64, PAGE_BYTES = 4096, RED_ZONE_BYTES = 128 };
@@ -68,6 +69,43 @@ static inline bool ends_in_call(const uint8_t before[LONGEST_CALL])
             return true;
     return false;
 }
+
+/* Where such a call leads, or 0 if that depends on a register. */
+static inline uintptr_t direct_call_target(const uint8_t before[LONGEST_CALL],
+                                           uintptr_t return_address)
+{
+    int32_t distance;
+    __builtin_memcpy(&distance, before + LONGEST_CALL - 4, 4);
+    return before[LONGEST_CALL - 5] == 0xe8 ? return_address + (uintptr_t)distance : 0;
+}
+
+/* Whether a function only jumps on, perhaps after an endbr64 and a prefix. */
+enum { LONGEST_STUB = 8 };
+static inline bool is_linker_stub(const uint8_t code[LONGEST_STUB])
+{
+    code += code[0] == 0xf3 && code[1] == 0x0f ? 4 : 0;
+    code += code[0] == 0xf2;
+    return code[0] == 0xe9 || (code[0] == 0xff && code[1] == 0x25);
+}
+
+/* A perf sample has ax to ip, and then r8 to r15. */
+static inline void registers_from_perf(struct registers *registers, const uint64_t *sampled)
+{
+    static const uint8_t slot[REGISTER_COUNT] = {0,  3,  2,  1,  4,  5,  6,  7, 9,
+                                                 10, 11, 12, 13, 14, 15, 16, 8};
+    for (int i = 0; i < REGISTER_COUNT; i++)
+        registers->value[i] = sampled[slot[i]];
+}
+
+static inline struct registers registers_from_ptrace(const struct user_regs_struct *r)
+{
+    return (struct registers){{r->rax, r->rdx, r->rcx, r->rbx, r->rsi, r->rdi, r->rbp, r->rsp,
+                               r->r8, r->r9, r->r10, r->r11, r->r12, r->r13, r->r14, r->r15,
+                               r->rip}};
+}
+
+/* Where a pthread_t leads to the thread's id, in glibc and in musl. */
+enum { GLIBC_TID_OFFSET = 720, MUSL_TID_OFFSET = 48 };
 
 /* Leaves errno alone, and cannot land in a hook, ours or another library's. */
 static inline long raw_syscall(long number, long a, long b, long c, long d, long e, long f)

@@ -6,17 +6,9 @@
 
 #include "base/own_memory.h"
 #include "base/spool.h"
-#include "cpython/frames.h"
-#include "unwind/unwind.h"
+#include "merge/merge.h"
 
 #include <limits.h>
-
-enum { DEEPEST_STACK = 8192 };
-
-struct merged_frame {
-    uint64_t frame, stack;
-    uint32_t offset_in_function;
-};
 
 struct lane {
     _Atomic bool is_borrowed;

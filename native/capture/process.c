@@ -1,5 +1,6 @@
 #include "capture/process.h"
 
+#include "capture/modules.h"
 #include "capture/thread.h"
 
 enum { MOST_ARGUMENTS = 64 };
@@ -26,6 +27,7 @@ void process_begin(uint32_t exec_id, char *const *arguments)
     record_fact((struct fact_record){.type = RECORD_PROCESS, .id = process->id, .value = exec_id},
                 fields, count);
     latest_id = process->id;
+    own_address_space.tag = process->id % KERNEL_TAG;
 }
 
 void process_end(void)

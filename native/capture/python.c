@@ -178,16 +178,6 @@ bool python_thread_is_collecting(struct lane *lane, const struct thread *thread)
 void python_name_thread(struct lane *lane, uintptr_t frame, uint32_t thread_id, uint64_t *digest)
 {
     struct python_reader reader = {own_python, lane->memory};
-    if (!reader.python)
-        return;
-    struct items attributes = python_attributes(reader, python_local(reader, frame, 0));
-    struct text name = python_text(reader, items_find(reader, attributes, "_name"));
-    if (!name.characters.bytes || !items_find(reader, attributes, "_started"))
-        return;
-    uint64_t previous = *digest;
-    *digest = digest_of(name.characters.bytes, name.characters.size);
-    struct fact_record fact = {
-        .type = RECORD_THREAD_NAME, .flags = NAME_FROM_PYTHON, .id = thread_id};
-    if (*digest != previous)
-        spool_write_fact(&lane->writer, fact, FIELDS(PYTHON_TEXT_FIELDS(name)));
+    if (reader.python)
+        python_record_thread_name(reader, &lane->writer, frame, thread_id, digest);
 }

@@ -4,13 +4,9 @@
  * stack id that the full walk gave then. */
 #pragma once
 
-#include "base/arch.h"
+#include "merge/merge.h"
 
 #include <stddef.h>
-
-/* The interpreter's own C functions make a hundred stacks of every one that a user can tell apart.
- */
-enum detail { EVERY_FRAME, WITHOUT_INTERPRETER };
 
 enum { TRAIL_LENGTH = 1024 };
 

@@ -13,10 +13,5 @@ uint64_t capture_here(struct thread *thread, const struct frame_link *frame);
 /* The same, for one who has just taken a fingerprint, or failed to. */
 uint64_t capture_after_fingerprint(struct thread *thread, uint64_t fingerprint, enum detail detail);
 
-static inline uint64_t stack_id(uint64_t parent, uint64_t frame)
-{
-    return mix(parent * 0x9e3779b97f4a7c15 + frame);
-}
-
 /* Records the stack that has one frame more. */
 uint64_t stack_extend(uint64_t parent, uint64_t frame);

@@ -30,6 +30,10 @@ static struct field bytecode_of(struct python_reader reader, uintptr_t address, 
 
 static enum code_role role_of(struct text name, struct text file)
 {
+    if (text_ends_with(file, "/asyncio/base_events.py") && text_ends_with(name, "_run_once"))
+        return CODE_LOOP;
+    if (text_ends_with(file, "/asyncio/events.py") && text_ends_with(name, "_run"))
+        return CODE_CALLBACK;
     if (!text_ends_with(file, "/threading.py") && !text_ends_with(file, "/queue.py"))
         return CODE_OTHER;
     if (text_equals(name, "Condition.wait") || text_equals(name, "wait"))
@@ -58,16 +62,36 @@ static bool copy_code(struct python_reader reader, struct spool_writer *writer, 
         writer, fact, FIELDS(PYTHON_TEXT_FIELDS(name), PYTHON_TEXT_FIELDS(file), lines, bytecode));
 }
 
+/* From outside nothing tells that a code object was freed, so its content is part of the key. */
+static uint64_t key_of(struct python_reader reader, uintptr_t address)
+{
+    if (reader.memory->is_own)
+        return address;
+    const struct offsets *at = &reader.python->at;
+    struct text name = python_text(reader, python_word(reader, address, at->code_name));
+    const uint64_t parts[] = {address,
+                              python_word(reader, address, at->code_file),
+                              python_word(reader, address, at->code_line_table),
+                              memory_u32(reader.memory, address + at->code_first_line),
+                              python_word(reader, address, at->object_length),
+                              digest_of(name.characters.bytes, name.characters.size)};
+    uint64_t key = 0;
+    for (size_t i = 0; i < COUNT_OF(parts); i++)
+        key = mix(key + parts[i]);
+    return key;
+}
+
 bool code_identify(struct python_reader reader, struct cache *known, struct spool_writer *writer,
                    uintptr_t address, struct code *code)
 {
-    if (address && cache_get(known, address, code, sizeof *code))
+    uint64_t key = key_of(reader, address);
+    if (address && cache_get(known, key, code, sizeof *code))
         return true;
     bool was_trusting = reader.memory->trusting;
     reader.memory->trusting = false;
     bool is_copied = copy_code(reader, writer, address, code);
     reader.memory->trusting = was_trusting;
     if (is_copied)
-        cache_put(known, address, code, sizeof *code);
+        cache_put(known, key, code, sizeof *code);
     return is_copied;
 }

@@ -3,8 +3,8 @@
 
 #include "cpython/objects.h"
 
-/* What a function is to the standard library's locks. */
-enum code_role { CODE_OTHER, CODE_SYNCHRONISES, CODE_WAITS };
+/* What a function is to the standard library's locks, and to asyncio. */
+enum code_role { CODE_OTHER, CODE_SYNCHRONISES, CODE_WAITS, CODE_LOOP, CODE_CALLBACK };
 
 struct code {
     uint32_t id;
@@ -12,6 +12,7 @@ struct code {
     uint32_t size, first_traceable; /* in bytes of bytecode */
 };
 
-/* `known` is keyed by address. Its owner makes it forget a code object that is freed. */
+/* `known` is keyed by address. In the program itself, its owner makes it forget a code object that
+ * is freed. */
 bool code_identify(struct python_reader reader, struct cache *known, struct spool_writer *writer,
                    uintptr_t address, struct code *code);

@@ -41,7 +41,8 @@ enum discovery interpreter_discover(struct memory *memory, const struct image *i
     *python = (struct interpreter){.minor = minor_version(memory, image),
                                    .image = *image,
                                    .runtime = image_symbol(memory, image, "_PyRuntime"),
-                                   .code_type = image_symbol(memory, image, "PyCode_Type")};
+                                   .code_type = image_symbol(memory, image, "PyCode_Type"),
+                                   .float_type = image_symbol(memory, image, "PyFloat_Type")};
     if (!python->runtime || !python->code_type)
         return UNKNOWN_PYTHON;
     if (python->minor >= 13) {

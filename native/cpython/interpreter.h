@@ -31,7 +31,7 @@ struct interpreter {
     uint8_t minor;
     bool is_free_threaded;
     struct offsets at;
-    uintptr_t runtime, code_type;
+    uintptr_t runtime, code_type, float_type;
     struct image image;
 };
 

@@ -194,6 +194,14 @@ static void record_sample(const struct registers *registers, uint64_t weight, ui
     if (python_thread_is_collecting(lane, thread))
         sample.flags |= SAMPLE_COLLECTING;
     spool_write(&lane->writer, &sample);
+    uint64_t turn =
+        spool->methods & METHOD_WALL && lane->python.count
+            ? python_loop_turn((struct python_reader){own_python, lane->memory}, &lane->python)
+            : 0;
+    if (turn)
+        spool_write(&lane->writer,
+                    &(struct sample_record){RECORD_LOOP_TURN, .thread = (uint32_t)thread->tid,
+                                            sample.timestamp, turn});
     sampler.walk_debt = (lane->native.count + lane->python.count) * FRAME_COST;
     if (sample.timestamp >= sampler.next_clock) {
         sampler.next_clock = sample.timestamp + CLOCK_INTERVAL;

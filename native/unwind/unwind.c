@@ -10,6 +10,7 @@ enum rule_kind {
     RULE_OUTERMOST,
     RULE_NO_TABLE,  /* in a module, but not in its unwind tables */
     RULE_GENERATED, /* in no module: a JIT's code, which keeps frame pointers */
+    RULE_GO,
 };
 
 /* All that a walk needs to know about one instruction, small enough to cache. */
@@ -52,7 +53,8 @@ static bool simplify(const struct unwind_row *row, struct rule *rule)
 static void compile_rule(const struct walk *walk, uintptr_t pc, struct rule *rule)
 {
     const uint8_t *code = memory_view(walk->memory, pc + 1 - LONGEST_CALL, LONGEST_CALL);
-    *rule = (struct rule){.frame = pc & (((uint64_t)1 << FRAME_KIND_SHIFT) - 1),
+    *rule = (struct rule){.frame = pc % (1ul << SPACE_TAG_SHIFT) | (uint64_t)walk->space->tag
+                                                                       << SPACE_TAG_SHIFT,
                           .kind = RULE_GENERATED,
                           .follows_call = code && ends_in_call(code)};
     const struct module *module = walk->space->find_module(walk->context, pc);
@@ -60,7 +62,8 @@ static void compile_rule(const struct walk *walk, uintptr_t pc, struct rule *rul
         return;
     rule->frame = make_frame(FRAME_NATIVE, module->id, pc - module->image.bias);
     rule->role = module->role & 127;
-    rule->kind = RULE_NO_TABLE;
+    rule->kind = module->is_go ? RULE_GO : RULE_NO_TABLE;
+    rule->follows_call |= module->is_go; /* Its runtime makes up return addresses. */
     rule->offset_in_function = UNKNOWN_OFFSET;
     struct unwind_entry entry;
     if (!eh_frame_find(walk->memory, module->image.unwind_index, pc, &entry))
@@ -156,9 +159,42 @@ static bool step(const struct walk *walk, uintptr_t pc, const struct rule *rule,
     case RULE_SIGNAL: /* The handler may have had a stack of its own, anywhere. */
         return step_full(walk, pc, registers);
     case RULE_GENERATED:
+    case RULE_GO:
         return step_frame_pointer(walk->memory, registers) && registers->value[REGISTER_SP] > sp;
     default: return false;
     }
+}
+
+static bool needs_frame_pointer(const struct rule *rule)
+{
+    return rule->kind == RULE_GO ||
+           (rule->kind == RULE_SIMPLE && rule->frame_register == REGISTER_FP);
+}
+
+/* For a blocked thread, the kernel tells only the stack pointer. The frame's link is the first pair
+ * of words above it that returns to a call which may lead to this function. */
+static uintptr_t find_frame_pointer(const struct walk *walk, uintptr_t pc, const struct rule *rule,
+                                    uintptr_t sp)
+{
+    enum { LARGEST_FRAME = 64 << 10 };
+    struct frame_link link;
+    for (uintptr_t at = (sp + 7) & -8ul;
+         at < sp + LARGEST_FRAME && memory_read(walk->memory, at, &link, sizeof link); at += 8) {
+        if (rule->kind == RULE_GO ? link.fp - at - 1 >= LARGEST_FRAME : at % 16)
+            continue;
+        const uint8_t *code =
+            walk->space->find_module(walk->context, link.return_address)
+                ? memory_view(walk->memory, link.return_address - LONGEST_CALL, LONGEST_CALL)
+                : NULL;
+        if (!code || !ends_in_call(code))
+            continue;
+        uintptr_t target = direct_call_target(code, link.return_address);
+        const uint8_t *entry = memory_view(walk->memory, target, LONGEST_STUB);
+        if (rule->kind == RULE_GO || !entry || target == pc - rule->offset_in_function ||
+            is_linker_stub(entry))
+            return at;
+    }
+    return UNKNOWN_REGISTER;
 }
 
 struct plain_step unwind_plain_step(struct address_space *space, void *context,
@@ -203,7 +239,11 @@ void unwind_stack(struct address_space *space, void *context, struct memory *mem
             return;
         struct native_frame *frame = &stack->frames[stack->count++];
         *frame = (struct native_frame){rule.frame, 0, rule.offset_in_function, rule.role};
-        stack->is_complete = rule.kind == RULE_OUTERMOST;
+        if (registers.value[REGISTER_FP] == UNKNOWN_REGISTER && needs_frame_pointer(&rule))
+            registers.value[REGISTER_FP] =
+                find_frame_pointer(&walk, pc, &rule, registers.value[REGISTER_SP]);
+        stack->is_complete =
+            rule.kind == RULE_OUTERMOST || (rule.kind == RULE_GO && !registers.value[REGISTER_FP]);
         if (!step(&walk, pc, &rule, &registers))
             return;
         frame->stack_end = registers.value[REGISTER_SP];

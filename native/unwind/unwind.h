@@ -8,6 +8,7 @@ struct module {
     struct image image;
     uint32_t id;
     uint8_t role; /* copied to each of the module's frames */
+    bool is_go;   /* It keeps frame pointers, and no tables that are loaded. */
 };
 
 struct address_space {
@@ -16,7 +17,10 @@ struct address_space {
     /* Moves on when code is unloaded, which outdates every cached rule. */
     _Atomic uint16_t generation;
     struct cache *rules;
+    uint16_t tag; /* for the frames of generated code */
 };
+
+enum { UNKNOWN_REGISTER = 1 };
 
 struct native_frame {
     uint64_t frame;      /* as in the spool */

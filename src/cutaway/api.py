@@ -4,7 +4,8 @@ import os
 from collections.abc import Sequence
 from pathlib import Path
 
-from cutaway.formats import FORMATS
+from cutaway.formats import READERS, reader
+from cutaway.formats.importer import Importer, MalformedError
 from cutaway.model.errors import CutawayError
 from cutaway.model.merge import merge
 from cutaway.model.profile import Profile
@@ -37,14 +38,17 @@ def open_profile(path: Path) -> Profile:
         return archive.load(path)
     if start.startswith(SESSION_MARK):
         return _recover(path)
-    for each in FORMATS:
-        if each.recognises(start):
-            return each.read(path)
+    for name, title in READERS.items():
+        if reader(name).recognises(start):
+            try:
+                return reader(name).read(path, Importer(path.name))
+            except (MalformedError, OverflowError) as error:
+                raise CutawayError(f"{path} cannot be read as {title}: {error}") from error
     if not start.strip():
         raise CutawayError(f"{path} is empty; record it again")
     if start.startswith((b"\xff\xfe", b"\xfe\xff")):
         raise CutawayError(f"{path} is saved as UTF-16; save it as UTF-8")
-    known = ", ".join(each.title for each in FORMATS)
+    known = ", ".join(READERS.values())
     raise CutawayError(f"{path} is not a profile that Cutaway reads (recordings, {known})")
 
 

@@ -20,6 +20,13 @@ void calls_discount(struct calls *calls, uint64_t start)
     calls->last_probe += length;
 }
 
+void calls_read_counter(struct calls *calls, bool is_the_programs)
+{
+    uint64_t start = ticks(), events = counter_advance(&calls->counter);
+    calls->totals->events += is_the_programs ? (int64_t)events : 0;
+    calls_discount(calls, start);
+}
+
 void calls_discount_other_probe(uint64_t start)
 {
     struct calls *calls = own_calls;
@@ -168,6 +175,7 @@ void calls_destroy(struct calls *calls)
 {
     if (calls->process != process_id())
         calls->ledger.writer = (struct spool_writer){0};
+    counter_close(&calls->counter);
     tree_release(&calls->tree);
     pages_release(&calls->open_calls);
     for (size_t i = 0; i < MOST_SPARES; i++)
@@ -185,6 +193,8 @@ void calls_restart(struct calls *calls)
     calls->process = process_id();
     calls->epoch = process->epoch;
     ledger_turn_page(&calls->ledger);
+    counter_close(&calls->counter);
+    calls->counts_events = spool->call_event_type;
     calls->switches = count_switches();
     sync_clocks(calls);
     calls->last_probe = ticks();

@@ -5,6 +5,7 @@
 
 #include "capture/ledger.h"
 #include "capture/python.h"
+#include "probes/calls/counter.h"
 #include "probes/calls/tree.h"
 
 enum probe_kind { PROBE_PYTHON, PROBE_RESUME, PROBE_BUILTIN, PROBE_NATIVE, PROBE_KIND_COUNT };
@@ -29,7 +30,7 @@ struct open_call {
 
 struct calls {
     uint32_t epoch;
-    bool is_busy;
+    bool is_busy, counts_events;
     struct open_call *top, *end_of_room;
     struct call_totals *totals; /* the top call's */
     uint64_t last_probe, next_check, probe_count;
@@ -40,6 +41,7 @@ struct calls {
 
     uint32_t process;
     uint64_t switches, synced_at, synced_cpu;
+    struct counter counter;
     struct call_totals unrecorded;
 };
 
@@ -62,6 +64,8 @@ void calls_open_totals(struct calls *calls);
 bool calls_make_room(struct calls *calls);
 void calls_leave_down_to(struct calls *calls, struct open_call *call);
 
+/* The events since the last reading are the running call's, or else the probe's own. */
+void calls_read_counter(struct calls *calls, bool is_the_programs);
 /* Counts the time since `start` as overhead. */
 void calls_discount(struct calls *calls, uint64_t start);
 
@@ -78,11 +82,15 @@ HOT struct calls *calls_begin_probe(void)
         return NULL;
     calls->is_busy = true;
     atomic_signal_fence(memory_order_seq_cst);
+    if (__builtin_expect(calls->counts_events, 0))
+        calls_read_counter(calls, true);
     return calls;
 }
 
 static inline void calls_end_probe(struct calls *calls)
 {
+    if (__builtin_expect(calls->counts_events, 0))
+        calls_read_counter(calls, false);
     atomic_signal_fence(memory_order_seq_cst);
     calls->is_busy = false;
 }

@@ -2,7 +2,7 @@
 
 #include "capture/python.h"
 
-enum { MOST_INTERPRETERS = 1024, LONG_WAIT = 50000000 };
+enum { LONG_WAIT = 50000000 };
 
 THREAD_LOCAL const void *gil_handed_over;
 static THREAD_LOCAL struct wait gil_wait;
@@ -13,21 +13,11 @@ uintptr_t gil_around(const void *address)
     const struct interpreter *python = own_python;
     if (!python)
         return 0;
-    const struct offsets *at = &python->at;
-    uintptr_t gil = python->runtime + at->runtime_gil;
-    if (at->runtime_gil)
-        return (uintptr_t)address - gil < at->gil_size ? gil : 0;
     struct own_memory own;
-    struct python_reader reader = {python, own_memory_begin(&own)};
-    python_trust_static_data(reader);
-    uintptr_t interpreter = python_word(reader, python->runtime, at->runtime_interpreters);
-    for (int i = 0; interpreter && i < MOST_INTERPRETERS; i++) {
-        gil = python_word(reader, interpreter, at->interpreter_gil);
-        if ((uintptr_t)address - gil < at->gil_size)
-            return gil;
-        interpreter = python_word(reader, interpreter, at->interpreter_next);
-    }
-    return 0;
+    struct python_reader reader = {python, python->at.runtime_gil ? NULL : own_memory_begin(&own)};
+    if (reader.memory)
+        python_trust_static_data(reader);
+    return python_gil_around(reader, (uintptr_t)address);
 }
 
 /* A thread that is asked for the GIL first waits until another has taken it, and then waits to get

@@ -48,6 +48,7 @@ _FILTERS: dict[str, tuple[Any, str, str, str]] = {
     "end": (str | None, "--to", "SECONDS|MARK", "Keep what happened before then."),
     "focus": (_TEXTS, "--focus", "REGEX", "Keep stacks that contain such a function."),
     "ignore": (_TEXTS, "--ignore", "REGEX", "Drop stacks that contain such a function."),
+    "event": (_TEXTS, "--event", "NAME", "Keep an event's samples, and rank by it."),
     "resource": (_TEXTS, "--resource", "NAME", "Contention: keep the waits for a lock."),
     "waits": (WaitKinds | None, "--waits", "locks|all", "Contention: all adds waiting for work."),
     "type": (_TEXTS, "--type", "NAME", "Memory: keep a type's blocks."),

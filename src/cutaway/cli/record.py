@@ -18,21 +18,24 @@ from cutaway.model.errors import CutawayError
 from cutaway.model.files import replacing, writable
 from cutaway.model.methods import METHODS
 from cutaway.model.text import printable
+from cutaway.record.attach import Attachment
+from cutaway.record.events import KNOWN, parse_events
 from cutaway.record.launch import Launch
+from cutaway.record.recorder import Recorder
 from cutaway.record.settings import MOST_PATHS, Settings, parse_methods
 
 FAILED = 125
-_PANEL = "For single methods"
+_PANEL, _RUNNING = "For single methods", "What is running already (until Ctrl-C or --duration)"
 
 
 def record(
     command: Annotated[
-        list[str],
+        list[str] | None,
         typer.Argument(
             metavar="COMMAND [ARG]...",
             help="The program and its arguments. A .py file runs with the python3 on PATH.",
         ),
-    ],
+    ] = None,
     output: Annotated[
         Path | None,
         typer.Option(
@@ -54,10 +57,39 @@ def record(
         int,
         typer.Option(metavar="HZ", min=1, max=20_000, help="Samples for each second of CPU time."),
     ] = 1000,
+    event: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="NAME[:PERIOD]",
+            help="Sample this event, not CPU time; repeat for several. With calls, count it.",
+            autocompletion=lambda: ["cpi", *KNOWN],
+        ),
+    ] = None,
+    pid: Annotated[
+        int | None,
+        typer.Option(
+            "--pid",
+            metavar="PID",
+            min=1,
+            max=2**22,
+            help="A running process, and its children.",
+            rich_help_panel=_RUNNING,
+        ),
+    ] = None,
+    is_all: Annotated[
+        bool, typer.Option("--all", help="Every process.", rich_help_panel=_RUNNING)
+    ] = False,
+    cgroup: Annotated[
+        Path | None,
+        typer.Option(metavar="PATH", help="Every process in a cgroup.", rich_help_panel=_RUNNING),
+    ] = None,
     duration: Annotated[
         float | None,
         typer.Option(
-            metavar="SECONDS", min=0, help="Stop recording after this long. The program runs on."
+            metavar="SECONDS",
+            min=0,
+            max=1e9,
+            help="Stop recording after this long. The program runs on.",
         ),
     ] = None,
     embed_sources: Annotated[
@@ -114,15 +146,25 @@ def record(
         exclude=tuple(exclude or ()),
         most_paths=max_paths,
         sample_bytes=sample_bytes,
+        events=parse_events(event or (), round(1e9 / rate)),
+        pid=pid,
+        is_all=is_all,
+        cgroup=cgroup,
     )
-    output = writable(output or _new_name(command), command)
-    launch = Launch(command, settings)
-    _leave_pointer(launch, output)
-    launch.wait(duration)
+    if bool(command) == bool(pid) and (pid or not settings.is_wide):
+        raise CutawayError("give either a command to run or --pid, as in `cutaway record app.py`")
+    output = writable(
+        output or _new_name(command or [f"pid{pid}" if pid else "machine"]), command or []
+    )
+    recorder = Launch(command, settings) if command else Attachment(settings)
+    if not command and not quiet and duration is None:
+        print("Recording. Press Ctrl-C to stop.", file=sys.stderr)
+    _leave_pointer(recorder, output)
+    recorder.wait(duration)
     try:
-        _finish(launch, output, quiet, embed_sources)
+        _finish(recorder, output, quiet, embed_sources)
     finally:
-        status = launch.wait() or 0
+        status = recorder.wait() or 0
     _end_like(status)
 
 
@@ -136,25 +178,25 @@ def _new_name(command: list[str]) -> Path:
     return next(name for name in names if not name.exists())
 
 
-def _leave_pointer(launch: Launch, output: Path) -> None:
+def _leave_pointer(recorder: Recorder, output: Path) -> None:
     """If the recorder dies, `report` finds the spool through the output file."""
     with suppress(OSError), replacing(output) as file:
-        file.write(launch.session.to_bytes())
+        file.write(recorder.session.to_bytes())
 
 
-def _finish(launch: Launch, output: Path, quiet: bool, embed_sources: bool) -> None:
-    launch.stop_recording()
-    _leave_pointer(launch, output)
+def _finish(recorder: Recorder, output: Path, quiet: bool, embed_sources: bool) -> None:
+    recorder.stop_recording()
+    _leave_pointer(recorder, output)
     with progress("Naming functions and writing the recording", not quiet):
         from cutaway.ingest.session import ingest
         from cutaway.store.archive import save
 
-        profile = ingest(launch.session, embed_sources)
+        profile = ingest(recorder.session, embed_sources)
         try:
             save(profile, output)
         except OSError as error:
-            raise CutawayError(_not_saved(launch, output, error)) from error
-    launch.spool.remove()
+            raise CutawayError(_not_saved(recorder, output, error)) from error
+    recorder.spool.remove()
     # The program's status matters more than a summary that nobody is reading.
     with suppress(OSError):
         if quiet:
@@ -176,13 +218,13 @@ def _finish(launch: Launch, output: Path, quiet: bool, embed_sources: bool) -> N
         print_summaries(screen, tables, _short(output))
 
 
-def _not_saved(launch: Launch, output: Path, error: OSError) -> str:
+def _not_saved(recorder: Recorder, output: Path, error: OSError) -> str:
     pointer = (
         output
         if output.exists() and output.stat().st_size < 1 << 20
-        else launch.spool.folder / "unfinished.cutaway"
+        else recorder.spool.folder / "unfinished.cutaway"
     )
-    _leave_pointer(launch, pointer)
+    _leave_pointer(recorder, pointer)
     return (
         f"cannot write {output}: {error.strerror or error}; free some space, and read what was "
         f"recorded with `cutaway report {pointer}`"

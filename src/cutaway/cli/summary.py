@@ -7,10 +7,10 @@ from typing import Any
 
 from cutaway.cli.screen import BOLD, DIM, RED, Cell, Screen
 from cutaway.cli.view_table import Row, cell_for, describe_totals, print_warnings
-from cutaway.model.methods import CALLS, CONTENTION, CPU, MEMORY, METHODS
+from cutaway.model.methods import CALLS, CONTENTION, CPU, MEMORY, METHODS, WALL
 from cutaway.model.text import counted
 from cutaway.model.units import Unit, format_time
-from cutaway.views.columns import CATALOGUE
+from cutaway.views.columns import column_named
 from cutaway.views.table import ViewTable
 
 _HOT_PATH_ROWS = 9
@@ -58,6 +58,7 @@ def print_summaries(screen: Screen, tables: list[ViewTable], saved_as: str | Non
 
 def _print_sections(screen: Screen, table: ViewTable) -> None:
     measure = next(iter(table.totals))
+    extras = table.draft.brief[5:-1]
     for name, group in groupby(table.iter_rows(table.names), lambda row: row["section"]):
         title, scope, *texts = _SECTIONS[name]
         share, (first, *others) = f"{scope}_{measure}_pct", group
@@ -73,7 +74,11 @@ def _print_sections(screen: Screen, table: ViewTable) -> None:
             [
                 share,
                 f"{scope}_{measure}",
-                *(METHODS[table.method].brief if name == "functions" else ()),
+                *(
+                    extras
+                    if name == "functions" or (name == "lines" and table.method == WALL.name)
+                    else ()
+                ),
                 *texts,
             ],
         )
@@ -98,7 +103,9 @@ def _headline(table: ViewTable, run: dict[str, Any], check: dict[str, Any]) -> l
 
 
 def _print_rows(screen: Screen, rows: list[Row], names: list[str]) -> None:
-    columns = [CATALOGUE[name] for name in names if any(row.get(name) is not None for row in rows)]
+    columns = [
+        column_named(name) for name in names if any(row.get(name) is not None for row in rows)
+    ]
     grid = [
         [
             cell_for(row, column)._replace(**_STYLES.get(column.name, {}))

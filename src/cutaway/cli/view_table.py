@@ -33,7 +33,7 @@ def cell_for(row: Row, column: Column) -> Cell:
 def describe_totals(table: ViewTable) -> str:
     method = METHODS[table.method]
     return ", ".join(
-        counted(table.totals[measure.name], measure.name.removesuffix("s"))
+        counted(table.totals[measure.name], measure.name.removesuffix("s").replace("_", " "))
         if measure.unit == Unit.COUNT
         else f"{format_value(table.totals[measure.name], measure.unit)} {measure.name}".replace(
             "_", " "
@@ -41,6 +41,7 @@ def describe_totals(table: ViewTable) -> str:
         .removesuffix(" time")
         .removesuffix(" bytes")
         for measure in dict.fromkeys([table.measures[0], method.count])
+        if measure in table.measures
     )
 
 

@@ -1,18 +1,24 @@
-"""Other tools' files: a module for each format, known by content."""
+"""Other tools' files: a module for each format."""
 
-from collections.abc import Callable
+from importlib import import_module
 from pathlib import Path
-from typing import NamedTuple
+from typing import Protocol, cast
 
-from cutaway.formats import folded
+from cutaway.formats.importer import Importer
 from cutaway.model.profile import Profile
 
+# In the order in which they are tried.
+READERS = {
+    "perf_script": "perf script",
+    "folded": "folded stacks",
+}
 
-class Format(NamedTuple):
-    title: str
-    recognises: Callable[[bytes], bool]
-    """Is given the start of a file."""
-    read: Callable[[Path], Profile]
+
+class Reader(Protocol):
+    def recognises(self, start: bytes) -> bool: ...
+
+    def read(self, path: Path, importer: Importer) -> Profile: ...
 
 
-FORMATS = [Format("folded stacks", folded.recognises, folded.read)]
+def reader(name: str) -> Reader:
+    return cast(Reader, import_module(f"{__name__}.{name}"))

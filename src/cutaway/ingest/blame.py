@@ -4,49 +4,12 @@ A release answers for the time since the one before it, once for each thread tha
 time that a woken thread takes to run goes to the release that woke it.
 """
 
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
-from cutaway.model.table import NONE, Array, Table, lookup, number, sum_by
-
-
-@dataclass(frozen=True, eq=False)
-class Moments(Table):
-    """Releases, or times at which a thread was known to hold a lock."""
-
-    channel: Array = number()
-    time: Array = number()
-    thread: Array = number()
-    stack: Array = number()
-
-    def in_order(self) -> "Moments":
-        return self.take(np.lexsort((self.time, self.channel)))
-
-    def position(self, channel: Array, time: Array, is_after_equals: bool) -> Array:
-        """Where each (channel, time) would be inserted. The moments must be in order."""
-        is_asked = np.arange(len(self) + len(time)) >= len(self)
-        order = np.lexsort(
-            (
-                is_asked == is_after_equals,
-                np.append(self.time, time),
-                np.append(self.channel, channel),
-            )
-        )
-        position = np.empty(len(order), np.int64)
-        position[order] = np.cumsum(~is_asked[order])
-        return position[len(self) :]
-
-    def _on(self, channel: Array, row: Array) -> Array:
-        row = np.where(row < len(self), row, NONE)
-        return np.where((row != NONE) & (lookup(self.channel, row) == channel), row, NONE)
-
-    def last_until(self, channel: Array, time: Array) -> Array:
-        return self._on(channel, self.position(channel, time, True) - 1)
-
-    def first_after(self, channel: Array, time: Array) -> Array:
-        return self._on(channel, self.position(channel, time, True))
+from cutaway.ingest.moments import Moments
+from cutaway.model.table import NONE, Array, sum_by
 
 
 class Blame(NamedTuple):

@@ -8,12 +8,13 @@ from cutaway.model.methods import CALLS
 from cutaway.model.spool import FIRST_EXEC_ID, Session, Verdict
 from cutaway.model.text import decode, storable
 
+_FROM_OUTSIDE = "`--event task-clock` samples it from outside, given perf events"
 _REASONS = {
     Verdict.FOLLOWED: "it ended, or changed its environment, before the agent was loaded",
-    Verdict.STATIC: "it is statically linked; link it dynamically to record it",
+    Verdict.STATIC: f"it is statically linked; {_FROM_OUTSIDE}",
     Verdict.PRIVILEGED: "it runs set-uid, set-gid or with capabilities; record a plain copy",
-    Verdict.FOREIGN: "it is built for another C library or processor",
-    Verdict.GO: "Go's runtime manages its own threads and signals",
+    Verdict.FOREIGN: f"it is built for another C library or processor; {_FROM_OUTSIDE}",
+    Verdict.GO: f"it is a Go program; {_FROM_OUTSIDE}",
     Verdict.UNREADABLE: "its file cannot be read",
     Verdict.OUT_OF_REACH: "it runs as another user or in another root, out of the agent's reach",
 }
@@ -23,6 +24,19 @@ _NOTICES = {
     3: "A thread passed the limit on call paths. Counts and exclusive times are whole, but "
     "functions under [path limit] lack their callees' time; raise --max-paths.",
     4: "sys.monitoring had no free tool id, so Python calls are missing.",
+    5: (
+        "A thread could not be traced, so many of its samples lack Python frames. Detach any "
+        "debugger, and see `cutaway doctor`."
+    ),
+    6: (
+        "A process's memory could not be read, so it lacks Python frames and blocked time. That "
+        "takes CAP_SYS_PTRACE, or the same user and kernel.yama.ptrace_scope=0."
+    ),
+    7: (
+        "Samples came faster than they could be taken, and some were lost; use a lower --rate or "
+        "a longer period."
+    ),
+    8: "A thread's event counter could not be opened; raise `ulimit -n` above 1024.",
 }
 _SAMPLE_TICK = 2
 
@@ -30,7 +44,11 @@ _SAMPLE_TICK = 2
 def unfollowed_programs(spool: Spool, session: Session) -> Counter[tuple[str, Verdict]]:
     heard_from = {fact.value for fact in spool.facts[Record.PROCESS]}
     heard_from |= {fact.id for fact in spool.facts[Record.EXEC_FAILED]}
-    attempts = [(FIRST_EXEC_ID, storable(session.run.command[0]), session.verdict)]
+    attempts = (
+        []
+        if session.verdict is None
+        else [(FIRST_EXEC_ID, storable(session.run.command[0]), session.verdict)]
+    )
     attempts += [(fact.id, decode(fact.fields[1]), fact.flags) for fact in spool.facts[Record.EXEC]]
     return Counter(
         (os.path.basename(path), Verdict(verdict))

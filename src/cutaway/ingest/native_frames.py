@@ -10,7 +10,7 @@ from typing import NamedTuple
 from cutaway.ingest.source_files import SourceFiles
 from cutaway.ingest.spool_file import Fact, Record, Spool
 from cutaway.model.builder import CodeBuilder
-from cutaway.model.profile import Kind, Role
+from cutaway.model.profile import Kind, Marker, Role
 from cutaway.model.table import NONE
 from cutaway.model.text import storable
 from cutaway.symbols import elf
@@ -21,7 +21,6 @@ from cutaway.symbols.origins import Origins, is_system_source
 _ROLE_INTERPRETER = 1
 _LARGEST_SYMBOL_CACHE = 1 << 30
 _PYTHON_API = re.compile(r"_?Py[A-Z_]")
-GENERATED_CODE = "[generated code]"
 _VDSO_INTERNALS = "[kernel clock]"
 
 
@@ -54,7 +53,7 @@ class NativeFrames:
             self._build_of[fact.id]: fact for fact in facts if fact.flags <= _ROLE_INTERPRETER
         }
         with ThreadPoolExecutor(min(4, os.cpu_count() or 1)) as pool:
-            loaded = pool.map(lambda build: Symbols(*build), fact_of)
+            loaded = pool.map(_load_symbols, fact_of, fact_of.values())
             self._binaries = {
                 build: self._add_binary(build, fact, symbols, origins)
                 for (build, fact), symbols in zip(fact_of.items(), loaded, strict=True)
@@ -86,7 +85,7 @@ class NativeFrames:
         """Outermost first."""
         build = self._build_of.get(module_id)
         if build not in self._binaries:
-            return [self.generated(address)]
+            return [self._code.marker(Marker.CUT)]
         binary = self._binaries[build]
         places = binary.symbols.places(address, code_start)
         if places and code_start == NONE:
@@ -126,16 +125,6 @@ class NativeFrames:
             self._binaries[build].symbols.variable_at(address) if build in self._binaries else None
         )
 
-    def generated(self, address: int) -> int:
-        function = self._code.functions.add(
-            name=GENERATED_CODE,
-            module=self._code.modules.add(name=GENERATED_CODE, package=GENERATED_CODE),
-            kind=Kind.NATIVE.value,
-            role=Role.LIBRARY.value,
-            is_unnamed=True,
-        )
-        return self._code.frames.add(function=function, address=address, inline_depth=0)
-
     def _source(self, binary: _Binary, file: str | None) -> int:
         # A relative path is relative to wherever the binary was built.
         return self._sources.add(file, binary.built_at if file[0] == "/" else 0) if file else NONE
@@ -171,6 +160,14 @@ class NativeFrames:
         for function, row in rows.items():
             if uses[row["module"], row["name"]] > 1:
                 row["name"] = demangle(self._symbol_of[function], with_parameters=True)
+
+
+def _load_symbols(build: _Build, fact: Fact) -> Symbols:
+    """The outside sampler also gives a handle, for a file that is deleted or in a container."""
+    symbols = Symbols(*build)
+    if not symbols.is_available and fact.fields[2:]:
+        return Symbols(os.fsdecode(fact.fields[2]), build.identity)
+    return symbols
 
 
 def _build(fact: Fact) -> _Build:

@@ -123,6 +123,8 @@ class PythonFrames:
         return "<string>" if "-c" in self._session.run.command[1:3] else "<stdin>"
 
     def _wall_clock_at_first_sight(self, fact: Fact) -> float:
+        if self._session.running_since:
+            return self._session.running_since
         elapsed = self._first_seen[fact.fields[3]] - self._session.monotonic_start
         return (self._session.run.started_at or 0) + elapsed / 1e9
 

@@ -6,7 +6,8 @@ from cutaway.ingest.spool_file import Record, Spool, index_of
 from cutaway.ingest.stacks import NamedStacks
 from cutaway.ingest.tasks import Tasks
 from cutaway.model.profile import Marker, Samples
-from cutaway.model.table import NONE, Array, sum_by
+from cutaway.model.spool import CLOCK_EVENTS, Session
+from cutaway.model.table import NONE, Array, order_of, sum_by
 
 _SAMPLE_SYSTEM = 1
 # Threads with less CPU time have too few samples to be corrected one by one.
@@ -15,9 +16,41 @@ _MOST_SYSTEM_STRETCH = 2.0
 _MOST_SPREAD = 0.15
 
 
-def read_samples(spool: Spool, tasks: Tasks, stacks: NamedStacks, origin: int) -> Samples:
-    records = spool.bulk[Record.SAMPLE]
-    thread = index_of(tasks.thread_ids, records["thread"])
+def read_samples(spool: Spool, session: Session, tasks: Tasks, stacks: NamedStacks) -> Samples:
+    origin, parts = session.monotonic_start, [Samples.of()]
+    records, thread = tasks.of_outside(spool.bulk[Record.EVENT], origin)
+    for index, (name, period) in enumerate(
+        session.events.items() or [(CLOCK_EVENTS[0], spool.header.period)]
+    ):
+        own, own_thread = records[records["flags"] == index], thread[records["flags"] == index]
+        if name not in CLOCK_EVENTS:
+            samples = Samples.of(
+                timestamp=own["timestamp"] - origin,
+                thread=own_thread,
+                stack=stacks.find(own["stack"]),
+                cpu=own["cpu"],
+                samples=own["weight"],
+                time=np.full(len(own), 0 if session.run.period else NONE),
+            )
+        elif len(own):
+            own["weight"] *= period
+            own["flags"] = 0
+            samples = _of_clock(own, own_thread, tasks, stacks, origin, period)
+        else:
+            inside = spool.bulk[Record.SAMPLE]
+            samples = _of_clock(
+                inside, index_of(tasks.thread_ids, inside["thread"]), tasks, stacks, origin, period
+            )
+        if session.events:
+            samples.event[:], samples.events[:] = index, samples.samples * period
+        parts.append(samples)
+    samples = Samples.concatenate(parts)
+    return samples.take(np.argsort(samples.timestamp, kind="stable"))
+
+
+def _of_clock(
+    records: Array, thread: Array, tasks: Tasks, stacks: NamedStacks, origin: int, period: int
+) -> Samples:
     if np.any(thread == NONE):
         records, thread = records[thread != NONE], thread[thread != NONE]
     timestamp = records["timestamp"] - origin
@@ -54,12 +87,9 @@ def read_samples(spool: Spool, tasks: Tasks, stacks: NamedStacks, origin: int) -
         ),
     ]
     samples = Samples.concatenate(parts)
-    samples.samples[:] = whole_periods(
-        samples.time, samples.stack, samples.thread, spool.header.period
-    )
-    np.multiply(samples.samples, spool.header.period, out=samples.time)
-    kept = np.flatnonzero(samples.samples)
-    return samples.take(kept[np.argsort(samples.timestamp[kept], kind="stable")])
+    samples.samples[:] = whole_periods(samples.time, samples.stack, samples.thread, period)
+    np.multiply(samples.samples, period, out=samples.time)
+    return samples.take(np.flatnonzero(samples.samples))
 
 
 def reconcile(
@@ -99,7 +129,7 @@ def reconcile(
 def whole_periods(time: Array, stack: Array, thread: Array, period: int) -> Array:
     """Round times to whole samples, carrying each remainder on, so that no sum is off by more than
     one for a thread, nor for a stack on it."""
-    order = np.lexsort((stack, thread))
+    order = order_of(thread, stack)
     periods = np.empty(len(time), np.int64)
     periods[order] = np.diff((np.cumsum(time[order]) + period // 2) // period, prepend=0)
     return periods

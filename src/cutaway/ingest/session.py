@@ -10,13 +10,14 @@ from cutaway.ingest.python_frames import PythonFrames
 from cutaway.ingest.resources import ResourceNamer
 from cutaway.ingest.samples import read_samples
 from cutaway.ingest.source_files import SourceFiles
-from cutaway.ingest.spool_file import Spool
+from cutaway.ingest.spool_file import Record, Spool
 from cutaway.ingest.stacks import read_stacks
+from cutaway.ingest.states import read_stalls, read_states
 from cutaway.ingest.tasks import read_tasks
 from cutaway.ingest.waits import with_waits
 from cutaway.model.builder import CodeBuilder
-from cutaway.model.methods import CALLS, CONTENTION, CPU, MEMORY
-from cutaway.model.profile import Profile
+from cutaway.model.methods import CALLS, CONTENTION, CPU, MEMORY, WALL
+from cutaway.model.profile import Cpus, Events, Profile
 from cutaway.model.spool import Session
 from cutaway.symbols.origins import Origins
 
@@ -27,23 +28,40 @@ def ingest(session: Session, embed_sources: bool = False) -> Profile:
     wall_time = run.wall_time or _last_timestamp(spool, origin) - origin
     tasks = read_tasks(spool, session, wall_time)
 
-    code, origins = CodeBuilder(), Origins()
-    sources = SourceFiles(code, session, embed_sources)
+    spaces = [] if session.is_wide else spool.facts[Record.ADDRESS_SPACE]
+    root = next((fact.fields[0].decode() for fact in spaces if fact.fields[0]), "")
+    code, origins = CodeBuilder(), Origins(root)
+    sources = SourceFiles(code, session, embed_sources, root)
     native = NativeFrames(spool, code, sources, origins)
     python = PythonFrames(spool, session, code, sources, origins)
-    stacks = read_stacks(spool, code, python, native)
+    stacks = read_stacks(spool, session, code, python, native)
     run = replace(
         run,
         wall_time=wall_time,
         # What the kernel reports at the end leaves out children that nobody waited for.
         kernel_cpu_time=max(run.kernel_cpu_time or 0, tasks.cpu_time),
-        lost_records=spool.header.lost_records,
+        lost_records=spool.header.lost_records
+        + sum(fact.value for fact in spool.facts[Record.NOTICE]),
         unfollowed_processes=unfollowed_programs(spool, session).total(),
         warnings=run.warnings + describe_gaps(spool, session, native.vanished),
     )
-    profile = Profile(run, tasks.processes, tasks.threads, stacks=stacks.stacks, **code.finish())
+    busy, idle = ([times[index] for times in session.cpu_times.values()] for index in (0, 1))
+    profile = Profile(
+        run,
+        tasks.processes,
+        tasks.threads,
+        stacks=stacks.stacks,
+        events=Events.of(name=list(session.events), period=list(session.events.values())),
+        cpus=Cpus.of(cpu=list(map(int, session.cpu_times)), busy_time=busy, idle_time=idle),
+        **code.finish(),
+    )
     if CPU in profile.methods:
-        profile = replace(profile, samples=read_samples(spool, tasks, stacks, origin))
+        profile = replace(profile, samples=read_samples(spool, session, tasks, stacks))
+    if WALL in profile.methods:
+        states = read_states(
+            spool, tasks, stacks, read_samples(spool, session, tasks, stacks), origin
+        )
+        profile = replace(profile, states=states, stalls=read_stalls(spool, tasks, origin))
     if CALLS in profile.methods:
         profile = replace(profile, calls=read_calls(spool, tasks, stacks, run, origin))
     if CONTENTION in profile.methods:

@@ -7,16 +7,16 @@ from cutaway.symbols.sources import find_content, snapshot
 
 
 class SourceFiles:
-    def __init__(self, code: CodeBuilder, session: Session, embed: bool) -> None:
+    def __init__(self, code: CodeBuilder, session: Session, embed: bool, root: str) -> None:
         self._code = code
         self._at_start = session.sources_at_start
-        self._embed = embed
+        self._embed, self._root = embed, root
         self._ids: dict[str, int] = {}
 
     def add(self, path: str, unchanged_since: float) -> int:
         """`unchanged_since` is a time at which the text had already been compiled."""
         if path not in self._ids:
-            digest = self._at_start.get(path) or snapshot(path, unchanged_since)
+            digest = self._at_start.get(path) or snapshot(self._root + path, unchanged_since)
             content = find_content(path, digest) if self._embed else None
             self._ids[path] = self._code.sources.add(
                 path, path=storable(path), digest=digest, content=content

@@ -47,6 +47,11 @@ class Record(IntEnum):
     HEAP_TOTALS = 25
     TYPE = 26
     TABLE_BYTES = 27
+    EVENT = 28
+    OFF_CPU = 29
+    LOOP_TURN = 30
+    ADDRESS_SPACE = 31
+    THREAD_END = 32
 
 
 def _layout(**fields: str) -> np.dtype[np.void]:
@@ -56,7 +61,10 @@ def _layout(**fields: str) -> np.dtype[np.void]:
 # Records that come in millions are read as arrays, and the rest as Facts.
 BULK_LAYOUTS = {
     Record.NODE: _layout(unused="u2", offset_in_function="u4", stack="u8", parent="u8", frame="u8"),
-    Record.SAMPLE: _layout(cpu="i2", thread="u4", timestamp="i8", stack="u8", weight="i8"),
+    **dict.fromkeys(
+        (Record.SAMPLE, Record.EVENT, Record.OFF_CPU, Record.LOOP_TURN),
+        _layout(cpu="i2", thread="u4", timestamp="i8", stack="u8", weight="i8"),
+    ),
     Record.THREAD_CLOCK: _layout(unused="u2", thread="u4", timestamp="i8", value="i8", data="u8"),
     **dict.fromkeys(
         (Record.WAIT, Record.WAIT_OBJECT, Record.WAIT_END, Record.RELEASE, Record.OWNER),
@@ -72,7 +80,7 @@ def _numbers(names: str) -> list[tuple[str, str]]:
 BLOCK_LAYOUTS = {
     Record.CALL_TOTALS: np.dtype(
         [("stack", "u8"), ("thread", "u4"), ("transitions", "u4")]
-        + _numbers("first last calls resumes elapsed overhead switched off_cpu")
+        + _numbers("first last calls resumes elapsed overhead switched off_cpu events")
         + [("inverted_shortest", "u8", 4), ("longest", "i8", 4)]
     ),
     Record.HEAP_TOTALS: np.dtype(

@@ -6,11 +6,13 @@ from itertools import chain
 
 import numpy as np
 
+from cutaway.ingest.address_frames import address_frames
 from cutaway.ingest.native_frames import NativeFrames
 from cutaway.ingest.python_frames import PythonFrames
 from cutaway.ingest.spool_file import Record, Spool, index_of, split_frame
 from cutaway.model.builder import CodeBuilder, distinct_stacks
 from cutaway.model.profile import Kind, Marker, Role, Stacks
+from cutaway.model.spool import Session
 from cutaway.model.table import NONE, Array, lookup, sum_by
 from cutaway.model.tree import Tree
 
@@ -38,7 +40,7 @@ class NamedStacks:
 
 
 def read_stacks(
-    spool: Spool, code: CodeBuilder, python: PythonFrames, native: NativeFrames
+    spool: Spool, session: Session, code: CodeBuilder, python: PythonFrames, native: NativeFrames
 ) -> NamedStacks:
     nodes = spool.bulk[Record.NODE]
     nodes = nodes[np.unique(nodes["stack"], return_index=True)[1]]
@@ -46,8 +48,9 @@ def read_stacks(
         nodes["frame"], return_index=True, return_inverse=True
     )
     offsets = nodes["offset_in_function"][first]
+    bare = address_frames(spool, session, code, raw_frames[raw_frames >> 62 == _ADDRESS].tolist())
     chains = [
-        _frames_of(frame, offset, code, python, native)
+        [bare[frame]] if frame in bare else _frames_of(frame, offset, code, python, native)
         for frame, offset in zip(raw_frames.tolist(), offsets.tolist(), strict=True)
     ]
     native.tell_overloads_apart()
@@ -92,8 +95,6 @@ def _frames_of(
     if kind == _NATIVE:
         is_known = offset_in_function != _UNKNOWN_OFFSET
         return native.frames(owner, offset, offset - offset_in_function if is_known else NONE)
-    if kind == _ADDRESS:
-        return [native.generated(frame)]
     if kind == _MARKER:
         return [code.marker(_MARKERS.get(offset, Marker.CUT))]
     found = python.frame(owner, offset)
@@ -131,11 +132,12 @@ def _mark_entry_functions(code: CodeBuilder, tree: Tree, frame: Array) -> None:
         ]
     )[function]
     is_native = np.array([row["kind"] == Kind.NATIVE for row in rows])[function]
-    may_enter |= (tree.parent == NONE) & is_native
+    is_cut = np.array([row["name"] == Marker.CUT for row in rows])[function]
+    may_enter |= (tree.parent == NONE) & (is_native | is_cut)
     is_leading = tree.along_paths(np.logical_and, may_enter)
     is_interpreter = np.array([row["role"] == Role.INTERPRETER for row in rows])[function]
     enters_python = is_leading & (tree.subtree_sums(is_interpreter) > 0)
-    for entry in np.setdiff1d(function[enters_python], function[~is_leading]):
+    for entry in np.setdiff1d(function[enters_python & is_native], function[~is_leading]):
         rows[entry]["role"] = Role.ENTRY.value
 
 

@@ -7,14 +7,16 @@ from typing import Any
 
 import numpy as np
 
+from cutaway.ingest.moments import Moments
 from cutaway.ingest.spool_file import Record, Spool, index_of
 from cutaway.model.profile import Processes, Threads
 from cutaway.model.spool import Session
-from cutaway.model.table import NONE, Array, sum_by
+from cutaway.model.table import NONE, Array, lookup, sum_by
 from cutaway.model.text import decode, storable
 
 _NAME_FROM_PYTHON = 1
 _LAST_READING = 1
+_WAS_RUNNING = 1
 
 
 @dataclass
@@ -32,9 +34,28 @@ class Tasks:
     unfollowed_time: Array
     """For each process, CPU time of threads that the agent never saw."""
 
+    def of_outside(self, records: Array, origin: int) -> tuple[Array, Array]:
+        """Those of the outside sampler's records whose threads are known, and the threads."""
+        thread = thread_by_tid(
+            self.threads.tid,
+            self.threads.begin_time,
+            records["thread"].astype("i8"),
+            records["timestamp"] - origin,
+        )
+        return records[thread != NONE], thread[thread != NONE]
+
     @property
     def cpu_time(self) -> int:
         return int(self.threads.kernel_cpu_time.sum() + self.unfollowed_time.sum())
+
+
+def thread_by_tid(tids: Array, births: Array, tid: Array, time: Array) -> Array:
+    """The row of the thread that had a tid at a time, or was about to."""
+    if len(np.unique(tids)) == len(tids):
+        return index_of(tids, tid)
+    known = Moments.of(channel=tids, time=births, thread=np.arange(len(tids))).in_order()
+    row = known.last_until(tid, time)
+    return lookup(known.thread, np.where(row == NONE, known.first_after(tid, time), row))
 
 
 def read_tasks(spool: Spool, session: Session, wall_time: int) -> Tasks:
@@ -59,6 +80,11 @@ def read_tasks(spool: Spool, session: Session, wall_time: int) -> Tasks:
     for ids, times in spool.activity():
         seen = index_of(thread_ids, ids)
         np.maximum.at(last_seen, seen[seen != NONE], times[seen != NONE] - origin)
+    blocked = spool.bulk[Record.OFF_CPU]
+    times = np.minimum(blocked["timestamp"] - origin, wall_time)
+    seen = thread_by_tid(tid, begin, blocked["thread"].astype("i8"), times)
+    is_open = (seen != NONE) & ~np.isin(seen, thread[readings["flags"] == _LAST_READING])
+    np.maximum.at(last_seen, seen[is_open], times[is_open])
     begun, ended = (
         np.bincount(index_of(thread_ids, spool.bulk[kind]["thread"]) + 1, minlength=len(facts) + 1)[
             1:
@@ -68,6 +94,11 @@ def read_tasks(spool: Spool, session: Session, wall_time: int) -> Tasks:
     has_ended = np.zeros(len(facts), bool)
     has_ended[thread[readings["flags"] == _LAST_READING]] = True
 
+    endings = np.array(
+        [(f.id, f.timestamp - origin) for f in spool.facts[Record.THREAD_END]], "i8"
+    ).reshape(-1, 2)
+    seen = index_of(thread_ids, endings[:, 0])
+    has_ended[seen[seen != NONE]], last_seen[seen[seen != NONE]] = True, endings[seen != NONE, 1]
     processes = Processes.from_rows(process_rows)
     # Of the processes that left no word, the first was seen to end, and one that was waiting may
     # still be. Others end when they were last heard.
@@ -77,6 +108,7 @@ def read_tasks(spool: Spool, session: Session, wall_time: int) -> Tasks:
     np.maximum.at(processes.end_time, process, last_seen)
     np.maximum(processes.end_time, processes.begin_time, out=processes.end_time)
     start_cost = np.maximum(clock_at_start - np.where(is_main, inherited[process], 0), 0)
+    start_cost[np.array([fact.flags == _WAS_RUNNING for fact in facts], bool)] = 0
     threads = Threads.of(
         process=process,
         tid=tid,

@@ -4,11 +4,12 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from cutaway.ingest.blame import Moments, share_out
+from cutaway.ingest.blame import share_out
+from cutaway.ingest.moments import Moments
 from cutaway.ingest.resources import Primitive, ResourceNamer
 from cutaway.ingest.spool_file import Record, Spool, index_of
 from cutaway.ingest.stacks import NamedStacks
-from cutaway.ingest.tasks import Tasks
+from cutaway.ingest.tasks import Tasks, thread_by_tid
 from cutaway.model.profile import Holds, Marker, Outcome, Profile, ResourceKind, Resources, Waits
 from cutaway.model.table import NONE, Array, Table, distinct, flag, lookup, number, sum_by
 
@@ -48,7 +49,7 @@ def with_waits(
         stack=stacks.find(records["value"]),
     )
     releases = releases.take(releases.thread != NONE).in_order()
-    unreleased = _unreleased(sleeps, releases, _read_owners(spool, profile, origin))
+    unreleased = _unreleased(sleeps, releases, _read_owners(spool, tasks, origin))
     unreleased.stack[unreleased.stack == NONE] = stacks.of_marker[Marker.STILL_HOLDING]
     releases = Moments.concatenate([releases, unreleased]).in_order()
     blame = share_out(
@@ -136,13 +137,12 @@ def _read_sleeps(spool: Spool, tasks: Tasks, stacks: NamedStacks, origin: int) -
     return sleeps
 
 
-def _read_owners(spool: Spool, profile: Profile, origin: int) -> Moments:
-    records, threads = spool.bulk[Record.OWNER], profile.threads
-    births = Moments.of(
-        channel=threads.tid, time=threads.begin_time, thread=np.arange(len(threads))
-    ).in_order()
+def _read_owners(spool: Spool, tasks: Tasks, origin: int) -> Moments:
+    records = spool.bulk[Record.OWNER]
     time = records["timestamp"] - origin
-    thread = lookup(births.thread, births.last_until(records["value"].view("i8"), time))
+    thread = thread_by_tid(
+        tasks.threads.tid, tasks.threads.begin_time, records["value"].view("i8"), time
+    )
     return Moments.of(channel=records["channel"].view("i8"), time=time, thread=thread).in_order()
 
 

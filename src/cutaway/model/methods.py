@@ -1,6 +1,8 @@
 """The ways to collect, and what each one measures."""
 
+import re
 from dataclasses import dataclass
+from enum import IntEnum
 from typing import Literal
 
 from cutaway.model.units import Unit
@@ -19,6 +21,9 @@ class Measure:
     """Its rows add up to something only over the whole run."""
     is_state: bool = False
     """It is one of several that add up to the method's time."""
+    event: str | None = None
+    formula: str | None = None
+    """SQL for a row's value, if that is not the column of the same name."""
 
 
 @dataclass(frozen=True)
@@ -43,7 +48,12 @@ class Method:
 
 
 SAMPLES = Measure("samples", "Samples", Unit.COUNT, "Sampling periods")
-TIME = Measure("time", "Time", Unit.NANOSECONDS, "CPU time, user and system")
+TIME = Measure(
+    "time",
+    "Time",
+    Unit.NANOSECONDS,
+    "CPU time, user and system; or with the wall method, wall time",
+)
 BLOCKED_TIME = Measure("blocked_time", "Blocked Time", Unit.NANOSECONDS, "Time spent waiting")
 CONTENTIONS = Measure("contentions", "Contentions", Unit.COUNT, "Acquisitions that had to wait")
 
@@ -71,7 +81,54 @@ _CALL_EXTREMES = tuple(
 
 ALLOCATIONS = Measure("allocations", "Allocations", Unit.COUNT, "Blocks allocated")
 
+
+class State(IntEnum):
+    RUNNING = 0
+    RUNNABLE = 1
+    GIL = 2
+    LOCK = 3
+    IO = 4
+    SLEEP = 5
+
+
+STATE_MEASURES = tuple(
+    Measure(
+        f"{state.name.lower()}_time",
+        f"{title} Time",
+        _TIME,
+        meaning,
+        "inclusive",
+        is_state=True,
+        formula=f"if(state = {state}, time, 0)",
+    )
+    for state, title, meaning in (
+        (State.RUNNING, "Running", "On a processor"),
+        (State.RUNNABLE, "Runnable", "Waiting for a processor"),
+        (State.GIL, "GIL", "Waiting for the GIL"),
+        (State.LOCK, "Lock", "Waiting for a lock, a condition, a queue or a thread"),
+        (State.IO, "I/O", "Waiting for a file, a pipe, a socket or a page"),
+        (State.SLEEP, "Sleep", "Waiting for a timer, a signal or a child"),
+    )
+)
+
+
+def event_measure(event: str, kind: str, formula: str | None = None) -> Measure:
+    """`kind` is samples or events."""
+    name = re.sub(r"[^a-z0-9]+", "_", event.lower())
+    title = f"{name.replace('_', ' ').title()} {kind.title()}"
+    meaning = f"Samples of {event}" if kind == "samples" else f"The count of {event}"
+    return Measure(f"{name}_{kind}", title, Unit.COUNT, meaning, event=event, formula=formula)
+
+
 CPU = Method("cpu", "samples", (TIME, SAMPLES), SAMPLES, agent_flag=1)
+WALL = Method(
+    "wall",
+    "states",
+    (TIME, SAMPLES, *STATE_MEASURES),
+    SAMPLES,
+    agent_flag=16 | CPU.agent_flag,
+    brief=tuple(measure.name for measure in STATE_MEASURES),
+)
 CONTENTION = Method(
     "contention",
     "waits",
@@ -122,4 +179,4 @@ MEMORY = Method(
     combines=True,
     brief=("inclusive_allocations", "live_bytes_at_peak"),
 )
-METHODS = {method.name: method for method in (CPU, CALLS, CONTENTION, MEMORY)}
+METHODS = {method.name: method for method in (CPU, WALL, CALLS, CONTENTION, MEMORY)}

@@ -6,9 +6,13 @@ from enum import IntEnum, StrEnum
 from functools import cached_property
 from typing import TypeVar, cast
 
-from cutaway.model.methods import METHODS, TIME, Measure, Method
+import numpy as np
+
+from cutaway.model.methods import METHODS, TIME, Measure, Method, event_measure
 from cutaway.model.run import Run
+from cutaway.model.spool import CLOCK_EVENTS
 from cutaway.model.table import (
+    NONE,
     Array,
     Table,
     blob,
@@ -144,6 +148,12 @@ class Stacks(Table):
 
 
 @dataclass(frozen=True, eq=False)
+class Events(Table):
+    name: Array = text()
+    period: Array = number()
+
+
+@dataclass(frozen=True, eq=False)
 class Samples(Table):
     timestamp: Array = number()
     thread: Array = reference("threads")
@@ -151,6 +161,34 @@ class Samples(Table):
     cpu: Array = small_number()
     samples: Array = number()
     time: Array = number()
+    event: Array = reference("events", optional=True)
+    events: Array = number()
+
+
+@dataclass(frozen=True, eq=False)
+class States(Table):
+    timestamp: Array = number()
+    end_time: Array = number()
+    thread: Array = reference("threads")
+    stack: Array = reference("stacks")
+    cpu: Array = small_number()
+    samples: Array = number()
+    time: Array = number()
+    state: Array = small_number()
+
+
+@dataclass(frozen=True, eq=False)
+class Stalls(Table):
+    timestamp: Array = number()
+    end_time: Array = number()
+    thread: Array = reference("threads")
+
+
+@dataclass(frozen=True, eq=False)
+class Cpus(Table):
+    cpu: Array = small_number()
+    busy_time: Array = number()
+    idle_time: Array = number()
 
 
 @dataclass(frozen=True, eq=False)
@@ -192,6 +230,8 @@ class Calls(Table):
     cpu_time: Array = number()
     probe_overhead: Array = number()
     transitions: Array = number()
+    event: Array = reference("events", optional=True)
+    events: Array = number()
     min_inclusive_elapsed_time: Array = number()
     max_inclusive_elapsed_time: Array = number()
     min_exclusive_elapsed_time: Array = number()
@@ -250,7 +290,11 @@ class Profile:
     functions: Functions
     frames: Frames
     stacks: Stacks
+    events: Events = field(default_factory=Events.of)
     samples: Samples = field(default_factory=Samples.of)
+    states: States = field(default_factory=States.of)
+    stalls: Stalls = field(default_factory=Stalls.of)
+    cpus: Cpus = field(default_factory=Cpus.of)
     resources: Resources = field(default_factory=Resources.of)
     waits: Waits = field(default_factory=Waits.of)
     holds: Holds = field(default_factory=Holds.of)
@@ -279,7 +323,34 @@ class Profile:
         return [METHODS[name] for name in self.run.methods]
 
     def measures(self, method: Method) -> list[Measure]:
-        return [measure for measure in method.measures if self.run.period or measure is not TIME]
+        return self.remembered(_measures, method)
+
+
+def _measures(profile: Profile, method: Method) -> list[Measure]:
+    """Those that every row has a value for."""
+    table = profile.tables()[method.table]
+    columns = table.columns()
+    may_lack = {column.name for column in table.schema() if column.metadata["blank"] == NONE}
+    measures = []
+    for kind in ("events", "samples"):
+        for name, ids in (
+            _events_by_name(profile).items() if {"event", kind} <= columns.keys() else []
+        ):
+            if not np.any(columns[kind][np.isin(columns["event"], ids)] == NONE):
+                measures.append(event_measure(name, kind, f"if(event IN {tuple(ids)}, {kind}, 0)"))
+    usual = [
+        each
+        for each in method.measures
+        if each.name not in may_lack or not np.any(columns[each.name] == NONE)
+    ]
+    is_clock = TIME in usual and set(profile.events.name[:1]) <= set(CLOCK_EVENTS)
+    return usual + measures if is_clock else measures + usual
+
+
+def _events_by_name(profile: Profile) -> dict[str, list[int]]:
+    return {
+        name: np.flatnonzero(profile.events.name == name).tolist() for name in profile.events.name
+    }
 
 
 TABLE_TYPES: dict[str, type[Table]] = {

@@ -11,7 +11,7 @@ class Run:
     started_at: float | None = None
     """Seconds since 1970."""
     period: int | None = None
-    """Nanoseconds a sample. A profile without it has samples but no time."""
+    """Nanoseconds a sample, if samples were taken by a clock."""
     sample_bytes: int | None = None
     """Set if allocations were sampled."""
     wall_time: int | None = None

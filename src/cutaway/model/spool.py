@@ -11,7 +11,7 @@ from cutaway.model.run import Run
 MAGIC = b"CWSPOOL1"
 PAGE_BYTES = 4096
 PATTERN_BYTES = 1536
-HEADER = struct.Struct(f"<8sQQQIIIIQI4xQII{PATTERN_BYTES}s")
+HEADER = struct.Struct(f"<8sQQQIIIIQI4xQIIQII{PATTERN_BYTES}s")
 CLOSED_OFFSET = 36
 
 
@@ -28,7 +28,10 @@ class Header(NamedTuple):
     nonce: int
     sample_bytes: int
     most_paths: int
-    call_event: int
+    call_event_type: int
+    call_event_config: int
+    may_see_kernel: int
+    pauses: int
     patterns: bytes
 
 
@@ -49,6 +52,8 @@ RESIDENT_SUFFIX = ".resident"
 RESIDENT_READING = struct.Struct("<qqq")
 """In a file beside the spool: the monotonic clock, a pid, and its bytes."""
 
+CLOCK_EVENTS = ("task-clock", "cpu-clock")
+
 FIRST_EXEC_ID = 1
 SESSION_MARK = b"Cutaway recording in progress\n"
 
@@ -61,9 +66,17 @@ class Session:
     run: Run
     directory: str
     monotonic_start: int
-    verdict: int
+    verdict: int | None
+    """None if no program was launched."""
     sources_at_start: dict[str, str] = field(default_factory=dict)
     """Digests of the scripts on the command line, which may be edited while they run."""
+    events: dict[str, int] = field(default_factory=dict)
+    """The periods of those that were asked for."""
+    is_wide: bool = False
+    running_since: float | None = None
+    """When the program that was attached to began, in seconds since 1970."""
+    cpu_times: dict[str, list[int]] = field(default_factory=dict)
+    """Each processor's busy and idle time over the run."""
 
     def to_bytes(self) -> bytes:
         return SESSION_MARK + json.dumps(asdict(self)).encode()

@@ -11,6 +11,7 @@ class Unit(StrEnum):
     NANOSECONDS = "nanoseconds"
     BYTES = "bytes"
     PERCENT = "percent"
+    RATIO = "ratio"
 
 
 def _scaled(amount: float, sizes: dict[str, float], smallest: str) -> str:
@@ -40,6 +41,8 @@ def format_value(value: str | float | None, unit: Unit) -> str:
             return format_bytes(value)
         case Unit.PERCENT:
             return f"{value:.1f}%"
+        case Unit.RATIO:
+            return f"{value:.2f}"
         case Unit.COUNT:
             return f"{value:,}"
     return str(value)

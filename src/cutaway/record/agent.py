@@ -11,13 +11,18 @@ from cutaway.model.methods import Method
 from cutaway.model.spool import FIRST_EXEC_ID, Verdict
 
 
-def agent_path(methods: Sequence[Method] = ()) -> Path:
-    hooks = sorted({method.hooks for method in methods if method.hooks})
+def library_path(name: str) -> Path:
     # Found as if it were an extension module, which works in an editable install too.
-    spec = find_spec("_".join(["cutaway.cutaway_agent", *hooks]))
+    spec = find_spec(f"cutaway.cutaway_{name}")
     if not spec or not spec.origin:
-        raise CutawayError("the agent library is not built; install Cutaway with pip")
+        raise CutawayError("the C core is not built; install Cutaway with pip")
     return Path(spec.origin)
+
+
+def agent_path(methods: Sequence[Method] = ()) -> Path:
+    return library_path(
+        "_".join(["agent", *sorted({method.hooks for method in methods if method.hooks})])
+    )
 
 
 def inspect_program(path: str) -> Verdict:

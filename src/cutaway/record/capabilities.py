@@ -1,16 +1,17 @@
 """What this machine and user allow."""
 
-import ctypes
 import errno
 import os
 import platform
 import re
 import resource
-import struct
+from functools import cache
 from pathlib import Path
 
+from cutaway.record.events import KNOWN, SOFTWARE, Event
+from cutaway.record.perf import Flag, open_event
+
 OLDEST_KERNEL = (5, 10)
-_PERF_EVENT_OPEN = 298
 
 
 def unsupported_reason() -> str | None:
@@ -26,29 +27,79 @@ def is_confined() -> bool:
     return b"Seccomp:\t0" not in Path("/proc/self/status").read_bytes()
 
 
-def _open_task_clock() -> int:
-    software, task_clock, size, disabled_and_user_only = 1, 1, 64, 0b1100001
-    attributes = struct.pack(
-        "<IIQQ16xQ16x", software, size, task_clock, 10**6, disabled_and_user_only
-    )
-    libc = ctypes.CDLL(None, use_errno=True)
-    descriptor = libc.syscall(_PERF_EVENT_OPEN, attributes, 0, -1, -1, ctypes.c_ulong(0))
-    if descriptor < 0:
-        return ctypes.get_errno()
-    os.close(descriptor)
+def _try_event(event: Event, flags: Flag) -> int:
+    try:
+        os.close(open_event(event._replace(period=event.period or 10**6), flags | Flag.DISABLED))
+    except OSError as error:
+        return error.errno or errno.EPERM
     return 0
 
 
-def perf_refusal() -> int:
-    """The errno with which the kernel refuses the sampler's perf event, or 0."""
+@cache
+def perf_refusal(event: Event = KNOWN["task-clock"], flags: Flag = Flag.USER_ONLY) -> int:
+    """The errno with which the kernel refuses an event for this process, or 0."""
     if not is_confined():
-        return _open_task_clock()
+        return _try_event(event, flags)
     # A seccomp filter may kill whoever asks.
     if (child := os.fork()) == 0:
         resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
-        os._exit(_open_task_clock())
+        os._exit(_try_event(event, flags))
     status = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
     return errno.EPERM if status < 0 else status
+
+
+def may_see_kernel() -> bool:
+    return not perf_refusal(flags=Flag(0))
+
+
+def _setting(name: str) -> int | None:
+    path = Path("/proc/sys/kernel", name)
+    return int(path.read_text()) if path.exists() else None
+
+
+def perf_remedy(level: int) -> str:
+    """The step that allows what perf_event_paranoid allows at a level."""
+    paranoid = _setting("perf_event_paranoid")
+    if paranoid is None:
+        return "use a kernel built with CONFIG_PERF_EVENTS"
+    if is_confined() and perf_refusal():
+        return "allow perf_event_open in the seccomp filter (Docker: `--cap-add PERFMON`)"
+    if paranoid > level:
+        return f"run with CAP_PERFMON, or `sudo sysctl kernel.perf_event_paranoid={level}`"
+    return "allow perf_event in the SELinux or AppArmor policy"
+
+
+def ptrace_scope() -> int:
+    return _setting("yama/ptrace_scope") or 0
+
+
+def ptrace_remedy() -> str:
+    by_setting = ", or `sudo sysctl kernel.yama.ptrace_scope=0`" if ptrace_scope() else ""
+    return f"run as its user with no fewer privileges, or with CAP_SYS_PTRACE{by_setting}"
+
+
+def available_events() -> list[str]:
+    return [name for name, event in KNOWN.items() if not event_refusal(event, lists_others=False)]
+
+
+def event_refusal(event: Event, lists_others: bool = True) -> str | None:
+    """Why an event cannot be recorded here, with the remedy."""
+    if perf_refusal():
+        return f"the kernel refuses perf events; {perf_remedy(2)}"
+    if event.needs_kernel and not may_see_kernel():
+        return (
+            f"{event.name} happen in the kernel, which this user may not sample; {perf_remedy(1)}"
+        )
+    if not perf_refusal(event):
+        return None
+    has_none = event.type != SOFTWARE and perf_refusal(KNOWN["instructions"])
+    reason = (
+        "this machine has no hardware counters" if has_none else "this processor lacks that event"
+    )
+    return (
+        f"cannot record {event.name}: {reason}; it has: "
+        f"{', '.join(available_events()) if lists_others else ''}"
+    )
 
 
 def may_try_perf() -> bool:

@@ -1,13 +1,27 @@
-"""The processes under a process, as /proc shows them."""
+"""The threads and processes under a process, as /proc shows them."""
 
+import os
 from contextlib import suppress
 from pathlib import Path
 
 
+def threads_of(pid: int) -> list[int]:
+    with suppress(OSError):
+        return [int(name) for name in os.listdir(f"/proc/{pid}/task")]
+    return []
+
+
 def children_of(pid: int) -> list[int]:
     children: list[int] = []
-    with suppress(OSError):
-        for task in Path(f"/proc/{pid}/task").iterdir():
-            with suppress(OSError):
-                children += map(int, (task / "children").read_bytes().split())
+    for tid in threads_of(pid):
+        with suppress(OSError):
+            children += map(int, Path(f"/proc/{pid}/task/{tid}/children").read_bytes().split())
     return children
+
+
+def family_of(pid: int) -> list[int]:
+    """Parents first, and without the recorder."""
+    family = [pid]
+    for each in family:
+        family += [child for child in children_of(each) if child != os.getpid()]
+    return family

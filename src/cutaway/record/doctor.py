@@ -14,6 +14,8 @@ from cutaway.model.errors import CutawayError
 from cutaway.model.spool import Verdict
 from cutaway.record import capabilities
 from cutaway.record.agent import agent_path, inspect_program
+from cutaway.record.events import KNOWN
+from cutaway.record.perf import Flag, open_event
 from cutaway.symbols import elf
 from cutaway.symbols.cache import cache_folder
 
@@ -39,6 +41,7 @@ def examine() -> Iterator[Finding]:
         return
     yield Finding("Agent", "built; it needs neither privileges nor ptrace")
     yield _sampling()
+    yield from _from_outside()
     yield _python()
     yield _system_symbols()
     yield _spool_space()
@@ -51,15 +54,48 @@ def _sampling() -> Finding:
         return Finding("CPU sampling", "any rate, through perf events")
     detail = "at the kernel's tick only (100 to 1000 Hz): perf events fail with "
     detail += errno.errorcode[refusal]
-    paranoid = Path("/proc/sys/kernel/perf_event_paranoid")
-    if not paranoid.exists():
-        return Finding("CPU sampling", detail, "Use a kernel built with CONFIG_PERF_EVENTS.")
-    if int(paranoid.read_text()) > 2:
-        return Finding("CPU sampling", detail, "Run `sudo sysctl kernel.perf_event_paranoid=2`.")
-    if capabilities.is_confined():
-        remedy = "Allow perf_event_open in the seccomp filter (Docker: `--cap-add PERFMON`)."
-        return Finding("CPU sampling", detail, remedy)
-    return Finding("CPU sampling", detail, "Allow perf_event in the SELinux or AppArmor policy.")
+    return Finding("CPU sampling", detail, _sentence(capabilities.perf_remedy(2)))
+
+
+def _sentence(text: str) -> str:
+    return f"{text[0].upper()}{text[1:]}."
+
+
+def _from_outside() -> Iterator[Finding]:
+    if capabilities.perf_refusal():
+        yield Finding(
+            "Attaching",
+            "--pid, --event, --all and static programs need perf events",
+            _sentence(capabilities.perf_remedy(2)),
+        )
+        return
+    events = capabilities.available_events()
+    hardware = "" if "cycles" in events else "; no hardware counters"
+    yield Finding("Events", ", ".join(events) + hardware)
+    if capabilities.ptrace_scope() and os.geteuid():
+        yield Finding(
+            "Attaching",
+            "native frames only, and no wall time",
+            _sentence(capabilities.ptrace_remedy()),
+        )
+    elif not capabilities.may_see_kernel():
+        yield Finding(
+            "Attaching", "system time has no stacks", _sentence(capabilities.perf_remedy(1))
+        )
+    else:
+        yield Finding("Attaching", "Python and native frames")
+    try:
+        os.close(
+            open_event(KNOWN["cpu-clock"], Flag.DISABLED, task=-1, cpu=min(os.sched_getaffinity(0)))
+        )
+    except OSError:
+        yield Finding(
+            "Whole machine",
+            "--all and --cgroup are refused",
+            _sentence(capabilities.perf_remedy(0)),
+        )
+    else:
+        yield Finding("Whole machine", "--all and --cgroup are allowed")
 
 
 def _python() -> Finding:

@@ -2,7 +2,7 @@
 
 import errno
 import os
-import platform
+import select
 import shutil
 import signal
 import subprocess
@@ -11,16 +11,15 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from cutaway.model.errors import CutawayError
-from cutaway.model.methods import MEMORY
-from cutaway.model.run import Run
-from cutaway.model.spool import Session, Verdict
-from cutaway.model.text import storable
+from cutaway.model.methods import CPU, MEMORY, WALL
+from cutaway.model.spool import Verdict
 from cutaway.record.agent import inspect_program, original_environment, with_agent
-from cutaway.record.capabilities import unsupported_reason
+from cutaway.record.capabilities import perf_refusal
+from cutaway.record.outside import OutsideSampler
+from cutaway.record.recorder import Recorder, check_machine
 from cutaway.record.relay import SignalRelay
 from cutaway.record.resident import ResidentWatch
 from cutaway.record.settings import Settings
-from cutaway.record.spool import SpoolFolder
 from cutaway.symbols.sources import snapshot
 
 CANNOT_RUN, NOT_FOUND = 126, 127
@@ -44,68 +43,76 @@ def resolve(command: Sequence[str]) -> tuple[str, list[str]]:
     raise CutawayError(f"{name}: command not found", NOT_FOUND)
 
 
-class Launch:
+class Launch(Recorder):
     def __init__(self, command: Sequence[str], settings: Settings) -> None:
-        if reason := unsupported_reason():
-            raise CutawayError(reason)
+        check_machine(settings)
         path, arguments = resolve(command)
         verdict = inspect_program(path)
         scripts = [os.path.abspath(word) for word in arguments if word.endswith(".py")]
         digests = {
             script: digest for script in scripts if (digest := snapshot(script, time.time()))
         }
-        self.spool = SpoolFolder(settings)
-        environment = original_environment()
-        if verdict == Verdict.FOLLOWED:
-            environment = with_agent(environment, self.spool.agent, self.spool.path)
-        run = Run(
-            command=[storable(word) for word in arguments],
-            methods=[method.name for method in settings.methods],
-            host=storable(platform.node()),
-            started_at=time.time(),
-            period=settings.period,
-            sample_bytes=settings.sample_bytes,
-        )
+        has_agent, sampler = _choose_ways(settings, verdict)
         signal.signal(signal.SIGCHLD, signal.SIG_DFL)
         self._relay = SignalRelay()
-        self.session = Session(
-            str(self.spool.path), run, os.getcwd(), time.monotonic_ns(), verdict, digests
-        )
+        super().__init__(arguments, settings)
+        self.session.verdict, self.session.sources_at_start = verdict, digests
+        environment = original_environment()
+        if has_agent:
+            environment = with_agent(environment, self.spool.agent, self.spool.path)
         try:
+            if sampler and settings.is_wide:
+                sampler.watch_everything(settings.cgroup)
+            elif sampler:
+                sampler.watch_next_child()
             self._process = _start(path, arguments, environment)
         except BaseException:
             self._relay.close()
             self.spool.remove()
             raise
-        self._relay.direct_to(self._process.pid)
-        self._watch = (
-            ResidentWatch(self._process.pid, self.spool.path)
-            if MEMORY in settings.methods
-            else None
-        )
-
-    def stop_recording(self) -> None:
-        self.spool.close()
-        if self._watch:
-            self._watch.stop()
+        pid = self._process.pid
+        self._relay.direct_to(pid)
+        # wait4 would also take the stops that are meant for the sampler.
+        self._ending = os.pidfd_open(pid) if sampler and sampler.events else None
+        if sampler:
+            sampler.start(
+                self.spool.path, self.session.monotonic_start, [] if sampler.events else [pid], pid
+            )
+            self._helpers.append(sampler)
+        if MEMORY in settings.methods:
+            self._helpers.append(ResidentWatch(pid, self.spool.path))
 
     def wait(self, seconds: float | None = None) -> int | None:
-        """The program's status (negative for a signal), or None if it is still running."""
         run, pid = self.session.run, self._process.pid
         if self._process.returncode is not None:
             return self._process.returncode
+        if self._ending is not None and not select.select([self._ending], [], [], seconds)[0]:
+            return None
         deadline = time.monotonic() + (seconds or 0)
-        while True:
-            ended, status, usage = os.wait4(pid, 0 if seconds is None else os.WNOHANG)
-            if ended or time.monotonic() >= deadline:
-                break
+        while not (ended := os.wait4(pid, 0 if seconds is None else os.WNOHANG))[0]:
+            if time.monotonic() >= deadline:
+                return None
             time.sleep(0.01)
+        _, status, usage = ended
         run.wall_time = time.monotonic_ns() - self.session.monotonic_start
-        if ended:
-            run.exit_status = self._process.returncode = os.waitstatus_to_exitcode(status)
-            run.kernel_cpu_time = round((usage.ru_utime + usage.ru_stime) * 1e9)
-            self._relay.close()
+        run.exit_status = self._process.returncode = os.waitstatus_to_exitcode(status)
+        run.kernel_cpu_time = round((usage.ru_utime + usage.ru_stime) * 1e9)
+        self._relay.close()
         return run.exit_status
+
+
+def _choose_ways(settings: Settings, verdict: Verdict) -> tuple[bool, OutsideSampler | None]:
+    """Whether to load the agent, and the sampler that does the rest."""
+    needs_events = settings.is_wide or bool(settings.sampled_events)
+    has_agent = verdict == Verdict.FOLLOWED and (settings.needs_agent or not needs_events)
+    if has_agent:
+        is_wanted = needs_events or WALL in settings.methods
+    else:  # The kernel turns perf events off for a program that gains privileges.
+        is_sampled = CPU in settings.methods or WALL in settings.methods
+        is_wanted = needs_events or (
+            is_sampled and verdict != Verdict.PRIVILEGED and not perf_refusal()
+        )
+    return has_agent, OutsideSampler(settings, has_agent) if is_wanted else None
 
 
 def _start(

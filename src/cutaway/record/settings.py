@@ -2,10 +2,12 @@
 
 import os
 from dataclasses import dataclass
+from pathlib import Path
 
 from cutaway.model.errors import CutawayError
-from cutaway.model.methods import CALLS, CPU, MEMORY, METHODS, Method
+from cutaway.model.methods import CALLS, CPU, MEMORY, METHODS, WALL, Method
 from cutaway.model.spool import PATTERN_BYTES
+from cutaway.record.events import Event
 
 MOST_PATHS = 250_000
 
@@ -27,6 +29,11 @@ class Settings:
     exclude: tuple[str, ...] = ()
     most_paths: int = MOST_PATHS
     sample_bytes: int | None = None
+    events: tuple[Event, ...] = ()
+    pid: int | None = None
+    is_all: bool = False
+    cgroup: Path | None = None
+    is_paused: bool = False
 
     def __post_init__(self) -> None:
         if len(clashing := [method.name for method in self.methods if not method.combines]) > 1:
@@ -37,14 +44,46 @@ class Settings:
             raise CutawayError("--include and --exclude go with --method calls")
         if self.sample_bytes and MEMORY not in self.methods:
             raise CutawayError("--sample-bytes goes with --method memory")
+        if (
+            self.events
+            and CPU not in self.methods
+            and (CALLS not in self.methods or len(self.events) > 1)
+        ):
+            raise CutawayError(
+                "--event goes with --method cpu, or one at a time with --method calls"
+            )
+        if bool(self.pid) + self.is_all + bool(self.cgroup) > 1:
+            raise CutawayError("--pid, --all and --cgroup each say what to record; give one")
+        if self.is_wide and self.methods != (CPU,):
+            raise CutawayError("--all and --cgroup take --method cpu only; use --pid for wall")
+        if self.pid and self.needs_agent:
+            raise CutawayError(
+                "--pid takes --method cpu or wall; the others need the program started by "
+                "`cutaway record`"
+            )
         if len(self.patterns) >= PATTERN_BYTES:
             raise CutawayError(
                 f"--include and --exclude take {PATTERN_BYTES} characters in all; use *"
             )
 
     @property
+    def is_wide(self) -> bool:
+        return self.is_all or bool(self.cgroup)
+
+    @property
+    def needs_agent(self) -> bool:
+        return bool(set(self.methods) - {CPU, WALL})
+
+    @property
+    def sampled_events(self) -> tuple[Event, ...]:
+        return self.events if CPU in self.methods else ()
+
+    @property
     def period(self) -> int:
-        return round(1e9 / self.rate)
+        return next(
+            (event.period for event in self.sampled_events if event.is_clock),
+            round(1e9 / self.rate),
+        )
 
     @property
     def patterns(self) -> bytes:

@@ -12,9 +12,10 @@ from contextlib import suppress
 from pathlib import Path
 
 from cutaway.model.errors import CutawayError
+from cutaway.model.methods import CPU
 from cutaway.model.spool import CLOSED_OFFSET, FIRST_EXEC_ID, HEADER, MAGIC, PAGE_BYTES, Header
 from cutaway.record.agent import agent_path
-from cutaway.record.capabilities import may_try_perf
+from cutaway.record.capabilities import may_see_kernel, may_try_perf
 from cutaway.record.settings import Settings
 
 LARGEST_SPOOL = 8 << 30
@@ -41,6 +42,7 @@ class SpoolFolder:
         if (limit := resource.getrlimit(resource.RLIMIT_FSIZE)[0]) != resource.RLIM_INFINITY:
             capacity = min(capacity, limit)
         capacity = max(capacity // PAGE_BYTES, 1) * PAGE_BYTES
+        counted = settings.events[0] if settings.events and CPU not in settings.methods else None
         header = Header(
             MAGIC,
             capacity,
@@ -48,13 +50,20 @@ class SpoolFolder:
             lost_records=0,
             last_id=FIRST_EXEC_ID,
             closed=0,
-            methods=sum(method.agent_flag for method in settings.methods),
+            methods=sum(
+                method.agent_flag
+                for method in settings.methods
+                if not (method is CPU and settings.events)
+            ),
             may_use_perf=may_try_perf(),
             period=settings.period,
             nonce=secrets.randbits(31) | 1,
             sample_bytes=settings.sample_bytes or 0,
             most_paths=settings.most_paths,
-            call_event=0,
+            call_event_type=counted.type + 1 if counted else 0,
+            call_event_config=counted.config if counted else 0,
+            may_see_kernel=bool(counted) and may_see_kernel(),
+            pauses=settings.is_paused,
             patterns=settings.patterns,
         )
         with self.path.open("xb") as file:

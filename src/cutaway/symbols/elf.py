@@ -56,7 +56,8 @@ def build_id_of(elf: Any) -> str:
 
 def is_same_build(elf: Any, path: str, expected: str | None) -> bool:
     modified = 0 if path == VDSO else os.stat(path).st_mtime_ns
-    return identity(build_id_of(elf), modified) == expected
+    # Go's linker leaves the build id out of the notes that are loaded.
+    return expected in (identity(build_id_of(elf), modified), identity("", modified))
 
 
 def find_debug_file(elf: Any, path: str) -> str | None:

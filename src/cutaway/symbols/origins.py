@@ -23,9 +23,11 @@ class Origin(NamedTuple):
 class Origins:
     """Remembers what it read from disk, so it serves one ingest."""
 
-    def __init__(self) -> None:
-        self._records = cache(_read_records)
-        self._is_environment = cache(_is_environment)
+    def __init__(self, root: str = "") -> None:
+        """`root` leads to the files of a program in another mount namespace."""
+        self._root = root
+        self._records = cache(lambda site: _read_records(root + site))
+        self._is_environment = cache(lambda prefix: _is_environment(root + prefix))
 
     def of_python(self, path: str) -> Origin:
         if frozen := re.fullmatch(r"<frozen (.+)>", path):
@@ -37,7 +39,7 @@ class Origins:
         if standard := _STANDARD.fullmatch(path):
             return Origin(_dotted(standard[1]), "python", False)
         root = folder = os.path.dirname(path)
-        while root != "/" and os.path.exists(os.path.join(root, "__init__.py")):
+        while root != "/" and os.path.exists(f"{self._root}{root}/__init__.py"):
             root = os.path.dirname(root)
         module = _dotted(os.path.relpath(path, root))
         is_tool = folder.endswith("/bin") and self._is_environment(os.path.dirname(folder))
@@ -61,6 +63,16 @@ class Origins:
             if len(owners) == 1 or f"{relative}," in record:
                 return name
         return top.partition(".")[0]
+
+
+def is_installed(path: str) -> bool:
+    """By its path alone, for a file on another machine."""
+    return bool(
+        _INSTALLED.fullmatch(path)
+        or _STANDARD.fullmatch(path)
+        or _SYSTEM_BINARY.match(path)
+        or path.startswith("<frozen ")
+    )
 
 
 def is_system_source(path: str) -> bool:

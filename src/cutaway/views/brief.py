@@ -1,5 +1,6 @@
 """The few columns that a screen shows by default."""
 
+from cutaway.model.spool import CLOCK_EVENTS
 from cutaway.views.selection import Selection
 
 
@@ -9,9 +10,19 @@ def ranking(selection: Selection, scope: str) -> str:
 
 def brief_measures(selection: Selection, *scopes: str) -> list[str]:
     names = [ranking(selection, scope) for scope in scopes]
-    return [column for name in names for column in (f"{name}_pct", name)] + [
-        *selection.method.brief
+    columns = [column for name in names for column in (f"{name}_pct", name)]
+    totals = dict(zip(selection.measures, selection.totals, strict=True))
+    columns += [
+        f"{scopes[0]}_{each.name}"
+        for each in selection.measures[1:]
+        if each.event and each.name.endswith("_events") and each.event not in CLOCK_EVENTS
     ]
+    unused = {
+        each.name
+        for each, total in totals.items()
+        if each.is_state and total <= selection.totals[0] / 200
+    }
+    return [*columns, "cpi", *(name for name in selection.method.brief if name not in unused)]
 
 
 def brief_group(selection: Selection) -> list[str]:

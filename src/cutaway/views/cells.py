@@ -28,8 +28,13 @@ def measured(selection: Selection, inclusive: Array, exclusive: Array) -> Cells:
         }[measure.scope]
         for name, sums in columns.items():
             cells[name] = sums[:, index]
-            if f"{name}_pct" in CATALOGUE:
+            if measure.scope == "both" or f"{name}_pct" in CATALOGUE:
                 cells[f"{name}_pct"] = percent(sums[:, index], selection.totals[index])
+    if cells.keys() >= {"exclusive_cycles_events", "exclusive_instructions_events"}:
+        instructions = cells["exclusive_instructions_events"]
+        cells["cpi"] = np.where(
+            instructions, cells["exclusive_cycles_events"] / np.maximum(instructions, 1), NONE
+        )
     return cells
 
 

@@ -1,9 +1,10 @@
 """The column catalogue: each column's title, unit and meaning."""
 
+import re
 from itertools import chain
 from typing import NamedTuple
 
-from cutaway.model.methods import CALL_COUNT, CALLS, METHODS, Measure
+from cutaway.model.methods import CALL_COUNT, CALLS, METHODS, Measure, event_measure
 from cutaway.model.units import Unit
 
 
@@ -135,6 +136,13 @@ _FIXED = [
     Column("max_lifetime", "Max Lifetime", _TIME, "Of the freed blocks"),
     Column("live_bytes", "Live Bytes", _BYTES, "The most that was allocated and not yet freed"),
     Column("resident_bytes", "Resident Bytes", _BYTES, "The most anonymous memory in RAM"),
+    Column("cpi", "CPI", Unit.RATIO, "Exclusive cycles for each exclusive instruction"),
+    Column("cpu", "CPU", _ID, "A logical processor"),
+    Column("busy_time", "Busy Time", _TIME, "With any program, or the kernel"),
+    Column("idle_time", "Idle Time", _TIME, "With nothing to run"),
+    Column("busy_pct", "Busy %", _PERCENT, "As a share of the run"),
+    Column("idle_pct", "Idle %", _PERCENT, "As a share of the run"),
+    Column("recorded_time", "Recorded Time", _TIME, "The CPU time of the samples taken on it"),
     Column("section", "Section", _TEXT, "The part of the summary"),
     Column("heaviest_callee", "Heaviest Callee", _TEXT, "The library call that cost the line most"),
 ]
@@ -176,4 +184,11 @@ CATALOGUE = {column.name: column for column in chain(_FIXED, *map(of_measure, _M
 
 
 def column_named(name: str) -> Column:
+    """Those of events are made on demand, since an event can have any name."""
+    if name not in CATALOGUE and (
+        found := re.fullmatch(r"(?:in|ex)clusive_(.+)_(samples|events)(?:_pct)?", name)
+    ):
+        return next(
+            each for each in of_measure(event_measure(found[1], found[2])) if each.name == name
+        )
     return CATALOGUE[name]

@@ -78,6 +78,14 @@ def chosen_types(profile: Profile, filters: Filters) -> Array:
     return _chosen_rows(filters.type, np.full(len(profile.types), NONE), profile.types.name, "type")
 
 
+def chosen_events(profile: Profile, filters: Filters) -> Array:
+    names = [
+        word.replace("_", "-") if word not in profile.events.name else word
+        for word in filters.event
+    ]
+    return _chosen_rows(names, np.full(len(profile.events), NONE), profile.events.name, "event")
+
+
 def chosen_stacks(profile: Profile, shown: ShownStacks, query: Query) -> Array:
     filters = query.filters
     chosen = np.ones(len(profile.stacks), bool)

@@ -9,7 +9,7 @@ from cutaway.model.errors import CutawayError
 from cutaway.model.methods import CONTENTIONS, Measure, Method
 from cutaway.model.profile import Profile
 from cutaway.model.table import NONE, Array
-from cutaway.views.filters import chosen_resources, chosen_types
+from cutaway.views.filters import chosen_events, chosen_resources, chosen_types
 from cutaway.views.query import Filters
 
 # A minimum is kept as this less the value, so that maximum combines both kinds, and 0 is none.
@@ -30,9 +30,13 @@ class Grouped(NamedTuple):
 
 
 def measures_of(profile: Profile, method: Method, filters: Filters) -> list[Measure]:
-    return [
-        each for each in profile.measures(method) if not (each.is_balance and filters.has_window)
+    events = {None, *profile.events.name[chosen_events(profile, filters)]}
+    measures = [
+        each
+        for each in profile.measures(method)
+        if each.event in events and not (each.is_balance and filters.has_window)
     ]
+    return sorted(measures, key=lambda each: not each.event) if filters.event else measures
 
 
 def group_events(profile: Profile, method: Method, filters: Filters) -> Grouped:
@@ -61,13 +65,8 @@ def group_events(profile: Profile, method: Method, filters: Filters) -> Grouped:
 
 def list_events(profile: Profile, method: Method, table: str, filters: Filters) -> dict[str, Array]:
     events = profile.tables()[table].columns()
-    if not (
-        filters.has_window
-        or filters.cpu
-        or filters.type
-        or "resource" in events
-        or filters.resource
-    ):
+    has_formulas = any(measure.formula for measure in profile.measures(method))
+    if filters.of_rows() == Filters() and not has_formulas and "resource" not in events:
         return events
     return _ask(profile, method, table, filters, "FROM kept")
 
@@ -75,7 +74,7 @@ def list_events(profile: Profile, method: Method, table: str, filters: Filters) 
 def _ask(
     profile: Profile, method: Method, table: str, filters: Filters, statement: str
 ) -> dict[str, Array]:
-    events = profile.tables()[table].columns()
+    events, measures = profile.tables()[table].columns(), profile.measures(method)
     conditions, columns = ["true"], "*"
     if filters.has_window:
         _require(events, "timestamp", "--from and --to")
@@ -84,8 +83,8 @@ def _ask(
         conditions.append(f"timestamp < {end} AND {last} >= {start}")
         if "end_time" in events:
             parts = [
-                f'{_part_before(measure, end)} - {_part_before(measure, start)} AS "{measure.name}"'
-                for measure in profile.measures(method)
+                f'{_part_before(each, end)} - {_part_before(each, start)} AS "{each.name}"'
+                for each in measures
             ]
             columns += f" REPLACE ({', '.join(parts)})"
     if filters.cpu:
@@ -93,19 +92,27 @@ def _ask(
         conditions.append(f"cpu IN {tuple(map(int, filters.cpu))}")
     with connect() as database:
         database.register("events", events)
-        if filters.resource:
-            _require(events, "resource", "--resource")
-        if "resource" in events:
-            database.register(
-                "resources", {"id": np.flatnonzero(chosen_resources(profile, filters))}
-            )
-            conditions.append("resource IN (FROM resources)")
-        if filters.type:
-            _require(events, "type", "--type")
-            database.register("types", {"id": np.flatnonzero(chosen_types(profile, filters))})
-            conditions.append("type IN (FROM types)")
-        kept = f"WITH kept AS (SELECT {columns} FROM events WHERE {' AND '.join(conditions)})"
-        result = database.execute(f"{kept} {statement}").fetchnumpy()
+        for column, choose in (
+            ("resource", chosen_resources),
+            ("type", chosen_types),
+            ("event", chosen_events),
+        ):
+            if getattr(filters, column):
+                _require(events, column, f"--{column}")
+            elif (
+                column != "resource" or column not in events
+            ):  # Some waits are left out by default.
+                continue
+            database.register(f"chosen_{column}", {"id": np.flatnonzero(choose(profile, filters))})
+            conditions.append(f"{column} IN (FROM chosen_{column})")
+        formulas = "".join(
+            f', {each.formula} AS "{each.name}"' for each in measures if each.formula
+        )
+        kept = (
+            f"SELECT {columns} FROM (SELECT *{formulas} FROM events) WHERE "
+            f"{' AND '.join(conditions)}"
+        )
+        result = database.execute(f"WITH kept AS ({kept}) {statement}").fetchnumpy()
     return {name: np.asarray(values) for name, values in result.items()}
 
 

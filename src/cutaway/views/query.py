@@ -25,6 +25,7 @@ class Filters:
     resource: tuple[str, ...] = ()
     waits: WaitKinds = "locks"
     type: tuple[str, ...] = ()
+    event: tuple[str, ...] = ()
 
     def narrowed(self, **given: Any) -> Self:
         """A filter takes one value or several; `start` and `end` take seconds or a mark's name."""
@@ -42,6 +43,10 @@ class Filters:
             else:
                 changes[name] = value
         return replace(self, **changes)
+
+    def of_rows(self) -> Self:
+        """Without those that go by thread or stack, which can apply after the rows are summed."""
+        return replace(self, process=(), thread=(), module=(), focus=(), ignore=())
 
     @property
     def has_window(self) -> bool:

@@ -54,6 +54,7 @@ VIEWS = {
     "source": View(
         "source:source", "One function's text, with each line's cost", ("function", "asm"), {}
     ),
+    "cpus": View("cpus:cpus", "How busy each logical processor was", on_screen={}),
     "resources": View("contention:resources", "A row for each lock", fixed=_CONTENTION),
     "holders": View("contention:holders", "Who made others wait, and where", fixed=_CONTENTION),
     "waits": View("contention:waits", "Single waits, in time order", fixed=_CONTENTION),

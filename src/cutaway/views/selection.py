@@ -100,10 +100,7 @@ def select(profile: Profile, group_events: Grouper, query: Query) -> Selection:
     method = _method_of(profile, query)
     measures = measures_of(profile, method, query.filters)
     shown = shown_stacks(profile, query.frames)
-    # Filters on threads and stacks come after the grouping, which they can therefore share.
-    rows = group_events(
-        method, replace(query.filters, process=(), thread=(), module=(), focus=(), ignore=())
-    )
+    rows = group_events(method, query.filters.of_rows())
     rows = rows.take(
         chosen_threads(profile, query)[rows.thread]
         & chosen_stacks(profile, shown, query)[rows.stack]

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from cutaway.model.methods import CALLS, CPU
+from cutaway.model.methods import CALLS, CPU, WALL, State
 from cutaway.model.profile import Kind, Marker
 from cutaway.model.table import Array, sum_by
 from cutaway.model.units import format_time
@@ -40,7 +40,9 @@ def check(selection: Selection) -> SelfCheck:
         profile.tables()[method.table].columns(),
     )
     weight = sum_by(
-        events["stack"], events[method.count.name].astype(np.int64), len(profile.stacks)
+        events["stack"],
+        np.maximum(events[method.count.name], 0).astype(np.int64),
+        len(profile.stacks),
     )
     function = profile.frames.function[profile.stacks.frame]
 
@@ -52,12 +54,18 @@ def check(selection: Selection) -> SelfCheck:
     leaf = shown.profile.frames.function[shown.frame[shown.node_of_stack]]
     is_unnamed = shown.profile.functions.is_unnamed[leaf]
     # A method that measures no CPU time can still tell how much of it was in threads it followed.
-    times = profile.samples.time if CPU in profile.methods else profile.threads.kernel_cpu_time
+    times = (
+        profile.samples.time
+        if CPU in profile.methods and run.period
+        else profile.threads.kernel_cpu_time
+    )
+    if method is WALL:
+        times = profile.states.time[profile.states.state == State.RUNNING]
     if method is CALLS:
         times = profile.calls.cpu_time + profile.calls.probe_overhead
     result = SelfCheck(
         events=int(weight.sum()),
-        samples=int(profile.samples.samples.sum()),
+        samples=int(np.maximum(profile.samples.samples, 0).sum() + profile.states.samples.sum()),
         recorded_cpu_time=int(times.sum()) if run.kernel_cpu_time else None,
         kernel_cpu_time=run.kernel_cpu_time,
         lost_samples=run.lost_records,
@@ -75,10 +83,11 @@ def check(selection: Selection) -> SelfCheck:
         )
     if weight[marked(Marker.NOT_SAMPLED)].sum() > noticeable:
         warnings.append(
-            f"{Marker.NOT_SAMPLED} is CPU time without a stack: threads too short or too deep in "
-            "the kernel to catch, or started behind the C library's back."
+            f"{Marker.NOT_SAMPLED} is time without a stack: threads too short to catch or "
+            "started behind the C library's back, or system time that this user may not "
+            "sample (`cutaway doctor`)."
         )
-    if method is CPU:
+    if method is CPU and run.period:
         warnings += _about_time(result, run.wall_time)
     return result
 

@@ -22,6 +22,7 @@ def _known(name: str, draft: Draft) -> str:
 
 def choose_columns(draft: Draft, request: str | None, is_brief: bool) -> list[str]:
     everything = [name for name in CATALOGUE if name in draft.cells]
+    everything += [name for name in draft.cells if name not in CATALOGUE]
     words = [word.strip() for word in (request or "").split(",") if word.strip()]
     chosen = []
     if all(word[0] in "+-" for word in words):

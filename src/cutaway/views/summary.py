@@ -6,10 +6,11 @@ from dataclasses import asdict, replace
 import numpy as np
 
 from cutaway.model.profile import Kind, Role
+from cutaway.model.spool import CLOCK_EVENTS
 from cutaway.model.table import NONE, Array, distinct, sum_by
 from cutaway.model.text import counted
 from cutaway.model.units import format_time
-from cutaway.views import lock_findings, memory_findings
+from cutaway.views import lock_findings, memory_findings, wall_findings
 from cutaway.views.brief import brief_measures, ranking
 from cutaway.views.call_tree import call_tree
 from cutaway.views.cells import Cells, constant, line_cells, measured, stacked, take
@@ -49,6 +50,24 @@ def summary(selection: Selection) -> Draft:
     )
 
 
+def _about_events(selection: Selection) -> list[str]:
+    totals = {
+        each.event: int(total)
+        for each, total in zip(selection.measures, selection.totals, strict=True)
+        if each.event and each.name.endswith("_events") and each.event not in CLOCK_EVENTS
+    }
+    found = (
+        [f"Events: {', '.join(f'{total:,} {name}' for name, total in totals.items())}."]
+        if totals
+        else []
+    )
+    if totals.get("cycles") and totals.get("instructions"):
+        found.append(
+            f"{totals['cycles'] / totals['instructions']:.2f} cycles for each instruction."
+        )
+    return found
+
+
 def _about_calls(selection: Selection) -> list[str]:
     total = {
         m.name: int(value) for m, value in zip(selection.measures, selection.totals, strict=True)
@@ -66,7 +85,8 @@ def _about_calls(selection: Selection) -> list[str]:
 
 # For each method: its sections, and what it has to say in words.
 _CONTENTS: dict[str, tuple[tuple[str, ...], Callable[[Selection], list[str]]]] = {
-    "cpu": (("lines", "hot-path", "functions", "modules"), lambda _: []),
+    "cpu": (("lines", "hot-path", "functions", "modules"), _about_events),
+    "wall": (("lines", "hot-path", "functions"), wall_findings.findings),
     "calls": (("functions", "hot-path", "lines"), _about_calls),
     "contention": (("lines", "functions"), lock_findings.findings),
     "memory": (("lines", "functions", "types"), memory_findings.findings),

@@ -33,7 +33,7 @@ class Track(NamedTuple):
 def _whole_run(views: Views, query: Query, method: str | None) -> Selection:
     filters = replace(query.filters, start=None, end=None)
     if method == CONTENTION.name:
-        filters = replace(filters, type=(), cpu=())
+        filters = replace(filters, type=(), cpu=(), event=())
     return views.selection(Query(method=method, filters=filters, frames=query.frames))
 
 

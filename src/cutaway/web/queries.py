@@ -10,7 +10,7 @@ from cutaway.views.registry import VIEWS
 
 MOST_TREE_ROWS = 10_000
 MOST_ROWS = 1_000_000
-_LISTS = ("process", "thread", "cpu", "module", "focus", "ignore", "resource", "type")
+_LISTS = ("process", "thread", "cpu", "module", "focus", "ignore", "resource", "type", "event")
 
 Parameters = Mapping[str, str]
 

@@ -61,6 +61,7 @@ def page_of(profile: Profile, query: Query) -> bytes:
     answers = [_answers(views, replace(query, method=method)) for method in methods]
     about |= {
         "methods": [each["summary"]["method"] for each in answers],
+        "events": [],
         "frames": [query.frames],
         "views": [view for view in about["views"] if view["name"] in _VIEWS],
     }

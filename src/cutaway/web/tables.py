@@ -29,6 +29,7 @@ def about(profile: Profile) -> Json:
     return {
         "command": profile.run.command or list(profile.processes.name[:1]),
         "methods": methods,
+        "events": list(dict.fromkeys(profile.events.name)),
         "frames": get_args(FrameMode),
         "views": [
             {"name": name, "meaning": view.meaning, "method": view.fixed.get("method")}

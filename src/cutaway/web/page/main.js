@@ -55,7 +55,9 @@ function drawHeader(about, asked) {
       event: null,
       ...(isOfOneMethod && { view: "summary" }),
     }),
-    about.events?.length ? chooser("Event", "event", about.events, asked.event) : null,
+    about.events?.length
+      ? chooser("Event", "event", ["", ...about.events], asked.event ?? "")
+      : null,
     chooser("Frames", "frames", about.frames, asked.frames),
     button("◐", switchTheme, { ariaLabel: "Light or dark", title: "Light or dark" }),
   );

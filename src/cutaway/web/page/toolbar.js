@@ -43,7 +43,7 @@ export function searchBox(onChange) {
  */
 export function chooser(label, key, choices, current, alsoChanged = {}) {
   const options = choices.map((value) =>
-    element("option", { value, selected: value === current }, value),
+    element("option", { value, selected: value === current }, value || "all"),
   );
   const select = element("select", { id: key, disabled: choices.length < 2 }, ...options);
   select.onchange = () => go({ [key]: select.value, ...alsoChanged });

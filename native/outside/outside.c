@@ -1,0 +1,79 @@
+#include "outside/outside.h"
+
+#include "outside/rings.h"
+#include "outside/states.h"
+#include "outside/stops.h"
+
+#include <signal.h>
+#include <sys/prctl.h>
+
+enum { LONGEST_TICK = 2000000, CLOCK_INTERVAL = 50000000 };
+
+struct request request;
+struct spool_writer writer;
+static _Atomic bool is_over;
+
+void notice_once(enum notice notice)
+{
+    static uint64_t noticed;
+    if (!(noticed >> notice & 1))
+        spool_write_fact(&writer, (struct fact_record){RECORD_NOTICE, notice}, NULL, 0);
+    noticed |= 1ul << notice;
+}
+
+bool cutaway_begin(const char *spool_path, const struct request *asked)
+{
+    request = *asked;
+    find_clock();
+    return spool_open(spool_path);
+}
+
+void cutaway_follow(int pid)
+{
+    tasks_discover_threads(process_for(pid, 0));
+}
+
+/* Uneven, so that polls do not keep step with a program's own timers. */
+static uint64_t jittered(uint64_t interval)
+{
+    return interval / 2 + mix(now()) % interval;
+}
+
+void cutaway_run(void)
+{
+    /* The kernel tells of a tracee's stop with this signal. */
+    sigset_t stop_signal;
+    sigemptyset(&stop_signal);
+    sigaddset(&stop_signal, SIGCHLD);
+    pthread_sigmask(SIG_BLOCK, &stop_signal, NULL);
+    prctl(PR_SET_NAME, "cutaway-sampler");
+    uint64_t next_poll = 0, next_clocks = 0;
+    while (!is_over && !spool->closed) {
+        stops_serve();
+        rings_drain();
+        uint64_t time = now(), nap = LONGEST_TICK / 2;
+        if (spool->methods & METHOD_WALL) {
+            if (time >= next_poll) {
+                states_poll();
+                next_poll = time + jittered(spool->period);
+            }
+            time = now();
+            nap = next_poll <= time                 ? 0
+                  : next_poll - time < LONGEST_TICK ? next_poll - time
+                                                    : LONGEST_TICK;
+        }
+        if (time >= next_clocks) {
+            tasks_record_clocks();
+            next_clocks = time + CLOCK_INTERVAL;
+        }
+        sigtimedwait(&stop_signal, NULL, &(struct timespec){0, (long)nap});
+    }
+    stops_end();
+    rings_drain();
+    tasks_end_all();
+}
+
+void cutaway_end(void)
+{
+    is_over = true;
+}

@@ -1,0 +1,200 @@
+/* src/cutaway/record/perf.py chooses the fields that these records have. */
+#include "outside/rings.h"
+
+#include "outside/stops.h"
+#include "outside/walk.h"
+
+#include <linux/perf_event.h>
+#include <stdlib.h>
+
+static struct ring {
+    struct perf_event_mmap_page *control;
+    uint64_t size, head;
+} *rings;
+static size_t ring_count;
+
+static struct event_id {
+    uint64_t id, event;
+} *ids; /* The kernel gives them out in rising order. */
+static size_t id_count;
+
+void cutaway_add_ring(void *start, uint64_t size)
+{
+    if (!(rings = reallocarray(rings, ring_count + 1, sizeof *rings)))
+        abort();
+    rings[ring_count++] = (struct ring){start, size, 0};
+}
+
+void cutaway_add_event_id(uint64_t id, uint64_t event)
+{
+    if (!(ids = reallocarray(ids, id_count + 1, sizeof *ids)))
+        abort();
+    ids[id_count++] = (struct event_id){id, event};
+}
+
+static int by_id(const void *left, const void *right)
+{
+    uint64_t a = *(const uint64_t *)left, b = *(const uint64_t *)right;
+    return (a > b) - (a < b);
+}
+
+struct sample_start {
+    struct perf_event_header header;
+    uint64_t id;
+    int32_t pid, tid;
+    uint64_t time;
+    uint32_t cpu, padding;
+    uint64_t chain_length, rest[];
+};
+
+static struct sampled unpack(const struct sample_start *sample)
+{
+    const uint64_t *word = sample->rest + sample->chain_length;
+    bool has_marker = sample->chain_length && sample->rest[0] >= (uint64_t)PERF_CONTEXT_MAX;
+    struct sampled sampled = {.kernel = sample->rest + has_marker,
+                              .kernel_count = sample->chain_length - has_marker};
+    if (*word++ == PERF_SAMPLE_REGS_ABI_NONE)
+        return sampled;
+    registers_from_perf(&sampled.registers, word);
+    word += REGISTER_COUNT;
+    if (word[0])
+        sampled.copy = (struct stack_copy){sampled.registers.value[REGISTER_SP],
+                                           word[1 + word[0] / 8], (const void *)(word + 1)};
+    return sampled;
+}
+
+static void take_sample(const struct sample_start *sample)
+{
+    const struct event_id *found = bsearch(&sample->id, ids, id_count, sizeof *ids, by_id);
+    /* Idle, in another PID namespace, or all but gone. */
+    if (!found || sample->pid <= 0 || sample->tid <= 0 || spool->pauses)
+        return;
+    struct task *task = task_for(sample->pid, sample->tid, 0);
+    struct sample_record record = {RECORD_EVENT,
+                                   (uint8_t)found->event,
+                                   (uint16_t)sample->cpu,
+                                   (uint32_t)sample->tid,
+                                   sample->time,
+                                   0,
+                                   1};
+    task->is_sampled = true;
+    if ((sample->header.misc & PERF_RECORD_MISC_CPUMODE_MASK) == PERF_RECORD_MISC_USER &&
+        stops_defer(task, &record))
+        return;
+    const struct sampled sampled = unpack(sample);
+    if (stops_caused(task, record.flags, &sampled.registers))
+        return;
+    record.stack = walk_sample(task, &sampled).stack;
+    spool_write(&writer, &record);
+}
+
+struct news {
+    struct perf_event_header header;
+    union {
+        struct {
+            int32_t pid, parent_pid, tid, parent_tid;
+        } task;
+        struct {
+            int32_t pid, tid;
+            char name[16];
+        } comm;
+        struct {
+            int32_t pid, tid;
+            uint64_t start, size, offset, device, inode, generation, access;
+            char path[8];
+        } map;
+        struct {
+            uint64_t id, count;
+        } lost;
+    };
+};
+
+static void take_news(const struct news *news, uint64_t time)
+{
+    if (news->header.type == PERF_RECORD_LOST) {
+        spool_write_fact(
+            &writer,
+            (struct fact_record){RECORD_NOTICE, NOTICE_SAMPLES_LOST, .value = news->lost.count},
+            NULL, 0);
+        return;
+    }
+    if (news->task.pid <= 0)
+        return;
+    struct task *task =
+        task_find(news->header.type == PERF_RECORD_COMM ? news->comm.tid : news->task.tid);
+    switch (news->header.type) {
+    case PERF_RECORD_FORK:
+        if (task && task->exited_at) /* Its id has been reused. */
+            task_end(task, time);
+        tasks_note_fork(news->task.parent_pid, news->task.pid, time);
+        task_for(news->task.pid, news->task.tid, time);
+        break;
+    case PERF_RECORD_EXIT:
+        if (task)
+            task_note_exit(task, time);
+        break;
+    case PERF_RECORD_COMM:
+        if (news->header.misc & PERF_RECORD_MISC_COMM_EXEC)
+            tasks_note_exec(news->comm.pid, news->comm.name, time);
+        else if (task)
+            task_rename(task, news->comm.name, time);
+        break;
+    case PERF_RECORD_MMAP2:
+        target_add_mapping(&task_for(news->map.pid, news->map.tid, 0)->process->target,
+                           (struct mapping){news->map.start, news->map.start + news->map.size,
+                                            news->map.offset, news->map.inode,
+                                            (char *)news->map.path});
+        break;
+    }
+}
+
+static const void *bytes_at(const struct ring *ring, uint64_t position)
+{
+    return (const char *)ring->control + PAGE_BYTES + position % ring->size;
+}
+
+static uint64_t next_time(const struct ring *ring)
+{
+    uint64_t tail = ring->control->data_tail;
+    const struct perf_event_header *header = bytes_at(ring, tail);
+    /* Other records end in their time, their processor and their event's id. */
+    uint64_t offset = header->type == PERF_RECORD_SAMPLE ? offsetof(struct sample_start, time)
+                                                         : header->size - 3 * sizeof(uint64_t);
+    return *(const uint64_t *)bytes_at(ring, tail + offset);
+}
+
+static void take_next(struct ring *ring, uint64_t time)
+{
+    static uint64_t joined[(1 << 16) / sizeof(uint64_t)];
+    uint64_t tail = ring->control->data_tail, before_wrap = ring->size - tail % ring->size;
+    const struct perf_event_header *header = bytes_at(ring, tail);
+    if (header->size > before_wrap) {
+        memcpy(mempcpy(joined, header, before_wrap), bytes_at(ring, 0), header->size - before_wrap);
+        header = (const void *)joined;
+    }
+    if (header->type == PERF_RECORD_SAMPLE)
+        take_sample((const void *)header);
+    else
+        take_news((const void *)header, time);
+    __atomic_store_n(&ring->control->data_tail, tail + header->size, __ATOMIC_RELEASE);
+}
+
+void rings_drain(void)
+{
+    /* Later records may be about to arrive in a ring that has been looked at. */
+    uint64_t horizon = now();
+    for (size_t i = 0; i < ring_count; i++)
+        rings[i].head = __atomic_load_n(&rings[i].control->data_head, __ATOMIC_ACQUIRE);
+    for (;;) {
+        struct ring *earliest = NULL;
+        uint64_t time = horizon;
+        for (struct ring *ring = rings; ring < rings + ring_count; ring++)
+            if (ring->control->data_tail != ring->head && next_time(ring) <= time) {
+                earliest = ring;
+                time = next_time(ring);
+            }
+        if (!earliest)
+            return;
+        take_next(earliest, time);
+    }
+}

@@ -1,0 +1,5 @@
+/* The buffers in which the kernel delivers samples, and news of processes and their code. */
+#pragma once
+
+/* Deals with everything that is waiting, in order of time. */
+void rings_drain(void);

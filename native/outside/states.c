@@ -1,0 +1,178 @@
+#include "outside/states.h"
+
+#include "cpython/threads.h"
+#include "outside/walk.h"
+
+#include <errno.h>
+#include <stdio.h>
+
+enum {
+    LONGEST_RECORD = 100000000,
+    /* Threads that have been blocked for this long take turns at being polled. */
+    IDLE_AFTER = 20000000,
+    IDLE_POLLS = 48,
+};
+
+static void flush(struct task *task)
+{
+    struct sample_record *blocked = &task->blocked;
+    if (!blocked->weight)
+        return;
+    spool_write(&writer, blocked);
+    record_loop_turn(task, blocked->timestamp - blocked->weight, task->blocked_turn);
+    record_loop_turn(task, blocked->timestamp, task->blocked_turn);
+    blocked->weight = 0;
+}
+
+static void add_blocked_time(struct task *task, uint64_t length, uint64_t end)
+{
+    task->blocked.weight += spool->pauses ? 0 : length;
+    task->blocked.timestamp = end;
+    if (task->blocked.weight >= LONGEST_RECORD || spool->pauses)
+        flush(task);
+}
+
+void states_end_task(struct task *task)
+{
+    if (task->is_blocked && !task->exited_at)
+        add_blocked_time(task, now() - task->polled_at, now());
+    flush(task);
+}
+
+static enum thread_state state_in(struct task *task, long call, const uintptr_t *arguments)
+{
+    struct target *target = &task->process->target;
+    switch (call) {
+    case SYS_futex:
+        return target->has_python &&
+                       python_gil_around((struct python_reader){&target->python, &target->memory},
+                                         arguments[0])
+                   ? STATE_GIL
+                   : STATE_LOCK;
+    case SYS_flock:
+    case SYS_fcntl:
+    case SYS_semop:
+    case SYS_semtimedop: return STATE_LOCK;
+    case SYS_select:
+    case SYS_pselect6: return (int)arguments[0] ? STATE_IO : STATE_SLEEP;
+    case SYS_poll:
+    case SYS_ppoll: return (int)arguments[1] ? STATE_IO : STATE_SLEEP;
+    case SYS_nanosleep:
+    case SYS_clock_nanosleep:
+    case SYS_restart_syscall:
+    case SYS_pause:
+    case SYS_rt_sigsuspend:
+    case SYS_rt_sigtimedwait:
+    case SYS_wait4:
+    case SYS_waitid:
+    case SYS_vfork: return STATE_SLEEP;
+    default: return STATE_IO;
+    }
+}
+
+/* Outside a system call, it waits for a page or is stopped. */
+static enum thread_state state_outside_calls(const struct task *task)
+{
+    char text[128];
+    const char *end = task_read(task, "stat", NULL, text, sizeof text) ? strrchr(text, ')') : NULL;
+    return !end            ? STATE_RUNNING
+           : end[2] == 'D' ? STATE_IO
+           : end[2] == 'T' ? STATE_SLEEP
+                           : STATE_RUNNING;
+}
+
+/* Returns whether the thread is blocked, and if so begins a record of where. */
+static bool look_at(struct task *task)
+{
+    char text[256];
+    long call;
+    uintptr_t words[8];
+    if (!task_read(task, "syscall", &task->syscall, text, sizeof text) &&
+        (errno == EPERM || errno == EACCES) && !target_is_gone(&task->process->target))
+        notice_once(NOTICE_NO_READING);
+    int count = sscanf(text, "%ld %lx %lx %lx %lx %lx %lx %lx %lx", &call, &words[0], &words[1],
+                       &words[2], &words[3], &words[4], &words[5], &words[6], &words[7]);
+    enum thread_state state = count == 3 ? state_outside_calls(task) : STATE_IO;
+    if (count < 3 || state == STATE_RUNNING)
+        return false;
+    struct registers registers = {{0}};
+    registers.value[REGISTER_FP] = UNKNOWN_REGISTER;
+    registers.value[REGISTER_SP] = words[count - 3];
+    registers.value[REGISTER_PC] = words[count - 2];
+    struct walked walked = walk_still(task, &registers, &task->schedule);
+    state = count == 3 ? state : state_in(task, call, words);
+    if (walked.stack != task->blocked.stack || state != task->blocked.flags ||
+        walked.loop_turn != task->blocked_turn)
+        flush(task);
+    task->blocked = (struct sample_record){RECORD_OFF_CPU,      state, UINT16_MAX,
+                                           (uint32_t)task->tid, 0,     walked.stack,
+                                           task->blocked.weight};
+    task->blocked_turn = walked.loop_turn;
+    return true;
+}
+
+static void poll_task(struct task *task)
+{
+    struct schedule before = task->schedule;
+    if (!task_read_schedule(task, &task->schedule)) {
+        task_note_exit(task, now());
+        task->process->has_stirred = true;
+        return;
+    }
+    uint64_t time = now(), length = time - task->polled_at;
+    bool was_blocked = task->is_blocked, has_run = task->schedule.slices != before.slices ||
+                                                   task->schedule.running != before.running;
+    task->polled_at = time;
+    if (was_blocked && !has_run && task->blocked.stack) {
+        add_blocked_time(task, length, time);
+        return;
+    }
+    /* Whatever changed, it did so half-way, on average. */
+    uint64_t woken_in = was_blocked ? task->blocked.stack : 0,
+             delay = task->schedule.runnable - before.runnable;
+    if (was_blocked)
+        add_blocked_time(task, length / 2, time - length / 2);
+    task->stirred_at = time;
+    task->process->has_stirred = true;
+    task->is_blocked = look_at(task);
+    if (task->is_blocked)
+        add_blocked_time(task, length / 2, time);
+    else
+        flush(task);
+    if (delay && !spool->pauses)
+        spool_write(&writer, &(struct sample_record){RECORD_OFF_CPU, STATE_RUNNABLE, UINT16_MAX,
+                                                     (uint32_t)task->tid, time, woken_in, delay});
+    if (!request.event_count)
+        tasks_discover_children(task);
+}
+
+/* Without perf events, nothing tells of new threads and programs. */
+static void discover(void)
+{
+    for (struct process *process = processes, *next; process; process = next) {
+        next = process->next;
+        bool has_stirred = process->has_stirred;
+        process->has_stirred = false;
+        if (!has_stirred)
+            continue;
+        if (target_is_gone(&process->target))
+            tasks_reopen(process);
+        tasks_discover_threads(process);
+    }
+}
+
+void states_poll(void)
+{
+    static size_t round, idle_count;
+    size_t turns = idle_count / IDLE_POLLS + 1;
+    uint64_t time = now();
+    round++;
+    idle_count = 0;
+    for (struct task *task = tasks; task; task = task->next) {
+        bool is_idle = task->is_blocked && time - task->stirred_at > IDLE_AFTER;
+        if (!task->exited_at && (!is_idle || (++idle_count + round) % turns == 0))
+            poll_task(task);
+    }
+    if (!request.event_count)
+        discover();
+}

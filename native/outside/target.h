@@ -1,0 +1,44 @@
+/* The memory of another process, as the stack walkers read it. */
+#pragma once
+
+#include "cpython/interpreter.h"
+#include "unwind/unwind.h"
+
+struct mapping {
+    uintptr_t start, end;
+    uint64_t offset, inode;
+    char *path;
+    bool is_examined;
+    struct binary *binary; /* NULL for generated code */
+    struct module module;
+};
+
+struct stack_copy {
+    uintptr_t start;
+    size_t size;
+    const uint8_t *bytes;
+};
+
+struct target {
+    struct memory memory;
+    int pid, descriptor;
+    struct address_space space;
+    struct mapping *mappings; /* the executable ones */
+    size_t mapping_count;
+    uint64_t maps_read_at;
+    bool has_python;
+    struct interpreter python;
+    uint32_t process_id;
+    /* While a sample is unwound, the live stack is not the one that was sampled. */
+    const struct stack_copy *copy;
+};
+
+void target_open(struct target *target, int pid, uint32_t process_id);
+void target_close(struct target *target);
+void target_add_mapping(struct target *target, struct mapping mapping);
+void target_read_maps(struct target *target);
+
+/* Forgets what was read before. With a copy, no other data is read. */
+struct memory *target_begin_walk(struct target *target, const struct stack_copy *copy);
+/* Whether the process has since ended, or become another program. */
+bool target_is_gone(struct target *target);

@@ -1,0 +1,69 @@
+/* The processes and threads that the sampler knows. */
+#pragma once
+
+#include "outside/outside.h"
+#include "outside/target.h"
+
+struct process {
+    struct process *next;
+    int pid;
+    uint32_t id;
+    struct target target;
+    struct recalled_stack *recalled[256]; /* owned; see walk.c */
+    uint64_t forked_at; /* 0 unless it is a fork that has not become another program */
+    bool has_stirred;
+    int thread_count, exited_count;
+};
+
+struct schedule {
+    uint64_t running, runnable, slices;
+};
+
+struct task {
+    struct task *next, *next_in_bucket;
+    struct process *process;
+    int tid, inner_tid; /* the second as its own PID namespace has it */
+    uint32_t id;
+    int schedstat, syscall; /* descriptors, or -1 */
+    bool is_sampled;        /* since its clock was last recorded */
+    uint64_t exited_at; /* It is kept a while longer, since the kernel's clean-up is sampled too. */
+    uintptr_t python_state, handle;
+    uint64_t name_digest, walk_count;
+
+    /* Samples in user mode wait here for the stack of the thread's next stop. */
+    int stoppers[MOST_EVENTS];
+    enum { NOT_TRACED, TRACED, NOT_TRACEABLE } tracing;
+    struct sample_record owed[MOST_EVENTS];
+    struct registers last_stop;
+
+    uint64_t polled_at, stirred_at;
+    struct schedule schedule;
+    bool is_blocked;
+    struct sample_record blocked; /* the time in one place that is yet to be recorded */
+    uint64_t blocked_turn;
+};
+
+extern struct task *tasks;
+extern struct process *processes;
+
+/* These make what is not known yet. A time of 0 means that it was there all along. */
+struct process *process_for(int pid, uint64_t born);
+struct task *task_for(int pid, int tid, uint64_t born);
+
+struct task *task_find(int tid);
+void task_note_exit(struct task *task, uint64_t time);
+void task_end(struct task *task, uint64_t time);
+void task_rename(struct task *task, const char *name, uint64_t time);
+void tasks_note_fork(int parent, int pid, uint64_t time);
+void tasks_note_exec(int pid, const char *name, uint64_t time);
+
+/* For an exec that nothing announced. */
+void tasks_reopen(struct process *process);
+void tasks_discover_threads(struct process *process);
+void tasks_discover_children(const struct task *task);
+void tasks_record_clocks(void);
+void tasks_end_all(void);
+
+/* Reads one of a thread's files in /proc, keeping it open if given a place for the descriptor. */
+bool task_read(const struct task *task, const char *name, int *descriptor, char *text, size_t size);
+bool task_read_schedule(struct task *task, struct schedule *schedule);

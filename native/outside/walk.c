@@ -1,0 +1,282 @@
+/* A sample holds the C stack but not the Python frames, which a running thread changes too fast to
+ * be read. So Python stacks are read only while they stand still, and recalled for a sample whose
+ * C stack shows the same runs of the evaluator, making the same call from the same instruction. */
+#include "outside/walk.h"
+
+#include "cpython/threads.h"
+#include "merge/merge.h"
+
+#include <stdlib.h>
+
+enum { LONGEST_INSTRUCTION = 24, MOST_THREADS = 1 << 16, NAME_INTERVAL = 64 };
+enum { CALLEE_DEPTH = 3, CALLEE_SLOTS = 64 };
+
+struct recalled_stack {
+    uint32_t task;
+    uintptr_t instruction;          /* of the innermost frame */
+    uint32_t callees[CALLEE_SLOTS]; /* the kinds of native call that it was seen to make */
+    size_t count;
+    struct python_frame frames[];
+};
+
+static struct native_frame native_frames[DEEPEST_STACK];
+static struct python_frame python_frames[DEEPEST_STACK];
+static struct native_stack native;
+static struct python_stack python;
+
+static struct python_reader reader_of(struct task *task)
+{
+    return (struct python_reader){&task->process->target.python, &task->process->target.memory};
+}
+
+static uintptr_t find_handle(struct task *task)
+{
+    struct python_reader reader = reader_of(task);
+    const struct offsets *at = &reader.python->at;
+    size_t visited = 0;
+    for (uintptr_t interpreter =
+             python_word(reader, reader.python->runtime, at->runtime_interpreters);
+         interpreter && visited++ < MOST_THREADS;
+         interpreter = python_word(reader, interpreter, at->interpreter_next))
+        for (uintptr_t state = python_word(reader, interpreter, at->interpreter_threads);
+             state && visited++ < MOST_THREADS;
+             state = python_word(reader, state, at->thread_next)) {
+            uintptr_t handle = python_word(reader, state, at->thread_id);
+            if ((int)memory_u32(reader.memory, handle + GLIBC_TID_OFFSET) == task->inner_tid ||
+                (int)memory_u32(reader.memory, handle + MUSL_TID_OFFSET) == task->inner_tid)
+                return handle;
+        }
+    return 0;
+}
+
+static void walk_python(struct task *task)
+{
+    static struct cache known_code;
+    const struct python_walk walk = {reader_of(task), &known_code, &writer};
+    const struct interpreter *interpreter = walk.reader.python;
+    python = (struct python_stack){python_frames, DEEPEST_STACK, 0, true};
+    task->handle = task->handle ? task->handle : find_handle(task);
+    uintptr_t finalizer =
+        python_word(walk.reader, interpreter->runtime, interpreter->at.runtime_finalizing);
+    uintptr_t newest =
+        python_word(walk.reader, interpreter->runtime, interpreter->at.runtime_interpreters);
+    bool is_alone = !python_word(walk.reader, newest, interpreter->at.interpreter_next);
+    if (is_alone && !finalizer &&
+        python_word(walk.reader, task->python_state, interpreter->at.thread_id) == task->handle)
+        python_walk_thread(&walk, task->python_state, &python);
+    if (python.count || !task->handle)
+        return;
+    uintptr_t states[4];
+    size_t count = python_find_states(walk.reader, task->handle, states, COUNT_OF(states));
+    python.is_complete = true;
+    for (size_t i = 0; i < count; i++)
+        if (!finalizer || finalizer == states[i])
+            python_walk_thread(&walk, task->python_state = states[i], &python);
+}
+
+static bool runs_interpreter(void)
+{
+    for (size_t i = 0; i < native.count; i++)
+        if (native.frames[i].role == ROLE_INTERPRETER)
+            return true;
+    return false;
+}
+
+static uintptr_t innermost_instruction(struct python_reader reader)
+{
+    const struct offsets *at = &reader.python->at;
+    uintptr_t frame = python.frames[0].address;
+    if (reader.python->minor > 10)
+        return python_word(reader, frame, at->frame_instruction);
+    uintptr_t code = python_word(reader, frame, at->frame_code);
+    return python_word(reader, code, at->code_bytecode) + at->bytes_data +
+           (uintptr_t)python_bytecode_offset(reader, frame, code);
+}
+
+static struct recalled_stack *copy_python(struct task *task)
+{
+    struct recalled_stack *copy = python.count && python.is_complete
+                                      ? malloc(sizeof *copy + python.count * sizeof *python.frames)
+                                      : NULL;
+    if (copy) {
+        *copy = (struct recalled_stack){
+            task->id, innermost_instruction(reader_of(task)), {0}, python.count};
+        memcpy(copy->frames, python.frames, python.count * sizeof *python.frames);
+    }
+    return copy;
+}
+
+static uint64_t function_of(const struct native_frame *frame)
+{
+    return frame->frame - frame->offset_in_function;
+}
+
+/* The innermost evaluator's native frame, if every run of the stack has one and none is left over.
+ */
+static const struct native_frame *find_evaluator(const struct recalled_stack *stack)
+{
+    const struct native_frame *at = native.frames, *end = at + native.count, *innermost = NULL;
+    for (size_t i = 0; i < stack->count; i++) {
+        uintptr_t anchor = stack->frames[i].anchor;
+        while (anchor && at < end && at->stack_end <= anchor)
+            at++;
+        if (!anchor || (at == end && !native.is_complete))
+            continue;
+        if (at == end || at->role != ROLE_INTERPRETER)
+            return NULL;
+        innermost = innermost ? innermost : at;
+    }
+    for (at = native.frames; innermost && at < innermost; at++)
+        if (function_of(at) == function_of(innermost))
+            return NULL;
+    return innermost;
+}
+
+/* A hash of the first functions under the evaluator. */
+static uint32_t callee_of(const struct native_frame *evaluator)
+{
+    uint64_t hash = 0;
+    for (const struct native_frame *at = evaluator;
+         at > native.frames && evaluator - at < CALLEE_DEPTH;)
+        hash = mix(hash + function_of(--at));
+    return (uint32_t)hash | 1u << 31;
+}
+
+/* A place in a frame has one slot, which so holds its most recent callers. Takes the stack over. */
+static bool keep(struct process *process, struct recalled_stack *stack)
+{
+    const struct native_frame *evaluator = stack ? find_evaluator(stack) : NULL;
+    if (!evaluator) {
+        free(stack);
+        return false;
+    }
+    struct recalled_stack **slot =
+        &process->recalled[mix(stack->instruction + stack->frames[0].address * 31) %
+                           COUNT_OF(process->recalled)];
+    if (*slot && (*slot)->instruction == stack->instruction)
+        memcpy(stack->callees, (*slot)->callees, sizeof stack->callees);
+    stack->callees[callee_of(evaluator) % CALLEE_SLOTS] = callee_of(evaluator);
+    free(*slot);
+    *slot = stack;
+    return true;
+}
+
+static uint64_t write_stack(void)
+{
+    static struct merged_frame merged[2 * DEEPEST_STACK + 2];
+    return stack_write(&writer, &native, &python, EVERY_FRAME, merged);
+}
+
+static bool has_stood_still(struct task *task, const struct schedule *before)
+{
+    struct schedule after;
+    return task_read_schedule(task, &after) && after.slices == before->slices &&
+           after.running == before->running;
+}
+
+struct walked walk_still(struct task *task, const struct registers *registers,
+                         const struct schedule *schedule)
+{
+    struct target *target = &task->process->target;
+    native = (struct native_stack){native_frames, DEEPEST_STACK};
+    python = (struct python_stack){python_frames, DEEPEST_STACK, 0, true};
+    unwind_stack(&target->space, target, target_begin_walk(target, NULL), *registers, &native);
+    if (target->has_python && (runs_interpreter() || !native.is_complete))
+        walk_python(task);
+    uint64_t turn = python.count ? python_loop_turn(reader_of(task), &python) : 0;
+    struct recalled_stack *copy = request.event_count ? copy_python(task) : NULL;
+    if (python.count && task->walk_count++ % NAME_INTERVAL == 0)
+        python_record_thread_name(reader_of(task), &writer, python.frames[python.count - 1].address,
+                                  task->id, &task->name_digest);
+    if (schedule && !has_stood_still(task, schedule)) {
+        free(copy);
+        return (struct walked){0};
+    }
+    keep(task->process, copy);
+    return (struct walked){write_stack(), turn};
+}
+
+/* The evaluator keeps its next instruction in a register, or has it saved on the stack. Returns how
+ * far past the stack's own the nearest such pointer is. */
+static uintptr_t misfit(const struct recalled_stack *stack, const struct sampled *sampled)
+{
+    const struct native_frame *evaluator = find_evaluator(stack);
+    if (!evaluator || stack->callees[callee_of(evaluator) % CALLEE_SLOTS] != callee_of(evaluator))
+        return UINTPTR_MAX;
+    uintptr_t nearest = UINTPTR_MAX, end = evaluator->stack_end, word;
+    for (size_t i = 0; i < REGISTER_COUNT; i++)
+        if (sampled->registers.value[i] - stack->instruction < nearest)
+            nearest = sampled->registers.value[i] - stack->instruction;
+    for (size_t at = 0; at + sizeof word <= sampled->copy.size && sampled->copy.start + at < end;
+         at += sizeof word) {
+        memcpy(&word, sampled->copy.bytes + at, sizeof word);
+        nearest = word - stack->instruction < nearest ? word - stack->instruction : nearest;
+    }
+    return nearest;
+}
+
+static bool is_stack_unchanged(struct target *target, const struct stack_copy *copy)
+{
+    const void *live = memory_view(target_begin_walk(target, NULL), copy->start, copy->size);
+    return live && memcmp(live, copy->bytes, copy->size) == 0;
+}
+
+/* A thread that is still in the sampled call stands as still as a stopped one. */
+static struct recalled_stack *read_if_in_same_call(struct task *task, const struct sampled *sampled)
+{
+    struct target *target = &task->process->target;
+    struct recalled_stack *reads[2] = {NULL, NULL};
+    bool is_same = is_stack_unchanged(target, &sampled->copy);
+    for (size_t i = 0; is_same && i < COUNT_OF(reads); i++) {
+        walk_python(task);
+        is_same = (reads[i] = copy_python(task)) && is_stack_unchanged(target, &sampled->copy);
+    }
+    is_same = is_same && reads[0]->count == reads[1]->count;
+    for (size_t i = 0; is_same && i < reads[0]->count; i++)
+        is_same = reads[0]->frames[i].frame == reads[1]->frames[i].frame;
+    free(reads[1]);
+    if (!is_same)
+        free(reads[0]);
+    return is_same ? reads[0] : NULL;
+}
+
+static void recall_python(struct task *task, const struct sampled *sampled)
+{
+    struct recalled_stack *best = read_if_in_same_call(task, sampled);
+    if (!keep(task->process, best)) {
+        best = NULL;
+        uintptr_t least = LONGEST_INSTRUCTION;
+        for (size_t i = 0; i < COUNT_OF(task->process->recalled); i++) {
+            struct recalled_stack *each = task->process->recalled[i];
+            uintptr_t distance = each && each->task == task->id ? misfit(each, sampled) : least;
+            best = distance < least ? each : best;
+            least = distance < least ? distance : least;
+        }
+    }
+    python = (struct python_stack){best ? best->frames : NULL, 0, best ? best->count : 0, true};
+    native.is_complete &= best != NULL;
+}
+
+struct walked walk_sample(struct task *task, const struct sampled *sampled)
+{
+    struct target *target = &task->process->target;
+    native = (struct native_stack){native_frames, DEEPEST_STACK};
+    python = (struct python_stack){.is_complete = true};
+    for (size_t i = 0; i < sampled->kernel_count && i < DEEPEST_STACK / 2; i++)
+        native.frames[native.count++] =
+            (struct native_frame){(sampled->kernel[i] - (i > 0)) % (1ul << FRAME_KIND_SHIFT)};
+    unwind_stack(&target->space, target, target_begin_walk(target, &sampled->copy),
+                 sampled->registers, &native);
+    native.is_complete |=
+        native.count && !sampled->registers.value[REGISTER_PC]; /* a thread of the kernel's */
+    if (target->has_python && runs_interpreter())
+        recall_python(task, sampled);
+    return (struct walked){write_stack(), 0};
+}
+
+void record_loop_turn(const struct task *task, uint64_t time, uint64_t turn)
+{
+    if (turn && spool->methods & METHOD_WALL)
+        spool_write(&writer, &(struct sample_record){RECORD_LOOP_TURN,
+                                                     .thread = (uint32_t)task->tid, time, turn});
+}

@@ -1,0 +1,69 @@
+"""Frames for addresses that lie in no binary."""
+
+from cutaway.ingest.spool_file import Record, Spool
+from cutaway.model.builder import CodeBuilder
+from cutaway.model.profile import Kind, Role
+from cutaway.model.spool import Session
+from cutaway.symbols.tables import Symbol, jit_symbols, kernel_symbols
+
+GENERATED_CODE = "[generated code]"
+_TAG_SHIFT, _KERNEL_TAG = 47, 2**15 - 1
+_KERNEL_BITS = 3 << 62
+
+
+def address_frames(
+    spool: Spool, session: Session, code: CodeBuilder, raw_frames: list[int]
+) -> dict[int, int]:
+    by_tag: dict[int, list[int]] = {}
+    for frame in raw_frames:
+        by_tag.setdefault(frame >> _TAG_SHIFT, []).append(frame)
+    frames = {}
+    if in_kernel := by_tag.pop(_KERNEL_TAG, []):
+        symbols = kernel_symbols([frame | _KERNEL_BITS for frame in in_kernel])
+        for frame in in_kernel:
+            symbol = symbols.get(frame | _KERNEL_BITS)
+            # An offset, because the kernel's own addresses are a secret.
+            offset = (frame | _KERNEL_BITS) - symbol.start if symbol else None
+            frames[frame] = _add(code, symbol, "[kernel]", offset, Role.LIBRARY)
+
+    maps: dict[int, list[str]] = {}
+    spaces = [(fact.id, fact.number(0), "") for fact in spool.facts[Record.PROCESS]]
+    spaces += [
+        (fact.id, fact.value, fact.fields[0].decode()) for fact in spool.facts[Record.ADDRESS_SPACE]
+    ]
+    for space, (pid, root) in {each[0]: each[1:] for each in spaces}.items():
+        maps.setdefault(space % _KERNEL_TAG, []).append(f"{root}/tmp/perf-{pid}.map")
+    since = 0 if session.is_wide else (session.running_since or session.run.started_at or 0) - 1
+    for tag, tagged in by_tag.items():
+        addresses = [frame % (1 << _TAG_SHIFT) for frame in tagged]
+        symbols = {}
+        for path in maps.get(tag, []):
+            symbols |= jit_symbols(path, since, addresses)
+        for frame, address in zip(tagged, addresses, strict=True):
+            symbol = symbols.get(address)
+            # Python's own perf trampolines repeat frames that are there already.
+            is_repeat = symbol and symbol.name.startswith("py::") and not session.is_wide
+            frames[frame] = _add(
+                code,
+                symbol,
+                GENERATED_CODE,
+                address,
+                Role.INTERPRETER if is_repeat else Role.LIBRARY,
+            )
+    return frames
+
+
+def _add(
+    code: CodeBuilder, symbol: Symbol | None, otherwise: str, address: int | None, role: Role
+) -> int:
+    name, module = symbol[2:] if symbol else (otherwise, otherwise)
+    function = code.functions.add(
+        name=name,
+        module=code.modules.add(name=module, package=module),
+        kind=Kind.NATIVE.value,
+        role=role.value,
+        is_unnamed=not symbol,
+    )
+    return code.frames.add(
+        function=function, inline_depth=0, **({} if address is None else {"address": address})
+    )

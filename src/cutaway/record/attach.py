@@ -1,0 +1,82 @@
+"""Records processes that are already running."""
+
+import os
+import select
+import signal
+import time
+from contextlib import suppress
+from pathlib import Path
+
+from cutaway.model.errors import CutawayError
+from cutaway.model.methods import WALL
+from cutaway.record.capabilities import ptrace_remedy
+from cutaway.record.descendants import family_of, threads_of
+from cutaway.record.outside import OutsideSampler
+from cutaway.record.recorder import Recorder, check_machine
+from cutaway.record.settings import Settings
+
+
+class Attachment(Recorder):
+    def __init__(self, settings: Settings) -> None:
+        check_machine(settings)
+        self._endings = [_ending_of(settings.pid)] if settings.pid else []
+        sampler = OutsideSampler(settings, has_agent=False)
+        pids = family_of(settings.pid) if settings.pid else []
+        command = ["--cgroup", str(settings.cgroup)] if settings.cgroup else ["--all"]
+        if settings.pid:
+            folder = Path(f"/proc/{settings.pid}")
+            command = os.fsdecode((folder / "cmdline").read_bytes()).rstrip("\0").split("\0")
+            if WALL in settings.methods:
+                _check_readable(folder)
+        super().__init__(command, settings)
+        try:
+            if settings.pid:
+                self._describe(folder)
+                sampler.watch_threads([tid for pid in pids for tid in threads_of(pid)])
+            else:
+                sampler.watch_everything(settings.cgroup)
+        except BaseException:
+            self.spool.remove()
+            raise
+        sampler.start(self.spool.path, self.session.monotonic_start, pids)
+        self._helpers.append(sampler)
+        self._is_over = False
+
+    def _describe(self, folder: Path) -> None:
+        with suppress(OSError):
+            self.session.directory = os.readlink(folder / "cwd")
+        started = int((folder / "stat").read_bytes().rpartition(b")")[2].split()[19])
+        age = time.clock_gettime(time.CLOCK_BOOTTIME) - (started + 1) / os.sysconf("SC_CLK_TCK")
+        self.session.running_since = time.time() - age
+
+    def wait(self, seconds: float | None = None) -> int:
+        """Until the time is up, the process ends, or the user says so."""
+        if self._is_over:
+            return 0
+        self._is_over = True
+        for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+            signal.signal(number, signal.default_int_handler)
+        with suppress(KeyboardInterrupt):
+            select.select(self._endings, [], [], seconds)
+        return 0
+
+
+def _ending_of(pid: int) -> int:
+    try:
+        return os.pidfd_open(pid)
+    except OSError as error:
+        hint = (
+            "is a thread; give its process's id"
+            if Path(f"/proc/{pid}").exists()
+            else "is not running"
+        )
+        raise CutawayError(f"process {pid} {hint}") from error
+
+
+def _check_readable(folder: Path) -> None:
+    try:
+        (folder / "mem").open("rb").close()
+    except PermissionError as error:
+        raise CutawayError(
+            f"the kernel refuses to let that process be read; {ptrace_remedy()}"
+        ) from error

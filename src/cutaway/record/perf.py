@@ -1,0 +1,63 @@
+"""Opens the kernel's perf events. native/outside/rings.c reads what they deliver."""
+
+import ctypes
+import os
+import struct
+import time
+from enum import IntFlag
+
+from cutaway.record.events import Event
+
+_SYSCALL = 298
+_ATTRIBUTES = struct.Struct("<IIQQQQQ32xQIi32x")
+_IDENTIFIER, _TID, _TIME, _CALLCHAIN, _CPU, _REGISTERS, _STACK = (
+    1 << bit for bit in (16, 1, 2, 5, 7, 12, 13)
+)
+_FIELDS = _IDENTIFIER | _TID | _TIME | _CALLCHAIN | _CPU | _REGISTERS | _STACK
+_GENERAL_REGISTERS = 0xFF01FF
+_IS_CGROUP, _CLOSE_ON_EXEC = 4, 8
+
+
+class Flag(IntFlag):
+    DISABLED = 1 << 0
+    INHERIT = 1 << 1
+    USER_ONLY = 1 << 5 | 1 << 6
+    NOT_IDLE = 1 << 7
+    START_AT_EXEC = 1 << 12
+    NEWS = 1 << 8 | 1 << 9 | 1 << 13 | 1 << 23 | 1 << 24
+    """Of mappings, names, forks, exits and execs."""
+    NO_KERNEL_FRAMES = 1 << 21
+    ALWAYS = 1 << 18 | 1 << 22 | 1 << 25
+    """Every record has a time, on our clock; the kernel does not walk the user's stack."""
+
+
+def open_event(
+    event: Event,
+    flags: Flag,
+    task: int = 0,
+    cpu: int = -1,
+    stack_bytes: int = 0,
+    is_cgroup: bool = False,
+) -> int:
+    """A descriptor. `task` is a thread, -1 for all, or a cgroup's descriptor."""
+    attributes = _ATTRIBUTES.pack(
+        event.type,
+        _ATTRIBUTES.size,
+        event.config,
+        event.period,
+        _FIELDS,
+        0,
+        flags | Flag.ALWAYS,
+        _GENERAL_REGISTERS,
+        stack_bytes,
+        time.CLOCK_MONOTONIC,
+    )
+    options = ctypes.c_ulong(_CLOSE_ON_EXEC | (_IS_CGROUP if is_cgroup else 0))
+    buffer = ctypes.create_string_buffer(attributes)
+    descriptor: int = _libc.syscall(_SYSCALL, buffer, task, cpu, -1, options)
+    if descriptor < 0:
+        raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
+    return descriptor
+
+
+_libc = ctypes.CDLL(None, use_errno=True)

@@ -1,0 +1,56 @@
+"""The cpus view."""
+
+import numpy as np
+
+from cutaway.model.methods import SAMPLES, TIME
+from cutaway.model.table import NONE, sum_by
+from cutaway.views.selection import Selection
+from cutaway.views.table import Draft
+
+
+def cpus(selection: Selection) -> Draft:
+    table, filters = selection.profile.cpus, selection.query.filters
+    events = (
+        selection.events()
+        if "cpu" in selection.profile.tables()[selection.method.table].columns()
+        else {}
+    )
+    sampled = events.get("cpu", table.cpu[:0])
+    is_known = sampled != NONE
+    numbers, row = np.unique(np.append(table.cpu, sampled[is_known]), return_inverse=True)
+    cells = {"cpu": numbers}
+    if len(table) and not filters.has_window:
+        busy, idle = (
+            sum_by(row[: len(table)], time, len(numbers))
+            for time in (table.busy_time, table.idle_time)
+        )
+        whole = np.maximum(busy + idle, 1)
+        cells |= {"busy_time": busy, "idle_time": idle}
+        cells |= {
+            f"{name}_pct": np.where(busy + idle, 100 * time / whole, NONE)
+            for name, time in (("busy", busy), ("idle", idle))
+        }
+    else:
+        selection.warnings.append(
+            "Busy and idle time are known only for the whole of a run that Cutaway recorded."
+        )
+    if events and TIME in selection.measures:
+        cells["recorded_time"] = sum_by(row[len(table) :], events["time"][is_known], len(numbers))
+    if events and SAMPLES in selection.measures:
+        cells["exclusive_samples"] = sum_by(
+            row[len(table) :], events["samples"][is_known], len(numbers)
+        )
+    chosen = np.isin(numbers, filters.cpu or numbers)
+    return Draft(
+        {name: values[chosen] for name, values in cells.items()},
+        [
+            "cpu",
+            "busy_pct",
+            "idle_pct",
+            "busy_time",
+            "idle_time",
+            "recorded_time",
+            "exclusive_samples",
+        ],
+        None,
+    )

@@ -1,0 +1,76 @@
+import sys
+
+import pytest
+from pytest import approx
+
+from cutaway.record.capabilities import available_events
+
+EVENTS = available_events()
+TOUCH = """
+    import mmap
+    def touch(pages):
+        memory = mmap.mmap(-1, pages * 4096)
+        for page in range(pages): memory[page * 4096] = 1
+    def few(): touch(2000)
+    def many(): touch(6000)
+    def naps():
+        for _ in range(50): time.sleep(0.002)
+    few(), many(), naps()
+"""
+
+
+def test_page_faults_match_the_pages_touched(shop):
+    program = shop.compile("""
+        #include <sys/mman.h>
+        KEEP void touch(int pages) {
+            char *memory = mmap(0, pages * 4096, 3, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+            for (int page = 0; page < pages; page++) memory[page * 4096] = 1;
+        }
+        int main(void) { touch(1500); }
+    """)
+    row = shop.record(program, options="--event page-faults:1").function("touch")
+    assert row["exclusive_page_faults_events"] == row["exclusive_page_faults_samples"] == 1500
+    assert "inclusive_time" not in row
+
+
+@pytest.mark.skipif("context-switches" not in EVENTS, reason="needs to sample the kernel")
+def test_several_events_with_python_stacks(shop):
+    options = (
+        "--event page-faults:20 --event context-switches --event task-clock --method cpu,contention"
+    )
+    recording = shop.record(sys.executable, shop.script(TOUCH), options=options)
+    for name, pages in (("few", 2000), ("many", 6000)):
+        row = recording.function(name)
+        assert (
+            row["inclusive_page_faults_events"]
+            == row["inclusive_page_faults_samples"] * 20
+            == approx(pages, rel=0.05)
+        )
+    assert recording.function("naps")["inclusive_context_switches_events"] == approx(50, abs=6)
+    table = recording.table("functions", event=("context-switches",))
+    assert list(table.totals) == [
+        "context_switches_events",
+        "context_switches_samples",
+        "time",
+        "samples",
+    ]
+    assert len(recording.rows("processes")) == 1
+
+
+def test_an_event_for_each_call(shop):
+    script = shop.script("import os; os.closerange(3, 2000)\n" + TOUCH.replace("\n    ", "\n"))
+    recording = shop.record(sys.executable, script, options="--method calls --event page-faults")
+    assert recording.function("few")["inclusive_page_faults_events"] == approx(2000, abs=10)
+    assert recording.function("touch")["exclusive_page_faults_events"] == approx(8000, abs=10)
+    assert recording.function("touch")["calls"] == 2
+
+
+def test_hardware_events_or_what_there_is_instead(shop):
+    program = shop.compile("int main(void) { burn(0.3); }")
+    if "cycles" not in EVENTS:
+        refusal = shop.refusal("record", "--event", "cpi", program, status=125)
+        assert "no hardware counters" in refusal
+        assert "page-faults" in refusal
+        return
+    row = shop.record(program, options="--event cpi").function("burn")
+    assert row["cpi"] == row["exclusive_cycles_events"] / row["exclusive_instructions_events"]

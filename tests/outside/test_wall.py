@@ -1,0 +1,150 @@
+"""Wall time by state, against the programs' own clocks."""
+
+import sys
+
+import pytest
+from pytest import approx
+from support import ask
+
+STATES = ["running", "runnable", "gil", "lock", "io", "sleep"]
+PHASES = """
+    import json, socket, sys, threading
+    def nap(): time.sleep(0.25)
+    def receive():
+        ours, theirs = socket.socketpair()
+        threading.Timer(0.25, theirs.send, [b"x"]).start()
+        ours.recv(1)
+    def acquire():
+        lock = threading.Lock()
+        lock.acquire()
+        threading.Timer(0.25, lock.release).start()
+        lock.acquire()
+    def starve():
+        for _ in range(6): time.sleep(0.0001)
+    def timed(phase):
+        start = time.perf_counter(); phase()
+        return time.perf_counter() - start
+    def spin():
+        while spinning: pass
+    print(flush=True), sys.stdin.read()
+    times = {phase.__name__: timed(phase) for phase in (nap, receive, acquire)}
+    sys.setswitchinterval(0.04)
+    spinning = True
+    threading.Thread(target=spin, name="spinner").start()
+    times["starve"] = timed(starve)
+    spinning = False
+    print(json.dumps(times))
+"""
+
+
+def check_states(recording, times, has_gil=True):
+    for name, state in (
+        ("nap", "sleep"),
+        ("receive", "io"),
+        ("acquire", "lock"),
+        ("starve", "gil"),
+    ):
+        if has_gil or state != "gil":
+            row = recording.function(f"app.{name}")
+            assert row[f"{state}_time"] / 1e9 == approx(times[name], rel=0.1), name
+    for row in recording.rows("functions") + recording.rows("lines"):
+        assert sum(row[f"{state}_time"] for state in STATES) == row["inclusive_time"]
+    for row in recording.rows("threads"):
+        assert row["runnable_time"] < 0.15e9
+        assert row["inclusive_time"] == approx(row["life_time"], abs=5e6)
+
+
+def test_states_of_a_launched_program(shop, python):
+    recording = shop.record(python, shop.script(PHASES), options="--method wall")
+    check_states(
+        recording, recording.printed, not ask(python, "sysconfig.get_config_var('Py_GIL_DISABLED')")
+    )
+    assert recording.function("app.nap")["thread_name"] == "MainThread"
+
+
+def test_states_where_perf_and_ptrace_are_denied(shop):
+    recording = shop.record(
+        sys.executable, shop.script(PHASES), options="--method wall", under=shop.sandbox()
+    )
+    check_states(recording, recording.printed)
+
+
+def test_states_of_a_running_program(shop):
+    with shop.running(sys.executable, shop.script(PHASES)) as program:
+        recording = shop.attach(program, "--method wall")
+    check_states(recording, recording.printed)
+    assert "spinner" in [row["thread_name"] for row in recording.rows("threads")]
+
+
+@pytest.mark.parametrize("flag", ["-fomit-frame-pointer", "-O0", "-static"])
+def test_blocked_threads_are_not_woken(shop, flag):
+    program = shop.compile(
+        """
+        #include <sys/epoll.h>
+        #include <sys/resource.h>
+        KEEP int wait_for_nothing(void) { struct epoll_event e; return epoll_wait(epoll_create(1), &e, 1, 300); }
+        KEEP int outer(int size) { volatile char room[size]; room[0] = 0; return wait_for_nothing() + room[0]; }
+        int main(void) {
+            struct rusage before, after;
+            if (!fork()) { usleep(1000); execl("/bin/sleep", "sleep", "0.2", NULL); }
+            getrusage(RUSAGE_THREAD, &before);
+            int result = outer(100);
+            getrusage(RUSAGE_THREAD, &after);
+            printf("%d %ld\\n", result, after.ru_nvcsw - before.ru_nvcsw);
+        }
+        """,
+        flag,
+    )
+    recording = shop.record_unharmed(program, options="--method wall")
+    path = max(recording.stacks().items(), key=lambda each: each[1])[0]
+    assert path[path.index("main") :][:3] == ("main", "outer", "wait_for_nothing")
+    assert recording.function("outer")["io_time"] / 1e9 == approx(0.3, rel=0.1)
+    assert recording.rows("processes", process=("sleep",))[0]["sleep_time"] / 1e9 == approx(
+        0.2, rel=0.1
+    )
+
+
+def test_waiting_for_a_processor(shop):
+    program = shop.compile(
+        """
+        #include <sched.h>
+        void *other(void *_) { burn(0.25); return 0; }
+        int main(void) {
+            cpu_set_t one; CPU_ZERO(&one); CPU_SET(sched_getcpu(), &one); sched_setaffinity(0, sizeof one, &one);
+            pthread_t thread; pthread_create(&thread, 0, other, 0);
+            double start = seconds_on(CLOCK_MONOTONIC);
+            burn(0.25);
+            printf("%f\\n", seconds_on(CLOCK_MONOTONIC) - start - 0.25);
+            pthread_join(thread, 0);
+        }
+        """
+    )
+    recording = shop.record(program, options="--method wall")
+    assert recording.function("burn", focus=("^main$",))["runnable_time"] / 1e9 == approx(
+        recording.printed, rel=0.1
+    )
+
+
+def test_event_loop_stalls_name_their_lines(shop, python):
+    script = shop.write(
+        "app.py",
+        """
+        import asyncio, time
+        def work(seconds):
+            end = time.perf_counter() + seconds
+            while time.perf_counter() < end: pass
+        async def main():
+            await asyncio.sleep(0.3)
+            time.sleep(0.2)
+            for _ in range(300):
+                work(0.001); await asyncio.sleep(0)
+            work(0.12)
+        asyncio.run(main())
+        """,
+    )
+    recording = shop.record(python, script, options="--method wall")
+    first, second = recording.table("summary").facts["findings"][:2]
+    assert "asleep in app.main at app.py:7" in first
+    assert "running in app.work at app.py:4" in second
+    stalls = recording.profile.stalls
+    assert sorted(stalls.end_time - stalls.timestamp)[-2:] == approx([0.12e9, 0.2e9], rel=0.1)
