@@ -6,7 +6,7 @@ from pathlib import Path
 from statistics import median
 
 from benchmarks.harness import cutaway, peer, print_table, workload
-from cutaway.api import open_profile
+from cutaway.loading import open_profile
 
 
 def _stretch(tool: list[str] | None, idle_threads: int) -> float:

@@ -4,7 +4,7 @@ from importlib.util import find_spec
 from pathlib import Path
 
 from benchmarks.harness import compare, cutaway, figures_of, print_table, workload
-from cutaway.api import open_profile
+from cutaway.loading import open_profile
 from cutaway.views.engine import build_view
 from cutaway.views.query import Query
 

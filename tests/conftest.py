@@ -34,5 +34,5 @@ def python(request):
 def pytest_collection_modifyitems(items):
     """These compare with a program's own clocks, which a stall of a shared machine can upset."""
     for item in items:
-        if item.path.parent.name in ("calls", "contention", "cpu", "outside"):
+        if item.path.parent.name in ("api", "calls", "contention", "cpu", "outside"):
             item.add_marker(pytest.mark.flaky(reruns=2))

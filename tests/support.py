@@ -15,7 +15,7 @@ from pathlib import Path
 
 import pytest
 
-from cutaway.api import open_profile
+from cutaway.loading import open_profile
 from cutaway.views.engine import build_view
 from cutaway.views.query import Filters, Query
 

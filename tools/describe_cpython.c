@@ -55,6 +55,7 @@ static void print_threads_and_frames(void)
     FIELD(frame_instruction, Frame, f_lasti);
     FIELD(frame_locals, Frame, f_localsplus);
     FIELD(frame_state, Frame, f_state);
+    FIELD(frame_stack_depth, Frame, f_stackdepth);
 #else
     FIELD(interpreter_threads, PyInterpreterState, threads.head);
     FIELD(frame_previous, Frame, previous);

@@ -9,7 +9,7 @@ import sys
 from dataclasses import replace
 from pathlib import Path
 
-from cutaway.api import open_profile
+from cutaway.loading import open_profile
 from cutaway.model.profile import Profile
 from cutaway.store.archive import FORMAT_VERSION, save
 from cutaway.views.engine import build_view

@@ -39,7 +39,7 @@ struct spool_header {
     uint32_t call_event_type; /* one more than its perf type, or 0 */
     uint64_t call_event_config;
     uint32_t may_see_kernel;
-    _Atomic uint32_t pauses;
+    _Atomic uint32_t awaits_resume; /* All processes are paused until one resumes. */
     /* Each starts with + or - and ends with a zero. An empty one ends the list. */
     char patterns[1536];
 };
@@ -85,6 +85,9 @@ enum record_type {
     RECORD_LOOP_TURN,
     RECORD_ADDRESS_SPACE,
     RECORD_THREAD_END,
+    RECORD_MARK,
+    RECORD_PAUSE,
+    RECORD_PACE,
 };
 
 /* A frame is its kind in the top two bits, then a module or code id, then an offset. */
@@ -195,6 +198,11 @@ struct heap_totals {
 };
 
 enum thread_flag { THREAD_WAS_RUNNING = 1 }; /* before the recording began */
+enum pause_scope {
+    PAUSE_RECORDING,
+    PAUSE_PROCESS,
+    PAUSE_THREAD
+}; /* The value tells on from off. */
 enum clock_flag { CLOCK_LAST = 1 };
 enum name_flag { NAME_FROM_PYTHON = 1 };
 enum module_role { ROLE_LIBRARY, ROLE_INTERPRETER, ROLE_AGENT };
@@ -206,7 +214,8 @@ enum notice {
     NOTICE_NO_STOPS,
     NOTICE_NO_READING,
     NOTICE_SAMPLES_LOST,
-    NOTICE_NO_COUNTER
+    NOTICE_NO_COUNTER,
+    NOTICE_TOO_DEEP,
 };
 
 /* Whether the agent can be loaded into a program, and if not, why. */

@@ -55,12 +55,17 @@ void find_clock(void);
 /* The first two advance a whole kernel tick at a time; the last is exact. */
 enum cpu_clock { TICKS_ALL = 0, TICKS_USER = 1, CPU_EXACT = 2 };
 
+static inline int thread_clock(int tid, enum cpu_clock clock)
+{
+    enum { PER_THREAD = 4 };
+    return (int)(~(unsigned)tid << 3 | PER_THREAD | clock);
+}
+
 /* The CPU time of a thread of this process (0 for the caller), or 0 if it has ended. */
 static inline uint64_t thread_cpu_time(int tid, enum cpu_clock clock)
 {
-    enum { PER_THREAD = 4 };
     struct timespec time = {0};
-    SYSCALL(SYS_clock_gettime, (int)(~(unsigned)tid << 3 | PER_THREAD | clock), &time);
+    SYSCALL(SYS_clock_gettime, thread_clock(tid, clock), &time);
     return nanoseconds(time);
 }
 

@@ -104,6 +104,22 @@ static inline struct registers registers_from_ptrace(const struct user_regs_stru
                                r->rip}};
 }
 
+/* If a system call has just failed with EINTR, makes it start again unless a handler runs. */
+static inline bool restart_interrupted_call(struct user_regs_struct *registers)
+{
+    enum { INTERRUPTED = -4, RESTART_UNLESS_HANDLED = -514 };
+    if ((int64_t)registers->orig_rax < 0 || (int64_t)registers->rax != INTERRUPTED)
+        return false;
+    registers->rax = (uint64_t)RESTART_UNLESS_HANDLED;
+    return true;
+}
+
+/* Whether a relocation of this type puts a symbol's address in a word. */
+static inline bool is_symbol_address(uint64_t type)
+{
+    return type == R_X86_64_JUMP_SLOT || type == R_X86_64_GLOB_DAT || type == R_X86_64_64;
+}
+
 /* Where a pthread_t leads to the thread's id, in glibc and in musl. */
 enum { GLIBC_TID_OFFSET = 720, MUSL_TID_OFFSET = 48 };
 

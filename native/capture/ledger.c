@@ -1,6 +1,7 @@
 #include "capture/ledger.h"
 
 #include "capture/lane.h"
+#include "capture/pace.h"
 
 enum { SHORTEST_SLICE = 10000, LONGEST_EARLY_SLICE = 200000 }; /* microseconds */
 enum { UPDATES_FOR_A_BLOCK = 256, FREE_BLOCKS = 32 };
@@ -63,6 +64,8 @@ uint64_t ledger_keep_time(struct ledger *ledger, uint64_t updates)
     if (length >= (is_cheap ? shortest : at_least(LONGEST_EARLY_SLICE, age / 4))) {
         ledger_turn_page(ledger);
         record_ticks();
+        const struct sample_record pace = measure_pace();
+        record_all(&pace, 1);
     }
     return time + shortest;
 }

@@ -30,14 +30,18 @@ void process_begin(uint32_t exec_id, char *const *arguments)
     own_address_space.tag = process->id % KERNEL_TAG;
 }
 
+uint64_t process_cpu_time(void)
+{
+    struct timespec used = {0};
+    SYSCALL(SYS_clock_gettime, CLOCK_PROCESS_CPUTIME_ID, &used);
+    return nanoseconds(used);
+}
+
 void process_end(void)
 {
     threads_record_clocks(CLOCK_LAST);
-    struct timespec used = {0};
-    SYSCALL(SYS_clock_gettime, CLOCK_PROCESS_CPUTIME_ID, &used);
-    record_fact((struct fact_record){.type = RECORD_PROCESS_END,
-                                     .id = process->id,
-                                     .value = nanoseconds(used)},
+    record_fact((struct fact_record){RECORD_PROCESS_END, .id = process->id,
+                                     .value = process_cpu_time() - process->unrecorded_time},
                 NULL, 0);
 }
 

@@ -9,6 +9,9 @@ struct process_state {
     _Atomic bool has_stood_down;
     /* Unique in the recording. It changes when probes must look at their situation again. */
     _Atomic uint32_t epoch;
+    _Atomic uint32_t pauses;
+    _Atomic uint64_t paused_ticks, changed_at; /* of the pauses that are over; of the last change */
+    uint64_t unrecorded_time;                  /* the CPU time from before a late start */
 };
 
 /* NULL outside a recording. Zeroed in the child of any fork, until that child is followed. */
@@ -30,5 +33,6 @@ bool process_owns_memory(void);
 /* `exec_id` names the exec that started this program; a forked child passes 0. */
 void process_begin(uint32_t exec_id, char *const *arguments);
 void process_end(void);
+uint64_t process_cpu_time(void);
 
 void process_notice(enum notice notice);

@@ -8,7 +8,7 @@
 
 #include <stddef.h>
 
-enum { TRAIL_LENGTH = 1024 };
+enum { TRAIL_LENGTH = DEEPEST_STACK };
 
 /* The native frames of a thread's last fingerprint, outermost first. */
 struct trail {

@@ -8,9 +8,10 @@
 
 /* Roomy, because the program's own SA_ONSTACK handlers land here too. There is no guard page: it
  * would add two mappings a thread, and a process may have only so many. */
-enum { SIGNAL_STACK_BYTES = 512 << 10 };
+enum { SIGNAL_STACK_BYTES = 448 << 10 };
 
 THREAD_LOCAL struct thread *this_thread;
+bool (*thread_adopter)(void);
 static struct thread *_Atomic threads;
 
 static struct thread *take_or_allocate(void)
@@ -18,22 +19,22 @@ static struct thread *take_or_allocate(void)
     for (struct thread *thread = threads; thread; thread = thread->next)
         if (!thread->is_taken && !atomic_exchange(&thread->is_taken, true))
             return thread;
-    char *pages = allocate_pages(SIGNAL_STACK_BYTES);
+    char *pages = allocate_pages(SIGNAL_STACK_BYTES + sizeof(struct thread));
     if (!pages)
         return NULL;
-    size_t stack_bytes = (SIGNAL_STACK_BYTES - sizeof(struct thread)) & -(size_t)64;
-    struct thread *thread = (struct thread *)(pages + stack_bytes);
+    struct thread *thread = (struct thread *)(pages + SIGNAL_STACK_BYTES);
     thread->is_taken = true;
-    thread->signal_stack = (stack_t){.ss_sp = pages, .ss_size = stack_bytes};
+    thread->signal_stack = (stack_t){.ss_sp = pages, .ss_size = SIGNAL_STACK_BYTES};
     thread->next = threads;
     while (!atomic_compare_exchange_weak(&threads, &thread->next, thread)) {}
     return thread;
 }
 
-static void renew(struct thread *thread)
+void thread_renew(struct thread *thread)
 {
     thread->id = spool_new_id();
     thread->trail.count = 0;
+    thread->was_running = false;
     thread->python_state_count = thread->newest_interpreter = 0;
     thread->python_name_digest = thread->kernel_name_digest = 0;
 }
@@ -42,7 +43,7 @@ struct thread *thread_reserve(void)
 {
     struct thread *thread = take_or_allocate();
     if (thread)
-        renew(thread);
+        thread_renew(thread);
     return thread;
 }
 
@@ -72,14 +73,17 @@ void thread_begin(struct thread *thread)
     int tid = (int)SYSCALL(SYS_gettid);
     struct lane *lane = lane_borrow();
     if (lane) {
-        struct fact_record fact = {
-            .type = RECORD_THREAD, .id = thread->id, .value = thread_cpu_time(0, CPU_EXACT)};
+        struct fact_record fact = {.type = RECORD_THREAD,
+                                   .flags = thread->was_running,
+                                   .id = thread->id,
+                                   .value = thread_cpu_time(0, CPU_EXACT)};
         spool_write_fact(&lane->writer, fact,
                          FIELDS(NUMBER_FIELD(process_id()), NUMBER_FIELD(tid)));
         thread_record_names(lane, thread);
         lane_return(lane);
     }
     thread->handle = pthread_self();
+    thread->process = process_id();
     thread->is_walking = false;
     thread->tid = tid;
     this_thread = thread;
@@ -139,7 +143,7 @@ void threads_forget_others(void)
 {
     for (struct thread *thread = threads; thread; thread = thread->next)
         if (thread == this_thread)
-            renew(thread);
+            thread_renew(thread);
         else
             thread_release(thread);
 }

@@ -11,7 +11,8 @@ struct thread {
     struct thread *next; /* Entries are reused but never freed, so the list needs no lock. */
     _Atomic bool is_taken;
     _Atomic int tid; /* 0 unless the thread is running */
-    uint32_t id;
+    uint32_t id, process;
+    bool was_running; /* before the recording began */
     uintptr_t handle; /* its pthread_t */
     _Atomic bool is_walking;
     uintptr_t stack_top, stack_size;
@@ -34,14 +35,25 @@ extern void *__libc_stack_end;
 /* NULL in a thread that is not followed. */
 extern THREAD_LOCAL struct thread *this_thread;
 
+/* In a recording that began inside the program, takes in a thread that is older. Otherwise NULL. */
+extern bool (*thread_adopter)(void);
+
+static inline bool thread_is_current(void)
+{
+    return this_thread && this_thread->process == process_id();
+}
+
 static inline bool thread_is_recorded(void)
 {
-    return this_thread && is_recording() && !spool->closed;
+    return is_recording() && !spool->closed &&
+           (thread_is_current() || (thread_adopter && thread_adopter()));
 }
 
 /* An entry for a thread that is about to begin, or NULL if there is no memory. */
 struct thread *thread_reserve(void);
 void thread_release(struct thread *thread);
+/* Gives an entry a new id, and makes it forget what it has recorded. */
+void thread_renew(struct thread *thread);
 
 /* Makes an entry the calling thread's. Its stack bounds must be set. */
 void thread_begin(struct thread *thread);

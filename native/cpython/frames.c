@@ -89,11 +89,18 @@ static bool walk_cframes(const struct python_walk *walk, uintptr_t state,
     for (size_t step = 0; (outer = python_word(reader, cframe, at->cframe_previous)); step++) {
         size_t run_start = stack->count;
         uintptr_t frame = python_word(reader, cframe, at->cframe_frame);
-        bool is_empty = !frame, is_whole = walk_run(walk, &frame, stack);
+        uintptr_t caller = python_word(reader, outer, at->cframe_frame);
+        bool is_empty = !frame;
+        uintptr_t entry = walk_run(walk, &frame, stack);
+        /* 3.11's throw() links the generators that it passes through, still marked as entries. */
+        while (entry && frame && frame != caller &&
+               memory_byte(reader.memory, entry + at->frame_owner) == OWNED_BY_GENERATOR)
+            entry = walk_run(walk, &frame, stack);
+        bool is_whole = entry;
         if (step == stack->capacity || stack->count == stack->capacity)
             return false;
         /* The evaluator links a new cframe before it fills it in. */
-        if (step == 0 && (!is_whole || frame != python_word(reader, outer, at->cframe_frame)))
+        if (step == 0 && (!is_whole || frame != caller))
             stack->count = run_start;
         else if (!is_whole && !is_empty)
             return false;
@@ -126,12 +133,19 @@ static bool walk_heap_frames(const struct python_walk *walk, uintptr_t state,
     while (cframe_count <= stack->capacity && cframe - state > LARGEST_STATE &&
            (cframe = python_word(reader, cframe, at->cframe_previous)))
         cframe_count++;
-    /* The chains differ in length for a few instructions around each call. */
+    /* The chains differ in length for a few instructions around each call. And throw() links the
+     * generators that it passes through without running them, which their saved stacks show. */
     size_t frame_count = stack->count - first;
     cframe = innermost;
     if (cframe_count == frame_count + 1)
         cframe = python_word(reader, cframe, at->cframe_previous);
-    for (size_t i = first + (cframe_count + 1 == frame_count); i < stack->count; i++) {
+    size_t surplus = frame_count > cframe_count ? frame_count - cframe_count : 0;
+    for (size_t i = first; i < stack->count && cframe - state > LARGEST_STATE; i++) {
+        uintptr_t depth = stack->frames[i].address + at->frame_stack_depth;
+        if (surplus && (int32_t)memory_u32(reader.memory, depth) >= 0) {
+            surplus--;
+            continue;
+        }
         stack->frames[i].anchor = cframe;
         cframe = python_word(reader, cframe, at->cframe_previous);
     }

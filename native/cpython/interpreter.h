@@ -19,7 +19,7 @@ struct offsets {
     uint32_t type_name, type_base, type_size, type_flags, type_dealloc, type_dict_offset,
         type_shared_keys;
     uint32_t type_methods, type_call, type_vectorcall, type_descriptor_get;
-    uint32_t code_flags, code_warmup, frame_state, gc_generations;
+    uint32_t code_flags, code_warmup, frame_state, frame_stack_depth, gc_generations;
     uint32_t bytes_data;
     uint32_t text_state, text_width_bit, text_compact_bit, text_ascii_bit;
     uint32_t text_ascii_data, text_wide_data;

@@ -1,7 +1,7 @@
 /* The agent's life in a process: how it joins a recording, and how it leaves. */
 #include "hooks/agent.h"
 #include "capture/modules.h"
-#include "capture/process.h"
+#include "capture/pause.h"
 #include "capture/python.h"
 #include "capture/thread.h"
 #include "hooks/environment.h"
@@ -16,36 +16,40 @@
 #include <unistd.h>
 
 bool agent_is_confined;
+THREAD_LOCAL bool agent_has_left_thread;
 static pthread_key_t thread_key;
 
 static void leave_thread(void *thread)
 {
     if (thread != this_thread || !is_recording())
         return;
+    agent_has_left_thread = true;
     probes_end_thread();
     signals_end_thread();
     thread_end();
 }
 
-void agent_enter_thread(struct thread *thread)
+void agent_note_thread(struct thread *thread)
 {
     thread_begin(thread);
     pthread_setspecific(thread_key, thread);
+}
+
+void agent_enter_thread(struct thread *thread)
+{
+    agent_note_thread(thread);
     if (signals_begin_thread())
         probes_begin_thread();
 }
 
-static void enter_first_thread(void)
+struct thread *agent_as_main_thread(struct thread *thread)
 {
     /* The kernel maps nothing else this close below the main stack. */
     enum { MAIN_STACK_REACH = 64 << 20 };
-    struct thread *thread = thread_reserve();
-    if (!thread)
-        return;
     thread->stack_top = (uintptr_t)__libc_stack_end;
     thread->stack_size = MAIN_STACK_REACH;
     thread->blocks_agent_signal = false;
-    agent_enter_thread(thread);
+    return thread;
 }
 
 void agent_start_forked(void)
@@ -57,6 +61,7 @@ void agent_start_forked(void)
         return;
     int saved_errno = errno;
     threads_forget_others();
+    thread_pauses = 0;
     process_begin(0, NULL);
     probes_begin_process();
     if (this_thread) {
@@ -68,30 +73,36 @@ void agent_start_forked(void)
 
 void agent_end(void)
 {
-    if (!is_recording() || !process_owns_memory())
+    if (!is_recording() || !process_owns_memory() || spool->closed)
         return;
     probes_end_process();
     process_end();
 }
 
-static void join_recording(void)
+bool agent_prepare(const char *spool_path)
 {
-    char **arguments = (char **)__libc_stack_end + 1;
-    const struct invitation *invitation = environment_take_invitation();
-    if (!invitation || !spool_open(invitation->spool_path) || !lanes_create() ||
-        pthread_key_create(&thread_key, leave_thread) != 0)
-        return;
-    process = allocate_pages_wiped_on_fork(sizeof *process);
-    if (!process)
-        return;
+    if (!spool_open(spool_path) || !lanes_create() ||
+        pthread_key_create(&thread_key, leave_thread) != 0 ||
+        !(process = allocate_pages_wiped_on_fork(sizeof *process)))
+        return false;
     find_clock();
-    process_begin(invitation->exec_id, arguments);
     pthread_atfork(NULL, NULL, agent_start_forked);
     at_quick_exit(agent_end);
     signals_install();
+    return true;
+}
+
+static void join_recording(void)
+{
+    const struct invitation *invitation = environment_take_invitation();
+    if (!invitation || !agent_prepare(invitation->spool_path))
+        return;
+    process_begin(invitation->exec_id, (char **)__libc_stack_end + 1);
     python_find();
     probes_begin_process();
-    enter_first_thread();
+    struct thread *thread = thread_reserve();
+    if (thread)
+        agent_enter_thread(agent_as_main_thread(thread));
 }
 
 void agent_start(void)

@@ -12,8 +12,14 @@ void agent_end(void);
 /* Follows the child of a fork. */
 void agent_start_forked(void);
 
-/* Follows the calling thread, until it ends. */
+/* What is done once in a process's life. */
+bool agent_prepare(const char *spool_path);
+
+/* Follows the calling thread, until it ends. The second leaves its signals and probes alone. */
 void agent_enter_thread(struct thread *thread);
+void agent_note_thread(struct thread *thread);
+struct thread *agent_as_main_thread(struct thread *thread);
+extern THREAD_LOCAL bool agent_has_left_thread;
 
 /* Stops all work in this process and its descendants for good. */
 void agent_stand_down(void);

@@ -57,6 +57,12 @@ const struct invitation *environment_take_invitation(void)
     return &invitation;
 }
 
+void environment_set_invitation(const char *agent_path, const char *spool_path)
+{
+    strncpy(invitation.agent_path, agent_path, PATH_MAX - 1);
+    strncpy(invitation.spool_path, spool_path, PATH_MAX - 1);
+}
+
 const struct invitation *environment_invitation_for(char *const *environment)
 {
     return invitation.spool_path[0] && !find_entry(environment, SPOOL) ? &invitation : NULL;

@@ -16,6 +16,7 @@ struct invitation {
 /* Removes the variables from the environment. Returns NULL outside a recording. */
 const struct invitation *environment_take_invitation(void);
 
+void environment_set_invitation(const char *agent_path, const char *spool_path);
 /* NULL outside a recording, and for an environment that belongs to another one. */
 const struct invitation *environment_invitation_for(char *const *environment);
 

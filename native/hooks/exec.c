@@ -143,6 +143,8 @@ static int launch_program(struct launch launch, char *const *environment)
     int error = verdict == VERDICT_FOLLOWED ? call_with_agent(&launch, environment, exec_id)
                                             : call_real(&launch, environment);
     signals_reclaim();
+    if (replaces_process && verdict != VERDICT_MISSING)
+        probes_continue_process();
     if (error && exec_id)
         record_fact((struct fact_record){.type = RECORD_EXEC_FAILED, .id = exec_id}, NULL, 0);
     return error;

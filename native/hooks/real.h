@@ -1,6 +1,22 @@
 /* The functions that the hooks stand in front of. */
 #pragma once
 
+#include <link.h>
+#include <stdatomic.h>
+
+/* The functions whose callers were turned to a hook after they had been loaded. */
+enum { MOST_REBOUND = 160 };
+extern struct rebound {
+    char name[48];
+    uintptr_t real, hook;
+} rebound[MOST_REBOUND];
+extern _Atomic size_t rebound_count;
+
+const struct link_map *own_link(void);
+/* The first from `link` on, which is moved to the object that has it. */
+Elf64_Sym *find_definition(const struct link_map **link, const char *name);
+
+const struct link_map *real_provider(const char *name);
 /* Takes no lock and allocates nothing, unlike dlsym: allocators call the hooks as they start. */
 void *find_real(const char *name);
 

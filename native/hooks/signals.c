@@ -3,6 +3,7 @@
 #include "capture/process.h"
 #include "capture/thread.h"
 #include "hooks/agent.h"
+#include "hooks/late.h"
 #include "hooks/real.h"
 #include "probes/probes.h"
 
@@ -38,7 +39,12 @@ static void install_handler(void);
 
 static void deliver_to_program(siginfo_t *info, ucontext_t *context)
 {
-    if (is_blocked_for_program) { /* It must stay pending, as it would have. */
+    /* Yielded, it was really blocked. So a way that has no hook, such as siglongjmp, let it in. */
+    if (is_yielded && !sigismember(&context->uc_sigmask, AGENT_SIGNAL)) {
+        is_yielded = is_blocked_for_program = false;
+        probes_release_signals();
+    }
+    if (is_blocked_for_program && !is_yielded) { /* It must stay pending, as it would have. */
         yield_signal();
         sigaddset(&context->uc_sigmask, AGENT_SIGNAL);
         long pid = SYSCALL(SYS_getpid);
@@ -76,7 +82,8 @@ static void offer_to_probes(void *argument)
 {
     struct delivery *delivery = argument;
     int saved_errno = errno;
-    delivery->is_ours = probes_take_signal(delivery->info, delivery->context);
+    delivery->is_ours =
+        late_take_signal(delivery->info) || probes_take_signal(delivery->info, delivery->context);
     errno = saved_errno;
 }
 

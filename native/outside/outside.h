@@ -1,5 +1,5 @@
 /* The sampler that runs in the recorder. It has one thread, and the whole C library.
- * src/cutaway/record/outside.py drives it. */
+ * src/cutaway/recorder/outside.py drives it. */
 #pragma once
 
 #include "base/spool.h"

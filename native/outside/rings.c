@@ -1,4 +1,4 @@
-/* src/cutaway/record/perf.py chooses the fields that these records have. */
+/* src/cutaway/recorder/perf.py chooses the fields that these records have. */
 #include "outside/rings.h"
 
 #include "outside/stops.h"
@@ -67,7 +67,7 @@ static void take_sample(const struct sample_start *sample)
 {
     const struct event_id *found = bsearch(&sample->id, ids, id_count, sizeof *ids, by_id);
     /* Idle, in another PID namespace, or all but gone. */
-    if (!found || sample->pid <= 0 || sample->tid <= 0 || spool->pauses)
+    if (!found || sample->pid <= 0 || sample->tid <= 0)
         return;
     struct task *task = task_for(sample->pid, sample->tid, 0);
     struct sample_record record = {RECORD_EVENT,

@@ -26,10 +26,14 @@ static void flush(struct task *task)
 
 static void add_blocked_time(struct task *task, uint64_t length, uint64_t end)
 {
-    task->blocked.weight += spool->pauses ? 0 : length;
-    task->blocked.timestamp = end;
-    if (task->blocked.weight >= LONGEST_RECORD || spool->pauses)
+    task->blocked.weight += length;
+    if (task->blocked.weight >= 2 * LONGEST_RECORD) { /* The last part may yet prove runnable. */
+        task->blocked.weight -= LONGEST_RECORD;
+        task->blocked.timestamp = end - LONGEST_RECORD;
         flush(task);
+        task->blocked.weight = LONGEST_RECORD;
+    }
+    task->blocked.timestamp = end;
 }
 
 void states_end_task(struct task *task)
@@ -130,8 +134,13 @@ static void poll_task(struct task *task)
     /* Whatever changed, it did so half-way, on average. */
     uint64_t woken_in = was_blocked ? task->blocked.stack : 0,
              delay = task->schedule.runnable - before.runnable;
-    if (was_blocked)
+    if (was_blocked) {
         add_blocked_time(task, length / 2, time - length / 2);
+        /* A thread that was woken looks blocked until it has run. */
+        uint64_t awake = delay < task->blocked.weight ? delay : task->blocked.weight;
+        task->blocked.weight -= awake;
+        task->blocked.timestamp -= awake;
+    }
     task->stirred_at = time;
     task->process->has_stirred = true;
     task->is_blocked = look_at(task);
@@ -139,7 +148,7 @@ static void poll_task(struct task *task)
         add_blocked_time(task, length / 2, time);
     else
         flush(task);
-    if (delay && !spool->pauses)
+    if (delay)
         spool_write(&writer, &(struct sample_record){RECORD_OFF_CPU, STATE_RUNNABLE, UINT16_MAX,
                                                      (uint32_t)task->tid, time, woken_in, delay});
     if (!request.event_count)

@@ -7,17 +7,81 @@
 #include <fcntl.h>
 #include <linux/perf_event.h>
 #include <signal.h>
+#include <stdio.h>
 #include <sys/ptrace.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
-enum { STOP_SIGNAL = SIGWINCH, MOST_OWED = 4 };
+enum { MOST_OWED = 4 };
 /* A traced process cannot gain privileges, so one that is about to exec is best left alone. */
 enum { YOUNGEST_TRACED = 3000000 };
 
 static bool is_ending;
 
-static int open_stopper(int tid, const struct event *event)
+#define BIT(number) (1ul << ((number) - 1))
+
+struct signal_sets {
+    uint64_t blocked, ignored, caught;
+};
+
+static struct signal_sets read_signal_sets(const struct task *task)
+{
+    char text[4096];
+    struct signal_sets sets = {.blocked = ~0ul, .caught = ~0ul};
+    const char *start =
+        task_read(task, "status", NULL, text, sizeof text) ? strstr(text, "\nSigBlk:") : NULL;
+    if (start)
+        sscanf(start, " SigBlk: %lx SigIgn: %lx SigCgt: %lx", &sets.blocked, &sets.ignored,
+               &sets.caught);
+    return sets;
+}
+
+/* One that does nothing if it gets past the recorder, and that cannot stay pending; or 0. */
+static int harmless_signal(const struct task *task)
+{
+    struct signal_sets sets = read_signal_sets(task);
+    uint64_t used = sets.blocked | sets.caught;
+    return !(used & BIT(SIGWINCH)) ? SIGWINCH : !(used & BIT(SIGURG)) ? SIGURG : 0;
+}
+
+static void close_stoppers(struct task *task)
+{
+    for (size_t event = 0; event < request.event_count; event++) {
+        if (task->stoppers[event] > 0)
+            close(task->stoppers[event]);
+        task->stoppers[event] = 0;
+    }
+}
+
+static void reap_ended_threads(int number)
+{
+    (void)number;
+    for (const struct task *task = tasks; task; task = task->next) {
+        enum { IF_ENDED = WEXITED | WNOHANG | __WALL };
+        siginfo_t info = {0};
+        if (task->tracing == TRACED && task->tid != task->process->pid &&
+            SYSCALL(SYS_waitid, P_PID, task->tid, &info, IF_ENDED | WNOWAIT, 0) == 0 &&
+            info.si_pid && info.si_code != CLD_TRAPPED && info.si_code != CLD_STOPPED)
+            SYSCALL(SYS_waitid, P_PID, task->tid, &info, IF_ENDED, 0);
+    }
+}
+
+/* Seizing waits for an exec, which in turn waits until its traced threads have been reaped. */
+static bool seize(int tid)
+{
+    struct sigevent event = {.sigev_notify = SIGEV_THREAD_ID, .sigev_signo = SIGRTMAX};
+    event._sigev_un._tid = (int)SYSCALL(SYS_gettid);
+    int timer;
+    sigaction(SIGRTMAX, &(struct sigaction){.sa_handler = reap_ended_threads}, NULL);
+    if (SYSCALL(SYS_timer_create, CLOCK_MONOTONIC, &event, &timer) != 0)
+        return false;
+    SYSCALL(SYS_timer_settime, timer, 0, (&(struct itimerspec){{0, 2000000}, {0, 2000000}}));
+    bool is_seized = ptrace(PTRACE_SEIZE, tid, 0, 0) == 0;
+    SYSCALL(SYS_timer_delete, timer);
+    return is_seized;
+}
+
+static int open_stopper(int tid, const struct event *event, int number)
 {
     struct perf_event_attr attributes = {.size = sizeof attributes,
                                          .type = (uint32_t)event->type,
@@ -30,7 +94,7 @@ static int open_stopper(int tid, const struct event *event)
     if (descriptor < 0)
         return -1;
     /* In this order, since O_ASYNC alone would send a signal that kills. */
-    if (fcntl(descriptor, F_SETSIG, STOP_SIGNAL) ||
+    if (fcntl(descriptor, F_SETSIG, number) ||
         fcntl(descriptor, F_SETOWN_EX, &(struct f_owner_ex){F_OWNER_TID, tid}) ||
         fcntl(descriptor, F_SETFL, O_ASYNC)) {
         close(descriptor);
@@ -45,18 +109,21 @@ bool stops_defer(struct task *task, struct sample_record *sample)
     if (!process->target.has_python || is_ending || task->exited_at ||
         now() - process->forked_at < YOUNGEST_TRACED)
         return false;
-    if (task->tracing == NOT_TRACED) {
-        task->tracing = ptrace(PTRACE_SEIZE, task->tid, 0, 0) == 0 ? TRACED : NOT_TRACEABLE;
+    int *stopper = &task->stoppers[sample->flags];
+    int number = *stopper || task->tracing == NOT_TRACEABLE ? 0 : harmless_signal(task);
+    if (number && task->tracing == NOT_TRACED) {
+        task->tracing = seize(task->tid) ? TRACED : NOT_TRACEABLE;
         if (task->tracing == NOT_TRACEABLE && errno != ESRCH &&
             task_read_schedule(task, &(struct schedule){0}) && !target_is_gone(&process->target))
             notice_once(NOTICE_NO_STOPS);
     }
-    int *stopper = &task->stoppers[sample->flags];
-    if (task->tracing == TRACED && !*stopper)
-        *stopper = open_stopper(task->tid, &request.events[sample->flags]);
+    if (number && task->tracing == TRACED)
+        *stopper = open_stopper(task->tid, &request.events[sample->flags], number);
     struct sample_record *owed = &task->owed[sample->flags];
     sample->weight += owed->weight;
     bool is_deferred = *stopper > 0 && sample->weight <= MOST_OWED;
+    if (*stopper > 0 && !is_deferred) /* The thread may have blocked the signal since. */
+        close_stoppers(task);
     sample->stack = owed->stack;
     *owed = *sample;
     owed->weight = is_deferred ? sample->weight : 0;
@@ -86,7 +153,8 @@ static void settle(struct sample_record *owed)
 static int event_that_stopped(const struct task *task)
 {
     siginfo_t info;
-    if (ptrace(PTRACE_GETSIGINFO, task->tid, 0, &info) != 0 || info.si_code != POLL_IN)
+    if (ptrace(PTRACE_GETSIGINFO, task->tid, 0, &info) != 0 || info.si_code != POLL_IN ||
+        (info.si_signo != SIGWINCH && info.si_signo != SIGURG))
         return -1;
     for (size_t event = 0; event < request.event_count; event++)
         if (task->stoppers[event] == info.si_fd)
@@ -114,6 +182,25 @@ static void sample_and_resume(struct task *task, int event)
     settle(&task->owed[event]);
 }
 
+/* The kernel discards an ignored signal only if its thread is not traced. So a call that one has
+ * interrupted starts again, and the thread is let go, or further signals would put off the call's
+ * timeout for ever. */
+static bool undo_interruption(struct task *task, int number)
+{
+    struct user_regs_struct stopped;
+    if (ptrace(PTRACE_GETREGS, task->tid, 0, &stopped) != 0 || !restart_interrupted_call(&stopped))
+        return false;
+    struct signal_sets sets = read_signal_sets(task);
+    uint64_t usually_ignored = BIT(SIGCHLD) | BIT(SIGURG) | BIT(SIGWINCH);
+    if (!(BIT(number) & (sets.ignored | (usually_ignored & ~sets.caught))))
+        return false;
+    close_stoppers(task);
+    ptrace(PTRACE_SETREGS, task->tid, 0, &stopped);
+    ptrace(PTRACE_DETACH, task->tid, 0, 0);
+    task->tracing = NOT_TRACED;
+    return true;
+}
+
 static void serve(int tid, int status)
 {
     int number = status & 0xff;
@@ -121,11 +208,11 @@ static void serve(int tid, int status)
         ptrace(number == SIGTRAP ? PTRACE_CONT : PTRACE_LISTEN, tid, 0, 0);
         return;
     }
-    struct task *task = number == STOP_SIGNAL ? task_find(tid) : NULL;
+    struct task *task = task_find(tid);
     int event = task ? event_that_stopped(task) : -1;
     if (event >= 0)
         sample_and_resume(task, event);
-    else
+    else if (!task || !undo_interruption(task, number))
         ptrace(PTRACE_CONT, tid, 0, number);
 }
 
@@ -144,15 +231,6 @@ void stops_serve(void)
             waitid(P_PID, (id_t)info.si_pid, &info, OF_TRACEES);
         else
             return;
-    }
-}
-
-static void close_stoppers(struct task *task)
-{
-    for (size_t event = 0; event < request.event_count; event++) {
-        if (task->stoppers[event] > 0)
-            close(task->stoppers[event]);
-        task->stoppers[event] = 0;
     }
 }
 

@@ -4,7 +4,8 @@
  * The first carries user time and the second system time, or all of it where perf is denied. */
 #include "probes/cpu.h"
 
-#include "capture/process.h"
+#include "capture/pace.h"
+#include "capture/pause.h"
 #include "capture/python.h"
 #include "capture/stack.h"
 #include "probes/probes.h"
@@ -189,7 +190,8 @@ static void record_sample(const struct registers *registers, uint64_t weight, ui
                                    .cpu = (uint16_t)sched_getcpu(),
                                    .thread = thread->id,
                                    .timestamp = now(),
-                                   .stack = capture_stack(lane, thread, registers),
+                                   .stack =
+                                       is_paused() ? 0 : capture_stack(lane, thread, registers),
                                    .weight = weight};
     if (python_thread_is_collecting(lane, thread))
         sample.flags |= SAMPLE_COLLECTING;
@@ -206,6 +208,8 @@ static void record_sample(const struct registers *registers, uint64_t weight, ui
     if (sample.timestamp >= sampler.next_clock) {
         sampler.next_clock = sample.timestamp + CLOCK_INTERVAL;
         thread_record_clock(lane, thread, 0);
+        const struct sample_record pace = measure_pace();
+        spool_write(&lane->writer, &pace);
     }
     if (sample.timestamp >= sampler.next_names) {
         sampler.next_names = sample.timestamp + NAME_INTERVAL;
@@ -236,7 +240,7 @@ bool cpu_take_signal(const siginfo_t *info, const ucontext_t *context)
         return false;
     if (!sampler.is_running || !is_recording())
         return true;
-    if (spool->closed) {
+    if (spool->closed || !(spool->methods & METHOD_CPU)) {
         cpu_stop();
         return true;
     }

@@ -39,14 +39,35 @@ void probes_begin_process(void)
         contention_begin_process();
     if (spool->methods & METHOD_MEMORY)
         heap_begin_process();
-    if (spool->methods & (METHOD_CALLS | METHOD_MEMORY))
+    if (spool->methods & (METHOD_CALLS | METHOD_MEMORY) && !thread_adopter)
         python_when_ready(probe_python);
+}
+
+void probes_enter_python(size_t skipped_frames)
+{
+    if (!own_python || !(spool->methods & METHOD_CALLS))
+        return;
+    heap_thread.is_inside = true;
+    calls_probe_python();
+    calls_enter_open_frames(skipped_frames);
+    heap_thread.is_inside = false;
+}
+
+void probes_leave_python(void)
+{
+    if (own_python && spool->methods & METHOD_CALLS)
+        calls_leave_python();
 }
 
 void probes_end_process(void)
 {
     calls_settle_thread();
     heap_end_process();
+}
+
+void probes_continue_process(void)
+{
+    heap_continue_process();
 }
 
 void probes_discount(uint64_t start)

@@ -3,6 +3,7 @@
 
 #include <signal.h>
 #include <stdbool.h>
+#include <stddef.h>
 #include <stdint.h>
 
 /* Ignored by default, so one that outlives an exec cannot kill the new program. */
@@ -10,8 +11,13 @@ enum { AGENT_SIGNAL = SIGURG };
 
 /* Also in a forked child. */
 void probes_begin_process(void);
+/* In an interpreter that is under way, with the GIL. So many innermost frames are the API's. */
+void probes_enter_python(size_t skipped_frames);
+void probes_leave_python(void);
 /* Also before an exec, which may fail. */
 void probes_end_process(void);
+/* Takes that back, after an exec that failed. */
+void probes_continue_process(void);
 
 void probes_begin_thread(void);
 void probes_end_thread(void);

@@ -64,7 +64,7 @@ bool image_from_header(struct memory *memory, uintptr_t bias, struct image *imag
            image_from_segments(memory, bias, bias + header.e_phoff, header.e_phnum, image);
 }
 
-static uintptr_t dynamic_table(struct memory *memory, const struct image *image, int64_t tag)
+uintptr_t image_dynamic_table(struct memory *memory, const struct image *image, int64_t tag)
 {
     Elf64_Dyn entry;
     for (uintptr_t at = image->dynamic;
@@ -82,7 +82,7 @@ struct lookup {
     const char *name;
 };
 
-static uintptr_t address_if_named(const struct lookup *lookup, uint32_t index)
+static uintptr_t entry_if_named(const struct lookup *lookup, uint32_t index)
 {
     Elf64_Sym symbol;
     size_t size = strlen(lookup->name) + 1;
@@ -95,7 +95,7 @@ static uintptr_t address_if_named(const struct lookup *lookup, uint32_t index)
         memory_byte(lookup->memory, lookup->versions + 2 * index + 1) & OUTDATED)
         return 0;
     const char *name = memory_view(lookup->memory, lookup->names + symbol.st_name, size);
-    return name && memcmp(name, lookup->name, size) == 0 ? lookup->image->bias + symbol.st_value
+    return name && memcmp(name, lookup->name, size) == 0 ? lookup->symbols + index * sizeof symbol
                                                          : 0;
 }
 
@@ -116,7 +116,7 @@ static uintptr_t search_gnu_hash(const struct lookup *lookup, uintptr_t table)
     uint32_t index = memory_u32(lookup->memory, buckets + 4ul * (hash % header.bucket_count));
     for (int step = 0; index && step < LONGEST_CHAIN; step++, index++) {
         uint32_t link = memory_u32(lookup->memory, chains + 4ul * index);
-        uintptr_t address = (link | 1) == (hash | 1) ? address_if_named(lookup, index) : 0;
+        uintptr_t address = (link | 1) == (hash | 1) ? entry_if_named(lookup, index) : 0;
         if (address || link & 1)
             return address;
     }
@@ -135,21 +135,27 @@ static uintptr_t search_sysv_hash(const struct lookup *lookup, uintptr_t table)
     uintptr_t buckets = table + 8, chains = buckets + 4ul * bucket_count, address = 0;
     uint32_t index = memory_u32(lookup->memory, buckets + 4ul * (hash % bucket_count));
     for (int step = 0; index && !address && step < LONGEST_CHAIN; step++) {
-        address = address_if_named(lookup, index);
+        address = entry_if_named(lookup, index);
         index = memory_u32(lookup->memory, chains + 4ul * index);
     }
     return address;
 }
 
-uintptr_t image_symbol(struct memory *memory, const struct image *image, const char *name)
+uintptr_t image_symbol_entry(struct memory *memory, const struct image *image, const char *name)
 {
     struct lookup lookup = {memory,
                             image,
-                            dynamic_table(memory, image, DT_SYMTAB),
-                            dynamic_table(memory, image, DT_STRTAB),
-                            dynamic_table(memory, image, DT_VERSYM),
+                            image_dynamic_table(memory, image, DT_SYMTAB),
+                            image_dynamic_table(memory, image, DT_STRTAB),
+                            image_dynamic_table(memory, image, DT_VERSYM),
                             name};
-    uintptr_t table = dynamic_table(memory, image, DT_GNU_HASH);
+    uintptr_t table = image_dynamic_table(memory, image, DT_GNU_HASH);
     return table ? search_gnu_hash(&lookup, table)
-                 : search_sysv_hash(&lookup, dynamic_table(memory, image, DT_HASH));
+                 : search_sysv_hash(&lookup, image_dynamic_table(memory, image, DT_HASH));
+}
+
+uintptr_t image_symbol(struct memory *memory, const struct image *image, const char *name)
+{
+    uintptr_t entry = image_symbol_entry(memory, image, name);
+    return entry ? image->bias + memory_word(memory, entry + offsetof(Elf64_Sym, st_value)) : 0;
 }

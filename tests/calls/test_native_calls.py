@@ -2,6 +2,8 @@
 
 from pytest import approx
 
+from cutaway.recorder.capabilities import perf_refusal
+
 CALLS = "--method calls"
 
 
@@ -45,3 +47,20 @@ def test_exceptions_and_selection_in_cpp(shop):
 
 def test_a_program_without_probes_is_told_how_to_get_them(shop):
     assert "-finstrument-functions" in shop.record("true", options=CALLS).warnings
+
+
+def test_a_forked_child_may_jump_before_its_first_call(shop):
+    program = shop.compile(
+        """
+        #include <setjmp.h>
+        jmp_buf back;
+        int main() {
+            if (setjmp(back)) _exit(0);
+            if (!fork()) longjmp(back, 1);
+            int status; wait(&status); printf("%d", status);
+        }
+        """,
+        "-finstrument-functions",
+    )
+    options = "--method calls" + ("" if perf_refusal() else " --event page-faults")
+    assert shop.record(program, options=options).result.stdout == "0"

@@ -233,3 +233,18 @@ def test_size_follows_paths_and_not_calls(shop):
         for count in ("1000", "5000000")
     ]
     assert sizes[1] < 1.2 * sizes[0]
+
+
+def test_greenlets_may_switch_deep_in_a_recursion(shop):
+    script = shop.script("""
+        import greenlet, threading
+        def descend(depth, main): return descend(depth - 1, main) if depth else main.switch()
+        def after(): print("done")
+        def run():
+            other = greenlet.greenlet(descend)
+            other.switch(900, greenlet.getcurrent()), other.switch(), after()
+        threading.stack_size(1 << 18)
+        threading.Thread(target=run).start()
+    """)
+    recording = shop.record_unharmed(sys.executable, script, options="--method calls")
+    assert recording.function("after")["calls"] == 1

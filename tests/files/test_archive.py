@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from support import ROOT, Recording
 
-from cutaway.api import open_profile
+from cutaway.loading import open_profile
 from cutaway.model.errors import CutawayError
 from cutaway.model.profile import TABLE_TYPES
 from cutaway.store.archive import FORMAT_VERSION, save

@@ -161,3 +161,16 @@ def test_an_interrupt_arrives_once_and_the_program_cleans_up(shop, send):
     output, summary = recorder.communicate()
     assert (output, recorder.returncode) == ("clean\n", 0)
     assert "app.burn" in summary
+
+
+def test_a_mask_that_siglongjmp_restores(shop):
+    program = shop.compile("""
+        #include <setjmp.h>
+        volatile int got; void count(int number) { got++; } sigjmp_buf back;
+        int main() {
+            signal(SIGURG, count); sigset_t all; sigfillset(&all);
+            if (!sigsetjmp(back, 1)) { sigprocmask(SIG_BLOCK, &all, 0); siglongjmp(back, 1); }
+            raise(SIGURG); burn(0.1); printf("%d", got);
+        }
+    """)
+    assert shop.record_unharmed(program).seconds_in("burn") > 0.05

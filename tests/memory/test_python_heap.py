@@ -126,3 +126,49 @@ def test_children_and_calls_in_the_same_run(shop):
     assert recording.function("work", method="memory")["live_bytes_at_peak"] == pytest.approx(
         1e7, rel=0.001
     )
+
+
+def test_an_exception_thrown_through_generators_keeps_its_callers(shop, python):
+    script = shop.script("""
+        def inner():
+            try: yield
+            except ValueError: yield bytearray(5_000_000)
+        def middle(): yield from inner()
+        def outer(): yield from middle()
+        def main():
+            generator = outer(); next(generator); generator.throw(ValueError)
+        main()
+    """)
+    environment = os.environ | {"MALLOC_PERTURB_": "165"}
+    recording = shop.record(python, script, options="--method memory", env=environment)
+    heaviest = recording.stacks("bytes", frames="python").most_common(1)[0][0]
+    assert (heaviest[:2], heaviest[-1]) == (("<module>", "main"), "inner")
+
+
+def test_an_exec_that_fails_is_not_the_end(shop):
+    script = shop.script("""
+        import mmap, os
+        pages = mmap.mmap(-1, 100 << 20, flags=mmap.MAP_PRIVATE)
+        try: os.execv("/bin/true", ["x" * 1_000_000])
+        except OSError: pages[::4096] = bytes(len(pages) // 4096)
+        pages.close()
+    """)
+    recording = shop.record(sys.executable, script, options="--method memory")
+    assert recording.profile.allocations.untouched_bytes_at_end.sum() == 0
+
+
+def test_plugins_keep_their_own_operator_new(shop):
+    plain = 'extern "C" int f() { return *new int(7); }'
+    own = """
+        void *operator new(size_t n) { int *p = (int *)malloc(n + 16); *p = 42; return p + 4; }
+        extern "C" int f() { int *volatile p = new int; return p[-4]; }
+    """
+    for name, source in (("plain", plain), ("own", own)):
+        shop.compile(source, "-shared", "-fPIC", "-O0", name=f"{name}.cpp", output=f"{name}.so")
+    script = shop.script("""
+        import _ctypes, ctypes
+        for name in ("own", "plain", "own"):
+            library = ctypes.CDLL(f"./{name}.so"); print(library.f()); _ctypes.dlclose(library._handle)
+    """)
+    recording = shop.record_unharmed(sys.executable, script, options="--method memory")
+    assert recording.result.stdout.split() == ["42", "7", "42"]

@@ -256,3 +256,38 @@ def test_refusals_name_the_remedy(shop):
     with shop.running(sys.executable, shop.script(SPIN)) as program:
         result = shop.run(*shop.sandbox(), *CUTAWAY, "record", "--pid", str(program.pid))
     assert (result.returncode, "seccomp" in result.stderr) == (125, True)
+
+
+def test_signals_stay_as_they_were(shop):
+    """An ignored one interrupts no call, and the recorder's own is never left pending."""
+    script = shop.script("""
+        import ctypes, json, select, signal, subprocess, sys
+        signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGWINCH})
+        print(flush=True), sys.stdin.read()
+        poller, results = select.epoll(), []
+        for _ in range(8):
+            burn(0.02)
+            with subprocess.Popen(["sleep", "0.01"]):
+                results.append(ctypes.CDLL(None).epoll_wait(poller.fileno(), bytes(64), 1, 40))
+        print(json.dumps([results, list(signal.sigpending())]))
+    """)
+    with shop.running(sys.executable, script) as program:
+        recording = shop.attach(program)
+    assert recording.printed == [[0] * 8, []]
+    assert recording.seconds_in("burn") > 0.1
+
+
+def test_a_thread_may_exec_while_another_is_traced(shop):
+    script = shop.script("""
+        import os, sys, threading
+        left = int(sys.argv[1])
+        def replace():
+            burn(0.0005 + left % 8 * 0.0001)
+            os.execv(sys.executable, [sys.executable, "-S", sys.argv[0], str(left - 1)])
+        if left:
+            threading.Thread(target=lambda: (burn(0.02), time.sleep(100))).start(), time.sleep(0.04)
+            threading.Thread(target=replace).start(), time.sleep(100)
+        print("done")
+    """)
+    recording = shop.record(sys.executable, "-S", script, "24", options="--event task-clock")
+    assert recording.result.stdout == "done\n"

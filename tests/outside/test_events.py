@@ -3,7 +3,7 @@ import sys
 import pytest
 from pytest import approx
 
-from cutaway.record.capabilities import available_events
+from cutaway.recorder.capabilities import available_events
 
 EVENTS = available_events()
 TOUCH = """

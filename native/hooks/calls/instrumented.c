@@ -57,7 +57,7 @@ static void leave_for_jump(const void *buffer)
 {
     /* A handler that interrupted a probe may jump away from it. */
     if (own_calls)
-        calls_end_probe(own_calls);
+        own_calls->is_busy = false;
     struct calls *calls = own_calls ? calls_begin_probe() : NULL;
     if (!calls)
         return;

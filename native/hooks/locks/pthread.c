@@ -69,7 +69,7 @@ static void note_rwlock_taken(pthread_rwlock_t *lock)
     int error = REAL(try)(lock); \
     if (__builtin_expect(error == EBUSY, 0)) { \
         struct wait wait; \
-        if (!thread_is_recorded() || !describe_##kind(lock, &wait)) \
+        if (!waits_are_recorded() || !describe_##kind(lock, &wait)) \
             return block; \
         wait_announce(&wait); \
         if ((error = REAL(try)(lock)) == EBUSY) { \

@@ -1,11 +1,12 @@
-/* Hooks on C++'s operator new and delete. jemalloc and tcmalloc have their own, which call neither
- * malloc nor free. Three words carry the arguments of every overload. */
+/* Hooks on C++'s operator new and delete, for allocators such as jemalloc and tcmalloc, whose own
+ * call neither malloc nor free. They are not exported: that would take the calls of a plugin that
+ * has operators of its own. Three words carry the arguments of every overload. */
 #include "hooks/real.h"
+#include "hooks/rebind.h"
 #include "probes/memory/heap.h"
 
 #define NEW_HOOK(name) \
-    EXPORT void *name(size_t size, size_t second, size_t third); \
-    void *name(size_t size, size_t second, size_t third) \
+    static void *name(size_t size, size_t second, size_t third) \
     { \
         if (heap_thread.is_inside || heap_thread.is_in_new) \
             return REAL(name)(size, second, third); \
@@ -16,8 +17,7 @@
     }
 
 #define DELETE_HOOK(name) \
-    EXPORT void name(void *block, size_t second, size_t third); \
-    void name(void *block, size_t second, size_t third) \
+    static void name(void *block, size_t second, size_t third) \
     { \
         bool was_inside = heap_thread.is_inside; \
         heap_note_free(block); \
@@ -32,11 +32,22 @@
     HOOK(name##St11align_val_t) \
     HOOK(name##St11align_val_tRKSt9nothrow_t)
 
-OVERLOADS(NEW_HOOK, _Znwm)
-OVERLOADS(NEW_HOOK, _Znam)
-OVERLOADS(DELETE_HOOK, _ZdlPv)
-OVERLOADS(DELETE_HOOK, _ZdaPv)
-DELETE_HOOK(_ZdlPvm)
-DELETE_HOOK(_ZdaPvm)
-DELETE_HOOK(_ZdlPvmSt11align_val_t)
-DELETE_HOOK(_ZdaPvmSt11align_val_t)
+#define EACH_NEW(HOOK) OVERLOADS(HOOK, _Znwm) OVERLOADS(HOOK, _Znam)
+#define EACH_DELETE(HOOK) \
+    OVERLOADS(HOOK, _ZdlPv) \
+    OVERLOADS(HOOK, _ZdaPv) \
+    HOOK(_ZdlPvm) HOOK(_ZdaPvm) HOOK(_ZdlPvmSt11align_val_t) HOOK(_ZdaPvmSt11align_val_t)
+
+EACH_NEW(NEW_HOOK)
+EACH_DELETE(DELETE_HOOK)
+
+__attribute__((constructor)) static void hook_operators(void)
+{
+    const struct link_map *allocator = real_provider("malloc");
+    bool is_any_chosen = false;
+#define CHOOSE(name) is_any_chosen |= rebind_choose(allocator, #name, (uintptr_t)name);
+    EACH_NEW(CHOOSE)
+    EACH_DELETE(CHOOSE)
+    if (is_any_chosen)
+        cutaway_bind_hooks();
+}

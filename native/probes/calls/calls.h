@@ -2,6 +2,7 @@
 #pragma once
 
 #include <stdbool.h>
+#include <stddef.h>
 #include <stdint.h>
 
 void calls_begin_process(void);
@@ -12,8 +13,13 @@ void calls_discount_other_probe(uint64_t start);
 
 /* Probes the calling thread's interpreter from now on. Needs the GIL. */
 void calls_probe_python(void);
+/* In a program that is under way: enters the calls that are open, but for some innermost. */
+void calls_enter_open_frames(size_t skipped);
+void calls_leave_python(void);
 bool monitoring_install(void);
+void monitoring_remove(void);
 bool evaluator_install(void);
+void evaluator_end_thread(void);
 
 /* Measures the probes of Python calls, which `install` switches on. */
 bool calibrate_python(bool (*install)(void));

@@ -28,9 +28,28 @@ static void evaluate(void *argument)
     asked->result = PY(_PyEval_EvalFrameDefault)(asked->state, asked->frame, asked->is_throwing);
 }
 
+static void *evaluate_with_probes(void *state, void *frame, int is_throwing);
+
+/* greenlet takes a thread's stack for one range, so with it the deeper calls go unprobed. */
+static void *evaluate_without_probes(struct evaluation asked)
+{
+    void *interpreter = PY(PyInterpreterState_Get)();
+    static bool is_noticed;
+    if (!is_noticed && is_recording())
+        process_notice(NOTICE_TOO_DEEP);
+    is_noticed = true;
+    PY(_PyInterpreterState_SetEvalFrameFunc)(interpreter, PY(_PyEval_EvalFrameDefault));
+    evaluate(&asked);
+    PY(_PyInterpreterState_SetEvalFrameFunc)(interpreter, evaluate_with_probes);
+    return asked.result;
+}
+
 /* With a hook, 3.11 recurses on the C stack, which it otherwise does not. */
 __attribute__((noinline)) static void *evaluate_on_new_stack(struct evaluation asked)
 {
+    void *modules = python_finalizer(own_python) ? NULL : PY(PySys_GetObject)("modules");
+    if (modules && PY(PyDict_GetItemString)(modules, "greenlet"))
+        return evaluate_without_probes(asked);
     __auto_type outer = room;
     char *segment = room.spare ? room.spare : allocate_pages(SEGMENT_BYTES);
     if (!segment) {
@@ -97,6 +116,13 @@ static void *evaluate_with_probes(void *state, void *frame, int is_throwing)
         calls_end_probe(calls);
     }
     return result;
+}
+
+void evaluator_end_thread(void)
+{
+    if (room.spare)
+        SYSCALL(SYS_munmap, room.spare, SEGMENT_BYTES);
+    room.spare = NULL;
 }
 
 bool evaluator_install(void)

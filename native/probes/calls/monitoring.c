@@ -6,6 +6,7 @@
 static const int TOOL_IDS[] = {4, 3};
 
 static void *none, *disable;
+static int own_tool;
 
 HOT uintptr_t current_frame(void)
 {
@@ -172,6 +173,16 @@ bool monitoring_install(void)
     for (size_t i = 0; disable && i < COUNT_OF(TOOL_IDS); i++)
         if (succeeded(
                 PY(PyObject_CallMethod)(monitoring, "use_tool_id", "is", TOOL_IDS[i], "cutaway")))
-            return subscribe(monitoring, TOOL_IDS[i]);
+            return subscribe(monitoring, own_tool = TOOL_IDS[i]);
     return succeeded(NULL);
+}
+
+void monitoring_remove(void)
+{
+    void *monitoring = PY(PySys_GetObject)("monitoring");
+    if (!own_tool || !monitoring)
+        return;
+    succeeded(PY(PyObject_CallMethod)(monitoring, "set_events", "ii", own_tool, 0));
+    succeeded(PY(PyObject_CallMethod)(monitoring, "free_tool_id", "i", own_tool));
+    own_tool = 0;
 }

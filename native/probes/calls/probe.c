@@ -1,5 +1,6 @@
 #include "probes/calls/probe.h"
 
+#include "capture/pause.h"
 #include "probes/calls/calls.h"
 
 #include <sys/resource.h>
@@ -86,7 +87,7 @@ void calls_open_totals(struct calls *calls)
     uint64_t start = ticks();
     struct path *path = tree_path(&calls->tree, calls->top->path);
     struct call_totals *totals = NULL;
-    if (calls->top->path != ROOT_PATH && !calls->tree.is_scratch)
+    if (calls->top->path != ROOT_PATH && !calls->tree.is_scratch && !is_paused())
         totals = ledger_take(&calls->ledger, RECORD_CALL_TOTALS, sizeof *totals);
     if (totals)
         *totals = (struct call_totals){path->stack, this_thread->id, .first = calls->last_probe};
@@ -190,6 +191,10 @@ void calls_restart(struct calls *calls)
 {
     if (calls->process != process_id()) /* The parent's extent is not mapped in a forked child. */
         calls->ledger.writer = (struct spool_writer){0};
+    if (calls->process != process_id() && calls->pid == process->pid) /* Unseen calls have ended. */
+        calls->top = calls->open_calls.start;
+    calls->pid = process->pid;
+    calls->paused_ticks = paused_ticks();
     calls->process = process_id();
     calls->epoch = process->epoch;
     ledger_turn_page(&calls->ledger);
@@ -201,14 +206,35 @@ void calls_restart(struct calls *calls)
     calls_run_top(calls);
 }
 
+/* The time since the last probe counts, less what of it was paused. */
+static void follow_pause(struct calls *calls)
+{
+    uint64_t paused = paused_ticks(), time = ticks(), changed_at = process->changed_at;
+    uint64_t start = calls->totals != &calls->unrecorded
+                         ? calls->last_probe + (paused - calls->paused_ticks)
+                     : changed_at > calls->last_probe ? changed_at
+                                                      : calls->last_probe;
+    calls->last_probe = start < time ? start : time;
+    calls->paused_ticks = paused;
+    calls->epoch = process->epoch;
+    if (is_paused())
+        calls_end_interval(calls, 0);
+    calls->totals->last &= ~1ul;
+    ledger_turn_page(&calls->ledger);
+    calls_run_top(calls);
+}
+
 struct calls *calls_prepare(void)
 {
     static THREAD_LOCAL bool is_preparing;
-    if (!spares || !thread_is_recorded() || !process->epoch || is_preparing)
+    if (!spares || !(spool->methods & METHOD_CALLS) || !thread_is_recorded() || !process->epoch ||
+        is_preparing)
         return NULL;
     is_preparing = true;
     struct calls *calls = own_calls ? own_calls : calls_create();
-    if (calls)
+    if (own_calls && calls->process == process_id())
+        follow_pause(calls);
+    else if (calls)
         calls_restart(calls);
     own_calls = calls;
     is_preparing = false;
@@ -236,6 +262,7 @@ void calls_settle_thread(void)
 
 void calls_end_thread(void)
 {
+    evaluator_end_thread();
     struct calls *calls = own_calls ? calls_begin_probe() : NULL;
     if (!calls)
         return;

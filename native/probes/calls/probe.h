@@ -40,6 +40,8 @@ struct calls {
     struct pages open_calls;
 
     uint32_t process;
+    int pid;
+    uint64_t paused_ticks;
     uint64_t switches, synced_at, synced_cpu;
     struct counter counter;
     struct call_totals unrecorded;
@@ -52,7 +54,7 @@ extern int64_t shortest_transition;
 typedef struct named_call call_namer(struct call call, void *context);
 
 struct calls *calls_create(void);
-/* Starts the clocks afresh: at first, in a forked child, and after a pause. */
+/* Starts the clocks afresh: at first, in a forked child, and in a new recording. */
 void calls_restart(struct calls *calls);
 void calls_destroy(struct calls *calls);
 

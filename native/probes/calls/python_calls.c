@@ -17,6 +17,31 @@ void calls_probe_python(void)
         process_notice(NOTICE_NO_MONITORING);
 }
 
+void calls_leave_python(void)
+{
+    if (own_python->minor >= 12)
+        monitoring_remove();
+    else
+        PY(_PyInterpreterState_SetEvalFrameFunc)(PY(PyInterpreterState_Get)(),
+                                                 PY(_PyEval_EvalFrameDefault));
+}
+
+void calls_enter_open_frames(size_t skipped)
+{
+    struct lane *lane = lane_borrow();
+    struct calls *calls = lane ? calls_begin_probe() : NULL;
+    if (calls) {
+        python_capture(lane, this_thread);
+        for (size_t i = lane->python.count; i-- > skipped;)
+            if (enter_python(calls, PROBE_PYTHON, lane->python.frames[i].address,
+                             i + 1 < lane->python.count ? lane->python.frames[i + 1].address : 0))
+                calls->totals->calls--;
+        calls_end_probe(calls);
+    }
+    if (lane)
+        lane_return(lane);
+}
+
 static bool has_flag(void *object, uintptr_t flag)
 {
     return object && PYTHON_FIELD(uintptr_t, python_type_of(object), type_flags) & flag;

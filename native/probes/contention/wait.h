@@ -25,7 +25,7 @@ void contention_end_thread(void);
 
 static inline bool waits_are_recorded(void)
 {
-    return channel_slots && thread_is_recorded();
+    return channel_slots && spool->methods & METHOD_CONTENTION && thread_is_recorded();
 }
 
 /* The C library refuses other deadlines even for a lock that is free, so those are not tried. */

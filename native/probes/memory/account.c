@@ -25,27 +25,36 @@ bool accounts_create(void)
 {
     if (!whole)
         whole = allocate_pages_wiped_on_fork(sizeof *whole);
+    if (whole)
+        whole->peak = (uint64_t)(whole->live_bytes = whole->peak_bytes = 0);
     return whole != NULL;
+}
+
+static struct account *in_this_recording(struct account *account)
+{
+    if (account->process != process_id())
+        ledger_turn_page(&account->ledger);
+    account->process = process_id();
+    return account;
 }
 
 struct account *account_take(void)
 {
     for (struct account *account = whole->accounts; account; account = account->next)
         if (!account->is_taken && !atomic_exchange(&account->is_taken, true))
-            return account;
+            return in_this_recording(account);
     struct account *account = allocate_pages(sizeof *account);
     if (!account || !pages_reserve(&account->index, 1))
         return NULL;
     account->is_taken = true;
-    ledger_turn_page(&account->ledger);
     account->next = whole->accounts;
     while (!atomic_compare_exchange_weak(&whole->accounts, &account->next, account)) {}
-    return account;
+    return in_this_recording(account);
 }
 
 static void share(struct account *account)
 {
-    whole->live_bytes += account->unshared_bytes;
+    whole->live_bytes += account->process == process_id() ? account->unshared_bytes : 0;
     account->unshared_bytes = 0;
 }
 
@@ -187,18 +196,19 @@ static int64_t count_untouched(uintptr_t start, uintptr_t end)
     return untouched;
 }
 
-void account_measure(struct account *account, struct block *block, bool is_live_at_end)
+void account_measure(struct account *account, struct block *block, enum measuring when)
 {
-    if (block->size < SMALLEST_MEASURED || block->is_measured)
+    if (block->size < SMALLEST_MEASURED || block->is_measured != (when == END_CALLED_OFF))
         return;
-    block->is_measured = true;
+    block->is_measured = when != END_CALLED_OFF;
     int64_t untouched = count_untouched(block->address, (uintptr_t)block->address + block->size);
     if (!untouched)
         return;
     untouched = (int64_t)((double)untouched / block->size * (double)weight_of(block).bytes);
+    untouched = when == END_CALLED_OFF ? -untouched : untouched;
     struct heap_totals *totals = totals_for(account, block, ticks());
     totals->untouched_at_peak += was_live_at_peak(block, totals) ? untouched : 0;
-    totals->untouched_at_end += is_live_at_end ? untouched : 0;
+    totals->untouched_at_end += when == AT_FREE ? 0 : untouched;
 }
 
 static void correct(struct account *account, const struct block *block, int sign)

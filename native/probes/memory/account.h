@@ -7,9 +7,12 @@
 #include "capture/ledger.h"
 #include "probes/memory/blocks.h"
 
+enum measuring { AT_FREE, AT_END, END_CALLED_OFF };
+
 struct account {
     struct account *next;
     _Atomic bool is_taken;
+    uint32_t process;
     struct ledger ledger;
     uint64_t next_check, updates;
     int64_t unshared_bytes;  /* not yet added to the process's live bytes */
@@ -19,6 +22,7 @@ struct account {
     struct heap_totals unrecorded;
 };
 
+/* Or starts them afresh, as the blocks and mappings are for a new recording. */
 bool accounts_create(void);
 /* NULL if there is no memory. */
 struct account *account_take(void);
@@ -29,5 +33,5 @@ void account_free(struct account *account, const struct block *block, uint64_t t
 /* For a block that stays among those live at the end, though its address may be reused. */
 void account_abandon(struct account *account, const struct block *block);
 /* Records how much of a large block has never been written or read. The block must be mapped. */
-void account_measure(struct account *account, struct block *block, bool is_live_at_end);
+void account_measure(struct account *account, struct block *block, enum measuring when);
 void account_move(struct account *account, struct block *block, uint32_t site);

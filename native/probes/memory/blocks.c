@@ -15,6 +15,13 @@ bool blocks_create(void)
 {
     if (!shards)
         shards = allocate_pages_wiped_on_fork((sizeof *shards << SHARD_BITS) + sizeof(size_t));
+    for (struct shard *shard = shards; shards && shard < shards + (1 << SHARD_BITS); shard++) {
+        lock_take(&shard->lock);
+        if (shard->count)
+            memset(shard->blocks, 0, shard->capacity * sizeof *shard->blocks);
+        shard->count = 0;
+        lock_release(&shard->lock);
+    }
     return shards != NULL;
 }
 

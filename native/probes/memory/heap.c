@@ -1,5 +1,6 @@
 #include "probes/memory/heap.h"
 
+#include "capture/pause.h"
 #include "capture/python.h"
 #include "probes/memory/mappings.h"
 #include "probes/memory/types.h"
@@ -12,6 +13,7 @@ uintptr_t heap_filter_mask;
 static THREAD_LOCAL struct {
     struct account *account;
     uint32_t process;
+    int pid;
     uint32_t thread;       /* outlasts this_thread, since destructors run after the agent's */
     uint64_t after_sample; /* the rest of the stretch in which the next sample lies */
     uint64_t random;
@@ -40,10 +42,14 @@ void heap_begin_process(void)
 
 HOT struct account *begin(void)
 {
-    if (!is_ready || !is_recording() || spool->closed)
+    if (!is_ready || !is_recording() || spool->closed || !(spool->methods & METHOD_MEMORY))
         return NULL;
     if (__builtin_expect(own.account && own.process == process_id(), 1))
         return own.account;
+    if (own.account && own.pid == process->pid) /* of an earlier recording */
+        account_release(own.account);
+    own.pid = process->pid;
+    (void)thread_is_recorded();
     struct account *account = account_take();
     own.thread = this_thread ? this_thread->id : own.process == process_id() ? own.thread : 0;
     first_thread = first_thread ? first_thread : own.thread;
@@ -115,6 +121,10 @@ HOT bool is_torn_down(const struct block *block, uint64_t time)
     const struct interpreter *python = own_python;
     if (__builtin_expect(!python || !python_finalizer(python), 1))
         return false;
+    if (!*(uintptr_t *)(python->runtime + python->at.runtime_interpreters)) {
+        teardown_start = 0; /* It is over, and a program that embeds Python goes on. */
+        return false;
+    }
     if (!teardown_start)
         teardown_start = time;
     return block_age(block, time) >= time - teardown_start;
@@ -148,7 +158,8 @@ void heap_record_allocation(void *address, size_t size, enum allocator allocator
                             const struct frame_link *frame)
 {
     int hits = heap_filter_mask ? count_hits(size) : (int)(heap_thread.until_sample = 0);
-    struct account *account = hits < 0 || size >> SIZE_BITS ? NULL : begin();
+    struct account *account =
+        hits < 0 || size >> SIZE_BITS || !is_ready || is_paused() ? NULL : begin();
     if (!account)
         return;
     uint64_t time = ticks();
@@ -185,7 +196,7 @@ HOT bool withdraw(struct account *account, uintptr_t address, struct block *bloc
     }
     lock_release(&shard->lock);
     if (slot && block->size >= PAGE_BYTES)
-        account_measure(account, block, is_torn_down(block, time));
+        account_measure(account, block, is_torn_down(block, time) ? AT_END : AT_FREE);
     return slot != NULL;
 }
 
@@ -254,12 +265,13 @@ static void add_mapping(struct account *account, void *address, size_t size, uin
 
 void heap_record_mapping(void *address, size_t size, const struct frame_link *frame)
 {
-    OUTSIDE_ALLOCATORS(add_mapping(account, address, size, site_here(BY_MMAP, frame), time));
+    if (is_ready && !is_paused())
+        OUTSIDE_ALLOCATORS(add_mapping(account, address, size, site_here(BY_MMAP, frame), time));
 }
 
 static void end_mapping(struct account *account, struct block *part)
 {
-    account_measure(account, part, is_torn_down(part, ticks()));
+    account_measure(account, part, is_torn_down(part, ticks()) ? AT_END : AT_FREE);
     end_block(account, part, ticks());
 }
 
@@ -270,23 +282,28 @@ bool heap_record_unmapping(void *address, size_t size)
     return is_found;
 }
 
-static void measure_all(struct account *account)
+static void measure_all(struct account *account, enum measuring when)
 {
     check_newest_object(account);
     for (struct shard *shard = shards; shard < shards + (1 << SHARD_BITS); shard++) {
         lock_take(&shard->lock);
         for (size_t i = 0; i < shard->capacity; i++)
             if (shard->blocks[i].size >= PAGE_BYTES)
-                account_measure(account, &shard->blocks[i], true);
+                account_measure(account, &shard->blocks[i], when);
         lock_release(&shard->lock);
     }
-    mappings_measure(account);
+    mappings_measure(account, when);
     record_ticks();
 }
 
 void heap_end_process(void)
 {
-    OUTSIDE_ALLOCATORS(measure_all(account));
+    OUTSIDE_ALLOCATORS(measure_all(account, AT_END));
+}
+
+void heap_continue_process(void)
+{
+    OUTSIDE_ALLOCATORS(measure_all(account, END_CALLED_OFF));
 }
 
 void heap_end_thread(void)

@@ -24,6 +24,7 @@ static inline _Atomic uint16_t *heap_filter_for(uintptr_t address)
 
 void heap_begin_process(void);
 void heap_end_process(void);
+void heap_continue_process(void);
 void heap_end_thread(void);
 /* Wraps the interpreter's allocators, unless they are wrapped. */
 void heap_probe_python(void);

@@ -11,6 +11,11 @@ bool mappings_create(void)
 {
     if (!mappings)
         mappings = allocate_pages_wiped_on_fork(sizeof *mappings);
+    if (mappings) {
+        lock_take(&mappings->lock);
+        mappings->count = 0;
+        lock_release(&mappings->lock);
+    }
     return mappings != NULL;
 }
 
@@ -84,10 +89,10 @@ bool mappings_remove(struct account *account, uintptr_t start, size_t size, bloc
     return is_found;
 }
 
-void mappings_measure(struct account *account)
+void mappings_measure(struct account *account, enum measuring when)
 {
     lock_take(&mappings->lock);
     for (size_t index = 0; index < mappings->count; index++)
-        account_measure(account, at(index), true);
+        account_measure(account, at(index), when);
     lock_release(&mappings->lock);
 }

@@ -5,7 +5,7 @@ from cutaway.model.text import printable
 
 def doctor() -> None:
     """Show what this machine and user can record, and the step that unlocks the rest."""
-    from cutaway.record.doctor import examine
+    from cutaway.recorder.doctor import examine
 
     for subject, detail, remedy in examine():
         print(f"{'!' if remedy else 'ok':3}{subject:16}{printable(detail)}")

@@ -35,7 +35,7 @@ def export(
 ) -> None:
     """Write a page to attach to a ticket, or another tool's format."""
 
-    from cutaway.api import newest_recording, open_profiles
+    from cutaway.loading import newest_recording, open_profiles
     from cutaway.web.standalone import page_of
 
     name = next((word for word in to if word in _FORMATS), None)

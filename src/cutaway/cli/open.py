@@ -31,7 +31,7 @@ def open_viewer(
     Prints the address on stdout. Only this machine can reach it.
     """
     with progress("Reading the recording"):
-        from cutaway.api import open_profiles
+        from cutaway.loading import open_profiles
         from cutaway.web.answers import Answers
 
         answers = Answers(open_profiles(files or []))

@@ -1,15 +1,12 @@
 """`cutaway record`."""
 
 import os
-import re
 import resource
 import signal
 import sys
-import time
 from contextlib import suppress
-from itertools import count
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, NoReturn
 
 import typer
 
@@ -17,12 +14,14 @@ from cutaway.cli.progress import progress
 from cutaway.model.errors import CutawayError
 from cutaway.model.files import replacing, writable
 from cutaway.model.methods import METHODS
-from cutaway.model.text import printable
-from cutaway.record.attach import Attachment
-from cutaway.record.events import KNOWN, parse_events
-from cutaway.record.launch import Launch
-from cutaway.record.recorder import Recorder
-from cutaway.record.settings import MOST_PATHS, Settings, parse_methods
+from cutaway.model.text import counted, printable
+from cutaway.recorder.attach import Attachment
+from cutaway.recorder.base import Recorder
+from cutaway.recorder.events import KNOWN, parse_events
+from cutaway.recorder.launch import Launch
+from cutaway.recorder.naming import new_name
+from cutaway.recorder.relay import SignalRelay
+from cutaway.recorder.settings import HIGHEST_RATE, MOST_PATHS, Settings, parse_methods
 
 FAILED = 125
 _PANEL, _RUNNING = "For single methods", "What is running already (until Ctrl-C or --duration)"
@@ -55,7 +54,9 @@ def record(
     ] = "cpu",
     rate: Annotated[
         int,
-        typer.Option(metavar="HZ", min=1, max=20_000, help="Samples for each second of CPU time."),
+        typer.Option(
+            metavar="HZ", min=1, max=HIGHEST_RATE, help="Samples for each second of CPU time."
+        ),
     ] = 1000,
     event: Annotated[
         list[str] | None,
@@ -90,6 +91,19 @@ def record(
             min=0,
             max=1e9,
             help="Stop recording after this long. The program runs on.",
+        ),
+    ] = None,
+    paused: Annotated[
+        bool,
+        typer.Option("--paused", help="Record nothing until the program calls cutaway.resume()."),
+    ] = False,
+    repeat: Annotated[
+        int | None,
+        typer.Option(
+            metavar="N",
+            min=1,
+            max=1000,
+            help="Run it so often, into the folder that -o names, for `diff`.",
         ),
     ] = None,
     embed_sources: Annotated[
@@ -150,12 +164,17 @@ def record(
         pid=pid,
         is_all=is_all,
         cgroup=cgroup,
+        is_paused=paused,
     )
     if bool(command) == bool(pid) and (pid or not settings.is_wide):
         raise CutawayError("give either a command to run or --pid, as in `cutaway record app.py`")
-    output = writable(
-        output or _new_name(command or [f"pid{pid}" if pid else "machine"]), command or []
-    )
+    if not command and (repeat or paused):
+        raise CutawayError("--repeat and --paused need a command to run")
+    name = output or new_name(command or [f"pid{pid}" if pid else "machine"])
+    if repeat:
+        name = _fork_for_each_run(name if output else name.with_suffix(""), repeat, quiet)
+        quiet = True
+    output = writable(name, command or [])
     recorder = Launch(command, settings) if command else Attachment(settings)
     if not command and not quiet and duration is None:
         print("Recording. Press Ctrl-C to stop.", file=sys.stderr)
@@ -168,14 +187,25 @@ def record(
     _end_like(status)
 
 
-def _new_name(command: list[str]) -> Path:
-    program = command[0]
-    if re.fullmatch(r"python[\d.t]*", os.path.basename(program)) and "-c" not in command[1:3]:
-        program = next((word for word in command[1:] if not word.startswith("-")), program)
-    stem = re.sub(r"[^\w.-]+", "_", os.path.basename(program).removesuffix(".py")).lstrip(".-")[:40]
-    base = f"{stem or 'run'}-{time.strftime('%Y%m%d-%H%M%S')}"
-    names = (Path(f"{base}{f'-{n}' if n > 1 else ''}.cutaway") for n in count(1))
-    return next(name for name in names if not name.exists())
+def _fork_for_each_run(folder: Path, count: int, quiet: bool) -> Path:
+    """Returns in each child, with its file. The parent stops at the first run that fails."""
+    if any(folder.glob("*.cutaway")):
+        raise CutawayError(
+            f"{folder} has recordings already, which `diff` would mix in; give -o a new folder"
+        )
+    folder.mkdir(parents=True, exist_ok=True)
+    for run in range(1, count + 1):
+        if not (child := os.fork()):
+            return folder / f"run-{run:0{len(str(count))}}.cutaway"
+        relay = SignalRelay()
+        relay.direct_to(child)
+        status = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
+        relay.close()
+        if status:
+            _end_like(status)
+    if not quiet:
+        print(f"Recorded {counted(count, 'run')} in {printable(str(folder))}", file=sys.stderr)
+    raise SystemExit(0)
 
 
 def _leave_pointer(recorder: Recorder, output: Path) -> None:
@@ -207,8 +237,8 @@ def _finish(recorder: Recorder, output: Path, quiet: bool, embed_sources: bool) 
             ):
                 print(f"cutaway: {printable(warning)}", file=sys.stderr)
             return
-        from cutaway.cli.screen import Screen
-        from cutaway.cli.summary import print_summaries
+        from cutaway.terminal.screen import Screen
+        from cutaway.terminal.summary import print_summaries
         from cutaway.views.engine import build_view
         from cutaway.views.query import Query
 
@@ -237,7 +267,7 @@ def _short(path: Path) -> str:
     return str(path)
 
 
-def _end_like(status: int) -> None:
+def _end_like(status: int) -> NoReturn:
     if status < 0:
         with suppress(OSError):
             sys.stderr.flush()

@@ -1,6 +1,5 @@
 """`cutaway report`."""
 
-import sys
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -138,17 +137,9 @@ def report(
 
 def _print_report(files: list[Path], query: Query, output_format: OutputFormat) -> None:
     with progress("Reading the recording"):
-        from cutaway.api import open_profiles
-        from cutaway.cli import machine_output, summary, view_table
-        from cutaway.cli.screen import Screen
+        from cutaway.cli.output import print_view
+        from cutaway.loading import open_profiles
         from cutaway.views.engine import build_view
 
         table = build_view(open_profiles(files), query, for_screen=output_format == "table")
-    if output_format == "json":
-        machine_output.print_view_json(table)
-    elif output_format == "csv":
-        machine_output.print_view_csv(table)
-    elif query.view == "summary" and not query.columns:
-        summary.print_summaries(Screen(sys.stdout), [table])
-    else:
-        view_table.print_table(Screen(sys.stdout), table)
+    print_view(table, output_format, as_summary=not query.columns)

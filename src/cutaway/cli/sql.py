@@ -20,16 +20,16 @@ def sql(
 
     SHOW TABLES lists them.
     """
-    from cutaway.api import open_profile
-    from cutaway.cli import machine_output
-    from cutaway.cli.screen import Cell, Screen
+    from cutaway.cli import output
+    from cutaway.loading import open_profile
+    from cutaway.terminal.screen import Cell, Screen
     from cutaway.views.sql import run_sql
 
     with run_sql(open_profile(file), query) as (names, rows):
         if output_format == "csv":
-            machine_output.print_csv(names, rows)
+            output.print_csv(names, rows)
         elif output_format == "json":
-            machine_output.print_json(
+            output.print_json(
                 {"columns": names}, (dict(zip(names, row, strict=True)) for row in rows)
             )
         elif names:

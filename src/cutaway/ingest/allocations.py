@@ -14,6 +14,7 @@ from cutaway.model.text import decode
 
 _FIRST_ALLOCATOR = 1 << 28
 _ALLOCATORS = "malloc calloc realloc memalign new mmap PyMem_Malloc PyObject_Malloc"
+_BY_NEW = _FIRST_ALLOCATOR + _ALLOCATORS.split().index("new")
 
 
 def with_allocations(
@@ -28,12 +29,13 @@ def with_allocations(
     # Totals that have not changed since their process's peak still stand as they did then.
     has_changed = blocks["peak"] == peak[process]
     balance = blocks["bytes"] - blocks["freed_bytes"]
-    types, type_of_block = _read_types(spool, blocks["type"])
+    stack, is_new = _without_operator_new(profile, stacks.find(blocks["stack"]))
+    types, type_of_block = _read_types(spool, np.where(is_new, _BY_NEW, blocks["type"]))
     allocations = Allocations.of(
         timestamp=spool.clock_at(blocks["first"]) - origin,
         end_time=spool.clock_at(np.maximum(blocks["first"], blocks["last"])) - origin,
         thread=thread,
-        stack=stacks.find(blocks["stack"]),
+        stack=stack,
         type=type_of_block,
         allocations=blocks["allocations"],
         bytes=blocks["bytes"],
@@ -66,6 +68,13 @@ def with_allocations(
     peak_time = np.where(peak > 0, spool.clock_at(peak) - origin, NONE)
     footprints = read_footprints(spool, tasks, allocations, peak_time, origin)
     return replace(profile, types=types, allocations=allocations, footprints=footprints)
+
+
+def _without_operator_new(profile: Profile, stack: Array) -> tuple[Array, Array]:
+    """The usual one is seen as its call of malloc. Also gives whether each stack ended in it."""
+    is_new = np.array([name.startswith("operator new") for name in profile.functions.name], bool)
+    is_new = is_new[profile.frames.function[profile.stacks.frame]] & (profile.stacks.parent != NONE)
+    return profile.tree.nearest(~is_new)[stack], is_new[stack]
 
 
 def _read_types(spool: Spool, ids: Array) -> tuple[Types, Array]:

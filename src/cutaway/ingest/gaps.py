@@ -37,6 +37,7 @@ _NOTICES = {
         "a longer period."
     ),
     8: "A thread's event counter could not be opened; raise `ulimit -n` above 1024.",
+    9: "With greenlet, calls that lie deeper than half of a thread's stack are not counted.",
 }
 _SAMPLE_TICK = 2
 

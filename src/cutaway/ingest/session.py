@@ -2,28 +2,32 @@
 
 from dataclasses import replace
 
+import numpy as np
+
 from cutaway.ingest.allocations import with_allocations
 from cutaway.ingest.calls import read_calls
 from cutaway.ingest.gaps import describe_gaps, unfollowed_programs
 from cutaway.ingest.native_frames import NativeFrames
+from cutaway.ingest.pauses import without_pauses
 from cutaway.ingest.python_frames import PythonFrames
 from cutaway.ingest.resources import ResourceNamer
 from cutaway.ingest.samples import read_samples
 from cutaway.ingest.source_files import SourceFiles
-from cutaway.ingest.spool_file import Record, Spool
+from cutaway.ingest.spool_file import Record, Spool, index_of
 from cutaway.ingest.stacks import read_stacks
 from cutaway.ingest.states import read_stalls, read_states
-from cutaway.ingest.tasks import read_tasks
+from cutaway.ingest.tasks import Tasks, read_tasks
 from cutaway.ingest.waits import with_waits
 from cutaway.model.builder import CodeBuilder
 from cutaway.model.methods import CALLS, CONTENTION, CPU, MEMORY, WALL
-from cutaway.model.profile import Cpus, Events, Profile
+from cutaway.model.profile import Cpus, Events, Marks, Profile
 from cutaway.model.spool import Session
+from cutaway.model.text import decode
 from cutaway.symbols.origins import Origins
 
 
 def ingest(session: Session, embed_sources: bool = False) -> Profile:
-    spool = Spool(session.spool_path)
+    spool = Spool(session.spool_path, session.monotonic_start)
     run, origin = session.run, session.monotonic_start
     wall_time = run.wall_time or _last_timestamp(spool, origin) - origin
     tasks = read_tasks(spool, session, wall_time)
@@ -34,10 +38,18 @@ def ingest(session: Session, embed_sources: bool = False) -> Profile:
     sources = SourceFiles(code, session, embed_sources, root)
     native = NativeFrames(spool, code, sources, origins)
     python = PythonFrames(spool, session, code, sources, origins)
-    stacks = read_stacks(spool, session, code, python, native)
+    stacks = read_stacks(
+        spool,
+        session,
+        code,
+        python,
+        native,
+        None if session.python_names is None else spool.stacks_of(tasks.thread_ids),
+    )
     run = replace(
         run,
         wall_time=wall_time,
+        pace=_pace(spool),
         # What the kernel reports at the end leaves out children that nobody waited for.
         kernel_cpu_time=max(run.kernel_cpu_time or 0, tasks.cpu_time),
         lost_records=spool.header.lost_records
@@ -53,6 +65,7 @@ def ingest(session: Session, embed_sources: bool = False) -> Profile:
         stacks=stacks.stacks,
         events=Events.of(name=list(session.events), period=list(session.events.values())),
         cpus=Cpus.of(cpu=list(map(int, session.cpu_times)), busy_time=busy, idle_time=idle),
+        marks=_marks(spool, tasks, origin),
         **code.finish(),
     )
     if CPU in profile.methods:
@@ -69,7 +82,22 @@ def ingest(session: Session, embed_sources: bool = False) -> Profile:
         profile = with_waits(profile, spool, tasks, stacks, namer, origin)
     if MEMORY in profile.methods:
         profile = with_allocations(profile, spool, tasks, stacks, origin)
-    return profile
+    return without_pauses(profile, spool, session, tasks)
+
+
+def _marks(spool: Spool, tasks: Tasks, origin: int) -> Marks:
+    facts = spool.facts[Record.MARK]
+    return Marks.of(
+        timestamp=[fact.timestamp - origin for fact in facts],
+        thread=index_of(tasks.thread_ids, np.array([fact.id for fact in facts], np.uint32)),
+        name=[decode(fact.fields[0]) for fact in facts],
+    )
+
+
+def _pace(spool: Spool) -> float | None:
+    """Work gets done in proportion to speed, so it is speeds that are averaged."""
+    times = np.maximum(spool.bulk[Record.PACE]["weight"], 1)
+    return float(1 / np.mean(1 / times)) if len(times) else None
 
 
 def _last_timestamp(spool: Spool, origin: int) -> int:

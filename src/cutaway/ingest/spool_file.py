@@ -52,6 +52,9 @@ class Record(IntEnum):
     LOOP_TURN = 30
     ADDRESS_SPACE = 31
     THREAD_END = 32
+    MARK = 33
+    PAUSE = 34
+    PACE = 35
 
 
 def _layout(**fields: str) -> np.dtype[np.void]:
@@ -62,7 +65,7 @@ def _layout(**fields: str) -> np.dtype[np.void]:
 BULK_LAYOUTS = {
     Record.NODE: _layout(unused="u2", offset_in_function="u4", stack="u8", parent="u8", frame="u8"),
     **dict.fromkeys(
-        (Record.SAMPLE, Record.EVENT, Record.OFF_CPU, Record.LOOP_TURN),
+        (Record.SAMPLE, Record.EVENT, Record.OFF_CPU, Record.LOOP_TURN, Record.PACE),
         _layout(cpu="i2", thread="u4", timestamp="i8", stack="u8", weight="i8"),
     ),
     Record.THREAD_CLOCK: _layout(unused="u2", thread="u4", timestamp="i8", value="i8", data="u8"),
@@ -90,6 +93,15 @@ BLOCK_LAYOUTS = {
         + _numbers("longest_lifetime peak bytes_at_peak untouched_at_peak untouched_at_end")
     ),
 }
+_LASTING = (
+    Record.MODULE,
+    Record.CODE,
+    Record.BUILTIN,
+    Record.TYPE,
+    Record.RESOURCE,
+    Record.INTERPRETER,
+    Record.TICKS,
+)
 _TIMED = (Record.SAMPLE, Record.THREAD_CLOCK, Record.WAIT, Record.WAIT_END, Record.RELEASE)
 
 
@@ -110,7 +122,8 @@ class Fact(NamedTuple):
 
 
 class Spool:
-    def __init__(self, path: str) -> None:
+    def __init__(self, path: str, since: int = 0) -> None:
+        """What is older than `since` belongs to an earlier recording by the same process."""
         self.path = path
         self.facts: dict[Record, list[Fact]] = {kind: [] for kind in Record}
         layouts = BULK_LAYOUTS | BLOCK_LAYOUTS
@@ -135,7 +148,11 @@ class Spool:
         self.bulk: dict[Record, Array] = {
             kind: np.frombuffer(part, layouts[kind]) for kind, part in parts.items()
         }
-        for facts in self.facts.values():
+        self.bulk[Record.PACE] = self.bulk[Record.PACE][
+            self.bulk[Record.PACE]["timestamp"] >= since
+        ]
+        for kind, facts in self.facts.items():
+            facts[:] = [fact for fact in facts if fact.timestamp >= since or kind in _LASTING]
             facts.sort(key=lambda fact: fact.timestamp)
 
     @cached_property
@@ -162,6 +179,18 @@ class Spool:
         for kind in BLOCK_LAYOUTS:
             blocks = self.bulk[kind][self.bulk[kind]["last"] != 0]
             yield blocks["thread"], self.clock_at(blocks["last"])
+
+    def stacks_of(self, thread_ids: Array) -> Array:
+        """The hashes of the stacks that the agent's records for these threads refer to."""
+        fields = dict.fromkeys([Record.SAMPLE, *BLOCK_LAYOUTS], "stack") | dict.fromkeys(
+            [Record.WAIT, Record.RELEASE], "value"
+        )
+        return np.concatenate(
+            [
+                self.bulk[kind][name][np.isin(self.bulk[kind]["thread"], thread_ids)]
+                for kind, name in fields.items()
+            ]
+        )
 
     def _add_fact(self, extent: bytes, record: bytes) -> None:
         kind, flags, fact_id, timestamp, value, start, size = _FACT.unpack(record)

@@ -40,10 +40,22 @@ class NamedStacks:
 
 
 def read_stacks(
-    spool: Spool, session: Session, code: CodeBuilder, python: PythonFrames, native: NativeFrames
+    spool: Spool,
+    session: Session,
+    code: CodeBuilder,
+    python: PythonFrames,
+    native: NativeFrames,
+    wanted: Array | None,
 ) -> NamedStacks:
     nodes = spool.bulk[Record.NODE]
     nodes = nodes[np.unique(nodes["stack"], return_index=True)[1]]
+    if wanted is not None:
+        nodes = nodes[
+            Tree(index_of(nodes["stack"], nodes["parent"])).subtree_sums(
+                np.isin(nodes["stack"], wanted)
+            )
+            > 0
+        ]
     raw_frames, first, raw_of_node = np.unique(
         nodes["frame"], return_index=True, return_inverse=True
     )

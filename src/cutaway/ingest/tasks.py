@@ -100,6 +100,7 @@ def read_tasks(spool: Spool, session: Session, wall_time: int) -> Tasks:
     seen = index_of(thread_ids, endings[:, 0])
     has_ended[seen[seen != NONE]], last_seen[seen[seen != NONE]] = True, endings[seen != NONE, 1]
     processes = Processes.from_rows(process_rows)
+    processes.host[:] = session.run.host
     # Of the processes that left no word, the first was seen to end, and one that was waiting may
     # still be. Others end when they were last heard.
     lasts = processes.pid == processes.pid[:1].sum()
@@ -120,6 +121,10 @@ def read_tasks(spool: Spool, session: Session, wall_time: int) -> Tasks:
         kernel_cpu_time=last_clock - clock_at_start + start_cost,
     )
 
+    for row in np.flatnonzero(process == 0) if session.python_names else []:
+        threads.name[row] = storable(
+            (session.python_names or {}).get(str(tid[row]), threads.name[row])
+        )
     # A process's clock, like a thread's, runs on across an exec.
     followed = sum_by(process, threads.kernel_cpu_time, len(processes))
     for row in np.flatnonzero(processes.parent != NONE):

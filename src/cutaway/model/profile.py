@@ -85,6 +85,7 @@ class Processes(Table):
     pid: Array = number()
     name: Array = text()
     command: Array = text()
+    host: Array = text(optional=True)
     parent: Array = reference("processes", optional=True)
     begin_time: Array = number()
     end_time: Array = number()

@@ -15,7 +15,14 @@ class Run:
     sample_bytes: int | None = None
     """Set if allocations were sampled."""
     wall_time: int | None = None
+    paused_time: int = 0
+    """Of the first process."""
     kernel_cpu_time: int | None = None
+    pace: float | None = None
+    """Nanoseconds that the processors took for a fixed piece of work, on average."""
+    has_stacks: bool = True
+    """If not, stacks are single frames, and the pairs table has the rest."""
+    times_are_ticks: bool = False
     exit_status: int | None = None
     """Negative for a signal."""
     lost_records: int = 0

@@ -31,7 +31,7 @@ class Header(NamedTuple):
     call_event_type: int
     call_event_config: int
     may_see_kernel: int
-    pauses: int
+    awaits_resume: int
     patterns: bytes
 
 
@@ -73,6 +73,9 @@ class Session:
     events: dict[str, int] = field(default_factory=dict)
     """The periods of those that were asked for."""
     is_wide: bool = False
+    is_paused: bool = False
+    python_names: dict[str, str] | None = None
+    """Of threads, by tid; set for a recording that began inside the program."""
     running_since: float | None = None
     """When the program that was attached to began, in seconds since 1970."""
     cpu_times: dict[str, list[int]] = field(default_factory=dict)

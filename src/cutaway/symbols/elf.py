@@ -6,6 +6,7 @@ import struct
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -100,6 +101,12 @@ def exported_functions(elf: Any) -> dict[int, str]:
     functions = _symbols(elf, ".dynsym", _FUNCTION)
     by_plainness = sorted(functions, key=lambda each: (each[2].startswith("_"), len(each[2])))
     return {address: name for address, _, name in reversed(by_plainness)}
+
+
+@cache
+def exported_names(path: str) -> frozenset[str]:
+    with open_elf(path) as elf:
+        return frozenset(name for _, _, name in _symbols(elf, ".dynsym", _FUNCTION))
 
 
 def variables(elf: Any) -> list[tuple[int, int, str]]:

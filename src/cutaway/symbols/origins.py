@@ -32,6 +32,8 @@ class Origins:
     def of_python(self, path: str) -> Origin:
         if frozen := re.fullmatch(r"<frozen (.+)>", path):
             return Origin(frozen[1], "python", False)
+        if is_cell(path):
+            return Origin("cell", "notebook", True)
         if path.startswith("<"):
             return Origin(path, path, False)
         if installed := _INSTALLED.fullmatch(path):
@@ -63,6 +65,11 @@ class Origins:
             if len(owners) == 1 or f"{relative}," in record:
                 return name
         return top.partition(".")[0]
+
+
+def is_cell(path: str) -> bool:
+    """IPython's name for code that was typed in."""
+    return bool(re.fullmatch(r"<ipython-input-.*>|.*/ipykernel_\d+/\d+\.py", path))
 
 
 def is_installed(path: str) -> bool:

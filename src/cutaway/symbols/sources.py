@@ -2,11 +2,13 @@
 
 import hashlib
 import io
+import linecache
 import re
 import tokenize
 from pathlib import Path
 
 from cutaway.symbols.cache import cache_folder, keep
+from cutaway.symbols.origins import is_cell
 
 LARGEST_SOURCE = 32 << 20
 
@@ -24,6 +26,9 @@ def _read(path: Path, unchanged_since: float = float("inf")) -> bytes | None:
 def snapshot(path: str, unchanged_since: float) -> str | None:
     """Cache a file and return its digest; None if it is gone, or was edited after that time."""
     content = _read(Path(path), unchanged_since)
+    entry = linecache.cache.get(path, ())
+    if content is None and len(entry) == 4 and entry[1] is None and is_cell(path):
+        content = "".join(entry[2]).encode(errors="backslashreplace")
     if content is None:
         return None
     digest = hashlib.sha256(content).hexdigest()

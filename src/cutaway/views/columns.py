@@ -24,6 +24,7 @@ _FIXED = [
     Column("parent_unique_process_id", "Parent Unique ID", _ID, "The process that started it"),
     Column("process_name", "Process Name", _TEXT, "The name it was started under"),
     Column("command", "Command", _TEXT, "Its command line"),
+    Column("host", "Host", _TEXT, "The machine that it ran on"),
     Column("thread_id", "Thread ID", _ID, "The kernel's id for the thread"),
     Column("unique_thread_id", "Unique Thread ID", _ID, "Distinct across id reuse and exec"),
     Column("thread_name", "Thread Name", _TEXT, "Python's name where it has one"),

@@ -55,6 +55,11 @@ VIEWS = {
         "source:source", "One function's text, with each line's cost", ("function", "asm"), {}
     ),
     "cpus": View("cpus:cpus", "How busy each logical processor was", on_screen={}),
+    "marks": View(
+        "marks:marks",
+        "Start, end and the program's own marks, with the cost after each",
+        on_screen={"limit": 100},
+    ),
     "resources": View("contention:resources", "A row for each lock", fixed=_CONTENTION),
     "holders": View("contention:holders", "Who made others wait, and where", fixed=_CONTENTION),
     "waits": View("contention:waits", "Single waits, in time order", fixed=_CONTENTION),

@@ -88,7 +88,7 @@ def check(selection: Selection) -> SelfCheck:
             "sample (`cutaway doctor`)."
         )
     if method is CPU and run.period:
-        warnings += _about_time(result, run.wall_time)
+        warnings += _about_time(result, run.wall_time and run.wall_time - run.paused_time)
     return result
 
 

@@ -91,7 +91,16 @@ _CONTENTS: dict[str, tuple[tuple[str, ...], Callable[[Selection], list[str]]]] =
     "contention": (("lines", "functions"), lock_findings.findings),
     "memory": (("lines", "functions", "types"), memory_findings.findings),
 }
-_RUN_FACTS = ("command", "host", "started_at", "period", "sample_bytes", "wall_time", "exit_status")
+_RUN_FACTS = (
+    "command",
+    "host",
+    "started_at",
+    "period",
+    "sample_bytes",
+    "wall_time",
+    "paused_time",
+    "exit_status",
+)
 
 
 def _section(name: str, selection: Selection, limit: int | None) -> Cells:

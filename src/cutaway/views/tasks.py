@@ -27,9 +27,20 @@ def processes(selection: Selection) -> Draft:
         "parent_unique_process_id": np.where(table.parent == NONE, NONE, table.parent + 1),
         "process_name": table.name,
         "command": table.command,
+        "host": table.host,
     }
     return _draft(
-        selection, table, identity, chosen, ["process_id", "begin_time", "life_time", "command"]
+        selection,
+        table,
+        identity,
+        chosen,
+        ["host"] * (len(set(table.host)) > 1)
+        + [
+            "process_id",
+            "begin_time",
+            "life_time",
+            "command" if any(table.command) else "process_name",
+        ],
     )
 
 

@@ -14,6 +14,7 @@ from cutaway.views.engine import Views
 from cutaway.views.memory import footprint_cells
 from cutaway.views.query import Query
 from cutaway.views.selection import Selection
+from cutaway.views.stretches import amounts_between
 
 STRETCHES = 500
 MOST_THREADS, MOST_LOCKS = 60, 12
@@ -38,17 +39,7 @@ def _whole_run(views: Views, query: Query, method: str | None) -> Selection:
 
 
 def _spread(events: Cells, rows: Array, amount: Array, bounds: Array) -> list[int]:
-    """Each event's amount is shared evenly over its length."""
-    begin, amount = events["timestamp"][rows], amount[rows]
-    if "end_time" not in events:
-        return list(
-            np.histogram(begin, STRETCHES, (bounds[0], bounds[-1]), weights=amount)[0].tolist()
-        )
-    end = np.maximum(events["end_time"][rows], begin + 1000)
-    times, order = np.append(begin, end), np.argsort(np.append(begin, end))
-    slope = np.cumsum(np.append(amount / (end - begin), -amount / (end - begin))[order])
-    running = np.append(0, np.cumsum(slope[:-1] * np.diff(times[order])))
-    return list(np.rint(np.diff(np.interp(bounds, times[order], running))).astype(int).tolist())
+    return list(amounts_between(events, rows, amount, bounds).tolist())
 
 
 def _heaviest(key: Array, amount: Array, count: int) -> dict[int, Array]:

@@ -10,10 +10,10 @@ from cutaway.model.errors import CutawayError
 from cutaway.model.run import Run
 from cutaway.model.spool import Session
 from cutaway.model.text import storable
-from cutaway.record.capabilities import event_refusal, unsupported_reason
-from cutaway.record.processors import processor_times, times_since
-from cutaway.record.settings import Settings
-from cutaway.record.spool import SpoolFolder
+from cutaway.recorder.capabilities import event_refusal, unsupported_reason
+from cutaway.recorder.processors import processor_times, times_since
+from cutaway.recorder.settings import Settings
+from cutaway.recorder.spool import SpoolFolder
 
 
 class Helper(Protocol):
@@ -27,8 +27,10 @@ def check_machine(settings: Settings) -> None:
 
 
 class Recorder:
-    def __init__(self, command: Sequence[str], settings: Settings) -> None:
-        self.spool = SpoolFolder(settings)
+    def __init__(
+        self, command: Sequence[str], settings: Settings, spool: SpoolFolder | None = None
+    ) -> None:
+        self.spool = spool or SpoolFolder(settings)
         self._helpers: list[Helper] = []
         self._processors = processor_times()
         has_time = not settings.sampled_events or any(event.is_clock for event in settings.events)
@@ -48,6 +50,7 @@ class Recorder:
             None,
             events={event.name: event.period for event in settings.events},
             is_wide=settings.is_wide,
+            is_paused=settings.is_paused,
         )
 
     def wait(self, seconds: float | None = None) -> int | None:

@@ -7,9 +7,9 @@ from pathlib import Path
 from cutaway.model.errors import CutawayError
 from cutaway.model.methods import CALLS, CPU, MEMORY, METHODS, WALL, Method
 from cutaway.model.spool import PATTERN_BYTES
-from cutaway.record.events import Event
+from cutaway.recorder.events import Event
 
-MOST_PATHS = 250_000
+MOST_PATHS, HIGHEST_RATE = 250_000, 20_000
 
 
 def parse_methods(names: str) -> tuple[Method, ...]:

@@ -6,7 +6,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from cutaway.model.spool import PAGE_BYTES, RESIDENT_READING, RESIDENT_SUFFIX
-from cutaway.record.descendants import children_of
+from cutaway.recorder.descendants import children_of
 
 _SHORTEST_INTERVAL = 0.01
 

@@ -6,7 +6,7 @@ import struct
 import time
 from enum import IntFlag
 
-from cutaway.record.events import Event
+from cutaway.recorder.events import Event
 
 _SYSCALL = 298
 _ATTRIBUTES = struct.Struct("<IIQQQQQ32xQIi32x")

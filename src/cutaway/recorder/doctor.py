@@ -12,10 +12,10 @@ from typing import NamedTuple
 
 from cutaway.model.errors import CutawayError
 from cutaway.model.spool import Verdict
-from cutaway.record import capabilities
-from cutaway.record.agent import agent_path, inspect_program
-from cutaway.record.events import KNOWN
-from cutaway.record.perf import Flag, open_event
+from cutaway.recorder import capabilities
+from cutaway.recorder.agent import agent_path, inspect_program
+from cutaway.recorder.events import KNOWN
+from cutaway.recorder.perf import Flag, open_event
 from cutaway.symbols import elf
 from cutaway.symbols.cache import cache_folder
 

@@ -8,8 +8,8 @@ import resource
 from functools import cache
 from pathlib import Path
 
-from cutaway.record.events import KNOWN, SOFTWARE, Event
-from cutaway.record.perf import Flag, open_event
+from cutaway.recorder.events import KNOWN, SOFTWARE, Event
+from cutaway.recorder.perf import Flag, open_event
 
 OLDEST_KERNEL = (5, 10)
 

@@ -15,12 +15,12 @@ from pathlib import Path
 
 from cutaway.model.errors import CutawayError
 from cutaway.model.spool import PAGE_BYTES
-from cutaway.record import capabilities
-from cutaway.record.agent import library_path
-from cutaway.record.events import KNOWN, MOST_EVENTS, Event
-from cutaway.record.perf import Flag, open_event
-from cutaway.record.processors import processor_times
-from cutaway.record.settings import Settings
+from cutaway.recorder import capabilities
+from cutaway.recorder.agent import library_path
+from cutaway.recorder.events import KNOWN, MOST_EVENTS, Event
+from cutaway.recorder.perf import Flag, open_event
+from cutaway.recorder.processors import processor_times
+from cutaway.recorder.settings import Settings
 
 _REQUEST = struct.Struct(f"<{5 + 3 * MOST_EVENTS}Q")
 _SET_OUTPUT, _GET_ID = 0x2405, 0x80082407

@@ -14,9 +14,9 @@ from pathlib import Path
 from cutaway.model.errors import CutawayError
 from cutaway.model.methods import CPU
 from cutaway.model.spool import CLOSED_OFFSET, FIRST_EXEC_ID, HEADER, MAGIC, PAGE_BYTES, Header
-from cutaway.record.agent import agent_path
-from cutaway.record.capabilities import may_see_kernel, may_try_perf
-from cutaway.record.settings import Settings
+from cutaway.recorder.agent import agent_path
+from cutaway.recorder.capabilities import may_see_kernel, may_try_perf
+from cutaway.recorder.settings import Settings
 
 LARGEST_SPOOL = 8 << 30
 _SET_FLAGS, _NO_COPY_ON_WRITE = 0x40086602, 0x00800000
@@ -42,30 +42,7 @@ class SpoolFolder:
         if (limit := resource.getrlimit(resource.RLIMIT_FSIZE)[0]) != resource.RLIM_INFINITY:
             capacity = min(capacity, limit)
         capacity = max(capacity // PAGE_BYTES, 1) * PAGE_BYTES
-        counted = settings.events[0] if settings.events and CPU not in settings.methods else None
-        header = Header(
-            MAGIC,
-            capacity,
-            used=PAGE_BYTES,
-            lost_records=0,
-            last_id=FIRST_EXEC_ID,
-            closed=0,
-            methods=sum(
-                method.agent_flag
-                for method in settings.methods
-                if not (method is CPU and settings.events)
-            ),
-            may_use_perf=may_try_perf(),
-            period=settings.period,
-            nonce=secrets.randbits(31) | 1,
-            sample_bytes=settings.sample_bytes or 0,
-            most_paths=settings.most_paths,
-            call_event_type=counted.type + 1 if counted else 0,
-            call_event_config=counted.config if counted else 0,
-            may_see_kernel=bool(counted) and may_see_kernel(),
-            pauses=settings.is_paused,
-            patterns=settings.patterns,
-        )
+        header = _header(settings, capacity)
         with self.path.open("xb") as file:
             with suppress(OSError):  # On btrfs, rewriting a page would need new space.
                 fcntl.ioctl(file, _SET_FLAGS, struct.pack("l", _NO_COPY_ON_WRITE))
@@ -88,9 +65,20 @@ class SpoolFolder:
                 "plain folder that allows execution"
             )
         if can_copy and (is_root or is_unusable):
-            agent = Path(shutil.copy(agent, self.folder))
-            agent.chmod(0o755)
+            if not (copy := self.folder / agent.name).exists():
+                Path(shutil.copy(agent, copy)).chmod(0o755)
+            return copy
         return agent
+
+    def reopen(self, settings: Settings) -> None:
+        """For another recording by an agent that has this one mapped."""
+        self.agent = self._reachable_agent(agent_path(settings.methods))
+        with self.path.open("r+b") as file:
+            old = Header(*HEADER.unpack(file.read(HEADER.size)))
+            new = _header(settings, old.capacity)._replace(
+                used=old.used, last_id=old.last_id, nonce=old.nonce
+            )
+            os.pwrite(file.fileno(), HEADER.pack(*new), 0)
 
     def close(self) -> None:
         """Tell every process that is still running to stop recording."""
@@ -99,3 +87,30 @@ class SpoolFolder:
 
     def remove(self) -> None:
         shutil.rmtree(self.folder, ignore_errors=True)
+
+
+def _header(settings: Settings, capacity: int) -> Header:
+    counted = settings.events[0] if settings.events and CPU not in settings.methods else None
+    return Header(
+        MAGIC,
+        capacity,
+        used=PAGE_BYTES,
+        lost_records=0,
+        last_id=FIRST_EXEC_ID,
+        closed=0,
+        methods=sum(
+            method.agent_flag
+            for method in settings.methods
+            if not (method is CPU and settings.events)
+        ),
+        may_use_perf=may_try_perf(),
+        period=settings.period,
+        nonce=secrets.randbits(31) | 1,
+        sample_bytes=settings.sample_bytes or 0,
+        most_paths=settings.most_paths,
+        call_event_type=counted.type + 1 if counted else 0,
+        call_event_config=counted.config if counted else 0,
+        may_see_kernel=bool(counted) and may_see_kernel(),
+        awaits_resume=settings.is_paused,
+        patterns=settings.patterns,
+    )

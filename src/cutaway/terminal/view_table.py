@@ -2,10 +2,10 @@
 
 from typing import Any
 
-from cutaway.cli.screen import BOLD, CYAN, DIM, RED, YELLOW, Cell, Screen
 from cutaway.model.methods import METHODS
 from cutaway.model.text import counted
 from cutaway.model.units import Unit, format_value
+from cutaway.terminal.screen import BOLD, CYAN, DIM, RED, YELLOW, Cell, Screen
 from cutaway.views.columns import Column
 from cutaway.views.table import ViewTable
 

@@ -5,11 +5,11 @@ import signal
 from itertools import groupby
 from typing import Any
 
-from cutaway.cli.screen import BOLD, DIM, RED, Cell, Screen
-from cutaway.cli.view_table import Row, cell_for, describe_totals, print_warnings
 from cutaway.model.methods import CALLS, CONTENTION, CPU, MEMORY, METHODS, WALL
 from cutaway.model.text import counted
 from cutaway.model.units import Unit, format_time
+from cutaway.terminal.screen import BOLD, DIM, RED, Cell, Screen
+from cutaway.terminal.view_table import Row, cell_for, describe_totals, print_warnings
 from cutaway.views.columns import column_named
 from cutaway.views.table import ViewTable
 
@@ -91,6 +91,7 @@ def _headline(table: ViewTable, run: dict[str, Any], check: dict[str, Any]) -> l
         f"{format_time(run['wall_time'])} wall",
         f"{format_time(check['kernel_cpu_time'] or 0)} CPU",
     ]
+    parts += [f"{format_time(run['paused_time'])} paused"] * bool(run["paused_time"])
     parts += [counted(run["processes"], "process"), counted(run["threads"], "thread")]
     if (status := run["exit_status"]) and status > 0:
         parts.append(f"exit status {status}")

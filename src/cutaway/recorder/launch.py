@@ -13,13 +13,13 @@ from pathlib import Path
 from cutaway.model.errors import CutawayError
 from cutaway.model.methods import CPU, MEMORY, WALL
 from cutaway.model.spool import Verdict
-from cutaway.record.agent import inspect_program, original_environment, with_agent
-from cutaway.record.capabilities import perf_refusal
-from cutaway.record.outside import OutsideSampler
-from cutaway.record.recorder import Recorder, check_machine
-from cutaway.record.relay import SignalRelay
-from cutaway.record.resident import ResidentWatch
-from cutaway.record.settings import Settings
+from cutaway.recorder.agent import inspect_program, original_environment, with_agent
+from cutaway.recorder.base import Recorder, check_machine
+from cutaway.recorder.capabilities import perf_refusal
+from cutaway.recorder.outside import OutsideSampler
+from cutaway.recorder.relay import SignalRelay
+from cutaway.recorder.resident import ResidentWatch
+from cutaway.recorder.settings import Settings
 from cutaway.symbols.sources import snapshot
 
 CANNOT_RUN, NOT_FOUND = 126, 127
@@ -104,7 +104,9 @@ class Launch(Recorder):
 def _choose_ways(settings: Settings, verdict: Verdict) -> tuple[bool, OutsideSampler | None]:
     """Whether to load the agent, and the sampler that does the rest."""
     needs_events = settings.is_wide or bool(settings.sampled_events)
-    has_agent = verdict == Verdict.FOLLOWED and (settings.needs_agent or not needs_events)
+    has_agent = verdict == Verdict.FOLLOWED and (
+        settings.needs_agent or settings.is_paused or not needs_events
+    )
     if has_agent:
         is_wanted = needs_events or WALL in settings.methods
     else:  # The kernel turns perf events off for a program that gains privileges.

@@ -46,7 +46,7 @@ class Screen:
         return f"\x1b[{style}m{text}\x1b[0m" if style and text and self._has_colour else text
 
     def _write(self, line: str) -> None:
-        encoding = self._stream.encoding
+        encoding = self._stream.encoding or "utf-8"
         self._stream.write(line.rstrip().encode(encoding, "replace").decode(encoding) + "\n")
 
     def line(self, text: str = "", style: str = "") -> None:

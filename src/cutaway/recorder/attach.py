@@ -9,11 +9,11 @@ from pathlib import Path
 
 from cutaway.model.errors import CutawayError
 from cutaway.model.methods import WALL
-from cutaway.record.capabilities import ptrace_remedy
-from cutaway.record.descendants import family_of, threads_of
-from cutaway.record.outside import OutsideSampler
-from cutaway.record.recorder import Recorder, check_machine
-from cutaway.record.settings import Settings
+from cutaway.recorder.base import Recorder, check_machine
+from cutaway.recorder.capabilities import ptrace_remedy
+from cutaway.recorder.descendants import family_of, threads_of
+from cutaway.recorder.outside import OutsideSampler
+from cutaway.recorder.settings import Settings
 
 
 class Attachment(Recorder):

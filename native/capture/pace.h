@@ -1,0 +1,8 @@
+/* The processor's speed, which clock rate and a busy sibling thread change by a factor of two.
+ * `cutaway diff` needs it to tell a slower program from a slower machine. */
+#pragma once
+
+#include "base/spool.h"
+
+/* Times a fixed piece of work, of about a microsecond. */
+struct sample_record measure_pace(void);

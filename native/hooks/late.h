@@ -1,0 +1,19 @@
+/* Recordings that begin and end inside a running Python program. src/cutaway/recorder/inside.py
+ * calls these with the GIL. One spool serves all of a process's recordings, each of which has its
+ * own ids for the process and its threads. */
+#pragma once
+
+#include "base/system.h"
+
+#include <signal.h>
+
+/* `children_agent` is the library for new programs. Returns false if the spool cannot be opened. */
+EXPORT bool cutaway_start(const char *spool_path, const char *children_agent);
+/* Has an older thread sampled once it next runs. */
+EXPORT void cutaway_invite_thread(int tid);
+EXPORT void cutaway_enter_python(size_t skipped_frames);
+EXPORT void cutaway_stop(void);
+EXPORT bool cutaway_is_recording(void);
+
+/* Returns whether the signal was such an invitation. */
+bool late_take_signal(const siginfo_t *info);

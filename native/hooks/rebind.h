@@ -1,0 +1,12 @@
+/* Turns calls that the loader has bound, or will bind, to hooks. */
+#pragma once
+
+#include "base/system.h"
+
+#include <link.h>
+
+/* Either of these for each hook that is wanted, and then the last. */
+EXPORT void cutaway_choose_hook(const char *name);
+/* Returns whether `provider` defines the function. */
+bool rebind_choose(const struct link_map *provider, const char *name, uintptr_t hook);
+EXPORT void cutaway_bind_hooks(void);

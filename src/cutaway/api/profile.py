@@ -1,0 +1,174 @@
+"""Loading, filtering and viewing profiles from Python."""
+
+import html
+import io
+import os
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Self, TypedDict, Unpack
+
+from cutaway.loading import open_profiles
+from cutaway.model import profile as model
+from cutaway.model.units import Unit, format_value
+from cutaway.store.archive import save
+from cutaway.terminal.screen import Screen
+from cutaway.terminal.summary import print_summaries
+from cutaway.terminal.view_table import print_table
+from cutaway.views.engine import Views
+from cutaway.views.query import Filters, FrameMode, Grouping, Query, Split, WaitKinds
+from cutaway.views.table import ViewTable
+
+if TYPE_CHECKING:
+    import pandas
+
+Names = str | int | Sequence[str | int]
+
+
+class FilterOptions(TypedDict, total=False):
+    process: Names
+    thread: Names
+    cpu: int | Sequence[int]
+    module: Names
+    resource: Names
+    event: Names
+    type: Names
+    focus: Names
+    ignore: Names
+    start: float | str
+    end: float | str
+    waits: WaitKinds
+
+
+class ViewOptions(TypedDict, total=False):
+    method: str
+    frames: FrameMode
+    split: Split
+    top_threads: int
+    columns: str
+    sort: str
+    limit: int
+    depth: int
+    by: Grouping
+    function: str
+    asm: bool
+    root: str
+    invert: bool
+    hot_path: bool
+    trim: float
+    fold: float
+
+
+class View:
+    """One view's table. It prints as on the terminal, and shows as HTML in a notebook."""
+
+    def __init__(self, views: Views, query: Query) -> None:
+        self._views, self._query = views, query
+        self._table = views.table(query)
+
+    @property
+    def rows(self) -> list[dict[str, Any]]:
+        """As in `report --format json`."""
+        return self._table.rows
+
+    @property
+    def columns(self) -> list[str]:
+        return list(self._table.chosen)
+
+    @property
+    def totals(self) -> dict[str, int]:
+        return dict(self._table.totals)
+
+    @property
+    def warnings(self) -> list[str]:
+        return list(self._table.warnings)
+
+    def to_pandas(self) -> "pandas.DataFrame":
+        import pandas
+
+        return pandas.DataFrame({name: self._table.values(name) for name in self.columns})
+
+    def _for_screen(self) -> ViewTable:
+        return self._views.table(self._query, for_screen=True)
+
+    def __repr__(self) -> str:
+        text, table = io.StringIO(), self._for_screen()
+        if table.view == "summary":
+            print_summaries(Screen(text), [table])
+        else:
+            print_table(Screen(text), table)
+        return text.getvalue().rstrip()
+
+    def _repr_html_(self) -> str:
+        table = self._for_screen()
+        if table.view in ("summary", "source", "caller-callee"):
+            return f"<pre>{_inert(repr(self))}</pre>"
+        lines = ["".join(_cell("th", each.title, each.unit) for each in table.columns)]
+        for row in table.iter_rows(table.names):
+            if "level" in row:
+                row["name"] = "  " * row["level"] + row["name"]
+            lines.append(
+                "".join(
+                    _cell("td", format_value(row[each.name], each.unit), each.unit)
+                    for each in table.columns
+                )
+            )
+        more = [f"{table.rows_left_out:,} more rows: limit=0 shows all."] * bool(
+            table.rows_left_out
+        )
+        notes = "".join(f"<p>{_inert(note)}</p>" for note in more + table.warnings)
+        return f"<table>{''.join(f'<tr>{line}</tr>' for line in lines)}</table>{notes}"
+
+
+def _inert(text: str) -> str:
+    """A notebook would also typeset what stands between dollar signs."""
+    return html.escape(text).replace("$", "<span>$</span>")
+
+
+def _cell(tag: str, text: str, unit: Unit) -> str:
+    side = "left" if unit == Unit.TEXT else "right"
+    return f'<{tag} style="text-align: {side}; white-space: pre">{_inert(text)}</{tag}>'
+
+
+class Profile:
+    """A recording, or another tool's profile, with some filters."""
+
+    def __init__(self, tables: model.Profile | Views, filters: Filters | None = None) -> None:
+        self._views = tables if isinstance(tables, Views) else Views(tables)
+        self._filters = filters or Filters()
+
+    @property
+    def methods(self) -> list[str]:
+        return list(self._views.profile.run.methods)
+
+    def filter(self, **filters: Unpack[FilterOptions]) -> Self:
+        """The filters of `cutaway report`, with `start` and `end` for --from and --to.
+
+        Each replaces an earlier one of its name."""
+        _check_names(filters, FilterOptions.__optional_keys__)
+        return type(self)(self._views, self._filters.narrowed(**filters))
+
+    def view(self, name: str = "summary", **options: Unpack[ViewOptions]) -> View:
+        _check_names(options, ViewOptions.__optional_keys__)
+        return View(self._views, Query(name, filters=self._filters, **options))
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write all of it, whatever the filters, as a .cutaway file."""
+        save(self._views.profile, Path(path))
+
+    def __repr__(self) -> str:
+        return "\n\n".join(repr(self.view(method=method)) for method in self.methods)
+
+    def _repr_html_(self) -> str:
+        return f"<pre>{_inert(repr(self))}</pre>"
+
+
+def _check_names(given: "FilterOptions | ViewOptions", known: frozenset[str]) -> None:
+    if unknown := set(given) - known:
+        raise TypeError(
+            f"there is no option {min(unknown)!r}; there are: {', '.join(sorted(known))}"
+        )
+
+
+def load(*paths: str | os.PathLike[str]) -> Profile:
+    """Several files are merged; none means the newest recording in this folder."""
+    return Profile(open_profiles([Path(path) for path in paths]))

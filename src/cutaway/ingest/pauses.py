@@ -1,0 +1,76 @@
+"""Takes out of a profile what happened while it was paused."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from cutaway.ingest.spool_file import Record, Spool
+from cutaway.ingest.tasks import Tasks
+from cutaway.model.methods import State
+from cutaway.model.profile import Profile
+from cutaway.model.spool import Session
+from cutaway.model.table import Array, Table
+
+_RECORDING, _PROCESS, _THREAD = range(3)
+_FOREVER = 2**53
+_AMOUNTS = {
+    "samples": (),
+    "states": ("time", "samples"),
+    "waits": ("blocked_time",),
+    "holds": ("blocked_time",),
+    "stalls": (),
+}
+
+
+def _pauses(spool: Spool, session: Session, tasks: Tasks) -> Iterator[tuple[Array, Array, int]]:
+    """For each scope: which threads it covers, and the times at which it goes off and on."""
+    edges: dict[tuple[int, int], list[int]] = {(_RECORDING, 0): [-1]} if session.is_paused else {}
+    for fact in spool.facts[Record.PAUSE]:
+        edges.setdefault((fact.flags, fact.id * (fact.flags != _RECORDING)), []).append(
+            fact.timestamp - session.monotonic_start
+        )
+    owners = {
+        _RECORDING: tasks.thread_ids * 0,
+        _PROCESS: tasks.process_ids[tasks.threads.process],
+        _THREAD: tasks.thread_ids,
+    }
+    for (scope, owner), times in edges.items():
+        yield owners[scope] == owner, np.array(times + [_FOREVER] * (len(times) % 2)), scope
+
+
+def _paused_before(edges: Array, times: Array) -> Array:
+    lengths = np.diff(edges, prepend=edges[0]) * (np.arange(len(edges)) % 2)
+    return np.interp(times, edges, np.cumsum(lengths))
+
+
+def _without(table: Table, amounts: tuple[str, ...], is_covered: Array, edges: Array) -> Table:
+    columns: dict[str, Any] = table.columns()
+    begin, is_covered = columns["timestamp"], is_covered[columns["thread"]]
+    end = np.maximum(columns.get("end_time", begin), begin + 1)
+    kept = 1 - is_covered * (_paused_before(edges, end) - _paused_before(edges, begin)) / (
+        end - begin
+    )
+    columns |= {name: np.rint(columns[name] * kept) for name in amounts}
+    return table.of(**columns).take(kept > (1e-6 if amounts else 0.5))
+
+
+def without_pauses(profile: Profile, spool: Spool, session: Session, tasks: Tasks) -> Profile:
+    def sampled_time(of: Profile) -> int:
+        return int(
+            np.maximum(of.samples.time, 0).sum()
+            + of.states.time[of.states.state == State.RUNNING].sum()
+        )
+
+    run, before = replace(profile.run), sampled_time(profile)
+    for is_covered, edges, scope in _pauses(spool, session, tasks):
+        tables: dict[str, Any] = {
+            name: _without(profile.tables()[name], amounts, is_covered, edges)
+            for name, amounts in _AMOUNTS.items()
+        }
+        profile = replace(profile, **tables)
+        if scope != _THREAD and is_covered[:1].any():
+            run.paused_time += int(_paused_before(edges, np.array([run.wall_time]))[0])
+    run.kernel_cpu_time = (run.kernel_cpu_time or 0) - (before - sampled_time(profile))
+    return replace(profile, run=run)

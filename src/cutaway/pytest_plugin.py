@@ -1,0 +1,83 @@
+"""`pytest --cutaway`. Without that option it does nothing, and imports nothing more."""
+
+from collections.abc import Generator
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import pytest
+
+if TYPE_CHECKING:
+    pass
+
+_RUNNER = ("_pytest", "pluggy", "xdist", "execnet", __name__)
+
+
+def pytest_addoption(parser: pytest.Parser) -> None:
+    group = parser.getgroup("cutaway", "profiling with Cutaway")
+    group.addoption("--cutaway", action="store_true", help="record the tests, with a mark for each")
+    group.addoption(
+        "--cutaway-method", default="cpu", metavar="LIST", help="cpu, calls, contention or memory"
+    )
+    group.addoption("--cutaway-output", type=Path, metavar="FILE", help="by default, a new name")
+
+
+def pytest_configure(config: pytest.Config) -> None:
+    if config.getoption("cutaway"):
+        config.pluginmanager.register(_Recorder(config))
+
+
+class _Recorder:
+    def __init__(self, config: pytest.Config) -> None:
+        from cutaway.api.recording import Recording
+        from cutaway.model.errors import CutawayError
+        from cutaway.model.files import writable
+        from cutaway.recorder.naming import new_name
+        from cutaway.recorder.settings import Settings, parse_methods
+
+        path = config.getoption("cutaway_output") or new_name(["pytest"])
+        if worker := getattr(config, "workerinput", {}).get("workerid"):
+            path = path.with_stem(f"{path.stem}-{worker}")
+        try:
+            settings = Settings(parse_methods(config.getoption("cutaway_method")), is_paused=True)
+            self._recording: Recording = Recording(writable(path, []), settings, runner=_RUNNER)
+        except CutawayError as error:
+            raise pytest.UsageError(f"--cutaway: {error}") from error
+        self._has_begun = False
+        self._report: list[str] = []
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_runtest_protocol(self, item: pytest.Item) -> Generator[None, object, object]:
+        import cutaway
+
+        if not self._has_begun and not self._report:
+            try:
+                self._recording.__enter__()
+                self._has_begun = True
+            except (cutaway.CutawayError, OSError) as error:
+                self._report = [f"Nothing was recorded: {error}"]
+        cutaway.mark(item.nodeid)
+        cutaway.resume()
+        try:
+            return (yield)
+        finally:
+            cutaway.pause()
+
+    def pytest_sessionfinish(self) -> None:
+        import cutaway
+
+        if not self._has_begun:
+            return
+        try:
+            self._recording.__exit__()
+            profile = self._recording.profile
+            marks = profile.view("marks")
+            cost = next(name for name in marks.columns if name.startswith("inclusive_"))
+            tests = profile.view("marks", sort=cost, limit=5, columns=f"{cost},{cost}_pct,name")
+            self._report = [repr(profile), "", repr(tests), f"Recorded in {self._recording.path}"]
+        except (cutaway.CutawayError, OSError) as error:  # The tests' status matters more.
+            self._report = [f"Nothing was recorded: {error}"]
+
+    def pytest_terminal_summary(self, terminalreporter: pytest.TerminalReporter) -> None:
+        if self._report:
+            terminalreporter.section("cutaway")
+            terminalreporter.write_line("\n".join(self._report))

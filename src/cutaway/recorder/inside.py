@@ -1,0 +1,86 @@
+"""Records the process that it runs in. native/hooks/late.h declares the agent's side."""
+
+import atexit
+import ctypes
+import os
+import sys
+import threading
+from functools import cache
+
+from cutaway.model.errors import CutawayError
+from cutaway.model.methods import CPU, MEMORY, METHODS, WALL
+from cutaway.recorder.agent import agent_path
+from cutaway.recorder.base import Recorder, check_machine
+from cutaway.recorder.descendants import threads_of
+from cutaway.recorder.settings import Settings
+from cutaway.recorder.spool import SpoolFolder
+from cutaway.symbols.elf import exported_names
+
+
+class _Agent:
+    """It is loaded once, and its hooks stay, idle between recordings."""
+
+    def __init__(self) -> None:
+        self.library = ctypes.PyDLL(str(agent_path(list(METHODS.values()))))
+        self.library.cutaway_start.restype = ctypes.c_bool
+        self.pid = os.getpid()
+        self.spool: SpoolFolder | None = None
+        self.sample_bytes: set[int | None] = set()
+        self.hooks: set[str] = set()
+        atexit.register(self._clean_up)
+
+    def _clean_up(self) -> None:
+        if self.spool and self.pid == os.getpid():
+            self.spool.remove()
+
+    def prepare(self, settings: Settings) -> SpoolFolder:
+        if self.pid != os.getpid():
+            raise CutawayError(
+                "this process was forked from one that has recorded; record in the parent, "
+                "which follows its children"
+            )
+        if MEMORY in settings.methods:
+            if self.sample_bytes - {settings.sample_bytes}:
+                raise CutawayError("a process keeps the sample_bytes of its first memory recording")
+            self.sample_bytes.add(settings.sample_bytes)
+        for name in exported_names(str(agent_path(settings.methods))) - self.hooks:
+            self.library.cutaway_choose_hook(name.encode())
+            self.hooks.add(name)
+        self.library.cutaway_bind_hooks()
+        if self.spool:
+            self.spool.reopen(settings)
+        self.spool = self.spool or SpoolFolder(settings)
+        return self.spool
+
+
+_agent = cache(_Agent)
+
+
+class InsideRecorder(Recorder):
+    def __init__(self, settings: Settings) -> None:
+        check_machine(settings)
+        if WALL in settings.methods or settings.sampled_events:
+            raise CutawayError(
+                "wall time and events are sampled from outside; use `cutaway record`"
+            )
+        agent = _agent()
+        super().__init__(sys.orig_argv, settings, agent.prepare(settings))
+        self.library, self._is_sampling = agent.library, CPU in settings.methods
+        self._names = self.session.python_names = _thread_names()
+
+    def start(self, own_frames: int) -> None:
+        """So many of the caller's innermost frames belong to Cutaway."""
+        if not self.library.cutaway_start(bytes(self.spool.path), bytes(self.spool.agent)):
+            raise CutawayError(f"the agent cannot open its spool in {self.spool.folder}")
+        for tid in threads_of(os.getpid()) if self._is_sampling else []:
+            self.library.cutaway_invite_thread(tid)
+        self.library.cutaway_enter_python(ctypes.c_size_t(own_frames + 1))
+
+    def stop_recording(self) -> None:
+        self.library.cutaway_stop()
+        super().stop_recording()
+        self._names |= _thread_names()
+
+
+def _thread_names() -> dict[str, str]:
+    return {str(thread.native_id): thread.name for thread in threading.enumerate()}

@@ -1,0 +1,1 @@
+"""A view's table as text."""

@@ -1,0 +1,182 @@
+import sys
+
+import pytest
+from pytest import approx
+from support import Recording
+
+import cutaway
+
+
+def run(shop, source, *names):
+    result = shop.run(sys.executable, shop.script(source))
+    assert (result.returncode, result.stderr) == (0, ""), result.stderr
+    return [Recording(shop.folder / name, result) for name in names]
+
+
+def test_blocks_are_recorded_on_all_threads_and_in_children(shop):
+    first, second = run(
+        shop,
+        """
+        import cutaway, os, subprocess, sys, threading
+        def outside(): burn(0.1)
+        def inside(): burn(0.2)
+        def older():
+            for _ in range(2): go.acquire(); burn(0.15); done.release()
+        def newer(): burn(0.1)
+        go, done = threading.Semaphore(0), threading.Semaphore(0)
+        threading.Thread(target=older, name="older").start()
+        for name in ("first", "second"):
+            outside()
+            with cutaway.record(name):
+                go.release(), done.acquire(), inside()
+                if name == "first":
+                    thread = threading.Thread(target=newer); thread.start(); thread.join()
+                    subprocess.run([sys.executable, "-c", "def child(): sum(range(5_000_000))\\nchild()"])
+        """,
+        "first",
+        "second",
+    )
+    for recording in (first, second):
+        assert recording.seconds_in("inside") == approx(0.2, abs=0.02)
+        assert recording.seconds_in("older", thread=("older",)) == approx(0.15, abs=0.02)
+        assert not any("outside" in path or "__exit__" in path for path in recording.stacks())
+        assert recording.self_check["recorded_cpu_time"] == approx(
+            recording.self_check["kernel_cpu_time"], rel=0.05
+        )
+    assert first.seconds_in("newer") == approx(0.1, abs=0.02)
+    assert first.seconds_in("child") > 0
+    assert len(second.rows("processes")) == 1
+    assert "app.newer" not in second.profile.functions.name
+
+
+def test_every_method_in_turn(shop):
+    calls, memory, contention, again = run(
+        shop,
+        """
+        import asyncio, cutaway, ctypes, threading
+        lock, kept = threading.Lock(), [bytes(1000) for _ in range(1000)]
+        def tiny(): pass
+        @cutaway.record("calls", "calls")
+        def counted(depth):
+            for _ in range(100): tiny()
+            if depth: counted(depth - 1)
+        counted(2), tiny()
+        def allocate():
+            import zlib
+            kept[:] = [bytes(5000) for _ in range(100)], ctypes.CDLL(None).malloc(7_000_000)
+        with cutaway.record("memory", "memory"): allocate()
+        @cutaway.record("contention", method="contention")
+        async def wait():
+            lock.acquire(); threading.Timer(0.1, lock.release).start(); lock.acquire()
+        asyncio.run(wait())
+        with cutaway.record("again", "calls,memory"):
+            kept.clear(), tiny(), len(kept)
+            time.sleep(0.05)
+            for _ in range(1000000): pass
+        """,
+        *["calls", "memory", "contention", "again"],
+    )
+    assert (calls.function("tiny")["calls"], calls.function("counted")["calls"]) == (300, 3)
+    assert memory.function("allocate")["live_bytes_at_end"] == approx(7.5e6, rel=0.02)
+    assert contention.rows("resources")[0]["resource_name"] == "lock"
+    assert contention.rows("resources")[0]["blocked_time"] == approx(0.1e9, rel=0.2)
+    assert (again.function("tiny")["calls"], again.function("builtins.len")["calls"]) == (1, 1)
+    assert again.function("app.<module>")["exclusive_elapsed_time"] > 5e6
+    assert 0 <= again.table("functions", method="memory").totals["live_bytes_at_end"] < 1e5
+
+
+@pytest.mark.parametrize("method", ["cpu", "wall", "calls", "memory"])
+def test_marks_and_pauses_under_the_launcher(shop, method):
+    script = shop.script("""
+        import cutaway, sys, threading
+        def work(): burn(0.06); return bytes(1_000_000)
+        def hidden(): work()
+        def shown(): work()
+        def other(): work()
+        hidden()
+        cutaway.resume()
+        cutaway.mark("one"), shown()
+        with cutaway.paused():
+            with cutaway.paused(): hidden()
+            hidden()
+        cutaway.mark("two")
+        with cutaway.paused(thread=True):
+            thread = threading.Thread(target=other); thread.start(); hidden(); thread.join()
+        print("numpy" in sys.modules)
+    """)
+    recording = shop.record_unharmed(sys.executable, script, options=f"--paused --method {method}")
+    assert recording.result.stdout == "False\n"
+    names = {row["function_name"] for row in recording.rows("functions")}
+    assert {"app.shown", "app.other"} <= names
+    assert "app.hidden" not in names or recording.seconds_in("hidden") < 0.003
+    assert [row["name"] for row in recording.rows("marks")] == ["start", "one", "two", "end"]
+    between = {
+        row["function_name"]
+        for row in cutaway.load(recording.path)
+        .filter(start="one", end="two")
+        .view("functions")
+        .rows
+    }
+    assert between & {"app.shown", "app.other"} == {"app.shown"}
+    assert "mostly waited" not in recording.warnings
+
+
+def test_loading_filtering_and_showing(shop):
+    profile = cutaway.load(shop.write("x", "main;<b>$a$ 3\nmain;other 1\n"))
+    view = profile.filter(focus="a\\$").view("functions")
+    assert view.totals == {"samples": 3}
+    assert view.to_pandas().set_index("function_name").inclusive_samples.to_dict() == {
+        "<b>$a$": 3,
+        "main": 3,
+    }
+    assert "&lt;b&gt;" in view._repr_html_()
+    assert "<b>" not in view._repr_html_() + profile._repr_html_()
+    assert "other" in repr(profile.view("call-tree"))
+    with pytest.raises(TypeError, match="thread"):
+        profile.filter(tread="x")
+    with pytest.raises(cutaway.CutawayError, match="mark"):
+        profile.filter(start="nowhere").view()
+
+
+def test_the_cell_magic(shop):
+    (printed,) = run(
+        shop,
+        r"""
+        import json, os
+        os.environ["IPYTHONDIR"] = "."
+        from IPython.core.interactiveshell import InteractiveShell
+        shell = InteractiveShell.instance()
+        shell.run_line_magic("load_ext", "cutaway")
+        shown = shell.run_cell_magic("cutaway", "", "total = 0\nfor n in range(2_000_000): total += n\n")
+        roots = [row["name"] for row in shown.view("call-tree", depth=1).rows]
+        print(json.dumps([shown._repr_html_(), roots, shell.user_ns["total"]]))
+        """,
+        "",
+    )
+    page, roots, total = printed.printed
+    assert "total += n" in page
+    assert (roots[0], total) == ("cell.<module>", sum(range(2_000_000)))
+
+
+@pytest.mark.parametrize("method", ["cpu", "calls"])
+def test_the_pytest_plugin(shop, method):
+    shop.script(
+        "def test_slow(): burn(0.2)\ndef test_fails(): burn(0.05); assert False\n", "test_it.py"
+    )
+    pytest_alone = [sys.executable, "-m", "pytest", "-p", "no:xdist", "-p", "no:anyio"]
+    result = shop.run(*pytest_alone, "--cutaway", f"--cutaway-method={method}")
+    assert result.returncode == 1
+    assert "test_it.py::test_slow" in result.stdout.partition(" cutaway =")[2]
+    (path,) = shop.folder.glob("*.cutaway")
+    recording = Recording(path)
+    roots = [
+        row["name"]
+        for row in recording.rows("call-tree", depth=1)
+        if row["function_kind"] != "marker"
+    ]
+    assert roots[:2] == ["test_it.test_slow", "test_it.test_fails"]
+    assert not any("pytest" in name or "pluggy" in name for name in roots)
+    assert [row["name"] for row in recording.rows("marks")][1:3] == [
+        "test_it.py::test_slow",
+        "test_it.py::test_fails",
+    ]
