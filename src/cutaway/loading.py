@@ -1,12 +1,17 @@
 """Opening profiles, whatever their format."""
 
+import gzip
 import os
+import tempfile
+import zlib
 from collections.abc import Sequence
 from pathlib import Path
+from typing import IO
 
 from cutaway.formats import READERS, reader
 from cutaway.formats.importer import Importer, MalformedError
 from cutaway.model.errors import CutawayError
+from cutaway.model.files import most_unpacked
 from cutaway.model.merge import merge
 from cutaway.model.profile import Profile
 from cutaway.model.spool import SESSION_MARK, Session
@@ -17,7 +22,18 @@ _SNIFFED_BYTES = 1 << 16
 
 def open_profiles(paths: Sequence[Path]) -> Profile:
     """Several files are merged; none means the newest recording in this folder."""
-    return merge([open_profile(path) for path in paths or [newest_recording()]])
+    files = [file for path in paths or [newest_recording()] for file in files_in(path)]
+    return merge(list(map(open_profile, files)))
+
+
+def files_in(path: Path) -> list[Path]:
+    """A folder stands for its recordings, or else for all its files."""
+    if not path.is_dir():
+        return [path]
+    files = sorted(each for each in path.iterdir() if each.is_file() and each.name[0] != ".")
+    if not files:
+        raise CutawayError(f"the folder {path} is empty; `record --repeat N -o {path}` fills it")
+    return [each for each in files if each.suffix == ".cutaway"] or files
 
 
 def newest_recording() -> Path:
@@ -32,18 +48,51 @@ def newest_recording() -> Path:
 def open_profile(path: Path) -> Profile:
     if path.exists() and not path.is_file():
         raise CutawayError(f"{path} is not a regular file; name a recording or a saved profile")
-    with path.open("rb") as file:
-        start = file.read(_SNIFFED_BYTES)
-    if start.startswith(b"PK\x03\x04"):
-        return archive.load(path)
+    start = _start_of(path)
     if start.startswith(SESSION_MARK):
         return _recover(path)
+    if not start.startswith(b"\x1f\x8b"):
+        return _read(path, path)
+    with tempfile.NamedTemporaryFile() as plain:
+        _unpack(path, plain)
+        return _read(Path(plain.name), path)
+
+
+def _start_of(path: Path) -> bytes:
+    with path.open("rb") as file:
+        return file.read(_SNIFFED_BYTES)
+
+
+def _unpack(path: Path, plain: IO[bytes]) -> None:
+    try:
+        with path.open("rb") as packed, gzip.open(packed) as file:
+            while plain.write(file.read(1 << 20)):
+                if plain.tell() > most_unpacked(packed.tell()):
+                    raise CutawayError(
+                        f"{path} unpacks to over 200 times its size; if it is a profile, gunzip it"
+                    )
+    except (gzip.BadGzipFile, EOFError, zlib.error) as error:
+        raise CutawayError(f"{path} is cut short or damaged; copy it again") from error
+    plain.flush()
+
+
+def _read(content: Path, path: Path) -> Profile:
+    """`path` is what the user calls it."""
+    start = _start_of(content)
+    if start.startswith(b"PK\x03\x04"):
+        return archive.load(content, path)
     for name, title in READERS.items():
         if reader(name).recognises(start):
             try:
-                return reader(name).read(path, Importer(path.name))
-            except (MalformedError, OverflowError) as error:
+                return reader(name).read(content, Importer(path.name))
+            except MalformedError as error:
                 raise CutawayError(f"{path} cannot be read as {title}: {error}") from error
+            # Readers take a file's structure on trust.
+            except (LookupError, TypeError, ValueError, AttributeError, OverflowError) as error:
+                raise CutawayError(
+                    f"{path} cannot be read as {title}: a part is missing or of the wrong kind "
+                    f"({str(error)[:60]})"
+                ) from error
     if not start.strip():
         raise CutawayError(f"{path} is empty; record it again")
     if start.startswith((b"\xff\xfe", b"\xfe\xff")):

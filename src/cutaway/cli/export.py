@@ -1,5 +1,7 @@
 """`cutaway export`."""
 
+import sys
+from importlib import import_module
 from pathlib import Path
 from typing import Annotated
 
@@ -7,11 +9,13 @@ import typer
 
 from cutaway.cli.options import Files, FramesOption, MethodOption, with_filters
 from cutaway.cli.progress import progress
+from cutaway.exports import WRITERS
 from cutaway.model.errors import CutawayError
 from cutaway.model.files import replacing, writable
+from cutaway.model.text import printable
 from cutaway.views.query import Filters, Query
 
-_FORMATS = ["html"]
+_FORMATS = ["html", *WRITERS]
 
 
 @with_filters
@@ -36,7 +40,7 @@ def export(
     """Write a page to attach to a ticket, or another tool's format."""
 
     from cutaway.loading import newest_recording, open_profiles
-    from cutaway.web.standalone import page_of
+    from cutaway.views.engine import Views
 
     name = next((word for word in to if word in _FORMATS), None)
     if not name:
@@ -49,6 +53,14 @@ def export(
         profile = open_profiles(files)
         if not embed_sources:  # Without its digest, no text is found in the cache.
             profile.sources.digest[:] = None
-        content = page_of(profile, Query(method=method, filters=filters, frames=frames))
+        query = Query(method=method, filters=filters, frames=frames)
+        selection = Views(profile).selection(query)
         with replacing(target) as file:
-            file.write(content)
+            if name == "html":
+                from cutaway.web.standalone import page_of
+
+                file.write(page_of(profile, query))
+            else:
+                import_module(f"cutaway.exports.{name}").write(selection, file)
+    for warning in selection.warnings:
+        print(f"cutaway: {printable(warning)}", file=sys.stderr)

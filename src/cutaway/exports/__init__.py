@@ -1,1 +1,3 @@
-"""Writing other tools' files."""
+"""Writing other tools' formats: a module for each, whose `write` takes a Selection and a file."""
+
+WRITERS = ("folded", "pprof", "speedscope", "firefox", "callgrind", "pstats", "parquet")

@@ -9,6 +9,15 @@ from cutaway.model.profile import Profile
 
 # In the order in which they are tried.
 READERS = {
+    "perf_data": "perf.data",
+    "pstats": "pstats",
+    "pprof": "pprof",
+    "speedscope": "speedscope",
+    "chrome_trace": "a Chrome trace",
+    "cpuprofile": ".cpuprofile",
+    "callgrind": "callgrind",
+    "visual_studio": "Visual Studio CSV",
+    "vtune": "VTune CSV",
     "perf_script": "perf script",
     "folded": "folded stacks",
 }

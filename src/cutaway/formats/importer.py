@@ -2,14 +2,25 @@
 
 import os
 from array import array
-from collections.abc import Iterable
+from collections.abc import Hashable, Iterable, Sequence
 from functools import cache
-from typing import Any
 
 import numpy as np
 
 from cutaway.model.builder import CodeBuilder
-from cutaway.model.profile import Events, Kind, Processes, Profile, Role, Samples, Stacks, Threads
+from cutaway.model.methods import CALLS, CPU, event_measure
+from cutaway.model.profile import (
+    Calls,
+    Events,
+    Kind,
+    Pairs,
+    Processes,
+    Profile,
+    Role,
+    Samples,
+    Stacks,
+    Threads,
+)
 from cutaway.model.run import Run
 from cutaway.model.table import NONE, Array, TableBuilder
 from cutaway.model.text import storable
@@ -17,12 +28,23 @@ from cutaway.symbols.origins import is_installed
 
 DEEPEST_STACK = 100_000
 LARGEST_TOTAL = 2**62
+MOST_EVENTS = 64
 UNKNOWN = "[unknown]"
+NANOSECONDS_IN = {"nanoseconds": 1, "microseconds": 10**3, "milliseconds": 10**6, "seconds": 10**9}
+_CALL_COLUMNS = [column.name for column in Calls.schema()]
 _COLUMNS = ("stack", "thread", "samples", "time", "timestamp", "cpu", "event", "events")
 
 
 class MalformedError(Exception):
     """What is wrong with a file, in a few words."""
+
+
+def amount(value: float) -> int:
+    if value < 0:
+        raise MalformedError("it holds negative amounts, as a comparison does")
+    if not value < LARGEST_TOTAL:
+        raise MalformedError("it holds an amount that is not a number below 2^62")
+    return round(value)
 
 
 def _small(number: int) -> int:
@@ -37,7 +59,9 @@ class Importer:
         self._events = TableBuilder(Events)
         self._nodes: dict[tuple[int, int], int] = {}
         self._depths = array("i")
-        self._values = array("q")
+        self._samples, self._calls = array("q"), array("q")
+        self._pairs: list[tuple[int, int, int, str, int]] = []
+        self._event_ids: dict[Hashable, int] = {}
         self.frame = cache(self._add_frame)
 
     def _add_frame(
@@ -50,9 +74,11 @@ class Importer:
         address: int = NONE,
         kind: Kind = Kind.OTHER,
         line_file: str | None = None,
+        start: int = NONE,
     ) -> int:
         """`module` is a name or a path. Without one, the file stands in for it. `line_file` is
-        for a line that may lie in another file than its function."""
+        for a line that may lie in another file than its function. `start` is the function's
+        address."""
         code, path = self.code, module if module and "/" in module else None
         source = code.sources.add(path=storable(file)) if file else NONE
         module = storable(os.path.basename(module or file or "") or UNKNOWN)
@@ -66,6 +92,7 @@ class Importer:
             is_unnamed=name in ("", UNKNOWN),
             source=source,
             first_line=_small(first_line),
+            address=start,
         )
         return code.frames.add(
             function=function,
@@ -73,6 +100,9 @@ class Importer:
             line=_small(line),
             address=address if 0 <= address < 2**63 else NONE,
         )
+
+    def function_of(self, frame: int) -> int:
+        return int(self.code.frames.rows[frame]["function"])
 
     def node(self, parent: int, frame: int) -> int:
         node = self._nodes.setdefault((parent, frame), len(self._nodes))
@@ -102,8 +132,20 @@ class Importer:
             (process, tid, name), process=process, tid=tid, name=storable(name)
         )
 
-    def event(self, name: str, period: int = NONE) -> int:
-        return self._events.add((name,), name=storable(name) or "unnamed", period=period)
+    def event(self, name: str, period: int = NONE, key: int | None = None) -> int:
+        """Events of one name are one event, unless their keys differ."""
+        if (name, key) not in self._event_ids:
+            if len(self._event_ids) == MOST_EVENTS:
+                raise MalformedError(f"it may count {MOST_EVENTS} kinds of event at most")
+            taken = {event_measure(row["name"], "events").name for row in self._events.rows}
+            unique = storable(name) or "unnamed"
+            while event_measure(unique, "events").name in taken:  # Each needs its own columns.
+                unique += f" {len(taken) + 1}"
+            self._event_ids[name, key] = self._events.add(name=unique, period=period)
+        return self._event_ids[name, key]
+
+    def event_name(self, event: int) -> str:
+        return str(self._events.rows[event]["name"])
 
     def add(
         self,
@@ -116,32 +158,52 @@ class Importer:
         event: int = NONE,
         events: int = NONE,
     ) -> None:
-        self._values.extend((stack, thread, samples, time, timestamp, cpu, event, events))
+        self._samples.extend((stack, thread, samples, time, timestamp, cpu, event, events))
 
-    def tables(self) -> dict[str, Any]:
-        """All but the samples, as arguments for Profile."""
-        parent, frame = np.array(list(self._nodes)).reshape(-1, 2).T
-        return self.code.finish() | {
-            "processes": self._processes.finish(),
-            "threads": self._threads.finish(),
-            "events": self._events.finish(),
-            "stacks": Stacks.of(parent=parent, frame=frame),
-        }
+    def add_calls(self, stack: int, thread: int, **columns: int) -> None:
+        columns |= {"stack": stack, "thread": thread}
+        self._calls.extend([columns.get(name, NONE) for name in _CALL_COLUMNS])
+
+    def state(self, thread: int, caller: int, callee: int, **columns: int) -> None:
+        """What a file without stacks says of a function, or of its calls by one caller."""
+        self._pairs += [(thread, caller, callee, *each) for each in columns.items()]
 
     def finish(self) -> Profile:
-        if not self._values:
+        samples, calls = _by_name(self._samples, _COLUMNS), _by_name(self._calls, _CALL_COLUMNS)
+        self.run.methods = [CPU.name] * bool(self._samples) + [CALLS.name] * bool(self._calls)
+        if not self.run.methods:
             raise MalformedError("it holds no samples")
-        columns = dict(
-            zip(_COLUMNS, np.array(self._values).reshape(-1, len(_COLUMNS)).T.copy(), strict=True)
+        for method, columns in ((CPU, samples), (CALLS, calls)):
+            for name in ("events", *(measure.name for measure in method.measures)):
+                _check_amounts(columns[name])
+        pairs = dict(zip(Pairs.of().columns(), zip(*self._pairs, strict=True), strict=False))
+        _check_amounts(np.array(pairs.get("value", ()), np.int64))
+        times = [samples["timestamp"], calls["timestamp"], calls["end_time"]]
+        origin = min(each[each != NONE].min(initial=LARGEST_TOTAL) for each in times)
+        for each in times:
+            each[each != NONE] -= origin
+        parent, frame = np.array(list(self._nodes)).reshape(-1, 2).T
+        profile = Profile(
+            self.run,
+            processes=self._processes.finish(),
+            threads=self._threads.finish(),
+            events=self._events.finish(),
+            stacks=Stacks.of(parent=parent, frame=frame),
+            samples=Samples.of(**samples),
+            calls=Calls.of(**calls),
+            pairs=Pairs.of(**pairs),
+            **self.code.finish(),
         )
-        for name in ("samples", "time", "events"):
-            check_amounts(columns[name])
-        if (is_timed := columns["timestamp"] != NONE).any():
-            columns["timestamp"][is_timed] -= columns["timestamp"][is_timed].min()
-        return Profile(self.run, samples=Samples.of(**columns), **self.tables())
+        if not all(map(profile.measures, profile.methods)):
+            raise MalformedError("its rows have no amount in common")
+        return profile
 
 
-def check_amounts(values: Array) -> None:
+def _by_name(values: "array[int]", names: Sequence[str]) -> dict[str, Array]:
+    return dict(zip(names, np.array(values).reshape(-1, len(names)).T.copy(), strict=True))
+
+
+def _check_amounts(values: Array) -> None:
     if values.min(initial=0) < NONE:
         raise MalformedError("it holds negative amounts, as a comparison does")
     if values.sum(dtype=float) >= LARGEST_TOTAL:

@@ -100,10 +100,11 @@ def _add_frame(importer: Importer, text: str, source: str = "") -> int:
 
 
 def read(path: Path, importer: Importer) -> Profile:
-    return read_lines(lines_of(path), importer)
+    read_lines(lines_of(path), importer)
+    return importer.finish()
 
 
-def read_lines(lines: Iterable[tuple[int, str]], importer: Importer) -> Profile:
+def read_lines(lines: Iterable[tuple[int, str]], importer: Importer) -> None:
     periods: dict[str, int] = {}
     frame_of = cache(lambda *texts: _add_frame(importer, *texts[:2]))
     thread_of = cache(lambda pid, tid, name: importer.thread(int(pid or tid), int(tid), name, name))
@@ -123,4 +124,3 @@ def read_lines(lines: Iterable[tuple[int, str]], importer: Importer) -> Profile:
             event=importer.event(name, periods.get(name, NONE)),
             events=period,
         )
-    return importer.finish()

@@ -1,11 +1,16 @@
-"""Reading text files, however they were saved."""
+"""Reading files within limits, however they were saved."""
 
+import json
+import re
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 from cutaway.formats.importer import MalformedError
 
 LONGEST_LINE = 16 << 20
+LARGEST_WHOLE = 512 << 20
+"""For formats that have to be held in memory to be read."""
 
 
 def start_of(content: bytes) -> str:
@@ -19,3 +24,27 @@ def lines_of(path: Path) -> Iterator[tuple[int, str]]:
             if len(line) == LONGEST_LINE:
                 raise MalformedError(f"line {number} is longer than {LONGEST_LINE >> 20} MiB")
             yield number, line.rstrip("\n")
+
+
+def content_of(path: Path) -> bytes:
+    if path.stat().st_size > LARGEST_WHOLE:
+        raise MalformedError(f"such a file may have {LARGEST_WHOLE >> 20} MiB at most")
+    return path.read_bytes()
+
+
+def json_has(start: bytes, pattern: str) -> bool:
+    text = start_of(start)
+    return bool(re.match(r'\s*(\[\s*)?\{\s*"', text) and re.search(pattern, text))
+
+
+def json_of(path: Path, may_be_open: bool = False) -> Any:
+    """`may_be_open` is for a list that its writer need not close."""
+    text = content_of(path).decode("utf-8-sig", errors="replace").strip()
+    if may_be_open and text.startswith("[") and text.endswith(("}", ",")):
+        text = text.removesuffix(",") + "]"
+    try:
+        return json.loads(text)
+    except RecursionError as error:
+        raise MalformedError("it is nested more than a few hundred levels deep") from error
+    except json.JSONDecodeError as error:
+        raise MalformedError(f"it is cut short or damaged at line {error.lineno}") from error

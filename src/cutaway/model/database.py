@@ -1,5 +1,7 @@
 """A profile's tables as DuckDB sees them."""
 
+from pathlib import Path
+
 import duckdb
 import numpy as np
 
@@ -35,3 +37,14 @@ def expose(database: duckdb.DuckDBPyConnection, name: str, table: Table) -> None
             value = f"nullif({value}, {NONE})"
         columns.append(f'{value}::{column.metadata["sql_type"]} AS "{column.name}"')
     database.execute(f"CREATE TEMP VIEW {name} AS SELECT {', '.join(columns)} FROM _{name}")
+
+
+def write_parquet(database: duckdb.DuckDBPyConnection, source: str, path: Path) -> None:
+    """`source` is a table's name, or a query in brackets."""
+    try:
+        database.execute(
+            f"COPY {source} TO ? (FORMAT parquet, COMPRESSION zstd, PARQUET_VERSION v2)",
+            [str(path)],
+        )
+    except duckdb.IOException as error:
+        raise OSError(str(error)) from error

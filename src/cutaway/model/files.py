@@ -32,3 +32,8 @@ def writable(output: Path, inputs: Iterable[str | Path]) -> Path:
     if not target.parent.is_dir() or not os.access(target.parent, os.W_OK):
         raise CutawayError(f"cannot write in {target.parent}; give -o a file in a writable folder")
     return target
+
+
+def most_unpacked(packed_bytes: int) -> int:
+    """Real profiles pack up to about 100 to 1; a decompression bomb, 1,000 to 1."""
+    return (32 << 20) + 200 * packed_bytes

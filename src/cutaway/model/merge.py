@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from cutaway.model.builder import CodeBuilder, distinct_stacks
+from cutaway.model.errors import CutawayError
 from cutaway.model.profile import TABLE_TYPES, Profile
 from cutaway.model.run import Run
 from cutaway.model.table import Array, Table, TableBuilder, lookup
@@ -15,6 +16,7 @@ from cutaway.model.table import Array, Table, TableBuilder, lookup
 def merge(profiles: Sequence[Profile]) -> Profile:
     if len(profiles) == 1:
         return profiles[0]
+    check_alike(profiles, "merged")
     code = CodeBuilder()
     new_ids: list[dict[str, Array]] = [{} for _ in profiles]
     tables: dict[str, Any] = {}
@@ -33,7 +35,18 @@ def merge(profiles: Sequence[Profile]) -> Profile:
             tables[name], shared = distinct_stacks(tables[name].parent, tables[name].frame)
             for ids in new_ids:
                 ids[name] = shared[ids[name]]
-    return Profile(_merged_run([profile.run for profile in profiles]), **tables)
+    merged = Profile(_merged_run([profile.run for profile in profiles]), **tables)
+    if not all(map(merged.measures, merged.methods)):
+        raise CutawayError("these profiles have no measure in common; open them one at a time")
+    return merged
+
+
+def check_alike(profiles: Sequence[Profile], use: str) -> None:
+    for name, some in (("has_stacks", "have stacks"), ("times_are_ticks", "count clock ticks")):
+        if len({getattr(profile.run, name) for profile in profiles}) > 1:
+            raise CutawayError(
+                f"only some of these profiles {some}, so they cannot be {use}; open each alone"
+            )
 
 
 def _renumbered(table: Table, new_ids: dict[str, Array]) -> Table:
@@ -73,6 +86,9 @@ def _merged_run(runs: list[Run]) -> Run:
         period=first.period if all(run.period for run in runs) else None,
         sample_bytes=max(run.sample_bytes or 0 for run in runs) or None,
         wall_time=total([run.wall_time for run in runs]),
+        paused_time=sum(run.paused_time for run in runs),
+        has_stacks=first.has_stacks,
+        times_are_ticks=first.times_are_ticks,
         kernel_cpu_time=total([run.kernel_cpu_time for run in runs]),
         lost_records=sum(run.lost_records for run in runs),
         unfollowed_processes=sum(run.unfollowed_processes for run in runs),

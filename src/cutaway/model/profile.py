@@ -1,7 +1,7 @@
 """A profile's tables. docs/file-format.md describes each column."""
 
 from collections.abc import Callable, Hashable
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
 from enum import IntEnum, StrEnum
 from functools import cached_property
 from typing import TypeVar, cast
@@ -25,6 +25,7 @@ from cutaway.model.table import (
     text,
 )
 from cutaway.model.tree import Tree
+from cutaway.model.units import Unit
 
 T = TypeVar("T")
 
@@ -244,6 +245,15 @@ class Calls(Table):
 
 
 @dataclass(frozen=True, eq=False)
+class Pairs(Table):
+    thread: Array = reference("threads")
+    caller: Array = reference("functions", optional=True)
+    callee: Array = reference("functions")
+    column: Array = text()
+    value: Array = number()
+
+
+@dataclass(frozen=True, eq=False)
 class Types(Table):
     name: Array = text()
 
@@ -300,6 +310,7 @@ class Profile:
     waits: Waits = field(default_factory=Waits.of)
     holds: Holds = field(default_factory=Holds.of)
     calls: Calls = field(default_factory=Calls.of)
+    pairs: Pairs = field(default_factory=Pairs.of)
     types: Types = field(default_factory=Types.of)
     allocations: Allocations = field(default_factory=Allocations.of)
     footprints: Footprints = field(default_factory=Footprints.of)
@@ -333,18 +344,25 @@ def _measures(profile: Profile, method: Method) -> list[Measure]:
     columns = table.columns()
     may_lack = {column.name for column in table.schema() if column.metadata["blank"] == NONE}
     measures = []
-    for kind in ("events", "samples"):
-        for name, ids in (
-            _events_by_name(profile).items() if {"event", kind} <= columns.keys() else []
-        ):
-            if not np.any(columns[kind][np.isin(columns["event"], ids)] == NONE):
+    for name, ids in _events_by_name(profile).items() if "event" in columns else []:
+        is_its = np.isin(columns["event"], ids)
+        for kind in sorted(columns.keys() & {"events", "samples"}):
+            values = columns[kind][is_its]
+            # A file with several amounts for each sample counts the sample under the first.
+            is_shared = kind == "samples" and len(values) and not values.any()
+            if not is_shared and not np.any(values == NONE):
                 measures.append(event_measure(name, kind, f"if(event IN {tuple(ids)}, {kind}, 0)"))
+    measures.sort(key=lambda each: each.name.endswith("_samples"))
     usual = [
         each
         for each in method.measures
         if each.name not in may_lack or not np.any(columns[each.name] == NONE)
     ]
-    is_clock = TIME in usual and set(profile.events.name[:1]) <= set(CLOCK_EVENTS)
+    is_clock = TIME in usual and (
+        set(profile.events.name[:1]) <= set(CLOCK_EVENTS) or not profile.run.wall_time
+    )
+    if profile.run.times_are_ticks:
+        usual = [replace(m, unit=Unit.TICKS) if m.unit == Unit.NANOSECONDS else m for m in usual]
     return usual + measures if is_clock else measures + usual
 
 

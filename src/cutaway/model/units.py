@@ -9,6 +9,8 @@ class Unit(StrEnum):
     ADDRESS = "address"
     COUNT = "count"
     NANOSECONDS = "nanoseconds"
+    TICKS = "ticks"
+    """Of a clock whose rate a file does not give."""
     BYTES = "bytes"
     PERCENT = "percent"
     RATIO = "ratio"
@@ -37,6 +39,8 @@ def format_value(value: str | float | None, unit: Unit) -> str:
     match unit:
         case Unit.NANOSECONDS:
             return format_time(value)
+        case Unit.TICKS:
+            return f"{value:,.0f} ticks"
         case Unit.BYTES:
             return format_bytes(value)
         case Unit.PERCENT:
@@ -44,5 +48,5 @@ def format_value(value: str | float | None, unit: Unit) -> str:
         case Unit.RATIO:
             return f"{value:.2f}"
         case Unit.COUNT:
-            return f"{value:,}"
+            return f"{value:,.0f}" if isinstance(value, float) else f"{value:,}"
     return str(value)

@@ -13,9 +13,9 @@ from typing import Any
 import duckdb
 import numpy as np
 
-from cutaway.model.database import connect, expose
+from cutaway.model.database import connect, expose, write_parquet
 from cutaway.model.errors import CutawayError
-from cutaway.model.files import replacing
+from cutaway.model.files import most_unpacked, replacing
 from cutaway.model.profile import TABLE_TYPES, Profile
 from cutaway.model.run import Run
 from cutaway.model.table import NONE, Array, Table
@@ -24,6 +24,7 @@ from cutaway.store.validate import validate
 FORMAT_VERSION = 1
 MANIFEST = "manifest.json"
 MOST_ROWS = 500_000_000
+_FREE_ROWS, _ROWS_IN_A_BYTE = 10_000_000, 100
 
 
 def save(profile: Profile, path: Path) -> None:
@@ -45,20 +46,15 @@ def save(profile: Profile, path: Path) -> None:
         for name, table in tables.items():
             part = Path(folder, f"{name}.parquet")
             expose(database, name, table)
-            try:
-                database.execute(
-                    f"COPY {name} TO ? (FORMAT parquet, COMPRESSION zstd, PARQUET_VERSION v2)",
-                    [str(part)],
-                )
-            except duckdb.IOException as error:
-                raise OSError(str(error)) from error
+            write_parquet(database, name, part)
             archive.write(part, part.name)
             part.unlink()
 
 
-def load(path: Path) -> Profile:
+def load(content: Path, path: Path) -> Profile:
+    """`path` is what the user calls it."""
     try:
-        with zipfile.ZipFile(path) as archive:
+        with zipfile.ZipFile(content) as archive:
             profile = _read(archive, path)
         validate(profile)
     except (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, duckdb.Error) as error:
@@ -69,6 +65,8 @@ def load(path: Path) -> Profile:
 
 
 def _read(archive: zipfile.ZipFile, path: Path) -> Profile:
+    if sum(part.file_size for part in archive.infolist()) > most_unpacked(path.stat().st_size):
+        raise CutawayError(f"{path} unpacks to too many times its size to be a recording")
     manifest = json.loads(archive.read(MANIFEST)) if MANIFEST in archive.namelist() else None
     if not isinstance(manifest, dict) or manifest.get("format") != "cutaway":
         raise CutawayError(f"{path} is a zip file but not a recording; make one with `record`")
@@ -93,8 +91,9 @@ def _read(archive: zipfile.ZipFile, path: Path) -> Profile:
 
 def _read_table(database: duckdb.DuckDBPyConnection, part: Path, table_type: type[Table]) -> Table:
     source = database.read_parquet(str(part))
-    if len(source) > MOST_ROWS:
-        raise ValueError(f"{part.stem} has more than {MOST_ROWS:,} rows")
+    # Parquet packs a repeated value into next to nothing.
+    if len(source) > min(MOST_ROWS, _FREE_ROWS + _ROWS_IN_A_BYTE * part.stat().st_size):
+        raise ValueError(f"{part.stem} claims more rows than a file of its size may have")
     columns = {}
     # A column at a time, because DuckDB holds a copy of what it hands over.
     for column in (each for each in table_type.schema() if each.name in source.columns):

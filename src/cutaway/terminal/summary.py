@@ -10,7 +10,6 @@ from cutaway.model.text import counted
 from cutaway.model.units import Unit, format_time
 from cutaway.terminal.screen import BOLD, DIM, RED, Cell, Screen
 from cutaway.terminal.view_table import Row, cell_for, describe_totals, print_warnings
-from cutaway.views.columns import column_named
 from cutaway.views.table import ViewTable
 
 _HOT_PATH_ROWS = 9
@@ -70,6 +69,7 @@ def _print_sections(screen: Screen, table: ViewTable) -> None:
         rows = _without_middle(rows, share) if name == "hot-path" else rows
         _print_rows(
             screen,
+            table,
             rows,
             [
                 share,
@@ -103,9 +103,9 @@ def _headline(table: ViewTable, run: dict[str, Any], check: dict[str, Any]) -> l
     return parts
 
 
-def _print_rows(screen: Screen, rows: list[Row], names: list[str]) -> None:
+def _print_rows(screen: Screen, table: ViewTable, rows: list[Row], names: list[str]) -> None:
     columns = [
-        column_named(name) for name in names if any(row.get(name) is not None for row in rows)
+        table.described(name) for name in names if any(row.get(name) is not None for row in rows)
     ]
     grid = [
         [

@@ -1,40 +1,37 @@
 """The caller-callee view."""
 
-from cutaway.model.table import NONE
+import numpy as np
+
+from cutaway.model.table import NONE, Array
 from cutaway.views.brief import brief_group, brief_measures, ranking
-from cutaway.views.cells import Cells, constant, function_cells, stacked, sum_nodes
+from cutaway.views.cells import (
+    Cells,
+    constant,
+    function_cells,
+    stacked,
+    sum_functions,
+    sum_nodes,
+    take,
+)
 from cutaway.views.naming import find_function
 from cutaway.views.selection import Selection
+from cutaway.views.stated import stated_pairs
 from cutaway.views.table import Draft, Members
 
 CURRENT, CALLER, CALLEE = range(3)
 
+Grid = tuple[Cells, Array]
+"""Measured rows, and the function that each one names."""
+
 
 def caller_callee(selection: Selection) -> Draft:
-    current = find_function(selection, selection.query.function)
-    function = selection.function
-    caller = selection.tree.of_parent(function)
-    grids: list[Cells] = []
-    members = []
-    for row_type, keys, where, named in (
-        (CALLER, (caller, function), (function == current) & (caller != NONE), caller),
-        (CURRENT, (function,), function == current, function),
-        (CALLEE, (caller, function), caller == current, function),
-    ):
-        node, sums = sum_nodes(selection, *keys, where=where)
-        members.append(Members(node, keys))
-        grids.append(
-            sums
-            | function_cells(selection.profile, named[node])
-            | {
-                "type": constant(row_type, len(node)),
-                "root_function_name": constant(
-                    selection.profile.functions.name[current], len(node)
-                ),
-                "block": constant(len(grids), len(node)),
-            }
-        )
-    cells = stacked(grids)
+    profile, current = selection.profile, find_function(selection, selection.query.function)
+    grids, members = (_summed if profile.run.has_stacks else _stated)(selection, current)
+    counts = [len(named) for _, named in grids]
+    cells = stacked([sums | function_cells(profile, named) for sums, named in grids]) | {
+        "type": np.repeat([CALLER, CURRENT, CALLEE], counts),
+        "root_function_name": constant(profile.functions.name[current], sum(counts)),
+    }
     return Draft(
         cells,
         [
@@ -44,13 +41,53 @@ def caller_callee(selection: Selection) -> Draft:
             "location",
         ],
         ranking(selection, "inclusive"),
-        block=cells.pop("block"),
+        block=np.repeat(np.arange(len(grids)), counts),
         members=members,
     )
 
 
-def all_pairs(selection: Selection) -> Cells:
-    """A row for each caller and callee: the callee's values when called directly by that caller."""
-    caller = selection.tree.of_parent(selection.function)
-    node, sums = sum_nodes(selection, caller, selection.function, where=caller != NONE)
-    return sums | {"caller": caller[node], "callee": selection.function[node]}
+def _summed(selection: Selection, current: int) -> tuple[list[Grid], list[Members]]:
+    function = selection.function
+    caller = selection.tree.of_parent(function)
+    grids, members = [], []
+    for keys, where, named in (
+        ((caller, function), (function == current) & (caller != NONE), caller),
+        ((function,), function == current, function),
+        ((caller, function), caller == current, function),
+    ):
+        node, sums = sum_nodes(selection, *keys, where=where)
+        grids.append((sums, named[node]))
+        members.append(Members(node, keys))
+    return grids, members
+
+
+def _stated(selection: Selection, current: int) -> tuple[list[Grid], list[Members]]:
+    pairs, (node, functions) = all_pairs(selection), sum_functions(selection)
+    caller, callee, _ = (pairs.pop(name) for name in ("caller", "callee", "site"))
+    grids = [
+        (take(cells, where), named[where])
+        for cells, where, named in (
+            (pairs, callee == current, caller),
+            (functions, selection.function[node] == current, selection.function[node]),
+            (pairs, caller == current, callee),
+        )
+    ]
+    whole, parts = (cells[ranking(selection, "inclusive")] for cells, _ in grids[1:])
+    if np.any((whole != NONE) & (parts.max(initial=0) > whole * 1.001 + 1)):
+        selection.warnings.append(
+            "The file gives a callee more than this function has in all; both are shown as written."
+        )
+    return grids, []
+
+
+def all_pairs(selection: Selection, by_line: bool = False) -> Cells:
+    """A row for each caller and callee: the callee's values when called directly by that caller.
+
+    `site` is a frame of the caller; `by_line` gives each of its lines a row."""
+    if not selection.recorded.run.has_stacks:
+        return stated_pairs(selection, *sum_nodes(selection, selection.function))
+    caller, site = map(selection.tree.of_parent, (selection.function, selection.frame))
+    frames = selection.profile.frames
+    keys = [frames.source[site], frames.line[site]] * by_line
+    node, sums = sum_nodes(selection, caller, selection.function, *keys, where=caller != NONE)
+    return sums | {"caller": caller[node], "callee": selection.function[node], "site": site[node]}

@@ -10,6 +10,7 @@ from cutaway.model.table import NONE, Array, distinct, lookup, max_by, sum_by
 from cutaway.views.columns import CATALOGUE
 from cutaway.views.grouping import CEILING
 from cutaway.views.selection import Selection
+from cutaway.views.stated import stated_of_functions, without_guesses
 
 Cells = dict[str, Array]
 
@@ -49,6 +50,8 @@ def per_call(
     calls only."""
     result: Cells = {}
     for index, name in enumerate(selection.method.extremes):
+        if name not in cells or CALL_COUNT not in selection.measures:
+            continue
         counted = is_outermost if name.startswith("inclusive") else slice(None)
         count = len(cells[name])
         calls = sum_by(
@@ -61,12 +64,14 @@ def per_call(
         # A call that is still open is in the sum, but has no length of its own.
         shortest = np.minimum(CEILING - inverted, average)
         longest = np.where(calls == 1, average, np.maximum(longest, average))
-        for form, values in (
-            ("min", np.where(calls == 1, average, shortest)),
-            ("avg", average),
-            ("max", longest),
+        # Some other tools' files have sums only.
+        has_extremes = (calls == 1) | (inverted > 0) | bool(selection.recorded.run.wall_time)
+        for form, values, is_known in (
+            ("min", np.where(calls == 1, average, shortest), has_extremes),
+            ("avg", average, True),
+            ("max", longest, has_extremes),
         ):
-            result[f"{form}_{name}"] = np.where(calls > 0, values, NONE)
+            result[f"{form}_{name}"] = np.where((calls > 0) & is_known, values, NONE)
     return result
 
 
@@ -80,19 +85,26 @@ def sum_nodes(
     inclusive = sum_by(row[counts], selection.below[nodes].T.compress(counts, -1).T, len(first))
     cells = measured(selection, inclusive, sum_by(row, selection.own[nodes], len(first)))
     cells |= per_call(selection, cells, row, counts, nodes)
-    return first if isinstance(nodes, slice) else nodes[first], cells
+    return first if isinstance(nodes, slice) else nodes[first], without_guesses(selection, cells)
 
 
 def sum_functions(selection: Selection) -> tuple[Array, Cells]:
     node, cells = selection.remembered(
         "functions", lambda: sum_nodes(selection, selection.function)
     )
-    return node, cells | function_cells(selection.profile, selection.function[node])
+    function = selection.function[node]
+    if not selection.recorded.run.has_stacks:
+        cells = cells | stated_of_functions(selection, node, cells)
+    return node, cells | function_cells(selection.profile, function)
 
 
 def sum_leaves(selection: Selection, *keys: Array) -> tuple[Array, Array]:
     """Like sum_nodes, for the places where the program was executing."""
     nodes = np.flatnonzero(selection.own[:, len(selection.measures)])
+    if not selection.recorded.run.has_stacks:
+        nodes = nodes[
+            selection.own[nodes][:, [m.scope != "own" for m in selection.measures]].any(1)
+        ]
     first, row = distinct(selection.group[nodes], *(key[nodes] for key in keys))
     return nodes[first], sum_by(row, selection.own.T.take(nodes, -1).T, len(first))
 

@@ -12,6 +12,7 @@ from cutaway.views.query import Query
 from cutaway.views.registry import VIEWS, View
 from cutaway.views.selection import Selection, select
 from cutaway.views.shape import arrange_rows, choose_columns
+from cutaway.views.stated import refuse_what_needs_stacks
 from cutaway.views.table import Draft, ViewTable
 
 
@@ -26,6 +27,8 @@ class Views:
 
     def selection(self, query: Query) -> Selection:
         query = _completed(replace(query, filters=with_marks_resolved(self.profile, query.filters)))
+        if not self.profile.run.has_stacks:
+            refuse_what_needs_stacks(query)
         names = ("method", "filters", "frames", "split", "top_threads", "by")
         shared = self._select(Query(**{name: getattr(query, name) for name in names}))
         return replace(shared, query=query, warnings=list(shared.warnings))

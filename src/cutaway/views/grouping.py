@@ -36,7 +36,11 @@ def measures_of(profile: Profile, method: Method, filters: Filters) -> list[Meas
         for each in profile.measures(method)
         if each.event in events and not (each.is_balance and filters.has_window)
     ]
-    return sorted(measures, key=lambda each: not each.event) if filters.event else measures
+    if not filters.event:
+        return measures
+    of_events = [each for each in measures if each.event]
+    has_samples = any(each.name.endswith("_samples") for each in of_events)
+    return of_events + [each for each in measures if not each.event and has_samples] or measures
 
 
 def group_events(profile: Profile, method: Method, filters: Filters) -> Grouped:
@@ -60,6 +64,8 @@ def group_events(profile: Profile, method: Method, filters: Filters) -> Grouped:
     stack, thread, *others = (column.astype(np.int64, copy=False) for column in result.values())
     values = np.array(others).T
     grouped = Grouped(stack, thread, values[:, : len(sums)], values[:, len(sums) :])
+    if not profile.run.has_stacks:  # A function with no cost of its own has no callee to keep it.
+        return grouped
     return grouped.take(np.asarray(grouped.values.any(axis=1)))
 
 

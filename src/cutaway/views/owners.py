@@ -9,17 +9,15 @@ import numpy as np
 from cutaway.model.profile import Profile
 from cutaway.model.table import NONE, Array, lookup
 
+OWNER_COLUMNS = ("process_id", "unique_process_id", "process_name", "thread_id", "thread_name")
+
 
 def thread_columns(profile: Profile) -> dict[str, Array]:
     """For each thread."""
     threads, processes = profile.threads, profile.processes
-    return {
-        "process_id": processes.pid[threads.process],
-        "unique_process_id": threads.process.astype(np.int64) + 1,
-        "process_name": processes.name[threads.process],
-        "thread_id": threads.tid,
-        "thread_name": threads.name,
-    }
+    of_processes = (processes.pid, np.arange(len(processes)) + 1, processes.name)
+    columns = [*(each[threads.process] for each in of_processes), threads.tid, threads.name]
+    return dict(zip(OWNER_COLUMNS, columns, strict=True))
 
 
 class Owners:

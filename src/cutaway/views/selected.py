@@ -15,6 +15,14 @@ _OTHER_NAMES = {
 
 def selected_totals(selection: Selection, table: ViewTable, rows: Array) -> dict[str, int]:
     """By column name."""
+    totals = _totals(selection, table, rows)
+    if selection.recorded.run.has_stacks:
+        return totals
+    is_known = table.view != "caller-callee"
+    return {k: v for k, v in totals.items() if is_known and not k.startswith("inclusive_")}
+
+
+def _totals(selection: Selection, table: ViewTable, rows: Array) -> dict[str, int]:
     draft = table.draft
     is_selected = np.zeros(len(next(iter(draft.cells.values()))), bool)
     is_selected[table.draft_rows[rows]] = True

@@ -14,6 +14,7 @@ from cutaway.views.listing import disassemble
 from cutaway.views.naming import find_function
 from cutaway.views.selection import Selection
 from cutaway.views.source_text import SourceText
+from cutaway.views.stated import without_guesses
 from cutaway.views.table import Draft, Members
 
 _MOST_MODULES_SEARCHED, _MOST_MODULES_SHOWN = 16, 3
@@ -61,7 +62,7 @@ def _costs(selection: Selection, nodes: Array, row: Array, count: int) -> tuple[
     node = np.full(count, NONE)
     node[row] = nodes
     cells = measured(selection, inclusive, sum_by(row, selection.own[nodes], count))
-    return cells | {"node": node}, counts
+    return without_guesses(selection, cells) | {"node": node}, counts
 
 
 def _line_rows(selection: Selection, function: int, nodes: Array) -> Cells:

@@ -30,6 +30,7 @@ def summary(selection: Selection) -> Draft:
     profile, query = selection.profile, selection.query
     plain = replace(selection, query=Query(hot_path=True, by=query.by, filters=query.filters))
     names, find = _CONTENTS[selection.method.name]
+    names = names if profile.run.has_stacks else ("functions", "modules")
     sections = {name: _section(name, plain, query.limit) for name in names}
     cells = stacked(
         [part | {"section": constant(name, len(part["name"]))} for name, part in sections.items()]
@@ -72,8 +73,8 @@ def _about_calls(selection: Selection) -> list[str]:
     total = {
         m.name: int(value) for m, value in zip(selection.measures, selection.totals, strict=True)
     }
-    if not total["calls"]:
-        return []
+    if not total.get("calls") or "transitions" not in total:
+        return _about_events(selection)
     each = total["probe_overhead"] / (total["calls"] + total["resumes"])
     return [
         f"{format_time(total['cpu_time'])} of it was on the processor, with "

@@ -39,6 +39,8 @@ class Draft:
     """Where they are not the selection's."""
     members: list[Members] = field(default_factory=list)
     rows_left_out: int = 0
+    columns: dict[str, Column] = field(default_factory=dict)
+    """Those that are not in the catalogue."""
 
 
 @dataclass
@@ -66,7 +68,14 @@ class ViewTable:
 
     @property
     def columns(self) -> list[Column]:
-        return [column_named(name) for name in self.chosen]
+        return list(map(self.described, self.chosen))
+
+    def described(self, name: str) -> Column:
+        column = self.draft.columns.get(name) or column_named(name)
+        has_ticks = any(each.unit == Unit.TICKS for each in self.measures)
+        if has_ticks and column.unit == Unit.NANOSECONDS:
+            return column._replace(unit=Unit.TICKS)
+        return column
 
     def __len__(self) -> int:
         return len(self.draft_rows)
@@ -75,7 +84,7 @@ class ViewTable:
         cells = self.draft.cells[name][self.draft_rows[rows]]
         if cells.dtype == object:
             return list(cells.tolist())
-        is_address = column_named(name).unit == Unit.ADDRESS
+        is_address = self.described(name).unit == Unit.ADDRESS
         return [None if v == NONE else hex(v) if is_address else v for v in cells.tolist()]
 
     def rows_at(self, rows: slice | Array, names: list[str]) -> list[dict[str, Any]]:

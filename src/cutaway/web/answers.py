@@ -8,7 +8,6 @@ import numpy as np
 from cutaway.model.profile import Profile
 from cutaway.model.spreadsheet import write_csv
 from cutaway.model.table import NONE, Array
-from cutaway.views.columns import column_named
 from cutaway.views.engine import Views
 from cutaway.views.selected import selected_totals
 from cutaway.views.table import ViewTable
@@ -59,7 +58,7 @@ class Answers:
         totals = selected_totals(self.views.selection(query_of(asked)), table, rows)
         return {
             "parts": [
-                column_named(name)._asdict() | {"value": value} for name, value in totals.items()
+                table.described(name)._asdict() | {"value": value} for name, value in totals.items()
             ]
         }
 

@@ -33,7 +33,8 @@ def _answers(views: Views, query: Query) -> Json:
     return {
         "summary": tables.describe(summary) | {"rows": summary.rows},
         "functions": tables.describe(functions),
-        "flame": tables.flame(views.table(replace(query, view="call-tree", limit=MOST_TREE_ROWS))),
+        "flame": views.profile.run.has_stacks
+        and tables.flame(views.table(replace(query, view="call-tree", limit=MOST_TREE_ROWS))),
         "cells": {name: functions.values(name) for name in functions.names},
         "pairs": {
             name: np.where(values == -1, np.array(None), values).tolist()

@@ -10,7 +10,6 @@ from pygments.token import STANDARD_TYPES, _TokenType
 from cutaway.model.profile import Profile
 from cutaway.model.table import NONE, Array
 from cutaway.model.tree import Tree
-from cutaway.views.columns import column_named
 from cutaway.views.query import FrameMode
 from cutaway.views.registry import VIEWS
 from cutaway.views.shape import choose_columns
@@ -30,11 +29,13 @@ def about(profile: Profile) -> Json:
         "command": profile.run.command or list(profile.processes.name[:1]),
         "methods": methods,
         "events": list(dict.fromkeys(profile.events.name)),
-        "frames": get_args(FrameMode),
+        "frames": get_args(FrameMode) if profile.run.has_stacks else ["mixed"],
+        "has_stacks": profile.run.has_stacks,
         "views": [
             {"name": name, "meaning": view.meaning, "method": view.fixed.get("method")}
             for name, view in VIEWS.items()
             if view.fixed.get("method", methods[0]) in methods
+            and (profile.run.has_stacks or name != "call-tree")
         ],
     }
 
@@ -43,7 +44,7 @@ def describe(table: ViewTable) -> Json:
     return {
         "method": table.method,
         "columns": [
-            column_named(name)._asdict() for name in choose_columns(table.draft, None, False)
+            table.described(name)._asdict() for name in choose_columns(table.draft, None, False)
         ],
         "brief": choose_columns(table.draft, None, True),
         "sort": table.draft.sort,

@@ -20,12 +20,14 @@ const SCALES = {
 /**
  * @param {string | number | null | undefined} value
  * @param {Unit} unit
+ * @returns {string}
  */
 export function format(value, unit) {
   if (typeof value !== "number") return value ?? "";
   if (unit === "percent") return `${value.toFixed(1)}%`;
   if (unit === "ratio") return value.toFixed(2);
   if (unit === "count") return Math.round(value).toLocaleString("en-US");
+  if (unit === "ticks") return `${format(value, "count")} ticks`;
   for (const [suffix, size] of SCALES[unit] ?? []) {
     const amount = Math.abs(value / size);
     if (amount < 0.9995) continue;

@@ -1,4 +1,5 @@
-type Unit = "text" | "id" | "address" | "count" | "nanoseconds" | "bytes" | "percent" | "ratio";
+type Unit =
+  "text" | "id" | "address" | "count" | "nanoseconds" | "ticks" | "bytes" | "percent" | "ratio";
 type Asked = Record<string, string>;
 type Changes = Record<string, string | number | boolean | null | undefined>;
 // biome-ignore lint/suspicious/noExplicitAny: a row's columns are known only at run time
@@ -60,6 +61,7 @@ interface About {
   methods: string[];
   events?: string[];
   frames: string[];
+  has_stacks: boolean;
   is_diff?: boolean;
   views: { name: string; meaning: string; method: string | null }[];
 }

@@ -1,0 +1,67 @@
+"""A selection as most formats take it: rows of a thread, a stack and amounts."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from cutaway.model.errors import CutawayError
+from cutaway.model.methods import CPU, WALL
+from cutaway.model.table import NONE, Array, distinct, order_of, sum_by
+from cutaway.model.tree import Tree
+from cutaway.views.selection import Selection
+
+
+class Costs(NamedTuple):
+    tree: Tree
+    """Parents come first."""
+    frame: Array
+    node: Array
+    thread: Array
+    values: Array
+    """A column for each measure."""
+    timestamp: Array
+
+    def paths(self, labels: Array) -> Iterator[list[int]]:
+        """For each row, its frames' labels, innermost first."""
+        parents, label = self.tree.parent.tolist(), labels[self.frame].tolist()
+        for node in self.node.tolist():
+            path = []
+            while node != NONE:
+                path.append(label[node])
+                node = parents[node]
+            yield path
+
+    def summed(self, *keys: Array) -> "Costs":
+        first, row = distinct(*keys)
+        values = sum_by(row, self.values, len(first))
+        first, values = first[values.any(axis=1)], values[values.any(axis=1)]
+        return self._replace(
+            node=self.node[first],
+            thread=self.thread[first],
+            values=values,
+            timestamp=np.full(len(first), NONE),
+        )
+
+
+def costs_of(selection: Selection, in_order: bool = False) -> Costs:
+    """A row for each stack on each thread; or `in_order`, for each sample where it has a time."""
+    if not selection.recorded.run.has_stacks:
+        raise CutawayError("this profile has no stacks; export it as callgrind, pstats or html")
+    events, shown = selection.events(), selection.shown
+    values = np.array(
+        [
+            events[each.name] * (each.scope != "own" or shown.is_shown[events["stack"]])
+            for each in selection.measures
+        ],
+        np.int64,
+    ).T
+    node = shown.node_of_stack[events["stack"]]
+    is_used = shown.tree.subtree_sums(np.bincount(node, minlength=len(shown.tree))) > 0
+    used, kept = shown.tree.pruned(is_used)
+    tree, old, new = used.merged(shown.frame[is_used])
+    frame, node, time = shown.frame[is_used][old], new[kept[node]], events["timestamp"]
+    if in_order and selection.method in (CPU, WALL) and np.all(time != NONE):
+        order = order_of(time)
+        return Costs(tree, frame, node[order], events["thread"][order], values[order], time[order])
+    return Costs(tree, frame, node, events["thread"], values, time).summed(events["thread"], node)

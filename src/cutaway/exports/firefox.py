@@ -1,0 +1,144 @@
+"""The Firefox Profiler's processed format. It upgrades older versions by itself."""
+
+import gzip
+import json
+from typing import IO, Any
+
+import numpy as np
+
+from cutaway.exports.costs import Costs, costs_of
+from cutaway.model.methods import SAMPLES
+from cutaway.model.profile import Kind, Profile
+from cutaway.model.table import NONE, Array, lookup, rows_by
+from cutaway.model.units import Unit
+from cutaway.views.selection import Selection
+
+_VERSIONS = {"version": 27, "preprocessedProfileVersion": 47}
+_CATEGORIES = {Kind.OTHER: "grey", Kind.PYTHON: "blue", Kind.NATIVE: "orange", Kind.MARKER: "green"}
+_MILLISECOND = 1e6
+
+Json = dict[str, Any]
+
+
+def _table(length: int, **columns: Any) -> Json:
+    """A column that is not an array has one value throughout. NONE in an array becomes null."""
+    return {"length": length} | {
+        name: [None if each == NONE else each for each in values.tolist()]
+        if isinstance(values, np.ndarray)
+        else [values] * length
+        for name, values in columns.items()
+    }
+
+
+def write(selection: Selection, file: IO[bytes]) -> None:
+    profile, measures = selection.profile, selection.measures
+    costs, run = costs_of(selection, in_order=True), profile.run
+    if SAMPLES in measures and run.period and not measures[0].event:
+        weight_type, weight = "samples", costs.values[:, measures.index(SAMPLES)]
+    elif measures[0].unit == Unit.NANOSECONDS:
+        weight_type, weight = "tracing-ms", costs.values[:, 0] / _MILLISECOND
+    else:
+        weight_type = "bytes" if measures[0].unit == Unit.BYTES else "samples"
+        weight = costs.values[:, 0]
+    meta = _VERSIONS | {
+        "product": " ".join(run.command) or "Cutaway",
+        "interval": (run.period or _MILLISECOND) / _MILLISECOND,
+        "startTime": (run.started_at or 0) * 1000,
+        "processType": 0,
+        "stackwalk": 1,
+        "symbolicated": True,
+        "markerSchema": [],
+        "categories": [
+            {"name": kind.title(), "color": colour, "subcategories": ["Other"]}
+            for kind, colour in _CATEGORIES.items()
+        ],
+    }
+    threads = [
+        _thread(profile, costs, thread, rows, weight[rows], weight_type)
+        for thread, rows in rows_by(costs.thread).items()
+    ]
+    content = {"meta": meta, "libs": [], "pages": [], "threads": threads}
+    file.write(gzip.compress(json.dumps(content, separators=(",", ":")).encode(), 6, mtime=0))
+
+
+def _thread(
+    profile: Profile, costs: Costs, thread: int, rows: Array, weight: Array, weight_type: str
+) -> Json:
+    threads, marks, node, time = profile.threads, profile.marks, costs.node[rows], costs.timestamp
+    is_used = costs.tree.subtree_sums(np.bincount(node, minlength=len(costs.tree))) > 0
+    tree, new = costs.tree.pruned(is_used)
+    own_marks = np.flatnonzero(marks.thread == thread)
+    texts = dict.fromkeys(marks.name[own_marks])
+    process, pid = threads.process[thread], profile.processes.pid[threads.process[thread]]
+    places = {name: at for at, name in enumerate(texts)}
+    return {
+        "name": threads.name[thread] or profile.processes.name[process],
+        "processName": profile.processes.name[process],
+        "processType": "default",
+        # An exec or another host can bring the same ids again.
+        "pid": f"{max(pid, 0)}.{process}",
+        "tid": f"{max(threads.tid[thread], 0)}.{thread}",
+        "isMainThread": bool(threads.tid[thread] == pid),
+        "processStartupTime": 0,
+        "processShutdownTime": None,
+        "registerTime": 0,
+        "unregisterTime": None,
+        "pausedRanges": [],
+        "samples": {"weightType": weight_type}
+        | _table(
+            len(rows),
+            stack=new[node],
+            time=time[rows] / _MILLISECOND if time[0] != NONE else np.arange(len(rows)),
+            weight=weight,
+        ),
+        "markers": _table(
+            len(own_marks),
+            name=np.array([places[name] for name in marks.name[own_marks]]),
+            startTime=marks.timestamp[own_marks] / _MILLISECOND,
+            endTime=None,
+            phase=0,
+            category=0,
+            data=None,
+        ),
+    } | _code(profile, tree.parent, costs.frame[is_used], places)
+
+
+def _code(profile: Profile, parent: Array, frame: Array, texts: dict[str, int]) -> Json:
+    def text(values: Array) -> Array:
+        return np.array([NONE if v is None else texts.setdefault(v, len(texts)) for v in values])
+
+    frames, frame = np.unique(frame, return_inverse=True)
+    functions, function = np.unique(profile.frames.function[frames], return_inverse=True)
+    modules, module = np.unique(profile.functions.module[functions], return_inverse=True)
+    kind = profile.functions.kind[functions]
+    category = np.array([list(_CATEGORIES).index(each) for each in kind])[function]
+    return {
+        "stackTable": _table(
+            len(frame), frame=frame, prefix=parent, category=category[frame], subcategory=0
+        ),
+        "frameTable": _table(
+            len(frames),
+            func=function,
+            line=profile.frames.line[frames],
+            category=category,
+            subcategory=0,
+            address=NONE,
+            inlineDepth=0,
+            **dict.fromkeys(("nativeSymbol", "innerWindowID", "implementation", "column")),
+        ),
+        "funcTable": _table(
+            len(functions),
+            name=text(profile.functions.name[functions]),
+            resource=module,
+            fileName=text(lookup(profile.sources.path, profile.functions.source[functions])),
+            lineNumber=profile.functions.first_line[functions],
+            columnNumber=None,
+            isJS=kind == Kind.PYTHON,
+            relevantForJS=False,
+        ),
+        "resourceTable": _table(
+            len(modules), name=text(profile.modules.name[modules]), type=0, lib=None, host=None
+        ),
+        "nativeSymbols": _table(0, libIndex=0, address=0, name=0, functionSize=0),
+        "stringArray": list(texts),
+    }

@@ -1,0 +1,131 @@
+"""pprof's protobuf, as Go, gperftools' converter and many continuous profilers write it."""
+
+from collections.abc import Callable
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from cutaway.formats.importer import NANOSECONDS_IN, UNKNOWN, Importer, MalformedError, amount
+from cutaway.formats.text import content_of
+from cutaway.model.profile import Profile
+from cutaway.model.table import NONE
+from cutaway.model.text import decode
+from cutaway.symbols.native import demangle
+
+MOST_INLINED = 256
+_NUMBER_TAGS = {field << 3 for field in (7, 8, 9, 10, 12, 13, 14, 15)}
+_LENGTH_TAGS = {field << 3 | 2 for field in (1, 2, 3, 4, 5, 6, 11, 13)}
+_CLOCKS = ("cpu", "wall", "time", "cpu-time", "wall-time")
+
+
+def recognises(start: bytes) -> bool:
+    """The format has no mark, so its outermost fields are walked."""
+    position, tags = 0, list[int]()
+    while position < len(start) and len(tags) < 16:
+        tags.append(start[position])
+        value = 0
+        for length, byte in enumerate(start[position + 1 : position + 11]):
+            value |= (byte & 127) << 7 * length
+            position += 1
+            if byte < 128:
+                break
+        position += 1 + value * (tags[-1] in _LENGTH_TAGS)
+    is_binary = b"\0" in start or b"\x08" in start
+    return is_binary and len(tags) > 1 and set(tags) <= _NUMBER_TAGS | _LENGTH_TAGS
+
+
+def read(path: Path, importer: Importer) -> Profile:
+    from google.protobuf.message import DecodeError
+
+    from cutaway.formats.pprof_schema import ProfileMessage
+
+    try:
+        message = ProfileMessage.FromString(content_of(path))
+    except DecodeError as error:
+        raise MalformedError("it is cut short or damaged") from error
+    texts = dict(enumerate(map(decode, message.string_table)))
+    samples, time, scale, events = _value_columns(message, texts, importer)
+    node_at = _nodes(message, texts, importer)
+    for sample in message.sample:
+        stack, values = NONE, list(map(amount, sample.value))
+        for location in reversed(sample.location_id):
+            stack = node_at(stack, location)
+        stack = importer.stack([]) if stack == NONE else stack
+        thread = _thread(sample, texts, importer)
+        count, spent = (NONE if at is None else values[at] for at in (samples, time))
+        # The first event's row carries what is common to all.
+        for column, event in events or [(NONE, NONE)]:
+            importer.add(
+                stack,
+                thread,
+                count,
+                NONE if time is None else spent * scale,
+                event=event,
+                events=NONE if event == NONE else values[column],
+            )
+            count, spent = min(count, 0), 0
+    return importer.finish()
+
+
+def _value_columns(
+    message: Any, texts: dict[int, str], importer: Importer
+) -> tuple[int | None, int | None, int, list[tuple[int, int]]]:
+    """The columns of samples and of time, the time's unit, and each other column's event."""
+    types = [(texts[each.type], texts[each.unit]) for each in message.sample_type]
+    if not types:
+        raise MalformedError("it is cut short, or has no sample types")
+    samples = next((at for at, (name, _) in enumerate(types) if name == "samples"), None)
+    time = next(
+        (at for at, (name, unit) in enumerate(types) if name in _CLOCKS and unit in NANOSECONDS_IN),
+        None,
+    )
+    names = [name for name, _ in types]
+    usual = texts[message.default_sample_type]
+    leading = names.index(usual) if usual in names else len(names) - 1
+    others = sorted(set(range(len(types))) - {samples, time}, key=lambda at: (at != leading, at))
+    events = [(at, importer.event(names[at], key=at)) for at in others]
+    return samples, time, 1 if time is None else NANOSECONDS_IN[types[time][1]], events
+
+
+def _nodes(message: Any, texts: dict[int, str], importer: Importer) -> Callable[[int, int], int]:
+    locations = {each.id: each for each in message.location}
+    functions = {each.id: each for each in message.function}
+    modules = {each.id: texts[each.filename] for each in message.mapping}
+
+    @cache
+    def frames_at(location_id: int) -> list[int]:
+        location = locations[location_id]
+        module, address = modules.get(location.mapping_id), location.address or NONE
+        if len(location.line) > MOST_INLINED:
+            raise MalformedError(f"an address may have {MOST_INLINED} inlined frames at most")
+        return [
+            importer.frame(
+                demangle(texts[function.name] or texts[function.system_name]),
+                module,
+                texts[function.filename],
+                line.line,
+                function.start_line,
+                address,
+            )
+            for line in reversed(location.line)
+            for function in [functions[line.function_id]]
+        ] or [importer.frame(UNKNOWN, module, address=address)]
+
+    @cache
+    def node_at(parent: int, location_id: int) -> int:
+        for frame in frames_at(location_id):
+            parent = importer.node(parent, frame)
+        return parent
+
+    return node_at
+
+
+def _thread(sample: Any, texts: dict[int, str], importer: Importer) -> int:
+    names = {texts[each.key]: texts[each.str] for each in sample.label}
+    numbers = {texts[each.key]: each.num for each in sample.label if each.num > 0}
+    return importer.thread(
+        numbers.get("pid", NONE),
+        numbers.get("tid", numbers.get("thread id", NONE)),
+        names.get("thread") or names.get("thread name", ""),
+        names.get("process", ""),
+    )
