@@ -6,7 +6,7 @@ from typing import Annotated, NoReturn
 
 import typer
 
-from cutaway.cli import doctor, export, record, report, sql
+from cutaway.cli import diff, doctor, export, record, report, sql
 from cutaway.cli.open import open_viewer
 from cutaway.model.errors import CutawayError
 from cutaway.model.text import printable
@@ -21,6 +21,7 @@ app = typer.Typer(
 app.command(context_settings={"allow_interspersed_args": False})(record.record)
 app.command()(report.report)
 app.command("open")(open_viewer)
+app.command()(diff.diff)
 app.command()(export.export)
 app.command()(sql.sql)
 app.command()(doctor.doctor)

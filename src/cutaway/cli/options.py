@@ -38,6 +38,33 @@ FormatOption = Annotated[
     OutputFormat, typer.Option("--format", help="csv and json hold every row and column.")
 ]
 
+
+def shape_option(**settings: Any) -> Any:
+    return typer.Option(rich_help_panel="Shape", **settings)
+
+
+def _column_names() -> list[str]:
+    from cutaway.views.columns import CATALOGUE
+
+    return list(CATALOGUE)
+
+
+ColumnsOption = Annotated[
+    str | None,
+    shape_option(
+        metavar="LIST", help="a,b,c or +extra,-unwanted or all.", autocompletion=_column_names
+    ),
+]
+SortOption = Annotated[
+    str | None,
+    shape_option(
+        metavar="COLUMN[:asc]", help="Largest first, unless :asc.", autocompletion=_column_names
+    ),
+]
+LimitOption = Annotated[
+    int | None, shape_option(metavar="N", min=0, help="The top N rows; 0 for all.")
+]
+
 _TEXTS = list[str] | None
 _FILTERS: dict[str, tuple[Any, str, str, str]] = {
     "process": (_TEXTS, "--process", "ID|NAME", "Keep a process."),

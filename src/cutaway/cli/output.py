@@ -10,6 +10,7 @@ from typing import Any
 from cutaway.cli.options import OutputFormat
 from cutaway.model.spreadsheet import write_csv
 from cutaway.model.text import printable
+from cutaway.terminal.comparison import print_comparison
 from cutaway.terminal.screen import Screen
 from cutaway.terminal.summary import print_summaries
 from cutaway.terminal.view_table import print_table
@@ -38,6 +39,8 @@ def print_view(table: ViewTable, output_format: OutputFormat, as_summary: bool =
         print_csv(table.chosen, (row.values() for row in table.iter_rows()))
         for warning in table.warnings:
             print(f"cutaway: {printable(warning)}", file=sys.stderr)
+    elif table.facts.get("is_diff"):
+        print_comparison(Screen(sys.stdout), table)
     elif table.view == "summary" and as_summary:
         print_summaries(Screen(sys.stdout), [table])
     else:

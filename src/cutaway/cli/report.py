@@ -6,11 +6,15 @@ from typing import Annotated, Any
 import typer
 
 from cutaway.cli.options import (
+    ColumnsOption,
     Files,
     FormatOption,
     FramesOption,
+    LimitOption,
     MethodOption,
     OutputFormat,
+    SortOption,
+    shape_option,
     with_filters,
 )
 from cutaway.cli.progress import progress
@@ -18,22 +22,8 @@ from cutaway.views.query import Filters, Grouping, Query, Split
 from cutaway.views.registry import VIEWS
 
 
-def _option(panel: str, *names: str, **settings: Any) -> Any:
-    return typer.Option(*names, rich_help_panel=panel, **settings)
-
-
-def _shape(*names: str, **settings: Any) -> Any:
-    return _option("Shape", *names, **settings)
-
-
 def _for_view(*names: str, **settings: Any) -> Any:
-    return _option("For single views", *names, **settings)
-
-
-def _column_names() -> list[str]:
-    from cutaway.views.columns import CATALOGUE
-
-    return list(CATALOGUE)
+    return typer.Option(*names, rich_help_panel="For single views", **settings)
 
 
 @with_filters
@@ -52,27 +42,15 @@ def report(
     method: MethodOption = None,
     frames: FramesOption = "mixed",
     output_format: FormatOption = "table",
-    split: Annotated[Split | None, _shape(help="A row for each process or thread.")] = None,
+    split: Annotated[Split | None, shape_option(help="A row for each process or thread.")] = None,
     top_threads: Annotated[
-        int | None, _shape(metavar="N", min=1, help="Only the heaviest threads.")
+        int | None, shape_option(metavar="N", min=1, help="Only the heaviest threads.")
     ] = None,
-    columns: Annotated[
-        str | None,
-        _shape(
-            metavar="LIST", help="a,b,c or +extra,-unwanted or all.", autocompletion=_column_names
-        ),
-    ] = None,
-    sort: Annotated[
-        str | None,
-        _shape(
-            metavar="COLUMN[:asc]", help="Largest first, unless :asc.", autocompletion=_column_names
-        ),
-    ] = None,
-    limit: Annotated[
-        int | None, _shape(metavar="N", min=0, help="The top N rows; 0 for all.")
-    ] = None,
+    columns: ColumnsOption = None,
+    sort: SortOption = None,
+    limit: LimitOption = None,
     depth: Annotated[
-        int | None, _shape(metavar="N", min=1, help="The top N levels of a tree.")
+        int | None, shape_option(metavar="N", min=1, help="The top N levels of a tree.")
     ] = None,
     function: Annotated[
         str | None,

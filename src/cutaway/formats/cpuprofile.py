@@ -30,7 +30,8 @@ def read(path: Path, importer: Importer) -> Profile:
         times = list(accumulate(content["timeDeltas"], initial=content["startTime"]))[1:]
         add_samples(importer, thread, stacks, content["samples"], times, content.get("endTime", 0))
     else:
-        add_samples(importer, thread, stacks, content["samples"], content["timestamps"], 0)
+        times, count = content["timestamps"], len(content["samples"])
+        add_samples(importer, thread, stacks, content["samples"], times[:count], times[-1])
     return importer.finish()
 
 

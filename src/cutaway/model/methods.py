@@ -114,7 +114,7 @@ STATE_MEASURES = tuple(
 
 def event_measure(event: str, kind: str, formula: str | None = None) -> Measure:
     """`kind` is samples or events."""
-    name = re.sub(r"[^a-z0-9]+", "_", event.lower())
+    name = re.sub(r"[^a-z0-9]+", "_", event.lower()).strip("_") or "unnamed"
     title = f"{name.replace('_', ' ').title()} {kind.title()}"
     meaning = f"Samples of {event}" if kind == "samples" else f"The count of {event}"
     return Measure(f"{name}_{kind}", title, Unit.COUNT, meaning, event=event, formula=formula)

@@ -10,7 +10,7 @@ from rich.cells import cell_len, set_cell_size
 
 from cutaway.model.text import printable
 
-BOLD, DIM, RED, YELLOW, CYAN = "1", "2", "31", "33", "36"
+BOLD, DIM, RED, GREEN, YELLOW, CYAN = "1", "2", "31", "32", "33", "36"
 _GAP = "  "
 _NARROWEST_TEXT = 14
 _WIDTH_WITHOUT_TERMINAL = 160

@@ -38,7 +38,7 @@ def print_summaries(screen: Screen, tables: list[ViewTable], saved_as: str | Non
         screen.line(shlex.join(run["command"]), BOLD)
     screen.paragraph(" · ".join(_headline(tables[0], run, tables[0].facts["self_check"])))
     for table in tables:
-        if len(tables) > 1 or table.method != CPU.name:
+        if len(tables) > 1 or (table.method != CPU.name and run["wall_time"] is not None):
             screen.line()
             screen.line(f"{table.method.capitalize()}: {describe_totals(table)}", BOLD)
         for finding in table.facts["findings"]:

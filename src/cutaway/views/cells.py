@@ -102,9 +102,8 @@ def sum_leaves(selection: Selection, *keys: Array) -> tuple[Array, Array]:
     """Like sum_nodes, for the places where the program was executing."""
     nodes = np.flatnonzero(selection.own[:, len(selection.measures)])
     if not selection.recorded.run.has_stacks:
-        nodes = nodes[
-            selection.own[nodes][:, [m.scope != "own" for m in selection.measures]].any(1)
-        ]
+        costs = [at for at, each in enumerate(selection.measures) if each.scope != "own"]
+        nodes = np.flatnonzero(selection.own[:, costs].any(axis=1))
     first, row = distinct(selection.group[nodes], *(key[nodes] for key in keys))
     return nodes[first], sum_by(row, selection.own.T.take(nodes, -1).T, len(first))
 

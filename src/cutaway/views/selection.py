@@ -75,6 +75,20 @@ class Selection:
             events if is_kept.all() else {name: values[is_kept] for name, values in events.items()}
         )
 
+    def narrowed(self, measures: list[Measure]) -> "Selection":
+        """With some of its measures."""
+        if measures == self.measures:
+            return self
+        kept = list(map(self.measures.index, measures))
+        return replace(
+            self,
+            measures=measures,
+            totals=self.totals[kept],
+            of_threads=self.of_threads[:, kept],
+            own=self.own[:, [*kept, *range(len(self.measures), self.own.shape[1])]],
+            _known={},
+        )
+
     def groups_of(self, thread: Array) -> Array:
         return _groups_of(self.recorded, self.query, thread)
 

@@ -55,7 +55,7 @@ def _ranks(draft: Draft, request: str | None) -> Array:
     key = _sortable(draft.cells[name])
     keys = [key if direction == "asc" else -key, key == NONE]
     if name.startswith("exclusive_"):
-        keys.insert(0, -draft.cells[name.replace("exclusive_", "inclusive_")])
+        keys.insert(0, -_sortable(draft.cells[name.replace("exclusive_", "inclusive_")]))
     ranks = np.empty(count, np.int64)
     ranks[np.lexsort(keys) if key.dtype == float else order_of(*keys[::-1])] = np.arange(count)
     return ranks

@@ -59,7 +59,7 @@ def _about_events(selection: Selection) -> list[str]:
     }
     found = (
         [f"Events: {', '.join(f'{total:,} {name}' for name, total in totals.items())}."]
-        if totals
+        if totals and (len(totals) > 1 or selection.recorded.run.wall_time)
         else []
     )
     if totals.get("cycles") and totals.get("instructions"):

@@ -26,16 +26,18 @@ export function widthOf(column) {
 export function cellOf(row, column) {
   const value = row[column.name];
   const isBlank = row.tokens && value === 0;
-  const text = isBlank ? "" : format(value, column.unit);
+  const isChange = column.name.endsWith("_change");
+  const text = isBlank ? "" : `${isChange && value > 0 ? "+" : ""}${format(value, column.unit)}`;
   const cell = box(`cell ${column.unit === "text" ? "text" : "number"} ${column.name}`);
   cell.role = "gridcell";
   cell.dataset.column = column.name;
   if (column.unit === "text" && text.length > 16) cell.title = text;
-  if (column.unit === "percent" && value) {
+  if (column.unit === "percent" && value && !isChange) {
     cell.classList.add("bar");
     cell.style.setProperty("--share", `${Math.min(Math.abs(value), 100)}%`);
   }
-  if (column.name.includes("change") && value) cell.classList.add(value > 0 ? "worse" : "better");
+  if (isChange && value && row.verdict !== "noise")
+    cell.classList.add(value > 0 ? "worse" : "better");
   if (column.name === "name" && "is_open" in row && row.level !== null && row.level !== undefined) {
     const mark = span("twisty");
     mark.style.marginLeft = `${Math.min(row.level, DEEPEST_INDENT) * 12}px`;

@@ -16,6 +16,7 @@ const chosen = (row) => ({ function: `#${row.function_id}`, line: null });
  */
 export function stepFrom(view, row) {
   const module = { view: "functions", module: row.module_name };
+  if (row.verdict) return view === "modules" ? module : null;
   if (view === "processes") return { view: "threads", process: `#${row.unique_process_id}` };
   if (view === "threads") return { view: "modules", thread: `#${row.unique_thread_id}` };
   if (view === "cpus") return { view: "functions", cpu: row.cpu };

@@ -85,7 +85,7 @@ class FlameGraph {
     const amount = (/** @type {number} */ value) =>
       `${format(value, flame.units[this.measure])} (${format((100 * value) / this.total, "percent")})`;
     const change = flame.change
-      ? ` · Change ${flame.change[node] > 0 ? "+" : ""}${format(flame.change[node], flame.units[this.measure])}`
+      ? ` · Change ${flame.change[node] > 0 ? "+" : ""}${format(flame.change[node], flame.units[this.measure])}${flame.is_real?.[node] ? "" : ", within noise"}`
       : "";
     const { function_name: name, location } = this.functionOf(node);
     return [
@@ -125,7 +125,8 @@ class FlameGraph {
       if (top < -LEVEL_HEIGHT || top > canvas.clientHeight) return;
       const { function_name: name, function_kind: kind } = this.functionOf(node);
       const isMatch = matches[flame.function[node]];
-      const change = flame.change && flame.change[node] / flame.inclusive[node];
+      const change =
+        flame.change && flame.is_real?.[node] && flame.change[node] / flame.inclusive[node];
       const paint = (/** @type {string} */ style, /** @type {number} */ alpha) => {
         Object.assign(context, { fillStyle: style, globalAlpha: alpha });
         context.fillRect(left, top, Math.max(width - 1, 0.5), LEVEL_HEIGHT - 1);
@@ -133,7 +134,7 @@ class FlameGraph {
       const isFaint = (isSearching && !isMatch) || level < flame.level[zoom];
       paint(colours[isMatch ? "match" : flame.change ? "marker" : kind], isFaint ? 0.45 : 1);
       if (change && !isMatch)
-        paint(colours[change > 0 ? "worse" : "better"], Math.min(Math.abs(change) * 2, 1));
+        paint(colours[change > 0 ? "worse" : "better"], Math.min(0.3 + Math.abs(change) * 2, 1));
       Object.assign(context, {
         fillStyle: colours.text,
         strokeStyle: colours.text,

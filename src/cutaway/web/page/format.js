@@ -53,6 +53,13 @@ export function titleOf(name) {
 
 /** @param {Description} table */
 export function describeTotals(table) {
+  if (table.facts.is_diff) {
+    const [name, total] = Object.entries(table.totals)[0];
+    const [base, now, noise] = [table.facts.base_totals[name], total, table.facts.noise].map(
+      (value) => format(value, table.units[name]),
+    );
+    return `${base} → ${now}, ${table.facts.verdict === "noise" ? "within" : "beyond"} noise of ±${noise}`;
+  }
   return Object.entries(table.totals)
     .filter(
       ([name, total], index) =>

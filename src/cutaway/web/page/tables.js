@@ -84,7 +84,7 @@ export async function tablePane(asked) {
   const tools = box(
     "toolbar",
     searchBox(search),
-    ...(isExported ? [] : serverTools),
+    ...(isExported || table.facts.is_diff ? [] : serverTools),
     view === "source" &&
       span("heading", `${table.facts.function}  `, span("dim", table.facts.location)),
     count,

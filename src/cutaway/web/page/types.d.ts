@@ -36,6 +36,7 @@ interface Flame extends Description {
   inclusive: number[];
   exclusive: number[];
   change?: number[];
+  is_real?: boolean[];
   functions: Row[];
 }
 

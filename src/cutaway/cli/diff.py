@@ -1,0 +1,94 @@
+"""`cutaway diff`."""
+
+import re
+import sys
+from pathlib import Path
+from typing import Annotated, Literal
+
+import typer
+
+from cutaway.cli.open import NoBrowserOption, PortOption, serve
+from cutaway.cli.options import (
+    ColumnsOption,
+    FormatOption,
+    FramesOption,
+    LimitOption,
+    MethodOption,
+    SortOption,
+    with_filters,
+)
+from cutaway.cli.progress import progress
+from cutaway.model.errors import CutawayError
+from cutaway.model.text import printable
+from cutaway.views.query import Filters, Query
+
+_VIEWS = {
+    "function": "functions",
+    "module": "modules",
+    "line": "lines",
+    "lock": "resources",
+    "type": "types",
+}
+
+
+def _percent(text: str) -> float:
+    if not (number := re.fullmatch(r"(\d+\.?\d*|\.\d+)\s*%?", text, re.ASCII)):
+        raise CutawayError(f"--fail-over takes a percentage such as 10%, not {text!r}")
+    return float(number[1])
+
+
+@with_filters
+def diff(
+    filters: Filters,
+    base: Annotated[Path, typer.Argument(help="Before: a profile, or a folder of repeated runs.")],
+    new: Annotated[Path, typer.Argument(help="After, likewise.")],
+    by: Annotated[
+        Literal["function", "module", "line", "lock", "type"], typer.Option(help="What a row is.")
+    ] = "function",
+    fail_over: Annotated[
+        str | None,
+        typer.Option(
+            metavar="PCT", help="Exit with 1 if a row or the total grew by more, beyond noise."
+        ),
+    ] = None,
+    method: MethodOption = None,
+    frames: FramesOption = "mixed",
+    output_format: FormatOption = "table",
+    columns: ColumnsOption = None,
+    sort: SortOption = None,
+    limit: LimitOption = None,
+    in_browser: Annotated[
+        bool, typer.Option("--open", help="Show it in a browser, with a flame graph.")
+    ] = False,
+    port: PortOption = 0,
+    no_browser: NoBrowserOption = False,
+) -> None:
+    """Show what changed between two recordings, and tell it from noise.
+
+    For example: cutaway diff before.cutaway after.cutaway --fail-over 10%
+    """
+    percent = None if fail_over is None else _percent(fail_over)
+    is_served = in_browser or no_browser or port
+    if is_served and percent is not None:
+        raise CutawayError("--fail-over ends with a status and --open does not end; give one")
+    query = Query(_VIEWS[by], method, filters, frames, columns=columns, sort=sort, limit=limit)
+    with progress("Comparing"):
+        from cutaway.cli.output import print_view
+        from cutaway.compare.comparison import Comparison
+        from cutaway.compare.gate import regressions
+        from cutaway.loading import files_in, open_profile
+        from cutaway.terminal.comparison import describe_regressions
+
+        comparison = Comparison(*([*map(open_profile, files_in(path))] for path in (base, new)))
+        table = comparison.table(query, for_screen=output_format == "table")
+    if is_served:
+        from cutaway.web.diff_answers import DiffAnswers
+
+        return serve(DiffAnswers(comparison, [str(base), "→", str(new)], query), port, no_browser)
+    print_view(table, output_format)
+    if percent is not None and (found := regressions(table, percent)):
+        sys.stdout.flush()
+        message = f"regression over {percent:g}%: {describe_regressions(found, table)}"
+        print(f"cutaway: {printable(message)}", file=sys.stderr)
+        raise typer.Exit(1)
+    return None

@@ -1,0 +1,208 @@
+"""Two sets of runs, and the table of what changed between them."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from cutaway.compare.matching import Matcher
+from cutaway.compare.noise import Side, noise_of, slowdown
+from cutaway.model.errors import CutawayError
+from cutaway.model.merge import check_alike
+from cutaway.model.methods import Measure
+from cutaway.model.profile import Profile
+from cutaway.model.table import NONE, Array, distinct, sum_by
+from cutaway.model.units import Unit
+from cutaway.views.cells import Cells, function_cells, line_cells, stacked, sum_functions, sum_nodes
+from cutaway.views.columns import Column, column_named
+from cutaway.views.engine import Views
+from cutaway.views.query import Query
+from cutaway.views.selection import Selection
+from cutaway.views.shape import arrange_rows, choose_columns
+from cutaway.views.source_text import SourceText
+from cutaway.views.table import Draft, ViewTable
+
+MORE, LESS, SAME = "more", "less", "noise"
+
+# For each view that can be compared: the columns that name a row on a screen, and its others.
+_FUNCTION = ("module_name", "function_kind", "source_file")
+IDENTITIES = {
+    "functions": (("function_name", "location"), _FUNCTION),
+    "modules": (("module_name",), ("module_path",)),
+    "lines": (("location", "function_name", "source_text"), (*_FUNCTION, "line_number")),
+    "resources": (("resource_name", "resource_kind", "resource_location"), ()),
+    "types": (("type_name",), ()),
+}
+_VERDICT = Column("verdict", "Verdict", Unit.TEXT, "more or less, or noise if chance explains it")
+
+
+class Change(NamedTuple):
+    """Of one column, for each row; means, if there are several runs."""
+
+    base: Array
+    new: Array
+    noise: Array
+
+    @property
+    def amount(self) -> Array:
+        return np.asarray(self.new - self.base)
+
+    @property
+    def is_real(self) -> Array:
+        return np.asarray(np.abs(self.amount) > self.noise)
+
+    @property
+    def verdict(self) -> Array:
+        return np.where(self.is_real, np.where(self.amount > 0, MORE, LESS), SAME).astype(object)
+
+
+class Comparison:
+    def __init__(self, base: Sequence[Profile], new: Sequence[Profile]) -> None:
+        profiles = [*base, *new]
+        check_alike(profiles, "compared")
+        self.methods = [
+            name for name in base[0].run.methods if all(name in p.run.methods for p in profiles)
+        ]
+        if not self.methods:
+            kinds = dict.fromkeys(",".join(profile.run.methods) for profile in profiles)
+            raise CutawayError(
+                f"these were recorded with different methods ({' and '.join(kinds)}), whose "
+                "numbers cannot be compared; record both with the same --method"
+            )
+        self.runs, self.base_runs = list(map(Views, profiles)), len(base)
+
+    def selections(self, query: Query) -> list[Selection]:
+        """Each with only the measures that all have, so that one and the same ranks them."""
+        is_implied = query.filters.resource or query.filters.type
+        method = query.method or (None if is_implied else self.methods[0])
+        selections = [run.selection(replace(query, method=method)) for run in self.runs]
+        shared = [m for m in selections[0].measures if all(m in s.measures for s in selections)]
+        if not shared or shared[0].scope != "both":
+            raise CutawayError("these profiles have no measure in common; record both alike")
+        return [selection.narrowed(shared) for selection in selections]
+
+    def change(self, selections: Sequence[Selection], values: Array) -> Change:
+        """`values` has a row for each run."""
+        base, new = (
+            Side(values[runs].astype(float), selections[runs])
+            for runs in (slice(self.base_runs), slice(self.base_runs, None))
+        )
+        columns = (np.rint(base.mean), np.rint(new.mean), np.ceil(noise_of(base, new)))
+        return Change(*(column.astype(np.int64) for column in columns))
+
+    def table(self, query: Query, for_screen: bool = False) -> ViewTable:
+        if query.view not in IDENTITIES:
+            raise CutawayError(f"a comparison has the views {', '.join(IDENTITIES)}")
+        selections = self.selections(query)
+        matcher, measures = Matcher(selections[0].profile), selections[0].measures
+        parts = [
+            _rows(run, selection, matcher)
+            for run, selection in zip(self.runs, selections, strict=True)
+        ]
+        draft = self._draft(selections, parts, *IDENTITIES[query.view])
+        limit = query.limit if query.limit is not None or not for_screen else 15
+        rows, left_out = arrange_rows(draft, replace(query, limit=limit or None))
+        totals = self.change(selections, np.array([each.totals for each in selections]))
+        draft.facts = {
+            "is_diff": True,
+            "runs": {"base": self.base_runs, "new": len(self.runs) - self.base_runs},
+            "base_totals": _by_name(measures, totals.base),
+            "noise": int(totals.noise[0]),
+            "verdict": totals.verdict[0],
+            "machine_slowdown_pct": 100
+            * slowdown(selections[: self.base_runs], selections[self.base_runs :]),
+        }
+        return ViewTable(
+            query.view,
+            selections[0].method.name,
+            measures,
+            choose_columns(draft, query.columns, for_screen),
+            _by_name(measures, totals.new),
+            list(dict.fromkeys(each for selection in selections for each in selection.warnings)),
+            left_out,
+            draft.facts,
+            draft,
+            rows,
+        )
+
+    def _draft(
+        self,
+        selections: list[Selection],
+        parts: list[Cells],
+        shown: tuple[str, ...],
+        others: tuple[str, ...],
+    ) -> Draft:
+        every = stacked(parts)
+        run = np.repeat(np.arange(len(parts)), [len(part["key"]) for part in parts])
+        # From the end, so that a row is named and placed as in the new code.
+        last, row = distinct(every["key"][::-1])
+        row, count = row[::-1], len(last)
+        cells = {name: every[name][::-1][last] for name in (*shown, *others)}
+        columns, ranked = {_VERDICT.name: _VERDICT}, dict[str, Change]()
+        for measure in selections[0].measures:
+            for name in (f"exclusive_{measure.name}", f"inclusive_{measure.name}", measure.name):
+                if name not in every:
+                    continue
+                values = sum_by(run * count + row, every[name], len(parts) * count)
+                is_known = sum_by(row, (every[name] == NONE).astype(int), count) == 0
+                change = self.change(selections, values.reshape(len(parts), count) * is_known)
+                ranks = measure is selections[0].measures[0]
+                ranked |= {name: change} if ranks else {}
+                for column, numbers in _columns(name, change, is_known, ranks):
+                    columns[column.name], cells[column.name] = column, numbers
+        own, whole = next(iter(ranked.values())), next(reversed(ranked.values()))
+        cells["verdict"] = np.where(own.is_real, own.verdict, whole.verdict)
+        size = np.abs(np.where(own.is_real | ~whole.is_real, own.amount, whole.amount))
+        order = np.lexsort((-whole.new, -size, ~whole.is_real & ~own.is_real, ~own.is_real))
+        name, *inclusive = ranked
+        brief = [f"base_{name}", f"new_{name}", f"{name}_change", f"{name}_relative_change"]
+        brief += [f"{name}_noise", *(f"{each}_change" for each in inclusive), "verdict", *shown]
+        return Draft({k: v[order] for k, v in cells.items()}, brief, None, columns=columns)
+
+
+def _by_name(measures: list[Measure], values: Array) -> dict[str, int]:
+    return dict(zip((measure.name for measure in measures), values.tolist(), strict=True))
+
+
+def _columns(name: str, change: Change, is_known: Array, ranks: bool) -> list[tuple[Column, Array]]:
+    _, title, unit, _ = column_named(name)
+
+    def blanked(values: Array, where: Array = is_known) -> Array:
+        """As objects, since -1 is a change like any other."""
+        return np.where(where, values.astype(object), np.array(None))
+
+    columns = [
+        (Column(f"base_{name}", f"Base {title}", unit, "Before"), blanked(change.base)),
+        (Column(f"new_{name}", f"New {title}", unit, "After"), blanked(change.new)),
+        (
+            Column(f"{name}_change", f"{title} Change", unit, "New less base"),
+            blanked(change.amount),
+        ),
+    ]
+    relative = blanked(change.amount * 100 / np.maximum(change.base, 1), change.base > 0)
+    noise = Column(f"{name}_noise", f"{title} Noise", unit, "What chance could change it by")
+    return columns + ranks * [
+        (Column(f"{name}_relative_change", f"{title} Change %", Unit.PERCENT, "Of base"), relative),
+        (noise, blanked(change.noise)),
+    ]
+
+
+def _rows(run: Views, selection: Selection, matcher: Matcher) -> Cells:
+    """One run's rows, each with the `key` that it has in every run."""
+    view, profile = selection.query.view, selection.profile
+    if view in ("resources", "types"):
+        cells = run.table(Query(view, filters=selection.query.filters)).draft.cells
+        names = [cells[name] for name in IDENTITIES[view][0][:2]]
+        return cells | {"key": matcher.numbers(zip(*names, strict=True))}
+    key = getattr(matcher, view)(selection)
+    if view == "functions" and not profile.run.has_stacks:
+        node, cells = sum_functions(selection)
+    else:
+        node, cells = sum_nodes(selection, key)
+    if view == "lines":
+        cells |= line_cells(profile, selection.frame[node])
+        cells["source_text"] = SourceText(profile).of_frames(selection.frame[node])
+    else:
+        cells |= function_cells(profile, selection.function[node])
+    return cells | {"key": key[node]}

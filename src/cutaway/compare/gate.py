@@ -1,0 +1,44 @@
+"""Which changes fail a build."""
+
+from typing import NamedTuple
+
+from cutaway.compare.comparison import IDENTITIES, MORE
+from cutaway.views.table import ViewTable
+
+SMALLEST_SHARE = 0.02
+"""Of the total. Among thousands of smaller rows, chance always moves some."""
+
+
+class Regression(NamedTuple):
+    name: str
+    base: int
+    new: int
+
+
+def regressions(table: ViewTable, percent: float) -> list[Regression]:
+    """The rows, and the total, that grew beyond noise and by more than `percent`."""
+    cells, measure = table.draft.cells, table.measures[0].name
+    before, after = table.facts["base_totals"][measure], table.totals[measure]
+    names = [
+        n for n in (f"exclusive_{measure}", f"inclusive_{measure}", measure) if f"new_{n}" in cells
+    ]
+    # Cost that left a function which is gone has moved, as by a new name or by inlining.
+    moved = sum(
+        base or 0
+        for base, new in zip(cells[f"base_{names[0]}"], cells[f"new_{names[-1]}"], strict=True)
+        if new == 0
+    )
+    found: dict[int, Regression] = {}
+    for name in names:
+        columns = (cells[each] for each in (f"base_{name}", f"new_{name}", f"{name}_noise"))
+        for row, (base, new, noise) in enumerate(zip(*columns, strict=True)):
+            if base is None:
+                continue
+            growth = min(new - base, max(new - base - moved, after - before))
+            if growth > max(noise, base * percent / 100, before * SMALLEST_SHARE):
+                label = cells[IDENTITIES[table.view][0][0]][row]
+                found.setdefault(row, Regression(label, base, new))
+    has_grown: bool = table.facts["verdict"] == MORE and after - before > before * percent / 100
+    return [found[row] for row in sorted(found)] + has_grown * [
+        Regression("the total", before, after)
+    ]

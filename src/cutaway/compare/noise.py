@@ -1,0 +1,85 @@
+"""How large a change chance alone could make."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from cutaway.model.methods import CALLS, CONTENTION, MEMORY, SAMPLES
+from cutaway.model.table import Array
+from cutaway.model.units import Unit
+from cutaway.views.selection import Selection
+
+STANDARD_ERRORS = 3.0
+
+# Measured times have no sampling error, but interrupts and the scheduler move them in steps.
+_STEP, _WAITING_STEP = 1e6, 5e6
+
+
+class Side(NamedTuple):
+    values: Array
+    """A row for each run."""
+    selections: Sequence[Selection]
+
+    @property
+    def mean(self) -> Array:
+        return np.asarray(self.values.mean(axis=0))
+
+
+def _grain(selection: Selection) -> float:
+    """The amount that arrives by one chance event. A sum of such has the variance sum * grain."""
+    measure, method = selection.measures[0], selection.method
+    totals = dict(zip((each.name for each in selection.measures), selection.totals, strict=True))
+    if method is MEMORY:
+        return selection.recorded.run.sample_bytes or 0
+    if method is CONTENTION:
+        return _WAITING_STEP
+    samples = measure.name.replace("_events", "_samples") if measure.event else SAMPLES.name
+    if method is not CALLS and totals.get(samples):
+        return float(totals[measure.name] / totals[samples])
+    return 0 if measure.unit == Unit.COUNT else _STEP
+
+
+def _students(z: float, freedom: Array) -> Array:
+    """The quantile of Student's t that matches a normal one, by Wallace's approximation."""
+    return np.asarray(
+        np.sqrt(freedom * np.expm1((z * (8 * freedom + 3) / (8 * freedom + 1)) ** 2 / freedom))
+    )
+
+
+def _by_spread(sides: Sequence[Side]) -> Array:
+    """Welch's test. A single run is taken to vary as the other side's runs do."""
+    repeated = [side.values for side in sides if len(side.values) > 1]
+    variances = [values.var(axis=0, ddof=1) for values in repeated]
+    if len(repeated) == 1:
+        runs = len(repeated[0])
+        variance, freedom = variances[0] * (1 + 1 / runs), np.array(runs - 1.0)
+    else:
+        parts = [each / len(values) for each, values in zip(variances, repeated, strict=True)]
+        variance = parts[0] + parts[1]
+        below = sum(p**2 / (len(v) - 1) for p, v in zip(parts, repeated, strict=True))
+        freedom = np.maximum(variance**2 / np.maximum(below, 1e-300), 1)
+    # With few runs, three errors' worth of certainty would hide even a doubling.
+    factor = np.maximum(_students(2.33, np.maximum(freedom, 2)), STANDARD_ERRORS)
+    return np.asarray(factor * np.sqrt(variance))
+
+
+def slowdown(base: Sequence[Selection], new: Sequence[Selection]) -> float:
+    """How much longer the machine took for a fixed piece of work in the new runs, as a fraction."""
+    before, after = ([each.recorded.run.pace or 0 for each in side] for side in (base, new))
+    measure = base[0].measures[0]
+    if not all(before + after) or measure.unit != Unit.NANOSECONDS:
+        return 0
+    return float(np.mean(after) / np.mean(before) - 1)
+
+
+def noise_of(base: Side, new: Side) -> Array:
+    variance = sum(
+        np.array([_grain(each) for each in side.selections]) @ side.values / len(side.values) ** 2
+        for side in (base, new)
+    )
+    noise = STANDARD_ERRORS * np.sqrt(variance)
+    if len(base.values) + len(new.values) > 2:
+        noise = np.maximum(noise, _by_spread([base, new]))
+    drift = base.mean * slowdown(base.selections, new.selections)
+    return np.asarray(noise + np.where(drift * (new.mean - base.mean) > 0, np.abs(drift), 0))

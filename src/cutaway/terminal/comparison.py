@@ -1,0 +1,73 @@
+"""A comparison on the terminal."""
+
+from cutaway.compare.comparison import LESS, MORE
+from cutaway.compare.gate import Regression
+from cutaway.model.text import counted
+from cutaway.model.units import Unit, format_value
+from cutaway.terminal.screen import BOLD, DIM, GREEN, RED, Cell, Screen
+from cutaway.terminal.view_table import Row, cell_for, print_warnings
+from cutaway.views.columns import Column
+from cutaway.views.table import ViewTable
+
+_STYLES = {MORE: RED, LESS: GREEN}
+_NOTABLE_SLOWDOWN = 3
+
+
+def _signed(value: float, unit: Unit) -> str:
+    return "+" * (value > 0) + format_value(value, unit)
+
+
+def _from_to(base: int, new: int, unit: Unit) -> str:
+    relative = f", {_signed(100 * (new - base) / base, Unit.PERCENT)}" if base else ""
+    amounts = f"{format_value(base, unit)} → {format_value(new, unit)}"
+    return f"{amounts} ({_signed(new - base, unit)}{relative})"
+
+
+def _cell(row: Row, column: Column) -> Cell:
+    value, style = row[column.name], _STYLES.get(row["verdict"], DIM)
+    if column.name.endswith("_change") and value is not None:
+        return Cell(_signed(value, column.unit), style)
+    if column.name.endswith("_noise") and value:
+        return Cell(f"±{format_value(value, column.unit)}", DIM)
+    return Cell(value, style) if column.name == "verdict" else cell_for(row, column)
+
+
+def _title(column: Column, table: ViewTable) -> str:
+    """The headline names the measure."""
+    words = [word for word in column.title.split() if word not in table.measures[0].title.split()]
+    return " ".join(words) if table.measures[0].name in column.name else column.title
+
+
+def print_comparison(screen: Screen, table: ViewTable) -> None:
+    facts, measure, runs = table.facts, table.measures[0], table.facts["runs"]
+    amounts = _from_to(facts["base_totals"][measure.name], table.totals[measure.name], measure.unit)
+    verdict = "beyond" if facts["verdict"] in _STYLES else "within"
+    noise = format_value(facts["noise"], measure.unit)
+    screen.paragraph(
+        f"{measure.title} ({table.method}): {amounts}, {verdict} noise of ±{noise}", BOLD
+    )
+    if runs["base"] + runs["new"] > 2:
+        screen.paragraph(f"Means of {counted(runs['base'], 'run')} and {runs['new']}.", DIM)
+    if abs(slowdown := facts["machine_slowdown_pct"]) >= _NOTABLE_SLOWDOWN:
+        screen.paragraph(
+            f"The machine itself took {abs(slowdown):.0f}% {'more' if slowdown > 0 else 'less'} "
+            "time for fixed work in the new run; that counts as noise.",
+            DIM,
+        )
+    screen.line()
+    columns, rows = table.columns, list(table.iter_rows(table.names))
+    screen.grid(
+        [[_cell(row, column) for column in columns] for row in rows],
+        [column.unit != Unit.TEXT for column in columns],
+        [_title(column, table) for column in columns],
+    )
+    changed = sum(verdict in _STYLES for verdict in table.draft.cells["verdict"])
+    more = " More rows: --limit 0 shows all." * bool(table.rows_left_out)
+    screen.paragraph(f"{counted(changed, 'row')} changed beyond noise.{more}", DIM)
+    print_warnings(screen, table.warnings)
+
+
+def describe_regressions(found: list[Regression], table: ViewTable) -> str:
+    name, base, new = found[0]
+    others = f", and {len(found) - 1} more" * (len(found) > 1)
+    return f"{name} {_from_to(base, new, table.measures[0].unit)}{others}"
