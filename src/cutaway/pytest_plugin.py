@@ -2,12 +2,8 @@
 
 from collections.abc import Generator
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import pytest
-
-if TYPE_CHECKING:
-    pass
 
 _RUNNER = ("_pytest", "pluggy", "xdist", "execnet", __name__)
 

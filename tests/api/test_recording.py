@@ -147,14 +147,15 @@ def test_the_cell_magic(shop):
         from IPython.core.interactiveshell import InteractiveShell
         shell = InteractiveShell.instance()
         shell.run_line_magic("load_ext", "cutaway")
-        shown = shell.run_cell_magic("cutaway", "", "total = 0\nfor n in range(2_000_000): total += n\n")
-        roots = [row["name"] for row in shown.view("call-tree", depth=1).rows]
+        shown = shell.run_cell("%%cutaway\ntotal = 0\nfor n in range(2_000_000):\n total += n\n").result
+        roots = [row["name"] for row in shown.view("call-tree").rows]
         print(json.dumps([shown._repr_html_(), roots, shell.user_ns["total"]]))
         """,
         "",
     )
     page, roots, total = printed.printed
     assert "total += n" in page
+    assert not any("run_cell" in name for name in roots)
     assert (roots[0], total) == ("cell.<module>", sum(range(2_000_000)))
 
 

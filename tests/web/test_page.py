@@ -192,3 +192,23 @@ def test_names_stay_text(shop, page, serve, is_exported):
     expect(cells(page, "exclusive_samples", "grid1")).to_have_text(["5"])
     assert page.locator("img").count() == 0
     assert all(url.startswith((start, "data:")) for url in requests)
+
+
+def test_a_comparison(shop, page, serve):
+    base = shop.write("a", "main;parse 3000\nmain;draw 5000\nmain;gone 900")
+    new = shop.write("b", "main;parse 3900\nmain;draw 5010")
+    page.goto(serve("diff", base, new, "--open"))
+    expect(cells(page, "exclusive_samples_change")).to_have_text(["+900", "-900", "+10", "0"])
+    expect(page.locator("#totals")).to_contain_text("8,900 → 8,910, within noise")
+    page.click("#tab-flame")
+    for key in ("ArrowDown", "ArrowDown", "ArrowRight"):
+        page.locator("#flame").press(key)
+    expect(page.locator("#selection")).to_contain_text("Change +900")
+
+
+def test_a_profile_without_stacks_offers_no_tree(shop, page, serve):
+    text = "events: Ir\nfn=main\n1 5\ncfn=work\ncalls=2 1\n2 70\nfn=work\n3 70\n"
+    page.goto(serve("open", shop.write("out", text)))
+    page.click("#tab-caller-callee")
+    expect(page.locator(".row [data-column=inclusive_ir_events]")).to_have_text(["70", "70"])
+    expect(page.locator("#tab-flame, #tab-call-tree")).to_have_count(0)

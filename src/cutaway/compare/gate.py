@@ -5,8 +5,8 @@ from typing import NamedTuple
 from cutaway.compare.comparison import IDENTITIES, MORE
 from cutaway.views.table import ViewTable
 
-SMALLEST_SHARE = 0.02
-"""Of the total. Among thousands of smaller rows, chance always moves some."""
+MARGIN = 0.01
+"""Of the total, beyond noise. Among thousands of small rows, chance always moves some."""
 
 
 class Regression(NamedTuple):
@@ -35,7 +35,7 @@ def regressions(table: ViewTable, percent: float) -> list[Regression]:
             if base is None:
                 continue
             growth = min(new - base, max(new - base - moved, after - before))
-            if growth > max(noise, base * percent / 100, before * SMALLEST_SHARE):
+            if growth > max(noise + before * MARGIN, base * percent / 100):
                 label = cells[IDENTITIES[table.view][0][0]][row]
                 found.setdefault(row, Regression(label, base, new))
     has_grown: bool = table.facts["verdict"] == MORE and after - before > before * percent / 100

@@ -10,7 +10,11 @@ from cutaway.model.table import Array
 from cutaway.model.units import Unit
 from cutaway.views.selection import Selection
 
-STANDARD_ERRORS = 3.0
+STANDARD_ERRORS, _WITH_FEW_RUNS = 2.5, 2.2
+BETWEEN_RUNS = 0.035
+"""However long it runs, a process's speed depends by this much on where its memory lies."""
+SENSITIVITY = 1.5
+"""On a shared core, programs lose about this many times what the agent's fixed work does."""
 
 # Measured times have no sampling error, but interrupts and the scheduler move them in steps.
 _STEP, _WAITING_STEP = 1e6, 5e6
@@ -59,27 +63,39 @@ def _by_spread(sides: Sequence[Side]) -> Array:
         variance = parts[0] + parts[1]
         below = sum(p**2 / (len(v) - 1) for p, v in zip(parts, repeated, strict=True))
         freedom = np.maximum(variance**2 / np.maximum(below, 1e-300), 1)
-    # With few runs, three errors' worth of certainty would hide even a doubling.
-    factor = np.maximum(_students(2.33, np.maximum(freedom, 2)), STANDARD_ERRORS)
+    # With two runs each, the spread is so uncertain that it would hide even a doubling.
+    factor = np.maximum(_students(_WITH_FEW_RUNS, np.maximum(freedom, 3)), STANDARD_ERRORS)
     return np.asarray(factor * np.sqrt(variance))
+
+
+def _is_timed_here(selections: Sequence[Selection]) -> bool:
+    is_time = selections[0].measures[0].unit == Unit.NANOSECONDS
+    return is_time and all(each.recorded.run.pace for each in selections)
 
 
 def slowdown(base: Sequence[Selection], new: Sequence[Selection]) -> float:
     """How much longer the machine took for a fixed piece of work in the new runs, as a fraction."""
-    before, after = ([each.recorded.run.pace or 0 for each in side] for side in (base, new))
-    measure = base[0].measures[0]
-    if not all(before + after) or measure.unit != Unit.NANOSECONDS:
+    if not _is_timed_here([*base, *new]):
         return 0
+    before, after = ([each.recorded.run.pace or 0 for each in side] for side in (base, new))
     return float(np.mean(after) / np.mean(before) - 1)
 
 
+def _variance(side: Side) -> Array:
+    """Of the mean."""
+    grains = np.array([_grain(each) for each in side.selections])
+    variances = grains[:, None] * side.values
+    if len(side.values) == 1 and _is_timed_here(side.selections):
+        variances = np.maximum(variances, (side.values * BETWEEN_RUNS) ** 2)
+    return np.asarray(variances.sum(axis=0) / len(side.values) ** 2)
+
+
 def noise_of(base: Side, new: Side) -> Array:
-    variance = sum(
-        np.array([_grain(each) for each in side.selections]) @ side.values / len(side.values) ** 2
-        for side in (base, new)
-    )
-    noise = STANDARD_ERRORS * np.sqrt(variance)
+    noise = STANDARD_ERRORS * np.sqrt(_variance(base) + _variance(new))
     if len(base.values) + len(new.values) > 2:
         noise = np.maximum(noise, _by_spread([base, new]))
-    drift = base.mean * slowdown(base.selections, new.selections)
-    return np.asarray(noise + np.where(drift * (new.mean - base.mean) > 0, np.abs(drift), 0))
+    factor = (1 + slowdown(base.selections, new.selections)) ** SENSITIVITY
+    drift = base.mean * (factor - 1)
+    # The machine's speed excuses only a change in its own direction, and is itself uncertain.
+    widened = np.abs(drift) + np.hypot(noise, drift / 2)
+    return np.where(drift * (new.mean - base.mean) > 0, widened, noise)

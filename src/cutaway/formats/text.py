@@ -45,6 +45,6 @@ def json_of(path: Path, may_be_open: bool = False) -> Any:
     try:
         return json.loads(text)
     except RecursionError as error:
-        raise MalformedError("it is nested more than a few hundred levels deep") from error
+        raise MalformedError("it is nested more than about 1,000 levels deep") from error
     except json.JSONDecodeError as error:
         raise MalformedError(f"it is cut short or damaged at line {error.lineno}") from error

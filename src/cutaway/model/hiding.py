@@ -50,11 +50,12 @@ def without_stacks(
 
 def without_runner(profile: Profile, packages: tuple[str, ...]) -> Profile:
     """Stacks that pass through a runner begin at the first of the user's functions under it, and
-    those that have none are dropped."""
+    those that have none are dropped. The last package is the one that began the recording."""
     tree, functions = profile.tree, profile.functions
     function = profile.frames.function[profile.stacks.frame]
     is_runner = stacks_in_modules(profile, packages)
     is_under = tree.along_paths(np.logical_or, is_runner)
+    is_runner |= tree.subtree_sums(stacks_in_modules(profile, packages[-1:])) > 0
     is_start = (
         is_under
         & ~is_runner

@@ -1,0 +1,125 @@
+import json
+import random
+import sys
+
+import numpy as np
+import pytest
+
+from cutaway.compare.comparison import Comparison
+from cutaway.compare.gate import regressions
+from cutaway.loading import open_profile
+from cutaway.views.query import Query
+
+BASE = {"main;parse": 3000, "main;draw;fill": 5000, "main;draw": 500, "main;log": 30}
+
+
+def folded(stacks):
+    return "".join(f"{stack} {count}\n" for stack, count in stacks.items())
+
+
+@pytest.fixture
+def failing(shop):
+    """The names that fail a gate of 10% between two lists of runs."""
+
+    def names(base, new):
+        sides = (
+            [open_profile(shop.write("run", folded(run))) for run in side] for side in (base, new)
+        )
+        return [each.name for each in regressions(Comparison(*sides).table(Query("functions")), 10)]
+
+    return names
+
+
+def diff(shop, *arguments):
+    result = shop.cutaway("diff", *arguments, "--format", "json")
+    assert result.returncode == 0, result.stderr
+    return json.loads(result.stdout)["rows"]
+
+
+def test_a_regression_heads_the_list_and_fails_the_gate(shop):
+    shop.write("a", folded(BASE))
+    shop.write("b", folded(BASE | {"main;parse": 3900, "main;draw;fill": 4999, "main;log": 39}))
+    rows = diff(shop, "a", "b")
+    assert [
+        (
+            r["function_name"],
+            r["exclusive_samples_change"],
+            r["inclusive_samples_change"],
+            r["verdict"],
+        )
+        for r in rows[:4]
+    ] == [
+        ("parse", 900, 900, "more"),
+        ("main", 0, 908, "more"),
+        ("log", 9, 9, "noise"),
+        ("fill", -1, -1, "noise"),
+    ]
+    result = shop.cutaway("diff", "a", "b", "--fail-over", "10%")
+    assert result.returncode == 1
+    assert "parse 3,000 → 3,900 (+900, +30.0%)" in result.stderr
+    assert shop.cutaway("diff", "a", "b", "--fail-over", "35").returncode == 0
+    assert shop.cutaway("diff", "b", "a", "--fail-over", "10%").returncode == 0
+
+
+def test_sampling_error_rarely_fails_the_gate(failing):
+    chance = np.random.default_rng(1)
+
+    def run():
+        return [{f"main;f{n}": chance.poisson(2000 // n) for n in range(1, 40)}]
+
+    assert sum(bool(failing(run(), run())) for _ in range(40)) <= 2
+
+
+def test_repeats_are_judged_by_their_spread(failing):
+    chance = random.Random(2)
+
+    def runs(mean, spread):
+        return [BASE | {"main;parse": round(chance.gauss(mean, spread))} for _ in range(5)]
+
+    assert failing(runs(3000, 900), runs(3600, 900)) == []
+    assert failing(runs(3000, 60), runs(3600, 60)) == ["parse"]
+    assert failing(runs(3000, 60), runs(3900, 60)[:1])[0] == "parse"
+
+
+def test_a_new_name_is_no_regression_but_new_work_is(failing):
+    renamed = {stack.replace("parse", "read"): count for stack, count in BASE.items()}
+    assert failing([BASE], [renamed]) == []
+    assert failing([BASE], [BASE | {"main;check": 500}]) == ["check"]
+
+
+def test_code_is_matched_across_checkouts_and_moved_lines(shop):
+    source = "def work():\n{}    burn(0.1)\n    burn({})\nwork()\n"
+    shop.record(sys.executable, shop.script(source.format("", 0.1), "old/app.py"), output="a")
+    moved = "# moved\n\n" + source.format("    size = 1\n", 0.4)
+    shop.record(sys.executable, shop.script(moved, "new/app_2.py"), output="b")
+    (work,) = (row for row in diff(shop, "a", "b") if row["function_name"].endswith(".work"))
+    assert work["inclusive_time_change"] == pytest.approx(3e8, rel=0.15)
+    lines = {
+        row["source_text"]: round(row["inclusive_time_change"] / 1e8)
+        for row in diff(shop, "a", "b", "--by", "line")
+        if row["function_name"].endswith(".work") and row["source_text"].startswith("burn")
+    }
+    assert lines == {"burn(0.1)": 0, "burn(0.4)": 3}
+
+
+def test_types_and_locks(shop):
+    script = shop.script(
+        """
+        import sys, threading
+        class Point: pass
+        points = [Point() for _ in range(int(sys.argv[1]))]
+        gate = threading.Lock()
+        with gate:
+            thread = threading.Thread(target=lambda: gate.acquire())
+            thread.start(), time.sleep(len(points) / 1e4)
+        """
+    )
+    for name, count in (("a", "1000"), ("b", "6000")):
+        shop.record(
+            sys.executable, script, count, options="--method contention,memory", output=name
+        )
+    (point,) = (row for row in diff(shop, "a", "b", "--by", "type") if "Point" in row["type_name"])
+    assert (point["allocations_change"], point["verdict"]) == (5000, "more")
+    lock = diff(shop, "a", "b", "--by", "lock")[0]
+    assert (lock["resource_name"], lock["verdict"]) == ("gate", "more")
+    assert "different methods" in shop.refusal("diff", "a", shop.write("c", "a 1"))
