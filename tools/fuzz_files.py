@@ -5,24 +5,35 @@
 With FUZZ_SESSION naming an unfinished recording, the inputs are its spool instead.
 """
 
+import gc
 import os
+import re
 import sys
 import tempfile
 from contextlib import suppress
+from importlib import import_module
 from pathlib import Path
+from types import FunctionType
 
 import atheris
 
-with atheris.instrument_imports(include=["cutaway"]):
-    import cutaway.ingest.session  # noqa: F401
-    from cutaway.formats import READERS, reader
-    from cutaway.loading import open_profile
-    from cutaway.model.errors import CutawayError
-    from cutaway.model.spool import Session
-    from cutaway.views.engine import build_view
-    from cutaway.views.query import Query
+from cutaway.formats import READERS, reader
+from cutaway.loading import open_profile
+from cutaway.model.errors import CutawayError
+from cutaway.model.spool import Session
+from cutaway.views.engine import build_view
+from cutaway.views.query import Query
 
+
+def _instrument() -> None:
+    """Import hooks miss an editable install, so this goes through the loaded functions."""
     list(map(reader, READERS))
+    import_module("cutaway.ingest.session")
+    for each in gc.get_objects():
+        if isinstance(each, FunctionType) and re.match(
+            r"cutaway\.(formats|ingest|loading)", each.__module__ or ""
+        ):
+            atheris.instrument_func(each)
 
 
 def main() -> None:
@@ -39,6 +50,7 @@ def main() -> None:
                 for method in profile.run.methods:
                     build_view(profile, Query(method=method))
 
+        _instrument()
         atheris.Setup([*sys.argv, "-timeout=20", "-rss_limit_mb=2000"], read)
         atheris.Fuzz()
 

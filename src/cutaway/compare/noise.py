@@ -98,4 +98,4 @@ def noise_of(base: Side, new: Side) -> Array:
     drift = base.mean * (factor - 1)
     # The machine's speed excuses only a change in its own direction, and is itself uncertain.
     widened = np.abs(drift) + np.hypot(noise, drift / 2)
-    return np.where(drift * (new.mean - base.mean) > 0, widened, noise)
+    return np.asarray(np.where(drift * (new.mean - base.mean) > 0, widened, noise))

@@ -15,7 +15,8 @@ LARGEST_WHOLE = 512 << 20
 
 def start_of(content: bytes) -> str:
     """For recognising a format. Empty if it is not text."""
-    return "" if b"\0" in content else content.decode("utf-8-sig", errors="replace")
+    text = "" if b"\0" in content else content.decode("utf-8-sig", errors="replace")
+    return text.replace("\r", "\n").replace("\n\n", "\n")
 
 
 def lines_of(path: Path) -> Iterator[tuple[int, str]]:
