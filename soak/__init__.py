@@ -1,0 +1,1 @@
+"""Long runs of real programs, which must behave under each method as they do alone."""

@@ -1,0 +1,81 @@
+/* Unwinds through damaged tables. Build it with clang -fsanitize=fuzzer; or with -DSEEDED, for a
+ * fixed run over damaged copies of a real table. */
+#include "unwind/unwind.h"
+
+#include <assert.h>
+#include <stdlib.h>
+
+/* The input is all of the program's memory, so the sanitizer sees any read that is not checked. */
+enum { BASE = 0x10000, INDEX = 0, STACK = 128 };
+
+struct input {
+    struct memory memory;
+    const uint8_t *bytes;
+    size_t size;
+};
+
+static const void *fetch(struct memory *memory, uintptr_t address, size_t size)
+{
+    const struct input *input = (struct input *)memory;
+    uintptr_t offset = address - BASE;
+    return offset <= input->size && size <= input->size - offset ? input->bytes + offset : NULL;
+}
+
+static const struct module *find_module(void *module, uintptr_t address)
+{
+    return address % 64 ? module : NULL;
+}
+
+static size_t frames_through(const uint8_t *bytes, size_t size)
+{
+    static struct cache rules;
+    static struct address_space space = {find_module, .rules = &rules};
+    if (!++space.generation)
+        memset(&rules, 0, sizeof rules);
+    struct input input = {{.fetch = fetch}, bytes, size};
+    struct module module = {{.unwind_index = BASE + INDEX}};
+    struct native_frame frames[16];
+    struct native_stack stack = {frames, COUNT_OF(frames)};
+    struct registers registers = {{[REGISTER_PC] = BASE + 200,
+                                   [REGISTER_SP] = BASE + STACK,
+                                   [REGISTER_FP] = UNKNOWN_REGISTER}};
+    unwind_stack(&space, &module, &input.memory, registers, &stack);
+    if (image_from_header(&input.memory, BASE, &module.image))
+        image_symbol(&input.memory, &module.image, "a");
+    return stack.count;
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size)
+{
+    frames_through(bytes, size);
+    return 0;
+}
+
+#ifdef SEEDED
+/* clang-format off */
+static const uint8_t TABLE[256] = {
+    /* The index, of one function at 192. */
+    1, 0x1b, 0x03, 0x3b, 0, 0, 0, 0, 1, 0, 0, 0, 192, 0, 0, 0, 44, 0, 0, 0,
+    /* The common part: the frame address is rsp + 8, with the return address below it. */
+    20, 0, 0, 0, 0, 0, 0, 0, 1, 'z', 'R', 0, 1, 0x78, 16, 1, 0x1b, 0x0c, 7, 8, 0x90, 1, 0, 0,
+    /* The function pushes rbp, and then gives its frame address by an expression. */
+    40, 0, 0, 0, 28, 0, 0, 0, 140, 0, 0, 0, 64, 0, 0, 0, 0,
+    0x41, 0x0e, 16, 0x86, 2, 0x0a, 0x41, 0x0b, 0x0f, 4, 0x77, 8, 0x38, 0x22,
+    /* Its stack holds a return address, which follows a call. */
+    [STACK + 8] = 215, 0, 1, [210] = 0xe8,
+};
+/* clang-format on */
+
+int main(void)
+{
+    assert(frames_through(TABLE, sizeof TABLE) == 2);
+    for (uint64_t round = 1; round < 300000; round++) {
+        size_t size = round % 8 ? sizeof TABLE : mix(round) % sizeof TABLE + 1;
+        uint8_t *copy = memcpy(malloc(size), TABLE, size);
+        for (uint64_t bits = mix(round), left = round % 4 + 1; left; left--, bits >>= 16)
+            copy[bits % 90 % size] = (uint8_t)(bits >> 8);
+        frames_through(copy, size);
+        free(copy);
+    }
+}
+#endif

@@ -1,0 +1,41 @@
+"""The C core, under the address and undefined-behaviour sanitizers."""
+
+import re
+import subprocess
+from pathlib import Path
+
+import pytest
+from support import ROOT
+
+HERE, NATIVE = Path(__file__).parent, ROOT / "native"
+FLAGS = "-O1 -g -D_GNU_SOURCE -Wall -Werror -fsanitize=address,undefined -fno-sanitize-recover=all"
+
+
+def build(folder, main, *parts):
+    sources = [
+        path for part in ("base/system.c", "unwind/*.c", *parts) for path in NATIVE.glob(part)
+    ]
+    command = ["cc", *FLAGS.split(), "-DSEEDED", f"-I{NATIVE}", "-o", folder / "checked"]
+    subprocess.run([*command, HERE / main, *sources, "-ldl"], check=True)
+    return folder / "checked"
+
+
+def run(*command):
+    # Leak detection needs ptrace, and the core never calls malloc.
+    result = subprocess.run(command, capture_output=True, env={"ASAN_OPTIONS": "detect_leaks=0"})
+    assert result.returncode == 0, result.stderr.decode()
+
+
+@pytest.fixture(scope="module")
+def units(tmp_path_factory):
+    parts = ("base/own_memory.c", "merge/*.c", "probes/memory/blocks.c")
+    return build(tmp_path_factory.mktemp("units"), "units.c", *parts)
+
+
+@pytest.mark.parametrize("unit", re.findall(r"RUN\((?!unit)(\w+)", (HERE / "units.c").read_text()))
+def test_unit(units, unit):
+    run(units, unit)
+
+
+def test_damaged_unwind_tables(tmp_path):
+    run(build(tmp_path, "fuzz_unwind.c"))

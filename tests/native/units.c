@@ -1,0 +1,204 @@
+/* The C core's parts, each against an answer known another way. The argument names one. */
+#include "base/own_memory.h"
+#include "capture/lane.h"
+#include "capture/process.h"
+#include "probes/memory/blocks.h"
+#include "unwind/cursor.h"
+#include "unwind/expression.h"
+
+#include <assert.h>
+#include <dlfcn.h>
+#include <link.h>
+#include <signal.h>
+#include <stdlib.h>
+
+#define KEEP __attribute__((noinline))
+
+/* What the parts would write goes here, and not to a spool. */
+static struct node_record nodes[64];
+static size_t node_count;
+static struct spool_header header;
+struct spool_header *spool = &header;
+static struct process_state this_process;
+struct process_state *process = &this_process;
+
+bool spool_write(struct spool_writer *writer, const void *record)
+{
+    memcpy(&nodes[node_count++], record, sizeof *nodes);
+    return !writer;
+}
+
+void record_fact(struct fact_record fact, const struct field *fields, size_t field_count)
+{
+    assert(fact.value && !fields && !field_count);
+}
+
+static struct own_memory own;
+static struct cache cache;
+
+static uint64_t random_bits(void)
+{
+    static uint64_t counter;
+    return mix(++counter);
+}
+
+static void numbers(void)
+{
+    for (int round = 0; round < 10000; round++) {
+        int64_t number = (int64_t)random_bits() >> round % 64, rest = number;
+        uint8_t bytes[10];
+        size_t size = 0;
+        for (bool is_last = false; !is_last; size++) {
+            bytes[size] = rest & 0x7f;
+            rest >>= 7;
+            is_last = rest == -(bytes[size] >> 6);
+            bytes[size] |= is_last ? 0 : 0x80;
+        }
+        struct cursor whole = {bytes, bytes + size}, cut = {bytes, bytes + size - 1};
+        assert(cursor_sleb(&whole) == number && !whole.failed && !cursor_has_more(&whole));
+        cursor_sleb(&cut);
+        assert(cut.failed);
+    }
+}
+
+static void reads(void)
+{
+    char *pages = allocate_pages(2 * PAGE_BYTES);
+    SYSCALL(SYS_mprotect, pages + PAGE_BYTES, PAGE_BYTES, PROT_NONE);
+    struct memory *memory = own_memory_begin(&own);
+    uintptr_t edge = (uintptr_t)pages + PAGE_BYTES;
+    assert(memory_view(memory, edge - 8, 8) && !memory_view(memory, edge - 8, 9));
+    assert(!memory_view(memory, 8, 8) && !memory_view(memory, -4ul, 8));
+}
+
+static void forgetting(void)
+{
+    size_t remembered = 0, count = 4 * CACHE_SETS * CACHE_WAYS;
+    for (uint64_t key = 1; key <= count; key++)
+        cache_put(&cache, key, &(uint64_t){key * 3}, sizeof key);
+    for (uint64_t key = 1, value; key <= count; key++)
+        if (cache_get(&cache, key, &value, sizeof value)) {
+            assert(value == key * 3 && cache_forget(&cache, key));
+            assert(!cache_get(&cache, key, &value, sizeof value));
+            remembered++;
+        }
+    assert(remembered > count / 5);
+}
+
+static void live_blocks(void)
+{
+    enum { COUNT = 50000 };
+    static bool is_live[COUNT];
+    assert(blocks_create());
+    for (int round = 0; round < 20 * COUNT; round++) {
+        uint64_t number = random_bits() % COUNT, address = 4096 + number * 48;
+        struct shard *shard = shard_lock(address);
+        struct block *found = shard_find(shard, address);
+        assert(!!found == is_live[number] && (!found || found->size == number));
+        if (found) {
+            shard_remove(shard, found);
+        } else {
+            assert(shard_make_room(shard));
+            *shard_slot(shard, address) = (struct block){.address = address, .size = number};
+            shard->count++;
+        }
+        is_live[number] = !found;
+        lock_release(&shard->lock);
+    }
+}
+
+static void expressions(void)
+{
+    /* The frame address in a linker's stub: rsp + 8, and 8 more from its twelfth byte. */
+    static const uint8_t stub[] = {0x77, 8, 0x80, 0, 0x3f, 0x1a, 0x3b, 0x2a, 0x33, 0x24, 0x22};
+    struct location location = {LOCATION_IS_EXPRESSION, sizeof stub, (int64_t)stub};
+    for (uintptr_t pc = 0x1000, result = 0; pc < 0x1010; pc++) {
+        struct registers registers = {{[REGISTER_SP] = 500, [REGISTER_PC] = pc}};
+        assert(expression_evaluate(own_memory_begin(&own), &location, &registers, &result));
+        assert(result == (pc < 0x100b ? 508 : 516));
+    }
+}
+
+static struct module modules[32];
+static size_t module_count;
+
+static int add_module(struct dl_phdr_info *loaded, size_t size, void *memory)
+{
+    modules[module_count].id = (uint32_t)module_count;
+    assert(size && image_from_segments(memory, loaded->dlpi_addr, (uintptr_t)loaded->dlpi_phdr,
+                                       loaded->dlpi_phnum, &modules[module_count++].image));
+    return 0;
+}
+
+static const struct module *find_module(void *context, uintptr_t address)
+{
+    for (size_t i = 0; i < module_count; i++)
+        if (image_has_code_at(&modules[i].image, address))
+            return &modules[i];
+    return context;
+}
+
+static void symbols(void)
+{
+    struct memory *memory = own_memory_begin(&own);
+    dl_iterate_phdr(add_module, memory);
+    uintptr_t address = (uintptr_t)dlsym(RTLD_DEFAULT, "getppid");
+    const struct image *libc = &find_module(NULL, address)->image;
+    assert(image_symbol(memory, libc, "getppid") == address);
+    assert(!image_symbol(memory, libc, "getppie"));
+}
+
+static struct native_frame frames[64];
+static struct native_stack walked = {frames, COUNT_OF(frames)};
+static uintptr_t returns[3];
+
+static void walk(int signal_number)
+{
+    struct registers registers = {{(uintptr_t)signal_number}};
+    registers_here(&registers);
+    struct address_space space = {find_module, .rules = &cache};
+    unwind_stack(&space, NULL, own_memory_begin(&own), registers, &walked);
+}
+
+KEEP static int descend(int depth)
+{
+    volatile char sized_at_run_time[depth * 100 + 1];
+    returns[depth] = (uintptr_t)__builtin_return_address(0);
+    sized_at_run_time[0] = (char)(depth ? descend(depth - 1) : raise(SIGUSR1));
+    return sized_at_run_time[0];
+}
+
+static void unwinding(void)
+{
+    dl_iterate_phdr(add_module, own_memory_begin(&own));
+    signal(SIGUSR1, walk);
+    descend(2);
+    size_t found = 0;
+    for (size_t i = 0; i < walked.count && found < COUNT_OF(returns); i++)
+        found += frames[i].frame ==
+                 make_frame(FRAME_NATIVE, 0, returns[found] - 1 - modules[0].image.bias);
+    assert(found == COUNT_OF(returns) && walked.is_complete);
+}
+
+static void merging(void)
+{
+    struct native_frame native[] = {{1, 1000}, {2, 2000}, {3, 3000}, {4, 4000}};
+    struct python_frame python[] = {{11}, {12, .anchor = 1900}, {13, .anchor = 3900}};
+    struct merged_frame scratch[9];
+    for (int round = 0; round < 2; round++) /* A known stack is not written again. */
+        stack_write(NULL, &(struct native_stack){native, 4, 4, true},
+                    &(struct python_stack){python, 3, 3, true}, EVERY_FRAME, scratch);
+    const uint64_t outermost_first[] = {4, 13, 3, 2, 12, 11, 1};
+    assert(node_count == COUNT_OF(outermost_first));
+    for (size_t i = 0; i < node_count; i++)
+        assert(nodes[i].frame == outermost_first[i] &&
+               nodes[i].parent == (i ? nodes[i - 1].stack : 0));
+}
+
+#define RUN(unit) (strcmp(words[1], #unit) == 0 && (unit(), true))
+
+int main(int count, char **words)
+{
+    return !(count == 2 && (RUN(numbers) || RUN(reads) || RUN(forgetting) || RUN(live_blocks) ||
+                            RUN(expressions) || RUN(symbols) || RUN(unwinding) || RUN(merging)));
+}
