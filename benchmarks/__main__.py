@@ -4,7 +4,8 @@ import sys
 import tempfile
 from importlib import import_module
 
-TOPICS = ["sampling", "attach", "contention", "calls", "memory", "viewer"]
+TOPICS = ["sampling", "accuracy", "attach", "contention", "calls", "memory"]
+TOPICS += ["latency", "reports", "viewer"]
 
 topics = sys.argv[1:] or TOPICS
 if not set(topics) <= set(TOPICS):

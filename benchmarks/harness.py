@@ -12,6 +12,10 @@ WORKLOADS = Path(__file__).resolve().parent / "workloads"
 CUTAWAY = [sys.executable, "-m", "cutaway"]
 Command = Sequence[str]
 Figures = dict[str, float]
+_MEASURE = """import resource, subprocess, sys, time
+start = time.monotonic()
+subprocess.run(sys.argv[1:], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL, check=True)
+print(time.monotonic() - start, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"""
 
 
 def cutaway(options: str = "") -> list[str]:
@@ -43,6 +47,13 @@ def figures_of(command: Command) -> Figures:
         if line.startswith("{"):
             return dict(json.loads(line))
     raise RuntimeError(f"{command} printed no figures: {output.stderr}")
+
+
+def cost_of(command: Command) -> tuple[float, int]:
+    """Seconds, and peak resident bytes. A child's peak starts at its parent's, so that is small."""
+    output = subprocess.check_output([sys.executable, "-S", "-c", _MEASURE, *command])
+    seconds, kibibytes = output.split()
+    return float(seconds), int(kibibytes) * 1024
 
 
 def compare(

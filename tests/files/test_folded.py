@@ -28,3 +28,11 @@ def test_places_become_lines(shop):
 def test_a_bad_line_is_named(shop, line):
     with pytest.raises(CutawayError, match="line 3"):
         shop.folded(f"{CLEAN}{line}\n").rows("functions")
+
+
+def test_what_python_samplers_write(shop):
+    recording = shop.folded(
+        "main (app.py:3);work (app.py:7) 4\n 2\napp.py:main:3;app.py:work:8 1\n"
+    )
+    assert recording.stacks() == {("main", "work"): 5, ("[unknown]",): 2}
+    assert [row["line_number"] for row in recording.rows("lines")] == [7, None, 8]

@@ -10,11 +10,14 @@ from cutaway.model.profile import Profile
 
 _COUNT = re.compile(r"(\d{1,19})(?:\.0*)?", re.ASCII)
 _WITH_PLACE = re.compile(r"(?P<name>.+?) \((?P<file>[^()]+?):(?P<line>\d{1,9})\)")
+_PLACE_AROUND = re.compile(r"(?P<file>[^:]+\.py|<[^:]+>):(?P<name>[^:]+):(?P<line>\d{1,9})")
 _MODULE_OF_SUFFIX = {"_[k]": "[kernel]", "_[j]": "[generated code]", "_[i]": None, "_[w]": None}
 
 
 def _split(line: str) -> tuple[str, int] | None:
     words = line.rsplit(None, 1)
+    if len(words) == 1 and line[0] == " ":  # Samples in which py-spy found no frame.
+        words.insert(0, "")
     count = _COUNT.fullmatch(words[-1]) if len(words) == 2 else None
     return (words[0], int(count[1])) if count else None
 
@@ -33,7 +36,7 @@ def recognises(start: bytes) -> bool:
 def _add_frame(importer: Importer, text: str) -> int:
     module = _MODULE_OF_SUFFIX.get(text[-4:])
     name = text[:-4] if text[-4:] in _MODULE_OF_SUFFIX else text
-    if place := _WITH_PLACE.fullmatch(name):
+    if place := _WITH_PLACE.fullmatch(name) or _PLACE_AROUND.fullmatch(name):
         return importer.frame(place["name"], file=place["file"], line=int(place["line"]))
     if "`" in name[1:-1]:
         module, name = name.split("`", 1)

@@ -15,81 +15,83 @@ _SHORT_THREAD = 100_000_000
 _MOST_SYSTEM_STRETCH = 2.0
 _MOST_SPREAD = 0.15
 
+Columns = dict[str, Array]
+
 
 def read_samples(spool: Spool, session: Session, tasks: Tasks, stacks: NamedStacks) -> Samples:
-    origin, parts = session.monotonic_start, [Samples.of()]
-    records, thread = tasks.of_outside(spool.bulk[Record.EVENT], origin)
+    """Takes the samples out of the spool. Columns are replaced one at a time, here and below,
+    since ten million samples may exist only about twice over."""
+    origin, parts = session.monotonic_start, []
+    records, thread = tasks.of_outside(spool.take(Record.EVENT), origin)
     for index, (name, period) in enumerate(
         session.events.items() or [(CLOCK_EVENTS[0], spool.header.period)]
     ):
-        own, own_thread = records[records["flags"] == index], thread[records["flags"] == index]
+        is_its = records["flags"] == index
+        columns = _columns(records[is_its], thread[is_its], stacks, origin)
         if name not in CLOCK_EVENTS:
-            samples = Samples.of(
-                timestamp=own["timestamp"] - origin,
-                thread=own_thread,
-                stack=stacks.find(own["stack"]),
-                cpu=own["cpu"],
-                samples=own["weight"],
-                time=np.full(len(own), 0 if session.run.period else NONE),
-            )
-        elif len(own):
-            own["weight"] *= period
-            own["flags"] = 0
-            samples = _of_clock(own, own_thread, tasks, stacks, origin, period)
+            columns["samples"] = columns.pop("weight")
+            columns["time"] = np.full(is_its.sum(), 0 if session.run.period else NONE)
+        elif is_its.any():
+            columns["weight"] *= period
+            _settle(columns, np.zeros(is_its.sum(), bool), tasks, stacks, period)
         else:
-            inside = spool.bulk[Record.SAMPLE]
-            samples = _of_clock(
-                inside, index_of(tasks.thread_ids, inside["thread"]), tasks, stacks, origin, period
-            )
+            columns, is_system = _from_agent(spool.take(Record.SAMPLE), tasks, stacks, origin)
+            _settle(columns, is_system, tasks, stacks, period)
         if session.events:
-            samples.event[:], samples.events[:] = index, samples.samples * period
-        parts.append(samples)
-    samples = Samples.concatenate(parts)
-    return samples.take(np.argsort(samples.timestamp, kind="stable"))
+            columns["events"] = columns["samples"] * period
+            columns["event"] = np.full(len(columns["events"]), index, np.int32)
+        parts.append(columns)
+    columns = {name: np.concatenate([each.pop(name) for each in parts]) for name in list(parts[0])}
+    rows = np.argsort(columns["timestamp"], kind="stable")
+    rows = rows[(columns["samples"] != 0)[rows]]
+    return Samples.of(**{name: columns.pop(name)[rows] for name in list(columns)})
 
 
-def _of_clock(
-    records: Array, thread: Array, tasks: Tasks, stacks: NamedStacks, origin: int, period: int
-) -> Samples:
+def _columns(records: Array, thread: Array, stacks: NamedStacks, origin: int) -> Columns:
+    return {
+        "stack": stacks.find(records["stack"]),
+        "timestamp": records["timestamp"] - origin,
+        "thread": thread.astype(np.int32, copy=False),
+        "cpu": records["cpu"].copy(),
+        "weight": records["weight"].copy(),
+    }
+
+
+def _from_agent(
+    records: Array, tasks: Tasks, stacks: NamedStacks, origin: int
+) -> tuple[Columns, Array]:
+    """Also tells which are of system time."""
+    thread = index_of(tasks.thread_ids, records["thread"]).astype(np.int32)
     if np.any(thread == NONE):
         records, thread = records[thread != NONE], thread[thread != NONE]
-    timestamp = records["timestamp"] - origin
-    weight, unsampled = reconcile(
-        thread,
-        records["weight"],
-        is_system=records["flags"] & _SAMPLE_SYSTEM != 0,
-        is_clocked=timestamp <= tasks.last_clock_at[thread],
+    return _columns(records, thread, stacks, origin), records["flags"] & _SAMPLE_SYSTEM != 0
+
+
+def _settle(
+    columns: Columns, is_system: Array, tasks: Tasks, stacks: NamedStacks, period: int
+) -> None:
+    """Replaces the weights by samples and time, and adds rows for time that has no sample."""
+    columns["time"], unsampled = reconcile(
+        columns["thread"],
+        columns.pop("weight"),
+        is_system=is_system,
+        is_clocked=columns["timestamp"] <= tasks.last_clock_at[columns["thread"]],
         clock=tasks.last_clock - tasks.clock_at_start,
     )
     threads = tasks.threads
     processes, first_thread = np.unique(threads.process, return_index=True)
     unsampled[first_thread] += tasks.unfollowed_time[processes]
-    everyone = np.arange(len(threads))
-    parts = [
-        Samples.of(
-            timestamp=timestamp,
-            thread=thread,
-            stack=stacks.find(records["stack"]),
-            cpu=records["cpu"],
-            time=weight,
-        ),
-        *(
-            Samples.of(
-                timestamp=when,
-                thread=everyone,
-                stack=np.full(len(threads), stacks.of_marker[marker]),
-                time=time,
-            )
-            for marker, when, time in (
-                (Marker.START, threads.begin_time, tasks.start_cost),
-                (Marker.NOT_SAMPLED, tasks.last_clock_at, unsampled),
-            )
-        ),
-    ]
-    samples = Samples.concatenate(parts)
-    samples.samples[:] = whole_periods(samples.time, samples.stack, samples.thread, period)
-    np.multiply(samples.samples, period, out=samples.time)
-    return samples.take(np.flatnonzero(samples.samples))
+    markers = [stacks.of_marker[Marker.START], stacks.of_marker[Marker.NOT_SAMPLED]]
+    for name, more in {
+        "timestamp": np.append(threads.begin_time, tasks.last_clock_at),
+        "thread": np.tile(np.arange(len(threads)), 2),
+        "stack": np.repeat(markers, len(threads)),
+        "cpu": np.full(2 * len(threads), NONE),
+        "time": np.append(tasks.start_cost, unsampled),
+    }.items():
+        columns[name] = np.append(columns[name], more.astype(columns[name].dtype))
+    columns["samples"] = whole_periods(columns["time"], columns["stack"], columns["thread"], period)
+    np.multiply(columns["samples"], period, out=columns["time"])
 
 
 def reconcile(
@@ -120,16 +122,18 @@ def reconcile(
     gap = np.where(is_spread, 0, total - explained)
     unsampled = deficit * (gap / np.maximum(sum_by(group, deficit, count + 1), 1))[group]
 
-    factor = scale[group][thread] * np.where(is_system, system_scale[group][thread], 1)
-    return np.where(is_clocked, weight * factor, weight).astype(np.int64), unsampled.astype(
-        np.int64
-    )
+    factor = scale[group][thread]
+    factor[is_system] *= system_scale[group][thread[is_system]]
+    factor[~is_clocked] = 1
+    return (weight * factor).astype(np.int64), unsampled.astype(np.int64)
 
 
 def whole_periods(time: Array, stack: Array, thread: Array, period: int) -> Array:
     """Round times to whole samples, carrying each remainder on, so that no sum is off by more than
     one for a thread, nor for a stack on it."""
     order = order_of(thread, stack)
+    running = (np.cumsum(time[order]) + period // 2) // period
+    running[1:] -= running[:-1]
     periods = np.empty(len(time), np.int64)
-    periods[order] = np.diff((np.cumsum(time[order]) + period // 2) // period, prepend=0)
+    periods[order] = running
     return periods

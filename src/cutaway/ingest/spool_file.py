@@ -16,6 +16,7 @@ RECORD_BYTES = 32
 EXTENT = struct.Struct("<8sIII12x")
 EXTENT_MAGIC = b"CWEXTENT"
 LARGEST_EXTENT = 64 << 20
+_AT_ONCE = 1 << 18
 _FACT = struct.Struct("<BB2xIQQII")
 
 
@@ -155,6 +156,11 @@ class Spool:
             facts[:] = [fact for fact in facts if fact.timestamp >= since or kind in _LASTING]
             facts.sort(key=lambda fact: fact.timestamp)
 
+    def take(self, kind: Record) -> Array:
+        """For the last reader of some records, so that their memory goes with it."""
+        records, self.bulk[kind] = self.bulk[kind], np.zeros(0, BULK_LAYOUTS[kind])
+        return records
+
     @cached_property
     def tick(self) -> float:
         """Its length in nanoseconds."""
@@ -221,9 +227,13 @@ def index_of(ids: Array, wanted: Array) -> Array:
     """Where each wanted id is in `ids`, or -1."""
     if not len(ids):
         return np.full(len(wanted), -1)
-    order = np.argsort(ids)
-    found = order[np.minimum(np.searchsorted(ids[order], wanted), len(ids) - 1)]
-    return np.where(ids[found] == wanted, found, -1)
+    order, result = np.argsort(ids), np.empty(len(wanted), np.int64)
+    ordered = ids[order]
+    for start in range(0, len(wanted), _AT_ONCE):
+        some = np.ascontiguousarray(wanted[start : start + _AT_ONCE])
+        found = np.minimum(np.searchsorted(ordered, some), len(ids) - 1)
+        result[start : start + _AT_ONCE] = np.where(ordered[found] == some, order[found], -1)
+    return result
 
 
 def split_frame(frame: int) -> tuple[int, int, int]:

@@ -1,6 +1,7 @@
 """The spool's raw stacks as a tree of named frames."""
 
 import re
+from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import chain
 
@@ -35,8 +36,8 @@ class NamedStacks:
 
     def find(self, hashes: Array) -> Array:
         """A stack whose record was lost counts as cut."""
-        ids = lookup(self._ids, index_of(self._hashes, hashes))
-        return np.where(ids == NONE, self.of_marker[Marker.CUT], ids).astype(np.int32)
+        ids = np.append(self._ids, self.of_marker[Marker.CUT]).astype(np.int32)
+        return np.asarray(ids[index_of(self._hashes, hashes)])
 
 
 def read_stacks(
@@ -78,9 +79,13 @@ def read_stacks(
 
     _mark_entry_functions(code, Tree(parent), frame)
     samples = spool.bulk[Record.SAMPLE]
-    sampled = lookup(leaf, index_of(nodes["stack"], samples["stack"]))
     is_collecting = samples["flags"] & _SAMPLE_COLLECTING != 0
-    parent, frame = _mark_collections(code, Tree(parent), frame, sampled, is_collecting)
+
+    def samples_at(chosen: Array) -> Array:
+        sampled = index_of(nodes["stack"], samples["stack"][chosen]) + 1
+        return sum_by(leaf, np.bincount(sampled, minlength=len(nodes) + 1)[1:], len(parent))
+
+    parent, frame = _mark_collections(code, Tree(parent), frame, samples_at, is_collecting)
     stacks, new = distinct_stacks(parent, frame)
     return NamedStacks(
         stacks,
@@ -154,18 +159,21 @@ def _mark_entry_functions(code: CodeBuilder, tree: Tree, frame: Array) -> None:
 
 
 def _mark_collections(
-    code: CodeBuilder, tree: Tree, frame: Array, sampled: Array, is_collecting: Array
+    code: CodeBuilder,
+    tree: Tree,
+    frame: Array,
+    samples_at: Callable[[Array], Array],
+    is_collecting: Array,
 ) -> tuple[Array, Array]:
     """Put a marker above the interpreter's garbage collector."""
     rows = code.functions.rows
     function = _functions_of(code, frame)
     is_interpreter = np.array([row["role"] == Role.INTERPRETER for row in rows])
     is_collector = is_interpreter & [bool(_COLLECTOR.fullmatch(row["name"])) for row in rows]
-    if not is_collector.any() and not is_collecting.all():
+    if not is_collector.any() and is_collecting.any() and not is_collecting.all():
         # A stripped interpreter: take the functions that only ever ran during a collection.
         def samples_in_function(chosen: Array) -> Array:
-            own = np.bincount(sampled[chosen & (sampled != NONE)], minlength=len(tree))
-            return sum_by(function, tree.subtree_sums(own), len(rows))
+            return sum_by(function, tree.subtree_sums(samples_at(chosen)), len(rows))
 
         is_collector = is_interpreter & (samples_in_function(~is_collecting) == 0)
         is_collector &= samples_in_function(is_collecting) >= 3

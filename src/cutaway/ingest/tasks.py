@@ -11,7 +11,7 @@ from cutaway.ingest.moments import Moments
 from cutaway.ingest.spool_file import Record, Spool, index_of
 from cutaway.model.profile import Processes, Threads
 from cutaway.model.spool import Session
-from cutaway.model.table import NONE, Array, lookup, sum_by
+from cutaway.model.table import NONE, Array, lookup, max_by, sum_by
 from cutaway.model.text import decode, storable
 
 _NAME_FROM_PYTHON = 1
@@ -78,8 +78,8 @@ def read_tasks(spool: Spool, session: Session, wall_time: int) -> Tasks:
     np.maximum.at(last_clock_at, thread, readings["timestamp"] - origin)
     last_seen = last_clock_at.copy()
     for ids, times in spool.activity():
-        seen = index_of(thread_ids, ids)
-        np.maximum.at(last_seen, seen[seen != NONE], times[seen != NONE] - origin)
+        latest = max_by(index_of(thread_ids, ids), times, len(facts) + 1)[:-1]
+        np.maximum(last_seen, latest - origin, out=last_seen)
     blocked = spool.bulk[Record.OFF_CPU]
     times = np.minimum(blocked["timestamp"] - origin, wall_time)
     seen = thread_by_tid(tid, begin, blocked["thread"].astype("i8"), times)

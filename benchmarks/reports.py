@@ -1,0 +1,80 @@
+"""Reading: 200,000 samples of a real program, and the same repeated to 10 million"""
+
+import sys
+from pathlib import Path
+
+import numpy as np
+
+from benchmarks.harness import CUTAWAY, cost_of, cutaway, peer, print_table, workload
+from cutaway.ingest.spool_file import EXTENT, EXTENT_MAGIC, RECORD_BYTES, Record, Spool
+from cutaway.loading import open_profile
+from cutaway.model.spool import HEADER, PAGE_BYTES
+from cutaway.recorder.launch import Launch
+from cutaway.recorder.settings import Settings
+
+_RATE, _SECONDS = 10_000, 20
+_SAVE = "import cutaway; cutaway.load('unfinished').save('large.cutaway')"
+_VIEWS = ["summary", "functions", "lines", "modules", "call-tree", "call-tree --invert", "threads"]
+
+
+def _row(title: str, command: list[str]) -> list[str]:
+    seconds, peak = min(cost_of(command) for _ in range(2))
+    return [title, f"{seconds:.2f} s", f"{peak / 1e6:,.0f} MB"]
+
+
+def _beside_perf(program: list[str]) -> None:
+    cost_of([*cutaway(f"--rate {_RATE}"), *program])
+    samples = int(open_profile(Path("run.cutaway")).samples.samples.sum())
+    report = [*CUTAWAY, "report", "--view", "functions", "run.cutaway"]
+    rows = [[*_row("`report --view functions`", report), "run.cutaway"]]
+    if record := peer(f"perf record -q -o perf.data --call-graph dwarf -F {_RATE}"):
+        cost_of([*record, *program])
+        report = [record[0], "report", "--children", "--stdio", "--no-inline", "-g", "none"]
+        rows.append([*_row("`perf report --children`", report), "perf.data"])
+    for row in rows:
+        row[-1] = f"{Path(row[-1]).stat().st_size / samples:,.1f}"
+    print_table([f"{samples:,} samples", "Time", "Memory", "Bytes a sample"], rows)
+
+
+def _repeat_samples(path: Path, count: int) -> None:
+    """Appends later copies of a spool's samples, until it has about that many."""
+    spool = Spool(str(path))
+    samples = spool.bulk[Record.SAMPLE].copy()
+    length = int(np.ptp(samples["timestamp"]))
+    size = -(-(len(samples) + 1) * RECORD_BYTES // PAGE_BYTES) * PAGE_BYTES
+    with path.open("r+b") as file:
+        file.seek(spool.header.used)
+        for _ in range(round(count / len(samples)) - 1):
+            samples["timestamp"] += length
+            start = EXTENT.pack(EXTENT_MAGIC, size, len(samples), size)
+            file.write((start + samples.tobytes()).ljust(size, b"\0"))
+        header = spool.header._replace(used=file.tell())
+        file.seek(0)
+        file.write(HEADER.pack(*header))
+
+
+def _at_scale(program: list[str]) -> None:
+    recorder, rows = Launch(program, Settings(rate=_RATE)), []
+    try:
+        recorder.wait()
+        recorder.stop_recording()
+        Path("unfinished").write_bytes(recorder.session.to_bytes())
+        with recorder.spool.path.open("rb") as file:
+            header = file.read(HEADER.size)
+        for millions in (1, 10):
+            _repeat_samples(recorder.spool.path, millions * 10**6)
+            rows.append(_row(f"Ingest and save, {millions} million", [sys.executable, "-c", _SAVE]))
+            for view in _VIEWS if millions > 1 else _VIEWS[1:2]:
+                command = [*CUTAWAY, "report", "large.cutaway", "--view", *view.split()]
+                rows.append(_row(f"`--view {view}`, {millions} million", command))
+            with recorder.spool.path.open("r+b") as file:
+                file.write(header)
+    finally:
+        recorder.spool.remove()
+    print_table(["Command", "Time", "Memory"], rows)
+
+
+def run() -> None:
+    program = workload("long_job.py", _SECONDS)
+    _beside_perf(program)
+    _at_scale(program)
