@@ -40,6 +40,8 @@ def _results(python: str, method: str, suite: str, *cases: str) -> dict[str, str
 
 
 def _differences(python: str, method: str, suite: str, alone: dict[str, str]) -> list[str]:
+    if suite in alone:
+        return [f"{python} cannot run test_{suite} alone"] * (method == METHODS[0])
     under = _results(python, method, suite)
     if suite in under:
         return [f"{method}: {suite} {under[suite]}"]
@@ -61,8 +63,6 @@ def run(python: str = sys.executable, *suites: str) -> list[str]:
     chosen = suites or SUITES
     with ThreadPoolExecutor(_AT_ONCE) as pool:
         alone = list(pool.map(lambda suite: _results(python, ALONE, suite), chosen))
-        if not any(len(results) > 1 for results in alone):
-            return [f"{python} cannot run its own tests; name an interpreter that has them"]
         jobs = [
             pool.submit(_differences, python, method, suite, results)
             for suite, results in zip(chosen, alone, strict=True)

@@ -1,5 +1,46 @@
+import re
+import shlex
+import sys
+from pathlib import Path
+
+import pytest
 import write_reference
+from support import ROOT
+
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+WITH_COMMANDS = [
+    page for page in PAGES if re.search(r"```(python|sh\n(.+\n)*cutaway)", page.read_text())
+]
 
 
 def test_the_reference_is_current():
     assert write_reference.PAGE.read_text() == write_reference.page()
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
+def test_links_lead_somewhere(page):
+    links = re.findall(r"]\(([^)#:]+)[)#]", page.read_text())
+    assert [link for link in links if not (page.parent / link).exists()] == []
+
+
+@pytest.mark.parametrize("page", WITH_COMMANDS, ids=lambda page: page.stem)
+def test_every_command_runs(shop, page, monkeypatch):
+    monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=":")
+    # A tenth of the size, for speed.
+    for example in (ROOT / "examples").glob("*.py"):
+        shop.write(
+            f"examples/{example.name}",
+            example.read_text().replace("150_000", "15_000").replace("1500,", "150,"),
+        )
+    (shop.folder / "run.cutaway").write_bytes(
+        (ROOT / "tests/recordings/v1-cpu.cutaway").read_bytes()
+    )
+    for language, block in re.findall(r"```(sh|python)\n(.*?)```", page.read_text(), re.DOTALL):
+        lines = block.replace("\n  ", " ").splitlines()
+        commands = [
+            shlex.split(line, comments=True) for line in lines if line.startswith("cutaway ")
+        ]
+        for command in commands if language == "sh" else [["python", "-c", block]]:
+            # `open` never ends; the viewer's tests run it.
+            result = shop.run(*command, *["--help"] * (command[1] == "open"))
+            assert result.returncode in (0, "--fail-over" in command), (command, result.stderr)

@@ -6,7 +6,7 @@ from cutaway.compare.comparison import IDENTITIES, MORE
 from cutaway.views.table import ViewTable
 
 MARGIN = 0.01
-"""Of the total, beyond noise. Among thousands of small rows, chance always moves some."""
+"""Of the total, beyond noise: one row in a list may mislead, but must not fail a build."""
 
 
 class Regression(NamedTuple):

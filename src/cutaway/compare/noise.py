@@ -13,6 +13,8 @@ from cutaway.views.selection import Selection
 STANDARD_ERRORS, _WITH_FEW_RUNS = 2.5, 2.2
 BETWEEN_RUNS = 0.035
 """However long it runs, a process's speed depends by this much on where its memory lies."""
+SMALLEST_SHARE = 0.002
+"""Of the total. Among thousands of tiny rows, chance always moves some."""
 SENSITIVITY = 1.5
 """On a shared core, programs lose about this many times what the agent's fixed work does."""
 
@@ -92,6 +94,8 @@ def _variance(side: Side) -> Array:
 
 def noise_of(base: Side, new: Side) -> Array:
     noise = STANDARD_ERRORS * np.sqrt(_variance(base) + _variance(new))
+    if _grain(base.selections[0]):
+        noise = np.maximum(noise, base.selections[0].totals[0] * SMALLEST_SHARE)
     if len(base.values) + len(new.values) > 2:
         noise = np.maximum(noise, _by_spread([base, new]))
     factor = (1 + slowdown(base.selections, new.selections)) ** SENSITIVITY
