@@ -113,5 +113,5 @@ def _recover(path: Path) -> Profile:
             f"This recording is unfinished; it was read from {os.path.dirname(session.spool_path)}."
         )
         return ingest(session)
-    except (KeyError, TypeError, ValueError, IndexError) as error:
+    except (LookupError, TypeError, ValueError, OverflowError) as error:
         raise CutawayError(f"{path} is unfinished and damaged; record it again") from error

@@ -110,7 +110,7 @@ def footprint_cells(selection: Selection, count: int) -> Cells:
         moments, position = np.unique(np.concatenate(times), return_inverse=True)
         level = np.append(0, np.cumsum(sum_by(position, np.concatenate(changes), len(moments))))
         cells[name] = level[np.searchsorted(moments, bounds[:-1], "right")]
-        is_inside = (moments >= start) & (moments < end)
+        is_inside = (moments >= bounds[0]) & (moments < bounds[-1])
         stretch = np.searchsorted(bounds, moments[is_inside], "right") - 1
         np.maximum.at(cells[name], stretch, level[1:][is_inside])
     cells["resident_bytes"][cells["resident_bytes"] == 0] = NONE
