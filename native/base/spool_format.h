@@ -216,6 +216,7 @@ enum notice {
     NOTICE_SAMPLES_LOST,
     NOTICE_NO_COUNTER,
     NOTICE_TOO_DEEP,
+    NOTICE_THROTTLED,
 };
 
 /* Whether the agent can be loaded into a program, and if not, why. */

@@ -118,6 +118,8 @@ static void take_news(const struct news *news, uint64_t time)
             NULL, 0);
         return;
     }
+    if (news->header.type == PERF_RECORD_THROTTLE)
+        notice_once(NOTICE_THROTTLED);
     if (news->task.pid <= 0)
         return;
     struct task *task =

@@ -168,9 +168,17 @@ static void sample_and_resume(struct task *task, int event)
     struct user_regs_struct stopped;
     struct walked walked = {0};
     if (ptrace(PTRACE_GETREGS, tid, 0, &stopped) == 0) {
+        const struct registers before = task->last_stop;
         task->last_stop = registers_from_ptrace(&stopped);
         task->handle = stopped.fs_base;
         walked = walk_still(task, &task->last_stop, NULL);
+        /* A pending signal can abort a page fault, which then raises the next one, for ever. */
+        if (request.events[event].period == 1 &&
+            !memcmp(&before, &task->last_stop, sizeof before)) {
+            rings_drain();
+            if ((task = task_find(tid)))
+                close_stoppers(task);
+        }
     }
     uint64_t time = now();
     ptrace(PTRACE_CONT, tid, 0, 0);

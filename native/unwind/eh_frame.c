@@ -146,7 +146,9 @@ static bool run_register_instruction(struct machine *m, struct cursor *cursor, u
         break;
     case 0x0d: /* def_cfa_register */
         m->row.frame_register = number;
-        m->row.frame_address.kind = LOCATION_IS_OFFSET;
+        if (m->row.frame_address.kind != LOCATION_IS_OFFSET)
+            m->row.frame_address =
+                (struct location){LOCATION_IS_OFFSET, 0, m->row.offset_before_expression};
         break;
     case 0x10: locate(m, number, expression(cursor, LOCATION_AT_EXPRESSION)); break;
     case 0x11: locate(m, number, scaled(m, LOCATION_AT_OFFSET, cursor_leb(cursor, true))); break;
@@ -185,7 +187,11 @@ static bool run_instruction(struct machine *m, struct cursor *cursor)
         m->row = m->remembered[--m->remembered_count];
         break;
     case 0x0e: m->row.frame_address.operand = (int64_t)cursor_uleb(cursor); break;
-    case 0x0f: m->row.frame_address = expression(cursor, LOCATION_IS_EXPRESSION); break;
+    case 0x0f:
+        if (m->row.frame_address.kind == LOCATION_IS_OFFSET)
+            m->row.offset_before_expression = m->row.frame_address.operand;
+        m->row.frame_address = expression(cursor, LOCATION_IS_EXPRESSION);
+        break;
     case 0x13:
         m->row.frame_address = scaled(m, LOCATION_IS_OFFSET, cursor_leb(cursor, true));
         break;

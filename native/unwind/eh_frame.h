@@ -24,6 +24,7 @@ struct location {
 struct unwind_row {
     struct location frame_address; /* IS_OFFSET from frame_register, or IS_EXPRESSION */
     uint64_t frame_register;
+    int64_t offset_before_expression; /* Assembly returns to it, though DWARF forbids that. */
     struct location saved[REGISTER_COUNT];
 };
 

@@ -123,3 +123,16 @@ def test_types_and_locks(shop):
     lock = diff(shop, "a", "b", "--by", "lock")[0]
     assert (lock["resource_name"], lock["verdict"]) == ("gate", "more")
     assert "different methods" in shop.refusal("diff", "a", shop.write("c", "a 1"))
+
+
+def test_a_new_name_excuses_nothing_else(failing):
+    new = {"main;read": 3000, "main;draw;fill": 3000, "main;draw": 2500, "main;log": 30}
+    assert failing([BASE], [new]) == ["draw"]
+
+
+def test_files_of_one_name_stay_apart_and_a_filter_may_fit_one_side(shop):
+    shop.write("a", "load (a/__init__.py:1) 1000\nload (b/util.py:1) 2000\nload (c/util.py:1) 900")
+    shop.write("b", "load (d/__init__.py:1) 1000\nload (b/util.py:1) 900\nload (c/util.py:1) 2000")
+    changes = {r["module_name"]: r["exclusive_samples_change"] for r in diff(shop, "a", "b")}
+    assert changes == {"a": -1000, "d": 1000, "b.util": -1100, "c.util": 1100}
+    assert [row["new_exclusive_samples"] for row in diff(shop, "a", "b", "--module", "d")] == [1000]

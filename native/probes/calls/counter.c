@@ -26,7 +26,9 @@ static void reopen(struct counter *counter)
                                              spool->call_event_type - 1 != PERF_TYPE_SOFTWARE,
                                          .exclude_hv = 1};
     long first = SYSCALL(SYS_perf_event_open, &attributes, 0, -1, -1, PERF_FLAG_FD_CLOEXEC);
-    long moved = first < 0 ? first : SYSCALL(SYS_fcntl, first, F_DUPFD_CLOEXEC, OUT_OF_THE_WAY);
+    long moved = -1;
+    for (long lowest = OUT_OF_THE_WAY; first >= 0 && moved < 0 && lowest > 2; lowest /= 2)
+        moved = SYSCALL(SYS_fcntl, first, F_DUPFD_CLOEXEC, lowest);
     if (first >= 0)
         SYSCALL(SYS_close, first);
     *counter = (struct counter){moved >= 0, (int)moved};

@@ -52,7 +52,7 @@ def export(
     with progress("Exporting"):
         profile = open_profiles(files)
         if not embed_sources:  # Without its digest, no text is found in the cache.
-            profile.sources.digest[:] = None
+            profile.sources.digest[:] = profile.sources.content[:] = None
         query = Query(method=method, filters=filters, frames=frames)
         selection = Views(profile).selection(query)
         with replacing(target) as file:

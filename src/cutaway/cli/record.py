@@ -1,26 +1,20 @@
 """`cutaway record`."""
 
-import os
-import resource
-import signal
 import sys
-from contextlib import suppress
 from pathlib import Path
-from typing import Annotated, NoReturn
+from typing import Annotated
 
 import typer
 
-from cutaway.cli.progress import progress
+from cutaway.cli.ending import end_like, fork_for_each_run
+from cutaway.cli.finishing import finish, leave_pointer
 from cutaway.model.errors import CutawayError
-from cutaway.model.files import replacing, writable
+from cutaway.model.files import writable
 from cutaway.model.methods import METHODS
-from cutaway.model.text import counted, printable
 from cutaway.recorder.attach import Attachment
-from cutaway.recorder.base import Recorder
 from cutaway.recorder.events import KNOWN, parse_events
 from cutaway.recorder.launch import Launch
 from cutaway.recorder.naming import new_name
-from cutaway.recorder.relay import SignalRelay
 from cutaway.recorder.settings import HIGHEST_RATE, MOST_PATHS, Settings, parse_methods
 
 FAILED = 125
@@ -172,108 +166,16 @@ def record(
         raise CutawayError("--repeat and --paused need a command to run")
     name = output or new_name(command or [f"pid{pid}" if pid else "machine"])
     if repeat:
-        name = _fork_for_each_run(name if output else name.with_suffix(""), repeat, quiet)
+        name = fork_for_each_run(name if output else name.with_suffix(""), repeat, quiet)
         quiet = True
     output = writable(name, command or [])
     recorder = Launch(command, settings) if command else Attachment(settings)
     if not command and not quiet and duration is None:
         print("Recording. Press Ctrl-C to stop.", file=sys.stderr)
-    _leave_pointer(recorder, output)
+    leave_pointer(recorder, output)
     recorder.wait(duration)
     try:
-        _finish(recorder, output, quiet, embed_sources)
+        finish(recorder, output, quiet, embed_sources)
     finally:
         status = recorder.wait() or 0
-    _end_like(status)
-
-
-def _fork_for_each_run(folder: Path, count: int, quiet: bool) -> Path:
-    """Returns in each child, with its file. The parent stops at the first run that fails."""
-    if any(folder.glob("*.cutaway")):
-        raise CutawayError(
-            f"{folder} has recordings already, which `diff` would mix in; give -o a new folder"
-        )
-    folder.mkdir(parents=True, exist_ok=True)
-    for run in range(1, count + 1):
-        if not (child := os.fork()):
-            return folder / f"run-{run:0{len(str(count))}}.cutaway"
-        relay = SignalRelay()
-        relay.direct_to(child)
-        status = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
-        relay.close()
-        if status:
-            _end_like(status)
-    if not quiet:
-        print(f"Recorded {counted(count, 'run')} in {printable(str(folder))}", file=sys.stderr)
-    raise SystemExit(0)
-
-
-def _leave_pointer(recorder: Recorder, output: Path) -> None:
-    """If the recorder dies, `report` finds the spool through the output file."""
-    with suppress(OSError), replacing(output) as file:
-        file.write(recorder.session.to_bytes())
-
-
-def _finish(recorder: Recorder, output: Path, quiet: bool, embed_sources: bool) -> None:
-    recorder.stop_recording()
-    _leave_pointer(recorder, output)
-    with progress("Naming functions and writing the recording", not quiet):
-        from cutaway.ingest.session import ingest
-        from cutaway.store.archive import save
-
-        profile = ingest(recorder.session, embed_sources)
-        try:
-            save(profile, output)
-        except OSError as error:
-            raise CutawayError(_not_saved(recorder, output, error)) from error
-    recorder.spool.remove()
-    # The program's status matters more than a summary that nobody is reading.
-    with suppress(OSError):
-        if quiet:
-            for warning in (
-                profile.run.warnings
-                if profile.run.unfollowed_processes or profile.run.lost_records
-                else []
-            ):
-                print(f"cutaway: {printable(warning)}", file=sys.stderr)
-            return
-        from cutaway.terminal.screen import Screen
-        from cutaway.terminal.summary import print_summaries
-        from cutaway.views.engine import build_view
-        from cutaway.views.query import Query
-
-        screen = Screen(sys.stderr)
-        tables = [build_view(profile, Query(method=name), True) for name in profile.run.methods]
-        screen.line()
-        print_summaries(screen, tables, _short(output))
-
-
-def _not_saved(recorder: Recorder, output: Path, error: OSError) -> str:
-    pointer = (
-        output
-        if output.exists() and output.stat().st_size < 1 << 20
-        else recorder.spool.folder / "unfinished.cutaway"
-    )
-    _leave_pointer(recorder, pointer)
-    return (
-        f"cannot write {output}: {error.strerror or error}; free some space, and read what was "
-        f"recorded with `cutaway report {pointer}`"
-    )
-
-
-def _short(path: Path) -> str:
-    with suppress(OSError):
-        return min(str(path), os.path.relpath(path), key=len)
-    return str(path)
-
-
-def _end_like(status: int) -> NoReturn:
-    if status < 0:
-        with suppress(OSError):
-            sys.stderr.flush()
-        resource.setrlimit(resource.RLIMIT_CORE, (0, 0))  # It would overwrite the program's.
-        with suppress(OSError, ValueError):
-            signal.signal(-status, signal.SIG_DFL)
-        signal.pthread_sigmask(signal.SIG_UNBLOCK, [-status])
-        os.kill(os.getpid(), -status)
-    raise typer.Exit(status if status >= 0 else 128 - status)
+    end_like(status)

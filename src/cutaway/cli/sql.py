@@ -10,7 +10,9 @@ from cutaway.cli.options import OutputFormat
 
 
 def sql(
-    file: Annotated[Path, typer.Argument(metavar="FILE", help="A recording or folded stacks.")],
+    file: Annotated[
+        Path, typer.Argument(metavar="FILE", help="A recording or another tool's profile.")
+    ],
     query: Annotated[
         str, typer.Argument(metavar="QUERY", help="In DuckDB's dialect; try DESCRIBE samples.")
     ],
@@ -21,11 +23,11 @@ def sql(
     SHOW TABLES lists them.
     """
     from cutaway.cli import output
-    from cutaway.loading import open_profile
+    from cutaway.loading import open_profiles
     from cutaway.terminal.screen import Cell, Screen
     from cutaway.views.sql import run_sql
 
-    with run_sql(open_profile(file), query) as (names, rows):
+    with run_sql(open_profiles([file]), query) as (names, rows):
         if output_format == "csv":
             output.print_csv(names, rows)
         elif output_format == "json":

@@ -17,7 +17,8 @@ from cutaway.model.units import Unit
 from cutaway.views.cells import Cells, function_cells, line_cells, stacked, sum_functions, sum_nodes
 from cutaway.views.columns import Column, column_named
 from cutaway.views.engine import Views
-from cutaway.views.query import Query
+from cutaway.views.filters import NoMatchError
+from cutaway.views.query import Filters, Query
 from cutaway.views.selection import Selection
 from cutaway.views.shape import arrange_rows, choose_columns
 from cutaway.views.source_text import SourceText
@@ -74,9 +75,19 @@ class Comparison:
 
     def selections(self, query: Query) -> list[Selection]:
         """Each with only the measures that all have, so that one and the same ranks them."""
-        is_implied = query.filters.resource or query.filters.type
-        method = query.method or (None if is_implied else self.methods[0])
-        selections = [run.selection(replace(query, method=method)) for run in self.runs]
+        query = replace(
+            query, method=query.method or query.filters.implied_method or self.methods[0]
+        )
+        found, misses = dict[Views, Selection](), []
+        for run in self.runs:
+            try:
+                found[run] = run.selection(query)
+            except NoMatchError as error:  # A module or a lock may be new, or gone.
+                misses.append(error)
+        if not found:
+            raise misses[-1]
+        nothing = replace(query, filters=Filters(ignore=("",)))
+        selections = [found.get(run) or run.selection(nothing) for run in self.runs]
         shared = [m for m in selections[0].measures if all(m in s.measures for s in selections)]
         if not shared or shared[0].scope != "both":
             raise CutawayError("these profiles have no measure in common; record both alike")
@@ -149,7 +160,7 @@ class Comparison:
                 change = self.change(selections, values.reshape(len(parts), count) * is_known)
                 ranks = measure is selections[0].measures[0]
                 ranked |= {name: change} if ranks else {}
-                for column, numbers in _columns(name, change, is_known, ranks):
+                for column, numbers in _columns(name, measure.unit, change, is_known, ranks):
                     columns[column.name], cells[column.name] = column, numbers
         own, whole = next(iter(ranked.values())), next(reversed(ranked.values()))
         cells["verdict"] = np.where(own.is_real, own.verdict, whole.verdict)
@@ -165,8 +176,10 @@ def _by_name(measures: list[Measure], values: Array) -> dict[str, int]:
     return dict(zip((measure.name for measure in measures), values.tolist(), strict=True))
 
 
-def _columns(name: str, change: Change, is_known: Array, ranks: bool) -> list[tuple[Column, Array]]:
-    _, title, unit, _ = column_named(name)
+def _columns(
+    name: str, unit: Unit, change: Change, is_known: Array, ranks: bool
+) -> list[tuple[Column, Array]]:
+    title = column_named(name).title
 
     def blanked(values: Array, where: Array = is_known) -> Array:
         """As objects, since -1 is a change like any other."""

@@ -22,11 +22,10 @@ def regressions(table: ViewTable, percent: float) -> list[Regression]:
     names = [
         n for n in (f"exclusive_{measure}", f"inclusive_{measure}", measure) if f"new_{n}" in cells
     ]
-    # Cost that left a function which is gone has moved, as by a new name or by inlining.
-    moved = sum(
-        base or 0
-        for base, new in zip(cells[f"base_{names[0]}"], cells[f"new_{names[-1]}"], strict=True)
-        if new == 0
+    # Cost that left a function which is gone has moved: to a new name, or else into another.
+    gone, come = (
+        sum(cost or 0 for cost in cells[f"{side}_{names[0]}"][cells[f"{other}_{names[-1]}"] == 0])
+        for side, other in (("base", "new"), ("new", "base"))
     )
     found: dict[int, Regression] = {}
     for name in names:
@@ -34,6 +33,7 @@ def regressions(table: ViewTable, percent: float) -> list[Regression]:
         for row, (base, new, noise) in enumerate(zip(*columns, strict=True)):
             if base is None:
                 continue
+            moved = gone if base == 0 else max(gone - come, 0)
             growth = min(new - base, max(new - base - moved, after - before))
             if growth > max(noise + before * MARGIN, base * percent / 100):
                 label = cells[IDENTITIES[table.view][0][0]][row]

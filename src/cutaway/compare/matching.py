@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections import Counter
 from collections.abc import Hashable, Iterable
 from difflib import SequenceMatcher
 from functools import cache
@@ -54,10 +55,16 @@ class Matcher:
     def functions(self, selection: Selection) -> Array:
         profile = selection.profile
         functions, modules = profile.functions, self._module_names(profile)
-        numbers = self.numbers(
+        keys: list[tuple[object, ...]] = [
             (modules[module], name.removeprefix(profile.modules.name[module] + "."))
             for name, module in zip(functions.name, functions.module.tolist(), strict=True)
-        )
+        ]
+        if not profile.run.has_stacks:  # Stated inclusive values of namesakes cannot be added.
+            seen = Counter[Hashable]()
+            for function in np.argsort(functions.first_line, kind="stable"):
+                seen[keys[function]] += 1
+                keys[function] += (seen[keys[function]],)
+        numbers = self.numbers(keys)
         return np.asarray(numbers[selection.function])
 
     def lines(self, selection: Selection) -> Array:

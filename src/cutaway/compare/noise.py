@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cutaway.model.methods import CALLS, CONTENTION, MEMORY, SAMPLES
+from cutaway.model.methods import CALLS, CONTENTION, MEMORY, SAMPLES, TIME
 from cutaway.model.table import Array
 from cutaway.model.units import Unit
 from cutaway.views.selection import Selection
@@ -40,6 +40,8 @@ def _grain(selection: Selection) -> float:
         return selection.recorded.run.sample_bytes or 0
     if method is CONTENTION:
         return _WAITING_STEP
+    if method is not CALLS and measure is TIME and (period := selection.recorded.run.period):
+        return period
     samples = measure.name.replace("_events", "_samples") if measure.event else SAMPLES.name
     if method is not CALLS and totals.get(samples):
         return float(totals[measure.name] / totals[samples])

@@ -7,9 +7,9 @@ import numpy as np
 
 from cutaway.model.table import NONE, Array, lookup, rows_by
 from cutaway.model.text import printable
-from cutaway.views.caller_callee import all_pairs
 from cutaway.views.cells import Cells, function_cells
 from cutaway.views.lines import line_rows
+from cutaway.views.pairs import all_pairs
 from cutaway.views.selection import Selection
 
 

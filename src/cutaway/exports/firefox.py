@@ -33,7 +33,7 @@ def _table(length: int, **columns: Any) -> Json:
 def write(selection: Selection, file: IO[bytes]) -> None:
     profile, measures = selection.profile, selection.measures
     costs, run = costs_of(selection, in_order=True), profile.run
-    if SAMPLES in measures and run.period and not measures[0].event:
+    if selection.has_even_samples and run.period:
         weight_type, weight = "samples", costs.values[:, measures.index(SAMPLES)]
     elif measures[0].unit == Unit.NANOSECONDS:
         weight_type, weight = "tracing-ms", costs.values[:, 0] / _MILLISECOND

@@ -12,7 +12,7 @@ from cutaway.views.selection import Selection
 
 def write(selection: Selection, file: IO[bytes]) -> None:
     profile, measures, costs = selection.profile, selection.measures, costs_of(selection)
-    column = measures.index(SAMPLES) if SAMPLES in measures and not measures[0].event else 0
+    column = measures.index(SAMPLES) if selection.has_even_samples else 0
     # The format has no escapes, so a semicolon in a name becomes its full-width twin.
     names, name_of = np.unique(
         np.array([printable(name).replace(";", "；") for name in profile.functions.name], object),

@@ -6,11 +6,24 @@ from typing import IO, Any
 
 import numpy as np
 
-from cutaway.model.table import NONE
+from cutaway.model.profile import Profile
 from cutaway.model.units import Unit
-from cutaway.views.caller_callee import all_pairs
-from cutaway.views.cells import Cells, sum_functions
+from cutaway.views.cells import Cells, function_cells, sum_functions
+from cutaway.views.pairs import all_pairs
 from cutaway.views.selection import Selection
+
+Key = tuple[str, int, str]
+
+
+def _keys(profile: Profile) -> list[Key]:
+    cells = function_cells(profile, np.arange(len(profile.functions)))
+    names = ("source_file", "module_name", "function_line_number", "function_name")
+    keys, uses = [], Counter[Key]()
+    for path, module, line, name in zip(*(cells[each].tolist() for each in names), strict=True):
+        key = (path or module, max(line, 0), name)
+        uses[key] += 1
+        keys.append(key if uses[key] == 1 else (*key[:2], f"{name} #{uses[key]}"))
+    return keys
 
 
 def write(selection: Selection, file: IO[bytes]) -> None:
@@ -32,23 +45,15 @@ def write(selection: Selection, file: IO[bytes]) -> None:
         return list(zip(*(column.tolist() for column in columns), strict=True))
 
     node, cells = sum_functions(selection)
-    keys, uses = {}, Counter[tuple[str, int, str]]()
-    for function, path, module, line, name in zip(
-        selection.function[node].tolist(),
-        cells["source_file"],
-        cells["module_name"],
-        cells["function_line_number"].tolist(),
-        cells["function_name"],
-        strict=True,
-    ):
-        key = (path or module, 0 if line == NONE else line, name)
-        uses[key] += 1
-        keys[function] = key if uses[key] == 1 else (*key[:2], f"{name} #{uses[key]}")
-    entries: dict[tuple[str, int, str], Any] = {
-        key: (outermost, calls, own, whole, {})
-        for key, (calls, outermost, own, whole) in zip(keys.values(), numbers(cells), strict=True)
+    pairs, keys = all_pairs(selection), _keys(selection.profile)
+    # A file without stacks may name a caller or callee that has no row of its own.
+    entries: dict[Key, Any] = {
+        keys[f]: (0, 0, 0.0, 0.0, {}) for f in (*pairs["caller"], *pairs["callee"])
     }
-    pairs = all_pairs(selection)
+    for function, (calls, outermost, *times) in zip(
+        selection.function[node], numbers(cells), strict=True
+    ):
+        entries[keys[function]] = (outermost, calls, *times, {})
     for caller, callee, row in zip(pairs["caller"], pairs["callee"], numbers(pairs), strict=True):
         entries[keys[callee]][4][keys[caller]] = row
     file.write(marshal.dumps(entries))

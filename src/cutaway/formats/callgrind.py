@@ -42,7 +42,6 @@ class _Parser:
         self._positions = {"line": 0}
         self._names: dict[tuple[str, str], str] = {}
         self._current: dict[str, str | None] = defaultdict(lambda: None)
-        self._homes: dict[tuple[str | None, str | None], str | None] = {}
         self.open_call: tuple[int, int] | None = None
 
     def take(self, line: str) -> None:

@@ -15,7 +15,7 @@ _ROOT = "(root)"
 
 
 def recognises(start: bytes) -> bool:
-    return json_has(start, r'"(nodes|head|timeDeltas|samples)"\s*:')
+    return json_has(start, r'"(nodes|head|timeDeltas)"\s*:')
 
 
 def read(path: Path, importer: Importer) -> Profile:

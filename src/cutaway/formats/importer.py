@@ -2,8 +2,10 @@
 
 import os
 from array import array
+from collections import Counter
 from collections.abc import Hashable, Iterable, Sequence
 from functools import cache
+from typing import Any
 
 import numpy as np
 
@@ -24,11 +26,13 @@ from cutaway.model.profile import (
 from cutaway.model.run import Run
 from cutaway.model.table import NONE, Array, TableBuilder
 from cutaway.model.text import storable
-from cutaway.symbols.origins import is_installed
+from cutaway.model.units import Unit
+from cutaway.symbols.origins import is_installed, module_by_path
 
 DEEPEST_STACK = 100_000
 LARGEST_TOTAL = 2**62
 MOST_EVENTS = 64
+_DEEPEST_PREFIX = 6
 UNKNOWN = "[unknown]"
 NANOSECONDS_IN = {"nanoseconds": 1, "microseconds": 10**3, "milliseconds": 10**6, "seconds": 10**9}
 _CALL_COLUMNS = [column.name for column in Calls.schema()]
@@ -81,12 +85,15 @@ class Importer:
         address."""
         code, path = self.code, module if module and "/" in module else None
         source = code.sources.add(path=storable(file)) if file else NONE
-        module = storable(os.path.basename(module or file or "") or UNKNOWN)
         if file and (file.endswith(".py") or file.startswith("<frozen ")):
-            kind, module = Kind.PYTHON, module.removesuffix(".py")
+            kind, module, path = Kind.PYTHON, module_by_path(file), file
+        else:
+            module, path = os.path.basename(module or file or ""), path if module else file
+        module = storable(module or UNKNOWN)
+        package = module.partition(".")[0] if kind == Kind.PYTHON else module
         function = code.functions.add(
             name=storable(name) or UNKNOWN,
-            module=code.modules.add(name=module, package=module, path=path and storable(path)),
+            module=code.modules.add(name=module, package=package, path=path and storable(path)),
             kind=kind.value,
             role=(Role.LIBRARY if is_installed(path or file or "") else Role.USER).value,
             is_unnamed=name in ("", UNKNOWN),
@@ -132,7 +139,9 @@ class Importer:
             (process, tid, name), process=process, tid=tid, name=storable(name)
         )
 
-    def event(self, name: str, period: int = NONE, key: int | None = None) -> int:
+    def event(
+        self, name: str, period: int = NONE, key: int | None = None, unit: Unit = Unit.COUNT
+    ) -> int:
         """Events of one name are one event, unless their keys differ."""
         if (name, key) not in self._event_ids:
             if len(self._event_ids) == MOST_EVENTS:
@@ -141,7 +150,9 @@ class Importer:
             unique = storable(name) or "unnamed"
             while event_measure(unique, "events").name in taken:  # Each needs its own columns.
                 unique += f" {len(taken) + 1}"
-            self._event_ids[name, key] = self._events.add(name=unique, period=period)
+            self._event_ids[name, key] = self._events.add(
+                name=unique, period=period, unit=unit.value
+            )
         return self._event_ids[name, key]
 
     def event_name(self, event: int) -> str:
@@ -182,6 +193,7 @@ class Importer:
         origin = min(each[each != NONE].min(initial=LARGEST_TOTAL) for each in times)
         for each in times:
             each[each != NONE] -= origin
+        _tell_apart(self.code.modules.rows)
         parent, frame = np.array(list(self._nodes)).reshape(-1, 2).T
         profile = Profile(
             self.run,
@@ -197,6 +209,16 @@ class Importer:
         if not all(map(profile.measures, profile.methods)):
             raise MalformedError("its rows have no amount in common")
         return profile
+
+
+def _tell_apart(modules: list[dict[str, Any]]) -> None:
+    """Files of one name in different folders get as many folders in front as it takes."""
+    for depth in range(2, _DEEPEST_PREFIX):
+        uses = Counter(row["name"] for row in modules)
+        for row in modules:
+            parts = (row["path"] or "").removesuffix("/__init__.py").split("/")
+            if uses[row["name"]] > 1 and len(parts) >= depth and parts[-depth]:
+                row["name"] = parts[-depth] + "./"[not row["path"].endswith(".py")] + row["name"]
 
 
 def _by_name(values: "array[int]", names: Sequence[str]) -> dict[str, Array]:

@@ -8,24 +8,23 @@ from pathlib import Path
 from cutaway.formats.importer import UNKNOWN, Importer, MalformedError
 from cutaway.formats.text import lines_of, start_of
 from cutaway.model.profile import Kind, Profile
-from cutaway.model.spool import CLOCK_EVENTS
+from cutaway.model.spool import CLOCK_EVENTS, EVENT_ALIASES
 from cutaway.model.table import NONE
 from cutaway.symbols.native import demangle
 
 _SAMPLE = re.compile(
     r"(?P<name>\S.{0,63}?)\s++(?:(?P<pid>-?\d{1,9})/)?(?P<tid>-?\d{1,9})\s++(?:\[(?P<cpu>\d{1,5})\]\s++)?"
-    r"(?:(?P<time>\d{1,9}\.\d{1,9}):\s++)?(?:(?P<period>\d{1,18})\s++)?(?P<event>[^\s\d]\S{0,200}):(?:\s++(?P<rest>.*))?",
+    r"(?:(?P<time>\d{1,10}\.\d{1,9}):\s++)?(?:(?P<period>\d{1,18})\s++)?(?P<event>[^\s\d]\S{0,200}):(?:\s++(?P<rest>.*))?",
     re.ASCII,
 )
 _FRAME = re.compile(
-    r"(?P<address>[0-9a-f]{1,16}) (?P<symbol>.*) \((?P<module>[^()]*+(?:\(deleted\))?)\)"
+    r"(?P<address>[0-9a-f]{1,16}) (?P<symbol>.*) \((?P<module>(?:[^()]++|\([^()]*+\))*+)\)"
 )
 _SOURCE_LINE = re.compile(r"(?P<file>\S+):(?P<line>\d{1,9})(?: \(inlined\))?")
 _HEADER = re.compile(
     r"# event : name = (?P<name>[^,]+),.{0,100000}?sample_freq \} = (?P<amount>\d{1,18})"
 )
 _MODIFIERS = re.compile(r":[ukhIGHpPSDWe]+$|/[ukhIGHpP]*$|^cpu(_\w+)?/")
-_ALIASES = {"cpu-cycles": "cycles", "faults": "page-faults", "cs": "context-switches"}
 
 
 def recognises(start: bytes) -> bool:
@@ -42,7 +41,7 @@ def recognises(start: bytes) -> bool:
 @cache
 def _event_name(text: str) -> str:
     name = _MODIFIERS.sub("", text)
-    return _ALIASES.get(name, name)
+    return EVENT_ALIASES.get(name, name)
 
 
 def _period_in(line: str, header: re.Match[str]) -> int:

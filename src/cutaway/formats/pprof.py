@@ -10,11 +10,13 @@ from cutaway.formats.text import content_of
 from cutaway.model.profile import Profile
 from cutaway.model.table import NONE
 from cutaway.model.text import decode
+from cutaway.model.units import Unit
 from cutaway.symbols.native import demangle
 
 MOST_INLINED = 256
 _NUMBER_TAGS = {field << 3 for field in (7, 8, 9, 10, 12, 13, 14, 15)}
 _LENGTH_TAGS = {field << 3 | 2 for field in (1, 2, 3, 4, 5, 6, 11, 13)}
+_UNITS = {"bytes": Unit.BYTES, "nanoseconds": Unit.NANOSECONDS}
 _CLOCKS = ("cpu", "wall", "time", "cpu-time", "wall-time")
 
 
@@ -83,7 +85,10 @@ def _value_columns(
     usual = texts[message.default_sample_type]
     leading = names.index(usual) if usual in names else len(names) - 1
     others = sorted(set(range(len(types))) - {samples, time}, key=lambda at: (at != leading, at))
-    events = [(at, importer.event(names[at], key=at)) for at in others]
+    events = [
+        (at, importer.event(names[at], key=at, unit=_UNITS.get(types[at][1], Unit.COUNT)))
+        for at in others
+    ]
     return samples, time, 1 if time is None else NANOSECONDS_IN[types[time][1]], events
 
 

@@ -9,6 +9,7 @@ from cutaway.formats.importer import NANOSECONDS_IN, Importer, MalformedError, a
 from cutaway.formats.text import json_has, json_of
 from cutaway.model.profile import Profile
 from cutaway.model.table import NONE
+from cutaway.model.units import Unit
 
 # As py-spy and Cutaway name them.
 _THREAD = re.compile(
@@ -22,8 +23,11 @@ def recognises(start: bytes) -> bool:
 
 def read(path: Path, importer: Importer) -> Profile:
     content = json_of(path)
+    line = "first_line" if content.get("exporter") == "cutaway" else "line"
     frames = [
-        importer.frame(each["name"] or "", file=each.get("file"), line=each.get("line") or NONE)
+        importer.frame(
+            each["name"] or "", file=each.get("file"), **{line: each.get("line") or NONE}
+        )
         for each in content["shared"]["frames"]
     ]
     units = {each["unit"] in NANOSECONDS_IN or each["unit"] for each in content["profiles"]}
@@ -59,7 +63,11 @@ def _add_profile(importer: Importer, profile: dict[str, Any], frames: dict[int, 
         elif is_count:
             importer.add(stack, thread, size)
         else:
-            event = importer.event("bytes" if unit == "bytes" else "weight_thousandths")
+            event = (
+                importer.event("bytes", unit=Unit.BYTES)
+                if unit == "bytes"
+                else importer.event("weight_thousandths")
+            )
             importer.add(stack, thread, event=event, events=size)
 
 

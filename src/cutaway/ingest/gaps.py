@@ -36,8 +36,9 @@ _NOTICES = {
         "Samples came faster than they could be taken, and some were lost; use a lower --rate or "
         "a longer period."
     ),
-    8: "A thread's event counter could not be opened; raise `ulimit -n` above 1024.",
+    8: "A thread's event counter could not be opened; raise `ulimit -n`.",
     9: "With greenlet, calls that lie deeper than half of a thread's stack are not counted.",
+    10: "The kernel paused an event that fired too often, so its count is low; raise its period.",
 }
 _SAMPLE_TICK = 2
 
@@ -66,8 +67,8 @@ def describe_gaps(spool: Spool, session: Session, vanished: list[str]) -> list[s
     ]
     for minor in {fact.value for fact in spool.facts[Record.INTERPRETER] if not fact.flags}:
         warnings.append(
-            f"This Python{f' (3.{minor})' if minor else ''} is not one that Cutaway knows "
-            "(CPython 3.10 to 3.15), so it shows native frames only."
+            f"This build of Python{f' 3.{minor}' if minor else ''} is not one that Cutaway knows "
+            "(CPython 3.10 to 3.15, free-threaded up to 3.14), so it shows native frames only."
         )
     warnings += {_NOTICES[fact.flags] for fact in spool.facts[Record.NOTICE]}
     if spool.header.lost_records:
@@ -78,8 +79,8 @@ def describe_gaps(spool: Spool, session: Session, vanished: list[str]) -> list[s
     ticks = spool.bulk[Record.SAMPLE]["flags"] & _SAMPLE_TICK != 0
     if ticks.any() and ticks.mean() > 0.1 and spool.header.period < 4_000_000:
         warnings.append(
-            "Perf events were not available, so samples were taken at the kernel's tick and each "
-            "counts for several periods; `cutaway doctor` tells how to get the full rate."
+            "Perf events were denied or used up, so samples were taken at the kernel's tick and "
+            "each counts for several periods; `cutaway doctor` tells how to get the full rate."
         )
     if CALLS.name in session.run.methods and not len(spool.bulk[Record.CALL_TOTALS]):
         warnings.append(

@@ -98,7 +98,7 @@ class PythonFrames:
         if minor == 10:
             name = self._qualified_names(source).get((name, first_line), name)
         lines = python_code.decode_lines(fact.fields[4], first_line, minor)
-        bytecode, offsets = python_code.without_caches(fact.fields[5], minor)
+        bytecode, offsets = python_code.without_caches(fact.fields[5], minor, lines.ends)
         module = self._code.modules.add(
             name=storable(origin.module), path=storable(path), package=storable(origin.package)
         )

@@ -153,6 +153,7 @@ class Stacks(Table):
 class Events(Table):
     name: Array = text()
     period: Array = number()
+    unit: Array = text(optional=True)
 
 
 @dataclass(frozen=True, eq=False)
@@ -351,7 +352,9 @@ def _measures(profile: Profile, method: Method) -> list[Measure]:
             # A file with several amounts for each sample counts the sample under the first.
             is_shared = kind == "samples" and len(values) and not values.any()
             if not is_shared and not np.any(values == NONE):
-                measures.append(event_measure(name, kind, f"if(event IN {tuple(ids)}, {kind}, 0)"))
+                measure = event_measure(name, kind, f"if(event IN {tuple(ids)}, {kind}, 0)")
+                unit = profile.events.unit[ids[0]] if kind == "events" else None
+                measures.append(replace(measure, unit=Unit(unit or measure.unit)))
     measures.sort(key=lambda each: each.name.endswith("_samples"))
     usual = [
         each

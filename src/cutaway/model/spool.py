@@ -53,6 +53,7 @@ RESIDENT_READING = struct.Struct("<qqq")
 """In a file beside the spool: the monotonic clock, a pid, and its bytes."""
 
 CLOCK_EVENTS = ("task-clock", "cpu-clock")
+EVENT_ALIASES = {"cpu-cycles": "cycles", "faults": "page-faults", "cs": "context-switches"}
 
 FIRST_EXEC_ID = 1
 SESSION_MARK = b"Cutaway recording in progress\n"

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from cutaway.model.errors import CutawayError
-from cutaway.model.spool import CLOCK_EVENTS
+from cutaway.model.spool import CLOCK_EVENTS, EVENT_ALIASES
 
 HARDWARE, SOFTWARE, RAW = 0, 1, 4
 MOST_EVENTS = 8
@@ -47,12 +47,7 @@ KNOWN = {
         Event("major-faults", SOFTWARE, 6, 1),
     )
 }
-_SHORT_FORMS = {
-    "cpi": ["cycles", "instructions"],
-    "cpu-cycles": ["cycles"],
-    "cs": ["context-switches"],
-    "faults": ["page-faults"],
-}
+_SHORT_FORMS = {"cpi": ["cycles", "instructions"]} | {k: [v] for k, v in EVENT_ALIASES.items()}
 
 
 def parse_events(words: Iterable[str], clock_period: int) -> tuple[Event, ...]:

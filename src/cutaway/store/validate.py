@@ -9,6 +9,7 @@ from cutaway.model.methods import METHODS
 from cutaway.model.profile import Profile
 from cutaway.model.run import Run
 from cutaway.model.table import NONE
+from cutaway.model.units import Unit
 
 
 def validate(profile: Profile) -> None:
@@ -21,6 +22,8 @@ def validate(profile: Profile) -> None:
                 lowest = NONE if column.metadata["optional"] else 0
                 if len(ids) and (ids.min() < lowest or ids.max() >= len(tables[target])):
                     raise ValueError(f"{name}.{column.name} refers to a missing row")
+    if not set(profile.events.unit) <= {None, *Unit}:
+        raise ValueError("an event has an unknown unit")
     if np.any(profile.stacks.parent >= np.arange(len(profile.stacks))):
         raise ValueError("a stack comes before its caller")
 

@@ -20,7 +20,7 @@ def of_python(bytecode: bytes, line_table: bytes, first_line: int, minor: int) -
     ends, lines = python_code.decode_lines(line_table, first_line, minor)
     return [
         Instruction(offset, (lines + [NONE])[bisect_right(ends, offset)], f"{name} {argument}")
-        for offset, name, argument in python_code.instructions(bytecode, minor)
+        for offset, name, argument in python_code.instructions(bytecode, minor, ends)
     ]
 
 

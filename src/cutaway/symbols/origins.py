@@ -82,6 +82,16 @@ def is_installed(path: str) -> bool:
     )
 
 
+def module_by_path(path: str) -> str:
+    """For a Python file on another machine. Outside a library, its packages cannot be seen."""
+    found = (
+        re.fullmatch(r"<frozen (.+)>", path)
+        or _INSTALLED.fullmatch(path)
+        or _STANDARD.fullmatch(path)
+    )
+    return _dotted(found.groups()[-1]) if found else _dotted(path).rpartition(".")[2]
+
+
 def is_system_source(path: str) -> bool:
     """Whether it is a header or crate that was compiled into someone else's binary."""
     return bool(_SYSTEM_SOURCE.search(path) or _INSTALLED.fullmatch(path))

@@ -3,12 +3,15 @@
 import ast
 import json
 import warnings
+from bisect import bisect_left
 from collections.abc import Iterator
 from functools import cache
 from importlib.resources import files
 from typing import NamedTuple
 
 from cutaway.model.table import NONE
+
+_HIDING = ("INSTRUMENTED_LINE", "INSTRUMENTED_INSTRUCTION")
 
 
 class LineRanges(NamedTuple):
@@ -61,19 +64,27 @@ def _opcodes(minor: int) -> list[tuple[str, int]]:
     return [(name, caches) for name, caches in tables[str(minor)]]
 
 
-def instructions(bytecode: bytes, minor: int) -> Iterator[tuple[int, str, int]]:
+def instructions(bytecode: bytes, minor: int, ends: list[int]) -> Iterator[tuple[int, str, int]]:
     """(offset, name, argument) of each instruction, under its unspecialised name."""
     opcodes, offset = _opcodes(minor), 0
     while offset + 1 < len(bytecode):
         name, caches = opcodes[bytecode[offset]]
         yield offset, name, bytecode[offset + 1]
         offset += 2 + 2 * caches
+        # A tracer's opcode hides the real one and its caches, up to the line table's next entry.
+        while name in _HIDING and offset < len(bytecode) and not _is_boundary(offset, ends):
+            offset += 2
 
 
-def without_caches(bytecode: bytes, minor: int) -> tuple[bytes, list[int]]:
+def _is_boundary(offset: int, ends: list[int]) -> bool:
+    index = bisect_left(ends, offset)
+    return index == len(ends) or ends[index] == offset
+
+
+def without_caches(bytecode: bytes, minor: int, ends: list[int]) -> tuple[bytes, list[int]]:
     """Bytecode with its inline caches, which hold addresses, zeroed; and instruction offsets."""
     clean = bytearray(len(bytecode))
-    offsets = [offset for offset, _, _ in instructions(bytecode, minor)]
+    offsets = [offset for offset, _, _ in instructions(bytecode, minor, ends)]
     for offset in offsets:
         clean[offset : offset + 2] = bytecode[offset : offset + 2]
     return bytes(clean), offsets

@@ -14,8 +14,8 @@ from cutaway.views.cells import (
     take,
 )
 from cutaway.views.naming import find_function
+from cutaway.views.pairs import all_pairs
 from cutaway.views.selection import Selection
-from cutaway.views.stated import stated_pairs
 from cutaway.views.table import Draft, Members
 
 CURRENT, CALLER, CALLEE = range(3)
@@ -78,16 +78,3 @@ def _stated(selection: Selection, current: int) -> tuple[list[Grid], list[Member
             "The file gives a callee more than this function has in all; both are shown as written."
         )
     return grids, []
-
-
-def all_pairs(selection: Selection, by_line: bool = False) -> Cells:
-    """A row for each caller and callee: the callee's values when called directly by that caller.
-
-    `site` is a frame of the caller; `by_line` gives each of its lines a row."""
-    if not selection.recorded.run.has_stacks:
-        return stated_pairs(selection, *sum_nodes(selection, selection.function))
-    caller, site = map(selection.tree.of_parent, (selection.function, selection.frame))
-    frames = selection.profile.frames
-    keys = [frames.source[site], frames.line[site]] * by_line
-    node, sums = sum_nodes(selection, caller, selection.function, *keys, where=caller != NONE)
-    return sums | {"caller": caller[node], "callee": selection.function[node], "site": site[node]}

@@ -72,8 +72,7 @@ def build_view(profile: Profile, query: Query, for_screen: bool = False) -> View
 
 def _completed(query: Query) -> Query:
     query = replace(query, **VIEWS[query.view].fixed)
-    implied = "contention" if query.filters.resource else "memory" if query.filters.type else None
-    return replace(query, method=query.method or implied)
+    return replace(query, method=query.method or query.filters.implied_method)
 
 
 def _view_for(query: Query) -> View:

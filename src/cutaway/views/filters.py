@@ -12,6 +12,10 @@ from cutaway.views.frames import ShownStacks
 from cutaway.views.query import Filters, Query
 
 
+class NoMatchError(CutawayError):
+    """A filter names something that the profile lacks."""
+
+
 def some_of(names: Iterable[str], most: int = 8) -> str:
     distinct = [name for name in dict.fromkeys(names) if name]
     more = f" and {len(distinct) - most:,} more" if len(distinct) > most else ""
@@ -28,7 +32,7 @@ def _chosen_rows(wanted: Sequence[str], ids: Array, names: Array, noun: str) -> 
         elif re.fullmatch(r"#\d{1,18}", word, re.ASCII):
             matches |= np.arange(len(ids)) + 1 == int(word[1:])
         if not matches.any():
-            raise CutawayError(
+            raise NoMatchError(
                 f"no {noun} has the id or name {word!r}; there are: {some_of(names)}"
             )
         chosen |= matches
@@ -119,7 +123,7 @@ def _executing_in(name: str, shown: ShownStacks, query: Query) -> Array:
     if query.by == "package" or not matches.any():
         matches |= modules.package == name
     if not matches.any():
-        raise CutawayError(f"no module or package is named {name!r}; `--view modules` lists them")
+        raise NoMatchError(f"no module or package is named {name!r}; `--view modules` lists them")
     is_inside = matches[profile.functions.module[profile.frames.function]]
     # The rows of the modules view, unless this mode hides the module altogether.
     is_ever_shown = is_inside[shown.frame].any()

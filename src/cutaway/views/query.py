@@ -49,6 +49,10 @@ class Filters:
         return replace(self, process=(), thread=(), module=(), focus=(), ignore=())
 
     @property
+    def implied_method(self) -> str | None:
+        return "contention" if self.resource else "memory" if self.type else None
+
+    @property
     def has_window(self) -> bool:
         return self.start is not None or self.end is not None
 

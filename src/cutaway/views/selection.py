@@ -7,7 +7,7 @@ from typing import TypeVar, cast
 import numpy as np
 
 from cutaway.model.errors import CutawayError
-from cutaway.model.methods import MEMORY, Measure, Method
+from cutaway.model.methods import MEMORY, SAMPLES, Measure, Method
 from cutaway.model.profile import Profile
 from cutaway.model.table import NONE, Array, distinct, max_by, rows_by, sum_by
 from cutaway.model.text import counted
@@ -49,6 +49,19 @@ class Selection:
     def profile(self) -> Profile:
         """The recorded one, with the frame mode's stand-in."""
         return self.shown.profile
+
+    @property
+    def has_even_samples(self) -> bool:
+        """Whether a count of samples ranks as the first measure does. It does not across events,
+        nor across runs at different rates."""
+        run, events = self.recorded.run, {each.event for each in self.measures} - {None}
+        is_of_one_rate = bool(run.period or not run.wall_time)
+        return (
+            SAMPLES in self.measures
+            and len(events) < 2
+            and is_of_one_rate
+            and self.measures[0].name in ("samples", "time")
+        )
 
     def remembered(self, name: str, compute: Callable[[], T]) -> T:
         if name not in self._known:

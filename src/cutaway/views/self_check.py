@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from cutaway.model.methods import CALLS, CPU, WALL, State
+from cutaway.model.methods import CALLS, CPU, TIME, WALL, State
 from cutaway.model.profile import Kind, Marker
 from cutaway.model.table import Array, sum_by
 from cutaway.model.units import format_time
@@ -56,7 +56,7 @@ def check(selection: Selection) -> SelfCheck:
     # A method that measures no CPU time can still tell how much of it was in threads it followed.
     times = (
         profile.samples.time
-        if CPU in profile.methods and run.period
+        if CPU in profile.methods and TIME in profile.measures(CPU)
         else profile.threads.kernel_cpu_time
     )
     if method is WALL:
@@ -87,7 +87,7 @@ def check(selection: Selection) -> SelfCheck:
             "started behind the C library's back, or system time that this user may not "
             "sample (`cutaway doctor`)."
         )
-    if method is CPU and run.period:
+    if method is CPU and TIME in profile.measures(CPU):
         warnings += _about_time(result, run.wall_time and run.wall_time - run.paused_time)
     return result
 
@@ -101,8 +101,8 @@ def _about_time(result: SelfCheck, wall_time: int | None) -> list[str]:
         result.unfollowed_processes or result.lost_samples
     ):
         warnings.append(
-            f"{format_time(missing)} of CPU time has no samples: the kernel spends it on tearing "
-            "down processes and threads, after the last that can be seen of them."
+            f"{format_time(missing)} of CPU time has no samples. The usual cause is the kernel "
+            "tearing down processes and threads, after the last that can be seen of them."
         )
     if wall_time - kernel > max(wall_time / 2, _SHORTEST_WAIT):
         warnings.append(

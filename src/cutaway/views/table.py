@@ -8,7 +8,7 @@ from cutaway.model.methods import Measure
 from cutaway.model.table import NONE, Array
 from cutaway.model.units import Unit
 from cutaway.views.cells import Cells
-from cutaway.views.columns import Column, column_named
+from cutaway.views.columns import Column, column_named, of_measure
 
 
 class Members(NamedTuple):
@@ -71,7 +71,8 @@ class ViewTable:
         return list(map(self.described, self.chosen))
 
     def described(self, name: str) -> Column:
-        column = self.draft.columns.get(name) or column_named(name)
+        of_events = (c for m in self.measures if m.event for c in of_measure(m) if c.name == name)
+        column = self.draft.columns.get(name) or next(of_events, None) or column_named(name)
         has_ticks = any(each.unit == Unit.TICKS for each in self.measures)
         if has_ticks and column.unit == Unit.NANOSECONDS:
             return column._replace(unit=Unit.TICKS)

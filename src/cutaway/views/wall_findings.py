@@ -4,7 +4,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from cutaway.model.methods import STATE_MEASURES, State
+from cutaway.model.methods import State
+from cutaway.model.profile import Marker
 from cutaway.model.sites import site_frames
 from cutaway.model.table import Array, distinct, sum_by
 from cutaway.model.text import counted
@@ -27,27 +28,28 @@ _MOST_STALLS, _MOST_LINES = 200, 3
 def findings(selection: Selection) -> list[str]:
     if not selection.totals[0]:
         return []
-    columns = [selection.measures.index(measure) for measure in STATE_MEASURES]
+    events, profile = selection.events(), selection.recorded
+    names = profile.functions.name[profile.frames.function[profile.stacks.frame]]
+    is_unseen = (names == Marker.NOT_SAMPLED)[events["stack"]] & (events["state"] == State.RUNNABLE)
+    state, time = np.where(is_unseen, len(State), events["state"]), events["time"]
     threads = np.flatnonzero(selection.of_threads[:, 0])
     found = [
         *_stalls(selection),
-        f"{'All threads' if len(threads) > 1 else 'Time'}: {_shares(selection.totals[columns])}.",
+        f"{'All threads' if len(threads) > 1 else 'Time'}: {_shares(state, time)}.",
     ]
     if len(threads) > 1:
-        name = selection.profile.threads.name[threads[0]]
+        name, is_first = profile.threads.name[threads[0]], events["thread"] == threads[0]
         found.append(
-            f"`{name}`: {_shares(selection.of_threads[threads[0], columns])}. Use --thread "
-            "to look at one."
+            f"`{name}`: {_shares(state[is_first], time[is_first])}. Use --thread to look at one."
         )
     return found
 
 
-def _shares(times: Array) -> str:
-    shares = times / times.sum()
+def _shares(state: Array, time: Array) -> str:
+    words = [*_WORDS.values(), "not observed"]
+    shares = sum_by(state, time, len(words)) / time.sum()
     return ", ".join(
-        f"{shares[state]:.0%} {_WORDS[state]}"
-        for state in np.argsort(-times)
-        if shares[state] >= 0.005
+        f"{shares[each]:.0%} {words[each]}" for each in np.argsort(-shares) if shares[each] >= 0.005
     )
 
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from cutaway.compare.comparison import IDENTITIES, Comparison
 from cutaway.compare.paths import changed_paths
-from cutaway.views.query import Query
+from cutaway.views.query import Filters, Query
 from cutaway.views.table import ViewTable
 from cutaway.web import tables
 from cutaway.web.answers import Answers
@@ -24,9 +24,7 @@ class DiffAnswers(Answers):
 
     def _query(self, asked: Parameters) -> Query:
         query = query_of(asked)
-        given = {
-            name: value for name, value in vars(query.filters).items() if value and name in asked
-        }
+        given = {k: v for k, v in vars(query.filters).items() if v != getattr(Filters(), k)}
         return replace(query, filters=replace(self._start.filters, **given))
 
     def table_for(self, asked: Parameters) -> ViewTable:

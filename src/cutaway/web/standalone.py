@@ -9,9 +9,9 @@ from pathlib import Path
 import numpy as np
 
 from cutaway.model.profile import Profile
-from cutaway.views.caller_callee import all_pairs
 from cutaway.views.cells import take
 from cutaway.views.engine import Views
+from cutaway.views.pairs import all_pairs
 from cutaway.views.query import Query
 from cutaway.web import tables
 from cutaway.web.queries import MOST_TREE_ROWS
@@ -54,11 +54,8 @@ def _digest(text: str) -> str:
 
 def page_of(profile: Profile, query: Query) -> bytes:
     views, about = Views(profile), tables.about(profile)
-    methods = (
-        [query.method]
-        if query.method or query.filters.resource or query.filters.type
-        else profile.run.methods
-    )
+    asked = query.method or query.filters.implied_method
+    methods = [asked] if asked else profile.run.methods
     answers = [_answers(views, replace(query, method=method)) for method in methods]
     about |= {
         "methods": [each["summary"]["method"] for each in answers],
