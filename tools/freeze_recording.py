@@ -21,6 +21,7 @@ def without_folders(profile: Profile) -> Profile:
     folders = re.compile(r"(?<![\w.])/?([\w.+@-]+/)+")
     for column in (profile.modules.path, profile.sources.path, profile.processes.command):
         column[:] = [text and folders.sub("", text) for text in column]
+    profile.processes.host[:] = "example"
     command = [folders.sub("", word) for word in profile.run.command]
     return replace(profile, run=replace(profile.run, command=command, host="example"))
 

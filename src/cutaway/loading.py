@@ -2,6 +2,7 @@
 
 import gzip
 import os
+import shutil
 import tempfile
 import zlib
 from collections.abc import Sequence
@@ -29,7 +30,7 @@ def open_profiles(paths: Sequence[Path]) -> Profile:
 def files_in(path: Path) -> list[Path]:
     """A folder stands for its recordings, or else for all its files."""
     if not path.is_dir():
-        return [path]
+        return [Path("/dev/stdin") if str(path) == "-" else path]
     files = sorted(each for each in path.iterdir() if each.is_file() and each.name[0] != ".")
     if not files:
         raise CutawayError(f"the folder {path} is empty; `record --repeat N -o {path}` fills it")
@@ -46,15 +47,22 @@ def newest_recording() -> Path:
 
 
 def open_profile(path: Path) -> Profile:
+    if path.is_fifo():
+        with tempfile.NamedTemporaryFile() as copy, path.open("rb") as pipe:
+            shutil.copyfileobj(pipe, copy)
+            copy.flush()
+            return _open(Path(copy.name), path)
     if path.exists() and not path.is_file():
         raise CutawayError(f"{path} is not a regular file; name a recording or a saved profile")
-    start = _start_of(path)
-    if start.startswith(SESSION_MARK):
-        return _recover(path)
-    if not start.startswith(b"\x1f\x8b"):
-        return _read(path, path)
+    return _recover(path) if _start_of(path).startswith(SESSION_MARK) else _open(path, path)
+
+
+def _open(content: Path, path: Path) -> Profile:
+    """`path` is what the user calls it."""
+    if not _start_of(content).startswith(b"\x1f\x8b"):
+        return _read(content, path)
     with tempfile.NamedTemporaryFile() as plain:
-        _unpack(path, plain)
+        _unpack(content, path, plain)
         return _read(Path(plain.name), path)
 
 
@@ -63,9 +71,9 @@ def _start_of(path: Path) -> bytes:
         return file.read(_SNIFFED_BYTES)
 
 
-def _unpack(path: Path, plain: IO[bytes]) -> None:
+def _unpack(content: Path, path: Path, plain: IO[bytes]) -> None:
     try:
-        with path.open("rb") as packed, gzip.open(packed) as file:
+        with content.open("rb") as packed, gzip.open(packed) as file:
             while plain.write(file.read(1 << 20)):
                 if plain.tell() > most_unpacked(packed.tell()):
                     raise CutawayError(
@@ -77,7 +85,6 @@ def _unpack(path: Path, plain: IO[bytes]) -> None:
 
 
 def _read(content: Path, path: Path) -> Profile:
-    """`path` is what the user calls it."""
     start = _start_of(content)
     if start.startswith(b"PK\x03\x04"):
         return archive.load(content, path)

@@ -11,14 +11,12 @@ _RUNNER = ("_pytest", "pluggy", "xdist", "execnet", __name__)
 def pytest_addoption(parser: pytest.Parser) -> None:
     group = parser.getgroup("cutaway", "profiling with Cutaway")
     group.addoption("--cutaway", action="store_true", help="record the tests, with a mark for each")
-    group.addoption(
-        "--cutaway-method", default="cpu", metavar="LIST", help="cpu, calls, contention or memory"
-    )
+    group.addoption("--cutaway-method", metavar="LIST", help="cpu, calls, contention or memory")
     group.addoption("--cutaway-output", type=Path, metavar="FILE", help="by default, a new name")
 
 
 def pytest_configure(config: pytest.Config) -> None:
-    if config.getoption("cutaway"):
+    if any(map(config.getoption, ("cutaway", "cutaway_method", "cutaway_output"))):
         config.pluginmanager.register(_Recorder(config))
 
 
@@ -34,7 +32,9 @@ class _Recorder:
         if worker := getattr(config, "workerinput", {}).get("workerid"):
             path = path.with_stem(f"{path.stem}-{worker}")
         try:
-            settings = Settings(parse_methods(config.getoption("cutaway_method")), is_paused=True)
+            settings = Settings(
+                parse_methods(config.getoption("cutaway_method") or "cpu"), is_paused=True
+            )
             self._recording: Recording = Recording(writable(path, []), settings, runner=_RUNNER)
         except CutawayError as error:
             raise pytest.UsageError(f"--cutaway: {error}") from error
@@ -69,11 +69,18 @@ class _Recorder:
             marks = profile.view("marks")
             cost = next(name for name in marks.columns if name.startswith("inclusive_"))
             tests = profile.view("marks", sort=cost, limit=5, columns=f"{cost},{cost}_pct,name")
-            self._report = [repr(profile), "", repr(tests), f"Recorded in {self._recording.path}"]
+            self._report = [
+                repr(profile),
+                "",
+                repr(tests).rpartition("\n")[0],
+                f"Recorded in {self._recording.path}",
+            ]
         except (cutaway.CutawayError, OSError) as error:  # The tests' status matters more.
             self._report = [f"Nothing was recorded: {error}"]
 
     def pytest_terminal_summary(self, terminalreporter: pytest.TerminalReporter) -> None:
+        if terminalreporter.config.pluginmanager.has_plugin("dsession"):
+            self._report = ["Each worker wrote a .cutaway file; name them all to `cutaway report`."]
         if self._report:
             terminalreporter.section("cutaway")
             terminalreporter.write_line("\n".join(self._report))

@@ -181,3 +181,15 @@ def test_the_pytest_plugin(shop, method):
         "test_it.py::test_slow",
         "test_it.py::test_fails",
     ]
+
+
+def test_marks_of_merged_files_keep_their_own_stretches(shop):
+    script = shop.script(
+        "import cutaway, sys\ncutaway.mark(sys.argv[1]); burn(0.2); cutaway.mark(7)"
+    )
+    for name in "ab":
+        (shop.folder / "runs").mkdir(exist_ok=True)
+        shop.record(sys.executable, script, name, output=f"runs/{name}")
+    rows = cutaway.load(shop.folder / "runs").view("marks", columns=["name", "inclusive_time"]).rows
+    costs = {row["name"]: row["inclusive_time"] for row in rows}
+    assert [costs["a"], costs["b"]] == pytest.approx([2e8, 2e8], rel=0.1)

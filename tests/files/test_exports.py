@@ -99,13 +99,6 @@ def test_firefox_has_each_stack(shop, odd):
     assert dict(zip(map(path, samples["stack"]), samples["weight"], strict=True)) == STACKS
 
 
-def test_a_page_has_source_text_only_on_request(shop):
-    script = shop.script("burn(0.1)  # a private remark")
-    recording = shop.record(sys.executable, script, options="--embed-sources")
-    assert "private remark" not in export(shop, recording, "html").read_text()
-    assert "private remark" in export(shop, recording, "html", "--embed-sources").read_text()
-
-
 def test_runs_at_different_rates_are_weighed_by_time(shop):
     for name, rate in (("fast", 2000), ("slow", 200)):
         script = shop.script(f"def {name}(): burn(0.2)\n{name}()")

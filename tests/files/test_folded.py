@@ -36,3 +36,18 @@ def test_what_python_samplers_write(shop):
     )
     assert recording.stacks() == {("main", "work"): 5, ("[unknown]",): 2}
     assert [row["line_number"] for row in recording.rows("lines")] == [7, None, 8]
+
+
+def test_a_profile_on_stdin(shop):
+    result = shop.cutaway(
+        "report",
+        "-",
+        "--view",
+        "threads",
+        "--format",
+        "csv",
+        "--columns",
+        "inclusive_samples",
+        input="a;b 7",
+    )
+    assert result.stdout.split() == ["inclusive_samples", "7"]

@@ -111,5 +111,5 @@ def test_children_that_drop_privileges(shop):
 def test_an_unknown_interpreter_gives_native_frames(shop):
     source = "int Py_Version = 0x03630000; void Py_GetVersion(void) {} int main() { burn(0.1); }"
     recording = shop.record(shop.compile(source, "-rdynamic"))
-    assert "(3.99) is not one that Cutaway knows" in recording.warnings
+    assert "3.99 is not one that Cutaway knows" in recording.warnings
     assert recording.seconds_in("burn") == approx(0.1, rel=0.1)

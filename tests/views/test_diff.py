@@ -136,3 +136,28 @@ def test_files_of_one_name_stay_apart_and_a_filter_may_fit_one_side(shop):
     changes = {r["module_name"]: r["exclusive_samples_change"] for r in diff(shop, "a", "b")}
     assert changes == {"a": -1000, "d": 1000, "b.util": -1100, "c.util": 1100}
     assert [row["new_exclusive_samples"] for row in diff(shop, "a", "b", "--module", "d")] == [1000]
+
+
+def test_a_leak_and_a_crash_do_not_pass(shop):
+    script = shop.script(
+        """
+        import sys
+        kept = []
+        for _ in range(30):
+            kept.append(bytearray(10**6))
+            if sys.argv[1] != "leak": kept.clear()
+        sys.exit(sys.argv[1] == "crash")
+        """
+    )
+    for name in ("good", "leak", "crash"):
+        shop.record(
+            sys.executable,
+            script,
+            name,
+            options="--method memory",
+            output=name,
+            status=name == "crash",
+        )
+    leak, crash = (shop.cutaway("diff", "good", n, "--fail-over", "10") for n in ("leak", "crash"))
+    assert (leak.returncode, crash.returncode) == (1, 2)
+    assert "live bytes at peak" in leak.stderr

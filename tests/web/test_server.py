@@ -36,7 +36,9 @@ def test_only_the_page_is_served_and_only_at_its_address(shop, serve):
 
 def test_an_export_has_source_text_only_when_asked(shop):
     recording = shop.record(
-        sys.executable, shop.script("burn(0.1)  # a secret"), options="--method cpu,memory"
+        sys.executable,
+        shop.script("burn(0.1)  # a secret"),
+        options="--method cpu,memory --embed-sources",
     )
     for options, expected in (([], False), (["--embed-sources"], True)):
         shop.cutaway("export", recording.path, "--to", "html", "-o", "page.html", *options)

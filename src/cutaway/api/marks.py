@@ -1,8 +1,11 @@
 """What a program can tell its recording. Outside one, these do nothing."""
 
 import ctypes
-from collections.abc import Iterator
-from contextlib import contextmanager
+import functools
+from collections.abc import Callable
+from typing import Any, TypeVar, cast
+
+F = TypeVar("F", bound=Callable[..., Any])
 
 _process = ctypes.PyDLL(None)
 agent: ctypes.PyDLL | None = _process if hasattr(_process, "cutaway_mark") else None
@@ -12,7 +15,7 @@ agent: ctypes.PyDLL | None = _process if hasattr(_process, "cutaway_mark") else 
 def mark(name: str) -> None:
     """Name this moment, for the marks view and for --from and --to."""
     if agent:
-        text = name[:1000].encode(errors="backslashreplace")
+        text = str(name)[:1000].encode(errors="backslashreplace")
         agent.cutaway_mark(text, ctypes.c_size_t(len(text)))
 
 
@@ -28,10 +31,19 @@ def resume(*, thread: bool = False) -> None:
         agent.cutaway_resume(bool(thread))
 
 
-@contextmanager
-def paused(*, thread: bool = False) -> Iterator[None]:
-    pause(thread=thread)
-    try:
-        yield
-    finally:
-        resume(thread=thread)
+class paused:  # noqa: N801
+    """A context manager, or a decorator."""
+
+    def __init__(self, *, thread: bool = False) -> None:
+        self._thread = thread
+
+    def __enter__(self) -> None:
+        pause(thread=self._thread)
+
+    def __exit__(self, *_: object) -> None:
+        resume(thread=self._thread)
+
+    def __call__(self, function: F) -> F:
+        from cutaway.api.wrappers import within
+
+        return cast(F, functools.wraps(function)(within(self, function)))

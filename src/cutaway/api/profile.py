@@ -44,7 +44,7 @@ class ViewOptions(TypedDict, total=False):
     frames: FrameMode
     split: Split
     top_threads: int
-    columns: str
+    columns: str | Sequence[str]
     sort: str
     limit: int
     depth: int
@@ -149,7 +149,10 @@ class Profile:
 
     def view(self, name: str = "summary", **options: Unpack[ViewOptions]) -> View:
         _check_names(options, ViewOptions.__optional_keys__)
-        return View(self._views, Query(name, filters=self._filters, **options))
+        given: dict[str, Any] = dict(options)
+        if not isinstance(given.get("columns", ""), str):
+            given["columns"] = ",".join(given["columns"])
+        return View(self._views, Query(name, filters=self._filters, **given))
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write all of it, whatever the filters, as a .cutaway file."""

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any, Self, TypeVar, cast
 from cutaway.api import marks
 from cutaway.model.errors import CutawayError
 from cutaway.model.files import writable
+from cutaway.model.methods import WALL
 from cutaway.recorder.events import parse_events
 from cutaway.recorder.naming import new_name
 from cutaway.recorder.settings import HIGHEST_RATE, Settings, parse_methods
@@ -36,6 +37,10 @@ class Recording:
         runner: tuple[str, ...] = (),
     ) -> None:
         """`runner` names packages whose frames are left out."""
+        if WALL in settings.methods or settings.sampled_events:
+            raise CutawayError(
+                "wall time and events are sampled from outside; use `cutaway record`"
+            )
         self.path, self._settings = path, settings
         self._embed_sources, self._runner = embed_sources, runner
         self._recorder: InsideRecorder | None = None
@@ -47,7 +52,9 @@ class Recording:
     def profile(self) -> "api.profile.Profile":
         """What was recorded, once the block has ended."""
         if not self._profile:
-            raise CutawayError("nothing has been recorded yet; use this after the `with` block")
+            raise CutawayError(
+                "there is a profile only after the block, and outside other recordings"
+            )
         return self._profile
 
     def __enter__(self) -> Self:

@@ -3,7 +3,7 @@
 import re
 import sys
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
@@ -19,8 +19,11 @@ from cutaway.cli.options import (
 )
 from cutaway.cli.progress import progress
 from cutaway.model.errors import CutawayError
-from cutaway.model.text import printable
 from cutaway.views.query import Filters, Query
+
+if TYPE_CHECKING:
+    from cutaway.compare.comparison import Comparison
+    from cutaway.views.table import ViewTable
 
 _VIEWS = {
     "function": "functions",
@@ -75,9 +78,7 @@ def diff(
     with progress("Comparing"):
         from cutaway.cli.output import print_view
         from cutaway.compare.comparison import Comparison
-        from cutaway.compare.gate import regressions
         from cutaway.loading import files_in, open_profile
-        from cutaway.terminal.comparison import describe_regressions
 
         comparison = Comparison(*([*map(open_profile, files_in(path))] for path in (base, new)))
         table = comparison.table(query, for_screen=output_format == "table")
@@ -86,9 +87,28 @@ def diff(
 
         return serve(DiffAnswers(comparison, [str(base), "→", str(new)], query), port, no_browser)
     print_view(table, output_format)
-    if percent is not None and (found := regressions(table, percent)):
+    if percent is not None:
         sys.stdout.flush()
-        message = f"regression over {percent:g}%: {describe_regressions(found, table)}"
-        print(f"cutaway: {printable(message)}", file=sys.stderr)
-        raise typer.Exit(1)
+        _gate(
+            comparison, table, percent, bool(filters.focus or filters.ignore or filters.has_window)
+        )
     return None
+
+
+def _gate(comparison: "Comparison", table: "ViewTable", percent: float, has_patterns: bool) -> None:
+    from cutaway.compare.gate import regressions
+    from cutaway.terminal.comparison import describe_regressions
+
+    if found := regressions(table, percent):
+        raise CutawayError(f"regression over {percent:g}%: {describe_regressions(found, table)}", 1)
+    measure = table.measures[0].name
+    before, noise = table.facts["base_totals"][measure], table.facts["noise"][measure]
+    if comparison.has_unlike_endings:
+        raise CutawayError("the runs ended with different statuses, so the gate cannot pass them")
+    if not before and has_patterns:
+        raise CutawayError("the filters keep nothing, so the gate cannot pass it; check them")
+    if noise > before * percent / 100:
+        print(
+            f"cutaway: noise could hide a change of {percent:g}%; record longer runs, or --repeat",
+            file=sys.stderr,
+        )

@@ -55,6 +55,8 @@ def export(
             profile.sources.digest[:] = profile.sources.content[:] = None
         query = Query(method=method, filters=filters, frames=frames)
         selection = Views(profile).selection(query)
+        if not selection.totals.any():
+            selection.warnings.append("Nothing matches, so the export is empty.")
         with replacing(target) as file:
             if name == "html":
                 from cutaway.web.standalone import page_of

@@ -58,7 +58,7 @@ def main() -> None:
     except CutawayError as error:
         _fail(str(error), error.status)
     except typer.TyperException as error:
-        message = " ".join(error.format_message().split())
+        message = " ".join(error.format_message().replace("Value error, ", "").split())
         _fail(message and f"{message.rstrip('.')}; see --help")
     except BrokenPipeError:
         os._exit(141)

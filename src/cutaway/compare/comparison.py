@@ -2,14 +2,15 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import NamedTuple
+from itertools import chain
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from cutaway.compare.matching import Matcher
 from cutaway.compare.noise import Side, noise_of, slowdown
 from cutaway.model.errors import CutawayError
-from cutaway.model.merge import check_alike
+from cutaway.model.merge import check_alike, unlike_measures
 from cutaway.model.methods import Measure
 from cutaway.model.profile import Profile
 from cutaway.model.table import NONE, Array, distinct, sum_by
@@ -72,6 +73,11 @@ class Comparison:
                 "numbers cannot be compared; record both with the same --method"
             )
         self.runs, self.base_runs = list(map(Views, profiles)), len(base)
+        statuses = {profile.run.exit_status for profile in profiles} - {None}
+        self.has_unlike_endings = len(statuses) > 1
+        self.warnings = unlike_measures(profiles) + self.has_unlike_endings * [
+            f"The runs ended differently (status {' and '.join(map(str, statuses))})."
+        ]
 
     def selections(self, query: Query) -> list[Selection]:
         """Each with only the measures that all have, so that one and the same ranks them."""
@@ -115,12 +121,13 @@ class Comparison:
         limit = query.limit if query.limit is not None or not for_screen else 15
         rows, left_out = arrange_rows(draft, replace(query, limit=limit or None))
         totals = self.change(selections, np.array([each.totals for each in selections]))
+        judged_at = list(map(measures.index, judged(measures)))
         draft.facts = {
             "is_diff": True,
             "runs": {"base": self.base_runs, "new": len(self.runs) - self.base_runs},
             "base_totals": _by_name(measures, totals.base),
-            "noise": int(totals.noise[0]),
-            "verdict": totals.verdict[0],
+            "noise": _by_name(judged(measures), totals.noise[judged_at]),
+            "verdict": _by_name(judged(measures), totals.verdict[judged_at]),
             "machine_slowdown_pct": 100
             * slowdown(selections[: self.base_runs], selections[self.base_runs :]),
         }
@@ -130,7 +137,7 @@ class Comparison:
             measures,
             choose_columns(draft, query.columns, for_screen),
             _by_name(measures, totals.new),
-            list(dict.fromkeys(each for selection in selections for each in selection.warnings)),
+            list(dict.fromkeys(chain(self.warnings, *(each.warnings for each in selections)))),
             left_out,
             draft.facts,
             draft,
@@ -158,21 +165,40 @@ class Comparison:
                 values = sum_by(run * count + row, every[name], len(parts) * count)
                 is_known = sum_by(row, (every[name] == NONE).astype(int), count) == 0
                 change = self.change(selections, values.reshape(len(parts), count) * is_known)
-                ranks = measure is selections[0].measures[0]
+                ranks = measure in judged(selections[0].measures)
                 ranked |= {name: change} if ranks else {}
                 for column, numbers in _columns(name, measure.unit, change, is_known, ranks):
                     columns[column.name], cells[column.name] = column, numbers
-        own, whole = next(iter(ranked.values())), next(reversed(ranked.values()))
-        cells["verdict"] = np.where(own.is_real, own.verdict, whole.verdict)
-        size = np.abs(np.where(own.is_real | ~whole.is_real, own.amount, whole.amount))
-        order = np.lexsort((-whole.new, -size, ~whole.is_real & ~own.is_real, ~own.is_real))
-        name, *inclusive = ranked
+        order, cells["verdict"] = _ranking(ranked)
+        name, *others_judged = ranked
         brief = [f"base_{name}", f"new_{name}", f"{name}_change", f"{name}_relative_change"]
-        brief += [f"{name}_noise", *(f"{each}_change" for each in inclusive), "verdict", *shown]
+        brief += [f"{name}_noise", *(f"{each}_change" for each in others_judged), "verdict", *shown]
         return Draft({k: v[order] for k, v in cells.items()}, brief, None, columns=columns)
 
 
-def _by_name(measures: list[Measure], values: Array) -> dict[str, int]:
+def judged(measures: list[Measure]) -> list[Measure]:
+    """A leak allocates no more than before, so the peak counts beside the ranking measure."""
+    return [measures[0], *(each for each in measures if each.name == "live_bytes_at_peak")]
+
+
+def _ranking(changes: dict[str, Change]) -> tuple[Array, Array]:
+    """The rows' order and verdicts. A row's own change counts before one in its callees."""
+    first = next(iter(changes.values()))
+    size, verdict, tier = np.abs(first.amount), first.verdict, np.where(first.is_real, 0, 2)
+    for name, change in changes.items():
+        own_tier = int(name.startswith("inclusive_"))
+        is_greater = (own_tier == tier) & (np.abs(change.amount) > size)
+        leads = change.is_real & ((own_tier < tier) | is_greater)
+        size, verdict = (
+            np.where(leads, np.abs(change.amount), size),
+            np.where(leads, change.verdict, verdict),
+        )
+        tier = np.where(leads, own_tier, tier)
+    # Of callers with one and the same change, the innermost has least.
+    return np.lexsort((change.new, -first.new, -size, tier)), verdict
+
+
+def _by_name(measures: list[Measure], values: Array) -> dict[str, Any]:
     return dict(zip((measure.name for measure in measures), values.tolist(), strict=True))
 
 

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from cutaway.compare.comparison import IDENTITIES, MORE
+from cutaway.compare.comparison import IDENTITIES, MORE, judged
 from cutaway.views.table import ViewTable
 
 MARGIN = 0.01
@@ -16,9 +16,16 @@ class Regression(NamedTuple):
 
 
 def regressions(table: ViewTable, percent: float) -> list[Regression]:
-    """The rows, and the total, that grew beyond noise and by more than `percent`."""
-    cells, measure = table.draft.cells, table.measures[0].name
-    before, after = table.facts["base_totals"][measure], table.totals[measure]
+    """The rows, and the totals, that grew beyond noise and by more than `percent`."""
+    return [each for m in judged(table.measures) for each in _of_measure(table, m.name, percent)]
+
+
+def _of_measure(table: ViewTable, measure: str, percent: float) -> list[Regression]:
+    cells, before, after = (
+        table.draft.cells,
+        table.facts["base_totals"][measure],
+        table.totals[measure],
+    )
     names = [
         n for n in (f"exclusive_{measure}", f"inclusive_{measure}", measure) if f"new_{n}" in cells
     ]
@@ -28,7 +35,8 @@ def regressions(table: ViewTable, percent: float) -> list[Regression]:
         for side, other in (("base", "new"), ("new", "base"))
     )
     found: dict[int, Regression] = {}
-    for name in names:
+    # Which lines hold memory at the peak changes with the peak's moment.
+    for name in names if measure == table.measures[0].name else []:
         columns = (cells[each] for each in (f"base_{name}", f"new_{name}", f"{name}_noise"))
         for row, (base, new, noise) in enumerate(zip(*columns, strict=True)):
             if base is None:
@@ -38,7 +46,7 @@ def regressions(table: ViewTable, percent: float) -> list[Regression]:
             if growth > max(noise + before * MARGIN, base * percent / 100):
                 label = cells[IDENTITIES[table.view][0][0]][row]
                 found.setdefault(row, Regression(label, base, new))
-    has_grown: bool = table.facts["verdict"] == MORE and after - before > before * percent / 100
-    return [found[row] for row in sorted(found)] + has_grown * [
-        Regression("the total", before, after)
-    ]
+    rows = [found[row] for row in sorted(found)]
+    if table.facts["verdict"][measure] == MORE and after - before > before * percent / 100:
+        rows.append(Regression(f"total {measure.replace('_', ' ')}", before, after))
+    return rows

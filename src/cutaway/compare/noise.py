@@ -61,7 +61,9 @@ def _by_spread(sides: Sequence[Side]) -> Array:
     variances = [values.var(axis=0, ddof=1) for values in repeated]
     if len(repeated) == 1:
         runs = len(repeated[0])
-        variance, freedom = variances[0] * (1 + 1 / runs), np.array(runs - 1.0)
+        single = next(side.mean for side in sides if len(side.values) == 1)
+        scale = np.minimum(single / np.maximum(repeated[0].mean(axis=0), 1), 1)
+        variance, freedom = variances[0] * (scale**2 + 1 / runs), np.array(runs - 1.0)
     else:
         parts = [each / len(values) for each, values in zip(variances, repeated, strict=True)]
         variance = parts[0] + parts[1]

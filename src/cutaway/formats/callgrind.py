@@ -72,6 +72,8 @@ class _Parser:
             if named[2]:
                 self._names[_KINDS[key], named[1]] = named[2]
             name = self._names[_KINDS[key], named[1]]
+        if _KINDS[key] == "fn":  # Valgrind names a function's deeper recursive calls f'2.
+            name = re.sub(r"'\d+$", "", name)
         current = self._current
         current[{"cfl": "cfi", "fe": "fi"}.get(key, key)] = None if name == "???" else name
         if key in ("fl", "fn"):

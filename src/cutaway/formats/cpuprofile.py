@@ -12,6 +12,7 @@ from cutaway.model.table import NONE
 
 Node = dict[str, Any]
 _ROOT = "(root)"
+_ABOUT_IDLE = "V8 samples idle time too, and the total has it; --ignore '[(]idle' leaves it out."
 
 
 def recognises(start: bytes) -> bool:
@@ -70,6 +71,8 @@ def stacks_of(importer: Importer, nodes: Sequence[Node]) -> dict[int, int]:
                 raise MalformedError("a stack is its own caller")
         for each in reversed(path):
             node = by_id[each]
+            if node.get("callFrame", node).get("functionName") == "(idle)":
+                importer.run.warnings[:] = [_ABOUT_IDLE]
             if above is None and node.get("callFrame", node).get("functionName") == _ROOT:
                 roots.add(each)
             parent = NONE if above is None or above in roots else stacks[above]

@@ -28,7 +28,7 @@ def _is_blank(line: str) -> bool:
 
 def recognises(start: bytes) -> bool:
     lines = start_of(start).splitlines()
-    return any(
+    return not start.lstrip().startswith((b"<?xml", b"<svg", b"<!")) and any(
         _split(line) or (len(line) > 4096 and ";" in line) for line in lines if not _is_blank(line)
     )
 

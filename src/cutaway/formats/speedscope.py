@@ -30,6 +30,11 @@ def read(path: Path, importer: Importer) -> Profile:
         )
         for each in content["shared"]["frames"]
     ]
+    if "pyinstrument" in str(content.get("exporter")):  # It gives a function's own time a frame.
+        names = (each["name"] for each in content["shared"]["frames"])
+        frames = [
+            NONE if name == "[self]" else frame for name, frame in zip(names, frames, strict=True)
+        ]
     units = {each["unit"] in NANOSECONDS_IN or each["unit"] for each in content["profiles"]}
     if len(units) > 1:
         raise MalformedError("its profiles have different units; save them as separate files")
@@ -79,7 +84,11 @@ def _samples(
     if not len(stacks) == len(weights) == len(counts):
         raise MalformedError("its samples and weights differ in number")
     for stack, weight, count in zip(stacks, weights, counts, strict=True):
-        yield importer.stack(map(frames.__getitem__, stack)), weight, amount(count)
+        yield (
+            importer.stack(frames[each] for each in stack if frames[each] != NONE),
+            weight,
+            amount(count),
+        )
 
 
 def _intervals(
@@ -92,7 +101,11 @@ def _intervals(
             yield opened[-1][1], event["at"] - last, NONE
         last, frame = event["at"], event["frame"]
         if event["type"] == "O":
-            opened.append((frame, importer.node(opened[-1][1] if opened else NONE, frames[frame])))
+            caller = opened[-1][1] if opened else NONE
+            is_own = frames[frame] == NONE
+            if is_own and not opened:
+                raise MalformedError("it has [self] time outside any function")
+            opened.append((frame, caller if is_own else importer.node(caller, frames[frame])))
         elif not opened or opened.pop()[0] != frame:
             raise MalformedError(f"at {last} it closes a frame that is not the innermost")
     if opened and profile["endValue"] > last:

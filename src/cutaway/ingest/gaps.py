@@ -87,6 +87,8 @@ def describe_gaps(spool: Spool, session: Session, vanished: list[str]) -> list[s
             "No call was probed. C and C++ need to be built with -finstrument-functions, and "
             "--include takes names as the functions view shows them."
         )
+    if session.is_paused and session.python_names is None and not spool.facts[Record.PAUSE]:
+        warnings.append("The program never called cutaway.resume(), so --paused recorded nothing.")
     if vanished:
         warnings.append(
             f"{', '.join(sorted(set(vanished))[:5])} changed or vanished during the run, so no "

@@ -40,7 +40,8 @@ class PythonFrames:
         self._sources = sources
         self._facts = {fact.id: fact for fact in spool.facts[Record.CODE]}
         self._builtins = {fact.id: fact for fact in spool.facts[Record.BUILTIN]}
-        self._describe = cache(self._describe_code)
+        self._described: dict[tuple[object, ...], _Code] = {}
+        self._describe = cache(self._describe_once)
         self._origin = cache(origins.of_python)
         self._qualified_names = cache(
             lambda source: python_code.qualified_names(sources.content(source) or b"")
@@ -83,8 +84,15 @@ class PythonFrames:
     def source_of(self, code_id: int) -> int:
         return self._describe(code_id).source if code_id in self._facts else NONE
 
-    def _describe_code(self, code_id: int) -> _Code:
+    def _describe_once(self, code_id: int) -> _Code:
+        """Each process tells of the same code again, differing only in how it was specialised."""
         fact = self._facts[code_id]
+        key = (fact.flags, fact.value, *fact.fields[:5], len(fact.fields[5]))
+        if key not in self._described:
+            self._described[key] = self._describe_code(fact)
+        return self._described[key]
+
+    def _describe_code(self, fact: Fact) -> _Code:
         name, path, minor, first_line = (
             fact.python_text(0),
             fact.python_text(2),

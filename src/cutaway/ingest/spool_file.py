@@ -127,6 +127,7 @@ class Spool:
         """What is older than `since` belongs to an earlier recording by the same process."""
         self.path = path
         self.facts: dict[Record, list[Fact]] = {kind: [] for kind in Record}
+        self._known_fields: dict[bytes, bytes] = {}
         layouts = BULK_LAYOUTS | BLOCK_LAYOUTS
         parts = {kind: bytearray() for kind in layouts}
         is_bulk = np.isin(np.arange(256), list(BULK_LAYOUTS))
@@ -203,7 +204,8 @@ class Spool:
         fields, end = [], min(start + size, len(extent))
         while start < end:
             length = int.from_bytes(extent[start : start + 4], "little")
-            fields.append(extent[start + 4 : start + 4 + length])
+            field = extent[start + 4 : start + 4 + length]
+            fields.append(self._known_fields.setdefault(field, field))
             start += 4 + length
         self.facts[Record(kind)].append(Fact(flags, fact_id, timestamp, value, fields))
 

@@ -24,6 +24,8 @@ def replacing(path: Path) -> Iterator[IO[bytes]]:
 
 def writable(output: Path, inputs: Iterable[str | Path]) -> Path:
     """Where `-o` leads. Fails now, and not after the work."""
+    if str(output) == "-":
+        raise CutawayError("-o takes the name of a file, and cannot write to stdout")
     target = Path(os.path.realpath(output))
     if target.exists() and not target.is_file():
         raise CutawayError(f"{output} is not a regular file; give -o the name of one")

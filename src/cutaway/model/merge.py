@@ -8,15 +8,17 @@ import numpy as np
 
 from cutaway.model.builder import CodeBuilder, distinct_stacks
 from cutaway.model.errors import CutawayError
-from cutaway.model.profile import TABLE_TYPES, Profile
+from cutaway.model.profile import TABLE_TYPES, Marks, Profile
 from cutaway.model.run import Run
-from cutaway.model.table import Array, Table, TableBuilder, lookup
+from cutaway.model.table import NONE, Array, Table, TableBuilder, lookup
 
 
 def merge(profiles: Sequence[Profile]) -> Profile:
     if len(profiles) == 1:
         return profiles[0]
     check_alike(profiles, "merged")
+    if any(len(profile.marks) for profile in profiles):
+        profiles = _one_after_another(profiles)
     code = CodeBuilder()
     new_ids: list[dict[str, Array]] = [{} for _ in profiles]
     tables: dict[str, Any] = {}
@@ -38,7 +40,39 @@ def merge(profiles: Sequence[Profile]) -> Profile:
     merged = Profile(_merged_run([profile.run for profile in profiles]), **tables)
     if not all(map(merged.measures, merged.methods)):
         raise CutawayError("these profiles have no measure in common; open them one at a time")
+    merged.run.warnings += unlike_measures(profiles)
     return merged
+
+
+def _one_after_another(profiles: Sequence[Profile]) -> list[Profile]:
+    """So that a mark in one run does not end the stretch of a mark in another."""
+    moved, start = [], 0
+    for number, profile in enumerate(profiles, 1):
+        tables: dict[str, Any] = {}
+        for name, table in profile.tables().items():
+            times = {k: v for k, v in table.columns().items() if k in _MOMENTS}
+            tables[name] = replace(
+                table, **{k: np.where(v == NONE, v, v + start) for k, v in times.items()}
+            )
+        if start:
+            begins = Marks.of(timestamp=[start], name=[f"start of file {number}"])
+            tables["marks"] = Marks.concatenate([begins, tables["marks"]])
+        moved.append(replace(profile, **tables))
+        start += int(max(profile.run.wall_time or 0, profile.threads.end_time.max(initial=0))) + 1
+    return moved
+
+
+def unlike_measures(profiles: Sequence[Profile]) -> list[str]:
+    """A warning, if they are not ranked by the same thing."""
+    ranks = dict.fromkeys(
+        f"{method.name} {profile.measures(method)[0].name}"
+        for profile in profiles
+        for method in profile.methods[:1]
+    )
+    return [
+        f"These files measure different things ({', '.join(ranks)}). Only what they share is "
+        "shown, for one method at a time; samples may stand for different periods."
+    ] * (len(ranks) > 1)
 
 
 def check_alike(profiles: Sequence[Profile], use: str) -> None:
@@ -72,6 +106,7 @@ def _share(builder: TableBuilder[Any], table: Table) -> Array:
     )
 
 
+_MOMENTS = {"timestamp", "begin_time", "end_time"}
 _INCIDENTAL = {"content", "bytecode", "line_table", "last_line", "role"}
 
 

@@ -8,7 +8,7 @@ import threading
 from functools import cache
 
 from cutaway.model.errors import CutawayError
-from cutaway.model.methods import CPU, MEMORY, METHODS, WALL
+from cutaway.model.methods import CPU, MEMORY, METHODS
 from cutaway.recorder.agent import agent_path
 from cutaway.recorder.base import Recorder, check_machine
 from cutaway.recorder.descendants import threads_of
@@ -59,10 +59,6 @@ _agent = cache(_Agent)
 class InsideRecorder(Recorder):
     def __init__(self, settings: Settings) -> None:
         check_machine(settings)
-        if WALL in settings.methods or settings.sampled_events:
-            raise CutawayError(
-                "wall time and events are sampled from outside; use `cutaway record`"
-            )
         agent = _agent()
         super().__init__(sys.orig_argv, settings, agent.prepare(settings))
         self.library, self._is_sampling = agent.library, CPU in settings.methods

@@ -55,6 +55,10 @@ def load(content: Path, path: Path) -> Profile:
     """`path` is what the user calls it."""
     try:
         with zipfile.ZipFile(content) as archive:
+            if sum(part.file_size for part in archive.infolist()) > most_unpacked(
+                content.stat().st_size
+            ):
+                raise CutawayError(f"{path} unpacks to too many times its size to be a recording")
             profile = _read(archive, path)
         validate(profile)
     except (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, duckdb.Error) as error:
@@ -65,8 +69,6 @@ def load(content: Path, path: Path) -> Profile:
 
 
 def _read(archive: zipfile.ZipFile, path: Path) -> Profile:
-    if sum(part.file_size for part in archive.infolist()) > most_unpacked(path.stat().st_size):
-        raise CutawayError(f"{path} unpacks to too many times its size to be a recording")
     manifest = json.loads(archive.read(MANIFEST)) if MANIFEST in archive.namelist() else None
     if not isinstance(manifest, dict) or manifest.get("format") != "cutaway":
         raise CutawayError(f"{path} is a zip file but not a recording; make one with `record`")

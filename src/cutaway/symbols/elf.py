@@ -26,8 +26,9 @@ def identity(build_id: str, modified_ns: int) -> str:
     return build_id or f"modified-{modified_ns}"
 
 
+@cache
 def own_vdso() -> bytes:
-    """The kernel gives every process the same one."""
+    """The kernel gives every process the same one. It is kept, since symbolic only borrows it."""
     line = next(
         line
         for line in Path("/proc/self/maps").read_bytes().splitlines()

@@ -1,6 +1,6 @@
 """A comparison on the terminal."""
 
-from cutaway.compare.comparison import LESS, MORE
+from cutaway.compare.comparison import LESS, MORE, judged
 from cutaway.compare.gate import Regression
 from cutaway.model.text import counted
 from cutaway.model.units import Unit, format_value
@@ -29,7 +29,11 @@ def _cell(row: Row, column: Column) -> Cell:
         return Cell(_signed(value, column.unit), style)
     if column.name.endswith("_noise") and value:
         return Cell(f"±{format_value(value, column.unit)}", DIM)
-    return Cell(value, style) if column.name == "verdict" else cell_for(row, column)
+    if column.name != "verdict":
+        return cell_for(row, column)
+    own = [name for name in row if name.endswith("_noise") and not name.startswith("inclusive_")]
+    is_own = any(abs(row[name.replace("_noise", "_change")]) > row[name] for name in own)
+    return Cell(value if is_own or value not in _STYLES else f"{value} inside", style)
 
 
 def _title(column: Column, table: ViewTable) -> str:
@@ -39,13 +43,14 @@ def _title(column: Column, table: ViewTable) -> str:
 
 
 def print_comparison(screen: Screen, table: ViewTable) -> None:
-    facts, measure, runs = table.facts, table.measures[0], table.facts["runs"]
-    amounts = _from_to(facts["base_totals"][measure.name], table.totals[measure.name], measure.unit)
-    verdict = "beyond" if facts["verdict"] in _STYLES else "within"
-    noise = format_value(facts["noise"], measure.unit)
-    screen.paragraph(
-        f"{measure.title} ({table.method}): {amounts}, {verdict} noise of ±{noise}", BOLD
-    )
+    facts, runs = table.facts, table.facts["runs"]
+    for name, title, unit in ((m.name, m.title, m.unit) for m in judged(table.measures)):
+        amounts = _from_to(facts["base_totals"][name], table.totals[name], unit)
+        verdict = "beyond" if facts["verdict"][name] in _STYLES else "within"
+        noise = f", {verdict} noise of ±{format_value(facts['noise'][name], unit)}"
+        screen.paragraph(
+            f"{title} ({table.method}): {amounts}{noise * bool(facts['noise'][name])}", BOLD
+        )
     if runs["base"] + runs["new"] > 2:
         screen.paragraph(f"Means of {counted(runs['base'], 'run')} and {runs['new']}.", DIM)
     if abs(slowdown := facts["machine_slowdown_pct"]) >= _NOTABLE_SLOWDOWN:

@@ -55,10 +55,10 @@ export function titleOf(name) {
 export function describeTotals(table) {
   if (table.facts.is_diff) {
     const [name, total] = Object.entries(table.totals)[0];
-    const [base, now, noise] = [table.facts.base_totals[name], total, table.facts.noise].map(
+    const [base, now, noise] = [table.facts.base_totals[name], total, table.facts.noise[name]].map(
       (value) => format(value, table.units[name]),
     );
-    return `${base} → ${now}, ${table.facts.verdict === "noise" ? "within" : "beyond"} noise of ±${noise}`;
+    return `${base} → ${now}, ${table.facts.verdict[name] === "noise" ? "within" : "beyond"} noise of ±${noise}`;
   }
   return Object.entries(table.totals)
     .filter(
