@@ -70,8 +70,9 @@ def test_doctor_names_what_a_sandbox_denies(shop):
 
 def test_completion_offers_every_view(shop):
     words = {"COMP_WORDS": "cutaway report --view ", "COMP_CWORD": "3"}
-    result = shop.cutaway(env=os.environ | words | {"_CUTAWAY_COMPLETE": "complete_bash"})
-    assert result.stdout.split() == list(VIEWS)
+    result = shop.cutaway(env=os.environ | words | {"_CUTAWAY_COMPLETE": "bash_complete"})
+    assert result.stdout.split() == [f"plain,{view}" for view in VIEWS]
+    assert "_CUTAWAY_COMPLETE=bash_complete" in shop.cutaway("--show-completion", "bash").stdout
 
 
 @pytest.mark.parametrize(

@@ -36,7 +36,7 @@ def test_shares_match_the_thread_clock(shop, is_sandboxed):
     for name in truth:
         share = truth[name] / sum(truth.values())
         assert seen[name] / sum(seen.values()) == approx(share, abs=0.03), name
-    assert ("Perf events were not available" in recording.warnings) == is_sandboxed
+    assert ("Perf events were denied" in recording.warnings) == is_sandboxed
 
 
 @pytest.mark.parametrize("rate", [100, 1000, 10_000])

@@ -3,20 +3,13 @@
 import re
 import sys
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import TYPE_CHECKING, Any
 
-import typer
+import click
 
-from cutaway.cli.open import NoBrowserOption, PortOption, serve
-from cutaway.cli.options import (
-    ColumnsOption,
-    FormatOption,
-    FramesOption,
-    LimitOption,
-    MethodOption,
-    SortOption,
-    with_filters,
-)
+from cutaway.cli import options
+from cutaway.cli.open import serve
+from cutaway.cli.options import PATH, Command, OutputFormat, option
 from cutaway.cli.progress import progress
 from cutaway.model.errors import CutawayError
 from cutaway.views.query import Filters, Query
@@ -40,41 +33,43 @@ def _percent(text: str) -> float:
     return float(number[1])
 
 
-@with_filters
+@click.command(cls=Command)
+@click.argument("base", type=PATH)
+@click.argument("new", type=PATH)
+@option("--by", None, "What a row is.", type=click.Choice(list(_VIEWS)), default="function")
+@option("--fail-over", "PCT", "Exit with 1 if a row or the total grew by more, beyond noise.")
+@options.method
+@options.frames
+@options.output_format
+@option("--open in_browser", None, "Show it in a browser, with a flame graph.")
+@options.port
+@options.no_browser
+@options.columns
+@options.sort
+@options.limit
+@options.filters()
 def diff(
+    base: Path,
+    new: Path,
+    by: str,
+    fail_over: str | None,
+    output_format: OutputFormat,
+    in_browser: bool,
+    port: int,
+    no_browser: bool,
     filters: Filters,
-    base: Annotated[Path, typer.Argument(help="Before: a profile, or a folder of repeated runs.")],
-    new: Annotated[Path, typer.Argument(help="After, likewise.")],
-    by: Annotated[
-        Literal["function", "module", "line", "lock", "type"], typer.Option(help="What a row is.")
-    ] = "function",
-    fail_over: Annotated[
-        str | None,
-        typer.Option(
-            metavar="PCT", help="Exit with 1 if a row or the total grew by more, beyond noise."
-        ),
-    ] = None,
-    method: MethodOption = None,
-    frames: FramesOption = "mixed",
-    output_format: FormatOption = "table",
-    columns: ColumnsOption = None,
-    sort: SortOption = None,
-    limit: LimitOption = None,
-    in_browser: Annotated[
-        bool, typer.Option("--open", help="Show it in a browser, with a flame graph.")
-    ] = False,
-    port: PortOption = 0,
-    no_browser: NoBrowserOption = False,
+    **asked: Any,
 ) -> None:
     """Show what changed between two recordings, and tell it from noise.
 
-    For example: cutaway diff before.cutaway after.cutaway --fail-over 10%
+    BASE and NEW are profiles, or folders of repeated runs. For example:
+    cutaway diff before.cutaway after.cutaway --fail-over 10%
     """
     percent = None if fail_over is None else _percent(fail_over)
     is_served = in_browser or no_browser or port
     if is_served and percent is not None:
         raise CutawayError("--fail-over ends with a status and --open does not end; give one")
-    query = Query(_VIEWS[by], method, filters, frames, columns=columns, sort=sort, limit=limit)
+    query = Query(_VIEWS[by], filters=filters, **asked)
     with progress("Comparing"):
         from cutaway.cli.output import print_view
         from cutaway.compare.comparison import Comparison

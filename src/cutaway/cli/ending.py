@@ -8,8 +8,6 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NoReturn
 
-import typer
-
 from cutaway.model.errors import CutawayError
 from cutaway.model.text import counted, printable
 from cutaway.recorder.relay import SignalRelay
@@ -45,4 +43,4 @@ def end_like(status: int) -> NoReturn:
             signal.signal(-status, signal.SIG_DFL)
         signal.pthread_sigmask(signal.SIG_UNBLOCK, [-status])
         os.kill(os.getpid(), -status)
-    raise typer.Exit(status if status >= 0 else 128 - status)
+    sys.exit(status if status >= 0 else 128 - status)

@@ -1,65 +1,76 @@
 """The `cutaway` command. Heavy imports wait inside the commands, so `record` starts at once."""
 
+import atexit
+import gc
 import os
 import sys
-from typing import Annotated, NoReturn
+from typing import NoReturn
 
-import typer
+import click
 
 from cutaway.cli import diff, doctor, export, record, report, sql
 from cutaway.cli.open import open_viewer
 from cutaway.model.errors import CutawayError
 from cutaway.model.text import printable
 
-app = typer.Typer(
-    name="cutaway",
-    help="One profiler for Python and native programs. Start with: cutaway record python app.py",
-    no_args_is_help=True,
-    pretty_exceptions_enable=False,
-    context_settings={"help_option_names": ["-h", "--help"]},
+
+def _print_completion(context: click.Context, _: click.Parameter, shell: str | None) -> None:
+    if shell:
+        from click.shell_completion import shell_complete
+
+        context.exit(shell_complete(app, {}, "cutaway", "_CUTAWAY_COMPLETE", f"{shell}_source"))
+
+
+@click.group(
+    commands=[
+        record.record,
+        report.report,
+        open_viewer,
+        diff.diff,
+        export.export,
+        sql.sql,
+        doctor.doctor,
+    ],
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
-app.command(context_settings={"allow_interspersed_args": False})(record.record)
-app.command()(report.report)
-app.command("open")(open_viewer)
-app.command()(diff.diff)
-app.command()(export.export)
-app.command()(sql.sql)
-app.command()(doctor.doctor)
+@click.version_option(package_name="cutaway", message="cutaway %(version)s")
+@click.option(
+    "--show-completion",
+    type=click.Choice(["bash", "zsh", "fish"]),
+    callback=_print_completion,
+    expose_value=False,
+    help="Print a completion script, for the shell to source.",
+)
+def app() -> None:
+    """One profiler for Python and native programs.
 
-
-def _print_version(is_asked: bool) -> None:
-    if is_asked:
-        from importlib.metadata import version
-
-        print(f"cutaway {version('cutaway')}")
-        raise typer.Exit
-
-
-@app.callback()
-def _options(
-    version: Annotated[
-        bool, typer.Option("--version", callback=_print_version, help="Print the version.")
-    ] = False,
-) -> None:
-    pass
+    Start with: cutaway record python app.py
+    """
 
 
 def _fail(message: str, status: int | None = None) -> NoReturn:
-    if message:
-        print(f"cutaway: {printable(message)}", file=sys.stderr)
+    print(f"cutaway: {printable(message)}", file=sys.stderr)
     sys.exit(status or (record.FAILED if sys.argv[1:2] == ["record"] else 2))
 
 
 def main() -> None:
+    # A command makes few cycles, and collecting would take a sixth of its time.
+    gc.disable()
+    atexit.register(gc.freeze)
+    os.environ["OPENBLAS_NUM_THREADS"] = "1"  # NumPy's idle threads would spin at its import.
     try:
         status = app(prog_name="cutaway", standalone_mode=False)
         sys.stdout.flush()
         sys.exit(status)
     except CutawayError as error:
         _fail(str(error), error.status)
-    except typer.TyperException as error:
-        message = " ".join(error.format_message().replace("Value error, ", "").split())
-        _fail(message and f"{message.rstrip('.')}; see --help")
+    except click.exceptions.NoArgsIsHelpError as error:
+        print(error.format_message())
+        sys.exit(2)
+    except click.ClickException as error:
+        _fail(f"{' '.join(error.format_message().split()).rstrip('.')}; see --help")
+    except click.Abort:
+        sys.exit(130)
     except BrokenPipeError:
         os._exit(141)
     except OSError as error:

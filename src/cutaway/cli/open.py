@@ -1,31 +1,27 @@
 """`cutaway open`."""
 
+import gc
 import os
 import sys
 import threading
 from contextlib import suppress
-from typing import TYPE_CHECKING, Annotated
+from pathlib import Path
+from typing import TYPE_CHECKING
 
-import typer
+import click
 
-from cutaway.cli.options import Files
+from cutaway.cli import options
 from cutaway.cli.progress import progress
 
 if TYPE_CHECKING:
     from cutaway.web.answers import Answers
 
-PortOption = Annotated[
-    int,
-    typer.Option(
-        metavar="N", min=0, max=65535, help="By default, any free one.", show_default=False
-    ),
-]
-NoBrowserOption = Annotated[bool, typer.Option("--no-browser", help="Only print the address.")]
 
-
-def open_viewer(
-    files: Files = None, port: PortOption = 0, no_browser: NoBrowserOption = False
-) -> None:
+@click.command("open", cls=options.Command)
+@options.files
+@options.port
+@options.no_browser
+def open_viewer(files: tuple[Path, ...], port: int, no_browser: bool) -> None:
     """Show the views in a browser, until Ctrl-C.
 
     Prints the address on stdout. Only this machine can reach it.
@@ -34,7 +30,7 @@ def open_viewer(
         from cutaway.loading import open_profiles
         from cutaway.web.answers import Answers
 
-        answers = Answers(open_profiles(files or []))
+        answers = Answers(open_profiles(files))
     serve(answers, port, no_browser)
 
 
@@ -43,6 +39,7 @@ def serve(answers: "Answers", port: int, no_browser: bool) -> None:
 
     from cutaway.web.server import Viewer
 
+    gc.enable()
     viewer = Viewer(answers, port)
     print(viewer.url, flush=True)
     print("Press Ctrl-C to stop.", file=sys.stderr)

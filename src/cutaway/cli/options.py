@@ -1,46 +1,79 @@
 """The options that several commands share."""
 
 import functools
-import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from itertools import groupby
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Any, Literal, get_args
 
-import typer
+import click
 
 from cutaway.model.methods import METHODS
 from cutaway.views.query import Filters, FrameMode, WaitKinds
 
 OutputFormat = Literal["table", "csv", "json"]
+Decorator = Callable[[Any], Any]
 
-Files = Annotated[
-    list[Path] | None,
-    typer.Argument(
-        metavar="[FILE]...",
-        help="Recordings or other tools' profiles, merged. By default, the newest recording here.",
-    ),
-]
-MethodOption = Annotated[
-    str | None,
-    typer.Option(
-        help="Whose numbers to show. By default, the first recorded.",
-        autocompletion=lambda: list(METHODS),
-    ),
-]
-FramesOption = Annotated[
-    FrameMode,
-    typer.Option(
-        help="mixed: Python and native, without the interpreter's own functions. "
-        "mine: your code, and the first library call under it."
-    ),
-]
-FormatOption = Annotated[
-    OutputFormat, typer.Option("--format", help="csv and json hold every row and column.")
-]
+PATH = click.Path(path_type=Path, readable=False)
 
 
-def shape_option(**settings: Any) -> Any:
-    return typer.Option(rich_help_panel="Shape", **settings)
+class _Option(click.Option):
+    def __init__(self, *names: Any, section: str, **settings: Any) -> None:
+        super().__init__(*names, **settings)
+        self.section = section
+
+    def get_help_extra(self, ctx: click.Context) -> Any:
+        """A range is told when it is left."""
+        return {k: v for k, v in super().get_help_extra(ctx).items() if k != "range"}
+
+
+class Command(click.Command):
+    """Its help has the options in sections."""
+
+    def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        rows = [
+            (getattr(each, "section", "Options"), record)
+            for each in self.get_params(ctx)
+            if isinstance(each, click.Option) and (record := each.get_help_record(ctx))
+        ]
+        order = list(dict.fromkeys(["Options", *(section for section, _ in rows)]))
+        rows.sort(key=lambda row: order.index(row[0]))
+        for section, group in groupby(rows, lambda row: row[0]):
+            with formatter.section(section):
+                formatter.write_dl([record for _, record in group])
+
+
+def option(
+    names: str,
+    metavar: str | None,
+    meaning: str,
+    section: str = "Options",
+    offers: Callable[[], Iterable[str]] | None = None,
+    **settings: Any,
+) -> Decorator:
+    """Without a metavar or a type, it is a flag. `offers` gives the words to complete."""
+    if offers:
+        settings["shell_complete"] = lambda _, __, start: [
+            word for word in offers() if word.startswith(start)
+        ]
+    if not metavar and "type" not in settings:
+        settings["is_flag"] = True
+    return click.option(
+        *names.split(),
+        cls=_Option,
+        section=section,
+        metavar=metavar,
+        help=meaning,
+        show_default=bool(settings.get("default")),
+        **settings,
+    )
+
+
+def choice(
+    names: str, words: Any, meaning: str, section: str = "Options", **more: Any
+) -> Decorator:
+    """`words` is a Literal."""
+    return option(names, None, meaning, section, type=click.Choice(get_args(words)), **more)
 
 
 def _column_names() -> list[str]:
@@ -49,64 +82,68 @@ def _column_names() -> list[str]:
     return list(CATALOGUE)
 
 
-ColumnsOption = Annotated[
-    str | None,
-    shape_option(
-        metavar="LIST", help="a,b,c or +extra,-unwanted or all.", autocompletion=_column_names
-    ),
-]
-SortOption = Annotated[
-    str | None,
-    shape_option(
-        metavar="COLUMN[:asc]", help="Largest first, unless :asc.", autocompletion=_column_names
-    ),
-]
-LimitOption = Annotated[
-    int | None, shape_option(metavar="N", min=0, help="The top N rows; 0 for all.")
-]
+files = click.argument("files", metavar="[FILE]...", nargs=-1, type=PATH)
+method = option(
+    "--method",
+    "NAME",
+    "Whose numbers to show. By default, the first recorded.",
+    offers=METHODS.keys,
+)
+frames = choice(
+    "--frames",
+    FrameMode,
+    "mixed: Python and native, without the interpreter's own functions. "
+    "mine: your code, and the first library call under it.",
+    default="mixed",
+)
+output_format = choice(
+    "--format output_format",
+    OutputFormat,
+    "csv and json hold every row and column.",
+    default="table",
+)
+columns = option("--columns", "LIST", "a,b,c or +extra,-unwanted or all.", "Shape", _column_names)
+sort = option("--sort", "COLUMN[:asc]", "Largest first, unless :asc.", "Shape", _column_names)
+limit = option("--limit", "N", "The top N rows; 0 for all.", "Shape", type=click.IntRange(0))
+port = option("--port", "N", "By default, any free one.", type=click.IntRange(0, 65535), default=0)
+no_browser = option("--no-browser", None, "Only print the address.")
 
-_TEXTS = list[str] | None
-_FILTERS: dict[str, tuple[Any, str, str, str]] = {
-    "process": (_TEXTS, "--process", "ID|NAME", "Keep a process."),
-    "thread": (_TEXTS, "--thread", "ID|NAME", "Keep a thread."),
-    "cpu": (list[int] | None, "--cpu", "N", "Keep what ran on a logical processor."),
-    "module": (_TEXTS, "--module", "NAME", "Keep what was executing in a module or package."),
-    "start": (str | None, "--from", "SECONDS|MARK", "Keep what happened from then on."),
-    "end": (str | None, "--to", "SECONDS|MARK", "Keep what happened before then."),
-    "focus": (_TEXTS, "--focus", "REGEX", "Keep stacks that contain such a function."),
-    "ignore": (_TEXTS, "--ignore", "REGEX", "Drop stacks that contain such a function."),
-    "event": (_TEXTS, "--event", "NAME", "Keep an event's samples, and rank by it."),
-    "resource": (_TEXTS, "--resource", "NAME", "Contention: keep the waits for a lock."),
-    "waits": (WaitKinds | None, "--waits", "locks|all", "Contention: all adds waiting for work."),
-    "type": (_TEXTS, "--type", "NAME", "Memory: keep a type's blocks."),
+_MANY = {"multiple": True}
+_FILTERS: dict[str, tuple[str, str, str, dict[str, Any]]] = {
+    "process": ("--process", "ID|NAME", "Keep a process.", _MANY),
+    "thread": ("--thread", "ID|NAME", "Keep a thread.", _MANY),
+    "cpu": ("--cpu", "N", "Keep what ran on a logical processor.", {**_MANY, "type": int}),
+    "module": ("--module", "NAME", "Keep what was executing in a module or package.", _MANY),
+    "start": ("--from", "SECONDS|MARK", "Keep what happened from then on.", {}),
+    "end": ("--to", "SECONDS|MARK", "Keep what happened before then.", {}),
+    "focus": ("--focus", "REGEX", "Keep stacks that contain such a function.", _MANY),
+    "ignore": ("--ignore", "REGEX", "Drop stacks that contain such a function.", _MANY),
+    "event": ("--event", "NAME", "Keep an event's samples, and rank by it.", _MANY),
+    "resource": ("--resource", "NAME", "Contention: keep the waits for a lock.", _MANY),
+    "waits": (
+        "--waits",
+        "locks|all",
+        "Contention: all adds waiting for work.",
+        {"type": click.Choice(get_args(WaitKinds))},
+    ),
+    "type": ("--type", "NAME", "Memory: keep a type's blocks.", _MANY),
 }
 
 
-def with_filters(command: Callable[..., None]) -> Callable[..., None]:
-    """Gives a command an option for each filter, in place of its `filters` parameter."""
+def filters(*left_out: str) -> Decorator:
+    """An option for each filter, which the command gets as one `filters`."""
+    offered = [name for name in _FILTERS if name not in left_out]
 
-    own = inspect.signature(command).parameters
-    # `export` has a --to of its own.
-    offered = {name: each for name, each in _FILTERS.items() if each[1][2:] not in own}
+    def add(command: Callable[..., None]) -> Any:
+        @functools.wraps(command)
+        def run(**given: Any) -> None:
+            chosen = Filters().narrowed(**{name: given.pop(name) for name in offered})
+            command(**given, filters=chosen)
 
-    @functools.wraps(command)
-    def run(**given: Any) -> None:
-        filters = Filters().narrowed(**{name: given.pop(name) for name in offered})
-        command(**given, filters=filters)
+        for name in reversed(offered):
+            flag, metavar, meaning, settings = _FILTERS[name]
+            section = "Filters (they combine; repeat one to select several)"
+            option(f"{flag} {name}", metavar, meaning, section, **settings)(run)
+        return run
 
-    panel = "Filters (they combine; repeat one to select several)"
-    parameters = [each for each in own.values() if each.name != "filters"]
-    parameters += [
-        inspect.Parameter(
-            name,
-            inspect.Parameter.KEYWORD_ONLY,
-            default=None,
-            annotation=Annotated[
-                kind, typer.Option(option, metavar=metavar, help=meaning, rich_help_panel=panel)
-            ],
-        )
-        for name, (kind, option, metavar, meaning) in offered.items()
-    ]
-    run.__annotations__ = {each.name: each.annotation for each in parameters}
-    run.__dict__["__signature__"] = inspect.Signature(parameters)
-    return run
+    return add

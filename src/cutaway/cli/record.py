@@ -2,12 +2,13 @@
 
 import sys
 from pathlib import Path
-from typing import Annotated
+from typing import Any
 
-import typer
+import click
 
 from cutaway.cli.ending import end_like, fork_for_each_run
 from cutaway.cli.finishing import finish, leave_pointer
+from cutaway.cli.options import PATH, Command, option
 from cutaway.model.errors import CutawayError
 from cutaway.model.files import writable
 from cutaway.model.methods import METHODS
@@ -18,151 +19,94 @@ from cutaway.recorder.naming import new_name
 from cutaway.recorder.settings import HIGHEST_RATE, MOST_PATHS, Settings, parse_methods
 
 FAILED = 125
-_PANEL, _RUNNING = "For single methods", "What is running already (until Ctrl-C or --duration)"
+_SINGLE, _RUNNING = "For single methods", "What is running already (until Ctrl-C or --duration)"
 
 
+@click.command(cls=Command, context_settings={"allow_interspersed_args": False})
+@click.argument("command", metavar="COMMAND [ARG]...", nargs=-1, type=click.UNPROCESSED)
+@option("-o --output", "FILE", "By default, a new name from program and time.", type=PATH)
+@option("-q --quiet", None, "Print no summary.")
+@option(
+    "--method",
+    "LIST",
+    f"What to collect: {', '.join(METHODS)}.",
+    offers=METHODS.keys,
+    default="cpu",
+)
+@option(
+    "--rate",
+    "HZ",
+    "Samples for each second of CPU time.",
+    type=click.IntRange(1, HIGHEST_RATE),
+    default=1000,
+)
+@option(
+    "--event",
+    "NAME[:PERIOD]",
+    "Sample this event, not CPU time; repeat for several. With calls, count it.",
+    offers=lambda: ["cpi", *KNOWN],
+    multiple=True,
+)
+@option(
+    "--duration",
+    "SECONDS",
+    "Stop recording then. The program runs on.",
+    type=click.FloatRange(0, 1e9),
+)
+@option("--paused is_paused", None, "Record nothing until the program calls cutaway.resume().")
+@option(
+    "--repeat",
+    "N",
+    "Run it so often, into the folder that -o names, for `diff`.",
+    type=click.IntRange(1, 1000),
+)
+@option("--embed-sources", None, "Put source text in the recording, for other machines.")
+@option("--pid", "PID", "A process, and its children.", _RUNNING, type=click.IntRange(1, 2**22))
+@option("--all is_all", None, "Every process.", _RUNNING)
+@option("--cgroup", "PATH", "Every process in a cgroup.", _RUNNING, type=PATH)
+@option(
+    "--include", "NAME", "calls: probe only this module, class or function.", _SINGLE, multiple=True
+)
+@option(
+    "--exclude", "NAME", "calls: do not probe this one. * matches anything.", _SINGLE, multiple=True
+)
+@option(
+    "--max-paths most_paths",
+    "N",
+    "calls: distinct call paths for each thread.",
+    _SINGLE,
+    type=click.IntRange(1, 10**8),
+    default=MOST_PATHS,
+)
+@option(
+    "--sample-bytes",
+    "N",
+    "memory: estimate from one sample in N bytes, such as 500000.",
+    _SINGLE,
+    type=click.IntRange(1, 2**32),
+)
 def record(
-    command: Annotated[
-        list[str] | None,
-        typer.Argument(
-            metavar="COMMAND [ARG]...",
-            help="The program and its arguments. A .py file runs with the python3 on PATH.",
-        ),
-    ] = None,
-    output: Annotated[
-        Path | None,
-        typer.Option(
-            "-o",
-            "--output",
-            metavar="FILE",
-            help="Where to write. By default, a new name from program and time.",
-        ),
-    ] = None,
-    quiet: Annotated[bool, typer.Option("-q", "--quiet", help="Print no summary.")] = False,
-    method: Annotated[
-        str,
-        typer.Option(
-            help=f"What to collect: {', '.join(METHODS)}; or a comma list.",
-            autocompletion=lambda: list(METHODS),
-        ),
-    ] = "cpu",
-    rate: Annotated[
-        int,
-        typer.Option(
-            metavar="HZ", min=1, max=HIGHEST_RATE, help="Samples for each second of CPU time."
-        ),
-    ] = 1000,
-    event: Annotated[
-        list[str] | None,
-        typer.Option(
-            metavar="NAME[:PERIOD]",
-            help="Sample this event, not CPU time; repeat for several. With calls, count it.",
-            autocompletion=lambda: ["cpi", *KNOWN],
-        ),
-    ] = None,
-    pid: Annotated[
-        int | None,
-        typer.Option(
-            "--pid",
-            metavar="PID",
-            min=1,
-            max=2**22,
-            help="A running process, and its children.",
-            rich_help_panel=_RUNNING,
-        ),
-    ] = None,
-    is_all: Annotated[
-        bool, typer.Option("--all", help="Every process.", rich_help_panel=_RUNNING)
-    ] = False,
-    cgroup: Annotated[
-        Path | None,
-        typer.Option(metavar="PATH", help="Every process in a cgroup.", rich_help_panel=_RUNNING),
-    ] = None,
-    duration: Annotated[
-        float | None,
-        typer.Option(
-            metavar="SECONDS",
-            min=0,
-            max=1e9,
-            help="Stop recording after this long. The program runs on.",
-        ),
-    ] = None,
-    paused: Annotated[
-        bool,
-        typer.Option("--paused", help="Record nothing until the program calls cutaway.resume()."),
-    ] = False,
-    repeat: Annotated[
-        int | None,
-        typer.Option(
-            metavar="N",
-            min=1,
-            max=1000,
-            help="Run it so often, into the folder that -o names, for `diff`.",
-        ),
-    ] = None,
-    embed_sources: Annotated[
-        bool,
-        typer.Option(
-            "--embed-sources", help="Put source text in the recording, for other machines."
-        ),
-    ] = False,
-    include: Annotated[
-        list[str] | None,
-        typer.Option(
-            metavar="NAME",
-            help="calls: probe only this module, class or function.",
-            rich_help_panel=_PANEL,
-        ),
-    ] = None,
-    exclude: Annotated[
-        list[str] | None,
-        typer.Option(
-            metavar="NAME",
-            help="calls: do not probe this one. * matches anything.",
-            rich_help_panel=_PANEL,
-        ),
-    ] = None,
-    max_paths: Annotated[
-        int,
-        typer.Option(
-            metavar="N",
-            min=1,
-            max=10**8,
-            help="calls: distinct call paths for each thread.",
-            rich_help_panel=_PANEL,
-        ),
-    ] = MOST_PATHS,
-    sample_bytes: Annotated[
-        int | None,
-        typer.Option(
-            metavar="N",
-            min=1,
-            max=2**32,
-            help="memory: estimate from one sample in N bytes, such as 500000.",
-            rich_help_panel=_PANEL,
-        ),
-    ] = None,
+    command: tuple[str, ...],
+    output: Path | None,
+    quiet: bool,
+    method: str,
+    event: tuple[str, ...],
+    duration: float | None,
+    repeat: int | None,
+    embed_sources: bool,
+    **others: Any,
 ) -> None:
     """Run and record a program, with all its threads and descendants.
 
-    Prints a summary on stderr, and ends as the program ended.
+    Prints a summary on stderr, and ends as the program ended. A .py file runs with the python3 on
+    PATH.
     """
-    settings = Settings(
-        methods=parse_methods(method),
-        rate=rate,
-        include=tuple(include or ()),
-        exclude=tuple(exclude or ()),
-        most_paths=max_paths,
-        sample_bytes=sample_bytes,
-        events=parse_events(event or (), round(1e9 / rate)),
-        pid=pid,
-        is_all=is_all,
-        cgroup=cgroup,
-        is_paused=paused,
-    )
+    events = parse_events(event, round(1e9 / others["rate"]))
+    settings = Settings(parse_methods(method), events=events, **others)
+    pid = settings.pid
     if bool(command) == bool(pid) and (pid or not settings.is_wide):
         raise CutawayError("give either a command to run or --pid, as in `cutaway record app.py`")
-    if not command and (repeat or paused):
+    if not command and (repeat or settings.is_paused):
         raise CutawayError("--repeat and --paused need a command to run")
     name = output or new_name(command or [f"pid{pid}" if pid else "machine"])
     if repeat:

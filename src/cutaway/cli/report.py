@@ -1,119 +1,59 @@
 """`cutaway report`."""
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Any
 
-import typer
+import click
 
-from cutaway.cli.options import (
-    ColumnsOption,
-    Files,
-    FormatOption,
-    FramesOption,
-    LimitOption,
-    MethodOption,
-    OutputFormat,
-    SortOption,
-    shape_option,
-    with_filters,
-)
+from cutaway.cli import options
+from cutaway.cli.options import Command, OutputFormat, choice, option
 from cutaway.cli.progress import progress
-from cutaway.views.query import Filters, Grouping, Query, Split
+from cutaway.views.query import Grouping, Query, Split
 from cutaway.views.registry import VIEWS
 
+_SINGLE = "For single views"
+_POSITIVE, _PERCENT = click.IntRange(1), click.FloatRange(0, 100)
 
-def _for_view(*names: str, **settings: Any) -> Any:
-    return typer.Option(*names, rich_help_panel="For single views", **settings)
 
-
-@with_filters
-def report(
-    filters: Filters,
-    files: Files = None,
-    view: Annotated[
-        str,
-        typer.Option(
-            "--view",
-            metavar="VIEW",
-            help=f"One of {', '.join(VIEWS)}.",
-            autocompletion=lambda: list(VIEWS),
-        ),
-    ] = "summary",
-    method: MethodOption = None,
-    frames: FramesOption = "mixed",
-    output_format: FormatOption = "table",
-    split: Annotated[Split | None, shape_option(help="A row for each process or thread.")] = None,
-    top_threads: Annotated[
-        int | None, shape_option(metavar="N", min=1, help="Only the heaviest threads.")
-    ] = None,
-    columns: ColumnsOption = None,
-    sort: SortOption = None,
-    limit: LimitOption = None,
-    depth: Annotated[
-        int | None, shape_option(metavar="N", min=1, help="The top N levels of a tree.")
-    ] = None,
-    function: Annotated[
-        str | None,
-        _for_view(
-            metavar="NAME",
-            help="caller-callee, source, instructions: a full name, a dotted suffix or FILE:LINE.",
-        ),
-    ] = None,
-    asm: Annotated[bool, _for_view("--asm", help="source: add disassembly or bytecode.")] = False,
-    by: Annotated[
-        Grouping, _for_view(help="modules, summary: group by module or by distribution.")
-    ] = "module",
-    root: Annotated[
-        str | None, _for_view(metavar="FUNCTION", help="call-tree: start at this function.")
-    ] = None,
-    invert: Annotated[
-        bool, _for_view("--invert", help="call-tree: callers under their callees.")
-    ] = False,
-    hot_path: Annotated[
-        bool, _for_view("--hot-path", help="call-tree: follow only the heaviest calls.")
-    ] = False,
-    trim: Annotated[
-        float | None,
-        _for_view(metavar="PCT", min=0, max=100, help="call-tree: drop rows below this share."),
-    ] = None,
-    fold: Annotated[
-        float | None,
-        _for_view(
-            metavar="PCT",
-            min=0,
-            max=100,
-            help="call-tree: hide rows that pass all but this share on to one call.",
-        ),
-    ] = None,
-) -> None:
+@click.command(cls=Command)
+@options.files
+@option("--view", "VIEW", f"One of {', '.join(VIEWS)}.", offers=VIEWS.keys, default="summary")
+@options.method
+@options.frames
+@options.output_format
+@choice("--split", Split, "A row for each process or thread.", "Shape")
+@option("--top-threads", "N", "Only the heaviest threads.", "Shape", type=_POSITIVE)
+@options.columns
+@options.sort
+@options.limit
+@option("--depth", "N", "The top N levels of a tree.", "Shape", type=_POSITIVE)
+@option(
+    "--function",
+    "NAME",
+    "caller-callee, source, instructions: a full name, a dotted suffix or FILE:LINE.",
+    _SINGLE,
+)
+@option("--asm", None, "source: add disassembly or bytecode.", _SINGLE)
+@choice("--by", Grouping, "modules, summary: what to group by.", _SINGLE, default="module")
+@option("--root", "FUNCTION", "call-tree: start at this function.", _SINGLE)
+@option("--invert", None, "call-tree: callers under their callees.", _SINGLE)
+@option("--hot-path", None, "call-tree: follow only the heaviest calls.", _SINGLE)
+@option("--trim", "PCT", "call-tree: drop rows below this share.", _SINGLE, type=_PERCENT)
+@option(
+    "--fold",
+    "PCT",
+    "call-tree: hide rows that pass all but this share on to one call.",
+    _SINGLE,
+    type=_PERCENT,
+)
+@options.filters()
+def report(files: tuple[Path, ...], output_format: OutputFormat, **asked: Any) -> None:
     """Print a view of a recording.
 
-    For example: cutaway report --view source --function load_orders
+    Each FILE is a recording or another tool's profile. Several are merged, and none means the
+    newest recording here. For example: cutaway report --view source --function load_orders
     """
-    query = Query(
-        view=view,
-        method=method,
-        filters=filters,
-        frames=frames,
-        split=split,
-        top_threads=top_threads,
-        columns=columns,
-        sort=sort,
-        limit=limit,
-        depth=depth,
-        by=by,
-        function=function,
-        asm=asm,
-        root=root,
-        invert=invert,
-        hot_path=hot_path,
-        trim=trim,
-        fold=fold,
-    )
-    _print_report(files or [], query, output_format)
-
-
-def _print_report(files: list[Path], query: Query, output_format: OutputFormat) -> None:
+    query = Query(**asked)
     with progress("Reading the recording"):
         from cutaway.cli.output import print_view
         from cutaway.loading import open_profiles

@@ -2,25 +2,21 @@
 
 import sys
 from pathlib import Path
-from typing import Annotated
 
-import typer
+import click
 
-from cutaway.cli.options import OutputFormat
+from cutaway.cli import options
+from cutaway.cli.options import PATH, Command, OutputFormat
 
 
-def sql(
-    file: Annotated[
-        Path, typer.Argument(metavar="FILE", help="A recording or another tool's profile.")
-    ],
-    query: Annotated[
-        str, typer.Argument(metavar="QUERY", help="In DuckDB's dialect; try DESCRIBE samples.")
-    ],
-    output_format: Annotated[OutputFormat, typer.Option("--format")] = "table",
-) -> None:
+@click.command(cls=Command)
+@click.argument("file", type=PATH)
+@click.argument("query")
+@options.output_format
+def sql(file: Path, query: str, output_format: OutputFormat) -> None:
     """Run SQL over a recording's tables.
 
-    SHOW TABLES lists them.
+    QUERY is in DuckDB's dialect. Try SHOW TABLES, and DESCRIBE samples.
     """
     from cutaway.cli import output
     from cutaway.loading import open_profiles

@@ -7,8 +7,10 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+import numpy as np
+
 from cutaway.ingest.source_files import SourceFiles
-from cutaway.ingest.spool_file import Fact, Record, Spool
+from cutaway.ingest.spool_file import NATIVE_FRAME, Fact, Record, Spool, split_frame
 from cutaway.model.builder import CodeBuilder
 from cutaway.model.profile import Kind, Marker, Role
 from cutaway.model.table import NONE
@@ -49,15 +51,21 @@ class NativeFrames:
         self._symbol_of: dict[int, str] = {}
         facts = spool.facts[Record.MODULE]
         self._build_of = {fact.id: _build(fact) for fact in facts}
-        fact_of = {
+        self._fact_of = {
             self._build_of[fact.id]: fact for fact in facts if fact.flags <= _ROLE_INTERPRETER
         }
+        self._origins, self._binaries = origins, dict[_Build, _Binary]()
+        # Most of the libraries that a program loads are on no stack.
+        kind, module, _ = split_frame(spool.bulk[Record.NODE]["frame"])
+        seen = {
+            self._build_of.get(each) for each in np.unique(module[kind == NATIVE_FRAME]).tolist()
+        }
+        wanted = {build: fact for build, fact in self._fact_of.items() if build in seen}
         with ThreadPoolExecutor(min(4, os.cpu_count() or 1)) as pool:
-            loaded = pool.map(_load_symbols, fact_of, fact_of.values())
-            self._binaries = {
-                build: self._add_binary(build, fact, symbols, origins)
-                for (build, fact), symbols in zip(fact_of.items(), loaded, strict=True)
-            }
+            for build, symbols in zip(
+                wanted, pool.map(_load_symbols, wanted, wanted.values()), strict=True
+            ):
+                self._add_binary(build, symbols)
         prune("symbols", _LARGEST_SYMBOL_CACHE)
 
     @property
@@ -65,8 +73,16 @@ class NativeFrames:
         """Binaries that were deleted or rebuilt before their names could be read."""
         return [b.name for b in self._binaries.values() if not b.symbols.is_available]
 
-    def _add_binary(self, build: _Build, fact: Fact, symbols: Symbols, origins: Origins) -> _Binary:
-        origin = origins.of_binary(build.path)
+    def _binary(self, module_id: int) -> _Binary | None:
+        build = self._build_of.get(module_id)
+        if build not in self._fact_of:
+            return None
+        if build not in self._binaries:
+            self._add_binary(build, _load_symbols(build, self._fact_of[build]))
+        return self._binaries[build]
+
+    def _add_binary(self, build: _Build, symbols: Symbols) -> None:
+        origin, fact = self._origins.of_binary(build.path), self._fact_of[build]
         holds_python = fact.flags == _ROLE_INTERPRETER
         # A program with Python linked into it has functions of its own too.
         is_interpreter = holds_python and "python" in origin.module
@@ -77,20 +93,18 @@ class NativeFrames:
             package="python" if is_interpreter else storable(origin.package),
             identity=build.identity,
         )
-        return _Binary(
+        self._binaries[build] = _Binary(
             module, storable(origin.module), role, holds_python, fact.value / 1e9, symbols
         )
 
     def frames(self, module_id: int, address: int, code_start: int) -> list[int]:
         """Outermost first."""
-        build = self._build_of.get(module_id)
-        if build not in self._binaries:
+        if not (binary := self._binary(module_id)):
             return [self._code.marker(Marker.CUT)]
-        binary = self._binaries[build]
         places = binary.symbols.places(address, code_start)
         if places and code_start == NONE:
             code_start = places[0].function_start
-        if not places and build.path == elf.VDSO:
+        if not places and self._build_of[module_id].path == elf.VDSO:
             places = [Place(_VDSO_INTERNALS, None, NONE, NONE)]
         if not places:
             function = self._code.functions.add(
@@ -120,10 +134,8 @@ class NativeFrames:
 
     def variable_at(self, module_id: int, address: int) -> tuple[str, int] | None:
         """Its name, and how far into it the address lies."""
-        build = self._build_of.get(module_id)
-        return (
-            self._binaries[build].symbols.variable_at(address) if build in self._binaries else None
-        )
+        binary = self._binary(module_id)
+        return binary.symbols.variable_at(address) if binary else None
 
     def _source(self, binary: _Binary, file: str | None) -> int:
         # A relative path is relative to wherever the binary was built.

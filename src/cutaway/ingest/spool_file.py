@@ -4,7 +4,7 @@ import struct
 from collections.abc import Iterator
 from enum import IntEnum
 from functools import cached_property
-from typing import BinaryIO, NamedTuple
+from typing import BinaryIO, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -16,6 +16,8 @@ RECORD_BYTES = 32
 EXTENT = struct.Struct("<8sIII12x")
 EXTENT_MAGIC = b"CWEXTENT"
 LARGEST_EXTENT = 64 << 20
+ADDRESS_FRAME, NATIVE_FRAME, PYTHON_FRAME, MARKER_FRAME = range(4)
+Frame = TypeVar("Frame", int, Array)
 _AT_ONCE = 1 << 18
 _FACT = struct.Struct("<BB2xIQQII")
 
@@ -238,6 +240,6 @@ def index_of(ids: Array, wanted: Array) -> Array:
     return result
 
 
-def split_frame(frame: int) -> tuple[int, int, int]:
+def split_frame(frame: Frame) -> tuple[Frame, Frame, Frame]:
     """Its kind, its module or code id, and its offset."""
     return frame >> 62, frame >> 34 & (1 << 28) - 1, frame & (1 << 34) - 1

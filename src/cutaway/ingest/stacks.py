@@ -10,14 +10,21 @@ import numpy as np
 from cutaway.ingest.address_frames import address_frames
 from cutaway.ingest.native_frames import NativeFrames
 from cutaway.ingest.python_frames import PythonFrames
-from cutaway.ingest.spool_file import Record, Spool, index_of, split_frame
+from cutaway.ingest.spool_file import (
+    ADDRESS_FRAME,
+    MARKER_FRAME,
+    NATIVE_FRAME,
+    Record,
+    Spool,
+    index_of,
+    split_frame,
+)
 from cutaway.model.builder import CodeBuilder, distinct_stacks
 from cutaway.model.profile import Kind, Marker, Role, Stacks
 from cutaway.model.spool import Session
 from cutaway.model.table import NONE, Array, lookup, sum_by
 from cutaway.model.tree import Tree
 
-_ADDRESS, _NATIVE, _PYTHON, _MARKER = range(4)
 _MARKERS = {1: Marker.CUT, 2: Marker.PATH_LIMIT}
 _UNKNOWN_OFFSET = 2**32 - 1
 _SAMPLE_COLLECTING = 4
@@ -61,7 +68,9 @@ def read_stacks(
         nodes["frame"], return_index=True, return_inverse=True
     )
     offsets = nodes["offset_in_function"][first]
-    bare = address_frames(spool, session, code, raw_frames[raw_frames >> 62 == _ADDRESS].tolist())
+    bare = address_frames(
+        spool, session, code, raw_frames[raw_frames >> 62 == ADDRESS_FRAME].tolist()
+    )
     chains = [
         [bare[frame]] if frame in bare else _frames_of(frame, offset, code, python, native)
         for frame, offset in zip(raw_frames.tolist(), offsets.tolist(), strict=True)
@@ -109,10 +118,10 @@ def _frames_of(
     native: NativeFrames,
 ) -> list[int]:
     kind, owner, offset = split_frame(frame)
-    if kind == _NATIVE:
+    if kind == NATIVE_FRAME:
         is_known = offset_in_function != _UNKNOWN_OFFSET
         return native.frames(owner, offset, offset - offset_in_function if is_known else NONE)
-    if kind == _MARKER:
+    if kind == MARKER_FRAME:
         return [code.marker(_MARKERS.get(offset, Marker.CUT))]
     found = python.frame(owner, offset)
     return [code.marker(Marker.CUT) if found is None else found]

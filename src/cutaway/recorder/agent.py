@@ -30,14 +30,11 @@ def inspect_program(path: str) -> Verdict:
 
 
 def original_environment() -> dict[bytes, bytes]:
-    """This process's environment, without the locale that Python may have added to it."""
-    environment = dict(os.environb)
-    given = Path("/proc/self/environ").read_bytes().split(b"\0")
-    environment.pop(b"LC_CTYPE", None)
-    for entry in given:
-        if entry.startswith(b"LC_CTYPE="):
-            environment[b"LC_CTYPE"] = entry.partition(b"=")[2]
-    return environment
+    """As this process was given it: Python may add a locale, and the command line a setting."""
+    entries = (
+        each.partition(b"=") for each in Path("/proc/self/environ").read_bytes().split(b"\0")
+    )
+    return {name: value for name, equals, value in entries if name and equals}
 
 
 def with_agent(environment: dict[bytes, bytes], agent: Path, spool: Path) -> dict[bytes, bytes]:

@@ -3,11 +3,12 @@
 import os
 import re
 import time
+from collections.abc import Sequence
 from itertools import count
 from pathlib import Path
 
 
-def new_name(command: list[str]) -> Path:
+def new_name(command: Sequence[str]) -> Path:
     program = command[0]
     if re.fullmatch(r"python[\d.t]*", os.path.basename(program)) and "-c" not in command[1:3]:
         program = next((word for word in command[1:] if not word.startswith("-")), program)
