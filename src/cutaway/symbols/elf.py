@@ -44,7 +44,9 @@ def open_elf(path: str) -> Iterator[Any]:
     if path != VDSO and not os.path.isfile(path):
         raise FileNotFoundError(path)
     with io.BytesIO(own_vdso()) if path == VDSO else open(path, "rb") as file:
-        yield ELFFile(file)
+        elf = ELFFile(file)
+        elf.get_section = cache(elf.get_section)  # Every search would parse them all again.
+        yield elf
 
 
 def build_id_of(elf: Any) -> str:
