@@ -1,11 +1,17 @@
 """Sampling at 1 kHz, against the program's own clock"""
 
-import os
-import shutil
 from collections import Counter
 from pathlib import Path
 
-from benchmarks.harness import cutaway, figures_of, peer, print_table, workload
+from benchmarks.harness import (
+    NEWEST_PYTHON,
+    built_in_sampler,
+    cutaway,
+    figures_of,
+    peer,
+    print_table,
+    workload,
+)
 from cutaway.loading import open_profile
 from cutaway.views.engine import build_view
 from cutaway.views.query import Query
@@ -21,8 +27,8 @@ def _stacks(path: str) -> Counter[tuple[str, ...]]:
     return stacks
 
 
-def _row(name: str, command: list[str], output: str, alone: list[str]) -> list[str]:
-    before, truth, stacks = figures_of(alone), figures_of(command), _stacks(output)
+def _row(name: str, command: list[str]) -> list[str]:
+    truth, stacks = figures_of(command), _stacks("stacks")
     seen = {work: sum(n for stack, n in stacks.items() if work in stack) for work in truth}
     count, total = sum(seen.values()), sum(truth.values())
     error = max(abs(seen[work] / count - truth[work] / total) for work in truth)
@@ -30,7 +36,6 @@ def _row(name: str, command: list[str], output: str, alone: list[str]) -> list[s
     impossible = sum(n for s, n in leaves.items() if s[-3:-1] != ("in_calls", s[-1][:-5]))
     return [
         name,
-        f"{total / sum(before.values()):.2f}×",
         f"{100 * error:.1f} points",
         f"{count / 1000 / total:.0%}",
         f"{impossible} of {sum(leaves.values())}",
@@ -45,17 +50,12 @@ def run() -> None:
         "py-spy": peer(f"{spy} --"),
         "py-spy --nonblocking": peer(f"{spy} --nonblocking --"),
     }
-    rows = [
-        _row(name, [*tool, python, *program], "stacks", [python, *program])
-        for name, tool in tools.items()
-        if tool
-    ]
-    if newest := os.environ.get("PYTHON_3_15") or shutil.which("python3.15"):
-        sampler = "-m profiling.sampling run --mode cpu -r 1000 --collapsed -o stacks"
-        for name, command in {
-            "Cutaway, on 3.15": [*cutaway("-o stacks"), newest],
-            "`profiling.sampling`, on 3.15": [newest, *sampler.split()],
-        }.items():
-            rows.append(_row(name, [*command, *program], "stacks", [newest, *program]))
-    titles = ["Tool", "CPU time", "Largest error in a share", "Samples of those due"]
-    print_table([*titles, "Impossible stacks"], rows)
+    rows = [_row(name, [*tool, python, *program]) for name, tool in tools.items() if tool]
+    if NEWEST_PYTHON:
+        rows += [
+            _row("Cutaway, on 3.15", [*cutaway("-o stacks"), NEWEST_PYTHON, *program]),
+            _row("`profiling.sampling`, on 3.15", [*built_in_sampler(1000), *program]),
+        ]
+    print_table(
+        ["Tool", "Largest error in a share", "Samples of those due", "Impossible stacks"], rows
+    )

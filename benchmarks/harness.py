@@ -1,6 +1,7 @@
 """Running a workload under several tools, and printing the result."""
 
 import json
+import os
 import shutil
 import subprocess
 import sys
@@ -10,6 +11,7 @@ from statistics import median
 
 WORKLOADS = Path(__file__).resolve().parent / "workloads"
 CUTAWAY = [sys.executable, "-m", "cutaway"]
+NEWEST_PYTHON = os.environ.get("PYTHON_3_15") or shutil.which("python3.15")
 Command = Sequence[str]
 Figures = dict[str, float]
 _MEASURE = """import resource, subprocess, sys, time
@@ -27,6 +29,11 @@ def peer(command: str) -> list[str] | None:
     name, *options = command.split()
     path = shutil.which(name, path=Path(sys.executable).parent) or shutil.which(name)
     return [path, *options] if path else None
+
+
+def built_in_sampler(rate: int) -> list[str]:
+    options = f"-m profiling.sampling run --mode cpu -r {rate} --collapsed -o stacks"
+    return [str(NEWEST_PYTHON), *options.split()]
 
 
 def compiled(name: str, *flags: str) -> str:

@@ -1,6 +1,16 @@
 """CPU sampling"""
 
-from benchmarks.harness import compare, compiled, cutaway, peer, print_table, under, workload
+from benchmarks.harness import (
+    NEWEST_PYTHON,
+    built_in_sampler,
+    compare,
+    compiled,
+    cutaway,
+    peer,
+    print_table,
+    under,
+    workload,
+)
 
 
 def run() -> None:
@@ -12,7 +22,10 @@ def run() -> None:
             "perf record -g": peer(f"perf record -q -o perf.data -g -F {rate}"),
             "py-spy --native": peer(f"py-spy record --native -r {rate} -f raw -o spy.txt --"),
         }
-        results = compare(under(tools, workload("pauses.py", idle_threads)))
+        commands = under(tools, program := workload("pauses.py", idle_threads))
+        if NEWEST_PYTHON:
+            commands["`profiling.sampling`, on 3.15"] = [*built_in_sampler(rate), *program[1:]]
+        results = compare(commands)
         alone = results.pop("alone")
         rows += [
             [
@@ -20,7 +33,8 @@ def run() -> None:
                 f"{rate:,} Hz",
                 str(idle_threads),
                 f"{figures['stretch'] / alone['stretch']:.3f}×",
-                f"{(figures['resident'] - alone['resident']) / 1e6:.1f} MB",
+                f"{max(figures['resident'] - alone['resident'], 0) / 1e6:.1f} MB"
+                * ("3.15" not in name),
             ]
             for name, figures in results.items()
         ]

@@ -26,12 +26,11 @@ def test_links_lead_somewhere(page):
 @pytest.mark.parametrize("page", WITH_COMMANDS, ids=lambda page: page.stem)
 def test_every_command_runs(shop, page, monkeypatch):
     monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=":")
-    # A tenth of the size, for speed.
-    for example in (ROOT / "examples").glob("*.py"):
-        shop.write(
-            f"examples/{example.name}",
-            example.read_text().replace("150_000", "15_000").replace("1500,", "150,"),
-        )
+    shop.write("examples/service.py", (ROOT / "examples/service.py").read_text())
+    # The real one takes seconds to import pandas; the pages rely only on these names.
+    shop.script(
+        "def load_orders(): burn(0.05); return str(10**30)\nload_orders()", "examples/orders.py"
+    )
     (shop.folder / "run.cutaway").write_bytes(
         (ROOT / "tests/recordings/v1-cpu.cutaway").read_bytes()
     )
@@ -44,3 +43,8 @@ def test_every_command_runs(shop, page, monkeypatch):
             # `open` never ends; the viewer's tests run it.
             result = shop.run(*command, *["--help"] * (command[1] == "open"))
             assert result.returncode in (0, "--fail-over" in command), (command, result.stderr)
+
+
+def test_the_example_runs(shop):
+    recording = shop.record(sys.executable, ROOT / "examples/orders.py")
+    assert recording.function("load_orders")["inclusive_time_pct"] > 10

@@ -1,12 +1,13 @@
 """Which changes fail a build."""
 
+import math
 from typing import NamedTuple
 
 from cutaway.compare.comparison import IDENTITIES, MORE, judged
 from cutaway.views.table import ViewTable
 
-MARGIN = 0.01
-"""Of the total, beyond noise: one row in a list may mislead, but must not fail a build."""
+MARGIN = 0.025
+"""Of the total, as a further error: a small row may mislead in a list, but not fail a build."""
 
 
 class Regression(NamedTuple):
@@ -43,7 +44,7 @@ def _of_measure(table: ViewTable, measure: str, percent: float) -> list[Regressi
                 continue
             moved = gone if base == 0 else max(gone - come, 0)
             growth = min(new - base, max(new - base - moved, after - before))
-            if growth > max(noise + before * MARGIN, base * percent / 100):
+            if growth > max(math.hypot(noise, before * MARGIN), base * percent / 100):
                 label = cells[IDENTITIES[table.view][0][0]][row]
                 found.setdefault(row, Regression(label, base, new))
     rows = [found[row] for row in sorted(found)]

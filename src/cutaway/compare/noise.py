@@ -87,6 +87,14 @@ def slowdown(base: Sequence[Selection], new: Sequence[Selection]) -> float:
     return float(np.mean(after) / np.mean(before) - 1)
 
 
+def _at_even_pace(side: Side) -> Side:
+    """Without the part of the runs' spread that the machine's speed explains."""
+    if not _is_timed_here(side.selections):
+        return side
+    paces = np.array([each.recorded.run.pace for each in side.selections])
+    return side._replace(values=side.values / (paces[:, None] / paces.mean()) ** SENSITIVITY)
+
+
 def _variance(side: Side) -> Array:
     """Of the mean."""
     grains = np.array([_grain(each) for each in side.selections])
@@ -101,7 +109,8 @@ def noise_of(base: Side, new: Side) -> Array:
     if _grain(base.selections[0]):
         noise = np.maximum(noise, base.selections[0].totals[0] * SMALLEST_SHARE)
     if len(base.values) + len(new.values) > 2:
-        noise = np.maximum(noise, _by_spread([base, new]))
+        spreads = (_by_spread(sides) for sides in ([base, new], [*map(_at_even_pace, (base, new))]))
+        noise = np.maximum(noise, np.minimum(*spreads))
     factor = (1 + slowdown(base.selections, new.selections)) ** SENSITIVITY
     drift = base.mean * (factor - 1)
     # The machine's speed excuses only a change in its own direction, and is itself uncertain.
