@@ -15,8 +15,9 @@ BETWEEN_RUNS = 0.035
 """However long it runs, a process's speed depends by this much on where its memory lies."""
 SMALLEST_SHARE = 0.002
 """Of the total. Among thousands of tiny rows, chance always moves some."""
-SENSITIVITY = 1.5
+SENSITIVITY, MOST_SENSITIVITY = 2.0, 3.5
 """On a shared core, programs lose about this many times what the agent's fixed work does."""
+_SMALLEST_REST = 0.2
 
 # Measured times have no sampling error, but interrupts and the scheduler move them in steps.
 _STEP, _WAITING_STEP = 1e6, 5e6
@@ -104,6 +105,16 @@ def _variance(side: Side) -> Array:
     return np.asarray(variances.sum(axis=0) / len(side.values) ** 2)
 
 
+def _drift(base: Side, new: Side) -> Array:
+    """The rest of the program tells best how the machine's speed changed, but may have changed
+    itself. The agent's fixed work bounds how much of that is believed."""
+    bound = (1 + slowdown(base.selections, new.selections)) ** MOST_SENSITIVITY
+    before, after = (np.mean([each.totals[0] for each in side.selections]) for side in (base, new))
+    rest = before - base.mean
+    factor = np.clip((after - new.mean) / np.maximum(rest, 1), min(bound, 1), max(bound, 1))
+    return np.asarray(base.mean * (np.where(rest > before * _SMALLEST_REST, factor, bound) - 1))
+
+
 def noise_of(base: Side, new: Side) -> Array:
     noise = STANDARD_ERRORS * np.sqrt(_variance(base) + _variance(new))
     if _grain(base.selections[0]):
@@ -111,8 +122,7 @@ def noise_of(base: Side, new: Side) -> Array:
     if len(base.values) + len(new.values) > 2:
         spreads = (_by_spread(sides) for sides in ([base, new], [*map(_at_even_pace, (base, new))]))
         noise = np.maximum(noise, np.minimum(*spreads))
-    factor = (1 + slowdown(base.selections, new.selections)) ** SENSITIVITY
-    drift = base.mean * (factor - 1)
+    drift = _drift(base, new)
     # The machine's speed excuses only a change in its own direction, and is itself uncertain.
     widened = np.abs(drift) + np.hypot(noise, drift / 2)
     return np.asarray(np.where(drift * (new.mean - base.mean) > 0, widened, noise))

@@ -56,7 +56,7 @@ def print_comparison(screen: Screen, table: ViewTable) -> None:
     if abs(slowdown := facts["machine_slowdown_pct"]) >= _NOTABLE_SLOWDOWN:
         screen.paragraph(
             f"The machine itself took {abs(slowdown):.0f}% {'more' if slowdown > 0 else 'less'} "
-            "time for fixed work in the new run; that counts as noise.",
+            "time for fixed work in the new run; what follows from that is noise.",
             DIM,
         )
     screen.line()
