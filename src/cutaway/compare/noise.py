@@ -11,7 +11,7 @@ from cutaway.model.units import Unit
 from cutaway.views.selection import Selection
 
 STANDARD_ERRORS, _WITH_FEW_RUNS = 2.5, 2.2
-BETWEEN_RUNS = 0.035
+BETWEEN_RUNS = 0.05
 """However long it runs, a process's speed depends by this much on where its memory lies."""
 SMALLEST_SHARE = 0.002
 """Of the total. Among thousands of tiny rows, chance always moves some."""
