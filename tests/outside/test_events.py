@@ -74,3 +74,12 @@ def test_hardware_events_or_what_there_is_instead(shop):
         return
     row = shop.record(program, options="--event cpi").function("burn")
     assert row["cpi"] == row["exclusive_cycles_events"] / row["exclusive_instructions_events"]
+
+
+def test_stopping_at_every_fault_does_not_repeat_them(shop):
+    """The first read of the vDSO's clock is a fault that a pending signal aborts."""
+    script = shop.script("burn(0.05)")
+    recording = shop.record(
+        sys.executable, "-S", script, options="--event task-clock --event page-faults:1"
+    )
+    assert 0 < recording.table("functions").totals["page_faults_events"] < 4000
