@@ -1,9 +1,8 @@
 """What a program can tell its recording. Outside one, these do nothing."""
 
 import ctypes
-import functools
 from collections.abc import Callable
-from typing import Any, TypeVar, cast
+from typing import Any, TypeVar
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -46,4 +45,4 @@ class paused:  # noqa: N801
     def __call__(self, function: F) -> F:
         from cutaway.api.wrappers import within
 
-        return cast(F, functools.wraps(function)(within(self, function)))
+        return within(self, function)

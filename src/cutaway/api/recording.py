@@ -1,13 +1,12 @@
 """Recording a block or a function, with no launcher."""
 
-import functools
 import os
 import sys
 import threading
 import warnings
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self, TypeVar, cast
+from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 from cutaway.api import marks
 from cutaway.model.errors import CutawayError
@@ -109,7 +108,7 @@ class Recording:
     def __call__(self, function: F) -> F:
         from cutaway.api.wrappers import within
 
-        return cast(F, functools.wraps(function)(within(self, function)))
+        return within(self, function)
 
 
 def record(

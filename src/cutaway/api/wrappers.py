@@ -1,14 +1,15 @@
 """Runs a function of any kind inside a context manager."""
 
+import functools
 import inspect
 from collections.abc import Callable, Generator
 from contextlib import AbstractContextManager
-from typing import Any
+from typing import Any, TypeVar, cast
+
+F = TypeVar("F", bound=Callable[..., Any])
 
 
-def within(
-    context: AbstractContextManager[object], function: Callable[..., Any]
-) -> Callable[..., Any]:
+def within(context: AbstractContextManager[object], function: F) -> F:
     def recorded(*arguments: Any, **keywords: Any) -> Any:
         with context:
             return function(*arguments, **keywords)
@@ -21,6 +22,9 @@ def within(
         with context:
             return (yield from function(*arguments, **keywords))
 
+    wrapper: Callable[..., Any] = recorded
     if inspect.iscoroutinefunction(function):
-        return recorded_coroutine
-    return recorded_generator if inspect.isgeneratorfunction(function) else recorded
+        wrapper = recorded_coroutine
+    elif inspect.isgeneratorfunction(function):
+        wrapper = recorded_generator
+    return cast(F, functools.wraps(function)(wrapper))

@@ -11,6 +11,7 @@ from cutaway.cli import options
 from cutaway.cli.open import serve
 from cutaway.cli.options import PATH, Command, OutputFormat, option
 from cutaway.cli.progress import progress
+from cutaway.cli.remarks import remark
 from cutaway.model.errors import CutawayError
 from cutaway.views.query import Filters, Query
 
@@ -74,6 +75,8 @@ def diff(
         from cutaway.cli.output import print_view
         from cutaway.compare.comparison import Comparison
         from cutaway.loading import files_in, open_profile
+        from cutaway.terminal.comparison import print_comparison
+        from cutaway.terminal.screen import Screen
 
         comparison = Comparison(*([*map(open_profile, files_in(path))] for path in (base, new)))
         table = comparison.table(query, for_screen=output_format == "table")
@@ -81,7 +84,10 @@ def diff(
         from cutaway.web.diff_answers import DiffAnswers
 
         return serve(DiffAnswers(comparison, [str(base), "→", str(new)], query), port, no_browser)
-    print_view(table, output_format)
+    if output_format == "table":
+        print_comparison(Screen(sys.stdout), table)
+    else:
+        print_view(table, output_format)
     if percent is not None:
         sys.stdout.flush()
         _gate(
@@ -103,7 +109,4 @@ def _gate(comparison: "Comparison", table: "ViewTable", percent: float, has_patt
     if not before and has_patterns:
         raise CutawayError("the filters keep nothing, so the gate cannot pass it; check them")
     if noise > before * percent / 100:
-        print(
-            f"cutaway: noise could hide a change of {percent:g}%; record longer runs, or --repeat",
-            file=sys.stderr,
-        )
+        remark(f"noise could hide a change of {percent:g}%; record longer runs, or --repeat")

@@ -1,6 +1,5 @@
 """`cutaway export`."""
 
-import sys
 from importlib import import_module
 from pathlib import Path
 from typing import Any
@@ -10,10 +9,10 @@ import click
 from cutaway.cli import options
 from cutaway.cli.options import PATH, Command, option
 from cutaway.cli.progress import progress
+from cutaway.cli.remarks import remark
 from cutaway.exports import WRITERS
 from cutaway.model.errors import CutawayError
 from cutaway.model.files import replacing, writable
-from cutaway.model.text import printable
 from cutaway.views.query import Filters, Query
 
 _FORMATS = ["html", *WRITERS]
@@ -57,15 +56,15 @@ def export(
         if not embed_sources:  # Without its digest, no text is found in the cache.
             profile.sources.digest[:] = profile.sources.content[:] = None
         query = Query(filters=filters, **asked)
-        selection = Views(profile).selection(query)
+        views = Views(profile)
+        selection = views.selection(query)
         if not selection.totals.any():
             selection.warnings.append("Nothing matches, so the export is empty.")
         with replacing(target) as file:
             if name == "html":
                 from cutaway.web.standalone import page_of
 
-                file.write(page_of(profile, query))
+                file.write(page_of(views, query))
             else:
                 import_module(f"cutaway.exports.{name}").write(selection, file)
-    for warning in selection.warnings:
-        print(f"cutaway: {printable(warning)}", file=sys.stderr)
+    remark(*selection.warnings)

@@ -6,9 +6,9 @@ from contextlib import suppress
 from pathlib import Path
 
 from cutaway.cli.progress import progress
+from cutaway.cli.remarks import remark
 from cutaway.model.errors import CutawayError
 from cutaway.model.files import replacing
-from cutaway.model.text import printable
 from cutaway.recorder.base import Recorder
 
 
@@ -34,12 +34,8 @@ def finish(recorder: Recorder, output: Path, quiet: bool, embed_sources: bool) -
     # The program's status matters more than a summary that nobody is reading.
     with suppress(OSError):
         if quiet:
-            for warning in (
-                profile.run.warnings
-                if profile.run.unfollowed_processes or profile.run.lost_records
-                else []
-            ):
-                print(f"cutaway: {printable(warning)}", file=sys.stderr)
+            if profile.run.unfollowed_processes or profile.run.lost_records:
+                remark(*profile.run.warnings)
             return
         from cutaway.terminal.screen import Screen
         from cutaway.terminal.summary import print_summaries

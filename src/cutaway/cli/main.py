@@ -10,8 +10,8 @@ import click
 
 from cutaway.cli import diff, doctor, export, record, report, sql
 from cutaway.cli.open import open_viewer
+from cutaway.cli.remarks import remark
 from cutaway.model.errors import CutawayError
-from cutaway.model.text import printable
 
 
 def _print_completion(context: click.Context, _: click.Parameter, shell: str | None) -> None:
@@ -49,7 +49,7 @@ def app() -> None:
 
 
 def _fail(message: str, status: int | None = None) -> NoReturn:
-    print(f"cutaway: {printable(message)}", file=sys.stderr)
+    remark(message)
     sys.exit(status or (record.FAILED if sys.argv[1:2] == ["record"] else 2))
 
 

@@ -8,9 +8,8 @@ from decimal import Decimal
 from typing import Any
 
 from cutaway.cli.options import OutputFormat
+from cutaway.cli.remarks import remark
 from cutaway.model.spreadsheet import write_csv
-from cutaway.model.text import printable
-from cutaway.terminal.comparison import print_comparison
 from cutaway.terminal.screen import Screen
 from cutaway.terminal.summary import print_summaries
 from cutaway.terminal.view_table import print_table
@@ -37,10 +36,7 @@ def print_view(table: ViewTable, output_format: OutputFormat, as_summary: bool =
         print_json(head | {"warnings": table.warnings} | table.facts, table.iter_rows())
     elif output_format == "csv":
         print_csv(table.chosen, (row.values() for row in table.iter_rows()))
-        for warning in table.warnings:
-            print(f"cutaway: {printable(warning)}", file=sys.stderr)
-    elif table.facts.get("is_diff"):
-        print_comparison(Screen(sys.stdout), table)
+        remark(*table.warnings)
     elif table.view == "summary" and as_summary:
         print_summaries(Screen(sys.stdout), [table])
     else:

@@ -183,7 +183,7 @@ def judged(measures: list[Measure]) -> list[Measure]:
 
 def _ranking(changes: dict[str, Change]) -> tuple[Array, Array]:
     """The rows' order and verdicts. A row's own change counts before one in its callees."""
-    first = next(iter(changes.values()))
+    first, last = next(iter(changes.values())), next(reversed(changes.values()))
     size, verdict, tier = np.abs(first.amount), first.verdict, np.where(first.is_real, 0, 2)
     for name, change in changes.items():
         own_tier = int(name.startswith("inclusive_"))
@@ -195,7 +195,7 @@ def _ranking(changes: dict[str, Change]) -> tuple[Array, Array]:
         )
         tier = np.where(leads, own_tier, tier)
     # Of callers with one and the same change, the innermost has least.
-    return np.lexsort((change.new, -first.new, -size, tier)), verdict
+    return np.lexsort((last.new, -first.new, -size, tier)), verdict
 
 
 def _by_name(measures: list[Measure], values: Array) -> dict[str, Any]:

@@ -18,15 +18,18 @@ class Regression(NamedTuple):
 
 def regressions(table: ViewTable, percent: float) -> list[Regression]:
     """The rows, and the totals, that grew beyond noise and by more than `percent`."""
-    return [each for m in judged(table.measures) for each in _of_measure(table, m.name, percent)]
+    found = _of_rows(table, percent)
+    for measure in (each.name for each in judged(table.measures)):
+        before, after = table.facts["base_totals"][measure], table.totals[measure]
+        if table.facts["verdict"][measure] == MORE and after - before > before * percent / 100:
+            found.append(Regression(f"total {measure.replace('_', ' ')}", before, after))
+    return found
 
 
-def _of_measure(table: ViewTable, measure: str, percent: float) -> list[Regression]:
-    cells, before, after = (
-        table.draft.cells,
-        table.facts["base_totals"][measure],
-        table.totals[measure],
-    )
+def _of_rows(table: ViewTable, percent: float) -> list[Regression]:
+    """By the ranking measure only: which lines hold memory at the peak changes with its moment."""
+    cells, measure = table.draft.cells, table.measures[0].name
+    before, after = table.facts["base_totals"][measure], table.totals[measure]
     names = [
         n for n in (f"exclusive_{measure}", f"inclusive_{measure}", measure) if f"new_{n}" in cells
     ]
@@ -36,8 +39,7 @@ def _of_measure(table: ViewTable, measure: str, percent: float) -> list[Regressi
         for side, other in (("base", "new"), ("new", "base"))
     )
     found: dict[int, Regression] = {}
-    # Which lines hold memory at the peak changes with the peak's moment.
-    for name in names if measure == table.measures[0].name else []:
+    for name in names:
         columns = (cells[each] for each in (f"base_{name}", f"new_{name}", f"{name}_noise"))
         for row, (base, new, noise) in enumerate(zip(*columns, strict=True)):
             if base is None:
@@ -47,7 +49,4 @@ def _of_measure(table: ViewTable, measure: str, percent: float) -> list[Regressi
             if growth > max(math.hypot(noise, before * MARGIN), base * percent / 100):
                 label = cells[IDENTITIES[table.view][0][0]][row]
                 found.setdefault(row, Regression(label, base, new))
-    rows = [found[row] for row in sorted(found)]
-    if table.facts["verdict"][measure] == MORE and after - before > before * percent / 100:
-        rows.append(Regression(f"total {measure.replace('_', ' ')}", before, after))
-    return rows
+    return [found[row] for row in sorted(found)]

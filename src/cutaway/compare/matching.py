@@ -36,10 +36,11 @@ class Matcher:
             [os.path.basename(word).removesuffix(".py") for word in each.run.command]
             for each in (profile, self._first)
         )
+        only_ours, only_theirs = ours - theirs, theirs - ours
         return {
             own: other
             for own, other in zip(*words, strict=False)
-            if own in ours - theirs and other in theirs - ours
+            if own in only_ours and other in only_theirs
         }
 
     def _module_names(self, profile: Profile) -> list[str]:

@@ -36,7 +36,7 @@ class Side(NamedTuple):
 def _grain(selection: Selection) -> float:
     """The amount that arrives by one chance event. A sum of such has the variance sum * grain."""
     measure, method = selection.measures[0], selection.method
-    totals = dict(zip((each.name for each in selection.measures), selection.totals, strict=True))
+    totals = selection.totals_by_name
     if method is MEMORY:
         return selection.recorded.run.sample_bytes or 0
     if method is CONTENTION:

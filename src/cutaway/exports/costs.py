@@ -57,7 +57,7 @@ def costs_of(selection: Selection, in_order: bool = False) -> Costs:
         np.int64,
     ).T
     node = shown.node_of_stack[events["stack"]]
-    is_used = shown.tree.subtree_sums(np.bincount(node, minlength=len(shown.tree))) > 0
+    is_used = shown.tree.leading_to(node)
     used, kept = shown.tree.pruned(is_used)
     tree, old, new = used.merged(shown.frame[is_used])
     frame, node, time = shown.frame[is_used][old], new[kept[node]], events["timestamp"]

@@ -65,12 +65,11 @@ def _thread(
     profile: Profile, costs: Costs, thread: int, rows: Array, weight: Array, weight_type: str
 ) -> Json:
     threads, marks, node, time = profile.threads, profile.marks, costs.node[rows], costs.timestamp
-    is_used = costs.tree.subtree_sums(np.bincount(node, minlength=len(costs.tree))) > 0
+    is_used = costs.tree.leading_to(node)
     tree, new = costs.tree.pruned(is_used)
     own_marks = np.flatnonzero(marks.thread == thread)
-    texts = dict.fromkeys(marks.name[own_marks])
     process, pid = threads.process[thread], profile.processes.pid[threads.process[thread]]
-    places = {name: at for at, name in enumerate(texts)}
+    places = {name: at for at, name in enumerate(dict.fromkeys(marks.name[own_marks]))}
     return {
         "name": threads.name[thread] or profile.processes.name[process],
         "processName": profile.processes.name[process],

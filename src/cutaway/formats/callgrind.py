@@ -5,7 +5,7 @@ from collections import Counter, defaultdict
 from pathlib import Path
 
 from cutaway.formats.cycles import cycles_of
-from cutaway.formats.importer import Importer, MalformedError
+from cutaway.formats.importer import NEGATIVE, Importer, MalformedError
 from cutaway.formats.text import lines_of, start_of
 from cutaway.model.methods import SAMPLES, TIME, event_measure
 from cutaway.model.profile import Profile
@@ -155,7 +155,7 @@ def _add_all(parser: _Parser, importer: Importer) -> None:
     for frame, costs in parser.own.items():
         stack = importer.node(NONE, frame)
         if any(value < 0 for value in costs.values()):
-            raise MalformedError("it holds negative amounts, as a comparison does")
+            raise MalformedError(NEGATIVE)
         if is_sampled:
             importer.add(stack, thread, **{name: costs[at] for at, name in enumerate(measures)})
         for at, event in enumerate(events):

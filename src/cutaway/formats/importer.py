@@ -34,6 +34,7 @@ LARGEST_TOTAL = 2**62
 MOST_EVENTS = 64
 _DEEPEST_PREFIX = 6
 UNKNOWN = "[unknown]"
+NEGATIVE = "it holds negative amounts, as a comparison does"
 NANOSECONDS_IN = {"nanoseconds": 1, "microseconds": 10**3, "milliseconds": 10**6, "seconds": 10**9}
 _CALL_COLUMNS = [column.name for column in Calls.schema()]
 _COLUMNS = ("stack", "thread", "samples", "time", "timestamp", "cpu", "event", "events")
@@ -45,7 +46,7 @@ class MalformedError(Exception):
 
 def amount(value: float) -> int:
     if value < 0:
-        raise MalformedError("it holds negative amounts, as a comparison does")
+        raise MalformedError(NEGATIVE)
     if not value < LARGEST_TOTAL:
         raise MalformedError("it holds an amount that is not a number below 2^62")
     return round(value)
@@ -227,6 +228,6 @@ def _by_name(values: "array[int]", names: Sequence[str]) -> dict[str, Array]:
 
 def _check_amounts(values: Array) -> None:
     if values.min(initial=0) < NONE:
-        raise MalformedError("it holds negative amounts, as a comparison does")
+        raise MalformedError(NEGATIVE)
     if values.sum(dtype=float) >= LARGEST_TOTAL:
         raise MalformedError("its amounts add up to more than 2^62")

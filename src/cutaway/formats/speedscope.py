@@ -38,8 +38,9 @@ def read(path: Path, importer: Importer) -> Profile:
     units = {each["unit"] in NANOSECONDS_IN or each["unit"] for each in content["profiles"]}
     if len(units) > 1:
         raise MalformedError("its profiles have different units; save them as separate files")
+    by_number = dict(enumerate(frames))  # A list would take a negative number.
     for profile in content["profiles"]:
-        _add_profile(importer, profile, dict(enumerate(frames)))
+        _add_profile(importer, profile, by_number)
     return importer.finish()
 
 

@@ -362,7 +362,7 @@ def _measures(profile: Profile, method: Method) -> list[Measure]:
         if each.name not in may_lack or not np.any(columns[each.name] == NONE)
     ]
     is_clock = TIME in usual and (
-        set(profile.events.name[:1]) <= set(CLOCK_EVENTS) or not profile.run.wall_time
+        set(profile.events.name[:1]) <= set(CLOCK_EVENTS) or profile.run.is_imported
     )
     if profile.run.times_are_ticks:
         usual = [replace(m, unit=Unit.TICKS) if m.unit == Unit.NANOSECONDS else m for m in usual]

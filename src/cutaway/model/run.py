@@ -28,3 +28,8 @@ class Run:
     lost_records: int = 0
     unfollowed_processes: int = 0
     warnings: list[str] = field(default_factory=list)
+
+    @property
+    def is_imported(self) -> bool:
+        """Whether any of it is from another tool's file. Those never give a wall time."""
+        return self.wall_time is None

@@ -89,6 +89,10 @@ class Tree:
         sums: Array = running[self._place + self.size] - running[self._place]
         return sums
 
+    def leading_to(self, nodes: Array) -> Array:
+        """Whether each node is one of these, or an ancestor of one."""
+        return self.subtree_sums(np.bincount(nodes, minlength=len(self))) > 0
+
     def pruned(self, is_kept: Array) -> tuple["Tree", Array]:
         """Drop whole subtrees. What is known of the rest carries over. Also gives the new ids."""
         new = np.cumsum(is_kept) - 1

@@ -48,5 +48,5 @@ def format_value(value: str | float | None, unit: Unit) -> str:
         case Unit.RATIO:
             return f"{value:.2f}"
         case Unit.COUNT:
-            return f"{value:,.0f}" if isinstance(value, float) else f"{value:,}"
+            return f"{value:,}"
     return str(value)

@@ -65,7 +65,7 @@ def per_call(
         shortest = np.minimum(CEILING - inverted, average)
         longest = np.where(calls == 1, average, np.maximum(longest, average))
         # Some other tools' files have sums only.
-        has_extremes = (calls == 1) | (inverted > 0) | bool(selection.recorded.run.wall_time)
+        has_extremes = (calls == 1) | (inverted > 0) | (not selection.recorded.run.is_imported)
         for form, values, is_known in (
             ("min", np.where(calls == 1, average, shortest), has_extremes),
             ("avg", average, True),

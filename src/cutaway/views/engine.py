@@ -51,13 +51,12 @@ class Views:
             replace(query, columns=None, sort=query.sort if query.view == "call-tree" else None)
         )
         rows, rows_left_out = arrange_rows(draft, query)
-        names = [measure.name for measure in selection.measures]
         return ViewTable(
             view=query.view,
             method=selection.method.name,
             measures=selection.measures,
             chosen=choose_columns(draft, query.columns, for_screen),
-            totals=dict(zip(names, selection.totals.tolist(), strict=True)) | draft.totals,
+            totals=selection.totals_by_name | draft.totals,
             warnings=list(dict.fromkeys(selection.warnings)),
             rows_left_out=rows_left_out + draft.rows_left_out,
             facts=draft.facts,

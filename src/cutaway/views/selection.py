@@ -51,11 +51,15 @@ class Selection:
         return self.shown.profile
 
     @property
+    def totals_by_name(self) -> dict[str, int]:
+        return dict(zip((each.name for each in self.measures), self.totals.tolist(), strict=True))
+
+    @property
     def has_even_samples(self) -> bool:
         """Whether a count of samples ranks as the first measure does. It does not across events,
         nor across runs at different rates."""
         run, events = self.recorded.run, {each.event for each in self.measures} - {None}
-        is_of_one_rate = bool(run.period or not run.wall_time)
+        is_of_one_rate = bool(run.period) or run.is_imported
         return (
             SAMPLES in self.measures
             and len(events) < 2
@@ -207,7 +211,7 @@ def _copy_for_groups(tree: Tree, node: Array, group: Array) -> tuple[Tree, Array
     Also returns the old node and the group of each new node, and the new node of each pair.
     """
     if not len(node) or group.min() == group.max():
-        is_used = tree.subtree_sums(np.bincount(node, minlength=len(tree))) > 0
+        is_used = tree.leading_to(node)
         pruned, new = tree.pruned(is_used)
         return pruned, np.flatnonzero(is_used), np.full(len(pruned), group[:1].sum()), new[node]
     given = group * len(tree) + node

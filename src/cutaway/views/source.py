@@ -92,7 +92,7 @@ def _why_no_text(profile: Profile, function: int) -> str:
     if source == NONE:
         return "No source is known for this function; native code needs to be built with -g."
     path = profile.sources.path[source]
-    if profile.run.wall_time is None:
+    if profile.run.is_imported:
         return f"Another tool's profile does not say which text of {path} ran, so none is shown."
     if profile.sources.digest[source]:
         return f"The {path} that ran is not on this machine; record with --embed-sources."

@@ -49,7 +49,7 @@ def _chosen(selection: Selection) -> Pairs:
 def _sums(
     selection: Selection, pairs: Pairs, row: Array, count: int, names: list[str]
 ) -> dict[str, Array]:
-    totals = dict(zip((each.name for each in selection.measures), selection.totals, strict=True))
+    totals = selection.totals_by_name
     cells = {}
     for name in (name for name in names if not name.endswith("_pct")):
         is_its = pairs.column == name

@@ -59,7 +59,7 @@ def _about_events(selection: Selection) -> list[str]:
     }
     found = (
         [f"Events: {', '.join(f'{total:,} {name}' for name, total in totals.items())}."]
-        if totals and (len(totals) > 1 or selection.recorded.run.wall_time)
+        if totals and (len(totals) > 1 or not selection.recorded.run.is_imported)
         else []
     )
     if totals.get("cycles") and totals.get("instructions"):
@@ -70,9 +70,7 @@ def _about_events(selection: Selection) -> list[str]:
 
 
 def _about_calls(selection: Selection) -> list[str]:
-    total = {
-        m.name: int(value) for m, value in zip(selection.measures, selection.totals, strict=True)
-    }
+    total = selection.totals_by_name
     if not total.get("calls") or "transitions" not in total:
         return _about_events(selection)
     each = total["probe_overhead"] / (total["calls"] + total["resumes"])

@@ -10,7 +10,7 @@ from cutaway.model.sites import site_frames
 from cutaway.model.table import Array, distinct, sum_by
 from cutaway.model.text import counted
 from cutaway.model.units import format_time
-from cutaway.views.cells import line_cells
+from cutaway.views.cells import Cells, line_cells
 from cutaway.views.selection import Selection
 from cutaway.views.source_text import SourceText
 
@@ -34,7 +34,7 @@ def findings(selection: Selection) -> list[str]:
     state, time = np.where(is_unseen, len(State), events["state"]), events["time"]
     threads = np.flatnonzero(selection.of_threads[:, 0])
     found = [
-        *_stalls(selection),
+        *_stalls(selection, events),
         f"{'All threads' if len(threads) > 1 else 'Time'}: {_shares(state, time)}.",
     ]
     if len(threads) > 1:
@@ -53,11 +53,11 @@ def _shares(state: Array, time: Array) -> str:
     )
 
 
-def _stalls(selection: Selection) -> Iterator[str]:
+def _stalls(selection: Selection, events: Cells) -> Iterator[str]:
     profile, stalls = selection.profile, selection.profile.stalls
     if not len(stalls):
         return
-    events, frames = selection.events(), profile.frames
+    frames = profile.frames
     site = selection.recorded.remembered(site_frames)
     lines: dict[tuple[int, int], list[tuple[int, int, int, int]]] = {}
     for row in np.argsort(stalls.timestamp - stalls.end_time)[:_MOST_STALLS]:

@@ -8,7 +8,6 @@ from pathlib import Path
 
 import numpy as np
 
-from cutaway.model.profile import Profile
 from cutaway.views.cells import take
 from cutaway.views.engine import Views
 from cutaway.views.pairs import all_pairs
@@ -52,10 +51,10 @@ def _digest(text: str) -> str:
     return f"'sha256-{base64.b64encode(hashlib.sha256(text.encode()).digest()).decode()}'"
 
 
-def page_of(profile: Profile, query: Query) -> bytes:
-    views, about = Views(profile), tables.about(profile)
+def page_of(views: Views, query: Query) -> bytes:
+    about = tables.about(views.profile)
     asked = query.method or query.filters.implied_method
-    methods = [asked] if asked else profile.run.methods
+    methods = [asked] if asked else views.profile.run.methods
     answers = [_answers(views, replace(query, method=method)) for method in methods]
     about |= {
         "methods": [each["summary"]["method"] for each in answers],
