@@ -83,3 +83,11 @@ def test_stopping_at_every_fault_does_not_repeat_them(shop):
         sys.executable, "-S", script, options="--event task-clock --event page-faults:1"
     )
     assert 0 < recording.table("functions").totals["page_faults_events"] < 4000
+
+
+def test_ranking_calls_by_their_event_keeps_their_times(shop):
+    options = "--method calls --event page-faults --include app"
+    recording = shop.record(sys.executable, shop.script(TOUCH), options=options)
+    row = recording.function("touch", event=("page-faults",))
+    assert row["calls"] == 2
+    assert row["inclusive_elapsed_time"] > 0

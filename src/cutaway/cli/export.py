@@ -48,7 +48,7 @@ def export(
     name = next((word for word in to if word in _FORMATS), None)
     if not name:
         raise CutawayError(f"there is no format {to[0]!r}; there are: {', '.join(_FORMATS)}")
-    filters = filters.narrowed(end=next((word for word in to if word != name), None))
+    filters = filters.narrowed(end=next((word for word in reversed(to) if word != name), None))
     files = files or (newest_recording(),)
     target = writable(output, files)
     with progress("Exporting"):

@@ -39,8 +39,9 @@ def measures_of(profile: Profile, method: Method, filters: Filters) -> list[Meas
     if not filters.event:
         return measures
     of_events = [each for each in measures if each.event]
-    has_samples = any(each.name.endswith("_samples") for each in of_events)
-    return of_events + [each for each in measures if not each.event and has_samples] or measures
+    # Where several events share a row's other amounts, only the first event's row has them.
+    has_own_rows = len(profile.events) == 1 or any(m.name.endswith("_samples") for m in of_events)
+    return of_events + [each for each in measures if not each.event and has_own_rows] or measures
 
 
 def group_events(profile: Profile, method: Method, filters: Filters) -> Grouped:
