@@ -1,7 +1,6 @@
 """Records processes that are already running."""
 
 import os
-import select
 import signal
 import time
 from contextlib import suppress
@@ -13,6 +12,7 @@ from cutaway.recorder.base import Recorder, check_machine
 from cutaway.recorder.capabilities import ptrace_remedy
 from cutaway.recorder.descendants import family_of, threads_of
 from cutaway.recorder.outside import OutsideSampler
+from cutaway.recorder.pidfd import open_pidfd, wait_for_any
 from cutaway.recorder.settings import Settings
 
 
@@ -57,13 +57,13 @@ class Attachment(Recorder):
         for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
             signal.signal(number, signal.default_int_handler)
         with suppress(KeyboardInterrupt):
-            select.select(self._endings, [], [], seconds)
+            wait_for_any(self._endings, seconds)
         return 0
 
 
 def _ending_of(pid: int) -> int:
     try:
-        return os.pidfd_open(pid)
+        return open_pidfd(pid)
     except OSError as error:
         hint = (
             "is a thread; give its process's id"

@@ -2,7 +2,6 @@
 
 import errno
 import os
-import select
 import shutil
 import signal
 import subprocess
@@ -17,6 +16,7 @@ from cutaway.recorder.agent import inspect_program, original_environment, with_a
 from cutaway.recorder.base import Recorder, check_machine
 from cutaway.recorder.capabilities import perf_refusal
 from cutaway.recorder.outside import OutsideSampler
+from cutaway.recorder.pidfd import open_pidfd, wait_for_any
 from cutaway.recorder.relay import SignalRelay
 from cutaway.recorder.resident import ResidentWatch
 from cutaway.recorder.settings import Settings
@@ -73,7 +73,7 @@ class Launch(Recorder):
         pid = self._process.pid
         self._relay.direct_to(pid)
         # wait4 would also take the stops that are meant for the sampler.
-        self._ending = os.pidfd_open(pid) if sampler and sampler.events else None
+        self._ending = open_pidfd(pid) if sampler and sampler.events else None
         if sampler:
             sampler.start(
                 self.spool.path, self.session.monotonic_start, [] if sampler.events else [pid], pid
@@ -86,7 +86,7 @@ class Launch(Recorder):
         run, pid = self.session.run, self._process.pid
         if self._process.returncode is not None:
             return self._process.returncode
-        if self._ending is not None and not select.select([self._ending], [], [], seconds)[0]:
+        if self._ending is not None and not wait_for_any([self._ending], seconds):
             return None
         deadline = time.monotonic() + (seconds or 0)
         while not (ended := os.wait4(pid, 0 if seconds is None else os.WNOHANG))[0]:

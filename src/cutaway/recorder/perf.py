@@ -21,12 +21,13 @@ _IS_CGROUP, _CLOSE_ON_EXEC = 4, 8
 class Flag(IntFlag):
     DISABLED = 1 << 0
     INHERIT = 1 << 1
-    USER_ONLY = 1 << 5 | 1 << 6
+    NO_KERNEL_FRAMES = 1 << 21
+    USER_ONLY = 1 << 5 | 1 << 6 | NO_KERNEL_FRAMES
+    """Asking for the kernel's frames takes privileges, even if no sample would have any."""
     NOT_IDLE = 1 << 7
     START_AT_EXEC = 1 << 12
     NEWS = 1 << 8 | 1 << 9 | 1 << 13 | 1 << 23 | 1 << 24
     """Of mappings, names, forks, exits and execs."""
-    NO_KERNEL_FRAMES = 1 << 21
     ALWAYS = 1 << 18 | 1 << 22 | 1 << 25
     """Every record has a time, on our clock; the kernel does not walk the user's stack."""
 
