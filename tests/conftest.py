@@ -1,8 +1,12 @@
 import os
 import signal
+import sys
+import tempfile
+from contextlib import closing
+from pathlib import Path
 
 import pytest
-from support import PYTHONS, Workshop
+from support import NOBODY, PYTHONS, Workshop, as_user, unavailable
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -22,17 +26,26 @@ def interruptible():
 
 @pytest.fixture
 def shop(tmp_path):
-    return Workshop(tmp_path)
+    with closing(Workshop(tmp_path)) as workshop:
+        yield workshop
+
+
+@pytest.fixture
+def user_shop():
+    """A workshop whose commands run without privileges: as `nobody`, if the tests run as root."""
+    # Other users cannot enter pytest's folders.
+    with tempfile.TemporaryDirectory(prefix="cutaway-test-") as folder:
+        workshop = Workshop(Path(folder))
+        if os.geteuid() == 0:
+            os.chown(folder, NOBODY, NOBODY)
+            workshop.prefix = as_user(NOBODY, home=folder)
+            if workshop.run(sys.executable, "-c", "import cutaway").returncode:
+                unavailable("an installation that other users can read")
+        with closing(workshop):
+            yield workshop
 
 
 @pytest.fixture(params=PYTHONS.values(), ids=PYTHONS)
 def python(request):
     """Each interpreter that is at hand."""
     return request.param
-
-
-def pytest_collection_modifyitems(items):
-    """These compare with a program's own clocks, which a stall of a shared machine can upset."""
-    for item in items:
-        if item.path.parent.name in ("api", "calls", "contention", "cpu", "outside"):
-            item.add_marker(pytest.mark.flaky(reruns=2))

@@ -2,13 +2,13 @@
 
 import json
 import os
-import shutil
+import signal
 import subprocess
 import sys
 import textwrap
 import time
 from collections import Counter
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import fields
 from functools import cached_property
 from pathlib import Path
@@ -24,7 +24,11 @@ CUTAWAY = [sys.executable, "-m", "cutaway"]
 _OTHERS = os.environ.get("CUTAWAY_TEST_PYTHONS", "").split(":")
 PYTHONS = {"own": sys.executable} | {Path(p).parent.parent.name: p for p in _OTHERS if p}
 
-needs_root = pytest.mark.skipif(os.geteuid() != 0, reason="needs root")
+IS_CI = os.environ.get("CI") == "true"
+NOBODY = 65534
+
+needs_root = pytest.mark.needs_root
+clock_misses = []
 
 # Goes before a test program, which then burns a known amount of CPU time in a known function.
 BURN_PY = """
@@ -57,8 +61,36 @@ KEEP void burn(double seconds) {
 """
 
 
+class by_the_clock:  # noqa: N801
+    """Around assertions on measured time, which a stall of a shared machine can upset.
+
+    A miss is noted and the test goes on. It is run again if nothing else fails. Only the block's
+    own `assert` statements count as misses, not those of the functions that it calls.
+    """
+
+    def __enter__(self):
+        pass
+
+    def __exit__(self, kind, error, traceback):
+        is_miss = kind is AssertionError and traceback.tb_next is None
+        if is_miss:
+            clock_misses.append(error)
+        return is_miss
+
+
+def unavailable(what):
+    """Skip the test. CI provides everything, so there it fails."""
+    (pytest.fail if IS_CI else pytest.skip)(f"needs {what}")
+
+
 def needs(program):
-    return pytest.mark.skipif(not shutil.which(program), reason=f"needs {program}")
+    return pytest.mark.needs(program)
+
+
+def as_user(user=NOBODY, home="/nonexistent"):
+    """A command prefix with which root becomes another user."""
+    become = ["setpriv", f"--reuid={user}", f"--regid={user}", "--clear-groups"]
+    return [*become, "env", "-u", "XDG_CACHE_HOME", f"HOME={home}"]
 
 
 def ask(python, expression):
@@ -135,6 +167,24 @@ class Recording:
 class Workshop:
     def __init__(self, folder):
         self.folder = folder
+        self.prefix = []
+        self._started = []
+
+    def close(self):
+        """End what `spawn` started, with the children that outlived it."""
+        for process in self._started:
+            with suppress(BrokenPipeError), process:
+                with suppress(ProcessLookupError):
+                    os.killpg(process.pid, signal.SIGKILL)
+                process.kill()
+
+    def spawn(self, *command, **settings):
+        """A process that leads a group of its own, and ends with the test at the latest."""
+        if not settings.keys() & {"start_new_session", "preexec_fn"}:
+            settings = {"process_group": 0} | settings
+        settings = {"cwd": self.folder, "text": True} | settings
+        self._started.append(subprocess.Popen([*self.prefix, *command], **settings))
+        return self._started[-1]
 
     def write(self, name, *parts):
         path = self.folder / name
@@ -154,9 +204,13 @@ class Workshop:
         return binary
 
     def run(self, *command, **settings):
-        settings = {"input": "", "timeout": 120, "cwd": self.folder} | settings
+        settings = {"input": "", "cwd": self.folder} | settings
         return subprocess.run(
-            command, capture_output=True, text=True, errors="surrogateescape", **settings
+            [*self.prefix, *command],
+            capture_output=True,
+            text=True,
+            errors="surrogateescape",
+            **settings,
         )
 
     def cutaway(self, *arguments, **settings):
@@ -166,7 +220,7 @@ class Workshop:
         """Begin a recording into run.cutaway, with pipes to the program."""
         arguments = [*CUTAWAY, "record", "-o", "run.cutaway", *options.split(), *command]
         pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
-        return subprocess.Popen(arguments, cwd=self.folder, text=True, **pipes | settings)
+        return self.spawn(*arguments, **pipes | settings)
 
     def record(self, *command, options="", status=0, under=(), output="run.cutaway", **settings):
         arguments = ["record", "-q", "-o", output, *options.split(), *command]
@@ -186,9 +240,7 @@ class Workshop:
     @contextmanager
     def running(self, *command):
         """A program that has printed its first line."""
-        with subprocess.Popen(
-            command, cwd=self.folder, text=True, stdin=subprocess.PIPE, stdout=subprocess.PIPE
-        ) as program:
+        with self.spawn(*command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as program:
             try:
                 program.stdout.readline()
                 yield program

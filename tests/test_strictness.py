@@ -1,0 +1,64 @@
+"""The suite's own rules on retries and time-outs."""
+
+import os
+import sys
+
+import psutil
+import pytest
+from support import ROOT, wait_until
+
+HEAD = """
+    import ctypes, pathlib, pytest, signal, subprocess
+    from support import by_the_clock
+    def helper(): assert False
+    def test_it():
+        with open("tries", "a") as tries: tries.write("x")
+        count = len(pathlib.Path("tries").read_text())
+"""
+
+
+def run(shop, *lines):
+    shop.write("test_it.py", HEAD + "".join(f"        {line}\n" for line in lines))
+    shop.write("conftest.py", "import strictness\nstrictness.TIMEOUT = 2")
+    settings = {"PYTHONPATH": str(ROOT / "tests"), "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
+    result = shop.run(sys.executable, "-m", "pytest", "-pstrictness", env=os.environ | settings)
+    return result, len((shop.folder / "tries").read_text())
+
+
+@pytest.mark.parametrize(
+    ("lines", "status", "tries"),
+    [
+        (["with by_the_clock(): assert count == 2"], 0, 2),
+        (["with by_the_clock(): assert False"], 1, 3),
+        (["with by_the_clock(): assert False", "assert count == 2"], 1, 1),
+        (["with by_the_clock(): helper()"], 1, 1),
+        (["with by_the_clock(): raise KeyError"], 1, 1),
+    ],
+)
+def test_only_a_missed_clock_is_retried(shop, lines, status, tries):
+    result, made = run(shop, *lines)
+    assert (result.returncode, made) == (status, tries), result.stdout
+    assert ("RETRIED" in result.stdout) == (status == 0)
+
+
+@pytest.mark.parametrize(
+    ("stuck", "said"),
+    [
+        ("child.communicate()", "timed out"),
+        ("pass", "timed out"),
+        ("signal.pthread_sigmask(0, [signal.SIGALRM]), ctypes.PyDLL(None).sleep(600)", "Aborted"),
+    ],
+    ids=["communicate", "exit", "C"],
+)
+def test_a_stuck_test_ends_with_what_it_started(shop, stuck, said):
+    def is_over(process_id):
+        try:
+            return psutil.Process(process_id).status() == psutil.STATUS_ZOMBIE
+        except psutil.NoSuchProcess:
+            return True
+
+    start = "subprocess.Popen('setsid sleep 600 & echo $! > id; wait', shell=True)"
+    result, tries = run(shop, f"with {start} as child: {stuck}")
+    assert (result.returncode != 0, tries) == (True, 1)
+    assert said in result.stdout + result.stderr
+    wait_until(lambda: is_over(int((shop.folder / "id").read_text())))
