@@ -1,10 +1,12 @@
 """The %%cutaway cell magic, which `%load_ext cutaway` adds."""
 
 import shlex
+import sys
 from pathlib import Path
 from typing import Any, cast
 
 from cutaway.api.recording import Recording
+from cutaway.model.errors import CutawayError
 from cutaway.recorder.settings import Settings, parse_methods
 from cutaway.views.registry import VIEWS
 
@@ -12,6 +14,7 @@ _RUNNER = ("IPython", "ipykernel", __name__)
 
 
 def load_ipython_extension(shell: Any) -> None:
+    from IPython.core.error import UsageError
     from IPython.core.magic_arguments import MagicArgumentParser
 
     parser: Any = cast(Any, MagicArgumentParser)(
@@ -24,19 +27,37 @@ def load_ipython_extension(shell: Any) -> None:
 
     def cutaway(line: str, cell: str) -> object:
         """Record the cell. Takes --method, --view, --function and -o, and sets `_profile`."""
-        options = parser.parse_args(shlex.split(line))
+        try:
+            options = parser.parse_args(shlex.split(line))
+        except ValueError as error:
+            raise UsageError(f"%%cutaway: {error}") from None
         source = shell.transform_cell(cell)
         code = compile(source, shell.compile.cache(source, shell.execution_count - 1), "exec")
-        recording = Recording(
-            options.output, Settings(parse_methods(options.method)), runner=_RUNNER
-        )
+        raised = None
         try:
+            recording = Recording(
+                options.output, Settings(parse_methods(options.method)), runner=_RUNNER
+            )
             with recording:
-                exec(code, shell.user_global_ns, shell.user_ns)
-        finally:
-            shell.user_ns["_profile"] = recording.profile
-        if options.view == "summary":
-            return recording.profile
-        return recording.profile.view(options.view, function=options.function)
+                try:
+                    exec(code, shell.user_global_ns, shell.user_ns)
+                except BaseException as error:
+                    raised = error
+                shell.user_ns.pop(
+                    "_profile", None
+                )  # An earlier cell's must not pass for this one's.
+            profile = shell.user_ns["_profile"] = recording.profile
+            if raised is None:
+                if options.view == "summary":
+                    return profile
+                return profile.view(options.view, function=options.function)
+        except Exception as error:
+            if raised is not None:  # The cell's own exception matters more.
+                print(f"%%cutaway: {error}", file=sys.stderr)
+            elif isinstance(error, CutawayError | OSError):
+                raise UsageError(f"%%cutaway: {error}") from None
+            else:
+                raise
+        raise raised
 
     shell.register_magic_function(cutaway, "cell")

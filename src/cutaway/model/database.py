@@ -22,7 +22,9 @@ def connect() -> duckdb.DuckDBPyConnection:
             "temp_directory": "",
         }
     )
-    database.execute("SET enable_progress_bar = false")
+    # In a Jupyter kernel without ipywidgets the bar is off, and setting it even to that raises.
+    if database.execute("SELECT current_setting('enable_progress_bar')").fetchall() == [(True,)]:
+        database.execute("SET enable_progress_bar = false")
     return database
 
 
