@@ -1,5 +1,6 @@
 """`pytest --cutaway`. Without that option it does nothing, and imports nothing more."""
 
+import warnings
 from collections.abc import Generator
 from pathlib import Path
 
@@ -59,6 +60,11 @@ class _Recorder:
             cutaway.pause()
 
     def pytest_sessionfinish(self) -> None:
+        # The suite's filters are for its own code: a new warning in NumPy must not fail it.
+        with warnings.catch_warnings(action="ignore"):
+            self._finish()
+
+    def _finish(self) -> None:
         import cutaway
 
         if not self._has_begun:

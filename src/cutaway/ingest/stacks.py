@@ -43,7 +43,7 @@ class NamedStacks:
 
     def find(self, hashes: Array) -> Array:
         """A stack whose record was lost counts as cut."""
-        ids = np.append(self._ids, self.of_marker[Marker.CUT]).astype(np.int32)
+        ids = np.append(self._ids, [self.of_marker[Marker.CUT]]).astype(np.int32)
         return np.asarray(ids[index_of(self._hashes, hashes)])
 
 
@@ -106,7 +106,7 @@ def read_stacks(
 
 def _orphans(nodes: Array, raw_parent: Array, leaf: Array) -> Array:
     """The outermost frames of stacks whose callers were lost."""
-    outermost = np.append(0, leaf[:-1] + 1)[: len(leaf)]
+    outermost = np.append([0], leaf[:-1] + 1)[: len(leaf)]
     return np.compress((raw_parent == NONE) & (nodes["parent"] != 0), outermost)
 
 

@@ -48,8 +48,8 @@ def _show(profile: Profile, mode: FrameMode) -> ShownStacks:
     extended = _with_marker(profile, _STAND_INS[mode])
     return ShownStacks(
         extended,
-        Tree(np.append(parent, NONE)),
-        np.append(frame, len(extended.frames) - 1),
+        Tree(np.append(parent, [NONE])),
+        np.append(frame, [len(extended.frames) - 1]),
         np.where(node_of_stack == NONE, stand_in, node_of_stack),
         is_shown,
     )

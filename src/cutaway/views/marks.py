@@ -31,7 +31,7 @@ def marks(selection: Selection) -> Draft:
     if not np.any(events["timestamp"] == NONE):
         amounts = amounts_between(events, slice(None), events[measure.name], times)
         cells |= {
-            name: np.append(amounts, NONE),
+            name: np.append(amounts, [NONE]),
             f"{name}_pct": np.append(amounts * 100 / max(selection.totals[0], 1), NONE),
         }
     return Draft(
