@@ -20,7 +20,7 @@ from cutaway.views.engine import build_view
 from cutaway.views.query import Filters, Query
 
 ROOT = Path(__file__).resolve().parent.parent
-CUTAWAY = [sys.executable, "-m", "cutaway"]
+CUTAWAY = [sys.executable, "-Werror", "-m", "cutaway"]
 _OTHERS = os.environ.get("CUTAWAY_TEST_PYTHONS", "").split(":")
 PYTHONS = {"own": sys.executable} | {Path(p).parent.parent.name: p for p in _OTHERS if p}
 
@@ -205,13 +205,17 @@ class Workshop:
 
     def run(self, *command, **settings):
         settings = {"input": "", "cwd": self.folder} | settings
-        return subprocess.run(
+        result = subprocess.run(
             [*self.prefix, *command],
             capture_output=True,
             text=True,
             errors="surrogateescape",
             **settings,
         )
+
+        # Even as an error, this one is only printed.
+        assert "ResourceWarning" not in result.stderr, result.stderr
+        return result
 
     def cutaway(self, *arguments, **settings):
         return self.run(*CUTAWAY, *arguments, **settings)

@@ -26,6 +26,7 @@ def test_links_lead_somewhere(page):
 @pytest.mark.parametrize("page", WITH_COMMANDS, ids=lambda page: page.stem)
 def test_every_command_runs(shop, page, monkeypatch):
     monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=":")
+    monkeypatch.setenv("PYTHONWARNINGS", "error")
     shop.write("examples/service.py", (ROOT / "examples/service.py").read_text())
     # The real one takes seconds to import pandas; the pages rely only on these names.
     shop.script(

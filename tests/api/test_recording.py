@@ -2,13 +2,13 @@ import sys
 
 import pytest
 from pytest import approx
-from support import Recording
+from support import Recording, by_the_clock
 
 import cutaway
 
 
 def run(shop, source, *names):
-    result = shop.run(sys.executable, shop.script(source))
+    result = shop.run(sys.executable, "-Werror", shop.script(source))
     assert (result.returncode, result.stderr) == (0, ""), result.stderr
     return [Recording(shop.folder / name, result) for name in names]
 
@@ -37,13 +37,16 @@ def test_blocks_are_recorded_on_all_threads_and_in_children(shop):
         "second",
     )
     for recording in (first, second):
-        assert recording.seconds_in("inside") == approx(0.2, abs=0.02)
-        assert recording.seconds_in("older", thread=("older",)) == approx(0.15, abs=0.02)
+        with by_the_clock():
+            assert recording.seconds_in("inside") == approx(0.2, abs=0.02)
+            assert recording.seconds_in("older", thread=("older",)) == approx(0.15, abs=0.02)
         assert not any("outside" in path or "__exit__" in path for path in recording.stacks())
-        assert recording.self_check["recorded_cpu_time"] == approx(
-            recording.self_check["kernel_cpu_time"], rel=0.05
-        )
-    assert first.seconds_in("newer") == approx(0.1, abs=0.02)
+        with by_the_clock():
+            assert recording.self_check["recorded_cpu_time"] == approx(
+                recording.self_check["kernel_cpu_time"], rel=0.05
+            )
+    with by_the_clock():
+        assert first.seconds_in("newer") == approx(0.1, abs=0.02)
     assert first.seconds_in("child") > 0
     assert len(second.rows("processes")) == 1
     assert "app.newer" not in second.profile.functions.name
@@ -67,7 +70,8 @@ def test_every_method_in_turn(shop):
         with cutaway.record("memory", "memory"): allocate()
         @cutaway.record("contention", method="contention")
         async def wait():
-            lock.acquire(); threading.Timer(0.1, lock.release).start(); lock.acquire()
+            lock.acquire(); threading.Timer(0.1, lock.release).start()
+            start = time.perf_counter(); lock.acquire(); print(time.perf_counter() - start)
         asyncio.run(wait())
         with cutaway.record("again", "calls,memory"):
             kept.clear(), tiny(), len(kept)
@@ -79,7 +83,10 @@ def test_every_method_in_turn(shop):
     assert (calls.function("tiny")["calls"], calls.function("counted")["calls"]) == (300, 3)
     assert memory.function("allocate")["live_bytes_at_end"] == approx(7.5e6, rel=0.02)
     assert contention.rows("resources")[0]["resource_name"] == "lock"
-    assert contention.rows("resources")[0]["blocked_time"] == approx(0.1e9, rel=0.2)
+    with by_the_clock():
+        assert contention.rows("resources")[0]["blocked_time"] == approx(
+            contention.printed * 1e9, rel=0.1
+        )
     assert (again.function("tiny")["calls"], again.function("builtins.len")["calls"]) == (1, 1)
     assert again.function("app.<module>")["exclusive_elapsed_time"] > 5e6
     assert 0 <= again.table("functions", method="memory").totals["live_bytes_at_end"] < 1e5
@@ -108,7 +115,8 @@ def test_marks_and_pauses_under_the_launcher(shop, method):
     assert recording.result.stdout == "False\n"
     names = {row["function_name"] for row in recording.rows("functions")}
     assert {"app.shown", "app.other"} <= names
-    assert "app.hidden" not in names or recording.seconds_in("hidden") < 0.003
+    with by_the_clock():
+        assert "app.hidden" not in names or recording.seconds_in("hidden") < 0.003
     assert [row["name"] for row in recording.rows("marks")] == ["start", "one", "two", "end"]
     between = {
         row["function_name"]
@@ -164,7 +172,7 @@ def test_the_pytest_plugin(shop, method):
     shop.script(
         "def test_slow(): burn(0.2)\ndef test_fails(): burn(0.05); assert False\n", "test_it.py"
     )
-    pytest_alone = [sys.executable, "-m", "pytest", "-p", "no:xdist", "-p", "no:anyio"]
+    pytest_alone = [sys.executable, "-m", "pytest", "-p", "no:xdist", "-p", "no:anyio", "-Werror"]
     result = shop.run(*pytest_alone, "--cutaway", f"--cutaway-method={method}")
     assert result.returncode == 1
     assert "test_it.py::test_slow" in result.stdout.partition(" cutaway =")[2]
@@ -192,4 +200,5 @@ def test_marks_of_merged_files_keep_their_own_stretches(shop):
         shop.record(sys.executable, script, name, output=f"runs/{name}")
     rows = cutaway.load(shop.folder / "runs").view("marks", columns=["name", "inclusive_time"]).rows
     costs = {row["name"]: row["inclusive_time"] for row in rows}
-    assert [costs["a"], costs["b"]] == pytest.approx([2e8, 2e8], rel=0.1)
+    with by_the_clock():
+        assert [costs["a"], costs["b"]] == pytest.approx([2e8, 2e8], rel=0.1)

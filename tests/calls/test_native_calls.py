@@ -1,6 +1,7 @@
 """Counts and times of calls in programs built with -finstrument-functions."""
 
 from pytest import approx
+from support import by_the_clock
 
 from cutaway.recorder.capabilities import perf_refusal
 
@@ -19,19 +20,28 @@ def test_threads_and_longjmp(shop):
         #include <setjmp.h>
         jmp_buf escape;
         KEEP void deep(int depth) { if (depth) deep(depth - 1); else longjmp(escape, 1); }
-        KEEP void roomy(void) { volatile char big[4096]; big[0] = 1; usleep(10000); }
+        double slept;
+        KEEP void roomy(void) {
+            volatile char big[4096]; big[0] = 1; struct timespec a, b;
+            clock_gettime(CLOCK_MONOTONIC, &a); usleep(10000); clock_gettime(CLOCK_MONOTONIC, &b);
+            slept += b.tv_sec - a.tv_sec + (b.tv_nsec - a.tv_nsec) / 1e9;
+        }
         KEEP void *side(void *unused) { roomy(); pthread_exit(0); }
         int main() {
             for (volatile int i = 0; i < 3; i++) { if (!setjmp(escape)) deep(1); roomy(); }
             pthread_t thread; pthread_create(&thread, 0, side, 0); pthread_join(thread, 0);
+            printf("%f", slept);
         }
     """
-    recording = shop.record_unharmed(shop.compile(source, "-finstrument-functions"), options=CALLS)
+    recording = shop.record(shop.compile(source, "-finstrument-functions"), options=CALLS)
     assert paths(recording) == [
         (0, "main", 1), (1, "deep", 3), (2, "deep", 3), (1, "roomy", 3), (0, "side", 1), (1, "roomy", 1)
     ]  # fmt: skip
-    assert recording.function("roomy")["inclusive_elapsed_time"] / 1e9 == approx(0.05, abs=0.011)
-    assert recording.function("deep")["inclusive_elapsed_time"] < 5e6
+    with by_the_clock():
+        assert recording.function("roomy")["inclusive_elapsed_time"] / 1e9 == approx(
+            recording.printed, abs=0.005
+        )
+        assert recording.function("deep")["inclusive_elapsed_time"] < 5e6
 
 
 def test_exceptions_and_selection_in_cpp(shop):

@@ -6,7 +6,7 @@ import sys
 
 import pytest
 from pytest import approx
-from support import minor_of
+from support import by_the_clock, minor_of
 
 CALLS = "--method calls"
 
@@ -81,27 +81,35 @@ def test_a_sleep_is_elapsed_time_with_a_transition(shop, is_sandboxed):
         def nap(seconds): time.sleep(seconds)
         def lazy():
             time.sleep(0.03); yield; time.sleep(0.03)
-        for seconds in (0.02, 0.04, 0.09): nap(seconds)
-        for _ in range(2): list(lazy())
+        def timed(work, argument):
+            start = time.perf_counter(); work(argument)
+            return time.perf_counter() - start
+        naps = [timed(nap, seconds) for seconds in (0.02, 0.04, 0.09)]
+        print([min(naps), sum(naps) / 3, max(naps), min(timed(list, lazy()) for _ in range(2))])
         burn(0.1)
     """)
     under = shop.sandbox() if is_sandboxed else ()
     recording = shop.record(sys.executable, script, options=CALLS, under=under)
     nap, lazy = recording.function("nap"), recording.function("lazy")
     extremes = [nap[f"{form}_inclusive_elapsed_time"] / 1e9 for form in ("min", "avg", "max")]
-    assert extremes == approx([0.02, 0.05, 0.09], abs=0.012)
+    with by_the_clock():
+        assert extremes == approx(recording.printed[:3], abs=0.005)
     assert extremes == sorted(set(extremes))
     assert nap["inclusive_transitions"] >= 3
-    assert nap["inclusive_application_time"] < 1e6
-    assert nap["inclusive_cpu_time"] < 5e6
+    with by_the_clock():
+        assert nap["inclusive_application_time"] < 1e6
+        assert nap["inclusive_cpu_time"] < 5e6
     assert recording.function("time.sleep")["exclusive_application_time"] == 0
-    assert lazy["min_inclusive_elapsed_time"] / 1e9 == approx(0.06, abs=0.012)
+    with by_the_clock():
+        assert lazy["min_inclusive_elapsed_time"] / 1e9 == approx(recording.printed[3], abs=0.005)
     burn = recording.function("burn")
-    assert (burn["inclusive_cpu_time"] + burn["inclusive_probe_overhead"]) / 1e9 == approx(
-        0.1, rel=0.1
-    )
+    with by_the_clock():
+        assert (burn["inclusive_cpu_time"] + burn["inclusive_probe_overhead"]) / 1e9 == approx(
+            0.1, rel=0.1
+        )
     lines = {row["source_text"].strip(): row for row in recording.rows("source", function="lazy")}
-    assert lines["time.sleep(0.03); yield; time.sleep(0.03)"]["inclusive_elapsed_time_pct"] > 20
+    with by_the_clock():
+        assert lines["time.sleep(0.03); yield; time.sleep(0.03)"]["inclusive_elapsed_time_pct"] > 20
 
 
 def test_time_filters(shop):
@@ -117,7 +125,8 @@ def test_time_filters(shop):
     assert counts(recording, "early", "late", end=middle) == [500, 0]
     assert counts(recording, "early", "late", start=middle) == [0, 700]
     window = recording.table("functions", start=middle, end=middle + 0.05).totals
-    assert window["elapsed_time"] == approx(0.05e9, rel=0.05)
+    with by_the_clock():
+        assert window["elapsed_time"] == approx(0.05e9, rel=0.05)
 
 
 @pytest.mark.parametrize("ending", ["os._exit(0)", "os.kill(os.getpid(), 9)"])
@@ -125,9 +134,10 @@ def test_calls_that_never_return(shop, ending):
     script = shop.script(f"""
         import os, threading
         def tiny(): pass
-        def stuck(): time.sleep(60)
+        def stuck(): begun.set(); time.sleep(60)
+        begun = threading.Event()
         def main():
-            threading.Thread(target=stuck, daemon=True).start()
+            threading.Thread(target=stuck, daemon=True).start(); begun.wait()
             for _ in range(5000): tiny()
             time.sleep(0.2)
             {ending}
@@ -135,8 +145,9 @@ def test_calls_that_never_return(shop, ending):
     """)
     recording = shop.record_unharmed(sys.executable, script, options=CALLS)
     assert counts(recording, "tiny", "stuck", "app.main") == [5000, 1, 1]
-    assert recording.function("stuck")["inclusive_elapsed_time"] / 1e9 == approx(0.2, abs=0.06)
-    assert recording.function("stuck")["inclusive_cpu_time"] < 0.03e9
+    with by_the_clock():
+        assert recording.function("stuck")["inclusive_elapsed_time"] / 1e9 == approx(0.2, abs=0.06)
+        assert recording.function("stuck")["inclusive_cpu_time"] < 0.03e9
 
 
 def test_recursion_and_other_tracers_work_as_alone(shop, python):

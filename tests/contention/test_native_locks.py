@@ -5,6 +5,7 @@ import random
 import numpy as np
 import pytest
 from pytest import approx
+from support import by_the_clock
 
 from cutaway.ingest.blame import Moments, share_out
 
@@ -41,9 +42,11 @@ def test_each_primitive_is_timed_counted_and_blamed(shop):
     recording = shop.record(program, options=CONTENTION)
     waited = dict(zip(["table_lock", "index_lock", "permits"], recording.printed, strict=True))
     rows = recording.rows("resources")
-    assert {row["resource_name"]: row["blocked_time"] / 1e9 for row in rows} == approx(
-        waited, rel=0.05
-    )
+    assert {row["resource_name"] for row in rows} == waited.keys()
+    with by_the_clock():
+        assert {row["resource_name"]: row["blocked_time"] / 1e9 for row in rows} == approx(
+            waited, rel=0.05
+        )
     assert [row["contentions"] for row in rows] == [10] * 3
     blamed = {
         (w["function_name"], w["holder_thread_name"], w["holder_function_name"])
@@ -128,7 +131,8 @@ def test_a_deadlock_in_a_killed_child(shop):
     recording = shop.record(program, options=CONTENTION)
     first, second = recording.rows("waits")
     assert (first["holder_thread_id"], first["outcome"]) == (second["thread_id"], "open")
-    assert first["duration"] / 1e9 == approx(0.3, abs=0.1)
+    with by_the_clock():
+        assert first["duration"] / 1e9 == approx(0.3, abs=0.1)
     assert recording.table("summary").facts["findings"][0].startswith("Deadlock")
 
 

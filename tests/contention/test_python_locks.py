@@ -7,7 +7,7 @@ import time
 
 import pytest
 from pytest import approx
-from support import ask
+from support import ask, by_the_clock
 
 CONTENTION = "--method contention"
 
@@ -62,10 +62,11 @@ def test_locks_their_names_and_their_holders(shop, python):
     resources, holders = by_name(recording.rows("resources")), by_name(recording.rows("holders"))
     for name, waited in recording.printed.items():
         assert resources[name]["contentions"] == 10, name
-        assert resources[name]["blocked_time"] / 1e9 == approx(waited, rel=0.05)
-        assert holders[name]["caused_blocked_time"] == approx(
-            resources[name]["blocked_time"], rel=0.02
-        )
+        with by_the_clock():
+            assert resources[name]["blocked_time"] / 1e9 == approx(waited, rel=0.05)
+            assert holders[name]["caused_blocked_time"] == approx(
+                resources[name]["blocked_time"], rel=0.02
+            )
         assert holders[name]["thread_name"] == "holder"
     assert [resources[name]["resource_kind"] for name in recording.printed] == [
         "lock",
@@ -105,7 +106,8 @@ def test_the_gil(shop, python):
         ("gil", "spinner")
     ] * 20
     assert {wait["holder_function_name"] for wait in waits} == {"app.spin"}
-    assert sum(wait["duration"] for wait in waits) / 1e9 == approx(recording.printed, rel=0.08)
+    with by_the_clock():
+        assert sum(wait["duration"] for wait in waits) / 1e9 == approx(recording.printed, rel=0.08)
 
 
 def test_waiting_for_work_is_shown_on_request(shop, python):
@@ -137,7 +139,8 @@ def test_waiting_for_work_is_shown_on_request(shop, python):
         "changed": ("condition", 1),
         "thread worker": ("join", 1),
     }
-    assert recording.table("functions").totals["blocked_time"] < 25e6
+    with by_the_clock():
+        assert recording.table("functions").totals["blocked_time"] < 25e6
 
 
 def test_one_acquisition_counts_once_however_often_it_wakes(shop, python):
@@ -202,7 +205,8 @@ def test_a_lock_between_processes(shop, start_method):
     recording = shop.record(sys.executable, script, options=CONTENTION)
     top, holder = recording.rows("resources")[0], recording.rows("holders")[0]
     assert (top["resource_name"], top["resource_kind"], top["contentions"]) == ("ledger", "lock", 1)
-    assert top["blocked_time"] / 1e9 == approx(recording.printed, rel=0.05)
+    with by_the_clock():
+        assert top["blocked_time"] / 1e9 == approx(recording.printed, rel=0.05)
     assert holder["function_name"] == "app.hold"
     assert holder["process_id"] != top["process_id"]
 
@@ -240,9 +244,11 @@ def test_with_sampling_in_one_run(shop):
         for thread in threads: thread.join()
     """)
     recording = shop.record(sys.executable, script, options="--method cpu,contention")
-    assert recording.seconds_in("burn") == approx(0.4, rel=0.1)
+    with by_the_clock():
+        assert recording.seconds_in("burn") == approx(0.4, rel=0.1)
     whole = recording.function("work", method="contention", resource=("lock",))
-    assert whole["inclusive_blocked_time"] > 0.15e9
+    with by_the_clock():
+        assert whole["inclusive_blocked_time"] > 0.15e9
     (wait,) = recording.rows("waits", resource=("lock",))
     start = wait["begin_time"] / 1e9 + 0.05
     part = recording.table("resources", resource=("lock",), start=start, end=start + 0.05).totals

@@ -3,7 +3,7 @@
 import subprocess
 
 from pytest import approx
-from support import needs
+from support import by_the_clock, needs
 
 CHAIN = """
     static inline __attribute__((always_inline)) void inlined(void) { burn(0.2); }
@@ -57,8 +57,9 @@ def test_cpp_names_and_overloads(shop):
         int main() { try { throw 1; } catch (int) { shapes::Box box; box.grow(1); box.grow(1.0); } }
     """
     recording = shop.record(shop.compile(source, name="prog.cpp"))
-    assert recording.seconds_in("shapes::Box::grow(int)") == approx(0.1, rel=0.1)
-    assert recording.seconds_in("shapes::Box::grow(double)") == approx(0.2, rel=0.1)
+    with by_the_clock():
+        assert recording.seconds_in("shapes::Box::grow(int)") == approx(0.1, rel=0.1)
+        assert recording.seconds_in("shapes::Box::grow(double)") == approx(0.2, rel=0.1)
 
 
 @needs("rustc")
@@ -75,7 +76,8 @@ def test_rust(shop):
     )
     subprocess.run(["rustc", "-O", "-g", source], cwd=shop.folder, check=True)
     row = shop.record(shop.folder / "sieve").function("sieve::maths::spin")
-    assert row["inclusive_samples_pct"] > 90
+    with by_the_clock():
+        assert row["inclusive_samples_pct"] > 90
     assert row["source_file_name"] == "sieve.rs"
 
 
@@ -93,8 +95,9 @@ def test_libraries_that_take_each_others_place(shop):
         int main() { use("libfirst.so"); use("libsecond.so"); }
     """
     recording = shop.record(shop.compile(source, "-Wl,-rpath,$ORIGIN", "-ldl"))
-    assert recording.seconds_in("in_first") == approx(0.15, rel=0.1)
-    assert recording.seconds_in("in_second") == approx(0.15, rel=0.1)
+    with by_the_clock():
+        assert recording.seconds_in("in_first") == approx(0.15, rel=0.1)
+        assert recording.seconds_in("in_second") == approx(0.15, rel=0.1)
 
 
 def test_stacks_run_through_signal_handlers(shop):

@@ -4,6 +4,7 @@ import sys
 
 import pytest
 from pytest import approx
+from support import by_the_clock
 
 KINDS_OF_WORK = """
     import json, os, zlib
@@ -35,7 +36,8 @@ def test_shares_match_the_thread_clock(shop, is_sandboxed):
     seen = {name: recording.seconds_in(name) for name in truth}
     for name in truth:
         share = truth[name] / sum(truth.values())
-        assert seen[name] / sum(seen.values()) == approx(share, abs=0.03), name
+        with by_the_clock():
+            assert seen[name] / sum(seen.values()) == approx(share, abs=0.03), name
     assert ("Perf events were denied" in recording.warnings) == is_sandboxed
 
 
@@ -44,9 +46,10 @@ def test_total_matches_the_kernel_at_any_rate(shop, rate):
     program = shop.compile("int main() { burn(0.8); }")
     recording = shop.record(program, options=f"--rate {rate}")
     check = recording.self_check
-    assert check["recorded_cpu_time"] == approx(check["kernel_cpu_time"], rel=0.05)
-    assert recording.function("burn")["inclusive_samples"] == approx(0.8 * rate, rel=0.05)
-    assert len(recording.profile.samples) > 0.7 * rate
+    with by_the_clock():
+        assert check["recorded_cpu_time"] == approx(check["kernel_cpu_time"], rel=0.05)
+        assert recording.function("burn")["inclusive_samples"] == approx(0.8 * rate, rel=0.05)
+        assert len(recording.profile.samples) > 0.7 * rate
 
 
 def test_alternating_chains_never_mix(shop, python):
@@ -86,7 +89,8 @@ def test_callbacks_are_in_call_order(shop, python):
     wanted = ("<module>", "outer", "visit", "inner", "burn")
     stacks = recording.stacks(focus=("^burn$",))
     assert {tuple(name for name in stack if name in wanted) for stack in stacks} == {wanted}
-    assert recording.seconds_in("app.Job.inner") == approx(0.3, rel=0.1)
+    with by_the_clock():
+        assert recording.seconds_in("app.Job.inner") == approx(0.3, rel=0.1)
     assert not any("_PyEval" in name for stack in stacks for name in stack)
 
 
@@ -102,8 +106,9 @@ def test_a_sleeping_thread_gets_nothing(shop, python):
     rows = shop.record(python, script).rows("threads")
     spent = {row["thread_name"]: row["inclusive_time"] / 1e9 for row in rows}
     assert spent.keys() == {"MainThread", "sleeper", "wörker"}
-    assert spent["sleeper"] < 0.01
-    assert spent["wörker"] == approx(0.3, rel=0.05)
+    with by_the_clock():
+        assert spent["sleeper"] < 0.01
+        assert spent["wörker"] == approx(0.3, rel=0.05)
 
 
 def test_lines_and_the_collector(shop, python):
@@ -123,7 +128,8 @@ def test_lines_and_the_collector(shop, python):
     recording = shop.record(python, script)
     top = recording.rows("lines", module=("app",))[0]
     assert (top["line_number"], top["source_text"]) == (4, "sum(range(50_000))")
-    assert recording.seconds_in("[garbage collection]") > 0.15
+    with by_the_clock():
+        assert recording.seconds_in("[garbage collection]") > 0.15
     listing = recording.rows("source", function="work", asm=True)
     instructions = [row for row in listing if row["kind"] == "instruction"]
     hottest = max(instructions, key=lambda row: row["exclusive_samples"])
@@ -138,8 +144,9 @@ def test_code_that_is_made_and_freed_keeps_its_name(shop, python):
             names.pop(f"made_{number % 2}")()
     """)
     recording = shop.record(python, script, options="--rate 5000")
-    assert recording.seconds_in("made_0") == approx(0.05, abs=0.025)
-    assert recording.seconds_in("made_1") == approx(0.25, abs=0.04)
+    with by_the_clock():
+        assert recording.seconds_in("made_0") == approx(0.05, abs=0.025)
+        assert recording.seconds_in("made_1") == approx(0.25, abs=0.04)
 
 
 def test_threads_shorter_than_a_period_get_their_share(shop):
@@ -155,7 +162,8 @@ def test_threads_shorter_than_a_period_get_their_share(shop):
     """)
     recording = shop.record(program)
     assert len(recording.profile.threads) == 1001
-    assert recording.seconds_in("brief") == approx(recording.printed, rel=0.15)
+    with by_the_clock():
+        assert recording.seconds_in("brief") == approx(recording.printed, rel=0.15)
 
 
 def test_deep_stacks(shop):
@@ -168,9 +176,10 @@ def test_deep_stacks(shop):
         dive(20_000)
     """)
     recording = shop.record(sys.executable, script)
-    assert recording.seconds_in("deep") == approx(0.2, rel=0.2)
-    assert recording.seconds_in("burn") == approx(0.4, rel=0.2)
-    assert recording.self_check["cut_stacks"] == approx(200, rel=0.3)
+    with by_the_clock():
+        assert recording.seconds_in("deep") == approx(0.2, rel=0.2)
+        assert recording.seconds_in("burn") == approx(0.4, rel=0.2)
+        assert recording.self_check["cut_stacks"] == approx(200, rel=0.3)
 
 
 def test_a_run_that_waits_says_so(shop):

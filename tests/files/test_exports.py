@@ -6,7 +6,7 @@ import sys
 
 import duckdb
 import pytest
-from support import Recording, Workshop, needs
+from support import Recording, Workshop, by_the_clock, needs
 
 NAMES = ["main", "semi;colon", "say \"hi\", 'you'", "名前 ü", "=1+1", "(7) seven"]
 STACKS = {(0, 1, 2): 4, (0, 1, 1, 2): 3, (0, 3): 2, (0, 4, 5): 1}
@@ -106,4 +106,5 @@ def test_runs_at_different_rates_are_weighed_by_time(shop):
         shop.record(sys.executable, script, options=f"--rate {rate}", output=f"runs/{name}")
     back = Recording(export(shop, Recording(shop.folder / "runs"), "folded"))
     fast, slow = (back.function(name)["inclusive_samples"] for name in ("fast", "slow"))
-    assert fast == pytest.approx(slow, rel=0.2)
+    with by_the_clock():
+        assert fast == pytest.approx(slow, rel=0.2)

@@ -7,7 +7,7 @@ import sys
 import zipfile
 
 import pytest
-from support import Recording, needs
+from support import Recording, needs, unavailable
 
 from cutaway.loading import open_profile, open_profiles
 from cutaway.model.errors import CutawayError
@@ -122,7 +122,7 @@ def test_pstats_agrees_with_its_own_module(tmp_path):
 def test_perf_data(shop):
     program = shop.compile("int main(void) { burn(0.3); }")
     if shop.run("perf", "record", "-e", "cpu-clock:u", "-o", "data", program).returncode:
-        pytest.skip("perf may not record here")
+        unavailable("leave to record with perf")
     assert Recording(shop.folder / "data").function("burn")["exclusive_time_pct"] > 80
     (shop.folder / "cut").write_bytes((shop.folder / "data").read_bytes()[:300])
     assert "perf.data" in shop.refusal("report", "cut")

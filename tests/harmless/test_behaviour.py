@@ -6,6 +6,7 @@ import sys
 
 import pytest
 from pytest import approx
+from support import by_the_clock
 
 # Each ends by burning 0.15 s, which the recording must hold.
 DISTURBANCES = {
@@ -70,14 +71,16 @@ def test_disturbances(shop, disturbance):
     recording = shop.record_unharmed(
         sys.executable, script, "-q", "a b", "\udcff", input="typed\n", env=dict(os.environ)
     )
-    assert recording.seconds_in("last") == approx(0.15, rel=0.1)
+    with by_the_clock():
+        assert recording.seconds_in("last") == approx(0.15, rel=0.1)
 
 
 @pytest.mark.parametrize("ending", ENDINGS)
 def test_endings(shop, ending):
     script = shop.script(f"import os\nburn(0.15)\n{ENDINGS[ending]}")
     recording = shop.record_unharmed(sys.executable, script)
-    assert recording.seconds_in("burn") == approx(0.15, rel=0.1)
+    with by_the_clock():
+        assert recording.seconds_in("burn") == approx(0.15, rel=0.1)
 
 
 def test_no_system_call_is_interrupted(shop):
@@ -118,8 +121,9 @@ def test_small_stacks_and_coroutines(shop):
         }
     """)
     recording = shop.record(program)
-    assert recording.seconds_in("cramped") == approx(0.1, rel=0.1)
-    assert recording.seconds_in("coroutine") == approx(0.1, rel=0.1)
+    with by_the_clock():
+        assert recording.seconds_in("cramped") == approx(0.1, rel=0.1)
+        assert recording.seconds_in("coroutine") == approx(0.1, rel=0.1)
 
 
 def test_a_program_that_confines_itself_survives(shop):
@@ -139,7 +143,8 @@ def test_a_program_that_confines_itself_survives(shop):
 def test_odd_names(shop):
     script = shop.script("def größe(): burn(0.1)\ngröße()", "a b;\x1b[31m'\udcfe/näme.py")
     recording = shop.record_unharmed(sys.executable, script)
-    assert recording.seconds_in("näme.größe") == approx(0.1, rel=0.15)
+    with by_the_clock():
+        assert recording.seconds_in("näme.größe") == approx(0.1, rel=0.15)
     printed = shop.cutaway("report", recording.path, "--view", "lines", "--columns", "+source_file")
     assert "näme.py" in printed.stdout
     assert "\x1b" not in printed.stdout

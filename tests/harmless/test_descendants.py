@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 from pytest import approx
-from support import needs_root
+from support import by_the_clock, needs_root
 
 WAYS_IN_C = """
     #include <fcntl.h>
@@ -43,7 +43,9 @@ def test_every_way_in_c(shop):
     recording = shop.record_unharmed(shop.compile(WAYS_IN_C))
     rows = recording.rows("functions", split="thread")
     spent = [row["inclusive_time"] / 1e9 for row in rows if row["function_name"] == "work"]
-    assert spent == approx([0.04] * 14, abs=0.012)
+    assert len(spent) == 14
+    with by_the_clock():
+        assert spent == approx([0.04] * 14, abs=0.012)
     assert recording.self_check["unfollowed_processes"] == 0
 
 
@@ -56,7 +58,8 @@ def test_process_pools(shop, start_method):
                 print(pool.map(burn, [0.1] * 4))
     """)
     recording = shop.record_unharmed(sys.executable, script)
-    assert recording.seconds_in("burn") == approx(0.4, rel=0.1)
+    with by_the_clock():
+        assert recording.seconds_in("burn") == approx(0.4, rel=0.1)
     assert recording.function("burn")["thread_name"] == "MainThread"
 
 
@@ -105,11 +108,13 @@ def test_children_that_drop_privileges(shop):
     with tempfile.TemporaryDirectory() as folder:
         Path(folder).chmod(0o755)
         recording = shop.record(shutil.copy(program, folder))
-    assert recording.seconds_in("burn") == approx(0.2, rel=0.1)
+    with by_the_clock():
+        assert recording.seconds_in("burn") == approx(0.2, rel=0.1)
 
 
 def test_an_unknown_interpreter_gives_native_frames(shop):
     source = "int Py_Version = 0x03630000; void Py_GetVersion(void) {} int main() { burn(0.1); }"
     recording = shop.record(shop.compile(source, "-rdynamic"))
     assert "3.99 is not one that Cutaway knows" in recording.warnings
-    assert recording.seconds_in("burn") == approx(0.1, rel=0.1)
+    with by_the_clock():
+        assert recording.seconds_in("burn") == approx(0.1, rel=0.1)

@@ -7,7 +7,7 @@ import sys
 
 import pytest
 from pytest import approx
-from support import CUTAWAY, Recording, needs_root, wait_until
+from support import CUTAWAY, Recording, by_the_clock, needs_root, wait_until
 
 PAUSES = """
     burn(0.2)
@@ -25,7 +25,8 @@ def test_the_program_outlives_a_killed_recorder(shop):
     recorder.kill()
     assert recorder.communicate("\n")[0] == "finished\n"
     recording = Recording(shop.folder / "run.cutaway")
-    assert recording.seconds_in("burn") == approx(0.25, rel=0.1)
+    with by_the_clock():
+        assert recording.seconds_in("burn") == approx(0.25, rel=0.1)
     assert "unfinished" in recording.warnings
 
 
@@ -34,7 +35,8 @@ def test_duration_ends_the_recording_and_not_the_program(shop):
     output = shop.folder / "run.cutaway"
     wait_until(lambda: output.exists() and output.read_bytes().startswith(b"PK"))
     assert recorder.communicate("\n")[0] == "ready\nfinished\n"
-    assert Recording(output).self_check["samples"] < 150
+    with by_the_clock():
+        assert Recording(output).self_check["samples"] < 150
 
 
 @needs_root
@@ -53,7 +55,8 @@ def test_a_disk_that_fills_up_does_not_kill_the_program(shop):
     assert (result.stdout, result.returncode) == ("finished\n", 0)
     recording = Recording(shop.folder / "run.cutaway")
     assert "filled up" in recording.warnings
-    assert recording.seconds_in("burn") > 0.09
+    with by_the_clock():
+        assert recording.seconds_in("burn") > 0.09
 
 
 def test_commands_that_cannot_run(shop):

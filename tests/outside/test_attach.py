@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 from pytest import approx
-from support import CUTAWAY, Recording, needs, needs_root, wait_until
+from support import CUTAWAY, Recording, by_the_clock, needs, needs_root, wait_until
 
 SHARES = """
     KEEP void light(void) { burn(0.1); }
@@ -25,8 +25,9 @@ SPIN = "print(flush=True)\nwhile True: burn(1)"
 
 
 def check_shares(recording):
-    assert recording.seconds_in("light") == approx(0.1, abs=0.012)
-    assert recording.seconds_in("heavy") == approx(0.3, abs=0.012)
+    with by_the_clock():
+        assert recording.seconds_in("light") == approx(0.1, abs=0.012)
+        assert recording.seconds_in("heavy") == approx(0.3, abs=0.012)
 
 
 def test_merged_stacks_are_never_impossible(shop, python):
@@ -57,9 +58,11 @@ def test_merged_stacks_are_never_impossible(shop, python):
             and any("stat" in name for name in path[path.index("x") :][-2:] if "state" not in name)
         )
         assert not ("y" in path and any("crc32" in name for name in path))
-    assert recording.seconds_in("alternate") == approx(0.4, rel=0.15)
+    with by_the_clock():
+        assert recording.seconds_in("alternate") == approx(0.4, rel=0.15)
     if os.geteuid() == 0:
-        assert recording.seconds_in("in_kernel") == approx(0.2, rel=0.1)
+        with by_the_clock():
+            assert recording.seconds_in("in_kernel") == approx(0.2, rel=0.1)
 
 
 def test_new_threads_and_children_are_followed(shop):
@@ -96,8 +99,9 @@ def test_a_go_program_is_too(shop):
     )
     assert shop.run("go", "build", "prog.go").returncode == 0
     recording = shop.record_unharmed("./prog")
-    assert recording.function("main.spin")["exclusive_time_pct"] > 80
-    assert recording.function("main.main")["inclusive_time_pct"] > 80
+    with by_the_clock():
+        assert recording.function("main.spin")["exclusive_time_pct"] > 80
+        assert recording.function("main.main")["inclusive_time_pct"] > 80
 
 
 def test_attaching_again_and_dying_leave_the_program_running(shop):
@@ -138,7 +142,8 @@ def test_signals_job_control_and_system_calls_are_undisturbed(shop):
         os.execv(sys.executable, [sys.executable, "-c", "sum(range(3000000)); exit(7)"])
     """)
     recording = shop.record_unharmed(sys.executable, script, options="--event task-clock:200000")
-    assert recording.function("burn")["inclusive_time"] == approx(0.2e9, rel=0.25)
+    with by_the_clock():
+        assert recording.function("burn")["inclusive_time"] == approx(0.2e9, rel=0.25)
 
 
 @needs_root
@@ -176,7 +181,9 @@ def test_the_whole_of_a_pid_namespace(shop):
     recording = shop.record("sh", "-c", "./one & ./two; wait", options="--all", under=under)
     assert {"one", "two"} <= {row["process_name"] for row in recording.rows("processes")}
     (library,) = [row for row in recording.rows("modules", depth=1) if row["name"] == "libburn.so"]
-    assert (library["inclusive_time"] / 1e9, library["process_id"]) == (approx(0.3, rel=0.1), None)
+    assert library["process_id"] is None
+    with by_the_clock():
+        assert library["inclusive_time"] / 1e9 == approx(0.3, rel=0.1)
     assert any(
         "main" in path and "read" in " ".join(path[path.index("main") + 3 :])
         for path in recording.stacks(module=("[kernel]",))
@@ -247,7 +254,8 @@ def test_shares_agree_with_perf(shop):
     theirs = Recording(shop.write("perf.txt", shop.run("perf", "script", "-i", "perf.data").stdout))
     for name in ("one", "three", "six"):
         share = ours.function(name, process=("prog",))["exclusive_time_pct"]
-        assert share == approx(theirs.function(name)["exclusive_time_pct"], abs=3)
+        with by_the_clock():
+            assert share == approx(theirs.function(name)["exclusive_time_pct"], abs=3)
 
 
 def test_refusals_name_the_remedy(shop):

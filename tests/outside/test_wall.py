@@ -4,7 +4,7 @@ import sys
 
 import pytest
 from pytest import approx
-from support import ask
+from support import ask, by_the_clock
 
 STATES = ["running", "runnable", "gil", "lock", "io", "sleep"]
 PHASES = """
@@ -24,14 +24,18 @@ PHASES = """
     def timed(phase):
         start = time.perf_counter(); phase()
         return time.perf_counter() - start
+    def runnable(thread):
+        with open(f"/proc/self/task/{thread.native_id}/schedstat") as counts:
+            return int(counts.read().split()[1]) / 1e9
     def spin():
         while spinning: pass
     print(flush=True), sys.stdin.read()
     times = {phase.__name__: timed(phase) for phase in (nap, receive, acquire)}
     sys.setswitchinterval(0.04)
     spinning = True
-    threading.Thread(target=spin, name="spinner").start()
+    (spinner := threading.Thread(target=spin, name="spinner")).start()
     times["starve"] = timed(starve)
+    times["runnable"] = max(map(runnable, (spinner, threading.main_thread())))
     spinning = False
     print(json.dumps(times))
 """
@@ -46,12 +50,14 @@ def check_states(recording, times, has_gil=True):
     ):
         if has_gil or state != "gil":
             row = recording.function(f"app.{name}")
-            assert row[f"{state}_time"] / 1e9 == approx(times[name], rel=0.1), name
+            with by_the_clock():
+                assert row[f"{state}_time"] / 1e9 == approx(times[name], rel=0.1), name
     for row in recording.rows("functions") + recording.rows("lines"):
         assert sum(row[f"{state}_time"] for state in STATES) == row["inclusive_time"]
     for row in recording.rows("threads"):
-        assert row["runnable_time"] < 0.15e9
-        assert row["inclusive_time"] == approx(row["life_time"], abs=5e6)
+        with by_the_clock():
+            assert row["runnable_time"] / 1e9 < times["runnable"] + 0.05
+            assert row["inclusive_time"] == approx(row["life_time"], abs=5e6)
 
 
 def test_states_of_a_launched_program(shop, python):
@@ -98,10 +104,11 @@ def test_blocked_threads_are_not_woken(shop, flag):
     recording = shop.record_unharmed(program, options="--method wall")
     path = max(recording.stacks().items(), key=lambda each: each[1])[0]
     assert path[path.index("main") :][:3] == ("main", "outer", "wait_for_nothing")
-    assert recording.function("outer")["io_time"] / 1e9 == approx(0.3, rel=0.1)
-    assert recording.rows("processes", process=("sleep",))[0]["sleep_time"] / 1e9 == approx(
-        0.2, rel=0.1
-    )
+    with by_the_clock():
+        assert recording.function("outer")["io_time"] / 1e9 == approx(0.3, rel=0.1)
+        assert recording.rows("processes", process=("sleep",))[0]["sleep_time"] / 1e9 == approx(
+            0.2, rel=0.1
+        )
 
 
 def test_waiting_for_a_processor(shop):
@@ -120,25 +127,26 @@ def test_waiting_for_a_processor(shop):
         """
     )
     recording = shop.record(program, options="--method wall")
-    assert recording.function("burn", focus=("^main$",))["runnable_time"] / 1e9 == approx(
-        recording.printed, rel=0.1
-    )
+    with by_the_clock():
+        assert recording.function("burn", focus=("^main$",))["runnable_time"] / 1e9 == approx(
+            recording.printed, rel=0.1
+        )
 
 
 def test_event_loop_stalls_name_their_lines(shop, python):
     script = shop.write(
         "app.py",
         """
-        import asyncio, time
+        import asyncio, time; now = time.perf_counter
         def work(seconds):
             end = time.perf_counter() + seconds
             while time.perf_counter() < end: pass
         async def main():
             await asyncio.sleep(0.3)
-            time.sleep(0.2)
+            start = now(); time.sleep(0.2); slept = now() - start
             for _ in range(300):
                 work(0.001); await asyncio.sleep(0)
-            work(0.12)
+            start = now(); work(0.12); print(sorted([slept, now() - start]))
         asyncio.run(main())
         """,
     )
@@ -147,4 +155,7 @@ def test_event_loop_stalls_name_their_lines(shop, python):
     assert "asleep in app.main at app.py:7" in first
     assert "running in app.work at app.py:4" in second
     stalls = recording.profile.stalls
-    assert sorted(stalls.end_time - stalls.timestamp)[-2:] == approx([0.12e9, 0.2e9], rel=0.1)
+    with by_the_clock():
+        assert sorted((stalls.end_time - stalls.timestamp) / 1e9)[-2:] == approx(
+            recording.printed, rel=0.1
+        )

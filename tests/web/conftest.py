@@ -3,7 +3,7 @@ import subprocess
 
 import pytest
 from playwright.sync_api import sync_playwright
-from support import CUTAWAY
+from support import CUTAWAY, unavailable
 
 _QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-quic"]
 
@@ -11,7 +11,7 @@ _QUIET = ["--disable-background-networking", "--disable-component-update", "--di
 @pytest.fixture(scope="package")
 def browser():
     if not (chromium := shutil.which("chromium")):
-        pytest.skip("needs chromium")
+        unavailable("chromium")
     with sync_playwright() as playwright:
         yield playwright.chromium.launch(executable_path=chromium, args=_QUIET)
 
