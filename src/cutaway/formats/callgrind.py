@@ -7,6 +7,7 @@ from pathlib import Path
 from cutaway.formats.cycles import cycles_of
 from cutaway.formats.importer import NEGATIVE, Importer, MalformedError
 from cutaway.formats.text import lines_of, start_of
+from cutaway.model.masking import masked_text
 from cutaway.model.methods import SAMPLES, TIME, event_measure
 from cutaway.model.profile import Profile
 from cutaway.model.table import NONE
@@ -136,7 +137,7 @@ def read(path: Path, importer: Importer) -> Profile:
 
 
 def _add_all(parser: _Parser, importer: Importer) -> None:
-    pid, command = parser.header.get("pid", ""), parser.header.get("cmd", "").split()
+    pid, command = parser.header.get("pid", ""), masked_text(parser.header.get("cmd", "")).split()
     importer.run.command, importer.run.has_stacks = command, False
     thread = importer.thread(int(pid) if pid.isdecimal() else NONE)
     is_sampled = set(parser.events) <= {SAMPLES.name, TIME.name}

@@ -11,6 +11,7 @@ import numpy as np
 
 from cutaway.model.builder import CodeBuilder
 from cutaway.model.methods import CALLS, CPU, event_measure
+from cutaway.model.privacy import mask_secrets
 from cutaway.model.profile import (
     Calls,
     Events,
@@ -209,6 +210,7 @@ class Importer:
         )
         if not all(map(profile.measures, profile.methods)):
             raise MalformedError("its rows have no amount in common")
+        mask_secrets(profile)
         return profile
 
 

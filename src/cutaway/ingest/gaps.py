@@ -4,6 +4,7 @@ import os
 from collections import Counter
 
 from cutaway.ingest.spool_file import Record, Spool
+from cutaway.model.masking import masked_text
 from cutaway.model.methods import CALLS
 from cutaway.model.spool import FIRST_EXEC_ID, Session, Verdict
 from cutaway.model.text import decode, storable
@@ -53,7 +54,7 @@ def unfollowed_programs(spool: Spool, session: Session) -> Counter[tuple[str, Ve
     )
     attempts += [(fact.id, decode(fact.fields[1]), fact.flags) for fact in spool.facts[Record.EXEC]]
     return Counter(
-        (os.path.basename(path), Verdict(verdict))
+        (os.path.basename(masked_text(path)), Verdict(verdict))
         for exec_id, path, verdict in attempts
         if exec_id not in heard_from
     )

@@ -9,6 +9,7 @@ import numpy as np
 
 from cutaway.ingest.moments import Moments
 from cutaway.ingest.spool_file import Record, Spool, index_of
+from cutaway.model.masking import masked, masked_text
 from cutaway.model.profile import Processes, Threads
 from cutaway.model.spool import Session
 from cutaway.model.table import NONE, Array, lookup, max_by, sum_by
@@ -157,7 +158,7 @@ def _read_processes(spool: Spool, origin: int) -> tuple[list[int], list[dict[str
     for fact in spool.facts[Record.PROCESS]:
         exec_fact = execs.get(fact.value)
         parent = row_of.get(exec_fact.number(0) if exec_fact else fact.number(1), NONE)
-        arguments = [decode(argument) for argument in fact.fields[2:]]
+        arguments = masked([decode(argument) for argument in fact.fields[2:]])
         begin = (exec_fact or fact).timestamp - origin if rows else 0
         row: dict[str, Any] = {"pid": fact.number(0), "parent": parent, "begin_time": begin}
         row["end_time"] = ends.get(fact.id, NONE)
@@ -197,7 +198,7 @@ def _thread_names(spool: Spool, thread_ids: Array, is_python_main: Array) -> lis
         if fact.flags == _NAME_FROM_PYTHON:
             from_python[fact.id] = storable(fact.python_text(0))
         else:
-            from_kernel[fact.id] = decode(fact.fields[0])
+            from_kernel[fact.id] = masked_text(decode(fact.fields[0]))
     return [
         from_python.get(thread_id, "MainThread" if is_main else from_kernel.get(thread_id, ""))
         for thread_id, is_main in zip(thread_ids.tolist(), is_python_main, strict=True)

@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass, field
 
+from cutaway.model.masking import masked
+
 
 @dataclass
 class Run:
@@ -28,6 +30,9 @@ class Run:
     lost_records: int = 0
     unfollowed_processes: int = 0
     warnings: list[str] = field(default_factory=list)
+
+    def __post_init__(self) -> None:
+        self.command = masked(self.command)
 
     @property
     def is_imported(self) -> bool:

@@ -10,6 +10,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from cutaway.model.errors import CutawayError
+from cutaway.model.masking import masked_text
 from cutaway.model.methods import CPU, MEMORY, WALL
 from cutaway.model.spool import Verdict
 from cutaway.recorder.agent import inspect_program, original_environment, with_agent
@@ -27,10 +28,10 @@ CANNOT_RUN, NOT_FOUND = 126, 127
 
 def resolve(command: Sequence[str]) -> tuple[str, list[str]]:
     """The file to run, and its arguments."""
-    name = command[0]
+    name, shown = command[0], masked_text(command[0])
     if name.endswith(".py") and (os.path.isfile(name) or not shutil.which(name)):
         if not os.path.exists(name):
-            raise CutawayError(f"{name}: no such file", NOT_FOUND)
+            raise CutawayError(f"{shown}: no such file", NOT_FOUND)
         return resolve(["python3", *command])
     if path := shutil.which(name):
         return path, list(command)
@@ -40,7 +41,7 @@ def resolve(command: Sequence[str]) -> tuple[str, list[str]]:
         raise CutawayError(
             f"{name}: not executable; check that it is a file, and chmod +x", CANNOT_RUN
         )
-    raise CutawayError(f"{name}: command not found", NOT_FOUND)
+    raise CutawayError(f"{shown}: command not found", NOT_FOUND)
 
 
 class Launch(Recorder):

@@ -16,6 +16,7 @@ import numpy as np
 from cutaway.model.database import connect, expose, write_parquet
 from cutaway.model.errors import CutawayError
 from cutaway.model.files import most_unpacked, replacing
+from cutaway.model.privacy import mask_secrets
 from cutaway.model.profile import TABLE_TYPES, Profile
 from cutaway.model.run import Run
 from cutaway.model.table import NONE, Array, Table
@@ -61,6 +62,7 @@ def load(content: Path, path: Path) -> Profile:
                 raise CutawayError(f"{path} unpacks to too many times its size to be a recording")
             profile = _read(archive, path)
         validate(profile)
+        mask_secrets(profile)
     except (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, duckdb.Error) as error:
         raise CutawayError(f"{path} is cut short or damaged; copy or record it again") from error
     except (KeyError, TypeError, ValueError) as error:
