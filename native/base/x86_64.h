@@ -97,23 +97,6 @@ static inline void registers_from_perf(struct registers *registers, const uint64
         registers->value[i] = sampled[slot[i]];
 }
 
-static inline struct registers registers_from_ptrace(const struct user_regs_struct *r)
-{
-    return (struct registers){{r->rax, r->rdx, r->rcx, r->rbx, r->rsi, r->rdi, r->rbp, r->rsp,
-                               r->r8, r->r9, r->r10, r->r11, r->r12, r->r13, r->r14, r->r15,
-                               r->rip}};
-}
-
-/* If a system call has just failed with EINTR, makes it start again unless a handler runs. */
-static inline bool restart_interrupted_call(struct user_regs_struct *registers)
-{
-    enum { INTERRUPTED = -4, RESTART_UNLESS_HANDLED = -514 };
-    if ((int64_t)registers->orig_rax < 0 || (int64_t)registers->rax != INTERRUPTED)
-        return false;
-    registers->rax = (uint64_t)RESTART_UNLESS_HANDLED;
-    return true;
-}
-
 /* Whether a relocation of this type puts a symbol's address in a word. */
 static inline bool is_symbol_address(uint64_t type)
 {

@@ -1,13 +1,13 @@
 #include "outside/outside.h"
 
+#include "outside/holders.h"
 #include "outside/rings.h"
 #include "outside/states.h"
-#include "outside/stops.h"
 
 #include <signal.h>
 #include <sys/prctl.h>
 
-enum { LONGEST_TICK = 2000000, CLOCK_INTERVAL = 50000000 };
+enum { LONGEST_TICK = 2000000, TICK_BESIDE_HOLDERS = 8000000, CLOCK_INTERVAL = 50000000 };
 
 struct request request;
 struct spool_writer writer;
@@ -41,17 +41,18 @@ static uint64_t jittered(uint64_t interval)
 
 void cutaway_run(void)
 {
-    /* The kernel tells of a tracee's stop with this signal. */
-    sigset_t stop_signal;
-    sigemptyset(&stop_signal);
-    sigaddset(&stop_signal, SIGCHLD);
-    pthread_sigmask(SIG_BLOCK, &stop_signal, NULL);
+    sigset_t all;
+    sigfillset(&all);
+    pthread_sigmask(SIG_BLOCK, &all, NULL);
     prctl(PR_SET_NAME, "cutaway-sampler");
     uint64_t next_poll = 0, next_clocks = 0;
     while (!is_over && !spool->closed) {
-        stops_serve();
+        sampler_lock();
         rings_drain();
         uint64_t time = now(), nap = LONGEST_TICK / 2;
+        /* Each time this thread's processor falls idle, it takes over a thread that is held. */
+        if (holders_active_since(time - LONGEST_TICK))
+            nap = TICK_BESIDE_HOLDERS;
         if (spool->methods & METHOD_WALL) {
             if (time >= next_poll) {
                 states_poll();
@@ -66,9 +67,10 @@ void cutaway_run(void)
             tasks_record_clocks();
             next_clocks = time + CLOCK_INTERVAL;
         }
-        sigtimedwait(&stop_signal, NULL, &(struct timespec){0, (long)nap});
+        sampler_unlock();
+        nanosleep(&(struct timespec){0, (long)nap}, NULL);
     }
-    stops_end();
+    holders_end();
     rings_drain();
     tasks_end_all();
 }

@@ -1,4 +1,4 @@
-/* The sampler that runs in the recorder. It has one thread, and the whole C library.
+/* The sampler that runs in the recorder. It has the whole C library.
  * src/cutaway/recorder/outside.py drives it. */
 #pragma once
 
@@ -8,10 +8,9 @@
 enum { MOST_EVENTS = 8 };
 
 struct request {
-    uint64_t start;        /* the monotonic clock when the recording began */
-    uint64_t launched_pid; /* the recorder's child, or 0 */
-    uint64_t has_agent;    /* which then records the processes and threads themselves */
-    uint64_t is_wide;      /* No thread is stopped, and stacks go on into the kernel. */
+    uint64_t start;     /* the monotonic clock when the recording began */
+    uint64_t has_agent; /* which then records the processes and threads themselves */
+    uint64_t is_wide;   /* No thread is held, and stacks go on into the kernel. */
     uint64_t event_count;
     struct event {
         uint64_t type, config, period;
@@ -26,12 +25,11 @@ void notice_once(enum notice notice);
 /* Returns false if the spool cannot be opened. */
 EXPORT bool cutaway_begin(const char *spool_path, const struct request *asked);
 /* A mapped perf buffer, of a page and then `size` bytes. */
-EXPORT void cutaway_add_ring(void *start, uint64_t size);
+EXPORT void cutaway_add_ring(void *start, uint64_t size, int cpu, int descriptor);
 /* The samples that carry this id are of that one of the request's events. */
 EXPORT void cutaway_add_event_id(uint64_t id, uint64_t event);
 /* A process that is there from the start. */
 EXPORT void cutaway_follow(int pid);
-/* Until cutaway_end. The calling thread must then end, which lets its tracees go without
- * stopping them. */
+/* Until cutaway_end. */
 EXPORT void cutaway_run(void);
 EXPORT void cutaway_end(void);

@@ -1,8 +1,8 @@
 /* src/cutaway/recorder/perf.py chooses the fields that these records have. */
 #include "outside/rings.h"
 
-#include "outside/stops.h"
-#include "outside/walk.h"
+#include "outside/holders.h"
+#include "outside/samples.h"
 
 #include <linux/perf_event.h>
 #include <stdlib.h>
@@ -10,6 +10,8 @@
 static struct ring {
     struct perf_event_mmap_page *control;
     uint64_t size, head;
+    int cpu, descriptor;
+    bool has_holder;
 } *rings;
 static size_t ring_count;
 
@@ -18,11 +20,12 @@ static struct event_id {
 } *ids; /* The kernel gives them out in rising order. */
 static size_t id_count;
 
-void cutaway_add_ring(void *start, uint64_t size)
+void cutaway_add_ring(void *start, uint64_t size, int cpu, int descriptor)
 {
     if (!(rings = reallocarray(rings, ring_count + 1, sizeof *rings)))
         abort();
-    rings[ring_count++] = (struct ring){start, size, 0};
+    rings[ring_count++] =
+        (struct ring){.control = start, .size = size, .cpu = cpu, .descriptor = descriptor};
 }
 
 void cutaway_add_event_id(uint64_t id, uint64_t event)
@@ -63,7 +66,57 @@ static struct sampled unpack(const struct sample_start *sample)
     return sampled;
 }
 
-static void take_sample(const struct sample_start *sample)
+static const void *bytes_at(const struct ring *ring, uint64_t position)
+{
+    return (const char *)ring->control + PAGE_BYTES + position % ring->size;
+}
+
+static uint64_t time_at(const struct ring *ring, uint64_t position)
+{
+    const struct perf_event_header *header = bytes_at(ring, position);
+    /* Other records end in their time, their processor and their event's id. */
+    uint64_t offset = header->type == PERF_RECORD_SAMPLE ? offsetof(struct sample_start, time)
+                                                         : header->size - 3 * sizeof(uint64_t);
+    return *(const uint64_t *)bytes_at(ring, position + offset);
+}
+
+static uint64_t next_time(const struct ring *ring)
+{
+    return time_at(ring, ring->control->data_tail);
+}
+
+struct context_switch {
+    struct perf_event_header header;
+    int32_t pid, tid;
+};
+
+enum direction { ONTO_PROCESSOR = 0, OFF_PROCESSOR = PERF_RECORD_MISC_SWITCH_OUT };
+
+/* Looks among the records that are yet to be taken. */
+static bool has_switch(const struct ring *ring, int tid, enum direction direction, uint64_t before)
+{
+    uint64_t head = __atomic_load_n(&ring->control->data_head, __ATOMIC_ACQUIRE);
+    for (uint64_t at = ring->control->data_tail; at != head && time_at(ring, at) < before;) {
+        const struct perf_event_header *header = bytes_at(ring, at);
+        if (header->type == PERF_RECORD_SWITCH &&
+            (header->misc & PERF_RECORD_MISC_SWITCH_OUT) == direction &&
+            *(const int32_t *)bytes_at(ring, at + offsetof(struct context_switch, tid)) == tid)
+            return true;
+        at += header->size;
+    }
+    return false;
+}
+
+/* Since the record that is being taken. The kernel notes a return before the thread runs. */
+static bool has_stayed_off(struct task *task)
+{
+    for (const struct ring *ring = rings; ring < rings + ring_count; ring++)
+        if (has_switch(ring, task->tid, ONTO_PROCESSOR, UINT64_MAX))
+            return false;
+    return true;
+}
+
+static void take_sample(struct ring *ring, const struct sample_start *sample)
 {
     const struct event_id *found = bsearch(&sample->id, ids, id_count, sizeof *ids, by_id);
     /* Idle, in another PID namespace, or all but gone. */
@@ -78,14 +131,18 @@ static void take_sample(const struct sample_start *sample)
                                    0,
                                    1};
     task->is_sampled = true;
-    if ((sample->header.misc & PERF_RECORD_MISC_CPUMODE_MASK) == PERF_RECORD_MISC_USER &&
-        stops_defer(task, &record))
-        return;
-    const struct sampled sampled = unpack(sample);
-    if (stops_caused(task, record.flags, &sampled.registers))
-        return;
-    record.stack = walk_sample(task, &sampled).stack;
-    spool_write(&writer, &record);
+    struct sampled sampled = unpack(sample);
+    sampled.is_in_user_mode =
+        (sample->header.misc & PERF_RECORD_MISC_CPUMODE_MASK) == PERF_RECORD_MISC_USER;
+    sampled.has_stayed_off = has_stayed_off;
+    if (task->process->target.has_python) {
+        sampled.is_held =
+            has_switch(ring, task->tid, OFF_PROCESSOR, sample->time + LONGEST_HANDOVER);
+        if (!ring->has_holder)
+            holders_add(ring->cpu, ring->descriptor);
+        ring->has_holder = true;
+    }
+    samples_take(task, record, &sampled);
 }
 
 struct news {
@@ -150,21 +207,6 @@ static void take_news(const struct news *news, uint64_t time)
     }
 }
 
-static const void *bytes_at(const struct ring *ring, uint64_t position)
-{
-    return (const char *)ring->control + PAGE_BYTES + position % ring->size;
-}
-
-static uint64_t next_time(const struct ring *ring)
-{
-    uint64_t tail = ring->control->data_tail;
-    const struct perf_event_header *header = bytes_at(ring, tail);
-    /* Other records end in their time, their processor and their event's id. */
-    uint64_t offset = header->type == PERF_RECORD_SAMPLE ? offsetof(struct sample_start, time)
-                                                         : header->size - 3 * sizeof(uint64_t);
-    return *(const uint64_t *)bytes_at(ring, tail + offset);
-}
-
 static void take_next(struct ring *ring, uint64_t time)
 {
     static uint64_t joined[(1 << 16) / sizeof(uint64_t)];
@@ -175,8 +217,8 @@ static void take_next(struct ring *ring, uint64_t time)
         header = (const void *)joined;
     }
     if (header->type == PERF_RECORD_SAMPLE)
-        take_sample((const void *)header);
-    else
+        take_sample(ring, (const void *)header);
+    else if (header->type != PERF_RECORD_SWITCH)
         take_news((const void *)header, time);
     __atomic_store_n(&ring->control->data_tail, tail + header->size, __ATOMIC_RELEASE);
 }

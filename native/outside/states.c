@@ -85,6 +85,13 @@ static enum thread_state state_outside_calls(const struct task *task)
                            : STATE_RUNNING;
 }
 
+static bool has_stood_still(struct task *task)
+{
+    struct schedule after;
+    return task_read_schedule(task, &after) && after.slices == task->schedule.slices &&
+           after.running == task->schedule.running;
+}
+
 /* Returns whether the thread is blocked, and if so begins a record of where. */
 static bool look_at(struct task *task)
 {
@@ -103,7 +110,7 @@ static bool look_at(struct task *task)
     registers.value[REGISTER_FP] = UNKNOWN_REGISTER;
     registers.value[REGISTER_SP] = words[count - 3];
     registers.value[REGISTER_PC] = words[count - 2];
-    struct walked walked = walk_still(task, &registers, &task->schedule);
+    struct walked walked = walk_still(task, &registers, has_stood_still);
     state = count == 3 ? state : state_in(task, call, words);
     if (walked.stack != task->blocked.stack || state != task->blocked.flags ||
         walked.loop_turn != task->blocked_turn)

@@ -1,7 +1,7 @@
 #include "outside/tasks.h"
 
+#include "outside/samples.h"
 #include "outside/states.h"
-#include "outside/stops.h"
 
 #include <dirent.h>
 #include <fcntl.h>
@@ -223,7 +223,7 @@ void task_end(struct task *task, uint64_t time)
 {
     task->process->exited_count -= task->exited_at != 0;
     time = task->exited_at ? task->exited_at : time;
-    stops_end_task(task);
+    samples_end_task(task);
     states_end_task(task);
     record((struct fact_record){RECORD_THREAD_END, .id = task->id}, time, NULL, 0);
     close(task->schedstat);
@@ -248,7 +248,6 @@ void tasks_note_fork(int parent_pid, int pid, uint64_t time)
     struct target *target = &begin_process(pid, parent, NULL, time)->target;
     for (size_t i = 0; i < parent->target.mapping_count; i++)
         target_add_mapping(target, parent->target.mappings[i]);
-    processes->forked_at = time;
     target->python = parent->target.python;
     target->has_python = parent->target.has_python;
 }
@@ -256,16 +255,13 @@ void tasks_note_fork(int parent_pid, int pid, uint64_t time)
 void tasks_note_exec(int pid, const char *name, uint64_t time)
 {
     struct process *old = find_process(pid), *process = begin_process(pid, old, name, time);
-    const struct task *leader = task_find(pid);
-    int tracing = leader ? leader->tracing : NOT_TRACED;
     for (struct task *task = tasks, *next; old && task; task = next) {
         next = task->next;
         if (task->process == old)
             task_end(task, time);
     }
     /* A thread's clocks run on across an exec, so they are read as if it had been there before. */
-    struct task *task = begin_task(process, pid, time, true);
-    task->tracing = tracing == TRACED ? TRACED : NOT_TRACED;
+    begin_task(process, pid, time, true);
 }
 
 void tasks_reopen(struct process *process)

@@ -10,7 +10,6 @@ struct process {
     uint32_t id;
     struct target target;
     struct recalled_stack *recalled[256]; /* owned; see walk.c */
-    uint64_t forked_at; /* 0 unless it is a fork that has not become another program */
     bool has_stirred;
     int thread_count, exited_count;
 };
@@ -30,11 +29,9 @@ struct task {
     uintptr_t python_state, handle;
     uint64_t name_digest, walk_count;
 
-    /* Samples in user mode wait here for the stack of the thread's next stop. */
-    int stoppers[MOST_EVENTS];
-    enum { NOT_TRACED, TRACED, NOT_TRACEABLE } tracing;
-    struct sample_record owed[MOST_EVENTS];
-    struct registers last_stop;
+    struct sample_record owed[MOST_EVENTS]; /* samples that wait for the next that is held */
+    struct registers last_sampled;
+    uint64_t last_sampled_at;
 
     uint64_t polled_at, stirred_at;
     struct schedule schedule;

@@ -167,15 +167,8 @@ static uint64_t write_stack(void)
     return stack_write(&writer, &native, &python, EVERY_FRAME, merged);
 }
 
-static bool has_stood_still(struct task *task, const struct schedule *before)
-{
-    struct schedule after;
-    return task_read_schedule(task, &after) && after.slices == before->slices &&
-           after.running == before->running;
-}
-
 struct walked walk_still(struct task *task, const struct registers *registers,
-                         const struct schedule *schedule)
+                         bool (*has_stood_still)(struct task *))
 {
     struct target *target = &task->process->target;
     native = (struct native_stack){native_frames, DEEPEST_STACK};
@@ -188,7 +181,7 @@ struct walked walk_still(struct task *task, const struct registers *registers,
     if (python.count && task->walk_count++ % NAME_INTERVAL == 0)
         python_record_thread_name(reader_of(task), &writer, python.frames[python.count - 1].address,
                                   task->id, &task->name_digest);
-    if (schedule && !has_stood_still(task, schedule)) {
+    if (!has_stood_still(task)) {
         free(copy);
         return (struct walked){0};
     }
@@ -221,7 +214,15 @@ static bool is_stack_unchanged(struct target *target, const struct stack_copy *c
     return live && memcmp(live, copy->bytes, copy->size) == 0;
 }
 
-/* A thread that is still in the sampled call stands as still as a stopped one. */
+struct walked walk_held(struct task *task, const struct sampled *sampled)
+{
+    if (!sampled->copy.size || !sampled->has_stayed_off(task) ||
+        !is_stack_unchanged(&task->process->target, &sampled->copy))
+        return (struct walked){0};
+    return walk_still(task, &sampled->registers, sampled->has_stayed_off);
+}
+
+/* A thread that is still in the sampled call stands as still as a held one. */
 static struct recalled_stack *read_if_in_same_call(struct task *task, const struct sampled *sampled)
 {
     struct target *target = &task->process->target;

@@ -7,17 +7,25 @@ struct walked {
     uint64_t stack, loop_turn;
 };
 
-/* For a thread that is stopped or blocked. Nothing is recorded unless it has not run meanwhile,
- * which `schedule` tells, if it is given. */
+/* For a thread that is off its processor. Nothing is recorded if it has run meanwhile. */
 struct walked walk_still(struct task *task, const struct registers *registers,
-                         const struct schedule *schedule);
+                         bool (*has_stood_still)(struct task *));
+
+/* The longest time from a sample to the context switch that it brings about. */
+enum { LONGEST_HANDOVER = 100000 };
 
 struct sampled {
     struct registers registers;
     struct stack_copy copy;
     const uint64_t *kernel; /* return addresses, innermost first */
     size_t kernel_count;
+    bool is_in_user_mode;
+    bool is_held; /* The thread left its processor at once. */
+    bool (*has_stayed_off)(struct task *);
 };
+
+/* For a thread that has left its processor. Nothing is recorded unless it is where it was. */
+struct walked walk_held(struct task *task, const struct sampled *sampled);
 
 /* For a thread that has run on since the kernel copied its registers and its stack. */
 struct walked walk_sample(struct task *task, const struct sampled *sampled);

@@ -1,14 +1,12 @@
 """Sampling processes from outside: running ones, static ones, and whole groups."""
 
 import os
-import signal
 import sys
-import time
 from pathlib import Path
 
 import pytest
 from pytest import approx
-from support import CUTAWAY, Recording, by_the_clock, needs, needs_root, wait_until
+from support import CUTAWAY, Recording, by_the_clock, needs, needs_root
 
 SHARES = """
     KEEP void light(void) { burn(0.1); }
@@ -102,28 +100,6 @@ def test_a_go_program_is_too(shop):
     with by_the_clock():
         assert recording.function("main.spin")["exclusive_time_pct"] > 80
         assert recording.function("main.main")["inclusive_time_pct"] > 80
-
-
-def test_attaching_again_and_dying_leave_the_program_running(shop):
-    def tracer():
-        return Path(f"/proc/{program.pid}/status").read_text().split("TracerPid:")[1].split()[0]
-
-    def cpu_time():
-        return int(Path(f"/proc/{program.pid}/schedstat").read_text().split()[0])
-
-    with shop.running(sys.executable, shop.script(SPIN)) as program:
-        for ending in (signal.SIGKILL, signal.SIGINT, signal.SIGKILL, signal.SIGTERM):
-            recorder = shop.start(options=f"-q --rate 10000 --pid {program.pid}")
-            wait_until(lambda: tracer() != "0")
-            time.sleep(0.1)
-            recorder.send_signal(ending)
-            recorder.communicate()
-            assert recorder.returncode == (-ending if ending == signal.SIGKILL else 0)
-            later = cpu_time() + 20e6
-            wait_until(lambda later=later: tracer() == "0" and cpu_time() > later)
-            assert (
-                Recording(shop.folder / "run.cutaway").function("burn")["inclusive_time_pct"] > 50
-            )
 
 
 def test_signals_job_control_and_system_calls_are_undisturbed(shop):

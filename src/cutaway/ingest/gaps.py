@@ -26,8 +26,8 @@ _NOTICES = {
     "functions under [path limit] lack their callees' time; raise --max-paths.",
     4: "sys.monitoring had no free tool id, so Python calls are missing.",
     5: (
-        "A thread could not be traced, so many of its samples lack Python frames. Detach any "
-        "debugger, and see `cutaway doctor`."
+        "The recorder could not take turns with a Python thread on its processor, so many samples "
+        "lack Python frames. Give the recorder the program's processors and no lower a priority."
     ),
     6: (
         "A process's memory could not be read, so it lacks Python frames and blocked time. That "

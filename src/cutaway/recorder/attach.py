@@ -1,7 +1,6 @@
 """Records processes that are already running."""
 
 import os
-import signal
 import time
 from contextlib import suppress
 from pathlib import Path
@@ -14,12 +13,15 @@ from cutaway.recorder.descendants import family_of, threads_of
 from cutaway.recorder.outside import OutsideSampler
 from cutaway.recorder.pidfd import open_pidfd, wait_for_any
 from cutaway.recorder.settings import Settings
+from cutaway.recorder.stop_request import listen_for_stop
 
 
 class Attachment(Recorder):
     def __init__(self, settings: Settings) -> None:
+        self._endings = [listen_for_stop()]
         check_machine(settings)
-        self._endings = [_ending_of(settings.pid)] if settings.pid else []
+        if settings.pid:
+            self._endings.append(_ending_of(settings.pid))
         sampler = OutsideSampler(settings, has_agent=False)
         pids = family_of(settings.pid) if settings.pid else []
         command = ["--cgroup", str(settings.cgroup)] if settings.cgroup else ["--all"]
@@ -54,10 +56,7 @@ class Attachment(Recorder):
         if self._is_over:
             return 0
         self._is_over = True
-        for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
-            signal.signal(number, signal.default_int_handler)
-        with suppress(KeyboardInterrupt):
-            wait_for_any(self._endings, seconds)
+        wait_for_any(self._endings, seconds)
         return 0
 
 

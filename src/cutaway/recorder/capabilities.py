@@ -12,6 +12,8 @@ from cutaway.recorder.events import KNOWN, SOFTWARE, Event
 from cutaway.recorder.perf import Flag, open_event
 
 OLDEST_KERNEL = (5, 10)
+CAP_IPC_LOCK, CAP_SYS_PTRACE = 14, 19
+_YAMA_FORBIDS_ALL = 3
 
 
 def unsupported_reason() -> str | None:
@@ -25,6 +27,13 @@ def unsupported_reason() -> str | None:
 
 def is_confined() -> bool:
     return b"Seccomp:\t0" not in Path("/proc/self/status").read_bytes()
+
+
+def has(capability: int) -> bool:
+    """Root may lack one, as in a container, and another user may have it."""
+    status = Path("/proc/self/status").read_bytes()
+    effective = int(status.partition(b"\nCapEff:")[2].split()[0], 16)
+    return bool(effective & (1 << capability))
 
 
 def _try_event(event: Event, flags: Flag) -> int:
@@ -57,6 +66,11 @@ def _setting(name: str) -> int | None:
     return int(path.read_text()) if path.exists() else None
 
 
+def perf_allowance() -> int:
+    """The bytes of rings that a user may lock for each processor, beside `ulimit -l`."""
+    return (_setting("perf_event_mlock_kb") or 0) << 10
+
+
 def perf_remedy(level: int) -> str:
     """The step that allows what perf_event_paranoid allows at a level."""
     paranoid = _setting("perf_event_paranoid")
@@ -65,15 +79,27 @@ def perf_remedy(level: int) -> str:
     if is_confined() and perf_refusal():
         return "allow perf_event_open in the seccomp filter (Docker: `--cap-add PERFMON`)"
     if paranoid > level:
-        return f"run with CAP_PERFMON, or `sudo sysctl kernel.perf_event_paranoid={level}`"
-    return "allow perf_event in the SELinux or AppArmor policy"
+        # The levels above 2 are Debian's and Ubuntu's own.
+        capability = "CAP_SYS_ADMIN" if paranoid > 2 else "CAP_PERFMON"
+        return f"run with {capability}, or `sudo sysctl kernel.perf_event_paranoid={level}`"
+    if (refusal := perf_refusal()) not in (0, errno.EACCES, errno.EPERM):
+        return f"use a kernel that has them; this one answers '{os.strerror(refusal)}'"
+    return "perf_event_paranoid allows it, so look for a security policy (SELinux, AppArmor)"
 
 
 def ptrace_scope() -> int:
     return _setting("yama/ptrace_scope") or 0
 
 
+def may_read_others() -> bool:
+    """Whether Yama lets this user read processes that the recorder did not start."""
+    scope = ptrace_scope()
+    return scope == 0 or (scope < _YAMA_FORBIDS_ALL and has(CAP_SYS_PTRACE))
+
+
 def ptrace_remedy() -> str:
+    if ptrace_scope() >= _YAMA_FORBIDS_ALL:
+        return "boot with a kernel.yama.ptrace_scope below 3"
     by_setting = ", or `sudo sysctl kernel.yama.ptrace_scope=0`" if ptrace_scope() else ""
     return f"run as its user with no fewer privileges, or with CAP_SYS_PTRACE{by_setting}"
 

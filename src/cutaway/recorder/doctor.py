@@ -7,6 +7,7 @@ import shutil
 import subprocess
 import tempfile
 from collections.abc import Iterator
+from contextlib import ExitStack
 from pathlib import Path
 from typing import NamedTuple
 
@@ -16,6 +17,7 @@ from cutaway.recorder import capabilities
 from cutaway.recorder.agent import agent_path, inspect_program
 from cutaway.recorder.events import KNOWN
 from cutaway.recorder.perf import Flag, open_event
+from cutaway.recorder.rings import FULL_STACK_BYTES, LOCKING_REMEDY, map_rings
 from cutaway.symbols import elf
 from cutaway.symbols.cache import cache_folder
 
@@ -72,7 +74,7 @@ def _from_outside() -> Iterator[Finding]:
     events = capabilities.available_events()
     hardware = "" if "cycles" in events else "; no hardware counters"
     yield Finding("Events", ", ".join(events) + hardware)
-    if capabilities.ptrace_scope() and os.geteuid():
+    if not capabilities.may_read_others():
         yield Finding(
             "Attaching",
             "native frames only, and no wall time",
@@ -80,14 +82,16 @@ def _from_outside() -> Iterator[Finding]:
         )
     elif not capabilities.may_see_kernel():
         yield Finding(
-            "Attaching", "system time has no stacks", _sentence(capabilities.perf_remedy(1))
+            "Attaching",
+            "Python and native frames, but system time has no stacks",
+            _sentence(capabilities.perf_remedy(1)),
         )
     else:
         yield Finding("Attaching", "Python and native frames")
+    yield from _locked_memory()
     try:
-        os.close(
-            open_event(KNOWN["cpu-clock"], Flag.DISABLED, task=-1, cpu=min(os.sched_getaffinity(0)))
-        )
+        flags, cpu = Flag.DISABLED | Flag.USER_ONLY, min(os.sched_getaffinity(0))
+        os.close(open_event(KNOWN["cpu-clock"], flags, task=-1, cpu=cpu))
     except OSError:
         yield Finding(
             "Whole machine",
@@ -96,6 +100,19 @@ def _from_outside() -> Iterator[Finding]:
         )
     else:
         yield Finding("Whole machine", "--all and --cgroup are allowed")
+
+
+def _locked_memory() -> Iterator[Finding]:
+    remedy = _sentence(LOCKING_REMEDY)
+    try:
+        with ExitStack() as cleanup:
+            stack_bytes = map_rings(cleanup)[0].stack_bytes
+    except CutawayError:
+        yield Finding("Locked memory", "too little for --pid, --event and static programs", remedy)
+        return
+    if stack_bytes < FULL_STACK_BYTES:
+        detail = f"samples from outside hold only {stack_bytes >> 10} KiB of native stack"
+        yield Finding("Locked memory", detail, remedy)
 
 
 def _python() -> Finding:

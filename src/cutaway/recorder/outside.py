@@ -3,29 +3,26 @@
 import ctypes
 import errno
 import fcntl
-import mmap
 import os
 import resource
-import signal
 import struct
 import threading
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from cutaway.model.errors import CutawayError
-from cutaway.model.spool import PAGE_BYTES
 from cutaway.recorder import capabilities
 from cutaway.recorder.agent import library_path
 from cutaway.recorder.events import KNOWN, MOST_EVENTS, Event
 from cutaway.recorder.perf import Flag, open_event
-from cutaway.recorder.processors import processor_times
+from cutaway.recorder.rings import Ring, map_rings
 from cutaway.recorder.settings import Settings
 
-_REQUEST = struct.Struct(f"<{5 + 3 * MOST_EVENTS}Q")
+_REQUEST = struct.Struct(f"<{4 + 3 * MOST_EVENTS}Q")
 _SET_OUTPUT, _GET_ID = 0x2405, 0x80082407
-_ALL_RINGS, _LARGEST_RING, _SMALLEST_RING = 256 << 20, 32 << 20, 128 << 10
-_STACK_BYTES, _STACK_BYTES_IF_FREQUENT = 48 << 10, 16 << 10
+_STACK_BYTES_IF_FREQUENT = 16 << 10
+_SPARE_DESCRIPTORS = 16
 
 
 class OutsideSampler:
@@ -41,15 +38,14 @@ class OutsideSampler:
             if refusal := capabilities.event_refusal(event):
                 raise CutawayError(refusal)
         self._library = ctypes.CDLL(str(library_path("outside")))
-        self._rings: dict[int, tuple[int, mmap.mmap]] = {}
-        self._descriptors: list[int] = []
+        self._opened = ExitStack()
         self._thread = threading.Thread(target=self._library.cutaway_run, daemon=True)
 
     def watch_next_child(self) -> None:
-        self._watch([threading.get_native_id()], Flag.INHERIT | Flag.DISABLED | Flag.START_AT_EXEC)
+        flags = Flag.INHERIT | Flag.DISABLED | Flag.START_AT_EXEC
+        self._watch([threading.get_native_id()], flags)
 
     def watch_threads(self, tids: Sequence[int]) -> None:
-        _allow_many_descriptors()
         try:
             self._watch(tids, Flag.INHERIT)
         except PermissionError as error:
@@ -74,76 +70,76 @@ class OutsideSampler:
             ) from error
 
     def _watch(self, tasks: Sequence[int], flags: Flag, is_cgroup: bool = False) -> None:
-        if self.events and not capabilities.may_see_kernel():
+        if not self.events:
+            return
+        if not capabilities.may_see_kernel():
             flags |= Flag.USER_ONLY
         if not self._settings.is_wide:
             flags |= Flag.NO_KERNEL_FRAMES
-        cpus = [int(cpu) for cpu in processor_times()]
-        for task in tasks:
-            with suppress(ProcessLookupError):
-                for cpu in cpus:
-                    for index, event in enumerate(self.events):
-                        news = Flag(0) if index else Flag.NEWS
-                        self._add(
-                            open_event(
-                                event, flags | news, task, cpu, _stack_bytes(event), is_cgroup
-                            ),
-                            index,
-                            cpu,
-                            len(cpus),
-                        )
+        with _many_descriptors():
+            rings = map_rings(self._opened)
+            for ring in rings:
+                start = ctypes.c_void_p(ctypes.addressof(ctypes.c_char.from_buffer(ring.memory)))
+                size = ctypes.c_uint64(ring.size)
+                self._library.cutaway_add_ring(start, size, ring.cpu, ring.descriptor)
+            for task in tasks:
+                with suppress(ProcessLookupError):
+                    for ring in rings:
+                        self._open_events(task, ring, flags, is_cgroup)
 
-    def _add(self, descriptor: int, index: int, cpu: int, cpu_count: int) -> None:
-        self._descriptors.append(descriptor)
-        (event_id,) = struct.unpack("Q", fcntl.ioctl(descriptor, _GET_ID, bytes(8)))
-        self._library.cutaway_add_event_id(ctypes.c_uint64(event_id), ctypes.c_uint64(index))
-        if cpu in self._rings:
-            fcntl.ioctl(descriptor, _SET_OUTPUT, self._rings[cpu][0])
-            return
-        ring = _map_ring(descriptor, cpu_count)
-        self._rings[cpu] = descriptor, ring
-        start = ctypes.byref(ctypes.c_char.from_buffer(ring))
-        self._library.cutaway_add_ring(start, ctypes.c_uint64(len(ring) - PAGE_BYTES))
+    def _open_events(self, task: int, ring: Ring, flags: Flag, is_cgroup: bool) -> None:
+        holds_threads = not self._settings.is_wide  # See native/outside/holders.h.
+        news = Flag.NEWS | Flag.SWITCHES if holds_threads else Flag.NEWS
+        for index, event in enumerate(self.events):
+            descriptor = open_event(
+                event,
+                flags if index else flags | news,
+                task,
+                ring.cpu,
+                _stack_bytes(event, ring),
+                is_cgroup,
+                # To hold a thread is itself a context switch, which must not lead to the next.
+                wakes_reader=holds_threads and not event.needs_kernel,
+            )
+            self._opened.callback(os.close, descriptor)
+            (event_id,) = struct.unpack("Q", fcntl.ioctl(descriptor, _GET_ID, bytes(8)))
+            self._library.cutaway_add_event_id(ctypes.c_uint64(event_id), ctypes.c_uint64(index))
+            fcntl.ioctl(descriptor, _SET_OUTPUT, ring.descriptor)
 
     def start(self, spool: Path, origin: int, pids: Sequence[int], child: int = 0) -> None:
         _allow_many_descriptors()
-        numbers = [origin, child, self._has_agent, self._settings.is_wide, len(self.events)]
+        numbers = [origin, self._has_agent, self._settings.is_wide, len(self.events)]
         numbers += [number for event in self.events for number in event[1:]]
         request = _REQUEST.pack(*numbers, *[0] * 3 * (MOST_EVENTS - len(self.events)))
         self._library.cutaway_begin(bytes(spool), request)
         for pid in pids:
             self._library.cutaway_follow(pid)
-        if self.events and not child:  # A stopped tracer would hold up the program.
-            signal.signal(signal.SIGTSTP, signal.SIG_IGN)
         self._thread.start()
 
     def stop(self) -> None:
         self._library.cutaway_end()
         self._thread.join()
-        while self._descriptors:
-            os.close(self._descriptors.pop())
+        self._opened.close()
 
 
-def _stack_bytes(event: Event) -> int:
-    return _STACK_BYTES_IF_FREQUENT if event.period < 100 else _STACK_BYTES
+def _stack_bytes(event: Event, ring: Ring) -> int:
+    is_frequent = event.period < 100
+    return min(ring.stack_bytes, _STACK_BYTES_IF_FREQUENT) if is_frequent else ring.stack_bytes
 
 
-def _map_ring(descriptor: int, cpu_count: int) -> mmap.mmap:
-    """As large as the limit on locked memory allows."""
-    budget = _ALL_RINGS
-    if os.geteuid() and (limit := resource.getrlimit(resource.RLIMIT_MEMLOCK)[0]) >= 0:
-        budget = min(budget, limit + (512 << 10) * cpu_count)
-    size = min(1 << (budget // cpu_count).bit_length() - 1, _LARGEST_RING)
-    while size >= _SMALLEST_RING:
-        with suppress(OSError):
-            return mmap.mmap(descriptor, PAGE_BYTES + size)
-        size //= 2
-    raise CutawayError(
-        "no memory can be locked for perf events; raise `ulimit -l` or kernel.perf_event_mlock_kb"
-    )
+@contextmanager
+def _many_descriptors() -> Iterator[None]:
+    """Lifts the limit for a while. Some low numbers stay free, to start the program with."""
+    limits = resource.getrlimit(resource.RLIMIT_NOFILE)
+    with ExitStack() as cleanup:
+        _allow_many_descriptors()
+        cleanup.callback(resource.setrlimit, resource.RLIMIT_NOFILE, limits)
+        for _ in range(_SPARE_DESCRIPTORS):
+            cleanup.callback(os.close, os.open("/", os.O_PATH))
+        yield
 
 
 def _allow_many_descriptors() -> None:
-    """Only after the program has started, or it would inherit the limit."""
+    """Not while the program starts, or it would inherit the limit."""
     _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))

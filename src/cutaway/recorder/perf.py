@@ -9,7 +9,7 @@ from enum import IntFlag
 from cutaway.recorder.events import Event
 
 _SYSCALL = 298
-_ATTRIBUTES = struct.Struct("<IIQQQQQ32xQIi32x")
+_ATTRIBUTES = struct.Struct("<IIQQQQQI28xQIi32x")
 _IDENTIFIER, _TID, _TIME, _CALLCHAIN, _CPU, _REGISTERS, _STACK = (
     1 << bit for bit in (16, 1, 2, 5, 7, 12, 13)
 )
@@ -28,6 +28,8 @@ class Flag(IntFlag):
     START_AT_EXEC = 1 << 12
     NEWS = 1 << 8 | 1 << 9 | 1 << 13 | 1 << 23 | 1 << 24
     """Of mappings, names, forks, exits and execs."""
+    SWITCHES = 1 << 26
+    """A record whenever a thread comes onto a processor or leaves it."""
     ALWAYS = 1 << 18 | 1 << 22 | 1 << 25
     """Every record has a time, on our clock; the kernel does not walk the user's stack."""
 
@@ -39,6 +41,7 @@ def open_event(
     cpu: int = -1,
     stack_bytes: int = 0,
     is_cgroup: bool = False,
+    wakes_reader: bool = False,
 ) -> int:
     """A descriptor. `task` is a thread, -1 for all, or a cgroup's descriptor."""
     attributes = _ATTRIBUTES.pack(
@@ -49,6 +52,7 @@ def open_event(
         _FIELDS,
         0,
         flags | Flag.ALWAYS,
+        wakes_reader,
         _GENERAL_REGISTERS,
         stack_bytes,
         time.CLOCK_MONOTONIC,

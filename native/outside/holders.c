@@ -1,0 +1,124 @@
+#include "outside/holders.h"
+
+#include "outside/rings.h"
+
+#include <poll.h>
+#include <pthread.h>
+#include <sched.h>
+#include <stdlib.h>
+#include <sys/eventfd.h>
+#include <sys/prctl.h>
+#include <unistd.h>
+
+enum { LONGEST_SPIN = 200000, SHORTEST_SLICE = 100000 };
+
+static struct holder {
+    struct holder *next;
+    pthread_t thread;
+    int cpu, ring_descriptor;
+} *holders;
+
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static _Atomic int owner_cpu;
+static int ending = -1; /* an eventfd */
+static bool has_ended;
+static uint64_t drained_at;
+
+void sampler_lock(void)
+{
+    pthread_mutex_lock(&lock);
+    owner_cpu = sched_getcpu();
+}
+
+void sampler_unlock(void)
+{
+    pthread_mutex_unlock(&lock);
+}
+
+/* To sleep on the lock would give the processor back to the sampled thread. */
+static void lock_without_yielding(int cpu)
+{
+    for (uint64_t start = now(); pthread_mutex_trylock(&lock) != 0;)
+        if (owner_cpu == cpu || now() - start > LONGEST_SPIN) {
+            pthread_mutex_lock(&lock);
+            break;
+        }
+    owner_cpu = cpu;
+}
+
+static bool bind_to(int cpu)
+{
+    cpu_set_t *set = CPU_ALLOC(cpu + 1);
+    size_t size = CPU_ALLOC_SIZE(cpu + 1);
+    if (!set)
+        return false;
+    CPU_ZERO_S(size, set);
+    CPU_SET_S(cpu, size, set);
+    bool is_bound = sched_setaffinity(0, size, set) == 0;
+    CPU_FREE(set);
+    return is_bound;
+}
+
+/* From Linux 6.12, a thread that asks for short slices goes first when it wakes. */
+static void ask_to_go_first(void)
+{
+    struct {
+        uint32_t size, policy;
+        uint64_t flags;
+        int32_t nice;
+        uint32_t priority;
+        uint64_t slice, deadline, period;
+    } attributes = {0};
+    if (SYSCALL(SYS_sched_getattr, 0, &attributes, sizeof attributes, 0) != 0)
+        return;
+    attributes.slice = SHORTEST_SLICE;
+    SYSCALL(SYS_sched_setattr, 0, &attributes, 0);
+}
+
+static void *hold(void *argument)
+{
+    const struct holder *holder = argument;
+    prctl(PR_SET_NAME, "cutaway-holder");
+    if (!bind_to(holder->cpu))
+        return NULL;
+    ask_to_go_first();
+    struct pollfd sample = {holder->ring_descriptor, POLLIN}, end = {ending, POLLIN};
+    struct pollfd awaited[] = {sample, end};
+    while (poll(awaited, COUNT_OF(awaited), -1) < 0 ||
+           (awaited[0].revents == POLLIN && !awaited[1].revents)) {
+        lock_without_yielding(holder->cpu);
+        rings_drain();
+        drained_at = now();
+        sampler_unlock();
+    }
+    return NULL;
+}
+
+void holders_add(int cpu, int ring_descriptor)
+{
+    if (has_ended || (ending < 0 && (ending = eventfd(0, EFD_CLOEXEC)) < 0))
+        return;
+    struct holder *holder = malloc(sizeof *holder);
+    if (!holder)
+        return;
+    *holder = (struct holder){.next = holders, .cpu = cpu, .ring_descriptor = ring_descriptor};
+    if (pthread_create(&holder->thread, NULL, hold, holder) == 0)
+        holders = holder;
+    else
+        free(holder);
+}
+
+bool holders_active_since(uint64_t time)
+{
+    return drained_at > time;
+}
+
+void holders_end(void)
+{
+    sampler_lock();
+    has_ended = true;
+    sampler_unlock();
+    eventfd_write(ending, 1);
+    for (const struct holder *holder = holders; holder; holder = holder->next)
+        pthread_join(holder->thread, NULL);
+}

@@ -1,0 +1,84 @@
+#include "outside/samples.h"
+
+#include <linux/perf_event.h>
+
+enum { MOST_OWED = 16, FEWEST_FOR_NOTICE = 100 };
+
+static bool is_software(uint8_t event, uint64_t config)
+{
+    return request.events[event].type == PERF_TYPE_SOFTWARE &&
+           request.events[event].config == config;
+}
+
+/* Whether the event flows evenly, so that a sample a moment later is as good as this one. */
+static bool is_steady(uint8_t event)
+{
+    return request.events[event].type != PERF_TYPE_SOFTWARE ||
+           is_software(event, PERF_COUNT_SW_TASK_CLOCK) ||
+           is_software(event, PERF_COUNT_SW_CPU_CLOCK);
+}
+
+/* Whether the sample is of the context switch that the one before it brought about. */
+static bool is_own_switch(struct task *task, struct sample_record record,
+                          const struct sampled *sampled)
+{
+    if (!is_software(record.flags, PERF_COUNT_SW_CONTEXT_SWITCHES)) {
+        task->last_sampled = sampled->registers;
+        task->last_sampled_at = record.timestamp;
+        return false;
+    }
+    bool follows = record.timestamp - task->last_sampled_at < LONGEST_HANDOVER &&
+                   !memcmp(&sampled->registers, &task->last_sampled, sizeof task->last_sampled);
+    task->last_sampled_at = 0;
+    return follows;
+}
+
+static void settle(struct sample_record *owed)
+{
+    if (owed->weight)
+        spool_write(&writer, owed);
+    owed->weight = 0;
+}
+
+static void notice_if_seldom_held(uint64_t weight, bool is_held)
+{
+    static uint64_t all, given_up;
+    all += weight;
+    given_up += is_held ? 0 : weight;
+    if (given_up > FEWEST_FOR_NOTICE && given_up > all / 10)
+        notice_once(NOTICE_NO_STOPS);
+}
+
+void samples_take(struct task *task, struct sample_record record, const struct sampled *sampled)
+{
+    bool has_python = task->process->target.has_python;
+    if (has_python && is_own_switch(task, record, sampled))
+        return;
+    /* Whether a thread is held hardly depends on what it runs, unlike whether a stack can be
+     * recalled. So a sample that was missed goes to the next one that is held. */
+    bool may_wait = has_python && sampled->is_in_user_mode && is_steady(record.flags);
+    struct walked walked = sampled->is_held ? walk_held(task, sampled) : (struct walked){0};
+    record_loop_turn(task, record.timestamp, walked.loop_turn);
+    record.stack = walked.stack;
+    if (!may_wait) {
+        record.stack = record.stack ? record.stack : walk_sample(task, sampled).stack;
+        spool_write(&writer, &record);
+        return;
+    }
+    struct sample_record *owed = &task->owed[record.flags];
+    record.weight += owed->weight;
+    bool waits = !walked.stack && record.weight <= MOST_OWED;
+    if (!walked.stack) /* This one serves if the thread ends first. */
+        record.stack = waits && owed->stack ? owed->stack : walk_sample(task, sampled).stack;
+    *owed = record;
+    if (waits)
+        return;
+    notice_if_seldom_held(record.weight, walked.stack != 0);
+    settle(owed);
+}
+
+void samples_end_task(struct task *task)
+{
+    for (size_t event = 0; event < request.event_count; event++)
+        settle(&task->owed[event]);
+}

@@ -1,0 +1,8 @@
+/* Gives each of the kernel's samples a stack, and records it. */
+#pragma once
+
+#include "outside/walk.h"
+
+void samples_take(struct task *task, struct sample_record record, const struct sampled *sampled);
+/* Records those that still wait for a stack. */
+void samples_end_task(struct task *task);
