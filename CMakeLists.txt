@@ -21,10 +21,10 @@ function(add_part name)
 endfunction()
 
 add_part(walkers native/base/*.c native/cpython/*.c native/merge/*.c native/unwind/*.c)
-add_part(core native/capture/*.c native/hooks/*.c native/probes/*.c native/probes/*/*.c)
-add_part(calls native/hooks/calls/*.c)
-add_part(locks native/hooks/locks/*.c)
-add_part(memory native/hooks/memory/*.c)
+add_part(core native/capture/*.c native/hooks/*.c native/probes/*.c)
+add_part(calls native/hooks/calls/*.c native/probes/calls/*.c)
+add_part(locks native/hooks/locks/*.c native/probes/contention/*.c)
+add_part(memory native/hooks/memory/*.c native/probes/memory/*.c)
 
 # An exported hook costs every call a jump, so a program is given only those that its methods need.
 function(add_agent)
@@ -32,7 +32,8 @@ function(add_agent)
   add_library(${name} MODULE)
   set_target_properties(${name} PROPERTIES PREFIX "")
   # Lazy binding would run the loader inside a signal handler.
-  target_link_options(${name} PRIVATE -Wl,-z,now -Wl,-z,nodelete -Wl,-Bsymbolic -Wl,--build-id)
+  target_link_options(${name} PRIVATE -Wl,-z,now -Wl,-z,nodelete -Wl,-Bsymbolic -Wl,--build-id
+                      -Wl,--version-script=${PROJECT_SOURCE_DIR}/native/hooks/versions.map)
   target_link_libraries(${name} PRIVATE walkers core ${ARGN} dl pthread)
   install(TARGETS ${name} LIBRARY DESTINATION cutaway)
 endfunction()

@@ -8,7 +8,7 @@ import numpy as np
 from benchmarks.harness import CUTAWAY, cost_of, cutaway, peer, print_table, workload
 from cutaway.ingest.spool_file import EXTENT, EXTENT_MAGIC, RECORD_BYTES, Record, Spool
 from cutaway.loading import open_profile
-from cutaway.model.spool import HEADER, PAGE_BYTES
+from cutaway.model.spool import PAGE_BYTES, Header
 from cutaway.recorder.launch import Launch
 from cutaway.recorder.settings import Settings
 
@@ -36,21 +36,21 @@ def _beside_perf(program: list[str]) -> None:
     print_table([f"{samples:,} samples", "Time", "Memory", "Bytes a sample"], rows)
 
 
-def _repeat_samples(path: Path, count: int) -> None:
+def _repeat_samples(descriptor: int, count: int) -> None:
     """Appends later copies of a spool's samples, until it has about that many."""
-    spool = Spool(str(path))
+    spool = Spool(descriptor)
     samples = spool.bulk[Record.SAMPLE].copy()
     length = int(np.ptp(samples["timestamp"]))
     size = -(-(len(samples) + 1) * RECORD_BYTES // PAGE_BYTES) * PAGE_BYTES
-    with path.open("r+b") as file:
+    with open(descriptor, "r+b", closefd=False) as file:
         file.seek(spool.header.used)
         for _ in range(round(count / len(samples)) - 1):
             samples["timestamp"] += length
             start = EXTENT.pack(EXTENT_MAGIC, size, len(samples), size)
             file.write((start + samples.tobytes()).ljust(size, b"\0"))
-        header = spool.header._replace(used=file.tell())
+        spool.header.used = file.tell()
         file.seek(0)
-        file.write(HEADER.pack(*header))
+        file.write(spool.header)
 
 
 def _at_scale(program: list[str]) -> None:
@@ -59,10 +59,9 @@ def _at_scale(program: list[str]) -> None:
         recorder.wait()
         recorder.stop_recording()
         Path("unfinished").write_bytes(recorder.session.to_bytes())
-        with recorder.spool.path.open("rb") as file:
-            header = file.read(HEADER.size)
+        header = Header.read(recorder.spool.descriptor)
         for millions in (1, 10):
-            _repeat_samples(recorder.spool.path, millions * 10**6)
+            _repeat_samples(recorder.spool.descriptor, millions * 10**6)
             rows.append(_row(f"Ingest and save, {millions} million", [sys.executable, "-c", _SAVE]))
             for view in _VIEWS if millions > 1 else _VIEWS[1:2]:
                 command = [*CUTAWAY, "report", "large.cutaway", "--view", *view.split()]

@@ -1,7 +1,7 @@
 /* Arrays that grow without malloc. They may move when they do. */
 #pragma once
 
-#include "base/system.h"
+#include "base/pages.h"
 
 struct pages {
     void *start;
@@ -16,17 +16,18 @@ static inline bool pages_reserve(struct pages *pages, size_t needed)
     size_t bytes = pages->bytes ? pages->bytes : 4 * PAGE_BYTES;
     while (bytes < needed)
         bytes *= 2;
-    void *start = pages->start ? mapping_or_null(SYSCALL(SYS_mremap, pages->start, pages->bytes,
-                                                         bytes, MREMAP_MAYMOVE))
-                               : allocate_pages(bytes);
+    void *start =
+        pages->start ? resize_pages(pages->start, pages->bytes, bytes) : allocate_pages(bytes);
     if (start)
         *pages = (struct pages){start, bytes};
+    else
+        pages_report_shortage();
     return start != NULL;
 }
 
 static inline void pages_release(struct pages *pages)
 {
     if (pages->start)
-        SYSCALL(SYS_munmap, pages->start, pages->bytes);
+        release_pages(pages->start, pages->bytes);
     *pages = (struct pages){0};
 }

@@ -1,6 +1,7 @@
 /* Appending to the spool. Safe in a signal handler; a writer serves one thread at a time. */
 #pragma once
 
+#include "base/pages.h"
 #include "base/spool_format.h"
 
 #include <stdbool.h>
@@ -11,6 +12,8 @@ struct spool_writer {
     struct extent_header *extent;
     uint64_t extent_offset;
     uint32_t mapped_bytes;
+    /* The extent's header has these too, but a process of another user could change them there. */
+    uint32_t record_count, data_start;
 };
 
 struct field {
@@ -25,9 +28,16 @@ struct field {
         sizeof((const struct field[]){__VA_ARGS__}) / sizeof(struct field)
 
 extern struct spool_header *spool;
+/* A private copy, for the same reason. */
+extern struct settings settings;
 
-/* Maps the spool and keeps no descriptor, since programs close those. */
+/* Maps the spool and closes the descriptor, since programs close those. */
+bool spool_map(long descriptor);
 bool spool_open(const char *path);
+/* For a new recording in a spool that is mapped already. */
+void spool_read_settings(void);
+/* Closes the spool once --duration is up, which the recorder may not have lived to do. */
+void spool_mind_deadline(void);
 
 /* An id that is unique in the recording, or 0 when they have run out. */
 uint32_t spool_new_id(void);

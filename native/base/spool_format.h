@@ -8,7 +8,7 @@
 #include <stdatomic.h>
 #include <stdint.h>
 
-#define SPOOL_MAGIC 0x314c4f4f50535743  /* "CWSPOOL1" */
+#define SPOOL_MAGIC 0x324c4f4f50535743  /* "CWSPOOL2" */
 #define EXTENT_MAGIC 0x544e455458455743 /* "CWEXTENT" */
 
 enum method {
@@ -22,27 +22,41 @@ enum method {
 /* The second half of the header's page is for what processes tell each other. */
 enum { SHARED_AREA_OFFSET = 2048, SHARED_AREA_BYTES = 2048 };
 
+enum { PASSWORD_BYTES = 16 };
+
+/* What the recorder asks for. */
+struct settings {
+    uint64_t capacity; /* of the spool */
+    uint64_t deadline; /* on the monotonic clock, or 0 */
+    uint64_t period;
+    uint64_t sample_bytes;
+    uint64_t call_event_config;
+    uint32_t call_event_type; /* one more than its perf type, or 0 */
+    uint32_t methods;
+    uint32_t may_use_perf;
+    uint32_t may_see_kernel;
+    uint32_t nonce; /* random */
+    uint32_t most_paths;
+    uint64_t owner; /* the recorder's user id */
+    /* By these, a process that has the spool and the recorder know each other; see hooks/door.h. */
+    uint8_t password[PASSWORD_BYTES], countersign[PASSWORD_BYTES];
+    /* Each starts with + or - and ends with a zero. An empty one ends the list. */
+    char patterns[1536];
+};
+
 struct spool_header {
     uint64_t magic;
-    uint64_t capacity;
     _Atomic uint64_t used;
     _Atomic uint64_t lost_records;
     _Atomic uint32_t last_id;
     _Atomic uint32_t closed;
-    uint32_t methods;
-    uint32_t may_use_perf;
-    uint64_t period;
-    uint32_t nonce; /* random */
+    _Atomic uint32_t is_full;
+    _Atomic uint32_t lacked_memory; /* in some process, under that process's limits */
     _Atomic uint32_t started_samplers;
-    uint64_t sample_bytes;
-    uint32_t most_paths;
-    uint32_t call_event_type; /* one more than its perf type, or 0 */
-    uint64_t call_event_config;
-    uint32_t may_see_kernel;
     _Atomic uint32_t awaits_resume; /* All processes are paused until one resumes. */
-    /* Each starts with + or - and ends with a zero. An empty one ends the list. */
-    char patterns[1536];
+    struct settings settings;
 };
+_Static_assert(sizeof(struct spool_header) <= SHARED_AREA_OFFSET, "the shared area follows");
 
 struct extent_header {
     uint64_t magic;
@@ -217,6 +231,8 @@ enum notice {
     NOTICE_NO_COUNTER,
     NOTICE_TOO_DEEP,
     NOTICE_THROTTLED,
+    NOTICE_SANITIZED_LOCKS,
+    NOTICE_OWN_MALLOC,
 };
 
 /* Whether the agent can be loaded into a program, and if not, why. */
@@ -229,6 +245,7 @@ enum verdict {
     VERDICT_UNREADABLE,
     VERDICT_OUT_OF_REACH,
     VERDICT_MISSING,
+    VERDICT_NO_ROOM,
 };
 
 /* Every other record. Its data is a run of fields, each a 32-bit length and that many bytes. */

@@ -26,23 +26,6 @@ static inline void *mapping_or_null(long result)
     return result < 0 ? NULL : (void *)result;
 }
 
-/* Zeroed pages, which take no memory until they are touched. */
-static inline void *allocate_pages(size_t bytes)
-{
-    void *pages = mapping_or_null(SYSCALL(SYS_mmap, 0, bytes, PROT_READ | PROT_WRITE,
-                                          MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0));
-    if (pages)
-        SYSCALL(SYS_madvise, pages, bytes, MADV_NOHUGEPAGE);
-    return pages;
-}
-
-/* Pages that every kind of fork hands to the child as zeros: the place for locks. */
-static inline void *allocate_pages_wiped_on_fork(size_t bytes)
-{
-    void *pages = allocate_pages(bytes);
-    return pages && SYSCALL(SYS_madvise, pages, bytes, MADV_WIPEONFORK) == 0 ? pages : NULL;
-}
-
 static inline uint64_t nanoseconds(struct timespec time)
 {
     return (uint64_t)time.tv_sec * 1000000000 + (uint64_t)time.tv_nsec;

@@ -9,6 +9,8 @@
 
 enum { ARCH_ELF_MACHINE = EM_X86_64, PAGE_BYTES = 4096, RED_ZONE_BYTES = 128 };
 
+#define FIRST_GLIBC_VERSION "GLIBC_2.2.5"
+
 /* Registers go by their DWARF numbers. */
 enum { REGISTER_FP = 6, REGISTER_SP = 7, REGISTER_PC = 16, REGISTER_COUNT = 17 };
 enum { CALLEE_SAVED_COUNT = 6, FP_AMONG_SAVED = 1 };

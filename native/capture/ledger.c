@@ -58,6 +58,7 @@ static uint64_t at_least(uint64_t microseconds, uint64_t length)
 
 uint64_t ledger_keep_time(struct ledger *ledger, uint64_t updates)
 {
+    spool_mind_deadline();
     uint64_t time = ticks(), age = time - process_start, length = time - ledger->page_start;
     uint64_t shortest = at_least(SHORTEST_SLICE, age / 100);
     bool is_cheap = ledger->blocks_on_page <= FREE_BLOCKS + updates / UPDATES_FOR_A_BLOCK;

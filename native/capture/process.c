@@ -15,6 +15,17 @@ bool process_owns_memory(void)
     return process && process->pid == SYSCALL(SYS_getpid);
 }
 
+bool process_may_record_again;
+
+bool process_is_done_recording(void)
+{
+    static bool is_done;
+    if (is_done || !process)
+        return is_done;
+    spool_mind_deadline();
+    return is_done = spool->closed && !process_may_record_again;
+}
+
 void process_begin(uint32_t exec_id, char *const *arguments)
 {
     process->pid = (int)SYSCALL(SYS_getpid);

@@ -27,6 +27,11 @@ static inline bool is_recording(void)
     return process && process->id && !process->has_stood_down;
 }
 
+/* Set where one process makes several recordings, between which its probes stay, idle. */
+extern bool process_may_record_again;
+/* Whether the probes should come off for good. Reads the clock. */
+bool process_is_done_recording(void);
+
 /* False in a vfork child, which shares its parent's memory and must leave the agent's alone. */
 bool process_owns_memory(void);
 

@@ -110,6 +110,12 @@ uint32_t python_code_id(uintptr_t address)
     return code.id;
 }
 
+bool python_code_is_alive(uintptr_t address, uint32_t id)
+{
+    struct code code;
+    return cache_get(&known_code, address, &code, sizeof code) && code.id == id;
+}
+
 static void walk_states(const struct python_walk *walk, const struct thread *thread,
                         struct python_stack *stack)
 {

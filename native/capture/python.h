@@ -55,6 +55,9 @@ static inline bool python_owns_code_at(uintptr_t address)
 /* The id of a code object that the caller keeps alive, or 0. */
 uint32_t python_code_id(uintptr_t code);
 
+/* Whether the code object that was given this id is known to be still at its address. */
+bool python_code_is_alive(uintptr_t code, uint32_t id);
+
 /* A field of an object that is known to be whole. */
 #define PYTHON_FIELD(type, object, offset) (*(type *)((uintptr_t)(object) + own_python->at.offset))
 

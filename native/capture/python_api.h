@@ -52,6 +52,15 @@ void *_PyEval_EvalFrameDefault(void *state, void *frame, int is_throwing);
 void _PyInterpreterState_SetEvalFrameFunc(void *interpreter,
                                           __typeof__(_PyEval_EvalFrameDefault) *function);
 
+/* The interpreter may be in the middle of raising something. */
+#define WITH_ERROR_SET_ASIDE(statement) \
+    do { \
+        void *error[3]; \
+        PY(PyErr_Fetch)(&error[0], &error[1], &error[2]); \
+        statement; \
+        PY(PyErr_Restore)(error[0], error[1], error[2]); \
+    } while (0)
+
 static inline void *python_type_of(const void *object)
 {
     return PYTHON_FIELD(void *, object, object_type);

@@ -1,11 +1,16 @@
 /* The agent's life in a process: how it joins a recording, and how it leaves. */
 #include "hooks/agent.h"
+#include "base/sanitizers.h"
 #include "capture/modules.h"
 #include "capture/pause.h"
 #include "capture/python.h"
 #include "capture/thread.h"
+#include "hooks/door.h"
 #include "hooks/environment.h"
+#include "hooks/limits.h"
 #include "hooks/real.h"
+#include "hooks/rebind.h"
+#include "hooks/signal_stack.h"
 #include "hooks/signals.h"
 #include "probes/probes.h"
 
@@ -25,7 +30,7 @@ static void leave_thread(void *thread)
         return;
     agent_has_left_thread = true;
     probes_end_thread();
-    signals_end_thread();
+    signal_stack_end_thread();
     thread_end();
 }
 
@@ -81,8 +86,12 @@ void agent_end(void)
 
 bool agent_prepare(const char *spool_path)
 {
-    if (!spool_open(spool_path) || !lanes_create() ||
-        pthread_key_create(&thread_key, leave_thread) != 0 ||
+    if (!spool_map(door_open_spool(spool_path)))
+        return false;
+    if (sanitizer_is_present())
+        rebind_own_calls();
+    limits_obey();
+    if (!lanes_create() || pthread_key_create(&thread_key, leave_thread) != 0 ||
         !(process = allocate_pages_wiped_on_fork(sizeof *process)))
         return false;
     find_clock();
@@ -108,8 +117,9 @@ static void join_recording(void)
 void agent_start(void)
 {
     static bool has_started;
-    /* No second thread can exist yet: it would have been made through a hook. */
-    if (has_started)
+    /* No second thread can exist yet: it would have been made through a hook. A sanitizer calls
+     * hooks before the C library has an environment. */
+    if (has_started || !environ)
         return;
     has_started = true;
     int saved_errno = errno;

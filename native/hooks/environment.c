@@ -1,10 +1,12 @@
 /* Nothing here calls getenv or setenv: bash has its own, and a vfork child may not allocate. */
 #include "hooks/environment.h"
 
-#include "base/system.h"
+#include "base/spool.h"
 #include "base/text.h"
 
+#include <fcntl.h>
 #include <stdlib.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 static const char PRELOAD[] = "LD_PRELOAD=", SPOOL[] = "CUTAWAY_SPOOL=";
@@ -29,6 +31,35 @@ size_t environment_count(char *const *environment)
     return count;
 }
 
+static void find_agent_copy(void)
+{
+    const char *spool_name = strrchr(invitation.spool_path, '/');
+    const char *agent_name = strrchr(invitation.agent_path, '/');
+    if (!spool_name || !agent_name || strlen(agent_name) > NAME_MAX)
+        return;
+    size_t length = (size_t)(spool_name - invitation.spool_path);
+    *(char *)mempcpy(invitation.spool_folder, invitation.spool_path, length) = 0;
+    strcpy(stpcpy(invitation.agent_copy_path, invitation.spool_folder), agent_name);
+}
+
+static bool is_readable(const char *path)
+{
+    return SYSCALL(SYS_faccessat, AT_FDCWD, path, R_OK) == 0;
+}
+
+const char *environment_reachable_agent(void)
+{
+    const char *installed = invitation.agent_path, *copy = invitation.agent_copy_path;
+    if (strcmp(installed, copy) != 0 && is_readable(installed))
+        return installed;
+    /* If the folder was deleted, another user may have made one of the same name. */
+    struct stat folder;
+    bool is_recorders = SYSCALL(SYS_newfstatat, AT_FDCWD, invitation.spool_folder, &folder,
+                                AT_SYMLINK_NOFOLLOW) == 0 &&
+                        folder.st_uid == settings.owner;
+    return is_recorders && is_readable(copy) ? copy : NULL;
+}
+
 const struct invitation *environment_take_invitation(void)
 {
     char *const *spool_entry = find_entry(environ, SPOOL), *const *preload =
@@ -46,6 +77,7 @@ const struct invitation *environment_take_invitation(void)
         return NULL;
     strcpy(invitation.spool_path, spool_path);
     memcpy(invitation.agent_path, agent, (size_t)(others - agent));
+    find_agent_copy();
     for (char **entry = environ; *entry; entry++)
         if (entry == preload && *others) {
             *end = (char *)cleaned + array_bytes;
@@ -61,6 +93,7 @@ void environment_set_invitation(const char *agent_path, const char *spool_path)
 {
     strncpy(invitation.agent_path, agent_path, PATH_MAX - 1);
     strncpy(invitation.spool_path, spool_path, PATH_MAX - 1);
+    find_agent_copy();
 }
 
 const struct invitation *environment_invitation_for(char *const *environment)
@@ -68,16 +101,16 @@ const struct invitation *environment_invitation_for(char *const *environment)
     return invitation.spool_path[0] && !find_entry(environment, SPOOL) ? &invitation : NULL;
 }
 
-size_t environment_preload_size(char *const *environment)
+size_t environment_preload_size(const char *agent, char *const *environment)
 {
     char *const *preload = find_entry(environment, PRELOAD);
-    return sizeof PRELOAD + strlen(invitation.agent_path) + (preload ? strlen(*preload) : 0);
+    return sizeof PRELOAD + strlen(agent) + (preload ? strlen(*preload) : 0);
 }
 
-void environment_write_preload(char *entry, char *const *environment)
+void environment_write_preload(char *entry, const char *agent, char *const *environment)
 {
     char *const *preload = find_entry(environment, PRELOAD);
-    char *end = stpcpy(stpcpy(entry, PRELOAD), invitation.agent_path);
+    char *end = stpcpy(stpcpy(entry, PRELOAD), agent);
     if (preload)
         strcpy(stpcpy(end, ":"), *preload + strlen(PRELOAD));
 }

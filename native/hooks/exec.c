@@ -4,10 +4,13 @@
 #include "capture/process.h"
 #include "capture/thread.h"
 #include "hooks/agent.h"
+#include "hooks/door.h"
 #include "hooks/environment.h"
 #include "hooks/inspect.h"
+#include "hooks/limits.h"
 #include "hooks/real.h"
 #include "hooks/signals.h"
+#include "hooks/versions.h"
 #include "probes/probes.h"
 
 #include <errno.h>
@@ -94,30 +97,38 @@ static enum verdict inspect_launch(const struct launch *launch)
 static const struct invitation *invitation_for(char *const *environment)
 {
     agent_start();
+    if (process && !agent_is_confined)
+        spool_mind_deadline();
     return process && !agent_is_confined && !spool->closed ? environment_invitation_for(environment)
                                                            : NULL;
 }
 
+struct attempt {
+    uint32_t exec_id;
+    const char *agent; /* NULL if the program is to run without it */
+};
+
 /* Records the attempt, so that a program that is never heard from can be reported. */
-static uint32_t announce(const struct invitation *invitation, const char *name,
-                         enum verdict *verdict, uint64_t cpu_time)
+static struct attempt announce(const struct invitation *invitation, const char *name,
+                               enum verdict verdict, uint64_t cpu_time)
 {
-    if (*verdict == VERDICT_FOLLOWED &&
-        (SYSCALL(SYS_faccessat, AT_FDCWD, invitation->agent_path, R_OK) ||
-         SYSCALL(SYS_faccessat, AT_FDCWD, invitation->spool_path, W_OK)))
-        *verdict = VERDICT_OUT_OF_REACH;
+    const char *agent = verdict == VERDICT_FOLLOWED ? environment_reachable_agent() : NULL;
+    if (verdict == VERDICT_FOLLOWED && !(agent && door_expect_program(invitation->spool_path)))
+        verdict = VERDICT_OUT_OF_REACH;
     struct fact_record fact = {
-        .type = RECORD_EXEC, .flags = *verdict, .id = spool_new_id(), .value = cpu_time};
+        .type = RECORD_EXEC, .flags = verdict, .id = spool_new_id(), .value = cpu_time};
     record_fact(fact, FIELDS(NUMBER_FIELD(process_id()), TEXT_FIELD(name)));
-    return fact.id;
+    return (struct attempt){fact.id, verdict == VERDICT_FOLLOWED ? agent : NULL};
 }
 
-static int call_with_agent(const struct launch *launch, char *const *environment, uint32_t exec_id)
+static int call_with_agent(const struct launch *launch, char *const *environment,
+                           struct attempt attempt)
 {
-    char preload[environment_preload_size(environment)], spool_entry[environment_spool_size()];
+    char preload[environment_preload_size(attempt.agent, environment)];
+    char spool_entry[environment_spool_size()];
     char *extended[environment_count(environment) + 3];
-    environment_write_preload(preload, environment);
-    environment_write_spool(spool_entry, exec_id);
+    environment_write_preload(preload, attempt.agent, environment);
+    environment_write_spool(spool_entry, attempt.exec_id);
     environment_extend(extended, environment, preload, spool_entry);
     int error = call_real(launch, extended);
     return error == E2BIG ? call_real(launch, environment) : error;
@@ -128,7 +139,7 @@ static int launch_program(struct launch launch, char *const *environment)
     const struct invitation *invitation = invitation_for(environment);
     enum verdict verdict = invitation ? inspect_launch(&launch) : VERDICT_MISSING;
     bool replaces_process = launch.way < BY_SPAWN && is_recording() && process_owns_memory();
-    uint32_t exec_id = 0;
+    struct attempt attempt = {0};
     if (verdict != VERDICT_MISSING) {
         if (replaces_process) {
             probes_hold_signals();
@@ -136,17 +147,20 @@ static int launch_program(struct launch launch, char *const *environment)
             threads_record_clocks(0);
         }
         /* A thread's CPU clock runs on across an exec. */
-        exec_id = announce(invitation, *launch.path ? launch.path : "a program given by descriptor",
-                           &verdict, replaces_process ? thread_cpu_time(0, CPU_EXACT) : 0);
+        attempt = announce(invitation, *launch.path ? launch.path : "a program given by descriptor",
+                           verdict, replaces_process ? thread_cpu_time(0, CPU_EXACT) : 0);
     }
     signals_lend();
-    int error = verdict == VERDICT_FOLLOWED ? call_with_agent(&launch, environment, exec_id)
-                                            : call_real(&launch, environment);
+    if (launch.way < BY_SPAWN && (!invitation || verdict != VERDICT_MISSING))
+        limits_take_back_extra();
+    int error = attempt.agent ? call_with_agent(&launch, environment, attempt)
+                              : call_real(&launch, environment);
     signals_reclaim();
     if (replaces_process && verdict != VERDICT_MISSING)
         probes_continue_process();
-    if (error && exec_id)
-        record_fact((struct fact_record){.type = RECORD_EXEC_FAILED, .id = exec_id}, NULL, 0);
+    if (error && attempt.exec_id)
+        record_fact((struct fact_record){.type = RECORD_EXEC_FAILED, .id = attempt.exec_id}, NULL,
+                    0);
     return error;
 }
 
@@ -242,7 +256,8 @@ static char *append_quoted(char *end, const char *text)
 }
 
 /* system and popen spawn their shell inside the C library, where no hook sees it. So that shell is
- * told to become another, with the agent. Returns NULL if the command is to run as it is. */
+ * told to become another, with the agent. Any user can read that command line, so it holds no
+ * secret. Returns NULL if the command is to run as it is. */
 static char *command_with_agent(const char *command)
 {
     enum { LONGEST_COMMAND = 24 << 10 }; /* Quoted, it still fits in one argument. */
@@ -250,16 +265,18 @@ static char *command_with_agent(const char *command)
     const struct invitation *invitation = invitation_for(environ);
     if (!invitation || !command)
         return NULL;
-    enum verdict verdict = inspect_program(AT_FDCWD, "/bin/sh");
-    uint32_t exec_id = announce(invitation, "/bin/sh", &verdict, 0);
-    char preload[environment_preload_size(environ)], spool_entry[environment_spool_size()];
+    struct attempt attempt =
+        announce(invitation, "/bin/sh", inspect_program(AT_FDCWD, "/bin/sh"), 0);
+    if (!attempt.agent)
+        return NULL;
+    char preload[environment_preload_size(attempt.agent, environ)];
+    char spool_entry[environment_spool_size()];
     size_t size = strlen(command) + sizeof preload + sizeof spool_entry;
-    char *wrapped =
-        verdict == VERDICT_FOLLOWED && size < LONGEST_COMMAND ? malloc(4 * size + 64) : NULL;
+    char *wrapped = size < LONGEST_COMMAND ? malloc(4 * size + 64) : NULL;
     if (!wrapped)
         return NULL;
-    environment_write_preload(preload, environ);
-    environment_write_spool(spool_entry, exec_id);
+    environment_write_preload(preload, attempt.agent, environ);
+    environment_write_spool(spool_entry, attempt.exec_id);
     char *end = append_quoted(append_quoted(stpcpy(wrapped, "export "), preload), spool_entry);
     strcpy(append_quoted(stpcpy(end, "; exec /bin/sh -c -- "), command), "sh");
     return wrapped;
@@ -280,3 +297,7 @@ EXPORT FILE *popen(const char *command, const char *mode)
     free(wrapped);
     return stream;
 }
+
+/* The first versions run a file that the kernel refuses with the shell. */
+KEEP_FIRST_VERSION(posix_spawn)
+KEEP_FIRST_VERSION(posix_spawnp)

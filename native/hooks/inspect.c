@@ -1,6 +1,7 @@
 #include "hooks/inspect.h"
 
 #include "base/text.h"
+#include "hooks/limits.h"
 
 #include <fcntl.h>
 #include <link.h>
@@ -102,7 +103,8 @@ static enum verdict inspect(int directory, const char *path, int depth)
 
 enum verdict inspect_program(int directory, const char *path)
 {
-    return inspect(directory, path, 0);
+    enum verdict verdict = inspect(directory, path, 0);
+    return verdict == VERDICT_FOLLOWED && !limits_leave_room() ? VERDICT_NO_ROOM : verdict;
 }
 
 int cutaway_inspect_program(const char *path)

@@ -90,8 +90,10 @@ bool cutaway_is_recording(void)
 
 bool cutaway_start(const char *spool_path, const char *children_agent)
 {
+    process_may_record_again = true;
     if (!process && !agent_prepare(spool_path))
         return false;
+    spool_read_settings();
     environment_set_invitation(children_agent, spool_path);
     thread_adopter = adopt_in_hook;
     process->pauses = 0;

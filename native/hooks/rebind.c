@@ -36,8 +36,12 @@ static void overwrite(const struct dl_phdr_info *object, uintptr_t *word, uintpt
     SYSCALL(SYS_mprotect, page, PAGE_BYTES, access);
 }
 
+/* What a word that holds a function's address should hold instead, or 0. */
+typedef uintptr_t replacer(const char *name, uintptr_t bound);
+
 static void rebind_table(const struct dl_phdr_info *object, struct memory *memory,
-                         const struct image *image, int64_t table_tag, int64_t size_tag)
+                         const struct image *image, int64_t table_tag, int64_t size_tag,
+                         replacer *replace)
 {
     const Elf64_Rela *entry = (void *)image_dynamic_table(memory, image, table_tag);
     const Elf64_Sym *symbols = (void *)image_dynamic_table(memory, image, DT_SYMTAB);
@@ -49,16 +53,34 @@ static void rebind_table(const struct dl_phdr_info *object, struct memory *memor
         uintptr_t *slot = (uintptr_t *)(image->bias + entry->r_offset);
         if (!is_symbol_address(ELF64_R_TYPE(entry->r_info)) || (uintptr_t)slot % sizeof *slot)
             continue;
-        for (size_t i = 0; i < rebound_count; i++)
-            if (*slot == rebound[i].real &&
-                strcmp(names + symbols[ELF64_R_SYM(entry->r_info)].st_name, rebound[i].name) == 0)
-                overwrite(object, slot, rebound[i].hook);
+        uintptr_t address = replace(names + symbols[ELF64_R_SYM(entry->r_info)].st_name, *slot);
+        if (address && address != *slot)
+            overwrite(object, slot, address);
     }
 }
 
-static int rebind_object(struct dl_phdr_info *object, size_t size, void *is_for_symbols)
+static uintptr_t chosen_hook(const char *name, uintptr_t bound)
+{
+    for (size_t i = 0; i < rebound_count; i++)
+        if (bound == rebound[i].real && strcmp(name, rebound[i].name) == 0)
+            return rebound[i].hook;
+    return 0;
+}
+
+static uintptr_t in_c_library(const char *name, uintptr_t bound)
+{
+    (void)bound;
+    static void *library;
+    library = library ? library : dlopen("libc.so.6", RTLD_LAZY | RTLD_NOLOAD);
+    return library ? (uintptr_t)dlsym(library, name) : 0;
+}
+
+enum rebinding { SYMBOLS_TO_HOOKS, CALLS_TO_HOOKS, OWN_CALLS_TO_C_LIBRARY };
+
+static int rebind_object(struct dl_phdr_info *object, size_t size, void *asked)
 {
     (void)size;
+    enum rebinding rebinding = *(enum rebinding *)asked;
     struct own_memory own;
     struct memory *memory = own_memory_begin(&own);
     struct image image;
@@ -67,16 +89,24 @@ static int rebind_object(struct dl_phdr_info *object, size_t size, void *is_for_
                              object->dlpi_phnum, &image) ||
         !image.dynamic)
         return 0;
-    for (size_t i = 0; is_for_symbols && i < rebound_count; i++) {
+    for (size_t i = 0; rebinding == SYMBOLS_TO_HOOKS && i < rebound_count; i++) {
         Elf64_Sym *symbol = (void *)image_symbol_entry(memory, &image, rebound[i].name);
         if (symbol && image.bias + symbol->st_value == rebound[i].real)
             overwrite(object, &symbol->st_value, rebound[i].hook - image.bias);
     }
-    if (!is_for_symbols) {
-        rebind_table(object, memory, &image, DT_JMPREL, DT_PLTRELSZ);
-        rebind_table(object, memory, &image, DT_RELA, DT_RELASZ);
+    if (rebinding == CALLS_TO_HOOKS) {
+        rebind_table(object, memory, &image, DT_JMPREL, DT_PLTRELSZ, chosen_hook);
+        rebind_table(object, memory, &image, DT_RELA, DT_RELASZ, chosen_hook);
     }
+    if (rebinding == OWN_CALLS_TO_C_LIBRARY && image.dynamic == (uintptr_t)_DYNAMIC)
+        rebind_table(object, memory, &image, DT_JMPREL, DT_PLTRELSZ, in_c_library);
     return 0;
+}
+
+void rebind_own_calls(void)
+{
+    dl_iterate_phdr(rebind_object, &(enum rebinding){OWN_CALLS_TO_C_LIBRARY});
+    dlerror();
 }
 
 bool rebind_choose(const struct link_map *provider, const char *name, uintptr_t hook)
@@ -105,6 +135,6 @@ void cutaway_choose_hook(const char *name)
 
 void cutaway_bind_hooks(void)
 {
-    dl_iterate_phdr(rebind_object, &(bool){true});
-    dl_iterate_phdr(rebind_object, NULL);
+    dl_iterate_phdr(rebind_object, &(enum rebinding){SYMBOLS_TO_HOOKS});
+    dl_iterate_phdr(rebind_object, &(enum rebinding){CALLS_TO_HOOKS});
 }

@@ -2,6 +2,7 @@
 #include "base/system.h"
 #include "hooks/agent.h"
 #include "hooks/real.h"
+#include "hooks/signal_stack.h"
 
 #include <errno.h>
 #include <linux/seccomp.h>
@@ -41,7 +42,10 @@ EXPORT long syscall(long number, ...)
     if (number == SYS_seccomp &&
         (is_strict || ((int)given[0] == SECCOMP_SET_MODE_FILTER && given[2])))
         agent_stand_down();
-    long result = raw_syscall(number, given[0], given[1], given[2], given[3], given[4], given[5]);
+    long result =
+        number == SYS_sigaltstack
+            ? signal_stack_change((void *)given[0], (void *)given[1])
+            : raw_syscall(number, given[0], given[1], given[2], given[3], given[4], given[5]);
     if ((unsigned long)result < -4095ul)
         return result;
     errno = (int)-result;

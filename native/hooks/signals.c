@@ -5,15 +5,24 @@
 #include "hooks/agent.h"
 #include "hooks/late.h"
 #include "hooks/real.h"
+#include "hooks/signal_stack.h"
 #include "probes/probes.h"
 
 #include <errno.h>
 #include <signal.h>
 
-static const uint64_t AGENT_BIT = 1ul << (AGENT_SIGNAL - 1);
+/* The C library's own, which a sanitizer does not wrap to put handlers off. */
+int __sigaction(int number, const struct sigaction *action, struct sigaction *previous);
+
+#define BIT(number) (1ul << ((number) - 1))
+static const uint64_t AGENT_BIT = BIT(AGENT_SIGNAL);
+enum { LAST_SIGNAL = 64 };
 
 static bool is_installed;
 static struct sigaction program_action;
+static _Atomic uint64_t ignored_signals;
+/* Those whose handlers keep the agent's signal out, though the program did not ask for that. */
+static _Atomic uint64_t shielded_signals;
 
 static THREAD_LOCAL bool is_blocked_for_program;
 /* Really blocked, and so not sampled, because the program uses the signal itself. */
@@ -103,35 +112,57 @@ static void on_signal(int number, siginfo_t *info, void *context)
 }
 
 /* The agent's signals never land in a system call, so only the program's decide about restarting.
- */
+ *
+ * No handler of the program's may interrupt a walk, nor may cancellation. But signals that it
+ * ignores stay unblocked: the kernel discards one only then, and otherwise wakes another thread for
+ * it, whose system call fails. */
 static void install_handler(void)
 {
     int restart = program_has_handler() ? program_action.sa_flags & SA_RESTART : SA_RESTART;
     struct sigaction action = {.sa_sigaction = on_signal,
                                .sa_flags = SA_SIGINFO | SA_ONSTACK | restart};
-    /* sigfillset leaves out the cancellation signal, which must not unwind through a walk. */
-    memset(&action.sa_mask, 0xff, sizeof action.sa_mask);
-    REAL(sigaction)(AGENT_SIGNAL, &action, NULL);
+    uint64_t blocked;
+    do { /* Another thread may be changing a signal too. */
+        blocked = ~ignored_signals;
+        memcpy(&action.sa_mask, &blocked, sizeof blocked);
+        REAL(__sigaction)(AGENT_SIGNAL, &action, NULL);
+    } while (blocked != ~ignored_signals);
+}
+
+static bool ignores(int number, sighandler_t handler)
+{
+    bool by_default = number == SIGCHLD || number == SIGWINCH || number == SIGCONT;
+    return handler == SIG_IGN || (handler == SIG_DFL && by_default);
+}
+
+/* Call before a handler is set, and after one is taken away. */
+static void note_ignored(int number, bool is_ignored)
+{
+    if (!is_installed || number < 1 || number > LAST_SIGNAL || number == AGENT_SIGNAL ||
+        is_ignored == !!(ignored_signals & BIT(number)) || !process_owns_memory())
+        return;
+    if (is_ignored)
+        ignored_signals |= BIT(number);
+    else
+        ignored_signals &= ~BIT(number);
+    install_handler();
 }
 
 void signals_install(void)
 {
-    REAL(sigaction)(AGENT_SIGNAL, NULL, &program_action);
+    struct sigaction action;
+    for (int number = 1; number <= LAST_SIGNAL; number++)
+        if (number != AGENT_SIGNAL && REAL(__sigaction)(number, NULL, &action) == 0 &&
+            ignores(number, action.sa_handler))
+            ignored_signals |= BIT(number);
+    REAL(__sigaction)(AGENT_SIGNAL, NULL, &program_action);
     install_handler();
     is_installed = true;
 }
 
-static bool is_agent_stack(const stack_t *stack)
-{
-    return this_thread && stack->ss_sp == this_thread->signal_stack.ss_sp &&
-           !(stack->ss_flags & SS_DISABLE);
-}
-
 bool signals_begin_thread(void)
 {
-    stack_t stack;
-    if (SYSCALL(SYS_sigaltstack, 0, &stack) == 0 && stack.ss_flags & SS_DISABLE)
-        SYSCALL(SYS_sigaltstack, &this_thread->signal_stack, 0);
+    signal_stack_begin_thread();
     uint64_t mask = 0;
     SYSCALL(SYS_rt_sigprocmask, SIG_BLOCK, 0, &mask, KERNEL_SIGSET_BYTES);
     is_blocked_for_program = this_thread->blocks_agent_signal || mask & AGENT_BIT;
@@ -141,13 +172,6 @@ bool signals_begin_thread(void)
     if (is_blocked_for_program)
         set_real_mask(is_yielded ? SIG_BLOCK : SIG_UNBLOCK);
     return !is_yielded;
-}
-
-void signals_end_thread(void)
-{
-    stack_t stack;
-    if (SYSCALL(SYS_sigaltstack, 0, &stack) == 0 && is_agent_stack(&stack))
-        SYSCALL(SYS_sigaltstack, &(stack_t){.ss_flags = SS_DISABLE}, 0);
 }
 
 bool signals_blocked_for_program(void)
@@ -164,7 +188,7 @@ void signals_lend(void)
         set_real_mask(SIG_BLOCK);
     }
     if (program_action.sa_handler == SIG_IGN)
-        REAL(sigaction)(AGENT_SIGNAL, &program_action, NULL);
+        REAL(__sigaction)(AGENT_SIGNAL, &program_action, NULL);
 }
 
 void signals_reclaim(void)
@@ -186,10 +210,45 @@ static bool is_shared_signal(int number)
     return number == AGENT_SIGNAL && is_installed && process_owns_memory();
 }
 
+/* A handler on the program's signal stack may leave no room there for a second frame. One with
+ * SA_NODEFER is left alone: it is likely to jump out, and the agent's signal would stay blocked. */
+static bool needs_shield(const struct sigaction *action)
+{
+    return (action->sa_flags & (SA_ONSTACK | SA_NODEFER)) == SA_ONSTACK &&
+           action->sa_handler != SIG_DFL && action->sa_handler != SIG_IGN &&
+           !sigismember(&action->sa_mask, AGENT_SIGNAL);
+}
+
+static int set_other_action(int number, const struct sigaction *action, struct sigaction *previous)
+{
+    if (!is_installed || number < 1 || number > LAST_SIGNAL)
+        return REAL(sigaction)(number, action, previous);
+    bool was_shielded = shielded_signals & BIT(number);
+    bool may_change = action && process_owns_memory();
+    bool is_shielded = may_change && needs_shield(action);
+    bool is_ignored = may_change && ignores(number, action->sa_handler);
+    struct sigaction shielded;
+    if (is_shielded) {
+        shielded = *action;
+        sigaddset(&shielded.sa_mask, AGENT_SIGNAL);
+    }
+    if (may_change && !is_ignored)
+        note_ignored(number, false);
+    if (REAL(sigaction)(number, is_shielded ? &shielded : action, previous) != 0)
+        return -1;
+    if (is_ignored)
+        note_ignored(number, true);
+    if (may_change && is_shielded != was_shielded)
+        shielded_signals ^= BIT(number);
+    if (previous && was_shielded)
+        sigdelset(&previous->sa_mask, AGENT_SIGNAL);
+    return 0;
+}
+
 EXPORT int sigaction(int number, const struct sigaction *action, struct sigaction *previous)
 {
     if (!is_shared_signal(number))
-        return REAL(sigaction)(number, action, previous);
+        return set_other_action(number, action, previous);
     struct sigaction before = program_action;
     if (action) {
         program_action = *action;
@@ -200,26 +259,35 @@ EXPORT int sigaction(int number, const struct sigaction *action, struct sigactio
     return 0;
 }
 
-static sighandler_t set_program_handler(sighandler_t handler, int flags)
+typedef sighandler_t handler_setter(int number, sighandler_t handler);
+
+static sighandler_t set_handler(int number, sighandler_t handler, int flags, handler_setter *real)
 {
-    struct sigaction previous;
-    sigaction(AGENT_SIGNAL, &(struct sigaction){.sa_handler = handler, .sa_flags = flags},
-              &previous);
-    return previous.sa_handler;
+    if (is_shared_signal(number)) {
+        struct sigaction previous;
+        sigaction(number, &(struct sigaction){.sa_handler = handler, .sa_flags = flags}, &previous);
+        return previous.sa_handler;
+    }
+    if (!ignores(number, handler))
+        note_ignored(number, false);
+    sighandler_t previous = real(number, handler);
+    if (previous != SIG_ERR && ignores(number, handler))
+        note_ignored(number, true);
+    return previous;
 }
 
-EXPORT sighandler_t signal(int number, sighandler_t handler)
-{
-    return is_shared_signal(number) ? set_program_handler(handler, SA_RESTART)
-                                    : REAL(signal)(number, handler);
-}
-
+#define HANDLER_HOOK(name, flags) \
+    EXPORT handler_setter name; \
+    sighandler_t name(int number, sighandler_t handler) \
+    { \
+        return set_handler(number, handler, (int)(flags), REAL(name)); \
+    }
+HANDLER_HOOK(signal, SA_RESTART)
+HANDLER_HOOK(bsd_signal, SA_RESTART)
+HANDLER_HOOK(ssignal, SA_RESTART)
 /* What `signal` means in strict ISO C. */
-EXPORT sighandler_t __sysv_signal(int number, sighandler_t handler)
-{
-    return is_shared_signal(number) ? set_program_handler(handler, (int)(SA_RESETHAND | SA_NODEFER))
-                                    : REAL(sysv_signal)(number, handler);
-}
+HANDLER_HOOK(__sysv_signal, SA_RESETHAND | SA_NODEFER)
+HANDLER_HOOK(sysv_signal, SA_RESETHAND | SA_NODEFER)
 
 EXPORT int pthread_sigmask(int how, const sigset_t *set, sigset_t *previous)
 {
@@ -259,14 +327,4 @@ EXPORT int sigprocmask(int how, const sigset_t *set, sigset_t *previous)
     if (error)
         errno = error;
     return error ? -1 : 0;
-}
-
-EXPORT int sigaltstack(const stack_t *stack, stack_t *previous)
-{
-    agent_start();
-    bool is_disabling = stack && stack->ss_flags == SS_DISABLE && this_thread;
-    int result = REAL(sigaltstack)(is_disabling ? &this_thread->signal_stack : stack, previous);
-    if (result == 0 && previous && is_agent_stack(previous))
-        *previous = (stack_t){.ss_flags = SS_DISABLE};
-    return result;
 }

@@ -1,4 +1,4 @@
-/* Shares AGENT_SIGNAL with the program, which sees the handler, mask and stack that it set. */
+/* Shares AGENT_SIGNAL with the program, which sees the handler and mask that it set. */
 #pragma once
 
 #include <stdbool.h>
@@ -7,7 +7,6 @@ void signals_install(void);
 
 /* Returns whether the thread can receive the agent's signals. */
 bool signals_begin_thread(void);
-void signals_end_thread(void);
 
 bool signals_blocked_for_program(void);
 

@@ -53,10 +53,10 @@ void cutaway_run(void)
         /* Each time this thread's processor falls idle, it takes over a thread that is held. */
         if (holders_active_since(time - LONGEST_TICK))
             nap = TICK_BESIDE_HOLDERS;
-        if (spool->methods & METHOD_WALL) {
+        if (settings.methods & METHOD_WALL) {
             if (time >= next_poll) {
                 states_poll();
-                next_poll = time + jittered(spool->period);
+                next_poll = time + jittered(settings.period);
             }
             time = now();
             nap = next_poll <= time                 ? 0

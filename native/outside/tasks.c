@@ -49,8 +49,8 @@ bool task_read(const struct task *task, const char *name, int *descriptor, char 
 bool task_read_schedule(struct task *task, struct schedule *schedule)
 {
     char text[80], *rest;
-    if (!task_read(task, "schedstat", spool->methods & METHOD_WALL ? &task->schedstat : NULL, text,
-                   sizeof text))
+    if (!task_read(task, "schedstat", settings.methods & METHOD_WALL ? &task->schedstat : NULL,
+                   text, sizeof text))
         return false;
     schedule->running = strtoul(text, &rest, 10);
     schedule->runnable = strtoul(rest, &rest, 10);

@@ -55,7 +55,7 @@ static void open_event(uint64_t period)
                                          .exclude_kernel = 1,
                                          .exclude_hv = 1};
     long descriptor =
-        spool->may_use_perf && open_events < MOST_EVENTS
+        settings.may_use_perf && open_events < MOST_EVENTS
             ? SYSCALL(SYS_perf_event_open, &attributes, 0, -1, -1, PERF_FLAG_FD_CLOEXEC)
             : -1;
     if (descriptor < 0)
@@ -78,7 +78,7 @@ static void open_event(uint64_t period)
 /* A little off the round figure, which would keep step with the kernel's tick and with programs. */
 static uint64_t steady_period(void)
 {
-    return spool->period - spool->period / 317;
+    return settings.period - settings.period / 317;
 }
 
 /* Spread evenly over the period, so threads that live for less than one still get their share. */
@@ -197,7 +197,7 @@ static void record_sample(const struct registers *registers, uint64_t weight, ui
         sample.flags |= SAMPLE_COLLECTING;
     spool_write(&lane->writer, &sample);
     uint64_t turn =
-        spool->methods & METHOD_WALL && lane->python.count
+        settings.methods & METHOD_WALL && lane->python.count
             ? python_loop_turn((struct python_reader){own_python, lane->memory}, &lane->python)
             : 0;
     if (turn)
@@ -240,7 +240,8 @@ bool cpu_take_signal(const siginfo_t *info, const ucontext_t *context)
         return false;
     if (!sampler.is_running || !is_recording())
         return true;
-    if (spool->closed || !(spool->methods & METHOD_CPU)) {
+    spool_mind_deadline();
+    if (spool->closed || !(settings.methods & METHOD_CPU)) {
         cpu_stop();
         return true;
     }

@@ -3,14 +3,21 @@
 #include "capture/process.h"
 #include "capture/python_api.h"
 #include "capture/thread.h"
-#include "probes/calls/calls.h"
-#include "probes/contention/wait.h"
 #include "probes/cpu.h"
-#include "probes/memory/heap.h"
+#include "probes/method.h"
+
+/* Memory goes first, so that calls are calibrated with the allocators as they will be. */
+static const struct method_probes *const METHODS[] = {&memory_probes, &contention_probes,
+                                                      &calls_probes};
+
+#define TELL_EACH(callback, ...) \
+    for (size_t i = 0; i < COUNT_OF(METHODS); i++) \
+        if (METHODS[i] && METHODS[i]->callback && settings.methods & METHODS[i]->method) \
+    METHODS[i]->callback(__VA_ARGS__)
 
 void probes_release_signals(void)
 {
-    if (is_recording() && this_thread && spool->methods & METHOD_CPU)
+    if (is_recording() && this_thread && settings.methods & METHOD_CPU)
         cpu_start();
 }
 
@@ -21,58 +28,47 @@ void probes_hold_signals(void)
 
 static void probe_python(void)
 {
-    if (!is_recording())
-        return;
-    if (spool->methods & METHOD_MEMORY)
-        heap_probe_python();
-    heap_thread.is_inside = true; /* Calibration allocates, and the program is not to blame. */
-    if (spool->methods & METHOD_CALLS)
-        calls_probe_python();
-    heap_thread.is_inside = false;
+    if (is_recording())
+        TELL_EACH(begin_python);
 }
 
 void probes_begin_process(void)
 {
-    if (spool->methods & METHOD_CALLS)
-        calls_begin_process();
-    if (spool->methods & METHOD_CONTENTION)
-        contention_begin_process();
-    if (spool->methods & METHOD_MEMORY)
-        heap_begin_process();
-    if (spool->methods & (METHOD_CALLS | METHOD_MEMORY) && !thread_adopter)
+    TELL_EACH(begin_process);
+    if (settings.methods & (METHOD_CALLS | METHOD_MEMORY) && !process_may_record_again)
         python_when_ready(probe_python);
 }
 
 void probes_enter_python(size_t skipped_frames)
 {
-    if (!own_python || !(spool->methods & METHOD_CALLS))
-        return;
-    heap_thread.is_inside = true;
-    calls_probe_python();
-    calls_enter_open_frames(skipped_frames);
-    heap_thread.is_inside = false;
+    if (own_python)
+        TELL_EACH(enter_python, skipped_frames);
 }
 
 void probes_leave_python(void)
 {
-    if (own_python && spool->methods & METHOD_CALLS)
-        calls_leave_python();
+    if (own_python)
+        TELL_EACH(leave_python);
 }
 
 void probes_end_process(void)
 {
-    calls_settle_thread();
-    heap_end_process();
+    TELL_EACH(end_process);
 }
 
 void probes_continue_process(void)
 {
-    heap_continue_process();
+    TELL_EACH(continue_process);
+}
+
+void probes_set_own_work(bool is_own)
+{
+    TELL_EACH(set_own_work, is_own);
 }
 
 void probes_discount(uint64_t start)
 {
-    calls_discount_other_probe(start);
+    TELL_EACH(discount, start);
 }
 
 void probes_begin_thread(void)
@@ -82,9 +78,9 @@ void probes_begin_thread(void)
 
 void probes_end_thread(void)
 {
-    contention_end_thread();
-    calls_end_thread();
-    heap_end_thread();
+    for (size_t i = 0; i < COUNT_OF(METHODS); i++) /* An earlier recording may have left state. */
+        if (METHODS[i])
+            METHODS[i]->end_thread();
     cpu_stop();
 }
 

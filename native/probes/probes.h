@@ -32,5 +32,8 @@ void probes_release_signals(void);
 /* Returns false if the signal is the program's. */
 bool probes_take_signal(const siginfo_t *info, const ucontext_t *context);
 
+/* Around work that one method does through the program's functions, and others must not count. */
+void probes_set_own_work(bool is_own);
+
 /* The ticks since `start` went to one method's probe, and are overhead to those that keep time. */
 void probes_discount(uint64_t start);

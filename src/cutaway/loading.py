@@ -1,7 +1,6 @@
 """Opening profiles, whatever their format."""
 
 import gzip
-import os
 import shutil
 import tempfile
 import zlib
@@ -15,8 +14,9 @@ from cutaway.model.errors import CutawayError
 from cutaway.model.files import most_unpacked
 from cutaway.model.merge import merge
 from cutaway.model.profile import Profile
-from cutaway.model.spool import SESSION_MARK, Session
+from cutaway.model.spool import SESSION_MARK
 from cutaway.store import archive
+from cutaway.unfinished import open_unfinished
 
 _SNIFFED_BYTES = 1 << 16
 
@@ -54,7 +54,7 @@ def open_profile(path: Path) -> Profile:
             return _open(Path(copy.name), path)
     if path.exists() and not path.is_file():
         raise CutawayError(f"{path} is not a regular file; name a recording or a saved profile")
-    return _recover(path) if _start_of(path).startswith(SESSION_MARK) else _open(path, path)
+    return open_unfinished(path) if _start_of(path).startswith(SESSION_MARK) else _open(path, path)
 
 
 def _open(content: Path, path: Path) -> Profile:
@@ -106,19 +106,3 @@ def _read(content: Path, path: Path) -> Profile:
         raise CutawayError(f"{path} is saved as UTF-16; save it as UTF-8")
     known = ", ".join(READERS.values())
     raise CutawayError(f"{path} is not a profile that Cutaway reads (recordings, {known})")
-
-
-def _recover(path: Path) -> Profile:
-    """A recording that is still running, or whose recorder was stopped before it could finish."""
-    from cutaway.ingest.session import ingest
-
-    try:
-        session = Session.from_bytes(path.read_bytes())
-        if not os.path.isfile(session.spool_path):
-            raise CutawayError(f"{path} was never finished, and its spool is gone; record it again")
-        session.run.warnings.append(
-            f"This recording is unfinished; it was read from {os.path.dirname(session.spool_path)}."
-        )
-        return ingest(session)
-    except (LookupError, TypeError, ValueError, OverflowError) as error:
-        raise CutawayError(f"{path} is unfinished and damaged; record it again") from error

@@ -3,10 +3,9 @@ import sys
 
 import pytest
 
-from cutaway.ingest.spool_file import Spool
 from cutaway.loading import open_profile
 from cutaway.model.errors import CutawayError
-from cutaway.model.spool import Session
+from cutaway.model.spool import Header, Session
 from cutaway.views.engine import build_view
 from cutaway.views.query import Query
 
@@ -29,7 +28,7 @@ def test_a_damaged_spool_is_read_or_refused(shop, methods):
     shop.run(sys.executable, "-c", LEAVE_A_SPOOL, methods, env={"TMPDIR": shop.folder})
     path = Session.from_bytes((shop.folder / "unfinished").read_bytes()).spool_path
     with open(path, "rb") as file:
-        whole = file.read(Spool(path).header.used)
+        whole = file.read(Header.read(file.fileno()).used)
     chance, used, read = random.Random(1), [at for at, byte in enumerate(whole) if byte], 0
     for _ in range(15):
         damaged = bytearray(whole)

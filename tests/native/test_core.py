@@ -28,7 +28,7 @@ def run(*command):
 
 @pytest.fixture(scope="module")
 def units(tmp_path_factory):
-    parts = ("base/own_memory.c", "merge/*.c", "probes/memory/blocks.c")
+    parts = ("base/own_memory.c", "base/pages.c", "merge/*.c", "probes/memory/blocks.c")
     return build(tmp_path_factory.mktemp("units"), "units.c", *parts)
 
 

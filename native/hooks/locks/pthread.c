@@ -1,6 +1,7 @@
 /* Hooks on mutexes, read-write locks, condition variables and joins. Each tries first, and only a
  * thread that has to sleep is timed. */
 #include "hooks/real.h"
+#include "hooks/versions.h"
 #include "probes/contention/gil.h"
 #include "probes/contention/identity.h"
 
@@ -64,7 +65,7 @@ static void note_rwlock_taken(pthread_rwlock_t *lock)
 }
 
 #define ACQUIRE(kind, lock, try, block, may_try) \
-    if (!channel_slots || !(may_try)) \
+    if (!channels_are_open || !(may_try)) \
         return block; \
     int error = REAL(try)(lock); \
     if (__builtin_expect(error == EBUSY, 0)) { \
@@ -109,14 +110,14 @@ ACQUIRE_HOOKS(rwlock, wrlock, pthread_rwlock_trywrlock)
 
 EXPORT int pthread_mutex_unlock(pthread_mutex_t *mutex)
 {
-    if (!channel_slots)
+    if (!channels_stay_open())
         return REAL(pthread_mutex_unlock)(mutex);
     return RELEASE(mutex_channel(mutex), REAL(pthread_mutex_unlock)(mutex));
 }
 
 EXPORT int pthread_rwlock_unlock(pthread_rwlock_t *lock)
 {
-    if (!channel_slots)
+    if (!channels_stay_open())
         return REAL(pthread_rwlock_unlock)(lock);
     return RELEASE(rwlock_channel(lock), REAL(pthread_rwlock_unlock)(lock));
 }
@@ -171,7 +172,7 @@ EXPORT int pthread_cond_clockwait(pthread_cond_t *condition, pthread_mutex_t *mu
 
 EXPORT int pthread_cond_signal(pthread_cond_t *condition)
 {
-    if (!channel_slots)
+    if (!channels_are_open)
         return REAL(pthread_cond_signal)(condition);
     gil_note_signal(condition);
     return RELEASE(private_channel(condition), REAL(pthread_cond_signal)(condition));
@@ -179,17 +180,24 @@ EXPORT int pthread_cond_signal(pthread_cond_t *condition)
 
 EXPORT int pthread_cond_broadcast(pthread_cond_t *condition)
 {
-    if (!channel_slots)
+    if (!channels_are_open)
         return REAL(pthread_cond_broadcast)(condition);
     return RELEASE(private_channel(condition), REAL(pthread_cond_broadcast)(condition));
 }
 
 EXPORT int pthread_cond_destroy(pthread_cond_t *condition)
 {
-    if (channel_slots)
+    if (channels_are_open)
         identity_forget((uintptr_t)condition);
     return REAL(pthread_cond_destroy)(condition);
 }
+
+/* Their condition variable is a pointer to one of today's. */
+KEEP_FIRST_VERSION(pthread_cond_broadcast)
+KEEP_FIRST_VERSION(pthread_cond_destroy)
+KEEP_FIRST_VERSION(pthread_cond_signal)
+KEEP_FIRST_VERSION(pthread_cond_timedwait)
+KEEP_FIRST_VERSION(pthread_cond_wait)
 
 /* A thread that has already run its destructors leaves no holder, and nothing worth a record. */
 #define JOIN(block) \

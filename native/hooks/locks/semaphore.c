@@ -25,7 +25,7 @@ static THREAD_LOCAL uint64_t interrupted_resource;
 EXPORT int sem_init(sem_t *semaphore, int is_shared, unsigned value)
 {
     int result = REAL(sem_init)(semaphore, is_shared, value);
-    if (result != 0 || !channel_slots)
+    if (result != 0 || !channels_are_open)
         return result;
     struct semaphore *own = (struct semaphore *)semaphore;
     own->stamp = own->use = 0;
@@ -61,7 +61,7 @@ static void describe(sem_t *semaphore, struct wait *wait)
 EXPORT int sem_trywait(sem_t *semaphore)
 {
     int result = REAL(sem_trywait)(semaphore);
-    if (result == 0 && channel_slots)
+    if (result == 0 && channels_are_open)
         channel_set_owner(channel_of(semaphore));
     return result;
 }
@@ -119,7 +119,7 @@ EXPORT int sem_clockwait(sem_t *semaphore, clockid_t clock, const struct timespe
 
 EXPORT int sem_post(sem_t *semaphore)
 {
-    if (!channel_slots)
+    if (!channels_stay_open())
         return REAL(sem_post)(semaphore);
     return RELEASE(channel_of(semaphore), REAL(sem_post)(semaphore));
 }

@@ -1,6 +1,7 @@
 /* Hooks on C++'s operator new and delete, for allocators such as jemalloc and tcmalloc, whose own
  * call neither malloc nor free. They are not exported: that would take the calls of a plugin that
  * has operators of its own. Three words carry the arguments of every overload. */
+#include "base/sanitizers.h"
 #include "hooks/real.h"
 #include "hooks/rebind.h"
 #include "probes/memory/heap.h"
@@ -43,6 +44,8 @@ EACH_DELETE(DELETE_HOOK)
 
 __attribute__((constructor)) static void hook_operators(void)
 {
+    if (sanitizer_is_present())
+        return;
     const struct link_map *allocator = real_provider("malloc");
     bool is_any_chosen = false;
 #define CHOOSE(name) is_any_chosen |= rebind_choose(allocator, #name, (uintptr_t)name);

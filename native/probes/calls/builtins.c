@@ -1,5 +1,7 @@
 #include "probes/calls/builtins.h"
 
+#include "probes/calls/calls.h"
+
 enum { ORIGINAL_BITS = 17, GENERATIONS = 3 };
 
 /* What was in each wrapped slot. Objects with one type and one key have the same. The GIL guards
@@ -10,6 +12,7 @@ static struct original {
     vectorcall_function *function;
 } originals[1 << ORIGINAL_BITS];
 static size_t original_count;
+static bool is_removed;
 
 typedef void *slot_function(void *, void *, void *);
 static slot_function *call_with_tuple, *bind_method, *bind_class_method;
@@ -25,6 +28,8 @@ static struct original *original_of(void *type, uintptr_t key)
 static inline uintptr_t begin_call(void *callable, uintptr_t key)
 {
     struct calls *calls = calls_begin_probe();
+    if (!calls && !is_removed && process_is_done_recording())
+        evaluator_remove();
     if (!calls)
         return 0;
     uintptr_t caller = python_current_frame(own_python, (uintptr_t)PY(PyThreadState_Get)());
@@ -44,6 +49,7 @@ static inline void end_call(uintptr_t token)
 
 static void wrap(void *object);
 static void wrap_all(void *module);
+static vectorcall_function **slot_of(void *object);
 
 /* _imp's two functions that run an extension module's code, which makes its functions. */
 static uintptr_t module_makers[2];
@@ -51,8 +57,12 @@ static uintptr_t module_makers[2];
 static void *call_wrapped(void *callable, void *const *arguments, size_t count, void *names)
 {
     uintptr_t key = builtin_key(callable), token = begin_call(callable, key);
-    void *result =
-        original_of(python_type_of(callable), key)->function(callable, arguments, count, names);
+    vectorcall_function *original = original_of(python_type_of(callable), key)->function;
+    if (__builtin_expect(is_removed, 0) && *slot_of(callable) == call_wrapped)
+        *slot_of(callable) = original;
+    void *result = original(callable, arguments, count, names);
+    if (__builtin_expect(is_removed, 0))
+        return result;
     end_call(token);
     if (result && python_type_of(result) == PY(PyCFunction_Type))
         wrap(result);
@@ -145,6 +155,15 @@ static void replace(slot_function **slot, slot_function **original, slot_functio
 {
     *original = *original ? *original : *slot;
     *slot = replacement;
+}
+
+void builtins_remove(void)
+{
+    is_removed = true;
+    PYTHON_FIELD(slot_function *, PY(PyCFunction_Type), type_call) = call_with_tuple;
+    PYTHON_FIELD(slot_function *, PY(PyMethodDescr_Type), type_descriptor_get) = bind_method;
+    PYTHON_FIELD(slot_function *, PY(PyClassMethodDescr_Type), type_descriptor_get) =
+        bind_class_method;
 }
 
 void builtins_install(void)

@@ -5,3 +5,5 @@
 #include "probes/calls/python_calls.h"
 
 void builtins_install(void);
+/* For good. Each function object drops its wrapper when it is next called. */
+void builtins_remove(void);

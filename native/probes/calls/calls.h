@@ -19,6 +19,7 @@ void calls_leave_python(void);
 bool monitoring_install(void);
 void monitoring_remove(void);
 bool evaluator_install(void);
+void evaluator_remove(void);
 void evaluator_end_thread(void);
 
 /* Measures the probes of Python calls, which `install` switches on. */

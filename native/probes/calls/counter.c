@@ -18,12 +18,12 @@ static void reopen(struct counter *counter)
 {
     enum { OUT_OF_THE_WAY = 512 };
     struct perf_event_attr attributes = {.size = sizeof attributes,
-                                         .type = spool->call_event_type - 1,
-                                         .config = spool->call_event_config,
+                                         .type = settings.call_event_type - 1,
+                                         .config = settings.call_event_config,
                                          /* Hardware would count the reading itself. */
                                          .exclude_kernel =
-                                             !spool->may_see_kernel ||
-                                             spool->call_event_type - 1 != PERF_TYPE_SOFTWARE,
+                                             !settings.may_see_kernel ||
+                                             settings.call_event_type - 1 != PERF_TYPE_SOFTWARE,
                                          .exclude_hv = 1};
     long first = SYSCALL(SYS_perf_event_open, &attributes, 0, -1, -1, PERF_FLAG_FD_CLOEXEC);
     long moved = -1;

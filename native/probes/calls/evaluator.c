@@ -2,6 +2,7 @@
  * every instruction, by an amount that cannot be subtracted, and there is only one of it. */
 #include "probes/calls/builtins.h"
 #include "probes/calls/calls.h"
+#include "probes/calls/quicken.h"
 
 #include <sys/resource.h>
 
@@ -59,7 +60,7 @@ __attribute__((noinline)) static void *evaluate_on_new_stack(struct evaluation a
     room = (__typeof__(room)){(uintptr_t)segment + SEGMENT_BYTES / 2, SEGMENT_BYTES / 2, NULL};
     call_on_stack(&asked, evaluate, segment + SEGMENT_BYTES);
     if (room.spare)
-        SYSCALL(SYS_munmap, room.spare, SEGMENT_BYTES);
+        release_pages(room.spare, SEGMENT_BYTES);
     room = outer;
     room.spare = segment;
     return asked.result;
@@ -105,6 +106,8 @@ static void *evaluate_with_probes(void *state, void *frame, int is_throwing)
         is_probed = enter_python(calls, kind, (uintptr_t)frame,
                                  python_current_frame(own_python, (uintptr_t)state));
         calls_end_probe(calls);
+    } else if (kind != PROBE_KIND_COUNT && process_is_done_recording()) {
+        evaluator_remove();
     }
     if (__builtin_expect(!room.mark, 0))
         measure_room();
@@ -121,8 +124,18 @@ static void *evaluate_with_probes(void *state, void *frame, int is_throwing)
 void evaluator_end_thread(void)
 {
     if (room.spare)
-        SYSCALL(SYS_munmap, room.spare, SEGMENT_BYTES);
+        release_pages(room.spare, SEGMENT_BYTES);
     room.spare = NULL;
+}
+
+void evaluator_remove(void)
+{
+    PY(_PyInterpreterState_SetEvalFrameFunc)(PY(PyInterpreterState_Get)(),
+                                             PY(_PyEval_EvalFrameDefault));
+    if (process_may_record_again)
+        return;
+    builtins_remove();
+    WITH_ERROR_SET_ASIDE(quicken_calls_too());
 }
 
 bool evaluator_install(void)

@@ -22,11 +22,19 @@ HOT void *verdict(bool is_probed, uintptr_t frame)
     return disable;
 }
 
+/* Each interpreter has events of its own, so each takes them off when it next reports one. */
+static void *not_probed(void)
+{
+    if (process_is_done_recording())
+        monitoring_remove();
+    return none;
+}
+
 HOT void *enter(enum probe_kind kind, bool may_disable)
 {
     struct calls *calls = calls_begin_probe();
     if (!calls)
-        return none;
+        return not_probed();
     uintptr_t frame = current_frame(), caller = PYTHON_FIELD(uintptr_t, frame, frame_previous);
     if (caller && PYTHON_FIELD(uint8_t, caller, frame_owner) >= FIRST_ENTRY_OWNER)
         caller = PYTHON_FIELD(uintptr_t, caller, frame_previous);
@@ -42,7 +50,7 @@ HOT void *leave(bool is_suspending, bool may_disable)
 {
     struct calls *calls = calls_begin_probe();
     if (!calls)
-        return none;
+        return not_probed();
     uintptr_t frame = current_frame();
     bool is_probed = calls_leave(calls, frame, is_suspending);
     calls_end_probe(calls);
@@ -56,7 +64,7 @@ HOT void *enter_callable(void *callable)
     uintptr_t key = python_type_of(callable) == PY(PyFunction_Type) ? 0 : builtin_key(callable);
     struct calls *calls = key ? calls_begin_probe() : NULL;
     if (!calls)
-        return none;
+        return key ? not_probed() : none;
     uintptr_t frame = current_frame();
     bool is_caller_probed = calls->top->token == frame;
     enter_builtin(calls, callable, key, frame);
@@ -68,7 +76,7 @@ HOT void *leave_callable(void)
 {
     struct calls *calls = calls_begin_probe();
     if (!calls)
-        return none;
+        return not_probed();
     uintptr_t token = builtin_token(current_frame());
     /* Classes report here too, so the stack is searched only if calls above may have been lost. */
     if (calls->top->token != token - 1 && (calls->top->token == token || selection_is_empty()))
@@ -153,6 +161,7 @@ static bool subscribe(void *monitoring, int tool)
         void *callback = number ? PY(PyCFunction_NewEx)(&EVENTS[i], NULL, NULL) : NULL;
         if (!callback)
             return succeeded(NULL);
+        PY(Py_IncRef)(callback); /* It may be running when it is taken off. */
         /* The usual way in would count against the recursion limit. */
         ptrdiff_t slot = PYTHON_FIELD(ptrdiff_t, python_type_of(callback), type_vectorcall);
         *(method_function **)((char *)callback + slot) = EVENTS[i].function;
@@ -169,6 +178,7 @@ bool monitoring_install(void)
     void *monitoring = PY(PySys_GetObject)("monitoring");
     none = PY(_Py_NoneStruct);
     wrap_set_profile();
+    own_tool = 0;
     disable = monitoring ? PY(PyObject_GetAttrString)(monitoring, "DISABLE") : NULL;
     for (size_t i = 0; disable && i < COUNT_OF(TOOL_IDS); i++)
         if (succeeded(
@@ -184,5 +194,4 @@ void monitoring_remove(void)
         return;
     succeeded(PY(PyObject_CallMethod)(monitoring, "set_events", "ii", own_tool, 0));
     succeeded(PY(PyObject_CallMethod)(monitoring, "free_tool_id", "i", own_tool));
-    own_tool = 0;
 }

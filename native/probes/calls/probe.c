@@ -183,8 +183,8 @@ void calls_destroy(struct calls *calls)
         if (atomic_compare_exchange_strong(&spares[i], &(struct calls *){NULL}, calls))
             return;
     if (calls->ledger.writer.extent)
-        SYSCALL(SYS_munmap, calls->ledger.writer.extent, calls->ledger.writer.mapped_bytes);
-    SYSCALL(SYS_munmap, calls, sizeof *calls);
+        release_pages(calls->ledger.writer.extent, calls->ledger.writer.mapped_bytes);
+    release_pages(calls, sizeof *calls);
 }
 
 void calls_restart(struct calls *calls)
@@ -199,7 +199,7 @@ void calls_restart(struct calls *calls)
     calls->epoch = process->epoch;
     ledger_turn_page(&calls->ledger);
     counter_close(&calls->counter);
-    calls->counts_events = spool->call_event_type;
+    calls->counts_events = settings.call_event_type;
     calls->switches = count_switches();
     sync_clocks(calls);
     calls->last_probe = ticks();
@@ -227,7 +227,7 @@ static void follow_pause(struct calls *calls)
 struct calls *calls_prepare(void)
 {
     static THREAD_LOCAL bool is_preparing;
-    if (!spares || !(spool->methods & METHOD_CALLS) || !thread_is_recorded() || !process->epoch ||
+    if (!spares || !(settings.methods & METHOD_CALLS) || !thread_is_recorded() || !process->epoch ||
         is_preparing)
         return NULL;
     is_preparing = true;

@@ -22,8 +22,7 @@ void calls_leave_python(void)
     if (own_python->minor >= 12)
         monitoring_remove();
     else
-        PY(_PyInterpreterState_SetEvalFrameFunc)(PY(PyInterpreterState_Get)(),
-                                                 PY(_PyEval_EvalFrameDefault));
+        evaluator_remove();
 }
 
 void calls_enter_open_frames(size_t skipped)
@@ -138,15 +137,6 @@ static void name_builtin(void *callable, char *module, char *name)
     }
 }
 
-/* The interpreter may be in the middle of raising something. */
-#define WITH_ERROR_SET_ASIDE(statement) \
-    do { \
-        void *error[3]; \
-        PY(PyErr_Fetch)(&error[0], &error[1], &error[2]); \
-        statement; \
-        PY(PyErr_Restore)(error[0], error[1], error[2]); \
-    } while (0)
-
 /* 0 if it is excluded. */
 static uint32_t builtin_id(uintptr_t key, void *callable)
 {
@@ -214,7 +204,7 @@ struct named_call name_python_call(struct call call, void *context)
     static struct cache quickened;
     bool is_quickened = true;
     if (own_python->minor == 11 && !cache_get(&quickened, id, &is_quickened, 1)) {
-        WITH_ERROR_SET_ASIDE(quicken_except_calls(call.callee));
+        WITH_ERROR_SET_ASIDE(quicken_except_calls(call.callee, id));
         cache_put(&quickened, id, &is_quickened, 1);
     }
     return (struct named_call){make_frame(FRAME_PYTHON, id, WHOLE_FUNCTION),

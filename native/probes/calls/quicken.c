@@ -1,9 +1,17 @@
 #include "probes/calls/quicken.h"
 
+#include "base/array.h"
 #include "capture/python_api.h"
 
 /* 3.11's opcodes, which no longer change. */
 enum { BINARY_SUBSCR = 25, LOAD_CONST = 100, LOAD_FAST = 124, STORE_FAST = 125, PRECALL = 166 };
+
+struct held_back {
+    uintptr_t code;
+    uint32_t id;
+};
+static struct pages held_back;
+static size_t held_back_count;
 
 static const uint8_t QUICK[256] = {
     [25] = 17,   /* BINARY_SUBSCR */
@@ -18,6 +26,7 @@ static const uint8_t QUICK[256] = {
     [144] = 34,  /* EXTENDED_ARG */
     [151] = 150, /* RESUME */
     [160] = 56,  /* LOAD_METHOD */
+    [166] = 64,  /* PRECALL */
 };
 
 static const struct {
@@ -46,18 +55,38 @@ static void quicken(uint8_t *bytecode, size_t size)
     }
 }
 
-void quicken_except_calls(uintptr_t code)
+/* Caches may hold anything by now, so the instructions are found in a clean copy. */
+static void set_calls(uintptr_t code, bool is_quick)
 {
     uint8_t *bytecode = &PYTHON_FIELD(uint8_t, code, code_bytecode);
-    size_t size = 2 * PYTHON_FIELD(size_t, code, object_length);
+    void *plain = PY(PyCode_GetCode)((void *)code);
+    for (size_t at = 0; plain && at < 2 * PYTHON_FIELD(size_t, code, object_length); at += 2) {
+        uint8_t opcode = (&PYTHON_FIELD(uint8_t, plain, bytes_data))[at];
+        if (must_stay_plain(opcode))
+            bytecode[at] = is_quick ? QUICK[opcode] : opcode;
+    }
+    PY(Py_DecRef)(plain);
+}
+
+void quicken_except_calls(uintptr_t code, uint32_t id)
+{
+    if (pages_reserve(&held_back, (held_back_count + 1) * sizeof(struct held_back)))
+        ((struct held_back *)held_back.start)[held_back_count++] = (struct held_back){code, id};
     if (PYTHON_FIELD(short, code, code_warmup)) {
         PYTHON_FIELD(short, code, code_warmup) = 0;
-        quicken(bytecode, size);
-        return;
+        quicken(&PYTHON_FIELD(uint8_t, code, code_bytecode),
+                2 * PYTHON_FIELD(size_t, code, object_length));
+    } else {
+        set_calls(code, false);
     }
-    void *plain = PY(PyCode_GetCode)((void *)code);
-    for (size_t at = 0; plain && at < size; at += 2)
-        if (must_stay_plain((&PYTHON_FIELD(uint8_t, plain, bytes_data))[at]))
-            bytecode[at] = (&PYTHON_FIELD(uint8_t, plain, bytes_data))[at];
-    PY(Py_DecRef)(plain);
+}
+
+void quicken_calls_too(void)
+{
+    while (held_back_count) {
+        const struct held_back each = ((struct held_back *)held_back.start)[--held_back_count];
+        if (python_code_is_alive(each.code, each.id))
+            set_calls(each.code, true);
+    }
+    pages_release(&held_back);
 }

@@ -21,7 +21,7 @@ static bool matches_from(const char *pattern, const char *name)
 
 static bool matches(char sign, const char *name, bool if_none)
 {
-    for (const char *pattern = spool->patterns; *pattern; pattern += strlen(pattern) + 1) {
+    for (const char *pattern = settings.patterns; *pattern; pattern += strlen(pattern) + 1) {
         if (*pattern != sign)
             continue;
         if_none = false;
@@ -34,7 +34,7 @@ static bool matches(char sign, const char *name, bool if_none)
 
 bool selection_is_empty(void)
 {
-    return !spool->patterns[0];
+    return !settings.patterns[0];
 }
 
 bool selection_includes(const char *name)

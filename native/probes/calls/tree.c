@@ -70,7 +70,7 @@ static uint32_t find_or_add(struct tree *tree, uint32_t from, struct named_call 
     uint32_t *bucket = bucket_of(tree, stack);
     *tree_path(tree, index) = (struct path){.parent = from,
                                             .next_in_bucket = *bucket,
-                                            .is_past_limit = limit > spool->most_paths,
+                                            .is_past_limit = limit > settings.most_paths,
                                             .frame = call.frame,
                                             .stack = stack,
                                             .caller_stack = caller};
@@ -93,7 +93,7 @@ static uint32_t follow_past_limit(struct tree *tree, uint32_t from, uint64_t fra
     const struct named_call marker = {make_frame(FRAME_MARKER, 0, MARKER_PATH_LIMIT)};
     while (tree_path(tree, from)->is_past_limit)
         from = tree_path(tree, from)->parent;
-    size_t limit = 2 * (size_t)spool->most_paths;
+    size_t limit = 2 * (size_t)settings.most_paths;
     uint32_t under = find_or_add(tree, from, marker, limit);
     uint32_t index =
         under ? find_or_add(tree, under, (struct named_call){frame}, limit) : ROOT_PATH;
@@ -111,7 +111,7 @@ uint32_t tree_follow(struct tree *tree, uint32_t from, struct named_call call)
         call.site_frame = 0;
     uint32_t index = tree_path(tree, from)->is_past_limit
                          ? ROOT_PATH
-                         : find_or_add(tree, from, call, spool->most_paths);
+                         : find_or_add(tree, from, call, settings.most_paths);
     if (index)
         return index;
     static atomic_flag is_noticed = ATOMIC_FLAG_INIT;

@@ -24,6 +24,17 @@ struct channel {
 
 /* NULL unless contention is being recorded. */
 extern struct channel_slot *channel_slots;
+/* Until the recording is over for good. */
+extern bool channels_are_open;
+extern THREAD_LOCAL uint16_t channel_uses;
+
+/* A program that never waits must learn of the end too, so now and then this looks. */
+static inline bool channels_stay_open(void)
+{
+    if (channels_are_open && __builtin_expect(!++channel_uses, 0) && process_is_done_recording())
+        channels_are_open = false;
+    return channels_are_open;
+}
 
 static inline struct channel private_channel(const void *address)
 {

@@ -29,6 +29,8 @@ static struct channel channel_of(void *lock)
 
 static void *acquire(method_function *original, void *lock, void *a, void *b, void *c)
 {
+    if (!channels_stay_open())
+        return original(lock, a, b, c);
     struct acquisition outer = acquisition; /* Signal handlers run inside. */
     struct wait spin;
     spin.start = 0;

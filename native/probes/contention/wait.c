@@ -1,23 +1,30 @@
 #include "probes/contention/wait.h"
 
+#include "base/sanitizers.h"
 #include "capture/stack.h"
 #include "probes/contention/python_locks.h"
+#include "probes/method.h"
 
 #include <pthread.h>
 
 /* A copy, since a cancelled thread's stack is gone before anyone hears of it. */
 static THREAD_LOCAL struct wait open_wait;
 
-void contention_begin_process(void)
+static void begin_process(void)
 {
+    if (sanitizer_watches_locks()) {
+        process_notice(NOTICE_SANITIZED_LOCKS);
+        return;
+    }
     open_wait = (struct wait){0};
     if (!channel_slots)
         channel_slots = allocate_pages_wiped_on_fork(sizeof *channel_slots << CHANNEL_SLOT_BITS);
+    channels_are_open = channel_slots != NULL;
     if (channel_slots)
         python_locks_install();
 }
 
-void contention_end_thread(void)
+static void end_thread(void)
 {
     if (!channel_slots)
         return;
@@ -26,8 +33,12 @@ void contention_end_thread(void)
     RELEASE(private_channel((void *)pthread_self()), 0);
 }
 
+const struct method_probes contention_probes = {
+    .method = METHOD_CONTENTION, .begin_process = begin_process, .end_thread = end_thread};
+
 void wait_announce(struct wait *wait)
 {
+    spool_mind_deadline();
     wait->channel.slot->waiters++;
 }
 

@@ -20,12 +20,9 @@ void wait_begin(struct wait *wait, const struct frame_link *frame);
 /* Follows every wait_announce. `error` is an errno value. */
 void wait_end(struct wait *wait, int error);
 
-void contention_begin_process(void);
-void contention_end_thread(void);
-
 static inline bool waits_are_recorded(void)
 {
-    return channel_slots && spool->methods & METHOD_CONTENTION && thread_is_recorded();
+    return channels_are_open && settings.methods & METHOD_CONTENTION && thread_is_recorded();
 }
 
 /* The C library refuses other deadlines even for a lock that is free, so those are not tried. */

@@ -131,7 +131,7 @@ HOT struct weight weight_of(const struct block *block)
 {
     if (!block->hits)
         return (struct weight){!block->is_piece, block->size};
-    uint64_t bytes = block->hits * spool->sample_bytes, size = block->size + !block->size;
+    uint64_t bytes = block->hits * settings.sample_bytes, size = block->size + !block->size;
     return (struct weight){(int64_t)((bytes + mix(block->birth_low) % size) / size),
                            block->size ? (int64_t)bytes : 0};
 }

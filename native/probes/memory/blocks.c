@@ -30,9 +30,7 @@ bool shard_grow(struct shard *shard)
     enum { CAPACITY_STEP = 512 /* whole pages */, SMALL_CAPACITY = 1 << 14 };
     const struct shard old = {.capacity = shard->capacity, .blocks = shard->blocks};
     size_t capacity = (old.capacity * 3 / 2 / CAPACITY_STEP + 1) * CAPACITY_STEP;
-    struct block *blocks =
-        mapping_or_null(SYSCALL(SYS_mmap, 0, capacity * sizeof *blocks, PROT_READ | PROT_WRITE,
-                                MAP_PRIVATE | MAP_ANONYMOUS | MAP_POPULATE, -1, 0));
+    struct block *blocks = allocate_resident_pages(capacity * sizeof *blocks);
     if (!blocks) {
         atomic_fetch_add(&spool->lost_records, 1);
         return false;
@@ -46,7 +44,7 @@ bool shard_grow(struct shard *shard)
         if (old.blocks[i].address)
             *shard_slot(shard, old.blocks[i].address) = old.blocks[i];
     if (old.blocks)
-        SYSCALL(SYS_munmap, old.blocks, old.capacity * sizeof *blocks);
+        release_pages(old.blocks, old.capacity * sizeof *blocks);
     /* Ingest takes this out of the process's resident bytes. */
     size_t total = *table_bytes() += (capacity - old.capacity) * sizeof *blocks;
     record_fact((struct fact_record){RECORD_TABLE_BYTES, .id = process_id(), .value = total}, NULL,

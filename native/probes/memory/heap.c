@@ -1,10 +1,14 @@
 #include "probes/memory/heap.h"
 
+#include "base/sanitizers.h"
 #include "capture/pause.h"
 #include "capture/python.h"
 #include "probes/memory/mappings.h"
 #include "probes/memory/types.h"
+#include "probes/method.h"
 #include "probes/probes.h"
+
+#include <link.h>
 
 THREAD_LOCAL struct heap_thread heap_thread;
 _Atomic uint16_t heap_filter[1 << 17];
@@ -23,14 +27,25 @@ static bool is_ready;
 static uint32_t first_thread;
 static _Atomic uint64_t teardown_start;
 
-void heap_begin_process(void)
+/* It then comes before the agent's, as when Clang links a sanitizer or an allocator in. */
+static bool is_malloc_in_program(void)
+{
+    struct own_memory checked;
+    const struct link_map *link = _r_debug.r_map;
+    const struct image program = {.bias = link->l_addr, .dynamic = (uintptr_t)link->l_ld};
+    return image_symbol(own_memory_begin(&checked), &program, "malloc");
+}
+
+static void begin_process(void)
 {
     ledgers_begin_process();
+    if (sanitizer_checks_leaks() || is_malloc_in_program())
+        process_notice(NOTICE_OWN_MALLOC);
     is_ready = blocks_create() && accounts_create() && mappings_create();
     first_thread = 0;
     own.random = 0;
     heap_thread.until_sample = 0;
-    if (is_ready && spool->sample_bytes)
+    if (is_ready && settings.sample_bytes)
         heap_filter_mask = COUNT_OF(heap_filter) - 1;
     else
         heap_filter[0] = is_ready;
@@ -42,7 +57,7 @@ void heap_begin_process(void)
 
 HOT struct account *begin(void)
 {
-    if (!is_ready || !is_recording() || spool->closed || !(spool->methods & METHOD_MEMORY))
+    if (!is_ready || !is_recording() || spool->closed || !(settings.methods & METHOD_MEMORY))
         return NULL;
     if (__builtin_expect(own.account && own.process == process_id(), 1))
         return own.account;
@@ -64,7 +79,7 @@ HOT void end(struct account *account, uint64_t start)
 {
     if (__builtin_expect(account != own.account, 0))
         account_release(account);
-    if (spool->methods & METHOD_CALLS)
+    if (settings.methods & METHOD_CALLS)
         probes_discount(start);
 }
 
@@ -85,7 +100,7 @@ HOT void check_newest_object(struct account *account)
  * Returns how many fell in the block; 0 for one so large that it is counted exactly; or -1. */
 static int count_hits(size_t size)
 {
-    int64_t stretch = (int64_t)spool->sample_bytes, length = (int64_t)(size + !size);
+    int64_t stretch = (int64_t)settings.sample_bytes, length = (int64_t)(size + !size);
     if (length >= 2 * stretch) {
         heap_thread.until_sample += length;
         return 0;
@@ -154,12 +169,25 @@ HOT void insert(struct account *account, const struct block *block, uint64_t tim
     lock_release(&shard->lock);
 }
 
+/* Hooks cannot come off malloc, but they can be left with next to nothing to do. */
+static void go_idle(enum allocator allocator)
+{
+    enum { UNTIL_NEXT_LOOK = 1 << 20 };
+    heap_thread.until_sample = UNTIL_NEXT_LOOK;
+    heap_filter_mask = 0;
+    heap_filter[0] = 0;
+    if (allocator == BY_PYMEM || allocator == BY_PYOBJECT)
+        heap_leave_python();
+}
+
 void heap_record_allocation(void *address, size_t size, enum allocator allocator,
                             const struct frame_link *frame)
 {
     int hits = heap_filter_mask ? count_hits(size) : (int)(heap_thread.until_sample = 0);
     struct account *account =
         hits < 0 || size >> SIZE_BITS || !is_ready || is_paused() ? NULL : begin();
+    if (!account && hits >= 0 && process_is_done_recording())
+        go_idle(allocator);
     if (!account)
         return;
     uint64_t time = ticks();
@@ -296,17 +324,17 @@ static void measure_all(struct account *account, enum measuring when)
     record_ticks();
 }
 
-void heap_end_process(void)
+static void end_process(void)
 {
     OUTSIDE_ALLOCATORS(measure_all(account, AT_END));
 }
 
-void heap_continue_process(void)
+static void continue_process(void)
 {
     OUTSIDE_ALLOCATORS(measure_all(account, END_CALLED_OFF));
 }
 
-void heap_end_thread(void)
+static void end_thread(void)
 {
     if (!own.account || own.process != process_id())
         return;
@@ -314,3 +342,16 @@ void heap_end_thread(void)
     account_release(own.account);
     own.account = NULL;
 }
+
+static void set_own_work(bool is_own)
+{
+    heap_thread.is_inside = is_own;
+}
+
+const struct method_probes memory_probes = {.method = METHOD_MEMORY,
+                                            .begin_process = begin_process,
+                                            .begin_python = heap_probe_python,
+                                            .end_process = end_process,
+                                            .continue_process = continue_process,
+                                            .end_thread = end_thread,
+                                            .set_own_work = set_own_work};

@@ -22,12 +22,10 @@ static inline _Atomic uint16_t *heap_filter_for(uintptr_t address)
     return &heap_filter[(address >> 4 ^ address >> 21) & heap_filter_mask];
 }
 
-void heap_begin_process(void);
-void heap_end_process(void);
-void heap_continue_process(void);
-void heap_end_thread(void);
 /* Wraps the interpreter's allocators, unless they are wrapped. */
 void heap_probe_python(void);
+/* From inside one of the wrappers. */
+void heap_leave_python(void);
 
 void heap_record_allocation(void *address, size_t size, enum allocator allocator,
                             const struct frame_link *frame);

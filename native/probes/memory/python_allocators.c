@@ -86,3 +86,19 @@ void heap_probe_python(void)
     wrap(DOMAIN_MEM, &buffers_inner, buffers_outer);
     wrap(DOMAIN_OBJECT, &objects_inner, objects_outer);
 }
+
+/* One that something else has wrapped in turn must stay. */
+static void unwrap(enum domain domain, const struct allocator_functions *inner,
+                   const struct allocator_functions *outer)
+{
+    struct allocator_functions current;
+    PY(PyMem_GetAllocator)(domain, &current);
+    if (current.malloc == outer->malloc)
+        PY(PyMem_SetAllocator)(domain, inner);
+}
+
+void heap_leave_python(void)
+{
+    unwrap(DOMAIN_MEM, &buffers_inner, &buffers_outer);
+    unwrap(DOMAIN_OBJECT, &objects_inner, &objects_outer);
+}

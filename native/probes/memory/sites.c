@@ -16,7 +16,7 @@ static uint32_t take_number(void)
     struct site *_Atomic *chunk = &site_chunks[number / SITE_CHUNK];
     struct site *fresh = *chunk ? NULL : allocate_pages(SITE_CHUNK * sizeof *fresh);
     if (fresh && !atomic_compare_exchange_strong(chunk, &(struct site *){NULL}, fresh))
-        SYSCALL(SYS_munmap, fresh, SITE_CHUNK * sizeof *fresh);
+        release_pages(fresh, SITE_CHUNK * sizeof *fresh);
     return *chunk ? number : 0;
 }
 

@@ -15,6 +15,7 @@ from cutaway.model.methods import WALL
 from cutaway.recorder.events import parse_events
 from cutaway.recorder.naming import new_name
 from cutaway.recorder.settings import HIGHEST_RATE, Settings, parse_methods
+from cutaway.unfinished import leave_pointers, read_spool
 
 if TYPE_CHECKING:
     from cutaway import api
@@ -71,6 +72,7 @@ class Recording:
             else:
                 self._target = self.path and writable(self.path, sys.argv)
                 self._recorder, self._pid = InsideRecorder(self._settings), os.getpid()
+                leave_pointers(self._recorder.session, self._target)
                 marks.agent = self._recorder.library
                 self._recorder.start(own_frames=1)
             self._depth = 1
@@ -92,11 +94,10 @@ class Recording:
         import numpy as np
 
         from cutaway.api.profile import Profile
-        from cutaway.ingest.session import ingest
         from cutaway.model.hiding import stacks_in_modules, without_runner, without_stacks
         from cutaway.store.archive import save
 
-        profile = ingest(recorder.session, self._embed_sources)
+        profile = read_spool(recorder.session, recorder.spool.descriptor, self._embed_sources)
         if self._runner:
             profile = without_runner(profile, self._runner)
         is_own = stacks_in_modules(profile, (__name__, marks.__name__))

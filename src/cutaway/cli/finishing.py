@@ -1,36 +1,56 @@
 """From a recorder's spool to the file and the summary."""
 
 import os
+import resource
 import sys
 from contextlib import suppress
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from cutaway.cli.progress import progress
 from cutaway.cli.remarks import remark
 from cutaway.model.errors import CutawayError
-from cutaway.model.files import replacing
+from cutaway.model.text import counted
+from cutaway.model.units import Unit, format_value
 from cutaway.recorder.base import Recorder
+from cutaway.unfinished import SPARE_POINTER, leave_pointers, read_spool, sweep_leftovers
+
+if TYPE_CHECKING:
+    from cutaway.model.profile import Profile
 
 
-def leave_pointer(recorder: Recorder, output: Path) -> None:
-    """If the recorder dies, `report` finds the spool through the output file."""
-    with suppress(OSError), replacing(output) as file:
-        file.write(recorder.session.to_bytes())
+def _write(recorder: Recorder, output: Path, embed_sources: bool) -> "Profile":
+    # A limit that was meant for the program may leave no room for NumPy.
+    for limit in (resource.RLIMIT_AS, resource.RLIMIT_DATA):
+        resource.setrlimit(limit, (resource.getrlimit(limit)[1],) * 2)
+    try:
+        from cutaway.store.archive import save
+
+        profile = read_spool(recorder.session, recorder.spool.descriptor, embed_sources)
+    except (ImportError, MemoryError) as error:
+        raise CutawayError(
+            "there is too little memory to write the recording; raise `ulimit -v`, and finish it "
+            f"with `cutaway report {output}`"
+        ) from error
+    try:
+        output.parent.mkdir(parents=True, exist_ok=True)  # The program may have removed it.
+        save(profile, output)
+    except OSError as error:
+        pointer = output if output.exists() else recorder.spool.folder / SPARE_POINTER
+        raise CutawayError(
+            f"cannot write {output}: {error.strerror or error}; free some space, and read what was "
+            f"recorded with `cutaway report {pointer}`"
+        ) from error
+    return profile
 
 
 def finish(recorder: Recorder, output: Path, quiet: bool, embed_sources: bool) -> None:
     recorder.stop_recording()
-    leave_pointer(recorder, output)
+    leave_pointers(recorder.session, output)
     with progress("Naming functions and writing the recording", not quiet):
-        from cutaway.ingest.session import ingest
-        from cutaway.store.archive import save
-
-        profile = ingest(recorder.session, embed_sources)
-        try:
-            save(profile, output)
-        except OSError as error:
-            raise CutawayError(_not_saved(recorder, output, error)) from error
+        profile = _write(recorder, output, embed_sources)
     recorder.spool.remove()
+    leftovers = list(sweep_leftovers())
     # The program's status matters more than a summary that nobody is reading.
     with suppress(OSError):
         if quiet:
@@ -46,19 +66,12 @@ def finish(recorder: Recorder, output: Path, quiet: bool, embed_sources: bool) -
         tables = [build_view(profile, Query(method=name), True) for name in profile.run.methods]
         screen.line()
         print_summaries(screen, tables, _short(output))
-
-
-def _not_saved(recorder: Recorder, output: Path, error: OSError) -> str:
-    pointer = (
-        output
-        if output.exists() and output.stat().st_size < 1 << 20
-        else recorder.spool.folder / "unfinished.cutaway"
-    )
-    leave_pointer(recorder, pointer)
-    return (
-        f"cannot write {output}: {error.strerror or error}; free some space, and read what was "
-        f"recorded with `cutaway report {pointer}`"
-    )
+        if leftovers:
+            size = format_value(sum(each.disk_bytes for each in leftovers), Unit.BYTES)
+            remark(
+                f"killed recorders have left {counted(len(leftovers), 'spool')} of {size} in "
+                f"{leftovers[0].folder.parent}; `cutaway doctor` tells how to finish them"
+            )
 
 
 def _short(path: Path) -> str:

@@ -7,8 +7,9 @@ from typing import Any
 import click
 
 from cutaway.cli.ending import end_like, fork_for_each_run
-from cutaway.cli.finishing import finish, leave_pointer
+from cutaway.cli.finishing import finish
 from cutaway.cli.options import PATH, Command, option
+from cutaway.cli.remarks import remark
 from cutaway.model.errors import CutawayError
 from cutaway.model.files import writable
 from cutaway.model.methods import METHODS
@@ -17,6 +18,7 @@ from cutaway.recorder.events import KNOWN, parse_events
 from cutaway.recorder.launch import Launch
 from cutaway.recorder.naming import new_name
 from cutaway.recorder.settings import HIGHEST_RATE, MOST_PATHS, Settings, parse_methods
+from cutaway.unfinished import leave_pointers
 
 FAILED = 125
 _SINGLE, _RUNNING = "For single methods", "What is running already (until Ctrl-C or --duration)"
@@ -102,7 +104,7 @@ def record(
     PATH.
     """
     events = parse_events(event, round(1e9 / others["rate"]))
-    settings = Settings(parse_methods(method), events=events, **others)
+    settings = Settings(parse_methods(method), events=events, duration=duration, **others)
     pid = settings.pid
     if bool(command) == bool(pid) and (pid or not settings.is_wide):
         raise CutawayError("give either a command to run or --pid, as in `cutaway record app.py`")
@@ -116,10 +118,14 @@ def record(
     recorder = Launch(command, settings) if command else Attachment(settings)
     if not command and not quiet and duration is None:
         print("Recording. Press Ctrl-C to stop.", file=sys.stderr)
-    leave_pointer(recorder, output)
+    leave_pointers(recorder.session, output)
     recorder.wait(duration)
     try:
         finish(recorder, output, quiet, embed_sources)
+    except (CutawayError, OSError) as error:
+        if not recorder.wait():
+            raise
+        remark(str(error))  # The program's own failure matters more.
     finally:
         status = recorder.wait() or 0
     end_like(status)

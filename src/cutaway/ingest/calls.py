@@ -37,7 +37,7 @@ def read_calls(spool: Spool, tasks: Tasks, stacks: NamedStacks, run: Run, origin
         cpu_time=elapsed - np.clip(blocks["off_cpu"], 0, switched),
         probe_overhead=nanoseconds(blocks["elapsed"]) - elapsed,
         transitions=blocks["transitions"],
-        event=np.full(len(blocks), 0 if spool.header.call_event_type else NONE),
+        event=np.full(len(blocks), 0 if spool.settings.call_event_type else NONE),
         events=blocks["events"],
         **{
             f"{form}_{name}": np.where(has_ended, nanoseconds(ticks[:, index]), NONE)

@@ -1,13 +1,10 @@
 """Each process's live and resident bytes over time."""
 
-from pathlib import Path
-
 import numpy as np
 
 from cutaway.ingest.spool_file import Record, Spool
 from cutaway.ingest.tasks import Tasks
 from cutaway.model.profile import Allocations, Footprints
-from cutaway.model.spool import RESIDENT_READING, RESIDENT_SUFFIX
 from cutaway.model.table import NONE, Array, lookup, rows_by
 
 _FEWEST_MOMENTS = 20
@@ -17,7 +14,7 @@ def read_footprints(
     spool: Spool, tasks: Tasks, allocations: Allocations, peak_time: Array, origin: int
 ) -> Footprints:
     processes, parts = tasks.processes, [Footprints.of()]
-    readings = _resident_readings(spool) - [origin, 0, 0]
+    readings = spool.resident_readings - [origin, 0, 0]
     readings_of = rows_by(readings[:, 1])
     tables_of: dict[int, list[tuple[int, int]]] = {}
     for fact in spool.facts[Record.TABLE_BYTES]:
@@ -49,12 +46,6 @@ def read_footprints(
             )
         )
     return Footprints.concatenate(parts)
-
-
-def _resident_readings(spool: Spool) -> Array:
-    path = Path(spool.path).with_suffix(RESIDENT_SUFFIX)
-    content = path.read_bytes() if path.exists() else b""
-    return np.frombuffer(content, "i8", len(content) // RESIDENT_READING.size * 3).reshape(-1, 3)
 
 
 def _live_at(moments: Array, allocations: Allocations) -> Array:

@@ -7,7 +7,7 @@ from cutaway.ingest.spool_file import Record, Spool
 from cutaway.model.masking import masked_text
 from cutaway.model.methods import CALLS
 from cutaway.model.spool import FIRST_EXEC_ID, Session, Verdict
-from cutaway.model.text import decode, storable
+from cutaway.model.text import counted, decode, storable
 
 _FROM_OUTSIDE = "`--event task-clock` samples it from outside, given perf events"
 _REASONS = {
@@ -17,7 +17,9 @@ _REASONS = {
     Verdict.FOREIGN: f"it is built for another C library or processor; {_FROM_OUTSIDE}",
     Verdict.GO: f"it is a Go program; {_FROM_OUTSIDE}",
     Verdict.UNREADABLE: "its file cannot be read",
-    Verdict.OUT_OF_REACH: "it runs as another user or in another root, out of the agent's reach",
+    Verdict.OUT_OF_REACH: "it cannot read the agent or reach the spool, as in another root",
+    Verdict.NO_ROOM: "its limit on memory (`ulimit -v` or `-d`) is under 256 MiB, which leaves no "
+    f"room for the agent; {_FROM_OUTSIDE}",
 }
 _NOTICES = {
     1: "The kernel refused a CPU timer, so system time may be missing; raise `ulimit -i`.",
@@ -40,6 +42,8 @@ _NOTICES = {
     8: "A thread's event counter could not be opened; raise `ulimit -n`.",
     9: "With greenlet, calls that lie deeper than half of a thread's stack are not counted.",
     10: "The kernel paused an event that fired too often, so its count is low; raise its period.",
+    11: "ThreadSanitizer watches a process's locks, so they are not recorded; use a plain build.",
+    12: "A program's malloc is its own or a sanitizer's, so those blocks are not recorded.",
 }
 _SAMPLE_TICK = 2
 
@@ -72,13 +76,20 @@ def describe_gaps(spool: Spool, session: Session, vanished: list[str]) -> list[s
             "(CPython 3.10 to 3.15, free-threaded up to 3.14), so it shows native frames only."
         )
     warnings += {_NOTICES[fact.flags] for fact in spool.facts[Record.NOTICE]}
-    if spool.header.lost_records:
+    if spool.header.is_full:
         warnings.append(
             "The spool or its disk filled up, so the recording ends early; set TMPDIR to a "
             "larger disk, or lower --rate."
         )
+    if spool.header.lacked_memory:
+        warnings.append(
+            "A process's limit on memory left the agent no room, so some of its threads or events "
+            "are missing; raise `ulimit -v` or `-d`."
+        )
+    elif spool.header.lost_records and not spool.header.is_full:
+        warnings.append(f"{counted(spool.header.lost_records, 'record')} could not be written.")
     ticks = spool.bulk[Record.SAMPLE]["flags"] & _SAMPLE_TICK != 0
-    if ticks.any() and ticks.mean() > 0.1 and spool.header.period < 4_000_000:
+    if ticks.any() and ticks.mean() > 0.1 and spool.settings.period < 4_000_000:
         warnings.append(
             "Perf events were denied or used up, so samples were taken at the kernel's tick and "
             "each counts for several periods; `cutaway doctor` tells how to get the full rate."

@@ -24,7 +24,7 @@ def read_samples(spool: Spool, session: Session, tasks: Tasks, stacks: NamedStac
     origin, parts = session.monotonic_start, []
     records, thread = tasks.of_outside(spool.take(Record.EVENT), origin)
     for index, (name, period) in enumerate(
-        session.events.items() or [(CLOCK_EVENTS[0], spool.header.period)]
+        session.events.items() or [(CLOCK_EVENTS[0], spool.settings.period)]
     ):
         is_its = records["flags"] == index
         columns = _columns(records[is_its], thread[is_its], stacks, origin)

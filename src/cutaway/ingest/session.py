@@ -26,8 +26,8 @@ from cutaway.model.text import decode
 from cutaway.symbols.origins import Origins
 
 
-def ingest(session: Session, embed_sources: bool = False) -> Profile:
-    spool = Spool(session.spool_path, session.monotonic_start)
+def ingest(session: Session, spool_descriptor: int, embed_sources: bool) -> Profile:
+    spool = Spool(spool_descriptor, session.monotonic_start)
     run, origin = session.run, session.monotonic_start
     wall_time = run.wall_time or _last_timestamp(spool, origin) - origin
     tasks = read_tasks(spool, session, wall_time)

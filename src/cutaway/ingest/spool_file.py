@@ -1,15 +1,16 @@
 """Reads a spool's records. native/base/spool_format.h declares the layout."""
 
+import os
 import struct
 from collections.abc import Iterator
 from enum import IntEnum
 from functools import cached_property
-from typing import BinaryIO, NamedTuple, TypeVar
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
 from cutaway.model.errors import CutawayError
-from cutaway.model.spool import HEADER, MAGIC, PAGE_BYTES, Header
+from cutaway.model.spool import MAGIC, PAGE_BYTES, RESIDENT_READING, Header
 from cutaway.model.table import Array
 
 RECORD_BYTES = 32
@@ -125,30 +126,33 @@ class Fact(NamedTuple):
 
 
 class Spool:
-    def __init__(self, path: str, since: int = 0) -> None:
+    def __init__(self, descriptor: int, since: int = 0) -> None:
         """What is older than `since` belongs to an earlier recording by the same process."""
-        self.path = path
         self.facts: dict[Record, list[Fact]] = {kind: [] for kind in Record}
         self._known_fields: dict[bytes, bytes] = {}
         layouts = BULK_LAYOUTS | BLOCK_LAYOUTS
         parts = {kind: bytearray() for kind in layouts}
         is_bulk = np.isin(np.arange(256), list(BULK_LAYOUTS))
-        with open(path, "rb", buffering=0) as file:
-            self.header = Header(*HEADER.unpack(file.read(HEADER.size).ljust(HEADER.size)))
-            if self.header.magic != MAGIC:
-                raise CutawayError(f"{path} is not this version's spool; record again")
-            for extent, count in _extents(file, min(self.header.used, self.header.capacity)):
-                records = np.frombuffer(extent, f"V{RECORD_BYTES}", count, RECORD_BYTES)
-                kinds = records.view("u1")[::RECORD_BYTES]
-                if count and kinds[0] == Record.BLOCKS:
-                    parts[Record(extent[RECORD_BYTES + 1])] += extent[
-                        EXTENT.unpack_from(extent)[3] :
-                    ]
-                    continue
-                for kind in parts.keys() & np.flatnonzero(np.bincount(kinds)).tolist():
-                    parts[kind] += records[kinds == kind].tobytes()
-                for record in records[~is_bulk[kinds]].tolist():
-                    self._add_fact(extent, record)
+        self.header = Header.read(descriptor)
+        if self.header.magic != MAGIC:
+            raise CutawayError("the spool is damaged, or another version's; record again")
+        self.settings = self.header.settings
+        file_bytes = os.fstat(descriptor).st_size
+        capacity = min(self.settings.capacity, file_bytes)
+        for extent, count in _extents(descriptor, min(self.header.used, capacity)):
+            records = np.frombuffer(extent, f"V{RECORD_BYTES}", count, RECORD_BYTES)
+            kinds = records.view("u1")[::RECORD_BYTES]
+            if count and kinds[0] == Record.BLOCKS:
+                parts[Record(extent[RECORD_BYTES + 1])] += extent[EXTENT.unpack_from(extent)[3] :]
+                continue
+            for kind in parts.keys() & np.flatnonzero(np.bincount(kinds)).tolist():
+                parts[kind] += records[kinds == kind].tobytes()
+            for record in records[~is_bulk[kinds]].tolist():
+                self._add_fact(extent, record)
+        readings = os.pread(descriptor, min(file_bytes - capacity, LARGEST_EXTENT), capacity)
+        self.resident_readings = np.frombuffer(
+            readings, "i8", len(readings) // RESIDENT_READING.size * 3
+        ).reshape(-1, 3)
         self.bulk: dict[Record, Array] = {
             kind: np.frombuffer(part, layouts[kind]) for kind, part in parts.items()
         }
@@ -212,17 +216,16 @@ class Spool:
         self.facts[Record(kind)].append(Fact(flags, fact_id, timestamp, value, fields))
 
 
-def _extents(file: BinaryIO, end: int) -> Iterator[tuple[bytes, int]]:
+def _extents(descriptor: int, end: int) -> Iterator[tuple[bytes, int]]:
     offset = PAGE_BYTES
     while offset < end:
-        file.seek(offset)
-        if len(start := file.read(EXTENT.size)) < EXTENT.size:
+        if len(start := os.pread(descriptor, EXTENT.size, offset)) < EXTENT.size:
             return
         magic, size, count, _ = EXTENT.unpack(start)
         if magic != EXTENT_MAGIC or not PAGE_BYTES <= size <= LARGEST_EXTENT:
             offset += PAGE_BYTES  # A process was killed before it could begin this extent.
             continue
-        extent = start + file.read(size - EXTENT.size)
+        extent = os.pread(descriptor, size, offset)
         yield extent, min(count, len(extent) // RECORD_BYTES - 1)
         offset += size
 

@@ -20,7 +20,7 @@ def read_states(
 ) -> States:
     """The kernel knows exactly how long each thread ran and was runnable. Polls say only where the
     rest went, and are scaled to fill it."""
-    threads, period = tasks.threads, spool.header.period
+    threads, period = tasks.threads, spool.settings.period
     records, thread = tasks.of_outside(spool.bulk[Record.OFF_CPU], origin)
     end, length, state = records["timestamp"] - origin, records["weight"], records["flags"]
     is_runnable = state == State.RUNNABLE

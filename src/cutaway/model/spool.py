@@ -1,38 +1,59 @@
 """What the recorder and the reader of a spool agree on, after native/base/spool_format.h."""
 
+import ctypes
 import json
+import os
 import struct
 from dataclasses import asdict, dataclass, field
 from enum import IntEnum
-from typing import NamedTuple, Self
+from typing import Self
 
 from cutaway.model.run import Run
 
-MAGIC = b"CWSPOOL1"
+MAGIC = b"CWSPOOL2"
 PAGE_BYTES = 4096
 PATTERN_BYTES = 1536
-HEADER = struct.Struct(f"<8sQQQIIIIQI4xQIIQII{PATTERN_BYTES}s")
-CLOSED_OFFSET = 36
+PASSWORD_BYTES = 16
 
 
-class Header(NamedTuple):
-    magic: bytes
-    capacity: int
-    used: int
-    lost_records: int
-    last_id: int
-    closed: int
-    methods: int
-    may_use_perf: int
-    period: int
-    nonce: int
-    sample_bytes: int
-    most_paths: int
-    call_event_type: int
-    call_event_config: int
-    may_see_kernel: int
-    awaits_resume: int
-    patterns: bytes
+class AgentSettings(ctypes.Structure):
+    _fields_ = (
+        ("capacity", ctypes.c_uint64),
+        ("deadline", ctypes.c_uint64),
+        ("period", ctypes.c_uint64),
+        ("sample_bytes", ctypes.c_uint64),
+        ("call_event_config", ctypes.c_uint64),
+        ("call_event_type", ctypes.c_uint32),
+        ("methods", ctypes.c_uint32),
+        ("may_use_perf", ctypes.c_uint32),
+        ("may_see_kernel", ctypes.c_uint32),
+        ("nonce", ctypes.c_uint32),
+        ("most_paths", ctypes.c_uint32),
+        ("owner", ctypes.c_uint64),
+        ("password", ctypes.c_uint8 * PASSWORD_BYTES),
+        ("countersign", ctypes.c_uint8 * PASSWORD_BYTES),
+        ("patterns", ctypes.c_uint8 * PATTERN_BYTES),
+    )
+
+
+class Header(ctypes.Structure):
+    _fields_ = (
+        ("magic", ctypes.c_char * len(MAGIC)),
+        ("used", ctypes.c_uint64),
+        ("lost_records", ctypes.c_uint64),
+        ("last_id", ctypes.c_uint32),
+        ("closed", ctypes.c_uint32),
+        ("is_full", ctypes.c_uint32),
+        ("lacked_memory", ctypes.c_uint32),
+        ("started_samplers", ctypes.c_uint32),
+        ("awaits_resume", ctypes.c_uint32),
+        ("settings", AgentSettings),
+    )
+
+    @classmethod
+    def read(cls, descriptor: int) -> Self:
+        size = ctypes.sizeof(cls)
+        return cls.from_buffer_copy(os.pread(descriptor, size, 0).ljust(size, b"\0"))
 
 
 class Verdict(IntEnum):
@@ -46,16 +67,17 @@ class Verdict(IntEnum):
     UNREADABLE = 5
     OUT_OF_REACH = 6
     MISSING = 7
+    NO_ROOM = 8
 
 
-RESIDENT_SUFFIX = ".resident"
 RESIDENT_READING = struct.Struct("<qqq")
-"""In a file beside the spool: the monotonic clock, a pid, and its bytes."""
+"""In the spool's file, past its capacity: the monotonic clock, a pid, and its bytes."""
 
 CLOCK_EVENTS = ("task-clock", "cpu-clock")
 EVENT_ALIASES = {"cpu-cycles": "cycles", "faults": "page-faults", "cs": "context-switches"}
 
 FIRST_EXEC_ID = 1
+SPOOL_FOLDER_PREFIX, SPOOL_PREFIX = "cutaway-", "cutaway-spool-"
 SESSION_MARK = b"Cutaway recording in progress\n"
 
 

@@ -12,6 +12,7 @@ from cutaway.model.methods import CPU, MEMORY, METHODS
 from cutaway.recorder.agent import agent_path
 from cutaway.recorder.base import Recorder, check_machine
 from cutaway.recorder.descendants import threads_of
+from cutaway.recorder.door import Door
 from cutaway.recorder.settings import Settings
 from cutaway.recorder.spool import SpoolFolder
 from cutaway.symbols.elf import exported_names
@@ -63,6 +64,9 @@ class InsideRecorder(Recorder):
         super().__init__(sys.orig_argv, settings, agent.prepare(settings))
         self.library, self._is_sampling = agent.library, CPU in settings.methods
         self._names = self.session.python_names = _thread_names()
+        if os.geteuid() == 0:  # Only then can a child become another user.
+            self._helpers.append(door := Door(self.spool))
+            door.serve_in_process()
 
     def start(self, own_frames: int) -> None:
         """So many of the caller's innermost frames belong to Cutaway."""

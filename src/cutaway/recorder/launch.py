@@ -16,6 +16,7 @@ from cutaway.model.spool import Verdict
 from cutaway.recorder.agent import inspect_program, original_environment, with_agent
 from cutaway.recorder.base import Recorder, check_machine
 from cutaway.recorder.capabilities import perf_refusal
+from cutaway.recorder.door import Door
 from cutaway.recorder.outside import OutsideSampler
 from cutaway.recorder.pidfd import open_pidfd, wait_for_any
 from cutaway.recorder.relay import SignalRelay
@@ -61,6 +62,7 @@ class Launch(Recorder):
         environment = original_environment()
         if has_agent:
             environment = with_agent(environment, self.spool.agent, self.spool.path)
+        door = Door(self.spool)
         try:
             if sampler and settings.is_wide:
                 sampler.watch_everything(settings.cgroup)
@@ -73,15 +75,20 @@ class Launch(Recorder):
             raise
         pid = self._process.pid
         self._relay.direct_to(pid)
+        door.serve_in_thread()
+        self._helpers.append(door)
         # wait4 would also take the stops that are meant for the sampler.
         self._ending = open_pidfd(pid) if sampler and sampler.events else None
         if sampler:
             sampler.start(
-                self.spool.path, self.session.monotonic_start, [] if sampler.events else [pid], pid
+                self.spool.lasting_path,
+                self.session.monotonic_start,
+                [] if sampler.events else [pid],
+                pid,
             )
             self._helpers.append(sampler)
         if MEMORY in settings.methods:
-            self._helpers.append(ResidentWatch(pid, self.spool.path))
+            self._helpers.append(ResidentWatch(pid, self.spool))
 
     def wait(self, seconds: float | None = None) -> int | None:
         run, pid = self.session.run, self._process.pid

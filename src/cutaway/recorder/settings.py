@@ -34,6 +34,7 @@ class Settings:
     is_all: bool = False
     cgroup: Path | None = None
     is_paused: bool = False
+    duration: float | None = None
 
     def __post_init__(self) -> None:
         if len(clashing := [method.name for method in self.methods if not method.combines]) > 1:
@@ -61,7 +62,7 @@ class Settings:
                 "--pid takes --method cpu or wall; the others need the program started by "
                 "`cutaway record`"
             )
-        if len(self.patterns) >= PATTERN_BYTES:
+        if len(self.patterns) >= PATTERN_BYTES - 1:
             raise CutawayError(
                 f"--include and --exclude take {PATTERN_BYTES} characters in all; use *"
             )

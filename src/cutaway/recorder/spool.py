@@ -1,5 +1,6 @@
 """The spool's life on the recorder's side."""
 
+import ctypes
 import fcntl
 import os
 import re
@@ -8,30 +9,44 @@ import secrets
 import shutil
 import struct
 import tempfile
+import time
 from contextlib import suppress
 from pathlib import Path
 
 from cutaway.model.errors import CutawayError
 from cutaway.model.methods import CPU
-from cutaway.model.spool import CLOSED_OFFSET, FIRST_EXEC_ID, HEADER, MAGIC, PAGE_BYTES, Header
+from cutaway.model.spool import (
+    FIRST_EXEC_ID,
+    MAGIC,
+    PAGE_BYTES,
+    PASSWORD_BYTES,
+    SPOOL_FOLDER_PREFIX,
+    SPOOL_PREFIX,
+    AgentSettings,
+    Header,
+)
 from cutaway.recorder.agent import agent_path
 from cutaway.recorder.capabilities import may_see_kernel, may_try_perf
 from cutaway.recorder.settings import Settings
 
 LARGEST_SPOOL = 8 << 30
 _SET_FLAGS, _NO_COPY_ON_WRITE = 0x40086602, 0x00800000
+_GRACE = 250_000_000
+"""Nanoseconds past --duration, after which agents stop without a word from the recorder."""
 _LOADER_SYNTAX = re.compile(r"[ :$]")
 
 
 class SpoolFolder:
-    """A private temporary folder with the spool in it."""
+    """A temporary folder with the spool in it, which no other user can open."""
 
     def __init__(self, settings: Settings) -> None:
-        self.folder = Path(tempfile.mkdtemp(prefix="cutaway-")).absolute()
-        self.path = self.folder / secrets.token_hex(16)
+        self.folder = Path(tempfile.mkdtemp(prefix=SPOOL_FOLDER_PREFIX)).absolute()
+        self.path = self.folder / f"{SPOOL_PREFIX}{secrets.token_hex(12)}"
+        self.password, self.countersign = (secrets.token_bytes(PASSWORD_BYTES) for _ in range(2))
+        self._descriptor: int | None = None
         try:
             self._create(settings)
-            self.agent = self._reachable_agent(agent_path(settings.methods))
+            self.agent = self._preloadable_agent(agent_path(settings.methods))
         except BaseException:
             self.remove()
             raise
@@ -40,77 +55,105 @@ class SpoolFolder:
         # The program may need the same disk, so half of what is free stays free.
         capacity = min(LARGEST_SPOOL, shutil.disk_usage(self.folder).free // 2)
         if (limit := resource.getrlimit(resource.RLIMIT_FSIZE)[0]) != resource.RLIM_INFINITY:
-            capacity = min(capacity, limit)
-        capacity = max(capacity // PAGE_BYTES, 1) * PAGE_BYTES
-        header = _header(settings, capacity)
-        with self.path.open("xb") as file:
-            with suppress(OSError):  # On btrfs, rewriting a page would need new space.
-                fcntl.ioctl(file, _SET_FLAGS, struct.pack("l", _NO_COPY_ON_WRITE))
-            file.write(HEADER.pack(*header).ljust(PAGE_BYTES, b"\0"))
-            file.truncate(capacity)
-
-    def _reachable_agent(self, agent: Path) -> Path:
-        is_root = os.geteuid() == 0
-        if is_root:
-            # Children that drop privileges still get in, and only they are told the spool's name.
-            self.folder.chmod(0o711)
-            self.path.chmod(0o666)
-        can_copy = not (
-            _LOADER_SYNTAX.search(str(self.folder)) or os.statvfs(self.folder).f_flag & os.ST_NOEXEC
+            capacity = min(capacity, limit // 2)
+        self.capacity = max(capacity // PAGE_BYTES, 1) * PAGE_BYTES
+        self._descriptor = descriptor = os.open(
+            self.path, os.O_RDWR | os.O_CREAT | os.O_EXCL, 0o600
         )
-        is_unusable = bool(_LOADER_SYNTAX.search(str(agent)))
-        if is_unusable and not can_copy:
+        self._identity = os.fstat(descriptor)
+        with suppress(OSError):  # It tells a spool in use from an abandoned one.
+            fcntl.flock(descriptor, fcntl.LOCK_SH)
+        with suppress(OSError):  # On btrfs, rewriting a page would need new space.
+            fcntl.ioctl(descriptor, _SET_FLAGS, struct.pack("l", _NO_COPY_ON_WRITE))
+        os.write(descriptor, bytes(self._header(settings)).ljust(PAGE_BYTES, b"\0"))
+        os.ftruncate(descriptor, self.capacity)
+
+    @property
+    def descriptor(self) -> int:
+        """It outlasts the file's name, which a program that empties $TMPDIR takes away."""
+        if not self._is_open():  # A program that records itself may have closed it.
+            self._descriptor = os.open(self.path, os.O_RDWR)
+        if self._descriptor is None or not self._is_open():
+            raise CutawayError(f"the program has replaced the spool in {self.folder}")
+        return self._descriptor
+
+    @property
+    def lasting_path(self) -> Path:
+        """For this process alone."""
+        return Path(f"/proc/self/fd/{self.descriptor}")
+
+    def _is_open(self) -> bool:
+        with suppress(OSError):
+            return self._descriptor is not None and os.path.samestat(
+                os.fstat(self._descriptor), self._identity
+            )
+        return False
+
+    def _preloadable_agent(self, agent: Path) -> Path:
+        """Root also leaves a copy, for children that drop privileges and cannot read the first."""
+        can_copy = not (
+            _LOADER_SYNTAX.search(str(self.folder))
+            or not self.path.exists()
+            or os.statvfs(self.folder).f_flag & os.ST_NOEXEC
+        )
+        is_usable = not _LOADER_SYNTAX.search(str(agent))
+        if not is_usable and not can_copy:
             raise CutawayError(
                 "LD_PRELOAD cannot name a path with a space, colon or dollar sign; set TMPDIR to a "
                 "plain folder that allows execution"
             )
-        if can_copy and (is_root or is_unusable):
-            if not (copy := self.folder / agent.name).exists():
-                Path(shutil.copy(agent, copy)).chmod(0o755)
-            return copy
-        return agent
+        copy, is_root = self.folder / agent.name, os.geteuid() == 0
+        if can_copy and (is_root or not is_usable) and not copy.exists():
+            Path(shutil.copyfile(agent, copy)).chmod(0o755)
+            self.folder.chmod(0o711 if is_root else 0o700)
+        return agent if is_usable else copy
 
     def reopen(self, settings: Settings) -> None:
         """For another recording by an agent that has this one mapped."""
-        self.agent = self._reachable_agent(agent_path(settings.methods))
-        with self.path.open("r+b") as file:
-            old = Header(*HEADER.unpack(file.read(HEADER.size)))
-            new = _header(settings, old.capacity)._replace(
-                used=old.used, last_id=old.last_id, nonce=old.nonce
-            )
-            os.pwrite(file.fileno(), HEADER.pack(*new), 0)
+        self.agent = self._preloadable_agent(agent_path(settings.methods))
+        old, new = Header.read(self.descriptor), self._header(settings)
+        new.used, new.last_id, new.settings.nonce = old.used, old.last_id, old.settings.nonce
+        os.pwrite(self.descriptor, bytes(new), 0)
 
     def close(self) -> None:
         """Tell every process that is still running to stop recording."""
-        with self.path.open("r+b") as file:
-            os.pwrite(file.fileno(), b"\1", CLOSED_OFFSET)
+        os.pwrite(self.descriptor, b"\1", Header.closed.offset)
 
     def remove(self) -> None:
-        shutil.rmtree(self.folder, ignore_errors=True)
+        if self._descriptor is not None and self._is_open():
+            os.close(self._descriptor)
+        self._descriptor = None
+        with suppress(OSError):  # If the program deleted it, this may be someone else's.
+            if self.folder.lstat().st_uid == os.geteuid():
+                shutil.rmtree(self.folder)
 
-
-def _header(settings: Settings, capacity: int) -> Header:
-    counted = settings.events[0] if settings.events and CPU not in settings.methods else None
-    return Header(
-        MAGIC,
-        capacity,
-        used=PAGE_BYTES,
-        lost_records=0,
-        last_id=FIRST_EXEC_ID,
-        closed=0,
-        methods=sum(
-            method.agent_flag
-            for method in settings.methods
-            if not (method is CPU and settings.events)
-        ),
-        may_use_perf=may_try_perf(),
-        period=settings.period,
-        nonce=secrets.randbits(31) | 1,
-        sample_bytes=settings.sample_bytes or 0,
-        most_paths=settings.most_paths,
-        call_event_type=counted.type + 1 if counted else 0,
-        call_event_config=counted.config if counted else 0,
-        may_see_kernel=bool(counted) and may_see_kernel(),
-        awaits_resume=settings.is_paused,
-        patterns=settings.patterns,
-    )
+    def _header(self, settings: Settings) -> Header:
+        counted = settings.events[0] if settings.events and CPU not in settings.methods else None
+        asked = AgentSettings(
+            capacity=self.capacity,
+            period=settings.period,
+            sample_bytes=settings.sample_bytes or 0,
+            call_event_config=counted.config if counted else 0,
+            call_event_type=counted.type + 1 if counted else 0,
+            methods=sum(
+                method.agent_flag
+                for method in settings.methods
+                if not (method is CPU and settings.events)
+            ),
+            may_use_perf=may_try_perf(),
+            may_see_kernel=bool(counted) and may_see_kernel(),
+            nonce=secrets.randbits(31) | 1,
+            most_paths=settings.most_paths,
+            owner=os.geteuid(),
+        )
+        if settings.duration is not None:
+            asked.deadline = time.monotonic_ns() + round(settings.duration * 1e9) + _GRACE
+        asked.password[:], asked.countersign[:] = self.password, self.countersign
+        ctypes.memmove(asked.patterns, settings.patterns, len(settings.patterns))
+        return Header(
+            magic=MAGIC,
+            used=PAGE_BYTES,
+            last_id=FIRST_EXEC_ID,
+            awaits_resume=settings.is_paused,
+            settings=asked,
+        )

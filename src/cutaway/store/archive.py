@@ -38,7 +38,8 @@ def save(profile: Profile, path: Path) -> None:
         "tables": list(tables),
     }
     with (
-        tempfile.TemporaryDirectory() as folder,
+        # Not in $TMPDIR, which the program may have removed.
+        tempfile.TemporaryDirectory(prefix=".cutaway-", dir=path.parent) as folder,
         connect() as database,
         replacing(path) as file,
         zipfile.ZipFile(file, "w") as archive,

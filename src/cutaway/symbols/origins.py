@@ -108,7 +108,7 @@ def _is_environment(prefix: str) -> bool:
 def _read_records(site: str) -> dict[str, list[tuple[str, str]]]:
     """For each top-level name in a site-packages folder: who installs files under it, and which."""
     owners = defaultdict(list)
-    for path in Path(site).glob("*.dist-info/RECORD"):
+    for path in filter(Path.is_file, Path(site).glob("*.dist-info/RECORD")):
         with suppress(OSError):
             record = path.read_text(errors="replace")
             for top in set(re.findall(r"^[^/,\n]+", record, re.MULTILINE)):

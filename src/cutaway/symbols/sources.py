@@ -3,29 +3,56 @@
 import hashlib
 import io
 import linecache
+import os
 import re
+import stat
 import tokenize
+from contextlib import suppress
 from pathlib import Path
 
 from cutaway.symbols.cache import cache_folder, keep
 from cutaway.symbols.origins import is_cell
 
 LARGEST_SOURCE = 32 << 20
+_SOURCE_SUFFIXES = {
+    f".{suffix}"
+    for suffixes in (
+        "py pyw pyx pxd pxi wsgi",
+        "c h cc cpp cxx c++ hh hpp hxx inc inl ipp tcc cu cuh s asm",
+        "rs go zig d f f90 f95 nim swift",
+    )
+    for suffix in suffixes.split()
+}
 
 
 def _read(path: Path, unchanged_since: float = float("inf")) -> bytes | None:
-    try:
-        status = path.stat()
-        if path.is_file() and status.st_size <= LARGEST_SOURCE:
-            return path.read_bytes() if status.st_mtime <= unchanged_since else None
-    except (OSError, ValueError):
-        pass
+    with suppress(OSError, ValueError):
+        if path.is_file():  # Opening a device could have effects.
+            with open(os.open(path, os.O_RDONLY | os.O_NONBLOCK), "rb") as file:
+                status = os.fstat(file.fileno())
+                is_fit = stat.S_ISREG(status.st_mode) and status.st_size <= LARGEST_SOURCE
+                if is_fit and status.st_mtime <= unchanged_since:
+                    return file.read(status.st_size)
     return None
+
+
+def _may_be_source(path: str, content: bytes) -> bool:
+    """A recorded process can name any file, and may have fewer rights than a root recorder."""
+    real = Path(os.path.realpath(path))
+    if os.geteuid() or real.suffix.lower() in _SOURCE_SUFFIXES or content.startswith(b"#!"):
+        return True
+    with suppress(OSError):
+        return bool(real.stat().st_mode & stat.S_IROTH) and all(
+            folder.stat().st_mode & stat.S_IXOTH for folder in real.parents
+        )
+    return False
 
 
 def snapshot(path: str, unchanged_since: float) -> str | None:
     """Cache a file and return its digest; None if it is gone, or was edited after that time."""
     content = _read(Path(path), unchanged_since)
+    if content is not None and not _may_be_source(path, content):
+        return None
     entry = linecache.cache.get(path, ())
     if content is None and len(entry) == 4 and entry[1] is None and is_cell(path):
         content = "".join(entry[2]).encode(errors="backslashreplace")

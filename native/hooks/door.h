@@ -1,0 +1,14 @@
+/* How a new program comes by the spool, which only its owner can open.
+ *
+ * One that cannot, because it runs as another user or the file was deleted, is handed a descriptor
+ * by the recorder (src/cutaway/recorder/doorkeeper.py). The process that starts it vouches for it
+ * first, with a password from the spool, so no secret passes through an environment. */
+#pragma once
+
+#include <stdbool.h>
+
+/* Whether a program that this process is about to start will get the spool. */
+bool door_expect_program(const char *spool_path);
+
+/* A descriptor, or a negative number. */
+long door_open_spool(const char *spool_path);

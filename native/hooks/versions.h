@@ -1,0 +1,20 @@
+/* A few functions of the C library have an older version that behaves differently. A hook without
+ * a version would take the calls of both, so these hooks get the newer (versions.map), and calls of
+ * the older pass by. */
+#pragma once
+
+#include "base/system.h"
+
+#include <dlfcn.h>
+
+/* Six words carry the arguments of each. */
+#define KEEP_FIRST_VERSION(name) \
+    EXPORT long first_##name(long a, long b, long c, long d, long e, long f); \
+    long first_##name(long a, long b, long c, long d, long e, long f) \
+    { \
+        static __typeof__(first_##name) *real; \
+        if (!real) \
+            *(void **)&real = dlvsym(RTLD_NEXT, #name, FIRST_GLIBC_VERSION); \
+        return real(a, b, c, d, e, f); \
+    } \
+    __asm__(".symver first_" #name ", " #name "@" FIRST_GLIBC_VERSION);
