@@ -168,6 +168,8 @@ static const struct module *find_module(void *context, uintptr_t address)
     if (!mapping && now() - target->maps_read_at > REREAD_INTERVAL) {
         target_read_maps(target);
         mapping = mapping_at(target, address);
+    } else if (!mapping) {
+        target->may_lack_mappings = true;
     }
     if (mapping && !mapping->is_examined)
         examine(target, mapping);
@@ -218,6 +220,7 @@ void target_read_maps(struct target *target)
     if (maps)
         fclose(maps);
     target->maps_read_at = now();
+    target->may_lack_mappings = false;
 }
 
 bool target_is_gone(struct target *target)

@@ -26,6 +26,7 @@ struct target {
     struct mapping *mappings; /* the executable ones */
     size_t mapping_count;
     uint64_t maps_read_at;
+    bool may_lack_mappings; /* an address was in none, too soon after reading them */
     bool has_python;
     struct interpreter python;
     uint32_t process_id;

@@ -174,6 +174,14 @@ struct walked walk_still(struct task *task, const struct registers *registers,
     native = (struct native_stack){native_frames, DEEPEST_STACK};
     python = (struct python_stack){python_frames, DEEPEST_STACK, 0, true};
     unwind_stack(&target->space, target, target_begin_walk(target, NULL), *registers, &native);
+    if (!native.is_complete && target_is_gone(target))
+        return (struct walked){0}; /* An exec that is yet to be noticed. */
+    /* This stack stands for the whole of a wait, which may begin just after a library is loaded. */
+    if (!native.is_complete && target->may_lack_mappings) {
+        target_read_maps(target);
+        native.count = 0;
+        unwind_stack(&target->space, target, target_begin_walk(target, NULL), *registers, &native);
+    }
     if (target->has_python && (runs_interpreter() || !native.is_complete))
         walk_python(task);
     uint64_t turn = python.count ? python_loop_turn(reader_of(task), &python) : 0;

@@ -104,6 +104,7 @@ def test_blocked_threads_are_not_woken(shop, flag):
     recording = shop.record_unharmed(program, options="--method wall")
     path = max(recording.stacks().items(), key=lambda each: each[1])[0]
     assert path[path.index("main") :][:3] == ("main", "outer", "wait_for_nothing")
+    assert "nanosleep" in recording.stacks(process=("sleep",)).most_common(1)[0][0][-1]
     with by_the_clock():
         assert recording.function("outer")["io_time"] / 1e9 == approx(0.3, rel=0.1)
         assert recording.rows("processes", process=("sleep",))[0]["sleep_time"] / 1e9 == approx(
