@@ -24,7 +24,7 @@ def test_blocks_are_recorded_on_all_threads_and_in_children(shop):
             for _ in range(2): go.acquire(); burn(0.15); done.release()
         def newer(): burn(0.1)
         go, done = threading.Semaphore(0), threading.Semaphore(0)
-        threading.Thread(target=older, name="older").start()
+        threading.Thread(target=older, name="older", daemon=True).start()
         for name in ("first", "second"):
             outside()
             with cutaway.record(name):

@@ -5,6 +5,7 @@ import os
 import platform
 import re
 import resource
+import warnings
 from functools import cache
 from pathlib import Path
 
@@ -50,7 +51,10 @@ def perf_refusal(event: Event = KNOWN["task-clock"], flags: Flag = Flag.USER_ONL
     if not is_confined():
         return _try_event(event, flags)
     # A seccomp filter may kill whoever asks.
-    if (child := os.fork()) == 0:
+    # Python warns of forks among threads, but this child takes no lock.
+    with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
+        child = os.fork()
+    if child == 0:
         resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
         os._exit(_try_event(event, flags))
     status = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
