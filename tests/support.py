@@ -273,20 +273,4 @@ class Workshop:
 
     def sandbox(self):
         """A command prefix that denies perf events and ptrace, as containers do."""
-        source = """
-        #include <linux/filter.h>
-        #include <linux/seccomp.h>
-        #include <sys/prctl.h>
-        #include <sys/syscall.h>
-        #define DENY(call) BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, call, 0, 1), \\
-                           BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | EPERM)
-        int main(int count, char **words) {
-            struct sock_filter rules[] = {BPF_STMT(BPF_LD | BPF_W | BPF_ABS, 0),
-                DENY(SYS_perf_event_open), DENY(SYS_ptrace), DENY(SYS_process_vm_readv),
-                BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW)};
-            struct sock_fprog program = {sizeof rules / sizeof *rules, rules};
-            prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0);
-            return prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &program) || execv(words[1], words + 1);
-        }
-        """
-        return [self.compile(source, name="sandbox.c")]
+        return [self.compile((ROOT / "tests/native/sandbox.c").read_text(), name="sandbox.c")]

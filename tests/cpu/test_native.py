@@ -69,7 +69,7 @@ def test_rust(shop):
         """
         mod maths {
             #[inline(never)]
-            pub fn spin() { for i in 0..400_000_000u64 { std::hint::black_box(i); } }
+            pub fn spin() { for i in 0..400_000_000u64 { unsafe { std::ptr::read_volatile(&i); } } }
         }
         fn main() { std::thread::spawn(maths::spin).join().unwrap(); }
         """,
