@@ -15,6 +15,7 @@ enum { ARCH_ELF_MACHINE = EM_X86_64, PAGE_BYTES = 4096, RED_ZONE_BYTES = 128 };
 enum { REGISTER_FP = 6, REGISTER_SP = 7, REGISTER_PC = 16, REGISTER_COUNT = 17 };
 enum { CALLEE_SAVED_COUNT = 6, FP_AMONG_SAVED = 1 };
 static const uint8_t CALLEE_SAVED[CALLEE_SAVED_COUNT] = {3, 6, 12, 13, 14, 15};
+static const uint8_t SYSCALL_ARGUMENTS[] = {5, 4, 1, 10, 8, 9};
 
 struct registers {
     uintptr_t value[REGISTER_COUNT];

@@ -7,9 +7,11 @@
 #include "merge/merge.h"
 
 #include <stdlib.h>
+#include <sys/stat.h>
 
 enum { LONGEST_INSTRUCTION = 24, MOST_THREADS = 1 << 16, NAME_INTERVAL = 64 };
 enum { CALLEE_DEPTH = 3, CALLEE_SLOTS = 64 };
+enum { LONGEST_OUTPUT = sizeof(struct stat) };
 
 struct recalled_stack {
     uint32_t task;
@@ -216,16 +218,33 @@ static uintptr_t misfit(const struct recalled_stack *stack, const struct sampled
     return nearest;
 }
 
-static bool is_stack_unchanged(struct target *target, const struct stack_copy *copy)
+/* Whether the sampled system call may have put its result there, as stat does. */
+static bool is_output_of_call(const struct sampled *sampled, uintptr_t address)
 {
-    const void *live = memory_view(target_begin_walk(target, NULL), copy->start, copy->size);
-    return live && memcmp(live, copy->bytes, copy->size) == 0;
+    for (size_t i = 0; !sampled->is_in_user_mode && i < COUNT_OF(SYSCALL_ARGUMENTS); i++) {
+        uintptr_t argument = sampled->registers.value[SYSCALL_ARGUMENTS[i]];
+        if (argument > sampled->copy.start && address - argument < LONGEST_OUTPUT)
+            return true;
+    }
+    return false;
+}
+
+static bool is_stack_unchanged(struct target *target, const struct sampled *sampled, bool is_held)
+{
+    const struct stack_copy *copy = &sampled->copy;
+    const uint8_t *live = memory_view(target_begin_walk(target, NULL), copy->start, copy->size);
+    if (!live || memcmp(live, copy->bytes, copy->size) == 0)
+        return live != NULL;
+    for (size_t i = 0; i < copy->size; i++)
+        if (live[i] != copy->bytes[i] && !(is_held && is_output_of_call(sampled, copy->start + i)))
+            return false;
+    return true;
 }
 
 struct walked walk_held(struct task *task, const struct sampled *sampled)
 {
     if (!sampled->copy.size || !sampled->has_stayed_off(task) ||
-        !is_stack_unchanged(&task->process->target, &sampled->copy))
+        !is_stack_unchanged(&task->process->target, sampled, true))
         return (struct walked){0};
     return walk_still(task, &sampled->registers, sampled->has_stayed_off);
 }
@@ -235,10 +254,10 @@ static struct recalled_stack *read_if_in_same_call(struct task *task, const stru
 {
     struct target *target = &task->process->target;
     struct recalled_stack *reads[2] = {NULL, NULL};
-    bool is_same = is_stack_unchanged(target, &sampled->copy);
+    bool is_same = is_stack_unchanged(target, sampled, false);
     for (size_t i = 0; is_same && i < COUNT_OF(reads); i++) {
         walk_python(task);
-        is_same = (reads[i] = copy_python(task)) && is_stack_unchanged(target, &sampled->copy);
+        is_same = (reads[i] = copy_python(task)) && is_stack_unchanged(target, sampled, false);
     }
     is_same = is_same && reads[0]->count == reads[1]->count;
     for (size_t i = 0; is_same && i < reads[0]->count; i++)
