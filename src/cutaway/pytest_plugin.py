@@ -25,18 +25,21 @@ class _Recorder:
     def __init__(self, config: pytest.Config) -> None:
         from cutaway.api.recording import Recording
         from cutaway.model.errors import CutawayError
-        from cutaway.model.files import writable
+        from cutaway.model.files import writable_recording
         from cutaway.recorder.naming import new_name
         from cutaway.recorder.settings import Settings, parse_methods
 
-        path = config.getoption("cutaway_output") or new_name(["pytest"])
+        chosen = config.getoption("cutaway_output")
+        path = chosen or new_name(["pytest"])
         if worker := getattr(config, "workerinput", {}).get("workerid"):
             path = path.with_stem(f"{path.stem}-{worker}")
         try:
             settings = Settings(
                 parse_methods(config.getoption("cutaway_method") or "cpu"), is_paused=True
             )
-            self._recording: Recording = Recording(writable(path, []), settings, runner=_RUNNER)
+            self._recording: Recording = Recording(
+                writable_recording(path), settings, runner=_RUNNER, may_replace=bool(chosen)
+            )
         except CutawayError as error:
             raise pytest.UsageError(f"--cutaway: {error}") from error
         self._has_begun = False

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, Self, TypedDict, Unpack
 
 from cutaway.loading import open_profiles
 from cutaway.model import profile as model
+from cutaway.model.files import writable_recording
 from cutaway.model.units import Unit, format_value
 from cutaway.store.archive import save
 from cutaway.terminal.screen import Screen
@@ -156,7 +157,7 @@ class Profile:
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write all of it, whatever the filters, as a .cutaway file."""
-        save(self._views.profile, Path(path))
+        save(self._views.profile, writable_recording(Path(path)))
 
     def __repr__(self) -> str:
         return "\n\n".join(repr(self.view(method=method)) for method in self.methods)

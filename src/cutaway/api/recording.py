@@ -5,13 +5,15 @@ import sys
 import threading
 import warnings
 from collections.abc import Callable, Sequence
+from contextlib import ExitStack
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 from cutaway.api import marks
 from cutaway.model.errors import CutawayError
-from cutaway.model.files import writable
+from cutaway.model.files import writable, writable_recording
 from cutaway.model.methods import WALL
+from cutaway.recorder.destination import this_or_numbered
 from cutaway.recorder.events import parse_events
 from cutaway.recorder.naming import new_name
 from cutaway.recorder.settings import HIGHEST_RATE, Settings, parse_methods
@@ -35,8 +37,10 @@ class Recording:
         settings: Settings,
         embed_sources: bool = False,
         runner: tuple[str, ...] = (),
+        may_replace: bool = True,
     ) -> None:
-        """`runner` names packages whose frames are left out."""
+        """`runner` names packages whose frames are left out. A name that the user did not choose
+        replaces no file, and `path` may gain a number as the block begins."""
         if WALL in settings.methods or settings.sampled_events:
             raise CutawayError(
                 "wall time and events are sampled from outside; use `cutaway record`"
@@ -46,6 +50,8 @@ class Recording:
         self._recorder: InsideRecorder | None = None
         self._profile: api.profile.Profile | None = None
         self._target: Path | None = None
+        self._reservation = ExitStack()
+        self._may_replace = may_replace
         self._depth, self._pid = 0, 0
 
     @property
@@ -70,13 +76,25 @@ class Recording:
                 )
                 marks.mark("record")
             else:
-                self._target = self.path and writable(self.path, sys.argv)
-                self._recorder, self._pid = InsideRecorder(self._settings), os.getpid()
+                with ExitStack() as stack:
+                    self._target = self.path and self._reserve(self.path, stack)
+                    self._recorder, self._pid = InsideRecorder(self._settings), os.getpid()
+                    self._reservation = stack.pop_all()
                 leave_pointers(self._recorder.session, self._target)
                 marks.agent = self._recorder.library
                 self._recorder.start(own_frames=1)
             self._depth = 1
         return self
+
+    def _reserve(self, path: Path, stack: ExitStack) -> Path:
+        wanted = writable_recording(path, sys.argv) if self._may_replace else writable(path, [])
+        target = stack.enter_context(this_or_numbered(wanted, self._may_replace))
+        if target != wanted:
+            if self._may_replace:  # Not a warning, which the program may turn into an error.
+                print(f"cutaway: {path} was taken; recording in {target}", file=sys.stderr)
+            self.path = target
+        self._may_replace = True  # A decorated function keeps its file from call to call.
+        return target
 
     def __exit__(self, *_: object) -> None:
         with _lock:
@@ -88,7 +106,8 @@ class Recording:
                 marks.mark("end of record")
             elif self._pid == os.getpid():  # A forked child leaves the block too.
                 recorder.stop_recording()
-                self._finish(recorder)
+                with self._reservation:
+                    self._finish(recorder)
 
     def _finish(self, recorder: "InsideRecorder") -> None:
         import numpy as np
@@ -141,4 +160,5 @@ def record(
         events=parse_events([event] if event else [], round(1e9 / rate)),
         is_paused=paused,
     )
-    return Recording(Path(path) if path else new_name(sys.orig_argv), settings, embed_sources)
+    name = Path(path) if path else new_name(sys.orig_argv)
+    return Recording(name, settings, embed_sources, may_replace=bool(path))

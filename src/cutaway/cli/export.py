@@ -1,5 +1,6 @@
 """`cutaway export`."""
 
+from functools import partial
 from importlib import import_module
 from pathlib import Path
 from typing import Any
@@ -12,7 +13,7 @@ from cutaway.cli.progress import progress
 from cutaway.cli.remarks import remark
 from cutaway.exports import WRITERS
 from cutaway.model.errors import CutawayError
-from cutaway.model.files import replacing, writable
+from cutaway.model.files import check_replaceable, replacing, writable
 from cutaway.views.query import Filters, Query
 
 _FORMATS = ["html", *WRITERS]
@@ -42,6 +43,7 @@ def export(
     **asked: Any,
 ) -> None:
     """Write a page to attach to a ticket, or another tool's format."""
+    from cutaway.exports.kinds import is_export
     from cutaway.loading import newest_recording, open_profiles
     from cutaway.views.engine import Views
 
@@ -51,6 +53,7 @@ def export(
     filters = filters.narrowed(end=next((word for word in reversed(to) if word != name), None))
     files = files or (newest_recording(),)
     target = writable(output, files)
+    check_replaceable(target, f"an export to {name}", partial(is_export, name))
     with progress("Exporting"):
         profile = open_profiles(files)
         if not embed_sources:  # Without its digest, no text is found in the cache.

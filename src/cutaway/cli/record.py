@@ -1,6 +1,7 @@
 """`cutaway record`."""
 
 import sys
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
@@ -11,9 +12,10 @@ from cutaway.cli.finishing import finish
 from cutaway.cli.options import PATH, Command, option
 from cutaway.cli.remarks import remark
 from cutaway.model.errors import CutawayError
-from cutaway.model.files import writable
+from cutaway.model.files import writable, writable_recording
 from cutaway.model.methods import METHODS
 from cutaway.recorder.attach import Attachment
+from cutaway.recorder.destination import claimed, reserved
 from cutaway.recorder.events import KNOWN, parse_events
 from cutaway.recorder.launch import Launch
 from cutaway.recorder.naming import new_name
@@ -112,20 +114,26 @@ def record(
         raise CutawayError("--repeat and --paused need a command to run")
     name = output or new_name(command or [f"pid{pid}" if pid else "machine"])
     if repeat:
-        name = fork_for_each_run(name if output else name.with_suffix(""), repeat, quiet)
+        output = fork_for_each_run(output or name.with_suffix(""), bool(output), repeat, quiet)
         quiet = True
-    output = writable(name, command or [])
-    recorder = Launch(command, settings) if command else Attachment(settings)
-    if not command and not quiet and duration is None:
-        print("Recording. Press Ctrl-C to stop.", file=sys.stderr)
-    leave_pointers(recorder.session, output)
-    recorder.wait(duration)
-    try:
-        finish(recorder, output, quiet, embed_sources)
-    except (CutawayError, OSError) as error:
-        if not recorder.wait():
-            raise
-        remark(str(error))  # The program's own failure matters more.
-    finally:
-        status = recorder.wait() or 0
+    with ExitStack() as reservation:
+        if output:
+            output = writable_recording(output, command)
+        else:
+            output = reservation.enter_context(claimed(writable(name, [])))
+        reservation.enter_context(reserved(output))
+        recorder = Launch(command, settings) if command else Attachment(settings)
+        if not command and not quiet and duration is None:
+            print("Recording. Press Ctrl-C to stop.", file=sys.stderr)
+        leave_pointers(recorder.session, output)
+        recorder.wait(duration)
+        try:
+            finish(recorder, output, quiet, embed_sources)
+            reservation.close()  # After --duration, the program may run on for long.
+        except (CutawayError, OSError) as error:
+            if not recorder.wait():
+                raise
+            remark(str(error))  # The program's own failure matters more.
+        finally:
+            status = recorder.wait() or 0
     end_like(status)

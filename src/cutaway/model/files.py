@@ -2,12 +2,13 @@
 
 import os
 import tempfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import IO
 
 from cutaway.model.errors import CutawayError
+from cutaway.model.spool import SESSION_MARK
 
 
 @contextmanager
@@ -39,3 +40,23 @@ def writable(output: Path, inputs: Iterable[str | Path]) -> Path:
 def most_unpacked(packed_bytes: int) -> int:
     """Real profiles pack up to about 100 to 1; a decompression bomb, 1,000 to 1."""
     return (32 << 20) + 200 * packed_bytes
+
+
+def check_replaceable(path: Path, kind: str, is_of_kind: Callable[[Path], bool]) -> None:
+    """Output takes the place only of its like, or of an empty file, such as mktemp makes."""
+    if path.is_file() and path.stat().st_size and not is_of_kind(path):
+        raise CutawayError(f"{path} exists and is not {kind}; remove it, or choose another name")
+
+
+def writable_recording(output: Path, inputs: Iterable[str | Path] = ()) -> Path:
+    target = writable(output, inputs)
+    check_replaceable(target, "a recording", _is_recording)
+    return target
+
+
+def _is_recording(path: Path) -> bool:
+    """Judged by its start, so that one that was cut short can be recorded again."""
+    with path.open("rb") as file:
+        start = file.read(256)
+    is_archive = start.startswith(b"PK\x03\x04") and b'"format": "cutaway"' in start
+    return is_archive or start.startswith(SESSION_MARK)

@@ -3,11 +3,8 @@
 import errno
 import os
 import shutil
-import signal
-import subprocess
 import time
 from collections.abc import Sequence
-from pathlib import Path
 
 from cutaway.model.errors import CutawayError
 from cutaway.model.masking import masked_text
@@ -22,6 +19,7 @@ from cutaway.recorder.pidfd import open_pidfd, wait_for_any
 from cutaway.recorder.relay import SignalRelay
 from cutaway.recorder.resident import ResidentWatch
 from cutaway.recorder.settings import Settings
+from cutaway.recorder.spawn import spawn
 from cutaway.symbols.sources import snapshot
 
 CANNOT_RUN, NOT_FOUND = 126, 127
@@ -55,7 +53,6 @@ class Launch(Recorder):
             script: digest for script in scripts if (digest := snapshot(script, time.time()))
         }
         has_agent, sampler = _choose_ways(settings, verdict)
-        signal.signal(signal.SIGCHLD, signal.SIG_DFL)
         self._relay = SignalRelay()
         super().__init__(arguments, settings)
         self.session.verdict, self.session.sources_at_start = verdict, digests
@@ -68,12 +65,12 @@ class Launch(Recorder):
                 sampler.watch_everything(settings.cgroup)
             elif sampler:
                 sampler.watch_next_child()
-            self._process = _start(path, arguments, environment)
+            pid = self._pid = _start(path, arguments, environment, self._relay)
         except BaseException:
+            door.stop()
             self._relay.close()
             self.spool.remove()
             raise
-        pid = self._process.pid
         self._relay.direct_to(pid)
         door.serve_in_thread()
         self._helpers.append(door)
@@ -91,9 +88,9 @@ class Launch(Recorder):
             self._helpers.append(ResidentWatch(pid, self.spool))
 
     def wait(self, seconds: float | None = None) -> int | None:
-        run, pid = self.session.run, self._process.pid
-        if self._process.returncode is not None:
-            return self._process.returncode
+        run, pid = self.session.run, self._pid
+        if run.exit_status is not None:
+            return run.exit_status
         if self._ending is not None and not wait_for_any([self._ending], seconds):
             return None
         deadline = time.monotonic() + (seconds or 0)
@@ -103,7 +100,7 @@ class Launch(Recorder):
             time.sleep(0.01)
         _, status, usage = ended
         run.wall_time = time.monotonic_ns() - self.session.monotonic_start
-        run.exit_status = self._process.returncode = os.waitstatus_to_exitcode(status)
+        run.exit_status = os.waitstatus_to_exitcode(status)
         run.kernel_cpu_time = round((usage.ru_utime + usage.ru_stime) * 1e9)
         self._relay.close()
         return run.exit_status
@@ -126,17 +123,14 @@ def _choose_ways(settings: Settings, verdict: Verdict) -> tuple[bool, OutsideSam
 
 
 def _start(
-    path: str, arguments: list[str], environment: dict[bytes, bytes]
-) -> subprocess.Popen[bytes]:
+    path: str, arguments: list[str], environment: dict[bytes, bytes], relay: SignalRelay
+) -> int:
     try:
-        # With a `cwd`, Popen avoids posix_spawn, which leaves two signals ignored in the child.
-        return subprocess.Popen(
-            arguments, executable=path, env=environment, close_fds=False, cwd=Path()
-        )
+        return spawn(path, arguments, environment, relay)
     except OSError as error:
         with open(path, "rb") as file:
             if error.errno == errno.ENOEXEC and b"\0" not in file.read(80):
-                return _start("/bin/sh", ["/bin/sh", path, *arguments[1:]], environment)
+                return _start("/bin/sh", ["/bin/sh", path, *arguments[1:]], environment, relay)
         if error.errno == errno.ENOENT:
             raise CutawayError(
                 f"{path}: its interpreter or loader is missing", NOT_FOUND

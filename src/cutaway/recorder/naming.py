@@ -4,7 +4,7 @@ import os
 import re
 import time
 from collections.abc import Sequence
-from itertools import count, takewhile
+from itertools import takewhile
 from pathlib import Path
 
 from cutaway.model.masking import masked
@@ -15,12 +15,11 @@ def _is_option(word: str) -> bool:
 
 
 def new_name(command: Sequence[str]) -> Path:
+    """It may be taken; `claimed` finds a free one like it."""
     command = masked(command)
     program = command[0]
     has_code = any(re.match(r"-[a-zA-Z]*c", word) for word in takewhile(_is_option, command[1:]))
     if re.fullmatch(r"python[\d.t]*", os.path.basename(program)) and not has_code:
         program = next((word for word in command[1:] if not _is_option(word)), program)
     stem = re.sub(r"[^\w.-]+", "_", os.path.basename(program).removesuffix(".py")).lstrip(".-")[:40]
-    base = f"{stem or 'run'}-{time.strftime('%Y%m%d-%H%M%S')}"
-    names = (Path(f"{base}{f'-{n}' if n > 1 else ''}.cutaway") for n in count(1))
-    return next(name for name in names if not name.exists())
+    return Path(f"{stem or 'run'}-{time.strftime('%Y%m%d-%H%M%S')}.cutaway")
