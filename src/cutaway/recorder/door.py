@@ -53,5 +53,9 @@ class Door:
             doorkeeper.dismiss(self._spool.path.name, self._spool.countersign)
             if self._thread:
                 self._thread.join()
+        self.close()
+
+    def close(self) -> None:
+        """Enough for one that was never served."""
         if self._socket:
             self._socket.close()

@@ -67,7 +67,7 @@ class Launch(Recorder):
                 sampler.watch_next_child()
             pid = self._pid = _start(path, arguments, environment, self._relay)
         except BaseException:
-            door.stop()
+            door.close()
             self._relay.close()
             self.spool.remove()
             raise
