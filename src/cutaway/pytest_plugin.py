@@ -33,12 +33,16 @@ class _Recorder:
         path = chosen or new_name(["pytest"])
         if worker := getattr(config, "workerinput", {}).get("workerid"):
             path = path.with_stem(f"{path.stem}-{worker}")
+        plugins = (
+            getattr(each, "__name__", "") for each, _ in config.pluginmanager.list_plugin_distinfo()
+        )
+        runner = (*_RUNNER, *(name for name in plugins if name.startswith("pytest_")))
         try:
             settings = Settings(
                 parse_methods(config.getoption("cutaway_method") or "cpu"), is_paused=True
             )
             self._recording: Recording = Recording(
-                writable_recording(path), settings, runner=_RUNNER, may_replace=bool(chosen)
+                writable_recording(path), settings, runner=runner, may_replace=bool(chosen)
             )
         except CutawayError as error:
             raise pytest.UsageError(f"--cutaway: {error}") from error
