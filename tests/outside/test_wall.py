@@ -20,7 +20,8 @@ PHASES = """
         threading.Timer(0.25, lock.release).start()
         lock.acquire()
     def starve():
-        for _ in range(6): time.sleep(0.0001)
+        end = time.perf_counter() + 0.24
+        while time.perf_counter() < end: time.sleep(0.0001)
     def timed(phase):
         start = time.perf_counter(); phase()
         return time.perf_counter() - start
@@ -34,6 +35,7 @@ PHASES = """
     sys.setswitchinterval(0.04)
     spinning = True
     (spinner := threading.Thread(target=spin, name="spinner")).start()
+    time.sleep(0.05)
     times["starve"] = timed(starve)
     times["runnable"] = max(map(runnable, (spinner, threading.main_thread())))
     spinning = False
@@ -147,16 +149,20 @@ def test_event_loop_stalls_name_their_lines(shop, python):
             start = now(); time.sleep(0.2); slept = now() - start
             for _ in range(300):
                 work(0.001); await asyncio.sleep(0)
-            start = now(); work(0.12); print(sorted([slept, now() - start]))
+            start, used = now(), time.thread_time(); work(0.12)
+            print([slept, now() - start, time.thread_time() - used])
         asyncio.run(main())
         """,
     )
     recording = shop.record(python, script, options="--method wall")
-    first, second = recording.table("summary").facts["findings"][:2]
-    assert "asleep in app.main at app.py:7" in first
-    assert "running in app.work at app.py:4" in second
+    slept, worked, used = recording.printed
+    findings = " ".join(recording.table("summary").facts["findings"])
+    assert "asleep in app.main at app.py:7" in findings
+    assert " in app.work at app.py:4" in findings
+    state = "running" if used > worked / 2 else "waiting for a processor"
     stalls = recording.profile.stalls
     with by_the_clock():
+        assert f"{state} in app.work at app.py:4" in findings
         assert sorted((stalls.end_time - stalls.timestamp) / 1e9)[-2:] == approx(
-            recording.printed, rel=0.1
+            sorted([slept, worked]), rel=0.1
         )

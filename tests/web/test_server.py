@@ -1,6 +1,7 @@
 import http.client
 import random
 import sys
+from contextlib import closing
 from itertools import pairwise
 from pathlib import Path
 from urllib.parse import urlsplit
@@ -14,9 +15,9 @@ def test_only_the_page_is_served_and_only_at_its_address(shop, serve):
     url = urlsplit(serve("open", shop.write("x", "main 1\n")))
 
     def status(path, **headers):
-        connection = http.client.HTTPConnection(url.netloc)
-        connection.request("GET", path, headers=headers)
-        return connection.getresponse().status
+        with closing(http.client.HTTPConnection(url.netloc)) as connection:
+            connection.request("GET", path, headers=headers)
+            return connection.getresponse().status
 
     assert status(url.path) == status(url.path + "api/about") == 200
     assert status(url.path, Host="other.example") == 400
