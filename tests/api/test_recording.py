@@ -126,7 +126,8 @@ def test_marks_and_pauses_under_the_launcher(shop, method):
         .rows
     }
     assert between & {"app.shown", "app.other"} == {"app.shown"}
-    assert "mostly waited" not in recording.warnings
+    with by_the_clock():
+        assert "mostly waited" not in recording.warnings
 
 
 def test_loading_filtering_and_showing(shop):
