@@ -71,7 +71,7 @@ void cutaway_run(void)
         nanosleep(&(struct timespec){0, (long)nap}, NULL);
     }
     holders_end();
-    rings_drain();
+    rings_finish();
     tasks_end_all();
 }
 

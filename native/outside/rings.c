@@ -7,11 +7,14 @@
 #include <linux/perf_event.h>
 #include <stdlib.h>
 
+enum { FEWEST_SAMPLES = 7 }; /* that a ring has room for */
+
 static struct ring {
     struct perf_event_mmap_page *control;
     uint64_t size, head;
     int cpu, descriptor;
     bool has_holder;
+    uint64_t head_when_full;
 } *rings;
 static size_t ring_count;
 
@@ -130,7 +133,7 @@ static void take_sample(struct ring *ring, const struct sample_start *sample)
                                    sample->time,
                                    0,
                                    1};
-    task->is_sampled = true;
+    task->has_run = true;
     struct sampled sampled = unpack(sample);
     sampled.is_in_user_mode =
         (sample->header.misc & PERF_RECORD_MISC_CPUMODE_MASK) == PERF_RECORD_MISC_USER;
@@ -227,8 +230,11 @@ void rings_drain(void)
 {
     /* Later records may be about to arrive in a ring that has been looked at. */
     uint64_t horizon = now();
-    for (size_t i = 0; i < ring_count; i++)
-        rings[i].head = __atomic_load_n(&rings[i].control->data_head, __ATOMIC_ACQUIRE);
+    for (struct ring *ring = rings; ring < rings + ring_count; ring++) {
+        ring->head = __atomic_load_n(&ring->control->data_head, __ATOMIC_ACQUIRE);
+        if (ring->head - ring->control->data_tail > ring->size - ring->size / FEWEST_SAMPLES)
+            ring->head_when_full = ring->head;
+    }
     for (;;) {
         struct ring *earliest = NULL;
         uint64_t time = horizon;
@@ -241,4 +247,13 @@ void rings_drain(void)
             return;
         take_next(earliest, time);
     }
+}
+
+/* The kernel tells of a loss with the next record that fits, so of none at the very end. */
+void rings_finish(void)
+{
+    rings_drain();
+    for (const struct ring *ring = rings; ring < rings + ring_count; ring++)
+        if (ring->head && ring->head == ring->head_when_full)
+            notice_once(NOTICE_SAMPLES_LOST);
 }

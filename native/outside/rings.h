@@ -3,3 +3,4 @@
 
 /* Deals with everything that is waiting, in order of time. */
 void rings_drain(void);
+void rings_finish(void);

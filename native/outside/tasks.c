@@ -194,10 +194,12 @@ struct task *task_for(int pid, int tid, uint64_t born)
 static void record_clock(struct task *task)
 {
     struct schedule schedule;
-    if (!task->exited_at && task_read_schedule(task, &schedule))
-        record((struct fact_record){RECORD_THREAD_CLOCK, .id = task->id, .value = schedule.running},
+    task->has_run = !task->exited_at && task_read_schedule(task, &schedule) &&
+                    schedule.running != task->recorded_clock;
+    if (task->has_run)
+        record((struct fact_record){RECORD_THREAD_CLOCK, .id = task->id,
+                                    .value = task->recorded_clock = schedule.running},
                now(), NULL, 0);
-    task->is_sampled = false;
 }
 
 static void end_process(struct process *process, uint64_t time)
@@ -297,12 +299,18 @@ void tasks_discover_children(const struct task *task)
         task_for(pid, pid, 0);
 }
 
+/* A thread can run without a sample, as in the kernel if that may not be sampled. So those that
+ * seem idle take turns too. */
 void tasks_record_clocks(void)
 {
+    enum { IDLE_READINGS_A_ROUND = 32 };
+    static size_t round, idle_count;
+    size_t turns = idle_count / IDLE_READINGS_A_ROUND + 1, turn = round++ % turns;
     uint64_t time = now();
+    idle_count = 0;
     for (struct task *task = tasks, *next; task; task = next) {
         next = task->next;
-        if (task->is_sampled && !request.has_agent)
+        if (!request.has_agent && (task->has_run || idle_count++ % turns == turn))
             record_clock(task);
         if (task->exited_at && time - task->exited_at > LINGERING)
             task_end(task, time);

@@ -24,7 +24,8 @@ struct task {
     int tid, inner_tid; /* the second as its own PID namespace has it */
     uint32_t id;
     int schedstat, syscall; /* descriptors, or -1 */
-    bool is_sampled;        /* since its clock was last recorded */
+    bool has_run;           /* since its clock was last recorded, or just before */
+    uint64_t recorded_clock;
     uint64_t exited_at; /* It is kept a while longer, since the kernel's clean-up is sampled too. */
     uintptr_t python_state, handle;
     uint64_t name_digest, walk_count;

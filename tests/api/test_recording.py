@@ -40,7 +40,8 @@ def test_blocks_are_recorded_on_all_threads_and_in_children(shop):
         with by_the_clock():
             assert recording.seconds_in("inside") == approx(0.2, abs=0.02)
             assert recording.seconds_in("older", thread=("older",)) == approx(0.15, abs=0.02)
-        assert not any("outside" in path or "__exit__" in path for path in recording.stacks())
+        names = {row["function_name"] for row in recording.rows("functions")}
+        assert not any(name.endswith((".outside", "Recording.__exit__")) for name in names)
         with by_the_clock():
             assert recording.self_check["recorded_cpu_time"] == approx(
                 recording.self_check["kernel_cpu_time"], rel=0.05

@@ -107,7 +107,8 @@ def test_the_gil(shop, python):
     ] * 20
     assert {wait["holder_function_name"] for wait in waits} == {"app.spin"}
     with by_the_clock():
-        assert sum(wait["duration"] for wait in waits) / 1e9 == approx(recording.printed, rel=0.08)
+        # The program's own figure includes its waits for a processor.
+        assert 20 * 0.02 <= sum(wait["duration"] for wait in waits) / 1e9 <= recording.printed
 
 
 def test_waiting_for_work_is_shown_on_request(shop, python):

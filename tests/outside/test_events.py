@@ -1,3 +1,4 @@
+import os
 import sys
 
 import pytest
@@ -28,9 +29,13 @@ def test_page_faults_match_the_pages_touched(shop):
         }
         int main(void) { touch(1500); }
     """)
-    row = shop.record(program, options="--event page-faults:1").function("touch")
-    assert row["exclusive_page_faults_events"] == row["exclusive_page_faults_samples"] == 1500
+    recording = shop.record(program, options="--event page-faults:1")
+    row = recording.function("touch")
+    assert row["exclusive_page_faults_events"] == row["exclusive_page_faults_samples"] <= 1500
     assert "inclusive_time" not in row
+    # Other users' buffers are too small to hold them all while the recorder waits for a processor.
+    if os.geteuid() == 0 or "some were lost" not in recording.warnings:
+        assert row["exclusive_page_faults_samples"] == 1500
 
 
 @pytest.mark.skipif("context-switches" not in EVENTS, reason="needs to sample the kernel")
