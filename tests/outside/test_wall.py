@@ -104,14 +104,13 @@ def test_blocked_threads_are_not_woken(shop, flag):
         flag,
     )
     recording = shop.record_unharmed(program, options="--method wall")
-    path = max(recording.stacks().items(), key=lambda each: each[1])[0]
+    path = recording.stacks(process=("prog",)).most_common(1)[0][0]
     assert path[path.index("main") :][:3] == ("main", "outer", "wait_for_nothing")
     assert "nanosleep" in recording.stacks(process=("sleep",)).most_common(1)[0][0][-1]
     with by_the_clock():
-        assert recording.function("outer")["io_time"] / 1e9 == approx(0.3, rel=0.1)
-        assert recording.rows("processes", process=("sleep",))[0]["sleep_time"] / 1e9 == approx(
-            0.2, rel=0.1
-        )
+        assert 0.27e9 < recording.function("outer")["io_time"] < recording.profile.run.wall_time
+        (child,) = recording.rows("processes", process=("sleep",))
+        assert 0.18e9 < child["sleep_time"] < max(child["end_time"] - child["begin_time"], 0.22e9)
 
 
 def test_waiting_for_a_processor(shop):

@@ -70,6 +70,7 @@ class InsideRecorder(Recorder):
 
     def start(self, own_frames: int) -> None:
         """So many of the caller's innermost frames belong to Cutaway."""
+        self.spool.open()
         if not self.library.cutaway_start(bytes(self.spool.path), bytes(self.spool.agent)):
             raise CutawayError(f"the agent cannot open its spool in {self.spool.folder}")
         for tid in threads_of(os.getpid()) if self._is_sampling else []:

@@ -109,11 +109,16 @@ class SpoolFolder:
         return agent if is_usable else copy
 
     def reopen(self, settings: Settings) -> None:
-        """For another recording by an agent that has this one mapped."""
+        """For another recording by an agent that has this one mapped. It stays closed until
+        `open`, or the recorder's own helpers would be recorded."""
         self.agent = self._preloadable_agent(agent_path(settings.methods))
         old, new = Header.read(self.descriptor), self._header(settings)
         new.used, new.last_id, new.settings.nonce = old.used, old.last_id, old.settings.nonce
+        new.closed = True
         os.pwrite(self.descriptor, bytes(new), 0)
+
+    def open(self) -> None:
+        os.pwrite(self.descriptor, b"\0", Header.closed.offset)
 
     def close(self) -> None:
         """Tell every process that is still running to stop recording."""
