@@ -3,6 +3,7 @@
 import sys
 
 ALONE = "alone"
+RECORD = [sys.executable, "-m", "cutaway", "record"]
 _OPTIONS = {
     "cpu": "--rate 10000",
     "wall": "--method wall --rate 10000",
@@ -17,13 +18,4 @@ METHODS = [name for name in _OPTIONS if name != "combined"]
 def prefix(method: str, output: str) -> list[str]:
     if method == ALONE:
         return []
-    return [
-        sys.executable,
-        "-m",
-        "cutaway",
-        "record",
-        "-q",
-        "-o",
-        output,
-        *_OPTIONS[method].split(),
-    ]
+    return [*RECORD, "-q", "-o", output, *_OPTIONS[method].split()]

@@ -1,0 +1,89 @@
+"""The programs of the corpus, and what Cutaway is known to miss in each."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from soak.first_screen import Check
+
+
+@dataclass(frozen=True)
+class Gap:
+    """An expected failure. It excuses only these checks, and never a law or a changed result."""
+
+    method: str
+    missing: str
+    checks: tuple[Check, ...] = (Check.LINE, Check.FIGURE)
+
+
+@dataclass(frozen=True)
+class Program:
+    file_name: str
+    needs: str
+    """The module that it imports, or its compiler."""
+    gaps: tuple[Gap, ...] = ()
+    compiler_flags: tuple[str, ...] = ()
+    is_service: bool = False
+
+    @property
+    def source(self) -> Path:
+        return Path(__file__).with_name("programs") / self.file_name
+
+
+_POOL = Gap("cpu", "a pool's work does not stand under the line that handed it over")
+_ALLOCATOR = Gap(
+    "memory",
+    "blocks inside a library's own allocator are not seen",
+    (Check.LINE, Check.FIGURE, Check.UNTOUCHED),
+)
+_IDLE = Gap("wall", "waiting for work is not left out")
+
+PROGRAMS = {
+    "pandas": Program("pandas_job.py", "pandas"),
+    "polars": Program(
+        "polars_job.py",
+        "polars",
+        (_POOL, _ALLOCATOR),
+    ),
+    "sklearn": Program("sklearn_job.py", "sklearn", (_POOL,)),
+    "torch": Program("torch_job.py", "torch", (_POOL,)),
+    "fastapi": Program(
+        "fastapi_service.py",
+        "fastapi",
+        (
+            Gap("wall", "a suspended task's time is not on its await"),
+            Gap("calls", "a suspended task's time is not measured"),
+            Gap("contention", "asyncio's locks are not seen"),
+        ),
+        is_service=True,
+    ),
+    "flask": Program("flask_service.py", "flask", is_service=True),
+    "gevent": Program(
+        "gevent_service.py",
+        "gevent",
+        (
+            Gap("wall", "a suspended greenlet's time is not on its stack"),
+            Gap("calls", "call paths mix the greenlets"),
+            Gap("contention", "gevent's locks are not seen"),
+        ),
+        is_service=True,
+    ),
+    "celery": Program("celery_worker.py", "celery", (_IDLE,)),
+    "c++": Program(
+        "cpp_job.cpp",
+        "c++",
+        compiler_flags=(
+            *("-std=c++17", "-O2", "-g", "-pthread"),
+            *("-finstrument-functions", "-finstrument-functions-exclude-file-list=/include/"),
+        ),
+    ),
+    "rust": Program(
+        "rust_job.rs",
+        "rustc",
+        (
+            Gap("calls", "native code is probed only if it was built for that", (Check.COUNT,)),
+            Gap("contention", "Rust's locks are not seen"),
+        ),
+        compiler_flags=("--edition=2021", "-O", "-g"),
+    ),
+}
+QUICK = ("pandas", "flask", "gevent", "c++", "rust")
