@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from cutaway.model.builder import distinct_stacks
-from cutaway.model.profile import Kind, Profile, Role, Stacks
-from cutaway.model.table import NONE, Array, lookup
+from cutaway.model.profile import Allocations, Footprints, Kind, Profile, Role, Stacks
+from cutaway.model.table import NONE, Array, lookup, sum_by
 
 
 def stacks_in_modules(profile: Profile, packages: tuple[str, ...]) -> Array:
@@ -40,12 +40,21 @@ def without_stacks(
                 }
             )
             tables[name] = table.of(**columns | moved).take(~is_dropped[columns["stack"]])
+    tables["footprints"] = _within_peaks(profile, tables["allocations"])
     run = replace(profile.run)
     if run.kernel_cpu_time:
         run.kernel_cpu_time -= int(
             np.maximum(profile.samples.time[is_dropped[profile.samples.stack]], 0).sum()
         )
     return replace(profile, run=run, stacks=stacks or profile.stacks, **tables)
+
+
+def _within_peaks(profile: Profile, kept: Allocations) -> Footprints:
+    """The blocks that were dropped are no part of a peak, so no footprint may rise by them."""
+    footprints, process = profile.footprints, profile.threads.process[kept.thread]
+    peak = sum_by(process, kept.live_bytes_at_peak, len(profile.processes))
+    live = np.minimum(footprints.live_bytes, peak[footprints.process])
+    return replace(footprints, live_bytes=live)
 
 
 def without_runner(profile: Profile, packages: tuple[str, ...]) -> Profile:
