@@ -77,7 +77,7 @@ def test_heap_mutexes_at_one_address_are_apart_and_named_by_use(shop):
     assert [(r["resource_name"], r["contentions"]) for r in recording.rows("resources")] == [
         ("account->mutex", 1)
     ] * 3
-    assert "3 of them" in recording.table("summary").facts["findings"][0]
+    assert "3 of them" in recording.table("summary").findings[0].text
 
 
 def test_errors_timeouts_and_cancellation_behave_as_before(shop):
@@ -133,7 +133,7 @@ def test_a_deadlock_in_a_killed_child(shop):
     assert (first["holder_thread_id"], first["outcome"]) == (second["thread_id"], "open")
     with by_the_clock():
         assert first["duration"] / 1e9 == approx(0.3, abs=0.1)
-    assert recording.table("summary").facts["findings"][0].startswith("Deadlock")
+    assert recording.table("summary").findings[0].kind == "deadlock"
 
 
 @pytest.mark.parametrize("seed", range(20))

@@ -76,7 +76,7 @@ def test_locks_their_names_and_their_holders(shop, python):
     assert "unused" not in resources
     assert (resources["db"]["line_number"], holders["db"]["source_text"]) == (22, "with db: work()")
     assert recording.function("query", resource=("db",))["exclusive_contentions"] == 10
-    sentence = next(s for s in recording.table("summary").facts["findings"] if "`db`" in s)
+    sentence = next(f.text for f in recording.table("summary").findings if "`db`" in f.text)
     assert sentence.endswith(
         "in 10 waits at app.py:34; `holder` held it, in refresh() at app.py:32."
     )

@@ -92,7 +92,7 @@ def test_the_summary_tells_growth_from_untouched_reserves(shop):
         """,
     )
     recording = shop.record(sys.executable, script, options="--method cpu,memory")
-    findings = recording.table("summary", method="memory").facts["findings"]
+    findings = [each.text for each in recording.table("summary", method="memory").findings]
     assert any(text.startswith("Grows: app.py:6") for text in findings), findings
     assert any(text.startswith("Reserves: app.py:2") and "1.07 GB" in text for text in findings)
     assert not any(text.startswith(("Holds", "Grows")) and "GB" in text for text in findings)

@@ -155,7 +155,7 @@ def test_event_loop_stalls_name_their_lines(shop, python):
     )
     recording = shop.record(python, script, options="--method wall")
     slept, worked, used = recording.printed
-    findings = " ".join(recording.table("summary").facts["findings"])
+    findings = " ".join(finding.text for finding in recording.table("summary").findings)
     assert "asleep in app.main at app.py:7" in findings
     assert " in app.work at app.py:4" in findings
     state = "running" if used > worked / 2 else "waiting for a processor"

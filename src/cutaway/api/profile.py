@@ -83,6 +83,11 @@ class View:
     def warnings(self) -> list[str]:
         return list(self._table.warnings)
 
+    @property
+    def findings(self) -> list[dict[str, Any]]:
+        """A summary's, worst first, as in `report --format json`."""
+        return [finding.as_json() for finding in self._table.findings]
+
     def to_pandas(self) -> "pandas.DataFrame":
         import pandas
 

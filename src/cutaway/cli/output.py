@@ -33,7 +33,9 @@ def print_json(head: Mapping[str, Any], rows: Iterable[Mapping[str, Any]]) -> No
 def print_view(table: ViewTable, output_format: OutputFormat, as_summary: bool = True) -> None:
     if output_format == "json":
         head = {"view": table.view, "method": table.method, "totals": table.totals}
-        print_json(head | {"warnings": table.warnings} | table.facts, table.iter_rows())
+        findings = [finding.as_json() for finding in table.findings]
+        notes = {"warnings": table.warnings, "findings": findings}
+        print_json(head | notes | table.facts, table.iter_rows())
     elif output_format == "csv":
         print_csv(table.chosen, (row.values() for row in table.iter_rows()))
         remark(*table.warnings)

@@ -10,6 +10,7 @@ from cutaway.model.text import counted
 from cutaway.model.units import Unit, format_time
 from cutaway.terminal.screen import BOLD, DIM, RED, Cell, Screen
 from cutaway.terminal.view_table import Row, cell_for, describe_totals, print_warnings
+from cutaway.views.finding import Severity
 from cutaway.views.table import ViewTable
 
 _HOT_PATH_ROWS = 9
@@ -41,8 +42,9 @@ def print_summaries(screen: Screen, tables: list[ViewTable], saved_as: str | Non
         if len(tables) > 1 or (table.method != CPU.name and run["wall_time"] is not None):
             screen.line()
             screen.line(f"{table.method.capitalize()}: {describe_totals(table)}", BOLD)
-        for finding in table.facts["findings"]:
-            screen.paragraph(finding, RED if finding.startswith("Deadlock") else "", bullet="• ")
+        for finding in table.findings:
+            style = RED if finding.severity == Severity.FAILURE else ""
+            screen.paragraph(finding.text, style, bullet="• ")
         _print_sections(screen, table)
     screen.line()
     if run["wall_time"] is not None:

@@ -13,6 +13,7 @@ from cutaway.model.units import format_time
 from cutaway.views.cells import Cells, line_cells, take
 from cutaway.views.contention import resource_cells, wait_cells
 from cutaway.views.events import thread_cells
+from cutaway.views.finding import Finding, Severity
 from cutaway.views.selection import Selection
 
 _MOST_LOCKS = 4
@@ -20,15 +21,22 @@ _MOST_MOMENTS = 20
 _SHORTEST_DEADLOCK = 100_000_000
 
 
-def findings(selection: Selection) -> list[str]:
+def findings(selection: Selection) -> list[Finding]:
     profile = selection.profile
     found = [_describe_cycle(selection, cycle) for cycle in _cycles(profile)]
-    found += list(_costliest(selection)) or ["No thread had to wait for a lock."]
+    found += list(_costliest(selection)) or [
+        Finding("no_lock_waits", Severity.NOTE, "No thread had to wait for a lock.")
+    ]
     is_work = ~np.isin(profile.resources.kind, CONTENDED_KINDS)[profile.waits.resource]
     filters = selection.query.filters
     if is_work.any() and filters.waits != "all" and not filters.resource:
-        time = format_time(profile.waits.blocked_time[is_work].sum())
-        found.append(f"Threads also waited {time} for work (events, queues, joins): --waits all.")
+        time = profile.waits.blocked_time[is_work].sum()
+        text = f"Threads also waited {format_time(time)} for work: --waits all."
+        found.append(
+            Finding(
+                "idle", Severity.NOTE, text, {"blocked_time": time}, "resources", {"waits": "all"}
+            )
+        )
     return found
 
 
@@ -43,7 +51,7 @@ def _first_row(cells: Cells) -> dict[str, Any]:
     return {name: values[0] for name, values in cells.items()}
 
 
-def _costliest(selection: Selection) -> Iterator[str]:
+def _costliest(selection: Selection) -> Iterator[Finding]:
     """Locks that one line makes, such as one for each instance, count together."""
     profile, table = selection.profile, selection.profile.resources
     names = np.unique(table.name, return_inverse=True)[1]
@@ -85,7 +93,7 @@ def _costliest(selection: Selection) -> Iterator[str]:
             if holder["location"]:
                 name = holder["function_name"].removeprefix(f"{holder['module_name']}.")
                 text += f", in {name}{'' if name[-1] in ')>' else '()'} at {holder['location']}"
-        yield f"{text}."
+        yield Finding("lock", Severity.COST, f"{text}.", {"blocked_time": blocked[each]}, "holders")
 
 
 def _heaviest_site(profile: Profile, site: Array, events: Cells) -> tuple[dict[str, Any], float]:
@@ -121,7 +129,7 @@ def _cycles(profile: Profile) -> list[list[int]]:
     return list(cycles.values())
 
 
-def _describe_cycle(selection: Selection, cycle: list[int]) -> str:
+def _describe_cycle(selection: Selection, cycle: list[int]) -> Finding:
     cells = wait_cells(selection, selection.profile.waits.take(np.array(cycle)).columns())
     steps = []
     for row in (_first_row(take(cells, np.array([index]))) for index in range(len(cycle))):
@@ -133,4 +141,6 @@ def _describe_cycle(selection: Selection, cycle: list[int]) -> str:
                 "it holds itself" if len(cycle) == 1 else f"`{row['holder_thread_name']}` holds"
             )
             steps.append(f"{step}{_label(row)}, which {holder}")
-    return f"Deadlock for {format_time(cells['duration'].min())}: {'; '.join(steps)}."
+    duration = cells["duration"].min()
+    text = f"Deadlock for {format_time(duration)}: {'; '.join(steps)}."
+    return Finding("deadlock", Severity.FAILURE, text, {"duration": duration}, "waits")

@@ -8,6 +8,7 @@ from cutaway.model.table import Array
 from cutaway.model.text import counted
 from cutaway.model.units import format_bytes, format_time
 from cutaway.views.cells import Cells
+from cutaway.views.finding import Finding, Severity
 from cutaway.views.memory import footprint_cells, lifetime
 from cutaway.views.selection import Selection
 
@@ -17,14 +18,14 @@ _MOST_LINES = 3
 _NOTICEABLE_SHARE, _NOTICEABLE_BYTES = 0.05, 500_000
 
 
-def findings(selection: Selection) -> list[str]:
+def findings(selection: Selection) -> list[Finding]:
     if selection.query.filters.has_window or not selection.totals[0]:
         return []
     lines = lifetime(selection).cells
     return [_peak_and_end(selection, lines), *_charts(selection), *_notable_lines(lines)]
 
 
-def _peak_and_end(selection: Selection, lines: Cells) -> str:
+def _peak_and_end(selection: Selection, lines: Cells) -> Finding:
     def live(moment: str) -> str:
         total, untouched = (
             lines[f"{kind}_bytes_at_{moment}"].sum() for kind in ("live", "untouched")
@@ -35,25 +36,32 @@ def _peak_and_end(selection: Selection, lines: Cells) -> str:
 
     is_several = len(np.unique(selection.profile.footprints.process)) > 1
     peak = "each process's own peak" if is_several else "the peak"
-    return f"Live at {peak}: {live('peak')}. Live at the end: {live('end')}."
+    text = f"Live at {peak}: {live('peak')}. Live at the end: {live('end')}."
+    figures = {name: lines[name].sum() for name in ("live_bytes_at_peak", "live_bytes_at_end")}
+    return Finding("live", Severity.NOTE, text, figures, "lifetime")
 
 
-def _charts(selection: Selection) -> Iterator[str]:
+def _charts(selection: Selection) -> Iterator[Finding]:
     cells = footprint_cells(selection, _CHART_WIDTH)
     highest = {name: cells[f"{name}_bytes"].max() for name in ("live", "resident")}
     for name, title in (("live", "Live    "), ("resident", "Resident")):
         if highest[name] > 0:
             levels = np.maximum(cells[f"{name}_bytes"], 0) * len(_BARS) // (highest[name] + 1)
             when = format_time(cells["end_time"][cells[f"{name}_bytes"].argmax()])
-            yield (
+            yield Finding(
+                f"{name}_chart",
+                Severity.NOTE,
                 f"{title} {''.join(_BARS[level] for level in levels)} up to "
-                f"{format_bytes(highest[name])}, by {when}."
+                f"{format_bytes(highest[name])}, by {when}.",
+                {f"{name}_bytes": highest[name]},
+                is_chart=True,
             )
     if 0 < 2 * highest["resident"] + 50e6 < highest["live"]:
-        yield "Most of what was live was never resident: it was reserved, and not used."
+        text = "Most of what was live was never resident: it was reserved, and not used."
+        yield Finding("never_resident", Severity.NOTE, text)
 
 
-def _notable_lines(lines: Cells) -> Iterator[str]:
+def _notable_lines(lines: Cells) -> Iterator[Finding]:
     untouched = np.maximum(lines["untouched_bytes_at_peak"], lines["untouched_bytes_at_end"])
     at_peak = lines["live_bytes_at_peak"] - lines["untouched_bytes_at_peak"]
     at_end = lines["live_bytes_at_end"] - lines["untouched_bytes_at_end"]
@@ -71,14 +79,23 @@ def _notable_lines(lines: Cells) -> Iterator[str]:
     growth = np.minimum(lines["late_growth"], at_end)
     growing = top(np.where(lines["live_allocations_at_end"] > 1, growth, 0), _NOTICEABLE_BYTES)
     for row in growing:
-        yield (
+        yield Finding(
+            "growth",
+            Severity.PROBLEM,
             f"Grows: {place(row)} added {format_bytes(growth[row])} in the second half, and kept "
             f"{format_bytes(at_end[row])} in "
-            f"{counted(lines['live_allocations_at_end'][row], 'block')}."
+            f"{counted(lines['live_allocations_at_end'][row], 'block')}.",
+            {"late_growth": growth[row], "live_bytes_at_end": at_end[row]},
+            "lifetime",
         )
     for row in top(at_peak):
         if row not in growing:
             kept = f", and {format_bytes(at_end[row])} at the end" if at_end[row] > least else ""
-            yield f"Holds: {place(row)} had {format_bytes(at_peak[row])} at the peak{kept}."
+            text = f"Holds: {place(row)} had {format_bytes(at_peak[row])} at the peak{kept}."
+            figures = {"live_bytes_at_peak": at_peak[row], "live_bytes_at_end": at_end[row]}
+            yield Finding("holds", Severity.COST, text, figures, "lifetime")
     for row in top(untouched):
-        yield f"Reserves: {place(row)} took {format_bytes(untouched[row])} that was never touched."
+        text = f"Reserves: {place(row)} took {format_bytes(untouched[row])} that was never touched."
+        yield Finding(
+            "reserves", Severity.NOTE, text, {"untouched_bytes": untouched[row]}, "lifetime"
+        )

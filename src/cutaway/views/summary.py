@@ -14,6 +14,7 @@ from cutaway.views import lock_findings, memory_findings, wall_findings
 from cutaway.views.brief import brief_measures, ranking
 from cutaway.views.call_tree import call_tree
 from cutaway.views.cells import Cells, constant, line_cells, measured, stacked, take
+from cutaway.views.finding import Finding, Severity, worst_first
 from cutaway.views.functions import functions
 from cutaway.views.memory import types
 from cutaway.views.modules import module_rows
@@ -45,45 +46,54 @@ def summary(selection: Selection) -> Draft:
         ),
         facts={
             "run": run | {"processes": len(profile.processes), "threads": len(profile.threads)},
-            "findings": find(selection),
             "self_check": asdict(check(selection)),
         },
+        findings=worst_first(find(selection)),
     )
 
 
-def _about_events(selection: Selection) -> list[str]:
+def _about_events(selection: Selection) -> list[Finding]:
     totals = {
         each.event: int(total)
         for each, total in zip(selection.measures, selection.totals, strict=True)
         if each.event and each.name.endswith("_events") and each.event not in CLOCK_EVENTS
     }
-    found = (
-        [f"Events: {', '.join(f'{total:,} {name}' for name, total in totals.items())}."]
-        if totals and (len(totals) > 1 or not selection.recorded.run.is_imported)
-        else []
-    )
+    found = []
+    if totals and (len(totals) > 1 or not selection.recorded.run.is_imported):
+        counts = ", ".join(f"{total:,} {name}" for name, total in totals.items())
+        found.append(Finding("events", Severity.NOTE, f"Events: {counts}.", totals))
     if totals.get("cycles") and totals.get("instructions"):
-        found.append(
-            f"{totals['cycles'] / totals['instructions']:.2f} cycles for each instruction."
-        )
+        cpi = totals["cycles"] / totals["instructions"]
+        text = f"{cpi:.2f} cycles for each instruction."
+        found.append(Finding("cpi", Severity.NOTE, text, {"cpi": cpi}))
     return found
 
 
-def _about_calls(selection: Selection) -> list[str]:
+def _about_calls(selection: Selection) -> list[Finding]:
     total = selection.totals_by_name
     if not total.get("calls") or "transitions" not in total:
         return _about_events(selection)
     each = total["probe_overhead"] / (total["calls"] + total["resumes"])
     return [
-        f"{format_time(total['cpu_time'])} of it was on the processor, with "
-        f"{counted(total['transitions'], 'transition')}.",
-        f"The probes took another {format_time(total['probe_overhead'])}, "
-        f"{format_time(each)} a call, which is left out of every time.",
+        Finding(
+            "on_processor",
+            Severity.NOTE,
+            f"{format_time(total['cpu_time'])} of it was on the processor, with "
+            f"{counted(total['transitions'], 'transition')}.",
+            {name: total[name] for name in ("cpu_time", "transitions")},
+        ),
+        Finding(
+            "probe_overhead",
+            Severity.NOTE,
+            f"The probes took another {format_time(total['probe_overhead'])}, "
+            f"{format_time(each)} a call, which is left out of every time.",
+            {"probe_overhead": total["probe_overhead"], "overhead_per_call": each},
+        ),
     ]
 
 
 # For each method: its sections, and what it has to say in words.
-_CONTENTS: dict[str, tuple[tuple[str, ...], Callable[[Selection], list[str]]]] = {
+_CONTENTS: dict[str, tuple[tuple[str, ...], Callable[[Selection], list[Finding]]]] = {
     "cpu": (("lines", "hot-path", "functions", "modules"), _about_events),
     "wall": (("lines", "hot-path", "functions"), wall_findings.findings),
     "calls": (("functions", "hot-path", "lines"), _about_calls),

@@ -9,6 +9,7 @@ from cutaway.model.table import NONE, Array
 from cutaway.model.units import Unit
 from cutaway.views.cells import Cells
 from cutaway.views.columns import Column, column_named, of_measure
+from cutaway.views.finding import Finding
 
 
 class Members(NamedTuple):
@@ -35,6 +36,7 @@ class Draft:
     block: Array | None = None
     """Rows are sorted within blocks, and blocks by this number."""
     facts: dict[str, Any] = field(default_factory=dict)
+    findings: list[Finding] = field(default_factory=list)
     totals: dict[str, int] = field(default_factory=dict)
     """Where they are not the selection's."""
     members: list[Members] = field(default_factory=list)
@@ -61,6 +63,10 @@ class ViewTable:
     def names(self) -> list[str]:
         """Of every column that the view has."""
         return list(self.draft.cells)
+
+    @property
+    def findings(self) -> list[Finding]:
+        return self.draft.findings
 
     def column(self, name: str) -> Array:
         result: Array = self.draft.cells[name][self.draft_rows]

@@ -11,6 +11,7 @@ from cutaway.model.table import Array, distinct, sum_by
 from cutaway.model.text import counted
 from cutaway.model.units import format_time
 from cutaway.views.cells import Cells, line_cells
+from cutaway.views.finding import Finding, Severity
 from cutaway.views.selection import Selection
 from cutaway.views.source_text import SourceText
 
@@ -25,7 +26,7 @@ _WORDS = {
 _MOST_STALLS, _MOST_LINES = 200, 3
 
 
-def findings(selection: Selection) -> list[str]:
+def findings(selection: Selection) -> list[Finding]:
     if not selection.totals[0]:
         return []
     events, profile = selection.events(), selection.recorded
@@ -35,13 +36,16 @@ def findings(selection: Selection) -> list[str]:
     threads = np.flatnonzero(selection.of_threads[:, 0])
     found = [
         *_stalls(selection, events),
-        f"{'All threads' if len(threads) > 1 else 'Time'}: {_shares(state, time)}.",
+        Finding(
+            "states",
+            Severity.NOTE,
+            f"{'All threads' if len(threads) > 1 else 'Time'}: {_shares(state, time)}.",
+        ),
     ]
     if len(threads) > 1:
         name, is_first = profile.threads.name[threads[0]], events["thread"] == threads[0]
-        found.append(
-            f"`{name}`: {_shares(state[is_first], time[is_first])}. Use --thread to look at one."
-        )
+        text = f"`{name}`: {_shares(state[is_first], time[is_first])}. Use --thread to look at one."
+        found.append(Finding("thread_states", Severity.NOTE, text, view="threads"))
     return found
 
 
@@ -53,7 +57,7 @@ def _shares(state: Array, time: Array) -> str:
     )
 
 
-def _stalls(selection: Selection, events: Cells) -> Iterator[str]:
+def _stalls(selection: Selection, events: Cells) -> Iterator[Finding]:
     profile, stalls = selection.profile, selection.profile.stalls
     if not len(stalls):
         return
@@ -92,8 +96,11 @@ def _stalls(selection: Selection, events: Cells) -> Iterator[str]:
             if group[1:]
             else ""
         )
-        yield (
+        yield Finding(
+            "stall",
+            Severity.PROBLEM,
             f"The event loop stalled for {format_time(length)} from {format_time(begin)}, "
             f"{_WORDS[State(mostly)]} in {cells['function_name'][0]} "
-            f"at {cells['location'][0]}{f' `{text[:60]}`' if text else ''}{others}."
+            f"at {cells['location'][0]}{f' `{text[:60]}`' if text else ''}{others}.",
+            {"duration": length, "begin_time": begin},
         )

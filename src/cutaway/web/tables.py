@@ -54,6 +54,7 @@ def describe(table: ViewTable) -> Json:
         "warnings": table.warnings,
         "left_out": table.rows_left_out,
         "facts": table.facts,
+        "findings": [finding.as_json() for finding in table.findings],
     }
 
 

@@ -86,12 +86,12 @@ function selfCheck({ recorded_cpu_time: recorded, kernel_cpu_time: kernel, ...ch
   return `${parts.filter(Boolean).join(", ")}.`;
 }
 
-/** @param {string} text */
-function finding(text) {
+/** @param {Finding} finding */
+function item({ text, severity }) {
   const pieces = text
     .split("`")
     .map((piece, index) => (index % 2 ? element("code", {}, piece) : piece));
-  return element("li", { className: text.startsWith("Deadlock") ? "error" : "" }, ...pieces);
+  return element("li", { className: severity === "failure" ? "error" : "" }, ...pieces);
 }
 
 /**
@@ -101,14 +101,11 @@ function finding(text) {
 export async function summaryPane(asked) {
   const table = await ask("table", asked);
   const sections = [...new Set(table.rows.map((row) => row.section))];
-  // The timeline draws what these spell out in block characters.
-  const findings = table.facts.findings.filter(
-    (/** @type {string} */ text) => !/[▁-█]{9}/.test(text),
-  );
+  const findings = table.findings.filter((finding) => !finding.is_chart);
   const page = box(
     "summary",
     headline(table.facts),
-    findings.length > 0 && element("ul", { className: "card findings" }, ...findings.map(finding)),
+    findings.length > 0 && element("ul", { className: "card findings" }, ...findings.map(item)),
     sections.length
       ? box("cards", ...sections.map((section) => card(table, section)))
       : box("notice", "Nothing was recorded that matches these filters."),

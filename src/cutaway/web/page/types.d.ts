@@ -12,6 +12,16 @@ interface Column {
   meaning: string;
 }
 
+interface Finding {
+  kind: string;
+  severity: "note" | "cost" | "problem" | "failure";
+  text: string;
+  figures: Record<string, number>;
+  view: string | null;
+  options: Asked;
+  is_chart: boolean;
+}
+
 interface Description {
   method: string;
   columns: Column[];
@@ -23,6 +33,7 @@ interface Description {
   warnings: string[];
   left_out: number;
   facts: Row;
+  findings: Finding[];
 }
 
 interface Table extends Description {
