@@ -155,6 +155,24 @@ static void print_objects(void)
 #endif
 }
 
+static void print_definitions(void)
+{
+#if MINOR <= 11
+    FIELD(interpreter_modules, PyInterpreterState, modules);
+    FIELD(number_digits, PyLongObject, ob_digit);
+#else
+    FIELD(interpreter_modules, PyInterpreterState, imports.modules);
+    FIELD(number_digits, PyLongObject, long_value.ob_digit);
+#endif
+    FIELD(function_code, PyFunctionObject, func_code);
+    FIELD(function_closure, PyFunctionObject, func_closure);
+    FIELD(type_dict, PyTypeObject, tp_dict);
+    FIELD(type_order, PyTypeObject, tp_mro);
+    FIELD(type_qualified_name, PyHeapTypeObject, ht_qualname);
+    FIELD(tuple_items, PyTupleObject, ob_item);
+    FIELD(list_items, PyListObject, ob_item);
+}
+
 static void print_published(void)
 {
 #if MINOR >= 13
@@ -163,6 +181,7 @@ static void print_published(void)
     PUBLISHED(interpreter_gil, interpreter_state.ceval_gil);
     PUBLISHED(interpreter_next, interpreter_state.next);
     PUBLISHED(interpreter_threads, interpreter_state.threads_head);
+    PUBLISHED(interpreter_modules, interpreter_state.imports_modules);
     PUBLISHED(interpreter_gc, interpreter_state.gc);
     PUBLISHED(gc_collecting, gc.collecting);
     PUBLISHED(thread_next, thread_state.next);
@@ -195,6 +214,7 @@ int main(void)
     print_gil();
     print_code();
     print_objects();
+    print_definitions();
     printf("}, {");
     print_published();
     printf("}},\n");

@@ -102,6 +102,8 @@ enum record_type {
     RECORD_MARK,
     RECORD_PAUSE,
     RECORD_PACE,
+    RECORD_CODE_NOTE,
+    RECORD_TITLE,
 };
 
 /* A frame is its kind in the top two bits, then a module or code id, then an offset. */
@@ -109,7 +111,7 @@ enum frame_kind { FRAME_ADDRESS, FRAME_NATIVE, FRAME_PYTHON, FRAME_MARKER };
 enum { FRAME_KIND_SHIFT = 62, FRAME_ID_SHIFT = 34, ID_LIMIT = 1 << 28 };
 /* A FRAME_ADDRESS has, above the address, its address space's tag, or all ones for the kernel. */
 enum { SPACE_TAG_SHIFT = 47, KERNEL_TAG = (1 << 15) - 1 };
-enum marker { MARKER_CUT = 1, MARKER_PATH_LIMIT };
+enum marker { MARKER_CUT = 1, MARKER_PATH_LIMIT, MARKER_JIT };
 /* The offset of a frame that stands for a whole Python function. */
 #define WHOLE_FUNCTION ((1ul << FRAME_ID_SHIFT) - 1)
 
@@ -217,6 +219,12 @@ enum pause_scope {
     PAUSE_PROCESS,
     PAUSE_THREAD
 }; /* The value tells on from off. */
+/* A RECORD_CODE_NOTE's flags. Its id is a code object's, and its fields are Python texts:
+ * NOTE_METHOD: the class, the method, the class's module and that module's file
+ * NOTE_CELL:   none; the value is the cell's number
+ * NOTE_TEXT:   none; the value is the digest of the source text
+ * NOTE_LINES:  some lines of the text with that digest; the id is the first one's index */
+enum code_note { NOTE_METHOD = 1, NOTE_CELL, NOTE_TEXT, NOTE_LINES };
 enum clock_flag { CLOCK_LAST = 1 };
 enum name_flag { NAME_FROM_PYTHON = 1 };
 enum module_role { ROLE_LIBRARY, ROLE_INTERPRETER, ROLE_AGENT };

@@ -11,7 +11,8 @@ struct process_state {
     _Atomic uint32_t epoch;
     _Atomic uint32_t pauses;
     _Atomic uint64_t paused_ticks, changed_at; /* of the pauses that are over; of the last change */
-    uint64_t unrecorded_time;                  /* the CPU time from before a late start */
+    _Atomic uint64_t title_digest;
+    uint64_t unrecorded_time; /* the CPU time from before a late start */
 };
 
 /* NULL outside a recording. Zeroed in the child of any fork, until that child is followed. */
@@ -39,5 +40,9 @@ bool process_owns_memory(void);
 void process_begin(uint32_t exec_id, char *const *arguments);
 void process_end(void);
 uint64_t process_cpu_time(void);
+
+/* A program gives itself a title by writing over its first argument, as setproctitle does. */
+struct lane;
+void process_record_title(struct lane *lane);
 
 void process_notice(enum notice notice);

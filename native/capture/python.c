@@ -13,7 +13,10 @@ static struct cache known_code;
 _Atomic uint32_t freed_code_count;
 uintptr_t (*python_own_state)(void);
 static void (*free_code)(void *);
-static atomic_flag is_adopted = ATOMIC_FLAG_INIT;
+static struct interpreter adopted;
+static _Atomic bool is_adopted;
+/* Probes keep the addresses of the interpreter's functions, so they serve only the first. */
+static _Atomic bool has_found;
 
 /* Stands in for the code type's tp_dealloc, since a new code object may get the same address. */
 static void forget_and_free_code(void *code)
@@ -25,7 +28,6 @@ static void forget_and_free_code(void *code)
 
 bool python_adopt(struct lane *lane, const struct image *image)
 {
-    static struct interpreter adopted;
     struct interpreter found;
     enum discovery discovery = interpreter_discover(lane->memory, image, &found);
     if (discovery == NOT_PYTHON)
@@ -35,7 +37,7 @@ bool python_adopt(struct lane *lane, const struct image *image)
                                .id = process_id(),
                                .value = found.minor};
     spool_write_fact(&lane->writer, fact, NULL, 0);
-    if (discovery == KNOWN_PYTHON && !atomic_flag_test_and_set(&is_adopted)) {
+    if (discovery == KNOWN_PYTHON && !atomic_exchange(&is_adopted, true)) {
         adopted = found;
         void (*_Atomic * slot)(void *) = (void *)(found.code_type + found.at.type_dealloc);
         free_code = *slot;
@@ -70,24 +72,31 @@ static void release_arena(void *context, void *arena, size_t size)
     arenas.release(context, arena, size);
 }
 
-void python_find(void)
+bool python_find_at(uintptr_t address)
 {
-    void *function = dlsym(RTLD_DEFAULT, "Py_GetVersion");
-    struct lane *lane = function ? lane_borrow() : NULL;
-    if (!lane) {
-        dlerror();
-        return;
-    }
-    modules_find(lane, (uintptr_t)function);
+    struct lane *lane = has_found ? NULL : lane_borrow();
+    if (!lane)
+        return false;
+    modules_find(lane, address);
     lane_return(lane);
-    if (!own_python)
-        return;
+    if (!python_has_code_at((void *)address) || atomic_exchange(&has_found, true))
+        return false;
     void (*get)(struct arena_allocator *) = python_symbol("PyObject_GetArenaAllocator");
     void (*set)(struct arena_allocator *) = python_symbol("PyObject_SetArenaAllocator");
     if (get && set) {
         get(&arenas);
         set(&(struct arena_allocator){arenas.context, arenas.allocate, release_arena});
     }
+    return true;
+}
+
+void python_find(void)
+{
+    void *function = dlsym(RTLD_DEFAULT, "Py_GetVersion");
+    if (function)
+        python_find_at((uintptr_t)function);
+    else
+        dlerror();
 }
 
 void python_forget(void)
@@ -95,16 +104,31 @@ void python_forget(void)
     own_python = NULL;
     interpreter_code.size = 0;
     memset(&known_code, 0, sizeof known_code);
-    atomic_flag_clear(&is_adopted);
+    is_adopted = false;
 }
 
-uint32_t python_code_id(uintptr_t address)
+bool python_set_aside(void)
+{
+    const struct interpreter *python = own_python;
+    if (!python || *(uintptr_t *)(python->runtime + python->at.runtime_interpreters) ||
+        (has_found && !python_finalizer(python)))
+        return false;
+    return atomic_exchange(&own_python, NULL) != NULL;
+}
+
+void python_take_back(void)
+{
+    if (is_adopted)
+        own_python = &adopted;
+}
+
+uint32_t python_code_id(uintptr_t address, uintptr_t frame)
 {
     struct code code = {0};
     struct lane *lane = cache_get(&known_code, address, &code, sizeof code) ? NULL : lane_borrow();
     if (lane) {
         code_identify((struct python_reader){own_python, lane->memory}, &known_code, &lane->writer,
-                      address, &code);
+                      address, frame, &code);
         lane_return(lane);
     }
     return code.id;

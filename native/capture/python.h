@@ -12,8 +12,16 @@ extern const struct interpreter *_Atomic own_python;
 bool python_adopt(struct lane *lane, const struct image *image);
 void python_forget(void);
 
+/* Around a dlclose, which goes on calling hooks after it has unmapped a library. An interpreter
+ * that is not running may be that library, and must not be read meanwhile. Returns whether to take
+ * it back, which does nothing if it has been forgotten. */
+bool python_set_aside(void);
+void python_take_back(void);
+
 /* Adopts an interpreter that was loaded with the program. Not for a signal handler. */
 void python_find(void);
+/* The same for one that has code at this address. Returns whether it is the first to be found. */
+bool python_find_at(uintptr_t address);
 
 /* The address of something that the interpreter exports, or NULL. */
 void *python_symbol(const char *name);
@@ -52,8 +60,8 @@ static inline bool python_owns_code_at(uintptr_t address)
     return address - interpreter_code.start < interpreter_code.size;
 }
 
-/* The id of a code object that the caller keeps alive, or 0. */
-uint32_t python_code_id(uintptr_t code);
+/* The id of a code object that the caller keeps alive, or 0. The frame runs it. */
+uint32_t python_code_id(uintptr_t code, uintptr_t frame);
 
 /* Whether the code object that was given this id is known to be still at its address. */
 bool python_code_is_alive(uintptr_t code, uint32_t id);

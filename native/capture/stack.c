@@ -2,6 +2,7 @@
 
 #include "capture/modules.h"
 #include "capture/python.h"
+#include "merge/jit.h"
 
 uint64_t stack_extend(uint64_t parent, uint64_t frame)
 {
@@ -23,9 +24,12 @@ static void trust_stack(struct lane *lane, const struct thread *thread, uintptr_
     }
 }
 
-static uint64_t add_python(struct lane *lane, struct thread *thread, enum detail detail)
+static uint64_t add_python(struct lane *lane, struct thread *thread, uintptr_t sp,
+                           enum detail detail)
 {
     python_capture(lane, thread);
+    jit_claim_frames(&(struct jit_walk){&own_address_space, lane, lane->memory, own_python}, sp,
+                     &lane->native, &lane->python);
     return stack_write(&lane->writer, &lane->native, &lane->python,
                        interpreter_code.size ? detail : EVERY_FRAME, lane->scratch->merged);
 }
@@ -34,7 +38,7 @@ uint64_t capture_stack(struct lane *lane, struct thread *thread, const struct re
 {
     trust_stack(lane, thread, registers->value[REGISTER_SP]);
     unwind_stack(&own_address_space, lane, lane->memory, *registers, &lane->native);
-    return add_python(lane, thread, EVERY_FRAME);
+    return add_python(lane, thread, registers->value[REGISTER_SP], EVERY_FRAME);
 }
 
 /* Names the trail's frames, and leaves in `registers` where the walk goes on. */
@@ -71,7 +75,7 @@ uint64_t capture_after_fingerprint(struct thread *thread, uint64_t fingerprint, 
     thread_set_walking(thread, was_walking);
     unwind_stack(&own_address_space, lane, lane->memory, registers, &lane->native);
     lane->memory->trusting = fingerprint != 0; /* It has just followed the same pointers. */
-    uint64_t stack = add_python(lane, thread, detail);
+    uint64_t stack = add_python(lane, thread, registers.value[REGISTER_SP], detail);
     lane_return(lane);
     return stack;
 }

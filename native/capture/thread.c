@@ -66,6 +66,7 @@ void thread_record_names(struct lane *lane, struct thread *thread)
                          (struct fact_record){.type = RECORD_THREAD_NAME, .id = thread->id},
                          FIELDS(TEXT_FIELD(name)));
     thread->kernel_name_digest = digest;
+    process_record_title(lane);
 }
 
 void thread_begin(struct thread *thread)

@@ -1,5 +1,7 @@
 #include "cpython/code.h"
 
+#include "cpython/generated.h"
+
 enum { CODE_UNIT = 2, LARGEST_BYTECODE = 1 << 22 };
 
 static bool is_live_code(struct python_reader reader, uintptr_t address)
@@ -41,8 +43,8 @@ static enum code_role role_of(struct text name, struct text file)
     return text_ends_with(name, "run") ? CODE_OTHER : CODE_SYNCHRONISES;
 }
 
-static bool copy_code(struct python_reader reader, struct spool_writer *writer, uintptr_t address,
-                      struct code *code)
+static bool copy_code(struct python_reader reader, struct cache *known, struct spool_writer *writer,
+                      uintptr_t address, uintptr_t frame, struct code *code)
 {
     const struct offsets *at = &reader.python->at;
     if (!is_live_code(reader, address))
@@ -58,8 +60,13 @@ static bool copy_code(struct python_reader reader, struct spool_writer *writer, 
                                .flags = reader.python->minor,
                                .id = code->id,
                                .value = memory_u32(reader.memory, address + at->code_first_line)};
-    return spool_write_fact(
-        writer, fact, FIELDS(PYTHON_TEXT_FIELDS(name), PYTHON_TEXT_FIELDS(file), lines, bytecode));
+    if (!spool_write_fact(
+            writer, fact,
+            FIELDS(PYTHON_TEXT_FIELDS(name), PYTHON_TEXT_FIELDS(file), lines, bytecode)))
+        return false;
+    generated_describe(reader, known, writer,
+                       &(struct running_code){code->id, address, frame, name, file});
+    return true;
 }
 
 /* From outside nothing tells that a code object was freed, so its content is part of the key. */
@@ -82,14 +89,14 @@ static uint64_t key_of(struct python_reader reader, uintptr_t address)
 }
 
 bool code_identify(struct python_reader reader, struct cache *known, struct spool_writer *writer,
-                   uintptr_t address, struct code *code)
+                   uintptr_t address, uintptr_t frame, struct code *code)
 {
     uint64_t key = key_of(reader, address);
     if (address && cache_get(known, key, code, sizeof *code))
         return true;
     bool was_trusting = reader.memory->trusting;
     reader.memory->trusting = false;
-    bool is_copied = copy_code(reader, writer, address, code);
+    bool is_copied = copy_code(reader, known, writer, address, frame, code);
     reader.memory->trusting = was_trusting;
     if (is_copied)
         cache_put(known, key, code, sizeof *code);

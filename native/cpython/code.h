@@ -13,6 +13,6 @@ struct code {
 };
 
 /* `known` is keyed by address. In the program itself, its owner makes it forget a code object that
- * is freed. */
+ * is freed. `frame` is one that runs it, or 0. */
 bool code_identify(struct python_reader reader, struct cache *known, struct spool_writer *writer,
-                   uintptr_t address, struct code *code);
+                   uintptr_t address, uintptr_t frame, struct code *code);

@@ -25,7 +25,7 @@ static bool append_frame(const struct python_walk *walk, uintptr_t frame,
     uintptr_t address = untagged(python_word(reader, frame, at->frame_code));
     struct code code;
     if (stack->count == stack->capacity ||
-        !code_identify(reader, walk->known_code, walk->writer, address, &code))
+        !code_identify(reader, walk->known_code, walk->writer, address, frame, &code))
         return false;
     intptr_t offset = python_bytecode_offset(reader, frame, address);
     if (offset < -2 || offset > (intptr_t)code.size)

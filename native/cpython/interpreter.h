@@ -24,6 +24,8 @@ struct offsets {
     uint32_t text_state, text_width_bit, text_compact_bit, text_ascii_bit;
     uint32_t text_ascii_data, text_wide_data;
     uint32_t dict_keys, dict_values, managed_dict_before, values_items;
+    uint32_t interpreter_modules, function_code, function_closure;
+    uint32_t type_dict, type_order, type_qualified_name, tuple_items, list_items, number_digits;
     uint32_t keys_index_size, keys_kind, keys_count, keys_index;
 };
 

@@ -3,10 +3,14 @@
 enum {
     TYPE_HAS_INLINE_VALUES = 1 << 2,
     TYPE_HAS_MANAGED_DICT = 1 << 4,
+    TYPE_IS_NUMBER = 1 << 24,
+    TYPE_IS_LIST = 1 << 25,
+    TYPE_IS_TUPLE = 1 << 26,
     TYPE_IS_BYTES = 1 << 27,
     TYPE_IS_TEXT = 1 << 28,
     TYPE_IS_DICT = 1 << 29,
 };
+static const uintptr_t TYPE_IS_TYPE = 1u << 31;
 enum { WORD = sizeof(uintptr_t), LONGEST_TEXT = 1 << 16, LONGEST_BYTES = 1 << 22 };
 enum { MOST_ITEMS = 1 << 13 };
 
@@ -61,6 +65,35 @@ bool text_ends_with(struct text text, const char *ascii)
         if (end[(ptrdiff_t)(i - length) * text.width] != ascii[i])
             return false;
     return true;
+}
+
+bool text_contains(struct text text, const char *ascii)
+{
+    return text.width == 1 && text.characters.bytes &&
+           memmem(text.characters.bytes, text.characters.size, ascii, strlen(ascii));
+}
+
+bool python_is_type(struct python_reader reader, uintptr_t object)
+{
+    return flags_of(reader, object) & TYPE_IS_TYPE;
+}
+
+uint32_t python_small_number(struct python_reader reader, uintptr_t object)
+{
+    return flags_of(reader, object) & TYPE_IS_NUMBER
+               ? memory_u32(reader.memory, object + reader.python->at.number_digits)
+               : 0;
+}
+
+struct sequence python_sequence(struct python_reader reader, uintptr_t object)
+{
+    const struct offsets *at = &reader.python->at;
+    uintptr_t flags = flags_of(reader, object);
+    if (!(flags & (TYPE_IS_LIST | TYPE_IS_TUPLE)))
+        return (struct sequence){0};
+    return (struct sequence){flags & TYPE_IS_LIST ? python_word(reader, object, at->list_items)
+                                                  : object + at->tuple_items,
+                             python_word(reader, object, at->object_length)};
 }
 
 struct field python_bytes(struct python_reader reader, uintptr_t object)
@@ -141,9 +174,21 @@ struct items python_attributes(struct python_reader reader, uintptr_t object)
 uintptr_t items_slot(struct python_reader reader, struct items items, const char *key)
 {
     for (size_t i = 0; i < items.count; i++) {
-        uintptr_t candidate = memory_word(reader.memory, items.keys + i * items.key_stride);
-        if (text_equals(python_text(reader, candidate), key))
+        if (text_equals(python_text(reader, items_key(reader, items, i)), key))
             return items.values + i * items.value_stride;
+    }
+    return 0;
+}
+
+uintptr_t items_find_text(struct python_reader reader, struct items items, struct text key)
+{
+    for (size_t step = 0; key.characters.bytes && step < items.count; step++) {
+        size_t index = step % 2 ? step / 2 : items.count - 1 - step / 2;
+        struct text other = python_text(reader, items_key(reader, items, index));
+        if (other.characters.bytes && other.width == key.width &&
+            other.characters.size == key.characters.size &&
+            memcmp(other.characters.bytes, key.characters.bytes, key.characters.size) == 0)
+            return items_value(reader, items, index);
     }
     return 0;
 }
@@ -151,8 +196,7 @@ uintptr_t items_slot(struct python_reader reader, struct items items, const char
 struct text items_name_of(struct python_reader reader, struct items items, uintptr_t value)
 {
     for (size_t i = 0; i < items.count; i++)
-        if (memory_word(reader.memory, items.values + i * items.value_stride) == value)
-            return python_text(reader,
-                               memory_word(reader.memory, items.keys + i * items.key_stride));
+        if (items_value(reader, items, i) == value)
+            return python_text(reader, items_key(reader, items, i));
     return (struct text){0};
 }

@@ -162,9 +162,12 @@ EXPORT void _Exit(int status)
 
 EXPORT int dlclose(void *handle)
 {
+    bool is_python_aside = is_recording() && python_set_aside();
     int result = REAL(dlclose)(handle);
     if (is_recording())
         modules_forget_unloaded();
+    if (is_python_aside)
+        python_take_back();
     return result;
 }
 

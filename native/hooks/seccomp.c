@@ -1,5 +1,7 @@
 /* A program that confines its own system calls could be killed for one of the agent's. */
 #include "base/system.h"
+#include "capture/lane.h"
+#include "capture/process.h"
 #include "hooks/agent.h"
 #include "hooks/real.h"
 #include "hooks/signal_stack.h"
@@ -16,6 +18,21 @@ static void read_arguments(va_list rest, long *arguments, int count)
         arguments[i] = va_arg(rest, long);
 }
 
+/* setproctitle names the thread too. A worker that is killed gives no later chance to look. */
+static void look_for_title(void)
+{
+    enum { MOST_LOOKS = 64 }; /* Some set a title for each request, and would fill the spool. */
+    static _Atomic unsigned looks;
+    bool is_due = is_recording() && looks < MOST_LOOKS && process_owns_memory();
+    struct lane *lane = is_due ? lane_borrow() : NULL;
+    if (lane) {
+        uint64_t before = process->title_digest;
+        process_record_title(lane);
+        looks += process->title_digest != before;
+        lane_return(lane);
+    }
+}
+
 EXPORT int prctl(int option, ...)
 {
     agent_start();
@@ -27,6 +44,8 @@ EXPORT int prctl(int option, ...)
     /* Libraries test for support with a null filter, which changes nothing. */
     if (option == PR_SET_SECCOMP && ((int)given[0] == SECCOMP_MODE_STRICT || given[1]))
         agent_stand_down();
+    if (option == PR_SET_NAME)
+        look_for_title();
     return REAL(prctl)(option, given[0], given[1], given[2], given[3]);
 }
 

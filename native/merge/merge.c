@@ -1,8 +1,5 @@
 #include "merge/merge.h"
 
-/* No evaluator has a larger C frame; an anchor further away is on some other stack. */
-enum { LARGEST_EVALUATOR_FRAME = 1 << 16 };
-
 /* The stacks already in the spool. One that is forgotten is merely written again. */
 static _Atomic uint64_t written[1 << 17][2];
 

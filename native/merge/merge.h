@@ -6,6 +6,9 @@
 
 enum { DEEPEST_STACK = 8192 };
 
+/* No evaluator has a larger C frame; an anchor further away is on some other stack. */
+enum { LARGEST_EVALUATOR_FRAME = 1 << 16 };
+
 /* The interpreter's own C functions make many stacks of each one that a user can tell apart. */
 enum detail { EVERY_FRAME, WITHOUT_INTERPRETER };
 

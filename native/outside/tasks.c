@@ -161,6 +161,13 @@ void task_rename(struct task *task, const char *name, uint64_t time)
 {
     record((struct fact_record){RECORD_THREAD_NAME, .id = task->id}, time,
            FIELDS(TEXT_FIELD(name)));
+    /* setproctitle gives the thread the title's start. After an exec, the two would not agree. */
+    char title[256];
+    int pid = task->process->pid;
+    if (*name && read_file(pid, pid, "cmdline", NULL, title, sizeof title) > 0 &&
+        strncmp(title, name, strlen(name)) == 0)
+        record((struct fact_record){RECORD_TITLE, .id = task->process->id}, time,
+               FIELDS(TEXT_FIELD(title)));
 }
 
 static struct task *begin_task(struct process *process, int tid, uint64_t born, bool has_run)

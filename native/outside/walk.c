@@ -4,6 +4,7 @@
 #include "outside/walk.h"
 
 #include "cpython/threads.h"
+#include "merge/jit.h"
 #include "merge/merge.h"
 
 #include <stdlib.h>
@@ -186,6 +187,8 @@ struct walked walk_still(struct task *task, const struct registers *registers,
     }
     if (target->has_python && (runs_interpreter() || !native.is_complete))
         walk_python(task);
+    jit_claim_frames(&(struct jit_walk){&target->space, target, &target->memory, &target->python},
+                     registers->value[REGISTER_SP], &native, &python);
     uint64_t turn = python.count ? python_loop_turn(reader_of(task), &python) : 0;
     struct recalled_stack *copy = request.event_count ? copy_python(task) : NULL;
     if (python.count && task->walk_count++ % NAME_INTERVAL == 0)

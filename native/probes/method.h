@@ -9,6 +9,8 @@
 struct method_probes {
     enum method method;
     void (*begin_process)(void);
+    /* An interpreter that was not there for begin_process has been loaded, and is yet to start. */
+    void (*load_python)(void);
     /* With the GIL, early in each interpreter's start-up. */
     void (*begin_python)(void);
     /* With the GIL, in an interpreter that is under way. So many innermost frames are the API's. */

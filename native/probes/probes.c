@@ -32,11 +32,22 @@ static void probe_python(void)
         TELL_EACH(begin_python);
 }
 
+static void await_python(void)
+{
+    if (settings.methods & (METHOD_CALLS | METHOD_MEMORY) && !process_may_record_again)
+        python_when_ready(probe_python);
+}
+
 void probes_begin_process(void)
 {
     TELL_EACH(begin_process);
-    if (settings.methods & (METHOD_CALLS | METHOD_MEMORY) && !process_may_record_again)
-        python_when_ready(probe_python);
+    await_python();
+}
+
+void probes_load_python(void)
+{
+    TELL_EACH(load_python);
+    await_python();
 }
 
 void probes_enter_python(size_t skipped_frames)

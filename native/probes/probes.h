@@ -11,6 +11,8 @@ enum { AGENT_SIGNAL = SIGURG };
 
 /* Also in a forked child. */
 void probes_begin_process(void);
+/* An interpreter has been loaded since, and is about to start. */
+void probes_load_python(void);
 /* In an interpreter that is under way, with the GIL. So many innermost frames are the API's. */
 void probes_enter_python(size_t skipped_frames);
 void probes_leave_python(void);

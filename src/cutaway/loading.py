@@ -16,15 +16,16 @@ from cutaway.model.merge import merge
 from cutaway.model.profile import Profile
 from cutaway.model.spool import SESSION_MARK
 from cutaway.store import archive
+from cutaway.symbols.ownership import with_mine
 from cutaway.unfinished import open_unfinished
 
 _SNIFFED_BYTES = 1 << 16
 
 
-def open_profiles(paths: Sequence[Path]) -> Profile:
+def open_profiles(paths: Sequence[Path], mine: Sequence[str] = ()) -> Profile:
     """Several files are merged; none means the newest recording in this folder."""
     files = [file for path in paths or [newest_recording()] for file in files_in(path)]
-    return merge(list(map(open_profile, files)))
+    return with_mine(merge(list(map(open_profile, files))), mine)
 
 
 def files_in(path: Path) -> list[Path]:

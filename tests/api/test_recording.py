@@ -166,7 +166,7 @@ def test_the_cell_magic(shop):
     page, roots, total = printed.printed
     assert "total += n" in page
     assert not any("run_cell" in name for name in roots)
-    assert (roots[0], total) == ("cell.<module>", sum(range(2_000_000)))
+    assert (roots[0], total) == ("cell 1.<module>", sum(range(2_000_000)))
 
 
 @pytest.mark.parametrize("method", ["cpu", "calls"])

@@ -191,14 +191,15 @@ static uint64_t site_frame(uintptr_t caller)
     reader.memory->trusting = true;
     uintptr_t code = untagged(PYTHON_FIELD(uintptr_t, caller, frame_code));
     intptr_t offset = python_bytecode_offset(reader, caller, code);
-    return offset < 0 ? 0 : make_frame(FRAME_PYTHON, python_code_id(code), (uint64_t)offset);
+    return offset < 0 ? 0
+                      : make_frame(FRAME_PYTHON, python_code_id(code, caller), (uint64_t)offset);
 }
 
 struct named_call name_python_call(struct call call, void *context)
 {
     const struct python_call *python = context;
     /* Even code that is not probed needs an id, so that its death is noticed. */
-    uint32_t id = python_code_id(call.callee);
+    uint32_t id = python_code_id(call.callee, python->frame);
     if (!id || !python_frame_is_wanted(python->frame))
         return (struct named_call){0};
     static struct cache quickened;

@@ -10,6 +10,12 @@
 /* A copy, since a cancelled thread's stack is gone before anyone hears of it. */
 static THREAD_LOCAL struct wait open_wait;
 
+static void load_python(void)
+{
+    if (channel_slots)
+        python_locks_install();
+}
+
 static void begin_process(void)
 {
     if (sanitizer_watches_locks()) {
@@ -20,8 +26,7 @@ static void begin_process(void)
     if (!channel_slots)
         channel_slots = allocate_pages_wiped_on_fork(sizeof *channel_slots << CHANNEL_SLOT_BITS);
     channels_are_open = channel_slots != NULL;
-    if (channel_slots)
-        python_locks_install();
+    load_python();
 }
 
 static void end_thread(void)
@@ -33,8 +38,10 @@ static void end_thread(void)
     RELEASE(private_channel((void *)pthread_self()), 0);
 }
 
-const struct method_probes contention_probes = {
-    .method = METHOD_CONTENTION, .begin_process = begin_process, .end_thread = end_thread};
+const struct method_probes contention_probes = {.method = METHOD_CONTENTION,
+                                                .begin_process = begin_process,
+                                                .load_python = load_python,
+                                                .end_thread = end_thread};
 
 void wait_announce(struct wait *wait)
 {

@@ -350,6 +350,7 @@ static void set_own_work(bool is_own)
 
 const struct method_probes memory_probes = {.method = METHOD_MEMORY,
                                             .begin_process = begin_process,
+                                            .load_python = heap_probe_python,
                                             .begin_python = heap_probe_python,
                                             .end_process = end_process,
                                             .continue_process = continue_process,

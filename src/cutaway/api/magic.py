@@ -23,20 +23,24 @@ def load_ipython_extension(shell: Any) -> None:
     parser.add_argument("--method", default="cpu")
     parser.add_argument("--view", default="summary", choices=list(VIEWS))
     parser.add_argument("--function", help="for the source and caller-callee views")
+    parser.add_argument("--mine", action="append", default=[], help="your code, by name")
     parser.add_argument("-o", "--output", type=Path, help="also write a recording")
 
     def cutaway(line: str, cell: str) -> object:
-        """Record the cell. Takes --method, --view, --function and -o, and sets `_profile`."""
+        """Record the cell, and set `_profile`. Takes --method, --view, --function, --mine, -o."""
         try:
             options = parser.parse_args(shlex.split(line))
         except ValueError as error:
             raise UsageError(f"%%cutaway: {error}") from None
         source = shell.transform_cell(cell)
-        code = compile(source, shell.compile.cache(source, shell.execution_count - 1), "exec")
+        number = max(shell.displayhook.prompt_count, 1)
+        code = compile(source, shell.compile.cache(source, number), "exec")
         raised = None
         try:
             recording = Recording(
-                options.output, Settings(parse_methods(options.method)), runner=_RUNNER
+                options.output,
+                Settings(parse_methods(options.method), mine=tuple(options.mine)),
+                runner=_RUNNER,
             )
             with recording:
                 try:

@@ -12,6 +12,7 @@ from cutaway.model import profile as model
 from cutaway.model.files import writable_recording
 from cutaway.model.units import Unit, format_value
 from cutaway.store.archive import save
+from cutaway.symbols.ownership import with_mine
 from cutaway.terminal.screen import Screen
 from cutaway.terminal.summary import print_summaries
 from cutaway.terminal.view_table import print_table
@@ -38,11 +39,13 @@ class FilterOptions(TypedDict, total=False):
     start: float | str
     end: float | str
     waits: WaitKinds
+    mine: str | Sequence[str]
 
 
 class ViewOptions(TypedDict, total=False):
     method: str
     frames: FrameMode
+    mine: str | Sequence[str]
     split: Split
     top_threads: int
     columns: str | Sequence[str]
@@ -141,6 +144,7 @@ class Profile:
     def __init__(self, tables: model.Profile | Views, filters: Filters | None = None) -> None:
         self._views = tables if isinstance(tables, Views) else Views(tables)
         self._filters = filters or Filters()
+        self._recorded = self._views.profile
 
     @property
     def methods(self) -> list[str]:
@@ -151,18 +155,27 @@ class Profile:
 
         Each replaces an earlier one of its name."""
         _check_names(filters, FilterOptions.__optional_keys__)
-        return type(self)(self._views, self._filters.narrowed(**filters))
+        views = self._views_with(filters.pop("mine", None))
+        narrowed = type(self)(views, self._filters.narrowed(**filters))
+        narrowed._recorded = self._recorded
+        return narrowed
+
+    def _views_with(self, mine: str | Sequence[str] | None) -> Views:
+        if mine is None:
+            return self._views
+        return Views(with_mine(self._recorded, [mine] if isinstance(mine, str) else mine))
 
     def view(self, name: str = "summary", **options: Unpack[ViewOptions]) -> View:
         _check_names(options, ViewOptions.__optional_keys__)
         given: dict[str, Any] = dict(options)
         if not isinstance(given.get("columns", ""), str):
             given["columns"] = ",".join(given["columns"])
-        return View(self._views, Query(name, filters=self._filters, **given))
+        views = self._views_with(given.pop("mine", None))
+        return View(views, Query(name, filters=self._filters, **given))
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write all of it, whatever the filters, as a .cutaway file."""
-        save(self._views.profile, writable_recording(Path(path)))
+        save(self._recorded, writable_recording(Path(path)))
 
     def __repr__(self) -> str:
         return "\n\n".join(repr(self.view(method=method)) for method in self.methods)
@@ -178,6 +191,6 @@ def _check_names(given: "FilterOptions | ViewOptions", known: frozenset[str]) ->
         )
 
 
-def load(*paths: str | os.PathLike[str]) -> Profile:
+def load(*paths: str | os.PathLike[str], mine: str | Sequence[str] = ()) -> Profile:
     """Several files are merged; none means the newest recording in this folder."""
-    return Profile(open_profiles([Path(path) for path in paths]))
+    return Profile(open_profiles([Path(path) for path in paths])).filter(mine=mine)

@@ -41,6 +41,7 @@ def _percent(text: str) -> float:
 @option("--fail-over", "PCT", "Exit with 1 if a row or the total grew by more, beyond noise.")
 @options.method
 @options.frames
+@options.mine
 @options.output_format
 @option("--open in_browser", None, "Show it in a browser, with a flame graph.")
 @options.port
@@ -58,6 +59,7 @@ def diff(
     in_browser: bool,
     port: int,
     no_browser: bool,
+    mine: tuple[str, ...],
     filters: Filters,
     **asked: Any,
 ) -> None:
@@ -74,11 +76,13 @@ def diff(
     with progress("Comparing"):
         from cutaway.cli.output import print_view
         from cutaway.compare.comparison import Comparison
-        from cutaway.loading import files_in, open_profile
+        from cutaway.loading import files_in, open_profiles
         from cutaway.terminal.comparison import print_comparison
         from cutaway.terminal.screen import Screen
 
-        comparison = Comparison(*([*map(open_profile, files_in(path))] for path in (base, new)))
+        comparison = Comparison(
+            *([open_profiles([file], mine) for file in files_in(path)] for path in (base, new))
+        )
         table = comparison.table(query, for_screen=output_format == "table")
     if is_served:
         from cutaway.web.diff_answers import DiffAnswers

@@ -32,6 +32,7 @@ _FORMATS = ["html", *WRITERS]
 @option("-o --output", "OUT", "Where to write.", type=PATH, required=True)
 @options.method
 @options.frames
+@options.mine
 @option("--embed-sources", None, "html: show the text of source lines.")
 @options.filters("end")
 def export(
@@ -39,6 +40,7 @@ def export(
     to: tuple[str, ...],
     output: Path,
     embed_sources: bool,
+    mine: tuple[str, ...],
     filters: Filters,
     **asked: Any,
 ) -> None:
@@ -55,7 +57,7 @@ def export(
     target = writable(output, files)
     check_replaceable(target, f"an export to {name}", partial(is_export, name))
     with progress("Exporting"):
-        profile = open_profiles(files)
+        profile = open_profiles(files, mine)
         if not embed_sources:  # Without its digest, no text is found in the cache.
             profile.sources.digest[:] = profile.sources.content[:] = None
         query = Query(filters=filters, **asked)

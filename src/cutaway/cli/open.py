@@ -19,9 +19,12 @@ if TYPE_CHECKING:
 
 @click.command("open", cls=options.Command)
 @options.files
+@options.mine
 @options.port
 @options.no_browser
-def open_viewer(files: tuple[Path, ...], port: int, no_browser: bool) -> None:
+def open_viewer(
+    files: tuple[Path, ...], mine: tuple[str, ...], port: int, no_browser: bool
+) -> None:
     """Show the views in a browser, until Ctrl-C.
 
     Prints the address on stdout. Only this machine can reach it.
@@ -30,7 +33,7 @@ def open_viewer(files: tuple[Path, ...], port: int, no_browser: bool) -> None:
         from cutaway.loading import open_profiles
         from cutaway.web.answers import Answers
 
-        answers = Answers(open_profiles(files))
+        answers = Answers(open_profiles(files, mine))
     serve(answers, port, no_browser)
 
 

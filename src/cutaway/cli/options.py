@@ -96,6 +96,13 @@ frames = choice(
     "mine: your code, and the first library call under it.",
     default="mixed",
 )
+mine = option(
+    "--mine",
+    "PATTERN",
+    "Your code: a package, module, class, function or binary. * matches anything. By default, "
+    "what is not installed, the package that was run, and those installed from source.",
+    multiple=True,
+)
 output_format = choice(
     "--format output_format",
     OutputFormat,

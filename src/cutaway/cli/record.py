@@ -7,6 +7,7 @@ from typing import Any
 
 import click
 
+from cutaway.cli import options
 from cutaway.cli.ending import end_like, fork_for_each_run
 from cutaway.cli.finishing import finish
 from cutaway.cli.options import PATH, Command, option
@@ -64,6 +65,7 @@ _SINGLE, _RUNNING = "For single methods", "What is running already (until Ctrl-C
     "Run it so often, into the folder that -o names, for `diff`.",
     type=click.IntRange(1, 1000),
 )
+@options.mine
 @option("--embed-sources", None, "Put source text in the recording, for other machines.")
 @option("--pid", "PID", "A process, and its children.", _RUNNING, type=click.IntRange(1, 2**22))
 @option("--all is_all", None, "Every process.", _RUNNING)

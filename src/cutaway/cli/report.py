@@ -20,6 +20,7 @@ _POSITIVE, _PERCENT = click.IntRange(1), click.FloatRange(0, 100)
 @option("--view", "VIEW", f"One of {', '.join(VIEWS)}.", offers=VIEWS.keys, default="summary")
 @options.method
 @options.frames
+@options.mine
 @options.output_format
 @choice("--split", Split, "A row for each process or thread.", "Shape")
 @option("--top-threads", "N", "Only the heaviest threads.", "Shape", type=_POSITIVE)
@@ -47,7 +48,9 @@ _POSITIVE, _PERCENT = click.IntRange(1), click.FloatRange(0, 100)
     type=_PERCENT,
 )
 @options.filters()
-def report(files: tuple[Path, ...], output_format: OutputFormat, **asked: Any) -> None:
+def report(
+    files: tuple[Path, ...], output_format: OutputFormat, mine: tuple[str, ...], **asked: Any
+) -> None:
     """Print a view of a recording.
 
     Each FILE is a recording or another tool's profile. Several are merged, and none means the
@@ -59,5 +62,5 @@ def report(files: tuple[Path, ...], output_format: OutputFormat, **asked: Any) -
         from cutaway.loading import open_profiles
         from cutaway.views.engine import build_view
 
-        table = build_view(open_profiles(files), query, for_screen=output_format == "table")
+        table = build_view(open_profiles(files, mine), query, for_screen=output_format == "table")
     print_view(table, output_format, as_summary=not query.columns)

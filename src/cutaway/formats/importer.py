@@ -28,7 +28,8 @@ from cutaway.model.run import Run
 from cutaway.model.table import NONE, Array, TableBuilder
 from cutaway.model.text import storable
 from cutaway.model.units import Unit
-from cutaway.symbols.origins import is_installed, module_by_path
+from cutaway.symbols.paths import is_installed, module_by_path
+from cutaway.symbols.runtimes import is_native_runtime
 
 DEEPEST_STACK = 100_000
 LARGEST_TOTAL = 2**62
@@ -93,11 +94,14 @@ class Importer:
             module, path = os.path.basename(module or file or ""), path if module else file
         module = storable(module or UNKNOWN)
         package = module.partition(".")[0] if kind == Kind.PYTHON else module
+        is_library = is_installed(path or file or "") or (
+            kind != Kind.PYTHON and is_native_runtime(name, module, file)
+        )
         function = code.functions.add(
             name=storable(name) or UNKNOWN,
             module=code.modules.add(name=module, package=package, path=path and storable(path)),
             kind=kind.value,
-            role=(Role.LIBRARY if is_installed(path or file or "") else Role.USER).value,
+            role=(Role.LIBRARY if is_library else Role.USER).value,
             is_unnamed=name in ("", UNKNOWN),
             source=source,
             first_line=_small(first_line),

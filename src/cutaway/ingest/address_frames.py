@@ -7,6 +7,7 @@ from cutaway.model.spool import Session
 from cutaway.symbols.tables import Symbol, jit_symbols, kernel_symbols
 
 GENERATED_CODE = "[generated code]"
+_JIT_CODE = "[JIT code]"
 _TAG_SHIFT, _KERNEL_TAG = 47, 2**15 - 1
 _KERNEL_BITS = 3 << 62
 
@@ -51,6 +52,17 @@ def address_frames(
                 Role.INTERPRETER if is_repeat else Role.LIBRARY,
             )
     return frames
+
+
+def jit_frame(code: CodeBuilder) -> int:
+    """For all that CPython's JIT compiled. It does the evaluator's work, and is hidden like it."""
+    function = code.functions.add(
+        name=_JIT_CODE,
+        module=code.modules.add(name=_JIT_CODE, package="python"),
+        kind=Kind.NATIVE.value,
+        role=Role.INTERPRETER.value,
+    )
+    return code.frames.add(function=function, inline_depth=0)
 
 
 def _add(

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from cutaway.ingest.program import ROLE_INTERPRETER
 from cutaway.ingest.source_files import SourceFiles
 from cutaway.ingest.spool_file import NATIVE_FRAME, Fact, Record, Spool, split_frame
 from cutaway.model.builder import CodeBuilder
@@ -18,9 +19,10 @@ from cutaway.model.text import storable
 from cutaway.symbols import elf
 from cutaway.symbols.cache import prune
 from cutaway.symbols.native import Place, Symbols, demangle
-from cutaway.symbols.origins import Origins, is_system_source
+from cutaway.symbols.origins import Origins
+from cutaway.symbols.paths import is_dependency_source
+from cutaway.symbols.runtimes import is_native_runtime, is_runtime_binary
 
-_ROLE_INTERPRETER = 1
 _LARGEST_SYMBOL_CACHE = 1 << 30
 _PYTHON_API = re.compile(r"_?Py[A-Z_]")
 _VDSO_INTERNALS = "[kernel clock]"
@@ -52,7 +54,7 @@ class NativeFrames:
         facts = spool.facts[Record.MODULE]
         self._build_of = {fact.id: _build(fact) for fact in facts}
         self._fact_of = {
-            self._build_of[fact.id]: fact for fact in facts if fact.flags <= _ROLE_INTERPRETER
+            self._build_of[fact.id]: fact for fact in facts if fact.flags <= ROLE_INTERPRETER
         }
         self._origins, self._binaries = origins, dict[_Build, _Binary]()
         # Most of the libraries that a program loads are on no stack.
@@ -83,10 +85,11 @@ class NativeFrames:
 
     def _add_binary(self, build: _Build, symbols: Symbols) -> None:
         origin, fact = self._origins.of_binary(build.path), self._fact_of[build]
-        holds_python = fact.flags == _ROLE_INTERPRETER
+        holds_python = fact.flags == ROLE_INTERPRETER
         # A program with Python linked into it has functions of its own too.
         is_interpreter = holds_python and "python" in origin.module
-        role = Role.INTERPRETER if is_interpreter else Role.USER if origin.is_user else Role.LIBRARY
+        is_user = origin.is_user and not is_runtime_binary(origin.module)
+        role = Role.INTERPRETER if is_interpreter else Role.USER if is_user else Role.LIBRARY
         module = self._code.modules.add(
             name=storable(origin.module),
             path=storable(build.path),
@@ -149,7 +152,10 @@ class NativeFrames:
         role = binary.role
         if binary.holds_python and _PYTHON_API.match(place.symbol):
             role = Role.INTERPRETER
-        elif role == Role.USER and home.file and is_system_source(home.file):
+        elif role == Role.USER and (
+            is_native_runtime(demangle(place.symbol), binary.name, home.file)
+            or is_dependency_source(home.file or "")
+        ):
             role = Role.LIBRARY
         function = self._code.functions.add(
             (binary.module, place.symbol, home.file),

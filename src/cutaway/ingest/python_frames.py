@@ -1,11 +1,13 @@
 """Frames for (code object, bytecode offset) pairs."""
 
+import math
 import os
 import sys
 from bisect import bisect_right
 from functools import cache
 from typing import NamedTuple
 
+from cutaway.ingest.generated_code import Generated, GeneratedCode, Method
 from cutaway.ingest.source_files import SourceFiles
 from cutaway.ingest.spool_file import Fact, Record, Spool
 from cutaway.model.builder import CodeBuilder
@@ -14,7 +16,7 @@ from cutaway.model.spool import Session
 from cutaway.model.table import NONE
 from cutaway.model.text import decode, storable
 from cutaway.symbols import python_code
-from cutaway.symbols.origins import Origins
+from cutaway.symbols.origins import Origin, Origins
 
 _WHOLE_FUNCTION = 2**34 - 1
 
@@ -24,6 +26,12 @@ class _Code(NamedTuple):
     source: int
     lines: python_code.LineRanges
     offsets: list[int]
+
+
+class _File(NamedTuple):
+    path: str
+    origin: Origin
+    frozen_at: float = math.inf
 
 
 class PythonFrames:
@@ -42,7 +50,8 @@ class PythonFrames:
         self._builtins = {fact.id: fact for fact in spool.facts[Record.BUILTIN]}
         self._described: dict[tuple[object, ...], _Code] = {}
         self._describe = cache(self._describe_once)
-        self._origin = cache(origins.of_python)
+        self._origins, self._generated = origins, GeneratedCode(spool)
+        self._file = cache(self._find_file)
         self._qualified_names = cache(
             lambda source: python_code.qualified_names(sources.content(source) or b"")
         )
@@ -87,33 +96,37 @@ class PythonFrames:
     def _describe_once(self, code_id: int) -> _Code:
         """Each process tells of the same code again, differing only in how it was specialised."""
         fact = self._facts[code_id]
-        key = (fact.flags, fact.value, *fact.fields[:5], len(fact.fields[5]))
+        generated = self._generated.about(code_id, fact.fields[3])
+        key = (fact.flags, fact.value, *fact.fields[:5], len(fact.fields[5]), generated)
         if key not in self._described:
-            self._described[key] = self._describe_code(fact)
+            self._described[key] = self._describe_code(fact, generated)
         return self._described[key]
 
-    def _describe_code(self, fact: Fact) -> _Code:
-        name, path, minor, first_line = (
-            fact.python_text(0),
-            fact.python_text(2),
-            fact.flags,
-            fact.value,
-        )
-        if not path.startswith("<"):
-            path = os.path.normpath(os.path.join(self._session.directory, path))
-        origin = self._origin(path)
-        source = self._sources.add(path, self._wall_clock_at_first_sight(fact))
+    def _describe_code(self, fact: Fact, generated: Generated) -> _Code:
+        name, minor, first_line = fact.python_text(0), fact.flags, fact.value
+        file = self._file(fact.python_text(2), generated.cell)
+        if generated.text:
+            source = self._sources.add_text(file.path, generated.text)
+        else:
+            compiled_at = self._wall_clock_at_first_sight(fact)
+            source = self._sources.add(file.path, min(compiled_at, file.frozen_at))
         if minor == 10:
             name = self._qualified_names(source).get((name, first_line), name)
+        is_user = file.origin.is_user
+        if (method := generated.method) and method.name != name:
+            # A decorator wrote it, unless its name only lacks the class, as all do in 3.10.
+            is_user &= minor == 10 and method.name.endswith(f".{name}")
+            name, file = method.name, file if is_user else self._home_of(method)
         lines = python_code.decode_lines(fact.fields[4], first_line, minor)
         bytecode, offsets = python_code.without_caches(fact.fields[5], minor, lines.ends)
         module = self._code.modules.add(
-            name=storable(origin.module), path=storable(path), package=storable(origin.package)
+            name=storable(file.origin.module),
+            path=storable(file.path),
+            package=storable(file.origin.package),
         )
-        is_user = origin.is_user or path == self._typed_program()
         function = self._code.functions.add(
-            (module, name, first_line),
-            name=storable(f"{origin.module}.{name}"),
+            (module, source, name, first_line),
+            name=storable(f"{file.origin.module}.{name}"),
             module=module,
             kind=Kind.PYTHON.value,
             role=(Role.USER if is_user else Role.LIBRARY).value,
@@ -125,6 +138,28 @@ class PythonFrames:
             line_table=fact.fields[4],
         )
         return _Code(function, source, lines, offsets)
+
+    def _find_file(self, name: str, cell: int | None) -> _File:
+        """`name` is the file's as the interpreter has it."""
+        if cell is not None:
+            return _File(f"<cell {cell}>", Origin(f"cell {cell}", "notebook", True))
+        if name.startswith("<"):
+            origin = self._origins.of_python(name)
+            return _File(
+                name, origin._replace(is_user=True) if name == self._typed_program() else origin
+            )
+        frozen = self._origins.frozen
+        if frozen and (relative := frozen.relative(name)):
+            path = frozen.source_of(relative)
+            origin = self._origins.of_python(relative)
+            return _File(path, origin, frozen.frozen_at) if path else _File(relative, origin, 0)
+        path = os.path.normpath(os.path.join(self._session.directory, name))
+        return _File(path, self._origins.of_python(path))
+
+    def _home_of(self, method: Method) -> _File:
+        if method.file:
+            return self._file(method.file, None)
+        return _File(f"<{method.module}>", Origin(method.module, method.module, False))
 
     def _typed_program(self) -> str:
         """Python's name for a program that has no file."""

@@ -9,6 +9,7 @@ from cutaway.ingest.calls import read_calls
 from cutaway.ingest.gaps import describe_gaps, unfollowed_programs
 from cutaway.ingest.native_frames import NativeFrames
 from cutaway.ingest.pauses import without_pauses
+from cutaway.ingest.program import read_origins
 from cutaway.ingest.python_frames import PythonFrames
 from cutaway.ingest.resources import ResourceNamer
 from cutaway.ingest.samples import read_samples
@@ -23,7 +24,7 @@ from cutaway.model.methods import CALLS, CONTENTION, CPU, MEMORY, WALL
 from cutaway.model.profile import Cpus, Events, Marks, Profile
 from cutaway.model.spool import Session
 from cutaway.model.text import decode
-from cutaway.symbols.origins import Origins
+from cutaway.symbols.ownership import with_mine
 
 
 def ingest(session: Session, spool_descriptor: int, embed_sources: bool) -> Profile:
@@ -34,7 +35,7 @@ def ingest(session: Session, spool_descriptor: int, embed_sources: bool) -> Prof
 
     spaces = [] if session.is_wide else spool.facts[Record.ADDRESS_SPACE]
     root = next((fact.fields[0].decode() for fact in spaces if fact.fields[0]), "")
-    code, origins = CodeBuilder(), Origins(root)
+    code, origins = CodeBuilder(), read_origins(spool, session, tasks.processes, root)
     sources = SourceFiles(code, session, embed_sources, root)
     native = NativeFrames(spool, code, sources, origins)
     python = PythonFrames(spool, session, code, sources, origins)
@@ -82,7 +83,7 @@ def ingest(session: Session, spool_descriptor: int, embed_sources: bool) -> Prof
         profile = with_waits(profile, spool, tasks, stacks, namer, origin)
     if MEMORY in profile.methods:
         profile = with_allocations(profile, spool, tasks, stacks, origin)
-    return without_pauses(profile, spool, session, tasks)
+    return with_mine(without_pauses(profile, spool, session, tasks), session.mine)
 
 
 def _marks(spool: Spool, tasks: Tasks, origin: int) -> Marks:

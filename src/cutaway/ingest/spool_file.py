@@ -59,6 +59,8 @@ class Record(IntEnum):
     MARK = 33
     PAUSE = 34
     PACE = 35
+    CODE_NOTE = 36
+    TITLE = 37
 
 
 def _layout(**fields: str) -> np.dtype[np.void]:
@@ -100,6 +102,7 @@ BLOCK_LAYOUTS = {
 _LASTING = (
     Record.MODULE,
     Record.CODE,
+    Record.CODE_NOTE,
     Record.BUILTIN,
     Record.TYPE,
     Record.RESOURCE,
@@ -121,7 +124,7 @@ class Fact(NamedTuple):
 
     def python_text(self, index: int) -> str:
         """A str, given as the width of a character and then the characters."""
-        width = self.number(index)
+        width = self.number(index) or 1  # Some other object has no width, and no characters.
         return "".join(map(chr, np.frombuffer(self.fields[index + 1], f"u{width}").tolist()))
 
 

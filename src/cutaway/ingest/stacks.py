@@ -7,7 +7,7 @@ from itertools import chain
 
 import numpy as np
 
-from cutaway.ingest.address_frames import address_frames
+from cutaway.ingest.address_frames import address_frames, jit_frame
 from cutaway.ingest.native_frames import NativeFrames
 from cutaway.ingest.python_frames import PythonFrames
 from cutaway.ingest.spool_file import (
@@ -26,6 +26,7 @@ from cutaway.model.table import NONE, Array, lookup, sum_by
 from cutaway.model.tree import Tree
 
 _MARKERS = {1: Marker.CUT, 2: Marker.PATH_LIMIT}
+_MARKER_JIT = 3
 _UNKNOWN_OFFSET = 2**32 - 1
 _SAMPLE_COLLECTING = 4
 _COLLECTOR = re.compile(r"gc_collect(_main|_with_callback|_region|_young|_full)?|_PyGC_Collect")
@@ -121,6 +122,8 @@ def _frames_of(
     if kind == NATIVE_FRAME:
         is_known = offset_in_function != _UNKNOWN_OFFSET
         return native.frames(owner, offset, offset - offset_in_function if is_known else NONE)
+    if kind == MARKER_FRAME and offset == _MARKER_JIT:
+        return [jit_frame(code)]
     if kind == MARKER_FRAME:
         return [code.marker(_MARKERS.get(offset, Marker.CUT))]
     found = python.frame(owner, offset)

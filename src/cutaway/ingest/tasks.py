@@ -152,21 +152,27 @@ def _read_processes(spool: Spool, origin: int) -> tuple[list[int], list[dict[str
     """Ids, rows, and the CPU time that each one's thread had used before its exec."""
     execs = {fact.id: fact for fact in spool.facts[Record.EXEC]}
     ends = {fact.id: fact.timestamp - origin for fact in spool.facts[Record.PROCESS_END]}
+    titles = {fact.id: decode(fact.fields[0]) for fact in spool.facts[Record.TITLE]}
     row_of: dict[int, int] = {}
     rows: list[dict[str, Any]] = []
+    programs: list[str] = []
     inherited = []
     for fact in spool.facts[Record.PROCESS]:
         exec_fact = execs.get(fact.value)
         parent = row_of.get(exec_fact.number(0) if exec_fact else fact.number(1), NONE)
         arguments = masked([decode(argument) for argument in fact.fields[2:]])
+        if not any(arguments[1:]) and " " in "".join(arguments):  # A title is padded with zeros.
+            arguments = arguments[:1]
         begin = (exec_fact or fact).timestamp - origin if rows else 0
         row: dict[str, Any] = {"pid": fact.number(0), "parent": parent, "begin_time": begin}
         row["end_time"] = ends.get(fact.id, NONE)
         if not arguments and parent != NONE:
-            row |= {"name": rows[parent]["name"], "command": rows[parent]["command"]}
+            programs.append(programs[parent])
+            row["command"] = rows[parent]["command"]
         else:
-            name = os.path.basename(arguments[0]) if arguments else ""
-            row |= {"name": name, "command": shlex.join(arguments)}
+            programs.append(arguments[0] if arguments else "")
+            row["command"] = shlex.join(arguments)
+        row["name"] = _process_name(programs[-1], titles.get(fact.id, ""))
         if parent != NONE and rows[parent]["pid"] == row["pid"]:
             rows[parent]["end_time"] = begin
         row_of[fact.id] = len(rows)
@@ -180,6 +186,15 @@ def _read_processes(spool: Spool, origin: int) -> tuple[list[int], list[dict[str
             if row["end_time"] == NONE and row["begin_time"] <= fact.timestamp - origin:
                 row["end_time"] = fact.timestamp - origin
     return list(row_of), rows, np.array(inherited, np.int64)
+
+
+def _process_name(program: str, title: str) -> str:
+    """Its last title, if any. One that was set before the recording stands as the program."""
+    # dirname() cuts the first argument short in place, and that is no title.
+    if title.strip() and not program.startswith(title):
+        return masked_text(title.strip())
+    is_title = " " in program and not program.startswith(("/", "."))
+    return program.strip() if is_title else os.path.basename(program)
 
 
 def _runs_python(spool: Spool, process_ids: list[int], processes: Processes) -> Array:

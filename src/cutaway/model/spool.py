@@ -95,6 +95,7 @@ class Session:
     """Digests of the scripts on the command line, which may be edited while they run."""
     events: dict[str, int] = field(default_factory=dict)
     """The periods of those that were asked for."""
+    mine: list[str] = field(default_factory=list)
     is_wide: bool = False
     is_paused: bool = False
     python_names: dict[str, str] | None = None

@@ -49,6 +49,7 @@ class Recorder:
             time.monotonic_ns(),
             None,
             events={event.name: event.period for event in settings.events},
+            mine=list(settings.mine),
             is_wide=settings.is_wide,
             is_paused=settings.is_paused,
         )

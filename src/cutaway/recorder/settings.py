@@ -27,6 +27,7 @@ class Settings:
     rate: int = 1000
     include: tuple[str, ...] = ()
     exclude: tuple[str, ...] = ()
+    mine: tuple[str, ...] = ()
     most_paths: int = MOST_PATHS
     sample_bytes: int | None = None
     events: tuple[Event, ...] = ()

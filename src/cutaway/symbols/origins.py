@@ -1,17 +1,18 @@
 """Whose code a file is, told by where it lies: its module, its package, and if it is the user's."""
 
+import glob
 import os
 import re
-from collections import defaultdict
-from contextlib import suppress
 from functools import cache
-from pathlib import Path
 from typing import NamedTuple
 
-_INSTALLED = re.compile(r"(.*/(?:site|dist)-packages)/(.+)")
-_STANDARD = re.compile(r".*/lib(?:64)?/python3\.?\d+t?(?:\.zip)?/(.+)")
-_SYSTEM_BINARY = re.compile(r"/(usr|lib|lib64|bin|sbin|nix/store|snap)/(?!src/|local/src/)|\[")
-_SYSTEM_SOURCE = re.compile(r"^/(usr/(local/)?(include|lib)|rustc?)/|/\.cargo/|/include/c\+\+/")
+from cutaway.symbols.archives import archive_holding
+from cutaway.symbols.commands import Targets
+from cutaway.symbols.distributions import Site
+from cutaway.symbols.frozen import FREEZER, FrozenProgram, is_bootloader
+from cutaway.symbols.paths import INSTALLED, STANDARD, SYSTEM_BINARY, dotted, is_cell
+
+_IN_ARCHIVE = re.compile(r"^[^/]+\.(egg|whl|zip)/")
 
 
 class Origin(NamedTuple):
@@ -23,10 +24,12 @@ class Origin(NamedTuple):
 class Origins:
     """Remembers what it read from disk, so it serves one ingest."""
 
-    def __init__(self, root: str = "") -> None:
+    def __init__(self, root: str, targets: Targets, frozen: FrozenProgram | None) -> None:
         """`root` leads to the files of a program in another mount namespace."""
-        self._root = root
-        self._records = cache(lambda site: _read_records(root + site))
+        self._root, self.frozen = root, frozen
+        self._scripts_run = targets.scripts
+        targets = Targets(targets.modules, {root + script for script in targets.scripts})
+        self._site = cache(lambda folder: Site(root + folder, targets))
         self._is_environment = cache(lambda prefix: _is_environment(root + prefix))
 
     def of_python(self, path: str) -> Origin:
@@ -36,81 +39,54 @@ class Origins:
             return Origin("cell", "notebook", True)
         if path.startswith("<"):
             return Origin(path, path, False)
-        if installed := _INSTALLED.fullmatch(path):
-            return Origin(_dotted(installed[2]), self._distribution(*installed.groups()), False)
-        if standard := _STANDARD.fullmatch(path):
-            return Origin(_dotted(standard[1]), "python", False)
+        if self.frozen and (relative := self.frozen.relative(path)):
+            package = self.frozen.package_of(relative)
+            return Origin(dotted(relative), package, self.frozen.is_users(relative))
+        if installed := INSTALLED.fullmatch(path):
+            return self._installed(dotted(_IN_ARCHIVE.sub("", installed[2])), *installed.groups())
+        if standard := STANDARD.fullmatch(path):
+            return Origin(dotted(standard[1]), "python", False)
         root = folder = os.path.dirname(path)
         while root != "/" and os.path.exists(f"{self._root}{root}/__init__.py"):
             root = os.path.dirname(root)
-        module = _dotted(os.path.relpath(path, root))
-        is_tool = folder.endswith("/bin") and self._is_environment(os.path.dirname(folder))
+        if archive := archive_holding(self._root + path):
+            root = archive.removeprefix(self._root)
+        module = dotted(os.path.relpath(path, root))
+        is_tool = folder.endswith("/bin") and self._is_tool(path)
         return Origin(module, module.partition(".")[0], not is_tool)
 
     def of_binary(self, path: str) -> Origin:
         name = os.path.basename(path)
-        if installed := _INSTALLED.fullmatch(path):
-            return Origin(name, self._distribution(*installed.groups()), False)
-        if _STANDARD.fullmatch(path):
+        if installed := INSTALLED.fullmatch(path):
+            return self._installed(name, *installed.groups())
+        if STANDARD.fullmatch(path):
             return Origin(name, "python", False)
-        is_installed = _SYSTEM_BINARY.match(path) or self._is_environment(
+        if self.frozen and path.startswith("/") and (relative := self.frozen.relative(path)):
+            return Origin(
+                name, self.frozen.package_of(relative) if "/" in relative else name, False
+            )
+        if self.frozen and is_bootloader(self._root + path):
+            return Origin(name, FREEZER, False)
+        is_installed = SYSTEM_BINARY.match(path) or self._is_environment(
             os.path.dirname(os.path.dirname(path))
         )
         return Origin(name, name, not is_installed)
 
-    def _distribution(self, site: str, relative: str) -> str:
-        top = relative.partition("/")[0]
-        owners = self._records(site).get(top, [])
-        for name, record in owners:
-            if len(owners) == 1 or f"{relative}," in record:
-                return name
-        return top.partition(".")[0]
+    def _is_tool(self, script: str) -> bool:
+        """Whether a file in a `bin` folder only starts an installed package, or came with one."""
+        prefix, name = os.path.dirname(os.path.dirname(script)), os.path.basename(script)
+        sites = glob.iglob("lib/python3*/*-packages", root_dir=self._root + prefix or "/")
+        if any(name in self._site(f"{prefix}/{site}").console_scripts for site in sites):
+            return True
+        return script not in self._scripts_run and self._is_environment(prefix)
 
-
-def is_cell(path: str) -> bool:
-    """IPython's name for code that was typed in."""
-    return bool(re.fullmatch(r"<ipython-input-.*>|.*/ipykernel_\d+/\d+\.py", path))
-
-
-def is_installed(path: str) -> bool:
-    """By its path alone, for a file on another machine."""
-    return bool(
-        _INSTALLED.fullmatch(path)
-        or _STANDARD.fullmatch(path)
-        or _SYSTEM_BINARY.match(path)
-        or path.startswith("<frozen ")
-    )
-
-
-def module_by_path(path: str) -> str:
-    """For a Python file on another machine. Outside a library, its packages cannot be seen."""
-    found = (
-        re.fullmatch(r"<frozen (.+)>", path)
-        or _INSTALLED.fullmatch(path)
-        or _STANDARD.fullmatch(path)
-    )
-    return _dotted(found.groups()[-1]) if found else _dotted(path).rpartition(".")[2]
-
-
-def is_system_source(path: str) -> bool:
-    """Whether it is a header or crate that was compiled into someone else's binary."""
-    return bool(_SYSTEM_SOURCE.search(path) or _INSTALLED.fullmatch(path))
-
-
-def _dotted(relative: str) -> str:
-    return relative.removesuffix(".py").removesuffix("/__init__").replace("/", ".")
+    def _installed(self, module: str, folder: str, relative: str) -> Origin:
+        site = self._site(folder)
+        package = site.package_of(_IN_ARCHIVE.sub("", relative))
+        # auditwheel copies other people's libraries into a wheel.
+        is_vendored = relative.partition("/")[0].endswith(".libs")
+        return Origin(module, package, site.is_users(package) and not is_vendored)
 
 
 def _is_environment(prefix: str) -> bool:
     return any(os.path.exists(f"{prefix}/{mark}") for mark in ("bin/python3", "conda-meta"))
-
-
-def _read_records(site: str) -> dict[str, list[tuple[str, str]]]:
-    """For each top-level name in a site-packages folder: who installs files under it, and which."""
-    owners = defaultdict(list)
-    for path in filter(Path.is_file, Path(site).glob("*.dist-info/RECORD")):
-        with suppress(OSError):
-            record = path.read_text(errors="replace")
-            for top in set(re.findall(r"^[^/,\n]+", record, re.MULTILINE)):
-                owners[top].append((path.parent.name.partition("-")[0], record))
-    return owners

@@ -2,7 +2,7 @@
 
 import hashlib
 import io
-import linecache
+import math
 import os
 import re
 import stat
@@ -10,8 +10,8 @@ import tokenize
 from contextlib import suppress
 from pathlib import Path
 
+from cutaway.symbols.archives import Archives
 from cutaway.symbols.cache import cache_folder, keep
-from cutaway.symbols.origins import is_cell
 
 LARGEST_SOURCE = 32 << 20
 _SOURCE_SUFFIXES = {
@@ -25,7 +25,7 @@ _SOURCE_SUFFIXES = {
 }
 
 
-def _read(path: Path, unchanged_since: float = float("inf")) -> bytes | None:
+def _read(path: Path, unchanged_since: float = math.inf) -> bytes | None:
     with suppress(OSError, ValueError):
         if path.is_file():  # Opening a device could have effects.
             with open(os.open(path, os.O_RDONLY | os.O_NONBLOCK), "rb") as file:
@@ -48,16 +48,16 @@ def _may_be_source(path: str, content: bytes) -> bool:
     return False
 
 
-def snapshot(path: str, unchanged_since: float) -> str | None:
+def snapshot(path: str, unchanged_since: float, archives: Archives | None = None) -> str | None:
     """Cache a file and return its digest; None if it is gone, or was edited after that time."""
     content = _read(Path(path), unchanged_since)
-    if content is not None and not _may_be_source(path, content):
-        return None
-    entry = linecache.cache.get(path, ())
-    if content is None and len(entry) == 4 and entry[1] is None and is_cell(path):
-        content = "".join(entry[2]).encode(errors="backslashreplace")
-    if content is None:
-        return None
+    if content is None and path.endswith(".py"):
+        content = (archives or Archives()).read(path, unchanged_since, LARGEST_SOURCE)
+    return None if content is None or not _may_be_source(path, content) else remember(content)
+
+
+def remember(content: bytes) -> str:
+    """Cache a text, and return its digest."""
     digest = hashlib.sha256(content).hexdigest()
     keep("sources", digest, content)
     return digest
@@ -69,6 +69,8 @@ def find_content(path: str, digest: str | None) -> bytes | None:
         return None
     for candidate in (cache_folder("sources") / digest, Path(path)):
         content = _read(candidate)
+        if content is None:
+            content = Archives().read(str(candidate), math.inf, LARGEST_SOURCE)
         if content is not None and hashlib.sha256(content).hexdigest() == digest:
             return content
     return None

@@ -39,8 +39,17 @@ def processes(selection: Selection) -> Draft:
             "process_id",
             "begin_time",
             "life_time",
+            *["process_name"] * _has_titles(table),
             "command" if any(table.command) else "process_name",
         ],
+    )
+
+
+def _has_titles(table: Processes) -> bool:
+    """Then the commands alone do not tell a server's master from its workers."""
+    return any(
+        command and name not in command
+        for name, command in zip(table.name, table.command, strict=True)
     )
 
 

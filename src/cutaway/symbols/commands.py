@@ -1,0 +1,104 @@
+"""What a command line asks Python to run: the program that the user means to profile."""
+
+import os
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from itertools import pairwise
+
+from cutaway.symbols.runtimes import is_standard_module
+
+# These are started in order to run someone else's code. By script name and by module name.
+_RUNNERS = frozenset(
+    name
+    for names in (
+        "pytest py.test nose2 behave tox nox coverage pyperf locust",
+        "gunicorn uvicorn hypercorn daphne granian waitress waitress-serve twistd",
+        "flask fastapi django django-admin sanic litestar quart aiohttp streamlit gradio panel",
+        "celery rq dramatiq huey huey_consumer arq taskiq airflow luigi prefect dagster scrapy",
+        "ipython ipython3 IPython ipykernel ipykernel_launcher jupyter papermill marimo",
+        "torch torchrun accelerate deepspeed mpi4py ray dask",
+        "poetry pipenv pdm hatch pipx conda uv debugpy ddtrace-run opentelemetry-instrument",
+    )
+    for name in names.split()
+)
+_PYTHON = re.compile(r"[Pp]ython[\d.]*t?d?")
+_WITH_PROGRAM = re.compile(r"-[a-zA-Z]*?(?P<kind>[cmWX])(?P<value>.*)", re.DOTALL)
+_APPLICATION = re.compile(r"(?P<module>[^\W\d][\w.]*)(?P<attribute>:[^\W\d][\w.]*(\(.*\))?)?")
+_BEFORE_APPLICATION = ("-A", "--app", "--pyargs", "-m", "--module", "--call", "--factory")
+_BEFORE_PLUGIN = ("-k", "--worker-class", "-P", "--pool", "--loop", "--http", "--ws")
+
+
+@dataclass
+class Targets:
+    modules: set[str] = field(default_factory=set)
+    scripts: set[str] = field(default_factory=set)
+    """Paths, as they were given."""
+
+    def __bool__(self) -> bool:
+        return bool(self.modules or self.scripts)
+
+
+def targets_of(commands: Sequence[Sequence[str]], parents: Sequence[int]) -> Targets:
+    """`parents` has the index of each command's parent, which comes before it, or else -1.
+
+    A tool that the user's program starts, such as pip, is not what the user ran."""
+    targets = Targets()
+    is_inside_program: list[bool] = []
+    for command, parent in zip(commands, parents, strict=True):
+        is_inside = parent >= 0 and is_inside_program[parent]
+        is_inside_program.append(is_inside or _add_target(command, targets))
+    return targets
+
+
+def _add_target(command: Sequence[str], targets: Targets) -> bool:
+    """Returns whether it runs a Python program, as opposed to a runner or no Python at all."""
+    if not command or not _PYTHON.fullmatch(os.path.basename(command[0])):
+        return False
+    words = iter(command[1:])
+    kind, program = _program(words)
+    if _is_runner(kind, program):
+        applications = set(_applications(list(words)))
+        targets.modules |= applications
+        # Under pytest, a child is the tests' own. Under `poetry run`, it is the program.
+        return program.rpartition("/")[2] in ("pytest", "py.test", "unittest")
+    if kind == "m":
+        targets.modules.add(program)
+    elif kind == "script":
+        targets.scripts.add(program)
+    return True
+
+
+def _program(words: Iterator[str]) -> tuple[str, str]:
+    """Reads Python's own options, up to its -c, its -m or its script."""
+    for word in words:
+        if not word.startswith("-"):
+            return "script", word
+        if word == "--check-hash-based-pycs":
+            next(words, "")
+        elif option := _WITH_PROGRAM.fullmatch(word):
+            value = option["value"] or next(words, "")
+            if option["kind"] in "cm":
+                return option["kind"], value
+    return "", ""
+
+
+def _is_runner(kind: str, program: str) -> bool:
+    if kind == "m":
+        return program.partition(".")[0] in _RUNNERS or is_standard_module(program)
+    folder, name = os.path.split(program)
+    is_named = name in _RUNNERS or name.startswith("jupyter-")
+    return kind == "script" and os.path.basename(folder) == "bin" and is_named
+
+
+def _applications(arguments: list[str]) -> Iterator[str]:
+    """The modules that a runner is told to load, as in `shop.wsgi:app` and `-A shop`."""
+    words = [
+        part for word in arguments for part in (word.split("=", 1) if word[:2] == "--" else [word])
+    ]
+    for before, word in pairwise(["", *words]):
+        found = _APPLICATION.fullmatch(word)
+        if not found or word.partition(".")[0] in _RUNNERS or before in _BEFORE_PLUGIN:
+            continue
+        if found["attribute"] or before in _BEFORE_APPLICATION or not before.startswith("-"):
+            yield found["module"]

@@ -1,0 +1,65 @@
+"""A program that loads Python with dlopen and names its files as PyInstaller does."""
+
+import shutil
+from pathlib import Path
+
+import pytest
+from support import PYTHONS, ask
+
+LOADER = """
+    #include <dlfcn.h>
+    __attribute__((used, section("pydata"))) static const char archive[] = "frozen";
+    int main(int count, char **words) {
+        void *python = dlopen(words[1], RTLD_NOW | RTLD_GLOBAL);
+        int (*run)(int, char **) = dlsym(python, "Py_BytesMain");
+        int status = run(count - 1, words + 1);
+        dlclose(python);
+        return status;
+    }
+    """
+APP = """
+    import threading, time
+    lock = threading.Lock()
+    def make(): return [[index] for index in range(1000)]
+    def hold():
+        with lock: time.sleep(0.05)
+    kept = [make() for _ in range(30)]
+    with lock:
+        (thread := threading.Thread(target=hold)).start()
+        time.sleep(0.2)
+    thread.join()
+    thawed("def dumps(): return [0] * 99", "json/encoder.py")["dumps"]()
+    thawed("def fetch(): return [0] * 99", "requests/api.py")["fetch"]()
+    """
+THAW = """
+    def thawed(text, file):
+        exec(compile(text, file, "exec"), names := {"thawed": thawed})
+        return names
+    thawed(open("app.py").read(), "app.py")
+    """
+
+
+@pytest.mark.parametrize("python", PYTHONS.values(), ids=PYTHONS)
+def test_every_method_follows_an_interpreter_that_is_loaded_later(shop, python):
+    home, (folder, version) = ask(
+        python, "[sys.base_prefix, sysconfig.get_config_vars('LIBDIR', 'LDVERSION')]"
+    )
+    installed = Path(folder, f"libpython{version}.so.1.0")
+    if not installed.exists():
+        pytest.skip("this build has no libpython")
+    library = shop.write("_MEI1234/base_library.zip").with_name(installed.name)
+    shutil.copy(installed, library)
+    shop.write("app.py", APP)
+    command = [shop.compile(LOADER, "-ldl"), library, "-S", shop.write("thaw.py", THAW)]
+    options = "--method calls,memory,contention"
+    recording = shop.record_unharmed("env", f"PYTHONHOME={home}", *command, options=options)
+
+    assert recording.function("app.make", method="calls")["calls"] == 30
+    assert recording.function("app.make", method="memory")["inclusive_allocations"] > 50_000
+    assert "lock" in {row["resource_name"] for row in recording.rows("resources")}
+    assert recording.rows("source", function="app.make")[0]["source_text"].startswith("def make")
+    roles = {
+        name: recording.function(name, method="calls")["function_role"]
+        for name in ("app.make", "json.encoder.dumps", "requests.api.fetch")
+    }
+    assert list(roles.values()) == ["user", "library", "library"], roles
