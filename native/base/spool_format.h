@@ -129,7 +129,8 @@ struct node_record {
     uint64_t stack, parent, frame;
 };
 
-enum sample_flag { SAMPLE_SYSTEM = 1, SAMPLE_TICK = 2, SAMPLE_COLLECTING = 4 };
+/* The signal of a sample that is HELD_UP was blocked for a while, so it has no stack. */
+enum sample_flag { SAMPLE_SYSTEM = 1, SAMPLE_TICK = 2, SAMPLE_COLLECTING = 4, SAMPLE_HELD_UP = 8 };
 
 struct sample_record {
     uint8_t type, flags;
@@ -225,13 +226,13 @@ enum pause_scope {
  * NOTE_TEXT:   none; the value is the digest of the source text
  * NOTE_LINES:  some lines of the text with that digest; the id is the first one's index */
 enum code_note { NOTE_METHOD = 1, NOTE_CELL, NOTE_TEXT, NOTE_LINES };
-enum clock_flag { CLOCK_LAST = 1 };
+enum clock_flag { CLOCK_LAST = 1, CLOCK_STOPS_SAMPLER /* until the thread's next reading */ };
 enum name_flag { NAME_FROM_PYTHON = 1 };
 enum module_role { ROLE_LIBRARY, ROLE_INTERPRETER, ROLE_AGENT };
 enum notice {
     NOTICE_NO_TIMER = 1,
     NOTICE_SECCOMP,
-    NOTICE_PATH_LIMIT,
+    NOTICE_GREENLETS,
     NOTICE_NO_MONITORING,
     NOTICE_NO_STOPS,
     NOTICE_NO_READING,

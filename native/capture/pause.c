@@ -17,6 +17,9 @@ static void announce(enum pause_scope scope, bool is_on)
         process->changed_at = ticks();
     uint32_t id = scope == PAUSE_THREAD ? this_thread->id : process_id();
     record_fact((struct fact_record){RECORD_PAUSE, scope, .id = id, .value = is_on}, NULL, 0);
+    /* With no samples, only the clocks can tell how much CPU time was paused. */
+    if (!(settings.methods & METHOD_CPU))
+        (scope == PAUSE_THREAD ? thread_record_own_clock : threads_record_clocks)(0);
     process->epoch = spool_new_id();
 }
 

@@ -47,6 +47,7 @@ int PyDict_Next(void *dict, ptrdiff_t *position, void **key, void **value);
 void *PyModule_GetDict(void *module);
 void *PyRun_StringFlags(const char *source, int mode, void *globals, void *locals, void *flags);
 const char *PyUnicode_AsUTF8(void *text);
+int PyUnicode_CompareWithASCIIString(void *text, const char *other);
 void *PyCode_GetCode(void *code);
 void *_PyEval_EvalFrameDefault(void *state, void *frame, int is_throwing);
 void _PyInterpreterState_SetEvalFrameFunc(void *interpreter,

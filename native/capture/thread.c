@@ -99,6 +99,15 @@ void thread_record_clock(struct lane *lane, const struct thread *thread, uint8_t
         spool_write_fact(&lane->writer, fact, NULL, 0);
 }
 
+void thread_record_own_clock(uint8_t flags)
+{
+    struct lane *lane = this_thread ? lane_borrow() : NULL;
+    if (!lane)
+        return;
+    thread_record_clock(lane, this_thread, flags);
+    lane_return(lane);
+}
+
 void threads_record_clocks(uint8_t flags)
 {
     struct lane *lane = lane_borrow();

@@ -61,6 +61,7 @@ void thread_end(void);
 
 /* Records the thread's CPU time so far, which the samples are reconciled with. */
 void thread_record_clock(struct lane *lane, const struct thread *thread, uint8_t flags);
+void thread_record_own_clock(uint8_t flags);
 void threads_record_clocks(uint8_t flags);
 
 /* Records the calling thread's names if they changed. The lane may hold its Python frames. */

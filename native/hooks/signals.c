@@ -4,8 +4,10 @@
 #include "capture/thread.h"
 #include "hooks/agent.h"
 #include "hooks/late.h"
+#include "hooks/masking_handlers.h"
 #include "hooks/real.h"
 #include "hooks/signal_stack.h"
+#include "probes/cpu.h"
 #include "probes/probes.h"
 
 #include <errno.h>
@@ -41,7 +43,7 @@ static void set_real_mask(int how)
 static void yield_signal(void)
 {
     is_yielded = true;
-    probes_hold_signals();
+    cpu_yield();
 }
 
 static void install_handler(void);
@@ -79,6 +81,7 @@ static void deliver_to_program(siginfo_t *info, ucontext_t *context)
         action.sa_sigaction(AGENT_SIGNAL, info, context);
     else
         action.sa_handler(AGENT_SIGNAL);
+    cpu_note_held_up();
 }
 
 struct delivery {
@@ -227,15 +230,20 @@ static int set_other_action(int number, const struct sigaction *action, struct s
     bool may_change = action && process_owns_memory();
     bool is_shielded = may_change && needs_shield(action);
     bool is_ignored = may_change && ignores(number, action->sa_handler);
-    struct sigaction shielded;
-    if (is_shielded) {
-        shielded = *action;
-        sigaddset(&shielded.sa_mask, AGENT_SIGNAL);
+    struct sigaction changed;
+    if (may_change) {
+        changed = *action;
+        if (is_shielded)
+            sigaddset(&changed.sa_mask, AGENT_SIGNAL);
+        if (settings.methods & METHOD_CPU && sigismember(&changed.sa_mask, AGENT_SIGNAL))
+            changed.sa_handler = masking_handler_wrap(changed.sa_handler);
     }
     if (may_change && !is_ignored)
         note_ignored(number, false);
-    if (REAL(sigaction)(number, is_shielded ? &shielded : action, previous) != 0)
+    if (REAL(sigaction)(number, may_change ? &changed : action, previous) != 0)
         return -1;
+    if (previous)
+        previous->sa_handler = masking_handler_unwrap(previous->sa_handler);
     if (is_ignored)
         note_ignored(number, true);
     if (may_change && is_shielded != was_shielded)
@@ -273,7 +281,7 @@ static sighandler_t set_handler(int number, sighandler_t handler, int flags, han
     sighandler_t previous = real(number, handler);
     if (previous != SIG_ERR && ignores(number, handler))
         note_ignored(number, true);
-    return previous;
+    return masking_handler_unwrap(previous);
 }
 
 #define HANDLER_HOOK(name, flags) \

@@ -23,13 +23,13 @@ enum {
 };
 
 static THREAD_LOCAL struct sampler {
-    bool is_running, has_timer, is_first_period;
+    bool is_running, is_yielded, has_timer, is_first_period, is_held_up;
     int timer;
     void *event;
     uint64_t period, started_at;
-    uint64_t ticks_all, ticks_system;
+    uint64_t ticks_all, ticks_system, periods_since_tick;
     uint64_t carried, walk_debt;
-    uint64_t last_registers, next_clock, next_names;
+    uint64_t last_registers, held_up_registers, next_clock, next_names;
 } sampler;
 
 static _Atomic int open_events;
@@ -121,6 +121,8 @@ void cpu_start(void)
     if (sampler.is_running)
         return;
     uint64_t mask = block_agent_signal();
+    if (sampler.is_yielded)
+        thread_record_own_clock(0);
     sampler = (struct sampler){.is_running = true, .is_first_period = true};
     start_timer();
     open_event(first_period());
@@ -137,6 +139,23 @@ void cpu_stop(void)
     close_event();
     if (sampler.has_timer)
         SYSCALL(SYS_timer_delete, sampler.timer);
+}
+
+void cpu_yield(void)
+{
+    cpu_stop();
+    sampler.is_yielded = true;
+    if (is_recording() && !spool->closed && settings.methods & METHOD_CPU && process_owns_memory())
+        thread_record_own_clock(CLOCK_STOPS_SAMPLER);
+}
+
+void cpu_note_held_up(void)
+{
+    uint64_t pending = 0;
+    if (sampler.is_running && is_recording())
+        SYSCALL(SYS_rt_sigpending, &pending, KERNEL_SIGSET_BYTES);
+    if (pending & 1ul << (AGENT_SIGNAL - 1))
+        sampler.is_held_up = true;
 }
 
 void cpu_forget(void)
@@ -158,16 +177,35 @@ static uint64_t weigh_period(void)
     return elapsed < 2 * first ? steady_period() : first;
 }
 
+static uint64_t tick_length(void)
+{
+    enum { SHORTEST_TICK = 1000000, LONGEST_TICK = 10000000 };
+    static _Atomic uint64_t known;
+    if (!known) {
+        struct timespec tick = {0};
+        SYSCALL(SYS_clock_getres, CLOCK_MONOTONIC_COARSE, &tick);
+        known = nanoseconds(tick) < SHORTEST_TICK ? LONGEST_TICK : nanoseconds(tick);
+    }
+    return known;
+}
+
 /* The time that a tick stands for. */
 static uint64_t weigh_tick(uint8_t *flags)
 {
     uint64_t all = thread_cpu_time(0, TICKS_ALL), user = thread_cpu_time(0, TICKS_USER);
     /* A second tick between the two readings can put user time ahead. */
     uint64_t system = all > user + sampler.ticks_system ? all - user : sampler.ticks_system;
-    uint64_t weight = sampler.event ? system - sampler.ticks_system : all - sampler.ticks_all;
+    uint64_t new_all = all - sampler.ticks_all, new_system = system - sampler.ticks_system;
+    uint64_t weight = sampler.event ? new_system : new_all;
+    *flags = sampler.event ? SAMPLE_SYSTEM : SAMPLE_TICK;
+    /* Each tick in user mode signals at once, so more than two mean that the signal was blocked. */
+    if (new_all > new_system + tick_length() * 5 / 2) {
+        *flags |= SAMPLE_HELD_UP;
+        weight = new_all > sampler.periods_since_tick ? new_all - sampler.periods_since_tick : 0;
+    }
     sampler.ticks_all = all;
     sampler.ticks_system = system;
-    *flags = sampler.event ? SAMPLE_SYSTEM : SAMPLE_TICK;
+    sampler.periods_since_tick = 0;
     return weight;
 }
 
@@ -185,13 +223,13 @@ static void record_sample(const struct registers *registers, uint64_t weight, ui
     struct lane *lane = lane_borrow();
     if (!lane)
         return;
+    bool has_stack = !is_paused() && !(flags & SAMPLE_HELD_UP);
     struct sample_record sample = {.type = RECORD_SAMPLE,
                                    .flags = flags,
                                    .cpu = (uint16_t)sched_getcpu(),
                                    .thread = thread->id,
                                    .timestamp = now(),
-                                   .stack =
-                                       is_paused() ? 0 : capture_stack(lane, thread, registers),
+                                   .stack = has_stack ? capture_stack(lane, thread, registers) : 0,
                                    .weight = weight};
     if (python_thread_is_collecting(lane, thread))
         sample.flags |= SAMPLE_COLLECTING;
@@ -249,12 +287,18 @@ bool cpu_take_signal(const siginfo_t *info, const ucontext_t *context)
     registers_from_signal(&registers, context);
     uint8_t flags = 0;
     uint64_t weight = is_tick ? weigh_tick(&flags) : weigh_period();
-    uint64_t previous = sampler.last_registers;
-    sampler.last_registers = is_tick ? 0 : digest_registers(&registers);
+    uint64_t place = digest_registers(&registers), previous = sampler.last_registers;
+    sampler.last_registers = is_tick ? 0 : place;
+    sampler.periods_since_tick += is_tick ? 0 : weight;
+    /* A signal from each source may have waited, and both arrive at one place. */
+    if (sampler.is_held_up || place == sampler.held_up_registers)
+        flags |= SAMPLE_HELD_UP;
+    sampler.held_up_registers = sampler.is_held_up ? place : 0;
+    sampler.is_held_up = false;
     /* The program has not moved since the last sample: this tick fell in our own signal. */
-    if (flags == SAMPLE_SYSTEM && digest_registers(&registers) == previous)
+    if (flags == SAMPLE_SYSTEM && place == previous)
         return true;
-    if (weight && (is_tick || !must_skip(&weight)))
+    if (weight && (is_tick || flags & SAMPLE_HELD_UP || !must_skip(&weight)))
         record_sample(&registers, weight, flags);
     return true;
 }

@@ -67,6 +67,7 @@ def open_unfinished(pointer: Path) -> "Profile":
         if pointer.stat().st_uid not in (owner, os.geteuid()):
             raise CutawayError(f"{pointer} points at another user's spool")
         is_abandoned = _is_abandoned(spool.fileno())
+        session.is_in_use = not is_abandoned
         session.run.warnings.append(
             "The recorder left this recording unfinished, so the program's ending is not known."
             if is_abandoned

@@ -237,6 +237,39 @@ def test_totals_stay_right_past_the_path_limit(shop):
     assert "--max-paths" in recording.warnings
 
 
+@pytest.mark.parametrize("crowd", ["import crowd", "left(11)"])
+def test_later_lines_keep_their_place_past_the_path_limit(shop, python, crowd):
+    fork = "".join(
+        f"def {name}(depth): depth and (left(depth - 1), right(depth - 1))\n"
+        for name in ("left", "right")
+    )
+    shop.write("crowd.py", fork, "left(11)")
+    script = shop.script(f"""{fork}
+def inner(): time.sleep(0.05)
+def work(): inner(), left(3)
+{crowd}
+work()
+""")
+    options = f"{CALLS} --max-paths 200 --include app,crowd,importlib"
+    recording = shop.record(python, script, options=options)
+    stacks = recording.stacks("elapsed_time")
+    assert ("<module>", "work", "inner", "sleep") in stacks
+    lines = {row["source_text"]: row for row in recording.rows("source", function="app.<module>")}
+    assert lines["work()"]["inclusive_elapsed_time"] >= 0.049e9
+    assert recording.function("work")["inclusive_elapsed_time"] >= 0.049e9
+    if crowd.startswith("import"):
+        assert not any("[path limit]" in stack and "work" in stack for stack in stacks)
+
+
+def test_a_module_keeps_its_lines_after_a_large_import(shop):
+    shop.script("import asyncio\ndef work(): time.sleep(0.05)\nwork()", name="job.py")
+    recording = shop.record(sys.executable, "-c", "import job", options=f"{CALLS} --max-paths 500")
+    assert any(
+        stack[-3:] == ("<module>", "work", "sleep") for stack in recording.stacks("elapsed_time")
+    )
+    assert recording.function("job.<module>")["inclusive_elapsed_time"] >= 0.049e9
+
+
 def test_size_follows_paths_and_not_calls(shop):
     script = shop.script("import sys\ndef tiny(): pass\nfor _ in range(int(sys.argv[1])): tiny()")
     sizes = [
@@ -259,3 +292,4 @@ def test_greenlets_may_switch_deep_in_a_recursion(shop):
     """)
     recording = shop.record_unharmed(sys.executable, script, options="--method calls")
     assert recording.function("after")["calls"] == 1
+    assert "switched between greenlets" in recording.warnings

@@ -47,7 +47,9 @@ def test_total_matches_the_kernel_at_any_rate(shop, rate):
     recording = shop.record(program, options=f"--rate {rate}")
     check = recording.self_check
     with by_the_clock():
-        assert check["recorded_cpu_time"] == approx(check["kernel_cpu_time"], rel=0.05)
+        assert check["recorded_cpu_time"] + check["estimated_cpu_time"] == approx(
+            check["kernel_cpu_time"], rel=0.05
+        )
         assert recording.function("burn")["inclusive_samples"] == approx(0.8 * rate, rel=0.05)
         assert len(recording.profile.samples) > 0.7 * rate
 

@@ -132,7 +132,7 @@ def test_reconciled_samples_add_up_to_the_clocks(seed):
     thread, weight = chance.integers(0, 5, 3000), chance.integers(1, 2 * 10**6, 3000)
     clock = chance.integers(2 * 10**8, 2 * 10**9, 5)
     scaled, unsampled = reconcile(
-        thread, weight, is_system=chance.random(3000) < 0.2, is_clocked=thread >= 0, clock=clock
+        thread, weight, is_tick=chance.random(3000) < 0.2, is_clocked=thread >= 0, clock=clock
     )
     assert np.bincount(thread, scaled) + unsampled == approx(clock, rel=1e-4)
     periods = whole_periods(scaled, chance.integers(0, 50, 3000), thread, 10**6)

@@ -48,8 +48,7 @@ static void *evaluate_without_probes(struct evaluation asked)
 /* With a hook, 3.11 recurses on the C stack, which it otherwise does not. */
 __attribute__((noinline)) static void *evaluate_on_new_stack(struct evaluation asked)
 {
-    void *modules = python_finalizer(own_python) ? NULL : PY(PySys_GetObject)("modules");
-    if (modules && PY(PyDict_GetItemString)(modules, "greenlet"))
+    if (python_has_greenlet())
         return evaluate_without_probes(asked);
     __auto_type outer = room;
     char *segment = room.spare ? room.spare : allocate_pages(SEGMENT_BYTES);

@@ -13,12 +13,76 @@ int64_t shortest_transition;
 static struct calls *_Atomic *spares;
 enum { MOST_SPARES = 64 };
 
+/* In microseconds: a probe that takes longer may have left the processor, and an interval that is
+ * longer may have been taken by a hypervisor, which counts as no switch. */
+enum { LONG_PROBE = 20, LONG_INTERVAL = 200 };
+
+static uint64_t count_switches(void)
+{
+    struct rusage usage = {0};
+    SYSCALL(SYS_getrusage, RUSAGE_THREAD, &usage);
+    return (uint64_t)(usage.ru_nvcsw + usage.ru_nivcsw);
+}
+
+/* The nanoseconds that the thread has been off the processor between the last call and `time`.
+ * That must be from before any system call of the probe, since one often ends in a preemption. */
+static int64_t sync_clocks(struct calls *calls, uint64_t time)
+{
+    uint64_t cpu = thread_cpu_time(0, CPU_EXACT);
+    int64_t off_cpu = (int64_t)(time - calls->synced_at) - (int64_t)(cpu - calls->synced_cpu);
+    calls->synced_at = time;
+    calls->synced_cpu = cpu;
+    return off_cpu > 0 ? off_cpu : 0;
+}
+
+static int64_t as_nanoseconds(int64_t length)
+{
+    return (int64_t)((double)length * 1000 / (double)ticks_per_microsecond);
+}
+
+static void note_switched(struct calls *calls, uint64_t switches, int64_t length, int64_t off_cpu)
+{
+    calls->totals->transitions += (uint32_t)(switches - calls->switches);
+    calls->totals->switched += length;
+    calls->totals->off_cpu += off_cpu;
+    calls->top->spent.exclusive_switched += length;
+    calls->switched_clock += length;
+    calls->switches = switches;
+}
+
+/* Time off the processor is no cost of the probes: it goes to the call that was running. Returns
+ * the moment at which the probe's time ends. */
+__attribute__((noinline)) static uint64_t discount_long(struct calls *calls, uint64_t start)
+{
+    uint64_t switches = count_switches(), end = ticks();
+    int64_t length = (int64_t)(end - start);
+    int64_t off_cpu = sync_clocks(calls, now());
+    int64_t away = off_cpu / 1000 * (int64_t)ticks_per_microsecond;
+    away = away < length ? away : length;
+    /* What does not fit in the probe is left to the interval before it, if that is still open. */
+    int64_t earlier = off_cpu - as_nanoseconds(away);
+    if (earlier > LONG_PROBE * 1000 &&
+        start > calls->last_probe + LONG_PROBE * ticks_per_microsecond) {
+        calls->synced_at -= (uint64_t)earlier;
+        switches = calls->switches;
+    }
+    if (switches != calls->switches || away > length / 2) {
+        note_switched(calls, switches, away, as_nanoseconds(away));
+        calls->totals->overhead -= away;
+        calls->clock += away;
+        calls->top->spent.exclusive += away;
+    }
+    return end;
+}
+
 void calls_discount(struct calls *calls, uint64_t start)
 {
-    uint64_t length = ticks() - start;
-    calls->totals->elapsed += (int64_t)length;
-    calls->totals->overhead += (int64_t)length;
-    calls->last_probe += length;
+    uint64_t end = ticks();
+    if (end - start > LONG_PROBE * ticks_per_microsecond && !calls->tree.is_scratch)
+        end = discount_long(calls, start);
+    calls->totals->elapsed += (int64_t)(end - start);
+    calls->totals->overhead += (int64_t)(end - start);
+    calls->last_probe += end - start;
 }
 
 void calls_read_counter(struct calls *calls, bool is_the_programs)
@@ -35,35 +99,16 @@ void calls_discount_other_probe(uint64_t start)
         calls_discount(calls, start);
 }
 
-static uint64_t count_switches(void)
-{
-    struct rusage usage = {0};
-    SYSCALL(SYS_getrusage, RUSAGE_THREAD, &usage);
-    return (uint64_t)(usage.ru_nvcsw + usage.ru_nivcsw);
-}
-
-/* The time that the thread has been off the processor since this was last called. */
-static int64_t sync_clocks(struct calls *calls)
-{
-    uint64_t cpu = thread_cpu_time(0, CPU_EXACT), time = now();
-    int64_t off_cpu = (int64_t)(time - calls->synced_at) - (int64_t)(cpu - calls->synced_cpu);
-    calls->synced_at = time;
-    calls->synced_cpu = cpu;
-    return off_cpu > 0 ? off_cpu : 0;
-}
-
 static void note_transitions(struct calls *calls, int64_t net)
 {
-    uint64_t switches = count_switches();
-    if (switches == calls->switches)
+    uint64_t time = now(), switches = count_switches();
+    bool has_switched = switches != calls->switches;
+    if (!has_switched && net < LONG_INTERVAL * (int64_t)ticks_per_microsecond)
         return;
-    int64_t off_cpu = sync_clocks(calls), most = net / (int64_t)ticks_per_microsecond * 1020;
-    calls->totals->transitions += (uint32_t)(switches - calls->switches);
-    calls->totals->switched += net;
-    calls->totals->off_cpu += off_cpu < most ? off_cpu : most;
-    calls->top->spent.exclusive_switched += net;
-    calls->switched_clock += net;
-    calls->switches = switches;
+    /* The tick rate is known to a hundredth or so; ingest caps this exactly. */
+    int64_t off_cpu = sync_clocks(calls, time), most = net / (int64_t)ticks_per_microsecond * 1020;
+    if (has_switched || off_cpu > most / 2)
+        note_switched(calls, switches, net, off_cpu < most ? off_cpu : most);
 }
 
 void calls_examine_interval(struct calls *calls, int64_t length, int64_t net)
@@ -74,10 +119,13 @@ void calls_examine_interval(struct calls *calls, int64_t length, int64_t net)
         uint32_t page = calls->ledger.page;
         calls->next_check = ledger_keep_time(&calls->ledger, calls->probe_count);
         calls->probe_count = page == calls->ledger.page ? calls->probe_count : 0;
-        if (spool->closed)
+        if (spool->closed) {
             process->epoch = 0;
-        else
+        } else {
             calibration_follow_speed();
+            if (page != calls->ledger.page) /* In case the thread is killed. */
+                thread_record_own_clock(0);
+        }
     }
     calls_discount(calls, calls->last_probe);
 }
@@ -201,7 +249,7 @@ void calls_restart(struct calls *calls)
     counter_close(&calls->counter);
     calls->counts_events = settings.call_event_type;
     calls->switches = count_switches();
-    sync_clocks(calls);
+    sync_clocks(calls, now());
     calls->last_probe = ticks();
     calls_run_top(calls);
 }

@@ -66,6 +66,9 @@ void calls_open_totals(struct calls *calls);
 bool calls_make_room(struct calls *calls);
 void calls_leave_down_to(struct calls *calls, struct open_call *call);
 
+/* For Python calls that end out of order. Needs the GIL. */
+void calls_notice_greenlets(void);
+
 /* The events since the last reading are the running call's, or else the probe's own. */
 void calls_read_counter(struct calls *calls, bool is_the_programs);
 /* Counts the time since `start` as overhead. */
@@ -187,6 +190,8 @@ HOT bool calls_leave(struct calls *calls, uintptr_t token, bool is_suspending)
             call--;
         if (!call->token)
             return false;
+        if (call->kind != PROBE_NATIVE)
+            calls_notice_greenlets();
         calls_leave_down_to(calls, call);
     }
     calls_leave_top(calls, is_suspending);

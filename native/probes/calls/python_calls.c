@@ -41,6 +41,25 @@ void calls_enter_open_frames(size_t skipped)
         lane_return(lane);
 }
 
+bool python_has_greenlet(void)
+{
+    void *modules = python_finalizer(own_python) ? NULL : PY(PySys_GetObject)("modules");
+    return modules && PY(PyDict_GetItemString)(modules, "greenlet");
+}
+
+void calls_notice_greenlets(void)
+{
+    static uint32_t noticed_in;
+    if (noticed_in == process_id())
+        return;
+    bool has_greenlet;
+    WITH_ERROR_SET_ASIDE(has_greenlet = python_has_greenlet());
+    if (has_greenlet) {
+        noticed_in = process_id();
+        process_notice(NOTICE_GREENLETS);
+    }
+}
+
 static bool has_flag(void *object, uintptr_t flag)
 {
     return object && PYTHON_FIELD(uintptr_t, python_type_of(object), type_flags) & flag;
@@ -195,6 +214,14 @@ static uint64_t site_frame(uintptr_t caller)
                       : make_frame(FRAME_PYTHON, python_code_id(code, caller), (uint64_t)offset);
 }
 
+static bool is_local(uintptr_t code)
+{
+    const char *file;
+    WITH_ERROR_SET_ASIDE(file = text_of(PYTHON_FIELD(void *, code, code_file)));
+    return file[0] != '<' && !strstr(file, "-packages/") && !strstr(file, "/lib/python3") &&
+           !strstr(file, "/lib64/python3");
+}
+
 struct named_call name_python_call(struct call call, void *context)
 {
     const struct python_call *python = context;
@@ -208,8 +235,11 @@ struct named_call name_python_call(struct call call, void *context)
         WITH_ERROR_SET_ASIDE(quicken_except_calls(call.callee, id));
         cache_put(&quickened, id, &is_quickened, 1);
     }
-    return (struct named_call){make_frame(FRAME_PYTHON, id, WHOLE_FUNCTION),
-                               site_frame(python->caller)};
+    void *name = PYTHON_FIELD(void *, call.callee, code_name);
+    return (struct named_call){
+        make_frame(FRAME_PYTHON, id, WHOLE_FUNCTION), site_frame(python->caller),
+        .is_import = PY(PyUnicode_CompareWithASCIIString)(name, "_find_and_load") == 0,
+        .is_local = is_local(call.callee)};
 }
 
 struct named_call name_builtin_call(struct call call, void *context)

@@ -26,6 +26,8 @@ call_namer name_python_call, name_builtin_call;
 /* What identifies a built-in or extension function, or 0 for any other object. */
 uintptr_t builtin_key(void *callable);
 
+bool python_has_greenlet(void);
+
 /* Whether --include and --exclude let a frame's code be probed. */
 bool python_frame_is_wanted(uintptr_t frame);
 

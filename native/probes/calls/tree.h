@@ -14,16 +14,31 @@ struct call {
 struct named_call {
     uint64_t frame;      /* 0 if the callee is not to be probed */
     uint64_t site_frame; /* the caller at its call instruction, or 0 */
+    bool is_import;
+    bool is_local; /* Python code that is not installed */
 };
 
 enum { ROOT_PATH = 0, NOT_PROBED = UINT32_MAX };
 
+enum path_kind {
+    PATH_ORDINARY,
+    PATH_LANDMARK, /* one of the first few from its call site, which no limit keeps out */
+    PATH_FLAT,     /* the marker of the limit, or a callee under it */
+};
+
 struct path {
     struct call_totals *totals;
     uint32_t page; /* of the ledger, for which `totals` is valid */
-    uint32_t parent, next_in_bucket;
-    bool is_past_limit;
+    uint32_t parent, next_in_bucket, next_landmark;
+    uint8_t kind;
+    bool is_in_import, is_local;
     uint64_t frame, stack, caller_stack;
+    uint64_t site; /* a hash of the place that calls it, whatever the path to that */
+};
+
+/* How many paths have been made. */
+struct budget {
+    uint32_t whole, flat;
 };
 
 struct edge {
@@ -33,8 +48,9 @@ struct edge {
 };
 
 struct tree {
-    struct pages paths, buckets, edges;
+    struct pages paths, buckets, landmarks, edges;
     uint32_t path_count;
+    struct budget in_imports, elsewhere;
     uint8_t edge_shift;
     bool is_scratch; /* Its stacks are not recorded. */
 };

@@ -8,7 +8,7 @@ from cutaway.ingest.tasks import Tasks
 from cutaway.model.methods import CALLS
 from cutaway.model.profile import Calls
 from cutaway.model.run import Run
-from cutaway.model.table import NONE, Array, sum_by
+from cutaway.model.table import NONE, Array, max_by, sum_by
 
 _SHORTEST_SLEEP = 1_000_000
 
@@ -59,18 +59,22 @@ def _last_intervals(calls: Calls, is_running: Array, tasks: Tasks, run: Run) -> 
     last_probe = np.zeros(len(threads), np.int64)
     np.maximum.at(last_probe, calls.thread, calls.end_time)
     running = calls.take(is_running & (calls.end_time == last_probe[calls.thread]))
-    elapsed = np.maximum(threads.end_time[running.thread] - running.end_time, 0)
+    end = np.where(tasks.is_confined, tasks.last_clock_at, threads.end_time)
+    elapsed = np.maximum(end[running.thread] - running.end_time, 0)
     accounted = sum_by(calls.thread, calls.cpu_time + calls.probe_overhead, len(threads))
     clock = tasks.last_clock - tasks.clock_at_start
-    cpu = np.clip((clock - accounted)[running.thread], 0, elapsed)
-    # A killed thread has no last clock reading, but the kernel has a figure for the whole run.
-    unread = np.where(tasks.last_clock_at[running.thread] < running.end_time, elapsed, 0)
-    unexplained = (run.kernel_cpu_time or 0) - (
-        np.maximum(clock, accounted) + tasks.start_cost
-    ).sum()
-    cpu = np.maximum(cpu, unread * np.clip(unexplained / max(unread.sum(), 1), 0, 1)).astype(
-        np.int64
-    )
+    readings = tasks.readings.take(tasks.readings.timestamp <= last_probe[tasks.readings.thread])
+    since_reading = tasks.last_clock - max_by(readings.thread, readings.clock, len(threads))
+    cpu = np.clip(np.minimum(clock - accounted, since_reading)[running.thread], 0, elapsed)
+    # A killed thread has no last clock reading, but the kernel has a figure for the whole run. Of
+    # what that leaves unexplained, a thread has certainly used what the others had no time for.
+    if run.kernel_cpu_time and not run.unfollowed_processes and not tasks.is_confined.any():
+        explained = np.maximum(clock, accounted).sum() + tasks.start_cost.sum()
+        unexplained = run.kernel_cpu_time - explained - tasks.unfollowed_time.sum()
+        last_heard = np.maximum(last_probe, tasks.last_clock_at)
+        unread = np.where(tasks.is_clock_final, 0, np.maximum(threads.end_time - last_heard, 0))
+        least = np.clip(unexplained - (unread.sum() - unread), 0, unread)
+        cpu = np.clip(least[running.thread], cpu, elapsed)
     has_slept = elapsed - cpu > _SHORTEST_SLEEP
     nothing = np.zeros(len(running))
     return Calls.of(

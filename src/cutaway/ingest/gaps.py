@@ -1,11 +1,14 @@
 """What a recording missed, in words."""
 
 import os
+import re
 from collections import Counter
 
-from cutaway.ingest.spool_file import Record, Spool
+from cutaway.ingest.samples import Unobserved
+from cutaway.ingest.spool_file import Notice, Record, Spool
 from cutaway.model.masking import masked_text
 from cutaway.model.methods import CALLS
+from cutaway.model.profile import Marker
 from cutaway.model.spool import FIRST_EXEC_ID, Session, Verdict
 from cutaway.model.text import counted, decode, storable
 
@@ -21,31 +24,49 @@ _REASONS = {
     Verdict.NO_ROOM: "its limit on memory (`ulimit -v` or `-d`) is under 256 MiB, which leaves no "
     f"room for the agent; {_FROM_OUTSIDE}",
 }
-_NOTICES = {
-    1: "The kernel refused a CPU timer, so system time may be missing; raise `ulimit -i`.",
-    2: "A process confined its own system calls (seccomp); its recording ends there.",
-    3: "A thread passed the limit on call paths. Counts and exclusive times are whole, but "
-    "functions under [path limit] lack their callees' time; raise --max-paths.",
-    4: "sys.monitoring had no free tool id, so Python calls are missing.",
-    5: (
-        "The recorder could not take turns with a Python thread on its processor, so many samples "
-        "lack Python frames. Give the recorder the program's processors and no lower a priority."
+_NOTICES: dict[int, str] = {
+    Notice.NO_TIMER: (
+        "The kernel refused a CPU timer, so a thread's system time has no samples; each timer "
+        "counts against `ulimit -i`."
     ),
-    6: (
+    Notice.SECCOMP: "A process confined its own system calls (seccomp); its recording ends there.",
+    Notice.GREENLETS: (
+        "The program switched between greenlets, which `calls` does not tell apart. Counts are "
+        "exact, but one greenlet's calls and time may stand under another's."
+    ),
+    Notice.NO_MONITORING: "sys.monitoring had no free tool id, so Python calls are missing.",
+    Notice.NO_STOPS: (
+        "The recorder got no turn on a Python thread's processor, so many samples lack Python "
+        "frames. It needs the program's processors, and no lower a priority."
+    ),
+    Notice.NO_READING: (
         "A process's memory could not be read, so it lacks Python frames and blocked time. That "
         "takes CAP_SYS_PTRACE, or the same user and kernel.yama.ptrace_scope=0."
     ),
-    7: (
-        "Samples came faster than they could be taken, and some were lost; use a lower --rate or "
-        "a longer period."
+    Notice.SAMPLES_LOST: (
+        "The kernel's buffer filled before the recorder read it, so samples were lost. It lasts "
+        "longer at a lower --rate, or with a longer period."
     ),
-    8: "A thread's event counter could not be opened; raise `ulimit -n`.",
-    9: "With greenlet, calls that lie deeper than half of a thread's stack are not counted.",
-    10: "The kernel paused an event that fired too often, so its count is low; raise its period.",
-    11: "ThreadSanitizer watches a process's locks, so they are not recorded; use a plain build.",
-    12: "A program's malloc is its own or a sanitizer's, so those blocks are not recorded.",
+    Notice.NO_COUNTER: (
+        "The kernel refused a thread's event counter, so its events are missing; each counter "
+        "counts against `ulimit -n`."
+    ),
+    Notice.TOO_DEEP: (
+        "With greenlet, calls that lie deeper than half of a thread's stack are not counted."
+    ),
+    Notice.THROTTLED: (
+        "The kernel paused an event that fired too often, so its count is low; raise its period."
+    ),
+    Notice.SANITIZED_LOCKS: (
+        "ThreadSanitizer watches a process's locks, so they are not recorded; use a plain build."
+    ),
+    Notice.OWN_MALLOC: (
+        "A program's malloc is its own or a sanitizer's, so those blocks are not recorded."
+    ),
 }
+_NOTICEABLE_SHARE, _NOTICEABLE_TIME = 0.02, 20_000_000
 _SAMPLE_TICK = 2
+_PYTHON_BINARY = re.compile(rb"/(lib)?python3[^/]*$")
 
 
 def unfollowed_programs(spool: Spool, session: Session) -> Counter[tuple[str, Verdict]]:
@@ -75,7 +96,7 @@ def describe_gaps(spool: Spool, session: Session, vanished: list[str]) -> list[s
             f"This build of Python{f' 3.{minor}' if minor else ''} is not one that Cutaway knows "
             "(CPython 3.10 to 3.15, free-threaded up to 3.14), so it shows native frames only."
         )
-    warnings += {_NOTICES[fact.flags] for fact in spool.facts[Record.NOTICE]}
+    warnings += sorted({_NOTICES[fact.flags] for fact in spool.facts[Record.NOTICE]})
     if spool.header.is_full:
         warnings.append(
             "The spool or its disk filled up, so the recording ends early; set TMPDIR to a "
@@ -99,6 +120,18 @@ def describe_gaps(spool: Spool, session: Session, vanished: list[str]) -> list[s
             "No call was probed. C and C++ need to be built with -finstrument-functions, and "
             "--include takes names as the functions view shows them."
         )
+    if any(fact.fields == [b"_interpreters", b"create"] for fact in spool.facts[Record.BUILTIN]):
+        warnings.append(
+            "The program made a subinterpreter, whose calls are not probed; their time goes to "
+            "the call that ran it."
+        )
+    if session.is_wide and any(
+        _PYTHON_BINARY.search(fact.fields[0]) for fact in spool.facts[Record.MODULE]
+    ):
+        warnings.append(
+            "--all and --cgroup cannot read Python frames, so Python processes show the "
+            "interpreter's C functions; --pid reads them."
+        )
     if session.is_paused and session.python_names is None and not spool.facts[Record.PAUSE]:
         warnings.append("The program never called cutaway.resume(), so --paused recorded nothing.")
     if vanished:
@@ -107,3 +140,19 @@ def describe_gaps(spool: Spool, session: Session, vanished: list[str]) -> list[s
             "names could be read from there."
         )
     return warnings
+
+
+def describe_unobserved(unobserved: Unobserved, session: Session, cpu_time: int) -> list[str]:
+    """The causes that the recording proves. The self-check gives the amount."""
+    causes = {
+        "A thread blocked SIGURG, which the program handles and the sampler needs, so what it did "
+        f"meanwhile is {Marker.NOT_SAMPLED}.": unobserved.signal_blocked,
+        "A signal handler or a signal mask held the sampler's signal back, so what ran meanwhile "
+        f"is {Marker.NOT_SAMPLED}.": unobserved.signal_held_up,
+        f"This user may not sample the kernel from outside, so system time is {Marker.NOT_SAMPLED};"
+        " that takes CAP_PERFMON, or kernel.perf_event_paranoid=1.": (
+            unobserved.unexplained if session.lacks_system_time else 0
+        ),
+    }
+    noticeable = max(cpu_time * _NOTICEABLE_SHARE, _NOTICEABLE_TIME)
+    return [cause for cause, time in causes.items() if time > noticeable]

@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from cutaway.ingest.clocks import spans_between
 from cutaway.ingest.spool_file import Record, Spool
 from cutaway.ingest.tasks import Tasks
-from cutaway.model.methods import State
 from cutaway.model.profile import Profile
 from cutaway.model.spool import Session
 from cutaway.model.table import Array, Table
@@ -57,20 +57,25 @@ def _without(table: Table, amounts: tuple[str, ...], is_covered: Array, edges: A
 
 
 def without_pauses(profile: Profile, spool: Spool, session: Session, tasks: Tasks) -> Profile:
-    def sampled_time(of: Profile) -> int:
-        return int(
-            np.maximum(of.samples.time, 0).sum()
-            + of.states.time[of.states.state == State.RUNNING].sum()
-        )
-
-    run, before = replace(profile.run), sampled_time(profile)
-    for is_covered, edges, scope in _pauses(spool, session, tasks):
+    pauses = list(_pauses(spool, session, tasks))
+    if not pauses:
+        return profile
+    run, sampled = replace(profile.run), profile.sampled_cpu_time
+    spans: Any = spans_between(tasks.readings)[0]
+    clocked = int(spans.time.sum())
+    for is_covered, edges, scope in pauses:
         tables: dict[str, Any] = {
             name: _without(profile.tables()[name], amounts, is_covered, edges)
             for name, amounts in _AMOUNTS.items()
         }
         profile = replace(profile, **tables)
+        spans = _without(spans, ("time",), is_covered, edges)
         if scope != _THREAD and is_covered[:1].any():
             run.paused_time += int(_paused_before(edges, np.array([run.wall_time]))[0])
-    run.kernel_cpu_time = (run.kernel_cpu_time or 0) - (before - sampled_time(profile))
+    # Where there are no samples, the agent reads the clocks as each pause begins and ends.
+    paused = sampled - profile.sampled_cpu_time if sampled else clocked - int(spans.time.sum())
+    if run.kernel_cpu_time is not None:
+        run.kernel_cpu_time = max(run.kernel_cpu_time - paused, 0)
+    if sampled:
+        run.estimated_cpu_time -= round(run.estimated_cpu_time * paused / sampled)
     return replace(profile, run=run)

@@ -1,12 +1,14 @@
 """Puts a Profile together from a session's spool."""
 
+import time
 from dataclasses import replace
 
 import numpy as np
 
 from cutaway.ingest.allocations import with_allocations
 from cutaway.ingest.calls import read_calls
-from cutaway.ingest.gaps import describe_gaps, unfollowed_programs
+from cutaway.ingest.cpu_time import with_cpu_time
+from cutaway.ingest.gaps import describe_gaps, describe_unobserved, unfollowed_programs
 from cutaway.ingest.native_frames import NativeFrames
 from cutaway.ingest.pauses import without_pauses
 from cutaway.ingest.program import read_origins
@@ -17,6 +19,7 @@ from cutaway.ingest.source_files import SourceFiles
 from cutaway.ingest.spool_file import Record, Spool, index_of
 from cutaway.ingest.stacks import read_stacks
 from cutaway.ingest.states import read_stalls, read_states
+from cutaway.ingest.survivors import is_still_recording
 from cutaway.ingest.tasks import Tasks, read_tasks
 from cutaway.ingest.waits import with_waits
 from cutaway.model.builder import CodeBuilder
@@ -30,7 +33,7 @@ from cutaway.symbols.ownership import with_mine
 def ingest(session: Session, spool_descriptor: int, embed_sources: bool) -> Profile:
     spool = Spool(spool_descriptor, session.monotonic_start)
     run, origin = session.run, session.monotonic_start
-    wall_time = run.wall_time or _last_timestamp(spool, origin) - origin
+    wall_time = run.wall_time or _unfinished_end(spool, session) - origin
     tasks = read_tasks(spool, session, wall_time)
 
     spaces = [] if session.is_wide else spool.facts[Record.ADDRESS_SPACE]
@@ -51,8 +54,6 @@ def ingest(session: Session, spool_descriptor: int, embed_sources: bool) -> Prof
         run,
         wall_time=wall_time,
         pace=_pace(spool),
-        # What the kernel reports at the end leaves out children that nobody waited for.
-        kernel_cpu_time=max(run.kernel_cpu_time or 0, tasks.cpu_time),
         lost_records=spool.header.lost_records
         + sum(fact.value for fact in spool.facts[Record.NOTICE]),
         unfollowed_processes=unfollowed_programs(spool, session).total(),
@@ -69,13 +70,15 @@ def ingest(session: Session, spool_descriptor: int, embed_sources: bool) -> Prof
         marks=_marks(spool, tasks, origin),
         **code.finish(),
     )
-    if CPU in profile.methods:
-        profile = replace(profile, samples=read_samples(spool, session, tasks, stacks))
-    if WALL in profile.methods:
-        states = read_states(
-            spool, tasks, stacks, read_samples(spool, session, tasks, stacks), origin
-        )
-        profile = replace(profile, states=states, stalls=read_stalls(spool, tasks, origin))
+    if CPU in profile.methods or WALL in profile.methods:
+        samples, unobserved = read_samples(spool, session, tasks, stacks)
+        run.estimated_cpu_time = unobserved.estimated
+        run.warnings += describe_unobserved(unobserved, session, tasks.cpu_time)
+        if CPU in profile.methods:
+            profile = replace(profile, samples=samples)
+        if WALL in profile.methods:
+            states = read_states(spool, tasks, stacks, samples, origin)
+            profile = replace(profile, states=states, stalls=read_stalls(spool, tasks, origin))
     if CALLS in profile.methods:
         profile = replace(profile, calls=read_calls(spool, tasks, stacks, run, origin))
     if CONTENTION in profile.methods:
@@ -83,6 +86,7 @@ def ingest(session: Session, spool_descriptor: int, embed_sources: bool) -> Prof
         profile = with_waits(profile, spool, tasks, stacks, namer, origin)
     if MEMORY in profile.methods:
         profile = with_allocations(profile, spool, tasks, stacks, origin)
+    profile = with_cpu_time(profile, spool, tasks)
     return with_mine(without_pauses(profile, spool, session, tasks), session.mine)
 
 
@@ -101,5 +105,11 @@ def _pace(spool: Spool) -> float | None:
     return float(1 / np.mean(1 / times)) if len(times) else None
 
 
-def _last_timestamp(spool: Spool, origin: int) -> int:
-    return max(int(times.max(initial=origin)) for _, times in spool.activity())
+def _unfinished_end(spool: Spool, session: Session) -> int:
+    """Now, or the last that was heard."""
+    if is_still_recording(spool, session):
+        return time.monotonic_ns()
+    times = [times for _, times in spool.activity()]
+    times += [spool.bulk[kind]["timestamp"] for kind in (Record.EVENT, Record.OFF_CPU)]
+    times.append(np.array([facts[-1].timestamp for facts in spool.facts.values() if facts], "i8"))
+    return max(int(each.max(initial=session.monotonic_start)) for each in times)

@@ -63,6 +63,21 @@ class Record(IntEnum):
     TITLE = 37
 
 
+class Notice(IntEnum):
+    NO_TIMER = 1
+    SECCOMP = 2
+    GREENLETS = 3
+    NO_MONITORING = 4
+    NO_STOPS = 5
+    NO_READING = 6
+    SAMPLES_LOST = 7
+    NO_COUNTER = 8
+    TOO_DEEP = 9
+    THROTTLED = 10
+    SANITIZED_LOCKS = 11
+    OWN_MALLOC = 12
+
+
 def _layout(**fields: str) -> np.dtype[np.void]:
     return np.dtype([("type", "u1"), ("flags", "u1"), *fields.items()])
 

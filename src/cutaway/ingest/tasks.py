@@ -7,8 +7,10 @@ from typing import Any
 
 import numpy as np
 
+from cutaway.ingest.clocks import Readings
 from cutaway.ingest.moments import Moments
-from cutaway.ingest.spool_file import Record, Spool, index_of
+from cutaway.ingest.spool_file import Notice, Record, Spool, index_of
+from cutaway.ingest.survivors import clocks_if_alive
 from cutaway.model.masking import masked, masked_text
 from cutaway.model.profile import Processes, Threads
 from cutaway.model.spool import Session
@@ -16,7 +18,7 @@ from cutaway.model.table import NONE, Array, lookup, max_by, sum_by
 from cutaway.model.text import decode, storable
 
 _NAME_FROM_PYTHON = 1
-_LAST_READING = 1
+_LAST_READING, _STOPS_SAMPLER = 1, 2
 _WAS_RUNNING = 1
 
 
@@ -32,6 +34,11 @@ class Tasks:
     start_cost: Array
     last_clock: Array
     last_clock_at: Array
+    is_clock_final: Array
+    """If not, the thread may have run on after its last reading, as before a kill."""
+    is_confined: Array
+    """The agent left the thread when its process installed a seccomp filter."""
+    readings: Readings
     unfollowed_time: Array
     """For each process, CPU time of threads that the agent never saw."""
 
@@ -71,44 +78,67 @@ def read_tasks(spool: Spool, session: Session, wall_time: int) -> Tasks:
     clock_at_start = np.array([fact.value for fact in facts], np.int64)
     is_main = tid == np.array([row["pid"] for row in process_rows], np.int64)[process]
 
-    last_clock, last_clock_at = clock_at_start.copy(), begin.copy()
-    readings = spool.bulk[Record.THREAD_CLOCK]
-    thread = index_of(thread_ids, readings["thread"])
-    readings, thread = readings[thread != NONE], thread[thread != NONE]
-    np.maximum.at(last_clock, thread, readings["value"])
-    np.maximum.at(last_clock_at, thread, readings["timestamp"] - origin)
-    last_seen = last_clock_at.copy()
-    for ids, times in spool.activity():
-        latest = max_by(index_of(thread_ids, ids), times, len(facts) + 1)[:-1]
-        np.maximum(last_seen, latest - origin, out=last_seen)
-    blocked = spool.bulk[Record.OFF_CPU]
-    times = np.minimum(blocked["timestamp"] - origin, wall_time)
-    seen = thread_by_tid(tid, begin, blocked["thread"].astype("i8"), times)
-    is_open = (seen != NONE) & ~np.isin(seen, thread[readings["flags"] == _LAST_READING])
-    np.maximum.at(last_seen, seen[is_open], times[is_open])
-    begun, ended = (
-        np.bincount(index_of(thread_ids, spool.bulk[kind]["thread"]) + 1, minlength=len(facts) + 1)[
-            1:
+    records = spool.bulk[Record.THREAD_CLOCK]
+    thread = index_of(thread_ids, records["thread"])
+    readings = Readings.concatenate(
+        [
+            Readings.of(thread=np.arange(len(facts)), timestamp=begin, clock=clock_at_start),
+            Readings.of(
+                thread=thread,
+                timestamp=records["timestamp"] - origin,
+                clock=records["value"],
+                is_last=records["flags"] == _LAST_READING,
+                stops_sampler=records["flags"] == _STOPS_SAMPLER,
+            ).take(thread != NONE),
         ]
-        for kind in (Record.WAIT, Record.WAIT_END)
     )
-    has_ended = np.zeros(len(facts), bool)
-    has_ended[thread[readings["flags"] == _LAST_READING]] = True
+    has_ended, last_seen = _last_seen(spool, session, readings, thread_ids, tid, wall_time)
 
-    endings = np.array(
-        [(f.id, f.timestamp - origin) for f in spool.facts[Record.THREAD_END]], "i8"
-    ).reshape(-1, 2)
-    seen = index_of(thread_ids, endings[:, 0])
-    has_ended[seen[seen != NONE]], last_seen[seen[seen != NONE]] = True, endings[seen != NONE, 1]
     processes = Processes.from_rows(process_rows)
     processes.host[:] = session.run.host
-    # Of the processes that left no word, the first was seen to end, and one that was waiting may
-    # still be. Others end when they were last heard.
+    first_heard = {fact.id: fact.timestamp - origin for fact in spool.facts[Record.PROCESS]}
+    is_silent = processes.end_time == NONE
+    living = {
+        row: clocks
+        for row in np.flatnonzero(is_silent).tolist()
+        if (
+            clocks := clocks_if_alive(
+                spool, session, int(processes.pid[row]), first_heard[process_ids[row]]
+            )
+        )
+        is not None
+    }
+    # Of the processes that left no word, the first was seen to end, one that was waiting may still
+    # be, and the sampler outside would have noted an end. Others end when they were last heard.
     lasts = processes.pid == processes.pid[:1].sum()
-    lasts[process[begun > ended]] = True
-    processes.end_time[lasts & (processes.end_time == NONE)] = wall_time
+    lasts[list(living)] = True
+    lasts[process[_is_waiting(spool, thread_ids)]] = True
+    lasts |= np.isin(process_ids, [fact.id for fact in spool.facts[Record.ADDRESS_SPACE]])
+    processes.end_time[lasts & is_silent] = wall_time
     np.maximum.at(processes.end_time, process, last_seen)
     np.maximum(processes.end_time, processes.begin_time, out=processes.end_time)
+
+    confined = [fact.id for fact in spool.facts[Record.NOTICE] if fact.flags == Notice.SECCOMP]
+    is_confined = np.isin(process_ids, confined)[process]
+    clock_now = np.array(
+        [living.get(row, {}).get(each, NONE) for row, each in zip(process, tid, strict=True)], "i8"
+    )
+    is_read_now = (clock_now != NONE) & ~has_ended
+    latest = np.flatnonzero(is_read_now & ~is_confined)
+    readings = Readings.concatenate(
+        [
+            readings,
+            Readings.of(
+                thread=latest,
+                timestamp=np.full(len(latest), wall_time),
+                clock=clock_now[latest],
+                is_last=np.ones(len(latest), bool),
+            ),
+        ]
+    )
+    last_clock = max_by(readings.thread, readings.clock, len(facts))
+    last_clock_at = max_by(readings.thread, readings.timestamp, len(facts))
+    is_clock_final = max_by(readings.thread, readings.is_last, len(facts)) | is_confined
     start_cost = np.maximum(clock_at_start - np.where(is_main, inherited[process], 0), 0)
     start_cost[np.array([fact.flags == _WAS_RUNNING for fact in facts], bool)] = 0
     threads = Threads.of(
@@ -135,6 +165,10 @@ def read_tasks(spool: Spool, session: Session, wall_time: int) -> Tasks:
     for fact in spool.facts[Record.PROCESS_END]:
         if fact.id in process_of:
             unfollowed[process_of[fact.id]] = max(fact.value - followed[process_of[fact.id]], 0)
+    if session.verdict is not None and not session.is_wide:  # No thread is older than the run.
+        known = sum_by(process[is_read_now], last_clock[is_read_now], len(processes))
+        for alive, clocks in living.items():
+            unfollowed[alive] = max(sum(clocks.values()) - known[alive], 0)
     return Tasks(
         processes,
         threads,
@@ -144,8 +178,45 @@ def read_tasks(spool: Spool, session: Session, wall_time: int) -> Tasks:
         start_cost,
         last_clock,
         last_clock_at,
+        is_clock_final,
+        is_confined,
+        readings,
         unfollowed,
     )
+
+
+def _last_seen(
+    spool: Spool, session: Session, readings: Readings, ids: Array, tid: Array, wall_time: int
+) -> tuple[Array, Array]:
+    """Whether each thread is known to have ended, and its last sign of life."""
+    origin, count = session.monotonic_start, len(ids)
+    has_ended = max_by(readings.thread, readings.is_last, count)
+    last_seen = max_by(readings.thread, readings.timestamp, count)
+    for active, times in spool.activity():
+        latest = max_by(index_of(ids, active), times, count + 1)[:-1]
+        np.maximum(last_seen, latest - origin, out=last_seen)
+
+    births = np.full(count, wall_time)
+    np.minimum.at(births, readings.thread, readings.timestamp)
+    blocked = spool.bulk[Record.OFF_CPU]
+    times = np.minimum(blocked["timestamp"] - origin, wall_time)
+    seen = thread_by_tid(tid, births, blocked["thread"].astype("i8"), times)
+    is_open = (seen != NONE) & ~np.append(has_ended, True)[seen]
+    np.maximum.at(last_seen, seen[is_open], times[is_open])
+
+    endings = spool.facts[Record.THREAD_END]
+    seen = index_of(ids, np.array([fact.id for fact in endings], np.uint32))
+    times = np.array([fact.timestamp - origin for fact in endings], np.int64)
+    has_ended[seen[seen != NONE]], last_seen[seen[seen != NONE]] = True, times[seen != NONE]
+    return has_ended, last_seen
+
+
+def _is_waiting(spool: Spool, thread_ids: Array) -> Array:
+    def count(kind: Record) -> Array:
+        thread = index_of(thread_ids, spool.bulk[kind]["thread"])
+        return np.bincount(thread[thread != NONE], minlength=len(thread_ids))
+
+    return count(Record.WAIT) > count(Record.WAIT_END)
 
 
 def _read_processes(spool: Spool, origin: int) -> tuple[list[int], list[dict[str, Any]], Array]:

@@ -8,7 +8,7 @@ from typing import TypeVar, cast
 
 import numpy as np
 
-from cutaway.model.methods import METHODS, TIME, Measure, Method, event_measure
+from cutaway.model.methods import METHODS, TIME, Measure, Method, State, event_measure
 from cutaway.model.run import Run
 from cutaway.model.spool import CLOCK_EVENTS
 from cutaway.model.table import (
@@ -334,6 +334,16 @@ class Profile:
     @property
     def methods(self) -> list[Method]:
         return [METHODS[name] for name in self.run.methods]
+
+    @property
+    def sampled_cpu_time(self) -> int:
+        """With what stands as `[not sampled]`."""
+        running = self.states.time[self.states.state == State.RUNNING]
+        return int(np.maximum(self.samples.time, 0).sum() + running.sum())
+
+    @property
+    def probed_cpu_time(self) -> int:
+        return int(self.calls.cpu_time.sum() + self.calls.probe_overhead.sum())
 
     def measures(self, method: Method) -> list[Measure]:
         return self.remembered(_measures, method)

@@ -20,6 +20,10 @@ class Run:
     paused_time: int = 0
     """Of the first process."""
     kernel_cpu_time: int | None = None
+    estimated_cpu_time: int = 0
+    """Of the samples' time, what was added to the periods that were observed."""
+    unfollowed_cpu_time: int | None = None
+    """Of the kernel's figure, what lay outside the threads that were followed."""
     pace: float | None = None
     """Nanoseconds that the processors took for a fixed piece of work, on average."""
     has_stacks: bool = True

@@ -104,6 +104,12 @@ class Session:
     """When the program that was attached to began, in seconds since 1970."""
     cpu_times: dict[str, list[int]] = field(default_factory=dict)
     """Each processor's busy and idle time over the run."""
+    lacks_system_time: bool = False
+    """The sampler outside was not allowed to see the kernel."""
+    clocks_at_stop: dict[str, dict[str, int]] = field(default_factory=dict)
+    """Of the threads that ran on after --duration, by pid and tid."""
+    is_in_use: bool = False
+    """Set by a reader that finds the recorder or the program still holding the spool."""
 
     def to_bytes(self) -> bytes:
         return SESSION_MARK + json.dumps(asdict(self)).encode()

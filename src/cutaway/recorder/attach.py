@@ -6,10 +6,11 @@ from contextlib import suppress
 from pathlib import Path
 
 from cutaway.model.errors import CutawayError
+from cutaway.model.living import age_of, threads_of
 from cutaway.model.methods import WALL
 from cutaway.recorder.base import Recorder, check_machine
 from cutaway.recorder.capabilities import ptrace_remedy
-from cutaway.recorder.descendants import family_of, threads_of
+from cutaway.recorder.descendants import family_of
 from cutaway.recorder.outside import OutsideSampler
 from cutaway.recorder.pidfd import open_pidfd, wait_for_any
 from cutaway.recorder.settings import Settings
@@ -31,6 +32,7 @@ class Attachment(Recorder):
             if WALL in settings.methods:
                 _check_readable(folder)
         super().__init__(command, settings)
+        self.session.lacks_system_time = sampler.lacks_system_time
         try:
             if settings.pid:
                 self._describe(folder)
@@ -47,9 +49,7 @@ class Attachment(Recorder):
     def _describe(self, folder: Path) -> None:
         with suppress(OSError):
             self.session.directory = os.readlink(folder / "cwd")
-        started = int((folder / "stat").read_bytes().rpartition(b")")[2].split()[19])
-        age = time.clock_gettime(time.CLOCK_BOOTTIME) - (started + 1) / os.sysconf("SC_CLK_TCK")
-        self.session.running_since = time.time() - age
+        self.session.running_since = time.time() - age_of(int(folder.name))
 
     def wait(self, seconds: float | None = None) -> int:
         """Until the time is up, the process ends, or the user says so."""

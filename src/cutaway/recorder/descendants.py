@@ -4,11 +4,7 @@ import os
 from contextlib import suppress
 from pathlib import Path
 
-
-def threads_of(pid: int) -> list[int]:
-    with suppress(OSError):
-        return [int(name) for name in os.listdir(f"/proc/{pid}/task")]
-    return []
+from cutaway.model.living import threads_of
 
 
 def children_of(pid: int) -> list[int]:

@@ -8,10 +8,10 @@ import threading
 from functools import cache
 
 from cutaway.model.errors import CutawayError
+from cutaway.model.living import threads_of
 from cutaway.model.methods import CPU, MEMORY, METHODS
 from cutaway.recorder.agent import agent_path
 from cutaway.recorder.base import Recorder, check_machine
-from cutaway.recorder.descendants import threads_of
 from cutaway.recorder.door import Door
 from cutaway.recorder.settings import Settings
 from cutaway.recorder.spool import SpoolFolder

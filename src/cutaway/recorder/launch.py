@@ -7,12 +7,14 @@ import time
 from collections.abc import Sequence
 
 from cutaway.model.errors import CutawayError
+from cutaway.model.living import clocks_of
 from cutaway.model.masking import masked_text
 from cutaway.model.methods import CPU, MEMORY, WALL
 from cutaway.model.spool import Verdict
 from cutaway.recorder.agent import inspect_program, original_environment, with_agent
 from cutaway.recorder.base import Recorder, check_machine
 from cutaway.recorder.capabilities import perf_refusal
+from cutaway.recorder.descendants import family_of
 from cutaway.recorder.door import Door
 from cutaway.recorder.outside import OutsideSampler
 from cutaway.recorder.pidfd import open_pidfd, wait_for_any
@@ -56,6 +58,7 @@ class Launch(Recorder):
         self._relay = SignalRelay()
         super().__init__(arguments, settings)
         self.session.verdict, self.session.sources_at_start = verdict, digests
+        self.session.lacks_system_time = bool(sampler and sampler.lacks_system_time)
         environment = original_environment()
         if has_agent:
             environment = with_agent(environment, self.spool.agent, self.spool.path)
@@ -104,6 +107,11 @@ class Launch(Recorder):
         run.kernel_cpu_time = round((usage.ru_utime + usage.ru_stime) * 1e9)
         self._relay.close()
         return run.exit_status
+
+    def stop_recording(self) -> None:
+        super().stop_recording()
+        if self.session.run.exit_status is None:
+            self.session.clocks_at_stop = {str(pid): clocks_of(pid) for pid in family_of(self._pid)}
 
 
 def _choose_ways(settings: Settings, verdict: Verdict) -> tuple[bool, OutsideSampler | None]:

@@ -37,6 +37,7 @@ class OutsideSampler:
         for event in self.events:
             if refusal := capabilities.event_refusal(event):
                 raise CutawayError(refusal)
+        self.lacks_system_time = bool(self.events) and not capabilities.may_see_kernel()
         self._library = ctypes.CDLL(str(library_path("outside")))
         self._opened = ExitStack()
         self._thread = threading.Thread(target=self._library.cutaway_run, daemon=True)

@@ -89,10 +89,9 @@ def _print_sections(screen: Screen, table: ViewTable) -> None:
 def _headline(table: ViewTable, run: dict[str, Any], check: dict[str, Any]) -> list[str]:
     if run["wall_time"] is None:
         return [describe_totals(table)]
-    parts = [
-        f"{format_time(run['wall_time'])} wall",
-        f"{format_time(check['kernel_cpu_time'] or 0)} CPU",
-    ]
+    parts = [f"{format_time(run['wall_time'])} wall"]
+    if check["kernel_cpu_time"] is not None:
+        parts.append(f"{format_time(check['kernel_cpu_time'])} CPU")
     parts += [f"{format_time(run['paused_time'])} paused"] * bool(run["paused_time"])
     parts += [counted(run["processes"], "process"), counted(run["threads"], "thread")]
     if (status := run["exit_status"]) and status > 0:
@@ -150,12 +149,16 @@ def _without_middle(path: list[Row], share: str) -> list[Row]:
 
 
 def _self_check(tables: list[ViewTable]) -> list[str]:
-    parts, check = [], tables[0].facts["self_check"]
-    if check["recorded_cpu_time"] and check["kernel_cpu_time"]:
+    parts, checks = [], [table.facts["self_check"] for table in tables]
+    if timed := [each for each in checks if each["recorded_cpu_time"] is not None]:
+        check = min(timed, key=lambda each: each["recorded_cpu_time"])
         recorded, kernel = check["recorded_cpu_time"], check["kernel_cpu_time"]
+        estimated = check["estimated_cpu_time"]
         parts.append(
             f"recorded {format_time(recorded)} of the kernel's {format_time(kernel)} of CPU "
             f"({recorded / kernel:.0%})"
+            + f", and estimated {format_time(estimated)} more"
+            * (estimated >= kernel / 100)
         )
     for table in tables:
         check, noun = table.facts["self_check"], METHODS[table.method].count.name.removesuffix("s")

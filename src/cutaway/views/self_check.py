@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from cutaway.model.methods import CALLS, CPU, TIME, WALL, State
-from cutaway.model.profile import Kind, Marker
+from cutaway.model.methods import CALLS, CPU, TIME, WALL, Method, State
+from cutaway.model.profile import Kind, Marker, Profile
 from cutaway.model.table import Array, sum_by
 from cutaway.model.units import format_time
 from cutaway.views.frames import shown_stacks
@@ -13,6 +13,11 @@ from cutaway.views.selection import Selection
 
 _SHORTEST_WAIT = 200_000_000
 _TOLERANCE = 0.05
+_FEWEST_EVENTS, _LEAST_TIME = 20, 50_000_000
+_SOURCES_OF_NAMES = {
+    "[generated code]": "only the runtime that made it can name it, in /tmp/perf-PID.map",
+    "[kernel]": "/proc/kallsyms did not name them to this user",
+}
 
 
 @dataclass
@@ -23,6 +28,9 @@ class SelfCheck:
     """Samples, contentions or the like."""
     samples: int
     recorded_cpu_time: int | None
+    """What was observed: neither what was estimated nor what stands as `[not sampled]`."""
+    estimated_cpu_time: int
+    """What was added to the samples that were observed."""
     kernel_cpu_time: int | None
     lost_samples: int
     """With the other records that did not fit."""
@@ -34,79 +42,128 @@ class SelfCheck:
 
 def check(selection: Selection) -> SelfCheck:
     profile, method, warnings = selection.recorded, selection.method, selection.warnings
-    run, functions, events = (
-        profile.run,
-        profile.functions,
-        profile.tables()[method.table].columns(),
-    )
+    run, events = profile.run, profile.tables()[method.table].columns()
     weight = sum_by(
         events["stack"],
         np.maximum(events[method.count.name], 0).astype(np.int64),
         len(profile.stacks),
     )
-    function = profile.frames.function[profile.stacks.frame]
-
-    def marked(marker: Marker) -> Array:
-        result: Array = ((functions.kind == Kind.MARKER) & (functions.name == marker))[function]
-        return result
-
     shown = shown_stacks(profile, "mixed")
     leaf = shown.profile.frames.function[shown.frame[shown.node_of_stack]]
     is_unnamed = shown.profile.functions.is_unnamed[leaf]
-    # A method that measures no CPU time can still tell how much of it was in threads it followed.
-    times = (
-        profile.samples.time
-        if CPU in profile.methods and TIME in profile.measures(CPU)
-        else profile.threads.kernel_cpu_time
-    )
-    if method is WALL:
-        times = profile.states.time[profile.states.state == State.RUNNING]
-    if method is CALLS:
-        times = profile.calls.cpu_time + profile.calls.probe_overhead
+    is_sampled = method is WALL or (method is CPU and TIME in profile.measures(CPU))
     result = SelfCheck(
         events=int(weight.sum()),
         samples=int(np.maximum(profile.samples.samples, 0).sum() + profile.states.samples.sum()),
-        recorded_cpu_time=int(times.sum()) if run.kernel_cpu_time else None,
+        recorded_cpu_time=_observed_cpu_time(profile, method, is_sampled),
+        estimated_cpu_time=run.estimated_cpu_time if is_sampled else 0,
         kernel_cpu_time=run.kernel_cpu_time,
         lost_samples=run.lost_records,
-        cut_stacks=int(weight[profile.tree.along_paths(np.logical_or, marked(Marker.CUT))].sum()),
+        cut_stacks=int(weight[_is_under(profile, Marker.CUT)].sum()),
         unnamed_frames=int(weight[is_unnamed].sum()),
         unfollowed_processes=run.unfollowed_processes,
     )
-    noticeable = max(result.events * _TOLERANCE, 20)
     unnamed_in = np.bincount(shown.profile.functions.module[leaf], weight * is_unnamed, 1)
-    if unnamed_in.max() > noticeable:
-        worst = shown.profile.modules.name[unnamed_in.argmax()]
-        warnings.append(
-            f"Much is in functions without names, most in {worst}; an unstripped build "
-            "or its debug file names them."
-        )
-    if weight[marked(Marker.NOT_SAMPLED)].sum() > noticeable:
-        warnings.append(
-            f"{Marker.NOT_SAMPLED} is time without a stack: threads too short to catch or "
-            "started behind the C library's back, or system time that this user may not "
-            "sample (`cutaway doctor`)."
-        )
-    if method is CPU and TIME in profile.measures(CPU):
-        warnings += _about_time(result, run.wall_time and run.wall_time - run.paused_time)
+    if unnamed_in.max() > max(result.events * _TOLERANCE, _FEWEST_EVENTS):
+        warnings.append(_about_names(shown.profile, int(unnamed_in.argmax())))
+    if is_sampled:
+        warnings += _about_samples(profile, method, result)
+    if method is CALLS:
+        warnings += _about_calls(profile, result)
+    if method is CPU and is_sampled:
+        warnings += _about_waiting(profile)
     return result
 
 
-def _about_time(result: SelfCheck, wall_time: int | None) -> list[str]:
-    kernel, recorded, warnings = result.kernel_cpu_time, result.recorded_cpu_time, []
-    if kernel is None or recorded is None or wall_time is None:
-        return []
-    missing = kernel - recorded
-    if missing > max(kernel * _TOLERANCE, 50_000_000) and not (
-        result.unfollowed_processes or result.lost_samples
-    ):
+def _is_marker(profile: Profile, marker: Marker) -> Array:
+    """For each stack, whether that is its innermost frame."""
+    is_marker = (profile.functions.kind == Kind.MARKER) & (profile.functions.name == marker)
+    result: Array = is_marker[profile.frames.function[profile.stacks.frame]]
+    return result
+
+
+def _is_under(profile: Profile, marker: Marker) -> Array:
+    return profile.tree.along_paths(np.logical_or, _is_marker(profile, marker))
+
+
+def _observed_cpu_time(profile: Profile, method: Method, is_sampled: bool) -> int | None:
+    run, samples, states = profile.run, profile.samples, profile.states
+    if not run.kernel_cpu_time:
+        return None
+    if is_sampled:
+        is_seen = ~_is_marker(profile, Marker.NOT_SAMPLED)
+        seen = np.maximum(samples.time[is_seen[samples.stack]], 0).sum()
+        seen += states.time[is_seen[states.stack] & (states.state == State.RUNNING)].sum()
+        # Rounding to whole periods can pass either bound.
+        return int(np.clip(seen - run.estimated_cpu_time, 0, run.kernel_cpu_time))
+    if method is CALLS:
+        return profile.probed_cpu_time
+    # A method that measures no CPU time can still tell how much of it was in threads it followed.
+    if run.unfollowed_cpu_time is None:
+        return None
+    return max(run.kernel_cpu_time - run.unfollowed_cpu_time, 0)
+
+
+def _is_noticeable(time: int, whole: int | None) -> bool:
+    return time > max((whole or 0) * _TOLERANCE, _LEAST_TIME)
+
+
+def _about_names(profile: Profile, module: int) -> str:
+    name = profile.modules.name[module]
+    remedy = _SOURCES_OF_NAMES.get(name)
+    if not remedy and not profile.run.is_imported and not name.startswith(("[", "linux-vdso")):
+        remedy = "no symbols were found for them, in that file or in a debug file"
+    return f"Much is in functions without names, most in {name}{f'; {remedy}' if remedy else ''}."
+
+
+def _about_samples(profile: Profile, method: Method, result: SelfCheck) -> list[str]:
+    table, warnings = profile.states if method is WALL else profile.samples, []
+    whole = int(table.time.sum())
+    unsampled = int(table.time[_is_marker(profile, Marker.NOT_SAMPLED)[table.stack]].sum())
+    if _is_noticeable(unsampled, whole):
         warnings.append(
-            f"{format_time(missing)} of CPU time has no samples. The usual cause is the kernel "
-            "tearing down processes and threads, after the last that can be seen of them."
+            f"{format_time(unsampled)} ({unsampled / whole:.0%}) has no stack. It stands as "
+            f"{Marker.NOT_SAMPLED}, and is in no function's time."
         )
-    if wall_time - kernel > max(wall_time / 2, _SHORTEST_WAIT):
+    kernel = result.kernel_cpu_time or 0
+    if _is_noticeable(result.estimated_cpu_time, kernel):
         warnings.append(
-            f"The run mostly waited: {format_time(kernel)} of CPU in {format_time(wall_time)}. CPU "
-            "samples cannot show why; `--method wall` does, and `--method contention` for locks."
+            f"{format_time(result.estimated_cpu_time)} of CPU time is estimated: it fell between "
+            "samples, and was added to those that were taken."
+        )
+    if _is_noticeable(missing := kernel - profile.sampled_cpu_time, kernel):
+        warnings.append(
+            f"{format_time(missing)} of the kernel's CPU time is in no view: it was used before, "
+            "after or outside the threads that were followed."
         )
     return warnings
+
+
+def _about_calls(profile: Profile, result: SelfCheck) -> list[str]:
+    calls, kernel, warnings = profile.calls, result.kernel_cpu_time or 0, []
+    if _is_noticeable(missing := kernel - profile.probed_cpu_time, kernel):
+        warnings.append(
+            f"{format_time(missing)} of the kernel's CPU time is in no probed call, and so in no "
+            "view here; `--method cpu` needs no probes."
+        )
+    if (is_flat := _is_under(profile, Marker.PATH_LIMIT)[calls.stack]).any():
+        unnamed = int(calls.calls[_is_marker(profile, Marker.PATH_LIMIT)[calls.stack]].sum())
+        warnings.append(
+            f"{format_time(int(calls.elapsed_time[is_flat].sum()))} stands under "
+            f"{Marker.PATH_LIMIT}, where callers are left out, so some inclusive times are low"
+            f"{f', and {unnamed:,} calls have no name' if unnamed else ''}; raise --max-paths."
+        )
+    return warnings
+
+
+def _about_waiting(profile: Profile) -> list[str]:
+    run = profile.run
+    if run.kernel_cpu_time is None or run.wall_time is None:
+        return []
+    wall_time = run.wall_time - run.paused_time
+    if wall_time - run.kernel_cpu_time <= max(wall_time / 2, _SHORTEST_WAIT):
+        return []
+    return [
+        f"The run was mostly off the processor: {format_time(run.kernel_cpu_time)} of CPU in "
+        f"{format_time(wall_time)}. CPU samples cannot show why; `--method wall` does."
+    ]

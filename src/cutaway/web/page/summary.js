@@ -75,9 +75,10 @@ function headline({ run, self_check: check }) {
 /** @param {Row} check */
 function selfCheck({ recorded_cpu_time: recorded, kernel_cpu_time: kernel, ...check }) {
   const parts = [
-    recorded &&
-      kernel &&
+    recorded !== null &&
       `recorded ${format((100 * recorded) / kernel, "percent")} of the kernel's CPU time`,
+    check.estimated_cpu_time > kernel / 100 &&
+      `estimated ${format((100 * check.estimated_cpu_time) / kernel, "percent")} more`,
     `${format(check.lost_samples, "count")} lost`,
     `${format(check.cut_stacks, "count")} with cut stacks`,
     `${format(check.unnamed_frames, "count")} in unnamed frames`,

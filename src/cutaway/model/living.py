@@ -1,0 +1,37 @@
+"""What /proc tells of a process that may still be running."""
+
+import os
+import time
+from contextlib import suppress
+from pathlib import Path
+
+_STATE, _START_TIME = 0, 19
+"""Places in a stat file, after the name."""
+
+
+def threads_of(pid: int) -> list[int]:
+    with suppress(OSError):
+        return [int(name) for name in os.listdir(f"/proc/{pid}/task")]
+    return []
+
+
+def _status(pid: int, tid: int) -> list[bytes]:
+    return Path(f"/proc/{pid}/task/{tid}/stat").read_bytes().rpartition(b")")[2].split()
+
+
+def age_of(pid: int) -> float:
+    """In seconds, and at most a hundredth too low. Raises OSError if the process is gone."""
+    started = (int(_status(pid, pid)[_START_TIME]) + 1) / os.sysconf("SC_CLK_TCK")
+    return time.clock_gettime(time.CLOCK_BOOTTIME) - started
+
+
+def clocks_of(pid: int) -> dict[str, int]:
+    """The CPU time of each living thread, by its tid as JSON has it."""
+    clocks = {}
+    for tid in threads_of(pid):
+        with suppress(OSError, IndexError):
+            if _status(pid, tid)[_STATE] not in (b"Z", b"X"):
+                clocks[str(tid)] = 0  # Some kernels have no schedstat.
+                schedule = Path(f"/proc/{pid}/task/{tid}/schedstat").read_bytes()
+                clocks[str(tid)] = int(schedule.split()[0])
+    return clocks

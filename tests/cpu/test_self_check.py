@@ -1,0 +1,178 @@
+"""What was observed, against the kernel's clocks, in runs that are hard to observe."""
+
+import os
+import signal
+import sys
+
+import pytest
+from pytest import approx
+from support import Recording, by_the_clock, wait_until
+
+METHODS = ["cpu", "wall", "calls", "contention", "memory"]
+with_and_without_perf = pytest.mark.parametrize("is_sandboxed", [False, True], ids=["perf", "tick"])
+
+# It reads no clock while it works: that ends a turn on a busy processor, before the kernel's tick.
+SPIN_C = """
+    KEEP void spin(double seconds) {
+        for (double end = cpu() + seconds; cpu() < end;)
+            for (volatile int i = 0; i < seconds * 2e7; i++) {}
+    }
+"""
+WORKS_THEN_IDLES = """
+    import os, sys
+    def step(): return [0] * 3000
+    def work():
+        while time.process_time() < 0.4:
+            for _ in range(1000): step()
+    def idle():
+        print(os.getpid(), time.process_time(), flush=True)
+        sys.stdin.read()
+"""
+
+
+def observed_share(recording):
+    check = recording.self_check
+    return check["recorded_cpu_time"] / check["kernel_cpu_time"]
+
+
+@with_and_without_perf
+@pytest.mark.parametrize(
+    "hide",
+    [
+        "signal(SIGURG, hidden); sigprocmask(SIG_BLOCK, &urgent, 0); hidden(0);"
+        "sigprocmask(SIG_UNBLOCK, &urgent, 0);",
+        "syscall(14, SIG_BLOCK, &urgent, 0, 8); hidden(0); syscall(14, SIG_UNBLOCK, &urgent, 0, 8);",
+        "sigaltstack(&(stack_t){malloc(1 << 16), 0, 1 << 16}, 0);"
+        "sigaction(SIGUSR1, &(struct sigaction){.sa_handler = hidden, .sa_flags = SA_ONSTACK}, 0);"
+        "raise(SIGUSR1);",
+    ],
+    ids=["blocked", "blocked behind the hooks", "own signal stack"],
+)
+def test_unseen_time_goes_to_no_function(shop, hide, is_sandboxed):
+    program = shop.compile(f"""{SPIN_C}
+        KEEP void hidden(int unused) {{ spin(0.06); }}
+        KEEP void seen(void) {{ spin(0.4); }}
+        int main() {{
+            sigset_t urgent; sigemptyset(&urgent); sigaddset(&urgent, SIGURG);
+            {hide}
+            seen();
+        }}
+    """)
+    recording = shop.record(program, under=shop.sandbox() if is_sandboxed else ())
+    assert "meanwhile is [not sampled]" in recording.warnings
+    with by_the_clock():
+        assert recording.seconds_in("main") == approx(0.405, abs=0.03)
+        assert recording.seconds_in("[not sampled]") == approx(0.065, abs=0.025)
+        assert 0.75 < observed_share(recording) < 0.9
+
+
+@with_and_without_perf
+def test_brief_handlers_are_not_charged_to_what_they_interrupt(shop, is_sandboxed):
+    program = shop.compile("""
+        KEEP void count(int unused) { for (volatile int i = 0; i < 100000; i++) {} }
+        int main() {
+            struct sigaction action = {.sa_handler = count}, seen;
+            sigfillset(&action.sa_mask);
+            sigaction(SIGUSR1, &action, 0);
+            while (cpu() < 0.3)
+                for (int i = 0; i < 100; i++) raise(SIGUSR1);
+            sigaction(SIGUSR1, 0, &seen);
+            return seen.sa_handler != count || signal(SIGUSR1, SIG_DFL) != count;
+        }
+    """)
+    recording = shop.record(program, under=shop.sandbox() if is_sandboxed else ())
+    with by_the_clock():
+        assert observed_share(recording) < 0.25
+
+
+@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("killed", ["nobody", "program", "recorder", "both"])
+def test_after_a_kill_and_while_it_runs(shop, method, killed, monkeypatch):
+    monkeypatch.setenv("TMPDIR", str(shop.folder))
+    script = shop.script(WORKS_THEN_IDLES + "    work(); idle()")
+    recorder = shop.start(sys.executable, script, options=f"-q --method {method}")
+    pid, used = recorder.stdout.readline().split()
+    if killed in ("recorder", "both"):
+        recorder.kill(), recorder.wait()
+    if killed in ("program", "both"):
+        os.kill(int(pid), signal.SIGKILL)
+        recorder.communicate()
+    recording = Recording(shop.folder / "run.cutaway")
+    kernel = recording.self_check["kernel_cpu_time"]
+    if killed == "both" and method in ("contention", "memory"):
+        assert kernel is recording.self_check["recorded_cpu_time"] is None
+        assert "CPU" not in shop.cutaway("report", recording.path).stdout
+        return
+    assert observed_share(recording) <= 1.02
+    with by_the_clock():
+        assert kernel / 1e9 == approx(float(used), abs=0.04)
+        assert observed_share(recording) > 0.85
+
+
+@pytest.mark.parametrize("options", ["--method cpu", "--method contention --duration 2"])
+def test_an_idle_worker_has_not_ended(shop, options):
+    script = shop.script(
+        WORKS_THEN_IDLES
+        + """
+    if os.fork() == 0: os._exit(0)
+    os.wait()
+    if os.fork() == 0: work(); idle()
+    else: os.wait()
+    """
+    )
+    recorder = shop.start(sys.executable, script, options=f"-q {options}")
+    _, used = recorder.stdout.readline().split()
+    output = shop.folder / "run.cutaway"
+    wait_until(lambda: "--duration" not in options or output.read_bytes().startswith(b"PK"))
+    profile = Recording(output).profile
+    for table in (profile.processes, profile.threads):
+        assert (table.end_time == profile.run.wall_time).tolist() == [True, False, True]
+    with by_the_clock():
+        assert profile.threads.kernel_cpu_time[2] / 1e9 == approx(float(used), abs=0.02)
+
+
+@pytest.mark.parametrize("method", ["cpu", "calls", "contention"])
+def test_paused_time_is_on_neither_side(shop, method):
+    script = shop.script("""
+        import cutaway
+        burn(0.3); cutaway.resume(); burn(0.2); cutaway.pause(); burn(0.2)
+    """)
+    recording = shop.record(sys.executable, script, options=f"--paused --method {method}")
+    with by_the_clock():
+        assert recording.self_check["kernel_cpu_time"] / 1e9 == approx(0.2, abs=0.03)
+        assert 0.8 < observed_share(recording) < 1.05
+
+
+def test_waiting_for_a_processor_is_no_probe_overhead(shop):
+    script = shop.script("""
+        import os
+        def leaf(): pass
+        os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
+        os.fork(); os.fork()
+        while time.process_time() < 0.15:
+            for _ in range(100): leaf(), sum(range(300))
+    """)
+    recording = shop.record(
+        "sh", "-c", f"{sys.executable} {script} | cat", options="--method calls"
+    )
+    calls, threads = recording.profile.calls, recording.profile.threads
+    for thread in set(calls.thread):
+        its = calls.take(calls.thread == thread)
+        clock = threads.kernel_cpu_time[thread]
+        assert its.probe_overhead.sum() < clock
+        with by_the_clock():
+            assert (its.probe_overhead + its.cpu_time).sum() / clock == approx(0.92, abs=0.12)
+
+
+def test_generated_code_gets_no_advice_about_builds(shop):
+    program = shop.compile("""
+        #include <sys/mman.h>
+        int main() {
+            char *code = mmap(0, 4096, 7, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+            memcpy(code, "\\xff\\xcf\\x75\\xfc\\xc3", 5); /* Counts its argument down. */
+            while (cpu() < 0.1) ((void (*)(int))code)(1000000);
+        }
+    """)
+    warnings = shop.record(program).warnings
+    assert "perf-PID.map" in warnings
+    assert "debug file" not in warnings
