@@ -6,6 +6,8 @@ import numpy as np
 
 from cutaway.model.table import Array, Table, flag, number
 
+_MOST_PIECES = 10_000
+
 
 @dataclass(frozen=True, eq=False)
 class Readings(Table):
@@ -39,9 +41,6 @@ class Spans(Table):
             end_time=begin + length,
             time=self.time[span] // count[span],
         )
-
-
-_MOST_PIECES = 10_000
 
 
 def spans_between(readings: Readings) -> tuple[Spans, Array]:

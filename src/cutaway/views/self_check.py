@@ -133,7 +133,7 @@ def _about_samples(profile: Profile, method: Method, result: SelfCheck) -> list[
         )
     if _is_noticeable(missing := kernel - profile.sampled_cpu_time, kernel):
         warnings.append(
-            f"{format_time(missing)} of the kernel's CPU time is in no view: it was used before, "
+            f"{format_time(missing)} of the kernel's CPU time has no samples: it was used before, "
             "after or outside the threads that were followed."
         )
     return warnings
