@@ -59,9 +59,12 @@ def test_each_text_in_linecache_is_shown_for_its_own_code(shop, python):
             linecache.cache[file] = (len(text), None, text.splitlines(True), file)
             exec(compile(text, file, "exec"))
             globals()[name]()
+        exec(compile("\\n" * 40 + "def stale(): pass", "<made>", "exec"))
+        stale()
         """,
     )
     recording = shop.record(python, app, options="--method calls")
+    assert not any(row["source_text"] for row in recording.rows("source", function="stale"))
     for name in ("first", "second", "third"):
         last = recording.rows("source", function=name)[-1]
         assert (last["line_number"], last["source_text"].strip()) == (

@@ -119,6 +119,17 @@ def test_a_tool_that_the_program_starts_is_not_the_users(shop, site):
     assert own_packages(shop.record(app)) == {"app"}
 
 
+def test_a_program_that_takes_anothers_place_was_run(shop, site):
+    entry = shop.write("entry.py", "import os; os.execv('env/bin/serve', ['serve'])")
+    assert own_packages(shop.record(entry)) - {"entry"} == {"store_dist"}
+
+
+@pytest.mark.parametrize(("runner", "modules"), [("poetry", {"tool"}), ("celery", set())])
+def test_only_a_launchers_child_was_run(runner, modules):
+    commands = [["python", f"/env/bin/{runner}"], ["python", "-m", "tool"]]
+    assert targets_of(commands, [-1, 0]).modules == modules
+
+
 def test_mine_names_the_users_code_everywhere(shop, site):
     recording = shop.record("env/bin/serve", options="--mine web")
     assert own_packages(recording) == {"web_dist"}

@@ -32,6 +32,13 @@ class Generated(NamedTuple):
     text: bytes | None = None
 
 
+def defines(text: bytes, qualified_name: str, first_line: int) -> bool:
+    """linecache has only the latest text of a name, which may not be that of older code."""
+    name = qualified_name.rpartition(".")[2]
+    line = b"".join(text.splitlines()[first_line - 1 : first_line]).decode(errors="replace")
+    return name.startswith("<") or name in line or line.lstrip().startswith("@")
+
+
 class GeneratedCode:
     def __init__(self, spool: Spool) -> None:
         self._methods: dict[int, Method] = {}

@@ -7,6 +7,7 @@ import shutil
 from cutaway.ingest.spool_file import Record, Spool
 from cutaway.model.profile import Processes
 from cutaway.model.spool import Session
+from cutaway.model.table import NONE
 from cutaway.symbols.commands import targets_of
 from cutaway.symbols.frozen import FrozenProgram, is_bootloader, is_bundle
 from cutaway.symbols.origins import Origins
@@ -17,11 +18,20 @@ ROLE_INTERPRETER = 1
 def read_origins(spool: Spool, session: Session, processes: Processes, root: str) -> Origins:
     words_of = {line: _words(line or "") for line in set(processes.command)}
     commands = [words_of[line] for line in processes.command]
-    targets = targets_of(commands, processes.parent.tolist())
+    targets = targets_of(commands, _starters(processes))
     scripts = {os.path.normpath(os.path.join(session.directory, each)) for each in targets.scripts}
     targets.scripts = scripts if root else scripts | set(map(os.path.realpath, scripts))
     programs = {words[0] for words in words_of.values() if words}
     return Origins(root, targets, _frozen_program(spool, session, programs, root))
+
+
+def _starters(processes: Processes) -> list[int]:
+    """Each one's parent, except that a program which another execs takes that one's place."""
+    starters: list[int] = []
+    for pid, parent in zip(processes.pid, processes.parent.tolist(), strict=True):
+        is_exec = parent != NONE and processes.pid[parent] == pid
+        starters.append(starters[parent] if is_exec else parent)
+    return starters
 
 
 def _words(command: str) -> list[str]:

@@ -7,7 +7,7 @@ from bisect import bisect_right
 from functools import cache
 from typing import NamedTuple
 
-from cutaway.ingest.generated_code import Generated, GeneratedCode, Method
+from cutaway.ingest.generated_code import Generated, GeneratedCode, Method, defines
 from cutaway.ingest.source_files import SourceFiles
 from cutaway.ingest.spool_file import Fact, Record, Spool
 from cutaway.model.builder import CodeBuilder
@@ -105,7 +105,7 @@ class PythonFrames:
     def _describe_code(self, fact: Fact, generated: Generated) -> _Code:
         name, minor, first_line = fact.python_text(0), fact.flags, fact.value
         file = self._file(fact.python_text(2), generated.cell)
-        if generated.text:
+        if generated.text and defines(generated.text, name, first_line):
             source = self._sources.add_text(file.path, generated.text)
         else:
             compiled_at = self._wall_clock_at_first_sight(fact)

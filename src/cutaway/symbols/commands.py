@@ -8,20 +8,20 @@ from itertools import pairwise
 
 from cutaway.symbols.runtimes import is_standard_module
 
-# These are started in order to run someone else's code. By script name and by module name.
-_RUNNERS = frozenset(
-    name
-    for names in (
-        "pytest py.test nose2 behave tox nox coverage pyperf locust",
-        "gunicorn uvicorn hypercorn daphne granian waitress waitress-serve twistd",
-        "flask fastapi django django-admin sanic litestar quart aiohttp streamlit gradio panel",
-        "celery rq dramatiq huey huey_consumer arq taskiq airflow luigi prefect dagster scrapy",
-        "ipython ipython3 IPython ipykernel ipykernel_launcher jupyter papermill marimo",
-        "torch torchrun accelerate deepspeed mpi4py ray dask",
-        "poetry pipenv pdm hatch pipx conda uv debugpy ddtrace-run opentelemetry-instrument",
-    )
-    for name in names.split()
+# Runners are started in order to run someone else's code, and go by script and by module name.
+# A host loads that code itself. A launcher starts it as another process.
+_HOSTS = (
+    "pytest py.test nose2 behave coverage locust "
+    "gunicorn uvicorn hypercorn daphne granian waitress waitress-serve twistd "
+    "flask fastapi django django-admin sanic litestar quart aiohttp streamlit gradio panel "
+    "celery rq dramatiq huey huey_consumer arq taskiq airflow luigi prefect dagster scrapy "
+    "ipython ipython3 IPython ipykernel ipykernel_launcher marimo mpi4py ray dask debugpy"
 )
+_LAUNCHERS = (
+    "poetry pipenv pdm hatch pipx conda uv tox nox pyperf jupyter papermill supervisord "
+    "torch torchrun accelerate deepspeed ddtrace-run opentelemetry-instrument"
+)
+_RUNNERS = frozenset(f"{_HOSTS} {_LAUNCHERS}".split())
 _PYTHON = re.compile(r"[Pp]ython[\d.]*t?d?")
 _WITH_PROGRAM = re.compile(r"-[a-zA-Z]*?(?P<kind>[cmWX])(?P<value>.*)", re.DOTALL)
 _APPLICATION = re.compile(r"(?P<module>[^\W\d][\w.]*)(?P<attribute>:[^\W\d][\w.]*(\(.*\))?)?")
@@ -52,16 +52,14 @@ def targets_of(commands: Sequence[Sequence[str]], parents: Sequence[int]) -> Tar
 
 
 def _add_target(command: Sequence[str], targets: Targets) -> bool:
-    """Returns whether it runs a Python program, as opposed to a runner or no Python at all."""
+    """Returns whether it runs a Python program, as opposed to a launcher or no Python at all."""
     if not command or not _PYTHON.fullmatch(os.path.basename(command[0])):
         return False
     words = iter(command[1:])
     kind, program = _program(words)
-    if _is_runner(kind, program):
-        applications = set(_applications(list(words)))
-        targets.modules |= applications
-        # Under pytest, a child is the tests' own. Under `poetry run`, it is the program.
-        return program.rpartition("/")[2] in ("pytest", "py.test", "unittest")
+    if runner := _runner(kind, program):
+        targets.modules.update(_applications(list(words)))
+        return runner not in _LAUNCHERS.split()
     if kind == "m":
         targets.modules.add(program)
     elif kind == "script":
@@ -83,12 +81,14 @@ def _program(words: Iterator[str]) -> tuple[str, str]:
     return "", ""
 
 
-def _is_runner(kind: str, program: str) -> bool:
-    if kind == "m":
-        return program.partition(".")[0] in _RUNNERS or is_standard_module(program)
+def _runner(kind: str, program: str) -> str | None:
     folder, name = os.path.split(program)
-    is_named = name in _RUNNERS or name.startswith("jupyter-")
-    return kind == "script" and os.path.basename(folder) == "bin" and is_named
+    if kind == "m":
+        name = program.partition(".")[0]
+        return name if name in _RUNNERS or is_standard_module(name) else None
+    name = "jupyter" if name.startswith("jupyter-") else name
+    is_script = kind == "script" and os.path.basename(folder) == "bin"
+    return name if is_script and name in _RUNNERS else None
 
 
 def _applications(arguments: list[str]) -> Iterator[str]:

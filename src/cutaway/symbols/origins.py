@@ -74,6 +74,7 @@ class Origins:
 
     def _is_tool(self, script: str) -> bool:
         """Whether a file in a `bin` folder only starts an installed package, or came with one."""
+        script = script if self._root else os.path.realpath(script)  # pipx links to them.
         prefix, name = os.path.dirname(os.path.dirname(script)), os.path.basename(script)
         sites = glob.iglob("lib/python3*/*-packages", root_dir=self._root + prefix or "/")
         if any(name in self._site(f"{prefix}/{site}").console_scripts for site in sites):
