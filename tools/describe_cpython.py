@@ -10,7 +10,10 @@ import tempfile
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
-LAYOUTS = ROOT / "native/cpython/layouts.inc"
+DESCRIBERS = {
+    ROOT / "native/cpython/layouts.inc": ROOT / "tools/describe_cpython.c",
+    ROOT / "native/cpython/free_lists.inc": ROOT / "tools/describe_free_lists.c",
+}
 OPCODES = ROOT / "src/cutaway/symbols/opcodes.json"
 
 # Maps each opcode, specialised ones too, to its plain name and its count of cache words.
@@ -33,11 +36,10 @@ def ask(python: str, program: str) -> str:
     return subprocess.check_output([python, "-c", program], text=True).strip()
 
 
-def layout_of(python: str) -> str:
+def describe(python: str, source: Path) -> str:
     include = ask(python, "import sysconfig; print(sysconfig.get_path('include'))")
     with tempfile.TemporaryDirectory() as folder:
         program = Path(folder, "describe")
-        source = Path(__file__).with_suffix(".c")
         subprocess.run(
             ["cc", "-O1", "-w", f"-I{include}", f"-I{include}/internal"]
             + [f"-I{include}/internal/mimalloc", "-o", str(program), str(source)],
@@ -53,9 +55,9 @@ def opcodes_of(python: str) -> tuple[str, object]:
 
 if __name__ == "__main__":
     pythons = sys.argv[1:]
-    LAYOUTS.write_text(
-        "/* Written by tools/describe_cpython.py. */\n" + "".join(sorted(map(layout_of, pythons)))
-    )
+    for output, source in DESCRIBERS.items():
+        entries = sorted(describe(python, source) for python in pythons)
+        output.write_text("/* Written by tools/describe_cpython.py. */\n" + "".join(entries))
     tables = sorted(dict(map(opcodes_of, pythons)).items())
     lines = (f'"{minor}": {json.dumps(table)}' for minor, table in tables)
     OPCODES.write_text("{\n" + ",\n".join(lines) + "\n}\n")

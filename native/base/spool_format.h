@@ -199,6 +199,7 @@ enum allocator {
     BY_MMAP,
     BY_PYMEM,
     BY_PYOBJECT,
+    BY_RESERVATION, /* a mapping with MAP_NORESERVE */
 };
 
 /* What happened in one slice of time to the blocks of one stack, type and allocating thread. */
@@ -242,6 +243,7 @@ enum notice {
     NOTICE_THROTTLED,
     NOTICE_SANITIZED_LOCKS,
     NOTICE_OWN_MALLOC,
+    NOTICE_FREE_LISTS,
 };
 
 /* Whether the agent can be loaded into a program, and if not, why. */

@@ -96,7 +96,7 @@ def test_the_summary_tells_growth_from_untouched_reserves(shop):
     assert any(text.startswith("Grows: app.py:6") for text in findings), findings
     assert any(text.startswith("Reserves: app.py:2") and "1.07 GB" in text for text in findings)
     assert not any(text.startswith(("Holds", "Grows")) and "GB" in text for text in findings)
-    top = recording.rows("lifetime")[0]
+    (top,) = (row for row in recording.rows("lifetime") if row["location"] == "app.py:2")
     assert top["live_bytes_at_end"] - top["untouched_bytes_at_end"] == pytest.approx(3e6, abs=2.2e6)
     assert 40e6 < max(row["resident_bytes"] or 0 for row in recording.rows("footprint")) < 80e6
     middle = recording.profile.run.wall_time / 2e9

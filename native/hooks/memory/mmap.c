@@ -3,6 +3,7 @@
 #include "capture/process.h"
 #include "hooks/real.h"
 #include "probes/memory/heap.h"
+#include "probes/memory/touched.h"
 
 #include <stdarg.h>
 #include <stdlib.h>
@@ -25,7 +26,8 @@ EXPORT void *mmap(void *wish, size_t size, int access, int flags, int descriptor
     void *start = REAL(mmap)(wish, size, access, flags, descriptor, offset);
     if (start != MAP_FAILED && flags & MAP_ANONYMOUS && access != PROT_NONE &&
         !is_allocators_own(THIS_FRAME))
-        heap_record_mapping(start, size, THIS_FRAME);
+        heap_record_mapping(start, size, flags & MAP_NORESERVE ? BY_RESERVATION : BY_MMAP,
+                            THIS_FRAME);
     return start;
 }
 
@@ -50,8 +52,18 @@ EXPORT void *mremap(void *old, size_t old_size, size_t size, int flags, ...)
     if (start != MAP_FAILED && flags & MREMAP_FIXED)
         heap_record_unmapping(start, size);
     if (is_recorded && start == MAP_FAILED)
-        heap_record_mapping(old, old_size, THIS_FRAME);
+        heap_record_mapping(old, old_size, BY_MMAP, THIS_FRAME);
     else if (is_recorded)
-        heap_record_mapping(start, size, THIS_FRAME);
+        heap_record_mapping(start, size, BY_MMAP, THIS_FRAME);
     return start;
+}
+
+EXPORT int madvise(void *start, size_t size, int advice)
+{
+    enum { PAGE_OUT = 21, DONT_NEED_LOCKED = 24 }; /* which older headers lack */
+    bool takes_pages = advice == MADV_DONTNEED || advice == MADV_FREE || advice == MADV_REMOVE ||
+                       advice == PAGE_OUT || advice == DONT_NEED_LOCKED;
+    if (takes_pages && is_recording() && !spool->closed && !heap_thread.is_inside)
+        touched_remember((uintptr_t)start, size);
+    return REAL(madvise)(start, size, advice);
 }

@@ -1,16 +1,18 @@
 #include "probes/memory/account.h"
 
 #include "probes/memory/sites.h"
+#include "probes/memory/touched.h"
 
 /* Threads share their changes in steps, or they would fight over one word. So with several, the
  * moment of the peak is found to within this much for each. */
-enum { SHARING_STEP = 16 << 10, SMALLEST_MEASURED = 1 << 20 };
+enum { SHARING_STEP = 16 << 10 };
 
 static struct {
     struct account *_Atomic accounts;
     _Alignas(64) _Atomic int64_t live_bytes;
     _Alignas(64) _Atomic int64_t peak_bytes;
-    _Atomic uint64_t peak;
+    _Atomic uint64_t peak; /* its time, which only ever rises, since it also names the peak */
+    brief_lock peak_lock;
 } *whole;
 
 #define RELAXED(variable) atomic_load_explicit(&(variable), memory_order_relaxed)
@@ -98,7 +100,7 @@ open_totals(struct account *account, const struct block *block, uint64_t time)
 static inline void save_balance(struct heap_totals *totals, uint64_t peak)
 {
     totals->bytes_at_peak = totals->bytes - totals->freed_bytes;
-    totals->untouched_at_peak = 0;
+    totals->untouched_at_peak = totals->untouched_at_end;
     totals->peak = peak;
 }
 
@@ -116,7 +118,7 @@ HOT struct heap_totals *totals_for(struct account *account, const struct block *
     struct heap_totals *totals = __builtin_expect(entry->page == account->ledger.page, 1)
                                      ? entry->totals
                                      : open_totals(account, block, time);
-    totals->last = time;
+    totals->last = time > totals->last ? time : totals->last;
     if (totals->peak != RELAXED(whole->peak))
         save_balance(totals, RELAXED(whole->peak));
     return totals;
@@ -136,11 +138,46 @@ HOT struct weight weight_of(const struct block *block)
                            block->size ? (int64_t)bytes : 0};
 }
 
-HOT void change_live_bytes(struct account *account, int64_t change)
+uint64_t account_birth_time(void)
 {
+    uint64_t time = ticks(), earliest = RELAXED(whole->peak) + (1 << BIRTH_SHIFT);
+    return time > earliest ? time : earliest;
+}
+
+HOT bool is_above_peak(int64_t unshared_bytes)
+{
+    return RELAXED(whole->live_bytes) + unshared_bytes > RELAXED(whole->peak_bytes);
+}
+
+/* Whatever moves the process's live bytes or its peak does so under a lock, together with its own
+ * totals. Otherwise a thread that is interrupted between the two would be on the wrong side of a
+ * peak that others set meanwhile. */
+HOT void change_balance(struct account *account, struct heap_totals *totals, int64_t allocated,
+                        int64_t freed)
+{
+    int64_t change = allocated - freed;
     account->unshared_bytes += change;
-    if ((uint64_t)(account->unshared_bytes + SHARING_STEP) > 2 * SHARING_STEP)
+    bool is_due = account->unshared_bytes > SHARING_STEP || account->unshared_bytes < -SHARING_STEP;
+    if (!is_due && (change <= 0 || !is_above_peak(account->unshared_bytes))) {
+        totals->bytes += allocated;
+        totals->freed_bytes += freed;
+        return;
+    }
+    lock_take(&whole->peak_lock);
+    if (totals->peak != RELAXED(whole->peak))
+        save_balance(totals, RELAXED(whole->peak));
+    totals->bytes += allocated;
+    totals->freed_bytes += freed;
+    if (is_due)
         share(account);
+    if (change > 0 && is_above_peak(account->unshared_bytes)) {
+        atomic_store_explicit(&whole->peak_bytes,
+                              RELAXED(whole->live_bytes) + account->unshared_bytes,
+                              memory_order_relaxed);
+        atomic_store_explicit(&whole->peak, account_birth_time(), memory_order_relaxed);
+        save_balance(totals, RELAXED(whole->peak));
+    }
+    lock_release(&whole->peak_lock);
 }
 
 void account_allocate(struct account *account, const struct block *block, uint64_t time)
@@ -148,14 +185,9 @@ void account_allocate(struct account *account, const struct block *block, uint64
     struct weight weight = weight_of(block);
     struct heap_totals *totals = totals_for(account, block, time);
     totals->allocations += weight.allocations;
-    totals->bytes += weight.bytes;
-    change_live_bytes(account, weight.bytes);
-    int64_t live = RELAXED(whole->live_bytes) + account->unshared_bytes;
-    if (live > RELAXED(whole->peak_bytes)) {
-        atomic_store_explicit(&whole->peak_bytes, live, memory_order_relaxed);
-        atomic_store_explicit(&whole->peak, time, memory_order_relaxed);
-        save_balance(totals, time);
-    }
+    change_balance(account, totals, weight.bytes, 0);
+    if (__builtin_expect(block->size >= SMALLEST_MEASURED, 0))
+        touched_forget(block->address, block->size);
 }
 
 void account_free(struct account *account, const struct block *block, uint64_t time)
@@ -164,36 +196,15 @@ void account_free(struct account *account, const struct block *block, uint64_t t
     struct heap_totals *totals = totals_for(account, block, time);
     uint64_t age = block_age(block, time);
     totals->freed_allocations += weight.allocations;
-    totals->freed_bytes += weight.bytes;
     totals->lifetimes += (double)(int64_t)age * (double)weight.allocations;
     totals->longest_lifetime = age > totals->longest_lifetime ? age : totals->longest_lifetime;
-    change_live_bytes(account, -weight.bytes);
+    change_balance(account, totals, 0, weight.bytes);
 }
 
-void account_abandon(struct account *account, const struct block *block)
+static uint64_t birth_of(const struct block *block)
 {
-    change_live_bytes(account, -weight_of(block).bytes);
-}
-
-static bool was_live_at_peak(const struct block *block, const struct heap_totals *totals)
-{
-    return block_age(block, totals->last) + (1 << BIRTH_SHIFT) > totals->last - totals->peak;
-}
-
-static int64_t count_untouched(uintptr_t start, uintptr_t end)
-{
-    int64_t untouched = 0;
-    uint8_t is_resident[1024];
-    for (uintptr_t page = (start + PAGE_BYTES - 1) / PAGE_BYTES; page < end / PAGE_BYTES;
-         page += sizeof is_resident) {
-        size_t count = end / PAGE_BYTES - page;
-        count = count < sizeof is_resident ? count : sizeof is_resident;
-        if (SYSCALL(SYS_mincore, page * PAGE_BYTES, count * PAGE_BYTES, is_resident) != 0)
-            break;
-        for (size_t i = 0; i < count; i++)
-            untouched += is_resident[i] & 1 ? 0 : PAGE_BYTES;
-    }
-    return untouched;
+    uint64_t time = account_birth_time();
+    return (time >> BIRTH_SHIFT << BIRTH_SHIFT) - block_age(block, time);
 }
 
 void account_measure(struct account *account, struct block *block, enum measuring when)
@@ -201,25 +212,25 @@ void account_measure(struct account *account, struct block *block, enum measurin
     if (block->size < SMALLEST_MEASURED || block->is_measured != (when == END_CALLED_OFF))
         return;
     block->is_measured = when != END_CALLED_OFF;
-    int64_t untouched = count_untouched(block->address, (uintptr_t)block->address + block->size);
+    int64_t untouched = touched_count_others(block->address, block->size);
     if (!untouched)
         return;
     untouched = (int64_t)((double)untouched / block->size * (double)weight_of(block).bytes);
     untouched = when == END_CALLED_OFF ? -untouched : untouched;
     struct heap_totals *totals = totals_for(account, block, ticks());
-    totals->untouched_at_peak += was_live_at_peak(block, totals) ? untouched : 0;
+    totals->untouched_at_peak += birth_of(block) <= totals->peak ? untouched : 0;
     totals->untouched_at_end += when == AT_FREE ? 0 : untouched;
 }
 
 static void correct(struct account *account, const struct block *block, int sign)
 {
     /* Dated to the allocation, so that it lands in the same slice. */
-    uint64_t time = ticks();
+    uint64_t birth = birth_of(block);
     struct weight weight = weight_of(block);
-    struct heap_totals *totals = totals_for(account, block, time - block_age(block, time));
+    struct heap_totals *totals = totals_for(account, block, birth);
     totals->allocations += sign * weight.allocations;
     totals->bytes += sign * weight.bytes;
-    totals->bytes_at_peak += totals->peak >= totals->last ? sign * weight.bytes : 0;
+    totals->bytes_at_peak += birth <= totals->peak ? sign * weight.bytes : 0;
 }
 
 void account_move(struct account *account, struct block *block, uint32_t site)

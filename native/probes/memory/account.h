@@ -7,6 +7,7 @@
 #include "capture/ledger.h"
 #include "probes/memory/blocks.h"
 
+enum { SMALLEST_MEASURED = 1 << 20 };
 enum measuring { AT_FREE, AT_END, END_CALLED_OFF };
 
 struct account {
@@ -28,10 +29,10 @@ bool accounts_create(void);
 struct account *account_take(void);
 void account_release(struct account *account);
 
+/* The time for a new block: now, but later than the last peak, however coarse the clock. */
+uint64_t account_birth_time(void);
 void account_allocate(struct account *account, const struct block *block, uint64_t time);
 void account_free(struct account *account, const struct block *block, uint64_t time);
-/* For a block that stays among those live at the end, though its address may be reused. */
-void account_abandon(struct account *account, const struct block *block);
 /* Records how much of a large block has never been written or read. The block must be mapped. */
 void account_measure(struct account *account, struct block *block, enum measuring when);
 void account_move(struct account *account, struct block *block, uint32_t site);

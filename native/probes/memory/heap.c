@@ -3,6 +3,7 @@
 #include "base/sanitizers.h"
 #include "capture/pause.h"
 #include "capture/python.h"
+#include "probes/memory/free_lists.h"
 #include "probes/memory/mappings.h"
 #include "probes/memory/types.h"
 #include "probes/method.h"
@@ -25,7 +26,7 @@ static THREAD_LOCAL struct {
 
 static bool is_ready;
 static uint32_t first_thread;
-static _Atomic uint64_t teardown_start;
+static _Atomic bool has_ended;
 
 /* It then comes before the agent's, as when Clang links a sanitizer or an allocator in. */
 static bool is_malloc_in_program(void)
@@ -43,6 +44,7 @@ static void begin_process(void)
         process_notice(NOTICE_OWN_MALLOC);
     is_ready = blocks_create() && accounts_create() && mappings_create();
     first_thread = 0;
+    has_ended = false;
     own.random = 0;
     heap_thread.until_sample = 0;
     if (is_ready && settings.sample_bytes)
@@ -130,26 +132,24 @@ HOT struct block new_block(void *address, size_t size, uint32_t site, int hits, 
         .block;
 }
 
-/* What the interpreter frees as it shuts down was live at the end. */
-HOT bool is_torn_down(const struct block *block, uint64_t time)
+/* The end is just before the interpreter shuts down, so what it does then is left out. Afterwards,
+ * a program that embeds it goes on. */
+HOT bool is_shutting_down(void)
 {
     const struct interpreter *python = own_python;
-    if (__builtin_expect(!python || !python_finalizer(python), 1))
-        return false;
-    if (!*(uintptr_t *)(python->runtime + python->at.runtime_interpreters)) {
-        teardown_start = 0; /* It is over, and a program that embeds Python goes on. */
-        return false;
-    }
-    if (!teardown_start)
-        teardown_start = time;
-    return block_age(block, time) >= time - teardown_start;
+    return __builtin_expect(python && python_finalizer(python), 0) &&
+           *(uintptr_t *)(python->runtime + python->at.runtime_interpreters);
+}
+
+/* A block that has been measured as live at the end stays so, whatever destructors free later. */
+HOT bool outlives_free(const struct block *block)
+{
+    return is_shutting_down() || (block->size >= SMALLEST_MEASURED && has_ended);
 }
 
 HOT void end_block(struct account *account, const struct block *block, uint64_t time)
 {
-    if (is_torn_down(block, time))
-        account_abandon(account, block);
-    else
+    if (!outlives_free(block))
         account_free(account, block, time);
 }
 
@@ -190,8 +190,8 @@ void heap_record_allocation(void *address, size_t size, enum allocator allocator
         go_idle(allocator);
     if (!account)
         return;
-    uint64_t time = ticks();
-    uint32_t site = site_here(allocator, frame);
+    uint64_t start = settings.methods & METHOD_CALLS ? ticks() : 0;
+    uint32_t site = is_shutting_down() ? 0 : site_here(allocator, frame);
     if (site && allocator == BY_PYOBJECT) {
         check_newest_object(account);
         uint32_t expected = site_at(site)->expected;
@@ -202,13 +202,14 @@ void heap_record_allocation(void *address, size_t size, enum allocator allocator
         site = expected ? expected : site;
     }
     if (site) {
+        uint64_t time = account_birth_time();
         const struct block block = new_block(address, size, site, hits, time);
         insert(account, &block, time, true);
     }
-    end(account, time);
+    end(account, start);
 }
 
-HOT bool withdraw(struct account *account, uintptr_t address, struct block *block, uint64_t time)
+HOT bool withdraw(struct account *account, uintptr_t address, struct block *block)
 {
     struct shard *shard = shard_lock(address);
     struct block *slot = shard_find(shard, address);
@@ -223,8 +224,8 @@ HOT bool withdraw(struct account *account, uintptr_t address, struct block *bloc
             --*heap_filter_for(address);
     }
     lock_release(&shard->lock);
-    if (slot && block->size >= PAGE_BYTES)
-        account_measure(account, block, is_torn_down(block, time) ? AT_END : AT_FREE);
+    if (slot && block->size >= SMALLEST_MEASURED)
+        account_measure(account, block, outlives_free(block) ? AT_END : AT_FREE);
     return slot != NULL;
 }
 
@@ -237,7 +238,7 @@ void heap_record_free(void *address)
     if (account) {
         struct block block;
         uint64_t time = ticks();
-        if (withdraw(account, (uintptr_t)address, &block, time))
+        if (withdraw(account, (uintptr_t)address, &block))
             end_block(account, &block, time);
         end(account, time);
     }
@@ -250,7 +251,7 @@ bool heap_withdraw(void *address, struct block *block)
     if (!account)
         return false;
     uint64_t time = ticks();
-    bool is_withdrawn = withdraw(account, (uintptr_t)address, block, time);
+    bool is_withdrawn = withdraw(account, (uintptr_t)address, block);
     end(account, time);
     return is_withdrawn;
 }
@@ -283,23 +284,24 @@ void heap_settle(const struct block *block, bool is_freed)
         heap_thread.is_inside = false; \
     } while (0)
 
-static void add_mapping(struct account *account, void *address, size_t size, uint32_t site,
-                        uint64_t time)
+static void add_mapping(struct account *account, void *address, size_t size, uint32_t site)
 {
+    uint64_t time = account_birth_time();
     const struct block block = new_block(address, size, site, 0, time);
     if (site && !(size >> SIZE_BITS))
         mappings_add(account, &block, time);
 }
 
-void heap_record_mapping(void *address, size_t size, const struct frame_link *frame)
+void heap_record_mapping(void *address, size_t size, enum allocator allocator,
+                         const struct frame_link *frame)
 {
-    if (is_ready && !is_paused())
-        OUTSIDE_ALLOCATORS(add_mapping(account, address, size, site_here(BY_MMAP, frame), time));
+    if (is_ready && !is_paused() && !is_shutting_down())
+        OUTSIDE_ALLOCATORS(add_mapping(account, address, size, site_here(allocator, frame)));
 }
 
 static void end_mapping(struct account *account, struct block *part)
 {
-    account_measure(account, part, is_torn_down(part, ticks()) ? AT_END : AT_FREE);
+    account_measure(account, part, outlives_free(part) ? AT_END : AT_FREE);
     end_block(account, part, ticks());
 }
 
@@ -312,11 +314,12 @@ bool heap_record_unmapping(void *address, size_t size)
 
 static void measure_all(struct account *account, enum measuring when)
 {
+    has_ended = when == AT_END;
     check_newest_object(account);
     for (struct shard *shard = shards; shard < shards + (1 << SHARD_BITS); shard++) {
         lock_take(&shard->lock);
         for (size_t i = 0; i < shard->capacity; i++)
-            if (shard->blocks[i].size >= PAGE_BYTES)
+            if (shard->blocks[i].size >= SMALLEST_MEASURED)
                 account_measure(account, &shard->blocks[i], when);
         lock_release(&shard->lock);
     }
@@ -343,6 +346,18 @@ static void end_thread(void)
     own.account = NULL;
 }
 
+static void begin_python(void)
+{
+    heap_probe_python();
+    free_lists_close();
+}
+
+static void enter_python(size_t skipped_frames)
+{
+    (void)skipped_frames;
+    free_lists_close();
+}
+
 static void set_own_work(bool is_own)
 {
     heap_thread.is_inside = is_own;
@@ -351,7 +366,9 @@ static void set_own_work(bool is_own)
 const struct method_probes memory_probes = {.method = METHOD_MEMORY,
                                             .begin_process = begin_process,
                                             .load_python = heap_probe_python,
-                                            .begin_python = heap_probe_python,
+                                            .begin_python = begin_python,
+                                            .enter_python = enter_python,
+                                            .leave_python = free_lists_reopen,
                                             .end_process = end_process,
                                             .continue_process = continue_process,
                                             .end_thread = end_thread,

@@ -35,7 +35,8 @@ void heap_record_free(void *address);
 bool heap_withdraw(void *address, struct block *block);
 void heap_settle(const struct block *block, bool is_freed);
 
-void heap_record_mapping(void *address, size_t size, const struct frame_link *frame);
+void heap_record_mapping(void *address, size_t size, enum allocator allocator,
+                         const struct frame_link *frame);
 /* Returns whether any of the range was recorded. */
 bool heap_record_unmapping(void *address, size_t size);
 

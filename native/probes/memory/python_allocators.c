@@ -1,5 +1,6 @@
 /* Wraps the allocators for Python's objects and buffers, whose small blocks never reach malloc. */
 #include "capture/python_api.h"
+#include "probes/memory/free_lists.h"
 #include "probes/memory/heap.h"
 #include "probes/memory/types.h"
 
@@ -22,6 +23,8 @@ void PyMem_SetAllocator(enum domain domain, const struct allocator_functions *fu
     static struct allocator_functions name##_inner; \
     static void *name##_malloc(void *context, size_t size) \
     { \
+        if (allocator == BY_PYOBJECT && free_lists_need_watching && !heap_thread.is_inside) \
+            free_lists_watch(); \
         return HEAP_ALLOCATE(allocator, NULL, size, name##_inner.malloc(context, size)); \
     } \
     static void *name##_calloc(void *context, size_t count, size_t size) \
@@ -99,6 +102,7 @@ static void unwrap(enum domain domain, const struct allocator_functions *inner,
 
 void heap_leave_python(void)
 {
+    free_lists_reopen();
     unwrap(DOMAIN_MEM, &buffers_inner, &buffers_outer);
     unwrap(DOMAIN_OBJECT, &objects_inner, &objects_outer);
 }

@@ -14,15 +14,16 @@ def read_footprints(
     spool: Spool, tasks: Tasks, allocations: Allocations, peak_time: Array, origin: int
 ) -> Footprints:
     processes, parts = tasks.processes, [Footprints.of()]
-    readings = spool.resident_readings - [origin, 0, 0]
-    readings_of = rows_by(readings[:, 1])
+    readings_of = rows_by(spool.resident_readings["pid"])
     tables_of: dict[int, list[tuple[int, int]]] = {}
     for fact in spool.facts[Record.TABLE_BYTES]:
         tables_of.setdefault(fact.id, []).append((fact.timestamp - origin, fact.value))
-    for process, rows in rows_by(tasks.threads.process[allocations.thread]).items():
+    rows_of = rows_by(tasks.threads.process[allocations.thread])
+    for process in range(len(processes)):
         begin, end = processes.begin_time[process], processes.end_time[process]
-        times, _, resident = readings[readings_of.get(processes.pid[process], [])].T
-        is_kept = (times >= begin) & (times <= end) & (resident > 0)
+        readings = spool.resident_readings[readings_of.get(processes.pid[process], [])]
+        times, resident = readings["timestamp"] - origin, readings["resident_bytes"]
+        is_kept = (times >= begin) & (times <= end)
         times, resident = times[is_kept], resident[is_kept]
         grown_at, table_bytes = np.array([(0, 0), *tables_of.get(tasks.process_ids[process], [])]).T
         resident = np.maximum(
@@ -33,7 +34,7 @@ def read_footprints(
         moments = np.unique(
             np.r_[times, np.linspace(begin, end, _FEWEST_MOMENTS, dtype="i8"), peak]
         )
-        own = allocations.take(rows)
+        own = allocations.take(rows_of.get(process, np.zeros(0, np.int64)))
         at_peak = own.live_bytes_at_peak.sum()
         live = np.clip(_live_at(moments, own), 0, max(at_peak, 0))
         live[moments == peak] = at_peak

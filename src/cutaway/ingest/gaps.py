@@ -63,6 +63,10 @@ _NOTICES: dict[int, str] = {
     Notice.OWN_MALLOC: (
         "A program's malloc is its own or a sanitizer's, so those blocks are not recorded."
     ),
+    Notice.FREE_LISTS: (
+        "An interpreter's free lists could not be closed, so a float, tuple, list or dict may "
+        "stand under the line that made an earlier one."
+    ),
 }
 _NOTICEABLE_SHARE, _NOTICEABLE_TIME = 0.02, 20_000_000
 _SAMPLE_TICK = 2

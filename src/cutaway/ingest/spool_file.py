@@ -10,7 +10,7 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 
 from cutaway.model.errors import CutawayError
-from cutaway.model.spool import MAGIC, PAGE_BYTES, RESIDENT_READING, Header
+from cutaway.model.spool import MAGIC, PAGE_BYTES, Header, ResidentReading
 from cutaway.model.table import Array
 
 RECORD_BYTES = 32
@@ -76,6 +76,7 @@ class Notice(IntEnum):
     THROTTLED = 10
     SANITIZED_LOCKS = 11
     OWN_MALLOC = 12
+    FREE_LISTS = 13
 
 
 def _layout(**fields: str) -> np.dtype[np.void]:
@@ -168,9 +169,8 @@ class Spool:
             for record in records[~is_bulk[kinds]].tolist():
                 self._add_fact(extent, record)
         readings = os.pread(descriptor, min(file_bytes - capacity, LARGEST_EXTENT), capacity)
-        self.resident_readings = np.frombuffer(
-            readings, "i8", len(readings) // RESIDENT_READING.size * 3
-        ).reshape(-1, 3)
+        layout = np.dtype(ResidentReading)
+        self.resident_readings = np.frombuffer(readings, layout, len(readings) // layout.itemsize)
         self.bulk: dict[Record, Array] = {
             kind: np.frombuffer(part, layouts[kind]) for kind, part in parts.items()
         }

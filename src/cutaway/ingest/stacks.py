@@ -31,7 +31,7 @@ _UNKNOWN_OFFSET = 2**32 - 1
 _SAMPLE_COLLECTING = 4
 _COLLECTOR = re.compile(r"gc_collect(_main|_with_callback|_region|_young|_full)?|_PyGC_Collect")
 _C_LIBRARY = re.compile(r"(libc|libpthread|ld-linux)[.-].*")
-_ROOT_MARKERS = (Marker.CUT, Marker.START, Marker.NOT_SAMPLED, Marker.STILL_HOLDING)
+_ROOT_MARKERS = (Marker.CUT, Marker.START, Marker.NOT_SAMPLED, Marker.STILL_HOLDING, Marker.ARENAS)
 
 
 @dataclass

@@ -58,6 +58,7 @@ class Marker(StrEnum):
     LIBRARY_CODE = "[library code]"
     PATH_LIMIT = "[path limit]"
     STILL_HOLDING = "[still holding]"
+    ARENAS = "[allocators' arenas]"
 
 
 class ResourceKind(StrEnum):
@@ -257,6 +258,10 @@ class Pairs(Table):
 @dataclass(frozen=True, eq=False)
 class Types(Table):
     name: Array = text()
+
+
+ARENA_PREFIX = "arena of "
+"""Before a library's name, it makes the type of what that library's allocator maps."""
 
 
 @dataclass(frozen=True, eq=False)

@@ -3,7 +3,6 @@
 import ctypes
 import json
 import os
-import struct
 from dataclasses import asdict, dataclass, field
 from enum import IntEnum
 from typing import Self
@@ -70,8 +69,17 @@ class Verdict(IntEnum):
     NO_ROOM = 8
 
 
-RESIDENT_READING = struct.Struct("<qqq")
-"""In the spool's file, past its capacity: the monotonic clock, a pid, and its bytes."""
+class ResidentReading(ctypes.Structure):
+    """The recorder appends these to the spool's file, past its capacity."""
+
+    _fields_ = (
+        ("timestamp", ctypes.c_int64),
+        ("pid", ctypes.c_int32),
+        ("has_swapped", ctypes.c_int16),
+        ("repeats_shared_pages", ctypes.c_int16),
+        ("resident_bytes", ctypes.c_int64),
+    )
+
 
 CLOCK_EVENTS = ("task-clock", "cpu-clock")
 EVENT_ALIASES = {"cpu-cycles": "cycles", "faults": "page-faults", "cs": "context-switches"}

@@ -132,6 +132,12 @@ _FIXED = [
         _BYTES,
         "The rise in live bytes over the second half of the process's life",
     ),
+    Column(
+        "steady_growth",
+        "Steady Growth",
+        _BYTES,
+        "Live bytes that were added little by little until the work ended, even if then freed",
+    ),
     Column("freed_allocations", "Freed Allocations", _COUNT, "Blocks freed"),
     Column("avg_lifetime", "Avg Lifetime", _TIME, "Of the freed blocks"),
     Column("max_lifetime", "Max Lifetime", _TIME, "Of the freed blocks"),

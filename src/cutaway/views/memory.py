@@ -9,6 +9,7 @@ from cutaway.views.brief import brief_group
 from cutaway.views.cells import Cells, line_cells, percent, take
 from cutaway.views.events import thread_cells
 from cutaway.views.filters import chosen_processes
+from cutaway.views.growth import steady_growth
 from cutaway.views.query import Filters
 from cutaway.views.selection import Selection
 from cutaway.views.source_text import SourceText
@@ -24,16 +25,15 @@ _BALANCES = (
 _MOMENTS = 40
 
 
-def _summed(selection: Selection, events: Cells, *keys: Array) -> tuple[Array, Cells]:
-    """A row for each key in each group: an event of it, and its cells."""
+def _summed(selection: Selection, events: Cells, first: Array, row: Array) -> Cells:
+    """`row` gives each event its row, and `first` each row an event."""
     profile, thread = selection.profile, events["thread"]
-    first, row = distinct(selection.groups_of(thread), *keys)
     cells = thread_cells(profile, row, thread, events["bytes"], len(first))
     for name in ("bytes", "allocations"):
         cells[name] = sum_by(row, events[name], len(first))
         cells[f"{name}_pct"] = percent(cells[name], events[name].sum())
     if selection.query.filters.has_window:
-        return first, cells
+        return cells
     cells |= {name: sum_by(row, events[name], len(first)) for name in _BALANCES}
     processes = profile.processes
     middle = ((processes.begin_time + processes.end_time) // 2)[profile.threads.process[thread]]
@@ -41,7 +41,7 @@ def _summed(selection: Selection, events: Cells, *keys: Array) -> tuple[Array, C
     late = events["live_bytes_at_end"] * np.clip((events["end_time"] - middle) / length, 0, 1)
     freed = cells["allocations"] - cells["live_allocations_at_end"]
     average = sum_by(row, events["lifetime_sum"], len(first)) / np.maximum(freed, 1)
-    return first, cells | {
+    return cells | {
         "late_growth": np.maximum(sum_by(row, late, len(first)), 0).astype(np.int64),
         "freed_allocations": freed,
         "avg_lifetime": np.where(freed > 0, average, NONE).astype(np.int64),
@@ -51,9 +51,9 @@ def _summed(selection: Selection, events: Cells, *keys: Array) -> tuple[Array, C
 
 def types(selection: Selection) -> Draft:
     events, names = selection.events(), selection.profile.types.name
-    first, cells = _summed(
-        selection, events, np.unique(names, return_inverse=True)[1][events["type"]]
-    )
+    name_of_type = np.unique(names, return_inverse=True)[1]
+    first, row = distinct(selection.groups_of(events["thread"]), name_of_type[events["type"]])
+    cells = _summed(selection, events, first, row)
     cells["type_name"] = names[events["type"][first]]
     brief = ["bytes_pct", "bytes", "allocations", "live_bytes_at_peak", "live_bytes_at_end"]
     return Draft(
@@ -69,10 +69,13 @@ def lifetime(selection: Selection) -> Draft:
         raise CutawayError("lifetimes are known for the whole run only; drop --from and --to")
     events, profile = selection.events(), selection.profile
     frames, frame = profile.frames, selection.recorded.remembered(site_frames)[events["stack"]]
-    first, cells = _summed(selection, events, frames.function[frame], frames.line[frame])
-    cells |= line_cells(profile, frame[first])
+    group = selection.groups_of(events["thread"])
+    first, row = distinct(group, frames.function[frame], frames.line[frame])
+    cells = _summed(selection, events, first, row) | line_cells(profile, frame[first])
+    cells["steady_growth"] = steady_growth(selection.recorded, events, row, len(first))
     cells["source_text"] = SourceText(profile).of_frames(frame[first])
-    brief = ["live_bytes_at_peak", "live_bytes_at_end", "live_allocations_at_end"]
+    brief = ["steady_growth"] * bool(cells["steady_growth"].any())
+    brief += ["live_bytes_at_peak", "live_bytes_at_end", "live_allocations_at_end"]
     brief += ["untouched_bytes_at_peak"] * bool(cells["untouched_bytes_at_peak"].any())
     brief += [
         "freed_allocations",
@@ -81,7 +84,9 @@ def lifetime(selection: Selection) -> Draft:
         "location",
         "source_text",
     ]
-    return Draft(cells, brief, "live_bytes_at_peak")
+    # Rows that tie keep their order, so those that do not grow follow by what they hold.
+    held = cells["live_bytes_at_peak"] - cells["untouched_bytes_at_peak"]
+    return Draft(take(cells, np.argsort(-held, kind="stable")), brief, "steady_growth")
 
 
 def footprint(selection: Selection) -> Draft:

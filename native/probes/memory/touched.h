@@ -1,0 +1,13 @@
+/* Which pages have been used. The kernel knows those in RAM, but forgets one that is handed back.
+ */
+#pragma once
+
+#include <stddef.h>
+#include <stdint.h>
+
+/* Before the pages are handed back. */
+void touched_remember(uintptr_t start, size_t size);
+/* For a new block at these addresses. */
+void touched_forget(uintptr_t start, size_t size);
+/* The bytes of the whole pages in the range that are neither in RAM nor remembered. */
+int64_t touched_count_others(uintptr_t start, size_t size);
