@@ -7,7 +7,7 @@ from collections import Counter
 from cutaway.ingest.samples import Unobserved
 from cutaway.ingest.spool_file import Notice, Record, Spool
 from cutaway.model.masking import masked_text
-from cutaway.model.methods import CALLS
+from cutaway.model.methods import CALLS, CPU, WALL
 from cutaway.model.profile import Marker
 from cutaway.model.spool import FIRST_EXEC_ID, Session, Verdict
 from cutaway.model.text import counted, decode, storable
@@ -102,9 +102,11 @@ def describe_gaps(spool: Spool, session: Session, vanished: list[str]) -> list[s
         )
     warnings += sorted({_NOTICES[fact.flags] for fact in spool.facts[Record.NOTICE]})
     if spool.header.is_full:
+        is_sampled = {CPU.name, WALL.name} & set(session.run.methods)
         warnings.append(
-            "The spool or its disk filled up, so the recording ends early; set TMPDIR to a "
-            "larger disk, or lower --rate."
+            "The spool or its disk filled up, so the recording ends early. It may take half of "
+            "what is free in TMPDIR, and 8 GiB at most."
+            + (" A lower --rate needs less." if is_sampled else "")
         )
     if spool.header.lacked_memory:
         warnings.append(
@@ -120,10 +122,12 @@ def describe_gaps(spool: Spool, session: Session, vanished: list[str]) -> list[s
             "each counts for several periods; `cutaway doctor` tells how to get the full rate."
         )
     if CALLS.name in session.run.methods and not len(spool.bulk[Record.CALL_TOTALS]):
-        warnings.append(
-            "No call was probed. C and C++ need to be built with -finstrument-functions, and "
-            "--include takes names as the functions view shows them."
-        )
+        needs = []
+        if not spool.facts[Record.INTERPRETER]:
+            needs.append("Native code has probes only if it was built with -finstrument-functions.")
+        if any(spool.settings.patterns):
+            needs.append("--include and --exclude take names as the functions view shows them.")
+        warnings.append(" ".join(["No call was probed.", *needs]))
     if any(fact.fields == [b"_interpreters", b"create"] for fact in spool.facts[Record.BUILTIN]):
         warnings.append(
             "The program made a subinterpreter, whose calls are not probed; their time goes to "

@@ -54,6 +54,7 @@ def ingest(session: Session, spool_descriptor: int, embed_sources: bool) -> Prof
         run,
         wall_time=wall_time,
         pace=_pace(spool),
+        is_wide=session.is_wide,
         lost_records=spool.header.lost_records
         + sum(fact.value for fact in spool.facts[Record.NOTICE]),
         unfollowed_processes=unfollowed_programs(spool, session).total(),

@@ -123,6 +123,7 @@ def _merged_run(runs: list[Run]) -> Run:
         wall_time=total([run.wall_time for run in runs]),
         paused_time=sum(run.paused_time for run in runs),
         has_stacks=first.has_stacks,
+        is_wide=any(run.is_wide for run in runs),
         times_are_ticks=first.times_are_ticks,
         kernel_cpu_time=total([run.kernel_cpu_time for run in runs]),
         estimated_cpu_time=sum(run.estimated_cpu_time for run in runs),

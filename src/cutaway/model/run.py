@@ -29,6 +29,8 @@ class Run:
     has_stacks: bool = True
     """If not, stacks are single frames, and the pairs table has the rest."""
     times_are_ticks: bool = False
+    is_wide: bool = False
+    """Of a whole machine or cgroup."""
     exit_status: int | None = None
     """Negative for a signal."""
     lost_records: int = 0

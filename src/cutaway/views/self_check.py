@@ -158,7 +158,7 @@ def _about_calls(profile: Profile, result: SelfCheck) -> list[str]:
 
 def _about_waiting(profile: Profile) -> list[str]:
     run = profile.run
-    if run.kernel_cpu_time is None or run.wall_time is None:
+    if run.kernel_cpu_time is None or run.wall_time is None or run.is_wide:
         return []
     wall_time = run.wall_time - run.paused_time
     if wall_time - run.kernel_cpu_time <= max(wall_time / 2, _SHORTEST_WAIT):
