@@ -153,7 +153,7 @@ def _false_claims(screen: str, method: str, costs: Counter[str]) -> Iterator[Fau
             yield Check.UNTOUCHED, finding
         if (
             finding.startswith("Deadlock")
-            or (method == "contention" and finding == "No thread had to wait for a lock.")
+            or (method == "contention" and finding.startswith("No thread waited"))
             or (_blames_a_line_for_growth(finding) and not is_planted)
         ):
             yield Check.CLAIM, finding

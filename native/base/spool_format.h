@@ -104,6 +104,7 @@ enum record_type {
     RECORD_PACE,
     RECORD_CODE_NOTE,
     RECORD_TITLE,
+    RECORD_RUNNABLE, /* the value is how long the thread has waited for a processor so far */
 };
 
 /* A frame is its kind in the top two bits, then a module or code id, then an offset. */

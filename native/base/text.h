@@ -14,6 +14,15 @@ static inline char *append_hex(char *end, uint64_t number)
     return end;
 }
 
+static inline char *append_decimal(char *end, uint64_t number)
+{
+    if (number >= 10)
+        end = append_decimal(end, number / 10);
+    *end++ = (char)('0' + number % 10);
+    *end = 0;
+    return end;
+}
+
 static inline bool starts_with(const char *text, const char *prefix)
 {
     return strncmp(text, prefix, strlen(prefix)) == 0;

@@ -81,6 +81,7 @@ void thread_begin(struct thread *thread)
         spool_write_fact(&lane->writer, fact,
                          FIELDS(NUMBER_FIELD(process_id()), NUMBER_FIELD(tid)));
         thread_record_names(lane, thread);
+        runnable_begin(&thread->runnable, tid, fact.value, thread->was_running);
         lane_return(lane);
     }
     thread->handle = pthread_self();
@@ -95,8 +96,14 @@ void thread_record_clock(struct lane *lane, const struct thread *thread, uint8_t
     int tid = thread->tid;
     struct fact_record fact = {.type = RECORD_THREAD_CLOCK, .flags = flags, .id = thread->id};
     fact.value = tid ? thread_cpu_time(tid, CPU_EXACT) : 0;
-    if (fact.value && thread->tid == tid)
-        spool_write_fact(&lane->writer, fact, NULL, 0);
+    if (!fact.value || thread->tid != tid)
+        return;
+    spool_write_fact(&lane->writer, fact, NULL, 0);
+    uint64_t waited;
+    if (flags & CLOCK_LAST && runnable_read(&thread->runnable, tid, fact.value, &waited))
+        spool_write_fact(&lane->writer,
+                         (struct fact_record){RECORD_RUNNABLE, .id = thread->id, .value = waited},
+                         NULL, 0);
 }
 
 void thread_record_own_clock(uint8_t flags)

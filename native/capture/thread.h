@@ -3,6 +3,7 @@
 
 #include "capture/lane.h"
 #include "capture/process.h"
+#include "capture/runnable.h"
 #include "capture/shortcut.h"
 
 #include <signal.h>
@@ -15,6 +16,7 @@ struct thread {
     bool was_running; /* before the recording began */
     uintptr_t handle; /* its pthread_t */
     _Atomic bool is_walking;
+    struct runnable_start runnable;
     uintptr_t stack_top, stack_size;
     stack_t signal_stack;
 

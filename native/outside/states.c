@@ -4,6 +4,7 @@
 #include "outside/walk.h"
 
 #include <errno.h>
+#include <linux/futex.h>
 #include <stdio.h>
 
 enum {
@@ -12,6 +13,9 @@ enum {
     IDLE_AFTER = 20000000,
     IDLE_POLLS = 48,
 };
+
+/* Newer than some headers, and the same on every processor. */
+enum { CLONE3_CALL = 435, FUTEX_WAITV_CALL = 449, FUTEX_WAIT_CALL = 455 };
 
 static void flush(struct task *task)
 {
@@ -43,16 +47,35 @@ void states_end_task(struct task *task)
     flush(task);
 }
 
+/* A timed wait that was stopped and continued goes on as restart_syscall, with the arguments of
+ * the first call still in their registers. Only futex, poll and the sleeps restart in this way. */
+static long restarted_call(struct memory *memory, const uintptr_t *arguments)
+{
+    enum { MOST_DESCRIPTORS = 1 << 20 };
+    if (!memory_view(memory, arguments[0], sizeof(uint32_t))) /* a clock, and no address */
+        return SYS_clock_nanosleep;
+    uintptr_t command = arguments[1] & (uintptr_t)FUTEX_CMD_MASK;
+    bool has_timeout = memory_view(memory, arguments[3], sizeof(struct timespec));
+    bool is_private = arguments[1] & FUTEX_PRIVATE_FLAG;
+    bool has_expected_value = memory_u32(memory, arguments[0]) == (uint32_t)arguments[2];
+    if (has_timeout && (command == FUTEX_WAIT || command == FUTEX_WAIT_BITSET) &&
+        (has_expected_value || (is_private && (uint32_t)arguments[5] == FUTEX_BITSET_MATCH_ANY)))
+        return SYS_futex;
+    return arguments[1] <= MOST_DESCRIPTORS ? SYS_poll : SYS_nanosleep;
+}
+
 static enum thread_state state_in(struct task *task, long call, const uintptr_t *arguments)
 {
     struct target *target = &task->process->target;
-    switch (call) {
+    switch (call == SYS_restart_syscall ? restarted_call(&target->memory, arguments) : call) {
     case SYS_futex:
         return target->has_python &&
                        python_gil_around((struct python_reader){&target->python, &target->memory},
                                          arguments[0])
                    ? STATE_GIL
                    : STATE_LOCK;
+    case FUTEX_WAITV_CALL:
+    case FUTEX_WAIT_CALL:
     case SYS_flock:
     case SYS_fcntl:
     case SYS_semop:
@@ -63,12 +86,13 @@ static enum thread_state state_in(struct task *task, long call, const uintptr_t 
     case SYS_ppoll: return (int)arguments[1] ? STATE_IO : STATE_SLEEP;
     case SYS_nanosleep:
     case SYS_clock_nanosleep:
-    case SYS_restart_syscall:
     case SYS_pause:
     case SYS_rt_sigsuspend:
     case SYS_rt_sigtimedwait:
     case SYS_wait4:
     case SYS_waitid:
+    case SYS_clone: /* posix_spawn waits in these for the exec. */
+    case CLONE3_CALL:
     case SYS_vfork: return STATE_SLEEP;
     default: return STATE_IO;
     }

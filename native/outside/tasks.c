@@ -181,6 +181,7 @@ static struct task *begin_task(struct process *process, int tid, uint64_t born, 
     task->polled_at = born ? born : now();
     if (has_run)
         task_read_schedule(task, &task->schedule);
+    task->runnable_before = task->schedule.runnable;
     struct fact_record fact = {RECORD_THREAD, THREAD_WAS_RUNNING, .id = task->id,
                                .value = task->schedule.running};
     record(fact, born, FIELDS(NUMBER_FIELD(task->process->id), NUMBER_FIELD(tid)));
@@ -203,10 +204,13 @@ static void record_clock(struct task *task)
     struct schedule schedule;
     task->has_run = !task->exited_at && task_read_schedule(task, &schedule) &&
                     schedule.running != task->recorded_clock;
-    if (task->has_run)
-        record((struct fact_record){RECORD_THREAD_CLOCK, .id = task->id,
-                                    .value = task->recorded_clock = schedule.running},
-               now(), NULL, 0);
+    if (!task->has_run)
+        return;
+    task->recorded_clock = schedule.running;
+    uint64_t time = now(), waited = schedule.runnable - task->runnable_before;
+    record((struct fact_record){RECORD_THREAD_CLOCK, .id = task->id, .value = schedule.running},
+           time, NULL, 0);
+    record((struct fact_record){RECORD_RUNNABLE, .id = task->id, .value = waited}, time, NULL, 0);
 }
 
 static void end_process(struct process *process, uint64_t time)

@@ -36,6 +36,7 @@ struct task {
 
     uint64_t polled_at, stirred_at;
     struct schedule schedule;
+    uint64_t runnable_before; /* the recording began */
     bool is_blocked;
     struct sample_record blocked; /* the time in one place that is yet to be recorded */
     uint64_t blocked_turn;

@@ -11,7 +11,7 @@
 #include <sys/stat.h>
 
 enum { LONGEST_INSTRUCTION = 24, MOST_THREADS = 1 << 16, NAME_INTERVAL = 64 };
-enum { CALLEE_DEPTH = 3, CALLEE_SLOTS = 64 };
+enum { CALLEE_DEPTH = 3, CALLEE_SLOTS = 64, REPEATS_FOR_TRUST = 8 };
 enum { LONGEST_OUTPUT = sizeof(struct stat) };
 
 struct recalled_stack {
@@ -19,6 +19,8 @@ struct recalled_stack {
     uintptr_t instruction;          /* of the innermost frame */
     uint32_t callees[CALLEE_SLOTS]; /* the kinds of native call that it was seen to make */
     size_t count;
+    /* The innermost frames that its recent sightings agree on, and how many in a row were alike. */
+    size_t certain_count, repeats;
     struct python_frame frames[];
 };
 
@@ -103,7 +105,7 @@ static struct recalled_stack *copy_python(struct task *task)
                                       : NULL;
     if (copy) {
         *copy = (struct recalled_stack){
-            task->id, innermost_instruction(reader_of(task)), {0}, python.count};
+            task->id, innermost_instruction(reader_of(task)), {0}, python.count, python.count};
         memcpy(copy->frames, python.frames, python.count * sizeof *python.frames);
     }
     return copy;
@@ -145,7 +147,19 @@ static uint32_t callee_of(const struct native_frame *evaluator)
     return (uint32_t)hash | 1u << 31;
 }
 
-/* A place in a frame has one slot, which so holds its most recent callers. Takes the stack over. */
+/* A place whose callers have settled, as in a new phase of the program, is trusted again. */
+static void compare_sightings(const struct recalled_stack *old, struct recalled_stack *new)
+{
+    size_t same = 0;
+    while (same < old->count && same < new->count &&
+           old->frames[same].frame == new->frames[same].frame)
+        same++;
+    new->repeats = same == old->count && same == new->count ? old->repeats + 1 : 0;
+    if (new->repeats < REPEATS_FOR_TRUST)
+        new->certain_count = same < old->certain_count ? same : old->certain_count;
+}
+
+/* A place in a frame has one slot. Takes the stack over. */
 static bool keep(struct process *process, struct recalled_stack *stack)
 {
     const struct native_frame *evaluator = stack ? find_evaluator(stack) : NULL;
@@ -156,8 +170,11 @@ static bool keep(struct process *process, struct recalled_stack *stack)
     struct recalled_stack **slot =
         &process->recalled[mix(stack->instruction + stack->frames[0].address * 31) %
                            COUNT_OF(process->recalled)];
-    if (*slot && (*slot)->instruction == stack->instruction)
+    if (*slot && (*slot)->instruction == stack->instruction) {
         memcpy(stack->callees, (*slot)->callees, sizeof stack->callees);
+        if ((*slot)->frames[0].address == stack->frames[0].address)
+            compare_sightings(*slot, stack);
+    }
     stack->callees[callee_of(evaluator) % CALLEE_SLOTS] = callee_of(evaluator);
     free(*slot);
     *slot = stack;
@@ -271,21 +288,37 @@ static struct recalled_stack *read_if_in_same_call(struct task *task, const stru
     return is_same ? reads[0] : NULL;
 }
 
+/* A place that has had several callers keeps only those that they all share. */
+static void drop_uncertain_callers(const struct recalled_stack *stack)
+{
+    size_t count = stack->certain_count, outermost_of_run = count - 1;
+    memcpy(python_frames, stack->frames, count * sizeof *python_frames);
+    while (outermost_of_run + 1 < stack->count && !stack->frames[outermost_of_run].anchor)
+        outermost_of_run++;
+    python_frames[count - 1].anchor = stack->frames[outermost_of_run].anchor;
+    python = (struct python_stack){python_frames, 0, count, false};
+}
+
 static void recall_python(struct task *task, const struct sampled *sampled)
 {
     struct recalled_stack *best = read_if_in_same_call(task, sampled);
-    if (!keep(task->process, best)) {
+    bool is_recalled = !keep(task->process, best);
+    if (is_recalled) {
         best = NULL;
         uintptr_t least = LONGEST_INSTRUCTION;
         for (size_t i = 0; i < COUNT_OF(task->process->recalled); i++) {
             struct recalled_stack *each = task->process->recalled[i];
-            uintptr_t distance = each && each->task == task->id ? misfit(each, sampled) : least;
+            uintptr_t distance = each && each->task == task->id && each->certain_count
+                                     ? misfit(each, sampled)
+                                     : least;
             best = distance < least ? each : best;
             least = distance < least ? distance : least;
         }
     }
     python = (struct python_stack){best ? best->frames : NULL, 0, best ? best->count : 0, true};
     native.is_complete &= best != NULL;
+    if (is_recalled && best && best->certain_count < best->count)
+        drop_uncertain_callers(best);
 }
 
 struct walked walk_sample(struct task *task, const struct sampled *sampled)

@@ -233,6 +233,6 @@ bool eh_frame_find(struct memory *memory, uintptr_t index, uintptr_t pc, struct 
     machine.initial = machine.row;
     if (!run_until(&machine, cursor, pc))
         return false;
-    *entry = (struct unwind_entry){machine.row, start, common.is_signal_frame};
+    *entry = (struct unwind_entry){machine.row, start, start + size, common.is_signal_frame};
     return true;
 }

@@ -30,7 +30,7 @@ struct unwind_row {
 
 struct unwind_entry {
     struct unwind_row row;
-    uintptr_t function_start;
+    uintptr_t function_start, function_end;
     bool is_signal_frame;
 };
 

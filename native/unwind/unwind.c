@@ -2,6 +2,7 @@
 
 #include "base/spool_format.h"
 #include "unwind/expression.h"
+#include "unwind/frame_link.h"
 
 enum rule_kind {
     RULE_SIMPLE, /* a register plus an offset: nearly all compiled code */
@@ -171,30 +172,27 @@ static bool needs_frame_pointer(const struct rule *rule)
            (rule->kind == RULE_SIMPLE && rule->frame_register == REGISTER_FP);
 }
 
-/* For a blocked thread, the kernel tells only the stack pointer. The frame's link is the first pair
- * of words above it that returns to a call which may lead to this function. */
 static uintptr_t find_frame_pointer(const struct walk *walk, uintptr_t pc, const struct rule *rule,
                                     uintptr_t sp)
 {
-    enum { LARGEST_FRAME = 64 << 10 };
-    struct frame_link link;
-    for (uintptr_t at = (sp + 7) & -8ul;
-         at < sp + LARGEST_FRAME && memory_read(walk->memory, at, &link, sizeof link); at += 8) {
-        if (rule->kind == RULE_GO ? link.fp - at - 1 >= LARGEST_FRAME : at % 16)
-            continue;
-        const uint8_t *code =
-            walk->space->find_module(walk->context, link.return_address)
-                ? memory_view(walk->memory, link.return_address - LONGEST_CALL, LONGEST_CALL)
-                : NULL;
-        if (!code || !ends_in_call(code))
-            continue;
-        uintptr_t target = direct_call_target(code, link.return_address);
-        const uint8_t *entry = memory_view(walk->memory, target, LONGEST_STUB);
-        if (rule->kind == RULE_GO || !entry || target == pc - rule->offset_in_function ||
-            is_linker_stub(entry))
-            return at;
-    }
-    return UNKNOWN_REGISTER;
+    const struct module *module = walk->space->find_module(walk->context, pc);
+    struct unwind_entry entry;
+    uintptr_t link = NO_LINK;
+    if (rule->kind == RULE_GO)
+        link = frame_link_find_in_go(walk->memory, pc, sp);
+    else if (module && eh_frame_find(walk->memory, module->image.unwind_index, pc, &entry))
+        link = frame_link_find(walk->memory, &entry, pc, sp);
+    return link == NO_LINK ? UNKNOWN_REGISTER : link;
+}
+
+/* Go gives a function that calls none no link, and the frame pointer would skip its caller. */
+static void adapt_to_go_leaf(const struct walk *walk, uintptr_t pc, uintptr_t sp, struct rule *rule)
+{
+    if (!frame_link_is_absent_in_go(walk->memory, pc, sp))
+        return;
+    rule->kind = RULE_SIMPLE;
+    rule->frame_register = REGISTER_SP;
+    rule->frame_offset = sizeof(uintptr_t);
 }
 
 struct plain_step unwind_plain_step(struct address_space *space, void *context,
@@ -239,6 +237,8 @@ void unwind_stack(struct address_space *space, void *context, struct memory *mem
             return;
         struct native_frame *frame = &stack->frames[stack->count++];
         *frame = (struct native_frame){rule.frame, 0, rule.offset_in_function, rule.role};
+        if (rule.kind == RULE_GO && !is_return_address)
+            adapt_to_go_leaf(&walk, pc, registers.value[REGISTER_SP], &rule);
         if (registers.value[REGISTER_FP] == UNKNOWN_REGISTER && needs_frame_pointer(&rule))
             registers.value[REGISTER_FP] =
                 find_frame_pointer(&walk, pc, &rule, registers.value[REGISTER_SP]);

@@ -128,7 +128,7 @@ def test_marks_and_pauses_under_the_launcher(shop, method):
     }
     assert between & {"app.shown", "app.other"} == {"app.shown"}
     with by_the_clock():
-        assert "mostly waited" not in recording.warnings
+        assert "mostly_waiting" not in [each.kind for each in recording.table("summary").findings]
 
 
 def test_loading_filtering_and_showing(shop):

@@ -119,6 +119,8 @@ EXPORT int pthread_rwlock_unlock(pthread_rwlock_t *lock)
 {
     if (!channels_stay_open())
         return REAL(pthread_rwlock_unlock)(lock);
+    /* Other readers may hold it still, and this thread must not pass for one of them. */
+    channel_disown(rwlock_channel(lock));
     return RELEASE(rwlock_channel(lock), REAL(pthread_rwlock_unlock)(lock));
 }
 

@@ -73,6 +73,12 @@ static inline int channel_owner(struct channel channel)
     return owner >> 32 == (uint32_t)channel.key ? (int)owner : 0;
 }
 
+static inline void channel_disown(struct channel channel)
+{
+    if (this_thread && channel_owner(channel) == this_thread->tid)
+        atomic_store_explicit(&channel.slot->owner, 0, memory_order_relaxed);
+}
+
 /* Evaluates `release`. The time is taken first, since the woken thread may preempt this one. The
  * lock may be freed as soon as it is released, so nothing reads it afterwards. */
 #define RELEASE(of_lock, release) \

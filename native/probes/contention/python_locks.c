@@ -165,9 +165,36 @@ static uintptr_t describe_condition(struct lane *lane, struct wait *wait)
     return object;
 }
 
+/* From 3.13, Thread.join parks on a flag that has no owner. The Thread knows whom it stands for. */
+static int joined_thread(void)
+{
+    enum { ONE_POSITIVE_DIGIT = 8 };
+    struct lane *lane = lane_borrow();
+    if (!lane)
+        return 0;
+    struct python_reader reader = {own_python, lane->memory};
+    lane->python.capacity = FRAMES_SEARCHED;
+    python_capture(lane, this_thread);
+    bool was_walking = thread_set_walking(this_thread, true);
+    int tid = 0;
+    if (lane->python.count && lane->python.frames[0].role == CODE_SYNCHRONISES) {
+        uintptr_t self = python_local(reader, lane->python.frames[0].address, 0);
+        uintptr_t number = items_find(reader, python_attributes(reader, self), "_native_id");
+        /* An int has a word with its sign and length, and then its digits. */
+        uint32_t tag_at = own_python->at.object_length;
+        if (python_word(reader, number, tag_at) == ONE_POSITIVE_DIGIT)
+            tid = (int)memory_u32(reader.memory, number + tag_at + sizeof(uintptr_t));
+    }
+    thread_set_walking(this_thread, was_walking);
+    lane_return(lane);
+    return tid == this_thread->tid ? 0 : tid;
+}
+
 void python_locks_describe(struct wait *wait)
 {
     uintptr_t object = (uintptr_t)acquisition.lock;
+    if (!object && !wait->owner && wait->kind == WAIT_INTERPRETER && own_python->minor >= 13)
+        wait->owner = joined_thread();
     struct lane *lane =
         object && channel_of(acquisition.lock).key == wait->channel.key ? lane_borrow() : NULL;
     if (!lane)

@@ -32,6 +32,8 @@ def load_ipython_extension(shell: Any) -> None:
             options = parser.parse_args(shlex.split(line))
         except ValueError as error:
             raise UsageError(f"%%cutaway: {error}") from None
+        if options.function and "function" not in VIEWS[options.view].options:
+            raise UsageError(f"%%cutaway: --view {options.view} takes no --function")
         source = shell.transform_cell(cell)
         number = max(shell.displayhook.prompt_count, 1)
         code = compile(source, shell.compile.cache(source, number), "exec")

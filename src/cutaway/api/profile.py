@@ -14,7 +14,7 @@ from cutaway.model.units import Unit, format_value
 from cutaway.store.archive import save
 from cutaway.symbols.ownership import with_mine
 from cutaway.terminal.screen import Screen
-from cutaway.terminal.summary import print_summaries
+from cutaway.terminal.summary import print_summary
 from cutaway.terminal.view_table import print_table
 from cutaway.views.engine import Views
 from cutaway.views.query import Filters, FrameMode, Grouping, Query, Split, WaitKinds
@@ -101,8 +101,8 @@ class View:
 
     def __repr__(self) -> str:
         text, table = io.StringIO(), self._for_screen()
-        if table.view == "summary":
-            print_summaries(Screen(text), [table])
+        if table.view == "summary" and not self._query.columns:
+            print_summary(Screen(text), table)
         else:
             print_table(Screen(text), table)
         return text.getvalue().rstrip()
@@ -167,7 +167,7 @@ class Profile:
 
     def view(self, name: str = "summary", **options: Unpack[ViewOptions]) -> View:
         _check_names(options, ViewOptions.__optional_keys__)
-        given: dict[str, Any] = dict(options)
+        given: dict[str, Any] = {k: v for k, v in options.items() if v is not None}
         if not isinstance(given.get("columns", ""), str):
             given["columns"] = ",".join(given["columns"])
         views = self._views_with(given.pop("mine", None))
@@ -178,7 +178,7 @@ class Profile:
         save(self._recorded, writable_recording(Path(path)))
 
     def __repr__(self) -> str:
-        return "\n\n".join(repr(self.view(method=method)) for method in self.methods)
+        return repr(self.view())
 
     def _repr_html_(self) -> str:
         return f"<pre>{_inert(repr(self))}</pre>"

@@ -72,6 +72,9 @@ def diff(
     is_served = in_browser or no_browser or port
     if is_served and percent is not None:
         raise CutawayError("--fail-over ends with a status and --open does not end; give one")
+    is_shaped = any(asked[name] is not None for name in ("columns", "sort", "limit"))
+    if is_served and (is_shaped or output_format != "table"):
+        raise CutawayError("--format, --columns, --sort and --limit do not go with --open")
     query = Query(_VIEWS[by], filters=filters, **asked)
     with progress("Comparing"):
         from cutaway.cli.output import print_view

@@ -52,7 +52,12 @@ def export(
     name = next((word for word in to if word in _FORMATS), None)
     if not name:
         raise CutawayError(f"there is no format {to[0]!r}; there are: {', '.join(_FORMATS)}")
-    filters = filters.narrowed(end=next((word for word in reversed(to) if word != name), None))
+    ends = [word for word in to if word != name]
+    if len(ends) > 1:
+        raise CutawayError("--to takes one format, and at most one time or mark")
+    if embed_sources and name != "html":
+        raise CutawayError("--embed-sources goes with --to html")
+    filters = filters.narrowed(end=ends[0] if ends else None)
     files = files or (newest_recording(),)
     target = writable(output, files)
     check_replaceable(target, f"an export to {name}", partial(is_export, name))

@@ -58,14 +58,14 @@ def finish(recorder: Recorder, output: Path, quiet: bool, embed_sources: bool) -
                 remark(*profile.run.warnings)
             return
         from cutaway.terminal.screen import Screen
-        from cutaway.terminal.summary import print_summaries
+        from cutaway.terminal.summary import print_summary
         from cutaway.views.engine import build_view
         from cutaway.views.query import Query
 
         screen = Screen(sys.stderr)
-        tables = [build_view(profile, Query(method=name), True) for name in profile.run.methods]
+        summary = build_view(profile, Query(), for_screen=True)
         screen.line()
-        print_summaries(screen, tables, _short(output))
+        print_summary(screen, summary, _short(output))
         if leftovers:
             size = format_value(sum(each.disk_bytes for each in leftovers), Unit.BYTES)
             remark(

@@ -149,7 +149,7 @@ def filters(*left_out: str) -> Decorator:
 
         for name in reversed(offered):
             flag, metavar, meaning, settings = _FILTERS[name]
-            section = "Filters (they combine; repeat one to select several)"
+            section = "Filters (they combine; repeat one that takes a name to select several)"
             option(f"{flag} {name}", metavar, meaning, section, **settings)(run)
         return run
 

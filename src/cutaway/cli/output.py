@@ -11,7 +11,7 @@ from cutaway.cli.options import OutputFormat
 from cutaway.cli.remarks import remark
 from cutaway.model.spreadsheet import write_csv
 from cutaway.terminal.screen import Screen
-from cutaway.terminal.summary import print_summaries
+from cutaway.terminal.summary import print_summary
 from cutaway.terminal.view_table import print_table
 from cutaway.views.table import ViewTable
 
@@ -34,12 +34,22 @@ def print_view(table: ViewTable, output_format: OutputFormat, as_summary: bool =
     if output_format == "json":
         head = {"view": table.view, "method": table.method, "totals": table.totals}
         findings = [finding.as_json() for finding in table.findings]
-        notes = {"warnings": table.warnings, "findings": findings}
+        notes: dict[str, Any] = {"warnings": table.warnings, "findings": findings}
+        if table.other_methods:
+            notes["other_methods"] = [
+                {
+                    "method": each.method,
+                    "totals": each.totals,
+                    "self_check": each.facts["self_check"],
+                    "rows": each.rows,
+                }
+                for each in table.other_methods
+            ]
         print_json(head | notes | table.facts, table.iter_rows())
     elif output_format == "csv":
         print_csv(table.chosen, (row.values() for row in table.iter_rows()))
         remark(*table.warnings)
     elif table.view == "summary" and as_summary:
-        print_summaries(Screen(sys.stdout), [table])
+        print_summary(Screen(sys.stdout), table)
     else:
         print_table(Screen(sys.stdout), table)

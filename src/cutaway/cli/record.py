@@ -36,7 +36,8 @@ _SINGLE, _RUNNING = "For single methods", "What is running already (until Ctrl-C
     "LIST",
     f"What to collect: {', '.join(METHODS)}.",
     offers=METHODS.keys,
-    default="cpu",
+    default=["cpu"],
+    multiple=True,
 )
 @option(
     "--rate",
@@ -95,7 +96,7 @@ def record(
     command: tuple[str, ...],
     output: Path | None,
     quiet: bool,
-    method: str,
+    method: tuple[str, ...],
     event: tuple[str, ...],
     duration: float | None,
     repeat: int | None,
@@ -108,7 +109,7 @@ def record(
     PATH.
     """
     events = parse_events(event, round(1e9 / others["rate"]))
-    settings = Settings(parse_methods(method), events=events, duration=duration, **others)
+    settings = Settings(parse_methods(",".join(method)), events=events, duration=duration, **others)
     pid = settings.pid
     if bool(command) == bool(pid) and (pid or not settings.is_wide):
         raise CutawayError("give either a command to run or --pid, as in `cutaway record app.py`")

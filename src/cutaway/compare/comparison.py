@@ -20,6 +20,7 @@ from cutaway.views.columns import Column, column_named
 from cutaway.views.engine import Views
 from cutaway.views.filters import NoMatchError
 from cutaway.views.query import Filters, Query
+from cutaway.views.registry import VIEWS
 from cutaway.views.selection import Selection
 from cutaway.views.shape import arrange_rows, choose_columns
 from cutaway.views.source_text import SourceText
@@ -81,9 +82,8 @@ class Comparison:
 
     def selections(self, query: Query) -> list[Selection]:
         """Each with only the measures that all have, so that one and the same ranks them."""
-        query = replace(
-            query, method=query.method or query.filters.implied_method or self.methods[0]
-        )
+        implied = VIEWS[query.view].fixed.get("method") or query.filters.implied_method
+        query = replace(query, method=query.method or implied or self.methods[0])
         found, misses = dict[Views, Selection](), []
         for run in self.runs:
             try:

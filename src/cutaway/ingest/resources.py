@@ -1,6 +1,7 @@
 """The kind and the name of what a wait was for."""
 
 import re
+from collections.abc import Iterator
 from enum import IntEnum
 from functools import cache
 from typing import NamedTuple
@@ -13,6 +14,7 @@ from cutaway.model.sites import is_machinery
 from cutaway.model.table import NONE
 from cutaway.model.text import storable
 from cutaway.symbols import disassembly, lock_names
+from cutaway.symbols.critical_sections import critical_sections
 from cutaway.symbols.sources import find_content, split_lines
 
 
@@ -77,6 +79,7 @@ class ResourceNamer:
         self._is_machinery = is_machinery(profile)
         self._file = cache(lambda source: lock_names.PythonFile(self._content(source)))
         self._lines = cache(lambda source: split_lines(self._content(source)))
+        self._sections = cache(lambda source: critical_sections(self._content(source)))
         self.by_use = cache(self._name_by_use)
 
     def _content(self, source: int) -> bytes:
@@ -102,6 +105,30 @@ class ResourceNamer:
             ):
                 return resource._replace(name=f"{name}+{offset:#x}" if offset else name)
         return resource
+
+    def is_held_in_section(self, waiter_stack: int, holder_stack: int) -> bool:
+        """Whether the waiter is entering a critical section of a lock, and the holder is inside
+        another. Each will release the lock itself, so no third thread can be meant to."""
+        locks: set[str] = set()
+        for source, line in self._python_lines(waiter_stack):
+            locks = {section.lock for section in self._sections(source) if line in section.taking}
+            # A Condition takes its lock on its caller's behalf.
+            if locks or not self._profile.sources.path[source].endswith("/threading.py"):
+                break
+        return any(
+            section.lock in locks and line in section.holding and line not in section.taking
+            for source, line in self._python_lines(holder_stack)
+            for section in self._sections(source)
+        )
+
+    def _python_lines(self, stack: int) -> Iterator[tuple[int, int]]:
+        """Sources and lines, innermost first."""
+        stacks, frames = self._profile.stacks, self._profile.frames
+        while stack != NONE:
+            frame, stack = stacks.frame[stack], stacks.parent[stack]
+            is_python = self._profile.functions.kind[frames.function[frame]] == Kind.PYTHON
+            if is_python and frames.source[frame] != NONE:
+                yield int(frames.source[frame]), int(frames.line[frame])
 
     def _name_by_use(self, primitive: int, stack: int) -> Resource:
         if primitive == Primitive.GIL:

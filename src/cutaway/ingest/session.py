@@ -15,6 +15,7 @@ from cutaway.ingest.program import read_origins
 from cutaway.ingest.python_frames import PythonFrames
 from cutaway.ingest.resources import ResourceNamer
 from cutaway.ingest.samples import read_samples
+from cutaway.ingest.scheduling import with_time_off_cpu
 from cutaway.ingest.source_files import SourceFiles
 from cutaway.ingest.spool_file import Record, Spool, index_of
 from cutaway.ingest.stacks import read_stacks
@@ -64,7 +65,7 @@ def ingest(session: Session, spool_descriptor: int, embed_sources: bool) -> Prof
     profile = Profile(
         run,
         tasks.processes,
-        tasks.threads,
+        with_time_off_cpu(spool, tasks),
         stacks=stacks.stacks,
         events=Events.of(name=list(session.events), period=list(session.events.values())),
         cpus=Cpus.of(cpu=list(map(int, session.cpu_times)), busy_time=busy, idle_time=idle),

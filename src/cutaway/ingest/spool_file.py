@@ -61,6 +61,7 @@ class Record(IntEnum):
     PACE = 35
     CODE_NOTE = 36
     TITLE = 37
+    RUNNABLE = 38
 
 
 class Notice(IntEnum):
@@ -90,7 +91,10 @@ BULK_LAYOUTS = {
         (Record.SAMPLE, Record.EVENT, Record.OFF_CPU, Record.LOOP_TURN, Record.PACE),
         _layout(cpu="i2", thread="u4", timestamp="i8", stack="u8", weight="i8"),
     ),
-    Record.THREAD_CLOCK: _layout(unused="u2", thread="u4", timestamp="i8", value="i8", data="u8"),
+    **dict.fromkeys(
+        (Record.THREAD_CLOCK, Record.RUNNABLE),
+        _layout(unused="u2", thread="u4", timestamp="i8", value="i8", data="u8"),
+    ),
     **dict.fromkeys(
         (Record.WAIT, Record.WAIT_OBJECT, Record.WAIT_END, Record.RELEASE, Record.OWNER),
         _layout(unused="u2", thread="u4", timestamp="i8", value="u8", channel="u8"),

@@ -1,6 +1,7 @@
 """The spool's waits and releases, as the tables of contention."""
 
 from dataclasses import dataclass, replace
+from functools import cache
 
 import numpy as np
 
@@ -10,7 +11,16 @@ from cutaway.ingest.resources import Primitive, ResourceNamer
 from cutaway.ingest.spool_file import Record, Spool, index_of
 from cutaway.ingest.stacks import NamedStacks
 from cutaway.ingest.tasks import Tasks, thread_by_tid
-from cutaway.model.profile import Holds, Marker, Outcome, Profile, ResourceKind, Resources, Waits
+from cutaway.model.profile import (
+    SHORTEST_DEADLOCK,
+    Holds,
+    Marker,
+    Outcome,
+    Profile,
+    ResourceKind,
+    Resources,
+    Waits,
+)
 from cutaway.model.table import NONE, Array, Table, distinct, flag, lookup, number, sum_by
 
 _REFUSED = 3
@@ -49,13 +59,16 @@ def with_waits(
         stack=stacks.find(records["value"]),
     )
     releases = releases.take(releases.thread != NONE).in_order()
-    unreleased = _unreleased(sleeps, releases, _read_owners(spool, tasks, origin))
+    owners = _read_owners(spool, tasks, origin)
+    is_parking = _is_parking(sleeps, releases, owners)
+    unreleased = _unreleased(sleeps, releases, owners)
     unreleased.stack[unreleased.stack == NONE] = stacks.of_marker[Marker.STILL_HOLDING]
     releases = Moments.concatenate([releases, unreleased]).in_order()
     blame = share_out(
         releases, sleeps.channel, sleeps.start, sleeps.end, sleeps.outcome == Outcome.ACQUIRED
     )
     resources, resource = _resources(profile, sleeps, lookup(releases.thread, blame.culprit), namer)
+    _mark_signals(resources, resource, sleeps, is_parking)
 
     order = np.lexsort((sleeps.start, resource, sleeps.thread))
     is_new = ~sleeps.continues[order]
@@ -81,6 +94,7 @@ def with_waits(
         holder=lookup(releases.thread, culprit),
         holder_stack=lookup(releases.stack, culprit),
     )
+    waits.is_owned[:] = _are_owned(waits, sleeps.primitive[first], namer)
     blamed = np.flatnonzero(blame.caused)
     sleep_order = np.lexsort((sleeps.start, sleeps.channel))
     starts = Moments.of(channel=sleeps.channel, time=sleeps.start).take(sleep_order)
@@ -144,6 +158,51 @@ def _read_owners(spool: Spool, tasks: Tasks, origin: int) -> Moments:
         tasks.threads.tid, tasks.threads.begin_time, records["value"].view("i8"), time
     )
     return Moments.of(channel=records["channel"].view("i8"), time=time, thread=thread).in_order()
+
+
+def _is_parking(sleeps: _Sleeps, releases: Moments, owners: Moments) -> Array:
+    """Sleeps on a lock that the sleeper had taken itself, from which another thread woke it."""
+    owner = owners.last_until(sleeps.channel, sleeps.start)
+    is_parking: Array = (
+        np.isin(sleeps.primitive, [Primitive.PYTHON_LOCK, Primitive.MUTEX])
+        & (sleeps.outcome == Outcome.ACQUIRED)
+        & (lookup(owners.time, owner) == sleeps.start)
+        & (lookup(owners.thread, owner) == sleeps.thread)
+    )
+    # A thread that hands the lock on to others uses it as a lock.
+    rows = np.flatnonzero(is_parking)
+    releases = releases.take(np.isin(releases.channel, sleeps.channel[rows]))
+    pair = distinct(
+        np.append(sleeps.channel[rows], releases.channel),
+        np.append(sleeps.thread[rows], releases.thread),
+    )[1]
+    is_parking[rows] = ~np.isin(pair[: len(rows)], pair[len(rows) :])
+    return is_parking
+
+
+def _mark_signals(
+    resources: Resources, resource: Array, sleeps: _Sleeps, is_parking: Array
+) -> None:
+    """A lock on which a thread parks again and again serves as an event."""
+    parked, woken = (
+        sum_by(resource, (sleeps.end - sleeps.start) * chosen, len(resources))
+        for chosen in (is_parking, sleeps.outcome == Outcome.ACQUIRED)
+    )
+    is_repeated = np.bincount(resource[~sleeps.continues], minlength=len(resources)) > 1
+    # An owner can be a moment out of date, so a few such waits prove nothing.
+    is_signal = is_repeated & (parked > woken / 2) & (resources.kind == ResourceKind.LOCK)
+    resources.kind[is_signal] = ResourceKind.EVENT.value
+
+
+def _are_owned(waits: Waits, primitive: Array, namer: ResourceNamer) -> Array:
+    """Source is read only for long waits, since a deadlock needs no others."""
+    is_owned = np.isin(
+        primitive, [Primitive.MUTEX, Primitive.RWLOCK, Primitive.GIL, Primitive.JOIN]
+    )
+    is_held_in_section = cache(namer.is_held_in_section)
+    for row in np.flatnonzero(~is_owned & (waits.blocked_time > SHORTEST_DEADLOCK)).tolist():
+        is_owned[row] = is_held_in_section(int(waits.stack[row]), int(waits.holder_stack[row]))
+    return is_owned
 
 
 def _unreleased(sleeps: _Sleeps, releases: Moments, owners: Moments) -> Moments:

@@ -127,7 +127,6 @@ WALL = Method(
     (TIME, SAMPLES, *STATE_MEASURES),
     SAMPLES,
     agent_flag=16 | CPU.agent_flag,
-    brief=tuple(measure.name for measure in STATE_MEASURES),
 )
 CONTENTION = Method(
     "contention",

@@ -73,6 +73,7 @@ class ResourceKind(StrEnum):
 
 CONTENDED_KINDS = [ResourceKind.GIL, ResourceKind.LOCK, ResourceKind.SEMAPHORE]
 """The others are waits for work."""
+SHORTEST_DEADLOCK = 100_000_000
 
 
 class Outcome(IntEnum):
@@ -101,6 +102,8 @@ class Threads(Table):
     begin_time: Array = number()
     end_time: Array = number()
     kernel_cpu_time: Array = number()
+    off_cpu_time: Array = number()
+    runnable_time: Array = number()
 
 
 @dataclass(frozen=True, eq=False)
@@ -219,6 +222,7 @@ class Waits(Holds):
     outcome: Array = small_number()
     holder: Array = reference("threads", optional=True)
     holder_stack: Array = reference("stacks", optional=True)
+    is_owned: Array = flag()
 
 
 @dataclass(frozen=True, eq=False)

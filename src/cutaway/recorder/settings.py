@@ -9,7 +9,7 @@ from cutaway.model.methods import CALLS, CPU, MEMORY, METHODS, WALL, Method
 from cutaway.model.spool import PATTERN_BYTES
 from cutaway.recorder.events import Event
 
-MOST_PATHS, HIGHEST_RATE = 250_000, 20_000
+MOST_PATHS, USUAL_RATE, HIGHEST_RATE = 250_000, 1000, 20_000
 
 
 def parse_methods(names: str) -> tuple[Method, ...]:
@@ -24,7 +24,7 @@ def parse_methods(names: str) -> tuple[Method, ...]:
 @dataclass(frozen=True)
 class Settings:
     methods: tuple[Method, ...] = (CPU,)
-    rate: int = 1000
+    rate: int = USUAL_RATE
     include: tuple[str, ...] = ()
     exclude: tuple[str, ...] = ()
     mine: tuple[str, ...] = ()
@@ -44,6 +44,22 @@ class Settings:
             )
         if (self.include or self.exclude) and CALLS not in self.methods:
             raise CutawayError("--include and --exclude go with --method calls")
+        if any(
+            not word.strip() for word in ",".join(self.include + self.exclude or "*").split(",")
+        ):
+            raise CutawayError("--include and --exclude take a name, and not an empty one")
+        if self.most_paths != MOST_PATHS and CALLS not in self.methods:
+            raise CutawayError("--max-paths goes with --method calls")
+        if self.rate != USUAL_RATE and not self._has_rate:
+            raise CutawayError(
+                "--rate goes with --method cpu or wall, and with a clock event that has no period"
+            )
+        if self.duration is not None and not self.duration >= 0:
+            raise CutawayError("--duration takes a number of seconds")
+        if self.sample_bytes is not None and not (
+            isinstance(self.sample_bytes, int) and 1 <= self.sample_bytes <= 2**32
+        ):
+            raise CutawayError(f"--sample-bytes takes a whole number from 1 to {2**32:,}")
         if self.sample_bytes and MEMORY not in self.methods:
             raise CutawayError("--sample-bytes goes with --method memory")
         if (
@@ -67,6 +83,13 @@ class Settings:
             raise CutawayError(
                 f"--include and --exclude take {PATTERN_BYTES} characters in all; use *"
             )
+
+    @property
+    def _has_rate(self) -> bool:
+        if self.sampled_events:
+            period = round(1e9 / self.rate)
+            return any(each.is_clock and each.period == period for each in self.sampled_events)
+        return CPU in self.methods or WALL in self.methods
 
     @property
     def is_wide(self) -> bool:

@@ -3,87 +3,127 @@
 import shlex
 import signal
 from itertools import groupby
-from typing import Any
+from typing import Any, NamedTuple
 
-from cutaway.model.methods import CALLS, CONTENTION, CPU, MEMORY, METHODS, WALL
+from cutaway.model.methods import CALLS, CONTENTION, CPU, MEMORY, METHODS
 from cutaway.model.text import counted
 from cutaway.model.units import Unit, format_time
-from cutaway.terminal.screen import BOLD, DIM, RED, Cell, Screen
+from cutaway.terminal.screen import BOLD, DIM, RED, YELLOW, Cell, Screen
 from cutaway.terminal.view_table import Row, cell_for, describe_totals, print_warnings
-from cutaway.views.finding import Severity
+from cutaway.views.finding import Finding, Severity
+from cutaway.views.registry import VIEWS
 from cutaway.views.table import ViewTable
 
 _HOT_PATH_ROWS = 9
 _FAINTEST_PERCENT = 0.5
 
+_MOST_FINDINGS = 7
+_SEVERITY_STYLES = {Severity.FAILURE: RED, Severity.PROBLEM: YELLOW}
+
+
+class _Section(NamedTuple):
+    title: str
+    scope: str
+    texts: tuple[str, ...]
+
 
 _SECTIONS = {
-    "lines": (
+    "lines": _Section(
         "Your lines, with the library calls they make",
         "inclusive",
-        "location",
-        "source_text",
-        "heaviest_callee",
+        ("location", "source_text", "heaviest_callee"),
     ),
-    "hot-path": ("Hot path", "inclusive", "name", "location"),
-    "functions": ("Functions, by their own cost", "exclusive", "name", "location"),
-    "modules": ("Modules, by their own cost", "exclusive", "name"),
-    "types": ("Types and allocators", "exclusive", "name"),
+    "hot-path": _Section("Hot path", "inclusive", ("name", "location")),
+    "functions": _Section("Functions, by their own cost", "exclusive", ("name", "location")),
+    "modules": _Section("Modules, by their own cost", "exclusive", ("name",)),
+    "types": _Section("Types and allocators", "exclusive", ("name",)),
 }
 
 
-def print_summaries(screen: Screen, tables: list[ViewTable], saved_as: str | None = None) -> None:
-    """A table for each method of one run."""
-    run = tables[0].facts["run"]
+def print_summary(screen: Screen, summary: ViewTable, saved_as: str | None = None) -> None:
+    tables, run = [summary, *summary.other_methods], summary.facts["run"]
     if run["command"]:
         screen.line(shlex.join(run["command"]), BOLD)
-    screen.paragraph(" · ".join(_headline(tables[0], run, tables[0].facts["self_check"])))
-    for table in tables:
-        if len(tables) > 1 or (table.method != CPU.name and run["wall_time"] is not None):
+    screen.paragraph(" · ".join(_headline(summary, run, summary.facts["self_check"])))
+    if summary.other_methods:
+        _print_methods(screen, tables)
+    else:
+        if summary.method != CPU.name and run["wall_time"] is not None:
             screen.line()
-            screen.line(f"{table.method.capitalize()}: {describe_totals(table)}", BOLD)
-        for finding in table.findings:
-            style = RED if finding.severity == Severity.FAILURE else ""
-            screen.paragraph(finding.text, style, bullet="• ")
-        _print_sections(screen, table)
+            screen.line(_title(summary), BOLD)
+        _print_findings(screen, summary.findings)
+        _print_sections(screen, summary)
+        if not len(summary) and not summary.findings:
+            screen.line("Nothing was recorded that matches.")
     screen.line()
     if run["wall_time"] is not None:
         screen.paragraph(f"Self-check: {'; '.join(_self_check(tables))}.")
-    print_warnings(screen, list(dict.fromkeys(each for table in tables for each in table.warnings)))
+    print_warnings(screen, summary.warnings)
+    if summary.other_methods:
+        screen.paragraph(
+            f"More of one method: --method {'|'.join(each.method for each in tables)}", DIM
+        )
     if saved_as:
         screen.paragraph(f"Recorded in {saved_as}", DIM)
-        screen.unbroken(
-            f"Next: cutaway report {shlex.quote(saved_as)} {_next_view(tables[0])}", DIM
-        )
+        if view := _next_view(summary):
+            screen.unbroken(f"Next: cutaway report {shlex.quote(saved_as)} {view}", DIM)
+
+
+def _title(table: ViewTable) -> str:
+    name = "CPU" if table.method == CPU.name else table.method.capitalize()
+    return f"{name}: {describe_totals(table)}"
+
+
+def _print_methods(screen: Screen, tables: list[ViewTable]) -> None:
+    """What matters most comes first, whichever method found it. Each method then has its notes
+    and one table, so that all fit on a screen."""
+    findings = tables[0].findings
+    if weighty := [each for each in findings if each.severity > Severity.NOTE]:
+        screen.line()
+        _print_findings(screen, weighty[:_MOST_FINDINGS])
+        if more := len(weighty[_MOST_FINDINGS:]):
+            screen.line(f"  {counted(more, 'lesser finding')} left out.", DIM)
+    for table in tables:
+        screen.line()
+        screen.line(_title(table), BOLD)
+        notes = [each for each in findings if each.severity == Severity.NOTE]
+        _print_findings(screen, [each for each in notes if each in table.draft.findings])
+        for name, rows in _sections_of(table)[:1]:
+            screen.line(_SECTIONS[name].title, DIM)
+            _print_section(screen, table, name, rows)
+
+
+def _print_findings(screen: Screen, findings: list[Finding]) -> None:
+    for finding in findings:
+        screen.paragraph(finding.text, _SEVERITY_STYLES.get(finding.severity, ""), bullet="• ")
+
+
+def _sections_of(table: ViewTable) -> list[tuple[str, list[Row]]]:
+    groups = groupby(table.iter_rows(table.names), lambda row: row["section"])
+    return [(name, list(rows)) for name, rows in groups]
 
 
 def _print_sections(screen: Screen, table: ViewTable) -> None:
-    measure = next(iter(table.totals))
-    extras = table.draft.brief[5:-1]
-    for name, group in groupby(table.iter_rows(table.names), lambda row: row["section"]):
-        title, scope, *texts = _SECTIONS[name]
-        share, (first, *others) = f"{scope}_{measure}_pct", group
-        rows = [first, *(row for row in others if row[share] >= _FAINTEST_PERCENT)]
-        for row in rows:
-            row["heaviest_callee"] = row.get("heaviest_callee") and f"→ {row['heaviest_callee']}"
+    for name, rows in _sections_of(table):
         screen.line()
-        screen.line(title, BOLD)
-        rows = _without_middle(rows, share) if name == "hot-path" else rows
-        _print_rows(
-            screen,
-            table,
-            rows,
-            [
-                share,
-                f"{scope}_{measure}",
-                *(
-                    extras
-                    if name == "functions" or (name == "lines" and table.method == WALL.name)
-                    else ()
-                ),
-                *texts,
-            ],
-        )
+        screen.line(_SECTIONS[name].title, BOLD)
+        _print_section(screen, table, name, rows)
+
+
+def _print_section(screen: Screen, table: ViewTable, name: str, rows: list[Row]) -> None:
+    section = _SECTIONS[name]
+    amount = f"{section.scope}_{table.measures[0].name}"
+    share = f"{amount}_pct"
+    rows = rows[:1] + [row for row in rows[1:] if row[share] >= _FAINTEST_PERCENT]
+    for row in rows:
+        row["heaviest_callee"] = row.get("heaviest_callee") and f"→ {row['heaviest_callee']}"
+    rows = _without_middle(rows, share) if name == "hot-path" else rows
+    details = [
+        each
+        for each in table.draft.details.get(name, [])
+        if any(row.get(each) is not None for row in rows)
+    ]
+    _print_rows(screen, table, rows, [share, amount, *details, *section.texts], bool(details))
 
 
 def _headline(table: ViewTable, run: dict[str, Any], check: dict[str, Any]) -> list[str]:
@@ -104,7 +144,9 @@ def _headline(table: ViewTable, run: dict[str, Any], check: dict[str, Any]) -> l
     return parts
 
 
-def _print_rows(screen: Screen, table: ViewTable, rows: list[Row], names: list[str]) -> None:
+def _print_rows(
+    screen: Screen, table: ViewTable, rows: list[Row], names: list[str], has_titles: bool
+) -> None:
     columns = [
         table.described(name) for name in names if any(row.get(name) is not None for row in rows)
     ]
@@ -117,7 +159,7 @@ def _print_rows(screen: Screen, table: ViewTable, rows: list[Row], names: list[s
         ]
         for row in rows
     ]
-    titles = [column.title for column in columns] if len(names) > 5 else []
+    titles = [column.title for column in columns] if has_titles else []
     screen.grid(grid, [column.unit != Unit.TEXT for column in columns], titles, indent="  ")
 
 
@@ -170,9 +212,21 @@ def _self_check(tables: list[ViewTable]) -> list[str]:
     return [*parts, f"{counted(check['unfollowed_processes'], 'process')} not followed"]
 
 
-def _next_view(table: ViewTable) -> str:
+def _view_of(finding: Finding, summary: ViewTable) -> str:
+    words = ["--view", str(finding.view)]
+    if finding.method != summary.method and "method" not in VIEWS[words[1]].fixed:
+        words += ["--method", str(finding.method)]
+    for name, value in finding.options.items():
+        words += [f"--{name}", value] if value else [f"--{name}"]
+    return shlex.join(words)
+
+
+def _next_view(table: ViewTable) -> str | None:
+    for finding in table.findings:
+        if finding.view and finding.severity > Severity.NOTE:
+            return _view_of(finding, table)
     if table.method == CONTENTION.name:
-        return "--view holders"
+        return "--view holders" if len(table) else None
     if table.method == MEMORY.name:
         return "--view lifetime"
     top = next(table.iter_rows(table.names), None)

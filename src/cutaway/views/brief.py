@@ -11,18 +11,22 @@ def ranking(selection: Selection, scope: str) -> str:
 def brief_measures(selection: Selection, *scopes: str) -> list[str]:
     names = [ranking(selection, scope) for scope in scopes]
     columns = [column for name in names for column in (f"{name}_pct", name)]
-    totals = dict(zip(selection.measures, selection.totals, strict=True))
-    columns += [
-        f"{scopes[0]}_{each.name}"
+    return columns + brief_details(selection, scopes[0])
+
+
+def brief_details(selection: Selection, scope: str) -> list[str]:
+    """What stands beside a ranking of this scope. States are parts of it, so they share it."""
+    columns = [
+        f"{scope}_{each.name}"
         for each in selection.measures[1:]
         if each.event and each.name.endswith("_events") and each.event not in CLOCK_EVENTS
     ]
-    unused = {
-        each.name
-        for each, total in totals.items()
-        if each.is_state and total <= selection.totals[0] / 200
-    }
-    return [*columns, "cpi", *(name for name in selection.method.brief if name not in unused)]
+    states = [
+        f"exclusive_{each.name}" if scope == "exclusive" else each.name
+        for each, total in zip(selection.measures, selection.totals, strict=True)
+        if each.is_state and total > selection.totals[0] / 200
+    ]
+    return [*columns, "cpi", *states, *selection.method.brief]
 
 
 def brief_group(selection: Selection) -> list[str]:

@@ -27,6 +27,8 @@ def measured(selection: Selection, inclusive: Array, exclusive: Array) -> Cells:
             "inclusive": {measure.name: inclusive},
             "own": {measure.name: exclusive},
         }[measure.scope]
+        if measure.is_state:
+            columns[f"exclusive_{measure.name}"] = exclusive
         for name, sums in columns.items():
             cells[name] = sums[:, index]
             if measure.scope == "both" or f"{name}_pct" in CATALOGUE:

@@ -168,6 +168,20 @@ def _with_share(column: Column) -> list[Column]:
 
 
 def of_measure(measure: Measure) -> list[Column]:
+    if measure.is_state:
+        state = measure.title.removesuffix(" Time")
+        return [
+            Column(
+                name,
+                f"{scope} {state}",
+                measure.unit,
+                f"{measure.meaning}, while {where} the stack",
+            )
+            for name, scope, where in (
+                (measure.name, "Inclusive", "anywhere on"),
+                (f"exclusive_{measure.name}", "Exclusive", "on top of"),
+            )
+        ]
     if measure.scope != "both":
         column = Column(measure.name, measure.title, measure.unit, measure.meaning)
         return _with_share(column) if measure is CALL_COUNT else [column]

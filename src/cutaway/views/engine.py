@@ -5,15 +5,19 @@ from dataclasses import replace
 from functools import lru_cache, partial
 
 from cutaway.model.errors import CutawayError
+from cutaway.model.methods import WALL
 from cutaway.model.profile import Profile
 from cutaway.views.filters import with_marks_resolved
 from cutaway.views.grouping import group_events
-from cutaway.views.query import Query
+from cutaway.views.query import METHODS_WITH_WAITS, Query
 from cutaway.views.registry import VIEWS, View
 from cutaway.views.selection import Selection, select
 from cutaway.views.shape import arrange_rows, choose_columns
 from cutaway.views.stated import refuse_what_needs_stacks
 from cutaway.views.table import Draft, ViewTable
+from cutaway.views.wall_caveats import wall_caveats
+
+_DEFAULTS = Query()
 
 
 class Views:
@@ -31,7 +35,10 @@ class Views:
             refuse_what_needs_stacks(query)
         names = ("method", "filters", "frames", "split", "top_threads", "by")
         shared = self._select(Query(**{name: getattr(query, name) for name in names}))
-        return replace(shared, query=query, warnings=list(shared.warnings))
+        if query.filters.waits == "all" and shared.method.name not in METHODS_WITH_WAITS:
+            raise CutawayError("--waits all goes with --method contention")
+        caveats = wall_caveats(shared) if shared.method is WALL else []
+        return replace(shared, query=query, warnings=shared.warnings + caveats)
 
     def _build_draft(self, query: Query) -> tuple[Selection, Draft]:
         selection = self.selection(query)
@@ -40,6 +47,33 @@ class Views:
         )
 
     def table(self, query: Query, for_screen: bool = False) -> ViewTable:
+        if query.view == "summary" and not query.method:
+            return self.whole_summary(query, for_screen)
+        return self._table(query, for_screen)
+
+    def whole_summary(self, query: Query, for_screen: bool = False) -> ViewTable:
+        """The summary of the query's method, with those of the others that its filters fit."""
+        methods = self.profile.run.methods
+        if query.filters.implied_method or len(methods) == 1:
+            return self._table(query, for_screen)
+
+        def summary_of(method: str, asked: Query) -> ViewTable:
+            if method not in METHODS_WITH_WAITS and set(methods) & set(METHODS_WITH_WAITS):
+                asked = replace(asked, filters=replace(asked.filters, waits="locks"))
+            return self._table(replace(asked, method=method), for_screen)
+
+        table = summary_of(query.method or methods[0], query)
+        for method in (name for name in methods if name != table.method):
+            try:
+                other = summary_of(method, replace(query, columns=None, sort=None))
+            except CutawayError as error:
+                table.warnings.append(f"The {method} method is left out: {error}.")
+                continue
+            table.other_methods.append(other)
+            table.warnings += [each for each in other.warnings if each not in table.warnings]
+        return table
+
+    def _table(self, query: Query, for_screen: bool) -> ViewTable:
         view = _view_for(query)
         if for_screen and not query.hot_path:
             query = replace(
@@ -70,6 +104,9 @@ def build_view(profile: Profile, query: Query, for_screen: bool = False) -> View
 
 
 def _completed(query: Query) -> Query:
+    method = VIEWS[query.view].fixed.get("method")
+    if method and query.method not in (None, method):
+        raise CutawayError(f"this view is of the {method} method, and not of {query.method}")
     query = replace(query, **VIEWS[query.view].fixed)
     return replace(query, method=query.method or query.filters.implied_method)
 
@@ -78,7 +115,19 @@ def _view_for(query: Query) -> View:
     if query.view not in VIEWS:
         raise CutawayError(f"there is no view {query.view!r}; there are: {', '.join(VIEWS)}")
     for option in {option for view in VIEWS.values() for option in view.options}:
-        if getattr(query, option) and option not in VIEWS[query.view].options:
+        if (
+            getattr(query, option) != getattr(_DEFAULTS, option)
+            and option not in VIEWS[query.view].options
+        ):
             takers = " or ".join(name for name, view in VIEWS.items() if option in view.options)
             raise CutawayError(f"--{option.replace('_', '-')} goes with --view {takers}")
+    for option in VIEWS[query.view].refuses:
+        if getattr(query, option):
+            raise CutawayError(f"--view {query.view} takes no --{option.replace('_', '-')}")
+    if (
+        query.by == "package"
+        and query.view not in ("modules", "summary")
+        and not query.filters.module
+    ):
+        raise CutawayError("--by goes with --view modules or summary, or with --module")
     return VIEWS[query.view]

@@ -9,7 +9,7 @@ from cutaway.model.errors import CutawayError
 from cutaway.model.profile import CONTENDED_KINDS, Profile
 from cutaway.model.table import NONE, Array
 from cutaway.views.frames import ShownStacks
-from cutaway.views.query import Filters, Query
+from cutaway.views.query import LAST_SECOND, Filters, Query
 
 
 class NoMatchError(CutawayError):
@@ -46,7 +46,7 @@ def with_marks_resolved(profile: Profile, filters: Filters) -> Filters:
         if name is None:
             continue
         times = np.sort(marks.timestamp[marks.name == name] / 1e9).tolist()
-        times += {"start": [0], "end": [1e9]}.get(name, [])
+        times += {"start": [0], "end": [LAST_SECOND]}.get(name, [])
         if not times:
             raise CutawayError(
                 f"{name!r} is neither a number of seconds nor a mark; there are: "

@@ -29,7 +29,9 @@ class Finding:
     view: str | None = None
     """The view that shows more."""
     options: Mapping[str, str] = field(default_factory=dict)
-    """That view's options, as `report` spells them without the dashes."""
+    """That view's options, as `report` spells them without the dashes. A flag's value is empty."""
+    method: str | None = None
+    """That view's method. The summary fills it in with its own."""
     is_chart: bool = False
     """The text is a chart in block characters, which a front end with a timeline leaves out."""
 
@@ -43,6 +45,7 @@ class Finding:
                 name: float(value) if isinstance(value, float) else int(value)
                 for name, value in self.figures.items()
             },
+            "method": self.method,
             "view": self.view,
             "options": dict(self.options),
             "is_chart": self.is_chart,
@@ -50,5 +53,8 @@ class Finding:
 
 
 def worst_first(findings: Iterable[Finding]) -> list[Finding]:
-    """Those of one severity keep their order."""
-    return sorted(findings, key=lambda finding: -finding.severity)
+    """Those of one severity keep their order. What several methods find is given once."""
+    by_text: dict[str, Finding] = {}
+    for finding in findings:
+        by_text.setdefault(finding.text, finding)
+    return sorted(by_text.values(), key=lambda finding: -finding.severity)

@@ -85,7 +85,7 @@ def _ask(
     conditions, columns = ["true"], "*"
     if filters.has_window:
         _require(events, "timestamp", "--from and --to")
-        start, end = _window(filters)
+        start, end = filters.window
         last = "greatest(end_time - 1, timestamp)" if "end_time" in events else "timestamp"
         conditions.append(f"timestamp < {end} AND {last} >= {start}")
         if "end_time" in events:
@@ -127,13 +127,6 @@ def _part_before(measure: Measure, moment: int) -> str:
     """A row that lasts is spread evenly over its time, but a wait is counted where it began."""
     length = 1 if measure is CONTENTIONS else "greatest(end_time - timestamp, 1)"
     return f'("{measure.name}" * least(greatest(({moment} - timestamp) / {length}, 0), 1))::BIGINT'
-
-
-def _window(filters: Filters) -> tuple[int, int]:
-    start, end = filters.start or 0, 1e9 if filters.end is None else filters.end
-    if not start <= end:
-        raise CutawayError("--from is after --to; both are seconds since the start")
-    return round(min(max(start, 0), 1e9) * 1e9), round(min(max(end, 0), 1e9) * 1e9)
 
 
 def _require(events: dict[str, Array], column: str, option: str) -> None:

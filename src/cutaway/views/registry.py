@@ -14,6 +14,8 @@ class View(NamedTuple):
     """Defaults for a table on a screen."""
     fixed: Mapping[str, Any] = {}
     """A view with a fixed `method` exists only for recordings of it."""
+    refuses: tuple[str, ...] = ()
+    """Options that most views take, and that mean nothing to this one."""
 
 
 _CONTENTION, _MEMORY = {"method": "contention"}, {"method": "memory"}
@@ -24,9 +26,9 @@ VIEWS = {
         "summary:summary",
         "The answer on one screen, with a self-check",
         on_screen={},
-        fixed={"split": None},
+        refuses=("split",),
     ),
-    "processes": View("tasks:processes", "A row for each process", fixed={"split": None}),
+    "processes": View("tasks:processes", "A row for each process"),
     "threads": View("tasks:threads", "A row for each thread", fixed={"split": None}),
     "modules": View(
         "modules:modules",
@@ -54,14 +56,22 @@ VIEWS = {
     "source": View(
         "source:source", "One function's text, with each line's cost", ("function", "asm"), {}
     ),
-    "cpus": View("cpus:cpus", "How busy each logical processor was", on_screen={}),
+    "cpus": View(
+        "cpus:cpus", "How busy each logical processor was", on_screen={}, refuses=("split",)
+    ),
     "marks": View(
         "marks:marks",
         "Start, end and the program's own marks, with the cost after each",
         on_screen={"limit": 100},
+        refuses=("split",),
     ),
     "resources": View("contention:resources", "A row for each lock", fixed=_CONTENTION),
-    "holders": View("contention:holders", "Who made others wait, and where", fixed=_CONTENTION),
+    "holders": View(
+        "contention:holders",
+        "Who made others wait, and where",
+        fixed=_CONTENTION,
+        refuses=("top_threads",),
+    ),
     "waits": View("contention:waits", "Single waits, in time order", fixed=_CONTENTION),
     "types": View("memory:types", "A row for each type of object, or allocator", fixed=_MEMORY),
     "lifetime": View(
@@ -70,6 +80,10 @@ VIEWS = {
         fixed=_MEMORY,
     ),
     "footprint": View(
-        "memory:footprint", "Live and resident bytes over time", on_screen={}, fixed=_MEMORY
+        "memory:footprint",
+        "Live and resident bytes over time",
+        on_screen={},
+        fixed=_MEMORY,
+        refuses=("split", "top_threads"),
     ),
 }

@@ -43,6 +43,8 @@ def _totals(selection: Selection, table: ViewTable, rows: Array) -> dict[str, in
             totals[measure.name] = draft.cells[name][
                 is_selected if measure.scope == "own" else is_outermost
             ].sum()
+        if measure.is_state and (name := f"exclusive_{measure.name}") in draft.cells:
+            totals[name] = draft.cells[name][is_selected].sum()
     return {name: int(total) for name, total in totals.items()}
 
 
@@ -67,4 +69,6 @@ def _over_nodes(selection: Selection, table: ViewTable, is_selected: Array) -> d
             totals |= {f"inclusive_{measure.name}": all_of_it, f"exclusive_{measure.name}": own}
         else:
             totals[measure.name] = own if measure.scope == "own" else all_of_it
+        if measure.is_state:
+            totals[f"exclusive_{measure.name}"] = own
     return totals

@@ -7,7 +7,7 @@ from typing import TypeVar, cast
 import numpy as np
 
 from cutaway.model.errors import CutawayError
-from cutaway.model.methods import MEMORY, SAMPLES, Measure, Method
+from cutaway.model.methods import MEMORY, METHODS, SAMPLES, Measure, Method
 from cutaway.model.profile import Profile
 from cutaway.model.table import NONE, Array, distinct, max_by, rows_by, sum_by
 from cutaway.model.text import counted
@@ -30,6 +30,7 @@ class Selection:
     totals: Array
     of_threads: Array
     """The totals of each thread."""
+    is_kept_thread: Array
     shown: ShownStacks
     owners: Owners
     tree: Tree
@@ -86,7 +87,7 @@ class Selection:
         events = list_events(
             self.recorded, self.method, table or self.method.table, self.query.filters
         )
-        is_kept = chosen_threads(self.recorded, self.query)[events["thread"]]
+        is_kept = self.is_kept_thread[events["thread"]]
         is_kept &= chosen_stacks(self.recorded, self.shown, self.query)[events["stack"]]
         return (
             events if is_kept.all() else {name: values[is_kept] for name, values in events.items()}
@@ -132,10 +133,8 @@ def select(profile: Profile, group_events: Grouper, query: Query) -> Selection:
     measures = measures_of(profile, method, query.filters)
     shown = shown_stacks(profile, query.frames)
     rows = group_events(method, query.filters.of_rows())
-    rows = rows.take(
-        chosen_threads(profile, query)[rows.thread]
-        & chosen_stacks(profile, shown, query)[rows.stack]
-    )
+    is_kept_thread = chosen_threads(profile, query)
+    rows = rows.take(is_kept_thread[rows.thread] & chosen_stacks(profile, shown, query)[rows.stack])
     totals, warnings = rows.values.sum(axis=0), list(profile.run.warnings)
     if method is MEMORY and profile.run.sample_bytes:
         warnings.append(
@@ -144,6 +143,7 @@ def select(profile: Profile, group_events: Grouper, query: Query) -> Selection:
         )
     if query.top_threads:
         rows = _heaviest_threads(rows, query.top_threads, warnings)
+        is_kept_thread = np.isin(np.arange(len(profile.threads)), rows.thread)
     of_threads = sum_by(rows.thread, rows.values, len(profile.threads))
     is_hidden = np.flatnonzero(~shown.is_shown[rows.stack])
     rows.values[
@@ -168,6 +168,7 @@ def select(profile: Profile, group_events: Grouper, query: Query) -> Selection:
         measures,
         totals,
         of_threads,
+        is_kept_thread,
         shown,
         owners,
         tree,
@@ -189,6 +190,11 @@ def _method_of(profile: Profile, query: Query) -> Method:
     for method in profile.methods:
         if query.method in (None, method.name):
             return method
+    if query.method not in METHODS:
+        raise CutawayError(
+            f"--method takes one name, not {query.method!r}; this recording has "
+            f"{some_of(profile.run.methods)}"
+        )
     raise CutawayError(
         f"this recording has {some_of(profile.run.methods)} only; record with --method "
         f"{query.method}"

@@ -11,7 +11,6 @@ from cutaway.model.units import format_time
 from cutaway.views.frames import shown_stacks
 from cutaway.views.selection import Selection
 
-_SHORTEST_WAIT = 200_000_000
 _TOLERANCE = 0.05
 _FEWEST_EVENTS, _LEAST_TIME = 20, 50_000_000
 _SOURCES_OF_NAMES = {
@@ -70,8 +69,6 @@ def check(selection: Selection) -> SelfCheck:
         warnings += _about_samples(profile, method, result)
     if method is CALLS:
         warnings += _about_calls(profile, result)
-    if method is CPU and is_sampled:
-        warnings += _about_waiting(profile)
     return result
 
 
@@ -154,16 +151,3 @@ def _about_calls(profile: Profile, result: SelfCheck) -> list[str]:
             f"{f', and {unnamed:,} calls have no name' if unnamed else ''}; raise --max-paths."
         )
     return warnings
-
-
-def _about_waiting(profile: Profile) -> list[str]:
-    run = profile.run
-    if run.kernel_cpu_time is None or run.wall_time is None or run.is_wide:
-        return []
-    wall_time = run.wall_time - run.paused_time
-    if wall_time - run.kernel_cpu_time <= max(wall_time / 2, _SHORTEST_WAIT):
-        return []
-    return [
-        f"The run was mostly off the processor: {format_time(run.kernel_cpu_time)} of CPU in "
-        f"{format_time(wall_time)}. CPU samples cannot show why; `--method wall` does."
-    ]

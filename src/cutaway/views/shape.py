@@ -46,16 +46,16 @@ def _ranks(draft: Draft, request: str | None) -> Array:
     """0 for the row that comes first."""
     count = len(next(iter(draft.cells.values())))
     name, _, direction = (request or draft.sort or "").partition(":")
-    if not name:
+    if not name and not request:
         return np.arange(count)
-    if direction not in ("", "asc", "desc"):
+    if not name or direction not in ("", "asc", "desc"):
         raise CutawayError(f"--sort takes COLUMN, COLUMN:asc or COLUMN:desc, not {request!r}")
     _known(name, draft)
     name = name.removesuffix("_pct") if name.removesuffix("_pct") in draft.cells else name
     key = _sortable(draft.cells[name])
     keys = [key if direction == "asc" else -key, key == NONE]
-    if name.startswith("exclusive_"):
-        keys.insert(0, -_sortable(draft.cells[name.replace("exclusive_", "inclusive_")]))
+    if (twin := name.replace("exclusive_", "inclusive_")) != name and twin in draft.cells:
+        keys.insert(0, -_sortable(draft.cells[twin]))
     ranks = np.empty(count, np.int64)
     ranks[np.lexsort(keys) if key.dtype == float else order_of(*keys[::-1])] = np.arange(count)
     return ranks

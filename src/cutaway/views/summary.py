@@ -5,16 +5,17 @@ from dataclasses import asdict, replace
 
 import numpy as np
 
+from cutaway.model.methods import TIME, WALL
 from cutaway.model.profile import Kind, Role
 from cutaway.model.spool import CLOCK_EVENTS
 from cutaway.model.table import NONE, Array, distinct, sum_by
 from cutaway.model.text import counted
 from cutaway.model.units import format_time
 from cutaway.views import lock_findings, memory_findings, wall_findings
-from cutaway.views.brief import brief_measures, ranking
+from cutaway.views.brief import brief_details, brief_measures, ranking
 from cutaway.views.call_tree import call_tree
 from cutaway.views.cells import Cells, constant, line_cells, measured, stacked, take
-from cutaway.views.finding import Finding, Severity, worst_first
+from cutaway.views.finding import Finding, Severity
 from cutaway.views.functions import functions
 from cutaway.views.memory import types
 from cutaway.views.modules import module_rows
@@ -23,6 +24,7 @@ from cutaway.views.selection import Selection
 from cutaway.views.self_check import check
 from cutaway.views.source_text import SourceText
 from cutaway.views.table import Draft
+from cutaway.views.waiting_findings import mostly_waiting, starvation_by_clocks
 
 _USUAL_ROWS = {"functions": 8, "modules": 5}
 
@@ -48,7 +50,14 @@ def summary(selection: Selection) -> Draft:
             "run": run | {"processes": len(profile.processes), "threads": len(profile.threads)},
             "self_check": asdict(check(selection)),
         },
-        findings=worst_first(find(selection)),
+        findings=[
+            replace(finding, method=finding.method or selection.method.name)
+            for finding in (*find(selection), *starvation_by_clocks(selection))
+        ],
+        details={
+            "functions": brief_details(selection, "exclusive"),
+            "lines": brief_details(selection, "inclusive") if selection.method is WALL else [],
+        },
     )
 
 
@@ -67,6 +76,11 @@ def _about_events(selection: Selection) -> list[Finding]:
         text = f"{cpi:.2f} cycles for each instruction."
         found.append(Finding("cpi", Severity.NOTE, text, {"cpi": cpi}))
     return found
+
+
+def _about_cpu(selection: Selection) -> list[Finding]:
+    waiting = mostly_waiting(selection) if TIME in selection.measures else []
+    return waiting + _about_events(selection)
 
 
 def _about_calls(selection: Selection) -> list[Finding]:
@@ -94,7 +108,7 @@ def _about_calls(selection: Selection) -> list[Finding]:
 
 # For each method: its sections, and what it has to say in words.
 _CONTENTS: dict[str, tuple[tuple[str, ...], Callable[[Selection], list[Finding]]]] = {
-    "cpu": (("lines", "hot-path", "functions", "modules"), _about_events),
+    "cpu": (("lines", "hot-path", "functions", "modules"), _about_cpu),
     "wall": (("lines", "hot-path", "functions"), wall_findings.findings),
     "calls": (("functions", "hot-path", "lines"), _about_calls),
     "contention": (("lines", "functions"), lock_findings.findings),

@@ -9,7 +9,7 @@ from cutaway.model.table import NONE, Array
 from cutaway.model.units import Unit
 from cutaway.views.cells import Cells
 from cutaway.views.columns import Column, column_named, of_measure
-from cutaway.views.finding import Finding
+from cutaway.views.finding import Finding, worst_first
 
 
 class Members(NamedTuple):
@@ -37,6 +37,8 @@ class Draft:
     """Rows are sorted within blocks, and blocks by this number."""
     facts: dict[str, Any] = field(default_factory=dict)
     findings: list[Finding] = field(default_factory=list)
+    details: dict[str, list[str]] = field(default_factory=dict)
+    """In a summary: the columns that a section shows beside its ranking."""
     totals: dict[str, int] = field(default_factory=dict)
     """Where they are not the selection's."""
     members: list[Members] = field(default_factory=list)
@@ -58,6 +60,8 @@ class ViewTable:
     draft: Draft
     draft_rows: Array
     """The draft's rows that are shown, in their final order."""
+    other_methods: list["ViewTable"] = field(default_factory=list)
+    """In a summary of a whole recording: the summaries of the methods after this one."""
 
     @property
     def names(self) -> list[str]:
@@ -66,7 +70,8 @@ class ViewTable:
 
     @property
     def findings(self) -> list[Finding]:
-        return self.draft.findings
+        tables = [self, *self.other_methods]
+        return worst_first(finding for table in tables for finding in table.draft.findings)
 
     def column(self, name: str) -> Array:
         result: Array = self.draft.cells[name][self.draft_rows]

@@ -2,12 +2,13 @@
 
 import numpy as np
 
+from cutaway.model.errors import CutawayError
 from cutaway.model.methods import CONTENTION
 from cutaway.model.profile import Processes, Threads
 from cutaway.model.table import NONE, Array, sum_by
 from cutaway.views.brief import brief_measures, ranking
 from cutaway.views.cells import Cells, measured
-from cutaway.views.filters import chosen_processes, chosen_threads
+from cutaway.views.filters import chosen_processes
 from cutaway.views.owners import thread_columns
 from cutaway.views.selection import Selection
 from cutaway.views.table import Draft
@@ -15,12 +16,12 @@ from cutaway.views.table import Draft
 
 def processes(selection: Selection) -> Draft:
     profile, query = selection.profile, selection.query
+    if query.split == "thread":
+        raise CutawayError("--view threads has a row for each thread; use that")
     table = profile.processes
     chosen = chosen_processes(profile, query)
-    if query.filters.thread:
-        chosen &= np.isin(
-            np.arange(len(table)), profile.threads.process[chosen_threads(profile, query)]
-        )
+    if query.filters.thread or query.top_threads:
+        chosen &= np.isin(np.arange(len(table)), profile.threads.process[selection.is_kept_thread])
     identity = {
         "process_id": table.pid,
         "unique_process_id": np.arange(len(table)) + 1,
@@ -64,7 +65,7 @@ def threads(selection: Selection) -> Draft:
             "kernel_cpu_time": profile.threads.kernel_cpu_time,
             "unique_thread_id": np.arange(len(profile.threads)) + 1,
         },
-        chosen_threads(profile, selection.query),
+        selection.is_kept_thread,
         brief,
     )
 

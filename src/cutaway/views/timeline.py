@@ -60,7 +60,14 @@ def timeline(views: Views, query: Query, span: tuple[int, int] | None) -> dict[s
     )
     start, end = span or (0, int(last))
     if end <= start:
-        return {"start": 0, "end": 0, "tracks": [], "marks": [], "threads_left_out": 0}
+        return {
+            "start": 0,
+            "end": 0,
+            "tracks": [],
+            "marks": [],
+            "threads_left_out": 0,
+            "locks_left_out": 0,
+        }
     bounds = np.linspace(start, end, STRETCHES + 1)
     layers: dict[int, dict[str, list[int]]] = {}
     if selection.method is not CONTENTION:
@@ -70,10 +77,10 @@ def timeline(views: Views, query: Query, span: tuple[int, int] | None) -> dict[s
                 each.name: _spread(events, rows, events[each.name], bounds) for each in parts
             }
 
-    others = []
+    others, lock_count = [], 0
     if CONTENTION in profile.methods:
         waits = _whole_run(views, query, CONTENTION.name).events()
-        blocked = waits["blocked_time"]
+        blocked, lock_count = waits["blocked_time"], len(np.unique(waits["resource"]))
         for thread, rows in _heaviest(waits["thread"], blocked, MOST_THREADS).items():
             layers.setdefault(thread, {})["waits"] = _spread(waits, rows, blocked, bounds)
         for lock, rows in _heaviest(waits["resource"], blocked, MOST_LOCKS).items():
@@ -100,6 +107,7 @@ def timeline(views: Views, query: Query, span: tuple[int, int] | None) -> dict[s
         "end": end,
         "tracks": [track._asdict() for track in others + tracks],
         "marks": list(zip(profile.marks.timestamp.tolist(), profile.marks.name, strict=True)),
+        "locks_left_out": max(lock_count - MOST_LOCKS, 0),
         "threads_left_out": len(
             set(np.flatnonzero(np.bincount(events["thread"])).tolist()) - set(layers)
         ),

@@ -1,20 +1,23 @@
 """What the summary says of wall time: the states, and the stalls of an event loop."""
 
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 
 from cutaway.model.methods import State
-from cutaway.model.profile import Marker
+from cutaway.model.profile import Marker, Profile
 from cutaway.model.sites import site_frames
 from cutaway.model.table import Array, distinct, sum_by
 from cutaway.model.text import counted
 from cutaway.model.units import format_time
-from cutaway.views.cells import Cells, line_cells
+from cutaway.views.cells import Cells, line_cells, take
 from cutaway.views.finding import Finding, Severity
 from cutaway.views.selection import Selection
 from cutaway.views.source_text import SourceText
+from cutaway.views.waiting_findings import starvation
 
+_UNOBSERVED = len(State)
 _WORDS = {
     State.RUNNING: "running",
     State.RUNNABLE: "waiting for a processor",
@@ -22,8 +25,19 @@ _WORDS = {
     State.LOCK: "waiting for locks",
     State.IO: "in I/O",
     State.SLEEP: "asleep",
+    _UNOBSERVED: "not observed",
 }
 _MOST_STALLS, _MOST_LINES = 200, 3
+_LONG_STALL = 100_000_000
+
+
+class _Stall(NamedTuple):
+    length: int
+    begin_time: int
+    frame: int
+    """The line that took most of it."""
+    share: float
+    state: int
 
 
 def findings(selection: Selection) -> list[Finding]:
@@ -32,75 +46,95 @@ def findings(selection: Selection) -> list[Finding]:
     events, profile = selection.events(), selection.recorded
     names = profile.functions.name[profile.frames.function[profile.stacks.frame]]
     is_unseen = (names == Marker.NOT_SAMPLED)[events["stack"]] & (events["state"] == State.RUNNABLE)
-    state, time = np.where(is_unseen, len(State), events["state"]), events["time"]
-    threads = np.flatnonzero(selection.of_threads[:, 0])
+    events = events | {"state": np.where(is_unseen, _UNOBSERVED, events["state"])}
+    runnable, life = (
+        sum_by(events["thread"], time, len(profile.threads))
+        for time in (events["time"] * (events["state"] == State.RUNNABLE), events["time"])
+    )
+    threads = np.flatnonzero(life)
     found = [
         *_stalls(selection, events),
-        Finding(
-            "states",
-            Severity.NOTE,
-            f"{'All threads' if len(threads) > 1 else 'Time'}: {_shares(state, time)}.",
-        ),
+        *starvation(profile, runnable, life),
+        _states("All threads" if len(threads) > 1 else "Time", events),
     ]
     if len(threads) > 1:
-        name, is_first = profile.threads.name[threads[0]], events["thread"] == threads[0]
-        text = f"`{name}`: {_shares(state[is_first], time[is_first])}. Use --thread to look at one."
-        found.append(Finding("thread_states", Severity.NOTE, text, view="threads"))
+        first = take(events, events["thread"] == threads[0])
+        name = f"`{profile.threads.name[threads[0]]}`"
+        found.append(_states(name, first, " Use --thread to look at one."))
+    if any(name.partition(".")[0] == "uvloop" for name in profile.modules.name):
+        text = "This program uses uvloop, whose stalls are not looked for."
+        found.append(Finding("stalls_unseen", Severity.NOTE, text))
     return found
 
 
-def _shares(state: Array, time: Array) -> str:
-    words = [*_WORDS.values(), "not observed"]
-    shares = sum_by(state, time, len(words)) / time.sum()
-    return ", ".join(
-        f"{shares[each]:.0%} {words[each]}" for each in np.argsort(-shares) if shares[each] >= 0.005
-    )
+def _states(title: str, events: Cells, advice: str = "") -> Finding:
+    times = sum_by(events["state"], events["time"], len(_WORDS))
+    shares = times / times.sum()
+    parts = [
+        f"{shares[each]:.0%} {_WORDS[each]}"
+        for each in np.argsort(-shares)
+        if shares[each] >= 0.005
+    ]
+    figures = {f"{state.name.lower()}_time": times[state] for state in State}
+    figures["unobserved_time"] = times[_UNOBSERVED]
+    text = f"{title}: {', '.join(parts)}.{advice}"
+    return Finding("states", Severity.NOTE, text, figures, "threads")
 
 
 def _stalls(selection: Selection, events: Cells) -> Iterator[Finding]:
-    profile, stalls = selection.profile, selection.profile.stalls
-    if not len(stalls):
-        return
-    frames = profile.frames
-    site = selection.recorded.remembered(site_frames)
-    lines: dict[tuple[int, int], list[tuple[int, int, int, int]]] = {}
-    for row in np.argsort(stalls.timestamp - stalls.end_time)[:_MOST_STALLS]:
-        begin, end = stalls.timestamp[row], stalls.end_time[row]
-        inside = np.flatnonzero(
+    stalls, frames = selection.profile.stalls, selection.profile.frames
+    window = selection.query.filters.window
+    begin, end = np.clip(stalls.timestamp, *window), np.clip(stalls.end_time, *window)
+    rows = np.flatnonzero(selection.is_kept_thread[stalls.thread] & (end > begin))
+    at_line: dict[tuple[int, int], list[_Stall]] = {}
+    for row in rows[np.argsort((begin - end)[rows])][:_MOST_STALLS]:
+        is_inside = (
             (events["thread"] == stalls.thread[row])
-            & (events["timestamp"] >= begin)
-            & (events["end_time"] <= end)
+            & (events["timestamp"] >= stalls.timestamp[row])
+            & (events["end_time"] <= stalls.end_time[row])
         )
-        if not len(inside):
-            continue
-        frame, state, time = (
-            site[events["stack"][inside]],
-            events["state"][inside],
-            events["time"][inside],
-        )
-        first, line = distinct(frames.function[frame], frames.line[frame])
-        worst = frame[first[sum_by(line, time, len(first)).argmax()]]
-        stall = (end - begin, begin, worst, int(sum_by(state, time, len(State)).argmax()))
-        lines.setdefault((frames.function[worst], frames.line[worst]), []).append(stall)
-    for group in list(lines.values())[:_MOST_LINES]:
-        length, begin, worst, mostly = group[0]
-        cells, (text,) = (
-            line_cells(profile, np.array([worst])),
-            SourceText(profile).of_frames(np.array([worst])),
-        )
-        others = (
-            (
-                f" ({counted(len(group), 'stall')} there, "
-                f"{format_time(sum(each[0] for each in group))} in all)"
-            )
-            if group[1:]
-            else ""
-        )
-        yield Finding(
-            "stall",
-            Severity.PROBLEM,
-            f"The event loop stalled for {format_time(length)} from {format_time(begin)}, "
-            f"{_WORDS[State(mostly)]} in {cells['function_name'][0]} "
-            f"at {cells['location'][0]}{f' `{text[:60]}`' if text else ''}{others}.",
-            {"duration": length, "begin_time": begin},
-        )
+        # Where the filters keep little of a stall, what they keep did not cause it.
+        if events["time"][is_inside].sum() > (end[row] - begin[row]) / 2:
+            stall = _examine(selection.recorded, take(events, is_inside), begin[row], end[row])
+            line = frames.function[stall.frame], frames.line[stall.frame]
+            at_line.setdefault(line, []).append(stall)
+    for group in list(at_line.values())[:_MOST_LINES]:
+        yield _describe(selection.profile, group, is_all=len(rows) <= _MOST_STALLS)
+
+
+def _examine(profile: Profile, events: Cells, begin: int, end: int) -> _Stall:
+    frame, time = profile.remembered(site_frames)[events["stack"]], events["time"]
+    first, line = distinct(profile.frames.function[frame], profile.frames.line[frame])
+    times: Array = sum_by(line, time, len(first))
+    state = sum_by(events["state"], time * (line == times.argmax()), len(_WORDS)).argmax()
+    share = times.max() / time.sum()
+    return _Stall(end - begin, begin, frame[first[times.argmax()]], share, int(state))
+
+
+def _describe(profile: Profile, stalls: list[_Stall], is_all: bool) -> Finding:
+    """The stalls of one line, longest first."""
+    longest, total = stalls[0], sum(each.length for each in stalls)
+    cells = line_cells(profile, np.array([longest.frame]))
+    (code,) = SourceText(profile).of_frames(np.array([longest.frame]))
+    text = (
+        f"The event loop stalled for {format_time(longest.length)} from "
+        f"{format_time(longest.begin_time)}, "
+        + (f"{longest.share:.0%} of it " if longest.share < 0.8 else "")
+        + f"{_WORDS[longest.state]} in {cells['function_name'][0]}"
+        + (f" at {cells['location'][0]}" if cells["location"][0] else "")
+        + (f" `{code[:60]}`" if code else "")
+    )
+    if len(stalls) > 1:
+        count = f"{'' if is_all else 'at least '}{counted(len(stalls), 'stall')}"
+        text += f" ({count} there, {format_time(total)} in all)"
+    return Finding(
+        "stall",
+        Severity.PROBLEM if longest.length >= _LONG_STALL else Severity.COST,
+        f"{text}.",
+        {"duration": longest.length, "begin_time": longest.begin_time, "count": len(stalls)},
+        "call-tree",
+        {
+            "from": f"{longest.begin_time / 1e9:.4f}",
+            "to": f"{(longest.begin_time + longest.length) / 1e9:.4f}",
+        },
+    )

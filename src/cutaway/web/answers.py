@@ -28,7 +28,8 @@ class Answers:
         )
 
     def table_for(self, asked: Parameters) -> ViewTable:
-        return self._table(query_of(asked))
+        query = query_of(asked)
+        return self.views.whole_summary(query) if query.view == "summary" else self._table(query)
 
     def _listing_for(self, asked: Parameters) -> Listing:
         return self._listing(

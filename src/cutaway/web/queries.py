@@ -5,7 +5,7 @@ from typing import Any, cast, get_args
 
 from cutaway.model.errors import CutawayError
 from cutaway.model.profile import Profile
-from cutaway.views.query import Filters, FrameMode, Query
+from cutaway.views.query import METHODS_WITH_WAITS, Filters, FrameMode, Query
 from cutaway.views.registry import VIEWS
 
 MOST_TREE_ROWS = 10_000
@@ -19,7 +19,10 @@ def query_of(asked: Parameters) -> Query:
     view, frames = asked.get("view", "summary"), asked.get("frames", "mixed")
     if view not in VIEWS or frames not in get_args(FrameMode):
         raise CutawayError("this address names a view or frame mode that does not exist")
-    filters = Filters(waits="all" if "waits" in asked else "locks").narrowed(
+    # The address keeps what other tabs need; each view takes only what applies to it.
+    method = VIEWS[view].fixed.get("method") or asked.get("method")
+    has_all_waits = asked.get("waits", "locks") != "locks" and method in (None, *METHODS_WITH_WAITS)
+    filters = Filters(waits="all" if has_all_waits else "locks").narrowed(
         start=asked.get("from"), end=asked.get("to"), **{name: asked.get(name) for name in _LISTS}
     )
     options: dict[str, Any] = {name: asked[name] for name in ("function", "root") if name in asked}
@@ -30,12 +33,12 @@ def query_of(asked: Parameters) -> Query:
     limit = MOST_TREE_ROWS if view == "call-tree" else MOST_ROWS if view == "waits" else None
     return Query(
         view,
-        asked.get("method"),
+        method,
         filters,
         sort=asked.get("sort"),
         limit=limit,
         depth=2 if view == "modules" and "lines" not in asked else None,
-        by="package" if "package" in asked else "module",
+        by="package" if "package" in asked and (view == "modules" or filters.module) else "module",
         frames=cast(FrameMode, frames),
         **options,
     )

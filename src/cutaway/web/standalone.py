@@ -21,8 +21,8 @@ _PAGE = Path(__file__).with_name("page")
 _VIEWS = ("summary", "functions", "caller-callee")
 
 
-def _answers(views: Views, query: Query) -> Json:
-    summary = views.table(query)
+def _answers(views: Views, query: Query, has_every_method: bool) -> Json:
+    summary = views.whole_summary(query) if has_every_method else views.table(query)
     measure = next(iter(summary.totals))
     functions = views.table(
         replace(query, view="functions", sort=f"inclusive_{measure}", limit=MOST_FUNCTIONS)
@@ -55,7 +55,7 @@ def page_of(views: Views, query: Query) -> bytes:
     about = tables.about(views.profile)
     asked = query.method or query.filters.implied_method
     methods = [asked] if asked else views.profile.run.methods
-    answers = [_answers(views, replace(query, method=method)) for method in methods]
+    answers = [_answers(views, replace(query, method=method), not asked) for method in methods]
     about |= {
         "methods": [each["summary"]["method"] for each in answers],
         "events": [],

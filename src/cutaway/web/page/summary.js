@@ -1,9 +1,9 @@
 // The first screen.
-import { ask } from "./ask.js";
+import { ask, isExported } from "./ask.js";
 import { cellOf } from "./cells.js";
 import { box, element, span } from "./dom.js";
 import { showRowMenu, stepFrom } from "./drill.js";
-import { counted, format } from "./format.js";
+import { counted, format, titleOf } from "./format.js";
 import { addressWith } from "./state.js";
 
 /** @type {Record<string, string[]>} */
@@ -14,6 +14,9 @@ const SECTIONS = {
   modules: ["Modules, by their own cost", "exclusive", "name"],
   types: ["Types and allocators", "exclusive", "name"],
 };
+
+/** @type {Record<string, string>} */
+const STYLES = { failure: "error", problem: "problem" };
 
 /**
  * @param {Table} table
@@ -88,11 +91,14 @@ function selfCheck({ recorded_cpu_time: recorded, kernel_cpu_time: kernel, ...ch
 }
 
 /** @param {Finding} finding */
-function item({ text, severity }) {
+function item({ text, severity, method, view, options }) {
   const pieces = text
     .split("`")
     .map((piece, index) => (index % 2 ? element("code", {}, piece) : piece));
-  return element("li", { className: severity === "failure" ? "error" : "" }, ...pieces);
+  const changes = Object.entries(options).map(([name, value]) => [name, value || true]);
+  const href = addressWith({ view, method, ...Object.fromEntries(changes) });
+  const more = view && !isExported ? [" ", element("a", { href }, titleOf(view))] : [];
+  return element("li", { className: STYLES[severity] ?? "" }, ...pieces, ...more);
 }
 
 /**
@@ -109,7 +115,7 @@ export async function summaryPane(asked) {
     findings.length > 0 && element("ul", { className: "card findings" }, ...findings.map(item)),
     sections.length
       ? box("cards", ...sections.map((section) => card(table, section)))
-      : box("notice", "Nothing was recorded that matches these filters."),
+      : findings.length === 0 && box("notice", "Nothing was recorded that matches."),
   );
   return { table, children: [page] };
 }

@@ -49,7 +49,8 @@ export async function tablePane(asked) {
   const active = () => grids.find((grid) => grid.selected.size) ?? grids[grids.length - 1];
   const show = () => {
     for (const grid of grids) grid.show();
-    const leftOut = table.left_out ? `${counted(table.left_out, "lighter row")} left out` : "";
+    const noun = table.sort ? "lighter row" : "more row";
+    const leftOut = table.left_out ? `${counted(table.left_out, noun)} left out` : "";
     fill(
       count,
       leftOut || (grids.length === 1 && !table.is_tree && counted(grids[0].table.count, "row")),

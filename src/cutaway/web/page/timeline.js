@@ -202,16 +202,18 @@ function rangeControls() {
 
 /** @param {Timeline} timeline */
 function build(timeline) {
-  const marks = timeline.marks
-    .filter(([time]) => time >= timeline.start && time <= timeline.end)
-    .slice(0, 200);
+  const inSight = timeline.marks.filter(([time]) => time >= timeline.start && time <= timeline.end);
+  const marks = inSight.slice(0, 200);
   const overlay = box(
     "overlay",
     ...marks.map(([time, name]) => placed(span("mark", name), timeline, time)),
   );
-  const more =
-    timeline.threads_left_out > 0 &&
-    box("dim", `and ${counted(timeline.threads_left_out, "lighter thread")}`);
+  const leftOut = [
+    timeline.threads_left_out && counted(timeline.threads_left_out, "lighter thread"),
+    timeline.locks_left_out && counted(timeline.locks_left_out, "lighter lock"),
+    inSight.length > marks.length && counted(inSight.length - marks.length, "later mark"),
+  ].filter(Boolean);
+  const more = leftOut.length > 0 && box("dim", `and ${leftOut.join(", ")}`);
   const tracks = box(
     "tracks",
     box(
@@ -233,7 +235,7 @@ export async function showTimeline(method) {
   if (shown?.question !== question) {
     const mine = {
       question,
-      timeline: { start: 0, end: 0, tracks: [], marks: [], threads_left_out: 0 },
+      timeline: { start: 0, end: 0, tracks: [], marks: [], threads_left_out: 0, locks_left_out: 0 },
     };
     shown = mine;
     // The view under it reports a filter that cannot apply.

@@ -17,6 +17,7 @@ interface Finding {
   severity: "note" | "cost" | "problem" | "failure";
   text: string;
   figures: Record<string, number>;
+  method: string;
   view: string | null;
   options: Asked;
   is_chart: boolean;
@@ -66,6 +67,7 @@ interface Timeline {
   tracks: Track[];
   marks: [number, string][];
   threads_left_out: number;
+  locks_left_out: number;
 }
 
 interface About {

@@ -1,0 +1,133 @@
+"""The summary says what the recording shows, and what it could not see."""
+
+import json
+import os
+import sys
+
+import pytest
+from support import by_the_clock
+
+import cutaway
+
+RAW_FUTEX = """
+    #include <linux/futex.h>
+    #include <sys/syscall.h>
+    int word;
+    void *waiter(void *_) { while (!word) syscall(SYS_futex, &word, FUTEX_WAIT_PRIVATE, 0, 0); }
+    int main() {
+        pthread_t thread;
+        pthread_create(&thread, 0, waiter, 0);
+        burn(0.3);
+        word = 1;
+        syscall(SYS_futex, &word, FUTEX_WAKE_PRIVATE, 1);
+        pthread_join(thread, 0);
+    }
+"""
+TWO_WAITERS = """
+    import threading
+    lock, kept = threading.Lock(), []
+    def first():
+        with lock: time.sleep(0.4)
+    def second():
+        with lock: time.sleep(0.1)
+    def third():
+        with lock: pass
+    for work in (first, second):
+        threading.Thread(target=work, name=work.__name__).start()
+    time.sleep(0.1)
+    kept.append(b"x" * 30_000_000)
+    third()
+"""
+
+
+def by_kind(table):
+    return {finding.kind: finding for finding in table.findings}
+
+
+@pytest.mark.parametrize("method", ["contention", "wall,contention"])
+def test_no_all_clear_when_threads_waited_unseen(shop, method):
+    recording = shop.record(shop.compile(RAW_FUTEX), options=f"--method {method}")
+    found = by_kind(recording.table("summary"))
+    assert "no_lock_waits" not in found
+    with by_the_clock():
+        assert found["unseen_waiting"].figures["blocked_time"] > 0.2e9
+    assert found["unseen_waiting"].figures["blocked_time"] < recording.profile.run.wall_time * 1.1
+
+
+def test_an_all_clear_names_what_it_covers(shop):
+    recording = shop.record(
+        shop.compile("int main() { burn(0.05); }"), options="--method contention"
+    )
+    with by_the_clock():
+        assert "no_lock_waits" in by_kind(recording.table("summary"))
+    assert "no_lock_waits" not in by_kind(recording.table("summary", focus=("burn",)))
+
+
+@pytest.mark.parametrize("method", ["cpu", "wall", "contention"])
+def test_a_starved_thread_is_told_so(shop, method):
+    program = shop.compile("int main() { burn(0.15); }")
+    pinned = ["taskset", "-c", str(min(os.sched_getaffinity(0)))]
+    hog = shop.compile("int main() { burn(5); }", name="hog.c")
+    for _ in range(3):
+        shop.spawn(*pinned, hog)
+    recording = shop.record(*pinned, program, options=f"--method {method}")
+    shop.close()
+    found = by_kind(recording.table("summary"))
+    assert 0.15e9 < found["starved"].figures["runnable_time"] <= recording.profile.run.wall_time
+    assert not found.keys() & {"mostly_waiting", "lock"}
+
+
+def test_a_run_that_slept_is_told_so(shop):
+    recording = shop.record(shop.compile("int main() { usleep(500000); }"))
+    assert by_kind(recording.table("summary"))["mostly_waiting"].figures["wall_time"] > 0.5e9
+
+
+def test_the_summary_covers_every_method(shop):
+    path = shop.record(
+        sys.executable, shop.script(TWO_WAITERS), options="--method cpu --method memory,contention"
+    ).path
+    answer = json.loads(shop.cutaway("report", path, "--format", "json").stdout)
+    assert [each["method"] for each in answer["other_methods"]] == ["memory", "contention"]
+    assert {each["method"] for each in answer["findings"]} >= {"memory", "contention"}
+    order = ["failure", "problem", "cost", "note"]
+    severities = [each["severity"] for each in answer["findings"]]
+    assert severities == sorted(severities, key=order.index)
+
+    profile = cutaway.load(path)
+    assert profile.view().findings == answer["findings"]
+    assert {each["method"] for each in profile.view(method="memory").findings} == {"memory"}
+    for text in (shop.cutaway("report", path).stdout, repr(profile)):
+        assert text.index("`lock`") < text.index("CPU:") < text.index("Memory:")
+        assert text.count("\n") < 50
+    assert "memory method is left out" in " ".join(profile.filter(cpu=0).view().warnings)
+
+
+def test_a_lock_finding_is_of_the_chosen_thread(shop):
+    recording = shop.record(sys.executable, shop.script(TWO_WAITERS), options="--method contention")
+    table = recording.table("summary", thread=("second",), resource=("lock",))
+    finding = by_kind(table)["lock"]
+    assert finding.figures["blocked_time"] == table.totals["blocked_time"]
+    assert "1 thread waited" in finding.text
+    assert "`first` held it" in finding.text
+
+
+def test_waiting_for_a_conditions_mutex_is_told(shop):
+    program = shop.compile("""
+        pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
+        pthread_cond_t ready = PTHREAD_COND_INITIALIZER;
+        void *slow(void *_) {
+            pthread_mutex_lock(&mutex);
+            pthread_cond_signal(&ready);
+            usleep(300000);
+            pthread_mutex_unlock(&mutex);
+        }
+        int main() {
+            pthread_t thread;
+            pthread_mutex_lock(&mutex);
+            pthread_create(&thread, 0, slow, 0);
+            pthread_cond_wait(&ready, &mutex);
+        }
+    """)
+    found = by_kind(shop.record(program, options="--method contention").table("summary"))
+    assert found["slow_waking"].figures["blocked_time"] >= 0.3e9
+    assert "no_lock_waits" not in found
