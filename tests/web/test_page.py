@@ -212,3 +212,20 @@ def test_a_profile_without_stacks_offers_no_tree(shop, page, serve):
     page.click("#tab-caller-callee")
     expect(page.locator(".row [data-column=inclusive_ir_events]")).to_have_text(["70", "70"])
     expect(page.locator("#tab-flame, #tab-call-tree")).to_have_count(0)
+
+
+def test_the_summary_has_the_findings_of_every_method(shop, serve, page):
+    script = shop.script("""
+        import signal, threading
+        lock = threading.Lock()
+        signal.alarm(1)
+        with lock, lock: pass
+    """)
+    recording = shop.record(sys.executable, script, options="--method cpu,contention", status=-14)
+    page.goto(serve("open", recording.path))
+    worst = page.locator(".findings li").first
+    expect(worst).to_contain_text("Deadlock")
+    expect(worst).to_have_class("error")
+    worst.get_by_role("link").click()
+    expect(page.locator("#tab-waits")).to_have_attribute("aria-current", "page")
+    expect(page.locator("#pane .cell.outcome").last).to_have_text("open")

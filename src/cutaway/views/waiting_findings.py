@@ -54,7 +54,7 @@ def mostly_waiting(selection: Selection) -> list[Finding]:
     """For CPU samples, which show nothing of a run that spent its time otherwise."""
     profile = selection.recorded
     wall_time, cpu_time = _recorded_time(profile), profile.run.kernel_cpu_time
-    if cpu_time is None or selection.query.filters != Filters():
+    if cpu_time is None or profile.run.is_wide or selection.query.filters != Filters():
         return []
     runnable = np.maximum(profile.threads.runnable_time, 0).sum()
     if wall_time - cpu_time - runnable <= max(wall_time / 2, _SHORTEST_IDLENESS):

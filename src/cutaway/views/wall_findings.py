@@ -28,6 +28,7 @@ _WORDS = {
     _UNOBSERVED: "not observed",
 }
 _MOST_STALLS, _MOST_LINES = 200, 3
+_LONGEST_CODE = 60
 _LONG_STALL = 100_000_000
 
 
@@ -122,7 +123,7 @@ def _describe(profile: Profile, stalls: list[_Stall], is_all: bool) -> Finding:
         + (f"{longest.share:.0%} of it " if longest.share < 0.8 else "")
         + f"{_WORDS[longest.state]} in {cells['function_name'][0]}"
         + (f" at {cells['location'][0]}" if cells["location"][0] else "")
-        + (f" `{code[:60]}`" if code else "")
+        + (f" `{code[:_LONGEST_CODE]}{'…' * (len(code) > _LONGEST_CODE)}`" if code else "")
     )
     if len(stalls) > 1:
         count = f"{'' if is_all else 'at least '}{counted(len(stalls), 'stall')}"
