@@ -1,0 +1,322 @@
+"""What comes in millions, and so is read as arrays: records of one size, and blocks of counters.
+
+Times are nanoseconds on the monotonic clock unless they are said to be ticks. An event names its
+`context`. A thread's id is also that of the context in which it does its own work. The sampler
+outside does not know the agent's ids, and names a `tid`.
+"""
+
+import ctypes
+from ctypes import c_double, c_int16, c_int64, c_uint8, c_uint32, c_uint64
+from enum import IntEnum, IntFlag
+
+RECORD_BYTES = 32
+ID_LIMIT = 1 << 28
+FRAME_KIND_SHIFT, FRAME_ID_SHIFT = 62, 34
+WHOLE_FUNCTION = (1 << FRAME_ID_SHIFT) - 1
+"""The offset of a frame that stands for a whole Python function."""
+SPACE_TAG_SHIFT, KERNEL_TAG = 47, (1 << 15) - 1
+"""A frame of kind ADDRESS has, above the address, its address space's tag or the kernel's."""
+UNKNOWN_OFFSET = (1 << 32) - 1
+EXTREME_COUNT = 4
+"""Inclusive and exclusive, of elapsed and of application time."""
+
+
+class FrameKind(IntEnum):
+    """A frame is its kind in the top two bits, then a module or code id, then an offset."""
+
+    ADDRESS = 0
+    NATIVE = 1
+    PYTHON = 2
+    MARKER = 3
+
+
+class FrameMarker(IntEnum):
+    CUT = 1
+    PATH_LIMIT = 2
+
+
+class SampleFlag(IntFlag):
+    SYSTEM = 1
+    TICK = 2
+    COLLECTING = 4
+    HELD_UP = 8
+
+
+class ThreadState(IntEnum):
+    RUNNING = 0
+    RUNNABLE = 1
+    GIL = 2
+    LOCK = 3
+    IO = 4
+    SLEEP = 5
+
+
+class ClockRole(IntEnum):
+    PLAIN = 0
+    LAST = 1
+    STOPS_SAMPLER = 2
+    """Until the thread's next reading."""
+
+
+class Primitive(IntEnum):
+    MUTEX = 0
+    RWLOCK = 1
+    SEMAPHORE = 2
+    CONDITION = 3
+    JOIN = 4
+    GIL = 5
+    PYTHON_LOCK = 6
+    PYTHON_CONDITION = 7
+    INTERPRETER = 8
+
+
+class WaitOutcome(IntEnum):
+    ACQUIRED = 0
+    TIMED_OUT = 1
+    INTERRUPTED = 2
+    REFUSED = 3
+
+
+class Allocator(IntEnum):
+    """Stands for the type of a block that is not a Python object."""
+
+    MALLOC = ID_LIMIT
+    CALLOC = ID_LIMIT + 1
+    REALLOC = ID_LIMIT + 2
+    MEMALIGN = ID_LIMIT + 3
+    NEW = ID_LIMIT + 4
+    MMAP = ID_LIMIT + 5
+    PYMEM = ID_LIMIT + 6
+    PYOBJECT = ID_LIMIT + 7
+    RESERVATION = ID_LIMIT + 8
+    """A mapping with MAP_NORESERVE."""
+
+
+class Node(ctypes.Structure):
+    """A stack's id is a hash of its frames, so threads and processes agree on it."""
+
+    _fields_ = (
+        ("type", c_uint8),
+        ("offset_in_function", c_uint32),
+        ("stack", c_uint64),
+        ("parent", c_uint64),
+        ("frame", c_uint64),
+    )
+
+
+class Sample(ctypes.Structure):
+    _fields_ = (
+        ("type", c_uint8),
+        ("flags", c_uint8),  # SampleFlag
+        ("cpu", c_int16),
+        ("context", c_uint32),
+        ("timestamp", c_int64),
+        ("stack", c_uint64),
+        ("weight", c_int64),
+    )
+
+
+class OutsideSample(ctypes.Structure):
+    _fields_ = (
+        ("type", c_uint8),
+        ("event", c_uint8),  # its place in the request
+        ("cpu", c_int16),
+        ("tid", c_uint32),
+        ("timestamp", c_int64),
+        ("stack", c_uint64),
+        ("periods", c_int64),
+    )
+
+
+class OffCpu(ctypes.Structure):
+    _fields_ = (
+        ("type", c_uint8),
+        ("state", c_uint8),  # ThreadState
+        ("tid", c_uint32),
+        ("timestamp", c_int64),  # of the stretch's end
+        ("stack", c_uint64),  # 0 for wherever the thread was last sampled
+        ("length", c_int64),
+    )
+
+
+class LoopTurn(ctypes.Structure):
+    """An asyncio loop was seen in a callback."""
+
+    _fields_ = (
+        ("type", c_uint8),
+        ("tid", c_uint32),
+        ("timestamp", c_int64),
+        ("turn", c_int64),  # only tells the turns apart
+        ("padding", c_uint64),
+    )
+
+
+class ThreadClock(ctypes.Structure):
+    _fields_ = (
+        ("type", c_uint8),
+        ("role", c_uint8),  # ClockRole
+        ("thread", c_uint32),
+        ("timestamp", c_int64),
+        ("cpu_time", c_int64),
+        ("padding", c_uint64),
+    )
+
+
+class Runnable(ctypes.Structure):
+    _fields_ = (
+        ("type", c_uint8),
+        ("thread", c_uint32),
+        ("timestamp", c_int64),
+        ("waited", c_int64),  # for a processor, so far
+        ("padding", c_uint64),
+    )
+
+
+class Pace(ctypes.Structure):
+    _fields_ = (
+        ("type", c_uint8),
+        ("timestamp", c_int64),
+        ("duration", c_int64),  # of a fixed piece of work
+        ("padding", c_uint64),
+    )
+
+
+class Ticks(ctypes.Structure):
+    """Both clocks at one moment, so that ticks can be turned into time."""
+
+    _fields_ = (
+        ("type", c_uint8),
+        ("timestamp", c_int64),
+        ("ticks", c_int64),
+        ("padding", c_uint64),
+    )
+
+
+class TableBytes(ctypes.Structure):
+    """The size of the agent's table of blocks, which is no part of the program's memory."""
+
+    _fields_ = (
+        ("type", c_uint8),
+        ("process", c_uint32),
+        ("timestamp", c_int64),
+        ("bytes", c_int64),
+        ("padding", c_uint64),
+    )
+
+
+class Wait(ctypes.Structure):
+    """A thread goes to sleep on a channel, through which releases wake it. A WaitObject follows
+    at once."""
+
+    _fields_ = (
+        ("type", c_uint8),
+        ("primitive", c_uint8),  # Primitive
+        ("context", c_uint32),
+        ("timestamp", c_int64),
+        ("stack", c_uint64),
+        ("channel", c_int64),
+    )
+
+
+class WaitObject(ctypes.Structure):
+    """What the user knows: a Queue is one resource, but has a new channel for each wait."""
+
+    _fields_ = (
+        ("type", c_uint8),
+        ("continues", c_uint8),  # an acquisition that has slept before
+        ("resource", c_int64),
+        ("padding", c_uint64 * 2),
+    )
+
+
+class WaitEnd(ctypes.Structure):
+    _fields_ = (
+        ("type", c_uint8),
+        ("outcome", c_uint8),  # WaitOutcome
+        ("context", c_uint32),
+        ("timestamp", c_int64),
+        ("began_at", c_int64),  # the timestamp of its Wait
+        ("padding", c_uint64),
+    )
+
+
+class Release(ctypes.Structure):
+    _fields_ = (
+        ("type", c_uint8),
+        ("context", c_uint32),
+        ("timestamp", c_int64),
+        ("stack", c_uint64),
+        ("channel", c_int64),
+    )
+
+
+class Owner(ctypes.Structure):
+    """A thread was seen to hold a channel's lock."""
+
+    _fields_ = (
+        ("type", c_uint8),
+        ("tid", c_uint32),
+        ("timestamp", c_int64),
+        ("channel", c_int64),
+        ("padding", c_uint64),
+    )
+
+
+class CallTotals(ctypes.Structure):
+    """One call path in one context, for one slice of time. Times are in ticks."""
+
+    _fields_ = (
+        ("stack", c_uint64),
+        ("context", c_uint32),
+        ("transitions", c_uint32),
+        ("first", c_int64),
+        ("last", c_int64),  # odd while the path is the one that runs
+        ("calls", c_int64),
+        ("resumes", c_int64),
+        ("elapsed", c_int64),  # with the overhead
+        ("overhead", c_int64),
+        ("switched", c_int64),  # the intervals that held a transition, less their overhead
+        ("off_cpu", c_int64),  # nanoseconds
+        ("events", c_int64),
+        ("inverted_shortest", c_uint64 * EXTREME_COUNT),
+        ("longest", c_int64 * EXTREME_COUNT),
+    )
+
+
+class HeapTotals(ctypes.Structure):
+    """What happened in one slice of time to the blocks of one stack, type and allocating context.
+    Times are in ticks."""
+
+    _fields_ = (
+        ("stack", c_uint64),
+        ("context", c_uint32),
+        ("type", c_uint32),
+        ("first", c_int64),
+        ("last", c_int64),
+        ("allocations", c_int64),
+        ("bytes", c_int64),
+        ("freed_allocations", c_int64),
+        ("freed_bytes", c_int64),
+        ("lifetimes", c_double),
+        ("longest_lifetime", c_int64),
+        # The process's latest peak when this was last updated. The next two are as of that peak.
+        ("peak", c_int64),
+        ("bytes_at_peak", c_int64),
+        ("untouched_at_peak", c_int64),
+        ("untouched_at_end", c_int64),
+    )
+
+
+Layout = type[ctypes.Structure]
+RECORDS: dict[int, Layout] = dict(
+    enumerate(
+        (
+            *(Node, Sample, OutsideSample, OffCpu, LoopTurn, ThreadClock, Runnable, Pace, Ticks),
+            *(TableBytes, Wait, WaitObject, WaitEnd, Release, Owner),
+        ),
+        start=1,
+    )
+)
+"""By their `type`."""
+BLOCKS: dict[int, Layout] = {1: CallTotals, 2: HeapTotals}
+"""By an extent's `block_type`. The agent updates them in place, so a kill loses nothing."""
