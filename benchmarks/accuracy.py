@@ -13,8 +13,8 @@ from benchmarks.harness import (
     workload,
 )
 from cutaway.loading import open_profile
+from cutaway.query.query import Query
 from cutaway.views.engine import build_view
-from cutaway.views.query import Query
 
 _ROUNDS = 100
 

@@ -5,8 +5,8 @@ from pathlib import Path
 
 from benchmarks.harness import compare, cutaway, figures_of, print_table, workload
 from cutaway.loading import open_profile
+from cutaway.query.query import Query
 from cutaway.views.engine import build_view
-from cutaway.views.query import Query
 
 
 def _commands(name: str) -> dict[str, list[str] | None]:

@@ -8,7 +8,7 @@ from cutaway.compare.comparison import Comparison
 from cutaway.compare.gate import regressions
 from cutaway.loading import open_profile
 from cutaway.model.profile import Profile
-from cutaway.views.query import Query
+from cutaway.query.query import Query
 
 _TRIALS = 20
 

@@ -6,8 +6,8 @@ import numpy as np
 
 from cutaway.model import profile as tables
 from cutaway.model.builder import distinct_stacks
+from cutaway.model.columnar import NONE, Array
 from cutaway.model.run import Run
-from cutaway.model.table import NONE, Array
 from cutaway.store.archive import save
 
 _PERIOD, _THREADS, _DEPTH, _LINES, _MODULES = 1_000_000, 8, 40, 4, 500

@@ -10,8 +10,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from cutaway.model.profile import Profile
+from cutaway.query.query import Query
 from cutaway.views.engine import Views
-from cutaway.views.query import Query
 from cutaway.views.sql import run_sql
 
 Row = dict[str, Any]

@@ -16,8 +16,8 @@ from pathlib import Path
 import pytest
 
 from cutaway.loading import open_profile
+from cutaway.query.query import Filters, Query
 from cutaway.views.engine import build_view
-from cutaway.views.query import Filters, Query
 
 ROOT = Path(__file__).resolve().parent.parent
 CUTAWAY = [sys.executable, "-Werror", "-m", "cutaway"]

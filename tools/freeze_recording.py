@@ -11,9 +11,9 @@ from pathlib import Path
 
 from cutaway.loading import open_profile
 from cutaway.model.profile import Profile
+from cutaway.query.query import Query
 from cutaway.store.archive import FORMAT_VERSION, save
 from cutaway.views.engine import build_view
-from cutaway.views.query import Query
 
 
 def without_folders(profile: Profile) -> Profile:

@@ -21,8 +21,8 @@ from cutaway.formats import READERS, reader
 from cutaway.loading import open_profile
 from cutaway.model.errors import CutawayError
 from cutaway.model.spool import Session
+from cutaway.query.query import Query
 from cutaway.views.engine import build_view
-from cutaway.views.query import Query
 
 
 def _instrument() -> None:

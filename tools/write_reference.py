@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from cutaway.views.columns import CATALOGUE
+from cutaway.tables.columns import CATALOGUE
 from cutaway.views.registry import VIEWS
 
 PAGE = Path(__file__).resolve().parent.parent / "docs/reference.md"

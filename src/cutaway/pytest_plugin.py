@@ -26,7 +26,7 @@ class _Recorder:
         from cutaway.api.recording import Recording
         from cutaway.model.errors import CutawayError
         from cutaway.model.files import writable_recording
-        from cutaway.recorder.naming import new_name
+        from cutaway.recorder.default_name import new_name
         from cutaway.recorder.settings import Settings, parse_methods
 
         chosen = config.getoption("cutaway_output")

@@ -6,8 +6,8 @@ import pytest
 from cutaway.loading import open_profile
 from cutaway.model.errors import CutawayError
 from cutaway.model.spool import Header, Session
+from cutaway.query.query import Query
 from cutaway.views.engine import build_view
-from cutaway.views.query import Query
 
 LEAVE_A_SPOOL = """
 import sys

@@ -8,7 +8,7 @@ import pytest
 from cutaway.compare.comparison import Comparison
 from cutaway.compare.gate import regressions
 from cutaway.loading import open_profile
-from cutaway.views.query import Query
+from cutaway.query.query import Query
 
 BASE = {"main;parse": 3000, "main;draw;fill": 5000, "main;draw": 500, "main;log": 30}
 

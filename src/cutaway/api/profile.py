@@ -11,14 +11,14 @@ from cutaway.loading import open_profiles
 from cutaway.model import profile as model
 from cutaway.model.files import writable_recording
 from cutaway.model.units import Unit, format_value
+from cutaway.query.query import Filters, FrameMode, Grouping, Query, Split, WaitKinds
 from cutaway.store.archive import save
 from cutaway.symbols.ownership import with_mine
+from cutaway.tables.result import ViewTable
 from cutaway.terminal.screen import Screen
 from cutaway.terminal.summary import print_summary
 from cutaway.terminal.view_table import print_table
 from cutaway.views.engine import Views
-from cutaway.views.query import Filters, FrameMode, Grouping, Query, Split, WaitKinds
-from cutaway.views.table import ViewTable
 
 if TYPE_CHECKING:
     import pandas

@@ -13,9 +13,9 @@ from cutaway.api import marks
 from cutaway.model.errors import CutawayError
 from cutaway.model.files import writable, writable_recording
 from cutaway.model.methods import WALL
+from cutaway.recorder.default_name import new_name
 from cutaway.recorder.destination import this_or_numbered
-from cutaway.recorder.events import parse_events
-from cutaway.recorder.naming import new_name
+from cutaway.recorder.perf_events import parse_events
 from cutaway.recorder.settings import HIGHEST_RATE, Settings, parse_methods
 from cutaway.unfinished import leave_pointers, read_spool
 

@@ -13,11 +13,11 @@ from cutaway.cli.options import PATH, Command, OutputFormat, option
 from cutaway.cli.progress import progress
 from cutaway.cli.remarks import remark
 from cutaway.model.errors import CutawayError
-from cutaway.views.query import Filters, Query
+from cutaway.query.query import Filters, Query
 
 if TYPE_CHECKING:
     from cutaway.compare.comparison import Comparison
-    from cutaway.views.table import ViewTable
+    from cutaway.tables.result import ViewTable
 
 _VIEWS = {
     "function": "functions",

@@ -14,7 +14,7 @@ from cutaway.cli.remarks import remark
 from cutaway.exports import WRITERS
 from cutaway.model.errors import CutawayError
 from cutaway.model.files import check_replaceable, replacing, writable
-from cutaway.views.query import Filters, Query
+from cutaway.query.query import Filters, Query
 
 _FORMATS = ["html", *WRITERS]
 

@@ -57,10 +57,10 @@ def finish(recorder: Recorder, output: Path, quiet: bool, embed_sources: bool) -
             if profile.run.unfollowed_processes or profile.run.lost_records:
                 remark(*profile.run.warnings)
             return
+        from cutaway.query.query import Query
         from cutaway.terminal.screen import Screen
         from cutaway.terminal.summary import print_summary
         from cutaway.views.engine import build_view
-        from cutaway.views.query import Query
 
         screen = Screen(sys.stderr)
         summary = build_view(profile, Query(), for_screen=True)

@@ -9,7 +9,7 @@ from typing import Any, Literal, get_args
 import click
 
 from cutaway.model.methods import METHODS
-from cutaway.views.query import Filters, FrameMode, WaitKinds
+from cutaway.query.query import Filters, FrameMode, WaitKinds
 
 OutputFormat = Literal["table", "csv", "json"]
 Decorator = Callable[[Any], Any]
@@ -77,7 +77,7 @@ def choice(
 
 
 def _column_names() -> list[str]:
-    from cutaway.views.columns import CATALOGUE
+    from cutaway.tables.columns import CATALOGUE
 
     return list(CATALOGUE)
 

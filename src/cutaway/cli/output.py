@@ -10,10 +10,10 @@ from typing import Any
 from cutaway.cli.options import OutputFormat
 from cutaway.cli.remarks import remark
 from cutaway.model.spreadsheet import write_csv
+from cutaway.tables.result import ViewTable
 from cutaway.terminal.screen import Screen
 from cutaway.terminal.summary import print_summary
 from cutaway.terminal.view_table import print_table
-from cutaway.views.table import ViewTable
 
 
 def print_csv(names: Sequence[str], rows: Iterable[Iterable[object]]) -> None:

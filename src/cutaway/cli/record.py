@@ -16,10 +16,10 @@ from cutaway.model.errors import CutawayError
 from cutaway.model.files import writable, writable_recording
 from cutaway.model.methods import METHODS
 from cutaway.recorder.attach import Attachment
+from cutaway.recorder.default_name import new_name
 from cutaway.recorder.destination import claimed, reserved
-from cutaway.recorder.events import KNOWN, parse_events
 from cutaway.recorder.launch import Launch
-from cutaway.recorder.naming import new_name
+from cutaway.recorder.perf_events import KNOWN, parse_events
 from cutaway.recorder.settings import HIGHEST_RATE, MOST_PATHS, Settings, parse_methods
 from cutaway.unfinished import leave_pointers
 

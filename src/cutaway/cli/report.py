@@ -8,7 +8,7 @@ import click
 from cutaway.cli import options
 from cutaway.cli.options import Command, OutputFormat, choice, option
 from cutaway.cli.progress import progress
-from cutaway.views.query import Grouping, Query, Split
+from cutaway.query.query import Grouping, Query, Split
 from cutaway.views.registry import VIEWS
 
 _SINGLE = "For single views"

@@ -9,22 +9,29 @@ import numpy as np
 
 from cutaway.compare.matching import Matcher
 from cutaway.compare.noise import Side, noise_of, slowdown
+from cutaway.model.columnar import NONE, Array, distinct, sum_by
 from cutaway.model.errors import CutawayError
 from cutaway.model.merge import check_alike, unlike_measures
 from cutaway.model.methods import Measure
 from cutaway.model.profile import Profile
-from cutaway.model.table import NONE, Array, distinct, sum_by
 from cutaway.model.units import Unit
-from cutaway.views.cells import Cells, function_cells, line_cells, stacked, sum_functions, sum_nodes
-from cutaway.views.columns import Column, column_named
+from cutaway.query.filters import NoMatchError
+from cutaway.query.query import Filters, Query
+from cutaway.query.selection import Selection
+from cutaway.tables.cells import (
+    Cells,
+    function_cells,
+    line_cells,
+    stacked,
+    sum_functions,
+    sum_nodes,
+)
+from cutaway.tables.columns import Column, column_named
+from cutaway.tables.result import Draft, ViewTable
+from cutaway.tables.shape import arrange_rows, choose_columns
+from cutaway.tables.source_text import SourceText
 from cutaway.views.engine import Views
-from cutaway.views.filters import NoMatchError
-from cutaway.views.query import Filters, Query
 from cutaway.views.registry import VIEWS
-from cutaway.views.selection import Selection
-from cutaway.views.shape import arrange_rows, choose_columns
-from cutaway.views.source_text import SourceText
-from cutaway.views.table import Draft, ViewTable
 
 MORE, LESS, SAME = "more", "less", "noise"
 

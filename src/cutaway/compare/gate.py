@@ -4,7 +4,7 @@ import math
 from typing import NamedTuple
 
 from cutaway.compare.comparison import IDENTITIES, MORE, judged
-from cutaway.views.table import ViewTable
+from cutaway.tables.result import ViewTable
 
 MARGIN = 0.025
 """Of the total, as a further error: a small row may mislead in a list, but not fail a build."""

@@ -9,10 +9,10 @@ from functools import cache
 
 import numpy as np
 
+from cutaway.model.columnar import NONE, Array, rows_by
 from cutaway.model.profile import Profile
-from cutaway.model.table import NONE, Array, rows_by
-from cutaway.views.selection import Selection
-from cutaway.views.source_text import SourceText
+from cutaway.query.selection import Selection
+from cutaway.tables.source_text import SourceText
 
 _VERSION_OF_LIBRARY = re.compile(r"(-[0-9a-f]{8}|\.cpython-[\w-]+)?\.so[.\d]*$")
 _LONGEST_ALIGNED = 2000

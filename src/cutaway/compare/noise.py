@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from cutaway.model.columnar import Array
 from cutaway.model.methods import CALLS, CONTENTION, MEMORY, SAMPLES, TIME
-from cutaway.model.table import Array
 from cutaway.model.units import Unit
-from cutaway.views.selection import Selection
+from cutaway.query.selection import Selection
 
 STANDARD_ERRORS, _WITH_FEW_RUNS = 2.5, 2.2
 BETWEEN_RUNS = 0.05

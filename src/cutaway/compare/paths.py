@@ -6,10 +6,10 @@ import numpy as np
 
 from cutaway.compare.comparison import Comparison
 from cutaway.compare.matching import Matcher
-from cutaway.model.table import NONE, max_by, order_of, sum_by
+from cutaway.model.columnar import NONE, max_by, order_of, sum_by
 from cutaway.model.tree import Tree
-from cutaway.views.cells import Cells, function_cells, stacked, take
-from cutaway.views.query import Query
+from cutaway.query.query import Query
+from cutaway.tables.cells import Cells, function_cells, stacked, take
 
 
 def changed_paths(comparison: Comparison, query: Query) -> tuple[Cells, int]:

@@ -5,12 +5,12 @@ from typing import IO
 
 import numpy as np
 
-from cutaway.model.table import NONE, Array, lookup, rows_by
+from cutaway.model.columnar import NONE, Array, lookup, rows_by
 from cutaway.model.text import printable
-from cutaway.views.cells import Cells, function_cells
+from cutaway.query.selection import Selection
+from cutaway.tables.cells import Cells, function_cells
 from cutaway.views.lines import line_rows
 from cutaway.views.pairs import all_pairs
-from cutaway.views.selection import Selection
 
 
 class _Names:

@@ -5,11 +5,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from cutaway.model.columnar import NONE, Array, distinct, order_of, sum_by
 from cutaway.model.errors import CutawayError
 from cutaway.model.methods import CPU, WALL
-from cutaway.model.table import NONE, Array, distinct, order_of, sum_by
 from cutaway.model.tree import Tree
-from cutaway.views.selection import Selection
+from cutaway.query.selection import Selection
 
 
 class Costs(NamedTuple):

@@ -7,11 +7,11 @@ from typing import IO, Any
 import numpy as np
 
 from cutaway.exports.costs import Costs, costs_of
+from cutaway.model.columnar import NONE, Array, lookup, rows_by
 from cutaway.model.methods import SAMPLES
 from cutaway.model.profile import Kind, Profile
-from cutaway.model.table import NONE, Array, lookup, rows_by
 from cutaway.model.units import Unit
-from cutaway.views.selection import Selection
+from cutaway.query.selection import Selection
 
 _VERSIONS = {"version": 27, "preprocessedProfileVersion": 47}
 _CATEGORIES = {Kind.OTHER: "grey", Kind.PYTHON: "blue", Kind.NATIVE: "orange", Kind.MARKER: "green"}

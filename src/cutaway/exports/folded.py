@@ -7,7 +7,7 @@ import numpy as np
 from cutaway.exports.costs import costs_of
 from cutaway.model.methods import SAMPLES
 from cutaway.model.text import printable
-from cutaway.views.selection import Selection
+from cutaway.query.selection import Selection
 
 
 def write(selection: Selection, file: IO[bytes]) -> None:

@@ -8,11 +8,11 @@ from typing import IO
 import numpy as np
 
 from cutaway.exports.costs import costs_of
+from cutaway.model.columnar import NONE, Array
 from cutaway.model.database import connect, write_parquet
-from cutaway.model.table import NONE, Array
-from cutaway.views.cells import line_cells
-from cutaway.views.owners import thread_columns
-from cutaway.views.selection import Selection
+from cutaway.query.owners import thread_columns
+from cutaway.query.selection import Selection
+from cutaway.tables.cells import line_cells
 
 _OF_THE_LEAF = ("module_name", "function_name", "source_file", "line_number")
 

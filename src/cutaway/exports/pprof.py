@@ -8,9 +8,9 @@ import numpy as np
 
 from cutaway.exports.costs import costs_of
 from cutaway.formats.pprof_schema import ProfileMessage
+from cutaway.model.columnar import NONE, Array
 from cutaway.model.profile import Profile
-from cutaway.model.table import NONE, Array
-from cutaway.views.selection import Selection
+from cutaway.query.selection import Selection
 
 # The names under which pprof's own options know these.
 _TYPES = {

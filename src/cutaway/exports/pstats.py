@@ -8,9 +8,9 @@ import numpy as np
 
 from cutaway.model.profile import Profile
 from cutaway.model.units import Unit
-from cutaway.views.cells import Cells, function_cells, sum_functions
+from cutaway.query.selection import Selection
+from cutaway.tables.cells import Cells, function_cells, sum_functions
 from cutaway.views.pairs import all_pairs
-from cutaway.views.selection import Selection
 
 Key = tuple[str, int, str]
 

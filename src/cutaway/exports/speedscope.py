@@ -6,11 +6,11 @@ from typing import IO, Any
 import numpy as np
 
 from cutaway.exports.costs import costs_of
+from cutaway.model.columnar import NONE, rows_by
 from cutaway.model.methods import SAMPLES
-from cutaway.model.table import NONE, rows_by
 from cutaway.model.units import Unit
-from cutaway.views.cells import function_cells
-from cutaway.views.selection import Selection
+from cutaway.query.selection import Selection
+from cutaway.tables.cells import function_cells
 
 
 def write(selection: Selection, file: IO[bytes]) -> None:

@@ -7,10 +7,10 @@ from pathlib import Path
 from cutaway.formats.cycles import cycles_of
 from cutaway.formats.importer import NEGATIVE, Importer, MalformedError
 from cutaway.formats.text import lines_of, start_of
+from cutaway.model.columnar import NONE
 from cutaway.model.masking import masked_text
 from cutaway.model.methods import SAMPLES, TIME, event_measure
 from cutaway.model.profile import Profile
-from cutaway.model.table import NONE
 
 _NAMED = re.compile(r"\((\d{1,18})\)\s*(.*)", re.ASCII)
 _ENTRY = re.compile(r"([A-Za-z]+)\s*([=:])\s*(.*)")

@@ -10,8 +10,8 @@ from typing import Any
 from cutaway.formats.cpuprofile import add_samples, stacks_of
 from cutaway.formats.importer import Importer, amount
 from cutaway.formats.text import json_has, json_of
+from cutaway.model.columnar import NONE
 from cutaway.model.profile import Profile
-from cutaway.model.table import NONE
 
 Event = dict[str, Any]
 

@@ -7,8 +7,8 @@ from typing import Any
 
 from cutaway.formats.importer import Importer, MalformedError, amount
 from cutaway.formats.text import json_has, json_of
+from cutaway.model.columnar import NONE
 from cutaway.model.profile import Profile
-from cutaway.model.table import NONE
 
 Node = dict[str, Any]
 _ROOT = "(root)"

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from cutaway.model.builder import CodeBuilder
+from cutaway.model.columnar import NONE, Array, TableBuilder
 from cutaway.model.methods import CALLS, CPU, event_measure
 from cutaway.model.privacy import mask_secrets
 from cutaway.model.profile import (
@@ -25,7 +26,6 @@ from cutaway.model.profile import (
     Threads,
 )
 from cutaway.model.run import Run
-from cutaway.model.table import NONE, Array, TableBuilder
 from cutaway.model.text import storable
 from cutaway.model.units import Unit
 from cutaway.symbols.paths import is_installed, module_by_path

@@ -7,9 +7,9 @@ from pathlib import Path
 
 from cutaway.formats.importer import UNKNOWN, Importer, MalformedError
 from cutaway.formats.text import lines_of, start_of
+from cutaway.model.columnar import NONE
 from cutaway.model.profile import Kind, Profile
 from cutaway.model.spool import CLOCK_EVENTS, EVENT_ALIASES
-from cutaway.model.table import NONE
 from cutaway.symbols.native import demangle
 
 _SAMPLE = re.compile(

@@ -7,8 +7,8 @@ from typing import Any
 
 from cutaway.formats.importer import NANOSECONDS_IN, UNKNOWN, Importer, MalformedError, amount
 from cutaway.formats.text import content_of
+from cutaway.model.columnar import NONE
 from cutaway.model.profile import Profile
-from cutaway.model.table import NONE
 from cutaway.model.text import decode
 from cutaway.model.units import Unit
 from cutaway.symbols.native import demangle

@@ -7,8 +7,8 @@ from typing import Any
 from cutaway.formats.importer import Importer, amount
 from cutaway.formats.text import content_of
 from cutaway.formats.unmarshal import Unmarshaller
+from cutaway.model.columnar import NONE
 from cutaway.model.profile import Profile
-from cutaway.model.table import NONE
 
 _SAMPLED = ("__sampled__",)
 

@@ -7,8 +7,8 @@ from typing import Any
 
 from cutaway.formats.importer import NANOSECONDS_IN, Importer, MalformedError, amount
 from cutaway.formats.text import json_has, json_of
+from cutaway.model.columnar import NONE
 from cutaway.model.profile import Profile
-from cutaway.model.table import NONE
 from cutaway.model.units import Unit
 
 # As py-spy and Cutaway name them.

@@ -5,9 +5,9 @@ from pathlib import Path
 
 from cutaway.formats.importer import Importer, MalformedError, amount
 from cutaway.formats.sheet import Row, has_header, number_in, rows_of
+from cutaway.model.columnar import NONE
 from cutaway.model.methods import CALLS
 from cutaway.model.profile import Profile
-from cutaway.model.table import NONE
 
 _TIMES = {
     f"{form} {kind} {scope} time".strip(): f"{form}_{scope}_{kind}_time".lstrip("_")

@@ -4,8 +4,8 @@ from pathlib import Path
 
 from cutaway.formats.importer import Importer, MalformedError, amount
 from cutaway.formats.sheet import has_header, number_in, rows_of
+from cutaway.model.columnar import NONE
 from cutaway.model.profile import Profile
-from cutaway.model.table import NONE
 
 
 def _is_header(names: set[str]) -> bool:

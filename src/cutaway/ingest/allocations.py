@@ -9,8 +9,8 @@ from cutaway.ingest.footprints import read_footprints
 from cutaway.ingest.spool_file import Record, Spool, index_of
 from cutaway.ingest.stacks import NamedStacks
 from cutaway.ingest.tasks import Tasks
+from cutaway.model.columnar import NONE, Array, max_by, sum_by
 from cutaway.model.profile import ARENA_PREFIX, Allocations, Marker, Profile, Types
-from cutaway.model.table import NONE, Array, max_by, sum_by
 from cutaway.model.text import decode
 
 _FIRST_ALLOCATOR = 1 << 28

@@ -8,8 +8,8 @@ import re
 
 import numpy as np
 
+from cutaway.model.columnar import NONE, Array
 from cutaway.model.profile import Kind, Profile, Role
-from cutaway.model.table import NONE, Array
 
 _ALLOCATOR_FUNCTION = re.compile(
     r"^_?mi_|(^|_)je_|jemalloc|mimalloc|tcmalloc|snmalloc|rpmalloc|^scudo::|^rml::internal::"

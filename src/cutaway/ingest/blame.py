@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from cutaway.ingest.moments import Moments
-from cutaway.model.table import NONE, Array, sum_by
+from cutaway.model.columnar import NONE, Array, sum_by
 
 
 class Blame(NamedTuple):

@@ -5,10 +5,10 @@ import numpy as np
 from cutaway.ingest.spool_file import Record, Spool, index_of
 from cutaway.ingest.stacks import NamedStacks
 from cutaway.ingest.tasks import Tasks
+from cutaway.model.columnar import NONE, Array, max_by, sum_by
 from cutaway.model.methods import CALLS
 from cutaway.model.profile import Calls
 from cutaway.model.run import Run
-from cutaway.model.table import NONE, Array, max_by, sum_by
 
 _SHORTEST_SLEEP = 1_000_000
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from cutaway.model.table import Array, Table, flag, number
+from cutaway.model.columnar import Array, Table, flag, number
 
 _MOST_PIECES = 10_000
 

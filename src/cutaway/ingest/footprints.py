@@ -4,8 +4,8 @@ import numpy as np
 
 from cutaway.ingest.spool_file import Record, Spool
 from cutaway.ingest.tasks import Tasks
+from cutaway.model.columnar import NONE, Array, lookup, rows_by
 from cutaway.model.profile import Allocations, Footprints
-from cutaway.model.table import NONE, Array, lookup, rows_by
 
 _FEWEST_MOMENTS = 20
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from cutaway.model.table import NONE, Array, Table, lookup, number
+from cutaway.model.columnar import NONE, Array, Table, lookup, number
 
 
 @dataclass(frozen=True, eq=False)

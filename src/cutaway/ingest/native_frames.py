@@ -13,8 +13,8 @@ from cutaway.ingest.program import ROLE_INTERPRETER
 from cutaway.ingest.source_files import SourceFiles
 from cutaway.ingest.spool_file import NATIVE_FRAME, Fact, Record, Spool, split_frame
 from cutaway.model.builder import CodeBuilder
+from cutaway.model.columnar import NONE
 from cutaway.model.profile import Kind, Marker, Role
-from cutaway.model.table import NONE
 from cutaway.model.text import storable
 from cutaway.symbols import elf
 from cutaway.symbols.cache import prune

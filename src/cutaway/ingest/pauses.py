@@ -9,9 +9,9 @@ import numpy as np
 from cutaway.ingest.clocks import spans_between
 from cutaway.ingest.spool_file import Record, Spool
 from cutaway.ingest.tasks import Tasks
+from cutaway.model.columnar import Array, Table
 from cutaway.model.profile import Profile
 from cutaway.model.spool import Session
-from cutaway.model.table import Array, Table
 
 _RECORDING, _PROCESS, _THREAD = range(3)
 _FOREVER = 2**53

@@ -5,9 +5,9 @@ import shlex
 import shutil
 
 from cutaway.ingest.spool_file import Record, Spool
+from cutaway.model.columnar import NONE
 from cutaway.model.profile import Processes
 from cutaway.model.spool import Session
-from cutaway.model.table import NONE
 from cutaway.symbols.commands import targets_of
 from cutaway.symbols.frozen import FrozenProgram, is_bootloader, is_bundle
 from cutaway.symbols.origins import Origins

@@ -11,9 +11,9 @@ from cutaway.ingest.generated_code import Generated, GeneratedCode, Method, defi
 from cutaway.ingest.source_files import SourceFiles
 from cutaway.ingest.spool_file import Fact, Record, Spool
 from cutaway.model.builder import CodeBuilder
+from cutaway.model.columnar import NONE
 from cutaway.model.profile import Kind, Role
 from cutaway.model.spool import Session
-from cutaway.model.table import NONE
 from cutaway.model.text import decode, storable
 from cutaway.symbols import python_code
 from cutaway.symbols.origins import Origin, Origins

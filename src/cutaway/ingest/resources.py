@@ -9,9 +9,9 @@ from typing import NamedTuple
 from cutaway.ingest.native_frames import NativeFrames
 from cutaway.ingest.python_frames import PythonFrames
 from cutaway.ingest.spool_file import Record, Spool, split_frame
+from cutaway.model.columnar import NONE
 from cutaway.model.profile import Kind, Profile, ResourceKind
 from cutaway.model.sites import is_machinery
-from cutaway.model.table import NONE
 from cutaway.model.text import storable
 from cutaway.symbols import disassembly, lock_names
 from cutaway.symbols.critical_sections import critical_sections

@@ -8,9 +8,9 @@ from cutaway.ingest.clocks import Spans, spans_between
 from cutaway.ingest.spool_file import Record, Spool, index_of
 from cutaway.ingest.stacks import NamedStacks
 from cutaway.ingest.tasks import Tasks
+from cutaway.model.columnar import NONE, Array, order_of, sum_by
 from cutaway.model.profile import Marker, Samples
 from cutaway.model.spool import CLOCK_EVENTS, Session
-from cutaway.model.table import NONE, Array, order_of, sum_by
 
 _SAMPLE_SYSTEM, _SAMPLE_TICK, _SAMPLE_HELD_UP = 1, 2, 8
 # Threads with less CPU time have too few samples to be corrected one by one.

@@ -6,8 +6,8 @@ import numpy as np
 
 from cutaway.ingest.spool_file import Record, Spool, index_of
 from cutaway.ingest.tasks import Tasks
+from cutaway.model.columnar import NONE
 from cutaway.model.profile import Threads
-from cutaway.model.table import NONE
 
 
 def with_time_off_cpu(spool: Spool, tasks: Tasks) -> Threads:

@@ -9,9 +9,9 @@ from typing import NamedTuple, TypeVar
 
 import numpy as np
 
+from cutaway.model.columnar import Array
 from cutaway.model.errors import CutawayError
 from cutaway.model.spool import MAGIC, PAGE_BYTES, Header, ResidentReading
-from cutaway.model.table import Array
 
 RECORD_BYTES = 32
 EXTENT = struct.Struct("<8sIII12x")

@@ -20,9 +20,9 @@ from cutaway.ingest.spool_file import (
     split_frame,
 )
 from cutaway.model.builder import CodeBuilder, distinct_stacks
+from cutaway.model.columnar import NONE, Array, lookup, sum_by
 from cutaway.model.profile import Kind, Marker, Role, Stacks
 from cutaway.model.spool import Session
-from cutaway.model.table import NONE, Array, lookup, sum_by
 from cutaway.model.tree import Tree
 
 _MARKERS = {1: Marker.CUT, 2: Marker.PATH_LIMIT}

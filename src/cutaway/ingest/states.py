@@ -7,9 +7,9 @@ from cutaway.ingest.samples import whole_periods
 from cutaway.ingest.spool_file import Record, Spool
 from cutaway.ingest.stacks import NamedStacks
 from cutaway.ingest.tasks import Tasks
+from cutaway.model.columnar import NONE, distinct, lookup, max_by, sum_by
 from cutaway.model.methods import State
 from cutaway.model.profile import Marker, Samples, Stalls, States
-from cutaway.model.table import NONE, distinct, lookup, max_by, sum_by
 
 _MOST_STRETCH = 1.25
 _SHORTEST_STALL = 10_000_000

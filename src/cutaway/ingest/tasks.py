@@ -11,10 +11,10 @@ from cutaway.ingest.clocks import Readings
 from cutaway.ingest.moments import Moments
 from cutaway.ingest.spool_file import Notice, Record, Spool, index_of
 from cutaway.ingest.survivors import clocks_if_alive
+from cutaway.model.columnar import NONE, Array, lookup, max_by, sum_by
 from cutaway.model.masking import masked, masked_text
 from cutaway.model.profile import Processes, Threads
 from cutaway.model.spool import Session
-from cutaway.model.table import NONE, Array, lookup, max_by, sum_by
 from cutaway.model.text import decode, storable
 
 _NAME_FROM_PYTHON = 1

@@ -11,6 +11,7 @@ from cutaway.ingest.resources import Primitive, ResourceNamer
 from cutaway.ingest.spool_file import Record, Spool, index_of
 from cutaway.ingest.stacks import NamedStacks
 from cutaway.ingest.tasks import Tasks, thread_by_tid
+from cutaway.model.columnar import NONE, Array, Table, distinct, flag, lookup, number, sum_by
 from cutaway.model.profile import (
     SHORTEST_DEADLOCK,
     Holds,
@@ -21,7 +22,6 @@ from cutaway.model.profile import (
     Resources,
     Waits,
 )
-from cutaway.model.table import NONE, Array, Table, distinct, flag, lookup, number, sum_by
 
 _REFUSED = 3
 _LATE_RELEASE = 1_000_000

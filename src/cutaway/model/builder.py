@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from cutaway.model.columnar import Array, TableBuilder
 from cutaway.model.profile import (
     Frames,
     Functions,
@@ -12,7 +13,6 @@ from cutaway.model.profile import (
     Sources,
     Stacks,
 )
-from cutaway.model.table import Array, TableBuilder
 from cutaway.model.tree import Tree
 
 

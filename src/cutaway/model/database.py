@@ -5,8 +5,8 @@ from pathlib import Path
 import duckdb
 import numpy as np
 
+from cutaway.model.columnar import NONE, Table
 from cutaway.model.profile import TABLE_TYPES
-from cutaway.model.table import NONE, Table
 
 REFERRED_TO = {
     column.metadata.get("refers_to") for table in TABLE_TYPES.values() for column in table.schema()

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from cutaway.model.builder import distinct_stacks
+from cutaway.model.columnar import NONE, Array, lookup, sum_by
 from cutaway.model.profile import Allocations, Footprints, Kind, Profile, Role, Stacks
-from cutaway.model.table import NONE, Array, lookup, sum_by
 
 
 def stacks_in_modules(profile: Profile, packages: tuple[str, ...]) -> Array:

@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 
 from cutaway.model.builder import CodeBuilder, distinct_stacks
+from cutaway.model.columnar import NONE, Array, Table, TableBuilder, lookup
 from cutaway.model.errors import CutawayError
 from cutaway.model.profile import TABLE_TYPES, Marks, Profile
 from cutaway.model.run import Run
-from cutaway.model.table import NONE, Array, Table, TableBuilder, lookup
 
 
 def merge(profiles: Sequence[Profile]) -> Profile:

@@ -8,10 +8,7 @@ from typing import TypeVar, cast
 
 import numpy as np
 
-from cutaway.model.methods import METHODS, TIME, Measure, Method, State, event_measure
-from cutaway.model.run import Run
-from cutaway.model.spool import CLOCK_EVENTS
-from cutaway.model.table import (
+from cutaway.model.columnar import (
     NONE,
     Array,
     Table,
@@ -24,6 +21,9 @@ from cutaway.model.table import (
     small_number,
     text,
 )
+from cutaway.model.methods import METHODS, TIME, Measure, Method, State, event_measure
+from cutaway.model.run import Run
+from cutaway.model.spool import CLOCK_EVENTS
 from cutaway.model.tree import Tree
 from cutaway.model.units import Unit
 

@@ -4,8 +4,8 @@ import re
 
 import numpy as np
 
+from cutaway.model.columnar import NONE, Array
 from cutaway.model.profile import Profile, Role
-from cutaway.model.table import NONE, Array
 
 _MODULES = re.compile(
     r"threading|queue|contextlib|multiprocessing\.synchronize|concurrent\.futures\._base"

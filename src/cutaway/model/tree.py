@@ -8,7 +8,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from cutaway.model.table import NONE, Array, distinct, lookup, order_of
+from cutaway.model.columnar import NONE, Array, distinct, lookup, order_of
 
 
 class Tree:

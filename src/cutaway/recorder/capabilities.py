@@ -9,8 +9,8 @@ import warnings
 from functools import cache
 from pathlib import Path
 
-from cutaway.recorder.events import KNOWN, SOFTWARE, Event
 from cutaway.recorder.perf import Flag, open_event
+from cutaway.recorder.perf_events import KNOWN, SOFTWARE, Event
 
 OLDEST_KERNEL = (5, 10)
 CAP_IPC_LOCK, CAP_SYS_PTRACE = 14, 19

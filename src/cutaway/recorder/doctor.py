@@ -15,8 +15,8 @@ from cutaway.model.errors import CutawayError
 from cutaway.model.spool import Verdict
 from cutaway.recorder import capabilities
 from cutaway.recorder.agent import agent_path, inspect_program
-from cutaway.recorder.events import KNOWN
 from cutaway.recorder.perf import Flag, open_event
+from cutaway.recorder.perf_events import KNOWN
 from cutaway.recorder.rings import FULL_STACK_BYTES, LOCKING_REMEDY, map_rings
 from cutaway.symbols import elf
 from cutaway.symbols.cache import cache_folder

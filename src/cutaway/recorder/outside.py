@@ -14,8 +14,8 @@ from pathlib import Path
 from cutaway.model.errors import CutawayError
 from cutaway.recorder import capabilities
 from cutaway.recorder.agent import library_path
-from cutaway.recorder.events import KNOWN, MOST_EVENTS, Event
 from cutaway.recorder.perf import Flag, open_event
+from cutaway.recorder.perf_events import KNOWN, MOST_EVENTS, Event
 from cutaway.recorder.rings import Ring, map_rings
 from cutaway.recorder.settings import Settings
 

@@ -6,7 +6,7 @@ import struct
 import time
 from enum import IntFlag
 
-from cutaway.recorder.events import Event
+from cutaway.recorder.perf_events import Event
 
 _SYSCALL = 298
 _ATTRIBUTES = struct.Struct("<IIQQQQQI28xQIi32x")

@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 from cutaway.model.errors import CutawayError
 from cutaway.recorder import capabilities
-from cutaway.recorder.events import SOFTWARE, Event
 from cutaway.recorder.perf import Flag, open_event
+from cutaway.recorder.perf_events import SOFTWARE, Event
 from cutaway.recorder.processors import processor_times
 
 LOCKING_REMEDY = "raise `ulimit -l` or kernel.perf_event_mlock_kb, or end another recording"

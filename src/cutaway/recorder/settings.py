@@ -7,7 +7,7 @@ from pathlib import Path
 from cutaway.model.errors import CutawayError
 from cutaway.model.methods import CALLS, CPU, MEMORY, METHODS, WALL, Method
 from cutaway.model.spool import PATTERN_BYTES
-from cutaway.recorder.events import Event
+from cutaway.recorder.perf_events import Event
 
 MOST_PATHS, USUAL_RATE, HIGHEST_RATE = 250_000, 1000, 20_000
 

@@ -13,13 +13,13 @@ from typing import Any
 import duckdb
 import numpy as np
 
+from cutaway.model.columnar import NONE, Array, Table
 from cutaway.model.database import connect, expose, write_parquet
 from cutaway.model.errors import CutawayError
 from cutaway.model.files import most_unpacked, replacing
 from cutaway.model.privacy import mask_secrets
 from cutaway.model.profile import TABLE_TYPES, Profile
 from cutaway.model.run import Run
-from cutaway.model.table import NONE, Array, Table
 from cutaway.store.validate import validate
 
 FORMAT_VERSION = 1

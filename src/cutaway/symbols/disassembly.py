@@ -4,7 +4,7 @@ from bisect import bisect_right
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from cutaway.model.table import NONE
+from cutaway.model.columnar import NONE
 from cutaway.symbols import python_code
 
 _ROOM_TO_FINISH = 256

@@ -15,7 +15,7 @@ from symbolic.debuginfo import Archive
 from symbolic.exceptions import SymbolicError
 from symbolic.symcache import SymCache
 
-from cutaway.model.table import NONE
+from cutaway.model.columnar import NONE
 from cutaway.symbols import elf
 from cutaway.symbols.cache import cache_folder, keep
 

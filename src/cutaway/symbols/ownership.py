@@ -6,8 +6,8 @@ from dataclasses import replace
 
 import numpy as np
 
+from cutaway.model.columnar import NONE, Array, lookup
 from cutaway.model.profile import Kind, Profile, Role
-from cutaway.model.table import NONE, Array, lookup
 from cutaway.symbols.paths import is_standard_file
 from cutaway.symbols.runtimes import is_native_runtime
 

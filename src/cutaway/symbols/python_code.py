@@ -9,7 +9,7 @@ from functools import cache
 from importlib.resources import files
 from typing import NamedTuple
 
-from cutaway.model.table import NONE
+from cutaway.model.columnar import NONE
 
 _HIDING = ("INSTRUMENTED_LINE", "INSTRUMENTED_INSTRUCTION")
 

@@ -8,11 +8,11 @@ from typing import Any, NamedTuple
 from cutaway.model.methods import CALLS, CONTENTION, CPU, MEMORY, METHODS
 from cutaway.model.text import counted
 from cutaway.model.units import Unit, format_time
+from cutaway.tables.finding import Finding, Severity
+from cutaway.tables.result import ViewTable
 from cutaway.terminal.screen import BOLD, DIM, RED, YELLOW, Cell, Screen
 from cutaway.terminal.view_table import Row, cell_for, describe_totals, print_warnings
-from cutaway.views.finding import Finding, Severity
 from cutaway.views.registry import VIEWS
-from cutaway.views.table import ViewTable
 
 _HOT_PATH_ROWS = 9
 _FAINTEST_PERCENT = 0.5

@@ -5,9 +5,9 @@ from typing import Any
 from cutaway.model.methods import METHODS
 from cutaway.model.text import counted
 from cutaway.model.units import Unit, format_value
+from cutaway.tables.columns import Column
+from cutaway.tables.result import ViewTable
 from cutaway.terminal.screen import BOLD, CYAN, DIM, RED, YELLOW, Cell, Screen
-from cutaway.views.columns import Column
-from cutaway.views.table import ViewTable
 
 Row = dict[str, Any]
 _GRIDS = {1: "Called by", 0: "Current function", 2: "Calls"}

@@ -1,1 +1,1 @@
-"""From a Profile and a query to a table."""
+"""The views that every method shares, and the one way to get any view."""

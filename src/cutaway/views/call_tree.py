@@ -5,14 +5,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from cutaway.model.table import NONE, Array, distinct, lookup, sum_by
+from cutaway.model.columnar import NONE, Array, distinct, lookup, sum_by
 from cutaway.model.text import counted
 from cutaway.model.tree import Tree
-from cutaway.views.brief import brief_group, brief_measures, ranking
-from cutaway.views.cells import Cells, constant, function_cells, measured, per_call, take
-from cutaway.views.naming import find_function
-from cutaway.views.selection import Selection
-from cutaway.views.table import Draft
+from cutaway.query.function_search import find_function
+from cutaway.query.selection import Selection
+from cutaway.tables.cells import Cells, constant, function_cells, measured, per_call, take
+from cutaway.tables.result import Draft
+from cutaway.tables.screen_columns import brief_group, brief_measures, ranking
 
 
 class Branches(NamedTuple):

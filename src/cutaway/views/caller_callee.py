@@ -2,9 +2,10 @@
 
 import numpy as np
 
-from cutaway.model.table import NONE, Array
-from cutaway.views.brief import brief_group, brief_measures, ranking
-from cutaway.views.cells import (
+from cutaway.model.columnar import NONE, Array
+from cutaway.query.function_search import find_function
+from cutaway.query.selection import Selection
+from cutaway.tables.cells import (
     Cells,
     constant,
     function_cells,
@@ -13,10 +14,9 @@ from cutaway.views.cells import (
     sum_nodes,
     take,
 )
-from cutaway.views.naming import find_function
+from cutaway.tables.result import Draft, Members
+from cutaway.tables.screen_columns import brief_group, brief_measures, ranking
 from cutaway.views.pairs import all_pairs
-from cutaway.views.selection import Selection
-from cutaway.views.table import Draft, Members
 
 CURRENT, CALLER, CALLEE = range(3)
 

@@ -2,10 +2,10 @@
 
 import numpy as np
 
+from cutaway.model.columnar import NONE, sum_by
 from cutaway.model.methods import SAMPLES, TIME
-from cutaway.model.table import NONE, sum_by
-from cutaway.views.selection import Selection
-from cutaway.views.table import Draft
+from cutaway.query.selection import Selection
+from cutaway.tables.result import Draft
 
 
 def cpus(selection: Selection) -> Draft:

@@ -4,18 +4,18 @@ import pkgutil
 from dataclasses import replace
 from functools import lru_cache, partial
 
+from cutaway.methods.wall.caveats import wall_caveats
 from cutaway.model.errors import CutawayError
 from cutaway.model.methods import WALL
 from cutaway.model.profile import Profile
-from cutaway.views.filters import with_marks_resolved
-from cutaway.views.grouping import group_events
-from cutaway.views.query import METHODS_WITH_WAITS, Query
+from cutaway.query.filters import with_marks_resolved
+from cutaway.query.grouping import group_events
+from cutaway.query.query import METHODS_WITH_WAITS, Query
+from cutaway.query.selection import Selection, select
+from cutaway.query.stackless import refuse_what_needs_stacks
+from cutaway.tables.result import Draft, ViewTable
+from cutaway.tables.shape import arrange_rows, choose_columns
 from cutaway.views.registry import VIEWS, View
-from cutaway.views.selection import Selection, select
-from cutaway.views.shape import arrange_rows, choose_columns
-from cutaway.views.stated import refuse_what_needs_stacks
-from cutaway.views.table import Draft, ViewTable
-from cutaway.views.wall_caveats import wall_caveats
 
 _DEFAULTS = Query()
 
@@ -42,9 +42,7 @@ class Views:
 
     def _build_draft(self, query: Query) -> tuple[Selection, Draft]:
         selection = self.selection(query)
-        return selection, pkgutil.resolve_name(f"{__package__}.{VIEWS[query.view].builder}")(
-            selection
-        )
+        return selection, pkgutil.resolve_name(VIEWS[query.view].builder)(selection)
 
     def table(self, query: Query, for_screen: bool = False) -> ViewTable:
         if query.view == "summary" and not query.method:

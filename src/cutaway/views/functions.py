@@ -1,9 +1,9 @@
 """The functions view."""
 
-from cutaway.views.brief import brief_group, brief_measures, ranking
-from cutaway.views.cells import sum_functions
-from cutaway.views.selection import Selection
-from cutaway.views.table import Draft, Members
+from cutaway.query.selection import Selection
+from cutaway.tables.cells import sum_functions
+from cutaway.tables.result import Draft, Members
+from cutaway.tables.screen_columns import brief_group, brief_measures, ranking
 
 
 def functions(selection: Selection) -> Draft:

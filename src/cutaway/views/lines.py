@@ -2,14 +2,14 @@
 
 import numpy as np
 
-from cutaway.model.table import Array
-from cutaway.views.brief import brief_group, brief_measures, ranking
-from cutaway.views.cells import Cells, line_cells, measured, sum_leaves, take
-from cutaway.views.listing import disassemble
-from cutaway.views.naming import find_function
-from cutaway.views.selection import Selection
-from cutaway.views.source_text import SourceText
-from cutaway.views.table import Draft
+from cutaway.model.columnar import Array
+from cutaway.query.function_search import find_function
+from cutaway.query.selection import Selection
+from cutaway.tables.cells import Cells, line_cells, measured, sum_leaves, take
+from cutaway.tables.result import Draft
+from cutaway.tables.screen_columns import brief_group, brief_measures, ranking
+from cutaway.tables.source_text import SourceText
+from cutaway.views.instruction_listing import disassemble
 
 
 def line_keys(selection: Selection) -> list[Array]:

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from cutaway.model.table import NONE, lookup
-from cutaway.views.selection import Selection
-from cutaway.views.stretches import amounts_between
-from cutaway.views.table import Draft
+from cutaway.model.columnar import NONE, lookup
+from cutaway.query.selection import Selection
+from cutaway.tables.result import Draft
+from cutaway.tables.stretches import amounts_between
 
 
 def marks(selection: Selection) -> Draft:

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from cutaway.model.table import NONE, Array, distinct
+from cutaway.model.columnar import NONE, Array, distinct
 from cutaway.model.tree import Tree
-from cutaway.views.brief import brief_group, brief_measures, ranking
-from cutaway.views.cells import (
+from cutaway.query.selection import Selection
+from cutaway.tables.cells import (
     Cells,
     constant,
     module_cells,
@@ -14,9 +14,9 @@ from cutaway.views.cells import (
     sum_nodes,
     take,
 )
+from cutaway.tables.result import Draft, Members
+from cutaway.tables.screen_columns import brief_group, brief_measures, ranking
 from cutaway.views.lines import instruction_keys, instruction_rows, line_keys, line_rows
-from cutaway.views.selection import Selection
-from cutaway.views.table import Draft, Members
 
 
 def module_rows(selection: Selection) -> tuple[Array, Cells, Array]:

@@ -1,9 +1,9 @@
 """Every caller with each of its callees."""
 
-from cutaway.model.table import NONE
-from cutaway.views.cells import Cells, sum_nodes
-from cutaway.views.selection import Selection
-from cutaway.views.stated import stated_pairs
+from cutaway.model.columnar import NONE
+from cutaway.query.selection import Selection
+from cutaway.query.stackless import stated_pairs
+from cutaway.tables.cells import Cells, sum_nodes
 
 
 def all_pairs(selection: Selection, by_line: bool = False) -> Cells:

@@ -4,12 +4,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from cutaway.model.columnar import Array, sum_by
 from cutaway.model.methods import CALLS, CPU, TIME, WALL, Method, State
 from cutaway.model.profile import Kind, Marker, Profile
-from cutaway.model.table import Array, sum_by
 from cutaway.model.units import format_time
-from cutaway.views.frames import shown_stacks
-from cutaway.views.selection import Selection
+from cutaway.query.frame_modes import shown_stacks
+from cutaway.query.selection import Selection
 
 _TOLERANCE = 0.05
 _FEWEST_EVENTS, _LEAST_TIME = 20, 50_000_000

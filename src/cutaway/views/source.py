@@ -4,18 +4,18 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from cutaway.model.columnar import NONE, Array, distinct, lookup, sum_by
 from cutaway.model.profile import Kind, Profile
-from cutaway.model.table import NONE, Array, distinct, lookup, sum_by
+from cutaway.query.function_search import find_function
+from cutaway.query.selection import Selection
+from cutaway.query.stackless import without_guesses
 from cutaway.symbols import disassembly
-from cutaway.views.brief import brief_group, brief_measures
-from cutaway.views.cells import Cells, constant, function_cells, measured, stacked
+from cutaway.tables.cells import Cells, constant, function_cells, measured, stacked
+from cutaway.tables.result import Draft, Members
+from cutaway.tables.screen_columns import brief_group, brief_measures
+from cutaway.tables.source_text import SourceText
+from cutaway.views.instruction_listing import disassemble
 from cutaway.views.lines import instruction_keys, line_keys
-from cutaway.views.listing import disassemble
-from cutaway.views.naming import find_function
-from cutaway.views.selection import Selection
-from cutaway.views.source_text import SourceText
-from cutaway.views.stated import without_guesses
-from cutaway.views.table import Draft, Members
 
 _MOST_MODULES_SEARCHED, _MOST_MODULES_SHOWN = 16, 3
 _LONGEST_ENDING = 40

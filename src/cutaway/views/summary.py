@@ -5,25 +5,27 @@ from dataclasses import asdict, replace
 
 import numpy as np
 
+from cutaway.methods.contention import findings as lock_findings
+from cutaway.methods.memory import findings as memory_findings
+from cutaway.methods.memory.views import types
+from cutaway.methods.wall import findings as wall_findings
+from cutaway.model.columnar import NONE, Array, distinct, sum_by
 from cutaway.model.methods import TIME, WALL
 from cutaway.model.profile import Kind, Role
 from cutaway.model.spool import CLOCK_EVENTS
-from cutaway.model.table import NONE, Array, distinct, sum_by
 from cutaway.model.text import counted
 from cutaway.model.units import format_time
-from cutaway.views import lock_findings, memory_findings, wall_findings
-from cutaway.views.brief import brief_details, brief_measures, ranking
+from cutaway.query.query import Query
+from cutaway.query.selection import Selection
+from cutaway.tables.cells import Cells, constant, line_cells, measured, stacked, take
+from cutaway.tables.finding import Finding, Severity
+from cutaway.tables.result import Draft
+from cutaway.tables.screen_columns import brief_details, brief_measures, ranking
+from cutaway.tables.source_text import SourceText
 from cutaway.views.call_tree import call_tree
-from cutaway.views.cells import Cells, constant, line_cells, measured, stacked, take
-from cutaway.views.finding import Finding, Severity
 from cutaway.views.functions import functions
-from cutaway.views.memory import types
 from cutaway.views.modules import module_rows
-from cutaway.views.query import Query
-from cutaway.views.selection import Selection
 from cutaway.views.self_check import check
-from cutaway.views.source_text import SourceText
-from cutaway.views.table import Draft
 from cutaway.views.waiting_findings import mostly_waiting, starvation_by_clocks
 
 _USUAL_ROWS = {"functions": 8, "modules": 5}

@@ -5,16 +5,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from cutaway.methods.contention.views import wait_cells
+from cutaway.methods.memory.views import footprint_cells
+from cutaway.model.columnar import NONE, Array, rows_by
 from cutaway.model.methods import CONTENTION, MEMORY
-from cutaway.model.table import NONE, Array, rows_by
 from cutaway.model.units import Unit
-from cutaway.views.cells import Cells, take
-from cutaway.views.contention import wait_cells
+from cutaway.query.query import Query
+from cutaway.query.selection import Selection
+from cutaway.tables.cells import Cells, take
+from cutaway.tables.stretches import amounts_between
 from cutaway.views.engine import Views
-from cutaway.views.memory import footprint_cells
-from cutaway.views.query import Query
-from cutaway.views.selection import Selection
-from cutaway.views.stretches import amounts_between
 
 STRETCHES = 500
 MOST_THREADS, MOST_LOCKS = 60, 12

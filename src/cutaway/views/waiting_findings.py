@@ -2,14 +2,14 @@
 
 import numpy as np
 
+from cutaway.model.columnar import NONE, Array, sum_by
 from cutaway.model.methods import WALL, State
 from cutaway.model.profile import Profile, ResourceKind
-from cutaway.model.table import NONE, Array, sum_by
 from cutaway.model.text import counted
 from cutaway.model.units import format_time
-from cutaway.views.finding import Finding, Severity
-from cutaway.views.query import Filters
-from cutaway.views.selection import Selection
+from cutaway.query.query import Filters
+from cutaway.query.selection import Selection
+from cutaway.tables.finding import Finding, Severity
 
 _SHORTEST_STARVATION, _STARVED_SHARE_OF_LIFE = 100_000_000, 0.2
 _SHORTEST_IDLENESS = 200_000_000

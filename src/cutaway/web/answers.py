@@ -5,12 +5,12 @@ from functools import lru_cache
 
 import numpy as np
 
+from cutaway.model.columnar import NONE, Array
 from cutaway.model.profile import Profile
 from cutaway.model.spreadsheet import write_csv
-from cutaway.model.table import NONE, Array
+from cutaway.tables.result import ViewTable
+from cutaway.tables.row_totals import selected_totals
 from cutaway.views.engine import Views
-from cutaway.views.selected import selected_totals
-from cutaway.views.table import ViewTable
 from cutaway.views.timeline import timeline, wait_at
 from cutaway.web import tables
 from cutaway.web.queries import Parameters, labels_of, query_of

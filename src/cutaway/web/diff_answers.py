@@ -7,8 +7,8 @@ import numpy as np
 
 from cutaway.compare.comparison import IDENTITIES, Comparison
 from cutaway.compare.paths import changed_paths
-from cutaway.views.query import Filters, Query
-from cutaway.views.table import ViewTable
+from cutaway.query.query import Filters, Query
+from cutaway.tables.result import ViewTable
 from cutaway.web import tables
 from cutaway.web.answers import Answers
 from cutaway.web.queries import Parameters, query_of

@@ -5,7 +5,7 @@ from typing import Any, cast, get_args
 
 from cutaway.model.errors import CutawayError
 from cutaway.model.profile import Profile
-from cutaway.views.query import METHODS_WITH_WAITS, Filters, FrameMode, Query
+from cutaway.query.query import METHODS_WITH_WAITS, Filters, FrameMode, Query
 from cutaway.views.registry import VIEWS
 
 MOST_TREE_ROWS = 10_000

@@ -8,10 +8,10 @@ from pathlib import Path
 
 import numpy as np
 
-from cutaway.views.cells import take
+from cutaway.query.query import Query
+from cutaway.tables.cells import take
 from cutaway.views.engine import Views
 from cutaway.views.pairs import all_pairs
-from cutaway.views.query import Query
 from cutaway.web import tables
 from cutaway.web.queries import MOST_TREE_ROWS
 from cutaway.web.tables import Json

@@ -7,13 +7,13 @@ import numpy as np
 from pygments.lexers import get_lexer_by_name
 from pygments.token import STANDARD_TYPES, _TokenType
 
+from cutaway.model.columnar import NONE, Array
 from cutaway.model.profile import Profile
-from cutaway.model.table import NONE, Array
 from cutaway.model.tree import Tree
-from cutaway.views.query import FrameMode
+from cutaway.query.query import FrameMode
+from cutaway.tables.result import ViewTable
+from cutaway.tables.shape import choose_columns
 from cutaway.views.registry import VIEWS
-from cutaway.views.shape import choose_columns
-from cutaway.views.table import ViewTable
 from cutaway.web.queries import Parameters
 
 Json = dict[str, Any]

@@ -1,0 +1,1 @@
+"""The ways to collect: a folder for each."""

@@ -1,0 +1,1 @@
+"""The calls method: every call, counted and timed."""

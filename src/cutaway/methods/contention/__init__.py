@@ -1,0 +1,1 @@
+"""The contention method: waits for locks, and who held them."""

@@ -1,0 +1,1 @@
+"""The cpu method: samples of running threads."""

@@ -1,0 +1,1 @@
+"""The memory method: allocations, and how long they lived."""

@@ -1,0 +1,164 @@
+"""What the summary says of memory: the peak, the lines that grow, and what was never touched."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from cutaway.methods.memory.views import footprint_cells, lifetime, types
+from cutaway.model.columnar import Array
+from cutaway.model.profile import ARENA_PREFIX, Marker
+from cutaway.model.text import counted
+from cutaway.model.units import format_bytes, format_time
+from cutaway.query.query import Filters
+from cutaway.query.selection import Selection
+from cutaway.tables.cells import Cells, take
+from cutaway.tables.finding import Finding, Severity
+
+_BARS = "▁▂▃▄▅▆▇█"
+_CHART_WIDTH = 30
+_MOST_LINES = 3
+_NOTICEABLE_SHARE, _NOTICEABLE_BYTES = 0.05, 500_000
+
+
+def findings(selection: Selection) -> list[Finding]:
+    filters = selection.query.filters
+    is_of_whole_processes = replace(filters, process=(), start=None, end=None) == Filters()
+    if not selection.totals[0]:
+        return []
+    if filters.has_window:
+        return list(_charts(selection, ["resident"])) if is_of_whole_processes else []
+    everything = lifetime(selection).cells
+    lines = take(everything, everything["function_name"] != Marker.ARENAS)
+    held = _touched(lines, "peak").sum()
+    # A chart that is mostly reserves would contradict the sentence above it.
+    charts = ["live"] * bool(held > everything["live_bytes_at_peak"].sum() * 0.75) + ["resident"]
+    least = max(_touched(everything, "peak").sum() * _NOTICEABLE_SHARE, _NOTICEABLE_BYTES)
+    return [
+        _peak_and_end(selection, lines, is_of_whole_processes),
+        *_charts(selection, charts if is_of_whole_processes else []),
+        *_arenas(selection, least),
+        *_notable_lines(lines, least),
+    ]
+
+
+def _touched(cells: Cells, moment: str) -> Array:
+    result: Array = cells[f"live_bytes_at_{moment}"] - cells[f"untouched_bytes_at_{moment}"]
+    return result
+
+
+def _peak_and_end(selection: Selection, lines: Cells, is_of_whole_processes: bool) -> Finding:
+    def live(moment: str) -> str:
+        total, untouched = (
+            lines[f"{kind}_bytes_at_{moment}"].sum() for kind in ("live", "untouched")
+        )
+        if untouched <= total * _NOTICEABLE_SHARE:
+            return format_bytes(total)
+        return f"{format_bytes(total - untouched)} (and {format_bytes(untouched)} never touched)"
+
+    profile = selection.profile
+    is_several = len(np.unique(profile.threads.process[selection.events()["thread"]])) > 1
+    whole_peak = "the peak" if is_of_whole_processes else "the whole process's peak"
+    peak = "each process's own peak" if is_several else whole_peak
+    text = f"Live at {peak}: {live('peak')}. Live at the end: {live('end')}."
+    figures = {
+        name: lines[name].sum()
+        for kind in ("live", "untouched")
+        for name in (f"{kind}_bytes_at_peak", f"{kind}_bytes_at_end")
+    }
+    return Finding("live", Severity.NOTE, text, figures, "lifetime")
+
+
+def _charts(selection: Selection, names: list[str]) -> Iterator[Finding]:
+    cells = footprint_cells(selection, _CHART_WIDTH) if names else {}
+    for name in names:
+        amounts = cells[f"{name}_bytes"]
+        if (highest := amounts.max()) > 0:
+            bars = "".join(_BARS[level] for level in amounts.clip(0) * len(_BARS) // (highest + 1))
+            # Resident memory is read now and then, which can miss a brief peak.
+            extent = "seen up to" if name == "resident" else "up to"
+            yield Finding(
+                f"{name}_chart",
+                Severity.NOTE,
+                f"{name.title():8} {bars} {extent} {format_bytes(highest)}, "
+                f"by {format_time(cells['end_time'][amounts.argmax()])}.",
+                {f"{name}_bytes": highest},
+                "footprint",
+                is_chart=True,
+            )
+
+
+def _arenas(selection: Selection, least: float) -> Iterator[Finding]:
+    cells = types(selection).cells
+    touched = np.maximum(_touched(cells, "peak"), _touched(cells, "end"))
+    is_arena = np.array([name.startswith(ARENA_PREFIX) for name in cells["type_name"]], bool)
+    for row in _top(touched * is_arena, least):
+        mapped = max(cells["live_bytes_at_peak"][row], cells["live_bytes_at_end"][row])
+        part = f", of which {format_bytes(touched[row])} was touched" * bool(touched[row] < mapped)
+        yield Finding(
+            "arena",
+            Severity.COST,
+            f"Own allocator: {cells['type_name'][row].removeprefix(ARENA_PREFIX)} mapped "
+            f"{format_bytes(mapped)}{part}. The recording cannot see which lines use that, and "
+            "the live bytes here leave it out.",
+            {"mapped_bytes": mapped, "touched_bytes": touched[row]},
+            "types",
+        )
+
+
+def _top(amounts: Array, least: float) -> list[int]:
+    return [row for row in np.argsort(-amounts)[:_MOST_LINES].tolist() if amounts[row] > least]
+
+
+def _place(lines: Cells, row: int) -> str:
+    text = lines["source_text"][row]
+    name = lines["location"][row] or lines["function_name"][row]
+    return f"{name} `{text[:60]}`" if text else name
+
+
+def _notable_lines(lines: Cells, least: float) -> Iterator[Finding]:
+    at_peak, at_end = _touched(lines, "peak"), _touched(lines, "end")
+    growth = np.minimum(lines["steady_growth"], _room_to_grow(lines))
+    growing = _top(growth, _NOTICEABLE_BYTES)
+    for row in growing:
+        blocks = counted(lines["live_allocations_at_end"][row], "block")
+        outcome = (
+            f"kept {format_bytes(at_end[row])} in {blocks}"
+            if at_end[row] > growth[row] / 2
+            else "held it until the work ended"
+        )
+        yield Finding(
+            "growth",
+            Severity.PROBLEM,
+            f"Grows: {_place(lines, row)} added {format_bytes(growth[row])} little by little, "
+            f"and {outcome}.",
+            {"steady_growth": growth[row], "live_bytes_at_end": at_end[row]},
+            "lifetime",
+        )
+    for row in _top(np.maximum(at_peak, at_end), least):
+        if row not in growing:
+            amounts = [
+                f"{format_bytes(amount)} at the {moment}"
+                for moment, amount in (("peak", at_peak[row]), ("end", at_end[row]))
+                if amount > least
+            ]
+            text = f"Holds: {_place(lines, row)} had {', and '.join(amounts)}."
+            figures = {"live_bytes_at_peak": at_peak[row], "live_bytes_at_end": at_end[row]}
+            yield Finding("holds", Severity.COST, text, figures, "lifetime")
+    untouched = np.maximum(lines["untouched_bytes_at_peak"], lines["untouched_bytes_at_end"])
+    for row in _top(untouched, least):
+        yield Finding(
+            "reserves",
+            Severity.NOTE,
+            f"Reserves: {_place(lines, row)} took {format_bytes(untouched[row])} that was never "
+            "touched.",
+            {"untouched_bytes": untouched[row]},
+            "lifetime",
+        )
+
+
+def _room_to_grow(lines: Cells) -> Array:
+    """Growth that was never touched is a reserve."""
+    untouched = np.maximum(lines["untouched_bytes_at_peak"], lines["untouched_bytes_at_end"])
+    touched = np.maximum(_touched(lines, "peak"), _touched(lines, "end"))
+    return np.where(untouched > 0, touched, lines["steady_growth"])

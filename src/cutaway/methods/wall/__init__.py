@@ -1,0 +1,1 @@
+"""The wall method: every thread's time, running or not."""

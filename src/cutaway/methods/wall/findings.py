@@ -1,0 +1,141 @@
+"""What the summary says of wall time: the states, and the stalls of an event loop."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from cutaway.model.columnar import Array, distinct, sum_by
+from cutaway.model.methods import State
+from cutaway.model.profile import Marker, Profile
+from cutaway.model.sites import site_frames
+from cutaway.model.text import counted
+from cutaway.model.units import format_time
+from cutaway.query.selection import Selection
+from cutaway.tables.cells import Cells, line_cells, take
+from cutaway.tables.finding import Finding, Severity
+from cutaway.tables.source_text import SourceText
+from cutaway.views.waiting_findings import starvation
+
+_UNOBSERVED = len(State)
+_WORDS = {
+    State.RUNNING: "running",
+    State.RUNNABLE: "waiting for a processor",
+    State.GIL: "waiting for the GIL",
+    State.LOCK: "waiting for locks",
+    State.IO: "in I/O",
+    State.SLEEP: "asleep",
+    _UNOBSERVED: "not observed",
+}
+_MOST_STALLS, _MOST_LINES = 200, 3
+_LONGEST_CODE = 60
+_LONG_STALL = 100_000_000
+
+
+class _Stall(NamedTuple):
+    length: int
+    begin_time: int
+    frame: int
+    """The line that took most of it."""
+    share: float
+    state: int
+
+
+def findings(selection: Selection) -> list[Finding]:
+    if not selection.totals[0]:
+        return []
+    events, profile = selection.events(), selection.recorded
+    names = profile.functions.name[profile.frames.function[profile.stacks.frame]]
+    is_unseen = (names == Marker.NOT_SAMPLED)[events["stack"]] & (events["state"] == State.RUNNABLE)
+    events = events | {"state": np.where(is_unseen, _UNOBSERVED, events["state"])}
+    runnable, life = (
+        sum_by(events["thread"], time, len(profile.threads))
+        for time in (events["time"] * (events["state"] == State.RUNNABLE), events["time"])
+    )
+    threads = np.flatnonzero(life)
+    found = [
+        *_stalls(selection, events),
+        *starvation(profile, runnable, life),
+        _states("All threads" if len(threads) > 1 else "Time", events),
+    ]
+    if len(threads) > 1:
+        first = take(events, events["thread"] == threads[0])
+        name = f"`{profile.threads.name[threads[0]]}`"
+        found.append(_states(name, first, " Use --thread to look at one."))
+    if any(name.partition(".")[0] == "uvloop" for name in profile.modules.name):
+        text = "This program uses uvloop, whose stalls are not looked for."
+        found.append(Finding("stalls_unseen", Severity.NOTE, text))
+    return found
+
+
+def _states(title: str, events: Cells, advice: str = "") -> Finding:
+    times = sum_by(events["state"], events["time"], len(_WORDS))
+    shares = times / times.sum()
+    parts = [
+        f"{shares[each]:.0%} {_WORDS[each]}"
+        for each in np.argsort(-shares)
+        if shares[each] >= 0.005
+    ]
+    figures = {f"{state.name.lower()}_time": times[state] for state in State}
+    figures["unobserved_time"] = times[_UNOBSERVED]
+    text = f"{title}: {', '.join(parts)}.{advice}"
+    return Finding("states", Severity.NOTE, text, figures, "threads")
+
+
+def _stalls(selection: Selection, events: Cells) -> Iterator[Finding]:
+    stalls, frames = selection.profile.stalls, selection.profile.frames
+    window = selection.query.filters.window
+    begin, end = np.clip(stalls.timestamp, *window), np.clip(stalls.end_time, *window)
+    rows = np.flatnonzero(selection.is_kept_thread[stalls.thread] & (end > begin))
+    at_line: dict[tuple[int, int], list[_Stall]] = {}
+    for row in rows[np.argsort((begin - end)[rows])][:_MOST_STALLS]:
+        is_inside = (
+            (events["thread"] == stalls.thread[row])
+            & (events["timestamp"] >= stalls.timestamp[row])
+            & (events["end_time"] <= stalls.end_time[row])
+        )
+        # Where the filters keep little of a stall, what they keep did not cause it.
+        if events["time"][is_inside].sum() > (end[row] - begin[row]) / 2:
+            stall = _examine(selection.recorded, take(events, is_inside), begin[row], end[row])
+            line = frames.function[stall.frame], frames.line[stall.frame]
+            at_line.setdefault(line, []).append(stall)
+    for group in list(at_line.values())[:_MOST_LINES]:
+        yield _describe(selection.profile, group, is_all=len(rows) <= _MOST_STALLS)
+
+
+def _examine(profile: Profile, events: Cells, begin: int, end: int) -> _Stall:
+    frame, time = profile.remembered(site_frames)[events["stack"]], events["time"]
+    first, line = distinct(profile.frames.function[frame], profile.frames.line[frame])
+    times: Array = sum_by(line, time, len(first))
+    state = sum_by(events["state"], time * (line == times.argmax()), len(_WORDS)).argmax()
+    share = times.max() / time.sum()
+    return _Stall(end - begin, begin, frame[first[times.argmax()]], share, int(state))
+
+
+def _describe(profile: Profile, stalls: list[_Stall], is_all: bool) -> Finding:
+    """The stalls of one line, longest first."""
+    longest, total = stalls[0], sum(each.length for each in stalls)
+    cells = line_cells(profile, np.array([longest.frame]))
+    (code,) = SourceText(profile).of_frames(np.array([longest.frame]))
+    text = (
+        f"The event loop stalled for {format_time(longest.length)} from "
+        f"{format_time(longest.begin_time)}, "
+        + (f"{longest.share:.0%} of it " if longest.share < 0.8 else "")
+        + f"{_WORDS[longest.state]} in {cells['function_name'][0]}"
+        + (f" at {cells['location'][0]}" if cells["location"][0] else "")
+        + (f" `{code[:_LONGEST_CODE]}{'…' * (len(code) > _LONGEST_CODE)}`" if code else "")
+    )
+    if len(stalls) > 1:
+        count = f"{'' if is_all else 'at least '}{counted(len(stalls), 'stall')}"
+        text += f" ({count} there, {format_time(total)} in all)"
+    return Finding(
+        "stall",
+        Severity.PROBLEM if longest.length >= _LONG_STALL else Severity.COST,
+        f"{text}.",
+        {"duration": longest.length, "begin_time": longest.begin_time, "count": len(stalls)},
+        "call-tree",
+        {
+            "from": f"{longest.begin_time / 1e9:.4f}",
+            "to": f"{(longest.begin_time + longest.length) / 1e9:.4f}",
+        },
+    )

@@ -1,0 +1,54 @@
+"""The process and thread of a row that merges many stacks, where they are all the same.
+
+A row's events agree on a value exactly when its codes have no variance. That takes only sums,
+which pass through every view the way the measures do.
+"""
+
+import numpy as np
+
+from cutaway.model.columnar import NONE, Array, lookup
+from cutaway.model.profile import Profile
+
+OWNER_COLUMNS = ("process_id", "unique_process_id", "process_name", "thread_id", "thread_name")
+
+
+def thread_columns(profile: Profile) -> dict[str, Array]:
+    """For each thread."""
+    threads, processes = profile.threads, profile.processes
+    of_processes = (processes.pid, np.arange(len(processes)) + 1, processes.name)
+    columns = [*(each[threads.process] for each in of_processes), threads.tid, threads.name]
+    return dict(zip(OWNER_COLUMNS, columns, strict=True))
+
+
+class Owners:
+    def __init__(self, profile: Profile, threads: Array) -> None:
+        used = np.flatnonzero(np.bincount(threads))
+        self._values: dict[str, Array] = {}
+        self._slots: dict[str, int] = {}
+        powers = [np.ones(len(used), np.int64)]
+        slot_of: dict[bytes, int] = {}
+        for name, column in thread_columns(profile).items():
+            _, first, codes = np.unique(column[used], return_index=True, return_inverse=True)
+            # Numbered by first use, columns that tell the same threads apart have the same codes.
+            self._values[name], codes = (
+                column[used[np.sort(first)]],
+                np.argsort(np.argsort(first))[codes],
+            )
+            if len(first) > 1:
+                self._slots[name] = slot_of.setdefault(codes.tobytes(), len(powers))
+                powers += [codes, codes**2] if self._slots[name] == len(powers) else []
+        self._evidence = np.zeros((len(powers), len(profile.threads)), np.int64)
+        self._evidence[:, used] = powers
+
+    def evidence(self, threads: Array) -> Array:
+        return self._evidence.take(threads, axis=1).T
+
+    def columns(self, summed_evidence: Array) -> dict[str, Array]:
+        count = summed_evidence[:, 0]
+        code = dict.fromkeys(self._values, np.where(count > 0, 0, NONE))
+        for name, slot in self._slots.items():
+            total, squares = summed_evidence[:, slot], summed_evidence[:, slot + 1]
+            mean = total // np.maximum(count, 1)
+            agree = (count > 0) & (total == mean * count) & (squares == mean * total)
+            code[name] = np.where(agree, mean, NONE)
+        return {name: lookup(values, code[name]) for name, values in self._values.items()}

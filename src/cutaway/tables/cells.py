@@ -1,0 +1,202 @@
+"""The groups of columns that views are put together from."""
+
+import os
+
+import numpy as np
+
+from cutaway.model.columnar import NONE, Array, distinct, lookup, max_by, sum_by
+from cutaway.model.methods import CALL_COUNT
+from cutaway.model.profile import Marker, Profile
+from cutaway.query.grouping import CEILING
+from cutaway.query.selection import Selection
+from cutaway.query.stackless import stated_of_functions, without_guesses
+from cutaway.tables.columns import CATALOGUE
+
+Cells = dict[str, Array]
+
+
+def measured(selection: Selection, inclusive: Array, exclusive: Array) -> Cells:
+    """Process, thread and measure columns, from sums of rows of `selection.own`."""
+    cells = selection.owners.columns(inclusive[:, len(selection.measures) :])
+    for index, measure in enumerate(selection.measures):
+        columns = {
+            "both": {
+                f"inclusive_{measure.name}": inclusive,
+                f"exclusive_{measure.name}": exclusive,
+            },
+            "inclusive": {measure.name: inclusive},
+            "own": {measure.name: exclusive},
+        }[measure.scope]
+        if measure.is_state:
+            columns[f"exclusive_{measure.name}"] = exclusive
+        for name, sums in columns.items():
+            cells[name] = sums[:, index]
+            if measure.scope == "both" or f"{name}_pct" in CATALOGUE:
+                cells[f"{name}_pct"] = percent(sums[:, index], selection.totals[index])
+    if cells.keys() >= {"exclusive_cycles_events", "exclusive_instructions_events"}:
+        instructions = cells["exclusive_instructions_events"]
+        cells["cpi"] = np.where(
+            instructions, cells["exclusive_cycles_events"] / np.maximum(instructions, 1), NONE
+        )
+    return cells
+
+
+def per_call(
+    selection: Selection,
+    cells: Cells,
+    row: Array,
+    is_outermost: Array,
+    nodes: Array | slice = slice(None),
+) -> Cells:
+    """Min, avg and max for measured rows, given each node's row. Inclusive ones are over outermost
+    calls only."""
+    result: Cells = {}
+    for index, name in enumerate(selection.method.extremes):
+        if name not in cells or CALL_COUNT not in selection.measures:
+            continue
+        counted = is_outermost if name.startswith("inclusive") else slice(None)
+        count = len(cells[name])
+        calls = sum_by(
+            row[counted], selection.own[nodes, selection.measures.index(CALL_COUNT)][counted], count
+        )
+        inverted, longest = max_by(
+            row[counted], selection.extremes[nodes, 2 * index : 2 * index + 2][counted], count
+        ).T
+        average = cells[name] // np.maximum(calls, 1)
+        # A call that is still open is in the sum, but has no length of its own.
+        shortest = np.minimum(CEILING - inverted, average)
+        longest = np.where(calls == 1, average, np.maximum(longest, average))
+        # Some other tools' files have sums only.
+        has_extremes = (calls == 1) | (inverted > 0) | (not selection.recorded.run.is_imported)
+        for form, values, is_known in (
+            ("min", np.where(calls == 1, average, shortest), has_extremes),
+            ("avg", average, True),
+            ("max", longest, has_extremes),
+        ):
+            result[f"{form}_{name}"] = np.where((calls > 0) & is_known, values, NONE)
+    return result
+
+
+def sum_nodes(
+    selection: Selection, *keys: Array, where: Array | None = None
+) -> tuple[Array, Cells]:
+    """A row for each key in each group: a node of it, and its measured cells."""
+    nodes = slice(None) if where is None else np.flatnonzero(where)
+    first, row = distinct(selection.group[nodes], *(key[nodes] for key in keys))
+    counts = selection.tree.outermost(row, nodes)
+    inclusive = sum_by(row[counts], selection.below[nodes].T.compress(counts, -1).T, len(first))
+    cells = measured(selection, inclusive, sum_by(row, selection.own[nodes], len(first)))
+    cells |= per_call(selection, cells, row, counts, nodes)
+    return first if isinstance(nodes, slice) else nodes[first], without_guesses(selection, cells)
+
+
+def sum_functions(selection: Selection) -> tuple[Array, Cells]:
+    node, cells = selection.remembered(
+        "functions", lambda: sum_nodes(selection, selection.function)
+    )
+    function = selection.function[node]
+    if not selection.recorded.run.has_stacks:
+        cells = cells | stated_of_functions(selection, node, cells)
+    return node, cells | function_cells(selection.profile, function)
+
+
+def sum_leaves(selection: Selection, *keys: Array) -> tuple[Array, Array]:
+    """Like sum_nodes, for the places where the program was executing."""
+    nodes = np.flatnonzero(selection.own[:, len(selection.measures)])
+    if not selection.recorded.run.has_stacks:
+        costs = [at for at, each in enumerate(selection.measures) if each.scope != "own"]
+        nodes = np.flatnonzero(selection.own[:, costs].any(axis=1))
+    first, row = distinct(selection.group[nodes], *(key[nodes] for key in keys))
+    return nodes[first], sum_by(row, selection.own.T.take(nodes, -1).T, len(first))
+
+
+def module_cells(profile: Profile, module: Array) -> Cells:
+    modules = profile.modules
+    return {
+        "module_name": lookup(modules.name, module),
+        "module_path": lookup(modules.path, module),
+        "package_name": lookup(modules.package, module),
+    }
+
+
+def _of_every_function(profile: Profile) -> Cells:
+    """With a blank last row, for NONE."""
+    functions, every = profile.functions, np.append(np.arange(len(profile.functions)), NONE)
+    cells = {
+        **module_cells(profile, functions.module),
+        "function_id": every[:-1] + 1,
+        "function_name": functions.name,
+        "function_kind": functions.kind,
+        "function_role": functions.role,
+        "function_address": functions.address,
+        "function_line_number": functions.first_line,
+        **place_cells(profile, functions.module, functions.source, functions.first_line),
+    }
+    return {name: lookup(values, every) for name, values in cells.items()}
+
+
+def function_cells(profile: Profile, function: Array) -> Cells:
+    return take(profile.remembered(_of_every_function), function)
+
+
+def _of_every_frame(profile: Profile) -> Cells:
+    frames, every = profile.frames, np.append(np.arange(len(profile.frames)), NONE)
+    module = profile.functions.module[frames.function]
+    cells = place_cells(profile, module, frames.source, frames.line) | {"line_number": frames.line}
+    return {name: lookup(values, every) for name, values in cells.items()}
+
+
+def line_cells(profile: Profile, frame: Array) -> Cells:
+    function = lookup(profile.frames.function, frame)
+    return function_cells(profile, function) | take(profile.remembered(_of_every_frame), frame)
+
+
+def place_cells(profile: Profile, module: Array, source: Array, line: Array) -> Cells:
+    file_names = np.array([os.path.basename(path) for path in profile.sources.path], object)
+    short_paths = np.array([_short_path(path) for path in profile.sources.path], object)
+    fallbacks = profile.modules.name.copy()
+    fallbacks[np.isin(fallbacks, list(Marker))] = None
+    location = [
+        fallback if file is None else file if number == NONE else f"{file}:{number}"
+        for file, number, fallback in zip(
+            lookup(short_paths, source), line.tolist(), lookup(fallbacks, module), strict=True
+        )
+    ]
+    return {
+        "source_file": lookup(profile.sources.path, source),
+        "source_file_name": lookup(file_names, source),
+        "location": np.array(location, object),
+    }
+
+
+def _short_path(path: str) -> str:
+    parts = path.split("/")
+    return "/".join(parts[-2 if parts[-1] in ("__init__.py", "__main__.py", "mod.rs") else -1 :])
+
+
+def take(cells: Cells, rows: Array) -> Cells:
+    rows = np.flatnonzero(rows) if rows.dtype == bool else rows
+    return {name: values[rows] for name, values in cells.items()}
+
+
+def percent(values: Array, total: int) -> Array:
+    return values * 100.0 / max(total, 1)
+
+
+def constant(value: str | int | None, count: int) -> Array:
+    return np.full(count, value, np.int64 if isinstance(value, int) else object)
+
+
+def stacked(parts: list[Cells]) -> Cells:
+    """One part under the other; a column that a part lacks is empty there."""
+    examples = {name: values for part in parts for name, values in part.items()}
+    lengths = [len(next(iter(part.values()))) for part in parts]
+    return {
+        name: np.concatenate(
+            [
+                part[name] if name in part else lookup(example, np.full(length, NONE))
+                for part, length in zip(parts, lengths, strict=True)
+            ]
+        )
+        for name, example in examples.items()
+    }

@@ -1,0 +1,112 @@
+"""A view's result, which the terminal, CSV and JSON all render."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from cutaway.model.columnar import NONE, Array
+from cutaway.model.methods import Measure
+from cutaway.model.units import Unit
+from cutaway.tables.cells import Cells
+from cutaway.tables.columns import Column, column_named, of_measure
+from cutaway.tables.finding import Finding, worst_first
+
+
+class Members(NamedTuple):
+    """Which of the selection's nodes some rows stand for, in a view whose rows overlap."""
+
+    node: Array
+    """One for each row, or NONE."""
+    keys: tuple[Array, ...]
+    """The others agree with it in these, and in their group."""
+    has_callees: bool = True
+
+
+@dataclass
+class Draft:
+    """What a view builds, before it is sorted and cut."""
+
+    cells: Cells
+    brief: list[str]
+    """The columns for a screen."""
+    sort: str | None
+    """The column that ranks the rows, largest first; None keeps them as they are."""
+    parent: Array | None = None
+    """In a tree, each row's parent row."""
+    block: Array | None = None
+    """Rows are sorted within blocks, and blocks by this number."""
+    facts: dict[str, Any] = field(default_factory=dict)
+    findings: list[Finding] = field(default_factory=list)
+    details: dict[str, list[str]] = field(default_factory=dict)
+    """In a summary: the columns that a section shows beside its ranking."""
+    totals: dict[str, int] = field(default_factory=dict)
+    """Where they are not the selection's."""
+    members: list[Members] = field(default_factory=list)
+    rows_left_out: int = 0
+    columns: dict[str, Column] = field(default_factory=dict)
+    """Those that are not in the catalogue."""
+
+
+@dataclass
+class ViewTable:
+    view: str
+    method: str
+    measures: list[Measure]
+    chosen: list[str]
+    totals: dict[str, int]
+    warnings: list[str]
+    rows_left_out: int
+    facts: dict[str, Any]
+    draft: Draft
+    draft_rows: Array
+    """The draft's rows that are shown, in their final order."""
+    other_methods: list["ViewTable"] = field(default_factory=list)
+    """In a summary of a whole recording: the summaries of the methods after this one."""
+
+    @property
+    def names(self) -> list[str]:
+        """Of every column that the view has."""
+        return list(self.draft.cells)
+
+    @property
+    def findings(self) -> list[Finding]:
+        tables = [self, *self.other_methods]
+        return worst_first(finding for table in tables for finding in table.draft.findings)
+
+    def column(self, name: str) -> Array:
+        result: Array = self.draft.cells[name][self.draft_rows]
+        return result
+
+    @property
+    def columns(self) -> list[Column]:
+        return list(map(self.described, self.chosen))
+
+    def described(self, name: str) -> Column:
+        of_events = (c for m in self.measures if m.event for c in of_measure(m) if c.name == name)
+        column = self.draft.columns.get(name) or next(of_events, None) or column_named(name)
+        has_ticks = any(each.unit == Unit.TICKS for each in self.measures)
+        if has_ticks and column.unit == Unit.NANOSECONDS:
+            return column._replace(unit=Unit.TICKS)
+        return column
+
+    def __len__(self) -> int:
+        return len(self.draft_rows)
+
+    def values(self, name: str, rows: slice | Array = slice(None)) -> list[Any]:
+        cells = self.draft.cells[name][self.draft_rows[rows]]
+        if cells.dtype == object:
+            return list(cells.tolist())
+        is_address = self.described(name).unit == Unit.ADDRESS
+        return [None if v == NONE else hex(v) if is_address else v for v in cells.tolist()]
+
+    def rows_at(self, rows: slice | Array, names: list[str]) -> list[dict[str, Any]]:
+        columns = [self.values(name, rows) for name in names]
+        return [dict(zip(names, row, strict=True)) for row in zip(*columns, strict=True)]
+
+    def iter_rows(self, names: list[str] | None = None) -> Iterator[dict[str, Any]]:
+        for start in range(0, len(self), 10_000):
+            yield from self.rows_at(slice(start, start + 10_000), names or self.chosen)
+
+    @property
+    def rows(self) -> list[dict[str, Any]]:
+        return list(self.iter_rows())

@@ -1,0 +1,34 @@
+"""The few columns that a screen shows by default."""
+
+from cutaway.model.spool import CLOCK_EVENTS
+from cutaway.query.selection import Selection
+
+
+def ranking(selection: Selection, scope: str) -> str:
+    return f"{scope}_{selection.measures[0].name}"
+
+
+def brief_measures(selection: Selection, *scopes: str) -> list[str]:
+    names = [ranking(selection, scope) for scope in scopes]
+    columns = [column for name in names for column in (f"{name}_pct", name)]
+    return columns + brief_details(selection, scopes[0])
+
+
+def brief_details(selection: Selection, scope: str) -> list[str]:
+    """What stands beside a ranking of this scope. States are parts of it, so they share it."""
+    columns = [
+        f"{scope}_{each.name}"
+        for each in selection.measures[1:]
+        if each.event and each.name.endswith("_events") and each.event not in CLOCK_EVENTS
+    ]
+    states = [
+        f"exclusive_{each.name}" if scope == "exclusive" else each.name
+        for each, total in zip(selection.measures, selection.totals, strict=True)
+        if each.is_state and total > selection.totals[0] / 200
+    ]
+    return [*columns, "cpi", *states, *selection.method.brief]
+
+
+def brief_group(selection: Selection) -> list[str]:
+    split = selection.query.split
+    return [f"{split}_id", f"{split}_name"] if split else []

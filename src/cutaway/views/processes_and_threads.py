@@ -1,0 +1,99 @@
+"""The processes and threads views."""
+
+import numpy as np
+
+from cutaway.model.columnar import NONE, Array, sum_by
+from cutaway.model.errors import CutawayError
+from cutaway.model.methods import CONTENTION
+from cutaway.model.profile import Processes, Threads
+from cutaway.query.filters import chosen_processes
+from cutaway.query.owners import thread_columns
+from cutaway.query.selection import Selection
+from cutaway.tables.cells import Cells, measured
+from cutaway.tables.result import Draft
+from cutaway.tables.screen_columns import brief_measures, ranking
+
+
+def processes(selection: Selection) -> Draft:
+    profile, query = selection.profile, selection.query
+    if query.split == "thread":
+        raise CutawayError("--view threads has a row for each thread; use that")
+    table = profile.processes
+    chosen = chosen_processes(profile, query)
+    if query.filters.thread or query.top_threads:
+        chosen &= np.isin(np.arange(len(table)), profile.threads.process[selection.is_kept_thread])
+    identity = {
+        "process_id": table.pid,
+        "unique_process_id": np.arange(len(table)) + 1,
+        "parent_unique_process_id": np.where(table.parent == NONE, NONE, table.parent + 1),
+        "process_name": table.name,
+        "command": table.command,
+        "host": table.host,
+    }
+    return _draft(
+        selection,
+        table,
+        identity,
+        chosen,
+        ["host"] * (len(set(table.host)) > 1)
+        + [
+            "process_id",
+            "begin_time",
+            "life_time",
+            *["process_name"] * _has_titles(table),
+            "command" if any(table.command) else "process_name",
+        ],
+    )
+
+
+def _has_titles(table: Processes) -> bool:
+    """Then the commands alone do not tell a server's master from its workers."""
+    return any(
+        command and name not in command
+        for name, command in zip(table.name, table.command, strict=True)
+    )
+
+
+def threads(selection: Selection) -> Draft:
+    profile = selection.profile
+    brief = ["process_id", "thread_id", "begin_time", "life_time", "thread_name"]
+    return _draft(
+        selection,
+        profile.threads,
+        thread_columns(profile)
+        | {
+            "kernel_cpu_time": profile.threads.kernel_cpu_time,
+            "unique_thread_id": np.arange(len(profile.threads)) + 1,
+        },
+        selection.is_kept_thread,
+        brief,
+    )
+
+
+def _draft(
+    selection: Selection,
+    table: Processes | Threads,
+    identity: Cells,
+    chosen: Array,
+    brief: list[str],
+) -> Draft:
+    threads = selection.profile.threads
+    group = threads.process if isinstance(table, Processes) else np.arange(len(threads))
+    evidence = selection.owners.evidence(np.arange(len(threads)))
+    sums = sum_by(group, np.column_stack([selection.of_threads, evidence]), len(table))
+    cells = measured(selection, sums, sums) | identity
+    cells |= {
+        "begin_time": table.begin_time,
+        "end_time": table.end_time,
+        "life_time": np.where(table.end_time == NONE, NONE, table.end_time - table.begin_time),
+    }
+    brief = brief_measures(selection, "inclusive") + brief
+    if selection.method is CONTENTION:
+        lives = sum_by(group, threads.end_time - threads.begin_time, len(table))
+        cells["blocked_life_pct"] = sums[:, 0] * 100.0 / np.maximum(lives, 1)
+        brief[2:2] = ["blocked_life_pct"]
+    return Draft(
+        {name: values[chosen] for name, values in cells.items()},
+        brief,
+        ranking(selection, "inclusive"),
+    )
