@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 from support import needs, wait_until
 
-from cutaway.model.methods import STATE_MEASURES
+from cutaway.methods.wall.declaration import STATE_MEASURES
 
 WALL = "--method wall"
 
@@ -134,5 +134,7 @@ def test_states_add_up_to_the_time_that_they_stand_beside(shop):
             for scope, prefix in (("inclusive", ""), ("exclusive", "exclusive_")):
                 parts = [row[prefix + each.name] for each in STATE_MEASURES]
                 assert sum(parts) == row[f"{scope}_time"], (view, row)
-        is_exclusive = table.draft.brief[table.view == "summary"].startswith("exclusive")
-        assert ("exclusive_sleep_time" if is_exclusive else "sleep_time") in table.draft.brief
+        is_exclusive = table.draft.screen_columns[table.view == "summary"].startswith("exclusive")
+        assert (
+            "exclusive_sleep_time" if is_exclusive else "sleep_time"
+        ) in table.draft.screen_columns

@@ -125,7 +125,7 @@ def test_mistakes_get_advice(recording, options, advice):
         recording.table("caller-callee", **options)
 
 
-@pytest.mark.parametrize("view", [name for name in VIEWS if "method" not in VIEWS[name].fixed])
+@pytest.mark.parametrize("view", [name for name in VIEWS if not VIEWS[name].method])
 def test_an_empty_selection_is_an_empty_view(recording, view):
     options = {"function": "burn"} if "function" in VIEWS[view].options else {}
     table = recording.table(view, start=1000, **options)

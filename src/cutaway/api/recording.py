@@ -12,7 +12,6 @@ from typing import TYPE_CHECKING, Any, Self, TypeVar
 from cutaway.api import marks
 from cutaway.model.errors import CutawayError
 from cutaway.model.files import writable, writable_recording
-from cutaway.model.methods import WALL
 from cutaway.recorder.default_name import new_name
 from cutaway.recorder.destination import this_or_numbered
 from cutaway.recorder.perf_events import parse_events
@@ -41,7 +40,7 @@ class Recording:
     ) -> None:
         """`runner` names packages whose frames are left out. A name that the user did not choose
         replaces no file, and `path` may gain a number as the block begins."""
-        if WALL in settings.methods or settings.sampled_events:
+        if settings.polls_threads or settings.sampled_events:
             raise CutawayError(
                 "wall time and events are sampled from outside; use `cutaway record`"
             )

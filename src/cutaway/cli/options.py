@@ -8,7 +8,7 @@ from typing import Any, Literal, get_args
 
 import click
 
-from cutaway.model.methods import METHODS
+from cutaway.model.registry import METHODS
 from cutaway.query.query import Filters, FrameMode, WaitKinds
 
 OutputFormat = Literal["table", "csv", "json"]

@@ -14,7 +14,7 @@ from cutaway.cli.options import PATH, Command, option
 from cutaway.cli.remarks import remark
 from cutaway.model.errors import CutawayError
 from cutaway.model.files import writable, writable_recording
-from cutaway.model.methods import METHODS
+from cutaway.model.registry import METHODS
 from cutaway.recorder.attach import Attachment
 from cutaway.recorder.default_name import new_name
 from cutaway.recorder.destination import claimed, reserved

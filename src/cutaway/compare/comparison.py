@@ -12,7 +12,7 @@ from cutaway.compare.noise import Side, noise_of, slowdown
 from cutaway.model.columnar import NONE, Array, distinct, sum_by
 from cutaway.model.errors import CutawayError
 from cutaway.model.merge import check_alike, unlike_measures
-from cutaway.model.methods import Measure
+from cutaway.model.methods import Column, Measure, RowIdentity
 from cutaway.model.profile import Profile
 from cutaway.model.units import Unit
 from cutaway.query.filters import NoMatchError
@@ -26,7 +26,7 @@ from cutaway.tables.cells import (
     sum_functions,
     sum_nodes,
 )
-from cutaway.tables.columns import Column, column_named
+from cutaway.tables.columns import column_named
 from cutaway.tables.result import Draft, ViewTable
 from cutaway.tables.shape import arrange_rows, choose_columns
 from cutaway.tables.source_text import SourceText
@@ -35,15 +35,7 @@ from cutaway.views.registry import VIEWS
 
 MORE, LESS, SAME = "more", "less", "noise"
 
-# For each view that can be compared: the columns that name a row on a screen, and its others.
-_FUNCTION = ("module_name", "function_kind", "source_file")
-IDENTITIES = {
-    "functions": (("function_name", "location"), _FUNCTION),
-    "modules": (("module_name",), ("module_path",)),
-    "lines": (("location", "function_name", "source_text"), (*_FUNCTION, "line_number")),
-    "resources": (("resource_name", "resource_kind", "resource_location"), ()),
-    "types": (("type_name",), ()),
-}
+IDENTITIES = {name: view.identity for name, view in VIEWS.items() if view.identity}
 _VERDICT = Column("verdict", "Verdict", Unit.TEXT, "more or less, or noise if chance explains it")
 
 
@@ -89,7 +81,7 @@ class Comparison:
 
     def selections(self, query: Query) -> list[Selection]:
         """Each with only the measures that all have, so that one and the same ranks them."""
-        implied = VIEWS[query.view].fixed.get("method") or query.filters.implied_method
+        implied = VIEWS[query.view].method or query.filters.implied_method
         query = replace(query, method=query.method or implied or self.methods[0])
         found, misses = dict[Views, Selection](), []
         for run in self.runs:
@@ -124,7 +116,7 @@ class Comparison:
             _rows(run, selection, matcher)
             for run, selection in zip(self.runs, selections, strict=True)
         ]
-        draft = self._draft(selections, parts, *IDENTITIES[query.view])
+        draft = self._draft(selections, parts, IDENTITIES[query.view])
         limit = query.limit if query.limit is not None or not for_screen else 15
         rows, left_out = arrange_rows(draft, replace(query, limit=limit or None))
         totals = self.change(selections, np.array([each.totals for each in selections]))
@@ -155,15 +147,14 @@ class Comparison:
         self,
         selections: list[Selection],
         parts: list[Cells],
-        shown: tuple[str, ...],
-        others: tuple[str, ...],
+        identity: RowIdentity,
     ) -> Draft:
         every = stacked(parts)
         run = np.repeat(np.arange(len(parts)), [len(part["key"]) for part in parts])
         # From the end, so that a row is named and placed as in the new code.
         last, row = distinct(every["key"][::-1])
         row, count = row[::-1], len(last)
-        cells = {name: every[name][::-1][last] for name in (*shown, *others)}
+        cells = {name: every[name][::-1][last] for name in identity.on_screen + identity.others}
         columns, ranked = {_VERDICT.name: _VERDICT}, dict[str, Change]()
         for measure in selections[0].measures:
             for name in (f"exclusive_{measure.name}", f"inclusive_{measure.name}", measure.name):
@@ -178,9 +169,10 @@ class Comparison:
                     columns[column.name], cells[column.name] = column, numbers
         order, cells["verdict"] = _ranking(ranked)
         name, *others_judged = ranked
-        brief = [f"base_{name}", f"new_{name}", f"{name}_change", f"{name}_relative_change"]
-        brief += [f"{name}_noise", *(f"{each}_change" for each in others_judged), "verdict", *shown]
-        return Draft({k: v[order] for k, v in cells.items()}, brief, None, columns=columns)
+        on_screen = [f"base_{name}", f"new_{name}", f"{name}_change", f"{name}_relative_change"]
+        on_screen += [f"{name}_noise", *(f"{each}_change" for each in others_judged), "verdict"]
+        on_screen += identity.on_screen
+        return Draft({k: v[order] for k, v in cells.items()}, on_screen, None, columns=columns)
 
 
 def judged(measures: list[Measure]) -> list[Measure]:
@@ -237,9 +229,9 @@ def _columns(
 def _rows(run: Views, selection: Selection, matcher: Matcher) -> Cells:
     """One run's rows, each with the `key` that it has in every run."""
     view, profile = selection.query.view, selection.profile
-    if view in ("resources", "types"):
+    if IDENTITIES[view].key:
         cells = run.table(Query(view, filters=selection.query.filters)).draft.cells
-        names = [cells[name] for name in IDENTITIES[view][0][:2]]
+        names = [cells[name] for name in IDENTITIES[view].key]
         return cells | {"key": matcher.numbers(zip(*names, strict=True))}
     key = getattr(matcher, view)(selection)
     if view == "functions" and not profile.run.has_stacks:

@@ -47,6 +47,6 @@ def _of_rows(table: ViewTable, percent: float) -> list[Regression]:
             moved = gone if base == 0 else max(gone - come, 0)
             growth = min(new - base, max(new - base - moved, after - before))
             if growth > max(math.hypot(noise, before * MARGIN), base * percent / 100):
-                label = cells[IDENTITIES[table.view][0][0]][row]
+                label = cells[IDENTITIES[table.view].on_screen[0]][row]
                 found.setdefault(row, Regression(label, base, new))
     return [found[row] for row in sorted(found)]

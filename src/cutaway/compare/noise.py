@@ -5,8 +5,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from cutaway.methods.calls.declaration import CALLS
+from cutaway.methods.contention.declaration import CONTENTION
+from cutaway.methods.memory.declaration import MEMORY
 from cutaway.model.columnar import Array
-from cutaway.model.methods import CALLS, CONTENTION, MEMORY, SAMPLES, TIME
+from cutaway.model.methods import SAMPLES, TIME
 from cutaway.model.units import Unit
 from cutaway.query.selection import Selection
 

@@ -7,7 +7,6 @@ import numpy as np
 
 from cutaway.model.columnar import NONE, Array, distinct, order_of, sum_by
 from cutaway.model.errors import CutawayError
-from cutaway.model.methods import CPU, WALL
 from cutaway.model.tree import Tree
 from cutaway.query.selection import Selection
 
@@ -61,7 +60,7 @@ def costs_of(selection: Selection, in_order: bool = False) -> Costs:
     used, kept = shown.tree.pruned(is_used)
     tree, old, new = used.merged(shown.frame[is_used])
     frame, node, time = shown.frame[is_used][old], new[kept[node]], events["timestamp"]
-    if in_order and selection.method in (CPU, WALL) and np.all(time != NONE):
+    if in_order and selection.method.is_sampled and np.all(time != NONE):
         order = order_of(time)
         return Costs(tree, frame, node[order], events["thread"][order], values[order], time[order])
     return Costs(tree, frame, node, events["thread"], values, time).summed(events["thread"], node)

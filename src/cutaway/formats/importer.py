@@ -9,9 +9,11 @@ from typing import Any
 
 import numpy as np
 
+from cutaway.methods.calls.declaration import CALLS
+from cutaway.methods.cpu.declaration import CPU
 from cutaway.model.builder import CodeBuilder
 from cutaway.model.columnar import NONE, Array, TableBuilder
-from cutaway.model.methods import CALLS, CPU, event_measure
+from cutaway.model.methods import event_measure
 from cutaway.model.privacy import mask_secrets
 from cutaway.model.profile import (
     Calls,

@@ -5,8 +5,8 @@ from pathlib import Path
 
 from cutaway.formats.importer import Importer, MalformedError, amount
 from cutaway.formats.sheet import Row, has_header, number_in, rows_of
+from cutaway.methods.calls.declaration import CALLS
 from cutaway.model.columnar import NONE
-from cutaway.model.methods import CALLS
 from cutaway.model.profile import Profile
 
 _TIMES = {

@@ -5,8 +5,8 @@ import numpy as np
 from cutaway.ingest.spool_file import Record, Spool, index_of
 from cutaway.ingest.stacks import NamedStacks
 from cutaway.ingest.tasks import Tasks
+from cutaway.methods.calls.declaration import CALLS
 from cutaway.model.columnar import NONE, Array, max_by, sum_by
-from cutaway.model.methods import CALLS
 from cutaway.model.profile import Calls
 from cutaway.model.run import Run
 

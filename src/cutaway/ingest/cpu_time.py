@@ -4,7 +4,9 @@ from dataclasses import replace
 
 from cutaway.ingest.spool_file import Spool
 from cutaway.ingest.tasks import Tasks
-from cutaway.model.methods import CALLS, CPU, WALL
+from cutaway.methods.calls.declaration import CALLS
+from cutaway.methods.cpu.declaration import CPU
+from cutaway.methods.wall.declaration import WALL
 from cutaway.model.profile import Profile
 
 

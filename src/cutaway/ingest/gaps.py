@@ -6,8 +6,10 @@ from collections import Counter
 
 from cutaway.ingest.samples import Unobserved
 from cutaway.ingest.spool_file import Notice, Record, Spool
+from cutaway.methods.calls.declaration import CALLS
+from cutaway.methods.cpu.declaration import CPU
+from cutaway.methods.wall.declaration import WALL
 from cutaway.model.masking import masked_text
-from cutaway.model.methods import CALLS, CPU, WALL
 from cutaway.model.profile import Marker
 from cutaway.model.spool import FIRST_EXEC_ID, Session, Verdict
 from cutaway.model.text import counted, decode, storable

@@ -23,8 +23,12 @@ from cutaway.ingest.states import read_stalls, read_states
 from cutaway.ingest.survivors import is_still_recording
 from cutaway.ingest.tasks import Tasks, read_tasks
 from cutaway.ingest.waits import with_waits
+from cutaway.methods.calls.declaration import CALLS
+from cutaway.methods.contention.declaration import CONTENTION
+from cutaway.methods.cpu.declaration import CPU
+from cutaway.methods.memory.declaration import MEMORY
+from cutaway.methods.wall.declaration import WALL
 from cutaway.model.builder import CodeBuilder
-from cutaway.model.methods import CALLS, CONTENTION, CPU, MEMORY, WALL
 from cutaway.model.profile import Cpus, Events, Marks, Profile
 from cutaway.model.spool import Session
 from cutaway.model.text import decode

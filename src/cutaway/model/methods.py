@@ -1,9 +1,14 @@
-"""The ways to collect, and what each one measures."""
+"""What a method declares, and the measures that several methods share.
+
+Each method's own declaration is methods/NAME/declaration.py. `record` reads them all before the
+program starts, so they name their code ("module:name") and do not import it.
+"""
 
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass
 from enum import IntEnum
-from typing import Literal
+from typing import Any, Literal, NamedTuple
 
 from cutaway.model.units import Unit
 
@@ -21,30 +26,95 @@ class Measure:
     """Its rows add up to something only over the whole run."""
     is_state: bool = False
     """It is one of several that add up to the method's time."""
+    is_counted_at_start: bool = False
+    """It belongs to the moment at which its event began, and is not spread over the event."""
     event: str | None = None
     formula: str | None = None
     """SQL for a row's value, if that is not the column of the same name."""
 
 
-@dataclass(frozen=True)
+class Column(NamedTuple):
+    name: str
+    title: str
+    unit: Unit
+    meaning: str
+
+
+class RowIdentity(NamedTuple):
+    """The columns that say what a row of a comparison stands for."""
+
+    on_screen: tuple[str, ...]
+    """The first is the row's name."""
+    others: tuple[str, ...] = ()
+    key: tuple[str, ...] = ()
+    """Rows of different runs that agree in these are the same. Code is matched in other ways."""
+
+
+class ViewDeclaration(NamedTuple):
+    name: str
+    builder: str
+    """module:function, which takes a Selection and returns a Draft."""
+    meaning: str
+    options: tuple[str, ...] = ()
+    """Those that only some views take."""
+    on_screen: Mapping[str, Any] = {"limit": 25}
+    """Defaults for a table on a screen."""
+    fixed: Mapping[str, Any] = {}
+    """Options that it sets itself, whatever was asked."""
+    refuses: tuple[str, ...] = ()
+    """Options that most views take, and that mean nothing to this one."""
+    identity: RowIdentity | None = None
+    """Set if `diff` can compare it."""
+    method: str | None = None
+    """The only method that has it. The registry fills this in."""
+
+
+@dataclass(frozen=True, eq=False)
 class Method:
     name: str
+    title: str
     table: str
     """The table of its events: (timestamp, thread, stack), and a column for each measure."""
     measures: tuple[Measure, ...]
     """The first one that a profile has ranks the rows."""
     count: Measure
     """The one that counts its events."""
+    ingest: str
+    """module:class, which turns the spool's records into its tables."""
+    analysis: str
+    """module:class, a methods.analysis.Analysis: its findings and its part of the self-check."""
+    sections: tuple[str, ...]
+    """Its summary's tables, by their names in views/sections.py."""
     agent_flag: int
     """Its bit in the spool's header."""
+
+    # Recording.
     hooks: str | None = None
     """The agent's optional hooks that it needs."""
     combines: bool = False
     """With any other method."""
-    brief: tuple[str, ...] = ()
-    """Columns that a screen shows beside the ranking measure."""
+    options: tuple[str, ...] = ()
+    """The options of `record` that only some methods take."""
+    is_sampled: bool = False
+    """It looks at running threads at a rate."""
+    polls_threads: bool = False
+    """The recorder also looks at those that are not running."""
+    reads_resident_memory: bool = False
+    perf_events: Literal["sampled", "counted"] | None = None
+    """What it does with the events of --event."""
+
+    # Showing.
     extremes: tuple[str, ...] = ()
     """Columns of the table that have a min_ and a max_ form."""
+    columns: tuple[Column, ...] = ()
+    """Those of its own views. Its measures bring theirs."""
+    screen_columns: tuple[str, ...] = ()
+    """Those that a screen shows beside the ranking measure."""
+    views: tuple[ViewDeclaration, ...] = ()
+    own_filters: tuple[str, ...] = ()
+    """They apply to no other method, and so choose this one."""
+    takes_all_waits: bool = False
+    """`--waits all` can apply."""
 
 
 SAMPLES = Measure("samples", "Samples", Unit.COUNT, "Sampling periods")
@@ -54,32 +124,12 @@ TIME = Measure(
     Unit.NANOSECONDS,
     "CPU time, user and system; or with the wall method, wall time",
 )
-BLOCKED_TIME = Measure("blocked_time", "Blocked Time", Unit.NANOSECONDS, "Time spent waiting")
-CONTENTIONS = Measure("contentions", "Contentions", Unit.COUNT, "Acquisitions that had to wait")
 
-_TIME = Unit.NANOSECONDS
-CALL_COUNT = Measure("calls", "Number of Calls", Unit.COUNT, "Invocations", "own")
-_CALL_MEASURES = (
-    Measure("elapsed_time", "Elapsed Time", _TIME, "All intervals between probes"),
-    Measure("application_time", "Application Time", _TIME, "Intervals without a transition"),
-    Measure("cpu_time", "CPU Time", _TIME, "Elapsed time less the time off the processor"),
-    Measure(
-        "probe_overhead",
-        "Probe Overhead",
-        _TIME,
-        "What the probes took, which no other time includes",
-    ),
-    Measure("transitions", "Transitions", Unit.COUNT, "Context switches"),
-    CALL_COUNT,
-    Measure("resumes", "Resumes", Unit.COUNT, "Later entries of generators and coroutines", "own"),
+THREAD_COLUMNS = (
+    Column("thread_count", "Threads", Unit.COUNT, "How many threads the row merges"),
+    Column("thread_names", "Thread Names", Unit.TEXT, "Their names, heaviest first"),
 )
-_CALL_EXTREMES = tuple(
-    f"{scope}_{kind}_time"
-    for kind in ("elapsed", "application")
-    for scope in ("inclusive", "exclusive")
-)
-
-ALLOCATIONS = Measure("allocations", "Allocations", Unit.COUNT, "Blocks allocated")
+DURATION = Column("duration", "Duration", Unit.NANOSECONDS, "How long it lasted")
 
 
 class State(IntEnum):
@@ -91,91 +141,9 @@ class State(IntEnum):
     SLEEP = 5
 
 
-STATE_MEASURES = tuple(
-    Measure(
-        f"{state.name.lower()}_time",
-        f"{title} Time",
-        _TIME,
-        meaning,
-        "inclusive",
-        is_state=True,
-        formula=f"if(state = {state}, time, 0)",
-    )
-    for state, title, meaning in (
-        (State.RUNNING, "Running", "On a processor"),
-        (State.RUNNABLE, "Runnable", "Waiting for a processor"),
-        (State.GIL, "GIL", "Waiting for the GIL"),
-        (State.LOCK, "Lock", "Waiting for a lock, a condition, a queue or a thread"),
-        (State.IO, "I/O", "Waiting for a file, a pipe, a socket or a page"),
-        (State.SLEEP, "Sleep", "Waiting for a timer, a signal or a child"),
-    )
-)
-
-
 def event_measure(event: str, kind: str, formula: str | None = None) -> Measure:
     """`kind` is samples or events."""
     name = re.sub(r"[^a-z0-9]+", "_", event.lower()).strip("_") or "unnamed"
     title = f"{name.replace('_', ' ').title()} {kind.title()}"
     meaning = f"Samples of {event}" if kind == "samples" else f"The count of {event}"
     return Measure(f"{name}_{kind}", title, Unit.COUNT, meaning, event=event, formula=formula)
-
-
-CPU = Method("cpu", "samples", (TIME, SAMPLES), SAMPLES, agent_flag=1)
-WALL = Method(
-    "wall",
-    "states",
-    (TIME, SAMPLES, *STATE_MEASURES),
-    SAMPLES,
-    agent_flag=16 | CPU.agent_flag,
-)
-CONTENTION = Method(
-    "contention",
-    "waits",
-    (BLOCKED_TIME, CONTENTIONS),
-    CONTENTIONS,
-    agent_flag=2,
-    hooks="locks",
-    combines=True,
-    brief=("inclusive_contentions",),
-)
-CALLS = Method(
-    "calls",
-    "calls",
-    _CALL_MEASURES,
-    CALL_COUNT,
-    agent_flag=4,
-    hooks="calls",
-    brief=("calls", "avg_inclusive_elapsed_time"),
-    extremes=_CALL_EXTREMES,
-)
-
-MEMORY = Method(
-    "memory",
-    "allocations",
-    (
-        Measure("bytes", "Bytes", Unit.BYTES, "Bytes asked for"),
-        ALLOCATIONS,
-        Measure(
-            "live_bytes_at_peak",
-            "Live Bytes at Peak",
-            Unit.BYTES,
-            "Not yet freed when their process had most",
-            "inclusive",
-            is_balance=True,
-        ),
-        Measure(
-            "live_bytes_at_end",
-            "Live Bytes at End",
-            Unit.BYTES,
-            "Not yet freed when the program ended",
-            "inclusive",
-            is_balance=True,
-        ),
-    ),
-    ALLOCATIONS,
-    agent_flag=8,
-    hooks="memory",
-    combines=True,
-    brief=("inclusive_allocations", "live_bytes_at_peak"),
-)
-METHODS = {method.name: method for method in (CPU, WALL, CALLS, CONTENTION, MEMORY)}

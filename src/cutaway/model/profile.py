@@ -21,7 +21,8 @@ from cutaway.model.columnar import (
     small_number,
     text,
 )
-from cutaway.model.methods import METHODS, TIME, Measure, Method, State, event_measure
+from cutaway.model.methods import TIME, Measure, Method, State, event_measure
+from cutaway.model.registry import METHODS
 from cutaway.model.run import Run
 from cutaway.model.spool import CLOCK_EVENTS
 from cutaway.model.tree import Tree

@@ -7,7 +7,7 @@ import numpy as np
 from cutaway.model.columnar import NONE, Array
 from cutaway.model.database import connect
 from cutaway.model.errors import CutawayError
-from cutaway.model.methods import CONTENTIONS, Measure, Method
+from cutaway.model.methods import Measure, Method
 from cutaway.model.profile import Profile
 from cutaway.query.filters import chosen_events, chosen_resources, chosen_types
 from cutaway.query.query import Filters
@@ -125,7 +125,7 @@ def _ask(
 
 def _part_before(measure: Measure, moment: int) -> str:
     """A row that lasts is spread evenly over its time, but a wait is counted where it began."""
-    length = 1 if measure is CONTENTIONS else "greatest(end_time - timestamp, 1)"
+    length = 1 if measure.is_counted_at_start else "greatest(end_time - timestamp, 1)"
     return f'("{measure.name}" * least(greatest(({moment} - timestamp) / {length}, 0), 1))::BIGINT'
 
 

@@ -8,13 +8,14 @@ from numbers import Integral, Real
 from typing import Any, Literal, Self, get_args
 
 from cutaway.model.errors import CutawayError
+from cutaway.model.registry import METHODS
 
 FrameMode = Literal["mixed", "python", "native", "all", "mine"]
 Split = Literal["process", "thread"]
 WaitKinds = Literal["locks", "all"]
 Grouping = Literal["module", "package"]
 
-METHODS_WITH_WAITS = ("contention", "wall")
+METHODS_WITH_WAITS = [name for name, method in METHODS.items() if method.takes_all_waits]
 """Those to which `waits` can apply."""
 LAST_SECOND = 1e9
 """Later than the end of any recording."""
@@ -92,7 +93,10 @@ class Filters:
 
     @property
     def implied_method(self) -> str | None:
-        return "contention" if self.resource else "memory" if self.type else None
+        for method in METHODS.values():
+            if any(getattr(self, name) for name in method.own_filters):
+                return method.name
+        return None
 
     @property
     def keeps_whole_threads(self) -> bool:

@@ -8,8 +8,9 @@ import numpy as np
 
 from cutaway.model.columnar import NONE, Array, distinct, max_by, rows_by, sum_by
 from cutaway.model.errors import CutawayError
-from cutaway.model.methods import MEMORY, METHODS, SAMPLES, Measure, Method
+from cutaway.model.methods import SAMPLES, Measure, Method
 from cutaway.model.profile import Profile
+from cutaway.model.registry import METHODS
 from cutaway.model.text import counted
 from cutaway.model.tree import Tree
 from cutaway.query.filters import chosen_stacks, chosen_threads, some_of
@@ -136,11 +137,6 @@ def select(profile: Profile, group_events: Grouper, query: Query) -> Selection:
     is_kept_thread = chosen_threads(profile, query)
     rows = rows.take(is_kept_thread[rows.thread] & chosen_stacks(profile, shown, query)[rows.stack])
     totals, warnings = rows.values.sum(axis=0), list(profile.run.warnings)
-    if method is MEMORY and profile.run.sample_bytes:
-        warnings.append(
-            f"These are estimates, from one sample in every {profile.run.sample_bytes:,} "
-            "bytes allocated."
-        )
     if query.top_threads:
         rows = _heaviest_threads(rows, query.top_threads, warnings)
         is_kept_thread = np.isin(np.arange(len(profile.threads)), rows.thread)

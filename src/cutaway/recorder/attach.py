@@ -7,7 +7,6 @@ from pathlib import Path
 
 from cutaway.model.errors import CutawayError
 from cutaway.model.living import age_of, threads_of
-from cutaway.model.methods import WALL
 from cutaway.recorder.base import Recorder, check_machine
 from cutaway.recorder.capabilities import ptrace_remedy
 from cutaway.recorder.descendants import family_of
@@ -29,7 +28,7 @@ class Attachment(Recorder):
         if settings.pid:
             folder = Path(f"/proc/{settings.pid}")
             command = os.fsdecode((folder / "cmdline").read_bytes()).rstrip("\0").split("\0")
-            if WALL in settings.methods:
+            if settings.polls_threads:
                 _check_readable(folder)
         super().__init__(command, settings)
         self.session.lacks_system_time = sampler.lacks_system_time

@@ -9,7 +9,7 @@ from functools import cache
 
 from cutaway.model.errors import CutawayError
 from cutaway.model.living import threads_of
-from cutaway.model.methods import CPU, MEMORY, METHODS
+from cutaway.model.registry import METHODS
 from cutaway.recorder.agent import agent_path
 from cutaway.recorder.base import Recorder, check_machine
 from cutaway.recorder.door import Door
@@ -40,7 +40,7 @@ class _Agent:
                 "this process was forked from one that has recorded; record in the parent, "
                 "which follows its children"
             )
-        if MEMORY in settings.methods:
+        if settings.takes("sample-bytes"):
             if self.sample_bytes - {settings.sample_bytes}:
                 raise CutawayError("a process keeps the sample_bytes of its first memory recording")
             self.sample_bytes.add(settings.sample_bytes)
@@ -62,7 +62,7 @@ class InsideRecorder(Recorder):
         check_machine(settings)
         agent = _agent()
         super().__init__(sys.orig_argv, settings, agent.prepare(settings))
-        self.library, self._is_sampling = agent.library, CPU in settings.methods
+        self.library, self._is_sampling = agent.library, settings.is_sampled
         self._names = self.session.python_names = _thread_names()
         if os.geteuid() == 0:  # Only then can a child become another user.
             self._helpers.append(door := Door(self.spool))

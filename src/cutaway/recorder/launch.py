@@ -9,7 +9,6 @@ from collections.abc import Sequence
 from cutaway.model.errors import CutawayError
 from cutaway.model.living import clocks_of
 from cutaway.model.masking import masked_text
-from cutaway.model.methods import CPU, MEMORY, WALL
 from cutaway.model.spool import Verdict
 from cutaway.recorder.agent import inspect_program, original_environment, with_agent
 from cutaway.recorder.base import Recorder, check_machine
@@ -87,7 +86,7 @@ class Launch(Recorder):
                 pid,
             )
             self._helpers.append(sampler)
-        if MEMORY in settings.methods:
+        if any(method.reads_resident_memory for method in settings.methods):
             self._helpers.append(ResidentWatch(pid, self.spool))
 
     def wait(self, seconds: float | None = None) -> int | None:
@@ -121,11 +120,10 @@ def _choose_ways(settings: Settings, verdict: Verdict) -> tuple[bool, OutsideSam
         settings.needs_agent or settings.is_paused or not needs_events
     )
     if has_agent:
-        is_wanted = needs_events or WALL in settings.methods
+        is_wanted = needs_events or settings.polls_threads
     else:  # The kernel turns perf events off for a program that gains privileges.
-        is_sampled = CPU in settings.methods or WALL in settings.methods
         is_wanted = needs_events or (
-            is_sampled and verdict != Verdict.PRIVILEGED and not perf_refusal()
+            settings.is_sampled and verdict != Verdict.PRIVILEGED and not perf_refusal()
         )
     return has_agent, OutsideSampler(settings, has_agent) if is_wanted else None
 

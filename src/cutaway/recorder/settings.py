@@ -5,7 +5,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from cutaway.model.errors import CutawayError
-from cutaway.model.methods import CALLS, CPU, MEMORY, METHODS, WALL, Method
+from cutaway.model.methods import Method
+from cutaway.model.registry import METHODS
 from cutaway.model.spool import PATTERN_BYTES
 from cutaway.recorder.perf_events import Event
 
@@ -23,7 +24,7 @@ def parse_methods(names: str) -> tuple[Method, ...]:
 
 @dataclass(frozen=True)
 class Settings:
-    methods: tuple[Method, ...] = (CPU,)
+    methods: tuple[Method, ...] = parse_methods("cpu")
     rate: int = USUAL_RATE
     include: tuple[str, ...] = ()
     exclude: tuple[str, ...] = ()
@@ -42,13 +43,13 @@ class Settings:
             raise CutawayError(
                 f"{' and '.join(clashing)} would measure each other; record one at a time"
             )
-        if (self.include or self.exclude) and CALLS not in self.methods:
+        if (self.include or self.exclude) and not self.takes("include"):
             raise CutawayError("--include and --exclude go with --method calls")
         if any(
             not word.strip() for word in ",".join(self.include + self.exclude or "*").split(",")
         ):
             raise CutawayError("--include and --exclude take a name, and not an empty one")
-        if self.most_paths != MOST_PATHS and CALLS not in self.methods:
+        if self.most_paths != MOST_PATHS and not self.takes("max-paths"):
             raise CutawayError("--max-paths goes with --method calls")
         if self.rate != USUAL_RATE and not self._has_rate:
             raise CutawayError(
@@ -60,19 +61,16 @@ class Settings:
             isinstance(self.sample_bytes, int) and 1 <= self.sample_bytes <= 2**32
         ):
             raise CutawayError(f"--sample-bytes takes a whole number from 1 to {2**32:,}")
-        if self.sample_bytes and MEMORY not in self.methods:
+        if self.sample_bytes and not self.takes("sample-bytes"):
             raise CutawayError("--sample-bytes goes with --method memory")
-        if (
-            self.events
-            and CPU not in self.methods
-            and (CALLS not in self.methods or len(self.events) > 1)
-        ):
+        uses = {method.perf_events for method in self.methods}
+        if self.events and not ("sampled" in uses or ("counted" in uses and len(self.events) == 1)):
             raise CutawayError(
                 "--event goes with --method cpu, or one at a time with --method calls"
             )
         if bool(self.pid) + self.is_all + bool(self.cgroup) > 1:
             raise CutawayError("--pid, --all and --cgroup each say what to record; give one")
-        if self.is_wide and self.methods != (CPU,):
+        if self.is_wide and not all("all" in method.options for method in self.methods):
             raise CutawayError("--all and --cgroup take --method cpu only; use --pid for wall")
         if self.pid and self.needs_agent:
             raise CutawayError(
@@ -89,7 +87,18 @@ class Settings:
         if self.sampled_events:
             period = round(1e9 / self.rate)
             return any(each.is_clock and each.period == period for each in self.sampled_events)
-        return CPU in self.methods or WALL in self.methods
+        return self.is_sampled
+
+    def takes(self, option: str) -> bool:
+        return any(option in method.options for method in self.methods)
+
+    @property
+    def is_sampled(self) -> bool:
+        return any(method.is_sampled for method in self.methods)
+
+    @property
+    def polls_threads(self) -> bool:
+        return any(method.polls_threads for method in self.methods)
 
     @property
     def is_wide(self) -> bool:
@@ -97,11 +106,11 @@ class Settings:
 
     @property
     def needs_agent(self) -> bool:
-        return bool(set(self.methods) - {CPU, WALL})
+        return any(method.hooks for method in self.methods)
 
     @property
     def sampled_events(self) -> tuple[Event, ...]:
-        return self.events if CPU in self.methods else ()
+        return self.events if any(each.perf_events == "sampled" for each in self.methods) else ()
 
     @property
     def period(self) -> int:

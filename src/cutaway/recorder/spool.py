@@ -14,7 +14,6 @@ from contextlib import suppress
 from pathlib import Path
 
 from cutaway.model.errors import CutawayError
-from cutaway.model.methods import CPU
 from cutaway.model.spool import (
     FIRST_EXEC_ID,
     MAGIC,
@@ -133,7 +132,7 @@ class SpoolFolder:
                 shutil.rmtree(self.folder)
 
     def _header(self, settings: Settings) -> Header:
-        counted = settings.events[0] if settings.events and CPU not in settings.methods else None
+        counted = settings.events[0] if settings.events and not settings.sampled_events else None
         asked = AgentSettings(
             capacity=self.capacity,
             period=settings.period,
@@ -143,7 +142,7 @@ class SpoolFolder:
             methods=sum(
                 method.agent_flag
                 for method in settings.methods
-                if not (method is CPU and settings.events)
+                if not (method.perf_events == "sampled" and settings.events)
             ),
             may_use_perf=may_try_perf(),
             may_see_kernel=bool(counted) and may_see_kernel(),

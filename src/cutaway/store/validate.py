@@ -6,8 +6,8 @@ from typing import get_args, get_type_hints
 import numpy as np
 
 from cutaway.model.columnar import NONE
-from cutaway.model.methods import METHODS
 from cutaway.model.profile import Profile
+from cutaway.model.registry import METHODS
 from cutaway.model.run import Run
 from cutaway.model.units import Unit
 

@@ -5,7 +5,6 @@ import os
 import numpy as np
 
 from cutaway.model.columnar import NONE, Array, distinct, lookup, max_by, sum_by
-from cutaway.model.methods import CALL_COUNT
 from cutaway.model.profile import Marker, Profile
 from cutaway.query.grouping import CEILING
 from cutaway.query.selection import Selection
@@ -51,13 +50,14 @@ def per_call(
     """Min, avg and max for measured rows, given each node's row. Inclusive ones are over outermost
     calls only."""
     result: Cells = {}
+    call_count = selection.method.count
     for index, name in enumerate(selection.method.extremes):
-        if name not in cells or CALL_COUNT not in selection.measures:
+        if name not in cells or call_count not in selection.measures:
             continue
         counted = is_outermost if name.startswith("inclusive") else slice(None)
         count = len(cells[name])
         calls = sum_by(
-            row[counted], selection.own[nodes, selection.measures.index(CALL_COUNT)][counted], count
+            row[counted], selection.own[nodes, selection.measures.index(call_count)][counted], count
         )
         inverted, longest = max_by(
             row[counted], selection.extremes[nodes, 2 * index : 2 * index + 2][counted], count

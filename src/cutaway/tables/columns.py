@@ -2,23 +2,15 @@
 
 import re
 from itertools import chain
-from typing import NamedTuple
 
-from cutaway.model.methods import CALL_COUNT, CALLS, METHODS, Measure, event_measure
+from cutaway.model.methods import DURATION, THREAD_COLUMNS, Column, Measure, event_measure
+from cutaway.model.registry import METHODS
 from cutaway.model.units import Unit
 
-
-class Column(NamedTuple):
-    name: str
-    title: str
-    unit: Unit
-    meaning: str
-
-
 _TEXT, _ID, _TIME = Unit.TEXT, Unit.ID, Unit.NANOSECONDS
-_COUNT, _PERCENT, _BYTES = Unit.COUNT, Unit.PERCENT, Unit.BYTES
+_PERCENT = Unit.PERCENT
 
-_FIXED = [
+_FIRST = [
     Column("process_id", "Process ID", _ID, "The kernel's id for the process"),
     Column("unique_process_id", "Unique Process ID", _ID, "Distinct across pid reuse and exec"),
     Column("parent_unique_process_id", "Parent Unique ID", _ID, "The process that started it"),
@@ -61,88 +53,10 @@ _FIXED = [
     Column("type", "Type", _ID, "0 the current function, 1 a caller, 2 a callee"),
     Column("root_function_name", "Root Function Name", _TEXT, "The current function"),
     Column("native_modules", "Native Modules", _TEXT, "The binaries that the line's calls ran in"),
-    Column("resource_id", "Resource ID", _ID, "Tells apart locks with one name"),
-    Column("resource_name", "Resource Name", _TEXT, "The lock's variable, attribute or symbol"),
-    Column(
-        "resource_kind",
-        "Resource Kind",
-        _TEXT,
-        "gil, lock, semaphore, condition, event, queue or join",
-    ),
-    Column("resource_location", "Resource Location", _TEXT, "Where it is made, or else used"),
-    Column("blocked_time", "Blocked Time", _TIME, "The time that threads waited for it"),
-    Column("blocked_time_pct", "Blocked Time %", _PERCENT, "As a share of all blocked time"),
-    Column(
-        "blocked_life_pct", "Blocked % of Life", _PERCENT, "As a share of its own threads' lives"
-    ),
-    Column("contentions", "Contentions", _COUNT, "Acquisitions that had to wait"),
-    Column("contentions_pct", "Contentions %", _PERCENT, "As a share of all contentions"),
-    Column("longest_wait", "Longest Wait", _TIME, "The longest of them"),
-    Column("thread_count", "Threads", _COUNT, "How many threads the row merges"),
-    Column("thread_names", "Thread Names", _TEXT, "Their names, heaviest first"),
-    Column(
-        "caused_blocked_time",
-        "Caused Blocked Time",
-        _TIME,
-        "Others' waiting, while it held the lock",
-    ),
-    Column(
-        "caused_blocked_time_pct",
-        "Caused Blocked Time %",
-        _PERCENT,
-        "As a share of all that has a holder",
-    ),
-    Column(
-        "caused_contentions", "Caused Contentions", _COUNT, "Waits for which it was the main holder"
-    ),
-    Column("duration", "Duration", _TIME, "How long it lasted"),
-    Column("outcome", "Outcome", _TEXT, "acquired, timed_out, interrupted or open"),
-    Column(
-        "holder_thread_id",
-        "Holder Thread ID",
-        _ID,
-        "The thread that held the lock longest meanwhile",
-    ),
-    Column("holder_thread_name", "Holder Thread Name", _TEXT, "Its name"),
-    Column("holder_function_name", "Holder Function Name", _TEXT, "Where it let go"),
-    Column("holder_location", "Holder Location", _TEXT, "The file and line of that"),
-    Column("stack", "Stack", _TEXT, "Function names, outermost first"),
-    Column("holder_stack", "Holder Stack", _TEXT, "The same for the holder"),
-    Column("type_name", "Type Name", _TEXT, "A Python type, or else the allocator"),
-    Column("bytes", "Bytes", _BYTES, "Bytes asked for"),
-    Column("bytes_pct", "Bytes %", _PERCENT, "As a share of all bytes"),
-    Column("allocations", "Allocations", _COUNT, "Blocks allocated"),
-    Column("allocations_pct", "Allocations %", _PERCENT, "As a share of all allocations"),
-    Column("live_allocations_at_end", "Live Allocations at End", _COUNT, "Blocks never freed"),
-    Column(
-        "untouched_bytes_at_peak",
-        "Untouched at Peak",
-        _BYTES,
-        "Of those live then, the bytes that never took memory",
-    ),
-    Column(
-        "untouched_bytes_at_end",
-        "Untouched at End",
-        _BYTES,
-        "Of those live then, the bytes that never took memory",
-    ),
-    Column(
-        "late_growth",
-        "Late Growth",
-        _BYTES,
-        "The rise in live bytes over the second half of the process's life",
-    ),
-    Column(
-        "steady_growth",
-        "Steady Growth",
-        _BYTES,
-        "Live bytes that were added little by little until the work ended, even if then freed",
-    ),
-    Column("freed_allocations", "Freed Allocations", _COUNT, "Blocks freed"),
-    Column("avg_lifetime", "Avg Lifetime", _TIME, "Of the freed blocks"),
-    Column("max_lifetime", "Max Lifetime", _TIME, "Of the freed blocks"),
-    Column("live_bytes", "Live Bytes", _BYTES, "The most that was allocated and not yet freed"),
-    Column("resident_bytes", "Resident Bytes", _BYTES, "The most anonymous memory in RAM"),
+]
+_LAST = [
+    *THREAD_COLUMNS,
+    DURATION,
     Column("cpi", "CPI", Unit.RATIO, "Exclusive cycles for each exclusive instruction"),
     Column("cpu", "CPU", _ID, "A logical processor"),
     Column("busy_time", "Busy Time", _TIME, "With any program, or the kernel"),
@@ -184,7 +98,7 @@ def of_measure(measure: Measure) -> list[Column]:
         ]
     if measure.scope != "both":
         column = Column(measure.name, measure.title, measure.unit, measure.meaning)
-        return _with_share(column) if measure is CALL_COUNT else [column]
+        return _with_share(column) if measure in _COUNTS else [column]
     columns = []
     for scope, where in (("inclusive", "anywhere on"), ("exclusive", "on top of")):
         name, title = f"{scope}_{measure.name}", _title(scope, measure)
@@ -192,7 +106,7 @@ def of_measure(measure: Measure) -> list[Column]:
             Column(name, title, measure.unit, f"{measure.meaning}, while {where} the stack")
         )
         for form, which in (("min", "shortest"), ("avg", "average"), ("max", "longest")):
-            if name in CALLS.extremes:
+            if name in _EXTREMES:
                 meaning = f"The {which} {'outermost ' * (scope == 'inclusive')}call"
                 columns.append(
                     Column(f"{form}_{name}", f"{form.title()} {title}", measure.unit, meaning)
@@ -201,7 +115,13 @@ def of_measure(measure: Measure) -> list[Column]:
 
 
 _MEASURES = [measure for method in METHODS.values() for measure in method.measures]
-CATALOGUE = {column.name: column for column in chain(_FIXED, *map(of_measure, _MEASURES))}
+_COUNTS = [method.count for method in METHODS.values()]
+_EXTREMES = [name for method in METHODS.values() for name in method.extremes]
+_OF_METHODS = [column for method in METHODS.values() for column in method.columns]
+CATALOGUE = {
+    column.name: column for column in chain(_FIRST, _OF_METHODS, _LAST, *map(of_measure, _MEASURES))
+}
+"""In the order in which CSV and JSON have them."""
 
 
 def column_named(name: str) -> Column:

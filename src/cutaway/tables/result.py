@@ -5,10 +5,10 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from cutaway.model.columnar import NONE, Array
-from cutaway.model.methods import Measure
+from cutaway.model.methods import Column, Measure
 from cutaway.model.units import Unit
 from cutaway.tables.cells import Cells
-from cutaway.tables.columns import Column, column_named, of_measure
+from cutaway.tables.columns import column_named, of_measure
 from cutaway.tables.finding import Finding, worst_first
 
 
@@ -27,8 +27,8 @@ class Draft:
     """What a view builds, before it is sorted and cut."""
 
     cells: Cells
-    brief: list[str]
-    """The columns for a screen."""
+    screen_columns: list[str]
+    """The few that a screen shows by default."""
     sort: str | None
     """The column that ranks the rows, largest first; None keeps them as they are."""
     parent: Array | None = None

@@ -8,13 +8,13 @@ def ranking(selection: Selection, scope: str) -> str:
     return f"{scope}_{selection.measures[0].name}"
 
 
-def brief_measures(selection: Selection, *scopes: str) -> list[str]:
+def measure_columns(selection: Selection, *scopes: str) -> list[str]:
     names = [ranking(selection, scope) for scope in scopes]
     columns = [column for name in names for column in (f"{name}_pct", name)]
-    return columns + brief_details(selection, scopes[0])
+    return columns + detail_columns(selection, scopes[0])
 
 
-def brief_details(selection: Selection, scope: str) -> list[str]:
+def detail_columns(selection: Selection, scope: str) -> list[str]:
     """What stands beside a ranking of this scope. States are parts of it, so they share it."""
     columns = [
         f"{scope}_{each.name}"
@@ -26,9 +26,9 @@ def brief_details(selection: Selection, scope: str) -> list[str]:
         for each, total in zip(selection.measures, selection.totals, strict=True)
         if each.is_state and total > selection.totals[0] / 200
     ]
-    return [*columns, "cpi", *states, *selection.method.brief]
+    return [*columns, "cpi", *states, *selection.method.screen_columns]
 
 
-def brief_group(selection: Selection) -> list[str]:
+def split_columns(selection: Selection) -> list[str]:
     split = selection.query.split
     return [f"{split}_id", f"{split}_name"] if split else []

@@ -20,14 +20,16 @@ def _known(name: str, draft: Draft) -> str:
     raise CutawayError(f"this view has no column {name!r}; {advice}")
 
 
-def choose_columns(draft: Draft, request: str | None, is_brief: bool) -> list[str]:
+def choose_columns(draft: Draft, request: str | None, for_screen: bool) -> list[str]:
     everything = [name for name in CATALOGUE if name in draft.cells]
     everything += [name for name in draft.cells if name not in CATALOGUE]
     words = [word.strip() for word in (request or "").split(",") if word.strip()]
     chosen = []
     if all(word[0] in "+-" for word in words):
         chosen = (
-            [name for name in draft.brief if name in draft.cells] if is_brief else everything.copy()
+            [name for name in draft.screen_columns if name in draft.cells]
+            if for_screen
+            else everything.copy()
         )
     for word in words:
         if word == "all":

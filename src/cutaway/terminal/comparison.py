@@ -2,9 +2,9 @@
 
 from cutaway.compare.comparison import LESS, MORE, judged
 from cutaway.compare.gate import Regression
+from cutaway.model.methods import Column
 from cutaway.model.text import counted
 from cutaway.model.units import Unit, format_value
-from cutaway.tables.columns import Column
 from cutaway.tables.result import ViewTable
 from cutaway.terminal.screen import BOLD, DIM, GREEN, RED, Cell, Screen
 from cutaway.terminal.view_table import Row, cell_for, print_warnings

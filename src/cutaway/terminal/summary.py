@@ -5,7 +5,11 @@ import signal
 from itertools import groupby
 from typing import Any, NamedTuple
 
-from cutaway.model.methods import CALLS, CONTENTION, CPU, MEMORY, METHODS
+from cutaway.methods.calls.declaration import CALLS
+from cutaway.methods.contention.declaration import CONTENTION
+from cutaway.methods.cpu.declaration import CPU
+from cutaway.methods.memory.declaration import MEMORY
+from cutaway.model.registry import METHODS
 from cutaway.model.text import counted
 from cutaway.model.units import Unit, format_time
 from cutaway.tables.finding import Finding, Severity
@@ -214,7 +218,7 @@ def _self_check(tables: list[ViewTable]) -> list[str]:
 
 def _view_of(finding: Finding, summary: ViewTable) -> str:
     words = ["--view", str(finding.view)]
-    if finding.method != summary.method and "method" not in VIEWS[words[1]].fixed:
+    if finding.method != summary.method and not VIEWS[words[1]].method:
         words += ["--method", str(finding.method)]
     for name, value in finding.options.items():
         words += [f"--{name}", value] if value else [f"--{name}"]

@@ -2,10 +2,10 @@
 
 from typing import Any
 
-from cutaway.model.methods import METHODS
+from cutaway.model.methods import Column
+from cutaway.model.registry import METHODS
 from cutaway.model.text import counted
 from cutaway.model.units import Unit, format_value
-from cutaway.tables.columns import Column
 from cutaway.tables.result import ViewTable
 from cutaway.terminal.screen import BOLD, CYAN, DIM, RED, YELLOW, Cell, Screen
 

@@ -12,7 +12,7 @@ from cutaway.query.function_search import find_function
 from cutaway.query.selection import Selection
 from cutaway.tables.cells import Cells, constant, function_cells, measured, per_call, take
 from cutaway.tables.result import Draft
-from cutaway.tables.screen_columns import brief_group, brief_measures, ranking
+from cutaway.tables.screen_columns import measure_columns, ranking, split_columns
 
 
 class Branches(NamedTuple):
@@ -65,9 +65,9 @@ def call_tree(selection: Selection) -> Draft:
     return Draft(
         cells,
         [
-            *brief_measures(selection, "inclusive"),
+            *measure_columns(selection, "inclusive"),
             *own,
-            *brief_group(selection),
+            *split_columns(selection),
             "name",
             "location",
         ],

@@ -15,7 +15,7 @@ from cutaway.tables.cells import (
     take,
 )
 from cutaway.tables.result import Draft, Members
-from cutaway.tables.screen_columns import brief_group, brief_measures, ranking
+from cutaway.tables.screen_columns import measure_columns, ranking, split_columns
 from cutaway.views.pairs import all_pairs
 
 CURRENT, CALLER, CALLEE = range(3)
@@ -35,8 +35,8 @@ def caller_callee(selection: Selection) -> Draft:
     return Draft(
         cells,
         [
-            *brief_measures(selection, "inclusive", "exclusive"),
-            *brief_group(selection),
+            *measure_columns(selection, "inclusive", "exclusive"),
+            *split_columns(selection),
             "function_name",
             "location",
         ],

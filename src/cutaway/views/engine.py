@@ -4,9 +4,9 @@ import pkgutil
 from dataclasses import replace
 from functools import lru_cache, partial
 
-from cutaway.methods.wall.caveats import wall_caveats
+from cutaway.methods.analysis import analysis_of
 from cutaway.model.errors import CutawayError
-from cutaway.model.methods import WALL
+from cutaway.model.methods import ViewDeclaration
 from cutaway.model.profile import Profile
 from cutaway.query.filters import with_marks_resolved
 from cutaway.query.grouping import group_events
@@ -15,7 +15,7 @@ from cutaway.query.selection import Selection, select
 from cutaway.query.stackless import refuse_what_needs_stacks
 from cutaway.tables.result import Draft, ViewTable
 from cutaway.tables.shape import arrange_rows, choose_columns
-from cutaway.views.registry import VIEWS, View
+from cutaway.views.registry import VIEWS
 
 _DEFAULTS = Query()
 
@@ -37,7 +37,7 @@ class Views:
         shared = self._select(Query(**{name: getattr(query, name) for name in names}))
         if query.filters.waits == "all" and shared.method.name not in METHODS_WITH_WAITS:
             raise CutawayError("--waits all goes with --method contention")
-        caveats = wall_caveats(shared) if shared.method is WALL else []
+        caveats = analysis_of(shared.method).caveats(shared)
         return replace(shared, query=query, warnings=shared.warnings + caveats)
 
     def _build_draft(self, query: Query) -> tuple[Selection, Draft]:
@@ -102,14 +102,14 @@ def build_view(profile: Profile, query: Query, for_screen: bool = False) -> View
 
 
 def _completed(query: Query) -> Query:
-    method = VIEWS[query.view].fixed.get("method")
+    method = VIEWS[query.view].method
     if method and query.method not in (None, method):
         raise CutawayError(f"this view is of the {method} method, and not of {query.method}")
     query = replace(query, **VIEWS[query.view].fixed)
-    return replace(query, method=query.method or query.filters.implied_method)
+    return replace(query, method=method or query.method or query.filters.implied_method)
 
 
-def _view_for(query: Query) -> View:
+def _view_for(query: Query) -> ViewDeclaration:
     if query.view not in VIEWS:
         raise CutawayError(f"there is no view {query.view!r}; there are: {', '.join(VIEWS)}")
     for option in {option for view in VIEWS.values() for option in view.options}:

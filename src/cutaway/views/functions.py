@@ -3,7 +3,7 @@
 from cutaway.query.selection import Selection
 from cutaway.tables.cells import sum_functions
 from cutaway.tables.result import Draft, Members
-from cutaway.tables.screen_columns import brief_group, brief_measures, ranking
+from cutaway.tables.screen_columns import measure_columns, ranking, split_columns
 
 
 def functions(selection: Selection) -> Draft:
@@ -11,8 +11,8 @@ def functions(selection: Selection) -> Draft:
     return Draft(
         cells,
         [
-            *brief_measures(selection, "exclusive", "inclusive"),
-            *brief_group(selection),
+            *measure_columns(selection, "exclusive", "inclusive"),
+            *split_columns(selection),
             "function_name",
             "location",
         ],

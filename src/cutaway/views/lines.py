@@ -7,7 +7,7 @@ from cutaway.query.function_search import find_function
 from cutaway.query.selection import Selection
 from cutaway.tables.cells import Cells, line_cells, measured, sum_leaves, take
 from cutaway.tables.result import Draft
-from cutaway.tables.screen_columns import brief_group, brief_measures, ranking
+from cutaway.tables.screen_columns import measure_columns, ranking, split_columns
 from cutaway.tables.source_text import SourceText
 from cutaway.views.instruction_listing import disassemble
 
@@ -56,6 +56,6 @@ def instructions(selection: Selection) -> Draft:
     )
 
 
-def _draft(selection: Selection, cells: Cells, brief: list[str]) -> Draft:
-    brief = brief_measures(selection, "exclusive") + brief_group(selection) + brief
-    return Draft(cells, brief, ranking(selection, "exclusive"))
+def _draft(selection: Selection, cells: Cells, on_screen: list[str]) -> Draft:
+    on_screen = measure_columns(selection, "exclusive") + split_columns(selection) + on_screen
+    return Draft(cells, on_screen, ranking(selection, "exclusive"))

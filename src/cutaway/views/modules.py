@@ -15,7 +15,7 @@ from cutaway.tables.cells import (
     take,
 )
 from cutaway.tables.result import Draft, Members
-from cutaway.tables.screen_columns import brief_group, brief_measures, ranking
+from cutaway.tables.screen_columns import measure_columns, ranking, split_columns
 from cutaway.views.lines import instruction_keys, instruction_rows, line_keys, line_rows
 
 
@@ -53,7 +53,7 @@ def modules(selection: Selection) -> Draft:
     parent = np.concatenate(parents)
     return Draft(
         stacked([cells for _, _, cells, _ in levels]) | {"level": Tree(parent).depth},
-        [*brief_measures(selection, "exclusive", "inclusive"), *brief_group(selection), "name"],
+        [*measure_columns(selection, "exclusive", "inclusive"), *split_columns(selection), "name"],
         ranking(selection, "exclusive"),
         parent=parent,
         members=[

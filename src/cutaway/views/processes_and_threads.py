@@ -2,16 +2,16 @@
 
 import numpy as np
 
+from cutaway.methods.contention.declaration import CONTENTION
 from cutaway.model.columnar import NONE, Array, sum_by
 from cutaway.model.errors import CutawayError
-from cutaway.model.methods import CONTENTION
 from cutaway.model.profile import Processes, Threads
 from cutaway.query.filters import chosen_processes
 from cutaway.query.owners import thread_columns
 from cutaway.query.selection import Selection
 from cutaway.tables.cells import Cells, measured
 from cutaway.tables.result import Draft
-from cutaway.tables.screen_columns import brief_measures, ranking
+from cutaway.tables.screen_columns import measure_columns, ranking
 
 
 def processes(selection: Selection) -> Draft:
@@ -56,7 +56,7 @@ def _has_titles(table: Processes) -> bool:
 
 def threads(selection: Selection) -> Draft:
     profile = selection.profile
-    brief = ["process_id", "thread_id", "begin_time", "life_time", "thread_name"]
+    on_screen = ["process_id", "thread_id", "begin_time", "life_time", "thread_name"]
     return _draft(
         selection,
         profile.threads,
@@ -66,7 +66,7 @@ def threads(selection: Selection) -> Draft:
             "unique_thread_id": np.arange(len(profile.threads)) + 1,
         },
         selection.is_kept_thread,
-        brief,
+        on_screen,
     )
 
 
@@ -75,7 +75,7 @@ def _draft(
     table: Processes | Threads,
     identity: Cells,
     chosen: Array,
-    brief: list[str],
+    on_screen: list[str],
 ) -> Draft:
     threads = selection.profile.threads
     group = threads.process if isinstance(table, Processes) else np.arange(len(threads))
@@ -87,13 +87,13 @@ def _draft(
         "end_time": table.end_time,
         "life_time": np.where(table.end_time == NONE, NONE, table.end_time - table.begin_time),
     }
-    brief = brief_measures(selection, "inclusive") + brief
+    on_screen = measure_columns(selection, "inclusive") + on_screen
     if selection.method is CONTENTION:
         lives = sum_by(group, threads.end_time - threads.begin_time, len(table))
         cells["blocked_life_pct"] = sums[:, 0] * 100.0 / np.maximum(lives, 1)
-        brief[2:2] = ["blocked_life_pct"]
+        on_screen[2:2] = ["blocked_life_pct"]
     return Draft(
         {name: values[chosen] for name, values in cells.items()},
-        brief,
+        on_screen,
         ranking(selection, "inclusive"),
     )

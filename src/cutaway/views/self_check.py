@@ -4,8 +4,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from cutaway.methods.calls.declaration import CALLS
+from cutaway.methods.cpu.declaration import CPU
+from cutaway.methods.wall.declaration import WALL
 from cutaway.model.columnar import Array, sum_by
-from cutaway.model.methods import CALLS, CPU, TIME, WALL, Method, State
+from cutaway.model.methods import TIME, Method, State
 from cutaway.model.profile import Kind, Marker, Profile
 from cutaway.model.units import format_time
 from cutaway.query.frame_modes import shown_stacks

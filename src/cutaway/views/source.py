@@ -12,7 +12,7 @@ from cutaway.query.stackless import without_guesses
 from cutaway.symbols import disassembly
 from cutaway.tables.cells import Cells, constant, function_cells, measured, stacked
 from cutaway.tables.result import Draft, Members
-from cutaway.tables.screen_columns import brief_group, brief_measures
+from cutaway.tables.screen_columns import measure_columns, split_columns
 from cutaway.tables.source_text import SourceText
 from cutaway.views.instruction_listing import disassemble
 from cutaway.views.lines import instruction_keys, line_keys
@@ -40,15 +40,15 @@ def source(selection: Selection) -> Draft:
         name: np.repeat(value, len(cells["kind"])) for name, value in described.items()
     } | cells
     del cells["location"]
-    brief = [
-        *brief_measures(selection, "inclusive", "exclusive"),
-        *brief_group(selection),
+    on_screen = [
+        *measure_columns(selection, "inclusive", "exclusive"),
+        *split_columns(selection),
         "line_number",
     ]
-    brief += ["instruction_address"] * selection.query.asm + ["source_text", "native_modules"]
+    on_screen += ["instruction_address"] * selection.query.asm + ["source_text", "native_modules"]
     return Draft(
         cells,
-        brief,
+        on_screen,
         None,
         facts={"function": described["function_name"][0], "location": described["location"][0]},
         members=members,

@@ -1,32 +1,25 @@
 """The summary: the top of several views, and the self-check."""
 
-from collections.abc import Callable
 from dataclasses import asdict, replace
 
 import numpy as np
 
-from cutaway.methods.contention import findings as lock_findings
-from cutaway.methods.memory import findings as memory_findings
+from cutaway.methods.analysis import analysis_of
 from cutaway.methods.memory.views import types
-from cutaway.methods.wall import findings as wall_findings
+from cutaway.methods.waiting_findings import starvation_by_clocks
+from cutaway.methods.wall.declaration import WALL
 from cutaway.model.columnar import NONE, Array, distinct, sum_by
-from cutaway.model.methods import TIME, WALL
 from cutaway.model.profile import Kind, Role
-from cutaway.model.spool import CLOCK_EVENTS
-from cutaway.model.text import counted
-from cutaway.model.units import format_time
 from cutaway.query.query import Query
 from cutaway.query.selection import Selection
 from cutaway.tables.cells import Cells, constant, line_cells, measured, stacked, take
-from cutaway.tables.finding import Finding, Severity
 from cutaway.tables.result import Draft
-from cutaway.tables.screen_columns import brief_details, brief_measures, ranking
+from cutaway.tables.screen_columns import detail_columns, measure_columns, ranking
 from cutaway.tables.source_text import SourceText
 from cutaway.views.call_tree import call_tree
 from cutaway.views.functions import functions
 from cutaway.views.modules import module_rows
 from cutaway.views.self_check import check
-from cutaway.views.waiting_findings import mostly_waiting, starvation_by_clocks
 
 _USUAL_ROWS = {"functions": 8, "modules": 5}
 
@@ -34,8 +27,7 @@ _USUAL_ROWS = {"functions": 8, "modules": 5}
 def summary(selection: Selection) -> Draft:
     profile, query = selection.profile, selection.query
     plain = replace(selection, query=Query(hot_path=True, by=query.by, filters=query.filters))
-    names, find = _CONTENTS[selection.method.name]
-    names = names if profile.run.has_stacks else ("functions", "modules")
+    names = selection.method.sections if profile.run.has_stacks else ("functions", "modules")
     sections = {name: _section(name, plain, query.limit) for name in names}
     cells = stacked(
         [part | {"section": constant(name, len(part["name"]))} for name, part in sections.items()]
@@ -43,7 +35,7 @@ def summary(selection: Selection) -> Draft:
     run = {name: value for name, value in asdict(profile.run).items() if name in _RUN_FACTS}
     return Draft(
         cells,
-        ["section", *brief_measures(selection, "exclusive", "inclusive"), "name"],
+        ["section", *measure_columns(selection, "exclusive", "inclusive"), "name"],
         None,
         block=np.repeat(
             np.arange(len(sections)), [len(part["name"]) for part in sections.values()]
@@ -54,68 +46,18 @@ def summary(selection: Selection) -> Draft:
         },
         findings=[
             replace(finding, method=finding.method or selection.method.name)
-            for finding in (*find(selection), *starvation_by_clocks(selection))
+            for finding in (
+                *analysis_of(selection.method).findings(selection),
+                *starvation_by_clocks(selection),
+            )
         ],
         details={
-            "functions": brief_details(selection, "exclusive"),
-            "lines": brief_details(selection, "inclusive") if selection.method is WALL else [],
+            "functions": detail_columns(selection, "exclusive"),
+            "lines": detail_columns(selection, "inclusive") if selection.method is WALL else [],
         },
     )
 
 
-def _about_events(selection: Selection) -> list[Finding]:
-    totals = {
-        each.event: int(total)
-        for each, total in zip(selection.measures, selection.totals, strict=True)
-        if each.event and each.name.endswith("_events") and each.event not in CLOCK_EVENTS
-    }
-    found = []
-    if totals and (len(totals) > 1 or not selection.recorded.run.is_imported):
-        counts = ", ".join(f"{total:,} {name}" for name, total in totals.items())
-        found.append(Finding("events", Severity.NOTE, f"Events: {counts}.", totals))
-    if totals.get("cycles") and totals.get("instructions"):
-        cpi = totals["cycles"] / totals["instructions"]
-        text = f"{cpi:.2f} cycles for each instruction."
-        found.append(Finding("cpi", Severity.NOTE, text, {"cpi": cpi}))
-    return found
-
-
-def _about_cpu(selection: Selection) -> list[Finding]:
-    waiting = mostly_waiting(selection) if TIME in selection.measures else []
-    return waiting + _about_events(selection)
-
-
-def _about_calls(selection: Selection) -> list[Finding]:
-    total = selection.totals_by_name
-    if not total.get("calls") or "transitions" not in total:
-        return _about_events(selection)
-    each = total["probe_overhead"] / (total["calls"] + total["resumes"])
-    return [
-        Finding(
-            "on_processor",
-            Severity.NOTE,
-            f"{format_time(total['cpu_time'])} of it was on the processor, with "
-            f"{counted(total['transitions'], 'transition')}.",
-            {name: total[name] for name in ("cpu_time", "transitions")},
-        ),
-        Finding(
-            "probe_overhead",
-            Severity.NOTE,
-            f"The probes took another {format_time(total['probe_overhead'])}, "
-            f"{format_time(each)} a call, which is left out of every time.",
-            {"probe_overhead": total["probe_overhead"], "overhead_per_call": each},
-        ),
-    ]
-
-
-# For each method: its sections, and what it has to say in words.
-_CONTENTS: dict[str, tuple[tuple[str, ...], Callable[[Selection], list[Finding]]]] = {
-    "cpu": (("lines", "hot-path", "functions", "modules"), _about_cpu),
-    "wall": (("lines", "hot-path", "functions"), wall_findings.findings),
-    "calls": (("functions", "hot-path", "lines"), _about_calls),
-    "contention": (("lines", "functions"), lock_findings.findings),
-    "memory": (("lines", "functions", "types"), memory_findings.findings),
-}
 _RUN_FACTS = (
     "command",
     "host",

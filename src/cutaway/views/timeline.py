@@ -5,10 +5,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from cutaway.methods.contention.declaration import CONTENTION
 from cutaway.methods.contention.views import wait_cells
+from cutaway.methods.memory.declaration import MEMORY
 from cutaway.methods.memory.views import footprint_cells
 from cutaway.model.columnar import NONE, Array, rows_by
-from cutaway.model.methods import CONTENTION, MEMORY
 from cutaway.model.units import Unit
 from cutaway.query.query import Query
 from cutaway.query.selection import Selection

@@ -51,7 +51,7 @@ class DiffAnswers(Answers):
         # Inclusive amounts overlap.
         names = [
             name
-            for name in table.draft.brief
+            for name in table.draft.screen_columns
             if name.endswith("_change") and "inclusive" not in name and "relative" not in name
         ]
         return {

@@ -20,7 +20,7 @@ def query_of(asked: Parameters) -> Query:
     if view not in VIEWS or frames not in get_args(FrameMode):
         raise CutawayError("this address names a view or frame mode that does not exist")
     # The address keeps what other tabs need; each view takes only what applies to it.
-    method = VIEWS[view].fixed.get("method") or asked.get("method")
+    method = VIEWS[view].method or asked.get("method")
     has_all_waits = asked.get("waits", "locks") != "locks" and method in (None, *METHODS_WITH_WAITS)
     filters = Filters(waits="all" if has_all_waits else "locks").narrowed(
         start=asked.get("from"), end=asked.get("to"), **{name: asked.get(name) for name in _LISTS}

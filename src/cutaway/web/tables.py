@@ -32,10 +32,9 @@ def about(profile: Profile) -> Json:
         "frames": get_args(FrameMode) if profile.run.has_stacks else ["mixed"],
         "has_stacks": profile.run.has_stacks,
         "views": [
-            {"name": name, "meaning": view.meaning, "method": view.fixed.get("method")}
+            {"name": name, "meaning": view.meaning, "method": view.method}
             for name, view in VIEWS.items()
-            if view.fixed.get("method", methods[0]) in methods
-            and (profile.run.has_stacks or name != "call-tree")
+            if view.method in (None, *methods) and (profile.run.has_stacks or name != "call-tree")
         ],
     }
 
@@ -46,7 +45,7 @@ def describe(table: ViewTable) -> Json:
         "columns": [
             table.described(name)._asdict() for name in choose_columns(table.draft, None, False)
         ],
-        "brief": choose_columns(table.draft, None, True),
+        "screen_columns": choose_columns(table.draft, None, True),
         "sort": table.draft.sort,
         "is_tree": table.draft.parent is not None,
         "totals": table.totals,

@@ -8,6 +8,7 @@ import numpy as np
 
 from cutaway.methods.contention.deadlocks import Deadlock, find_deadlocks
 from cutaway.methods.contention.views import resource_cells, wait_cells
+from cutaway.methods.waiting_findings import unseen_waiting
 from cutaway.model.columnar import Array, distinct, rows_by, sum_by
 from cutaway.model.profile import CONTENDED_KINDS, Outcome, Profile, ResourceKind
 from cutaway.model.sites import site_frames
@@ -18,7 +19,6 @@ from cutaway.query.selection import Selection
 from cutaway.tables.cells import Cells, line_cells, take
 from cutaway.tables.event_cells import thread_cells
 from cutaway.tables.finding import Finding, Severity
-from cutaway.views.waiting_findings import unseen_waiting
 
 _MOST_LOCKS, _MOST_DEADLOCKS = 4, 3
 _NEARLY_ALL = 0.9

@@ -11,7 +11,7 @@ from cutaway.query.selection import Selection
 from cutaway.tables.cells import Cells, line_cells, percent, place_cells, take
 from cutaway.tables.event_cells import stack_text, thread_cells
 from cutaway.tables.result import Draft
-from cutaway.tables.screen_columns import brief_group
+from cutaway.tables.screen_columns import split_columns
 from cutaway.tables.source_text import SourceText
 
 
@@ -39,9 +39,9 @@ def resources(selection: Selection) -> Draft:
         cells[measure.name] = sum_by(row, events[measure.name], len(first))
         cells[f"{measure.name}_pct"] = percent(cells[measure.name], total)
     cells["longest_wait"] = max_by(row, blocked, len(first))
-    brief = ["blocked_time_pct", "blocked_time", "contentions", "longest_wait", "thread_count"]
-    brief += [*brief_group(selection), "resource_kind", "resource_name", "resource_location"]
-    return Draft(cells, brief, "blocked_time")
+    on_screen = ["blocked_time_pct", "blocked_time", "contentions", "longest_wait", "thread_count"]
+    on_screen += [*split_columns(selection), "resource_kind", "resource_name", "resource_location"]
+    return Draft(cells, on_screen, "blocked_time")
 
 
 def holders(selection: Selection) -> Draft:
@@ -66,9 +66,11 @@ def holders(selection: Selection) -> Draft:
     )
     if waited - held > waited / 100:
         selection.warnings.append(f"{format_time(waited - held)} of waiting has no known holder.")
-    brief = ["caused_blocked_time_pct", "caused_blocked_time", "resource_name", "thread_names"]
+    on_screen = ["caused_blocked_time_pct", "caused_blocked_time", "resource_name", "thread_names"]
     totals = {measure.name: int(events[measure.name].sum()) for measure in selection.measures}
-    return Draft(cells, [*brief, "function_name", "location"], "caused_blocked_time", totals=totals)
+    return Draft(
+        cells, [*on_screen, "function_name", "location"], "caused_blocked_time", totals=totals
+    )
 
 
 def wait_cells(selection: Selection, events: Cells) -> Cells:
@@ -95,6 +97,6 @@ def wait_cells(selection: Selection, events: Cells) -> Cells:
 def waits(selection: Selection) -> Draft:
     events = selection.events()
     cells = wait_cells(selection, take(events, np.argsort(events["timestamp"], kind="stable")))
-    brief = ["begin_time", "duration", "thread_name", "resource_name", "location"]
-    brief += ["holder_thread_name", "holder_location", "outcome"]
-    return Draft(cells, brief, None)
+    on_screen = ["begin_time", "duration", "thread_name", "resource_name", "location"]
+    on_screen += ["holder_thread_name", "holder_location", "outcome"]
+    return Draft(cells, on_screen, None)

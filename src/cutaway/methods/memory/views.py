@@ -12,7 +12,7 @@ from cutaway.query.selection import Selection
 from cutaway.tables.cells import Cells, line_cells, percent, take
 from cutaway.tables.event_cells import thread_cells
 from cutaway.tables.result import Draft
-from cutaway.tables.screen_columns import brief_group
+from cutaway.tables.screen_columns import split_columns
 from cutaway.tables.source_text import SourceText
 
 _BALANCES = (
@@ -55,10 +55,10 @@ def types(selection: Selection) -> Draft:
     first, row = distinct(selection.groups_of(events["thread"]), name_of_type[events["type"]])
     cells = _summed(selection, events, first, row)
     cells["type_name"] = names[events["type"][first]]
-    brief = ["bytes_pct", "bytes", "allocations", "live_bytes_at_peak", "live_bytes_at_end"]
+    on_screen = ["bytes_pct", "bytes", "allocations", "live_bytes_at_peak", "live_bytes_at_end"]
     return Draft(
         take(cells, cells["allocations"] > 0),
-        [*brief, *brief_group(selection), "type_name"],
+        [*on_screen, *split_columns(selection), "type_name"],
         "bytes",
     )
 
@@ -74,19 +74,19 @@ def lifetime(selection: Selection) -> Draft:
     cells = _summed(selection, events, first, row) | line_cells(profile, frame[first])
     cells["steady_growth"] = steady_growth(selection.recorded, events, row, len(first))
     cells["source_text"] = SourceText(profile).of_frames(frame[first])
-    brief = ["steady_growth"] * bool(cells["steady_growth"].any())
-    brief += ["live_bytes_at_peak", "live_bytes_at_end", "live_allocations_at_end"]
-    brief += ["untouched_bytes_at_peak"] * bool(cells["untouched_bytes_at_peak"].any())
-    brief += [
+    on_screen = ["steady_growth"] * bool(cells["steady_growth"].any())
+    on_screen += ["live_bytes_at_peak", "live_bytes_at_end", "live_allocations_at_end"]
+    on_screen += ["untouched_bytes_at_peak"] * bool(cells["untouched_bytes_at_peak"].any())
+    on_screen += [
         "freed_allocations",
         "avg_lifetime",
-        *brief_group(selection),
+        *split_columns(selection),
         "location",
         "source_text",
     ]
     # Rows that tie keep their order, so those that do not grow follow by what they hold.
     held = cells["live_bytes_at_peak"] - cells["untouched_bytes_at_peak"]
-    return Draft(take(cells, np.argsort(-held, kind="stable")), brief, "steady_growth")
+    return Draft(take(cells, np.argsort(-held, kind="stable")), on_screen, "steady_growth")
 
 
 def footprint(selection: Selection) -> Draft:

@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from cutaway.model.methods import STATE_MEASURES, State
+from cutaway.methods.wall.declaration import STATE_MEASURES
+from cutaway.model.methods import State
 from cutaway.model.profile import Marker
 from cutaway.model.units import format_time
 from cutaway.query.selection import Selection

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from cutaway.methods.waiting_findings import starvation
 from cutaway.model.columnar import Array, distinct, sum_by
 from cutaway.model.methods import State
 from cutaway.model.profile import Marker, Profile
@@ -15,7 +16,6 @@ from cutaway.query.selection import Selection
 from cutaway.tables.cells import Cells, line_cells, take
 from cutaway.tables.finding import Finding, Severity
 from cutaway.tables.source_text import SourceText
-from cutaway.views.waiting_findings import starvation
 
 _UNOBSERVED = len(State)
 _WORDS = {

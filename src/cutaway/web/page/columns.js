@@ -19,7 +19,7 @@ export function shownColumns(table) {
   const among = (/** @type {string[]} */ names) =>
     names.flatMap((name) => table.columns.filter((column) => column.name === name));
   const chosen = among(remembered[keyOf(table)]?.split(",") ?? []);
-  return chosen.length ? chosen : among(table.brief);
+  return chosen.length ? chosen : among(table.screen_columns);
 }
 
 /**

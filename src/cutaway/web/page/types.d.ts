@@ -26,7 +26,7 @@ interface Finding {
 interface Description {
   method: string;
   columns: Column[];
-  brief: string[];
+  screen_columns: string[];
   sort: string | null;
   is_tree: boolean;
   totals: Record<string, number>;

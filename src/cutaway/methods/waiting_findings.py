@@ -2,8 +2,9 @@
 
 import numpy as np
 
+from cutaway.methods.wall.declaration import WALL
 from cutaway.model.columnar import NONE, Array, sum_by
-from cutaway.model.methods import WALL, State
+from cutaway.model.methods import State
 from cutaway.model.profile import Profile, ResourceKind
 from cutaway.model.text import counted
 from cutaway.model.units import format_time

@@ -1,0 +1,32 @@
+"""What the calls method adds to the shared views."""
+
+from cutaway.methods.analysis import Analysis
+from cutaway.methods.event_findings import event_findings
+from cutaway.model.text import counted
+from cutaway.model.units import format_time
+from cutaway.query.selection import Selection
+from cutaway.tables.finding import Finding, Severity
+
+
+class CallsAnalysis(Analysis):
+    def findings(self, selection: Selection) -> list[Finding]:
+        total = selection.totals_by_name
+        if not total.get("calls") or "transitions" not in total:
+            return event_findings(selection)
+        each = total["probe_overhead"] / (total["calls"] + total["resumes"])
+        return [
+            Finding(
+                "on_processor",
+                Severity.NOTE,
+                f"{format_time(total['cpu_time'])} of it was on the processor, with "
+                f"{counted(total['transitions'], 'transition')}.",
+                {name: total[name] for name in ("cpu_time", "transitions")},
+            ),
+            Finding(
+                "probe_overhead",
+                Severity.NOTE,
+                f"The probes took another {format_time(total['probe_overhead'])}, "
+                f"{format_time(each)} a call, which is left out of every time.",
+                {"probe_overhead": total["probe_overhead"], "overhead_per_call": each},
+            ),
+        ]

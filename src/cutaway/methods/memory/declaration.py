@@ -1,0 +1,113 @@
+"""What the memory method records and shows."""
+
+from cutaway.model.methods import (
+    THREAD_COLUMNS,
+    Column,
+    Measure,
+    Method,
+    RowIdentity,
+    ViewDeclaration,
+)
+from cutaway.model.units import Unit
+
+ALLOCATIONS = Measure("allocations", "Allocations", Unit.COUNT, "Blocks allocated")
+_MEASURES = (
+    Measure("bytes", "Bytes", Unit.BYTES, "Bytes asked for"),
+    ALLOCATIONS,
+    Measure(
+        "live_bytes_at_peak",
+        "Live Bytes at Peak",
+        Unit.BYTES,
+        "Not yet freed when their process had most",
+        "inclusive",
+        is_balance=True,
+    ),
+    Measure(
+        "live_bytes_at_end",
+        "Live Bytes at End",
+        Unit.BYTES,
+        "Not yet freed when the program ended",
+        "inclusive",
+        is_balance=True,
+    ),
+)
+
+_COLUMNS = (
+    *THREAD_COLUMNS,
+    Column("type_name", "Type Name", Unit.TEXT, "A Python type, or else the allocator"),
+    Column("bytes", "Bytes", Unit.BYTES, "Bytes asked for"),
+    Column("bytes_pct", "Bytes %", Unit.PERCENT, "As a share of all bytes"),
+    Column("allocations", "Allocations", Unit.COUNT, "Blocks allocated"),
+    Column("allocations_pct", "Allocations %", Unit.PERCENT, "As a share of all allocations"),
+    Column("live_allocations_at_end", "Live Allocations at End", Unit.COUNT, "Blocks never freed"),
+    Column(
+        "untouched_bytes_at_peak",
+        "Untouched at Peak",
+        Unit.BYTES,
+        "Of those live then, the bytes that never took memory",
+    ),
+    Column(
+        "untouched_bytes_at_end",
+        "Untouched at End",
+        Unit.BYTES,
+        "Of those live then, the bytes that never took memory",
+    ),
+    Column(
+        "late_growth",
+        "Late Growth",
+        Unit.BYTES,
+        "The rise in live bytes over the second half of the process's life",
+    ),
+    Column(
+        "steady_growth",
+        "Steady Growth",
+        Unit.BYTES,
+        "Live bytes that were added little by little until the work ended, even if then freed",
+    ),
+    Column("freed_allocations", "Freed Allocations", Unit.COUNT, "Blocks freed"),
+    Column("avg_lifetime", "Avg Lifetime", Unit.NANOSECONDS, "Of the freed blocks"),
+    Column("max_lifetime", "Max Lifetime", Unit.NANOSECONDS, "Of the freed blocks"),
+    Column("live_bytes", "Live Bytes", Unit.BYTES, "The most that was allocated and not yet freed"),
+    Column("resident_bytes", "Resident Bytes", Unit.BYTES, "The most anonymous memory in RAM"),
+)
+
+_VIEWS = (
+    ViewDeclaration(
+        "types",
+        "cutaway.methods.memory.views:types",
+        "A row for each type of object, or allocator",
+        identity=RowIdentity(("type_name",), key=("type_name",)),
+    ),
+    ViewDeclaration(
+        "lifetime",
+        "cutaway.methods.memory.views:lifetime",
+        "What each allocating line kept, and how long the rest lived",
+    ),
+    ViewDeclaration(
+        "footprint",
+        "cutaway.methods.memory.views:footprint",
+        "Live and resident bytes over time",
+        on_screen={},
+        refuses=("split", "top_threads"),
+    ),
+)
+
+MEMORY = Method(
+    name="memory",
+    title="Memory",
+    table="allocations",
+    measures=_MEASURES,
+    count=ALLOCATIONS,
+    ingest="cutaway.methods.memory.ingest:Ingest",
+    analysis="cutaway.methods.memory.analysis:MemoryAnalysis",
+    sections=("lines", "functions", "types"),
+    agent_flag=8,
+    hooks="memory",
+    combines=True,
+    options=("sample-bytes",),
+    reads_resident_memory=True,
+    columns=_COLUMNS,
+    screen_columns=("inclusive_allocations", "live_bytes_at_peak"),
+    views=_VIEWS,
+    own_filters=("type",),
+)
