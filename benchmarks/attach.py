@@ -31,6 +31,7 @@ def run() -> None:
             slowdown, rate = median(_stretch(tool, idle_threads) for _ in range(3)) / alone, ""
             if name == "Cutaway":
                 profile = open_profile(Path("run.cutaway"))
-                rate = f"{len(profile.samples) * 1e9 / (profile.run.kernel_cpu_time or 1):.0f} Hz"
+                stacks = profile.store.size("samples")
+                rate = f"{stacks * 1e9 / (profile.run.kernel_cpu_time or 1):.0f} Hz"
             rows.append([name, str(idle_threads), f"{slowdown:.2f}×", rate])
     print_table(["Tool", "Idle threads", "Slowdown", "Stacks for each CPU second"], rows)

@@ -8,6 +8,7 @@ import numpy as np
 from benchmarks.harness import CUTAWAY, cost_of, cutaway, peer, print_table, workload
 from cutaway.ingest.spool_file import EXTENT, EXTENT_MAGIC, RECORD_BYTES, Record, Spool
 from cutaway.loading import open_profile
+from cutaway.model.scan import Scan, total
 from cutaway.model.spool import PAGE_BYTES, Header
 from cutaway.recorder.launch import Launch
 from cutaway.recorder.settings import Settings
@@ -24,7 +25,9 @@ def _row(title: str, command: list[str]) -> list[str]:
 
 def _beside_perf(program: list[str]) -> None:
     cost_of([*cutaway(f"--rate {_RATE}"), *program])
-    samples = int(open_profile(Path("run.cutaway")).samples.samples.sum())
+    samples = open_profile(Path("run.cutaway")).store.totals(Scan("samples"), all=total("samples"))[
+        "all"
+    ]
     report = [*CUTAWAY, "report", "--view", "functions", "run.cutaway"]
     rows = [[*_row("`report --view functions`", report), "run.cutaway"]]
     if record := peer(f"perf record -q -o perf.data --call-graph dwarf -F {_RATE}"):

@@ -9,6 +9,7 @@ from cutaway.model.builder import distinct_stacks
 from cutaway.model.columnar import NONE, Array
 from cutaway.model.run import Run
 from cutaway.store.archive import save
+from cutaway.store.memory import MemoryStore
 
 _PERIOD, _THREADS, _DEPTH, _LINES, _MODULES = 1_000_000, 8, 40, 4, 500
 
@@ -51,13 +52,19 @@ def write_recording(path: Path, samples: int, nodes: int, functions: int = 50_00
             address=frame % _LINES * 2,
         ),
         stacks,
-        samples=tables.Samples.of(
-            timestamp=np.arange(samples) * _PERIOD // _THREADS,
-            thread=np.arange(samples) % _THREADS,
-            stack=random.permutation(len(stacks))[skewed(len(stacks), samples)],
-            cpu=np.arange(samples) % 2,
-            samples=np.ones(samples),
-            time=np.full(samples, _PERIOD),
+        contexts=tables.Contexts.plain(_THREADS),
+        store=MemoryStore(
+            {
+                "samples": tables.Samples.of(
+                    context=np.arange(samples) % _THREADS,
+                    timestamp=np.arange(samples) * _PERIOD // _THREADS,
+                    thread=np.arange(samples) % _THREADS,
+                    stack=random.permutation(len(stacks))[skewed(len(stacks), samples)],
+                    cpu=np.arange(samples) % 2,
+                    samples=np.ones(samples),
+                    time=np.full(samples, _PERIOD),
+                )
+            }
         ),
     )
     save(profile, path)

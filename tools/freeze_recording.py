@@ -12,7 +12,8 @@ from pathlib import Path
 from cutaway.loading import open_profile
 from cutaway.model.profile import Profile
 from cutaway.query.query import Query
-from cutaway.store.archive import FORMAT_VERSION, save
+from cutaway.store.archive import save
+from cutaway.store.upgrades import FORMAT_VERSION
 from cutaway.views.engine import build_view
 
 

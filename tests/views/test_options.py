@@ -7,7 +7,7 @@ from pytest import approx
 from support import Workshop, table_of
 
 from cutaway.model.errors import CutawayError
-from cutaway.model.merge import merge
+from cutaway.store.merge import merge
 from cutaway.views.registry import VIEWS
 
 PROGRAM = """

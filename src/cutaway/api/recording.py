@@ -112,8 +112,8 @@ class Recording:
         import numpy as np
 
         from cutaway.api.profile import Profile
-        from cutaway.model.hiding import stacks_in_modules, without_runner, without_stacks
         from cutaway.store.archive import save
+        from cutaway.store.hiding import stacks_in_modules, without_runner, without_stacks
 
         profile = read_spool(recorder.session, recorder.spool.descriptor, self._embed_sources)
         if self._runner:

@@ -11,13 +11,13 @@ from cutaway.compare.matching import Matcher
 from cutaway.compare.noise import Side, noise_of, slowdown
 from cutaway.model.columnar import NONE, Array, distinct, sum_by
 from cutaway.model.errors import CutawayError
-from cutaway.model.merge import check_alike, unlike_measures
 from cutaway.model.methods import Column, Measure, RowIdentity
 from cutaway.model.profile import Profile
 from cutaway.model.units import Unit
 from cutaway.query.filters import NoMatchError
 from cutaway.query.query import Filters, Query
 from cutaway.query.selection import Selection
+from cutaway.store.merge import check_alike, unlike_measures
 from cutaway.tables.cells import (
     Cells,
     function_cells,

@@ -9,9 +9,9 @@ import numpy as np
 
 from cutaway.exports.costs import costs_of
 from cutaway.model.columnar import NONE, Array
-from cutaway.model.database import connect, write_parquet
 from cutaway.query.owners import thread_columns
 from cutaway.query.selection import Selection
+from cutaway.store.database import connect, write_parquet
 from cutaway.tables.cells import line_cells
 
 _OF_THE_LEAF = ("module_name", "function_name", "source_file", "line_number")
@@ -42,9 +42,9 @@ def write(selection: Selection, file: IO[bytes]) -> None:
         measures = ", ".join(f'"{name}"' for name in amounts)
         write_parquet(
             database,
-            f"(SELECT nullif(timestamp, {NONE}) AS timestamp, {_typed(threads | places)}, "
+            f"SELECT nullif(timestamp, {NONE}) AS timestamp, {_typed(threads | places)}, "
             f"stack::VARCHAR[] AS stack, {measures} "
-            "FROM costs JOIN places USING (leaf) JOIN threads USING (thread) ORDER BY position)",
+            "FROM costs JOIN places USING (leaf) JOIN threads USING (thread) ORDER BY position",
             Path(folder, "table"),
         )
         with Path(folder, "table").open("rb") as written:

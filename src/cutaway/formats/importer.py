@@ -17,6 +17,7 @@ from cutaway.model.methods import event_measure
 from cutaway.model.privacy import mask_secrets
 from cutaway.model.profile import (
     Calls,
+    Contexts,
     Events,
     Kind,
     Pairs,
@@ -30,6 +31,7 @@ from cutaway.model.profile import (
 from cutaway.model.run import Run
 from cutaway.model.text import storable
 from cutaway.model.units import Unit
+from cutaway.store.memory import MemoryStore
 from cutaway.symbols.paths import is_installed, module_by_path
 from cutaway.symbols.runtimes import is_native_runtime
 
@@ -209,8 +211,13 @@ class Importer:
             threads=self._threads.finish(),
             events=self._events.finish(),
             stacks=Stacks.of(parent=parent, frame=frame),
-            samples=Samples.of(**samples),
-            calls=Calls.of(**calls),
+            contexts=Contexts.plain(len(self._threads.rows)),
+            store=MemoryStore(
+                {
+                    "samples": Samples.of(**samples, context=samples["thread"]),
+                    "calls": Calls.of(**calls | {"context": calls["thread"]}),
+                }
+            ),
             pairs=Pairs.of(**pairs),
             **self.code.finish(),
         )

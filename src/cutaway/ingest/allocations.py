@@ -6,6 +6,7 @@ import numpy as np
 
 from cutaway.ingest.arenas import arena_owners
 from cutaway.ingest.footprints import read_footprints
+from cutaway.ingest.handover import with_events
 from cutaway.ingest.spool_file import Record, Spool, index_of
 from cutaway.ingest.stacks import NamedStacks
 from cutaway.ingest.tasks import Tasks
@@ -85,7 +86,8 @@ def with_allocations(
     peak_time = np.where(peak > 0, spool.clock_at(peak) - origin, NONE)
     footprints = read_footprints(spool, tasks, allocations, peak_time, origin)
     run = replace(profile.run, warnings=profile.run.warnings + _unseen(spool, tasks, allocations))
-    return replace(profile, run=run, types=types, allocations=allocations, footprints=footprints)
+    profile = with_events(profile, allocations=allocations)
+    return replace(profile, run=run, types=types, footprints=footprints)
 
 
 def _find_peaks(blocks: Array, process: Array, count: int) -> tuple[Array, Array]:

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from cutaway.ingest.clocks import spans_between
+from cutaway.ingest.handover import events_of, with_events
 from cutaway.ingest.spool_file import Record, Spool
 from cutaway.ingest.tasks import Tasks
 from cutaway.model.columnar import Array, Table
@@ -65,10 +66,16 @@ def without_pauses(profile: Profile, spool: Spool, session: Session, tasks: Task
     clocked = int(spans.time.sum())
     for is_covered, edges, scope in pauses:
         tables: dict[str, Any] = {
-            name: _without(profile.tables()[name], amounts, is_covered, edges)
+            name: _without(
+                profile.stalls if name == "stalls" else events_of(profile, name),
+                amounts,
+                is_covered,
+                edges,
+            )
             for name, amounts in _AMOUNTS.items()
         }
-        profile = replace(profile, **tables)
+        stalls = tables.pop("stalls")
+        profile = replace(with_events(profile, **tables), stalls=stalls)
         spans = _without(spans, ("time",), is_covered, edges)
         if scope != _THREAD and is_covered[:1].any():
             run.paused_time += int(_paused_before(edges, np.array([run.wall_time]))[0])

@@ -9,6 +9,7 @@ from cutaway.ingest.allocations import with_allocations
 from cutaway.ingest.calls import read_calls
 from cutaway.ingest.cpu_time import with_cpu_time
 from cutaway.ingest.gaps import describe_gaps, describe_unobserved, unfollowed_programs
+from cutaway.ingest.handover import with_events
 from cutaway.ingest.native_frames import NativeFrames
 from cutaway.ingest.pauses import without_pauses
 from cutaway.ingest.program import read_origins
@@ -29,9 +30,10 @@ from cutaway.methods.cpu.declaration import CPU
 from cutaway.methods.memory.declaration import MEMORY
 from cutaway.methods.wall.declaration import WALL
 from cutaway.model.builder import CodeBuilder
-from cutaway.model.profile import Cpus, Events, Marks, Profile
+from cutaway.model.profile import Contexts, Cpus, Events, Marks, Profile
 from cutaway.model.spool import Session
 from cutaway.model.text import decode
+from cutaway.store.memory import MemoryStore
 from cutaway.symbols.ownership import with_mine
 
 
@@ -71,6 +73,8 @@ def ingest(session: Session, spool_descriptor: int, embed_sources: bool) -> Prof
         tasks.processes,
         with_time_off_cpu(spool, tasks),
         stacks=stacks.stacks,
+        contexts=Contexts.plain(len(tasks.threads)),
+        store=MemoryStore({}),
         events=Events.of(name=list(session.events), period=list(session.events.values())),
         cpus=Cpus.of(cpu=list(map(int, session.cpu_times)), busy_time=busy, idle_time=idle),
         marks=_marks(spool, tasks, origin),
@@ -81,12 +85,14 @@ def ingest(session: Session, spool_descriptor: int, embed_sources: bool) -> Prof
         run.estimated_cpu_time = unobserved.estimated
         run.warnings += describe_unobserved(unobserved, session, tasks.cpu_time)
         if CPU in profile.methods:
-            profile = replace(profile, samples=samples)
+            profile = with_events(profile, samples=samples)
         if WALL in profile.methods:
             states = read_states(spool, tasks, stacks, samples, origin)
-            profile = replace(profile, states=states, stalls=read_stalls(spool, tasks, origin))
+            profile = replace(
+                with_events(profile, states=states), stalls=read_stalls(spool, tasks, origin)
+            )
     if CALLS in profile.methods:
-        profile = replace(profile, calls=read_calls(spool, tasks, stacks, run, origin))
+        profile = with_events(profile, calls=read_calls(spool, tasks, stacks, run, origin))
     if CONTENTION in profile.methods:
         namer = ResourceNamer(spool, profile, python, native)
         profile = with_waits(profile, spool, tasks, stacks, namer, origin)

@@ -6,6 +6,7 @@ from functools import cache
 import numpy as np
 
 from cutaway.ingest.blame import share_out
+from cutaway.ingest.handover import with_events
 from cutaway.ingest.moments import Moments
 from cutaway.ingest.resources import Primitive, ResourceNamer
 from cutaway.ingest.spool_file import Record, Spool, index_of
@@ -111,9 +112,8 @@ def with_waits(
         blocked_time=blame.caused[blamed],
         contentions=np.bincount(culprit[culprit != NONE], minlength=len(releases))[blamed],
     )
-    return replace(
-        profile,
-        resources=resources,
+    return with_events(
+        replace(profile, resources=resources),
         waits=waits.take(np.argsort(waits.timestamp, kind="stable")),
         holds=holds.take(np.argsort(holds.timestamp, kind="stable")),
     )

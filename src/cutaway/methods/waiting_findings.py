@@ -66,7 +66,7 @@ def mostly_waiting(selection: Selection) -> list[Finding]:
     )
     figures = {"wall_time": wall_time, "cpu_time": cpu_time}
     # Beside recorded waits, it is those that matter.
-    severity = Severity.NOTE if len(profile.waits) else Severity.COST
+    severity = Severity.NOTE if len(profile.whole("waits")) else Severity.COST
     return [Finding("mostly_waiting", severity, text, figures)]
 
 
@@ -112,7 +112,7 @@ def unseen_waiting(selection: Selection, is_all: bool) -> Finding | None:
 
 def _unhooked_lock_time(profile: Profile) -> Array:
     """For each thread."""
-    states, waits, count = profile.states, profile.waits, len(profile.threads)
+    states, waits, count = profile.whole("states"), profile.whole("waits"), len(profile.threads)
     is_for_gil = (profile.resources.kind == ResourceKind.GIL)[waits.resource]
     polled = sum_by(states.thread, states.time * (states.state == State.LOCK), count)
     hooked = sum_by(waits.thread, waits.blocked_time * ~is_for_gil, count)
@@ -122,7 +122,7 @@ def _unhooked_lock_time(profile: Profile) -> Array:
 
 def _unexplained_time(profile: Profile) -> Array:
     """For each thread, and at least: a recorded wait includes some waiting for a processor."""
-    run, threads, waits = profile.run, profile.threads, profile.waits
+    run, threads, waits = profile.run, profile.threads, profile.whole("waits")
     off_cpu = threads.off_cpu_time
     if run.exit_status is not None and len(profile.processes) == 1:
         # A signal leaves no last readings, but the process's own total is known.

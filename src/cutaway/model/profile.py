@@ -4,7 +4,7 @@ from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field, fields, replace
 from enum import IntEnum, StrEnum
 from functools import cached_property
-from typing import TypeVar, cast
+from typing import Any, TypeVar, cast
 
 import numpy as np
 
@@ -24,7 +24,9 @@ from cutaway.model.columnar import (
 from cutaway.model.methods import TIME, Measure, Method, State, event_measure
 from cutaway.model.registry import METHODS
 from cutaway.model.run import Run
+from cutaway.model.scan import Scan, most, total
 from cutaway.model.spool import CLOCK_EVENTS
+from cutaway.model.store import Store
 from cutaway.model.tree import Tree
 from cutaway.model.units import Unit
 
@@ -108,6 +110,19 @@ class Threads(Table):
 
 
 @dataclass(frozen=True, eq=False)
+class Contexts(Table):
+    thread: Array = reference("threads")
+    task: Array = small_number()
+    span: Array = small_number()
+    labels: Array = small_number()
+
+    @classmethod
+    def plain(cls, threads: int) -> "Contexts":
+        """One for each thread, with that thread's id."""
+        return cls.of(thread=np.arange(threads))
+
+
+@dataclass(frozen=True, eq=False)
 class Modules(Table):
     name: Array = text()
     path: Array = text(optional=True)
@@ -165,6 +180,7 @@ class Events(Table):
 class Samples(Table):
     timestamp: Array = number()
     thread: Array = reference("threads")
+    context: Array = reference("contexts")
     stack: Array = reference("stacks")
     cpu: Array = small_number()
     samples: Array = number()
@@ -178,6 +194,7 @@ class States(Table):
     timestamp: Array = number()
     end_time: Array = number()
     thread: Array = reference("threads")
+    context: Array = reference("contexts")
     stack: Array = reference("stacks")
     cpu: Array = small_number()
     samples: Array = number()
@@ -212,6 +229,7 @@ class Holds(Table):
     timestamp: Array = number()
     end_time: Array = number()
     thread: Array = reference("threads")
+    context: Array = reference("contexts")
     stack: Array = reference("stacks")
     resource: Array = reference("resources")
     blocked_time: Array = number()
@@ -231,6 +249,7 @@ class Calls(Table):
     timestamp: Array = number()
     end_time: Array = number()
     thread: Array = reference("threads")
+    context: Array = reference("contexts")
     stack: Array = reference("stacks")
     calls: Array = number()
     resumes: Array = number()
@@ -274,6 +293,7 @@ class Allocations(Table):
     timestamp: Array = number()
     end_time: Array = number()
     thread: Array = reference("threads")
+    context: Array = reference("contexts")
     stack: Array = reference("stacks")
     type: Array = reference("types")
     allocations: Array = change()
@@ -304,6 +324,8 @@ class Marks(Table):
 
 @dataclass(frozen=True, eq=False)
 class Profile:
+    """The small tables are in memory, and the events are behind `store`."""
+
     run: Run
     processes: Processes
     threads: Threads
@@ -312,23 +334,24 @@ class Profile:
     functions: Functions
     frames: Frames
     stacks: Stacks
+    """In any order. Two rows may be the same path, and some may be unused."""
+    contexts: Contexts = field(kw_only=True)
+    store: Store = field(kw_only=True)
     events: Events = field(default_factory=Events.of)
-    samples: Samples = field(default_factory=Samples.of)
-    states: States = field(default_factory=States.of)
     stalls: Stalls = field(default_factory=Stalls.of)
     cpus: Cpus = field(default_factory=Cpus.of)
     resources: Resources = field(default_factory=Resources.of)
-    waits: Waits = field(default_factory=Waits.of)
-    holds: Holds = field(default_factory=Holds.of)
-    calls: Calls = field(default_factory=Calls.of)
     pairs: Pairs = field(default_factory=Pairs.of)
     types: Types = field(default_factory=Types.of)
-    allocations: Allocations = field(default_factory=Allocations.of)
     footprints: Footprints = field(default_factory=Footprints.of)
     marks: Marks = field(default_factory=Marks.of)
 
     def tables(self) -> dict[str, Table]:
+        """Those that are in memory."""
         return {name: getattr(self, name) for name in TABLE_TYPES}
+
+    def whole(self, table: str) -> Any:
+        return self.remembered(_whole, table)
 
     def remembered(self, derive: Callable[..., T], *arguments: Hashable) -> T:
         """derive(self, *arguments), worked out once."""
@@ -345,42 +368,33 @@ class Profile:
     def methods(self) -> list[Method]:
         return [METHODS[name] for name in self.run.methods]
 
-    @property
+    @cached_property
     def sampled_cpu_time(self) -> int:
         """With what stands as `[not sampled]`."""
-        running = self.states.time[self.states.state == State.RUNNING]
-        return int(np.maximum(self.samples.time, 0).sum() + running.sum())
+        running = Scan("states").where(f"state = {State.RUNNING}")
+        return sum(
+            self.store.totals(scan, time=total("greatest(time, 0)"))["time"]
+            for scan in (Scan("samples"), running)
+        )
 
-    @property
+    @cached_property
     def probed_cpu_time(self) -> int:
-        return int(self.calls.cpu_time.sum() + self.calls.probe_overhead.sum())
+        return self.store.totals(Scan("calls"), time=total("cpu_time + probe_overhead"))["time"]
 
     def measures(self, method: Method) -> list[Measure]:
         return self.remembered(_measures, method)
 
 
+def _whole(profile: Profile, table: str) -> Table:
+    return EVENT_TABLES[table].of(**profile.store.rows(Scan(table)))
+
+
 def _measures(profile: Profile, method: Method) -> list[Measure]:
     """Those that every row has a value for."""
-    table = profile.tables()[method.table]
-    columns = table.columns()
-    may_lack = {column.name for column in table.schema() if column.metadata["blank"] == NONE}
-    measures = []
-    for name, ids in _events_by_name(profile).items() if "event" in columns else []:
-        is_its = np.isin(columns["event"], ids)
-        for kind in sorted(columns.keys() & {"events", "samples"}):
-            values = columns[kind][is_its]
-            # A file with several amounts for each sample counts the sample under the first.
-            is_shared = kind == "samples" and len(values) and not values.any()
-            if not is_shared and not np.any(values == NONE):
-                measure = event_measure(name, kind, f"if(event IN {tuple(ids)}, {kind}, 0)")
-                unit = profile.events.unit[ids[0]] if kind == "events" else None
-                measures.append(replace(measure, unit=Unit(unit or measure.unit)))
+    measures = _event_measures(profile, method.table)
     measures.sort(key=lambda each: each.name.endswith("_samples"))
-    usual = [
-        each
-        for each in method.measures
-        if each.name not in may_lack or not np.any(columns[each.name] == NONE)
-    ]
+    lacking = _lacking_columns(profile, method)
+    usual = [each for each in method.measures if each.name not in lacking]
     is_clock = TIME in usual and (
         set(profile.events.name[:1]) <= set(CLOCK_EVENTS) or profile.run.is_imported
     )
@@ -389,12 +403,62 @@ def _measures(profile: Profile, method: Method) -> list[Measure]:
     return usual + measures if is_clock else measures + usual
 
 
+def _lacking_columns(profile: Profile, method: Method) -> set[str]:
+    names = {each.name for each in method.measures}
+    may_lack = [
+        column.name
+        for column in EVENT_TABLES[method.table].schema()
+        if column.name in names and column.metadata["blank"] == NONE
+    ]
+    if not may_lack:
+        return set()
+    # A part's footer tells if it has no blanks, and then it is not read.
+    blanks = Scan(method.table).where(" OR ".join(f'"{name}" IS NULL' for name in may_lack))
+    lacks = profile.store.totals(blanks, **{name: most(f'"{name}" IS NULL') for name in may_lack})
+    return {name for name in may_lack if lacks[name] == 1}
+
+
+def _event_measures(profile: Profile, table: str) -> list[Measure]:
+    columns = {column.name for column in EVENT_TABLES[table].schema()}
+    if "event" not in columns or not len(profile.events):
+        return []
+    kinds = sorted(columns & {"events", "samples"})
+    found = profile.store.group(
+        Scan(table),
+        ["event"],
+        **{f"lacks_{kind}": most(f"{kind} IS NULL") for kind in kinds},
+        **{f"has_{kind}": most(f"{kind} != 0") for kind in kinds},
+    )
+    measures = []
+    for name, ids in _events_by_name(profile).items():
+        is_its = np.isin(found["event"], ids)
+        for kind in kinds:
+            # A file with several amounts for each sample counts the sample under the first.
+            is_shared = (
+                kind == "samples" and is_its.any() and not found["has_samples"][is_its].any()
+            )
+            if not is_shared and not found[f"lacks_{kind}"][is_its].any():
+                measure = event_measure(name, kind, f"if(event IN {tuple(ids)}, {kind}, 0)")
+                unit = profile.events.unit[ids[0]] if kind == "events" else None
+                measures.append(replace(measure, unit=Unit(unit or measure.unit)))
+    return measures
+
+
 def _events_by_name(profile: Profile) -> dict[str, list[int]]:
     return {
         name: np.flatnonzero(profile.events.name == name).tolist() for name in profile.events.name
     }
 
 
+EVENT_TABLES: dict[str, type[Table]] = {
+    "samples": Samples,
+    "states": States,
+    "waits": Waits,
+    "holds": Holds,
+    "calls": Calls,
+    "allocations": Allocations,
+}
+"""Those that are in the store."""
 TABLE_TYPES: dict[str, type[Table]] = {
     part.name: part.type
     for part in fields(Profile)

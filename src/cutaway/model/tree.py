@@ -120,9 +120,9 @@ class Tree:
 
         Returns the new tree (parents first), an old node for each new one, and the reverse map.
         """
-        path = _scramble(labels.astype(np.uint64) + np.uint64(2))
+        path = scrambled(labels.astype(np.uint64) + np.uint64(2))
         for level in self.levels[1:]:
-            path[level] = _scramble(path[self.parent[level]] * np.uint64(31) + path[level])
+            path[level] = scrambled(path[self.parent[level]] * np.uint64(31) + path[level])
         by_path = np.argsort(path)
         number = np.empty(len(self), np.int64)
         number[by_path] = np.cumsum(np.diff(path[by_path], prepend=path[by_path[:1]]) != 0)
@@ -139,7 +139,8 @@ class Tree:
         return Tree(self.of_parent(new)[is_kept]), new
 
 
-def _scramble(bits: Array) -> Array:
+def scrambled(bits: Array) -> Array:
+    """One word to one word, with every bit depending on every other."""
     for _ in range(2):
         bits = (bits ^ bits >> np.uint64(32)) * np.uint64(0xD6E8FEB86659FD93)
     result: Array = bits ^ bits >> np.uint64(32)

@@ -5,12 +5,12 @@ from typing import NamedTuple
 import numpy as np
 
 from cutaway.model.columnar import NONE, Array
-from cutaway.model.database import connect
 from cutaway.model.errors import CutawayError
 from cutaway.model.methods import Measure, Method
 from cutaway.model.profile import Profile
 from cutaway.query.filters import chosen_events, chosen_resources, chosen_types
 from cutaway.query.query import Filters
+from cutaway.store.database import connect
 
 # A minimum is kept as this less the value, so that maximum combines both kinds, and 0 is none.
 CEILING = 2**62
@@ -71,7 +71,7 @@ def group_events(profile: Profile, method: Method, filters: Filters) -> Grouped:
 
 
 def list_events(profile: Profile, method: Method, table: str, filters: Filters) -> dict[str, Array]:
-    events = profile.tables()[table].columns()
+    events: dict[str, Array] = profile.whole(table).columns()
     has_formulas = any(measure.formula for measure in profile.measures(method))
     if filters.of_rows() == Filters() and not has_formulas and "resource" not in events:
         return events
@@ -81,7 +81,7 @@ def list_events(profile: Profile, method: Method, table: str, filters: Filters) 
 def _ask(
     profile: Profile, method: Method, table: str, filters: Filters, statement: str
 ) -> dict[str, Array]:
-    events, measures = profile.tables()[table].columns(), profile.measures(method)
+    events, measures = profile.whole(table).columns(), profile.measures(method)
     conditions, columns = ["true"], "*"
     if filters.has_window:
         _require(events, "timestamp", "--from and --to")

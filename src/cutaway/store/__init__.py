@@ -1,1 +1,1 @@
-"""The .cutaway file."""
+"""Where events are kept, and the .cutaway file."""

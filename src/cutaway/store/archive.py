@@ -5,7 +5,7 @@ import shutil
 import tempfile
 import zipfile
 import zlib
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -13,44 +13,64 @@ from typing import Any
 import duckdb
 import numpy as np
 
-from cutaway.model.columnar import NONE, Array, Table
-from cutaway.model.database import connect, expose, write_parquet
+from cutaway.model.columnar import Array, Table
 from cutaway.model.errors import CutawayError
 from cutaway.model.files import most_unpacked, replacing
 from cutaway.model.privacy import mask_secrets
-from cutaway.model.profile import TABLE_TYPES, Profile
+from cutaway.model.profile import EVENT_TABLES, TABLE_TYPES, Profile
 from cutaway.model.run import Run
+from cutaway.store.database import (
+    FEW_ROWS,
+    attacher,
+    database_for,
+    select_table,
+    write_parquet,
+)
+from cutaway.store.memory import MemoryStore
+from cutaway.store.parts import PartsStore, read_files, shape_of
+from cutaway.store.sql import UnreadableError
+from cutaway.store.tables import with_identities
+from cutaway.store.unpacking import UnpackingFolder
+from cutaway.store.upgrades import FORMAT_VERSION, upgraded
 from cutaway.store.validate import validate
 
-FORMAT_VERSION = 1
 MANIFEST = "manifest.json"
 MOST_ROWS = 500_000_000
 _FREE_ROWS, _ROWS_IN_A_BYTE = 10_000_000, 100
 
 
+def _name_of_part(table: str, number: int, count: int) -> str:
+    return f"{table}.parquet" if count == 1 else f"{table}/{number:06}.parquet"
+
+
 def save(profile: Profile, path: Path) -> None:
-    tables = {name: table for name, table in profile.tables().items() if len(table)}
-    manifest = {
-        "format": "cutaway",
-        "version": FORMAT_VERSION,
-        "written_by": version("cutaway"),
-        "run": asdict(profile.run),
-        "tables": list(tables),
-    }
-    with (
-        # Not in $TMPDIR, which the program may have removed.
-        tempfile.TemporaryDirectory(prefix=".cutaway-", dir=path.parent) as folder,
-        connect() as database,
-        replacing(path) as file,
-        zipfile.ZipFile(file, "w") as archive,
-    ):
-        archive.writestr(MANIFEST, json.dumps(manifest, indent=1))
-        for name, table in tables.items():
-            part = Path(folder, f"{name}.parquet")
-            expose(database, name, table)
-            write_parquet(database, name, part)
-            archive.write(part, part.name)
-            part.unlink()
+    # Not in $TMPDIR, which the program may have removed.
+    with tempfile.TemporaryDirectory(prefix=".cutaway-", dir=path.parent) as folder:
+        parts = _write_small_tables(profile, Path(folder))
+        parts |= {name: profile.store.parts(name, Path(folder)) for name in EVENT_TABLES}
+        manifest = {
+            "format": "cutaway",
+            "version": FORMAT_VERSION,
+            "written_by": version("cutaway"),
+            "run": asdict(profile.run),
+            "tables": [name for name, files in parts.items() if files],
+            "parts": {name: len(files) for name, files in parts.items() if len(files) > 1},
+        }
+        with replacing(path) as file, zipfile.ZipFile(file, "w") as archive:
+            archive.writestr(MANIFEST, json.dumps(manifest, indent=1))
+            for name, files in parts.items():
+                for number, part in enumerate(files):
+                    archive.write(part, _name_of_part(name, number, len(files)))
+
+
+def _write_small_tables(profile: Profile, folder: Path) -> dict[str, list[Path]]:
+    parts = {}
+    for name, table, identities in with_identities(profile):
+        if len(table):
+            parts[name] = [path := folder / f"{name}.parquet"]
+            with database_for(len(table)) as database:
+                write_parquet(database, select_table(table, attacher(database), **identities), path)
+    return parts
 
 
 def load(content: Path, path: Path) -> Profile:
@@ -61,17 +81,17 @@ def load(content: Path, path: Path) -> Profile:
                 content.stat().st_size
             ):
                 raise CutawayError(f"{path} unpacks to too many times its size to be a recording")
-            profile = _read(archive, path)
+            profile = _read(archive, _read_manifest(archive, path))
         validate(profile)
         mask_secrets(profile)
     except (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, duckdb.Error) as error:
         raise CutawayError(f"{path} is cut short or damaged; copy or record it again") from error
-    except (KeyError, TypeError, ValueError) as error:
+    except (KeyError, TypeError, ValueError, UnreadableError) as error:
         raise CutawayError(f"{path} is damaged ({error}); record it again") from error
     return profile
 
 
-def _read(archive: zipfile.ZipFile, path: Path) -> Profile:
+def _read_manifest(archive: zipfile.ZipFile, path: Path) -> dict[str, Any]:
     manifest = json.loads(archive.read(MANIFEST)) if MANIFEST in archive.namelist() else None
     if not isinstance(manifest, dict) or manifest.get("format") != "cutaway":
         raise CutawayError(f"{path} is a zip file but not a recording; make one with `record`")
@@ -80,34 +100,63 @@ def _read(archive: zipfile.ZipFile, path: Path) -> Profile:
             f"{path} has format version {manifest['version']} and this Cutaway reads up to "
             f"{FORMAT_VERSION}; upgrade Cutaway"
         )
-    tables: dict[str, Any] = {}
-    with tempfile.TemporaryDirectory() as folder, connect() as database:
-        for name, table_type in TABLE_TYPES.items():
-            part = Path(folder, f"{name}.parquet")
-            if name not in manifest["tables"]:
-                tables[name] = table_type.of()
-                continue
-            with archive.open(part.name) as packed, part.open("wb") as unpacked:
-                shutil.copyfileobj(packed, unpacked)
-            tables[name] = _read_table(database, part, table_type)
-            part.unlink()
-    return Profile(Run(**manifest["run"]), **tables)
+    return manifest
 
 
-def _read_table(database: duckdb.DuckDBPyConnection, part: Path, table_type: type[Table]) -> Table:
-    source = database.read_parquet(str(part))
-    # Parquet packs a repeated value into next to nothing.
-    if len(source) > min(MOST_ROWS, _FREE_ROWS + _ROWS_IN_A_BYTE * part.stat().st_size):
-        raise ValueError(f"{part.stem} claims more rows than a file of its size may have")
-    columns = {}
-    # A column at a time, because DuckDB holds a copy of what it hands over.
-    for column in (each for each in table_type.schema() if each.name in source.columns):
-        sql_type, blank = column.metadata["sql_type"], column.metadata["blank"]
-        value = f'"{column.name}"::{sql_type}'
-        if blank is not None:
-            value = f"coalesce({value}, {NONE if blank == NONE else repr(blank)})"
-        columns[column.name] = _plain(source.project(f"{value} AS v").fetchnumpy()["v"], sql_type)
-    return table_type.of(**columns)
+def _read(archive: zipfile.ZipFile, manifest: dict[str, Any]) -> Profile:
+    folder, counts = UnpackingFolder(), dict(manifest.get("parts", {}))
+    parts = {
+        name: _unpack(archive, name, counts.get(name, 1), folder.path)
+        for name in TABLE_TYPES | EVENT_TABLES
+        if name in manifest["tables"]
+    }
+    tables: dict[str, Any] = {
+        name: _read_table(name, parts.pop(name, []), table) for name, table in TABLE_TYPES.items()
+    }
+    store = PartsStore(parts, keep_alive=folder)
+    profile = Profile(Run(**manifest["run"]), store=store, **tables)
+    for name, files in parts.items():
+        _check_size(name, store.size(name), files)
+    if sum(map(store.size, parts)) <= FEW_ROWS:  # Then it needs no folder, and answers sooner.
+        events = {
+            name: _read_table(name, files, EVENT_TABLES[name]) for name, files in parts.items()
+        }
+        profile = replace(profile, store=MemoryStore(events))
+    return upgraded(profile, manifest["version"])
+
+
+def _unpack(archive: zipfile.ZipFile, table: str, count: int, folder: Path) -> list[Path]:
+    paths = []
+    for number in range(count):
+        paths.append(path := folder / f"{table}-{number}.parquet")
+        with archive.open(_name_of_part(table, number, count)) as packed, path.open("wb") as file:
+            shutil.copyfileobj(packed, file, 1 << 20)
+    return paths
+
+
+def _check_size(table: str, rows: int, files: list[Path]) -> None:
+    """Parquet packs a repeated value into next to nothing."""
+    size = sum(file.stat().st_size for file in files)
+    if rows > min(MOST_ROWS, _FREE_ROWS + _ROWS_IN_A_BYTE * size):
+        raise ValueError(f"{table} claims more rows than a file of its size may have")
+
+
+def _read_table(name: str, files: list[Path], table_type: type[Table]) -> Table:
+    rows, present = shape_of(files)
+    _check_size(name, rows, files)
+    sql_types, values = {}, {}
+    for column in (each for each in table_type.schema() if each.name in present):
+        sql_types[column.name], blank = column.metadata["sql_type"], column.metadata["blank"]
+        value = f'"{column.name}"::{sql_types[column.name]}'
+        value = value if blank is None else f"coalesce({value}, {blank!r})"
+        values[column.name] = f'{value} AS "{column.name}"'
+    # A large table comes a column at a time, because DuckDB holds a copy of what it hands over.
+    selects = list(values.values()) if rows > FEW_ROWS else [", ".join(values.values())]
+    columns: dict[str, Any] = {}
+    with database_for(0) as database:
+        for select in filter(None, selects):
+            columns |= database.execute(f"SELECT {select} FROM {read_files(files)}").fetchnumpy()
+    return table_type.of(**{key: _plain(each, sql_types[key]) for key, each in columns.items()})
 
 
 def _plain(values: Any, sql_type: str) -> Array:

@@ -3,12 +3,11 @@
 from types import GenericAlias
 from typing import get_args, get_type_hints
 
-import numpy as np
-
 from cutaway.model.columnar import NONE
-from cutaway.model.profile import Profile
+from cutaway.model.profile import EVENT_TABLES, Profile
 from cutaway.model.registry import METHODS
 from cutaway.model.run import Run
+from cutaway.model.scan import Scan, most
 from cutaway.model.units import Unit
 
 
@@ -24,8 +23,24 @@ def validate(profile: Profile) -> None:
                     raise ValueError(f"{name}.{column.name} refers to a missing row")
     if not set(profile.events.unit) <= {None, *Unit}:
         raise ValueError("an event has an unknown unit")
-    if np.any(profile.stacks.parent >= np.arange(len(profile.stacks))):
-        raise ValueError("a stack comes before its caller")
+    _ = profile.tree.depth  # It refuses a cycle.
+    for name in EVENT_TABLES:
+        _validate_events(profile, name)
+
+
+def _validate_events(profile: Profile, table: str) -> None:
+    faults = {}
+    for column in EVENT_TABLES[table].schema():
+        if target := column.metadata.get("refers_to"):
+            # DuckDB would answer for the plain column from the footers, which a file can forge.
+            ids, count = f'xor("{column.name}", 0)', len(profile.tables()[target])
+            is_needed = not column.metadata["optional"]
+            faults[column.name] = most(
+                f"coalesce({ids} NOT BETWEEN 0 AND {count - 1}, {is_needed})"
+            )
+    for name, is_faulty in profile.store.totals(Scan(table), **faults).items():
+        if is_faulty == 1:
+            raise ValueError(f"{table}.{name} refers to a missing row")
 
 
 def _validate_run(run: Run) -> None:

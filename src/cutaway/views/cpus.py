@@ -12,7 +12,7 @@ def cpus(selection: Selection) -> Draft:
     table, filters = selection.profile.cpus, selection.query.filters
     events = (
         selection.events()
-        if "cpu" in selection.profile.tables()[selection.method.table].columns()
+        if "cpu" in selection.profile.whole(selection.method.table).columns()
         else {}
     )
     sampled = events.get("cpu", table.cpu[:0])

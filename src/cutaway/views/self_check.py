@@ -44,7 +44,7 @@ class SelfCheck:
 
 def check(selection: Selection) -> SelfCheck:
     profile, method, warnings = selection.recorded, selection.method, selection.warnings
-    run, events = profile.run, profile.tables()[method.table].columns()
+    run, events = profile.run, profile.whole(method.table).columns()
     weight = sum_by(
         events["stack"],
         np.maximum(events[method.count.name], 0).astype(np.int64),
@@ -56,7 +56,10 @@ def check(selection: Selection) -> SelfCheck:
     is_sampled = method is WALL or (method is CPU and TIME in profile.measures(CPU))
     result = SelfCheck(
         events=int(weight.sum()),
-        samples=int(np.maximum(profile.samples.samples, 0).sum() + profile.states.samples.sum()),
+        samples=int(
+            np.maximum(profile.whole("samples").samples, 0).sum()
+            + profile.whole("states").samples.sum()
+        ),
         recorded_cpu_time=_observed_cpu_time(profile, method, is_sampled),
         estimated_cpu_time=run.estimated_cpu_time if is_sampled else 0,
         kernel_cpu_time=run.kernel_cpu_time,
@@ -87,7 +90,7 @@ def _is_under(profile: Profile, marker: Marker) -> Array:
 
 
 def _observed_cpu_time(profile: Profile, method: Method, is_sampled: bool) -> int | None:
-    run, samples, states = profile.run, profile.samples, profile.states
+    run, samples, states = profile.run, profile.whole("samples"), profile.whole("states")
     if not run.kernel_cpu_time:
         return None
     if is_sampled:
@@ -117,7 +120,7 @@ def _about_names(profile: Profile, module: int) -> str:
 
 
 def _about_samples(profile: Profile, method: Method, result: SelfCheck) -> list[str]:
-    table, warnings = profile.states if method is WALL else profile.samples, []
+    table, warnings = profile.whole("states") if method is WALL else profile.whole("samples"), []
     whole = int(table.time.sum())
     unsampled = int(table.time[_is_marker(profile, Marker.NOT_SAMPLED)[table.stack]].sum())
     if _is_noticeable(unsampled, whole):
@@ -140,7 +143,7 @@ def _about_samples(profile: Profile, method: Method, result: SelfCheck) -> list[
 
 
 def _about_calls(profile: Profile, result: SelfCheck) -> list[str]:
-    calls, kernel, warnings = profile.calls, result.kernel_cpu_time or 0, []
+    calls, kernel, warnings = profile.whole("calls"), result.kernel_cpu_time or 0, []
     if _is_noticeable(missing := kernel - profile.probed_cpu_time, kernel):
         warnings.append(
             f"{format_time(missing)} of the kernel's CPU time is in no probed call, and so in no "

@@ -6,23 +6,21 @@ from typing import Any
 
 import duckdb
 
-from cutaway.model.database import connect, expose
 from cutaway.model.errors import CutawayError
 from cutaway.model.profile import Profile
+from cutaway.store.database import connect
+from cutaway.store.tables import expose
 
 
 @contextmanager
 def run_sql(profile: Profile, query: str) -> Iterator[tuple[list[str], Iterator[tuple[Any, ...]]]]:
     """Column names, and rows."""
     with connect() as database:
-        for name, table in profile.tables().items():
-            expose(database, name, table)
+        tables = expose(database, profile)
         try:
             database.execute(query)
             names = [column[0] for column in database.description or []]
             yield names, iter(database.fetchone, None) if names else iter(())
         except duckdb.Error as error:
             reason = " ".join(str(error).split("\n\n")[0].split())
-            raise CutawayError(
-                f"{reason} (the tables are {', '.join(profile.tables())})"
-            ) from error
+            raise CutawayError(f"{reason} (the tables are {', '.join(tables)})") from error

@@ -24,7 +24,7 @@ class Deadlock(NamedTuple):
 def find_deadlocks(profile: Profile) -> list[Deadlock]:
     """An interrupt that breaks one wait frees the rest, so it is the moments at which waits fail
     that are examined, and not only the end."""
-    graph, waits = _WaitGraph(profile), profile.waits
+    graph, waits = _WaitGraph(profile), profile.whole("waits")
     found: dict[frozenset[int], Deadlock] = {}
     for row in graph.long_waits[graph.has_failed[graph.long_waits]].tolist():
         moment = int(waits.end_time[row])
@@ -39,7 +39,7 @@ def find_deadlocks(profile: Profile) -> list[Deadlock]:
 
 class _WaitGraph:
     def __init__(self, profile: Profile) -> None:
-        self._profile, self._waits = profile, profile.waits
+        self._profile, self._waits = profile, profile.whole("waits")
         self.has_failed = np.isin(self._waits.outcome, [Outcome.INTERRUPTED, Outcome.OPEN])
         self.long_waits = np.flatnonzero(self._waits.blocked_time > SHORTEST_DEADLOCK)
         self._of_thread = {

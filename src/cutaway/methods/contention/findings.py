@@ -136,8 +136,14 @@ def _about_holder(selection: Selection, waits: Cells, is_held: bool) -> str:
 def _holds_behind(selection: Selection, waits: Cells) -> Cells:
     """The holds of these waits' locks, each with the part of these waits that it caused."""
     profile = selection.recorded
-    holds = profile.holds.take(np.isin(profile.holds.resource, waits["resource"])).columns()
-    every = profile.waits.blocked_time[np.isin(profile.waits.resource, waits["resource"])]
+    holds: Cells = (
+        profile.whole("holds")
+        .take(np.isin(profile.whole("holds").resource, waits["resource"]))
+        .columns()
+    )
+    every = profile.whole("waits").blocked_time[
+        np.isin(profile.whole("waits").resource, waits["resource"])
+    ]
     if waits["blocked_time"].sum() == every.sum():
         return holds
     caused, of_lock = np.zeros(len(holds["thread"]), np.int64), rows_by(waits["resource"])
@@ -220,11 +226,14 @@ def _slow_waking(selection: Selection, waits: Cells) -> Iterator[Finding]:
 
 def _time_after_signal(profile: Profile, waits: Cells, window: tuple[int, int]) -> Array:
     """The C library takes a condition's mutex back where no hook sees it."""
-    after, signals_of = np.zeros(len(waits["thread"]), np.int64), rows_by(profile.holds.resource)
+    after, signals_of = (
+        np.zeros(len(waits["thread"]), np.int64),
+        rows_by(profile.whole("holds").resource),
+    )
     for resource, rows in rows_by(waits["resource"]).items():
         if resource in signals_of:
             times, end = (
-                np.sort(profile.holds.end_time[signals_of[resource]]),
+                np.sort(profile.whole("holds").end_time[signals_of[resource]]),
                 waits["end_time"][rows],
             )
             signal = np.append(-1, times)[np.searchsorted(times, end, "right")]
@@ -238,8 +247,16 @@ def _are_among(waits: Cells, profile: Profile, cycles: list[Array]) -> Array:
     is_among = np.zeros(len(waits["thread"]), bool)
     if cycles:
         rows = np.concatenate(cycles)
-        known = set(zip(profile.waits.thread[rows], profile.waits.timestamp[rows], strict=True))
-        for at in np.flatnonzero(np.isin(waits["timestamp"], profile.waits.timestamp[rows])):
+        known = set(
+            zip(
+                profile.whole("waits").thread[rows],
+                profile.whole("waits").timestamp[rows],
+                strict=True,
+            )
+        )
+        for at in np.flatnonzero(
+            np.isin(waits["timestamp"], profile.whole("waits").timestamp[rows])
+        ):
             is_among[at] = (waits["thread"][at], waits["timestamp"][at]) in known
     return is_among
 
@@ -251,7 +268,7 @@ def _is_kept(selection: Selection, deadlock: Deadlock, waits: Cells) -> bool:
 
 
 def _describe_deadlock(selection: Selection, deadlock: Deadlock) -> Finding:
-    cells = wait_cells(selection, selection.recorded.waits.take(deadlock.waits).columns())
+    cells = wait_cells(selection, selection.recorded.whole("waits").take(deadlock.waits).columns())
     steps = []
     for row in (_row(cells, index) for index in range(len(deadlock.waits))):
         step = f"`{row['thread_name']}` (thread {row['thread_id']}) waits {_place(row)} for "

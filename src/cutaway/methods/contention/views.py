@@ -62,7 +62,7 @@ def holders(selection: Selection) -> Draft:
     resource = np.unique(events["resource"])
     waited, held = (
         table.blocked_time[np.isin(table.resource, resource)].sum()
-        for table in (profile.waits, profile.holds)
+        for table in (profile.whole("waits"), profile.whole("holds"))
     )
     if waited - held > waited / 100:
         selection.warnings.append(f"{format_time(waited - held)} of waiting has no known holder.")

@@ -81,7 +81,7 @@ def _lasts_to_the_end(profile: Profile, process: int, start: int, last: int, is_
         return False
     if work_end - last <= length / 2:
         return bool(length >= life * _SHORTEST_SHARE_OF_LIFE)
-    table = profile.allocations
+    table = profile.whole("allocations")
     is_its = profile.threads.process[table.thread] == process
     during = table.bytes[is_its & (table.end_time >= start) & (table.timestamp <= last)].sum()
     return bool(is_kept and table.bytes[is_its & (table.timestamp > last)].sum() < during / 4)
@@ -89,6 +89,6 @@ def _lasts_to_the_end(profile: Profile, process: int, start: int, last: int, is_
 
 def _ends_of_work(profile: Profile) -> Array:
     """When each process last allocated, which leaves out the time that it takes to exit."""
-    table = profile.allocations
+    table = profile.whole("allocations")
     times = table.end_time * (table.allocations > 0)
     return max_by(profile.threads.process[table.thread], times, len(profile.processes))

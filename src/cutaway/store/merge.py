@@ -2,15 +2,20 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from cutaway.model.builder import CodeBuilder, distinct_stacks
-from cutaway.model.columnar import NONE, Array, Table, TableBuilder, lookup
+from cutaway.model.columnar import NONE, Array, Table, lookup
 from cutaway.model.errors import CutawayError
-from cutaway.model.profile import TABLE_TYPES, Marks, Profile
+from cutaway.model.profile import EVENT_TABLES, TABLE_TYPES, Marks, Profile
 from cutaway.model.run import Run
+from cutaway.model.scan import Scan
+from cutaway.store.derived import DerivedStore, Member, renumbered
+from cutaway.store.keys import content_keys
+
+_MOMENTS = {"timestamp", "begin_time", "end_time"}
 
 
 def merge(profiles: Sequence[Profile]) -> Profile:
@@ -19,29 +24,36 @@ def merge(profiles: Sequence[Profile]) -> Profile:
     check_alike(profiles, "merged")
     if any(len(profile.marks) for profile in profiles):
         profiles = _one_after_another(profiles)
-    code = CodeBuilder()
-    new_ids: list[dict[str, Array]] = [{} for _ in profiles]
+    keys = list(map(content_keys, profiles))
+    new_ids: list[dict[str, Array | int]] = [{} for _ in profiles]
     tables: dict[str, Any] = {}
     for name, table_type in TABLE_TYPES.items():
         parts = [profile.tables()[name] for profile in profiles]
-        if builder := getattr(code, name, None):
-            for part, ids in zip(parts, new_ids, strict=True):
-                ids[name] = _share(builder, _renumbered(part, ids))
-            tables[name] = builder.finish()
-            continue
-        starts = np.cumsum([0] + [len(part) for part in parts[:-1]])
+        starts = np.cumsum([0] + [len(part) for part in parts[:-1]]).tolist()
+        kept = None
+        if name in keys[0]:
+            kept, shared = _first_of_each(np.concatenate([each[name] for each in keys]))
         for part, ids, start in zip(parts, new_ids, starts, strict=True):
-            ids[name] = start + np.arange(len(part))
+            ids[name] = start if kept is None else shared[start : start + len(part)]
         tables[name] = table_type.concatenate(list(map(_renumbered, parts, new_ids)))
-        if name == "stacks":
-            tables[name], shared = distinct_stacks(tables[name].parent, tables[name].frame)
-            for ids in new_ids:
-                ids[name] = shared[ids[name]]
-    merged = Profile(_merged_run([profile.run for profile in profiles]), **tables)
+        if kept is not None:
+            tables[name] = tables[name].take(kept)
+    members = (
+        Member(profile.store, partial(renumbered, new_ids=ids))
+        for profile, ids in zip(profiles, new_ids, strict=True)
+    )
+    run = _merged_run([profile.run for profile in profiles])
+    merged = Profile(run, store=DerivedStore(*members), **tables)
     if not all(map(merged.measures, merged.methods)):
         raise CutawayError("these profiles have no measure in common; open them one at a time")
     merged.run.warnings += unlike_measures(profiles)
     return merged
+
+
+def _first_of_each(keys: Array) -> tuple[Array, Array]:
+    """The first row with each key, in the rows' order, and each row's number among those."""
+    _, first, number = np.unique(keys, return_index=True, return_inverse=True)
+    return np.sort(first), np.argsort(np.argsort(first))[number]
 
 
 def _one_after_another(profiles: Sequence[Profile]) -> list[Profile]:
@@ -57,9 +69,15 @@ def _one_after_another(profiles: Sequence[Profile]) -> list[Profile]:
         if start:
             begins = Marks.of(timestamp=[start], name=[f"start of file {number}"])
             tables["marks"] = Marks.concatenate([begins, tables["marks"]])
-        moved.append(replace(profile, **tables))
+        store = DerivedStore(Member(profile.store, partial(_delayed, delay=start)))
+        moved.append(replace(profile, store=store, **tables))
         start += int(max(profile.run.wall_time or 0, profile.threads.end_time.max(initial=0))) + 1
     return moved
+
+
+def _delayed(scan: Scan, delay: int) -> Scan:
+    names = (column.name for column in EVENT_TABLES[scan.table].schema())
+    return scan.adding(**{name: f"{name} + {delay}" for name in names if name in _MOMENTS})
 
 
 def unlike_measures(profiles: Sequence[Profile]) -> list[str]:
@@ -83,31 +101,15 @@ def check_alike(profiles: Sequence[Profile], use: str) -> None:
             )
 
 
-def _renumbered(table: Table, new_ids: dict[str, Array]) -> Table:
-    return replace(
-        table,
-        **{
-            column.name: lookup(new_ids[target], getattr(table, column.name)).astype(np.int32)
-            for column in table.schema()
-            if (target := column.metadata.get("refers_to"))
-        },
-    )
-
-
-def _share(builder: TableBuilder[Any], table: Table) -> Array:
-    columns = {name: values.tolist() for name, values in table.columns().items()}
-    # These vary with what happened to be sampled, or with --embed-sources.
-    identifying = [name for name in columns if name not in _INCIDENTAL]
-    if "function" not in columns:
-        identifying = [name for name in identifying if name != "address"]
-    rows = (dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True))
-    return np.array(
-        [builder.add(tuple(row[name] for name in identifying), **row) for row in rows], np.int64
-    )
-
-
-_MOMENTS = {"timestamp", "begin_time", "end_time"}
-_INCIDENTAL = {"content", "bytecode", "line_table", "last_line", "role"}
+def _renumbered(table: Table, new_ids: dict[str, Array | int]) -> Table:
+    columns: dict[str, Any] = table.columns()
+    for column in table.schema():
+        if target := column.metadata.get("refers_to"):
+            old, new = columns[column.name], new_ids[target]
+            columns[column.name] = (
+                np.where(old == NONE, NONE, old + new) if isinstance(new, int) else lookup(new, old)
+            )
+    return table.of(**columns)
 
 
 def _merged_run(runs: list[Run]) -> Run:

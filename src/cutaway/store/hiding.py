@@ -1,13 +1,14 @@
 """Profiles without the frames of whatever made the recording."""
 
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
 from cutaway.model.builder import distinct_stacks
-from cutaway.model.columnar import NONE, Array, lookup, sum_by
-from cutaway.model.profile import Allocations, Footprints, Kind, Profile, Role, Stacks
+from cutaway.model.columnar import NONE, Array, sum_by
+from cutaway.model.profile import Footprints, Kind, Profile, Role, Stacks
+from cutaway.model.scan import Scan, total
+from cutaway.store.derived import DerivedStore, Member, renumbered
 
 
 def stacks_in_modules(profile: Profile, packages: tuple[str, ...]) -> Array:
@@ -29,30 +30,27 @@ def without_stacks(
     profile: Profile, is_dropped: Array, new: Array | None = None, stacks: Stacks | None = None
 ) -> Profile:
     """Drops the rows that have such a stack, and gives the other stacks new ids if asked."""
-    tables: dict[str, Any] = {}
-    for name, table in profile.tables().items():
-        if "stack" in (columns := table.columns()):
-            moved = (
-                {}
-                if new is None
-                else {
-                    each: lookup(new, columns[each]) for each in columns if each.endswith("stack")
-                }
-            )
-            tables[name] = table.of(**columns | moved).take(~is_dropped[columns["stack"]])
-    tables["footprints"] = _within_peaks(profile, tables["allocations"])
-    run = replace(profile.run)
-    if run.kernel_cpu_time:
-        run.kernel_cpu_time -= int(
-            np.maximum(profile.samples.time[is_dropped[profile.samples.stack]], 0).sum()
+
+    def change(scan: Scan) -> Scan:
+        return renumbered(
+            scan.keeping("stack", ~is_dropped), {} if new is None else {"stacks": new}
         )
-    return replace(profile, run=run, stacks=stacks or profile.stacks, **tables)
+
+    store, run = DerivedStore(Member(profile.store, change)), replace(profile.run)
+    if run.kernel_cpu_time:
+        dropped = Scan("samples").keeping("stack", is_dropped)
+        run.kernel_cpu_time -= profile.store.totals(dropped, time=total("greatest(time, 0)"))[
+            "time"
+        ]
+    profile = replace(profile, run=run, stacks=stacks or profile.stacks, store=store)
+    return replace(profile, footprints=_within_peaks(profile))
 
 
-def _within_peaks(profile: Profile, kept: Allocations) -> Footprints:
+def _within_peaks(profile: Profile) -> Footprints:
     """The blocks that were dropped are no part of a peak, so no footprint may rise by them."""
-    footprints, process = profile.footprints, profile.threads.process[kept.thread]
-    peak = sum_by(process, kept.live_bytes_at_peak, len(profile.processes))
+    kept = profile.store.group(Scan("allocations"), ["thread"], peak=total("live_bytes_at_peak"))
+    footprints, process = profile.footprints, profile.threads.process[kept["thread"]]
+    peak = sum_by(process, kept["peak"], len(profile.processes))
     live = np.minimum(footprints.live_bytes, peak[footprints.process])
     return replace(footprints, live_bytes=live)
 

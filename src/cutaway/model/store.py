@@ -1,0 +1,48 @@
+"""The one way to a profile's events, which may be far more than fit in memory."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+
+from cutaway.model.columnar import Array
+from cutaway.model.scan import Aggregate, Scan
+
+Attach = Callable[[Mapping[str, Array]], str]
+"""Makes arrays visible to a statement, and gives the name of that table."""
+
+
+class Store(ABC):
+    """A new kind derives from `cutaway.store.sql.SqlStore`, which needs `size` and `source`."""
+
+    @abstractmethod
+    def size(self, table: str) -> int:
+        """How many rows it has, at most."""
+
+    @abstractmethod
+    def source(self, table: str, attach: Attach) -> str:
+        """A SELECT of a table that has rows, with every documented column."""
+
+    @abstractmethod
+    def group(
+        self, scan: Scan, by: Sequence[str], having: str = "true", /, **values: Aggregate
+    ) -> dict[str, Array]:
+        """A row for each value of the columns `by`, in no order; or just one, if there are none.
+
+        `having` is a condition on the result's columns."""
+
+    @abstractmethod
+    def rows(
+        self,
+        scan: Scan,
+        columns: Sequence[str] = (),
+        order: str | None = None,
+        limit: int | None = None,
+    ) -> dict[str, Array]:
+        """Single events, by default with all their columns. The caller must bound their number."""
+
+    @abstractmethod
+    def parts(self, table: str, folder: Path) -> list[Path]:
+        """A table as Parquet files. Those that do not exist yet are written into the folder."""
+
+    def totals(self, scan: Scan, /, **values: Aggregate) -> dict[str, int]:
+        return {name: int(each[0]) for name, each in self.group(scan, [], **values).items()}

@@ -1,0 +1,98 @@
+"""DuckDB, set up to do no harm, and a profile's tables as it sees them."""
+
+import os
+import tempfile
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager
+from functools import cache
+from itertools import count
+from pathlib import Path
+from typing import Any
+
+import duckdb
+import numpy as np
+
+from cutaway.model.columnar import NONE, Array, Table
+from cutaway.model.store import Attach
+
+Database = duckdb.DuckDBPyConnection
+
+FEW_ROWS = 250_000
+"""Up to here, starting threads takes longer than they save."""
+_MOST_MEMORY, _MOST_THREADS = "192MB", 4
+
+
+def connect(**settings: Any) -> Database:
+    """An in-memory database that fetches no extension and, by default, spills to no folder."""
+    usual: dict[str, Any] = {
+        "autoinstall_known_extensions": False,
+        "python_enable_replacements": False,
+        "temp_directory": "",
+    }
+    database = duckdb.connect(config=usual | settings)
+    # In a Jupyter kernel without ipywidgets the bar is off, and setting it even to that raises.
+    if database.execute("SELECT current_setting('enable_progress_bar')").fetchall() == [(True,)]:
+        database.execute("SET enable_progress_bar = false")
+    return database
+
+
+@cache
+def _shared_database(_pid: int) -> Database:
+    """It has no thread of its own, so it may stay in a program that forks, or records itself."""
+    return connect(threads=1)
+
+
+@contextmanager
+def database_for(rows: int) -> Iterator[Database]:
+    """For work on so many rows. Its memory is bounded, and freed at the end."""
+    with ExitStack() as stack:
+        if rows <= FEW_ROWS:
+            yield stack.enter_context(_shared_database(os.getpid()).cursor())
+            return
+        settings: dict[str, Any] = {"threads": min(len(os.sched_getaffinity(0)), _MOST_THREADS)}
+        try:
+            folder = stack.enter_context(tempfile.TemporaryDirectory(prefix="cutaway-spill-"))
+            settings |= {"memory_limit": _MOST_MEMORY, "temp_directory": folder}
+        except OSError:  # The program may have removed $TMPDIR.
+            pass
+        yield stack.enter_context(connect(**settings))
+
+
+def attacher(database: Database) -> Attach:
+    numbers = count()
+
+    def attach(arrays: Mapping[str, Array]) -> str:
+        name = f"_arrays{next(numbers)}"
+        database.register(name, dict(arrays))
+        return name
+
+    return attach
+
+
+def literal(text: str) -> str:
+    return "'" + text.replace("'", "''") + "'"
+
+
+def select_table(table: Table, attach: Attach, **more: Array) -> str:
+    """A SELECT of a table in memory, with NULL for "no value", after the columns in `more`."""
+    columns = list(more)
+    for column in table.schema():
+        value = f'"{column.name}"'
+        if column.metadata["blank"] == NONE:
+            value = f"nullif({value}, {NONE})"
+        columns.append(f'{value}::{column.metadata["sql_type"]} AS "{column.name}"')
+    return f"SELECT {', '.join(columns)} FROM {attach(more | table.columns())}"
+
+
+def ids_of(table: Table) -> Array:
+    return np.arange(len(table), dtype=np.int32)
+
+
+def write_parquet(database: Database, select: str, path: Path) -> None:
+    try:
+        database.execute(
+            f"COPY ({select}) TO {literal(str(path))} "
+            "(FORMAT parquet, COMPRESSION zstd, PARQUET_VERSION v2)"
+        )
+    except duckdb.IOException as error:
+        raise OSError(str(error)) from error

@@ -1,0 +1,66 @@
+"""Ids that come from content alone, so that the same code has the same in every recording.
+
+What varies with the samples that happened to be taken, with --mine or with --embed-sources takes
+no part. Files hold these keys, so a change here needs a new version of the format.
+"""
+
+from hashlib import blake2b
+
+import numpy as np
+
+from cutaway.model.columnar import Array, lookup
+from cutaway.model.profile import Profile
+from cutaway.model.tree import scrambled
+
+KEYED_TABLES = ("functions", "frames", "stacks")
+"""Those that show their keys."""
+
+
+def content_keys(profile: Profile) -> dict[str, Array]:
+    """For each table of code, in the order in which they refer to each other."""
+    modules, sources = profile.modules, profile.sources
+    functions, frames = profile.functions, profile.frames
+    module = _of_texts(modules.name, modules.path, modules.package, modules.identity)
+    source = _of_texts(sources.path, sources.digest)
+    function = _chained(
+        _of_texts(functions.name, functions.kind),
+        module[functions.module],
+        functions.is_unnamed,
+        lookup(source, functions.source),
+        functions.first_line,
+        functions.python_minor,
+    )
+    frame = _chained(
+        function[frames.function],
+        lookup(source, frames.source),
+        frames.line,
+        frames.address,
+        frames.code_start,
+        frames.inline_depth,
+    )
+    stack = frame[profile.stacks.frame]
+    for level in profile.tree.levels[1:]:
+        stack[level] = _chained(stack[profile.stacks.parent[level]], stack[level])
+    return {
+        "modules": module,
+        "sources": source,
+        "functions": function,
+        "frames": frame,
+        "stacks": stack,
+    }
+
+
+def _of_texts(*columns: Array) -> Array:
+    def digest(row: tuple[str | None, ...]) -> bytes:
+        text = "\0".join("\1" if each is None else each for each in row)
+        return blake2b(text.encode(errors="surrogatepass"), digest_size=8).digest()
+
+    return np.frombuffer(b"".join(map(digest, zip(*columns, strict=True))), "<i8")
+
+
+def _chained(first: Array, *others: Array) -> Array:
+    """A key for each row of integers."""
+    key = first.view(np.uint64)
+    for column in others:
+        key = scrambled(key) + column.astype(np.int64, copy=False).view(np.uint64)
+    return scrambled(key).view(np.int64)

@@ -1,0 +1,22 @@
+"""Events that are few enough to keep in memory."""
+
+from collections.abc import Mapping
+
+from cutaway.model.columnar import Table
+from cutaway.model.store import Attach
+from cutaway.store.database import select_table
+from cutaway.store.sql import SqlStore
+
+
+class MemoryStore(SqlStore):
+    def __init__(self, tables: Mapping[str, Table]) -> None:
+        self._tables = dict(tables)
+
+    def size(self, table: str) -> int:
+        return len(self._tables.get(table, ()))
+
+    def source(self, table: str, attach: Attach) -> str:
+        return select_table(self._tables[table], attach)
+
+    def _in_time_order(self, table: str, attach: Attach) -> str:
+        return self.source(table, attach)

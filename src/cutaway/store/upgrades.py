@@ -1,0 +1,23 @@
+"""From each version of the file to the next. tests/recordings has examples of them all."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+from cutaway.model.profile import Contexts, Profile
+from cutaway.store.derived import DerivedStore, Member
+
+
+def _add_contexts(profile: Profile) -> Profile:
+    store = DerivedStore(Member(profile.store, lambda scan: scan.adding(context="thread")))
+    return replace(profile, contexts=Contexts.plain(len(profile.threads)), store=store)
+
+
+_STEP_FROM: dict[int, Callable[[Profile], Profile]] = {1: _add_contexts}
+FORMAT_VERSION = max(_STEP_FROM) + 1
+
+
+def upgraded(profile: Profile, version: int) -> Profile:
+    """`profile` is as the file has it, with blanks for what its version lacks."""
+    for each in range(version, FORMAT_VERSION):
+        profile = _STEP_FROM[each](profile)
+    return profile
