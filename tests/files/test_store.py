@@ -44,7 +44,7 @@ def everything_shown(profile):
     views, shown = Views(profile), {}
     for method in profile.run.methods:
         for name, view in VIEWS.items():
-            if view.fixed.get("method", method) == method and name not in (
+            if view.method in (None, method) and name not in (
                 "source",
                 "caller-callee",
             ):
