@@ -84,7 +84,7 @@ class Method:
     analysis: str
     """module:class, a methods.analysis.Analysis: its findings and its part of the self-check."""
     sections: tuple[str, ...]
-    """Its summary's tables, by their names in views/sections.py."""
+    """Its summary's tables, by name: those of views/sections.py, and its analysis's own."""
     agent_flag: int
     """Its bit in the spool's header."""
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from enum import IntEnum
-from typing import Any
+from typing import Any, NamedTuple
 
 
 class Severity(IntEnum):
@@ -15,6 +15,14 @@ class Severity(IntEnum):
     """What is seldom meant: steady growth, a stalled event loop, a starved thread."""
     FAILURE = 3
     """The program could not go on."""
+
+
+class Step(NamedTuple):
+    """A view to look at next, as in a Finding."""
+
+    view: str
+    options: Mapping[str, str] = {}
+    method: str | None = None
 
 
 @dataclass(frozen=True)

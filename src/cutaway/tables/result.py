@@ -6,10 +6,14 @@ from typing import Any, NamedTuple
 
 from cutaway.model.columnar import NONE, Array
 from cutaway.model.methods import Column, Measure
-from cutaway.model.units import Unit
+from cutaway.model.registry import METHODS
+from cutaway.model.text import counted
+from cutaway.model.units import Unit, format_value
 from cutaway.tables.cells import Cells
 from cutaway.tables.columns import column_named, of_measure
 from cutaway.tables.finding import Finding, worst_first
+
+Row = dict[str, Any]
 
 
 class Members(NamedTuple):
@@ -84,10 +88,29 @@ class ViewTable:
     def described(self, name: str) -> Column:
         of_events = (c for m in self.measures if m.event for c in of_measure(m) if c.name == name)
         column = self.draft.columns.get(name) or next(of_events, None) or column_named(name)
+        if column.name in self._unlabelled_inclusive:
+            column = column._replace(title=f"Inclusive {column.title}")
         has_ticks = any(each.unit == Unit.TICKS for each in self.measures)
         if has_ticks and column.unit == Unit.NANOSECONDS:
             return column._replace(unit=Unit.TICKS)
         return column
+
+    @property
+    def _unlabelled_inclusive(self) -> list[str]:
+        """Measures with only an inclusive column have a bare name, which beside exclusive columns
+        would pass for one of them."""
+        if f"exclusive_{self.measures[0].name}" not in self.draft.cells:
+            return []
+        return [m.name for m in self.measures if m.scope == "inclusive" and not m.is_state]
+
+    def describe_totals(self) -> str:
+        """Such as "1.20 s, 1,200 samples"."""
+        shown = dict.fromkeys([self.measures[0], METHODS[self.method].count])
+        return ", ".join(
+            _amount_in_words(self.totals[measure.name], measure)
+            for measure in shown
+            if measure in self.measures
+        )
 
     def __len__(self) -> int:
         return len(self.draft_rows)
@@ -99,14 +122,23 @@ class ViewTable:
         is_address = self.described(name).unit == Unit.ADDRESS
         return [None if v == NONE else hex(v) if is_address else v for v in cells.tolist()]
 
-    def rows_at(self, rows: slice | Array, names: list[str]) -> list[dict[str, Any]]:
+    def rows_at(self, rows: slice | Array, names: list[str]) -> list[Row]:
         columns = [self.values(name, rows) for name in names]
         return [dict(zip(names, row, strict=True)) for row in zip(*columns, strict=True)]
 
-    def iter_rows(self, names: list[str] | None = None) -> Iterator[dict[str, Any]]:
+    def iter_rows(self, names: list[str] | None = None) -> Iterator[Row]:
         for start in range(0, len(self), 10_000):
             yield from self.rows_at(slice(start, start + 10_000), names or self.chosen)
 
     @property
-    def rows(self) -> list[dict[str, Any]]:
+    def rows(self) -> list[Row]:
         return list(self.iter_rows())
+
+
+def _amount_in_words(amount: int, measure: Measure) -> str:
+    noun = measure.name.replace("_", " ")
+    if measure.unit == Unit.COUNT:
+        return counted(amount, noun.removesuffix("s"))
+    # The unit already says "time" or "bytes".
+    text = f"{format_value(amount, measure.unit)} {noun}"
+    return text.removesuffix(" time").removesuffix(" bytes")

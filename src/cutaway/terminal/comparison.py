@@ -5,9 +5,9 @@ from cutaway.compare.gate import Regression
 from cutaway.model.methods import Column
 from cutaway.model.text import counted
 from cutaway.model.units import Unit, format_value
-from cutaway.tables.result import ViewTable
+from cutaway.tables.result import Row, ViewTable
 from cutaway.terminal.screen import BOLD, DIM, GREEN, RED, Cell, Screen
-from cutaway.terminal.view_table import Row, cell_for, print_warnings
+from cutaway.terminal.view_table import cell_for, print_warnings
 
 _STYLES = {MORE: RED, LESS: GREEN}
 _NOTABLE_SLOWDOWN = 3

@@ -1,15 +1,11 @@
 """A view as a table on the terminal."""
 
-from typing import Any
-
 from cutaway.model.methods import Column
-from cutaway.model.registry import METHODS
 from cutaway.model.text import counted
 from cutaway.model.units import Unit, format_value
-from cutaway.tables.result import ViewTable
+from cutaway.tables.result import Row, ViewTable
 from cutaway.terminal.screen import BOLD, CYAN, DIM, RED, YELLOW, Cell, Screen
 
-Row = dict[str, Any]
 _GRIDS = {1: "Called by", 0: "Current function", 2: "Calls"}
 _DEEPEST_GUIDES = 36
 
@@ -28,21 +24,6 @@ def cell_for(row: Row, column: Column) -> Cell:
         return Cell(text.expandtabs(4), CYAN if row.get("is_note") else "")
     is_place = column.name.endswith(("location", "source_file", "module_path"))
     return Cell(text, DIM if is_place else "", keeps_end=is_place)
-
-
-def describe_totals(table: ViewTable) -> str:
-    method = METHODS[table.method]
-    return ", ".join(
-        counted(table.totals[measure.name], measure.name.removesuffix("s").replace("_", " "))
-        if measure.unit == Unit.COUNT
-        else f"{format_value(table.totals[measure.name], measure.unit)} {measure.name}".replace(
-            "_", " "
-        )
-        .removesuffix(" time")
-        .removesuffix(" bytes")
-        for measure in dict.fromkeys([table.measures[0], method.count])
-        if measure in table.measures
-    )
 
 
 def print_warnings(screen: Screen, warnings: list[str]) -> None:
@@ -73,7 +54,7 @@ def print_table(screen: Screen, table: ViewTable) -> None:
     screen.grid(_with_headings(table, grid, rows), is_number, [column.title for column in columns])
     more = "More rows: --limit 0 shows all." if table.rows_left_out else ""
     shown = counted(len(table), "row") if rows else "Nothing matches"
-    screen.paragraph(f"{shown}. Total: {describe_totals(table)}. {more}", DIM)
+    screen.paragraph(f"{shown}. Total: {table.describe_totals()}. {more}", DIM)
     print_warnings(screen, table.warnings)
 
 

@@ -1,7 +1,7 @@
 """The call-tree view, top down or inverted."""
 
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,6 +13,7 @@ from cutaway.query.selection import Selection
 from cutaway.tables.cells import Cells, constant, function_cells, measured, per_call, take
 from cutaway.tables.result import Draft
 from cutaway.tables.screen_columns import measure_columns, ranking, split_columns
+from cutaway.views.hot_path import is_hot_step
 
 
 class Branches(NamedTuple):
@@ -25,8 +26,16 @@ class Branches(NamedTuple):
     per_call: Cells
 
     def keep(self, is_kept: Array) -> "Branches":
-        arrays: dict[str, Any] = {name: getattr(self, name)[is_kept] for name in self._fields[1:-1]}
-        return Branches(self.tree.kept(is_kept)[0], per_call=take(self.per_call, is_kept), **arrays)
+        tree, _ = self.tree.kept(is_kept)
+        return Branches(
+            tree=tree,
+            function=self.function[is_kept],
+            group=self.group[is_kept],
+            inclusive=self.inclusive[is_kept],
+            exclusive=self.exclusive[is_kept],
+            folded=self.folded[is_kept],
+            per_call=take(self.per_call, is_kept),
+        )
 
 
 def call_tree(selection: Selection) -> Draft:
@@ -36,7 +45,8 @@ def call_tree(selection: Selection) -> Draft:
     calls = _inverted(by_function, root) if query.invert else _top_down(by_function, root)
     percent = selection.totals[0] / 100
     if query.hot_path:
-        calls = calls.keep(_is_on_hot_path(calls))
+        is_step = is_hot_step(calls.tree, calls.inclusive[:, 0], calls.group)
+        calls = calls.keep(calls.tree.along_paths(np.logical_and, is_step))
     if query.trim:
         before, calls = len(calls.tree), calls.keep(calls.inclusive[:, 0] >= query.trim * percent)
         trimmed = counted(before - len(calls.tree), "row")
@@ -78,13 +88,12 @@ def call_tree(selection: Selection) -> Draft:
 
 
 def _by_function(selection: Selection) -> Selection:
-    merged = selection.remembered(
-        "by function",
-        lambda: selection.reshaped(
-            *selection.tree.merged(selection.group << 32 | selection.function)
-        ),
-    )
-    return replace(merged, query=selection.query)
+    def merged() -> Selection:
+        # One number for each function in each group.
+        key = selection.group * len(selection.profile.functions) + selection.function
+        return selection.reshaped(*selection.tree.merged(key))
+
+    return replace(selection.remembered("by function", merged), query=selection.query)
 
 
 def _top_down(selection: Selection, root: int | None) -> Branches:
@@ -148,21 +157,6 @@ def _is_own(selection: Selection) -> Array:
     """For each column of `own`, whether it stays with its function."""
     columns = [index for index, measure in enumerate(selection.measures) if measure.scope == "own"]
     return np.isin(np.arange(selection.own.shape[1]), columns)
-
-
-def _is_heaviest_sibling(calls: Branches) -> Array:
-    order = np.argsort(-calls.inclusive[:, 0], kind="stable")
-    first, _ = distinct(calls.tree.parent[order], calls.group[order])
-    return np.isin(np.arange(len(order)), order[first])
-
-
-def _is_on_hot_path(calls: Branches) -> Array:
-    tree, weight = calls.tree, calls.inclusive[:, 0]
-    is_child = tree.parent != NONE
-    own = weight - sum_by(tree.parent[is_child], weight[is_child], len(tree))
-    return tree.along_paths(
-        np.logical_and, _is_heaviest_sibling(calls) & (weight > tree.of_parent(own))
-    )
 
 
 def _folded(calls: Branches, threshold: float, is_own: Array) -> Branches:

@@ -1,5 +1,7 @@
 """The modules view: module, function, line and instruction, as a tree."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from cutaway.model.columnar import NONE, Array, distinct
@@ -19,8 +21,16 @@ from cutaway.tables.screen_columns import measure_columns, ranking, split_column
 from cutaway.views.lines import instruction_keys, instruction_rows, line_keys, line_rows
 
 
-def module_rows(selection: Selection) -> tuple[Array, Cells, Array]:
-    """A node of each row, the rows, and each node's key."""
+class Level(NamedTuple):
+    kind: str
+    node: Array
+    """One for each row."""
+    cells: Cells
+    key: Array
+    """For each node. Those that agree in it are in or under the same row."""
+
+
+def module_level(selection: Selection) -> Level:
     profile = selection.profile
     module = key = profile.functions.module[selection.function]
     if selection.query.by == "package":
@@ -29,45 +39,48 @@ def module_rows(selection: Selection) -> tuple[Array, Cells, Array]:
     cells |= module_cells(profile, module[node])
     if selection.query.by == "package":
         cells |= {"module_name": cells["package_name"], "module_path": constant(None, len(node))}
-    return node, cells | {"name": cells["module_name"]}, key
+    return Level("module", node, cells | {"name": cells["module_name"]}, key)
 
 
 def modules(selection: Selection) -> Draft:
-    module_node, of_modules, module_key = module_rows(selection)
-    function_node, of_functions = sum_functions(selection)
-    of_functions["name"] = of_functions["function_name"]
+    node, cells = sum_functions(selection)
     levels = [
-        ("module", module_node, of_modules, module_key),
-        ("function", function_node, of_functions, selection.function),
+        module_level(selection),
+        Level("function", node, cells | {"name": cells["function_name"]}, selection.function),
     ]
-    if (selection.query.depth or 4) > 2:
+    if selection.query.depth is None or selection.query.depth > len(levels):
         levels += _lower_levels(selection)
-    parents, row_of_node, start = [], np.full(len(selection.tree), NONE), 0
-    for kind, node, cells, key in levels:
-        cells["kind"] = constant(kind, len(node))
-        parents.append(row_of_node[node])
-        number = distinct(selection.group, key)[1]
-        row_of_number = np.full(len(number), NONE)
-        row_of_number[number[node]] = start + np.arange(len(node))
-        row_of_node, start = row_of_number[number], start + len(node)
-    parent = np.concatenate(parents)
+    parent = _parent_rows(selection, levels)
+    parts = [level.cells | {"kind": constant(level.kind, len(level.node))} for level in levels]
     return Draft(
-        stacked([cells for _, _, cells, _ in levels]) | {"level": Tree(parent).depth},
+        stacked(parts) | {"level": Tree(parent).depth},
         [*measure_columns(selection, "exclusive", "inclusive"), *split_columns(selection), "name"],
         ranking(selection, "exclusive"),
         parent=parent,
         members=[
             Members(
-                node,
-                tuple(instruction_keys(selection)) if kind == "instruction" else (key,),
-                kind in ("module", "function"),
+                level.node,
+                tuple(instruction_keys(selection)) if level.kind == "instruction" else (level.key,),
+                has_callees=level.kind in ("module", "function"),
             )
-            for kind, node, _, key in levels
+            for level in levels
         ],
     )
 
 
-def _lower_levels(selection: Selection) -> list[tuple[str, Array, Cells, Array]]:
+def _parent_rows(selection: Selection, levels: list[Level]) -> Array:
+    """For the levels' rows, one level under the other."""
+    parents, row_of_node, start = [], np.full(len(selection.tree), NONE), 0
+    for level in levels:
+        parents.append(row_of_node[level.node])
+        _, number = distinct(selection.group, level.key)
+        row_of_number = np.full(len(number), NONE)
+        row_of_number[number[level.node]] = start + np.arange(len(level.node))
+        row_of_node, start = row_of_number[number], start + len(level.node)
+    return np.concatenate(parents)
+
+
+def _lower_levels(selection: Selection) -> list[Level]:
     line_node, of_lines = line_rows(selection)
     of_lines["name"] = np.where(of_lines["line_number"] == NONE, "[no line]", of_lines["location"])
     instruction_node, of_instructions = instruction_rows(selection)
@@ -81,8 +94,8 @@ def _lower_levels(selection: Selection) -> list[tuple[str, Array, Cells, Array]]
         line_key[line_node], line_key[instruction_node[has_address]]
     )
     return [
-        ("line", line_node[has_detail], take(of_lines, has_detail), line_key),
-        (
+        Level("line", line_node[has_detail], take(of_lines, has_detail), line_key),
+        Level(
             "instruction",
             instruction_node[has_address],
             take(of_instructions, has_address),

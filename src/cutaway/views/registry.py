@@ -8,7 +8,7 @@ _OF_FUNCTION = ("module_name", "function_kind", "source_file")
 _SHARED = [
     ViewDeclaration(
         "summary",
-        "cutaway.views.summary:summary",
+        "cutaway.views.summary_table:summary_table",
         "The answer on one screen, with a self-check",
         on_screen={},
         refuses=("split",),

@@ -1,133 +1,169 @@
-"""The summary: the top of several views, and the self-check."""
+"""The summary as data. The terminal and the page draw this, and decide nothing of what it says."""
 
-from dataclasses import asdict, replace
-
-import numpy as np
+import signal
+from itertools import groupby
+from typing import Any, NamedTuple
 
 from cutaway.methods.analysis import analysis_of
-from cutaway.methods.memory.views import types
-from cutaway.methods.waiting_findings import starvation_by_clocks
-from cutaway.methods.wall.declaration import WALL
-from cutaway.model.columnar import NONE, Array, distinct, sum_by
-from cutaway.model.profile import Kind, Role
-from cutaway.query.query import Query
-from cutaway.query.selection import Selection
-from cutaway.tables.cells import Cells, constant, line_cells, measured, stacked, take
-from cutaway.tables.result import Draft
-from cutaway.tables.screen_columns import detail_columns, measure_columns, ranking
-from cutaway.tables.source_text import SourceText
-from cutaway.views.call_tree import call_tree
-from cutaway.views.functions import functions
-from cutaway.views.modules import module_rows
-from cutaway.views.self_check import check
+from cutaway.model.methods import Column
+from cutaway.model.registry import METHODS
+from cutaway.model.text import counted
+from cutaway.model.units import format_time
+from cutaway.tables.finding import Finding, Severity, Step
+from cutaway.tables.result import Row, ViewTable
+from cutaway.tables.section import SectionKind
+from cutaway.views.hot_path import shortened
+from cutaway.views.sections import section_kinds
 
-_USUAL_ROWS = {"functions": 8, "modules": 5}
+_FAINTEST_PERCENT = 0.5
 
 
-def summary(selection: Selection) -> Draft:
-    profile, query = selection.profile, selection.query
-    plain = replace(selection, query=Query(hot_path=True, by=query.by, filters=query.filters))
-    names = selection.method.sections if profile.run.has_stacks else ("functions", "modules")
-    sections = {name: _section(name, plain, query.limit) for name in names}
-    cells = stacked(
-        [part | {"section": constant(name, len(part["name"]))} for name, part in sections.items()]
+class Figure(NamedTuple):
+    """One item of the headline."""
+
+    value: str
+    label: str = ""
+    is_label_first: bool = False
+    """In a line of text: "exit status 1", but "2 threads"."""
+
+
+class Section(NamedTuple):
+    name: str
+    title: str
+    columns: list[Column]
+    rows: list[Row]
+    needs_titles: bool
+    """It has more numbers than a share and an amount."""
+
+
+class Part(NamedTuple):
+    """What one method has to show."""
+
+    method: str
+    title: str | None
+    findings: list[Finding]
+    sections: list[Section]
+    """The most telling comes first."""
+
+
+class Summary(NamedTuple):
+    command: list[str]
+    headline: list[Figure]
+    findings: list[Finding]
+    """With several methods: what matters most, whichever found it. Their parts keep the notes."""
+    parts: list[Part]
+    notice: str | None
+    """Set if there is nothing to show."""
+    self_check: str | None
+    warnings: list[str]
+    next_step: Step | None
+
+
+def summary_of(table: ViewTable) -> Summary:
+    """From the table of the summary view."""
+    tables, run = [table, *table.other_methods], table.facts["run"]
+    is_imported, has_several = run["wall_time"] is None, len(tables) > 1
+    findings = table.findings
+    leading = [each for each in findings if has_several and each.severity > Severity.NOTE]
+    others = [each for each in findings if each not in leading]
+    is_in_headline = is_imported or analysis_of(METHODS[table.method]).is_total_in_headline
+    parts = [_part(each, others, has_title=has_several or not is_in_headline) for each in tables]
+    is_empty = not findings and not any(part.sections for part in parts)
+    return Summary(
+        command=run["command"],
+        headline=[Figure(table.describe_totals())] if is_imported else _headline(table),
+        findings=leading,
+        parts=parts,
+        notice="Nothing was recorded that matches." if is_empty else None,
+        self_check=None if is_imported else _self_check(tables),
+        warnings=table.warnings,
+        next_step=_next_step(table),
     )
-    run = {name: value for name, value in asdict(profile.run).items() if name in _RUN_FACTS}
-    return Draft(
-        cells,
-        ["section", *measure_columns(selection, "exclusive", "inclusive"), "name"],
-        None,
-        block=np.repeat(
-            np.arange(len(sections)), [len(part["name"]) for part in sections.values()]
-        ),
-        facts={
-            "run": run | {"processes": len(profile.processes), "threads": len(profile.threads)},
-            "self_check": asdict(check(selection)),
-        },
-        findings=[
-            replace(finding, method=finding.method or selection.method.name)
-            for finding in (
-                *analysis_of(selection.method).findings(selection),
-                *starvation_by_clocks(selection),
-            )
-        ],
-        details={
-            "functions": detail_columns(selection, "exclusive"),
-            "lines": detail_columns(selection, "inclusive") if selection.method is WALL else [],
-        },
+
+
+def _part(table: ViewTable, findings: list[Finding], has_title: bool) -> Part:
+    method = METHODS[table.method]
+    kinds = section_kinds(method)
+    rows_by_section = groupby(table.iter_rows(table.names), lambda row: row["section"])
+    return Part(
+        method.name,
+        f"{method.title}: {table.describe_totals()}" if has_title else None,
+        [each for each in findings if each in table.draft.findings],
+        [_section(table, kinds[name], list(rows)) for name, rows in rows_by_section],
     )
 
 
-_RUN_FACTS = (
-    "command",
-    "host",
-    "started_at",
-    "period",
-    "sample_bytes",
-    "wall_time",
-    "paused_time",
-    "exit_status",
-)
+def _section(table: ViewTable, kind: SectionKind, rows: list[Row]) -> Section:
+    amount = f"{kind.scope}_{table.measures[0].name}"
+    share = f"{amount}_pct"
+    first, *later = rows
+    rows = [first, *(row for row in later if row[share] >= _FAINTEST_PERCENT)]
+    if kind.is_path:
+        rows = shortened(rows, share)
+
+    def filled(*names: str) -> list[str]:
+        return [name for name in names if any(row.get(name) is not None for row in rows)]
+
+    details = filled(*table.draft.details.get(kind.name, []))
+    columns = map(table.described, filled(share, amount, *details, *kind.text_columns))
+    return Section(kind.name, kind.title, list(columns), rows, needs_titles=bool(details))
 
 
-def _section(name: str, selection: Selection, limit: int | None) -> Cells:
-    if name == "hot-path":
-        path = call_tree(selection).cells
-        return take(path, np.argsort(path["level"]))
-    if name == "functions":
-        cells = functions(selection).cells
-        cells["name"] = cells["function_name"]
-    elif name == "types":
-        cells = types(selection).cells
-        cells = {"name": cells["type_name"]} | {
-            f"{scope}_{column}": cells[column]
-            for scope in ("inclusive", "exclusive")
-            for column in ("bytes", "bytes_pct", "allocations", "allocations_pct")
-        }
-    else:
-        cells = _users_lines(selection) if name == "lines" else module_rows(selection)[1]
-    weight = cells[ranking(selection, "inclusive" if name == "lines" else "exclusive")]
-    count = min(limit or _USUAL_ROWS.get(name, 6), np.count_nonzero(weight))
-    return take(cells, np.argsort(-weight, kind="stable")[:count])
+def _headline(table: ViewTable) -> list[Figure]:
+    run, check = table.facts["run"], table.facts["self_check"]
+    figures = [Figure(format_time(run["wall_time"]), "wall")]
+    if check["kernel_cpu_time"] is not None:
+        figures.append(Figure(format_time(check["kernel_cpu_time"]), "CPU"))
+    if run["paused_time"]:
+        figures.append(Figure(format_time(run["paused_time"]), "paused"))
+    for count, noun in ((run["processes"], "process"), (run["threads"], "thread")):
+        number, label = counted(count, noun).split()
+        figures.append(Figure(number, label))
+    if run["exit_status"]:
+        figures.append(_ending(run["exit_status"]))
+    if table.totals.get("samples", check["samples"]) != check["samples"]:
+        figures.append(Figure(table.describe_totals(), "shown:", is_label_first=True))
+    return figures
 
 
-def _users_lines(selection: Selection) -> Cells:
-    """Each cost goes to the innermost line of the user's own code that it arose under."""
-    profile, tree = selection.profile, selection.tree
-    source, number = profile.frames.source[selection.frame], profile.frames.line[selection.frame]
-    is_user = (profile.functions.role == Role.USER)[selection.function] & (number != NONE)
-    # The outermost function stands for a line that it shares with a lambda.
-    by_depth = np.argsort(tree.depth, kind="stable")
-    first, line = distinct(source[by_depth], number[by_depth], is_user[by_depth])
-    first, line = by_depth[first], line[np.argsort(by_depth)]
-    innermost = tree.nearest(is_user)
-    is_under = innermost != NONE
-    inclusive = sum_by(line[innermost[is_under]], selection.own[is_under], len(first))
-    exclusive = sum_by(line[is_user], selection.own[is_user], len(first))
-
-    in_library = np.flatnonzero(is_under & ~is_user)
-    called = selection.function[_library_call(selection, is_user)[in_library]]
-    caller = line[innermost[in_library]]
-    pair, pair_of_node = distinct(caller, called)
-    cost = sum_by(pair_of_node, selection.own[in_library, 0], len(pair))
-    callee = constant(None, len(first))
-    order = np.argsort(cost)
-    for node, amount in zip(pair[order], cost[order], strict=True):
-        if amount > exclusive[caller[node], 0]:
-            callee[caller[node]] = profile.functions.name[called[node]]
-
-    rows = np.flatnonzero(inclusive.any(axis=1))
-    frame = selection.frame[first[rows]]
-    cells = measured(selection, inclusive[rows], exclusive[rows]) | line_cells(profile, frame)
-    text = SourceText(profile).of_frames(frame)
-    return cells | {"name": cells["location"], "source_text": text, "heaviest_callee": callee[rows]}
+def _ending(status: int) -> Figure:
+    if status > 0:
+        return Figure(str(status), "exit status", is_label_first=True)
+    meaning = signal.strsignal(-status) if -status < signal.NSIG else "unknown"
+    return Figure(f"{-status} ({meaning})", "ended by signal", is_label_first=True)
 
 
-def _library_call(selection: Selection, is_user: Array) -> Array:
-    """For each node, the call by which the user's code entered the library. A Python function
-    says more than the native trampoline before it."""
-    tree = selection.tree
-    is_python = (selection.profile.functions.kind == Kind.PYTHON)[selection.function]
-    is_entry = ~is_user & tree.of_parent(is_user)
-    caller = tree.of_parent(tree.nearest(is_python | is_user))
-    return tree.nearest(is_entry | (is_python & ~is_user & is_user[caller]))
+def _self_check(tables: list[ViewTable]) -> str:
+    checks = {table.method: table.facts["self_check"] for table in tables}
+    clauses = []
+    if timed := [each for each in checks.values() if each["recorded_cpu_time"] is not None]:
+        clauses.append(_coverage(min(timed, key=lambda each: each["recorded_cpu_time"])))
+    for method, check in checks.items():
+        events = counted(check["events"], METHODS[method].count.name.removesuffix("s"))
+        clauses.append(
+            f"{events}: {check['lost_samples']:,} lost, {check['cut_stacks']:,} with cut stacks, "
+            f"{check['unnamed_frames']:,} in unnamed frames"
+        )
+    unfollowed = tables[0].facts["self_check"]["unfollowed_processes"]
+    clauses.append(f"{counted(unfollowed, 'process')} not followed")
+    return f"{'; '.join(clauses)}."
+
+
+def _coverage(check: dict[str, Any]) -> str:
+    recorded, kernel = check["recorded_cpu_time"], check["kernel_cpu_time"]
+    text = (
+        f"recorded {format_time(recorded)} of the kernel's {format_time(kernel)} of CPU "
+        f"({recorded / kernel:.0%})"
+    )
+    if check["estimated_cpu_time"] >= kernel / 100:
+        text += f", and estimated {format_time(check['estimated_cpu_time'])} more"
+    return text
+
+
+def _next_step(table: ViewTable) -> Step | None:
+    for finding in table.findings:
+        if finding.view and finding.severity > Severity.NOTE:
+            return Step(finding.view, finding.options, finding.method)
+    top = next(table.iter_rows(table.names), None)
+    step = analysis_of(METHODS[table.method]).next_step(top)
+    return step._replace(method=table.method) if step else None

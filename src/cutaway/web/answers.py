@@ -12,9 +12,10 @@ from cutaway.tables.result import ViewTable
 from cutaway.tables.row_totals import selected_totals
 from cutaway.views.engine import Views
 from cutaway.views.timeline import timeline, wait_at
-from cutaway.web import tables
+from cutaway.web import payloads
+from cutaway.web.listing import Listing, hot_path_rows, numbers_in
+from cutaway.web.payloads import Json
 from cutaway.web.queries import Parameters, labels_of, query_of
-from cutaway.web.tables import Json, Listing, numbers_in
 
 _LARGEST_WINDOW = 500
 
@@ -28,8 +29,7 @@ class Answers:
         )
 
     def table_for(self, asked: Parameters) -> ViewTable:
-        query = query_of(asked)
-        return self.views.whole_summary(query) if query.view == "summary" else self._table(query)
+        return self._table(query_of(asked))
 
     def _listing_for(self, asked: Parameters) -> Listing:
         return self._listing(
@@ -37,7 +37,7 @@ class Answers:
         )
 
     def about(self, _: Parameters) -> Json:
-        return tables.about(self.views.profile)
+        return payloads.about(self.views.profile)
 
     def labels(self, asked: Parameters) -> Json:
         return labels_of(self.views.profile, asked)
@@ -46,7 +46,10 @@ class Answers:
         listing = self._listing_for(asked)
         count = min(int(asked.get("count", _LARGEST_WINDOW)), _LARGEST_WINDOW)
         rows = listing.window(int(asked.get("start", 0)), count)
-        return tables.describe(listing.table) | {"count": len(listing.rows), "rows": rows}
+        return payloads.describe(listing.table) | {"count": len(listing.rows), "rows": rows}
+
+    def summary(self, asked: Parameters) -> Json:
+        return payloads.summary(self.views.whole_summary(query_of({**asked, "view": "summary"})))
 
     def _rows(self, asked: Parameters) -> tuple[ViewTable, Array]:
         """The page selects by position in what it lists."""
@@ -81,14 +84,11 @@ class Answers:
 
     def hot_path(self, asked: Parameters) -> Json:
         table, rows = self._rows(asked)
-        return {
-            "rows": tables.hot_path_rows(
-                table, int(rows[0]) if "rows" in asked and len(rows) else None
-            )
-        }
+        start = int(rows[0]) if "rows" in asked and len(rows) else None
+        return {"rows": hot_path_rows(table, start)}
 
     def flame(self, asked: Parameters) -> Json:
-        return tables.flame(
+        return payloads.call_tree_flame(
             self.table_for({k: v for k, v in asked.items() if k != "sort"} | {"view": "call-tree"})
         )
 
@@ -100,22 +100,17 @@ class Answers:
         kind, number, start, end = asked["wait"].split("_")
         column = "thread" if kind == "thread" else "resource"
         cells = wait_at(self.views, query_of(asked), column, int(number) - 1, int(start), int(end))
-        return {
-            "rows": [
-                {
-                    name: None if values[0] == NONE else values.tolist()[0]
-                    for name, values in cells.items()
-                }
-            ]
-            if len(cells["stack"])
-            else []
-        }
+        if not len(cells["stack"]):
+            return {"rows": []}
+        row = {name: values.tolist()[0] for name, values in cells.items()}
+        return {"rows": [{name: None if value == NONE else value for name, value in row.items()}]}
 
 
 QUESTIONS = (
     "about",
     "labels",
     "table",
+    "summary",
     "selected",
     "text",
     "hot_path",

@@ -3,16 +3,14 @@
 from dataclasses import replace
 from functools import lru_cache
 
-import numpy as np
-
 from cutaway.compare.comparison import IDENTITIES, Comparison
 from cutaway.compare.paths import changed_paths
 from cutaway.query.query import Filters, Query
 from cutaway.tables.result import ViewTable
-from cutaway.web import tables
+from cutaway.web import payloads
 from cutaway.web.answers import Answers
+from cutaway.web.payloads import Json
 from cutaway.web.queries import Parameters, query_of
-from cutaway.web.tables import Json
 
 
 class DiffAnswers(Answers):
@@ -63,20 +61,9 @@ class DiffAnswers(Answers):
 
     def flame(self, asked: Parameters) -> Json:
         cells, left_out = changed_paths(self._comparison, self._query(asked))
-        _, first, function = np.unique(cells["key"], return_index=True, return_inverse=True)
         table = self.table_for(
             {k: v for k, v in asked.items() if k != "sort"} | {"view": "modules"}
         )
-        names = ("function_name", "function_kind", "location")
-        return (
-            tables.describe(table)
-            | {
-                n: cells[n].tolist()
-                for n in ("level", "inclusive", "exclusive", "change", "is_real")
-            }
-            | {
-                "left_out": left_out,
-                "function": function.tolist(),
-                "functions": [{name: cells[name][row] for name in names} for row in first],
-            }
-        )
+        boxes = {n: cells[n] for n in ("level", "inclusive", "exclusive", "change", "is_real")}
+        names = {name: cells[name] for name in payloads.FLAME_LABELS}
+        return payloads.flame(table, cells["key"], boxes, names) | {"left_out": left_out}

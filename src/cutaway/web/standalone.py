@@ -8,13 +8,14 @@ from pathlib import Path
 
 import numpy as np
 
+from cutaway.model.columnar import NONE
 from cutaway.query.query import Query
 from cutaway.tables.cells import take
 from cutaway.views.engine import Views
 from cutaway.views.pairs import all_pairs
-from cutaway.web import tables
+from cutaway.web import payloads
+from cutaway.web.payloads import Json
 from cutaway.web.queries import MOST_TREE_ROWS
-from cutaway.web.tables import Json
 
 MOST_FUNCTIONS = 5000
 _PAGE = Path(__file__).with_name("page")
@@ -30,13 +31,15 @@ def _answers(views: Views, query: Query, has_every_method: bool) -> Json:
     pairs, kept = all_pairs(views.selection(query)), functions.column("function_id") - 1
     pairs = take(pairs, np.isin(pairs["caller"], kept) & np.isin(pairs["callee"], kept))
     return {
-        "summary": tables.describe(summary) | {"rows": summary.rows},
-        "functions": tables.describe(functions),
+        "summary": payloads.summary(summary),
+        "functions": payloads.describe(functions),
         "flame": views.profile.run.has_stacks
-        and tables.flame(views.table(replace(query, view="call-tree", limit=MOST_TREE_ROWS))),
+        and payloads.call_tree_flame(
+            views.table(replace(query, view="call-tree", limit=MOST_TREE_ROWS))
+        ),
         "cells": {name: functions.values(name) for name in functions.names},
         "pairs": {
-            name: np.where(values == -1, np.array(None), values).tolist()
+            name: np.where(values == NONE, np.array(None), values).tolist()
             for name, values in pairs.items()
         },
     }
@@ -52,7 +55,7 @@ def _digest(text: str) -> str:
 
 
 def page_of(views: Views, query: Query) -> bytes:
-    about = tables.about(views.profile)
+    about = payloads.about(views.profile)
     asked = query.method or query.filters.implied_method
     methods = [asked] if asked else views.profile.run.methods
     answers = [_answers(views, replace(query, method=method), not asked) for method in methods]

@@ -5,7 +5,8 @@ from cutaway.methods.event_findings import event_findings
 from cutaway.model.text import counted
 from cutaway.model.units import format_time
 from cutaway.query.selection import Selection
-from cutaway.tables.finding import Finding, Severity
+from cutaway.tables.finding import Finding, Severity, Step
+from cutaway.tables.result import Row
 
 
 class CallsAnalysis(Analysis):
@@ -30,3 +31,8 @@ class CallsAnalysis(Analysis):
                 {"probe_overhead": total["probe_overhead"], "overhead_per_call": each},
             ),
         ]
+
+    def next_step(self, top: Row | None) -> Step | None:
+        if not top:
+            return super().next_step(top)
+        return Step("caller-callee", {"function": top["name"]})

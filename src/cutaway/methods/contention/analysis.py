@@ -3,9 +3,13 @@
 from cutaway.methods.analysis import Analysis
 from cutaway.methods.contention.findings import findings
 from cutaway.query.selection import Selection
-from cutaway.tables.finding import Finding
+from cutaway.tables.finding import Finding, Step
+from cutaway.tables.result import Row
 
 
 class ContentionAnalysis(Analysis):
     def findings(self, selection: Selection) -> list[Finding]:
         return findings(selection)
+
+    def next_step(self, top: Row | None) -> Step | None:
+        return Step("holders") if top else None

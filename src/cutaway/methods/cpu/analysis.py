@@ -9,6 +9,8 @@ from cutaway.tables.finding import Finding
 
 
 class CpuAnalysis(Analysis):
+    is_total_in_headline = True
+
     def findings(self, selection: Selection) -> list[Finding]:
         waiting = mostly_waiting(selection) if TIME in selection.measures else []
         return waiting + event_findings(selection)

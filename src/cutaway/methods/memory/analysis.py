@@ -2,11 +2,27 @@
 
 from cutaway.methods.analysis import Analysis
 from cutaway.methods.memory.findings import findings
+from cutaway.methods.memory.views import types
 from cutaway.query.selection import Selection
-from cutaway.tables.finding import Finding
+from cutaway.tables.cells import Cells
+from cutaway.tables.finding import Finding, Step
+from cutaway.tables.result import Row
+from cutaway.tables.section import SectionKind
+
+
+def _type_rows(selection: Selection) -> Cells:
+    """A type calls nothing, so its inclusive and exclusive amounts are the same."""
+    cells = types(selection).cells
+    return {"name": cells["type_name"]} | {
+        f"{scope}_{column}": cells[column]
+        for scope in ("inclusive", "exclusive")
+        for column in ("bytes", "bytes_pct", "allocations", "allocations_pct")
+    }
 
 
 class MemoryAnalysis(Analysis):
+    own_sections = (SectionKind("types", "Types and allocators", _type_rows),)
+
     def findings(self, selection: Selection) -> list[Finding]:
         return findings(selection)
 
@@ -14,3 +30,6 @@ class MemoryAnalysis(Analysis):
         if size := selection.recorded.run.sample_bytes:
             return [f"These are estimates, from one sample in every {size:,} bytes allocated."]
         return []
+
+    def next_step(self, top: Row | None) -> Step | None:
+        return Step("lifetime")

@@ -35,7 +35,6 @@ function callerCallee(answers, asked) {
  * @param {Asked} asked
  */
 function table(answers, asked) {
-  if ((asked.view ?? "summary") === "summary") return answers.summary;
   const isFlat = asked.view === "functions";
   const usual = answers.functions.sort.replace("exclusive", isFlat ? "exclusive" : "inclusive");
   const [sort, direction] = (asked.sort ?? usual).split(":");
@@ -63,7 +62,7 @@ export function answerAlone(contents, question, asked) {
   if (question === "table") return table(answers, asked);
   if (question === "labels")
     return { function: answers.byId.get(Number(asked.function?.slice(1)))?.function_name };
-  return { about: contents.about, flame: answers.flame, columns: {} }[
+  return { about: contents.about, summary: answers.summary, flame: answers.flame, columns: {} }[
     /** @type {string} */ (question)
   ];
 }

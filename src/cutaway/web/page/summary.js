@@ -1,104 +1,97 @@
-// The first screen.
+// Draws the summary. views/summary.py decides what it says.
 import { ask, isExported } from "./ask.js";
 import { cellOf } from "./cells.js";
 import { box, element, span } from "./dom.js";
 import { showRowMenu, stepFrom } from "./drill.js";
-import { counted, format, titleOf } from "./format.js";
+import { titleOf } from "./format.js";
 import { addressWith } from "./state.js";
-
-/** @type {Record<string, string[]>} */
-const SECTIONS = {
-  lines: ["Your lines, with the library calls they make", "inclusive", "location", "source_text"],
-  "hot-path": ["Hot path", "inclusive", "name", "location"],
-  functions: ["Functions, by their own cost", "exclusive", "name", "location"],
-  modules: ["Modules, by their own cost", "exclusive", "name"],
-  types: ["Types and allocators", "exclusive", "name"],
-};
 
 /** @type {Record<string, string>} */
 const STYLES = { failure: "error", problem: "problem" };
 
 /**
- * @param {Table} table
- * @param {string} section
+ * @param {Section} section
+ * @param {Row} row
+ * @param {string} method
  */
-function card(table, section) {
-  const [title, scope, ...texts] = SECTIONS[section];
-  const measure = `${scope}_${Object.keys(table.totals)[0]}`;
-  const columns = [`${measure}_pct`, measure, ...texts].flatMap((name) =>
-    table.columns.filter((each) => each.name === name),
-  );
-  const rows = table.rows.filter((row) => row.section === section);
-  const links = rows.map(({ level: _, ...row }) => {
-    const step =
-      section === "types" ? stepFrom("types", { type_name: row.name }) : stepFrom("summary", row);
-    const cells = columns.map((column) => cellOf(row, column));
-    for (const cell of cells) cell.role = null;
-    if (row.heaviest_callee) cells.at(-1)?.append(span("dim", `  → ${row.heaviest_callee}`));
-    const link = element("a", step ? { href: addressWith(step) } : {}, ...cells);
-    link.oncontextmenu = (event) => {
-      event.preventDefault();
-      showRowMenu(event, row);
-    };
-    return link;
-  });
-  return element(
-    "section",
-    { className: `card ${section}` },
-    element("h2", {}, title),
-    box("list", ...links),
-  );
+function linkedRow({ name, columns }, { level: _, ...row }, method) {
+  const step =
+    name === "types" ? stepFrom("types", { type_name: row.name }) : stepFrom("summary", row);
+  const shown = { ...row, heaviest_callee: row.heaviest_callee && `→ ${row.heaviest_callee}` };
+  const cells = columns.map((column) => cellOf(shown, column));
+  for (const cell of cells) cell.role = null;
+  const link = element("a", step ? { href: addressWith({ ...step, method }) } : {}, ...cells);
+  link.oncontextmenu = (event) => {
+    event.preventDefault();
+    showRowMenu(event, row);
+  };
+  return link;
 }
 
 /**
- * @param {string} label
- * @param {string} value
+ * @param {Section} section
+ * @param {string} method
  */
-const figure = (label, value) => box("figure", element("b", {}, value), span("dim", label));
-
-/** @param {Row} facts */
-function headline({ run, self_check: check }) {
-  if (run.wall_time === null) return null;
-  return box(
-    "figures",
-    figure("wall time", format(run.wall_time, "nanoseconds")),
-    check.kernel_cpu_time !== null &&
-      figure("CPU time", format(check.kernel_cpu_time, "nanoseconds")),
-    figure(run.processes === 1 ? "process" : "processes", format(run.processes, "count")),
-    figure(run.threads === 1 ? "thread" : "threads", format(run.threads, "count")),
-    Boolean(run.exit_status) &&
-      figure(
-        run.exit_status > 0 ? "exit status" : "ended by signal",
-        String(Math.abs(run.exit_status)),
-      ),
-    box("check", element("b", {}, "Self-check: "), selfCheck(check)),
+function card(section, method) {
+  const { columns } = section;
+  const titles = columns.map(({ title, unit }) =>
+    box(`cell ${unit === "text" ? "text" : "number"}`, title),
   );
+  const list = box(
+    "list",
+    section.needs_titles && box("titles", ...titles),
+    ...section.rows.map((row) => linkedRow(section, row, method)),
+  );
+  list.style.gridTemplateColumns = columns
+    .map(({ unit }) => (unit === "text" ? "minmax(80px, auto)" : "88px"))
+    .join(" ");
+  const className = `card ${section.name}${section.needs_titles ? " wide" : ""}`;
+  return element("section", { className }, element("h2", {}, section.title), list);
 }
 
-/** @param {Row} check */
-function selfCheck({ recorded_cpu_time: recorded, kernel_cpu_time: kernel, ...check }) {
-  const parts = [
-    recorded !== null &&
-      `recorded ${format((100 * recorded) / kernel, "percent")} of the kernel's CPU time`,
-    check.estimated_cpu_time > kernel / 100 &&
-      `estimated ${format((100 * check.estimated_cpu_time) / kernel, "percent")} more`,
-    `${format(check.lost_samples, "count")} lost`,
-    `${format(check.cut_stacks, "count")} with cut stacks`,
-    `${format(check.unnamed_frames, "count")} in unnamed frames`,
-    `${counted(check.unfollowed_processes, "process")} not followed`,
-  ];
-  return `${parts.filter(Boolean).join(", ")}.`;
+/** @param {Step} step */
+function linkTo({ method, view, options }) {
+  if (!view || isExported) return null;
+  const changes = Object.entries(options).map(([name, value]) => [name, value || true]);
+  const href = addressWith({ view, method, ...Object.fromEntries(changes) });
+  return element("a", { href }, titleOf(view));
 }
 
 /** @param {Finding} finding */
-function item({ text, severity, method, view, options }) {
-  const pieces = text
+function item(finding) {
+  const pieces = finding.text
     .split("`")
     .map((piece, index) => (index % 2 ? element("code", {}, piece) : piece));
-  const changes = Object.entries(options).map(([name, value]) => [name, value || true]);
-  const href = addressWith({ view, method, ...Object.fromEntries(changes) });
-  const more = view && !isExported ? [" ", element("a", { href }, titleOf(view))] : [];
-  return element("li", { className: STYLES[severity] ?? "" }, ...pieces, ...more);
+  const className = STYLES[finding.severity] ?? "";
+  return element("li", { className }, ...pieces, " ", linkTo(finding));
+}
+
+/** @param {Finding[]} findings */
+function findingList(findings) {
+  // The timeline shows what the charts do.
+  const items = findings.filter((finding) => !finding.is_chart).map(item);
+  return items.length > 0 && element("ul", { className: "card findings" }, ...items);
+}
+
+/** @param {Part} part */
+function partOf({ method, title, findings, sections }) {
+  return box(
+    "method",
+    title && element("h2", {}, title),
+    findingList(findings),
+    box("cards", ...sections.map((section) => card(section, method))),
+  );
+}
+
+/** @param {Summary} summary */
+function headline({ headline: figures, self_check: check }) {
+  return box(
+    "figures",
+    ...figures.map(({ value, label }) =>
+      box("figure", element("b", {}, value), span("dim", label)),
+    ),
+    check && box("check", element("b", {}, "Self-check: "), check),
+  );
 }
 
 /**
@@ -106,16 +99,15 @@ function item({ text, severity, method, view, options }) {
  * @returns {Promise<import("./main.js").Pane>}
  */
 export async function summaryPane(asked) {
-  const table = await ask("table", asked);
-  const sections = [...new Set(table.rows.map((row) => row.section))];
-  const findings = table.findings.filter((finding) => !finding.is_chart);
+  const summary = await ask("summary", asked);
+  const next = summary.next_step && linkTo(summary.next_step);
   const page = box(
     "summary",
-    headline(table.facts),
-    findings.length > 0 && element("ul", { className: "card findings" }, ...findings.map(item)),
-    sections.length
-      ? box("cards", ...sections.map((section) => card(table, section)))
-      : findings.length === 0 && box("notice", "Nothing was recorded that matches."),
+    headline(summary),
+    findingList(summary.findings),
+    ...summary.parts.map(partOf),
+    summary.notice && box("notice", summary.notice),
+    next && box("next", "Next: ", next),
   );
-  return { table, children: [page] };
+  return { table: summary, children: [page] };
 }

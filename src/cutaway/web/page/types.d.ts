@@ -12,14 +12,17 @@ interface Column {
   meaning: string;
 }
 
-interface Finding {
+interface Step {
+  method: string;
+  view: string | null;
+  options: Asked;
+}
+
+interface Finding extends Step {
   kind: string;
   severity: "note" | "cost" | "problem" | "failure";
   text: string;
   figures: Record<string, number>;
-  method: string;
-  view: string | null;
-  options: Asked;
   is_chart: boolean;
 }
 
@@ -34,7 +37,30 @@ interface Description {
   warnings: string[];
   left_out: number;
   facts: Row;
+}
+
+interface Section {
+  name: string;
+  title: string;
+  columns: Column[];
+  rows: Row[];
+  needs_titles: boolean;
+}
+
+interface Part {
+  method: string;
+  title: string | null;
   findings: Finding[];
+  sections: Section[];
+}
+
+interface Summary extends Description {
+  headline: { value: string; label: string }[];
+  findings: Finding[];
+  parts: Part[];
+  notice: string | null;
+  self_check: string | null;
+  next_step: Step | null;
 }
 
 interface Table extends Description {
@@ -85,6 +111,7 @@ interface Answers {
   labels: Asked;
   columns: Asked;
   table: Table;
+  summary: Summary;
   selected: { parts: (Column & { value: number })[] };
   text: { text: string };
   hot_path: { rows: number[] };

@@ -1,0 +1,62 @@
+"""The summary view's table: the top rows of each section, the findings and the self-check."""
+
+from dataclasses import asdict, replace
+
+import numpy as np
+
+from cutaway.methods.analysis import analysis_of
+from cutaway.methods.waiting_findings import starvation_by_clocks
+from cutaway.query.query import Query
+from cutaway.query.selection import Selection
+from cutaway.tables.cells import Cells, constant, stacked, take
+from cutaway.tables.result import Draft
+from cutaway.tables.screen_columns import detail_columns, measure_columns, ranking
+from cutaway.tables.section import SectionKind
+from cutaway.views.sections import section_kinds
+from cutaway.views.self_check import check
+
+_RUN_FACTS = (
+    "command",
+    "host",
+    "started_at",
+    "period",
+    "sample_bytes",
+    "wall_time",
+    "paused_time",
+    "exit_status",
+)
+
+
+def summary_table(selection: Selection) -> Draft:
+    profile, query, method = selection.profile, selection.query, selection.method
+    plain = replace(selection, query=Query(by=query.by, filters=query.filters))
+    names = method.sections if profile.run.has_stacks else ("functions", "modules")
+    kinds = [section_kinds(method)[name] for name in names]
+    sections = [_top_rows(kind, plain, query.limit) for kind in kinds]
+    run = {name: value for name, value in asdict(profile.run).items() if name in _RUN_FACTS}
+    return Draft(
+        stacked(sections),
+        ["section", *measure_columns(selection, "exclusive", "inclusive"), "name"],
+        sort=None,
+        block=np.repeat(np.arange(len(sections)), [len(cells["name"]) for cells in sections]),
+        facts={
+            "run": run | {"processes": len(profile.processes), "threads": len(profile.threads)},
+            "self_check": asdict(check(selection)),
+        },
+        findings=[
+            replace(finding, method=finding.method or method.name)
+            for finding in analysis_of(method).findings(selection) + starvation_by_clocks(selection)
+        ],
+        details={
+            kind.name: detail_columns(selection, kind.scope) for kind in kinds if kind.has_details
+        },
+    )
+
+
+def _top_rows(kind: SectionKind, selection: Selection, limit: int | None) -> Cells:
+    cells = kind.cells(selection)
+    if not kind.is_path:
+        weight = cells[ranking(selection, kind.scope)]
+        count = min(limit or kind.usual_rows, int(np.count_nonzero(weight)))
+        cells = take(cells, np.argsort(-weight, kind="stable")[:count])
+    return cells | {"section": constant(kind.name, len(cells["name"]))}
