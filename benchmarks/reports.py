@@ -4,9 +4,9 @@ import sys
 from pathlib import Path
 
 import numpy as np
+from cutaway.ingest.spool_file import EXTENT, EXTENT_MAGIC, RECORD_BYTES, Record, Spool
 
 from benchmarks.harness import CUTAWAY, cost_of, cutaway, peer, print_table, workload
-from cutaway.ingest.spool_file import EXTENT, EXTENT_MAGIC, RECORD_BYTES, Record, Spool
 from cutaway.loading import open_profile
 from cutaway.model.scan import Scan, total
 from cutaway.model.spool import PAGE_BYTES, Header

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable
 from pathlib import Path
 
-from cutaway.model.spool import Session
+from cutaway.spool.session import Session
 from soak.gunicorn import load, serving
 
 _LATE_GROWTH = 4e6

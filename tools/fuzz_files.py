@@ -20,15 +20,15 @@ import atheris
 from cutaway.formats import READERS, reader
 from cutaway.loading import open_profile
 from cutaway.model.errors import CutawayError
-from cutaway.model.spool import Session
 from cutaway.query.query import Query
+from cutaway.spool.session import Session
 from cutaway.views.engine import build_view
 
 
 def _instrument() -> None:
     """Import hooks miss an editable install, so this goes through the loaded functions."""
     list(map(reader, READERS))
-    import_module("cutaway.ingest.session")
+    import_module("cutaway.ingest.slicer")
     for each in gc.get_objects():
         if isinstance(each, FunctionType) and re.match(
             r"cutaway\.(formats|ingest|loading)", each.__module__ or ""

@@ -11,9 +11,8 @@ from typing import IO
 from cutaway.formats import READERS, reader
 from cutaway.formats.importer import Importer, MalformedError
 from cutaway.model.errors import CutawayError
-from cutaway.model.files import most_unpacked
+from cutaway.model.files import SESSION_MARK, most_unpacked
 from cutaway.model.profile import Profile
-from cutaway.model.spool import SESSION_MARK
 from cutaway.store import archive
 from cutaway.store.merge import merge
 from cutaway.symbols.ownership import with_mine

@@ -7,15 +7,16 @@ import stat
 import struct
 import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from cutaway.model.errors import CutawayError
-from cutaway.model.files import replacing
-from cutaway.model.spool import SESSION_MARK, SPOOL_FOLDER_PREFIX, SPOOL_PREFIX, Session
+from cutaway.model.files import SESSION_MARK, replacing
+from cutaway.spool.journal_files import JournalFiles
+from cutaway.spool.session import SPOOL_FOLDER_PREFIX, SPOOL_PREFIX, Session
 
 if TYPE_CHECKING:
     from cutaway.model.profile import Profile
@@ -27,13 +28,21 @@ _LARGEST_POINTER = 1 << 24
 _DAMAGE = (LookupError, TypeError, ValueError, ArithmeticError, struct.error)
 
 
-def read_spool(session: Session, descriptor: int, embed_sources: bool = False) -> "Profile":
+def read_spool(
+    session: Session,
+    descriptor: int,
+    journal_files: JournalFiles | None = None,
+    scratch_places: Sequence[Path] = (),
+    embed_sources: bool = False,
+) -> "Profile":
     """Every recorded process could write to it, whether by a wild pointer or as another user."""
-    from cutaway.ingest.session import ingest
+    from cutaway.ingest.slicer import Slicer
     from cutaway.store.validate import validate
 
     try:
-        profile = ingest(session, descriptor, embed_sources)
+        slicer = Slicer(session, descriptor, journal_files, scratch_places, embed_sources)
+        profile = slicer.finish(session)
+        del slicer  # and with it much memory
         validate(profile)
     except _DAMAGE as error:
         raise CutawayError(f"the spool is damaged ({str(error)[:60]}); record again") from error
@@ -73,7 +82,14 @@ def open_unfinished(pointer: Path) -> "Profile":
             if is_abandoned
             else "This recording is unfinished: it shows the program up to now."
         )
-        profile = read_spool(session, spool.fileno())
+        # Until the file is closed, this keeps the recorder from reusing what has yet to be read.
+        fcntl.lockf(spool, fcntl.LOCK_SH, 1)
+        journal_files = JournalFiles.open(spool_path.parent)
+        try:
+            profile = read_spool(session, spool.fileno(), journal_files)
+        finally:
+            if journal_files:
+                journal_files.close()
     is_ours = owner == os.geteuid() and spool_path.name.startswith(SPOOL_PREFIX)
     if is_abandoned and is_ours and _output_of(spool_path) == pointer.resolve():
         with suppress(OSError):

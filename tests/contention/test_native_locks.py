@@ -7,7 +7,8 @@ import pytest
 from pytest import approx
 from support import by_the_clock
 
-from cutaway.ingest.blame import Moments, share_out
+from cutaway.ingest.moments import Moments
+from cutaway.methods.contention.blame import share_out
 
 CONTENTION = "--method contention"
 

@@ -5,8 +5,9 @@ import pytest
 
 from cutaway.loading import open_profile
 from cutaway.model.errors import CutawayError
-from cutaway.model.spool import Header, Session
 from cutaway.query.query import Query
+from cutaway.spool.header import Header
+from cutaway.spool.session import Session
 from cutaway.views.engine import build_view
 
 LEAVE_A_SPOOL = """

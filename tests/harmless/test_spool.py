@@ -10,7 +10,7 @@ import time
 import pytest
 from support import NOBODY, Recording, as_user, needs_root, wait_until
 
-from cutaway.model.spool import Session
+from cutaway.spool.session import Session
 
 # Each of its four descendants burns 20 ms in `work`, after `change` has had its way.
 STARTS_CHILDREN = """

@@ -115,7 +115,9 @@ class Recording:
         from cutaway.store.archive import save
         from cutaway.store.hiding import stacks_in_modules, without_runner, without_stacks
 
-        profile = read_spool(recorder.session, recorder.spool.descriptor, self._embed_sources)
+        profile = read_spool(
+            recorder.session, recorder.spool.descriptor, embed_sources=self._embed_sources
+        )
         if self._runner:
             profile = without_runner(profile, self._runner)
         is_own = stacks_in_modules(profile, (__name__, marks.__name__))

@@ -2,6 +2,7 @@
 
 import os
 import resource
+import shutil
 import sys
 from contextlib import suppress
 from pathlib import Path
@@ -10,6 +11,7 @@ from typing import TYPE_CHECKING
 from cutaway.cli.progress import progress
 from cutaway.cli.remarks import remark
 from cutaway.model.errors import CutawayError
+from cutaway.model.files import replacing
 from cutaway.model.text import counted
 from cutaway.model.units import Unit, format_value
 from cutaway.recorder.base import Recorder
@@ -20,21 +22,31 @@ if TYPE_CHECKING:
 
 
 def _write(recorder: Recorder, output: Path, embed_sources: bool) -> "Profile":
+    background, spool = recorder.background, recorder.spool
+    assert background
+    background.ask_to_finish()
     # A limit that was meant for the program may leave no room for NumPy.
     for limit in (resource.RLIMIT_AS, resource.RLIMIT_DATA):
         resource.setrlimit(limit, (resource.getrlimit(limit)[1],) * 2)
     try:
-        from cutaway.store.archive import save
+        from cutaway.store import archive
 
-        profile = read_spool(recorder.session, recorder.spool.descriptor, embed_sources)
+        output.parent.mkdir(parents=True, exist_ok=True)  # The program may have removed it.
+        if saved := background.saved_recording():
+            with saved.open("rb") as source, replacing(output) as file:
+                shutil.copyfileobj(source, file, 1 << 20)
+            shutil.rmtree(saved.parent, ignore_errors=True)
+            return archive.load(output, output)
+        places = [spool.folder, output.parent]
+        profile = read_spool(
+            recorder.session, spool.descriptor, background.journal_files, places, embed_sources
+        )
+        archive.save(profile, output)
     except (ImportError, MemoryError) as error:
         raise CutawayError(
             "there is too little memory to write the recording; raise `ulimit -v`, and finish it "
             f"with `cutaway report {output}`"
         ) from error
-    try:
-        output.parent.mkdir(parents=True, exist_ok=True)  # The program may have removed it.
-        save(profile, output)
     except OSError as error:
         pointer = output if output.exists() else recorder.spool.folder / SPARE_POINTER
         raise CutawayError(
@@ -49,7 +61,13 @@ def finish(recorder: Recorder, output: Path, quiet: bool, embed_sources: bool) -
     leave_pointers(recorder.session, output)
     with progress("Naming functions and writing the recording", not quiet):
         profile = _write(recorder, output, embed_sources)
-    recorder.spool.remove()
+    try:
+        _tell(profile, output, quiet)
+    finally:
+        recorder.spool.remove()  # The profile's parts may lie in its folder.
+
+
+def _tell(profile: "Profile", output: Path, quiet: bool) -> None:
     leftovers = list(sweep_leftovers())
     # The program's status matters more than a summary that nobody is reading.
     with suppress(OSError):

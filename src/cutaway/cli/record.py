@@ -129,6 +129,8 @@ def record(
         if not command and not quiet and duration is None:
             print("Recording. Press Ctrl-C to stop.", file=sys.stderr)
         leave_pointers(recorder.session, output)
+        if recorder.background:
+            recorder.background.begin(embed_sources)
         recorder.wait(duration)
         try:
             finish(recorder, output, quiet, embed_sources)

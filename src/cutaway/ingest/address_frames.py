@@ -1,25 +1,27 @@
 """Frames for addresses that lie in no binary."""
 
-from cutaway.ingest.spool_file import Record, Spool
+from cutaway.ingest.known_facts import KnownFacts
 from cutaway.model.builder import CodeBuilder
 from cutaway.model.profile import Kind, Role
-from cutaway.model.spool import Session
+from cutaway.spool import facts
+from cutaway.spool.records import FRAME_KIND_SHIFT, KERNEL_TAG, SPACE_TAG_SHIFT
+from cutaway.spool.session import Session
 from cutaway.symbols.tables import Symbol, jit_symbols, kernel_symbols
 
 GENERATED_CODE = "[generated code]"
 _JIT_CODE = "[JIT code]"
-_TAG_SHIFT, _KERNEL_TAG = 47, 2**15 - 1
-_KERNEL_BITS = 3 << 62
+_KERNEL_BITS = 2**64 - 2**FRAME_KIND_SHIFT
+"""The top of a kernel address, in whose place a frame has its kind."""
 
 
 def address_frames(
-    spool: Spool, session: Session, code: CodeBuilder, raw_frames: list[int]
+    known: KnownFacts, session: Session, code: CodeBuilder, raw_frames: list[int]
 ) -> dict[int, int]:
     by_tag: dict[int, list[int]] = {}
     for frame in raw_frames:
-        by_tag.setdefault(frame >> _TAG_SHIFT, []).append(frame)
+        by_tag.setdefault(frame >> SPACE_TAG_SHIFT, []).append(frame)
     frames = {}
-    if in_kernel := by_tag.pop(_KERNEL_TAG, []):
+    if in_kernel := by_tag.pop(KERNEL_TAG, []):
         symbols = kernel_symbols([frame | _KERNEL_BITS for frame in in_kernel])
         for frame in in_kernel:
             symbol = symbols.get(frame | _KERNEL_BITS)
@@ -28,15 +30,15 @@ def address_frames(
             frames[frame] = _add(code, symbol, "[kernel]", offset, Role.LIBRARY)
 
     maps: dict[int, list[str]] = {}
-    spaces = [(fact.id, fact.number(0), "") for fact in spool.facts[Record.PROCESS]]
-    spaces += [
-        (fact.id, fact.value, fact.fields[0].decode()) for fact in spool.facts[Record.ADDRESS_SPACE]
-    ]
-    for space, (pid, root) in {each[0]: each[1:] for each in spaces}.items():
-        maps.setdefault(space % _KERNEL_TAG, []).append(f"{root}/tmp/perf-{pid}.map")
+    spaces = {fact.id: (fact.pid, "") for fact in known.of(facts.Process)}
+    spaces |= {
+        fact.process: (fact.inner_pid, fact.root.decode()) for fact in known.of(facts.AddressSpace)
+    }
+    for space, (pid, root) in spaces.items():
+        maps.setdefault(space % KERNEL_TAG, []).append(f"{root}/tmp/perf-{pid}.map")
     since = 0 if session.is_wide else (session.running_since or session.run.started_at or 0) - 1
     for tag, tagged in by_tag.items():
-        addresses = [frame % (1 << _TAG_SHIFT) for frame in tagged]
+        addresses = [frame % (1 << SPACE_TAG_SHIFT) for frame in tagged]
         symbols = {}
         for path in maps.get(tag, []):
             symbols |= jit_symbols(path, since, addresses)

@@ -1,21 +1,13 @@
-"""What the agent found out about code that has no file. native/cpython/generated.c writes it."""
+"""What the agent found out about code that has no file."""
 
 import re
-from collections import defaultdict
-from enum import IntEnum
 from functools import cache
 from typing import NamedTuple
 
-from cutaway.ingest.spool_file import Record, Spool
+from cutaway.ingest.known_facts import KnownFacts
+from cutaway.spool import facts
 
 _TYPED_CELL = re.compile(r"<ipython-input-(\d+)-\w+>")
-
-
-class _Note(IntEnum):
-    METHOD = 1
-    CELL = 2
-    TEXT = 3
-    LINES = 4
 
 
 class Method(NamedTuple):
@@ -40,34 +32,31 @@ def defines(text: bytes, qualified_name: str, first_line: int) -> bool:
 
 
 class GeneratedCode:
-    def __init__(self, spool: Spool) -> None:
-        self._methods: dict[int, Method] = {}
-        self._cells: dict[int, int] = {}
-        self._digests: dict[int, int] = {}
-        self._lines: dict[int, dict[int, str]] = defaultdict(dict)
+    def __init__(self, known: KnownFacts) -> None:
+        self._methods = known.by(facts.GeneratedMethod, "code")
+        self._cells = known.by(facts.NotebookCell, "code")
+        self._texts = known.by(facts.GeneratedText, "code")
+        self._pieces, self._pieces_seen = known.of(facts.GeneratedLines), 0
+        self._lines: dict[int, dict[int, str]] = {}
         self._text = cache(self._join_lines)
-        for fact in spool.facts[Record.CODE_NOTE]:
-            texts = [fact.python_text(index) for index in range(0, len(fact.fields), 2)]
-            if fact.flags == _Note.METHOD:
-                owner, name, module, file = texts
-                self._methods[fact.id] = Method(f"{owner}.{name}", module, file)
-            elif fact.flags == _Note.CELL:
-                self._cells[fact.id] = fact.value
-            elif fact.flags == _Note.TEXT:
-                self._digests[fact.id] = fact.value
-            elif fact.flags == _Note.LINES:
-                self._lines[fact.value].update(enumerate(texts, fact.id))
 
-    def about(self, code_id: int, file: bytes) -> Generated:
-        typed = _TYPED_CELL.fullmatch(file.decode("latin-1")) if file[:1] == b"<" else None
+    def about(self, code: facts.Code) -> Generated:
+        method, cell = self._methods.get(code.id), self._cells.get(code.id)
+        text = self._texts.get(code.id)
+        typed = _TYPED_CELL.fullmatch(code.file)
         return Generated(
-            self._methods.get(code_id),
-            int(typed[1]) if typed else self._cells.get(code_id),
-            self._text(self._digests.get(code_id)),
+            Method(f"{method.owner}.{method.name}", method.module, method.file) if method else None,
+            int(typed[1]) if typed else cell.number if cell else None,
+            self._text(text.digest) if text else None,
         )
 
-    def _join_lines(self, digest: int | None) -> bytes | None:
-        lines = self._lines.get(digest or 0, {})
+    def _join_lines(self, digest: int) -> bytes | None:
+        for piece in self._pieces[self._pieces_seen :]:
+            self._lines.setdefault(piece.digest, {}).update(
+                enumerate(piece.lines, piece.first_index)
+            )
+        self._pieces_seen = len(self._pieces)
+        lines = self._lines.get(digest, {})
         if not lines or len(lines) != max(lines) + 1:  # With a gap, lines would be misnumbered.
             return None
         text = "".join(line.rstrip("\r\n") + "\n" for _, line in sorted(lines.items()))

@@ -3,19 +3,18 @@
 import os
 import re
 from collections import Counter
+from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-import numpy as np
-
-from cutaway.ingest.program import ROLE_INTERPRETER
+from cutaway.ingest.known_facts import KnownFacts
 from cutaway.ingest.source_files import SourceFiles
-from cutaway.ingest.spool_file import NATIVE_FRAME, Fact, Record, Spool, split_frame
 from cutaway.model.builder import CodeBuilder
 from cutaway.model.columnar import NONE
 from cutaway.model.profile import Kind, Marker, Role
 from cutaway.model.text import storable
+from cutaway.spool.facts import Module, ModuleRole
 from cutaway.symbols import elf
 from cutaway.symbols.cache import prune
 from cutaway.symbols.native import Place, Symbols, demangle
@@ -46,28 +45,34 @@ class _Binary:
 
 class NativeFrames:
     def __init__(
-        self, spool: Spool, code: CodeBuilder, sources: SourceFiles, origins: Origins
+        self, known: KnownFacts, code: CodeBuilder, sources: SourceFiles, origins: Origins
     ) -> None:
         self._code = code
         self._sources = sources
         self._symbol_of: dict[int, str] = {}
-        facts = spool.facts[Record.MODULE]
-        self._build_of = {fact.id: _build(fact) for fact in facts}
-        self._fact_of = {
-            self._build_of[fact.id]: fact for fact in facts if fact.flags <= ROLE_INTERPRETER
-        }
+        self._modules = known.by(Module, "id")
         self._origins, self._binaries = origins, dict[_Build, _Binary]()
-        # Most of the libraries that a program loads are on no stack.
-        kind, module, _ = split_frame(spool.bulk[Record.NODE]["frame"])
-        seen = {
-            self._build_of.get(each) for each in np.unique(module[kind == NATIVE_FRAME]).tolist()
+        self._binary_of_module: dict[int, _Binary] = {}
+
+    def prepare(self, module_ids: Iterable[int]) -> None:
+        """Reads the symbols of several binaries at once, which can take seconds each."""
+        modules = (
+            self._modules.get(each) for each in module_ids if each not in self._binary_of_module
+        )
+        wanted = {
+            build: fact
+            for fact in modules
+            if fact
+            and fact.role != ModuleRole.AGENT
+            and (build := _build(fact)) not in self._binaries
         }
-        wanted = {build: fact for build, fact in self._fact_of.items() if build in seen}
+        if not wanted:
+            return
         with ThreadPoolExecutor(min(4, os.cpu_count() or 1)) as pool:
             for build, symbols in zip(
                 wanted, pool.map(_load_symbols, wanted, wanted.values()), strict=True
             ):
-                self._add_binary(build, symbols)
+                self._add_binary(wanted[build], symbols)
         prune("symbols", _LARGEST_SYMBOL_CACHE)
 
     @property
@@ -76,16 +81,19 @@ class NativeFrames:
         return [b.name for b in self._binaries.values() if not b.symbols.is_available]
 
     def _binary(self, module_id: int) -> _Binary | None:
-        build = self._build_of.get(module_id)
-        if build not in self._fact_of:
-            return None
-        if build not in self._binaries:
-            self._add_binary(build, _load_symbols(build, self._fact_of[build]))
-        return self._binaries[build]
+        if module_id not in self._binary_of_module:
+            fact = self._modules.get(module_id)
+            if not fact or fact.role == ModuleRole.AGENT:
+                return None
+            if (build := _build(fact)) not in self._binaries:
+                self._add_binary(fact, _load_symbols(build, fact))
+            self._binary_of_module[module_id] = self._binaries[build]
+        return self._binary_of_module[module_id]
 
-    def _add_binary(self, build: _Build, symbols: Symbols) -> None:
-        origin, fact = self._origins.of_binary(build.path), self._fact_of[build]
-        holds_python = fact.flags == ROLE_INTERPRETER
+    def _add_binary(self, fact: Module, symbols: Symbols) -> None:
+        build = _build(fact)
+        origin = self._origins.of_binary(build.path)
+        holds_python = fact.role == ModuleRole.INTERPRETER
         # A program with Python linked into it has functions of its own too.
         is_interpreter = holds_python and "python" in origin.module
         is_user = origin.is_user and not is_runtime_binary(origin.module)
@@ -97,7 +105,7 @@ class NativeFrames:
             identity=build.identity,
         )
         self._binaries[build] = _Binary(
-            module, storable(origin.module), role, holds_python, fact.value / 1e9, symbols
+            module, storable(origin.module), role, holds_python, fact.modified_at / 1e9, symbols
         )
 
     def frames(self, module_id: int, address: int, code_start: int) -> list[int]:
@@ -107,7 +115,7 @@ class NativeFrames:
         places = binary.symbols.places(address, code_start)
         if places and code_start == NONE:
             code_start = places[0].function_start
-        if not places and self._build_of[module_id].path == elf.VDSO:
+        if not places and _build(self._modules[module_id]).path == elf.VDSO:
             places = [Place(_VDSO_INTERNALS, None, NONE, NONE)]
         if not places:
             function = self._code.functions.add(
@@ -180,15 +188,15 @@ class NativeFrames:
                 row["name"] = demangle(self._symbol_of[function], with_parameters=True)
 
 
-def _load_symbols(build: _Build, fact: Fact) -> Symbols:
+def _load_symbols(build: _Build, fact: Module) -> Symbols:
     """The outside sampler also gives a handle, for a file that is deleted or in a container."""
     symbols = Symbols(*build)
-    if not symbols.is_available and fact.fields[2:]:
-        return Symbols(os.fsdecode(fact.fields[2]), build.identity)
+    if not symbols.is_available and fact.handle:
+        return Symbols(os.fsdecode(fact.handle), build.identity)
     return symbols
 
 
-def _build(fact: Fact) -> _Build:
-    path = os.fsdecode(fact.fields[0]).removesuffix(" (deleted)")
+def _build(fact: Module) -> _Build:
+    path = os.fsdecode(fact.path).removesuffix(" (deleted)")
     path = elf.VDSO if path == "linux-vdso.so.1" else path
-    return _Build(path, elf.identity(fact.fields[1].hex(), fact.value))
+    return _Build(path, elf.identity(fact.build_id.hex(), fact.modified_at))

@@ -1,21 +1,20 @@
-"""Takes out of a profile what happened while it was paused."""
+"""Takes out of each slice what happened while the recording was paused."""
 
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from cutaway.ingest.clocks import spans_between
-from cutaway.ingest.handover import events_of, with_events
-from cutaway.ingest.spool_file import Record, Spool
-from cutaway.ingest.tasks import Tasks
+from cutaway.ingest.intake import Intake
 from cutaway.model.columnar import Array, Table
-from cutaway.model.profile import Profile
-from cutaway.model.spool import Session
+from cutaway.model.methods import State
+from cutaway.model.profile import Samples, States
+from cutaway.model.run import Run
+from cutaway.spool.facts import Pause, PauseScope
 
-_RECORDING, _PROCESS, _THREAD = range(3)
 _FOREVER = 2**53
+# Rows with amounts shrink by their paused share. Others go or stay whole.
 _AMOUNTS = {
     "samples": (),
     "states": ("time", "samples"),
@@ -25,64 +24,86 @@ _AMOUNTS = {
 }
 
 
-def _pauses(spool: Spool, session: Session, tasks: Tasks) -> Iterator[tuple[Array, Array, int]]:
-    """For each scope: which threads it covers, and the times at which it goes off and on."""
-    edges: dict[tuple[int, int], list[int]] = {(_RECORDING, 0): [-1]} if session.is_paused else {}
-    for fact in spool.facts[Record.PAUSE]:
-        edges.setdefault((fact.flags, fact.id * (fact.flags != _RECORDING)), []).append(
-            fact.timestamp - session.monotonic_start
-        )
-    owners = {
-        _RECORDING: tasks.thread_ids * 0,
-        _PROCESS: tasks.process_ids[tasks.threads.process],
-        _THREAD: tasks.thread_ids,
+class _Pauses(NamedTuple):
+    """Those of one thread, one process or the whole recording."""
+
+    scope: int
+    is_covered: Array
+    """For each thread."""
+    edges: Array
+    """The times at which recording goes off and on, in turn."""
+
+    def paused_before(self, times: Array) -> Array:
+        lengths = np.diff(self.edges, prepend=self.edges[0]) * (np.arange(len(self.edges)) % 2)
+        return np.interp(times, self.edges, np.cumsum(lengths))
+
+    def left_of(self, table: Table, amounts: tuple[str, ...]) -> Table:
+        columns: dict[str, Any] = table.columns()
+        begin = columns["timestamp"]
+        end = np.maximum(columns.get("end_time", begin), begin + 1)
+        paused = (self.paused_before(end) - self.paused_before(begin)) / (end - begin)
+        kept = 1 - self.is_covered[columns["thread"]] * paused
+        columns |= {name: np.rint(columns[name] * kept) for name in amounts}
+        return table.of(**columns).take(kept > (1e-6 if amounts else 0.5))
+
+
+def _pauses(intake: Intake) -> Iterator[_Pauses]:
+    whole = (PauseScope.RECORDING, 0)
+    edges: dict[tuple[int, int], list[int]] = {whole: [-1]} if intake.session.is_paused else {}
+    for fact in intake.facts.in_time_order(Pause):
+        key = whole if fact.scope == PauseScope.RECORDING else (fact.scope, fact.owner)
+        edges.setdefault(key, []).append(fact.timestamp - intake.origin)
+    if not edges:
+        return
+    births = intake.identities.births
+    process_ids = np.array([fact.id for fact in intake.identities.processes], np.int64)
+    owners: dict[int, Array] = {
+        PauseScope.RECORDING: np.zeros(len(births)),
+        PauseScope.PROCESS: process_ids[births.process],
+        PauseScope.THREAD: births.id,
     }
     for (scope, owner), times in edges.items():
-        yield owners[scope] == owner, np.array(times + [_FOREVER] * (len(times) % 2)), scope
+        yield _Pauses(
+            scope, owners[scope] == owner, np.array(times + [_FOREVER] * (len(times) % 2))
+        )
 
 
-def _paused_before(edges: Array, times: Array) -> Array:
-    lengths = np.diff(edges, prepend=edges[0]) * (np.arange(len(edges)) % 2)
-    return np.interp(times, edges, np.cumsum(lengths))
-
-
-def _without(table: Table, amounts: tuple[str, ...], is_covered: Array, edges: Array) -> Table:
-    columns: dict[str, Any] = table.columns()
-    begin, is_covered = columns["timestamp"], is_covered[columns["thread"]]
-    end = np.maximum(columns.get("end_time", begin), begin + 1)
-    kept = 1 - is_covered * (_paused_before(edges, end) - _paused_before(edges, begin)) / (
-        end - begin
-    )
-    columns |= {name: np.rint(columns[name] * kept) for name in amounts}
-    return table.of(**columns).take(kept > (1e-6 if amounts else 0.5))
-
-
-def without_pauses(profile: Profile, spool: Spool, session: Session, tasks: Tasks) -> Profile:
-    pauses = list(_pauses(spool, session, tasks))
-    if not pauses:
-        return profile
-    run, sampled = replace(profile.run), profile.sampled_cpu_time
-    spans: Any = spans_between(tasks.readings)[0]
-    clocked = int(spans.time.sum())
-    for is_covered, edges, scope in pauses:
-        tables: dict[str, Any] = {
-            name: _without(
-                profile.stalls if name == "stalls" else events_of(profile, name),
-                amounts,
-                is_covered,
-                edges,
-            )
-            for name, amounts in _AMOUNTS.items()
+def without_pauses(intake: Intake, tables: dict[str, Table]) -> dict[str, Table]:
+    if not (pauses := list(_pauses(intake))):
+        return tables
+    sampled, spans = _sampled_time(tables), intake.clocks.spans()[0]
+    unpaused: Any = spans
+    for each in pauses:
+        tables = {
+            name: each.left_of(table, _AMOUNTS[name]) if name in _AMOUNTS else table
+            for name, table in tables.items()
         }
-        stalls = tables.pop("stalls")
-        profile = replace(with_events(profile, **tables), stalls=stalls)
-        spans = _without(spans, ("time",), is_covered, edges)
-        if scope != _THREAD and is_covered[:1].any():
-            run.paused_time += int(_paused_before(edges, np.array([run.wall_time]))[0])
+        unpaused = each.left_of(unpaused, ("time",))
+    intake.journal.add("paused.sampled", sampled - _sampled_time(tables))
+    intake.journal.add("paused.clocked", spans.time.sum() - unpaused.time.sum())
+    return tables
+
+
+def _sampled_time(tables: dict[str, Table]) -> int:
+    total = 0
+    for table in tables.values():
+        if isinstance(table, Samples):
+            total += np.maximum(table.time, 0).sum()
+        elif isinstance(table, States):
+            total += table.time[table.state == State.RUNNING].sum()
+    return int(total)
+
+
+def with_paused_time(intake: Intake, run: Run) -> Run:
+    run, count = replace(run), intake.journal.count
+    for each in _pauses(intake):
+        if each.scope != PauseScope.THREAD and each.is_covered[:1].any():
+            run.paused_time += int(each.paused_before(np.array([run.wall_time]))[0])
     # Where there are no samples, the agent reads the clocks as each pause begins and ends.
-    paused = sampled - profile.sampled_cpu_time if sampled else clocked - int(spans.time.sum())
+    sampled = count("sampled_time")
+    paused = count("paused.sampled" if sampled else "paused.clocked")
     if run.kernel_cpu_time is not None:
         run.kernel_cpu_time = max(run.kernel_cpu_time - paused, 0)
     if sampled:
         run.estimated_cpu_time -= round(run.estimated_cpu_time * paused / sampled)
-    return replace(profile, run=run)
+    return run

@@ -4,25 +4,26 @@ import os
 import shlex
 import shutil
 
-from cutaway.ingest.spool_file import Record, Spool
+from cutaway.ingest.known_facts import KnownFacts
 from cutaway.model.columnar import NONE
 from cutaway.model.profile import Processes
-from cutaway.model.spool import Session
+from cutaway.spool import facts
+from cutaway.spool.session import Session
 from cutaway.symbols.commands import targets_of
 from cutaway.symbols.frozen import FrozenProgram, is_bootloader, is_bundle
 from cutaway.symbols.origins import Origins
 
-ROLE_INTERPRETER = 1
 
-
-def read_origins(spool: Spool, session: Session, processes: Processes, root: str) -> Origins:
+def read_origins(known: KnownFacts, session: Session, processes: Processes) -> Origins:
+    spaces = [] if session.is_wide else known.of(facts.AddressSpace)
+    root = next((os.fsdecode(fact.root) for fact in spaces if fact.root), "")
     words_of = {line: _words(line or "") for line in set(processes.command)}
     commands = [words_of[line] for line in processes.command]
     targets = targets_of(commands, _starters(processes))
     scripts = {os.path.normpath(os.path.join(session.directory, each)) for each in targets.scripts}
     targets.scripts = scripts if root else scripts | set(map(os.path.realpath, scripts))
     programs = {words[0] for words in words_of.values() if words}
-    return Origins(root, targets, _frozen_program(spool, session, programs, root))
+    return Origins(root, targets, _frozen_program(known, session, programs, root))
 
 
 def _starters(processes: Processes) -> list[int]:
@@ -41,10 +42,14 @@ def _words(command: str) -> list[str]:
 
 
 def _frozen_program(
-    spool: Spool, session: Session, programs: set[str], root: str
+    known: KnownFacts, session: Session, programs: set[str], root: str
 ) -> FrozenProgram | None:
-    binaries = {os.fsdecode(fact.fields[0]): fact.flags for fact in spool.facts[Record.MODULE]}
-    homes = {os.path.dirname(path) for path, role in binaries.items() if role == ROLE_INTERPRETER}
+    binaries = {os.fsdecode(fact.path): fact.role for fact in known.of(facts.Module)}
+    homes = {
+        os.path.dirname(path)
+        for path, role in binaries.items()
+        if role == facts.ModuleRole.INTERPRETER
+    }
     bundles = {folder for folder in homes if is_bundle(root + folder)}
     if not bundles:
         return None
@@ -53,7 +58,7 @@ def _frozen_program(
         for name in sorted(programs)
     )
     executable = next((path for path in paths if is_bootloader(root + path)), None)
-    files = {fact.python_text(2) for fact in spool.facts[Record.CODE]}
+    files = {fact.file for fact in known.of(facts.Code)}
     in_folders = {path for path in binaries if path.startswith("/")}
     return FrozenProgram(
         bundles, executable and os.path.realpath(executable), files | in_folders, session.directory

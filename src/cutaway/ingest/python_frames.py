@@ -8,17 +8,17 @@ from functools import cache
 from typing import NamedTuple
 
 from cutaway.ingest.generated_code import Generated, GeneratedCode, Method, defines
+from cutaway.ingest.known_facts import KnownFacts
 from cutaway.ingest.source_files import SourceFiles
-from cutaway.ingest.spool_file import Fact, Record, Spool
 from cutaway.model.builder import CodeBuilder
 from cutaway.model.columnar import NONE
 from cutaway.model.profile import Kind, Role
-from cutaway.model.spool import Session
 from cutaway.model.text import decode, storable
+from cutaway.spool import facts
+from cutaway.spool.records import WHOLE_FUNCTION
+from cutaway.spool.session import Session
 from cutaway.symbols import python_code
 from cutaway.symbols.origins import Origin, Origins
-
-_WHOLE_FUNCTION = 2**34 - 1
 
 
 class _Code(NamedTuple):
@@ -37,7 +37,7 @@ class _File(NamedTuple):
 class PythonFrames:
     def __init__(
         self,
-        spool: Spool,
+        known: KnownFacts,
         session: Session,
         code: CodeBuilder,
         sources: SourceFiles,
@@ -46,27 +46,25 @@ class PythonFrames:
         self._session = session
         self._code = code
         self._sources = sources
-        self._facts = {fact.id: fact for fact in spool.facts[Record.CODE]}
-        self._builtins = {fact.id: fact for fact in spool.facts[Record.BUILTIN]}
+        self._facts = known.by(facts.Code, "id")
+        self._builtins = known.by(facts.Builtin, "id")
         self._described: dict[tuple[object, ...], _Code] = {}
         self._describe = cache(self._describe_once)
-        self._origins, self._generated = origins, GeneratedCode(spool)
+        self._origins, self._generated = origins, GeneratedCode(known)
         self._file = cache(self._find_file)
         self._qualified_names = cache(
             lambda source: python_code.qualified_names(sources.content(source) or b"")
         )
-        self._first_seen: dict[bytes, int] = {}
-        for fact in self._facts.values():
-            self._first_seen.setdefault(fact.fields[3], fact.timestamp)
+        self._first_of_file = known.by(facts.Code, "file")
 
     def frame(self, code_id: int, offset: int) -> int | None:
-        if code_id in self._builtins:
-            return self._builtin(*map(decode, self._builtins[code_id].fields))
+        if builtin := self._builtins.get(code_id):
+            return self._builtin(decode(builtin.module), decode(builtin.name))
         if code_id not in self._facts:
             return None
         code = self._describe(code_id)
-        if offset == _WHOLE_FUNCTION:
-            line = self._facts[code_id].value
+        if offset == WHOLE_FUNCTION:
+            line = self._facts[code_id].first_line
             return self._code.frames.add(function=code.function, source=code.source, line=line)
         if code.offsets:  # A caller may point into its call instruction's cache.
             offset = code.offsets[max(bisect_right(code.offsets, offset) - 1, 0)]
@@ -94,17 +92,17 @@ class PythonFrames:
         return self._describe(code_id).source if code_id in self._facts else NONE
 
     def _describe_once(self, code_id: int) -> _Code:
-        """Each process tells of the same code again, differing only in how it was specialised."""
+        """Generated code has an id of its own in each process, though it may be the same."""
         fact = self._facts[code_id]
-        generated = self._generated.about(code_id, fact.fields[3])
-        key = (fact.flags, fact.value, *fact.fields[:5], len(fact.fields[5]), generated)
+        generated = self._generated.about(fact)
+        key = (fact._replace(timestamp=0, id=0, bytecode=b""), len(fact.bytecode), generated)
         if key not in self._described:
             self._described[key] = self._describe_code(fact, generated)
         return self._described[key]
 
-    def _describe_code(self, fact: Fact, generated: Generated) -> _Code:
-        name, minor, first_line = fact.python_text(0), fact.flags, fact.value
-        file = self._file(fact.python_text(2), generated.cell)
+    def _describe_code(self, fact: facts.Code, generated: Generated) -> _Code:
+        name, minor, first_line = fact.name, fact.minor, fact.first_line
+        file = self._file(fact.file, generated.cell)
         if generated.text and defines(generated.text, name, first_line):
             source = self._sources.add_text(file.path, generated.text)
         else:
@@ -117,8 +115,8 @@ class PythonFrames:
             # A decorator wrote it, unless its name only lacks the class, as all do in 3.10.
             is_user &= minor == 10 and method.name.endswith(f".{name}")
             name, file = method.name, file if is_user else self._home_of(method)
-        lines = python_code.decode_lines(fact.fields[4], first_line, minor)
-        bytecode, offsets = python_code.without_caches(fact.fields[5], minor, lines.ends)
+        lines = python_code.decode_lines(fact.line_table, first_line, minor)
+        bytecode, offsets = python_code.without_caches(fact.bytecode, minor, lines.ends)
         module = self._code.modules.add(
             name=storable(file.origin.module),
             path=storable(file.path),
@@ -135,7 +133,7 @@ class PythonFrames:
             last_line=max(lines.lines + [first_line]),
             python_minor=minor,
             bytecode=bytecode,
-            line_table=fact.fields[4],
+            line_table=fact.line_table,
         )
         return _Code(function, source, lines, offsets)
 
@@ -165,10 +163,10 @@ class PythonFrames:
         """Python's name for a program that has no file."""
         return "<string>" if "-c" in self._session.run.command[1:3] else "<stdin>"
 
-    def _wall_clock_at_first_sight(self, fact: Fact) -> float:
+    def _wall_clock_at_first_sight(self, fact: facts.Code) -> float:
         if self._session.running_since:
             return self._session.running_since
-        elapsed = self._first_seen[fact.fields[3]] - self._session.monotonic_start
+        elapsed = self._first_of_file[fact.file].timestamp - self._session.monotonic_start
         return (self._session.run.started_at or 0) + elapsed / 1e9
 
 

@@ -1,145 +1,222 @@
 """Turns the sampler's signals into samples, and the time that they miss into `[not sampled]`."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from cutaway.ingest.clocks import Spans, spans_between
-from cutaway.ingest.spool_file import Record, Spool, index_of
-from cutaway.ingest.stacks import NamedStacks
-from cutaway.ingest.tasks import Tasks
-from cutaway.model.columnar import NONE, Array, order_of, sum_by
-from cutaway.model.profile import Marker, Samples
-from cutaway.model.spool import CLOCK_EVENTS, Session
+from cutaway.ingest.clocks import Spans
+from cutaway.ingest.intake import Intake, Slice
+from cutaway.ingest.lives import Lives
+from cutaway.ingest.stacks import marker_stack
+from cutaway.model.columnar import NONE, Array, Table, flag, number, order_of, small_number, sum_by
+from cutaway.model.profile import Marker, Profile, Samples
+from cutaway.model.spool import CLOCK_EVENTS
+from cutaway.spool import facts, records
+from cutaway.spool.records import SampleFlag
 
-_SAMPLE_SYSTEM, _SAMPLE_TICK, _SAMPLE_HELD_UP = 1, 2, 8
 # Threads with less CPU time have too few samples to be corrected one by one.
 _SHORT_THREAD = 100_000_000
 _USUAL_TICK = 4_000_000
 _MOST_DEVIATIONS = 2
 _PERIODS_IN_A_PIECE = 10
-
-Columns = dict[str, Array]
-
-
-@dataclass
-class Unobserved:
-    """CPU time that no sample saw."""
-
-    estimated: int = 0
-    """Added to samples. The rest stands as `[not sampled]`."""
-    signal_blocked: int = 0
-    signal_held_up: int = 0
-    unexplained: int = 0
+_NOTICEABLE_SHARE, _NOTICEABLE_TIME = 0.02, 20_000_000
 
 
-def read_samples(
-    spool: Spool, session: Session, tasks: Tasks, stacks: NamedStacks
-) -> tuple[Samples, Unobserved]:
-    """Takes the samples out of the spool. Columns are replaced one at a time, here and below,
-    since ten million samples may exist only about twice over."""
-    origin, parts, unobserved = session.monotonic_start, [], Unobserved()
-    records, thread = tasks.of_outside(spool.take(Record.EVENT), origin)
-    for index, (name, period) in enumerate(
-        session.events.items() or [(CLOCK_EVENTS[0], spool.settings.period)]
-    ):
-        is_its = records["flags"] == index
-        columns = _columns(records[is_its], thread[is_its], stacks, origin)
-        if name not in CLOCK_EVENTS:
-            columns["samples"] = columns.pop("weight")
-            columns["time"] = np.full(is_its.sum(), 0 if session.run.period else NONE)
-        elif is_its.any():
-            columns["weight"] *= period
-            is_tick = np.zeros(is_its.sum(), bool)
-            unobserved = _settle(columns, is_tick, Spans.of(), tasks, stacks, period)
-        else:
-            columns, is_tick, held_up = _from_agent(
-                spool.take(Record.SAMPLE), tasks, stacks, origin
+@dataclass(frozen=True, eq=False)
+class _Signals(Table):
+    context: Array = small_number()
+    timestamp: Array = number()
+    stack: Array = small_number()
+    cpu: Array = small_number()
+    weight: Array = number()
+    """Nanoseconds for a clock, and periods for any other event."""
+    event: Array = small_number()
+    is_tick: Array = flag()
+    is_held_up: Array = flag()
+    """It came too late to tell where its time went."""
+
+
+class SampleReader:
+    """For the methods that sample."""
+
+    def __init__(self, intake: Intake) -> None:
+        self._intake = intake
+        period = intake.spool.header.settings.period
+        self._periods = intake.session.events or {CLOCK_EVENTS[0]: period}
+        self._is_clock = np.array([name in CLOCK_EVENTS for name in self._periods])
+
+    def take(self, piece: Slice) -> Samples:
+        intake = self._intake
+        new = _Signals.concatenate([self._from_outside(piece), self._from_agent(piece)])
+        signals = intake.journal.with_carried("samples", new)
+        if not piece.ending:
+            waits = self._awaits_reading(signals)
+            intake.journal.carry("samples", signals.take(waits))
+            signals = signals.take(~waits)
+        parts = []
+        for event, period in enumerate(self._periods.values()):
+            own = signals.take(signals.event == event)
+            if self._is_clock[event]:
+                is_first = not self._is_clock[:event].any()
+                samples = self._settle(own, period, piece.ending, is_counted=is_first)
+                intake.journal.add("sampled_time", samples.time.sum())
+            else:
+                no_time = np.full(len(own), 0 if intake.session.run.period else NONE)
+                samples = replace(_as_samples(own, no_time), samples=own.weight)
+            if intake.session.events:
+                samples.events[:], samples.event[:] = samples.samples * period, event
+            parts.append(samples.take(samples.samples != 0))
+        return Samples.concatenate(parts)
+
+    def _from_outside(self, piece: Slice) -> _Signals:
+        intake, raw = self._intake, piece.records[records.OutsideSample]
+        thread = intake.identities.threads_by_tid(raw["tid"], raw["timestamp"] - intake.origin)
+        raw, thread = raw[thread != NONE], thread[thread != NONE]
+        unit = np.where(self._is_clock, list(self._periods.values()), 1)
+        return _Signals.of(
+            context=intake.identities.own_context(thread),
+            timestamp=raw["timestamp"] - intake.origin,
+            stack=intake.stacks.rows(raw["stack"]),
+            cpu=raw["cpu"],
+            weight=raw["periods"] * unit[raw["event"]],
+            event=raw["event"],
+        )
+
+    def _from_agent(self, piece: Slice) -> _Signals:
+        intake, raw = self._intake, piece.records[records.Sample]
+        context = intake.identities.contexts(raw["context"])
+        raw, context = raw[context != NONE], context[context != NONE]
+        stack = intake.stacks.rows(raw["stack"])
+        intake.stacks.count_samples(stack, raw["flags"] & SampleFlag.COLLECTING != 0)
+        intake.journal.add("agent_samples", len(raw))
+        intake.journal.add("tick_samples", np.count_nonzero(raw["flags"] & SampleFlag.TICK))
+        return _Signals.of(
+            context=context,
+            timestamp=raw["timestamp"] - intake.origin,
+            stack=stack,
+            cpu=raw["cpu"],
+            weight=raw["weight"],
+            event=np.full(len(raw), self._is_clock.argmax()),
+            is_tick=raw["flags"] & (SampleFlag.SYSTEM | SampleFlag.TICK) != 0,
+            is_held_up=raw["flags"] & SampleFlag.HELD_UP != 0,
+        )
+
+    def _awaits_reading(self, signals: _Signals) -> Array:
+        """A clock's samples are fitted to the readings around them, if another is to come."""
+        intake, latest = self._intake, self._intake.clocks.latest
+        gone = np.array([fact.thread for fact in intake.facts.of(facts.ThreadEnd)], np.int64)
+        has_ended = latest.is_last | np.isin(intake.identities.births.id, gone)
+        thread = intake.identities.thread_of(signals.context)
+        result: Array = self._is_clock[signals.event] & ~has_ended[thread]
+        result &= signals.timestamp > latest.timestamp[thread]
+        return result
+
+    def _settle(
+        self, signals: _Signals, period: int, ending: Lives | None, is_counted: bool
+    ) -> Samples:
+        """Fits the weights to the clocks, and adds rows for time that has no sample."""
+        intake, thread_of = self._intake, self._intake.identities.thread_of
+        count, last_reading = intake.identities.thread_count, intake.clocks.latest.timestamp
+        late, signals = signals.take(signals.is_held_up), signals.take(~signals.is_held_up)
+        held_up = Spans.of(
+            thread=thread_of(late.context),
+            timestamp=np.maximum(late.timestamp - late.weight, 0),
+            end_time=late.timestamp,
+            time=late.weight,
+        )
+        spans, is_stopped = intake.clocks.spans()
+        blocked, watched = spans.take(is_stopped), spans.take(~is_stopped)
+        watched_time = sum_by(watched.thread, watched.time, count)
+        clocked = held_up.take(held_up.end_time <= last_reading[held_up.thread])
+        time, unexplained = reconcile(
+            thread_of(signals.context),
+            signals.weight,
+            is_tick=signals.is_tick,
+            is_clocked=signals.timestamp <= last_reading[thread_of(signals.context)],
+            clock=np.maximum(watched_time - sum_by(clocked.thread, clocked.time, count), 0),
+        )
+        # A sample that carries the periods of skipped ones has seen only its own.
+        observed = np.where(signals.is_tick, signals.weight, np.minimum(signals.weight, period))
+        for name, amounts in {
+            "estimated": time - np.minimum(observed, time),
+            "signal_blocked": blocked.time,
+            "signal_held_up": held_up.time,
+            "unexplained": unexplained,
+        }.items():
+            intake.journal.add(f"unobserved.{name}", amounts.sum() * is_counted)
+
+        watched.time[:] = watched.time * (unexplained / np.maximum(watched_time, 1))[watched.thread]
+        unsampled = [blocked, held_up, watched, *([_unfollowed(ending)] if ending else [])]
+        pieces = Spans.concatenate(unsampled).in_pieces(_PERIODS_IN_A_PIECE * period)
+        parts = [_as_samples(signals, time), self._marked(pieces, Marker.NOT_SAMPLED)]
+        parts += [self._marked(_starts(ending), Marker.START)] if ending else []
+        samples = Samples.concatenate(parts)
+        samples.samples[:] = whole_periods(samples.time, samples.stack, samples.context, period)
+        np.multiply(samples.samples, period, out=samples.time)
+        return samples
+
+    def _marked(self, spans: Spans, marker: Marker) -> Samples:
+        return Samples.of(
+            timestamp=(spans.timestamp + spans.end_time) // 2,
+            context=self._intake.identities.own_context(spans.thread),
+            stack=np.full(len(spans), marker_stack(marker)),
+            time=spans.time,
+        )
+
+    def finish(self, profile: Profile, ending: Lives) -> Profile:
+        """Names the causes that the recording proves. The self-check gives the amount."""
+        count, session = self._intake.journal.count, self._intake.session
+        causes = {
+            "A thread blocked SIGURG, which the program handles and the sampler needs, so what it "
+            f"did meanwhile is {Marker.NOT_SAMPLED}.": count("unobserved.signal_blocked"),
+            "A signal handler or a signal mask held the sampler's signal back, so what ran "
+            f"meanwhile is {Marker.NOT_SAMPLED}.": count("unobserved.signal_held_up"),
+            "This user may not sample the kernel from outside, so system time is "
+            f"{Marker.NOT_SAMPLED}; that takes CAP_PERFMON, or kernel.perf_event_paranoid=1.": (
+                count("unobserved.unexplained") if session.lacks_system_time else 0
+            ),
+        }
+        noticeable = max(ending.cpu_time * _NOTICEABLE_SHARE, _NOTICEABLE_TIME)
+        warnings = [cause for cause, time in causes.items() if time > noticeable]
+        is_above_tick_rate = self._intake.spool.header.settings.period < _USUAL_TICK
+        if is_above_tick_rate and count("tick_samples") > count("agent_samples") / 10:
+            warnings.append(
+                "Perf events were denied or used up, so samples were taken at the kernel's tick "
+                "and each counts for several periods; `cutaway doctor` tells how to get the full "
+                "rate."
             )
-            unobserved = _settle(columns, is_tick, held_up, tasks, stacks, period)
-        if session.events:
-            columns["events"] = columns["samples"] * period
-            columns["event"] = np.full(len(columns["events"]), index, np.int32)
-        parts.append(columns)
-    columns = {name: np.concatenate([each.pop(name) for each in parts]) for name in list(parts[0])}
-    rows = np.argsort(columns["timestamp"], kind="stable")
-    rows = rows[(columns["samples"] != 0)[rows]]
-    return Samples.of(**{name: columns.pop(name)[rows] for name in list(columns)}), unobserved
+        run = replace(
+            profile.run,
+            estimated_cpu_time=count("unobserved.estimated"),
+            warnings=profile.run.warnings + warnings,
+        )
+        return replace(profile, run=run)
 
 
-def _columns(records: Array, thread: Array, stacks: NamedStacks, origin: int) -> Columns:
-    return {
-        "stack": stacks.find(records["stack"]),
-        "timestamp": records["timestamp"] - origin,
-        "thread": thread.astype(np.int32, copy=False),
-        "cpu": records["cpu"].copy(),
-        "weight": records["weight"].copy(),
-    }
-
-
-def _from_agent(
-    records: Array, tasks: Tasks, stacks: NamedStacks, origin: int
-) -> tuple[Columns, Array, Spans]:
-    """Also tells which came from the kernel's tick, and sets aside those that came too late to
-    tell where their time went."""
-    thread = index_of(tasks.thread_ids, records["thread"]).astype(np.int32)
-    is_held_up = (records["flags"] & _SAMPLE_HELD_UP != 0) & (thread != NONE)
-    end, weight = records["timestamp"][is_held_up] - origin, records["weight"][is_held_up]
-    held_up = Spans.of(
-        thread=thread[is_held_up], timestamp=np.maximum(end - weight, 0), end_time=end, time=weight
+def _as_samples(signals: _Signals, time: Array) -> Samples:
+    return Samples.of(
+        timestamp=signals.timestamp,
+        context=signals.context,
+        stack=signals.stack,
+        cpu=signals.cpu,
+        time=time,
     )
-    if not (is_kept := (thread != NONE) & ~is_held_up).all():
-        records, thread = records[is_kept], thread[is_kept]
-    is_tick = records["flags"] & (_SAMPLE_SYSTEM | _SAMPLE_TICK) != 0
-    return _columns(records, thread, stacks, origin), is_tick, held_up
 
 
-def _settle(
-    columns: Columns, is_tick: Array, held_up: Spans, tasks: Tasks, stacks: NamedStacks, period: int
-) -> Unobserved:
-    """Replaces the weights by samples and time, and adds rows for time that has no sample."""
-    threads = tasks.threads
-    spans, is_stopped = spans_between(tasks.readings)
-    blocked, watched = spans.take(is_stopped), spans.take(~is_stopped)
-    watched_time = sum_by(watched.thread, watched.time, len(threads))
-    clocked = held_up.take(held_up.end_time <= tasks.last_clock_at[held_up.thread])
-    weight = columns.pop("weight")
-    columns["time"], unexplained = reconcile(
-        columns["thread"],
-        weight,
-        is_tick=is_tick,
-        is_clocked=columns["timestamp"] <= tasks.last_clock_at[columns["thread"]],
-        clock=np.maximum(watched_time - sum_by(clocked.thread, clocked.time, len(threads)), 0),
-    )
-    # A sample that carries the periods of skipped ones has seen only its own.
-    np.minimum(weight, period, out=weight, where=~is_tick)
-    estimated = int(columns["time"].sum() - np.minimum(weight, columns["time"], out=weight).sum())
-    del weight
-
-    watched.time[:] = watched.time * (unexplained / np.maximum(watched_time, 1))[watched.thread]
-    processes, first_thread = np.unique(threads.process, return_index=True)
-    unfollowed = Spans.of(
+def _unfollowed(ending: Lives) -> Spans:
+    processes, first_thread = np.unique(ending.threads.process, return_index=True)
+    return Spans.of(
         thread=first_thread,
-        timestamp=tasks.processes.begin_time[processes],
-        end_time=tasks.processes.end_time[processes],
-        time=tasks.unfollowed_time[processes],
+        timestamp=ending.processes.begin_time[processes],
+        end_time=ending.processes.end_time[processes],
+        time=ending.unfollowed_time[processes],
     )
-    unsampled = Spans.concatenate([blocked, held_up, watched, unfollowed]).in_pieces(
-        _PERIODS_IN_A_PIECE * period
-    )
-    markers = [stacks.of_marker[Marker.START], stacks.of_marker[Marker.NOT_SAMPLED]]
-    for name, more in {
-        "timestamp": np.append(threads.begin_time, (unsampled.timestamp + unsampled.end_time) // 2),
-        "thread": np.append(np.arange(len(threads)), unsampled.thread),
-        "stack": np.repeat(markers, [len(threads), len(unsampled)]),
-        "cpu": np.full(len(threads) + len(unsampled), NONE),
-        "time": np.append(tasks.start_cost, unsampled.time),
-    }.items():
-        columns[name] = np.append(columns[name], more.astype(columns[name].dtype))
-    columns["samples"] = whole_periods(columns["time"], columns["stack"], columns["thread"], period)
-    np.multiply(columns["samples"], period, out=columns["time"])
-    return Unobserved(
-        estimated, int(blocked.time.sum()), int(held_up.time.sum()), int(unexplained.sum())
+
+
+def _starts(ending: Lives) -> Spans:
+    begin = ending.threads.begin_time
+    return Spans.of(
+        thread=np.arange(len(begin)), timestamp=begin, end_time=begin, time=ending.start_cost
     )
 
 

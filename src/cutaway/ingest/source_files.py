@@ -1,8 +1,8 @@
 """Source files as rows of a profile."""
 
 from cutaway.model.builder import CodeBuilder
-from cutaway.model.spool import Session
 from cutaway.model.text import storable
+from cutaway.spool.session import Session
 from cutaway.symbols.archives import Archives
 from cutaway.symbols.sources import find_content, remember, snapshot
 

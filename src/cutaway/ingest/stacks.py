@@ -1,196 +1,161 @@
-"""The spool's raw stacks as a tree of named frames."""
+"""The rows of stacks. A stack gets its row when it is first mentioned, and its names at the end."""
 
-import re
-from collections.abc import Callable
-from dataclasses import dataclass
-from itertools import chain
+from collections.abc import Callable, Iterator
+from typing import Any
 
 import numpy as np
 
-from cutaway.ingest.address_frames import address_frames, jit_frame
-from cutaway.ingest.native_frames import NativeFrames
-from cutaway.ingest.python_frames import PythonFrames
-from cutaway.ingest.spool_file import (
-    ADDRESS_FRAME,
-    MARKER_FRAME,
-    NATIVE_FRAME,
-    Record,
-    Spool,
-    index_of,
-    split_frame,
-)
-from cutaway.model.builder import CodeBuilder, distinct_stacks
-from cutaway.model.columnar import NONE, Array, lookup, sum_by
-from cutaway.model.profile import Kind, Marker, Role, Stacks
-from cutaway.model.spool import Session
-from cutaway.model.tree import Tree
+from cutaway.ingest.frame_names import RAW_FRAME, FrameNames, Place
+from cutaway.ingest.journal import Journal, LoggedArray
+from cutaway.ingest.numbering import Numbering
+from cutaway.ingest.stack_marks import ancestors_of, mark_collections, mark_entry_functions
+from cutaway.model.columnar import NONE, Array, distinct
+from cutaway.model.profile import Marker, Stacks
 
-_MARKERS = {1: Marker.CUT, 2: Marker.PATH_LIMIT}
-_MARKER_JIT = 3
-_UNKNOWN_OFFSET = 2**32 - 1
-_SAMPLE_COLLECTING = 4
-_COLLECTOR = re.compile(r"gc_collect(_main|_with_callback|_region|_young|_full)?|_PyGC_Collect")
-_C_LIBRARY = re.compile(r"(libc|libpthread|ld-linux)[.-].*")
+# These take the first rows, under ids that no hash will be. The agent's id for no stack is 0.
 _ROOT_MARKERS = (Marker.CUT, Marker.START, Marker.NOT_SAMPLED, Marker.STILL_HOLDING, Marker.ARENAS)
+_NODE = np.dtype([("row", "i4"), ("parent", "i4"), ("raw_frame", "i4")])
+_DEEPEST_STACK = 1 << 16
 
 
-@dataclass
-class NamedStacks:
-    stacks: Stacks
-    _hashes: Array
-    _ids: Array
-    of_marker: dict[Marker, int]
-    """Stacks that consist of one marker."""
-
-    def find(self, hashes: Array) -> Array:
-        """A stack whose record was lost counts as cut."""
-        ids = np.append(self._ids, [self.of_marker[Marker.CUT]]).astype(np.int32)
-        return np.asarray(ids[index_of(self._hashes, hashes)])
+def marker_stack(marker: Marker) -> int:
+    """The row of the stack that consists of a marker."""
+    return _ROOT_MARKERS.index(marker)
 
 
-def read_stacks(
-    spool: Spool,
-    session: Session,
-    code: CodeBuilder,
-    python: PythonFrames,
-    native: NativeFrames,
-    wanted: Array | None,
-) -> NamedStacks:
-    nodes = spool.bulk[Record.NODE]
-    nodes = nodes[np.unique(nodes["stack"], return_index=True)[1]]
-    if wanted is not None:
-        nodes = nodes[
-            Tree(index_of(nodes["stack"], nodes["parent"])).subtree_sums(
-                np.isin(nodes["stack"], wanted)
+class StackRows:
+    def __init__(self, journal: Journal, make_names: Callable[[], FrameNames]) -> None:
+        self._journal, self._make_names = journal, make_names
+        self._names: FrameNames | None = None
+        self._stacks, self._frames = (
+            Numbering(journal, "stack_ids"),
+            Numbering(journal, "frame_ids"),
+        )
+        self._raw_frames = LoggedArray(journal, "raw_frames", RAW_FRAME)
+        self._stacks.rows(np.arange(len(_ROOT_MARKERS)))
+        self.parent, self._raw_frame = np.zeros((2, 0), np.int32)
+        for content in journal.logged("nodes"):
+            self._define(np.frombuffer(content, _NODE))
+
+    @property
+    def names(self) -> FrameNames:
+        self._names = self._names or self._make_names()
+        return self._names
+
+    def add_nodes(self, records: Array) -> None:
+        rows = self._stacks.rows(records["stack"])
+        self._grow()
+        rows, first = np.unique(rows, return_index=True)
+        is_new = self._raw_frame[rows] == NONE
+        records, nodes = records[first[is_new]], np.zeros(is_new.sum(), _NODE)
+        nodes["row"] = rows[is_new]
+        nodes["parent"] = np.where(records["parent"], self._stacks.rows(records["parent"]), NONE)
+        nodes["raw_frame"] = self._frames.rows(records["frame"])
+        numbers, first = np.unique(nodes["raw_frame"], return_index=True)
+        of_new_frames = records[first[numbers >= len(self._raw_frames.values)]]
+        self._raw_frames.extend(of_new_frames[list(RAW_FRAME.names or ())])
+        self._journal.log("nodes", nodes.tobytes())
+        self._define(nodes)
+
+    def _define(self, nodes: Array) -> None:
+        self._grow()
+        self.parent[nodes["row"]], self._raw_frame[nodes["row"]] = (
+            nodes["parent"],
+            nodes["raw_frame"],
+        )
+
+    def _grow(self) -> None:
+        if more := len(self._stacks) - len(self.parent):
+            blank = np.full(more, NONE, np.int32)
+            self.parent, self._raw_frame = (
+                np.append(self.parent, blank),
+                np.append(self._raw_frame, blank),
             )
-            > 0
-        ]
-    raw_frames, first, raw_of_node = np.unique(
-        nodes["frame"], return_index=True, return_inverse=True
-    )
-    offsets = nodes["offset_in_function"][first]
-    bare = address_frames(
-        spool, session, code, raw_frames[raw_frames >> 62 == ADDRESS_FRAME].tolist()
-    )
-    chains = [
-        [bare[frame]] if frame in bare else _frames_of(frame, offset, code, python, native)
-        for frame, offset in zip(raw_frames.tolist(), offsets.tolist(), strict=True)
-    ]
-    native.tell_overloads_apart()
 
-    raw_parent = index_of(nodes["stack"], nodes["parent"])
-    parent, frame, leaf = _expand(raw_parent, raw_of_node, chains)
-    markers = len(parent) + np.arange(len(_ROOT_MARKERS))
-    parent[
-        (parent == NONE) & np.isin(np.arange(len(parent)), _orphans(nodes, raw_parent, leaf))
-    ] = markers[0]
-    parent = np.append(parent, [NONE] * len(markers))
-    frame = np.append(frame, [code.marker(marker) for marker in _ROOT_MARKERS])
+    def rows(self, ids: Array) -> Array:
+        """For the stacks of events. One whose nodes never come counts as cut."""
+        rows = self._stacks.rows(ids)
+        self._grow()
+        self._is_used()[rows] = True
+        return rows
 
-    _mark_entry_functions(code, Tree(parent), frame)
-    samples = spool.bulk[Record.SAMPLE]
-    is_collecting = samples["flags"] & _SAMPLE_COLLECTING != 0
+    def _is_used(self) -> Array:
+        return self._journal.totals("stacks.is_used", len(self._stacks), bool)
 
-    def samples_at(chosen: Array) -> Array:
-        sampled = index_of(nodes["stack"], samples["stack"][chosen]) + 1
-        return sum_by(leaf, np.bincount(sampled, minlength=len(nodes) + 1)[1:], len(parent))
+    def count_samples(self, rows: Array, is_collecting: Array) -> None:
+        """They show which functions of a stripped interpreter are its garbage collector."""
+        for name, chosen in (("collecting", is_collecting), ("others", ~is_collecting)):
+            if chosen.any():
+                np.add.at(self._samples(name), rows[chosen], np.int32(1))
 
-    parent, frame = _mark_collections(code, Tree(parent), frame, samples_at, is_collecting)
-    stacks, new = distinct_stacks(parent, frame)
-    return NamedStacks(
-        stacks,
-        nodes["stack"],
-        new[leaf],
-        dict(zip(_ROOT_MARKERS, new[markers].tolist(), strict=True)),
-    )
+    def _samples(self, name: str) -> Array:
+        return self._journal.totals(f"stacks.{name}", len(self._stacks), np.int32)
 
+    def name_ahead(self) -> None:
+        """While there is time, so that little is left for the end."""
+        self.names.name(self._raw_frames.values, np.arange(len(self._raw_frames.values)))
 
-def _orphans(nodes: Array, raw_parent: Array, leaf: Array) -> Array:
-    """The outermost frames of stacks whose callers were lost."""
-    outermost = np.append([0], leaf[:-1] + 1)[: len(leaf)]
-    return np.compress((raw_parent == NONE) & (nodes["parent"] != 0), outermost)
+    def places(self, row: int) -> Iterator[Place]:
+        """Innermost first."""
+        for _ in range(_DEEPEST_STACK):  # A damaged spool may have a cycle.
+            if row == NONE or (raw_frame := self._raw_frame[row]) == NONE:
+                return
+            self.names.name(self._raw_frames.values, np.array([raw_frame]))
+            yield from self.names.places(raw_frame)
+            row = self.parent[row]
 
+    def ends_in(self, rows: Array, is_wanted: Callable[[str], bool]) -> Array:
+        """Whether each stack's last call is of a function with such a name."""
+        raw_frames, position = np.unique(self._raw_frame[rows], return_inverse=True)
+        self.names.name(self._raw_frames.values, raw_frames[raw_frames != NONE])
+        answers = [is_wanted(self.names.outermost_name(each)) for each in raw_frames.tolist()]
+        result: Array = np.array(answers, bool)[position]
+        return result
 
-def _frames_of(
-    frame: int,
-    offset_in_function: int,
-    code: CodeBuilder,
-    python: PythonFrames,
-    native: NativeFrames,
-) -> list[int]:
-    kind, owner, offset = split_frame(frame)
-    if kind == NATIVE_FRAME:
-        is_known = offset_in_function != _UNKNOWN_OFFSET
-        return native.frames(owner, offset, offset - offset_in_function if is_known else NONE)
-    if kind == MARKER_FRAME and offset == _MARKER_JIT:
-        return [jit_frame(code)]
-    if kind == MARKER_FRAME:
-        return [code.marker(_MARKERS.get(offset, Marker.CUT))]
-    found = python.frame(owner, offset)
-    return [code.marker(Marker.CUT) if found is None else found]
+    def finish(self, names: FrameNames) -> dict[str, Any]:
+        """The stacks and the tables of code, as arguments for Profile. `names` are those of the
+        whole run; the ones in use are kept if they agree."""
+        if not (self._names and self._names.origins.agrees_with(names.origins)):
+            self._names = names
+        names = self.names
+        self._grow()
+        # An earlier recording by the same process has left its stacks too.
+        is_kept = ancestors_of(self.parent, self._is_used()) & (self._raw_frame != NONE)
+        is_wanted = np.zeros(len(self._raw_frames.values), bool)
+        is_wanted[self._raw_frame[is_kept]] = True
+        names.name(self._raw_frames.values, np.flatnonzero(is_wanted), is_final=True)
+        names.native.tell_overloads_apart()
+        parent, frame = self._with_inlined_frames(is_kept)
 
+        frames = names.code.frames.finish()
+        mark_entry_functions(names.code, parent, frames.function[frame])
+        samples = (self._samples("collecting"), self._samples("others"))
+        parent, frame = mark_collections(
+            names.code, parent, frame, frames.function[frame], *samples
+        )
+        tables = names.code.finish()
+        first, new = distinct(*tables["frames"].columns().values())
+        stacks = Stacks.of(parent=parent, frame=new.astype(np.int32)[frame])
+        return tables | {"frames": tables["frames"].take(first), "stacks": stacks}
 
-def _expand(
-    raw_parent: Array, chain_of_node: Array, chains: list[list[int]]
-) -> tuple[Array, Array, Array]:
-    """Give each inlined frame a node. Returns parents, frames, and each raw node's innermost."""
-    chain_length = np.array([len(frames) for frames in chains], np.int64)
-    chain_start = np.cumsum(chain_length) - chain_length
-    length = chain_length[chain_of_node]
-    leaf = np.cumsum(length) - 1
-    outermost = leaf - length + 1
-    parent = np.arange(length.sum()) - 1
-    position = parent + 1 + np.repeat(chain_start[chain_of_node] - outermost, length)
-    parent[outermost] = lookup(leaf, raw_parent)
-    return parent, np.fromiter(chain.from_iterable(chains), np.int64)[position], leaf
+    def _with_inlined_frames(self, is_kept: Array) -> tuple[Array, Array]:
+        """Each row gets the innermost frame of its chain. The outer ones get rows at the end."""
+        chains, markers = self.names.chains(), list(map(self.names.code.marker, _ROOT_MARKERS))
+        parent = np.where(is_kept, self.parent, np.int32(NONE))
+        frame = np.full(len(parent), markers[marker_stack(Marker.CUT)], np.int32)
+        frame[: len(markers)] = markers
+        innermost = chains.frames[(chains.start + chains.length - 1)[chains.length > 0]]
+        frame_of_raw = np.zeros(len(chains.length), np.int32)
+        frame_of_raw[chains.length > 0] = innermost
+        frame[is_kept] = frame_of_raw[self._raw_frame[is_kept]]
 
-
-def _functions_of(code: CodeBuilder, frame: Array) -> Array:
-    functions: Array = np.array([row["function"] for row in code.frames.rows])[frame]
-    return functions
-
-
-def _mark_entry_functions(code: CodeBuilder, tree: Tree, frame: Array) -> None:
-    """_start, clone and their like: they lie above everything else wherever they appear."""
-    rows, modules = code.functions.rows, code.modules.rows
-    function = _functions_of(code, frame)
-    may_enter = np.array(
-        [
-            row["name"] == "_start" or bool(_C_LIBRARY.fullmatch(modules[row["module"]]["name"]))
-            for row in rows
-        ]
-    )[function]
-    is_native = np.array([row["kind"] == Kind.NATIVE for row in rows])[function]
-    is_cut = np.array([row["name"] == Marker.CUT for row in rows])[function]
-    may_enter |= (tree.parent == NONE) & (is_native | is_cut)
-    is_leading = tree.along_paths(np.logical_and, may_enter)
-    is_interpreter = np.array([row["role"] == Role.INTERPRETER for row in rows])[function]
-    enters_python = is_leading & (tree.subtree_sums(is_interpreter) > 0)
-    for entry in np.setdiff1d(function[enters_python & is_native], function[~is_leading]):
-        rows[entry]["role"] = Role.ENTRY.value
-
-
-def _mark_collections(
-    code: CodeBuilder,
-    tree: Tree,
-    frame: Array,
-    samples_at: Callable[[Array], Array],
-    is_collecting: Array,
-) -> tuple[Array, Array]:
-    """Put a marker above the interpreter's garbage collector."""
-    rows = code.functions.rows
-    function = _functions_of(code, frame)
-    is_interpreter = np.array([row["role"] == Role.INTERPRETER for row in rows])
-    is_collector = is_interpreter & [bool(_COLLECTOR.fullmatch(row["name"])) for row in rows]
-    if not is_collector.any() and is_collecting.any() and not is_collecting.all():
-        # A stripped interpreter: take the functions that only ever ran during a collection.
-        def samples_in_function(chosen: Array) -> Array:
-            return sum_by(function, tree.subtree_sums(samples_at(chosen)), len(rows))
-
-        is_collector = is_interpreter & (samples_in_function(~is_collecting) == 0)
-        is_collector &= samples_in_function(is_collecting) >= 3
-    inside = tree.along_paths(np.logical_or, is_collector[function])
-    starts = np.flatnonzero(inside & ~tree.of_parent(inside))
-    parent = np.append(tree.parent, tree.parent[starts])
-    parent[starts] = len(tree) + np.arange(len(starts))
-    return parent, np.append(frame, np.full(len(starts), code.marker(Marker.COLLECTION)))
+        inlining = np.flatnonzero(is_kept & np.append(chains.length > 1, False)[self._raw_frame])
+        raw_frame = self._raw_frame[inlining]
+        count = chains.length[raw_frame] - 1
+        first_added = np.cumsum(count) - count
+        added = np.arange(count.sum())
+        added_frame = chains.frames[added + np.repeat(chains.start[raw_frame] - first_added, count)]
+        added_parent = (len(parent) + added - 1).astype(np.int32)
+        added_parent[first_added] = parent[inlining]
+        parent[inlining] = len(parent) + first_added + count - 1
+        return np.append(parent, added_parent), np.append(frame, added_frame)

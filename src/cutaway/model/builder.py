@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from cutaway.model.columnar import Array, TableBuilder
+from cutaway.model.columnar import Array, ColumnBuilder, TableBuilder
 from cutaway.model.profile import (
     Frames,
     Functions,
@@ -17,11 +17,11 @@ from cutaway.model.tree import Tree
 
 
 class CodeBuilder:
-    def __init__(self) -> None:
+    def __init__(self, frames: ColumnBuilder[Frames] | None = None) -> None:
         self.modules = TableBuilder(Modules)
         self.sources = TableBuilder(Sources)
         self.functions = TableBuilder(Functions)
-        self.frames = TableBuilder(Frames)
+        self.frames = frames or TableBuilder(Frames)
 
     def marker(self, marker: Marker) -> int:
         """A marker's frame. Each is a module too, so that no module's total includes it."""

@@ -8,7 +8,9 @@ from pathlib import Path
 from typing import IO
 
 from cutaway.model.errors import CutawayError
-from cutaway.model.spool import SESSION_MARK
+
+SESSION_MARK = b"Cutaway recording in progress\n"
+"""Begins the pointer to a spool that stands in a recording's place until that is written."""
 
 
 @contextmanager

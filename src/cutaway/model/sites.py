@@ -13,21 +13,23 @@ _MODULES = re.compile(
 )
 
 
-def is_machinery(profile: Profile) -> Array:
-    """For each function, whether it only carries out locking or allocation for its caller."""
+def is_machinery(name: str, module: str, role: str) -> bool:
+    """Whether a function only carries out locking or allocation for its caller."""
+    is_template = name.startswith(("std::", "__gthread", "__gnu_cxx"))
+    return is_template or role == Role.INTERPRETER or bool(_MODULES.fullmatch(module))
+
+
+def machinery_of(profile: Profile) -> Array:
     functions = profile.functions
-    in_module = np.array([bool(_MODULES.fullmatch(name)) for name in profile.modules.name], bool)
-    is_template = [name.startswith(("std::", "__gthread", "__gnu_cxx")) for name in functions.name]
-    result: Array = in_module[functions.module] | np.array(is_template, bool)
-    result |= functions.role == Role.INTERPRETER
-    return result
+    modules = profile.modules.name[functions.module]
+    return np.array(list(map(is_machinery, functions.name, modules, functions.role)), bool)
 
 
 def site_frames(profile: Profile) -> Array:
     """For each stack: its innermost frame in the user's code, or else outside such machinery."""
     function = profile.frames.function[profile.stacks.frame]
     site = np.arange(len(profile.stacks))
-    for is_better in (~is_machinery(profile), profile.functions.role == Role.USER):
+    for is_better in (~machinery_of(profile), profile.functions.role == Role.USER):
         nearest = profile.tree.nearest(is_better[function])
         site = np.where(nearest == NONE, site, nearest)
     result: Array = profile.stacks.frame[site]

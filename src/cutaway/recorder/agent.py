@@ -8,7 +8,7 @@ from pathlib import Path
 
 from cutaway.model.errors import CutawayError
 from cutaway.model.methods import Method
-from cutaway.model.spool import FIRST_EXEC_ID, Verdict
+from cutaway.spool.header import FIRST_EXEC_ID, Verdict
 
 
 def library_path(name: str) -> Path:

@@ -8,12 +8,13 @@ from typing import Protocol
 
 from cutaway.model.errors import CutawayError
 from cutaway.model.run import Run
-from cutaway.model.spool import Session
 from cutaway.model.text import storable
+from cutaway.recorder.background import BackgroundIngest
 from cutaway.recorder.capabilities import event_refusal, unsupported_reason
 from cutaway.recorder.processors import processor_times, times_since
 from cutaway.recorder.settings import Settings
 from cutaway.recorder.spool import SpoolFolder
+from cutaway.spool.session import Session
 
 
 class Helper(Protocol):
@@ -53,6 +54,8 @@ class Recorder:
             is_wide=settings.is_wide,
             is_paused=settings.is_paused,
         )
+        # A program that records itself would notice a thread, and a child.
+        self.background = None if spool else BackgroundIngest(self.spool, self.session)
 
     def wait(self, seconds: float | None = None) -> int | None:
         """The status to end with (negative for a signal), or None if the time is up first."""

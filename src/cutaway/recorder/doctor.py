@@ -12,12 +12,12 @@ from pathlib import Path
 from typing import NamedTuple
 
 from cutaway.model.errors import CutawayError
-from cutaway.model.spool import Verdict
 from cutaway.recorder import capabilities
 from cutaway.recorder.agent import agent_path, inspect_program
 from cutaway.recorder.perf import Flag, open_event
 from cutaway.recorder.perf_events import KNOWN
 from cutaway.recorder.rings import FULL_STACK_BYTES, LOCKING_REMEDY, map_rings
+from cutaway.spool.header import Verdict
 from cutaway.symbols import elf
 from cutaway.symbols.cache import cache_folder
 

@@ -9,7 +9,6 @@ from collections.abc import Sequence
 from cutaway.model.errors import CutawayError
 from cutaway.model.living import clocks_of
 from cutaway.model.masking import masked_text
-from cutaway.model.spool import Verdict
 from cutaway.recorder.agent import inspect_program, original_environment, with_agent
 from cutaway.recorder.base import Recorder, check_machine
 from cutaway.recorder.capabilities import perf_refusal
@@ -21,6 +20,7 @@ from cutaway.recorder.relay import SignalRelay
 from cutaway.recorder.resident import ResidentWatch
 from cutaway.recorder.settings import Settings
 from cutaway.recorder.spawn import spawn
+from cutaway.spool.header import Verdict
 from cutaway.symbols.sources import snapshot
 
 CANNOT_RUN, NOT_FOUND = 126, 127

@@ -7,9 +7,9 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
-from cutaway.model.spool import ResidentReading
 from cutaway.recorder.descendants import children_of
 from cutaway.recorder.spool import SpoolFolder
+from cutaway.spool.header import ResidentReading
 
 _SHORTEST_INTERVAL = 0.01
 _AMOUNT = re.compile(rb"^(Rss(?:Anon|Shmem)|Pss_(?:Anon|Shmem)|VmSwap):\s*(\d+) kB", re.MULTILINE)

@@ -7,8 +7,8 @@ from pathlib import Path
 from cutaway.model.errors import CutawayError
 from cutaway.model.methods import Method
 from cutaway.model.registry import METHODS
-from cutaway.model.spool import PATTERN_BYTES
 from cutaway.recorder.perf_events import Event
+from cutaway.spool.header import PATTERN_BYTES
 
 MOST_PATHS, USUAL_RATE, HIGHEST_RATE = 250_000, 1000, 20_000
 

@@ -26,11 +26,16 @@ class Origins:
 
     def __init__(self, root: str, targets: Targets, frozen: FrozenProgram | None) -> None:
         """`root` leads to the files of a program in another mount namespace."""
-        self._root, self.frozen = root, frozen
+        self.root, self.frozen, self._targets = root, frozen, targets
         self._scripts_run = targets.scripts
         targets = Targets(targets.modules, {root + script for script in targets.scripts})
         self._site = cache(lambda folder: Site(root + folder, targets))
         self._is_environment = cache(lambda prefix: _is_environment(root + prefix))
+
+    def agrees_with(self, other: "Origins") -> bool:
+        """Whether the two would say the same of every file."""
+        is_frozen = self.frozen or other.frozen
+        return not is_frozen and (self.root, self._targets) == (other.root, other._targets)
 
     def of_python(self, path: str) -> Origin:
         if frozen := re.fullmatch(r"<frozen (.+)>", path):
@@ -47,10 +52,10 @@ class Origins:
         if standard := STANDARD.fullmatch(path):
             return Origin(dotted(standard[1]), "python", False)
         root = folder = os.path.dirname(path)
-        while root != "/" and os.path.exists(f"{self._root}{root}/__init__.py"):
+        while root != "/" and os.path.exists(f"{self.root}{root}/__init__.py"):
             root = os.path.dirname(root)
-        if archive := archive_holding(self._root + path):
-            root = archive.removeprefix(self._root)
+        if archive := archive_holding(self.root + path):
+            root = archive.removeprefix(self.root)
         module = dotted(os.path.relpath(path, root))
         is_tool = folder.endswith("/bin") and self._is_tool(path)
         return Origin(module, module.partition(".")[0], not is_tool)
@@ -65,7 +70,7 @@ class Origins:
             return Origin(
                 name, self.frozen.package_of(relative) if "/" in relative else name, False
             )
-        if self.frozen and is_bootloader(self._root + path):
+        if self.frozen and is_bootloader(self.root + path):
             return Origin(name, FREEZER, False)
         is_installed = SYSTEM_BINARY.match(path) or self._is_environment(
             os.path.dirname(os.path.dirname(path))
@@ -74,9 +79,9 @@ class Origins:
 
     def _is_tool(self, script: str) -> bool:
         """Whether a file in a `bin` folder only starts an installed package, or came with one."""
-        script = script if self._root else os.path.realpath(script)  # pipx links to them.
+        script = script if self.root else os.path.realpath(script)  # pipx links to them.
         prefix, name = os.path.dirname(os.path.dirname(script)), os.path.basename(script)
-        sites = glob.iglob("lib/python3*/*-packages", root_dir=self._root + prefix or "/")
+        sites = glob.iglob("lib/python3*/*-packages", root_dir=self.root + prefix or "/")
         if any(name in self._site(f"{prefix}/{site}").console_scripts for site in sites):
             return True
         return script not in self._scripts_run and self._is_environment(prefix)

@@ -2,33 +2,22 @@
 
 import re
 from collections.abc import Iterator
-from enum import IntEnum
 from functools import cache
 from typing import NamedTuple
 
-from cutaway.ingest.native_frames import NativeFrames
-from cutaway.ingest.python_frames import PythonFrames
-from cutaway.ingest.spool_file import Record, Spool, split_frame
+from cutaway.ingest.frame_names import Place
+from cutaway.ingest.known_facts import KnownFacts
+from cutaway.ingest.stacks import StackRows
 from cutaway.model.columnar import NONE
-from cutaway.model.profile import Kind, Profile, ResourceKind
+from cutaway.model.profile import Kind, Marker, ResourceKind
 from cutaway.model.sites import is_machinery
 from cutaway.model.text import storable
+from cutaway.spool.decoding import owner_of
+from cutaway.spool.facts import NativeResource, PythonResource
+from cutaway.spool.records import Primitive
 from cutaway.symbols import disassembly, lock_names
 from cutaway.symbols.critical_sections import critical_sections
-from cutaway.symbols.sources import find_content, split_lines
-
-
-class Primitive(IntEnum):
-    MUTEX = 0
-    RWLOCK = 1
-    SEMAPHORE = 2
-    CONDITION = 3
-    JOIN = 4
-    GIL = 5
-    PYTHON_LOCK = 6
-    PYTHON_CONDITION = 7
-    INTERPRETER = 8
-
+from cutaway.symbols.sources import split_lines
 
 # The first pattern that fits the library functions under a wait gives its kind.
 _JOINS = (r"threading\.(Thread\.(join|_wait_for_tstate_lock)|_shutdown)", ResourceKind.JOIN)
@@ -61,6 +50,7 @@ _KINDS = {
     ],
 }
 _ENTERS_WITH = ("SETUP_WITH", "BEFORE_WITH", "LOAD_SPECIAL 0")
+_NOWHERE = Place({"name": Marker.CUT, "kind": Kind.MARKER}, Marker.CUT, NONE, NONE, NONE)
 
 
 class Resource(NamedTuple):
@@ -71,34 +61,30 @@ class Resource(NamedTuple):
 
 
 class ResourceNamer:
-    def __init__(
-        self, spool: Spool, profile: Profile, python: PythonFrames, native: NativeFrames
-    ) -> None:
-        self._profile, self._python, self._native = profile, python, native
-        self._facts = {fact.value: fact for fact in reversed(spool.facts[Record.RESOURCE])}
-        self._is_machinery = is_machinery(profile)
+    def __init__(self, known: KnownFacts, stacks: StackRows) -> None:
+        self._stacks, self._names = stacks, stacks.names
+        self._in_python = known.by(PythonResource, "resource")
+        self._in_native = known.by(NativeResource, "resource")
         self._file = cache(lambda source: lock_names.PythonFile(self._content(source)))
         self._lines = cache(lambda source: split_lines(self._content(source)))
         self._sections = cache(lambda source: critical_sections(self._content(source)))
         self.by_use = cache(self._name_by_use)
 
     def _content(self, source: int) -> bytes:
-        sources = self._profile.sources
-        return (
-            source != NONE and find_content(sources.path[source], sources.digest[source])
-        ) or b""
+        return (source != NONE and self._names.sources.content(source)) or b""
 
     def name(self, key: int, primitive: int, stack: int) -> Resource:
         """A name that the agent found beats one that is read from the waiting line."""
-        resource, fact = self.by_use(primitive, stack), self._facts.get(key)
-        if fact and fact.flags:
-            source = self._python.source_of(split_frame(fact.number(2))[1])
-            named = self._file(source).global_named(fact.python_text(0))
+        resource = self.by_use(primitive, stack)
+        if in_python := self._in_python.get(key):
+            source = self._names.python.source_of(owner_of(in_python.frame))
+            named = self._file(source).global_named(in_python.name)
             resource = resource._replace(name=storable(named.name))
             return (
                 resource._replace(source=source, line=named.made_at) if named.made_at else resource
             )
-        if fact and (variable := self._native.variable_at(fact.id, fact.number(0))):
+        fact = self._in_native.get(key)
+        if fact and (variable := self._names.native.variable_at(fact.module, fact.address)):
             name, offset = variable
             if not (
                 offset and re.match(rf"{re.escape(name.rpartition('::')[2])}\.", resource.name)
@@ -110,45 +96,39 @@ class ResourceNamer:
         """Whether the waiter is entering a critical section of a lock, and the holder is inside
         another. Each will release the lock itself, so no third thread can be meant to."""
         locks: set[str] = set()
-        for source, line in self._python_lines(waiter_stack):
-            locks = {section.lock for section in self._sections(source) if line in section.taking}
+        for place in self._python_places(waiter_stack):
+            locks = {
+                each.lock for each in self._sections(place.source) if place.line in each.taking
+            }
             # A Condition takes its lock on its caller's behalf.
-            if locks or not self._profile.sources.path[source].endswith("/threading.py"):
+            if locks or place.module != "threading":
                 break
         return any(
-            section.lock in locks and line in section.holding and line not in section.taking
-            for source, line in self._python_lines(holder_stack)
-            for section in self._sections(source)
+            each.lock in locks and place.line in each.holding and place.line not in each.taking
+            for place in self._python_places(holder_stack)
+            for each in self._sections(place.source)
         )
 
-    def _python_lines(self, stack: int) -> Iterator[tuple[int, int]]:
-        """Sources and lines, innermost first."""
-        stacks, frames = self._profile.stacks, self._profile.frames
-        while stack != NONE:
-            frame, stack = stacks.frame[stack], stacks.parent[stack]
-            is_python = self._profile.functions.kind[frames.function[frame]] == Kind.PYTHON
-            if is_python and frames.source[frame] != NONE:
-                yield int(frames.source[frame]), int(frames.line[frame])
+    def _python_places(self, stack: int) -> Iterator[Place]:
+        for place in self._stacks.places(stack):
+            if place.function["kind"] == Kind.PYTHON and place.source != NONE:
+                yield place
 
     def _name_by_use(self, primitive: int, stack: int) -> Resource:
         if primitive == Primitive.GIL:
             return Resource("GIL", ResourceKind.GIL.value)
-        profile = self._profile
-        functions, frames = profile.functions, profile.frames
-        evidence = []
-        while True:
-            frame = int(profile.stacks.frame[stack])
-            function, stack = frames.function[frame], profile.stacks.parent[stack]
-            module = profile.modules.name[functions.module[function]]
-            evidence.append(f"{module} {functions.name[function]}")
-            if stack == NONE or not self._is_machinery[function]:
+        evidence, place = [], _NOWHERE
+        for place in self._stacks.places(stack):
+            function = place.function
+            is_users = not is_machinery(function["name"], place.module, function["role"])
+            # The user's own names say nothing of the kind.
+            if not is_users or place.module.startswith("multiprocessing."):
+                evidence.append(f"{place.module} {function['name']}")
+            if is_users:
                 break
-        if not module.startswith("multiprocessing.") and not self._is_machinery[function]:
-            evidence.pop()  # The user's own names say nothing of the kind.
-        source, line = int(frames.source[frame]), int(frames.line[frame])
-        named = None
-        if functions.kind[function] == Kind.PYTHON:
-            named = self._file(source).used_at(line, self._earlier_withs(frame))
+        source, line, named = place.source, place.line, None
+        if place.function["kind"] == Kind.PYTHON:
+            named = self._file(source).used_at(line, _earlier_withs(place))
         elif 0 < line <= len(self._lines(source)):
             name = lock_names.in_native_line(self._lines(source)[line - 1])
             named = lock_names.Named(name) if name else None
@@ -162,21 +142,21 @@ class ResourceNamer:
         # Such a lock is inside whatever the line calls, and is not what the line names.
         if not named or (noun and kind == ResourceKind.LOCK):
             noun = noun if noun and kind == ResourceKind.LOCK else kind.value
-            named = lock_names.Named(f"{noun} in {functions.name[function]}")
+            named = lock_names.Named(f"{noun} in {place.function['name']}")
         return Resource(storable(named.name), kind.value, source, named.made_at or line)
 
-    def _earlier_withs(self, frame: int) -> int:
-        functions, frames = self._profile.functions, self._profile.frames
-        function = frames.function[frame]
-        listing = disassembly.of_python(
-            functions.bytecode[function],
-            functions.line_table[function],
-            int(functions.first_line[function]),
-            int(functions.python_minor[function]),
-        )
-        entered = sum(
-            text.startswith(_ENTERS_WITH)
-            for address, line, text in listing
-            if line == frames.line[frame] and address <= frames.address[frame]
-        )
-        return max(entered - 1, 0)
+
+def _earlier_withs(place: Place) -> int:
+    function = place.function
+    listing = disassembly.of_python(
+        function["bytecode"],
+        function["line_table"],
+        function["first_line"],
+        function["python_minor"],
+    )
+    entered = sum(
+        text.startswith(_ENTERS_WITH)
+        for address, line, text in listing
+        if line == place.line and address <= place.address
+    )
+    return max(entered - 1, 0)

@@ -1,0 +1,107 @@
+"""Names for the spool's frames. Each is named once, and only when it is asked for."""
+
+from array import array
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from cutaway.ingest.address_frames import address_frames, jit_frame
+from cutaway.ingest.known_facts import KnownFacts
+from cutaway.ingest.native_frames import NativeFrames
+from cutaway.ingest.python_frames import PythonFrames
+from cutaway.ingest.source_files import SourceFiles
+from cutaway.model.builder import CodeBuilder
+from cutaway.model.columnar import NONE, Array, ColumnBuilder
+from cutaway.model.profile import Frames, Marker
+from cutaway.spool.decoding import kind_of, offset_of, owner_of
+from cutaway.spool.records import UNKNOWN_OFFSET, FrameKind, FrameMarker
+from cutaway.spool.session import Session
+from cutaway.symbols.origins import Origins
+
+RAW_FRAME = np.dtype([("frame", "u8"), ("offset_in_function", "u4")])
+
+
+class Place(NamedTuple):
+    """One named frame, for those who look at single stacks before the tables are whole."""
+
+    function: dict[str, Any]
+    """Its row so far."""
+    module: str
+    source: int
+    line: int
+    address: int
+
+
+@dataclass
+class Chains:
+    """A raw frame is a chain of named ones, outermost first: several if functions were inlined."""
+
+    start: Array
+    length: Array
+    """0 for a raw frame that has not been named."""
+    frames: Array
+
+
+class FrameNames:
+    def __init__(self, known: KnownFacts, session: Session, origins: Origins, embeds: bool) -> None:
+        self._known, self._session, self.origins = known, session, origins
+        self._frames = ColumnBuilder(Frames)
+        self.code = CodeBuilder(self._frames)
+        self.sources = SourceFiles(self.code, session, embeds, origins.root)
+        self.native = NativeFrames(known, self.code, self.sources, origins)
+        self.python = PythonFrames(known, session, self.code, self.sources, origins)
+        self._start, self._length = np.zeros((2, 0), np.int32)
+        self._chained = array("i")
+
+    def chains(self) -> Chains:
+        return Chains(self._start, self._length, np.array(self._chained, np.int32))
+
+    def name(self, raw_frames: Array, wanted: Array, is_final: bool = False) -> None:
+        """Bare addresses wait for the end, since a JIT writes its map of them as it goes."""
+        if more := len(raw_frames) - len(self._start):
+            self._start, self._length = (
+                np.append(each, np.zeros(more, np.int32)) for each in (self._start, self._length)
+            )
+        new = np.unique(wanted[self._length[wanted] == 0])
+        kind = kind_of(raw_frames["frame"][new])
+        native = raw_frames["frame"][new[kind == FrameKind.NATIVE]]
+        self.native.prepare(np.unique(owner_of(native)).tolist())
+        bare = raw_frames["frame"][new[kind == FrameKind.ADDRESS]].tolist() if is_final else []
+        addresses = address_frames(self._known, self._session, self.code, bare) if bare else {}
+        for row in new if is_final else new[kind != FrameKind.ADDRESS]:
+            frame, offset_in_function = raw_frames[row].item()
+            chain = (
+                [addresses[frame]] if frame in addresses else self._chain(frame, offset_in_function)
+            )
+            self._start[row], self._length[row] = len(self._chained), len(chain)
+            self._chained.extend(chain)
+
+    def places(self, row: int) -> Iterator[Place]:
+        """Of a raw frame that has been named, innermost first."""
+        start = self._start[row]
+        for frame in map(self._frames.row, self._chained[start : start + self._length[row]][::-1]):
+            function = self.code.functions.rows[frame["function"]]
+            module = self.code.modules.rows[function["module"]]["name"]
+            yield Place(function, module, frame["source"], frame["line"], frame["address"])
+
+    def outermost_name(self, row: int) -> str:
+        if row == NONE or not self._length[row]:
+            return ""
+        function = self._frames.value("function", self._chained[self._start[row]])
+        return str(self.code.functions.rows[function]["name"])
+
+    def _chain(self, frame: int, offset_in_function: int) -> list[int]:
+        kind, owner, offset = kind_of(frame), owner_of(frame), offset_of(frame)
+        if kind == FrameKind.NATIVE:
+            is_known = offset_in_function != UNKNOWN_OFFSET
+            return self.native.frames(
+                owner, offset, offset - offset_in_function if is_known else NONE
+            )
+        if kind == FrameKind.PYTHON and (found := self.python.frame(owner, offset)) is not None:
+            return [found]
+        if kind == FrameKind.MARKER and offset == FrameMarker.JIT:
+            return [jit_frame(self.code)]
+        is_limit = kind == FrameKind.MARKER and offset == FrameMarker.PATH_LIMIT
+        return [self.code.marker(Marker.PATH_LIMIT if is_limit else Marker.CUT)]

@@ -1,0 +1,142 @@
+"""The rows of processes, threads and contexts, which they keep from when they are first heard."""
+
+import os
+import time
+from collections import Counter
+from dataclasses import dataclass
+
+import numpy as np
+
+from cutaway.ingest.known_facts import F, KnownFacts
+from cutaway.ingest.moments import Moments
+from cutaway.model.columnar import NONE, Array, Table, flag, lookup, number
+from cutaway.spool import facts
+
+# After a process has told of its end, destructors and other threads may still write.
+_SHORTEST_EXIT, _LONGEST_EXIT = 250_000_000, 10_000_000_000
+
+
+@dataclass(frozen=True, eq=False)
+class Births(Table):
+    """A row for each thread."""
+
+    id: Array = number()
+    process: Array = number()
+    tid: Array = number()
+    timestamp: Array = number()
+    clock: Array = number()
+    """Its CPU time when the agent began to follow it."""
+    was_running: Array = flag()
+
+
+class Identities:
+    def __init__(self, known: KnownFacts, origin: int) -> None:
+        self._known, self._origin = known, origin
+        self.processes = known.of(facts.Process)
+        self.row_of_process: dict[int, int] = {}
+        self.births = Births.of()
+        self._processes_seen = self._threads_seen = 0
+        self._by_id, self._by_tid = np.zeros(0, np.int64), Moments.of()
+        self.update()
+
+    def update(self) -> None:
+        for row in range(self._processes_seen, len(self.processes)):
+            self.row_of_process.setdefault(self.processes[row].id, row)
+        self._processes_seen = len(self.processes)
+        new = self._known.of(facts.Thread)[self._threads_seen :]
+        if not new:
+            return
+        self._threads_seen += len(new)
+        rows = [
+            {
+                "id": fact.id,
+                "process": self.row_of_process[fact.process],
+                "tid": fact.tid,
+                "timestamp": fact.timestamp - self._origin,
+                "clock": fact.cpu_time,
+                "was_running": fact.was_running,
+            }
+            for fact in new
+            if fact.process in self.row_of_process
+        ]
+        births = self.births = Births.concatenate([self.births, Births.from_rows(rows)])
+        self._by_id = np.argsort(births.id, kind="stable")
+        self._by_tid = Moments.of(
+            channel=births.tid, time=births.timestamp, thread=np.arange(len(births))
+        ).in_order()
+
+    @property
+    def thread_count(self) -> int:
+        return len(self.births)
+
+    def threads(self, ids: Array) -> Array:
+        """NONE for a thread that is not this recording's."""
+        if not self.thread_count:
+            return np.full(len(ids), NONE)
+        ordered = self.births.id[self._by_id]
+        place = np.minimum(np.searchsorted(ordered, ids), len(ordered) - 1)
+        return np.where(ordered[place] == ids, self._by_id[place], NONE)
+
+    def threads_by_tid(self, tid: Array, timestamp: Array) -> Array:
+        """The thread that had a tid at a time, or was about to."""
+        row = self._by_tid.last_until(tid, timestamp)
+        early = np.flatnonzero(row == NONE)
+        row[early] = self._by_tid.first_after(tid[early], timestamp[early])
+        return lookup(self._by_tid.thread, row)
+
+    # Each thread has one context, with the thread's id and row: that of its own work.
+    def contexts(self, ids: Array) -> Array:
+        return self.threads(ids)
+
+    def own_context(self, thread: Array) -> Array:
+        return thread
+
+    def thread_of(self, context: Array) -> Array:
+        return context
+
+
+class Endings:
+    """Which processes can no longer write, so that their extents may be reused."""
+
+    def __init__(self, known: KnownFacts) -> None:
+        self._known = known
+        self._ended: dict[int, int] = {}
+        self._latest_with_pid: dict[int, facts.Process] = {}
+        self._leaving: list[facts.ProcessEnd] = []
+        self._seen = Counter[type]()
+
+    def by_process_id(self) -> dict[int, int]:
+        """The time by which each had ended."""
+        execs, processes = self._known.by(facts.Exec, "id"), self._known.by(facts.Process, "id")
+        for process in self._new(facts.Process):
+            attempt = execs.get(process.exec_id)
+            before = processes.get(attempt.process) if attempt else None
+            if before and before.pid == process.pid:
+                self._ended[before.id] = process.timestamp
+            self._latest_with_pid[process.pid] = process
+        for killed in self._new(facts.Killed):
+            victim = self._latest_with_pid.get(killed.pid)
+            # A parent in another PID namespace means another process by that number.
+            if victim and victim.timestamp < killed.timestamp and _is_gone(victim.pid):
+                self._ended.setdefault(victim.id, killed.timestamp)
+        leaving, self._leaving, now = (
+            self._leaving + self._new(facts.ProcessEnd),
+            [],
+            time.monotonic_ns(),
+        )
+        for end in leaving:
+            age, leaver = now - end.timestamp, processes.get(end.process)
+            if leaver and (age > _LONGEST_EXIT or (age > _SHORTEST_EXIT and _is_gone(leaver.pid))):
+                self._ended[end.process] = end.timestamp
+            elif leaver:
+                self._leaving.append(end)
+        return self._ended
+
+    def _new(self, kind: type[F]) -> list[F]:
+        new = self._known.of(kind)[self._seen[kind] :]
+        self._seen[kind] += len(new)
+        return new
+
+
+def _is_gone(pid: int) -> bool:
+    return not os.path.exists(f"/proc/{pid}")

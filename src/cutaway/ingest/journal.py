@@ -1,0 +1,117 @@
+"""What ingest remembers from slice to slice, kept so that another process can go on from it.
+
+There is a log, which only grows, and a checkpoint, which each slice replaces. A slice counts once
+its checkpoint is whole, so ingest may be killed at any moment.
+"""
+
+import io
+import os
+import struct
+import zipfile
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import TypeVar
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from cutaway.model.columnar import Array, Table
+from cutaway.spool.journal_files import JournalFiles
+
+T = TypeVar("T", bound=Table)
+_ENTRY = struct.Struct("<32sQ")
+"""A name, and the size of the content that follows."""
+
+
+class Journal:
+    def __init__(self, files: JournalFiles | None, is_writing: bool) -> None:
+        self._files, self.is_writing = files, is_writing
+        checkpoints = [_read_checkpoint(each) for each in self._checkpoint_files()]
+        self.arrays: dict[str, Array] = max(
+            checkpoints, key=lambda each: each.get("slices", [0])[0], default={}
+        )
+        """The checkpoint."""
+        self._entries = defaultdict[str, list[tuple[int, int]]](list)
+        offset = 0
+        while files and offset < self.count("log_bytes"):
+            name, size = _ENTRY.unpack(os.pread(files.log, _ENTRY.size, offset))
+            self._entries[name.rstrip(b"\0").decode()].append((offset + _ENTRY.size, size))
+            offset += _ENTRY.size + size
+
+    def _checkpoint_files(self) -> list[int]:
+        return [self._files.even_checkpoint, self._files.odd_checkpoint] if self._files else []
+
+    def log(self, name: str, content: bytes) -> None:
+        """Only for a successor: a journal that is not written forgets it."""
+        if self._files and self.is_writing and content:
+            offset = self.count("log_bytes")
+            _write_at(self._files.log, _ENTRY.pack(name.encode(), len(content)), offset)
+            _write_at(self._files.log, content, offset + _ENTRY.size)
+            self._entries[name].append((offset + _ENTRY.size, len(content)))
+            self.add("log_bytes", _ENTRY.size + len(content))
+
+    def logged(self, name: str) -> Iterator[bytes]:
+        for offset, size in self._entries[name] if self._files else []:
+            assert self._files
+            yield os.pread(self._files.log, size, offset)
+
+    def commit(self) -> None:
+        self.add("slices", 1)
+        np.savez(content := io.BytesIO(), **self.arrays)  # type: ignore[arg-type]
+        descriptor = self._checkpoint_files()[self.count("slices") % 2]
+        os.ftruncate(descriptor, 0)
+        _write_at(descriptor, content.getvalue(), 0)
+
+    def totals(self, name: str, length: int, dtype: DTypeLike = np.int64) -> Array:
+        """An array to change in place. It grows to the length with zeros."""
+        known = self.arrays.get(name, np.zeros(0, dtype))
+        if len(known) < length:
+            known = np.append(known, np.zeros(length - len(known), dtype))
+        self.arrays[name] = known
+        return known
+
+    def count(self, name: str) -> int:
+        return int(self.totals(name, 1)[0])
+
+    def add(self, name: str, amount: int | np.integer) -> None:
+        self.totals(name, 1)[0] += amount
+
+    def carry(self, name: str, table: Table) -> None:
+        """Rows that the next slice must deal with."""
+        self.arrays |= {f"{name}.{column}": values for column, values in table.columns().items()}
+
+    def with_carried(self, name: str, new: T) -> T:
+        keys = {column: f"{name}.{column}" for column in new.columns()}
+        carried = {
+            column: self.arrays.pop(key) for column, key in keys.items() if key in self.arrays
+        }
+        return new.concatenate([new.of(**carried), new]) if carried else new
+
+
+class LoggedArray:
+    """An array that only grows."""
+
+    def __init__(self, journal: Journal, name: str, dtype: DTypeLike) -> None:
+        self._journal, self._name = journal, name
+        self.values: Array = np.frombuffer(b"".join(journal.logged(name)), dtype)
+
+    def extend(self, more: Array) -> None:
+        if len(more):
+            more = more.astype(self.values.dtype, copy=False)
+            self._journal.log(self._name, more.tobytes())
+            self.values = np.append(self.values, more)
+
+
+def _write_at(descriptor: int, content: bytes, offset: int) -> None:
+    with open(descriptor, "r+b", closefd=False) as file:
+        file.seek(offset)
+        file.write(content)
+
+
+def _read_checkpoint(descriptor: int) -> dict[str, Array]:
+    """One that was cut short is empty."""
+    content = io.BytesIO(os.pread(descriptor, os.fstat(descriptor).st_size, 0))
+    with suppress(zipfile.BadZipFile, EOFError, ValueError), np.load(content) as arrays:
+        return dict(arrays)
+    return {}

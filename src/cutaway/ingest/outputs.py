@@ -1,0 +1,73 @@
+"""Where the rows of each slice go: into Parquet parts, at once and for good."""
+
+import tempfile
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+
+import numpy as np
+
+from cutaway.ingest.journal import Journal
+from cutaway.model.columnar import Table
+from cutaway.model.profile import EVENT_TABLES, TABLE_TYPES
+from cutaway.model.store import Store
+from cutaway.store.memory import MemoryStore
+from cutaway.store.parts import PartsStore, write_part
+
+
+def scratch_folder(places: Sequence[Path]) -> tempfile.TemporaryDirectory[str]:
+    """In the first place that will have it: a program may remove any of them."""
+    for place in places:
+        with suppress(OSError):
+            return tempfile.TemporaryDirectory(
+                prefix=".cutaway-", dir=place, ignore_cleanup_errors=True
+            )
+    return tempfile.TemporaryDirectory(prefix="cutaway-parts-", ignore_cleanup_errors=True)
+
+
+class Outputs:
+    def __init__(self, journal: Journal, places: Sequence[Path]) -> None:
+        self._journal, self._places = journal, places
+        self._scratch: tempfile.TemporaryDirectory[str] | None = None
+        self._parts: dict[str, list[Path]] = {}
+
+    def log(self, tables: dict[str, Table]) -> None:
+        """While the program runs."""
+        with scratch_folder(self._places) as folder:
+            for name, table in self._events_of(tables).items():
+                write_part(table, part := Path(folder, name))
+                self._journal.log(f"part.{name}", part.read_bytes())
+
+    def keep(self, tables: dict[str, Table]) -> None:
+        for name, table in self._events_of(tables).items():
+            write_part(table, self._new_part(name))
+
+    def finish(self, tables: dict[str, Table]) -> tuple[Store, dict[str, Table]]:
+        """Takes the last slice's tables. Gives the store, and the small tables."""
+        for name in EVENT_TABLES:
+            for content in self._journal.logged(f"part.{name}"):
+                self._new_part(name).write_bytes(content)
+        store: Store
+        if self._parts:
+            self.keep(tables)
+            store = PartsStore(self._parts, keep_alive=self._scratch)
+        else:
+            store = MemoryStore(self._events_of(tables))
+        small = {name: TABLE_TYPES[name].of() for name in tables if name not in EVENT_TABLES}
+        return store, {name: self._journal.with_carried(name, none) for name, none in small.items()}
+
+    def _events_of(self, tables: dict[str, Table]) -> dict[str, Table]:
+        """Those that have rows, in time order. The other tables are small, and stay in memory."""
+        events = {}
+        for name, table in tables.items():
+            if name not in EVENT_TABLES:
+                self._journal.carry(name, self._journal.with_carried(name, table))
+            elif len(table):
+                events[name] = table.take(np.argsort(table.columns()["timestamp"], kind="stable"))
+        return events
+
+    def _new_part(self, name: str) -> Path:
+        self._scratch = self._scratch or scratch_folder(self._places)
+        parts = self._parts.setdefault(name, [])
+        parts.append(Path(self._scratch.name, f"{name}-{len(parts)}.parquet"))
+        return parts[-1]

@@ -1,0 +1,66 @@
+"""What the owners of locks tell where releases do not."""
+
+import numpy as np
+
+from cutaway.ingest.moments import Moments
+from cutaway.methods.contention.sleeps import Evidence
+from cutaway.model.columnar import NONE, Array, distinct, lookup
+from cutaway.model.profile import Outcome
+from cutaway.spool.records import Primitive
+
+_LATE_RELEASE = 1_000_000
+
+
+def unreleased(evidence: Evidence) -> Moments:
+    """A release at the end of each wait that none ended: it timed out, or is still open."""
+    sleeps, releases, owners = evidence.sleeps, evidence.releases, evidence.owners
+    released_at = lookup(releases.time, releases.last_until(sleeps.channel, sleeps.end))
+    is_unreleased = (sleeps.outcome != Outcome.ACQUIRED) | (released_at < sleeps.start)
+    waits, released_at = sleeps.take(is_unreleased), released_at[is_unreleased]
+    owner = owners.last_until(waits.channel, waits.end)
+    holder = np.where(
+        lookup(owners.time, owner) >= np.maximum(released_at, waits.start),
+        lookup(owners.thread, owner),
+        NONE,
+    )
+    # A semaphore's last taker need not be the one who will post it.
+    holder[
+        (holder == waits.thread)
+        & ~np.isin(waits.primitive, [Primitive.MUTEX, Primitive.RWLOCK, Primitive.PYTHON_LOCK])
+    ] = NONE
+    following = releases.first_after(waits.channel, waits.end)
+    releaser = lookup(releases.thread, following)
+    is_late = (waits.outcome == Outcome.ACQUIRED) & (releaser != waits.thread) & (holder == NONE)
+    holder = np.where(
+        is_late & (lookup(releases.time, following) < waits.end + _LATE_RELEASE), releaser, holder
+    )
+
+    sleeps = evidence.all_sleeps
+    own_wait = Moments.of(channel=sleeps.thread, time=sleeps.start).last_until(holder, waits.end)
+    is_waiting = lookup(sleeps.end, own_wait) >= waits.end
+    stack = np.where(is_waiting, lookup(sleeps.stack, own_wait), NONE)
+    stack = np.where(releaser == holder, lookup(releases.stack, following), stack)
+    return Moments.of(channel=waits.channel, time=waits.end, thread=holder, stack=stack).take(
+        holder != NONE
+    )
+
+
+def parked_sleeps(evidence: Evidence) -> Array:
+    """Sleeps on a lock that the sleeper had taken itself, from which another thread woke it."""
+    sleeps, releases, owners = evidence.sleeps, evidence.releases, evidence.owners
+    owner = owners.last_until(sleeps.channel, sleeps.start)
+    is_parking: Array = (
+        np.isin(sleeps.primitive, [Primitive.PYTHON_LOCK, Primitive.MUTEX])
+        & (sleeps.outcome == Outcome.ACQUIRED)
+        & (lookup(owners.time, owner) == sleeps.start)
+        & (lookup(owners.thread, owner) == sleeps.thread)
+    )
+    # A thread that hands the lock on to others uses it as a lock.
+    rows = np.flatnonzero(is_parking)
+    releases = releases.take(np.isin(releases.channel, sleeps.channel[rows]))
+    pair = distinct(
+        np.append(sleeps.channel[rows], releases.channel),
+        np.append(sleeps.thread[rows], releases.thread),
+    )[1]
+    is_parking[rows] = ~np.isin(pair[: len(rows)], pair[len(rows) :])
+    return is_parking

@@ -1,0 +1,154 @@
+"""CPU samples and polls of blocked threads, as states that add up to each thread's life."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from cutaway.ingest.intake import Intake, MethodIngest, Slice
+from cutaway.ingest.lives import Lives
+from cutaway.ingest.moments import Moments
+from cutaway.ingest.samples import SampleReader, whole_periods
+from cutaway.ingest.stacks import marker_stack
+from cutaway.model.columnar import NONE, Array, Table, distinct, max_by, number, sum_by
+from cutaway.model.methods import State
+from cutaway.model.profile import Marker, Profile, Samples, Stalls, States
+from cutaway.spool import records
+
+_MOST_STRETCH = 1.25
+_SHORTEST_STALL = 10_000_000
+
+
+@dataclass(frozen=True, eq=False)
+class _Polls(Table):
+    thread: Array = number()
+    end_time: Array = number()
+    length: Array = number()
+    state: Array = number()
+    stack: Array = number()
+    """NONE for wherever the thread was last sampled."""
+
+
+@dataclass(frozen=True, eq=False)
+class _Turns(Table):
+    thread: Array = number()
+    turn: Array = number()
+    timestamp: Array = number()
+    end_time: Array = number()
+
+
+class Ingest(MethodIngest):
+    reads_clocks = True
+
+    def __init__(self, intake: Intake) -> None:
+        super().__init__(intake)
+        self._samples = SampleReader(intake)
+
+    def take(self, piece: Slice) -> dict[str, Table]:
+        running = self._samples.take(piece)
+        on_cpu = States.of(
+            timestamp=running.timestamp,
+            end_time=running.timestamp,
+            context=running.context,
+            stack=running.stack,
+            cpu=running.cpu,
+            samples=running.samples,
+            time=running.time,
+            state=np.full(len(running), State.RUNNING),
+        )
+        states = States.concatenate([self._off_cpu(piece, running), on_cpu])
+        return {"states": states, "stalls": self._stalls(piece)}
+
+    def finish(self, profile: Profile, ending: Lives) -> Profile:
+        return self._samples.finish(profile, ending)
+
+    def _off_cpu(self, piece: Slice, running: Samples) -> States:
+        """The kernel knows exactly how long each thread ran and was runnable. Polls say only where
+        the rest went, and are scaled to fill it: up to each thread's last clock reading, until its
+        end is known."""
+        intake, identities = self.intake, self.intake.identities
+        count, polls = identities.thread_count, self._polls(piece, running)
+        accounted = intake.for_each_thread("wall.accounted")
+        accounted += sum_by(identities.thread_of(running.context), running.time, count)
+        if piece.ending:
+            begin, end = piece.ending.threads.begin_time, piece.ending.threads.end_time
+        else:
+            begin, end = identities.births.timestamp, intake.clocks.latest.timestamp
+        rest = np.maximum(end - begin - accounted, 0)
+        time, is_runnable = polls.length.copy(), polls.state == State.RUNNABLE
+        for kind, most in ((is_runnable, 1), (~is_runnable, _MOST_STRETCH)):
+            thread, length = polls.thread[kind], polls.length[kind]
+            scale = np.minimum(rest / np.maximum(sum_by(thread, length, count), 1), most)
+            time[kind] = length * scale[thread]
+            rest -= sum_by(thread, time[kind], count)
+        states = States.of(
+            timestamp=np.maximum(polls.end_time - polls.length, 0),
+            end_time=polls.end_time,
+            context=identities.own_context(polls.thread),
+            stack=polls.stack,
+            time=time,
+            state=polls.state,
+        )
+        if piece.ending:
+            # Taken by a hypervisor, or in a thread that was gone before it was polled.
+            unpolled = States.of(
+                timestamp=begin,
+                end_time=end,
+                context=identities.own_context(np.arange(count)),
+                stack=np.full(count, marker_stack(Marker.NOT_SAMPLED)),
+                time=rest,
+                state=np.full(count, State.RUNNABLE),
+            )
+            states = States.concatenate([states, unpolled])
+        period = intake.spool.header.settings.period
+        kind_of_row = states.stack.astype(np.int64) * len(State) + states.state
+        states.samples[:] = whole_periods(states.time, kind_of_row, states.context, period)
+        np.multiply(states.samples, period, out=states.time)
+        accounted += sum_by(identities.thread_of(states.context), states.time, count)
+        return states.take(states.samples > 0)
+
+    def _polls(self, piece: Slice, running: Samples) -> _Polls:
+        intake, raw = self.intake, piece.records[records.OffCpu]
+        thread = intake.identities.threads_by_tid(raw["tid"], raw["timestamp"] - intake.origin)
+        raw, thread = raw[thread != NONE], thread[thread != NONE]
+        was_preempted = (raw["state"] == State.RUNNABLE) & (raw["stack"] == 0)
+        new = _Polls.of(
+            thread=thread,
+            end_time=raw["timestamp"] - intake.origin,
+            length=raw["length"],
+            state=raw["state"],
+            stack=np.where(was_preempted, NONE, intake.stacks.rows(raw["stack"])),
+        )
+        polls = intake.journal.with_carried("wall.polls", new)
+        if not piece.ending:
+            is_later = polls.end_time > intake.clocks.latest.timestamp[polls.thread]
+            intake.journal.carry("wall.polls", polls.take(is_later))
+            polls = polls.take(~is_later)
+
+        thread = intake.identities.thread_of(running.context)
+        sampled = Moments.of(channel=thread, time=running.timestamp, stack=running.stack)
+        sampled = intake.journal.with_carried("wall.sampled", sampled).in_order()
+        intake.journal.carry(
+            "wall.sampled", sampled.take(np.diff(sampled.channel, append=NONE) != 0)
+        )
+        preempted = np.flatnonzero(polls.stack == NONE)
+        latest = sampled.last_until(polls.thread[preempted], polls.end_time[preempted])
+        polls.stack[preempted] = np.append(sampled.stack, marker_stack(Marker.NOT_SAMPLED))[latest]
+        return polls
+
+    def _stalls(self, piece: Slice) -> Stalls:
+        intake, raw = self.intake, piece.records[records.LoopTurn]
+        time = raw["timestamp"] - intake.origin
+        thread = intake.identities.threads_by_tid(raw["tid"], time)
+        new = _Turns.of(thread=thread, turn=raw["turn"], timestamp=time, end_time=time)
+        seen = intake.journal.with_carried("wall.turns", new.take(thread != NONE))
+        first, turn = distinct(seen.thread, seen.turn)
+        turns = seen.take(first)
+        np.minimum.at(turns.timestamp, turn, seen.timestamp)
+        np.maximum.at(turns.end_time, turn, seen.end_time)
+        if not piece.ending:
+            last_seen = max_by(turns.thread, turns.end_time, intake.identities.thread_count)
+            may_go_on = turns.end_time == last_seen[turns.thread]
+            intake.journal.carry("wall.turns", turns.take(may_go_on))
+            turns = turns.take(~may_go_on)
+        turns = turns.take(turns.end_time - turns.timestamp >= _SHORTEST_STALL)
+        return Stalls.of(timestamp=turns.timestamp, end_time=turns.end_time, thread=turns.thread)

@@ -1,0 +1,194 @@
+"""Reads a spool a slice at a time, oldest first, and hands back the extents that have been read."""
+
+import ctypes
+import mmap
+import os
+import struct
+import time
+from collections import defaultdict
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from cutaway.model.columnar import Array
+from cutaway.model.errors import CutawayError
+from cutaway.spool.decoding import RawFact, raw_facts
+from cutaway.spool.header import (
+    EXTENT_MAGIC,
+    EXTENT_SIZE_COUNT,
+    SMALLEST_EXTENT,
+    SPOOL_MAGIC,
+    ExtentHeader,
+    FreeExtents,
+    Header,
+    ResidentReading,
+    free_extents_at,
+)
+from cutaway.spool.records import BLOCKS, RECORD_BYTES, RECORDS, Layout
+
+FOREVER = 2**62
+_HEADER_BYTES = ctypes.sizeof(ExtentHeader)
+_SIZES = [SMALLEST_EXTENT << index for index in range(EXTENT_SIZE_COUNT)]
+_LARGEST_SLICE = 16 << 20
+_MOST_READING_BYTES = 64 << 20
+# A writer reads the clock before it writes, and may lose its processor in between.
+_WRITING_DELAY = 250_000_000
+_ALL_READ = -1
+_PROGRESS = np.dtype([("offset", "i8"), ("begun_at", "i8"), ("records_read", "i8")])
+
+
+@dataclass
+class RawSlice:
+    horizon: int
+    """All that was written before this moment is in this slice or an earlier one."""
+    is_last: bool
+    arrays: dict[Layout, Array] = field(default_factory=dict)
+    facts: list[RawFact] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class _Unread:
+    offset: int
+    header: ExtentHeader
+    records_read: int
+    is_closed: bool
+    due_at: int
+    """Records count from their extent's beginning. Blocks change in place, so they count from its
+    end. Read in this order, nothing comes before what it refers to."""
+
+    @property
+    def size(self) -> int:
+        new_bytes = (self.header.record_count - self.records_read) * RECORD_BYTES
+        return int(self.header.size if self.is_closed else new_bytes)
+
+
+class SpoolReader:
+    def __init__(self, descriptor: int, progress: Array | None) -> None:
+        self._descriptor = descriptor
+        self.header = Header.read(descriptor)
+        if self.header.magic != SPOOL_MAGIC:
+            raise CutawayError("the spool is damaged, or another version's; record again")
+        self._end = min(self.header.settings.capacity, os.fstat(descriptor).st_size)
+        self._slice_bytes = min(_LARGEST_SLICE, self._end // 16)
+        self._records_read: dict[tuple[int, int], int] = {
+            (offset, begun_at): count
+            for offset, begun_at, count in ([] if progress is None else progress.tolist())
+        }
+        self._extents: dict[int, ExtentHeader] = {}
+        self._looked_at = 0
+
+    @property
+    def progress(self) -> Array:
+        """What a later reader needs to go on from here."""
+        return np.array([(*key, count) for key, count in self._records_read.items()], _PROGRESS)
+
+    def look(self) -> None:
+        """Notes how far each extent has been written. Slices reach no further."""
+        self._looked_at, self.header = time.monotonic_ns(), Header.read(self._descriptor)
+        self._extents, offset = {}, self.header.settings.first_extent
+        while offset < min(self.header.used, self._end - _HEADER_BYTES):
+            header = ExtentHeader.from_buffer_copy(
+                os.pread(self._descriptor, _HEADER_BYTES, offset)
+            )
+            if header.magic != EXTENT_MAGIC or header.size not in _SIZES:
+                offset += SMALLEST_EXTENT  # Its writer has yet to begin it, or was killed first.
+                continue
+            if header.begun_at:
+                self._extents[offset] = header
+            offset += header.size
+
+    def next_slice(self, ended: Mapping[int, int], is_over: bool) -> RawSlice | None:
+        """`ended` has the time by which each process had certainly ended. Unless the recording is
+        over, there is a slice only if a whole one is waiting."""
+        unread = sorted(self._unread(ended, is_over), key=lambda each: each.due_at)
+        sizes = np.cumsum([each.size for each in unread], dtype=np.int64)
+        if not is_over and not (len(sizes) and sizes[-1] >= self._slice_bytes):
+            return None
+        count = int(np.searchsorted(sizes, self._slice_bytes)) + 1
+        limits = [each.due_at for each in unread[count : count + 1]]
+        limits += [] if is_over else [self._looked_at - _WRITING_DELAY]
+        result = RawSlice(min(limits, default=FOREVER), not limits)
+        records, blocks = [b""], defaultdict[int, list[bytes]](list)
+        for each in unread[:count]:
+            content = os.pread(self._descriptor, each.header.size, each.offset)
+            if each.header.block_type:
+                blocks[each.header.block_type].append(content[each.header.data_start :])
+            else:
+                records.append(_new_records(content, each))
+                result.facts += raw_facts(records[-1], content)
+            read = _ALL_READ if each.is_closed else each.header.record_count
+            self._records_read[each.offset, each.header.begun_at] = read
+        result.arrays = _sorted_by_type(b"".join(records)) | {
+            layout: np.frombuffer(b"".join(blocks[kind]), layout) for kind, layout in BLOCKS.items()
+        }
+        return result
+
+    def _unread(self, ended: Mapping[int, int], is_over: bool) -> list[_Unread]:
+        unread = []
+        for offset, header in self._extents.items():
+            read = self._records_read.get((offset, header.begun_at), 0)
+            closed_at = header.sealed_at or ended.get(header.process, 0)
+            is_closed = bool(closed_at) or is_over
+            if read == _ALL_READ or not (is_closed or header.record_count > read):
+                continue
+            if not header.block_type:
+                unread.append(_Unread(offset, header, read, is_closed, header.begun_at))
+            elif is_closed:
+                unread.append(_Unread(offset, header, read, True, closed_at or self._looked_at))
+        return unread
+
+    def hand_back(self) -> None:
+        """Only once what the extents held is safe elsewhere."""
+        offsets_by_size = defaultdict[int, list[tuple[int, int]]](list)
+        for (offset, begun_at), read in list(self._records_read.items()):
+            header = self._extents.get(offset)
+            if not header or header.begun_at != begun_at:  # An earlier reader handed it back.
+                del self._records_read[offset, begun_at]
+            elif read == _ALL_READ:
+                offsets_by_size[header.size].append((offset, begun_at))
+        for size, extents in offsets_by_size.items():
+            self._offer(free_extents_at(self.header.settings, _SIZES.index(size)), extents)
+
+    def _offer(self, queue_at: int, extents: list[tuple[int, int]]) -> None:
+        queue_bytes, slots = ctypes.sizeof(FreeExtents), self.header.settings.free_extent_slots
+        queue = FreeExtents.from_buffer_copy(os.pread(self._descriptor, queue_bytes, queue_at))
+        room = max(slots - (queue.offered - queue.taken), 0)
+        for offset, begun_at in extents[:room]:
+            self._store("<q", 0, offset + ExtentHeader.begun_at.offset)
+            slot_at = (
+                queue_at + queue_bytes + queue.offered % slots * ctypes.sizeof(ctypes.c_uint32)
+            )
+            self._store("<I", offset // SMALLEST_EXTENT, slot_at)
+            queue.offered += 1
+            del self._records_read[offset, begun_at], self._extents[offset]
+        # A write is copied in pieces, and a writer must never see half of this count.
+        with mmap.mmap(self._descriptor, queue_at + queue_bytes) as start:
+            shared = FreeExtents.from_buffer(start, queue_at)
+            shared.offered = queue.offered
+            del shared
+
+    def _store(self, form: str, value: int, offset: int) -> None:
+        os.pwrite(self._descriptor, struct.pack(form, value), offset)
+
+    def resident_readings(self) -> Array:
+        size = min(os.fstat(self._descriptor).st_size - self._end, _MOST_READING_BYTES)
+        content, layout = os.pread(self._descriptor, size, self._end), np.dtype(ResidentReading)
+        return np.frombuffer(content, layout, len(content) // layout.itemsize)
+
+
+def _new_records(content: bytes, extent: _Unread) -> bytes:
+    count = min(extent.header.record_count, (len(content) - _HEADER_BYTES) // RECORD_BYTES)
+    return content[
+        _HEADER_BYTES + extent.records_read * RECORD_BYTES : _HEADER_BYTES + count * RECORD_BYTES
+    ]
+
+
+def _sorted_by_type(content: bytes) -> dict[Layout, Array]:
+    kinds = np.frombuffer(content, np.uint8)[::RECORD_BYTES].copy()
+    # NumPy copies rows of plain words several times as fast as structures.
+    words = np.frombuffer(content, np.uint64).reshape(-1, RECORD_BYTES // 8)
+    return {
+        layout: words.compress(kinds == kind, axis=0).ravel().view(layout)
+        for kind, layout in RECORDS.items()
+    }
