@@ -20,7 +20,7 @@ function(add_part name)
   add_library(${name} OBJECT ${sources})
 endfunction()
 
-add_part(walkers native/base/*.c native/cpython/*.c native/merge/*.c native/unwind/*.c)
+add_part(walkers native/base/*.c native/spool/*.c native/cpython/*.c native/merge/*.c native/unwind/*.c)
 add_part(core native/capture/*.c native/hooks/*.c native/probes/*.c)
 add_part(calls native/hooks/calls/*.c native/probes/calls/*.c)
 add_part(locks native/hooks/locks/*.c native/probes/contention/*.c)

@@ -1,6 +1,14 @@
 #include "base/system.h"
 
 #include <dlfcn.h>
+#include <sys/auxv.h>
+
+/* Hooks run before any constructor, so it is read when first needed. */
+size_t page_bytes(void)
+{
+    static size_t known;
+    return known ? known : (known = getauxval(AT_PAGESZ));
+}
 
 static int (*read_clock)(clockid_t, struct timespec *) = clock_gettime;
 

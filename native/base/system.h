@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/arch.h"
+#include "base/hash.h"
 
 #include <stdatomic.h>
 #include <stddef.h>
@@ -31,6 +32,21 @@ static inline uint64_t nanoseconds(struct timespec time)
     return (uint64_t)time.tv_sec * 1000000000 + (uint64_t)time.tv_nsec;
 }
 
+/* Every processor's pages are at least this large, and a multiple of it. */
+enum { SMALLEST_PAGE = 4096 };
+
+size_t page_bytes(void);
+
+static inline uintptr_t page_floor(uintptr_t address)
+{
+    return address & ~(page_bytes() - 1);
+}
+
+static inline uintptr_t page_ceiling(uintptr_t address)
+{
+    return page_floor(address + page_bytes() - 1);
+}
+
 /* The monotonic clock, read without entering the kernel. */
 uint64_t now(void);
 void find_clock(void);
@@ -50,19 +66,4 @@ static inline uint64_t thread_cpu_time(int tid, enum cpu_clock clock)
     struct timespec time = {0};
     SYSCALL(SYS_clock_gettime, thread_clock(tid, clock), &time);
     return nanoseconds(time);
-}
-
-static inline uint64_t mix(uint64_t bits)
-{
-    bits = (bits ^ bits >> 32) * 0xd6e8feb86659fd93;
-    bits = (bits ^ bits >> 32) * 0xd6e8feb86659fd93;
-    return bits ^ bits >> 32;
-}
-
-static inline uint64_t digest_of(const void *bytes, size_t size)
-{
-    uint64_t digest = size + 1;
-    for (size_t i = 0; i < size; i++)
-        digest = mix(digest + ((const uint8_t *)bytes)[i]);
-    return digest;
 }

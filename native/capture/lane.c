@@ -40,7 +40,7 @@ struct lane *lane_borrow(void)
         lane_return(lane);
         break;
     }
-    atomic_fetch_add(&spool->lost_records, 1);
+    spool_count_loss();
     return NULL;
 }
 
@@ -55,14 +55,5 @@ void record_all(const void *records, uint32_t count)
     if (!lane)
         return;
     spool_write_all(&lane->writer, records, count);
-    lane_return(lane);
-}
-
-void record_fact(struct fact_record fact, const struct field *fields, size_t field_count)
-{
-    struct lane *lane = lane_borrow();
-    if (!lane)
-        return;
-    spool_write_fact(&lane->writer, fact, fields, field_count);
     lane_return(lane);
 }

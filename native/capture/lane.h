@@ -5,8 +5,8 @@
 #pragma once
 
 #include "base/own_memory.h"
-#include "base/spool.h"
 #include "merge/merge.h"
+#include "spool/facts.h"
 
 #include <limits.h>
 
@@ -33,4 +33,12 @@ void lane_return(struct lane *lane);
 
 /* These write through a lane borrowed for the purpose. */
 void record_all(const void *records, uint32_t count);
-void record_fact(struct fact_record fact, const struct field *fields, size_t field_count);
+
+#define RECORD_FACT(name, ...) \
+    do { \
+        struct lane *borrowed = lane_borrow(); \
+        if (borrowed) { \
+            write_##name##_fact(&borrowed->writer, (struct name##_fact){__VA_ARGS__}); \
+            lane_return(borrowed); \
+        } \
+    } while (0)

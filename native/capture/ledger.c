@@ -11,7 +11,8 @@ static uint64_t process_start;
 
 void record_ticks(void)
 {
-    record_fact((struct fact_record){RECORD_TICKS, .timestamp = now(), .value = ticks()}, NULL, 0);
+    record_all(&(struct ticks_record){.type = RECORD_TICKS, .timestamp = now(), .ticks = ticks()},
+               1);
 }
 
 void ledgers_begin_process(void)
@@ -36,14 +37,14 @@ void ledger_turn_page(struct ledger *ledger)
     ledger->page_start = ticks();
 }
 
-void *ledger_take(struct ledger *ledger, enum record_type type, size_t size)
+void *ledger_take(struct ledger *ledger, enum block_type type, size_t size)
 {
     void *block = spool_take_block(&ledger->writer, size);
     if (!block) {
         /* Room for all that is in use, or every page would be turned early. */
-        size_t bytes = (2 * (size_t)ledger->blocks_on_page + 1) * size;
+        size_t count = 2 * (size_t)ledger->blocks_on_page + 1;
         ledger_turn_page(ledger);
-        if (spool_begin_blocks(&ledger->writer, type, bytes))
+        if (spool_begin_blocks(&ledger->writer, type, size, count))
             block = spool_take_block(&ledger->writer, size);
     }
     ledger->blocks_on_page++;
@@ -65,7 +66,7 @@ uint64_t ledger_keep_time(struct ledger *ledger, uint64_t updates)
     if (length >= (is_cheap ? shortest : at_least(LONGEST_EARLY_SLICE, age / 4))) {
         ledger_turn_page(ledger);
         record_ticks();
-        const struct sample_record pace = measure_pace();
+        const struct pace_record pace = measure_pace();
         record_all(&pace, 1);
     }
     return time + shortest;

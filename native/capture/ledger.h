@@ -5,7 +5,7 @@
  * how often. */
 #pragma once
 
-#include "base/spool.h"
+#include "spool/facts.h"
 
 struct ledger {
     struct spool_writer writer;
@@ -22,7 +22,7 @@ void ledgers_begin_process(void);
 void record_ticks(void);
 
 /* May turn the page. NULL if the spool is full. */
-void *ledger_take(struct ledger *ledger, enum record_type type, size_t size);
+void *ledger_take(struct ledger *ledger, enum block_type type, size_t size);
 void ledger_turn_page(struct ledger *ledger);
 
 /* Turns the page if that is due, given how many updates it has had. Returns when to ask again. */

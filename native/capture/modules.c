@@ -3,6 +3,7 @@
 #include "base/text.h"
 #include "capture/python.h"
 #include "capture/shortcut.h"
+#include "spool/known.h"
 
 #include <fcntl.h>
 #include <link.h>
@@ -72,18 +73,26 @@ static bool holds(const struct image *image, uintptr_t address)
     return address >= image->start && address < image->end;
 }
 
-static void announce(struct lane *lane, const struct module *module)
+static uint32_t identify(struct lane *lane, const struct image *image, enum module_role role)
 {
-    modules_find_path(lane, &module->image);
+    const char *path = modules_find_path(lane, image);
     struct stat status = {0};
-    SYSCALL(SYS_newfstatat, AT_FDCWD, lane->scratch->path, &status, 0);
-    struct fact_record fact = {.type = RECORD_MODULE,
-                               .flags = module->role,
-                               .id = module->id,
-                               .value = nanoseconds(status.st_mtim)};
-    spool_write_fact(&lane->writer, fact,
-                     FIELDS(TEXT_FIELD(lane->scratch->path),
-                            {module->image.build_id, module->image.build_id_size}));
+    bool has_file = SYSCALL(SYS_newfstatat, AT_FDCWD, path, &status, 0) == 0;
+    struct module_fact fact = {
+        .role = role,
+        .modified_at = nanoseconds(status.st_mtim),
+        .path = string_field(path),
+        .build_id = {.bytes = image->build_id, .size = image->build_id_size}};
+    uint64_t digest = digest_add_field(digest_add_field(FACT_MODULE, fact.path), fact.build_id);
+    digest = digest_add(digest_add(digest_add(digest, role), fact.modified_at), status.st_ino);
+    /* Files that were deleted, or only ever in memory, may have one name and nothing else alike. */
+    struct known_id known = has_file || fact.build_id.size
+                                ? known_find(digest)
+                                : (struct known_id){.id = spool_new_id()};
+    fact.id = known.id;
+    if (!known.is_told && write_module_fact(&lane->writer, fact))
+        known_mark_told(known);
+    return known.id;
 }
 
 static const struct module *note_module(struct lane *lane, uintptr_t address)
@@ -99,12 +108,11 @@ static const struct module *note_module(struct lane *lane, uintptr_t address)
     struct slot *slot = is_read && holds(&image, address) ? claim_slot() : NULL;
     if (!slot)
         return NULL;
-    slot->module = (struct module){image, spool_new_id(), ROLE_LIBRARY};
-    if (holds(&image, (uintptr_t)note_module))
-        slot->module.role = ROLE_AGENT;
-    else if (python_adopt(lane, &image))
-        slot->module.role = ROLE_INTERPRETER;
-    announce(lane, &slot->module);
+    enum module_role role = holds(&image, (uintptr_t)note_module) ? ROLE_AGENT
+                            : python_adopt(lane, &image)          ? ROLE_INTERPRETER
+                                                                  : ROLE_LIBRARY;
+    slot->module =
+        (struct module){.image = image, .id = identify(lane, &image, role), .role = role};
     slot->state = SLOT_READY;
     return &slot->module;
 }

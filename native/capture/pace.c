@@ -17,12 +17,12 @@ __attribute__((noinline)) static void work(void)
     }
 }
 
-struct sample_record measure_pace(void)
+struct pace_record measure_pace(void)
 {
     work();
     uint64_t start = now();
     work();
     work();
     uint64_t end = now();
-    return (struct sample_record){RECORD_PACE, .timestamp = end, .weight = end - start};
+    return (struct pace_record){.type = RECORD_PACE, .timestamp = end, .duration = end - start};
 }

@@ -2,7 +2,7 @@
  * `cutaway diff` needs it to tell a slower program from a slower machine. */
 #pragma once
 
-#include "base/spool.h"
+#include "spool/facts.h"
 
 /* Times a fixed piece of work, of about a microsecond. */
-struct sample_record measure_pace(void);
+struct pace_record measure_pace(void);

@@ -16,10 +16,10 @@ static void announce(enum pause_scope scope, bool is_on)
     if (scope != PAUSE_THREAD)
         process->changed_at = ticks();
     uint32_t id = scope == PAUSE_THREAD ? this_thread->id : process_id();
-    record_fact((struct fact_record){RECORD_PAUSE, scope, .id = id, .value = is_on}, NULL, 0);
+    RECORD_FACT(pause, .scope = scope, .owner = id, .is_on = is_on);
     /* With no samples, only the clocks can tell how much CPU time was paused. */
     if (!(settings.methods & METHOD_CPU))
-        (scope == PAUSE_THREAD ? thread_record_own_clock : threads_record_clocks)(0);
+        (scope == PAUSE_THREAD ? thread_record_own_clock : threads_record_clocks)(CLOCK_PLAIN);
     process->epoch = spool_new_id();
 }
 
@@ -42,12 +42,12 @@ void cutaway_resume(bool is_of_thread)
     while (count && !atomic_compare_exchange_weak(&process->pauses, &count, count - 1)) {}
     if (count == 1)
         announce(PAUSE_PROCESS, false);
-    else if (!count && atomic_exchange(&spool->awaits_resume, 0))
+    else if (!count && spool_resume())
         announce(PAUSE_RECORDING, false);
 }
 
 void cutaway_mark(const char *name, size_t size)
 {
     if (thread_is_recorded())
-        record_fact((struct fact_record){RECORD_MARK, .id = this_thread->id}, FIELDS({name, size}));
+        RECORD_FACT(mark, .context = this_thread->id, .name = {.bytes = name, .size = size});
 }

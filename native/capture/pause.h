@@ -10,7 +10,7 @@ extern THREAD_LOCAL uint32_t thread_pauses;
 static inline bool is_paused(void)
 {
     return thread_pauses | atomic_load_explicit(&process->pauses, memory_order_relaxed) |
-           atomic_load_explicit(&spool->awaits_resume, memory_order_relaxed);
+           spool_awaits_resume();
 }
 
 /* For how long the process has been paused in all. */

@@ -3,7 +3,7 @@
 #include "capture/modules.h"
 #include "capture/thread.h"
 
-enum { MOST_ARGUMENTS = 64, LONGEST_TITLE = 256 };
+enum { MOST_ARGUMENTS = 64, LONGEST_ARGUMENT = 1024, LONGEST_TITLE = 256 };
 
 struct process_state *process;
 
@@ -25,25 +25,26 @@ bool process_is_done_recording(void)
     if (is_done || !process)
         return is_done;
     spool_mind_deadline();
-    return is_done = spool->closed && !process_may_record_again;
+    return is_done = spool_is_closed() && !process_may_record_again;
 }
 
 void process_begin(uint32_t exec_id, char *const *arguments)
 {
+    spool_write_as(&process->id);
     process->pid = (int)SYSCALL(SYS_getpid);
     process->epoch = process->id = spool_new_id();
-    uint64_t numbers[] = {(uint64_t)process->pid, exec_id ? 0 : latest_id};
-    struct field fields[2 + MOST_ARGUMENTS] = {{&numbers[0], 8}, {&numbers[1], 8}};
-    size_t count = 2;
+    struct field words[MOST_ARGUMENTS];
+    size_t count = 0;
     if (arguments && *arguments) {
         title_address = (uintptr_t)*arguments;
         first_title_digest = digest_of(*arguments, strnlen(*arguments, LONGEST_TITLE - 1));
     }
     process->title_digest = first_title_digest;
-    for (; arguments && *arguments && count < COUNT_OF(fields); arguments++)
-        fields[count++] = (struct field){*arguments, strnlen(*arguments, 1024)};
-    record_fact((struct fact_record){.type = RECORD_PROCESS, .id = process->id, .value = exec_id},
-                fields, count);
+    for (; arguments && *arguments && count < COUNT_OF(words); arguments++)
+        words[count++] = (struct field){*arguments, strnlen(*arguments, LONGEST_ARGUMENT)};
+    RECORD_FACT(process, .id = process->id, .pid = process->pid, .exec_id = exec_id,
+                .forked_from = exec_id ? 0 : latest_id,
+                .arguments = {.items = words, .count = count});
     latest_id = process->id;
     own_address_space.tag = process->id % KERNEL_TAG;
 }
@@ -54,8 +55,9 @@ void process_record_title(struct lane *lane)
     size_t length = memory_string(lane->memory, title_address, title, sizeof title);
     uint64_t digest = digest_of(title, length);
     if (length && atomic_exchange(&process->title_digest, digest) != digest)
-        spool_write_fact(&lane->writer, (struct fact_record){RECORD_TITLE, .id = process->id},
-                         FIELDS({title, length}));
+        write_title_fact(
+            &lane->writer,
+            (struct title_fact){.process = process->id, .title = {.bytes = title, .size = length}});
 }
 
 uint64_t process_cpu_time(void)
@@ -68,13 +70,11 @@ uint64_t process_cpu_time(void)
 void process_end(void)
 {
     threads_record_clocks(CLOCK_LAST);
-    record_fact((struct fact_record){RECORD_PROCESS_END, .id = process->id,
-                                     .value = process_cpu_time() - process->unrecorded_time},
-                NULL, 0);
+    RECORD_FACT(process_end, .process = process->id,
+                .cpu_time = process_cpu_time() - process->unrecorded_time);
 }
 
-void process_notice(enum notice notice)
+void process_notice(enum notice_kind notice)
 {
-    record_fact((struct fact_record){.type = RECORD_NOTICE, .flags = notice, .id = process->id},
-                NULL, 0);
+    RECORD_FACT(notice, .kind = notice, .process = process->id);
 }

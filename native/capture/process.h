@@ -1,7 +1,7 @@
 /* This process's place in the recording. */
 #pragma once
 
-#include "base/spool.h"
+#include "spool/facts.h"
 
 struct process_state {
     uint32_t id;
@@ -45,4 +45,4 @@ uint64_t process_cpu_time(void);
 struct lane;
 void process_record_title(struct lane *lane);
 
-void process_notice(enum notice notice);
+void process_notice(enum notice_kind notice);

@@ -32,11 +32,10 @@ bool python_adopt(struct lane *lane, const struct image *image)
     enum discovery discovery = interpreter_discover(lane->memory, image, &found);
     if (discovery == NOT_PYTHON)
         return false;
-    struct fact_record fact = {.type = RECORD_INTERPRETER,
-                               .flags = discovery == KNOWN_PYTHON,
-                               .id = process_id(),
-                               .value = found.minor};
-    spool_write_fact(&lane->writer, fact, NULL, 0);
+    write_interpreter_fact(&lane->writer,
+                           (struct interpreter_fact){.process = process_id(),
+                                                     .minor = found.minor,
+                                                     .is_known = discovery == KNOWN_PYTHON});
     if (discovery == KNOWN_PYTHON && !atomic_exchange(&is_adopted, true)) {
         adopted = found;
         void (*_Atomic * slot)(void *) = (void *)(found.code_type + found.at.type_dealloc);
@@ -122,7 +121,7 @@ void python_take_back(void)
         own_python = &adopted;
 }
 
-uint32_t python_code_id(uintptr_t address, uintptr_t frame)
+struct code python_code(uintptr_t address, uintptr_t frame)
 {
     struct code code = {0};
     struct lane *lane = cache_get(&known_code, address, &code, sizeof code) ? NULL : lane_borrow();
@@ -131,13 +130,13 @@ uint32_t python_code_id(uintptr_t address, uintptr_t frame)
                       address, frame, &code);
         lane_return(lane);
     }
-    return code.id;
+    return code;
 }
 
-bool python_code_is_alive(uintptr_t address, uint32_t id)
+bool python_code_is_alive(uintptr_t address, uint32_t serial)
 {
     struct code code;
-    return cache_get(&known_code, address, &code, sizeof code) && code.id == id;
+    return cache_get(&known_code, address, &code, sizeof code) && code.serial == serial;
 }
 
 static void walk_states(const struct python_walk *walk, const struct thread *thread,

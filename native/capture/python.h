@@ -60,11 +60,11 @@ static inline bool python_owns_code_at(uintptr_t address)
     return address - interpreter_code.start < interpreter_code.size;
 }
 
-/* The id of a code object that the caller keeps alive, or 0. The frame runs it. */
-uint32_t python_code_id(uintptr_t code, uintptr_t frame);
+/* A code object that the caller keeps alive, and the frame runs. Its id is 0 if it is unknown. */
+struct code python_code(uintptr_t code, uintptr_t frame);
 
-/* Whether the code object that was given this id is known to be still at its address. */
-bool python_code_is_alive(uintptr_t code, uint32_t id);
+/* Whether the code object that was given this serial is known to be still at its address. */
+bool python_code_is_alive(uintptr_t code, uint32_t serial);
 
 /* A field of an object that is known to be whole. */
 #define PYTHON_FIELD(type, object, offset) (*(type *)((uintptr_t)(object) + own_python->at.offset))

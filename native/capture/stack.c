@@ -6,7 +6,8 @@
 
 uint64_t stack_extend(uint64_t parent, uint64_t frame)
 {
-    struct node_record node = {RECORD_NODE, .stack = stack_id(parent, frame), parent, frame};
+    struct node_record node = {
+        .type = RECORD_NODE, .stack = stack_id(parent, frame), .parent = parent, .frame = frame};
     struct lane *lane = stack_is_written(node.stack) ? NULL : lane_borrow();
     if (lane) {
         stack_write_node(&lane->writer, &node);

@@ -62,9 +62,9 @@ void thread_record_names(struct lane *lane, struct thread *thread)
     SYSCALL(SYS_prctl, PR_GET_NAME, name);
     uint64_t digest = digest_of(name, sizeof name);
     if (digest != thread->kernel_name_digest)
-        spool_write_fact(&lane->writer,
-                         (struct fact_record){.type = RECORD_THREAD_NAME, .id = thread->id},
-                         FIELDS(TEXT_FIELD(name)));
+        write_kernel_thread_name_fact(
+            &lane->writer,
+            (struct kernel_thread_name_fact){.thread = thread->id, .name = string_field(name)});
     thread->kernel_name_digest = digest;
     process_record_title(lane);
 }
@@ -74,14 +74,14 @@ void thread_begin(struct thread *thread)
     int tid = (int)SYSCALL(SYS_gettid);
     struct lane *lane = lane_borrow();
     if (lane) {
-        struct fact_record fact = {.type = RECORD_THREAD,
-                                   .flags = thread->was_running,
-                                   .id = thread->id,
-                                   .value = thread_cpu_time(0, CPU_EXACT)};
-        spool_write_fact(&lane->writer, fact,
-                         FIELDS(NUMBER_FIELD(process_id()), NUMBER_FIELD(tid)));
+        const struct thread_fact fact = {.id = thread->id,
+                                         .process = process_id(),
+                                         .tid = tid,
+                                         .cpu_time = thread_cpu_time(0, CPU_EXACT),
+                                         .was_running = thread->was_running};
+        write_thread_fact(&lane->writer, fact);
         thread_record_names(lane, thread);
-        runnable_begin(&thread->runnable, tid, fact.value, thread->was_running);
+        runnable_begin(&thread->runnable, tid, fact.cpu_time, thread->was_running);
         lane_return(lane);
     }
     thread->handle = pthread_self();
@@ -91,37 +91,40 @@ void thread_begin(struct thread *thread)
     this_thread = thread;
 }
 
-void thread_record_clock(struct lane *lane, const struct thread *thread, uint8_t flags)
+void thread_record_clock(struct lane *lane, const struct thread *thread, enum clock_role role)
 {
     int tid = thread->tid;
-    struct fact_record fact = {.type = RECORD_THREAD_CLOCK, .flags = flags, .id = thread->id};
-    fact.value = tid ? thread_cpu_time(tid, CPU_EXACT) : 0;
-    if (!fact.value || thread->tid != tid)
+    uint64_t cpu_time = tid ? thread_cpu_time(tid, CPU_EXACT) : 0, waited;
+    if (!cpu_time || thread->tid != tid)
         return;
-    spool_write_fact(&lane->writer, fact, NULL, 0);
-    uint64_t waited;
-    if (flags & CLOCK_LAST && runnable_read(&thread->runnable, tid, fact.value, &waited))
-        spool_write_fact(&lane->writer,
-                         (struct fact_record){RECORD_RUNNABLE, .id = thread->id, .value = waited},
-                         NULL, 0);
+    spool_write(&lane->writer, &(struct thread_clock_record){.type = RECORD_THREAD_CLOCK,
+                                                             .role = role,
+                                                             .thread = thread->id,
+                                                             .timestamp = now(),
+                                                             .cpu_time = cpu_time});
+    if (role == CLOCK_LAST && runnable_read(&thread->runnable, tid, cpu_time, &waited))
+        spool_write(&lane->writer, &(struct runnable_record){.type = RECORD_RUNNABLE,
+                                                             .thread = thread->id,
+                                                             .timestamp = now(),
+                                                             .waited = waited});
 }
 
-void thread_record_own_clock(uint8_t flags)
+void thread_record_own_clock(enum clock_role role)
 {
     struct lane *lane = this_thread ? lane_borrow() : NULL;
     if (!lane)
         return;
-    thread_record_clock(lane, this_thread, flags);
+    thread_record_clock(lane, this_thread, role);
     lane_return(lane);
 }
 
-void threads_record_clocks(uint8_t flags)
+void threads_record_clocks(enum clock_role role)
 {
     struct lane *lane = lane_borrow();
     if (!lane)
         return;
     for (const struct thread *thread = threads; thread; thread = thread->next)
-        thread_record_clock(lane, thread, flags);
+        thread_record_clock(lane, thread, role);
     if (this_thread)
         thread_record_names(lane, this_thread);
     lane_return(lane);

@@ -47,7 +47,7 @@ static inline bool thread_is_current(void)
 
 static inline bool thread_is_recorded(void)
 {
-    return is_recording() && !spool->closed &&
+    return is_recording() && !spool_is_closed() &&
            (thread_is_current() || (thread_adopter && thread_adopter()));
 }
 
@@ -62,9 +62,9 @@ void thread_begin(struct thread *thread);
 void thread_end(void);
 
 /* Records the thread's CPU time so far, which the samples are reconciled with. */
-void thread_record_clock(struct lane *lane, const struct thread *thread, uint8_t flags);
-void thread_record_own_clock(uint8_t flags);
-void threads_record_clocks(uint8_t flags);
+void thread_record_clock(struct lane *lane, const struct thread *thread, enum clock_role role);
+void thread_record_own_clock(enum clock_role role);
+void threads_record_clocks(enum clock_role role);
 
 /* Records the calling thread's names if they changed. The lane may hold its Python frames. */
 void thread_record_names(struct lane *lane, struct thread *thread);

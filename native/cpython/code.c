@@ -1,6 +1,7 @@
 #include "cpython/code.h"
 
 #include "cpython/generated.h"
+#include "spool/known.h"
 
 enum { CODE_UNIT = 2, LARGEST_BYTECODE = 1 << 22 };
 
@@ -43,6 +44,16 @@ static enum code_role role_of(struct text name, struct text file)
     return text_ends_with(name, "run") ? CODE_OTHER : CODE_SYNCHRONISES;
 }
 
+/* From 3.11 bytecode changes as it runs, but the line table has each instruction's columns. */
+static uint64_t digest_of_code(const struct code_fact *fact)
+{
+    uint64_t digest = digest_add(digest_add(FACT_CODE, fact->minor), fact->first_line);
+    digest = digest_add_text(digest_add_text(digest, fact->name), fact->file);
+    digest = digest_add_field(digest, fact->line_table);
+    return fact->minor == 10 ? digest_add_field(digest, fact->bytecode)
+                             : digest_add(digest, fact->bytecode.size);
+}
+
 static bool copy_code(struct python_reader reader, struct cache *known, struct spool_writer *writer,
                       uintptr_t address, uintptr_t frame, struct code *code)
 {
@@ -54,18 +65,26 @@ static bool copy_code(struct python_reader reader, struct cache *known, struct s
     struct field lines = python_bytes(reader, python_word(reader, address, at->code_line_table));
     if (!name.characters.bytes || !file.characters.bytes)
         return false;
-    *code = (struct code){.id = spool_new_id(), .role = role_of(name, file)};
-    struct field bytecode = bytecode_of(reader, address, code);
-    struct fact_record fact = {.type = RECORD_CODE,
-                               .flags = reader.python->minor,
-                               .id = code->id,
-                               .value = memory_u32(reader.memory, address + at->code_first_line)};
-    if (!spool_write_fact(
-            writer, fact,
-            FIELDS(PYTHON_TEXT_FIELDS(name), PYTHON_TEXT_FIELDS(file), lines, bytecode)))
+    static _Atomic uint32_t last_serial;
+    *code = (struct code){.serial = ++last_serial, .role = role_of(name, file)};
+    struct code_fact fact = {.minor = reader.python->minor,
+                             .first_line = memory_u32(reader.memory, address + at->code_first_line),
+                             .name = name,
+                             .file = file,
+                             .line_table = lines,
+                             .bytecode = bytecode_of(reader, address, code)};
+    const struct code_notes notes = generated_describe(
+        reader, known,
+        &(struct running_code){.address = address, .frame = frame, .name = name, .file = file});
+    struct known_id identity =
+        known_find(digest_add(digest_of_code(&fact), generated_digest(&notes)));
+    code->id = fact.id = identity.id;
+    if (identity.is_told)
+        return true;
+    if (!write_code_fact(writer, fact))
         return false;
-    generated_describe(reader, known, writer,
-                       &(struct running_code){code->id, address, frame, name, file});
+    if (generated_write(reader, known, writer, &notes, code->id))
+        known_mark_told(identity);
     return true;
 }
 

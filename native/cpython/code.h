@@ -7,7 +7,8 @@
 enum code_role { CODE_OTHER, CODE_SYNCHRONISES, CODE_WAITS, CODE_LOOP, CODE_CALLBACK };
 
 struct code {
-    uint32_t id;
+    uint32_t id;     /* Code objects that are alike share it. */
+    uint32_t serial; /* this one's alone, in this process */
     uint32_t role;
     uint32_t size, first_traceable; /* in bytes of bytecode */
 };

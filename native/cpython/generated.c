@@ -1,6 +1,7 @@
 #include "cpython/generated.h"
 
 #include "cpython/frames.h"
+#include "spool/known.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -50,7 +51,7 @@ static bool leads_to(struct python_reader reader, uintptr_t value, uintptr_t cod
     return false;
 }
 
-static bool note_if_defined_by(struct python_reader reader, struct spool_writer *writer,
+static bool note_if_defined_by(struct python_reader reader, struct code_notes *notes,
                                const struct running_code *code, uintptr_t type)
 {
     const struct offsets *at = &reader.python->at;
@@ -66,17 +67,15 @@ static bool note_if_defined_by(struct python_reader reader, struct spool_writer 
         struct text module = python_text(reader, items_find(reader, members, "__module__"));
         struct text file =
             python_text(reader, attribute(reader, imported_module(reader, module), "__file__"));
-        spool_write_fact(writer,
-                         (struct fact_record){RECORD_CODE_NOTE, NOTE_METHOD, .id = code->id},
-                         FIELDS(PYTHON_TEXT_FIELDS(owner), PYTHON_TEXT_FIELDS(name),
-                                PYTHON_TEXT_FIELDS(module), PYTHON_TEXT_FIELDS(file)));
+        notes->method = (struct generated_method_fact){
+            .owner = owner, .name = name, .module = module, .file = file};
         return true;
     }
     return false;
 }
 
 /* The first argument may be of a subclass, so the class is the one that holds this very code. */
-static void note_method(struct python_reader reader, struct spool_writer *writer,
+static void note_method(struct python_reader reader, struct code_notes *notes,
                         const struct running_code *code)
 {
     const struct offsets *at = &reader.python->at;
@@ -85,12 +84,12 @@ static void note_method(struct python_reader reader, struct spool_writer *writer
         python_is_type(reader, self) ? self : python_word(reader, self, at->object_type);
     struct sequence bases = python_sequence(reader, python_word(reader, type, at->type_order));
     for (size_t i = 0; i < bases.count && i < MOST_BASES; i++)
-        if (note_if_defined_by(reader, writer, code, sequence_item(reader, bases, i)))
+        if (note_if_defined_by(reader, notes, code, sequence_item(reader, bases, i)))
             return;
 }
 
 /* A kernel names a cell's file by a hash, and its compiler keeps the cell's number. */
-static void note_cell(struct python_reader reader, struct spool_writer *writer,
+static void note_cell(struct python_reader reader, struct code_notes *notes,
                       const struct running_code *code)
 {
     const struct offsets *at = &reader.python->at;
@@ -99,10 +98,7 @@ static void note_cell(struct python_reader reader, struct spool_writer *writer,
     uintptr_t shell = word_of_body(reader, items_find(reader, globals, "get_ipython"), 1);
     uintptr_t numbers = attribute(reader, attribute(reader, shell, "compile"), "_filename_map");
     uintptr_t number = items_find_text(reader, python_dict_items(reader, numbers), code->file);
-    struct fact_record fact = {RECORD_CODE_NOTE, NOTE_CELL, .id = code->id};
-    fact.value = python_small_number(reader, number);
-    if (fact.value)
-        spool_write_fact(writer, fact, NULL, 0);
+    notes->cell_number = python_small_number(reader, number);
 }
 
 /* One name may be given to one text after another, even at the same address. */
@@ -116,21 +112,20 @@ static uint64_t digest_of_lines(struct python_reader reader, struct sequence lin
     return digest;
 }
 
-static void write_lines(struct python_reader reader, struct spool_writer *writer,
+static bool write_lines(struct python_reader reader, struct spool_writer *writer,
                         struct sequence lines, uint64_t digest)
 {
     for (uint32_t first = 0; first < lines.count; first += LINES_IN_A_NOTE) {
         struct text texts[LINES_IN_A_NOTE];
-        struct field fields[2 * LINES_IN_A_NOTE];
         size_t count = 0;
-        for (; count < LINES_IN_A_NOTE && first + count < lines.count; count++) {
+        for (; count < LINES_IN_A_NOTE && first + count < lines.count; count++)
             texts[count] = python_text(reader, sequence_item(reader, lines, first + count));
-            fields[2 * count] = (struct field){&texts[count].width, sizeof texts[count].width};
-            fields[2 * count + 1] = texts[count].characters;
-        }
-        struct fact_record fact = {RECORD_CODE_NOTE, NOTE_LINES, .id = first, .value = digest};
-        spool_write_fact(writer, fact, fields, 2 * count);
+        const struct generated_lines_fact fact = {
+            .digest = digest, .first_index = first, .lines = {.items = texts, .count = count}};
+        if (!write_generated_lines_fact(writer, fact))
+            return false;
     }
+    return true;
 }
 
 static bool is_new(struct cache *known, uint64_t key)
@@ -145,22 +140,18 @@ static void remember(struct cache *known, uint64_t key)
 }
 
 /* Returns whether linecache has the text. */
-static bool note_text(struct python_reader reader, struct cache *known, struct spool_writer *writer,
+static bool note_text(struct python_reader reader, struct code_notes *notes,
                       const struct running_code *code)
 {
-    uintptr_t linecache = imported_module(reader, (struct text){TEXT_FIELD("linecache"), 1});
+    uintptr_t linecache =
+        imported_module(reader, (struct text){.characters = string_field("linecache"), .width = 1});
     struct items entries = python_dict_items(reader, attribute(reader, linecache, "cache"));
     struct sequence entry = python_sequence(reader, items_find_text(reader, entries, code->file));
     struct sequence lines = python_sequence(reader, sequence_item(reader, entry, LINES_IN_ENTRY));
     if (!lines.count || lines.count > MOST_LINES)
         return false;
-    uint64_t digest = digest_of_lines(reader, lines);
-    if (is_new(known, digest)) {
-        write_lines(reader, writer, lines, digest);
-        remember(known, digest);
-    }
-    struct fact_record fact = {RECORD_CODE_NOTE, NOTE_TEXT, .id = code->id, .value = digest};
-    spool_write_fact(writer, fact, NULL, 0);
+    notes->lines = lines;
+    notes->text_digest = digest_of_lines(reader, lines);
     return true;
 }
 
@@ -175,25 +166,57 @@ static bool may_be_made_up(struct text file)
     return SYSCALL(SYS_newfstatat, AT_FDCWD, path, &status, 0) == -ENOENT;
 }
 
-void generated_describe(struct python_reader reader, struct cache *known,
-                        struct spool_writer *writer, const struct running_code *code)
+struct code_notes generated_describe(struct python_reader reader, struct cache *known,
+                                     const struct running_code *code)
 {
+    struct code_notes notes = {0};
     struct text file = code->file;
     if (text_contains(file, "<frozen "))
-        return;
+        return notes;
     if (text_ends_with(file, ">")) {
         if (code->frame &&
             (text_ends_with(code->name, "__") || text_ends_with(code->name, "<lambda>")))
-            note_method(reader, writer, code);
+            note_method(reader, &notes, code);
         /* Every exec has this name, so what linecache has under it is some other code's text. */
         if (!text_equals(file, "<string>"))
-            note_text(reader, known, writer, code);
-        return;
+            note_text(reader, &notes, code);
+        return notes;
     }
     if (text_contains(file, "/ipykernel_"))
-        note_cell(reader, writer, code);
+        note_cell(reader, &notes, code);
     uint64_t ordinary = mix(digest_of(file.characters.bytes, file.characters.size));
-    if (is_new(known, ordinary) &&
-        !(may_be_made_up(file) && note_text(reader, known, writer, code)))
+    if (is_new(known, ordinary) && !(may_be_made_up(file) && note_text(reader, &notes, code)))
         remember(known, ordinary);
+    return notes;
+}
+
+uint64_t generated_digest(const struct code_notes *notes)
+{
+    uint64_t digest = digest_add(notes->text_digest, notes->cell_number);
+    digest = digest_add_text(digest_add_text(digest, notes->method.owner), notes->method.name);
+    return digest_add_text(digest_add_text(digest, notes->method.module), notes->method.file);
+}
+
+static bool write_text(struct python_reader reader, struct cache *known,
+                       struct spool_writer *writer, const struct code_notes *notes,
+                       uint32_t code_id)
+{
+    if (is_new(known, notes->text_digest)) {
+        if (!write_lines(reader, writer, notes->lines, notes->text_digest))
+            return false;
+        remember(known, notes->text_digest);
+    }
+    return write_generated_text_fact(
+        writer, (struct generated_text_fact){.code = code_id, .digest = notes->text_digest});
+}
+
+bool generated_write(struct python_reader reader, struct cache *known, struct spool_writer *writer,
+                     const struct code_notes *notes, uint32_t code_id)
+{
+    struct generated_method_fact method = notes->method;
+    method.code = code_id;
+    const struct notebook_cell_fact cell = {.code = code_id, .number = notes->cell_number};
+    return (!method.name.characters.bytes || write_generated_method_fact(writer, method)) &&
+           (!cell.number || write_notebook_cell_fact(writer, cell)) &&
+           (!notes->lines.count || write_text(reader, known, writer, notes, code_id));
 }

@@ -1,8 +1,9 @@
 /* Reads Python objects without calling the interpreter. Any address may be wild or stale. */
 #pragma once
 
-#include "base/spool.h"
 #include "cpython/interpreter.h"
+#include "spool/facts.h"
+#include "spool/frame.h"
 
 struct python_reader {
     const struct interpreter *python;
@@ -26,13 +27,6 @@ static inline uintptr_t untagged(uintptr_t reference)
 {
     return reference & ~(uintptr_t)3;
 }
-
-struct text {
-    struct field characters; /* NULL bytes if the object is not a str */
-    uint8_t width;           /* 1, 2 or 4 bytes a character */
-};
-
-#define PYTHON_TEXT_FIELDS(text) NUMBER_FIELD((text).width), (text).characters
 
 struct text python_text(struct python_reader reader, uintptr_t object);
 bool text_equals(struct text text, const char *ascii);

@@ -9,10 +9,9 @@ void python_record_thread_name(struct python_reader reader, struct spool_writer 
         return;
     uint64_t previous = *digest;
     *digest = digest_of(name.characters.bytes, name.characters.size);
-    struct fact_record fact = {
-        .type = RECORD_THREAD_NAME, .flags = NAME_FROM_PYTHON, .id = thread_id};
     if (*digest != previous)
-        spool_write_fact(writer, fact, FIELDS(PYTHON_TEXT_FIELDS(name)));
+        write_python_thread_name_fact(
+            writer, (struct python_thread_name_fact){.thread = thread_id, .name = name});
 }
 
 uintptr_t python_gil_around(struct python_reader reader, uintptr_t address)

@@ -62,7 +62,7 @@ void agent_start_forked(void)
     if (!process || process->id)
         return;
     probes_forget_thread();
-    if (agent_is_confined || spool->closed)
+    if (agent_is_confined || spool_is_closed())
         return;
     int saved_errno = errno;
     threads_forget_others();
@@ -78,7 +78,7 @@ void agent_start_forked(void)
 
 void agent_end(void)
 {
-    if (!is_recording() || !process_owns_memory() || spool->closed)
+    if (!is_recording() || !process_owns_memory() || spool_is_closed())
         return;
     probes_end_process();
     process_end();
@@ -131,7 +131,7 @@ void agent_stand_down(void)
 {
     if (!is_recording() || !process_owns_memory())
         return;
-    threads_record_clocks(0);
+    threads_record_clocks(CLOCK_PLAIN);
     process_notice(NOTICE_SECCOMP);
     probes_end_thread();
     process->has_stood_down = agent_is_confined = true;

@@ -1,6 +1,6 @@
 #include "hooks/door.h"
 
-#include "base/spool.h"
+#include "spool/facts.h"
 
 #include <errno.h>
 #include <fcntl.h>

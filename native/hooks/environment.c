@@ -1,8 +1,8 @@
 /* Nothing here calls getenv or setenv: bash has its own, and a vfork child may not allocate. */
 #include "hooks/environment.h"
 
-#include "base/spool.h"
 #include "base/text.h"
+#include "spool/facts.h"
 
 #include <fcntl.h>
 #include <stdlib.h>

@@ -99,8 +99,9 @@ static const struct invitation *invitation_for(char *const *environment)
     agent_start();
     if (process && !agent_is_confined)
         spool_mind_deadline();
-    return process && !agent_is_confined && !spool->closed ? environment_invitation_for(environment)
-                                                           : NULL;
+    return process && !agent_is_confined && !spool_is_closed()
+               ? environment_invitation_for(environment)
+               : NULL;
 }
 
 struct attempt {
@@ -115,10 +116,10 @@ static struct attempt announce(const struct invitation *invitation, const char *
     const char *agent = verdict == VERDICT_FOLLOWED ? environment_reachable_agent() : NULL;
     if (verdict == VERDICT_FOLLOWED && !(agent && door_expect_program(invitation->spool_path)))
         verdict = VERDICT_OUT_OF_REACH;
-    struct fact_record fact = {
-        .type = RECORD_EXEC, .flags = verdict, .id = spool_new_id(), .value = cpu_time};
-    record_fact(fact, FIELDS(NUMBER_FIELD(process_id()), TEXT_FIELD(name)));
-    return (struct attempt){fact.id, verdict == VERDICT_FOLLOWED ? agent : NULL};
+    uint32_t id = spool_new_id();
+    RECORD_FACT(exec, .id = id, .process = process_id(), .verdict = verdict, .cpu_time = cpu_time,
+                .path = string_field(name));
+    return (struct attempt){.exec_id = id, .agent = verdict == VERDICT_FOLLOWED ? agent : NULL};
 }
 
 static int call_with_agent(const struct launch *launch, char *const *environment,
@@ -144,7 +145,7 @@ static int launch_program(struct launch launch, char *const *environment)
         if (replaces_process) {
             probes_hold_signals();
             probes_end_process();
-            threads_record_clocks(0);
+            threads_record_clocks(CLOCK_PLAIN);
         }
         /* A thread's CPU clock runs on across an exec. */
         attempt = announce(invitation, *launch.path ? launch.path : "a program given by descriptor",
@@ -159,8 +160,7 @@ static int launch_program(struct launch launch, char *const *environment)
     if (replaces_process && verdict != VERDICT_MISSING)
         probes_continue_process();
     if (error && attempt.exec_id)
-        record_fact((struct fact_record){.type = RECORD_EXEC_FAILED, .id = attempt.exec_id}, NULL,
-                    0);
+        RECORD_FACT(exec_failed, .exec_id = attempt.exec_id);
     return error;
 }
 

@@ -2,8 +2,8 @@
  * library's loader fail, or print to the program's stderr. */
 #pragma once
 
-#include "base/spool_format.h"
 #include "base/system.h"
+#include "spool/format.h"
 
 enum verdict inspect_program(int directory, const char *path);
 

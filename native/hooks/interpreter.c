@@ -13,7 +13,7 @@
 EXPORT char *setlocale(int category, const char *locale)
 {
     int saved_errno = errno;
-    if (category == LC_CTYPE && !locale && is_recording() && !spool->closed &&
+    if (category == LC_CTYPE && !locale && is_recording() && !spool_is_closed() &&
         python_find_at((uintptr_t)__builtin_return_address(0)))
         probes_load_python();
     errno = saved_errno;

@@ -10,7 +10,7 @@
 #include <errno.h>
 #include <pthread.h>
 
-enum { FIRST_EXEC_ID = 1, USUAL_STACK_HALF = 4 << 20 };
+enum { USUAL_STACK_HALF = 4 << 20 };
 
 static const char invitation_cookie;
 static struct pages timers;
@@ -85,7 +85,7 @@ void cutaway_invite_thread(int tid)
 
 bool cutaway_is_recording(void)
 {
-    return is_recording() && !spool->closed;
+    return is_recording() && !spool_is_closed();
 }
 
 bool cutaway_start(const char *spool_path, const char *children_agent)
@@ -114,7 +114,7 @@ void cutaway_stop(void)
 {
     probes_hold_signals();
     agent_end();
-    spool->closed = 1;
+    spool_close();
     process->epoch = 0;
     probes_leave_python();
     while (timer_count)

@@ -56,7 +56,7 @@ static struct thread *prepare_thread(const pthread_attr_t *attributes, void *(*r
                                      void *argument)
 {
     agent_start();
-    struct thread *thread = is_recording() && !spool->closed ? thread_reserve() : NULL;
+    struct thread *thread = is_recording() && !spool_is_closed() ? thread_reserve() : NULL;
     if (!thread)
         return NULL;
     thread->routine = routine;
@@ -136,7 +136,7 @@ static pid_t note_if_ended(pid_t pid, int outcome, int *status)
     if (pid > 0 && status)
         *status = outcome;
     if (pid > 0 && WIFSIGNALED(outcome) && is_recording())
-        record_fact((struct fact_record){.type = RECORD_KILLED, .value = (uint64_t)pid}, NULL, 0);
+        RECORD_FACT(killed, .pid = pid);
     return pid;
 }
 

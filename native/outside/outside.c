@@ -13,11 +13,11 @@ struct request request;
 struct spool_writer writer;
 static _Atomic bool is_over;
 
-void notice_once(enum notice notice)
+void notice_once(enum notice_kind notice)
 {
     static uint64_t noticed;
     if (!(noticed >> notice & 1))
-        spool_write_fact(&writer, (struct fact_record){RECORD_NOTICE, notice}, NULL, 0);
+        write_notice_fact(&writer, (struct notice_fact){.kind = notice});
     noticed |= 1ul << notice;
 }
 
@@ -46,7 +46,7 @@ void cutaway_run(void)
     pthread_sigmask(SIG_BLOCK, &all, NULL);
     prctl(PR_SET_NAME, "cutaway-sampler");
     uint64_t next_poll = 0, next_clocks = 0;
-    while (!is_over && !spool->closed) {
+    while (!is_over && !spool_is_closed()) {
         sampler_lock();
         rings_drain();
         uint64_t time = now(), nap = LONGEST_TICK / 2;

@@ -2,8 +2,8 @@
  * src/cutaway/recorder/outside.py drives it. */
 #pragma once
 
-#include "base/spool.h"
 #include "base/system.h"
+#include "spool/facts.h"
 
 enum { MOST_EVENTS = 8 };
 
@@ -20,7 +20,7 @@ struct request {
 extern struct request request;
 extern struct spool_writer writer;
 
-void notice_once(enum notice notice);
+void notice_once(enum notice_kind notice);
 
 /* Returns false if the spool cannot be opened. */
 EXPORT bool cutaway_begin(const char *spool_path, const struct request *asked);

@@ -126,13 +126,12 @@ static void take_sample(struct ring *ring, const struct sample_start *sample)
     if (!found || sample->pid <= 0 || sample->tid <= 0)
         return;
     struct task *task = task_for(sample->pid, sample->tid, 0);
-    struct sample_record record = {RECORD_EVENT,
-                                   (uint8_t)found->event,
-                                   (uint16_t)sample->cpu,
-                                   (uint32_t)sample->tid,
-                                   sample->time,
-                                   0,
-                                   1};
+    struct outside_sample_record record = {.type = RECORD_OUTSIDE_SAMPLE,
+                                           .event = (uint8_t)found->event,
+                                           .cpu = (int16_t)sample->cpu,
+                                           .tid = sample->tid,
+                                           .timestamp = sample->time,
+                                           .periods = 1};
     task->has_run = true;
     struct sampled sampled = unpack(sample);
     sampled.is_in_user_mode =
@@ -172,10 +171,8 @@ struct news {
 static void take_news(const struct news *news, uint64_t time)
 {
     if (news->header.type == PERF_RECORD_LOST) {
-        spool_write_fact(
-            &writer,
-            (struct fact_record){RECORD_NOTICE, NOTICE_SAMPLES_LOST, .value = news->lost.count},
-            NULL, 0);
+        write_notice_fact(&writer, (struct notice_fact){.kind = NOTICE_SAMPLES_LOST,
+                                                        .lost_count = news->lost.count});
         return;
     }
     if (news->header.type == PERF_RECORD_THROTTLE)

@@ -19,10 +19,10 @@ static bool is_steady(uint8_t event)
 }
 
 /* Whether the sample is of the context switch that the one before it brought about. */
-static bool is_own_switch(struct task *task, struct sample_record record,
+static bool is_own_switch(struct task *task, struct outside_sample_record record,
                           const struct sampled *sampled)
 {
-    if (!is_software(record.flags, PERF_COUNT_SW_CONTEXT_SWITCHES)) {
+    if (!is_software(record.event, PERF_COUNT_SW_CONTEXT_SWITCHES)) {
         task->last_sampled = sampled->registers;
         task->last_sampled_at = record.timestamp;
         return false;
@@ -33,11 +33,11 @@ static bool is_own_switch(struct task *task, struct sample_record record,
     return follows;
 }
 
-static void settle(struct sample_record *owed)
+static void settle(struct outside_sample_record *owed)
 {
-    if (owed->weight)
+    if (owed->periods)
         spool_write(&writer, owed);
-    owed->weight = 0;
+    owed->periods = 0;
 }
 
 static void notice_if_seldom_held(uint64_t weight, bool is_held)
@@ -49,14 +49,15 @@ static void notice_if_seldom_held(uint64_t weight, bool is_held)
         notice_once(NOTICE_NO_STOPS);
 }
 
-void samples_take(struct task *task, struct sample_record record, const struct sampled *sampled)
+void samples_take(struct task *task, struct outside_sample_record record,
+                  const struct sampled *sampled)
 {
     bool has_python = task->process->target.has_python;
     if (has_python && is_own_switch(task, record, sampled))
         return;
     /* Whether a thread is held hardly depends on what it runs, unlike whether a stack can be
      * recalled. So a sample that was missed goes to the next one that is held. */
-    bool may_wait = has_python && sampled->is_in_user_mode && is_steady(record.flags);
+    bool may_wait = has_python && sampled->is_in_user_mode && is_steady(record.event);
     struct walked walked = sampled->is_held ? walk_held(task, sampled) : (struct walked){0};
     record_loop_turn(task, record.timestamp, walked.loop_turn);
     record.stack = walked.stack;
@@ -65,15 +66,15 @@ void samples_take(struct task *task, struct sample_record record, const struct s
         spool_write(&writer, &record);
         return;
     }
-    struct sample_record *owed = &task->owed[record.flags];
-    record.weight += owed->weight;
-    bool waits = !walked.stack && record.weight <= MOST_OWED;
+    struct outside_sample_record *owed = &task->owed[record.event];
+    record.periods += owed->periods;
+    bool waits = !walked.stack && record.periods <= MOST_OWED;
     if (!walked.stack) /* This one serves if the thread ends first. */
         record.stack = waits && owed->stack ? owed->stack : walk_sample(task, sampled).stack;
     *owed = record;
     if (waits)
         return;
-    notice_if_seldom_held(record.weight, walked.stack != 0);
+    notice_if_seldom_held(record.periods, walked.stack != 0);
     settle(owed);
 }
 

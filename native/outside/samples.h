@@ -3,6 +3,7 @@
 
 #include "outside/walk.h"
 
-void samples_take(struct task *task, struct sample_record record, const struct sampled *sampled);
+void samples_take(struct task *task, struct outside_sample_record record,
+                  const struct sampled *sampled);
 /* Records those that still wait for a stack. */
 void samples_end_task(struct task *task);

@@ -19,23 +19,23 @@ enum { CLONE3_CALL = 435, FUTEX_WAITV_CALL = 449, FUTEX_WAIT_CALL = 455 };
 
 static void flush(struct task *task)
 {
-    struct sample_record *blocked = &task->blocked;
-    if (!blocked->weight)
+    struct off_cpu_record *blocked = &task->blocked;
+    if (!blocked->length)
         return;
     spool_write(&writer, blocked);
-    record_loop_turn(task, blocked->timestamp - blocked->weight, task->blocked_turn);
+    record_loop_turn(task, blocked->timestamp - blocked->length, task->blocked_turn);
     record_loop_turn(task, blocked->timestamp, task->blocked_turn);
-    blocked->weight = 0;
+    blocked->length = 0;
 }
 
 static void add_blocked_time(struct task *task, uint64_t length, uint64_t end)
 {
-    task->blocked.weight += length;
-    if (task->blocked.weight >= 2 * LONGEST_RECORD) { /* The last part may yet prove runnable. */
-        task->blocked.weight -= LONGEST_RECORD;
+    task->blocked.length += length;
+    if (task->blocked.length >= 2 * LONGEST_RECORD) { /* The last part may yet prove runnable. */
+        task->blocked.length -= LONGEST_RECORD;
         task->blocked.timestamp = end - LONGEST_RECORD;
         flush(task);
-        task->blocked.weight = LONGEST_RECORD;
+        task->blocked.length = LONGEST_RECORD;
     }
     task->blocked.timestamp = end;
 }
@@ -136,12 +136,14 @@ static bool look_at(struct task *task)
     registers.value[REGISTER_PC] = words[count - 2];
     struct walked walked = walk_still(task, &registers, has_stood_still);
     state = count == 3 ? state : state_in(task, call, words);
-    if (walked.stack != task->blocked.stack || state != task->blocked.flags ||
+    if (walked.stack != task->blocked.stack || state != task->blocked.state ||
         walked.loop_turn != task->blocked_turn)
         flush(task);
-    task->blocked = (struct sample_record){RECORD_OFF_CPU,      state, UINT16_MAX,
-                                           (uint32_t)task->tid, 0,     walked.stack,
-                                           task->blocked.weight};
+    task->blocked = (struct off_cpu_record){.type = RECORD_OFF_CPU,
+                                            .state = state,
+                                            .tid = task->tid,
+                                            .stack = walked.stack,
+                                            .length = task->blocked.length};
     task->blocked_turn = walked.loop_turn;
     return true;
 }
@@ -168,8 +170,9 @@ static void poll_task(struct task *task)
     if (was_blocked) {
         add_blocked_time(task, length / 2, time - length / 2);
         /* A thread that was woken looks blocked until it has run. */
-        uint64_t awake = delay < task->blocked.weight ? delay : task->blocked.weight;
-        task->blocked.weight -= awake;
+        int64_t awake =
+            (int64_t)delay < task->blocked.length ? (int64_t)delay : task->blocked.length;
+        task->blocked.length -= awake;
         task->blocked.timestamp -= awake;
     }
     task->stirred_at = time;
@@ -180,8 +183,12 @@ static void poll_task(struct task *task)
     else
         flush(task);
     if (delay)
-        spool_write(&writer, &(struct sample_record){RECORD_OFF_CPU, STATE_RUNNABLE, UINT16_MAX,
-                                                     (uint32_t)task->tid, time, woken_in, delay});
+        spool_write(&writer, &(struct off_cpu_record){.type = RECORD_OFF_CPU,
+                                                      .state = STATE_RUNNABLE,
+                                                      .tid = task->tid,
+                                                      .timestamp = time,
+                                                      .stack = woken_in,
+                                                      .length = delay});
     if (!request.event_count)
         tasks_discover_children(task);
 }

@@ -99,9 +99,10 @@ static void look_for_python(struct target *target, struct mapping *mapping)
     target->copy = copy;
     if (discovery == NOT_PYTHON)
         return;
-    struct fact_record fact = {RECORD_INTERPRETER, discovery == KNOWN_PYTHON,
-                               .id = target->process_id, .value = python.minor};
-    spool_write_fact(&writer, fact, NULL, 0);
+    write_interpreter_fact(&writer,
+                           (struct interpreter_fact){.process = target->process_id,
+                                                     .minor = python.minor,
+                                                     .is_known = discovery == KNOWN_PYTHON});
     if (discovery == KNOWN_PYTHON) {
         mapping->module.role = ROLE_INTERPRETER;
         target->python = python;
@@ -146,11 +147,13 @@ static void examine(struct target *target, struct mapping *mapping)
     module->id = binary->id = spool_new_id();
     char handle[48];
     snprintf(handle, sizeof handle, "/proc/%d/fd/%d", getpid(), binary->descriptor);
-    spool_write_fact(&writer,
-                     (struct fact_record){RECORD_MODULE, module->role, .id = module->id,
-                                          .value = binary->modified},
-                     FIELDS(TEXT_FIELD(mapping->path), {image.build_id, image.build_id_size},
-                            TEXT_FIELD(handle)));
+    write_module_fact(&writer, (struct module_fact){.id = module->id,
+                                                    .role = module->role,
+                                                    .modified_at = binary->modified,
+                                                    .path = string_field(mapping->path),
+                                                    .build_id = {.bytes = image.build_id,
+                                                                 .size = image.build_id_size},
+                                                    .handle = string_field(handle)});
 }
 
 static struct mapping *mapping_at(struct target *target, uintptr_t address)

@@ -10,7 +10,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-enum { MOST_ARGUMENTS = 64, FIRST_EXEC_ID = 1, LINGERING = 200000000 };
+enum { MOST_ARGUMENTS = 64, LINGERING = 200000000 };
 
 struct task *tasks;
 struct process *processes;
@@ -67,12 +67,14 @@ static int status_number(int pid, int tid, const char *label)
     return end ? atoi((char *)memrchr(line, '\t', (size_t)(end - line)) ?: end) : 0;
 }
 
-static void record(struct fact_record fact, uint64_t time, const struct field *fields, size_t count)
-{
-    fact.timestamp = time ? time : request.start;
-    if (!request.has_agent)
-        spool_write_fact(&writer, fact, fields, count);
-}
+/* An agent tells of processes and threads itself. A time of 0 is the recording's start. */
+#define UNLESS_AGENT_TELLS(name, time, ...) \
+    do { \
+        if (!request.has_agent) \
+            write_##name##_fact( \
+                &writer, \
+                (struct name##_fact){.timestamp = (time) ? (time) : request.start, __VA_ARGS__}); \
+    } while (0)
 
 /* A process in another mount namespace has files of its own. The descriptors stay open, which
  * keeps them within reach until the recording is written. */
@@ -97,9 +99,10 @@ static void record_address_space(const struct process *process)
                 snprintf(root, sizeof root, "/proc/%d/fd/%d", getpid(), each->descriptor);
         }
     int inner = status_number(process->pid, process->pid, "\nNSpid:");
-    struct fact_record fact = {RECORD_ADDRESS_SPACE, .id = process->id,
-                               .value = (uint64_t)(inner ? inner : process->pid)};
-    spool_write_fact(&writer, fact, FIELDS(TEXT_FIELD(root)));
+    write_address_space_fact(&writer,
+                             (struct address_space_fact){.process = process->id,
+                                                         .inner_pid = inner ? inner : process->pid,
+                                                         .root = string_field(root)});
 }
 
 static struct process *find_process(int pid)
@@ -118,20 +121,20 @@ static struct process *begin_process(int pid, const struct process *parent, cons
     *process = (struct process){processes, pid, spool_new_id()};
     target_open(&process->target, pid, process->id);
     char line[4096];
-    uint64_t numbers[] = {(uint64_t)pid, parent ? parent->id : 0};
-    struct field fields[2 + MOST_ARGUMENTS] = {{&numbers[0], 8}, {&numbers[1], 8}};
-    size_t count = 2;
+    struct field words[MOST_ARGUMENTS];
+    size_t count = 0;
     ssize_t length = name ? read_file(pid, pid, "cmdline", NULL, line, sizeof line) : 0;
-    for (const char *word = line; word < line + length && count < COUNT_OF(fields);
+    for (const char *word = line; word < line + length && count < COUNT_OF(words);
          word += strlen(word) + 1)
-        fields[count++] = (struct field)TEXT_FIELD(word);
-    if (name && count == 2)
-        fields[count++] = (struct field)TEXT_FIELD(name);
+        words[count++] = string_field(word);
+    if (name && !count)
+        words[count++] = string_field(name);
     static bool is_first = true;
     uint64_t exec_id = is_first ? FIRST_EXEC_ID : name ? process->id : 0;
     is_first = false;
-    record((struct fact_record){RECORD_PROCESS, .id = process->id, .value = exec_id}, time, fields,
-           count);
+    UNLESS_AGENT_TELLS(process, time, .id = process->id, .pid = pid, .exec_id = exec_id,
+                       .forked_from = parent ? parent->id : 0,
+                       .arguments = {.items = words, .count = count});
     record_address_space(process);
     return processes = process;
 }
@@ -159,15 +162,13 @@ struct task *task_find(int tid)
 
 void task_rename(struct task *task, const char *name, uint64_t time)
 {
-    record((struct fact_record){RECORD_THREAD_NAME, .id = task->id}, time,
-           FIELDS(TEXT_FIELD(name)));
+    UNLESS_AGENT_TELLS(kernel_thread_name, time, .thread = task->id, .name = string_field(name));
     /* setproctitle gives the thread the title's start. After an exec, the two would not agree. */
     char title[256];
     int pid = task->process->pid;
     if (*name && read_file(pid, pid, "cmdline", NULL, title, sizeof title) > 0 &&
         strncmp(title, name, strlen(name)) == 0)
-        record((struct fact_record){RECORD_TITLE, .id = task->process->id}, time,
-               FIELDS(TEXT_FIELD(title)));
+        UNLESS_AGENT_TELLS(title, time, .process = task->process->id, .title = string_field(title));
 }
 
 static struct task *begin_task(struct process *process, int tid, uint64_t born, bool has_run)
@@ -182,9 +183,8 @@ static struct task *begin_task(struct process *process, int tid, uint64_t born, 
     if (has_run)
         task_read_schedule(task, &task->schedule);
     task->runnable_before = task->schedule.runnable;
-    struct fact_record fact = {RECORD_THREAD, THREAD_WAS_RUNNING, .id = task->id,
-                               .value = task->schedule.running};
-    record(fact, born, FIELDS(NUMBER_FIELD(task->process->id), NUMBER_FIELD(tid)));
+    UNLESS_AGENT_TELLS(thread, born, .id = task->id, .process = process->id, .tid = tid,
+                       .cpu_time = task->schedule.running, .was_running = true);
     char name[32];
     if (task_read(task, "comm", NULL, name, sizeof name)) {
         name[strcspn(name, "\n")] = 0;
@@ -208,14 +208,21 @@ static void record_clock(struct task *task)
         return;
     task->recorded_clock = schedule.running;
     uint64_t time = now(), waited = schedule.runnable - task->runnable_before;
-    record((struct fact_record){RECORD_THREAD_CLOCK, .id = task->id, .value = schedule.running},
-           time, NULL, 0);
-    record((struct fact_record){RECORD_RUNNABLE, .id = task->id, .value = waited}, time, NULL, 0);
+    if (request.has_agent)
+        return;
+    spool_write(&writer, &(struct thread_clock_record){.type = RECORD_THREAD_CLOCK,
+                                                       .thread = task->id,
+                                                       .timestamp = time,
+                                                       .cpu_time = schedule.running});
+    spool_write(&writer, &(struct runnable_record){.type = RECORD_RUNNABLE,
+                                                   .thread = task->id,
+                                                   .timestamp = time,
+                                                   .waited = waited});
 }
 
 static void end_process(struct process *process, uint64_t time)
 {
-    record((struct fact_record){RECORD_PROCESS_END, .id = process->id}, time, NULL, 0);
+    UNLESS_AGENT_TELLS(process_end, time, .process = process->id);
     struct process **link = &processes;
     while (*link != process)
         link = &(*link)->next;
@@ -238,7 +245,7 @@ void task_end(struct task *task, uint64_t time)
     time = task->exited_at ? task->exited_at : time;
     samples_end_task(task);
     states_end_task(task);
-    record((struct fact_record){RECORD_THREAD_END, .id = task->id}, time, NULL, 0);
+    UNLESS_AGENT_TELLS(thread_end, time, .thread = task->id);
     close(task->schedstat);
     close(task->syscall);
     struct task **link = &tasks, **in_bucket = &buckets[(unsigned)task->tid % COUNT_OF(buckets)];

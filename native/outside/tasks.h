@@ -30,7 +30,8 @@ struct task {
     uintptr_t python_state, handle;
     uint64_t name_digest, walk_count;
 
-    struct sample_record owed[MOST_EVENTS]; /* samples that wait for the next that is held */
+    struct outside_sample_record
+        owed[MOST_EVENTS]; /* samples that wait for the next that is held */
     struct registers last_sampled;
     uint64_t last_sampled_at;
 
@@ -38,7 +39,7 @@ struct task {
     struct schedule schedule;
     uint64_t runnable_before; /* the recording began */
     bool is_blocked;
-    struct sample_record blocked; /* the time in one place that is yet to be recorded */
+    struct off_cpu_record blocked; /* the time in one place that is yet to be recorded */
     uint64_t blocked_turn;
 };
 

@@ -341,6 +341,8 @@ struct walked walk_sample(struct task *task, const struct sampled *sampled)
 void record_loop_turn(const struct task *task, uint64_t time, uint64_t turn)
 {
     if (turn && settings.methods & METHOD_WALL)
-        spool_write(&writer, &(struct sample_record){RECORD_LOOP_TURN,
-                                                     .thread = (uint32_t)task->tid, time, turn});
+        spool_write(&writer, &(struct loop_turn_record){.type = RECORD_LOOP_TURN,
+                                                        .tid = task->tid,
+                                                        .timestamp = time,
+                                                        .turn = turn});
 }

@@ -29,7 +29,8 @@ static THREAD_LOCAL struct sampler {
     uint64_t period, started_at;
     uint64_t ticks_all, ticks_system, periods_since_tick;
     uint64_t carried, walk_debt;
-    uint64_t last_registers, held_up_registers, next_clock, next_names;
+    uint64_t last_registers, held_up_registers;
+    int64_t next_clock, next_names;
 } sampler;
 
 static _Atomic int open_events;
@@ -84,8 +85,7 @@ static uint64_t steady_period(void)
 /* Spread evenly over the period, so threads that live for less than one still get their share. */
 static uint64_t first_period(void)
 {
-    uint64_t fraction =
-        (uint32_t)(atomic_fetch_add(&spool->started_samplers, 1) * 0x9e3779b9u + (1u << 31));
+    uint64_t fraction = (uint32_t)(spool_count_sampler() * 0x9e3779b9u + (1u << 31));
     uint64_t period = steady_period() * fraction >> 32;
     return period > SHORTEST_PERIOD ? period : SHORTEST_PERIOD;
 }
@@ -122,7 +122,7 @@ void cpu_start(void)
         return;
     uint64_t mask = block_agent_signal();
     if (sampler.is_yielded)
-        thread_record_own_clock(0);
+        thread_record_own_clock(CLOCK_PLAIN);
     sampler = (struct sampler){.is_running = true, .is_first_period = true};
     start_timer();
     open_event(first_period());
@@ -145,7 +145,8 @@ void cpu_yield(void)
 {
     cpu_stop();
     sampler.is_yielded = true;
-    if (is_recording() && !spool->closed && settings.methods & METHOD_CPU && process_owns_memory())
+    if (is_recording() && !spool_is_closed() && settings.methods & METHOD_CPU &&
+        process_owns_memory())
         thread_record_own_clock(CLOCK_STOPS_SAMPLER);
 }
 
@@ -226,8 +227,8 @@ static void record_sample(const struct registers *registers, uint64_t weight, ui
     bool has_stack = !is_paused() && !(flags & SAMPLE_HELD_UP);
     struct sample_record sample = {.type = RECORD_SAMPLE,
                                    .flags = flags,
-                                   .cpu = (uint16_t)sched_getcpu(),
-                                   .thread = thread->id,
+                                   .cpu = (int16_t)sched_getcpu(),
+                                   .context = thread->id,
                                    .timestamp = now(),
                                    .stack = has_stack ? capture_stack(lane, thread, registers) : 0,
                                    .weight = weight};
@@ -239,14 +240,15 @@ static void record_sample(const struct registers *registers, uint64_t weight, ui
             ? python_loop_turn((struct python_reader){own_python, lane->memory}, &lane->python)
             : 0;
     if (turn)
-        spool_write(&lane->writer,
-                    &(struct sample_record){RECORD_LOOP_TURN, .thread = (uint32_t)thread->tid,
-                                            sample.timestamp, turn});
+        spool_write(&lane->writer, &(struct loop_turn_record){.type = RECORD_LOOP_TURN,
+                                                              .tid = thread->tid,
+                                                              .timestamp = sample.timestamp,
+                                                              .turn = turn});
     sampler.walk_debt = (lane->native.count + lane->python.count) * FRAME_COST;
     if (sample.timestamp >= sampler.next_clock) {
         sampler.next_clock = sample.timestamp + CLOCK_INTERVAL;
-        thread_record_clock(lane, thread, 0);
-        const struct sample_record pace = measure_pace();
+        thread_record_clock(lane, thread, CLOCK_PLAIN);
+        const struct pace_record pace = measure_pace();
         spool_write(&lane->writer, &pace);
     }
     if (sample.timestamp >= sampler.next_names) {
@@ -279,7 +281,7 @@ bool cpu_take_signal(const siginfo_t *info, const ucontext_t *context)
     if (!sampler.is_running || !is_recording())
         return true;
     spool_mind_deadline();
-    if (spool->closed || !(settings.methods & METHOD_CPU)) {
+    if (spool_is_closed() || !(settings.methods & METHOD_CPU)) {
         cpu_stop();
         return true;
     }

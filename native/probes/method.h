@@ -1,13 +1,13 @@
 /* What a method does at each turn in the life of a process. It gives only those that it needs. */
 #pragma once
 
-#include "base/spool_format.h"
+#include "spool/format.h"
 
 #include <stdbool.h>
 #include <stddef.h>
 
 struct method_probes {
-    enum method method;
+    enum method_flag method;
     void (*begin_process)(void);
     /* An interpreter that was not there for begin_process has been loaded, and is yet to start. */
     void (*load_python)(void);

@@ -1,6 +1,6 @@
 #include "unwind/unwind.h"
 
-#include "base/spool_format.h"
+#include "spool/frame.h"
 #include "unwind/expression.h"
 #include "unwind/frame_link.h"
 

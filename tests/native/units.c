@@ -17,8 +17,7 @@
 /* What the parts would write goes here, and not to a spool. */
 static struct node_record nodes[64];
 static size_t node_count;
-static struct spool_header header;
-struct spool_header *spool = &header;
+
 static struct process_state this_process;
 struct process_state *process = &this_process;
 
@@ -28,9 +27,14 @@ bool spool_write(struct spool_writer *writer, const void *record)
     return !writer;
 }
 
-void record_fact(struct fact_record fact, const struct field *fields, size_t field_count)
+void record_all(const void *records, uint32_t count)
 {
-    assert(fact.value && !fields && !field_count);
+    assert(((const struct table_bytes_record *)records)->bytes && count == 1);
+}
+
+void spool_count_loss(void)
+{
+    abort();
 }
 
 static struct own_memory own;

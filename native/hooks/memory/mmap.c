@@ -63,7 +63,7 @@ EXPORT int madvise(void *start, size_t size, int advice)
     enum { PAGE_OUT = 21, DONT_NEED_LOCKED = 24 }; /* which older headers lack */
     bool takes_pages = advice == MADV_DONTNEED || advice == MADV_FREE || advice == MADV_REMOVE ||
                        advice == PAGE_OUT || advice == DONT_NEED_LOCKED;
-    if (takes_pages && is_recording() && !spool->closed && !heap_thread.is_inside)
+    if (takes_pages && is_recording() && !spool_is_closed() && !heap_thread.is_inside)
         touched_remember((uintptr_t)start, size);
     return REAL(madvise)(start, size, advice);
 }

@@ -119,12 +119,12 @@ void calls_examine_interval(struct calls *calls, int64_t length, int64_t net)
         uint32_t page = calls->ledger.page;
         calls->next_check = ledger_keep_time(&calls->ledger, calls->probe_count);
         calls->probe_count = page == calls->ledger.page ? calls->probe_count : 0;
-        if (spool->closed) {
+        if (spool_is_closed()) {
             process->epoch = 0;
         } else {
             calibration_follow_speed();
             if (page != calls->ledger.page) /* In case the thread is killed. */
-                thread_record_own_clock(0);
+                thread_record_own_clock(CLOCK_PLAIN);
         }
     }
     calls_discount(calls, calls->last_probe);
@@ -136,9 +136,10 @@ void calls_open_totals(struct calls *calls)
     struct path *path = tree_path(&calls->tree, calls->top->path);
     struct call_totals *totals = NULL;
     if (calls->top->path != ROOT_PATH && !calls->tree.is_scratch && !is_paused())
-        totals = ledger_take(&calls->ledger, RECORD_CALL_TOTALS, sizeof *totals);
+        totals = ledger_take(&calls->ledger, BLOCK_CALL_TOTALS, sizeof *totals);
     if (totals)
-        *totals = (struct call_totals){path->stack, this_thread->id, .first = calls->last_probe};
+        *totals = (struct call_totals){
+            .stack = path->stack, .context = this_thread->id, .first = calls->last_probe};
     calls->totals = path->totals = totals ? totals : &calls->unrecorded;
     path->page = calls->ledger.page;
     calls_discount(calls, start);
@@ -181,7 +182,7 @@ void totals_note_call(struct call_totals *totals, const struct spent *spent)
         uint64_t length = lengths[i] > 0 ? (uint64_t)lengths[i] : 0;
         if (~length > totals->inverted_shortest[i])
             totals->inverted_shortest[i] = ~length;
-        if (length > totals->longest[i])
+        if ((int64_t)length > totals->longest[i])
             totals->longest[i] = length;
     }
 }
@@ -206,6 +207,13 @@ bool calls_carry_over(uintptr_t frame, bool is_resumed, bool is_suspending, stru
     return !is_suspending;
 }
 
+/* The parent's extent is not mapped in a forked child, nor the child's to seal. */
+static void drop_inherited_extent(struct calls *calls)
+{
+    if (calls->process != process_id())
+        calls->ledger.writer = (struct spool_writer){0};
+}
+
 struct calls *calls_create(void)
 {
     struct calls *calls = NULL;
@@ -222,23 +230,20 @@ struct calls *calls_create(void)
 
 void calls_destroy(struct calls *calls)
 {
-    if (calls->process != process_id())
-        calls->ledger.writer = (struct spool_writer){0};
+    drop_inherited_extent(calls);
     counter_close(&calls->counter);
     tree_release(&calls->tree);
     pages_release(&calls->open_calls);
     for (size_t i = 0; i < MOST_SPARES; i++)
         if (atomic_compare_exchange_strong(&spares[i], &(struct calls *){NULL}, calls))
             return;
-    if (calls->ledger.writer.extent)
-        release_pages(calls->ledger.writer.extent, calls->ledger.writer.mapped_bytes);
+    spool_finish(&calls->ledger.writer);
     release_pages(calls, sizeof *calls);
 }
 
 void calls_restart(struct calls *calls)
 {
-    if (calls->process != process_id()) /* The parent's extent is not mapped in a forked child. */
-        calls->ledger.writer = (struct spool_writer){0};
+    drop_inherited_extent(calls);
     if (calls->process != process_id() && calls->pid == process->pid) /* Unseen calls have ended. */
         calls->top = calls->open_calls.start;
     calls->pid = process->pid;

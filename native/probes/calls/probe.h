@@ -157,7 +157,8 @@ void totals_note_call(struct call_totals *totals, const struct spent *spent);
 static inline bool is_within_extremes(const struct call_totals *totals, int index, int64_t length)
 {
     uint64_t clamped = length > 0 ? (uint64_t)length : 0;
-    return ~clamped <= totals->inverted_shortest[index] && clamped <= totals->longest[index + 2];
+    return ~clamped <= totals->inverted_shortest[index] &&
+           (int64_t)clamped <= totals->longest[index + 2];
 }
 
 /* A generator's call lasts over all its entries. Returns whether `spent` is now the whole. */

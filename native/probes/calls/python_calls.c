@@ -2,6 +2,7 @@
 
 #include "probes/calls/calls.h"
 #include "probes/calls/quicken.h"
+#include "spool/known.h"
 
 #include <stdio.h>
 
@@ -156,6 +157,21 @@ static void name_builtin(void *callable, char *module, char *name)
     }
 }
 
+static uint32_t identify_builtin(const char *module, const char *name)
+{
+    struct builtin_fact fact = {.module = string_field(module), .name = string_field(name)};
+    struct known_id known =
+        known_find(digest_add_field(digest_add_field(FACT_BUILTIN, fact.module), fact.name));
+    fact.id = known.id;
+    struct lane *lane = known.is_told ? NULL : lane_borrow();
+    if (lane) {
+        if (write_builtin_fact(&lane->writer, fact))
+            known_mark_told(known);
+        lane_return(lane);
+    }
+    return known.id;
+}
+
 /* 0 if it is excluded. */
 static uint32_t builtin_id(uintptr_t key, void *callable)
 {
@@ -166,11 +182,7 @@ static uint32_t builtin_id(uintptr_t key, void *callable)
     char module[LONGEST_NAME], name[LONGEST_NAME] = "?", whole[2 * LONGEST_NAME];
     WITH_ERROR_SET_ASIDE(name_builtin(callable, module, name));
     snprintf(whole, sizeof whole, "%s.%s", module, name);
-    if (!selection_excludes(whole)) {
-        id = spool_new_id();
-        record_fact((struct fact_record){RECORD_BUILTIN, .id = id},
-                    FIELDS(TEXT_FIELD(module), TEXT_FIELD(name)));
-    }
+    id = selection_excludes(whole) ? 0 : identify_builtin(module, name);
     cache_put(&known, key, &id, sizeof id);
     return id;
 }
@@ -211,7 +223,7 @@ static uint64_t site_frame(uintptr_t caller)
     uintptr_t code = untagged(PYTHON_FIELD(uintptr_t, caller, frame_code));
     intptr_t offset = python_bytecode_offset(reader, caller, code);
     return offset < 0 ? 0
-                      : make_frame(FRAME_PYTHON, python_code_id(code, caller), (uint64_t)offset);
+                      : make_frame(FRAME_PYTHON, python_code(code, caller).id, (uint64_t)offset);
 }
 
 static bool is_local(uintptr_t code)
@@ -226,18 +238,18 @@ struct named_call name_python_call(struct call call, void *context)
 {
     const struct python_call *python = context;
     /* Even code that is not probed needs an id, so that its death is noticed. */
-    uint32_t id = python_code_id(call.callee, python->frame);
-    if (!id || !python_frame_is_wanted(python->frame))
+    const struct code code = python_code(call.callee, python->frame);
+    if (!code.id || !python_frame_is_wanted(python->frame))
         return (struct named_call){0};
     static struct cache quickened;
     bool is_quickened = true;
-    if (own_python->minor == 11 && !cache_get(&quickened, id, &is_quickened, 1)) {
-        WITH_ERROR_SET_ASIDE(quicken_except_calls(call.callee, id));
-        cache_put(&quickened, id, &is_quickened, 1);
+    if (own_python->minor == 11 && !cache_get(&quickened, code.serial, &is_quickened, 1)) {
+        WITH_ERROR_SET_ASIDE(quicken_except_calls(call.callee, code.serial));
+        cache_put(&quickened, code.serial, &is_quickened, 1);
     }
     void *name = PYTHON_FIELD(void *, call.callee, code_name);
     return (struct named_call){
-        make_frame(FRAME_PYTHON, id, WHOLE_FUNCTION), site_frame(python->caller),
+        make_frame(FRAME_PYTHON, code.id, WHOLE_FUNCTION), site_frame(python->caller),
         .is_import = PY(PyUnicode_CompareWithASCIIString)(name, "_find_and_load") == 0,
         .is_local = is_local(call.callee)};
 }

@@ -8,7 +8,7 @@ enum { BINARY_SUBSCR = 25, LOAD_CONST = 100, LOAD_FAST = 124, STORE_FAST = 125, 
 
 struct held_back {
     uintptr_t code;
-    uint32_t id;
+    uint32_t serial;
 };
 static struct pages held_back;
 static size_t held_back_count;
@@ -68,10 +68,11 @@ static void set_calls(uintptr_t code, bool is_quick)
     PY(Py_DecRef)(plain);
 }
 
-void quicken_except_calls(uintptr_t code, uint32_t id)
+void quicken_except_calls(uintptr_t code, uint32_t serial)
 {
     if (pages_reserve(&held_back, (held_back_count + 1) * sizeof(struct held_back)))
-        ((struct held_back *)held_back.start)[held_back_count++] = (struct held_back){code, id};
+        ((struct held_back *)held_back.start)[held_back_count++] =
+            (struct held_back){.code = code, .serial = serial};
     if (PYTHON_FIELD(short, code, code_warmup)) {
         PYTHON_FIELD(short, code, code_warmup) = 0;
         quicken(&PYTHON_FIELD(uint8_t, code, code_bytecode),
@@ -85,7 +86,7 @@ void quicken_calls_too(void)
 {
     while (held_back_count) {
         const struct held_back each = ((struct held_back *)held_back.start)[--held_back_count];
-        if (python_code_is_alive(each.code, each.id))
+        if (python_code_is_alive(each.code, each.serial))
             set_calls(each.code, true);
     }
     pages_release(&held_back);

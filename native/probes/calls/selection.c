@@ -1,7 +1,7 @@
 /* --include and --exclude. A pattern matches any run of whole parts of a dotted name. */
-#include "base/spool.h"
 #include "base/system.h"
 #include "probes/calls/calls.h"
+#include "spool/facts.h"
 
 #include <fcntl.h>
 #include <sys/stat.h>
@@ -21,7 +21,8 @@ static bool matches_from(const char *pattern, const char *name)
 
 static bool matches(char sign, const char *name, bool if_none)
 {
-    for (const char *pattern = settings.patterns; *pattern; pattern += strlen(pattern) + 1) {
+    for (const char *pattern = (const char *)settings.patterns; *pattern;
+         pattern += strlen(pattern) + 1) {
         if (*pattern != sign)
             continue;
         if_none = false;

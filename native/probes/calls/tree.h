@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/array.h"
-#include "base/spool_format.h"
+#include "spool/format.h"
 
 /* A call as a probe sees it: addresses, which mean something only while the code lives. */
 struct call {

@@ -10,7 +10,7 @@ THREAD_LOCAL uint16_t channel_uses;
 
 struct channel shared_channel(uint64_t identity)
 {
-    struct channel_slot *slots = (struct channel_slot *)((char *)spool + SHARED_AREA_OFFSET);
+    struct channel_slot *slots = spool_shared_area();
     return (struct channel){&slots[mix(identity) % (SHARED_AREA_BYTES / sizeof *slots)],
                             identity | IS_SHARED};
 }
@@ -20,18 +20,14 @@ uint64_t channel_id(struct channel channel)
     return channel.key & IS_SHARED ? channel.key : mix(channel.key) + process_id();
 }
 
-void channel_record(struct channel channel, struct lock_record record)
-{
-    record.thread = this_thread->id;
-    record.channel = channel_id(channel);
-    record_all(&record, 1);
-}
-
 void channel_record_owner(struct channel channel, int tid)
 {
     if (tid && thread_is_recorded())
-        channel_record(channel, (struct lock_record){RECORD_OWNER, .timestamp = now(),
-                                                     .value = (uint32_t)tid});
+        record_all(&(struct owner_record){.type = RECORD_OWNER,
+                                          .tid = tid,
+                                          .timestamp = now(),
+                                          .channel = channel_id(channel)},
+                   1);
 }
 
 void channel_record_release(struct channel channel, uint64_t timestamp,
@@ -42,6 +38,10 @@ void channel_record_release(struct channel channel, uint64_t timestamp,
     if (!thread_is_recorded())
         return;
     timestamp = timestamp ? timestamp : now();
-    channel_record(channel, (struct lock_record){RECORD_RELEASE, .timestamp = timestamp,
-                                                 .value = capture_here(this_thread, frame)});
+    const struct release_record record = {.type = RECORD_RELEASE,
+                                          .context = this_thread->id,
+                                          .timestamp = timestamp,
+                                          .stack = capture_here(this_thread, frame),
+                                          .channel = channel_id(channel)};
+    record_all(&record, 1);
 }

@@ -51,7 +51,6 @@ static inline bool channel_has_waiters(struct channel channel)
     return __builtin_expect(atomic_load_explicit(&channel.slot->waiters, memory_order_relaxed), 0);
 }
 
-void channel_record(struct channel channel, struct lock_record record);
 void channel_record_owner(struct channel channel, int tid);
 void channel_record_release(struct channel channel, uint64_t timestamp,
                             const struct frame_link *frame);

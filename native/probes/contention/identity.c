@@ -65,9 +65,11 @@ void describe_native(uint64_t resource, const void *address)
         return;
     const struct module *module = modules_find(lane, (uintptr_t)address);
     if (module)
-        spool_write_fact(&lane->writer,
-                         (struct fact_record){RECORD_RESOURCE, .id = module->id, .value = resource},
-                         FIELDS(NUMBER_FIELD((uintptr_t)address - module->image.bias)));
+        write_native_resource_fact(
+            &lane->writer,
+            (struct native_resource_fact){.resource = resource,
+                                          .module = module->id,
+                                          .address = (uintptr_t)address - module->image.bias});
     lane_return(lane);
 }
 
@@ -87,9 +89,9 @@ void describe_python(struct lane *lane, uint64_t resource, uintptr_t object)
         struct text name = items_name_of(reader, python_dict_items(reader, globals), object);
         if (!name.characters.bytes)
             continue;
-        struct fact_record fact = {RECORD_RESOURCE, NAME_FROM_PYTHON, .value = resource};
-        spool_write_fact(&lane->writer, fact,
-                         FIELDS(PYTHON_TEXT_FIELDS(name), NUMBER_FIELD(frame->frame)));
+        write_python_resource_fact(&lane->writer,
+                                   (struct python_resource_fact){
+                                       .resource = resource, .frame = frame->frame, .name = name});
         return;
     }
 }

@@ -54,19 +54,28 @@ void wait_begin(struct wait *wait, const struct frame_link *frame)
     python_locks_install();
     wait->start = now();
     open_wait = *wait;
-    uint32_t thread = this_thread->id;
-    uint64_t channel = channel_id(wait->channel);
-    const struct lock_record records[] = {
-        {RECORD_WAIT,
-         wait->kind,
-         {0},
-         thread,
-         wait->start,
-         capture_here(this_thread, frame),
-         channel},
-        {RECORD_WAIT_OBJECT, wait->continues, .value = wait->resource},
-        {RECORD_OWNER, 0, {0}, thread, wait->start, (uint32_t)wait->owner, channel}};
-    record_all(records, wait->owner ? 3 : 2);
+    uint64_t channel = channel_id(wait->channel), stack = capture_here(this_thread, frame);
+    const struct {
+        struct wait_record wait;
+        struct wait_object_record object;
+        struct owner_record owner;
+    } records = {
+        .wait = {.type = RECORD_WAIT,
+                 .primitive = wait->kind,
+                 .context = this_thread->id,
+                 .timestamp = wait->start,
+                 .stack = stack,
+                 .channel = channel},
+        .object = {.type = RECORD_WAIT_OBJECT,
+                   .continues = wait->continues,
+                   .resource = wait->resource},
+        .owner = {.type = RECORD_OWNER,
+                  .tid = wait->owner,
+                  .timestamp = wait->start,
+                  .channel = channel},
+    };
+    uint32_t count = sizeof records / RECORD_BYTES;
+    record_all(&records, wait->owner ? count : count - 1);
 }
 
 void wait_end(struct wait *wait, int error)
@@ -80,9 +89,12 @@ void wait_end(struct wait *wait, int error)
         wait->channel.slot->waiters |= ABANDONED;
     wait->channel.slot->waiters--;
     if (wait->start && thread_is_recorded())
-        channel_record(wait->channel,
-                       (struct lock_record){RECORD_WAIT_END, outcome, .timestamp = now(),
-                                            .value = wait->start});
+        record_all(&(struct wait_end_record){.type = RECORD_WAIT_END,
+                                             .outcome = outcome,
+                                             .context = this_thread->id,
+                                             .timestamp = now(),
+                                             .began_at = wait->start},
+                   1);
     open_wait.start = 0;
     python_locks_look_ahead(error);
 }

@@ -7,7 +7,7 @@
 
 struct wait {
     struct channel channel;
-    enum wait_kind kind;
+    enum primitive kind;
     uint64_t resource;
     int owner;      /* a tid, or 0 */
     bool continues; /* an acquisition that has waited before */

@@ -11,7 +11,7 @@ static struct {
     struct account *_Atomic accounts;
     _Alignas(64) _Atomic int64_t live_bytes;
     _Alignas(64) _Atomic int64_t peak_bytes;
-    _Atomic uint64_t peak; /* its time, which only ever rises, since it also names the peak */
+    _Atomic int64_t peak; /* its time, which only ever rises, since it also names the peak */
     brief_lock peak_lock;
 } *whole;
 
@@ -28,7 +28,7 @@ bool accounts_create(void)
     if (!whole)
         whole = allocate_pages_wiped_on_fork(sizeof *whole);
     if (whole)
-        whole->peak = (uint64_t)(whole->live_bytes = whole->peak_bytes = 0);
+        whole->peak = whole->live_bytes = whole->peak_bytes = 0;
     return whole != NULL;
 }
 
@@ -88,16 +88,17 @@ open_totals(struct account *account, const struct block *block, uint64_t time)
         pages_reserve(&account->index, 4 * account->index.bytes);
         ledger_turn_page(&account->ledger);
     }
-    struct heap_totals *totals = ledger_take(&account->ledger, RECORD_HEAP_TOTALS, sizeof *totals);
+    struct heap_totals *totals = ledger_take(&account->ledger, BLOCK_HEAP_TOTALS, sizeof *totals);
     totals = totals ? totals : &account->unrecorded;
     const struct site *site = site_at(block->site);
-    *totals = (struct heap_totals){site->stack, block->thread, site->type, .first = time};
+    *totals = (struct heap_totals){
+        .stack = site->stack, .context = block->thread, .type = site->type, .first = time};
     *find_entry(account, block) =
         (struct index_entry){block->site, block->thread, account->ledger.page, totals};
     return totals;
 }
 
-static inline void save_balance(struct heap_totals *totals, uint64_t peak)
+static inline void save_balance(struct heap_totals *totals, int64_t peak)
 {
     totals->bytes_at_peak = totals->bytes - totals->freed_bytes;
     totals->untouched_at_peak = totals->untouched_at_end;
@@ -118,7 +119,7 @@ HOT struct heap_totals *totals_for(struct account *account, const struct block *
     struct heap_totals *totals = __builtin_expect(entry->page == account->ledger.page, 1)
                                      ? entry->totals
                                      : open_totals(account, block, time);
-    totals->last = time > totals->last ? time : totals->last;
+    totals->last = (int64_t)time > totals->last ? (int64_t)time : totals->last;
     if (totals->peak != RELAXED(whole->peak))
         save_balance(totals, RELAXED(whole->peak));
     return totals;
@@ -194,14 +195,14 @@ void account_free(struct account *account, const struct block *block, uint64_t t
 {
     struct weight weight = weight_of(block);
     struct heap_totals *totals = totals_for(account, block, time);
-    uint64_t age = block_age(block, time);
+    int64_t age = (int64_t)block_age(block, time);
     totals->freed_allocations += weight.allocations;
-    totals->lifetimes += (double)(int64_t)age * (double)weight.allocations;
+    totals->lifetimes += (double)age * (double)weight.allocations;
     totals->longest_lifetime = age > totals->longest_lifetime ? age : totals->longest_lifetime;
     change_balance(account, totals, 0, weight.bytes);
 }
 
-static uint64_t birth_of(const struct block *block)
+static int64_t birth_of(const struct block *block)
 {
     uint64_t time = account_birth_time();
     return (time >> BIRTH_SHIFT << BIRTH_SHIFT) - block_age(block, time);
@@ -225,7 +226,7 @@ void account_measure(struct account *account, struct block *block, enum measurin
 static void correct(struct account *account, const struct block *block, int sign)
 {
     /* Dated to the allocation, so that it lands in the same slice. */
-    uint64_t birth = birth_of(block);
+    int64_t birth = birth_of(block);
     struct weight weight = weight_of(block);
     struct heap_totals *totals = totals_for(account, block, birth);
     totals->allocations += sign * weight.allocations;

@@ -32,7 +32,7 @@ bool shard_grow(struct shard *shard)
     size_t capacity = (old.capacity * 3 / 2 / CAPACITY_STEP + 1) * CAPACITY_STEP;
     struct block *blocks = allocate_resident_pages(capacity * sizeof *blocks);
     if (!blocks) {
-        atomic_fetch_add(&spool->lost_records, 1);
+        spool_count_loss();
         return false;
     }
     SYSCALL(SYS_madvise, blocks, capacity * sizeof *blocks, MADV_DONTFORK);
@@ -47,8 +47,11 @@ bool shard_grow(struct shard *shard)
         release_pages(old.blocks, old.capacity * sizeof *blocks);
     /* Ingest takes this out of the process's resident bytes. */
     size_t total = *table_bytes() += (capacity - old.capacity) * sizeof *blocks;
-    record_fact((struct fact_record){RECORD_TABLE_BYTES, .id = process_id(), .value = total}, NULL,
-                0);
+    record_all(&(struct table_bytes_record){.type = RECORD_TABLE_BYTES,
+                                            .process = process_id(),
+                                            .timestamp = now(),
+                                            .bytes = total},
+               1);
     return true;
 }
 

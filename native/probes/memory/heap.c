@@ -59,7 +59,7 @@ static void begin_process(void)
 
 HOT struct account *begin(void)
 {
-    if (!is_ready || !is_recording() || spool->closed || !(settings.methods & METHOD_MEMORY))
+    if (!is_ready || !is_recording() || spool_is_closed() || !(settings.methods & METHOD_MEMORY))
         return NULL;
     if (__builtin_expect(own.account && own.process == process_id(), 1))
         return own.account;

@@ -1,8 +1,8 @@
 /* What the hooks on allocators call. The inline parts are all that an unsampled block pays. */
 #pragma once
 
-#include "base/spool_format.h"
 #include "probes/memory/blocks.h"
+#include "spool/format.h"
 
 extern THREAD_LOCAL struct heap_thread {
     int64_t until_sample; /* bytes; always 0 when every block is counted */

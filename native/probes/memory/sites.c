@@ -29,7 +29,7 @@ uint32_t site_of(uint64_t stack, uint32_t type, uint32_t origin)
             return number;
     uint32_t number = take_number();
     if (!number) {
-        atomic_fetch_add(&spool->lost_records, 1);
+        spool_count_loss();
         return 0;
     }
     struct site *site = site_at(number);

@@ -1,6 +1,7 @@
 #include "probes/memory/types.h"
 
 #include "capture/python.h"
+#include "spool/known.h"
 
 enum {
     HAS_SLOTS_BEFORE = 1 << 3 | 1 << 4, /* a managed dict or weak reference list */
@@ -39,6 +40,20 @@ void types_install(void)
     }
 }
 
+static uint32_t identify_name(const char *name)
+{
+    struct object_type_fact fact = {.name = string_field(name)};
+    struct known_id known = known_find(digest_add_field(FACT_OBJECT_TYPE, fact.name));
+    fact.id = known.id;
+    struct lane *lane = known.is_told ? NULL : lane_borrow();
+    if (lane) {
+        if (write_object_type_fact(&lane->writer, fact))
+            known_mark_told(known);
+        lane_return(lane);
+    }
+    return known.id;
+}
+
 static bool learn(struct python_reader reader, uintptr_t type, struct known_type *known)
 {
     const struct offsets *at = &reader.python->at;
@@ -50,9 +65,9 @@ static bool learn(struct python_reader reader, uintptr_t type, struct known_type
     if (!(flags & IS_READY) || !(python_word(reader, metatype, at->type_flags) & IS_METATYPE) ||
         !memory_string(reader.memory, python_word(reader, type, at->type_name), name, sizeof name))
         return false;
-    *known = (struct known_type){spool_new_id(), flags & HAS_SLOTS_BEFORE ? HEADER_PART : 0};
+    *known = (struct known_type){.id = identify_name(name),
+                                 .prefix = flags & HAS_SLOTS_BEFORE ? HEADER_PART : 0};
     known->prefix += flags & IS_COLLECTED && !reader.python->is_free_threaded ? HEADER_PART : 0;
-    record_fact((struct fact_record){RECORD_TYPE, .id = known->id}, FIELDS(TEXT_FIELD(name)));
     cache_put(&known_types, type, known, sizeof *known);
     return true;
 }

@@ -2,6 +2,7 @@
 
 import ctypes
 import fcntl
+import math
 import os
 import re
 import resource
@@ -15,25 +16,58 @@ from pathlib import Path
 
 from cutaway.model.errors import CutawayError
 from cutaway.model.methods import CPU
-from cutaway.model.spool import (
-    FIRST_EXEC_ID,
-    MAGIC,
-    PAGE_BYTES,
-    PASSWORD_BYTES,
-    SPOOL_FOLDER_PREFIX,
-    SPOOL_PREFIX,
-    AgentSettings,
-    Header,
-)
+from cutaway.model.spool import SPOOL_FOLDER_PREFIX, SPOOL_PREFIX
 from cutaway.recorder.agent import agent_path
 from cutaway.recorder.capabilities import may_see_kernel, may_try_perf
 from cutaway.recorder.settings import Settings
+from cutaway.spool.header import (
+    EXTENT_SIZE_COUNT,
+    FIRST_KNOWN_ID,
+    PASSWORD_BYTES,
+    SMALLEST_EXTENT,
+    SPOOL_MAGIC,
+    AgentSettings,
+    Header,
+    free_extents_at,
+)
 
 LARGEST_SPOOL = 8 << 30
+_SMALLEST_ASKED, _LARGEST_ASKED = 1 << 16, 1 << 40
+_MOST_FREE_EXTENTS, _MOST_KNOWN_CODE = 4094, 1 << 18
+_CAPACITY_FOR_KNOWN_CODE = 128
+"""Bytes of the spool for each slot of the table, which so takes a sixteenth at most."""
 _SET_FLAGS, _NO_COPY_ON_WRITE = 0x40086602, 0x00800000
 _GRACE = 250_000_000
 """Nanoseconds past --duration, after which agents stop without a word from the recorder."""
 _LOADER_SYNTAX = re.compile(r"[ :$]")
+
+
+def _asked_capacity() -> int:
+    text = os.environ.get("CUTAWAY_SPOOL_BYTES")
+    if not text:
+        return LARGEST_SPOOL
+    with suppress(ValueError):
+        if _SMALLEST_ASKED <= int(text) <= _LARGEST_ASKED:
+            return int(text)
+    raise CutawayError(
+        f"CUTAWAY_SPOOL_BYTES must be a whole number from {_SMALLEST_ASKED} to {_LARGEST_ASKED}, "
+        f"not {text!r}"
+    )
+
+
+def _lay_out(capacity: int) -> AgentSettings:
+    """The fields that say where the parts of the file are."""
+    most_extents = capacity // SMALLEST_EXTENT
+    layout = AgentSettings(
+        # An even number, so that each queue's counts are aligned.
+        free_extent_slots=min(_MOST_FREE_EXTENTS, most_extents // 2 * 2),
+        known_code_slots=min(_MOST_KNOWN_CODE, capacity // _CAPACITY_FOR_KNOWN_CODE),
+    )
+    table_bytes = layout.known_code_slots * ctypes.sizeof(ctypes.c_uint64)
+    table_end = free_extents_at(layout, EXTENT_SIZE_COUNT) + table_bytes
+    layout.first_extent = math.ceil(table_end / SMALLEST_EXTENT) * SMALLEST_EXTENT
+    layout.capacity = max(most_extents * SMALLEST_EXTENT, layout.first_extent)
+    return layout
 
 
 class SpoolFolder:
@@ -53,10 +87,11 @@ class SpoolFolder:
 
     def _create(self, settings: Settings) -> None:
         # The program may need the same disk, so half of what is free stays free.
-        capacity = min(LARGEST_SPOOL, shutil.disk_usage(self.folder).free // 2)
+        capacity = min(_asked_capacity(), shutil.disk_usage(self.folder).free // 2)
         if (limit := resource.getrlimit(resource.RLIMIT_FSIZE)[0]) != resource.RLIM_INFINITY:
             capacity = min(capacity, limit // 2)
-        self.capacity = max(capacity // PAGE_BYTES, 1) * PAGE_BYTES
+        self._layout = _lay_out(capacity)
+        self.capacity: int = self._layout.capacity
         self._descriptor = descriptor = os.open(
             self.path, os.O_RDWR | os.O_CREAT | os.O_EXCL, 0o600
         )
@@ -65,7 +100,9 @@ class SpoolFolder:
             fcntl.flock(descriptor, fcntl.LOCK_SH)
         with suppress(OSError):  # On btrfs, rewriting a page would need new space.
             fcntl.ioctl(descriptor, _SET_FLAGS, struct.pack("l", _NO_COPY_ON_WRITE))
-        os.write(descriptor, bytes(self._header(settings)).ljust(PAGE_BYTES, b"\0"))
+        # On a full disk, an agent's store to a hole in this part would kill the program.
+        os.posix_fallocate(descriptor, 0, self._layout.first_extent)
+        os.pwrite(descriptor, bytes(self._header(settings)), 0)
         os.ftruncate(descriptor, self.capacity)
 
     @property
@@ -110,7 +147,8 @@ class SpoolFolder:
 
     def reopen(self, settings: Settings) -> None:
         """For another recording by an agent that has this one mapped. It stays closed until
-        `open`, or the recorder's own helpers would be recorded."""
+        `open`, or the recorder's own helpers would be recorded. The queues and the table of known
+        code stay: agents do not tell of code or of a stack a second time."""
         self.agent = self._preloadable_agent(agent_path(settings.methods))
         old, new = Header.read(self.descriptor), self._header(settings)
         new.used, new.last_id, new.settings.nonce = old.used, old.last_id, old.settings.nonce
@@ -136,6 +174,9 @@ class SpoolFolder:
         counted = settings.events[0] if settings.events and CPU not in settings.methods else None
         asked = AgentSettings(
             capacity=self.capacity,
+            first_extent=self._layout.first_extent,
+            free_extent_slots=self._layout.free_extent_slots,
+            known_code_slots=self._layout.known_code_slots,
             period=settings.period,
             sample_bytes=settings.sample_bytes or 0,
             call_event_config=counted.config if counted else 0,
@@ -156,9 +197,9 @@ class SpoolFolder:
         asked.password[:], asked.countersign[:] = self.password, self.countersign
         ctypes.memmove(asked.patterns, settings.patterns, len(settings.patterns))
         return Header(
-            magic=MAGIC,
-            used=PAGE_BYTES,
-            last_id=FIRST_EXEC_ID,
+            magic=SPOOL_MAGIC,
+            used=asked.first_extent,
+            last_id=FIRST_KNOWN_ID + asked.known_code_slots - 1,
             awaits_resume=settings.is_paused,
             settings=asked,
         )

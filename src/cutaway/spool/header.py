@@ -8,7 +8,7 @@ own `ResidentReading`s.
 import ctypes
 import os
 from ctypes import c_char, c_int16, c_int32, c_int64, c_uint8, c_uint32, c_uint64
-from enum import IntEnum
+from enum import IntEnum, IntFlag
 from typing import Self
 
 SPOOL_MAGIC = b"CWSPOOL3"
@@ -21,6 +21,16 @@ EXTENT_SIZE_COUNT = 14
 PATTERN_BYTES = 1536
 PASSWORD_BYTES = 16
 FIRST_EXEC_ID = 1
+FIRST_KNOWN_ID = 2
+"""The id of the first 64-bit slot in the table of known code. Fresh ids follow the last slot's."""
+
+
+class MethodFlag(IntFlag):
+    CPU = 1
+    CONTENTION = 2
+    CALLS = 4
+    MEMORY = 8
+    WALL = 16
 
 
 class Verdict(IntEnum):

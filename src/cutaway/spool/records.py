@@ -33,6 +33,7 @@ class FrameKind(IntEnum):
 class FrameMarker(IntEnum):
     CUT = 1
     PATH_LIMIT = 2
+    JIT = 3
 
 
 class SampleFlag(IntFlag):

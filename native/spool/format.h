@@ -1,0 +1,434 @@
+/* Made by tools/write_spool_format.py from src/cutaway/spool, which says what each field means. */
+/* clang-format off */
+#pragma once
+
+#include <stdatomic.h>
+#include <stdint.h>
+
+#define SPOOL_MAGIC "CWSPOOL3"
+#define EXTENT_MAGIC "CWEXTENT"
+enum { SHARED_AREA_OFFSET = 2048 };
+enum { SHARED_AREA_BYTES = 2048 };
+enum { FREE_EXTENTS_OFFSET = 4096 };
+enum { SMALLEST_EXTENT = 4096 };
+enum { EXTENT_SIZE_COUNT = 14 };
+enum { PATTERN_BYTES = 1536 };
+enum { PASSWORD_BYTES = 16 };
+enum { FIRST_EXEC_ID = 1 };
+enum { FIRST_KNOWN_ID = 2 };
+enum { RECORD_BYTES = 32 };
+enum { ID_LIMIT = 268435456 };
+enum { FRAME_KIND_SHIFT = 62 };
+enum { FRAME_ID_SHIFT = 34 };
+#define WHOLE_FUNCTION 0x3fffffffful
+enum { SPACE_TAG_SHIFT = 47 };
+enum { KERNEL_TAG = 32767 };
+#define UNKNOWN_OFFSET 0xfffffffful
+enum { EXTREME_COUNT = 4 };
+
+enum method_flag {
+    METHOD_CPU = 1,
+    METHOD_CONTENTION = 2,
+    METHOD_CALLS = 4,
+    METHOD_MEMORY = 8,
+    METHOD_WALL = 16,
+};
+
+enum verdict {
+    VERDICT_FOLLOWED = 0,
+    VERDICT_STATIC = 1,
+    VERDICT_PRIVILEGED = 2,
+    VERDICT_FOREIGN = 3,
+    VERDICT_GO = 4,
+    VERDICT_UNREADABLE = 5,
+    VERDICT_OUT_OF_REACH = 6,
+    VERDICT_MISSING = 7,
+    VERDICT_NO_ROOM = 8,
+};
+
+enum frame_kind {
+    FRAME_ADDRESS = 0,
+    FRAME_NATIVE = 1,
+    FRAME_PYTHON = 2,
+    FRAME_MARKER = 3,
+};
+
+enum frame_marker {
+    MARKER_CUT = 1,
+    MARKER_PATH_LIMIT = 2,
+    MARKER_JIT = 3,
+};
+
+enum sample_flag {
+    SAMPLE_SYSTEM = 1,
+    SAMPLE_TICK = 2,
+    SAMPLE_COLLECTING = 4,
+    SAMPLE_HELD_UP = 8,
+};
+
+enum thread_state {
+    STATE_RUNNING = 0,
+    STATE_RUNNABLE = 1,
+    STATE_GIL = 2,
+    STATE_LOCK = 3,
+    STATE_IO = 4,
+    STATE_SLEEP = 5,
+};
+
+enum clock_role {
+    CLOCK_PLAIN = 0,
+    CLOCK_LAST = 1,
+    CLOCK_STOPS_SAMPLER = 2,
+};
+
+enum primitive {
+    WAIT_MUTEX = 0,
+    WAIT_RWLOCK = 1,
+    WAIT_SEMAPHORE = 2,
+    WAIT_CONDITION = 3,
+    WAIT_JOIN = 4,
+    WAIT_GIL = 5,
+    WAIT_PYTHON_LOCK = 6,
+    WAIT_PYTHON_CONDITION = 7,
+    WAIT_INTERPRETER = 8,
+};
+
+enum wait_outcome {
+    WAIT_ACQUIRED = 0,
+    WAIT_TIMED_OUT = 1,
+    WAIT_INTERRUPTED = 2,
+    WAIT_REFUSED = 3,
+};
+
+enum allocator {
+    BY_MALLOC = 268435456,
+    BY_CALLOC = 268435457,
+    BY_REALLOC = 268435458,
+    BY_MEMALIGN = 268435459,
+    BY_NEW = 268435460,
+    BY_MMAP = 268435461,
+    BY_PYMEM = 268435462,
+    BY_PYOBJECT = 268435463,
+    BY_RESERVATION = 268435464,
+};
+
+enum module_role {
+    ROLE_LIBRARY = 0,
+    ROLE_INTERPRETER = 1,
+    ROLE_AGENT = 2,
+};
+
+enum pause_scope {
+    PAUSE_RECORDING = 0,
+    PAUSE_PROCESS = 1,
+    PAUSE_THREAD = 2,
+};
+
+enum notice_kind {
+    NOTICE_NO_TIMER = 1,
+    NOTICE_SECCOMP = 2,
+    NOTICE_GREENLETS = 3,
+    NOTICE_NO_MONITORING = 4,
+    NOTICE_NO_STOPS = 5,
+    NOTICE_NO_READING = 6,
+    NOTICE_SAMPLES_LOST = 7,
+    NOTICE_NO_COUNTER = 8,
+    NOTICE_TOO_DEEP = 9,
+    NOTICE_THROTTLED = 10,
+    NOTICE_SANITIZED_LOCKS = 11,
+    NOTICE_OWN_MALLOC = 12,
+    NOTICE_FREE_LISTS = 13,
+};
+
+enum record_type {
+    RECORD_NODE = 1,
+    RECORD_SAMPLE = 2,
+    RECORD_OUTSIDE_SAMPLE = 3,
+    RECORD_OFF_CPU = 4,
+    RECORD_LOOP_TURN = 5,
+    RECORD_THREAD_CLOCK = 6,
+    RECORD_RUNNABLE = 7,
+    RECORD_PACE = 8,
+    RECORD_TICKS = 9,
+    RECORD_TABLE_BYTES = 10,
+    RECORD_WAIT = 11,
+    RECORD_WAIT_OBJECT = 12,
+    RECORD_WAIT_END = 13,
+    RECORD_RELEASE = 14,
+    RECORD_OWNER = 15,
+};
+
+enum block_type {
+    BLOCK_CALL_TOTALS = 1,
+    BLOCK_HEAP_TOTALS = 2,
+};
+
+enum fact_type {
+    FACT_PROCESS = 64,
+    FACT_PROCESS_END = 65,
+    FACT_KILLED = 66,
+    FACT_TITLE = 67,
+    FACT_ADDRESS_SPACE = 68,
+    FACT_EXEC = 69,
+    FACT_EXEC_FAILED = 70,
+    FACT_THREAD = 71,
+    FACT_THREAD_END = 72,
+    FACT_KERNEL_THREAD_NAME = 73,
+    FACT_PYTHON_THREAD_NAME = 74,
+    FACT_INTERPRETER = 75,
+    FACT_MODULE = 76,
+    FACT_CODE = 77,
+    FACT_BUILTIN = 78,
+    FACT_OBJECT_TYPE = 79,
+    FACT_GENERATED_METHOD = 80,
+    FACT_NOTEBOOK_CELL = 81,
+    FACT_GENERATED_TEXT = 82,
+    FACT_GENERATED_LINES = 83,
+    FACT_NATIVE_RESOURCE = 84,
+    FACT_PYTHON_RESOURCE = 85,
+    FACT_NOTICE = 86,
+    FACT_MARK = 87,
+    FACT_PAUSE = 88,
+};
+
+struct settings {
+    uint64_t capacity;
+    uint64_t first_extent;
+    uint32_t free_extent_slots;
+    uint32_t known_code_slots;
+    uint64_t deadline;
+    uint64_t period;
+    uint64_t sample_bytes;
+    uint64_t call_event_config;
+    uint32_t call_event_type;
+    uint32_t methods;
+    uint32_t may_use_perf;
+    uint32_t may_see_kernel;
+    uint32_t nonce;
+    uint32_t most_paths;
+    uint64_t owner;
+    uint8_t password[16];
+    uint8_t countersign[16];
+    uint8_t patterns[1536];
+};
+_Static_assert(sizeof(struct settings) == 1656, "as in Python");
+
+struct spool_header {
+    char magic[8];
+    _Atomic uint64_t used;
+    _Atomic uint64_t lost_records;
+    _Atomic uint32_t last_id;
+    _Atomic uint32_t closed;
+    _Atomic uint32_t is_full;
+    _Atomic uint32_t lacked_memory;
+    _Atomic uint32_t started_samplers;
+    _Atomic uint32_t awaits_resume;
+    struct settings settings;
+};
+_Static_assert(sizeof(struct spool_header) == 1704, "as in Python");
+
+struct free_extents {
+    _Atomic uint64_t taken;
+    _Atomic uint64_t offered;
+};
+_Static_assert(sizeof(struct free_extents) == 16, "as in Python");
+
+struct extent_header {
+    char magic[8];
+    uint32_t size;
+    _Atomic uint32_t record_count;
+    _Atomic uint32_t data_start;
+    uint32_t process;
+    uint32_t block_type;
+    uint32_t padding;
+    _Atomic int64_t begun_at;
+    _Atomic int64_t sealed_at;
+    uint64_t more_padding[2];
+};
+_Static_assert(sizeof(struct extent_header) == 64, "as in Python");
+
+struct fact_record {
+    uint8_t type;
+    int64_t timestamp;
+    uint32_t data_offset;
+    uint32_t data_size;
+    uint64_t padding;
+};
+_Static_assert(sizeof(struct fact_record) == 32, "as in Python");
+
+struct node_record {
+    uint8_t type;
+    uint32_t offset_in_function;
+    uint64_t stack;
+    uint64_t parent;
+    uint64_t frame;
+};
+_Static_assert(sizeof(struct node_record) == 32, "as in Python");
+
+struct sample_record {
+    uint8_t type;
+    uint8_t flags;
+    int16_t cpu;
+    uint32_t context;
+    int64_t timestamp;
+    uint64_t stack;
+    int64_t weight;
+};
+_Static_assert(sizeof(struct sample_record) == 32, "as in Python");
+
+struct outside_sample_record {
+    uint8_t type;
+    uint8_t event;
+    int16_t cpu;
+    uint32_t tid;
+    int64_t timestamp;
+    uint64_t stack;
+    int64_t periods;
+};
+_Static_assert(sizeof(struct outside_sample_record) == 32, "as in Python");
+
+struct off_cpu_record {
+    uint8_t type;
+    uint8_t state;
+    uint32_t tid;
+    int64_t timestamp;
+    uint64_t stack;
+    int64_t length;
+};
+_Static_assert(sizeof(struct off_cpu_record) == 32, "as in Python");
+
+struct loop_turn_record {
+    uint8_t type;
+    uint32_t tid;
+    int64_t timestamp;
+    int64_t turn;
+    uint64_t padding;
+};
+_Static_assert(sizeof(struct loop_turn_record) == 32, "as in Python");
+
+struct thread_clock_record {
+    uint8_t type;
+    uint8_t role;
+    uint32_t thread;
+    int64_t timestamp;
+    int64_t cpu_time;
+    uint64_t padding;
+};
+_Static_assert(sizeof(struct thread_clock_record) == 32, "as in Python");
+
+struct runnable_record {
+    uint8_t type;
+    uint32_t thread;
+    int64_t timestamp;
+    int64_t waited;
+    uint64_t padding;
+};
+_Static_assert(sizeof(struct runnable_record) == 32, "as in Python");
+
+struct pace_record {
+    uint8_t type;
+    int64_t timestamp;
+    int64_t duration;
+    uint64_t padding;
+};
+_Static_assert(sizeof(struct pace_record) == 32, "as in Python");
+
+struct ticks_record {
+    uint8_t type;
+    int64_t timestamp;
+    int64_t ticks;
+    uint64_t padding;
+};
+_Static_assert(sizeof(struct ticks_record) == 32, "as in Python");
+
+struct table_bytes_record {
+    uint8_t type;
+    uint32_t process;
+    int64_t timestamp;
+    int64_t bytes;
+    uint64_t padding;
+};
+_Static_assert(sizeof(struct table_bytes_record) == 32, "as in Python");
+
+struct wait_record {
+    uint8_t type;
+    uint8_t primitive;
+    uint32_t context;
+    int64_t timestamp;
+    uint64_t stack;
+    int64_t channel;
+};
+_Static_assert(sizeof(struct wait_record) == 32, "as in Python");
+
+struct wait_object_record {
+    uint8_t type;
+    uint8_t continues;
+    int64_t resource;
+    uint64_t padding[2];
+};
+_Static_assert(sizeof(struct wait_object_record) == 32, "as in Python");
+
+struct wait_end_record {
+    uint8_t type;
+    uint8_t outcome;
+    uint32_t context;
+    int64_t timestamp;
+    int64_t began_at;
+    uint64_t padding;
+};
+_Static_assert(sizeof(struct wait_end_record) == 32, "as in Python");
+
+struct release_record {
+    uint8_t type;
+    uint32_t context;
+    int64_t timestamp;
+    uint64_t stack;
+    int64_t channel;
+};
+_Static_assert(sizeof(struct release_record) == 32, "as in Python");
+
+struct owner_record {
+    uint8_t type;
+    uint32_t tid;
+    int64_t timestamp;
+    int64_t channel;
+    uint64_t padding;
+};
+_Static_assert(sizeof(struct owner_record) == 32, "as in Python");
+
+struct call_totals {
+    uint64_t stack;
+    uint32_t context;
+    uint32_t transitions;
+    int64_t first;
+    int64_t last;
+    int64_t calls;
+    int64_t resumes;
+    int64_t elapsed;
+    int64_t overhead;
+    int64_t switched;
+    int64_t off_cpu;
+    int64_t events;
+    uint64_t inverted_shortest[4];
+    int64_t longest[4];
+};
+_Static_assert(sizeof(struct call_totals) == 152, "as in Python");
+
+struct heap_totals {
+    uint64_t stack;
+    uint32_t context;
+    uint32_t type;
+    int64_t first;
+    int64_t last;
+    int64_t allocations;
+    int64_t bytes;
+    int64_t freed_allocations;
+    int64_t freed_bytes;
+    double lifetimes;
+    int64_t longest_lifetime;
+    int64_t peak;
+    int64_t bytes_at_peak;
+    int64_t untouched_at_peak;
+    int64_t untouched_at_end;
+};
+_Static_assert(sizeof(struct heap_totals) == 112, "as in Python");

@@ -1,0 +1,127 @@
+#include "spool/spool.h"
+
+#include <fcntl.h>
+#include <string.h>
+#include <sys/file.h>
+
+enum { LARGEST_FRONT = 64 << 20 };
+/* Threads that pass the check together each take an id, so it leaves this many spare. */
+enum { SPARE_IDS = 1 << 20 };
+
+_Static_assert(sizeof(struct spool_header) <= SHARED_AREA_OFFSET, "the shared area follows");
+
+struct spool_header *spool;
+struct settings settings;
+
+static uint64_t queue_offset(const struct settings *layout, unsigned size_class)
+{
+    uint64_t bytes = sizeof(struct free_extents) + layout->free_extent_slots * sizeof(uint32_t);
+    return FREE_EXTENTS_OFFSET + size_class * bytes;
+}
+
+static bool is_sound(const struct settings *layout)
+{
+    uint64_t table = queue_offset(layout, EXTENT_SIZE_COUNT);
+    return layout->free_extent_slots % 2 == 0 && /* The counts must be aligned. */
+           table + layout->known_code_slots * sizeof(uint64_t) <= layout->first_extent &&
+           layout->first_extent <= LARGEST_FRONT && layout->first_extent <= layout->capacity;
+}
+
+static void take_settings(struct settings asked)
+{
+    memset(asked.patterns + sizeof asked.patterns - 2, 0, 2);
+    asked.period = asked.period ? asked.period : 1;
+    settings = asked;
+}
+
+void spool_read_settings(void)
+{
+    struct settings asked = spool->settings;
+    /* The mapping was made for these. */
+    asked.capacity = settings.capacity;
+    asked.first_extent = settings.first_extent;
+    asked.free_extent_slots = settings.free_extent_slots;
+    asked.known_code_slots = settings.known_code_slots;
+    take_settings(asked);
+}
+
+bool spool_map(long descriptor)
+{
+    if (descriptor < 0)
+        return false;
+    /* The mapping keeps the lock, which tells a spool in use from an abandoned one. */
+    SYSCALL(SYS_flock, descriptor, LOCK_SH | LOCK_NB);
+    struct spool_header *header = mapping_or_null(
+        SYSCALL(SYS_mmap, 0, page_bytes(), PROT_READ | PROT_WRITE, MAP_SHARED, descriptor, 0));
+    SYSCALL(SYS_close, descriptor);
+    if (!header)
+        return false;
+    /* This also stops read-ahead, which would fill the page cache with the file's holes. */
+    pages_mark(header, page_bytes());
+    const struct settings asked = header->settings;
+    bool is_usable = memcmp(header->magic, SPOOL_MAGIC, sizeof header->magic) == 0 &&
+                     !header->closed && is_sound(&asked);
+    struct spool_header *front =
+        is_usable ? resize_pages(header, page_bytes(), page_ceiling(asked.first_extent)) : NULL;
+    if (!front) {
+        SYSCALL(SYS_munmap, header, page_bytes());
+        return false;
+    }
+    spool = front;
+    take_settings(asked);
+    pages_report_shortage_in(&spool->lacked_memory);
+    return true;
+}
+
+bool spool_open(const char *path)
+{
+    return spool_map(SYSCALL(SYS_openat, AT_FDCWD, path, O_RDWR | O_CLOEXEC));
+}
+
+bool spool_resume(void)
+{
+    return atomic_exchange(&spool->awaits_resume, false);
+}
+
+void spool_close(void)
+{
+    spool->closed = true;
+}
+
+void spool_mind_deadline(void)
+{
+    if (settings.deadline && now() >= settings.deadline && !spool->closed)
+        spool_close();
+}
+
+void spool_count_loss(void)
+{
+    atomic_fetch_add(&spool->lost_records, 1);
+}
+
+uint32_t spool_count_sampler(void)
+{
+    return atomic_fetch_add(&spool->started_samplers, 1);
+}
+
+uint32_t spool_new_id(void)
+{
+    if (atomic_load(&spool->last_id) >= ID_LIMIT - SPARE_IDS)
+        return 0;
+    return atomic_fetch_add(&spool->last_id, 1) + 1;
+}
+
+void *spool_shared_area(void)
+{
+    return (char *)spool + SHARED_AREA_OFFSET;
+}
+
+struct free_extents *spool_free_extents(unsigned size_class)
+{
+    return (void *)((char *)spool + queue_offset(&settings, size_class));
+}
+
+_Atomic uint64_t *spool_known_code(void)
+{
+    return (void *)((char *)spool + queue_offset(&settings, EXTENT_SIZE_COUNT));
+}
