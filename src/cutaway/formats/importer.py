@@ -119,7 +119,7 @@ class Importer:
         )
 
     def function_of(self, frame: int) -> int:
-        return int(self.code.frames.rows[frame]["function"])
+        return self.code.frames.value("function", frame)
 
     def node(self, parent: int, frame: int) -> int:
         node = self._nodes.setdefault((parent, frame), len(self._nodes))

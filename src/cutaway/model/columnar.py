@@ -114,6 +114,9 @@ class TableBuilder(Generic[T]):
             self.rows.append(row)
         return row_id
 
+    def value(self, column: str, row_id: int) -> int:
+        return int(self.rows[row_id][column])
+
     def finish(self) -> T:
         return self._table.from_rows(self.rows)
 
