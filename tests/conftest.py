@@ -5,6 +5,7 @@ import tempfile
 from contextlib import closing
 from pathlib import Path
 
+import audit
 import pytest
 from support import NOBODY, PYTHONS, Workshop, as_user, unavailable
 
@@ -22,6 +23,13 @@ def interruptible():
     signal.signal(signal.SIGINT, signal.default_int_handler)
     for number in (signal.SIGQUIT, signal.SIGHUP):
         signal.signal(number, signal.SIG_DFL)
+
+
+@pytest.fixture(autouse=True)
+def lawful_recordings():
+    yield
+    if breaches := audit.breaches():
+        pytest.fail("\n".join(breaches), pytrace=False)
 
 
 @pytest.fixture

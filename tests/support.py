@@ -13,9 +13,9 @@ from dataclasses import fields
 from functools import cached_property
 from pathlib import Path
 
+import audit
 import pytest
 
-from cutaway.loading import open_profile
 from cutaway.views.engine import build_view
 from cutaway.views.query import Filters, Query
 
@@ -124,7 +124,7 @@ class Recording:
 
     @cached_property
     def profile(self):
-        return open_profile(self.path)
+        return audit.open_for_test(self.path)
 
     @property
     def printed(self):
@@ -177,12 +177,14 @@ class Workshop:
                 with suppress(ProcessLookupError):
                     os.killpg(process.pid, signal.SIGKILL)
                 process.kill()
+        audit.collect(self.folder)
 
     def spawn(self, *command, **settings):
         """A process that leads a group of its own, and ends with the test at the latest."""
         if not settings.keys() & {"start_new_session", "preexec_fn"}:
             settings = {"process_group": 0} | settings
         settings = {"cwd": self.folder, "text": True} | settings
+        audit.collect(self.folder)
         self._started.append(subprocess.Popen([*self.prefix, *command], **settings))
         return self._started[-1]
 
@@ -205,6 +207,7 @@ class Workshop:
 
     def run(self, *command, **settings):
         settings = {"input": "", "cwd": self.folder} | settings
+        audit.collect(self.folder)
         result = subprocess.run(
             [*self.prefix, *command],
             capture_output=True,
@@ -212,6 +215,7 @@ class Workshop:
             errors="surrogateescape",
             **settings,
         )
+        audit.collect(self.folder)
 
         # Even as an error, this one is only printed.
         assert "ResourceWarning" not in result.stderr, result.stderr

@@ -20,7 +20,7 @@ HEAD = """
 def run(shop, *lines):
     shop.write("test_it.py", HEAD + "".join(f"        {line}\n" for line in lines))
     shop.write("conftest.py", "import strictness\nstrictness.TIMEOUT = 2")
-    settings = {"PYTHONPATH": str(ROOT / "tests"), "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
+    settings = {"PYTHONPATH": f"{ROOT}:{ROOT / 'tests'}", "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
     result = shop.run(sys.executable, "-m", "pytest", "-pstrictness", env=os.environ | settings)
     return result, len((shop.folder / "tries").read_text())
 
