@@ -52,7 +52,7 @@ PROGRAMS = {
         (
             Gap("wall", "a suspended task's time is not on its await"),
             Gap("calls", "a suspended task's time is not measured"),
-            Gap("contention", "asyncio's locks are not seen"),
+            Gap("contention", "asyncio's locks are not seen", (Check.LINE, Check.ALL_CLEAR)),
         ),
         is_service=True,
     ),
@@ -63,7 +63,7 @@ PROGRAMS = {
         (
             Gap("wall", "a suspended greenlet's time is not on its stack"),
             Gap("calls", "call paths mix the greenlets"),
-            Gap("contention", "gevent's locks are not seen"),
+            Gap("contention", "gevent's locks are not seen", (Check.LINE, Check.ALL_CLEAR)),
         ),
         is_service=True,
     ),
@@ -86,4 +86,4 @@ PROGRAMS = {
         compiler_flags=("--edition=2021", "-O", "-g"),
     ),
 }
-QUICK = ("pandas", "flask", "gevent", "c++", "rust")
+QUICK = ("pandas", "gevent", "rust")

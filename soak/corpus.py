@@ -19,7 +19,7 @@ from pathlib import Path
 import cutaway
 from cutaway.loading import open_profile
 from soak.catalogue import PROGRAMS, QUICK, Gap, Program
-from soak.first_screen import Truth, judge
+from soak.first_screen import FirstScreen, Truth, judge
 from soak.laws import broken_laws
 from soak.methods import METHODS, RECORD
 
@@ -103,7 +103,8 @@ def _examine(
     faults, gaps = broken_laws(open_profile(path)), dict[Gap, str]()
     if outcome.truth.result != alone.truth.result:
         faults.append(f"changes the result: {set(outcome.truth.result) ^ set(alone.truth.result)}")
-    for check, example in judge(outcome.screen, cutaway.load(path), outcome.truth):
+    screen = FirstScreen.read(outcome.screen, cutaway.load(path))
+    for check, example in judge(screen, outcome.truth):
         excuses = [gap for gap in program.gaps if gap.method == method and check in gap.checks]
         if excuses:
             gaps.setdefault(excuses[0], example)

@@ -19,8 +19,6 @@ _COLUMNS = {
     "calls": "inclusive_elapsed_time",
     "contention": "inclusive_blocked_time",
 }
-_BYTES = {"B": 1, "kB": 1e3, "MB": 1e6, "GB": 1e9}
-_SIZE = re.compile(rf"([\d.]+) ({'|'.join(_BYTES)})\b")
 _NEGATIVE = re.compile(r"(?<![\w)])[-−]\d[\d.,]*(%| ([kMG]?B|[nµm]?s)\b)")
 _IMPORT = re.compile(r"(^|`)(import|from) ")
 
@@ -30,6 +28,7 @@ class Check(StrEnum):
     FIGURE = "gives a wrong figure"
     COUNT = "miscounts calls"
     UNTOUCHED = "calls written memory untouched"
+    ALL_CLEAR = "gives an all-clear"
     CLAIM = "says something false"
 
 
@@ -60,42 +59,57 @@ class Truth:
         return truth
 
 
-def judge(screen: str, profile: cutaway.Profile, truth: Truth) -> list[Fault]:
-    (method,) = profile.methods
-    costs = truth.costs[method]
-    faults = list(_false_claims(screen, method, costs))
-    if method == "memory":
-        faults += _kept_lines(_findings(screen), costs)
+@dataclass(frozen=True)
+class FirstScreen:
+    method: str
+    text: str
+    """As `record` printed it."""
+    findings: list[Row]
+    rows: list[Row]
+    calls: Counter[str]
+    """Of the user's functions, by their short names."""
+
+    @classmethod
+    def read(cls, text: str, profile: cutaway.Profile) -> "FirstScreen":
+        (method,) = profile.methods
+        summary, calls = profile.view("summary"), Counter[str]()
+        if method == "calls":
+            for row in profile.view("functions", columns="function_name,function_role,calls").rows:
+                if row["function_role"] == "user":
+                    calls[row["function_name"].partition("(")[0].rpartition(".")[2]] += row["calls"]
+        return cls(method, text, summary.findings, summary.rows, calls)
+
+
+def judge(screen: FirstScreen, truth: Truth) -> list[Fault]:
+    costs = truth.costs[screen.method]
+    faults = [*_impossible_numbers(screen.text), *_false_findings(screen.findings, costs)]
+    if screen.method == "memory":
+        faults += _kept_lines(screen.findings, costs)
     elif costs:
         # Under wall, the framework's line is mere waiting for work, and must not lead.
-        exempt = {} if method == "wall" else truth.costs["framework"]
-        rows = {place: row for place, row in _lines(screen, profile).items() if place not in exempt}
-        faults += _costly_lines(rows, _COLUMNS[method], costs)
-    if method == "calls":
-        faults += _counts(profile, truth.calls)
+        exempt = Counter[str]() if screen.method == "wall" else truth.costs["framework"]
+        rows = {place: row for place, row in _lines(screen).items() if place not in exempt}
+        faults += _costly_lines(rows, _COLUMNS[screen.method], costs)
+    if screen.method == "calls":
+        faults += [
+            (Check.COUNT, f"{function} has {screen.calls[function]:,} calls of {times:,}")
+            for function, times in truth.calls.items()
+            if screen.calls[function] != times
+        ]
     return faults
-
-
-def _findings(screen: str) -> list[str]:
-    """Each bullet, unwrapped."""
-    return [" ".join(each.split()) for each in re.findall(r"^• (.*(?:\n  .*)*)", screen, re.M)]
 
 
 def _names(text: str, location: str) -> bool:
     return bool(re.search(rf"\b{re.escape(location)}\b", text))
 
 
-def _sizes(text: str) -> list[float]:
-    return [float(number) * _BYTES[unit] for number, unit in _SIZE.findall(text)]
-
-
-def _lines(screen: str, profile: cutaway.Profile) -> dict[str, Row]:
+def _lines(screen: FirstScreen) -> dict[str, Row]:
     """The user's lines on the screen, in order. Imports cost what they cost, and are left out."""
     return {
         row["location"]: row
-        for row in profile.view("summary", method=profile.methods[0]).rows
+        for row in screen.rows
         if row["section"] == "lines"
-        and _names(screen, row["location"])
+        and _names(screen.text, row["location"])
         and not _IMPORT.match((row["source_text"] or "").strip())
     }
 
@@ -120,48 +134,42 @@ def _costly_lines(rows: dict[str, Row], column: str, costs: Counter[str]) -> Ite
             yield Check.FIGURE, f"{location} has {shown / 1e6:.0f} ms of {cost / 1e6:.0f}"
 
 
-def _kept_lines(findings: list[str], costs: Counter[str]) -> Iterator[Fault]:
+def _kept_lines(findings: list[Row], costs: Counter[str]) -> Iterator[Fault]:
     for location, kept in costs.items():
-        about_it = " ".join(each for each in findings if _names(each, location))
-        if not about_it:
+        shown = [
+            each["figures"]["live_bytes_at_end"]
+            for each in findings
+            if each["kind"] in ("growth", "holds") and _names(each["text"], location)
+        ]
+        if not shown:
             yield Check.LINE, f"no finding names {location}, which keeps {kept / 1e6:.0f} MB"
-        elif not any(abs(size - kept) <= kept * TOLERANCE for size in _sizes(about_it)):
-            yield Check.FIGURE, f"{location} keeps {kept / 1e6:.0f} MB, but: {about_it}"
+        elif abs(shown[0] - kept) > kept * TOLERANCE:
+            yield Check.FIGURE, f"{location} has {shown[0] / 1e6:.0f} MB of {kept / 1e6:.0f}"
 
 
-def _counts(profile: cutaway.Profile, calls: Counter[str]) -> Iterator[Fault]:
-    rows = profile.view("functions", columns="function_name,function_role,calls").rows
-    counted = Counter[str]()
-    for row in rows:
-        if row["function_role"] == "user":
-            counted[row["function_name"].partition("(")[0].rpartition(".")[2]] += row["calls"]
-    for function, times in calls.items():
-        if counted[function] != times:
-            yield Check.COUNT, f"{function} has {counted[function]:,} calls of {times:,}"
-
-
-def _false_claims(screen: str, method: str, costs: Counter[str]) -> Iterator[Fault]:
-    """Every program of the corpus is healthy, waits for a lock, and grows only where it says."""
-    if negative := _NEGATIVE.search(screen):
+def _impossible_numbers(text: str) -> Iterator[Fault]:
+    if negative := _NEGATIVE.search(text):
         yield Check.CLAIM, f"a negative amount, {negative[0]}"
-    self_check = screen.partition("Self-check:")[2]
-    if any(int(share.replace(",", "")) > 100 for share in re.findall(r"([\d,]+)%", self_check)):
-        yield Check.CLAIM, f"a share above 100% in{' '.join(self_check.splitlines()[:1])}"
-    for finding in _findings(screen):
-        is_planted = any(_names(finding, location) for location in costs)
-        if finding.startswith("Reserves") and is_planted:
-            yield Check.UNTOUCHED, finding
-        if (
-            finding.startswith("Deadlock")
-            or (method == "contention" and finding.startswith("No thread waited"))
-            or (_blames_a_line_for_growth(finding) and not is_planted)
-        ):
-            yield Check.CLAIM, finding
+    for share in re.findall(r"([\d,]+)%", text.partition("Self-check:")[2]):
+        if int(share.replace(",", "")) > 100:
+            yield Check.CLAIM, f"a share of {share}% in the self-check"
 
 
-def _blames_a_line_for_growth(finding: str) -> bool:
-    return (
-        bool(re.match(r"Grows: \S+:\d+", finding))
-        and not _IMPORT.search(finding)
-        and max(_sizes(finding), default=0) > _LAZY_IMPORT_BYTES
-    )
+def _false_findings(findings: list[Row], costs: Counter[str]) -> Iterator[Fault]:
+    """Every program of the corpus is healthy, waits for one lock, and grows only where it says."""
+    for finding in findings:
+        text, figures = finding["text"], finding["figures"]
+        is_planted = any(_names(text, location) for location in costs)
+        match finding["kind"]:
+            case "deadlock":
+                yield Check.CLAIM, text
+            case "no_lock_waits":
+                yield Check.ALL_CLEAR, text
+            case "reserves" if is_planted:
+                yield Check.UNTOUCHED, text
+            case "growth" if not is_planted and not _IMPORT.search(text):
+                if figures["steady_growth"] > _LAZY_IMPORT_BYTES:
+                    yield Check.CLAIM, text
+            case "lock" if not is_planted and not text.startswith("The GIL"):
+                if figures["blocked_time"] > costs.total():
+                    yield Check.CLAIM, text

@@ -3,13 +3,13 @@
 import os
 import sys
 from collections import Counter
-from copy import deepcopy
+from dataclasses import replace
 
 import pytest
 from support import ROOT, Workshop
 
 import cutaway
-from soak.first_screen import Check, Truth, judge
+from soak.first_screen import Check, FirstScreen, Truth, judge
 
 PROGRAM = """
     import time
@@ -32,41 +32,47 @@ def runs(tmp_path_factory):
     for method in ("calls", "memory"):
         command = ["record", "-o", method, "--method", method, sys.executable, program]
         result = shop.cutaway(*command, env=environment)
-        profile = cutaway.load(shop.folder / method)
-        runs[method] = result.stderr, profile, Truth.read(result.stdout, "app.py")
+        screen = FirstScreen.read(result.stderr, cutaway.load(shop.folder / method))
+        runs[method] = screen, Truth.read(result.stdout, "app.py")
     return runs
 
 
-def failed_checks(screen, profile, truth):
-    return {check for check, _ in judge(screen, profile, truth)}
+def failed_checks(screen, truth):
+    return {check for check, _ in judge(screen, truth)}
 
 
 @pytest.mark.parametrize("method", ["calls", "memory"])
 def test_the_line_and_its_figure_must_be_the_planted_ones(runs, method):
-    screen, profile, truth = runs[method]
-    assert Check.LINE not in failed_checks(screen, profile, truth)
+    screen, truth = runs[method]
+    assert failed_checks(screen, truth) <= {Check.FIGURE}
     ((line, cost),) = truth.costs[method].items()
     for check, costs in ((Check.LINE, {"app.py:7": cost}), (Check.FIGURE, {line: cost * 2})):
-        other = deepcopy(truth)
-        other.costs[method] = Counter(costs)
-        assert check in failed_checks(screen, profile, other)
+        other = replace(truth, costs=truth.costs | {method: Counter(costs)})
+        assert check in failed_checks(screen, other)
 
 
 def test_calls_must_be_counted_exactly(runs):
-    screen, profile, truth = runs["calls"]
-    assert Check.COUNT in failed_checks(screen, profile, Truth(calls=truth.calls + truth.calls))
+    screen, truth = runs["calls"]
+    assert Check.COUNT in failed_checks(screen, replace(truth, calls=truth.calls + truth.calls))
+
+
+@pytest.mark.parametrize("text", ["Live at the end: -57.0 MB.", "Self-check: 2 s of 1 s (200%)"])
+def test_an_impossible_number_is_noticed(runs, text):
+    screen, truth = runs["memory"]
+    assert failed_checks(replace(screen, text=text), truth) == {Check.CLAIM}
 
 
 @pytest.mark.parametrize(
-    ("check", "sentence"),
+    ("check", "kind", "text", "figures"),
     [
-        (Check.CLAIM, "• Live at the end: -57.0 MB."),
-        (Check.CLAIM, "• Deadlock for 1 s: `a` waits."),
-        (Check.CLAIM, "• Grows: app.py:6 `nap()` added\n  19.0 MB."),
-        (Check.CLAIM, "Self-check: recorded 2 s of the kernel's 1 s of CPU (200%)."),
-        (Check.UNTOUCHED, "• Reserves: app.py:9 took 20.0 MB that was never touched."),
+        (Check.CLAIM, "deadlock", "Deadlock", {}),
+        (Check.CLAIM, "growth", "Grows: app.py:6", {"steady_growth": 19e6}),
+        (Check.CLAIM, "lock", "`parked` (pool.py:6)", {"blocked_time": 1e9}),
+        (Check.ALL_CLEAR, "no_lock_waits", "No thread waited", {}),
+        (Check.UNTOUCHED, "reserves", "Reserves: app.py:9", {}),
     ],
 )
-def test_a_false_sentence_is_noticed(runs, check, sentence):
-    screen, profile, truth = runs["memory"]
-    assert check in failed_checks(f"{screen}\n{sentence}\n", profile, truth)
+def test_a_false_finding_is_noticed(runs, check, kind, text, figures):
+    screen, truth = runs["memory"]
+    findings = [*screen.findings, {"kind": kind, "text": text, "figures": figures}]
+    assert failed_checks(replace(screen, findings=findings), truth) == {check}
