@@ -140,6 +140,18 @@ def test_steady_growth_is_found_though_main_frees_it(shop):
     assert [each.text.split()[1] for each in findings(recording, "growth")] == ["app.py:6"]
 
 
+def test_what_one_step_builds_and_frees_is_not_growth(shop):
+    script = shop.script("""
+        def step():
+            rows = []
+            for _ in range(60): rows.append(b"r" * 100_000), time.sleep(0.01)
+        step()
+        time.sleep(0.05)
+        result = b"x" * (30_000_000 + len(__name__))
+    """)
+    assert findings(shop.record(sys.executable, script, options=MEMORY), "growth") == []
+
+
 def test_a_queue_between_threads_and_an_import_are_not_growth(shop):
     script = shop.script("""
         import queue, threading

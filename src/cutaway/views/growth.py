@@ -60,6 +60,7 @@ def _growth_of(profile: Profile, process: int, own: Cells) -> int:
         steady < LEAST_GROWTH
         or own["allocations"].sum() < _PARTS
         or not _lasts_to_the_end(profile, process, start, last, is_kept)
+        or (not is_kept and _is_outlived(profile, process, own, steady))
     ):
         return 0
     # The slice in which the blocks went also held the last of the rise, which the peak has.
@@ -85,6 +86,15 @@ def _lasts_to_the_end(profile: Profile, process: int, start: int, last: int, is_
     is_its = profile.threads.process[table.thread] == process
     during = table.bytes[is_its & (table.end_time >= start) & (table.timestamp <= last)].sum()
     return bool(is_kept and table.bytes[is_its & (table.timestamp > last)].sum() < during / 4)
+
+
+def _is_outlived(profile: Profile, process: int, own: Cells, growth: float) -> bool:
+    """Whether the program freed the blocks and went on to hold as much of something else, however
+    quickly. They were then one step's working memory."""
+    table, released = profile.allocations, own["end_time"][own["live_bytes_at_end"].argmin()]
+    is_later = (profile.threads.process[table.thread] == process) & (table.timestamp > released)
+    gains = table.live_bytes_at_end[is_later]
+    return bool(gains[gains > 0].sum() > growth)
 
 
 def _ends_of_work(profile: Profile) -> Array:
