@@ -127,7 +127,9 @@ def _about_holder(selection: Selection, waits: Cells, is_held: bool) -> str:
     text = f"; {who} {'held it' if is_held else 'ended the wait'}"
     if share <= _NEARLY_ALL:
         text += f" for {share:.0%} of that"
-    if holder["location"]:
+    if holder["location"] and holder["line_number"] <= 0:
+        text += f", {_place(holder)}"
+    elif holder["location"]:
         name = holder["function_name"].removeprefix(f"{holder['module_name']}.")
         text += f", in {name}{'' if name.endswith((')', '>')) else '()'} at {holder['location']}"
     return text

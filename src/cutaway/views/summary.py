@@ -92,7 +92,7 @@ def _about_calls(selection: Selection) -> list[Finding]:
         Finding(
             "on_processor",
             Severity.NOTE,
-            f"{format_time(total['cpu_time'])} of it was on the processor, with "
+            f"{format_time(total['cpu_time'])} of the elapsed time was on the processor, with "
             f"{counted(total['transitions'], 'transition')}.",
             {name: total[name] for name in ("cpu_time", "transitions")},
         ),
