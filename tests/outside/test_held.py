@@ -35,4 +35,4 @@ def test_a_thread_that_never_gives_way_is_reported(shop):
         pytest.skip("needs real-time scheduling")
     command = ["chrt", "-f", "1", sys.executable, shop.script("burn(0.3)")]
     recording = shop.record(*command, options="--event task-clock")
-    assert "could not take turns" in recording.warnings
+    assert "got no turn" in recording.warnings
