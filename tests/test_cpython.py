@@ -24,7 +24,8 @@ print(json.dumps(found))
 def test_layouts_match_the_headers(python):
     if not Path(ask(python, "sysconfig.get_path('include')"), "Python.h").exists():
         pytest.skip("needs the interpreter's headers")
-    assert describe_cpython.layout_of(python) in describe_cpython.LAYOUTS.read_text()
+    for output, source in describe_cpython.DESCRIBERS.items():
+        assert describe_cpython.describe(python, source) in output.read_text()
 
 
 def test_opcodes_match(python):

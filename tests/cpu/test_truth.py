@@ -185,4 +185,5 @@ def test_deep_stacks(shop):
 
 
 def test_a_run_that_waits_says_so(shop):
-    assert "--method wall" in shop.record("sleep", "0.5").warnings
+    findings = shop.record("sleep", "0.5").table("summary").findings
+    assert any("--method wall" in finding.text for finding in findings)

@@ -4,6 +4,7 @@ import sys
 
 import numpy as np
 import pytest
+from support import by_the_clock
 
 from cutaway.compare.comparison import Comparison
 from cutaway.compare.gate import regressions
@@ -121,7 +122,9 @@ def test_types_and_locks(shop):
     (point,) = (row for row in diff(shop, "a", "b", "--by", "type") if "Point" in row["type_name"])
     assert (point["allocations_change"], point["verdict"]) == (5000, "more")
     lock = diff(shop, "a", "b", "--by", "lock")[0]
-    assert (lock["resource_name"], lock["verdict"]) == ("gate", "more")
+    assert lock["resource_name"] == "gate"
+    with by_the_clock():  # A change in the machine's speed widens what counts as noise.
+        assert lock["verdict"] == "more"
     assert "different methods" in shop.refusal("diff", "a", shop.write("c", "a 1"))
 
 
