@@ -29,8 +29,8 @@ _NOTICES: dict[int, str] = {
         "counts against `ulimit -i`."
     ),
     NoticeKind.SECCOMP: (
-"A process confined its own system calls (seccomp); its recording ends there."
-),
+        "A process confined its own system calls (seccomp); its recording ends there."
+    ),
     NoticeKind.GREENLETS: (
         "The program switched between greenlets, which `calls` does not tell apart. Counts are "
         "exact, but one greenlet's calls and time may stand under another's."

@@ -15,7 +15,6 @@ from contextlib import suppress
 from pathlib import Path
 
 from cutaway.model.errors import CutawayError
-from cutaway.spool.session import SPOOL_FOLDER_PREFIX, SPOOL_PREFIX
 from cutaway.recorder.agent import agent_path
 from cutaway.recorder.capabilities import may_see_kernel, may_try_perf
 from cutaway.recorder.settings import Settings
@@ -29,6 +28,7 @@ from cutaway.spool.header import (
     Header,
     free_extents_at,
 )
+from cutaway.spool.session import SPOOL_FOLDER_PREFIX, SPOOL_PREFIX
 
 LARGEST_SPOOL = 8 << 30
 _SMALLEST_ASKED, _LARGEST_ASKED = 1 << 16, 1 << 40

@@ -91,7 +91,10 @@ def _lasts_to_the_end(profile: Profile, process: int, start: int, last: int, is_
 def _is_outlived(profile: Profile, process: int, own: Cells, growth: float) -> bool:
     """Whether the program freed the blocks and went on to hold as much of something else, however
     quickly. They were then one step's working memory."""
-    table, released = profile.allocations, own["end_time"][own["live_bytes_at_end"].argmin()]
+    table, released = (
+        profile.whole("allocations"),
+        own["end_time"][own["live_bytes_at_end"].argmin()],
+    )
     is_later = (profile.threads.process[table.thread] == process) & (table.timestamp > released)
     gains = table.live_bytes_at_end[is_later]
     return bool(gains[gains > 0].sum() > growth)
