@@ -1,15 +1,17 @@
 """Reading: 200,000 samples of a real program, and the same repeated to 10 million"""
 
+import ctypes
 import sys
 from pathlib import Path
 
 import numpy as np
-from cutaway.ingest.spool_file import EXTENT, EXTENT_MAGIC, RECORD_BYTES, Record, Spool
 
 from benchmarks.harness import CUTAWAY, cost_of, cutaway, peer, print_table, workload
 from cutaway.loading import open_profile
 from cutaway.model.scan import Scan, total
-from cutaway.model.spool import PAGE_BYTES, Header
+from cutaway.spool.extents import SpoolReader
+from cutaway.spool.header import EXTENT_MAGIC, ExtentHeader, Header
+from cutaway.spool.records import Sample
 from cutaway.recorder.launch import Launch
 from cutaway.recorder.settings import Settings
 
@@ -41,16 +43,25 @@ def _beside_perf(program: list[str]) -> None:
 
 def _repeat_samples(descriptor: int, count: int) -> None:
     """Appends later copies of a spool's samples, until it has about that many."""
-    spool = Spool(descriptor)
-    samples = spool.bulk[Record.SAMPLE].copy()
+    spool, parts = SpoolReader(descriptor, None), []
+    spool.look()
+    while not (parts and parts[-1].is_last) and (piece := spool.next_slice({}, is_over=True)):
+        parts.append(piece)
+    samples = np.frombuffer(bytearray().join(each.arrays[Sample].data for each in parts), Sample)
     length = int(np.ptp(samples["timestamp"]))
-    size = -(-(len(samples) + 1) * RECORD_BYTES // PAGE_BYTES) * PAGE_BYTES
+    size = 1 << (samples.nbytes + ctypes.sizeof(ExtentHeader)).bit_length()
     with open(descriptor, "r+b", closefd=False) as file:
         file.seek(spool.header.used)
         for _ in range(round(count / len(samples)) - 1):
             samples["timestamp"] += length
-            start = EXTENT.pack(EXTENT_MAGIC, size, len(samples), size)
-            file.write((start + samples.tobytes()).ljust(size, b"\0"))
+            start = ExtentHeader(
+                magic=EXTENT_MAGIC,
+                size=size,
+                record_count=len(samples),
+                data_start=size,
+                begun_at=samples["timestamp"].min(),
+            )
+            file.write((bytes(start) + samples.tobytes()).ljust(size, b"\0"))
         spool.header.used = file.tell()
         file.seek(0)
         file.write(spool.header)

@@ -86,17 +86,7 @@ class SpoolReader:
     def look(self) -> None:
         """Notes how far each extent has been written. Slices reach no further."""
         self._looked_at, self.header = time.monotonic_ns(), Header.read(self._descriptor)
-        self._extents, offset = {}, self.header.settings.first_extent
-        while offset < min(self.header.used, self._end - _HEADER_BYTES):
-            header = ExtentHeader.from_buffer_copy(
-                os.pread(self._descriptor, _HEADER_BYTES, offset)
-            )
-            if header.magic != EXTENT_MAGIC or header.size not in _SIZES:
-                offset += SMALLEST_EXTENT  # Its writer has yet to begin it, or was killed first.
-                continue
-            if header.begun_at:
-                self._extents[offset] = header
-            offset += header.size
+        self._extents = extents_in_use(self._descriptor)
 
     def next_slice(self, ended: Mapping[int, int], is_over: bool) -> RawSlice | None:
         """`ended` has the time by which each process had certainly ended. Unless the recording is
@@ -175,6 +165,22 @@ class SpoolReader:
         size = min(os.fstat(self._descriptor).st_size - self._end, _MOST_READING_BYTES)
         content, layout = os.pread(self._descriptor, size, self._end), np.dtype(ResidentReading)
         return np.frombuffer(content, layout, len(content) // layout.itemsize)
+
+
+def extents_in_use(descriptor: int) -> dict[int, ExtentHeader]:
+    """By their offsets."""
+    spool = Header.read(descriptor)
+    end = min(spool.used, spool.settings.capacity, os.fstat(descriptor).st_size - _HEADER_BYTES)
+    extents, offset = {}, spool.settings.first_extent
+    while offset < end:
+        header = ExtentHeader.from_buffer_copy(os.pread(descriptor, _HEADER_BYTES, offset))
+        if header.magic != EXTENT_MAGIC or header.size not in _SIZES:
+            offset += SMALLEST_EXTENT  # Its writer has yet to begin it, or was killed first.
+            continue
+        if header.begun_at:
+            extents[offset] = header
+        offset += header.size
+    return extents
 
 
 def _new_records(content: bytes, extent: _Unread) -> bytes:

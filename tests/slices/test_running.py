@@ -1,0 +1,132 @@
+"""Recordings that outgrow their spool, read and killed while they run."""
+
+import os
+import shutil
+import signal
+import sys
+from pathlib import Path
+
+import pytest
+from support import Recording, wait_until
+
+from cutaway.model.living import clocks_of
+from cutaway.recorder.descendants import children_of
+from cutaway.spool.extents import extents_in_use
+from cutaway.spool.header import Header
+from cutaway.spool.session import Session
+
+SPOOL_BYTES = 32 << 20
+WAITS_IN_A_ROUND = 20_000  # 2.5 MB
+# A round for each line of input. The test paces it, so a busy machine cannot overrun the spool.
+PROGRAM = f"""
+    pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
+    KEEP void *fail_to_lock(void *_) {{
+        struct timespec past = {{-1}};
+        while (getchar() == '\\n') {{
+            for (int i = 0; i < {WAITS_IN_A_ROUND}; i++) pthread_mutex_timedlock(&mutex, &past);
+            puts("done"), fflush(stdout);
+        }}
+        return 0;
+    }}
+    int main(void) {{
+        pthread_t thread;
+        pthread_mutex_lock(&mutex);
+        pthread_create(&thread, 0, fail_to_lock, 0), pthread_join(thread, 0);
+    }}
+"""
+
+
+class Running:
+    def __init__(self, shop):
+        self.shop, self.rounds = shop, 0
+        (shop.folder / "tmp").mkdir()
+        settings = {"CUTAWAY_SPOOL_BYTES": str(SPOOL_BYTES), "TMPDIR": str(shop.folder / "tmp")}
+        program = shop.compile(PROGRAM)
+        self.recorder = shop.start(program, options="--method contention", env=os.environ | settings)
+        self.play(1, is_paced=False)
+        session = Session.from_bytes((shop.folder / "run.cutaway").read_bytes())
+        self.spool = os.open(session.spool_path, os.O_RDONLY)
+
+    def play(self, rounds, is_paced=True):
+        for _ in range(rounds):
+            wait_until(lambda: not is_paced or self.unread_bytes() < SPOOL_BYTES / 4, 60)
+            self.recorder.stdin.write("\n"), self.recorder.stdin.flush()
+            assert self.recorder.stdout.readline() == "done\n"
+            self.rounds += 1
+
+    def unread_bytes(self):
+        return sum(each.size for each in extents_in_use(self.spool).values())
+
+    def worker(self):
+        (pid,) = (
+            pid
+            for pid in children_of(self.recorder.pid)
+            if b"ingest.worker" in Path(f"/proc/{pid}/cmdline").read_bytes()
+        )
+        return pid
+
+    def check_count(self):
+        recording = Recording(self.shop.folder / "run.cutaway")
+        waits = recording.function("fail_to_lock")["inclusive_contentions"]
+        assert (waits, recording.profile.run.lost_records) == (self.rounds * WAITS_IN_A_ROUND, 0)
+
+    def finish(self):
+        summary = self.recorder.communicate()[1]
+        assert self.recorder.returncode == 0, summary
+        assert f"{self.rounds * WAITS_IN_A_ROUND:,} contentions" in summary
+        self.check_count()
+
+
+@pytest.fixture
+def running(shop):
+    result = Running(shop)
+    yield result
+    os.close(result.spool)
+
+
+def test_a_run_far_longer_than_its_spool_loses_nothing(running):
+    running.play(25)
+    running.check_count()
+    running.play(25)
+    running.finish()
+    assert Header.read(running.spool).used <= SPOOL_BYTES < running.rounds * 2.5e6 / 3
+    assert not list((running.shop.folder / "tmp").iterdir())
+
+
+@pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGSTOP])
+def test_the_recorder_goes_on_from_a_worker_that_died_or_starves(running, number):
+    running.play(8)
+    os.kill(running.worker(), number)
+    running.play(8 if number == signal.SIGKILL else 1, is_paced=number == signal.SIGKILL)
+    running.finish()
+
+
+def test_a_killed_recorder_leaves_its_slices_and_the_rest_of_the_spool(running):
+    running.play(8)
+    worker = running.worker()
+    running.recorder.kill()
+    wait_until(lambda: not any(clocks_of(worker)))
+    running.play(2, is_paced=False)
+    running.recorder.communicate()
+    running.check_count()
+
+
+def test_a_program_may_empty_tmpdir_of_the_slices_too(running):
+    running.play(8)
+    for folder in (running.shop.folder / "tmp").iterdir():
+        shutil.rmtree(folder, ignore_errors=True)
+    running.play(8)
+    running.finish()
+
+
+def test_children_that_run_the_same_code_store_it_once(shop):
+    script = shop.script("""
+        import subprocess, sys
+        for _ in range(int(sys.argv[1])): subprocess.run([sys.executable, "-S", "-c", "pass"])
+    """)
+    few, many = (
+        shop.record(sys.executable, script, count, options="--method calls", output=count).profile
+        for count in ("2", "12")
+    )
+    assert len(many.processes) > len(few.processes) + 9
+    assert len(many.stacks) < len(few.stacks) * 1.1
