@@ -39,7 +39,9 @@ def _is_worker(pid: int) -> bool:
     return False
 
 
-def watch(method: str, program: Command, prefix: Command = (), holds_worker: bool = False) -> Watched:
+def watch(
+    method: str, program: Command, prefix: Command = (), holds_worker: bool = False
+) -> Watched:
     """With `holds_worker`, nothing is ingested until the program has ended."""
     command = [*prefix, *CUTAWAY, "record", "-o", "run.cutaway", "--method", method]
     command += ["sh", "-c", '"$@" >/dev/null; : >ended', "sh", *program]
@@ -75,7 +77,14 @@ def _costs() -> None:
         run, summary, peak = watch(method, program)
         size = Path("run.cutaway").stat().st_size
         rows.append(
-            [title, method, f"{run:.1f} s", f"{summary:.1f} s", f"{peak / 1e6:,.0f} MB", f"{size / 1e6:,.0f} MB"]
+            [
+                title,
+                method,
+                f"{run:.1f} s",
+                f"{summary:.1f} s",
+                f"{peak / 1e6:,.0f} MB",
+                f"{size / 1e6:,.0f} MB",
+            ]
         )
     print_table(["Program", "Method", "Run", "To the summary", "Recorder's memory", "File"], rows)
 

@@ -9,11 +9,11 @@ import numpy as np
 from benchmarks.harness import CUTAWAY, cost_of, cutaway, peer, print_table, workload
 from cutaway.loading import open_profile
 from cutaway.model.scan import Scan, total
+from cutaway.recorder.launch import Launch
+from cutaway.recorder.settings import Settings
 from cutaway.spool.extents import SpoolReader
 from cutaway.spool.header import EXTENT_MAGIC, ExtentHeader, Header
 from cutaway.spool.records import Sample
-from cutaway.recorder.launch import Launch
-from cutaway.recorder.settings import Settings
 
 _RATE, _SECONDS = 10_000, 20
 _SAVE = "import cutaway; cutaway.load('unfinished').save('large.cutaway')"

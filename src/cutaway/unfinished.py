@@ -32,7 +32,7 @@ def read_spool(
     session: Session,
     descriptor: int,
     journal_files: JournalFiles | None = None,
-    scratch_places: Sequence[Path] = (),
+    scratch_places: Sequence[Path | None] = (),
     embed_sources: bool = False,
 ) -> "Profile":
     """Every recorded process could write to it, whether by a wild pointer or as another user."""

@@ -42,7 +42,9 @@ class Running:
         (shop.folder / "tmp").mkdir()
         settings = {"CUTAWAY_SPOOL_BYTES": str(SPOOL_BYTES), "TMPDIR": str(shop.folder / "tmp")}
         program = shop.compile(PROGRAM)
-        self.recorder = shop.start(program, options="--method contention", env=os.environ | settings)
+        self.recorder = shop.start(
+            program, options="--method contention", env=os.environ | settings
+        )
         self.play(1, is_paced=False)
         session = Session.from_bytes((shop.folder / "run.cutaway").read_bytes())
         self.spool = os.open(session.spool_path, os.O_RDONLY)

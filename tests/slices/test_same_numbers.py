@@ -18,7 +18,8 @@ LEAVE_A_SPOOL = """
 import sys
 from cutaway.recorder.launch import Launch
 from cutaway.recorder.settings import Settings, parse_methods
-recorder = Launch([sys.executable, "app.py"], Settings(parse_methods(sys.argv[1]), rate=10_000))
+rate = {"rate": 10_000} if sys.argv[1] in ("cpu", "wall") else {}
+recorder = Launch([sys.executable, "app.py"], Settings(parse_methods(sys.argv[1]), **rate))
 recorder.wait(), recorder.stop_recording()
 open("unfinished", "wb").write(recorder.session.to_bytes())
 """
@@ -43,9 +44,14 @@ EXACT = {
     "wall": [],
     "calls": ["calls"],
     "contention": ["inclusive_contentions", "inclusive_blocked_time"],
-    "memory": ["inclusive_bytes", "inclusive_allocations", "live_bytes_at_peak", "live_bytes_at_end"],
+    "memory": [
+        "inclusive_bytes",
+        "inclusive_allocations",
+        "live_bytes_at_peak",
+        "live_bytes_at_end",
+    ],
 }
-CLOSE = {"cpu": ["inclusive_time"], "wall": ["inclusive_time"], "calls": ["elapsed_inclusive_time"]}
+CLOSE = {"cpu": ["inclusive_time"], "wall": ["inclusive_time"], "calls": ["inclusive_elapsed_time"]}
 
 
 def whole_and_sliced(shop, method, monkeypatch):
@@ -59,9 +65,13 @@ def whole_and_sliced(shop, method, monkeypatch):
         monkeypatch.setattr(extents, "_LARGEST_SLICE", 1 << 40)
         whole = Slicer(session, spool.fileno(), None).finish(session)
         used = extents.Header.read(spool.fileno())
-        monkeypatch.setattr(extents, "_LARGEST_SLICE", (used.used - used.settings.first_extent) // 14)
+        monkeypatch.setattr(
+            extents, "_LARGEST_SLICE", (used.used - used.settings.first_extent) // 14
+        )
         # A new slicer for each slice, and some left for the last one.
-        taken = sum(Slicer(session, spool.fileno(), files, is_live=True).advance() for _ in range(5))
+        taken = sum(
+            Slicer(session, spool.fileno(), files, is_live=True).advance() for _ in range(5)
+        )
         assert taken >= 3
         return whole, Slicer(session, spool.fileno(), files).finish(session)
 

@@ -1,8 +1,6 @@
 """Where the rows of each slice go: into Parquet parts, at once and for good."""
 
-import tempfile
 from collections.abc import Sequence
-from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -13,30 +11,21 @@ from cutaway.model.profile import EVENT_TABLES, TABLE_TYPES
 from cutaway.model.store import Store
 from cutaway.store.memory import MemoryStore
 from cutaway.store.parts import PartsStore, write_part
-
-
-def scratch_folder(places: Sequence[Path]) -> tempfile.TemporaryDirectory[str]:
-    """In the first place that will have it: a program may remove any of them."""
-    for place in places:
-        with suppress(OSError):
-            return tempfile.TemporaryDirectory(
-                prefix=".cutaway-", dir=place, ignore_cleanup_errors=True
-            )
-    return tempfile.TemporaryDirectory(prefix="cutaway-parts-", ignore_cleanup_errors=True)
+from cutaway.store.unpacking import UnpackingFolder
 
 
 class Outputs:
-    def __init__(self, journal: Journal, places: Sequence[Path]) -> None:
+    def __init__(self, journal: Journal, places: Sequence[Path | None]) -> None:
         self._journal, self._places = journal, places
-        self._scratch: tempfile.TemporaryDirectory[str] | None = None
+        self._scratch: UnpackingFolder | None = None
         self._parts: dict[str, list[Path]] = {}
 
     def log(self, tables: dict[str, Table]) -> None:
         """While the program runs."""
-        with scratch_folder(self._places) as folder:
-            for name, table in self._events_of(tables).items():
-                write_part(table, part := Path(folder, name))
-                self._journal.log(f"part.{name}", part.read_bytes())
+        folder = UnpackingFolder(*self._places)
+        for name, table in self._events_of(tables).items():
+            write_part(table, part := folder.path / name)
+            self._journal.log(f"part.{name}", part.read_bytes())
 
     def keep(self, tables: dict[str, Table]) -> None:
         for name, table in self._events_of(tables).items():
@@ -67,7 +56,7 @@ class Outputs:
         return events
 
     def _new_part(self, name: str) -> Path:
-        self._scratch = self._scratch or scratch_folder(self._places)
+        self._scratch = self._scratch or UnpackingFolder(*self._places)
         parts = self._parts.setdefault(name, [])
-        parts.append(Path(self._scratch.name, f"{name}-{len(parts)}.parquet"))
+        parts.append(self._scratch.path / f"{name}-{len(parts)}.parquet")
         return parts[-1]

@@ -45,7 +45,7 @@ class Slicer:
         session: Session,
         descriptor: int,
         journal_files: JournalFiles | None,
-        scratch_places: Sequence[Path] = (),
+        scratch_places: Sequence[Path | None] = (),
         embeds_sources: bool = False,
         is_live: bool = False,
     ) -> None:

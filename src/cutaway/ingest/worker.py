@@ -18,15 +18,15 @@ def main() -> None:
     orders = json.loads(commands.readline())
     os.nice(orders["niceness"])  # before the imports, which take a while
 
-    from cutaway.ingest.outputs import scratch_folder
     from cutaway.ingest.slicer import Slicer
     from cutaway.spool.journal_files import JournalFiles
     from cutaway.spool.session import Session
     from cutaway.store.archive import save
+    from cutaway.store.unpacking import UnpackingFolder
     from cutaway.store.validate import validate
 
     session = Session.from_bytes(orders["session"].encode())
-    places = [Path(session.spool_path).parent]
+    places = [Path(session.spool_path).parent, None]
     files = JournalFiles(**orders["journal"])
     slicer = Slicer(session, orders["spool"], files, places, orders["embeds_sources"], is_live=True)
     pause = 0.0
@@ -35,8 +35,8 @@ def main() -> None:
     if ending := commands.readall():  # If the recorder was killed, there is none.
         profile = slicer.finish(Session.from_bytes(json.loads(ending).encode()))
         validate(profile)
-        folder = scratch_folder(places)
-        save(profile, saved := Path(folder.name, "recording"))
+        folder = UnpackingFolder(*places)
+        save(profile, saved := folder.path / "recording")
         os.write(sys.stdout.fileno(), os.fsencode(saved))
         os._exit(0)  # The recorder takes the file, and nothing here is worth tidying up.
 

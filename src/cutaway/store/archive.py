@@ -81,7 +81,8 @@ def load(content: Path, path: Path) -> Profile:
                 content.stat().st_size
             ):
                 raise CutawayError(f"{path} unpacks to too many times its size to be a recording")
-            profile = _read(archive, _read_manifest(archive, path))
+            manifest = _read_manifest(archive, path)
+            profile = _read(archive, manifest, UnpackingFolder(None, content.parent))
         validate(profile)
         mask_secrets(profile)
     except (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, duckdb.Error) as error:
@@ -103,8 +104,8 @@ def _read_manifest(archive: zipfile.ZipFile, path: Path) -> dict[str, Any]:
     return manifest
 
 
-def _read(archive: zipfile.ZipFile, manifest: dict[str, Any]) -> Profile:
-    folder, counts = UnpackingFolder(), dict(manifest.get("parts", {}))
+def _read(archive: zipfile.ZipFile, manifest: dict[str, Any], folder: UnpackingFolder) -> Profile:
+    counts = dict(manifest.get("parts", {}))
     parts = {
         name: _unpack(archive, name, counts.get(name, 1), folder.path)
         for name in TABLE_TYPES | EVENT_TABLES
