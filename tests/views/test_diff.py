@@ -1,4 +1,5 @@
 import json
+import marshal
 import random
 import sys
 
@@ -125,6 +126,8 @@ def test_types_and_locks(shop):
     assert lock["resource_name"] == "gate"
     with by_the_clock():  # A change in the machine's speed widens what counts as noise.
         assert lock["verdict"] == "more"
+    filtered = diff(shop, "a", "b", "--by", "type", "--type", point["type_name"])
+    assert [row["allocations_change"] for row in filtered] == [5000]
     assert "different methods" in shop.refusal("diff", "a", shop.write("c", "a 1"))
 
 
@@ -164,3 +167,12 @@ def test_a_leak_and_a_crash_do_not_pass(shop):
     leak, crash = (shop.cutaway("diff", "good", n, "--fail-over", "10") for n in ("leak", "crash"))
     assert (leak.returncode, crash.returncode) == (1, 2)
     assert "live bytes at peak" in leak.stderr
+
+
+def test_a_filter_may_fit_one_side_of_files_without_stacks(shop):
+    old = {("old.py", 1, "load"): (1, 1, 2.0, 2.0, {})}
+    new = old | {("new.py", 1, "check"): (1, 1, 3.0, 3.0, {})}
+    for name, entries in (("a", old), ("b", new)):
+        (shop.folder / name).write_bytes(marshal.dumps(entries))
+    (row,) = diff(shop, "a", "b", "--module", "new")
+    assert (row["base_exclusive_elapsed_time"], row["new_exclusive_elapsed_time"]) == (0, 3e9)

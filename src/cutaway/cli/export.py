@@ -1,7 +1,6 @@
 """`cutaway export`."""
 
 from functools import partial
-from importlib import import_module
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +10,7 @@ from cutaway.cli import options
 from cutaway.cli.options import PATH, Command, option
 from cutaway.cli.progress import progress
 from cutaway.cli.remarks import remark
-from cutaway.exports import WRITERS
+from cutaway.exports import WRITERS, writer
 from cutaway.model.errors import CutawayError
 from cutaway.model.files import check_replaceable, replacing, writable
 from cutaway.query.query import Filters, Query
@@ -76,5 +75,5 @@ def export(
 
                 file.write(page_of(views, query))
             else:
-                import_module(f"cutaway.exports.{name}").write(selection, file)
+                writer(name).write(selection, file)
     remark(*selection.warnings)

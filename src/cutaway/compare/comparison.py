@@ -15,22 +15,21 @@ from cutaway.model.methods import Column, Measure, RowIdentity
 from cutaway.model.profile import Profile
 from cutaway.model.units import Unit
 from cutaway.query.filters import NoMatchError
-from cutaway.query.query import Filters, Query
+from cutaway.query.query import Query
 from cutaway.query.selection import Selection
 from cutaway.store.merge import check_alike, unlike_measures
+from cutaway.tables.call_graph import call_graph
 from cutaway.tables.cells import (
     Cells,
     function_cells,
     line_cells,
     stacked,
-    sum_functions,
-    sum_nodes,
 )
 from cutaway.tables.columns import column_named
 from cutaway.tables.result import Draft, ViewTable
 from cutaway.tables.shape import arrange_rows, choose_columns
 from cutaway.tables.source_text import SourceText
-from cutaway.views.engine import Views
+from cutaway.views.engine import Views, draft_of
 from cutaway.views.registry import VIEWS
 
 MORE, LESS, SAME = "more", "less", "noise"
@@ -75,9 +74,10 @@ class Comparison:
         self.runs, self.base_runs = list(map(Views, profiles)), len(base)
         statuses = {profile.run.exit_status for profile in profiles} - {None}
         self.has_unlike_endings = len(statuses) > 1
-        self.warnings = unlike_measures(profiles) + self.has_unlike_endings * [
-            f"The runs ended differently (status {' and '.join(map(str, statuses))})."
-        ]
+        self.warnings = unlike_measures(profiles)
+        if self.has_unlike_endings:
+            endings = " and ".join(map(str, statuses))
+            self.warnings.append(f"The runs ended differently (status {endings}).")
 
     def selections(self, query: Query) -> list[Selection]:
         """Each with only the measures that all have, so that one and the same ranks them."""
@@ -91,8 +91,7 @@ class Comparison:
                 misses.append(error)
         if not found:
             raise misses[-1]
-        nothing = replace(query, filters=Filters(ignore=("",)))
-        selections = [found.get(run) or run.selection(nothing) for run in self.runs]
+        selections = [found.get(run) or run.empty_selection(query) for run in self.runs]
         shared = [m for m in selections[0].measures if all(m in s.measures for s in selections)]
         if not shared or shared[0].scope != "both":
             raise CutawayError("these profiles have no measure in common; record both alike")
@@ -112,10 +111,7 @@ class Comparison:
             raise CutawayError(f"a comparison has the views {', '.join(IDENTITIES)}")
         selections = self.selections(query)
         matcher, measures = Matcher(selections[0].profile), selections[0].measures
-        parts = [
-            _rows(run, selection, matcher)
-            for run, selection in zip(self.runs, selections, strict=True)
-        ]
+        parts = [_rows(selection, matcher) for selection in selections]
         draft = self._draft(selections, parts, IDENTITIES[query.view])
         limit = query.limit if query.limit is not None or not for_screen else 15
         rows, left_out = arrange_rows(draft, replace(query, limit=limit or None))
@@ -131,16 +127,18 @@ class Comparison:
             * slowdown(selections[: self.base_runs], selections[self.base_runs :]),
         }
         return ViewTable(
-            query.view,
-            selections[0].method.name,
-            measures,
-            choose_columns(draft, query.columns, for_screen),
-            _by_name(measures, totals.new),
-            list(dict.fromkeys(chain(self.warnings, *(each.warnings for each in selections)))),
-            left_out,
-            draft.facts,
-            draft,
-            rows,
+            view=query.view,
+            method=selections[0].method.name,
+            measures=measures,
+            chosen=choose_columns(draft, query.columns, for_screen),
+            totals=_by_name(measures, totals.new),
+            warnings=list(
+                dict.fromkeys(chain(self.warnings, *(each.warnings for each in selections)))
+            ),
+            rows_left_out=left_out,
+            facts=draft.facts,
+            draft=draft,
+            draft_rows=rows,
         )
 
     def _draft(
@@ -176,8 +174,8 @@ class Comparison:
 
 
 def judged(measures: list[Measure]) -> list[Measure]:
-    """A leak allocates no more than before, so the peak counts beside the ranking measure."""
-    return [measures[0], *(each for each in measures if each.name == "live_bytes_at_peak")]
+    """Those that get a verdict."""
+    return [measures[0], *(each for each in measures if each.is_judged)]
 
 
 def _ranking(changes: dict[str, Change]) -> tuple[Array, Array]:
@@ -220,24 +218,27 @@ def _columns(
     ]
     relative = blanked(change.amount * 100 / np.maximum(change.base, 1), change.base > 0)
     noise = Column(f"{name}_noise", f"{title} Noise", unit, "What chance could change it by")
-    return columns + ranks * [
+    if not ranks:
+        return columns
+    return columns + [
         (Column(f"{name}_relative_change", f"{title} Change %", Unit.PERCENT, "Of base"), relative),
         (noise, blanked(change.noise)),
     ]
 
 
-def _rows(run: Views, selection: Selection, matcher: Matcher) -> Cells:
+def _rows(selection: Selection, matcher: Matcher) -> Cells:
     """One run's rows, each with the `key` that it has in every run."""
     view, profile = selection.query.view, selection.profile
     if IDENTITIES[view].key:
-        cells = run.table(Query(view, filters=selection.query.filters)).draft.cells
+        cells = draft_of(selection).cells
         names = [cells[name] for name in IDENTITIES[view].key]
         return cells | {"key": matcher.numbers(zip(*names, strict=True))}
     key = getattr(matcher, view)(selection)
-    if view == "functions" and not profile.run.has_stacks:
-        node, cells = sum_functions(selection)
+    graph = call_graph(selection)
+    if view == "functions" and not graph.can_merge_functions:
+        node, cells = graph.sum_functions()
     else:
-        node, cells = sum_nodes(selection, key)
+        node, cells = graph.sum_nodes(key)
     if view == "lines":
         cells |= line_cells(profile, selection.frame[node])
         cells["source_text"] = SourceText(profile).of_frames(selection.frame[node])

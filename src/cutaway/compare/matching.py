@@ -12,6 +12,7 @@ import numpy as np
 from cutaway.model.columnar import NONE, Array, rows_by
 from cutaway.model.profile import Profile
 from cutaway.query.selection import Selection
+from cutaway.tables.call_graph import call_graph
 from cutaway.tables.source_text import SourceText
 
 _VERSION_OF_LIBRARY = re.compile(r"(-[0-9a-f]{8}|\.cpython-[\w-]+)?\.so[.\d]*$")
@@ -60,7 +61,7 @@ class Matcher:
             (modules[module], name.removeprefix(profile.modules.name[module] + "."))
             for name, module in zip(functions.name, functions.module.tolist(), strict=True)
         ]
-        if not profile.run.has_stacks:  # Stated inclusive values of namesakes cannot be added.
+        if not call_graph(selection).can_merge_functions:  # Namesakes stay apart.
             seen = Counter[Hashable]()
             for function in np.argsort(functions.first_line, kind="stable"):
                 seen[keys[function]] += 1

@@ -8,9 +8,11 @@ import numpy as np
 from cutaway.model.columnar import NONE, Array, lookup, rows_by
 from cutaway.model.text import printable
 from cutaway.query.selection import Selection
+from cutaway.tables.call_graph import call_graph
 from cutaway.tables.cells import Cells, function_cells
 from cutaway.views.lines import line_rows
-from cutaway.views.pairs import all_pairs
+
+IS_GZIPPED = False
 
 
 class _Names:
@@ -25,6 +27,10 @@ class _Names:
             return f"({self._numbers[key]})"
         self._numbers[key] = len(self._numbers) + 1
         return f"({len(self._numbers)}) {key[1]}"
+
+
+def recognises(start: bytes, is_whole: bool) -> bool:
+    return start.startswith(b"# callgrind format")
 
 
 def write(selection: Selection, file: IO[bytes]) -> None:
@@ -46,7 +52,7 @@ def _lines(selection: Selection) -> Iterator[str]:
     yield f"positions: line\nevents: {' '.join(each.removesuffix('_events') for each in measures)}"
     yield f"summary: {totals}"
     node, lines = line_rows(selection)
-    pairs = all_pairs(selection, by_line=True)
+    pairs = call_graph(selection).pairs(by_line=True)
     own, in_calls = _amounts(lines, "exclusive", measures), _amounts(pairs, "inclusive", measures)
     # Readers pass over a call that was never made, and samples do not count calls.
     calls = np.maximum(pairs.get("calls", np.ones(len(in_calls), int)), 1)

@@ -6,9 +6,9 @@ from typing import NamedTuple
 import numpy as np
 
 from cutaway.model.columnar import NONE, Array, distinct, order_of, sum_by
-from cutaway.model.errors import CutawayError
 from cutaway.model.tree import Tree
 from cutaway.query.selection import Selection
+from cutaway.tables.call_graph import call_graph
 
 
 class Costs(NamedTuple):
@@ -45,8 +45,7 @@ class Costs(NamedTuple):
 
 def costs_of(selection: Selection, in_order: bool = False) -> Costs:
     """A row for each stack on each thread; or `in_order`, for each sample where it has a time."""
-    if not selection.recorded.run.has_stacks:
-        raise CutawayError("this profile has no stacks; export it as callgrind, pstats or html")
+    call_graph(selection).check_export_of_stacks()
     events, shown = selection.events(), selection.shown
     values = np.array(
         [

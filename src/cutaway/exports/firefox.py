@@ -2,6 +2,7 @@
 
 import gzip
 import json
+import re
 from typing import IO, Any
 
 import numpy as np
@@ -13,6 +14,7 @@ from cutaway.model.profile import Kind, Profile
 from cutaway.model.units import Unit
 from cutaway.query.selection import Selection
 
+IS_GZIPPED = True
 _VERSIONS = {"version": 27, "preprocessedProfileVersion": 47}
 _CATEGORIES = {Kind.OTHER: "grey", Kind.PYTHON: "blue", Kind.NATIVE: "orange", Kind.MARKER: "green"}
 _MILLISECOND = 1e6
@@ -28,6 +30,10 @@ def _table(length: int, **columns: Any) -> Json:
         else [values] * length
         for name, values in columns.items()
     }
+
+
+def recognises(start: bytes, is_whole: bool) -> bool:
+    return bool(re.match(rb'\{"meta":.*"preprocessedProfileVersion"', start))
 
 
 def write(selection: Selection, file: IO[bytes]) -> None:

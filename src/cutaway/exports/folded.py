@@ -1,5 +1,6 @@
 """Folded stacks, for flame graph tools. The count is samples, or else the ranking measure."""
 
+import re
 from typing import IO
 
 import numpy as np
@@ -8,6 +9,14 @@ from cutaway.exports.costs import costs_of
 from cutaway.model.methods import SAMPLES
 from cutaway.model.text import printable
 from cutaway.query.selection import Selection
+
+IS_GZIPPED = False
+
+
+def recognises(start: bytes, is_whole: bool) -> bool:
+    """The reader would also take notes in which one line ends with a number."""
+    lines = start.splitlines() if is_whole else start.splitlines()[:-1]
+    return bool(lines) and all(re.fullmatch(rb"\S.* \d+", line) for line in lines)
 
 
 def write(selection: Selection, file: IO[bytes]) -> None:

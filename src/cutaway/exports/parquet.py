@@ -14,6 +14,7 @@ from cutaway.query.selection import Selection
 from cutaway.store.database import connect, write_parquet
 from cutaway.tables.cells import line_cells
 
+IS_GZIPPED = False
 _OF_THE_LEAF = ("module_name", "function_name", "source_file", "line_number")
 
 
@@ -22,6 +23,10 @@ def _typed(columns: dict[str, Array]) -> str:
         f"{name}::VARCHAR AS {name}" if values.dtype == object else f"nullif({name}, {NONE}) {name}"
         for name, values in columns.items()
     )
+
+
+def recognises(start: bytes, is_whole: bool) -> bool:
+    return start.startswith(b"PAR1")
 
 
 def write(selection: Selection, file: IO[bytes]) -> None:

@@ -7,11 +7,13 @@ from typing import IO, Any
 import numpy as np
 
 from cutaway.exports.costs import costs_of
+from cutaway.formats import reader
 from cutaway.formats.pprof_schema import ProfileMessage
 from cutaway.model.columnar import NONE, Array
 from cutaway.model.profile import Profile
 from cutaway.query.selection import Selection
 
+IS_GZIPPED = True
 # The names under which pprof's own options know these.
 _TYPES = {
     "blocked_time": "delay",
@@ -19,6 +21,10 @@ _TYPES = {
     "allocations": "alloc_objects",
     "live_bytes_at_end": "inuse_space",
 }
+
+
+def recognises(start: bytes, is_whole: bool) -> bool:
+    return reader("pprof").recognises(start)
 
 
 def write(selection: Selection, file: IO[bytes]) -> None:

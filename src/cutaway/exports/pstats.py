@@ -6,12 +6,14 @@ from typing import IO, Any
 
 import numpy as np
 
+from cutaway.formats import reader
 from cutaway.model.profile import Profile
 from cutaway.model.units import Unit
 from cutaway.query.selection import Selection
-from cutaway.tables.cells import Cells, function_cells, sum_functions
-from cutaway.views.pairs import all_pairs
+from cutaway.tables.call_graph import call_graph
+from cutaway.tables.cells import Cells, function_cells
 
+IS_GZIPPED = False
 Key = tuple[str, int, str]
 
 
@@ -24,6 +26,11 @@ def _keys(profile: Profile) -> list[Key]:
         uses[key] += 1
         keys.append(key if uses[key] == 1 else (*key[:2], f"{name} #{uses[key]}"))
     return keys
+
+
+def recognises(start: bytes, is_whole: bool) -> bool:
+    has_no_function = start in (b"{0", b"\xfb0")
+    return has_no_function or reader("pstats").recognises(start)
 
 
 def write(selection: Selection, file: IO[bytes]) -> None:
@@ -44,8 +51,8 @@ def write(selection: Selection, file: IO[bytes]) -> None:
         columns = (calls, outermost, own / scale, whole / scale)
         return list(zip(*(column.tolist() for column in columns), strict=True))
 
-    node, cells = sum_functions(selection)
-    pairs, keys = all_pairs(selection), _keys(selection.profile)
+    node, cells = call_graph(selection).sum_functions()
+    pairs, keys = call_graph(selection).pairs(), _keys(selection.profile)
     # A file without stacks may name a caller or callee that has no row of its own.
     entries: dict[Key, Any] = {
         keys[f]: (0, 0, 0.0, 0.0, {}) for f in (*pairs["caller"], *pairs["callee"])

@@ -1,6 +1,7 @@
 """speedscope's JSON: a sampled profile for each thread, weighed by the ranking measure."""
 
 import json
+import re
 from typing import IO, Any
 
 import numpy as np
@@ -11,6 +12,12 @@ from cutaway.model.methods import SAMPLES
 from cutaway.model.units import Unit
 from cutaway.query.selection import Selection
 from cutaway.tables.cells import function_cells
+
+IS_GZIPPED = False
+
+
+def recognises(start: bytes, is_whole: bool) -> bool:
+    return bool(re.match(rb"(?s)\{.*speedscope\.app/file-format", start))
 
 
 def write(selection: Selection, file: IO[bytes]) -> None:

@@ -1,18 +1,22 @@
-"""The fields of pprof's profile.proto that are read or written, as a protobuf class."""
+"""The fields of pprof's profile.proto that are read or written, as a protobuf class.
+
+google-cloud-profiler has the generated module, but is a whole agent, and has no wheel.
+OpenTelemetry's profiles messages are another format.
+"""
 
 from typing import Any
 
 from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
 
-# Each field's number and type. A type that starts with * is repeated.
+# Each field's number and type.
 _MESSAGES = {
     "Profile": {
-        "sample_type": (1, "*ValueType"),
-        "sample": (2, "*Sample"),
-        "mapping": (3, "*Mapping"),
-        "location": (4, "*Location"),
-        "function": (5, "*Function"),
-        "string_table": (6, "*bytes"),
+        "sample_type": (1, "repeated ValueType"),
+        "sample": (2, "repeated Sample"),
+        "mapping": (3, "repeated Mapping"),
+        "location": (4, "repeated Location"),
+        "function": (5, "repeated Function"),
+        "string_table": (6, "repeated bytes"),
         "time_nanos": (9, "int64"),
         "duration_nanos": (10, "int64"),
         "period_type": (11, "ValueType"),
@@ -20,7 +24,11 @@ _MESSAGES = {
         "default_sample_type": (14, "int64"),
     },
     "ValueType": {"type": (1, "int64"), "unit": (2, "int64")},
-    "Sample": {"location_id": (1, "*uint64"), "value": (2, "*int64"), "label": (3, "*Label")},
+    "Sample": {
+        "location_id": (1, "repeated uint64"),
+        "value": (2, "repeated int64"),
+        "label": (3, "repeated Label"),
+    },
     "Label": {"key": (1, "int64"), "str": (2, "int64"), "num": (3, "int64")},
     "Mapping": {
         "id": (1, "uint64"),
@@ -34,7 +42,7 @@ _MESSAGES = {
         "id": (1, "uint64"),
         "mapping_id": (2, "uint64"),
         "address": (3, "uint64"),
-        "line": (4, "*Line"),
+        "line": (4, "repeated Line"),
     },
     "Line": {"function_id": (1, "uint64"), "line": (2, "int64")},
     "Function": {
@@ -52,7 +60,8 @@ def _profile_class() -> Any:
     for message_name, fields in _MESSAGES.items():
         message = file.message_type.add(name=message_name)
         for name, (number, kind) in fields.items():
-            label, kind = "LABEL_REPEATED" if kind[0] == "*" else "LABEL_OPTIONAL", kind.lstrip("*")
+            label = "LABEL_REPEATED" if kind.startswith("repeated ") else "LABEL_OPTIONAL"
+            kind = kind.removeprefix("repeated ")
             typed = {"type_name": kind} if kind in _MESSAGES else {"type": f"TYPE_{kind.upper()}"}
             message.field.add(name=name, number=number, label=label, **typed)
     pool = descriptor_pool.DescriptorPool()

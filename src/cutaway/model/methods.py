@@ -26,6 +26,8 @@ class Measure:
     """Its rows add up to something only over the whole run."""
     is_state: bool = False
     """It is one of several that add up to the method's time."""
+    is_judged: bool = False
+    """`diff` gives a verdict on it, beside the ranking measure."""
     is_counted_at_start: bool = False
     """It belongs to the moment at which its event began, and is not spread over the event."""
     event: str | None = None

@@ -108,6 +108,16 @@ class Selection:
             _known={},
         )
 
+    def emptied(self) -> "Selection":
+        """With the same measures, and no thread or cost."""
+        no_nodes = np.zeros(0, np.int64)
+        return replace(
+            self.reshaped(Tree(no_nodes), old=no_nodes, new=np.full(len(self.tree), NONE)),
+            totals=np.zeros_like(self.totals),
+            of_threads=np.zeros_like(self.of_threads),
+            is_kept_thread=np.zeros_like(self.is_kept_thread),
+        )
+
     def groups_of(self, thread: Array) -> Array:
         return _groups_of(self.recorded, self.query, thread)
 

@@ -1,8 +1,8 @@
 """What is installed in a site-packages folder, and which of it is the user's."""
 
+import csv
 import json
 import os
-import re
 from collections import defaultdict
 from contextlib import suppress
 from functools import cache, cached_property
@@ -23,11 +23,10 @@ class Site:
             path.name.partition("-")[0]: Distribution.at(path)
             for path in sorted(self._folder.glob("*.dist-info"))
         }
-        # `Distribution.files` takes twenty times as long as the text of the list.
-        self._records = {name: self._text(name, "RECORD") for name in self._distributions}
+        self._files = {name: self._files_of(name) for name in self._distributions}
         self._owners = defaultdict(list)
-        for name, record in self._records.items():
-            for top in set(re.findall(r"^[^/,\n]+", record, re.MULTILINE)):
+        for name, files in self._files.items():
+            for top in {file.partition("/")[0] for file in files}:
                 self._owners[top].append(name)
         self.is_users = cache(self._is_users)
 
@@ -36,10 +35,19 @@ class Site:
         top = relative.partition("/")[0]
         owners = self._owners.get(top, [])
         for name in owners:
-            record = self._records[name]
-            if len(owners) == 1 or f"{relative}," in record or f"{relative}/" in record:
+            if len(owners) == 1 or self._has(name, relative):
                 return name
         return top.partition(".")[0]
+
+    def _files_of(self, package: str) -> set[str]:
+        """`Distribution.files` takes several times as long: it makes an object for each file."""
+        with suppress(csv.Error):
+            return {row[0] for row in csv.reader(self._text(package, "RECORD").splitlines()) if row}
+        return set()
+
+    def _has(self, package: str, relative: str) -> bool:
+        files, folder = self._files[package], f"{relative}/"
+        return relative in files or any(file.startswith(folder) for file in files)
 
     def _is_users(self, package: str) -> bool:
         return package in self._run or (package != "cutaway" and self._is_from_source(package))
@@ -63,7 +71,7 @@ class Site:
         for script in self._targets.scripts:
             relative = os.path.relpath(script, self._folder)
             if relative.startswith(".."):  # A script that was installed as a plain file.
-                packages |= {name for name, text in self._records.items() if f"{relative}," in text}
+                packages |= {name for name, files in self._files.items() if relative in files}
             else:
                 packages.add(self.package_of(relative))
         return packages

@@ -4,11 +4,10 @@ import os
 
 import numpy as np
 
-from cutaway.model.columnar import NONE, Array, distinct, lookup, max_by, sum_by
+from cutaway.model.columnar import NONE, Array, lookup, max_by, sum_by
 from cutaway.model.profile import Marker, Profile
 from cutaway.query.grouping import CEILING
 from cutaway.query.selection import Selection
-from cutaway.query.stackless import stated_of_functions, without_guesses
 from cutaway.tables.columns import CATALOGUE
 
 Cells = dict[str, Array]
@@ -75,39 +74,6 @@ def per_call(
         ):
             result[f"{form}_{name}"] = np.where((calls > 0) & is_known, values, NONE)
     return result
-
-
-def sum_nodes(
-    selection: Selection, *keys: Array, where: Array | None = None
-) -> tuple[Array, Cells]:
-    """A row for each key in each group: a node of it, and its measured cells."""
-    nodes = slice(None) if where is None else np.flatnonzero(where)
-    first, row = distinct(selection.group[nodes], *(key[nodes] for key in keys))
-    counts = selection.tree.outermost(row, nodes)
-    inclusive = sum_by(row[counts], selection.below[nodes].T.compress(counts, -1).T, len(first))
-    cells = measured(selection, inclusive, sum_by(row, selection.own[nodes], len(first)))
-    cells |= per_call(selection, cells, row, counts, nodes)
-    return first if isinstance(nodes, slice) else nodes[first], without_guesses(selection, cells)
-
-
-def sum_functions(selection: Selection) -> tuple[Array, Cells]:
-    node, cells = selection.remembered(
-        "functions", lambda: sum_nodes(selection, selection.function)
-    )
-    function = selection.function[node]
-    if not selection.recorded.run.has_stacks:
-        cells = cells | stated_of_functions(selection, node, cells)
-    return node, cells | function_cells(selection.profile, function)
-
-
-def sum_leaves(selection: Selection, *keys: Array) -> tuple[Array, Array]:
-    """Like sum_nodes, for the places where the program was executing."""
-    nodes = np.flatnonzero(selection.own[:, len(selection.measures)])
-    if not selection.recorded.run.has_stacks:
-        costs = [at for at, each in enumerate(selection.measures) if each.scope != "own"]
-        nodes = np.flatnonzero(selection.own[:, costs].any(axis=1))
-    first, row = distinct(selection.group[nodes], *(key[nodes] for key in keys))
-    return nodes[first], sum_by(row, selection.own.T.take(nodes, -1).T, len(first))
 
 
 def module_cells(profile: Profile, module: Array) -> Cells:

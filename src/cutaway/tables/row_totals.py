@@ -5,6 +5,7 @@ import numpy as np
 from cutaway.model.columnar import NONE, Array, distinct
 from cutaway.model.tree import Tree
 from cutaway.query.selection import Selection
+from cutaway.tables.call_graph import call_graph
 from cutaway.tables.result import ViewTable
 
 _OTHER_NAMES = {
@@ -15,11 +16,7 @@ _OTHER_NAMES = {
 
 def selected_totals(selection: Selection, table: ViewTable, rows: Array) -> dict[str, int]:
     """By column name."""
-    totals = _totals(selection, table, rows)
-    if selection.recorded.run.has_stacks:
-        return totals
-    is_known = table.view != "caller-callee"
-    return {k: v for k, v in totals.items() if is_known and not k.startswith("inclusive_")}
+    return call_graph(selection).provable_totals(_totals(selection, table, rows), table.view)
 
 
 def _totals(selection: Selection, table: ViewTable, rows: Array) -> dict[str, int]:

@@ -6,9 +6,8 @@ from collections.abc import Sequence
 from contextlib import suppress
 from typing import NamedTuple, TextIO
 
-from rich.cells import cell_len, set_cell_size
-
 from cutaway.model.text import printable
+from cutaway.terminal.widths import cropped, width_of
 
 BOLD, DIM, RED, GREEN, YELLOW, CYAN = "1", "2", "31", "32", "33", "36"
 _GAP = "  "
@@ -26,7 +25,7 @@ class Cell(NamedTuple):
 
     @property
     def width(self) -> int:
-        return cell_len(self.prefix) + cell_len(printable(self.text))
+        return width_of(self.prefix) + width_of(printable(self.text))
 
 
 class Screen:
@@ -97,8 +96,8 @@ class Screen:
                 continue
             parts = []
             for cell, width, number in zip(row, widths, is_number, strict=True):
-                text = _fitted(cell, max(width - cell_len(cell.prefix), 8))
-                padding = " " * (width - cell_len(cell.prefix) - cell_len(text))
+                text = _fitted(cell, max(width - width_of(cell.prefix), 8))
+                padding = " " * (width - width_of(cell.prefix) - width_of(text))
                 text = self._styled(cell.prefix, DIM) + self._styled(text, cell.style)
                 parts.append(padding + text if number else text + padding)
             self._write(indent + _GAP.join(parts))
@@ -127,8 +126,8 @@ def _shrunk(widths: list[int], is_number: Sequence[bool], room: int) -> list[int
 
 def _fitted(cell: Cell, width: int) -> str:
     text = printable(cell.text)
-    if cell_len(text) <= width:
+    if width_of(text) <= width:
         return text
     head = width // 4 if cell.keeps_end else width - 1
-    tail = set_cell_size(text[::-1], width - 1 - head)[::-1]
-    return f"{set_cell_size(text, head)}…{tail}"
+    tail = cropped(text[::-1], width - 1 - head)[::-1]
+    return f"{cropped(text, head)}…{tail}"

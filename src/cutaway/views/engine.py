@@ -10,9 +10,9 @@ from cutaway.model.methods import ViewDeclaration
 from cutaway.model.profile import Profile
 from cutaway.query.filters import with_marks_resolved
 from cutaway.query.grouping import group_events
-from cutaway.query.query import METHODS_WITH_WAITS, Query
+from cutaway.query.query import METHODS_WITH_WAITS, Filters, Query
 from cutaway.query.selection import Selection, select
-from cutaway.query.stackless import refuse_what_needs_stacks
+from cutaway.tables.call_graph import graph_kind
 from cutaway.tables.result import Draft, ViewTable
 from cutaway.tables.shape import arrange_rows, choose_columns
 from cutaway.views.registry import VIEWS
@@ -31,8 +31,7 @@ class Views:
 
     def selection(self, query: Query) -> Selection:
         query = _completed(replace(query, filters=with_marks_resolved(self.profile, query.filters)))
-        if not self.profile.run.has_stacks:
-            refuse_what_needs_stacks(query)
+        graph_kind(self.profile).check_query(query)
         names = ("method", "filters", "frames", "split", "top_threads", "by")
         shared = self._select(Query(**{name: getattr(query, name) for name in names}))
         if query.filters.waits == "all" and shared.method.name not in METHODS_WITH_WAITS:
@@ -40,9 +39,14 @@ class Views:
         caveats = analysis_of(shared.method).caveats(shared)
         return replace(shared, query=query, warnings=shared.warnings + caveats)
 
+    def empty_selection(self, query: Query) -> Selection:
+        """For a query whose filters name something that this profile lacks."""
+        unfiltered = self.selection(replace(query, filters=Filters()))
+        return replace(unfiltered.emptied(), warnings=list(self.profile.run.warnings))
+
     def _build_draft(self, query: Query) -> tuple[Selection, Draft]:
         selection = self.selection(query)
-        return selection, pkgutil.resolve_name(VIEWS[query.view].builder)(selection)
+        return selection, draft_of(selection)
 
     def table(self, query: Query, for_screen: bool = False) -> ViewTable:
         if query.view == "summary" and not query.method:
@@ -95,6 +99,11 @@ class Views:
             draft=draft,
             draft_rows=rows,
         )
+
+
+def draft_of(selection: Selection) -> Draft:
+    draft: Draft = pkgutil.resolve_name(VIEWS[selection.query.view].builder)(selection)
+    return draft
 
 
 def build_view(profile: Profile, query: Query, for_screen: bool = False) -> ViewTable:

@@ -1,13 +1,13 @@
 """The functions view."""
 
 from cutaway.query.selection import Selection
-from cutaway.tables.cells import sum_functions
+from cutaway.tables.call_graph import call_graph
 from cutaway.tables.result import Draft, Members
 from cutaway.tables.screen_columns import measure_columns, ranking, split_columns
 
 
 def functions(selection: Selection) -> Draft:
-    node, cells = sum_functions(selection)
+    node, cells = call_graph(selection).sum_functions()
     return Draft(
         cells,
         [

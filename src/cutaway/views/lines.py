@@ -5,7 +5,8 @@ import numpy as np
 from cutaway.model.columnar import Array
 from cutaway.query.function_search import find_function
 from cutaway.query.selection import Selection
-from cutaway.tables.cells import Cells, line_cells, measured, sum_leaves, take
+from cutaway.tables.call_graph import call_graph
+from cutaway.tables.cells import Cells, line_cells, take
 from cutaway.tables.result import Draft
 from cutaway.tables.screen_columns import measure_columns, ranking, split_columns
 from cutaway.tables.source_text import SourceText
@@ -22,17 +23,15 @@ def instruction_keys(selection: Selection) -> list[Array]:
 
 
 def line_rows(selection: Selection) -> tuple[Array, Cells]:
-    node, sums = sum_leaves(selection, *line_keys(selection))
-    return node, measured(selection, sums, sums) | line_cells(
-        selection.profile, selection.frame[node]
-    )
+    node, cells = call_graph(selection).sum_leaves(*line_keys(selection))
+    return node, cells | line_cells(selection.profile, selection.frame[node])
 
 
 def instruction_rows(selection: Selection) -> tuple[Array, Cells]:
-    node, sums = sum_leaves(selection, *instruction_keys(selection))
+    node, cells = call_graph(selection).sum_leaves(*instruction_keys(selection))
     profile, frame = selection.profile, selection.frame[node]
     address = {"instruction_address": profile.frames.address[frame]}
-    return node, measured(selection, sums, sums) | line_cells(profile, frame) | address
+    return node, cells | line_cells(profile, frame) | address
 
 
 def lines(selection: Selection) -> Draft:

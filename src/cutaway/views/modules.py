@@ -7,13 +7,12 @@ import numpy as np
 from cutaway.model.columnar import NONE, Array, distinct
 from cutaway.model.tree import Tree
 from cutaway.query.selection import Selection
+from cutaway.tables.call_graph import call_graph
 from cutaway.tables.cells import (
     Cells,
     constant,
     module_cells,
     stacked,
-    sum_functions,
-    sum_nodes,
     take,
 )
 from cutaway.tables.result import Draft, Members
@@ -35,7 +34,7 @@ def module_level(selection: Selection) -> Level:
     module = key = profile.functions.module[selection.function]
     if selection.query.by == "package":
         key = np.unique(profile.modules.package, return_inverse=True)[1][module]
-    node, cells = sum_nodes(selection, key)
+    node, cells = call_graph(selection).sum_nodes(key)
     cells |= module_cells(profile, module[node])
     if selection.query.by == "package":
         cells |= {"module_name": cells["package_name"], "module_path": constant(None, len(node))}
@@ -43,7 +42,7 @@ def module_level(selection: Selection) -> Level:
 
 
 def modules(selection: Selection) -> Draft:
-    node, cells = sum_functions(selection)
+    node, cells = call_graph(selection).sum_functions()
     levels = [
         module_level(selection),
         Level("function", node, cells | {"name": cells["function_name"]}, selection.function),

@@ -8,8 +8,8 @@ from cutaway.model.columnar import NONE, Array, distinct, lookup, sum_by
 from cutaway.model.profile import Kind, Profile
 from cutaway.query.function_search import find_function
 from cutaway.query.selection import Selection
-from cutaway.query.stackless import without_guesses
 from cutaway.symbols import disassembly
+from cutaway.tables.call_graph import call_graph
 from cutaway.tables.cells import Cells, constant, function_cells, measured, stacked
 from cutaway.tables.result import Draft, Members
 from cutaway.tables.screen_columns import measure_columns, split_columns
@@ -62,7 +62,7 @@ def _costs(selection: Selection, nodes: Array, row: Array, count: int) -> tuple[
     node = np.full(count, NONE)
     node[row] = nodes
     cells = measured(selection, inclusive, sum_by(row, selection.own[nodes], count))
-    return without_guesses(selection, cells) | {"node": node}, counts
+    return call_graph(selection).without_guesses(cells) | {"node": node}, counts
 
 
 def _line_rows(selection: Selection, function: int, nodes: Array) -> Cells:

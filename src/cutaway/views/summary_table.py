@@ -8,6 +8,7 @@ from cutaway.methods.analysis import analysis_of
 from cutaway.methods.waiting_findings import starvation_by_clocks
 from cutaway.query.query import Query
 from cutaway.query.selection import Selection
+from cutaway.tables.call_graph import call_graph
 from cutaway.tables.cells import Cells, constant, stacked, take
 from cutaway.tables.result import Draft
 from cutaway.tables.screen_columns import detail_columns, measure_columns, ranking
@@ -30,7 +31,7 @@ _RUN_FACTS = (
 def summary_table(selection: Selection) -> Draft:
     profile, query, method = selection.profile, selection.query, selection.method
     plain = replace(selection, query=Query(by=query.by, filters=query.filters))
-    names = method.sections if profile.run.has_stacks else ("functions", "modules")
+    names = call_graph(selection).summary_sections(method)
     kinds = [section_kinds(method)[name] for name in names]
     sections = [_top_rows(kind, plain, query.limit) for kind in kinds]
     run = {name: value for name, value in asdict(profile.run).items() if name in _RUN_FACTS}

@@ -1,12 +1,12 @@
 """A profile, a table, the summary and the flame graph, as the page takes them."""
 
-from typing import Any, get_args
+from typing import Any
 
 import numpy as np
 
 from cutaway.model.columnar import Array
 from cutaway.model.profile import Profile
-from cutaway.query.query import FrameMode
+from cutaway.tables.call_graph import graph_kind
 from cutaway.tables.cells import Cells
 from cutaway.tables.result import ViewTable
 from cutaway.tables.shape import choose_columns
@@ -19,17 +19,17 @@ FLAME_LABELS = ("function_name", "function_kind", "location")
 
 
 def about(profile: Profile) -> Json:
-    methods = profile.run.methods
+    methods, graph = profile.run.methods, graph_kind(profile)
     return {
         "command": profile.run.command or list(profile.processes.name[:1]),
         "methods": methods,
         "events": list(dict.fromkeys(profile.events.name)),
-        "frames": get_args(FrameMode) if profile.run.has_stacks else ["mixed"],
-        "has_stacks": profile.run.has_stacks,
+        "frames": graph.frame_modes,
+        "has_flame": "call-tree" not in graph.lacks_views,
         "views": [
             {"name": name, "meaning": view.meaning, "method": view.method}
             for name, view in VIEWS.items()
-            if view.method in (None, *methods) and (profile.run.has_stacks or name != "call-tree")
+            if view.method in (None, *methods) and name not in graph.lacks_views
         ],
     }
 

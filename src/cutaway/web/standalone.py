@@ -10,9 +10,9 @@ import numpy as np
 
 from cutaway.model.columnar import NONE
 from cutaway.query.query import Query
+from cutaway.tables.call_graph import call_graph
 from cutaway.tables.cells import take
 from cutaway.views.engine import Views
-from cutaway.views.pairs import all_pairs
 from cutaway.web import payloads
 from cutaway.web.payloads import Json
 from cutaway.web.queries import MOST_TREE_ROWS
@@ -22,18 +22,18 @@ _PAGE = Path(__file__).with_name("page")
 _VIEWS = ("summary", "functions", "caller-callee")
 
 
-def _answers(views: Views, query: Query, has_every_method: bool) -> Json:
+def _answers(views: Views, query: Query, has_every_method: bool, has_flame: bool) -> Json:
     summary = views.whole_summary(query) if has_every_method else views.table(query)
     measure = next(iter(summary.totals))
     functions = views.table(
         replace(query, view="functions", sort=f"inclusive_{measure}", limit=MOST_FUNCTIONS)
     )
-    pairs, kept = all_pairs(views.selection(query)), functions.column("function_id") - 1
+    pairs, kept = call_graph(views.selection(query)).pairs(), functions.column("function_id") - 1
     pairs = take(pairs, np.isin(pairs["caller"], kept) & np.isin(pairs["callee"], kept))
     return {
         "summary": payloads.summary(summary),
         "functions": payloads.describe(functions),
-        "flame": views.profile.run.has_stacks
+        "flame": has_flame
         and payloads.call_tree_flame(
             views.table(replace(query, view="call-tree", limit=MOST_TREE_ROWS))
         ),
@@ -58,7 +58,10 @@ def page_of(views: Views, query: Query) -> bytes:
     about = payloads.about(views.profile)
     asked = query.method or query.filters.implied_method
     methods = [asked] if asked else views.profile.run.methods
-    answers = [_answers(views, replace(query, method=method), not asked) for method in methods]
+    answers = [
+        _answers(views, replace(query, method=method), not asked, about["has_flame"])
+        for method in methods
+    ]
     about |= {
         "methods": [each["summary"]["method"] for each in answers],
         "events": [],

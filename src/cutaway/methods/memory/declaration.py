@@ -21,6 +21,7 @@ _MEASURES = (
         "Not yet freed when their process had most",
         "inclusive",
         is_balance=True,
+        is_judged=True,  # A leak allocates no more than before.
     ),
     Measure(
         "live_bytes_at_end",

@@ -62,7 +62,7 @@ function drawHeader(about, asked) {
     button("◐", switchTheme, { ariaLabel: "Light or dark", title: "Light or dark" }),
   );
   const flame = { name: "flame", meaning: "The call tree, with widths for cost", method: null };
-  const views = about.has_stacks ? about.views.toSpliced(1, 0, flame) : about.views;
+  const views = about.has_flame ? about.views.toSpliced(1, 0, flame) : about.views;
   const tabs = views.map(({ name, meaning, method }) => {
     const href = addressWith({
       view: name,

@@ -101,7 +101,7 @@ interface About {
   methods: string[];
   events?: string[];
   frames: string[];
-  has_stacks: boolean;
+  has_flame: boolean;
   is_diff?: boolean;
   views: { name: string; meaning: string; method: string | null }[];
 }
