@@ -16,7 +16,10 @@ from pathlib import Path
 import audit
 import pytest
 
-from cutaway.query.query import Filters, Query
+from cutaway.model.profile import EVENT_TABLES
+from cutaway.model.scan import Scan
+from cutaway.query.filters import Filters
+from cutaway.query.query import Query
 from cutaway.views.engine import build_view
 
 ROOT = Path(__file__).resolve().parent.parent
@@ -130,6 +133,9 @@ class Recording:
     def printed(self):
         """The JSON on the program's last line of output."""
         return json.loads(self.result.stdout.splitlines()[-1])
+
+    def events(self, table):
+        return EVENT_TABLES[table].of(**self.profile.store.rows(Scan(table)))
 
     def table(self, view, **options):
         return table_of(self.profile, view, **options)

@@ -155,7 +155,7 @@ def test_waiting_for_a_processor_is_no_probe_overhead(shop):
     recording = shop.record(
         "sh", "-c", f"{sys.executable} {script} | cat", options="--method calls"
     )
-    calls, threads = recording.profile.whole("calls"), recording.profile.threads
+    calls, threads = recording.events("calls"), recording.profile.threads
     for thread in set(calls.thread):
         its = calls.take(calls.thread == thread)
         clock = threads.kernel_cpu_time[thread]

@@ -154,7 +154,7 @@ def test_an_exec_that_fails_is_not_the_end(shop):
         pages.close()
     """)
     recording = shop.record(sys.executable, script, options="--method memory")
-    assert recording.profile.whole("allocations").untouched_bytes_at_end.sum() == 0
+    assert recording.events("allocations").untouched_bytes_at_end.sum() == 0
 
 
 def test_plugins_keep_their_own_operator_new(shop):

@@ -3,7 +3,7 @@
 import html
 import io
 import os
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self, TypedDict, Unpack
 
@@ -11,7 +11,8 @@ from cutaway.loading import open_profiles
 from cutaway.model import profile as model
 from cutaway.model.files import writable_recording
 from cutaway.model.units import Unit, format_value
-from cutaway.query.query import Filters, FrameMode, Grouping, Query, Split, WaitKinds
+from cutaway.query.filters import FILTERS, Filters
+from cutaway.query.query import FrameMode, Grouping, Query, Split
 from cutaway.store.archive import save
 from cutaway.symbols.ownership import with_mine
 from cutaway.tables.result import ViewTable
@@ -23,23 +24,7 @@ from cutaway.views.engine import Views
 if TYPE_CHECKING:
     import pandas
 
-Names = str | int | Sequence[str | int]
-
-
-class FilterOptions(TypedDict, total=False):
-    process: Names
-    thread: Names
-    cpu: int | Sequence[int]
-    module: Names
-    resource: Names
-    event: Names
-    type: Names
-    focus: Names
-    ignore: Names
-    start: float | str
-    end: float | str
-    waits: WaitKinds
-    mine: str | Sequence[str]
+FilterValue = str | float | Sequence[str | int] | None
 
 
 class ViewOptions(TypedDict, total=False):
@@ -150,12 +135,12 @@ class Profile:
     def methods(self) -> list[str]:
         return list(self._views.profile.run.methods)
 
-    def filter(self, **filters: Unpack[FilterOptions]) -> Self:
+    def filter(self, *, mine: str | Sequence[str] | None = None, **filters: FilterValue) -> Self:
         """The filters of `cutaway report`, with `start` and `end` for --from and --to.
 
         Each replaces an earlier one of its name."""
-        _check_names(filters, FilterOptions.__optional_keys__)
-        views = self._views_with(filters.pop("mine", None))
+        _check_names(filters, frozenset([*FILTERS, "mine"]))
+        views = self._views_with(mine)
         narrowed = type(self)(views, self._filters.narrowed(**filters))
         narrowed._recorded = self._recorded
         return narrowed
@@ -184,7 +169,7 @@ class Profile:
         return f"<pre>{_inert(repr(self))}</pre>"
 
 
-def _check_names(given: "FilterOptions | ViewOptions", known: frozenset[str]) -> None:
+def _check_names(given: Iterable[str], known: frozenset[str]) -> None:
     if unknown := set(given) - known:
         raise TypeError(
             f"there is no option {min(unknown)!r}; there are: {', '.join(sorted(known))}"

@@ -13,7 +13,8 @@ from cutaway.cli.options import PATH, Command, OutputFormat, option
 from cutaway.cli.progress import progress
 from cutaway.cli.remarks import remark
 from cutaway.model.errors import CutawayError
-from cutaway.query.query import Filters, Query
+from cutaway.query.filters import Filters
+from cutaway.query.query import Query
 
 if TYPE_CHECKING:
     from cutaway.compare.comparison import Comparison

@@ -13,7 +13,8 @@ from cutaway.cli.remarks import remark
 from cutaway.exports import WRITERS, writer
 from cutaway.model.errors import CutawayError
 from cutaway.model.files import check_replaceable, replacing, writable
-from cutaway.query.query import Filters, Query
+from cutaway.query.filters import Filters
+from cutaway.query.query import Query
 
 _FORMATS = ["html", *WRITERS]
 

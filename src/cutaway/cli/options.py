@@ -9,7 +9,8 @@ from typing import Any, Literal, get_args
 import click
 
 from cutaway.model.registry import METHODS
-from cutaway.query.query import Filters, FrameMode, WaitKinds
+from cutaway.query.filters import FILTERS, Filter, Filters
+from cutaway.query.query import FrameMode
 
 OutputFormat = Literal["table", "csv", "json"]
 Decorator = Callable[[Any], Any]
@@ -115,31 +116,18 @@ limit = option("--limit", "N", "The top N rows; 0 for all.", "Shape", type=click
 port = option("--port", "N", "By default, any free one.", type=click.IntRange(0, 65535), default=0)
 no_browser = option("--no-browser", None, "Only print the address.")
 
-_MANY = {"multiple": True}
-_FILTERS: dict[str, tuple[str, str, str, dict[str, Any]]] = {
-    "process": ("--process", "ID|NAME", "Keep a process.", _MANY),
-    "thread": ("--thread", "ID|NAME", "Keep a thread.", _MANY),
-    "cpu": ("--cpu", "N", "Keep what ran on a logical processor.", {**_MANY, "type": int}),
-    "module": ("--module", "NAME", "Keep what was executing in a module or package.", _MANY),
-    "start": ("--from", "SECONDS|MARK", "Keep what happened from then on.", {}),
-    "end": ("--to", "SECONDS|MARK", "Keep what happened before then.", {}),
-    "focus": ("--focus", "REGEX", "Keep stacks that contain such a function.", _MANY),
-    "ignore": ("--ignore", "REGEX", "Drop stacks that contain such a function.", _MANY),
-    "event": ("--event", "NAME", "Keep an event's samples, and rank by it.", _MANY),
-    "resource": ("--resource", "NAME", "Contention: keep the waits for a lock.", _MANY),
-    "waits": (
-        "--waits",
-        "locks|all",
-        "Contention: all adds waiting for work.",
-        {"type": click.Choice(get_args(WaitKinds))},
-    ),
-    "type": ("--type", "NAME", "Memory: keep a type's blocks.", _MANY),
-}
+
+def _settings_of(declared: Filter) -> dict[str, Any]:
+    if declared.takes == "word":
+        return {"type": click.Choice(get_args(declared.words))}
+    if declared.takes == "numbers":
+        return {"multiple": True, "type": int}
+    return {"multiple": declared.takes == "names"}
 
 
 def filters(*left_out: str) -> Decorator:
     """An option for each filter, which the command gets as one `filters`."""
-    offered = [name for name in _FILTERS if name not in left_out]
+    offered = [name for name in FILTERS if name not in left_out]
 
     def add(command: Callable[..., None]) -> Any:
         @functools.wraps(command)
@@ -148,9 +136,10 @@ def filters(*left_out: str) -> Decorator:
             command(**given, filters=chosen)
 
         for name in reversed(offered):
-            flag, metavar, meaning, settings = _FILTERS[name]
+            declared = FILTERS[name]
             section = "Filters (they combine; repeat one that takes a name to select several)"
-            option(f"{flag} {name}", metavar, meaning, section, **settings)(run)
+            names, settings = f"{declared.option} {name}", _settings_of(declared)
+            option(names, declared.metavar, declared.meaning, section, **settings)(run)
         return run
 
     return add

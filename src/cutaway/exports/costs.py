@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from cutaway.model.columnar import NONE, Array, distinct, order_of, sum_by
+from cutaway.model.scan import most
 from cutaway.model.tree import Tree
 from cutaway.query.selection import Selection
 from cutaway.tables.call_graph import call_graph
@@ -46,7 +47,15 @@ class Costs(NamedTuple):
 def costs_of(selection: Selection, in_order: bool = False) -> Costs:
     """A row for each stack on each thread; or `in_order`, for each sample where it has a time."""
     call_graph(selection).check_export_of_stacks()
-    events, shown = selection.events(), selection.shown
+    store, shown = selection.recorded.store, selection.shown
+    in_order = in_order and selection.method.is_sampled
+    if in_order and store.totals(selection.scan, lacks=most("timestamp IS NULL"))["lacks"] == 1:
+        in_order = False
+    if in_order:
+        names = [each.name for each in selection.measures]
+        events = store.rows(selection.scan, ["timestamp", "thread", "stack", *names])
+    else:
+        events = selection.sums(["thread", "stack"])
     values = np.array(
         [
             events[each.name] * (each.scope != "own" or shown.is_shown[events["stack"]])
@@ -58,8 +67,10 @@ def costs_of(selection: Selection, in_order: bool = False) -> Costs:
     is_used = shown.tree.leading_to(node)
     used, kept = shown.tree.pruned(is_used)
     tree, old, new = used.merged(shown.frame[is_used])
-    frame, node, time = shown.frame[is_used][old], new[kept[node]], events["timestamp"]
-    if in_order and selection.method.is_sampled and np.all(time != NONE):
-        order = order_of(time)
-        return Costs(tree, frame, node[order], events["thread"][order], values[order], time[order])
-    return Costs(tree, frame, node, events["thread"], values, time).summed(events["thread"], node)
+    frame, node, thread = shown.frame[is_used][old], new[kept[node]], events["thread"]
+    if in_order:
+        order = order_of(events["timestamp"])
+        return Costs(
+            tree, frame, node[order], thread[order], values[order], events["timestamp"][order]
+        )
+    return Costs(tree, frame, node, thread, values, np.full(len(node), NONE)).summed(thread, node)

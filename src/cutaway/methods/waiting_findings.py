@@ -3,12 +3,14 @@
 import numpy as np
 
 from cutaway.methods.wall.declaration import WALL
-from cutaway.model.columnar import NONE, Array, sum_by
+from cutaway.model.columnar import NONE, Array
 from cutaway.model.methods import State
 from cutaway.model.profile import Profile, ResourceKind
+from cutaway.model.scan import Scan, total
 from cutaway.model.text import counted
 from cutaway.model.units import format_time
-from cutaway.query.query import Filters
+from cutaway.query.filters import Filters
+from cutaway.query.grouping import sums_by_thread
 from cutaway.query.selection import Selection
 from cutaway.tables.finding import Finding, Severity
 
@@ -66,7 +68,7 @@ def mostly_waiting(selection: Selection) -> list[Finding]:
     )
     figures = {"wall_time": wall_time, "cpu_time": cpu_time}
     # Beside recorded waits, it is those that matter.
-    severity = Severity.NOTE if len(profile.whole("waits")) else Severity.COST
+    severity = Severity.NOTE if profile.store.size("waits") else Severity.COST
     return [Finding("mostly_waiting", severity, text, figures)]
 
 
@@ -112,17 +114,17 @@ def unseen_waiting(selection: Selection, is_all: bool) -> Finding | None:
 
 def _unhooked_lock_time(profile: Profile) -> Array:
     """For each thread."""
-    states, waits, count = profile.whole("states"), profile.whole("waits"), len(profile.threads)
-    is_for_gil = (profile.resources.kind == ResourceKind.GIL)[waits.resource]
-    polled = sum_by(states.thread, states.time * (states.state == State.LOCK), count)
-    hooked = sum_by(waits.thread, waits.blocked_time * ~is_for_gil, count)
+    in_locks = Scan("states").where(f"state = {State.LOCK}")
+    polled = sums_by_thread(profile, in_locks, time=total("time"))["time"]
+    not_for_gil = Scan("waits").keeping("resource", profile.resources.kind != ResourceKind.GIL)
+    hooked = sums_by_thread(profile, not_for_gil, time=total("blocked_time"))["time"]
     # A poll's figure is not exact.
     return np.where(polled > hooked * 1.1, polled - hooked, 0)
 
 
 def _unexplained_time(profile: Profile) -> Array:
     """For each thread, and at least: a recorded wait includes some waiting for a processor."""
-    run, threads, waits = profile.run, profile.threads, profile.whole("waits")
+    run, threads = profile.run, profile.threads
     off_cpu = threads.off_cpu_time
     if run.exit_status is not None and len(profile.processes) == 1:
         # A signal leaves no last readings, but the process's own total is known.
@@ -130,6 +132,6 @@ def _unexplained_time(profile: Profile) -> Array:
         unassigned = max((run.kernel_cpu_time or 0) - threads.kernel_cpu_time.sum(), 0)
         is_unread = (off_cpu == NONE) | (run.exit_status < 0)
         off_cpu = np.maximum(off_cpu, np.where(is_unread, life - unassigned, 0))
-    recorded = sum_by(waits.thread, waits.blocked_time, len(threads))
+    recorded = sums_by_thread(profile, Scan("waits"), time=total("blocked_time"))["time"]
     result: Array = off_cpu - np.maximum(threads.runnable_time, 0) - recorded - run.paused_time
     return result

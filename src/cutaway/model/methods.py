@@ -65,6 +65,8 @@ class ViewDeclaration(NamedTuple):
     """Options that it sets itself, whatever was asked."""
     refuses: tuple[str, ...] = ()
     """Options that most views take, and that mean nothing to this one."""
+    cuts_rows: bool = False
+    """It builds only the rows within the limit, and so differently for another order."""
     identity: RowIdentity | None = None
     """Set if `diff` can compare it."""
     method: str | None = None

@@ -4,7 +4,7 @@ from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field, fields, replace
 from enum import IntEnum, StrEnum
 from functools import cached_property
-from typing import Any, TypeVar, cast
+from typing import TypeVar, cast
 
 import numpy as np
 
@@ -350,9 +350,6 @@ class Profile:
         """Those that are in memory."""
         return {name: getattr(self, name) for name in TABLE_TYPES}
 
-    def whole(self, table: str) -> Any:
-        return self.remembered(_whole, table)
-
     def remembered(self, derive: Callable[..., T], *arguments: Hashable) -> T:
         """derive(self, *arguments), worked out once."""
         known = self.__dict__.setdefault("_known", {})
@@ -383,10 +380,6 @@ class Profile:
 
     def measures(self, method: Method) -> list[Measure]:
         return self.remembered(_measures, method)
-
-
-def _whole(profile: Profile, table: str) -> Table:
-    return EVENT_TABLES[table].of(**profile.store.rows(Scan(table)))
 
 
 def _measures(profile: Profile, method: Method) -> list[Measure]:

@@ -4,7 +4,7 @@ import re
 
 import numpy as np
 
-from cutaway.model.columnar import NONE, Array
+from cutaway.model.columnar import NONE, Array, distinct
 from cutaway.model.profile import Profile, Role
 
 _MODULES = re.compile(
@@ -27,10 +27,19 @@ def machinery_of(profile: Profile) -> Array:
 
 def site_frames(profile: Profile) -> Array:
     """For each stack: its innermost frame in the user's code, or else outside such machinery."""
-    function = profile.frames.function[profile.stacks.frame]
-    site = np.arange(len(profile.stacks))
+    site = profile.stacks.frame
     for is_better in (~machinery_of(profile), profile.functions.role == Role.USER):
-        nearest = profile.tree.nearest(is_better[function])
-        site = np.where(nearest == NONE, site, nearest)
-    result: Array = profile.stacks.frame[site]
+        nearest = profile.tree.nearest(is_better[profile.frames.function][profile.stacks.frame])
+        site = np.where(nearest == NONE, site, profile.stacks.frame[nearest])
+    return site
+
+
+def site_lines(profile: Profile) -> Array:
+    """Like `site_frames`, with one frame to stand for all those of a line."""
+    frames, site = profile.frames, profile.remembered(site_frames)
+    used = np.flatnonzero(np.bincount(site))
+    first, line = distinct(frames.function[used], frames.line[used])
+    stand_in = np.zeros(len(frames), np.int32)
+    stand_in[used] = used[first][line]
+    result: Array = stand_in[site]
     return result

@@ -1,133 +1,248 @@
-"""Which threads and stacks a query keeps."""
+"""Every filter. A field of `Filters` gives its option, keyword, URL key, docs and condition.
+
+The command line reads this before the program starts, so it imports nothing heavy.
+"""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field, fields, replace
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Self, get_args
 
-import numpy as np
-
-from cutaway.model.columnar import NONE, Array
 from cutaway.model.errors import CutawayError
-from cutaway.model.profile import CONTENDED_KINDS, Profile
-from cutaway.query.frame_modes import ShownStacks
-from cutaway.query.query import LAST_SECOND, Filters, Query
+from cutaway.model.registry import METHODS
+from cutaway.query.requirements import require_number, require_word
+
+if TYPE_CHECKING:
+    from cutaway.model.columnar import Array
+    from cutaway.query.matching import Matching
+
+WaitKinds = Literal["locks", "all"]
+LAST_SECOND = 1e9
+"""Later than the end of any recording."""
 
 
-class NoMatchError(CutawayError):
-    """A filter names something that the profile lacks."""
+class Filter(NamedTuple):
+    key: str
+    """The option without its dashes, and the key in the viewer's address."""
+    metavar: str
+    meaning: str
+    column: str
+    """The one that it goes by. Events without it refuse the filter."""
+    keeps: Callable[["Matching", Any], "Array | str"]
+    """From its value: whether each id in that column is kept, or else a condition in SQL."""
+    takes: Literal["names", "numbers", "moment", "word"] = "names"
+    words: Any = None
+    """A Literal with the choice of words. The first is the default, and is a filter too."""
+
+    @property
+    def option(self) -> str:
+        return f"--{self.key}"
 
 
-def some_of(names: Iterable[str], most: int = 8) -> str:
-    distinct = [name for name in dict.fromkeys(names) if name]
-    more = f" and {len(distinct) - most:,} more" if len(distinct) > most else ""
-    return ", ".join(distinct[:most]) + more or "none"
+def _declared(declaration: Filter) -> Any:
+    defaults = {"names": (), "numbers": (), "moment": None}
+    default = get_args(declaration.words)[0] if declaration.words else defaults[declaration.takes]
+    return field(default=default, metadata={"filter": declaration})
 
 
-def _chosen_rows(wanted: Sequence[str], ids: Array, names: Array, noun: str) -> Array:
-    """Rows by id, by name, or as `#N` for the Nth row: ids and names can both repeat."""
-    chosen = np.full(len(ids), not wanted)
-    for word in wanted:
-        matches = names == word
-        if re.fullmatch(r"\d{1,18}", word, re.ASCII):
-            matches |= ids == int(word)
-        elif re.fullmatch(r"#\d{1,18}", word, re.ASCII):
-            matches |= np.arange(len(ids)) + 1 == int(word[1:])
-        if not matches.any():
-            raise NoMatchError(
-                f"no {noun} has the id or name {word!r}; there are: {some_of(names)}"
-            )
-        chosen |= matches
-    return chosen
-
-
-def with_marks_resolved(profile: Profile, filters: Filters) -> Filters:
-    """A name that was given several times means its first, or its first after the start."""
-    marks = profile.marks
-    for edge, name in (("start", filters.start_mark), ("end", filters.end_mark)):
-        if name is None:
-            continue
-        times = np.sort(marks.timestamp[marks.name == name] / 1e9).tolist()
-        times += {"start": [0], "end": [LAST_SECOND]}.get(name, [])
-        if not times:
-            raise CutawayError(
-                f"{name!r} is neither a number of seconds nor a mark; there are: "
-                f"{some_of(['start', *marks.name, 'end'])}"
-            )
-        later = [time for time in times if edge == "start" or time > (filters.start or 0)]
-        filters = filters.narrowed(**{edge: (later or times)[0]})
-    return filters
-
-
-def chosen_processes(profile: Profile, query: Query) -> Array:
-    return _chosen_rows(
-        query.filters.process, profile.processes.pid, profile.processes.name, "process"
+@dataclass(frozen=True)
+class Filters:
+    process: tuple[str, ...] = _declared(
+        Filter(
+            "process",
+            "ID|NAME",
+            "Keep a process.",
+            "thread",
+            lambda match, _: match.processes()[match.profile.threads.process],
+        )
+    )
+    thread: tuple[str, ...] = _declared(
+        Filter(
+            "thread",
+            "ID|NAME",
+            "Keep a thread.",
+            "thread",
+            lambda match, words: match.named(
+                words, "thread", match.profile.threads.name, match.profile.threads.tid
+            ),
+        )
+    )
+    cpu: tuple[int, ...] = _declared(
+        Filter(
+            "cpu",
+            "N",
+            "Keep what ran on a logical processor.",
+            "cpu",
+            lambda _, numbers: f"cpu IN {tuple(map(int, numbers))}",
+            takes="numbers",
+        )
+    )
+    module: tuple[str, ...] = _declared(
+        Filter(
+            "module",
+            "NAME",
+            "Keep what was executing in a module or package.",
+            "stack",
+            lambda match, names: match.stacks_executing_in(names),
+        )
+    )
+    start: float | None = _declared(
+        Filter(
+            "from",
+            "SECONDS|MARK",
+            "Keep what happened from then on.",
+            "timestamp",
+            lambda match, _: f"{match.last_moment} >= {match.filters.window[0]}",
+            takes="moment",
+        )
+    )
+    end: float | None = _declared(
+        Filter(
+            "to",
+            "SECONDS|MARK",
+            "Keep what happened before then.",
+            "timestamp",
+            lambda match, _: f"timestamp < {match.filters.window[1]}",
+            takes="moment",
+        )
+    )
+    focus: tuple[str, ...] = _declared(
+        Filter(
+            "focus",
+            "REGEX",
+            "Keep stacks that contain such a function.",
+            "stack",
+            lambda match, patterns: match.stacks_containing(patterns, "--focus"),
+        )
+    )
+    ignore: tuple[str, ...] = _declared(
+        Filter(
+            "ignore",
+            "REGEX",
+            "Drop stacks that contain such a function.",
+            "stack",
+            lambda match, patterns: ~match.stacks_containing(patterns, "--ignore"),
+        )
+    )
+    event: tuple[str, ...] = _declared(
+        Filter(
+            "event",
+            "NAME",
+            "Keep an event's samples, and rank by it.",
+            "event",
+            lambda match, _: match.events(),
+        )
+    )
+    resource: tuple[str, ...] = _declared(
+        Filter(
+            "resource",
+            "NAME",
+            "Contention: keep the waits for a lock.",
+            "resource",
+            lambda match, words: match.named(
+                words, "resource", match.profile.resources.name, is_numbered=True
+            ),
+        )
+    )
+    waits: WaitKinds = _declared(
+        Filter(
+            "waits",
+            "locks|all",
+            "Contention: all adds waiting for work.",
+            "resource",
+            lambda match, word: (
+                "true" if word == "all" or match.filters.resource else match.locks()
+            ),
+            takes="word",
+            words=WaitKinds,
+        )
+    )
+    type: tuple[str, ...] = _declared(
+        Filter(
+            "type",
+            "NAME",
+            "Memory: keep a type's blocks.",
+            "type",
+            lambda match, words: match.named(words, "type", match.profile.types.name),
+        )
     )
 
+    start_mark: str | None = None
+    end_mark: str | None = None
+    """These become `start` and `end` once there is a profile."""
 
-def chosen_threads(profile: Profile, query: Query) -> Array:
-    threads = profile.threads
-    chosen = _chosen_rows(query.filters.thread, threads.tid, threads.name, "thread")
-    chosen &= chosen_processes(profile, query)[threads.process]
-    return chosen
+    def __post_init__(self) -> None:
+        for name, declared in FILTERS.items():
+            value = getattr(self, name)
+            if declared.takes == "moment" and value is not None and not value >= 0:
+                raise CutawayError(
+                    f"{declared.option} takes a mark, or seconds since the start, which "
+                    f"{value:g} is not"
+                )
+            if declared.takes == "numbers":
+                for number in value:
+                    require_number(declared.option, number, 0, 2**31)
+            if declared.takes == "word":
+                require_word(declared.option, value, declared.words)
+
+    def narrowed(self, **given: Any) -> Self:
+        """A filter takes one value or several; `start` and `end` take seconds or a mark's name."""
+        changes: dict[str, Any] = {}
+        for name, value in given.items():
+            if value is None:
+                continue
+            takes = FILTERS[name].takes
+            if takes == "moment":
+                is_number = re.fullmatch(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?", str(value))
+                changes |= {name: None, f"{name}_mark": None}
+                changes |= {name: float(value)} if is_number else {f"{name}_mark": value}
+            elif takes == "word":
+                changes[name] = value
+            else:
+                is_several = isinstance(value, Iterable) and not isinstance(value, str)
+                convert = _as_number if takes == "numbers" else str
+                changes[name] = tuple(map(convert, value if is_several else [value]))
+        return replace(self, **changes)
+
+    def go_only_by(self, *columns: str) -> bool:
+        """Whether every filter that was given goes by one of these columns."""
+        return all(
+            declared.column in columns or getattr(self, name) in ((), None)
+            for name, declared in FILTERS.items()
+            if declared.takes != "word"
+        )
+
+    @property
+    def implied_method(self) -> str | None:
+        for method in METHODS.values():
+            if any(getattr(self, name) for name in method.own_filters):
+                return method.name
+        return None
+
+    @property
+    def keeps_whole_threads(self) -> bool:
+        return self.go_only_by("thread")
+
+    @property
+    def window(self) -> tuple[int, int]:
+        """In nanoseconds."""
+        end = LAST_SECOND if self.end is None else min(self.end, LAST_SECOND)
+        start = min(self.start or 0, LAST_SECOND)
+        if start > end:
+            raise CutawayError("--from is after --to; both are seconds since the start")
+        return round(start * 1e9), round(end * 1e9)
+
+    @property
+    def has_window(self) -> bool:
+        return self.start is not None or self.end is not None
 
 
-def chosen_resources(profile: Profile, filters: Filters) -> Array:
-    resources = profile.resources
-    if filters.resource or filters.waits == "all":
-        ids = np.arange(len(resources)) + 1
-        return _chosen_rows(filters.resource, ids, resources.name, "resource")
-    return np.isin(resources.kind, CONTENDED_KINDS)
+FILTERS: dict[str, Filter] = {
+    each.name: each.metadata["filter"] for each in fields(Filters) if each.metadata
+}
+"""By their keywords in the API."""
 
 
-def chosen_types(profile: Profile, filters: Filters) -> Array:
-    return _chosen_rows(filters.type, np.full(len(profile.types), NONE), profile.types.name, "type")
-
-
-def chosen_events(profile: Profile, filters: Filters) -> Array:
-    names = [
-        word.replace("_", "-") if word not in profile.events.name else word
-        for word in filters.event
-    ]
-    return _chosen_rows(names, np.full(len(profile.events), NONE), profile.events.name, "event")
-
-
-def chosen_stacks(profile: Profile, shown: ShownStacks, query: Query) -> Array:
-    filters = query.filters
-    chosen = np.ones(len(profile.stacks), bool)
-    if filters.focus:
-        chosen &= _containing(profile, filters.focus, "--focus")
-    if filters.ignore:
-        chosen &= ~_containing(profile, filters.ignore, "--ignore")
-    if filters.module:
-        chosen &= np.any([_executing_in(name, shown, query) for name in filters.module], axis=0)
-    return chosen
-
-
-def _containing(profile: Profile, patterns: Sequence[str], option: str) -> Array:
-    """Hidden frames count too, so that the frame mode changes no total."""
-    try:
-        expressions = [re.compile(pattern) for pattern in patterns]
-    except re.error as error:
-        raise CutawayError(f"{option} takes a regular expression: {error}") from error
-    matches = np.array(
-        [any(each.search(name) for each in expressions) for name in profile.functions.name], bool
-    )
-    return profile.tree.along_paths(
-        np.logical_or, matches[profile.frames.function[profile.stacks.frame]]
-    )
-
-
-def _executing_in(name: str, shown: ShownStacks, query: Query) -> Array:
-    profile = shown.profile
-    modules = profile.modules
-    matches = (modules.name == name) | (modules.path == name)
-    if query.by == "package" or not matches.any():
-        matches |= modules.package == name
-    if not matches.any():
-        raise NoMatchError(f"no module or package is named {name!r}; `--view modules` lists them")
-    is_inside = matches[profile.functions.module[profile.frames.function]]
-    # The rows of the modules view, unless this mode hides the module altogether.
-    is_ever_shown = is_inside[shown.frame].any()
-    result: Array = is_inside[
-        shown.frame[shown.node_of_stack] if is_ever_shown else profile.stacks.frame
-    ]
-    return result
+def _as_number(value: Any) -> Any:
+    """What is not one is left as it is, to be refused."""
+    return int(value) if isinstance(value, str) and re.fullmatch(r"-?\d{1,18}", value) else value

@@ -1,36 +1,39 @@
-"""The one pass over a method's events: filter them, and sum them by stack and thread."""
+"""From a query to a scan of its events, and their sums by stack."""
 
 from typing import NamedTuple
 
 import numpy as np
 
-from cutaway.model.columnar import NONE, Array
+from cutaway.model.columnar import Array
 from cutaway.model.errors import CutawayError
 from cutaway.model.methods import Measure, Method
-from cutaway.model.profile import Profile
-from cutaway.query.filters import chosen_events, chosen_resources, chosen_types
-from cutaway.query.query import Filters
-from cutaway.store.database import connect
+from cutaway.model.profile import EVENT_TABLES, Profile
+from cutaway.model.scan import Aggregate, Scan, most, total
+from cutaway.query.filters import FILTERS, Filter, Filters
+from cutaway.query.matching import Matching
+from cutaway.query.owners import Owners
+from cutaway.query.query import Query, Split
 
 # A minimum is kept as this less the value, so that maximum combines both kinds, and 0 is none.
 CEILING = 2**62
 
 
 class Grouped(NamedTuple):
+    """A row for each stack that has any cost, in each group."""
+
     stack: Array
-    thread: Array
-    values: Array
-    """A column for each measure."""
-    extremes: Array
+    group: Array
+    values: list[Array]
+    """For each measure."""
+    evidence: list[Array]
+    """As `Owners` takes it."""
+    extremes: list[Array]
     """Two for each of the method's extremes: the minimum, and the maximum."""
 
-    def take(self, rows: Array) -> "Grouped":
-        """Matrices stay in columns, which is how they are summed."""
-        return Grouped(*(part.T.compress(rows, -1).T for part in self))
 
-
-def measures_of(profile: Profile, method: Method, filters: Filters) -> list[Measure]:
-    events = {None, *profile.events.name[chosen_events(profile, filters)]}
+def measures_of(profile: Profile, method: Method, query: Query) -> list[Measure]:
+    filters = query.filters
+    events = {None, *profile.events.name[Matching(profile, query).events()]}
     measures = [
         each
         for each in profile.measures(method)
@@ -44,91 +47,99 @@ def measures_of(profile: Profile, method: Method, filters: Filters) -> list[Meas
     return of_events + [each for each in measures if not each.event and has_own_rows] or measures
 
 
-def group_events(profile: Profile, method: Method, filters: Filters) -> Grouped:
-    sums = [f'sum("{measure.name}")' for measure in measures_of(profile, method, filters)]
-    extremes = [
-        each
-        for name in method.extremes
-        for each in (
-            f"max(if(min_{name} < 0, 0, {CEILING} - min_{name}))",
-            f"max(greatest(max_{name}, 0))",
+def sums_of(measures: list[Measure]) -> dict[str, Aggregate]:
+    return {each.name: total(f'"{each.name}"') for each in measures}
+
+
+def filtered(profile: Profile, method: Method, query: Query, table: str) -> Scan:
+    """The rows that the filters keep, with a column for each of the method's measures."""
+    filters, scan, match = query.filters, Scan(table), Matching(profile, query, table)
+    for name, declared in FILTERS.items():
+        value = getattr(filters, name)
+        if value in ((), None) or (declared.words and declared.column not in match.columns):
+            continue
+        _require_column(profile, table, declared)
+        kept = declared.keeps(match, value)
+        scan = scan.where(kept) if isinstance(kept, str) else scan.keeping(declared.column, kept)
+    measures = profile.measures(method)
+    scan = scan.adding(**{each.name: each.formula for each in measures if each.formula})
+    if filters.has_window and "end_time" in match.columns:
+        scan = scan.adding(**{each.name: _part_within(each, filters) for each in measures})
+    return scan
+
+
+def _require_column(profile: Profile, table: str, declared: Filter) -> None:
+    if not profile.remembered(_has_values, table, declared.column):
+        raise CutawayError(
+            f"these events have no {declared.column}, so {declared.option} cannot apply; drop that"
         )
-    ]
-    columns = ", ".join(f"{value}::BIGINT AS c{n}" for n, value in enumerate(sums + extremes))
-    result = _ask(
-        profile,
-        method,
-        method.table,
-        filters,
-        f"SELECT stack, thread, {columns} FROM kept GROUP BY ALL",
-    )
-    stack, thread, *others = (column.astype(np.int64, copy=False) for column in result.values())
-    values = np.array(others).T
-    grouped = Grouped(stack, thread, values[:, : len(sums)], values[:, len(sums) :])
-    if not profile.run.has_stacks:  # A function with no cost of its own has no callee to keep it.
-        return grouped
-    return grouped.take(np.asarray(grouped.values.any(axis=1)))
 
 
-def list_events(profile: Profile, method: Method, table: str, filters: Filters) -> dict[str, Array]:
-    events: dict[str, Array] = profile.whole(table).columns()
-    has_formulas = any(measure.formula for measure in profile.measures(method))
-    if filters.of_rows() == Filters() and not has_formulas and "resource" not in events:
-        return events
-    return _ask(profile, method, table, filters, "FROM kept")
+def _has_values(profile: Profile, table: str, name: str) -> bool:
+    column = next((each for each in EVENT_TABLES[table].schema() if each.name == name), None)
+    if column is None:
+        return False
+    if column.metadata.get("optional") is False or not profile.store.size(table):
+        return True
+    known = Scan(table).where(f'"{name}" IS NOT NULL')
+    return len(profile.store.rows(known, [name], limit=1)[name]) > 0
 
 
-def _ask(
-    profile: Profile, method: Method, table: str, filters: Filters, statement: str
-) -> dict[str, Array]:
-    events, measures = profile.whole(table).columns(), profile.measures(method)
-    conditions, columns = ["true"], "*"
-    if filters.has_window:
-        _require(events, "timestamp", "--from and --to")
-        start, end = filters.window
-        last = "greatest(end_time - 1, timestamp)" if "end_time" in events else "timestamp"
-        conditions.append(f"timestamp < {end} AND {last} >= {start}")
-        if "end_time" in events:
-            parts = [
-                f'{_part_before(each, end)} - {_part_before(each, start)} AS "{each.name}"'
-                for each in measures
-            ]
-            columns += f" REPLACE ({', '.join(parts)})"
-    if filters.cpu:
-        _require(events, "cpu", "--cpu")
-        conditions.append(f"cpu IN {tuple(map(int, filters.cpu))}")
-    with connect() as database:
-        database.register("events", events)
-        for column, choose in (
-            ("resource", chosen_resources),
-            ("type", chosen_types),
-            ("event", chosen_events),
-        ):
-            if getattr(filters, column):
-                _require(events, column, f"--{column}")
-            elif (
-                column != "resource" or column not in events
-            ):  # Some waits are left out by default.
-                continue
-            database.register(f"chosen_{column}", {"id": np.flatnonzero(choose(profile, filters))})
-            conditions.append(f"{column} IN (FROM chosen_{column})")
-        formulas = "".join(
-            f', {each.formula} AS "{each.name}"' for each in measures if each.formula
-        )
-        kept = (
-            f"SELECT {columns} FROM (SELECT *{formulas} FROM events) WHERE "
-            f"{' AND '.join(conditions)}"
-        )
-        result = database.execute(f"WITH kept AS ({kept}) {statement}").fetchnumpy()
-    return {name: np.asarray(values) for name, values in result.items()}
-
-
-def _part_before(measure: Measure, moment: int) -> str:
+def _part_within(measure: Measure, filters: Filters) -> str:
     """A row that lasts is spread evenly over its time, but a wait is counted where it began."""
     length = 1 if measure.is_counted_at_start else "greatest(end_time - timestamp, 1)"
-    return f'("{measure.name}" * least(greatest(({moment} - timestamp) / {length}, 0), 1))::BIGINT'
+    before_start, before_end = (
+        f'("{measure.name}" * least(greatest(({moment} - timestamp) / {length}, 0), 1))::BIGINT'
+        for moment in filters.window
+    )
+    return f"{before_end} - {before_start}"
 
 
-def _require(events: dict[str, Array], column: str, option: str) -> None:
-    if column not in events or (len(events[column]) and np.all(events[column] == NONE)):
-        raise CutawayError(f"these events have no {column}, so {option} cannot apply; drop that")
+def with_groups(profile: Profile, scan: Scan, split: Split | None) -> Scan:
+    """Adds `group`: the thread or the process when rows are split, and otherwise 0."""
+    if split == "process":
+        return scan.looking_up("thread", group=profile.threads.process)
+    return scan.adding(group="thread" if split else "0")
+
+
+def group_by_stack(
+    profile: Profile,
+    scan: Scan,
+    method: Method,
+    measures: list[Measure],
+    owners: Owners,
+    split: Split | None,
+) -> Grouped:
+    extremes = {}
+    for name in method.extremes:
+        extremes[f"min_{name}"] = most(f"coalesce({CEILING} - min_{name}, 0)")
+        extremes[f"max_{name}"] = most(f"greatest(max_{name}, 0)")
+    has_cost = " OR ".join(f'"{each.name}" != 0' for each in measures)
+    # Without stacks, a function with no cost of its own has no callee to keep it.
+    counts = has_cost if profile.run.has_stacks else "true"
+    scan, bounds = owners.bounds(with_groups(profile, scan, split), counts)
+    found = profile.store.group(
+        scan,
+        ["stack", "group"] if split else ["stack"],
+        counts,
+        **sums_of(measures),
+        **bounds,
+        **extremes,
+    )
+    count = len(found["stack"])
+    return Grouped(
+        found["stack"],
+        found["group"].astype(np.int64) if split else np.broadcast_to(0, count),
+        [found[each.name] for each in measures],
+        owners.evidence_from_bounds(found, count),
+        [found[name] for name in extremes],
+    )
+
+
+def sums_by_thread(profile: Profile, scan: Scan, **sums: Aggregate) -> dict[str, Array]:
+    """Each for every thread of the profile."""
+    found = profile.store.group(scan, ["thread"], **sums)
+    result = {name: np.zeros(len(profile.threads), np.int64) for name in sums}
+    for name, values in result.items():
+        values[found["thread"]] = found[name]
+    return result

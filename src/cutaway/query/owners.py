@@ -1,13 +1,15 @@
 """The process and thread of a row that merges many stacks, where they are all the same.
 
 A row's events agree on a value exactly when its codes have no variance. That takes only sums,
-which pass through every view the way the measures do.
+which pass through every view the way the measures do. Of a stack's events, the store gives the
+lowest and the highest code, which then count as two events.
 """
 
 import numpy as np
 
 from cutaway.model.columnar import NONE, Array, lookup
 from cutaway.model.profile import Profile
+from cutaway.model.scan import Aggregate, Scan, least, most
 
 OWNER_COLUMNS = ("process_id", "unique_process_id", "process_name", "thread_id", "thread_name")
 
@@ -42,6 +44,33 @@ class Owners:
 
     def evidence(self, threads: Array) -> Array:
         return self._evidence.take(threads, axis=1).T
+
+    def bounds(self, scan: Scan, counts: str) -> tuple[Scan, dict[str, Aggregate]]:
+        """What to ask the store, for the events that meet the condition `counts`."""
+        aggregates: dict[str, Aggregate] = {}
+        for slot, column in self._bounded_columns().items():
+            if column != "thread":
+                scan = scan.looking_up("thread", **{column: self._evidence[slot]})
+            value = f"if({counts}, {column}, NULL)"
+            aggregates |= {f"lowest_{column}": least(value), f"highest_{column}": most(value)}
+        return scan, aggregates
+
+    def evidence_from_bounds(self, found: dict[str, Array], count: int) -> list[Array]:
+        evidence = [np.broadcast_to(2, count)]
+        for slot, column in self._bounded_columns().items():
+            low, high = found[f"lowest_{column}"], found[f"highest_{column}"]
+            if column == "thread":
+                low, high = self._evidence[slot][low], self._evidence[slot][high]
+            evidence += [low + high, low**2 + high**2]
+        return evidence
+
+    def _bounded_columns(self) -> dict[int, str]:
+        """Where codes never fall from thread to thread, the threads' bounds give theirs."""
+        is_used = self._evidence[0] > 0
+        return {
+            slot: "thread" if np.all(np.diff(self._evidence[slot][is_used]) >= 0) else f"code{slot}"
+            for slot in sorted(set(self._slots.values()))
+        }
 
     def columns(self, summed_evidence: Array) -> dict[str, Array]:
         count = summed_evidence[:, 0]

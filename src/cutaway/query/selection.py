@@ -1,6 +1,6 @@
 """What every view starts from: the filtered cost on the tree of shown frames."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import TypeVar, cast
 
@@ -11,13 +11,22 @@ from cutaway.model.errors import CutawayError
 from cutaway.model.methods import SAMPLES, Measure, Method
 from cutaway.model.profile import Profile
 from cutaway.model.registry import METHODS
+from cutaway.model.scan import Aggregate, Scan
 from cutaway.model.text import counted
 from cutaway.model.tree import Tree
-from cutaway.query.filters import chosen_stacks, chosen_threads, some_of
 from cutaway.query.frame_modes import ShownStacks, shown_stacks
-from cutaway.query.grouping import Grouped, list_events, measures_of
+from cutaway.query.grouping import (
+    Grouped,
+    filtered,
+    group_by_stack,
+    measures_of,
+    sums_by_thread,
+    sums_of,
+    with_groups,
+)
+from cutaway.query.matching import Matching, some_of
 from cutaway.query.owners import Owners
-from cutaway.query.query import Filters, Query
+from cutaway.query.query import Query
 
 T = TypeVar("T")
 
@@ -29,8 +38,8 @@ class Selection:
     method: Method
     measures: list[Measure]
     totals: Array
-    of_threads: Array
-    """The totals of each thread."""
+    scan: Scan
+    """The method's events that are kept."""
     is_kept_thread: Array
     shown: ShownStacks
     owners: Owners
@@ -83,16 +92,24 @@ class Selection:
         """Like `own`, for each node with all that it calls."""
         return self.remembered("below", lambda: self.tree.subtree_sums(self.own))
 
-    def events(self, table: str | None = None) -> dict[str, Array]:
-        """The single events that the filters keep, of the method's table or of one like it."""
-        events = list_events(
-            self.recorded, self.method, table or self.method.table, self.query.filters
-        )
-        is_kept = self.is_kept_thread[events["thread"]]
-        is_kept &= chosen_stacks(self.recorded, self.shown, self.query)[events["stack"]]
-        return (
-            events if is_kept.all() else {name: values[is_kept] for name, values in events.items()}
-        )
+    @property
+    def of_threads(self) -> Array:
+        """The totals of each thread."""
+        sums = sums_by_thread(self.recorded, self.scan, **sums_of(self.measures))
+        return np.array(list(sums.values())).T
+
+    def events(self, table: str | None = None, **other_filters: object) -> Scan:
+        """What the filters keep of the method's table, or of one like it, with a `group` column."""
+        scan = self.scan
+        if table or other_filters:
+            query = replace(self.query, filters=self.query.filters.narrowed(**other_filters))
+            scan = filtered(self.recorded, self.method, query, table or self.method.table)
+            scan = scan.keeping("thread", self.is_kept_thread)
+        return with_groups(self.recorded, scan, self.query.split)
+
+    def sums(self, by: Sequence[str], **values: Aggregate) -> dict[str, Array]:
+        """Of its events. By default, those of its measures."""
+        return self.recorded.store.group(self.events(), by, **values or sums_of(self.measures))
 
     def narrowed(self, measures: list[Measure]) -> "Selection":
         """With some of its measures."""
@@ -103,7 +120,6 @@ class Selection:
             self,
             measures=measures,
             totals=self.totals[kept],
-            of_threads=self.of_threads[:, kept],
             own=self.own[:, [*kept, *range(len(self.measures), self.own.shape[1])]],
             _known={},
         )
@@ -119,7 +135,9 @@ class Selection:
         )
 
     def groups_of(self, thread: Array) -> Array:
-        return _groups_of(self.recorded, self.query, thread)
+        if self.query.split == "process":
+            return self.recorded.threads.process[thread].astype(np.int64)
+        return thread if self.query.split else np.zeros_like(thread)
 
     def reshaped(self, tree: Tree, old: Array, new: Array) -> "Selection":
         """On another tree. `old` has a node for each new one; `new` says where each cost goes."""
@@ -136,60 +154,62 @@ class Selection:
         )
 
 
-Grouper = Callable[[Method, Filters], Grouped]
-
-
-def select(profile: Profile, group_events: Grouper, query: Query) -> Selection:
+def select(profile: Profile, query: Query) -> Selection:
     method = _method_of(profile, query)
-    measures = measures_of(profile, method, query.filters)
-    shown = shown_stacks(profile, query.frames)
-    rows = group_events(method, query.filters.of_rows())
-    is_kept_thread = chosen_threads(profile, query)
-    rows = rows.take(is_kept_thread[rows.thread] & chosen_stacks(profile, shown, query)[rows.stack])
-    totals, warnings = rows.values.sum(axis=0), list(profile.run.warnings)
+    measures = measures_of(profile, method, query)
+    scan = filtered(profile, method, query, method.table)
+    is_kept_thread, warnings = Matching(profile, query).threads(), list(profile.run.warnings)
+    totals = None
     if query.top_threads:
-        rows = _heaviest_threads(rows, query.top_threads, warnings)
-        is_kept_thread = np.isin(np.arange(len(profile.threads)), rows.thread)
-    of_threads = sum_by(rows.thread, rows.values, len(profile.threads))
-    is_hidden = np.flatnonzero(~shown.is_shown[rows.stack])
-    rows.values[
-        np.ix_(is_hidden, np.flatnonzero([measure.scope == "own" for measure in measures]))
-    ] = 0
-    rows.extremes[is_hidden] = 0
-    group = _groups_of(profile, query, rows.thread)
-    tree, source, node_group, node = _copy_for_groups(
-        shown.tree, shown.node_of_stack[rows.stack], group
+        of_threads = np.array(list(sums_by_thread(profile, scan, **sums_of(measures)).values())).T
+        totals = of_threads.sum(axis=0)
+        is_kept_thread = _heaviest_threads(of_threads, query.top_threads, warnings)
+        scan = scan.keeping("thread", is_kept_thread)
+    owners = Owners(profile, np.flatnonzero(is_kept_thread))
+    rows = group_by_stack(profile, scan, method, measures, owners, query.split)
+    if totals is None:
+        totals = np.array([values.sum() for values in rows.values])
+    shown = shown_stacks(profile, query.frames)
+    _clear_hidden(rows, shown, measures)
+    tree, source, group, node = _copy_for_groups(
+        shown.tree, shown.node_of_stack[rows.stack], rows.group
     )
-    owners = Owners(profile, rows.thread)
-    own = np.array(
-        [
-            sum_by(node, column, len(tree))
-            for column in (*rows.values.T, *owners.evidence(rows.thread).T)
-        ]
-    ).T
+    rows.values.extend(rows.evidence)
+    rows.evidence.clear()
     return Selection(
-        profile,
-        query,
-        method,
-        measures,
-        totals,
-        of_threads,
-        is_kept_thread,
-        shown,
-        owners,
-        tree,
-        shown.frame[source],
-        node_group,
-        own,
-        max_by(node, rows.extremes, len(tree)),
-        warnings,
+        recorded=profile,
+        query=query,
+        method=method,
+        measures=measures,
+        totals=totals,
+        scan=scan,
+        is_kept_thread=is_kept_thread,
+        shown=shown,
+        owners=owners,
+        tree=tree,
+        frame=shown.frame[source],
+        group=group,
+        own=_moved_to_nodes(np.add, rows.values, node, len(tree)),
+        extremes=_moved_to_nodes(np.maximum, rows.extremes, node, len(tree)),
+        warnings=warnings,
     )
 
 
-def _groups_of(profile: Profile, query: Query, thread: Array) -> Array:
-    if query.split == "process":
-        return profile.threads.process[thread].astype(np.int64)
-    return thread if query.split else np.zeros_like(thread)
+def _clear_hidden(rows: Grouped, shown: ShownStacks, measures: list[Measure]) -> None:
+    """What is a function's own does not pass to its caller."""
+    own = [
+        values for values, each in zip(rows.values, measures, strict=True) if each.scope == "own"
+    ]
+    for values in own + rows.extremes:
+        values[~shown.is_shown[rows.stack]] = 0
+
+
+def _moved_to_nodes(combine: np.ufunc, columns: list[Array], node: Array, count: int) -> Array:
+    """Empties `columns` as it goes, so that they are not in memory twice."""
+    result = np.zeros((count, len(columns)), np.int64, order="F")
+    for column in result.T:
+        combine.at(column, node, columns.pop(0))
+    return result
 
 
 def _method_of(profile: Profile, query: Query) -> Method:
@@ -207,14 +227,14 @@ def _method_of(profile: Profile, query: Query) -> Method:
     )
 
 
-def _heaviest_threads(rows: Grouped, count: int, warnings: list[str]) -> Grouped:
-    threads, position = distinct(rows.thread)
-    weight = sum_by(position, rows.values[:, 0], len(threads))
-    if len(threads) > count:
+def _heaviest_threads(of_threads: Array, count: int, warnings: list[str]) -> Array:
+    busy = np.flatnonzero(of_threads.any(axis=1))
+    if len(busy) > count:
         warnings.append(
-            f"Left out {counted(len(threads) - count, 'lighter thread')}; percentages are of all."
+            f"Left out {counted(len(busy) - count, 'lighter thread')}; percentages are of all."
         )
-    return rows.take(np.isin(position, np.argsort(-weight, kind="stable")[:count]))
+    heaviest = busy[np.argsort(-of_threads[busy, 0], kind="stable")[:count]]
+    return np.isin(np.arange(len(of_threads)), heaviest)
 
 
 def _copy_for_groups(tree: Tree, node: Array, group: Array) -> tuple[Tree, Array, Array, Array]:

@@ -54,16 +54,16 @@ def _ranks(draft: Draft, request: str | None) -> Array:
         raise CutawayError(f"--sort takes COLUMN, COLUMN:asc or COLUMN:desc, not {request!r}")
     _known(name, draft)
     name = name.removesuffix("_pct") if name.removesuffix("_pct") in draft.cells else name
-    key = _sortable(draft.cells[name])
+    key = sortable(draft.cells[name])
     keys = [key if direction == "asc" else -key, key == NONE]
     if (twin := name.replace("exclusive_", "inclusive_")) != name and twin in draft.cells:
-        keys.insert(0, -_sortable(draft.cells[twin]))
+        keys.insert(0, -sortable(draft.cells[twin]))
     ranks = np.empty(count, np.int64)
     ranks[np.lexsort(keys) if key.dtype == float else order_of(*keys[::-1])] = np.arange(count)
     return ranks
 
 
-def _sortable(values: Array) -> Array:
+def sortable(values: Array) -> Array:
     if values.dtype != object:
         return values
     texts = values.tolist()

@@ -1,22 +1,53 @@
 """Sums of events over stretches of time."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
-from cutaway.model.columnar import Array
+from cutaway.model.columnar import Array, rows_by
+from cutaway.model.profile import EVENT_TABLES
+from cutaway.model.scan import Scan
+from cutaway.model.store import Store
+from cutaway.query.batches import batches
 from cutaway.tables.cells import Cells
 
+_SHORTEST_EVENT = 1000
 
-def amounts_between(events: Cells, rows: Array | slice, amount: Array, bounds: Array) -> Array:
+
+def lasts(scan: Scan) -> bool:
+    """Whether its events have an end."""
+    return any(column.name == "end_time" for column in EVENT_TABLES[scan.table].schema())
+
+
+def amounts_between(
+    store: Store, scan: Scan, by: str, keys: Sequence[int], amounts: Sequence[str], bounds: Array
+) -> dict[int, dict[str, Array]]:
+    """For each of these values of the column `by`: the sums of some columns, in each stretch."""
+    times = ["timestamp", "end_time"] if lasts(scan) else ["timestamp"]
+    scan = scan.where(
+        f'"{by}" IN {(-1, *keys)} AND timestamp <= {int(bounds[-1])} '
+        f"AND {times[-1]} >= {int(bounds[0]) - _SHORTEST_EVENT}"
+    )
+    sums = {key: {name: np.zeros(len(bounds) - 1) for name in amounts} for key in keys}
+    for events in batches(store, scan, [by, *times, *amounts]):
+        for key, rows in rows_by(events[by]).items():
+            for name, summed in sums[key].items():
+                summed += _spread(events, rows, events[name][rows], bounds)
+    return {
+        key: {name: np.rint(each).clip(0).astype(np.int64) for name, each in of_key.items()}
+        for key, of_key in sums.items()
+    }
+
+
+def _spread(events: Cells, rows: Array, amount: Array, bounds: Array) -> Array:
     """An event that lasts is shared evenly over its length."""
-    begin, amount = events["timestamp"][rows], amount[rows]
-    if "end_time" not in events or not len(begin):
-        return np.bincount(np.searchsorted(bounds, begin, "right"), amount, len(bounds) + 1)[
-            1:-1
-        ].astype(np.int64)
-    end = np.maximum(events["end_time"][rows], begin + 1000)
+    begin = events["timestamp"][rows]
+    if "end_time" not in events:
+        return np.bincount(np.searchsorted(bounds, begin, "right"), amount, len(bounds) + 1)[1:-1]
+    end = np.maximum(events["end_time"][rows], begin + _SHORTEST_EVENT)
     times = np.append(begin, end)
     order = np.argsort(times)
     slope = np.cumsum(np.append(amount / (end - begin), -amount / (end - begin))[order])
     running = np.append(0, np.cumsum(slope[:-1] * np.diff(times[order])))
-    amounts: Array = np.rint(np.diff(np.interp(bounds, times[order], running)))
-    return amounts.clip(0).astype(np.int64)
+    amounts: Array = np.diff(np.interp(bounds, times[order], running))
+    return amounts

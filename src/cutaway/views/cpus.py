@@ -4,17 +4,15 @@ import numpy as np
 
 from cutaway.model.columnar import NONE, sum_by
 from cutaway.model.methods import SAMPLES, TIME
+from cutaway.model.profile import EVENT_TABLES
 from cutaway.query.selection import Selection
 from cutaway.tables.result import Draft
 
 
 def cpus(selection: Selection) -> Draft:
     table, filters = selection.profile.cpus, selection.query.filters
-    events = (
-        selection.events()
-        if "cpu" in selection.profile.whole(selection.method.table).columns()
-        else {}
-    )
+    has_cpu = "cpu" in EVENT_TABLES[selection.method.table].of().columns()
+    events = selection.sums(["cpu"]) if has_cpu else {}
     sampled = events.get("cpu", table.cpu[:0])
     is_known = sampled != NONE
     numbers, row = np.unique(np.append(table.cpu, sampled[is_known]), return_inverse=True)

@@ -8,9 +8,9 @@ from cutaway.methods.analysis import analysis_of
 from cutaway.model.errors import CutawayError
 from cutaway.model.methods import ViewDeclaration
 from cutaway.model.profile import Profile
-from cutaway.query.filters import with_marks_resolved
-from cutaway.query.grouping import group_events
-from cutaway.query.query import METHODS_WITH_WAITS, Filters, Query
+from cutaway.query.filters import Filters
+from cutaway.query.matching import with_marks_resolved
+from cutaway.query.query import METHODS_WITH_WAITS, Query
 from cutaway.query.selection import Selection, select
 from cutaway.tables.call_graph import graph_kind
 from cutaway.tables.result import Draft, ViewTable
@@ -25,8 +25,7 @@ class Views:
 
     def __init__(self, profile: Profile) -> None:
         self.profile = profile
-        group = lru_cache(3)(partial(group_events, profile))
-        self._select = lru_cache(4)(partial(select, profile, group))
+        self._select = lru_cache(4)(partial(select, profile))
         self._draft = lru_cache(8)(self._build_draft)
 
     def selection(self, query: Query) -> Selection:
@@ -82,9 +81,8 @@ class Views:
                 query, **{k: v for k, v in view.on_screen.items() if getattr(query, k) is None}
             )
         query = replace(query, limit=query.limit or None)
-        # Only the call tree is built differently for another order.
         selection, draft = self._draft(
-            replace(query, columns=None, sort=query.sort if query.view == "call-tree" else None)
+            replace(query, columns=None, sort=query.sort if view.cuts_rows else None)
         )
         rows, rows_left_out = arrange_rows(draft, query)
         return ViewTable(

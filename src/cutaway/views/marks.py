@@ -3,6 +3,7 @@
 import numpy as np
 
 from cutaway.model.columnar import NONE, lookup
+from cutaway.model.scan import most
 from cutaway.query.selection import Selection
 from cutaway.tables.result import Draft
 from cutaway.tables.stretches import amounts_between
@@ -10,11 +11,14 @@ from cutaway.tables.stretches import amounts_between
 
 def marks(selection: Selection) -> Draft:
     """Each row stands for the stretch up to the next."""
-    profile, events, measure = selection.profile, selection.events(), selection.measures[0]
+    profile, measure = selection.profile, selection.measures[0]
+    moments = profile.store.totals(
+        selection.scan, last=most("timestamp"), any_lacks=most("timestamp IS NULL")
+    )
     table = profile.marks.take(np.argsort(profile.marks.timestamp, kind="stable"))
     last = max(
         profile.threads.end_time.max(initial=0),
-        events["timestamp"].max(initial=0),
+        moments["last"],
         table.timestamp.max(initial=0),
     )
     times = np.r_[0, table.timestamp, last + 1]
@@ -28,8 +32,11 @@ def marks(selection: Selection) -> Draft:
         "thread_name": lookup(profile.threads.name, thread),
     }
     name = f"inclusive_{measure.name}"
-    if not np.any(events["timestamp"] == NONE):
-        amounts = amounts_between(events, slice(None), events[measure.name], times)
+    if moments["any_lacks"] != 1:
+        of_groups = amounts_between(
+            profile.store, selection.events(), "group", [0], [measure.name], times
+        )
+        amounts = of_groups[0][measure.name]
         cells |= {
             name: np.append(amounts, [NONE]),
             f"{name}_pct": np.append(amounts * 100 / max(selection.totals[0], 1), NONE),

@@ -6,7 +6,7 @@ from cutaway.methods.contention.declaration import CONTENTION
 from cutaway.model.columnar import NONE, Array, sum_by
 from cutaway.model.errors import CutawayError
 from cutaway.model.profile import Processes, Threads
-from cutaway.query.filters import chosen_processes
+from cutaway.query.matching import Matching
 from cutaway.query.owners import thread_columns
 from cutaway.query.selection import Selection
 from cutaway.tables.cells import Cells, measured
@@ -19,7 +19,7 @@ def processes(selection: Selection) -> Draft:
     if query.split == "thread":
         raise CutawayError("--view threads has a row for each thread; use that")
     table = profile.processes
-    chosen = chosen_processes(profile, query)
+    chosen = Matching(profile, query).processes()
     if query.filters.thread or query.top_threads:
         chosen &= np.isin(np.arange(len(table)), profile.threads.process[selection.is_kept_thread])
     identity = {
@@ -79,8 +79,11 @@ def _draft(
 ) -> Draft:
     threads = selection.profile.threads
     group = threads.process if isinstance(table, Processes) else np.arange(len(threads))
+    of_threads = selection.of_threads
     evidence = selection.owners.evidence(np.arange(len(threads)))
-    sums = sum_by(group, np.column_stack([selection.of_threads, evidence]), len(table))
+    if selection.recorded.run.has_stacks:
+        evidence[~of_threads.any(axis=1)] = 0
+    sums = sum_by(group, np.column_stack([of_threads, evidence]), len(table))
     cells = measured(selection, sums, sums) | identity
     cells |= {
         "begin_time": table.begin_time,

@@ -56,6 +56,7 @@ _SHARED = [
         "Call paths, top down or inverted",
         ("depth", "root", "invert", "hot_path", "trim", "fold"),
         {"limit": 50},
+        cuts_rows=True,
     ),
     ViewDeclaration(
         "caller-callee",

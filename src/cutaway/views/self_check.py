@@ -7,9 +7,10 @@ import numpy as np
 from cutaway.methods.calls.declaration import CALLS
 from cutaway.methods.cpu.declaration import CPU
 from cutaway.methods.wall.declaration import WALL
-from cutaway.model.columnar import Array, sum_by
+from cutaway.model.columnar import Array
 from cutaway.model.methods import TIME, Method, State
 from cutaway.model.profile import Kind, Marker, Profile
+from cutaway.model.scan import Scan, total
 from cutaway.model.units import format_time
 from cutaway.query.frame_modes import shown_stacks
 from cutaway.query.selection import Selection
@@ -44,27 +45,25 @@ class SelfCheck:
 
 def check(selection: Selection) -> SelfCheck:
     profile, method, warnings = selection.recorded, selection.method, selection.warnings
-    run, events = profile.run, profile.whole(method.table).columns()
-    weight = sum_by(
-        events["stack"],
-        np.maximum(events[method.count.name], 0).astype(np.int64),
-        len(profile.stacks),
+    run, shown = profile.run, shown_stacks(profile, "mixed")
+    leaf = shown.profile.frames.function[shown.frame][shown.node_of_stack]
+    is_unnamed, is_cut = shown.profile.functions.is_unnamed[leaf], _is_under(profile, Marker.CUT)
+    doubtful = profile.store.group(
+        Scan(method.table).keeping("stack", is_unnamed | is_cut),
+        ["stack"],
+        weight=total(method.count.name),
     )
-    shown = shown_stacks(profile, "mixed")
-    leaf = shown.profile.frames.function[shown.frame[shown.node_of_stack]]
-    is_unnamed = shown.profile.functions.is_unnamed[leaf]
+    stack, weight = doubtful["stack"], doubtful["weight"]
+    leaf, is_unnamed, is_cut = leaf[stack], is_unnamed[stack], is_cut[stack]
     is_sampled = method is WALL or (method is CPU and TIME in profile.measures(CPU))
     result = SelfCheck(
-        events=int(weight.sum()),
-        samples=int(
-            np.maximum(profile.whole("samples").samples, 0).sum()
-            + profile.whole("states").samples.sum()
-        ),
+        events=_total(profile, Scan(method.table), method.count.name),
+        samples=sum(_total(profile, Scan(table), "samples") for table in ("samples", "states")),
         recorded_cpu_time=_observed_cpu_time(profile, method, is_sampled),
         estimated_cpu_time=run.estimated_cpu_time if is_sampled else 0,
         kernel_cpu_time=run.kernel_cpu_time,
         lost_samples=run.lost_records,
-        cut_stacks=int(weight[_is_under(profile, Marker.CUT)].sum()),
+        cut_stacks=int(weight[is_cut].sum()),
         unnamed_frames=int(weight[is_unnamed].sum()),
         unfollowed_processes=run.unfollowed_processes,
     )
@@ -78,10 +77,14 @@ def check(selection: Selection) -> SelfCheck:
     return result
 
 
+def _total(profile: Profile, scan: Scan, column: str) -> int:
+    return profile.store.totals(scan, sum=total(column))["sum"]
+
+
 def _is_marker(profile: Profile, marker: Marker) -> Array:
     """For each stack, whether that is its innermost frame."""
     is_marker = (profile.functions.kind == Kind.MARKER) & (profile.functions.name == marker)
-    result: Array = is_marker[profile.frames.function[profile.stacks.frame]]
+    result: Array = is_marker[profile.frames.function][profile.stacks.frame]
     return result
 
 
@@ -90,13 +93,15 @@ def _is_under(profile: Profile, marker: Marker) -> Array:
 
 
 def _observed_cpu_time(profile: Profile, method: Method, is_sampled: bool) -> int | None:
-    run, samples, states = profile.run, profile.whole("samples"), profile.whole("states")
+    run = profile.run
     if not run.kernel_cpu_time:
         return None
     if is_sampled:
-        is_seen = ~_is_marker(profile, Marker.NOT_SAMPLED)
-        seen = np.maximum(samples.time[is_seen[samples.stack]], 0).sum()
-        seen += states.time[is_seen[states.stack] & (states.state == State.RUNNING)].sum()
+        is_unseen = _is_marker(profile, Marker.NOT_SAMPLED)
+        seen = profile.sampled_cpu_time - sum(
+            _total(profile, scan.keeping("stack", is_unseen), "time")
+            for scan in (Scan("samples"), Scan("states").where(f"state = {State.RUNNING}"))
+        )
         # Rounding to whole periods can pass either bound.
         return int(np.clip(seen - run.estimated_cpu_time, 0, run.kernel_cpu_time))
     if method is CALLS:
@@ -120,9 +125,10 @@ def _about_names(profile: Profile, module: int) -> str:
 
 
 def _about_samples(profile: Profile, method: Method, result: SelfCheck) -> list[str]:
-    table, warnings = profile.whole("states") if method is WALL else profile.whole("samples"), []
-    whole = int(table.time.sum())
-    unsampled = int(table.time[_is_marker(profile, Marker.NOT_SAMPLED)[table.stack]].sum())
+    scan, warnings = Scan(method.table), []
+    whole = _total(profile, scan, "time")
+    is_unsampled = _is_marker(profile, Marker.NOT_SAMPLED)
+    unsampled = _total(profile, scan.keeping("stack", is_unsampled), "time")
     if _is_noticeable(unsampled, whole):
         warnings.append(
             f"{format_time(unsampled)} ({unsampled / whole:.0%}) has no stack. It stands as "
@@ -143,16 +149,18 @@ def _about_samples(profile: Profile, method: Method, result: SelfCheck) -> list[
 
 
 def _about_calls(profile: Profile, result: SelfCheck) -> list[str]:
-    calls, kernel, warnings = profile.whole("calls"), result.kernel_cpu_time or 0, []
+    calls, kernel, warnings = Scan("calls"), result.kernel_cpu_time or 0, []
     if _is_noticeable(missing := kernel - profile.probed_cpu_time, kernel):
         warnings.append(
             f"{format_time(missing)} of the kernel's CPU time is in no probed call, and so in no "
             "view here; `--method cpu` needs no probes."
         )
-    if (is_flat := _is_under(profile, Marker.PATH_LIMIT)[calls.stack]).any():
-        unnamed = int(calls.calls[_is_marker(profile, Marker.PATH_LIMIT)[calls.stack]].sum())
+    flat = calls.keeping("stack", _is_under(profile, Marker.PATH_LIMIT))
+    if _total(profile, flat, "1"):
+        is_unnamed = _is_marker(profile, Marker.PATH_LIMIT)
+        unnamed = _total(profile, calls.keeping("stack", is_unnamed), "calls")
         warnings.append(
-            f"{format_time(int(calls.elapsed_time[is_flat].sum()))} stands under "
+            f"{format_time(_total(profile, flat, 'elapsed_time'))} stands under "
             f"{Marker.PATH_LIMIT}, where callers are left out, so some inclusive times are low"
             f"{f', and {unnamed:,} calls have no name' if unnamed else ''}; raise --max-paths."
         )

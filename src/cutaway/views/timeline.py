@@ -9,12 +9,13 @@ from cutaway.methods.contention.declaration import CONTENTION
 from cutaway.methods.contention.views import wait_cells
 from cutaway.methods.memory.declaration import MEMORY
 from cutaway.methods.memory.views import footprint_cells
-from cutaway.model.columnar import NONE, Array, rows_by
+from cutaway.model.columnar import Array
+from cutaway.model.scan import most, total
 from cutaway.model.units import Unit
 from cutaway.query.query import Query
 from cutaway.query.selection import Selection
-from cutaway.tables.cells import Cells, take
-from cutaway.tables.stretches import amounts_between
+from cutaway.tables.cells import Cells
+from cutaway.tables.stretches import amounts_between, lasts
 from cutaway.views.engine import Views
 
 STRETCHES = 500
@@ -39,24 +40,31 @@ def _whole_run(views: Views, query: Query, method: str | None) -> Selection:
     return views.selection(Query(method=method, filters=filters, frames=query.frames))
 
 
-def _spread(events: Cells, rows: Array, amount: Array, bounds: Array) -> list[int]:
-    return list(amounts_between(events, rows, amount, bounds).tolist())
+def _heaviest(selection: Selection, by: str) -> list[int]:
+    """The values of a column that have events with a time, heaviest first."""
+    scan = selection.scan.where("timestamp IS NOT NULL")
+    found = selection.recorded.store.group(
+        scan, [by], cost=total(f'"{selection.measures[0].name}"')
+    )
+    return list(found[by][np.lexsort((found[by], -found["cost"]))].tolist())
 
 
-def _heaviest(key: Array, amount: Array, count: int) -> dict[int, Array]:
-    groups = rows_by(key)
+def _layers(
+    selection: Selection, by: str, keys: list[int], columns: dict[str, str], bounds: Array
+) -> dict[int, dict[str, list[int]]]:
+    """`columns` gives each layer's."""
+    store, amounts = selection.recorded.store, list(columns.values())
     return {
-        each: groups[each]
-        for each in sorted(groups, key=lambda k: -amount[groups[k]].sum())[:count]
+        key: {layer: sums[column].tolist() for layer, column in columns.items()}
+        for key, sums in amounts_between(store, selection.scan, by, keys, amounts, bounds).items()
     }
 
 
 def timeline(views: Views, query: Query, span: tuple[int, int] | None) -> dict[str, Any]:
     profile, selection = views.profile, _whole_run(views, query, query.method)
-    events, measure = selection.events(), selection.measures[0]
-    events = take(events, events["timestamp"] != NONE)
+    measure, edge = selection.measures[0], "end_time" if lasts(selection.scan) else "timestamp"
     last = max(
-        events.get("end_time", events["timestamp"]).max(initial=0),
+        profile.store.totals(selection.scan, last=most(edge))["last"],
         profile.threads.end_time.max(initial=0),
     )
     start, end = span or (0, int(last))
@@ -71,22 +79,20 @@ def timeline(views: Views, query: Query, span: tuple[int, int] | None) -> dict[s
         }
     bounds = np.linspace(start, end, STRETCHES + 1)
     layers: dict[int, dict[str, list[int]]] = {}
+    busy_threads = _heaviest(selection, "thread")
     if selection.method is not CONTENTION:
         parts = [each for each in selection.measures if each.is_state] or [measure]
-        for thread, rows in _heaviest(events["thread"], events[measure.name], MOST_THREADS).items():
-            layers[thread] = {
-                each.name: _spread(events, rows, events[each.name], bounds) for each in parts
-            }
+        columns = {each.name: each.name for each in parts}
+        layers = _layers(selection, "thread", busy_threads[:MOST_THREADS], columns, bounds)
 
-    others, lock_count = [], 0
+    others, locks = [], []
     if CONTENTION in profile.methods:
-        waits = _whole_run(views, query, CONTENTION.name).events()
-        blocked, lock_count = waits["blocked_time"], len(np.unique(waits["resource"]))
-        for thread, rows in _heaviest(waits["thread"], blocked, MOST_THREADS).items():
-            layers.setdefault(thread, {})["waits"] = _spread(waits, rows, blocked, bounds)
-        for lock, rows in _heaviest(waits["resource"], blocked, MOST_LOCKS).items():
+        waits, columns = _whole_run(views, query, CONTENTION.name), {"waits": "blocked_time"}
+        waiters, locks = _heaviest(waits, "thread")[:MOST_THREADS], _heaviest(waits, "resource")
+        for thread, waited in _layers(waits, "thread", waiters, columns, bounds).items():
+            layers.setdefault(thread, {}).update(waited)
+        for lock, waited in _layers(waits, "resource", locks[:MOST_LOCKS], columns, bounds).items():
             name, kind = profile.resources.name[lock], profile.resources.kind[lock]
-            waited = {"waits": _spread(waits, rows, blocked, bounds)}
             others.append(Track("resource", lock + 1, name, kind, Unit.NANOSECONDS, waited))
     if MEMORY in profile.methods:
         window = replace(query.filters, start=start / 1e9, end=end / 1e9)
@@ -108,18 +114,16 @@ def timeline(views: Views, query: Query, span: tuple[int, int] | None) -> dict[s
         "end": end,
         "tracks": [track._asdict() for track in others + tracks],
         "marks": list(zip(profile.marks.timestamp.tolist(), profile.marks.name, strict=True)),
-        "locks_left_out": max(lock_count - MOST_LOCKS, 0),
-        "threads_left_out": len(
-            set(np.flatnonzero(np.bincount(events["thread"])).tolist()) - set(layers)
-        ),
+        "locks_left_out": max(len(locks) - MOST_LOCKS, 0),
+        "threads_left_out": len(set(busy_threads) - set(layers)),
     }
 
 
 def wait_at(views: Views, query: Query, column: str, row: int, start: int, end: int) -> Cells:
     """The longest wait of a thread or for a resource that touches a stretch, if there is one."""
     selection = _whole_run(views, query, CONTENTION.name)
-    waits = selection.events()
-    rows = np.flatnonzero(
-        (waits[column] == row) & (waits["timestamp"] <= end) & (waits["end_time"] >= start)
+    waits = selection.scan.where(
+        f'"{column}" = {row} AND timestamp <= {end} AND end_time >= {start}'
     )
-    return wait_cells(selection, take(waits, rows[np.argsort(waits["blocked_time"][rows])[-1:]]))
+    longest = views.profile.store.rows(waits, order="blocked_time DESC, timestamp", limit=1)
+    return wait_cells(selection, longest)

@@ -5,7 +5,8 @@ from functools import lru_cache
 
 from cutaway.compare.comparison import IDENTITIES, Comparison
 from cutaway.compare.paths import changed_paths
-from cutaway.query.query import Filters, Query
+from cutaway.query.filters import Filters
+from cutaway.query.query import Query
 from cutaway.tables.result import ViewTable
 from cutaway.web import payloads
 from cutaway.web.answers import Answers

@@ -5,12 +5,12 @@ from typing import Any, cast, get_args
 
 from cutaway.model.errors import CutawayError
 from cutaway.model.profile import Profile
-from cutaway.query.query import METHODS_WITH_WAITS, Filters, FrameMode, Query
+from cutaway.query.filters import FILTERS, Filters
+from cutaway.query.query import METHODS_WITH_WAITS, FrameMode, Query
 from cutaway.views.registry import VIEWS
 
 MOST_TREE_ROWS = 10_000
 MOST_ROWS = 1_000_000
-_LISTS = ("process", "thread", "cpu", "module", "focus", "ignore", "resource", "type", "event")
 
 Parameters = Mapping[str, str]
 
@@ -22,9 +22,8 @@ def query_of(asked: Parameters) -> Query:
     # The address keeps what other tabs need; each view takes only what applies to it.
     method = VIEWS[view].method or asked.get("method")
     has_all_waits = asked.get("waits", "locks") != "locks" and method in (None, *METHODS_WITH_WAITS)
-    filters = Filters(waits="all" if has_all_waits else "locks").narrowed(
-        start=asked.get("from"), end=asked.get("to"), **{name: asked.get(name) for name in _LISTS}
-    )
+    given = {name: asked.get(declared.key) for name, declared in FILTERS.items()}
+    filters = Filters().narrowed(**given | {"waits": "all" if has_all_waits else "locks"})
     options: dict[str, Any] = {name: asked[name] for name in ("function", "root") if name in asked}
     options |= {name: True for name in ("invert", "asm", "hot_path") if name in asked}
     options = {name: value for name, value in options.items() if name in VIEWS[view].options}

@@ -9,14 +9,16 @@ from typing import NamedTuple
 import numpy as np
 
 from cutaway.model.columnar import NONE, Array, rows_by
-from cutaway.model.profile import SHORTEST_DEADLOCK, Kind, Outcome, Profile, ResourceKind
+from cutaway.model.profile import SHORTEST_DEADLOCK, Kind, Outcome, Profile, ResourceKind, Waits
+from cutaway.model.scan import Scan, least
 
 _HELD_KINDS = [ResourceKind.LOCK, ResourceKind.GIL, ResourceKind.JOIN]
+_FAILURES = [Outcome.INTERRUPTED, Outcome.OPEN]
 
 
 class Deadlock(NamedTuple):
-    waits: Array
-    """Rows of the waits table. Each one's holder is the next one's thread."""
+    waits: Waits
+    """Each one's holder is the next one's thread."""
     begin_time: int
     end_time: int
 
@@ -24,31 +26,34 @@ class Deadlock(NamedTuple):
 def find_deadlocks(profile: Profile) -> list[Deadlock]:
     """An interrupt that breaks one wait frees the rest, so it is the moments at which waits fail
     that are examined, and not only the end."""
-    graph, waits = _WaitGraph(profile), profile.whole("waits")
+    long_waits = Scan("waits").where(f"blocked_time > {SHORTEST_DEADLOCK}")
+    failed = long_waits.where(f"outcome IN {tuple(map(int, _FAILURES))}")
+    first_failure = profile.store.totals(failed, moment=least("end_time"))["moment"]
+    if first_failure == NONE:
+        return []
+    long_waits = long_waits.where(f"end_time >= {first_failure}")
+    waits = Waits.of(**profile.store.rows(long_waits, order="timestamp, thread"))
+    graph = _WaitGraph(profile, waits)
     found: dict[frozenset[int], Deadlock] = {}
-    for row in graph.long_waits[graph.has_failed[graph.long_waits]].tolist():
+    for row in np.flatnonzero(graph.has_failed).tolist():
         moment = int(waits.end_time[row])
         cycle = graph.cycle_after(row, moment)
         if not cycle or frozenset(cycle) in found or not graph.has_failed[cycle].any():
             continue
         begin, end = int(waits.timestamp[cycle].max()), int(waits.end_time[cycle].min())
         if end - begin > SHORTEST_DEADLOCK and graph.is_proof(cycle, moment):
-            found[frozenset(cycle)] = Deadlock(np.array(cycle), begin, end)
+            found[frozenset(cycle)] = Deadlock(waits.take(np.array(cycle)), begin, end)
     return list(found.values())
 
 
 class _WaitGraph:
-    def __init__(self, profile: Profile) -> None:
-        self._profile, self._waits = profile, profile.whole("waits")
-        self.has_failed = np.isin(self._waits.outcome, [Outcome.INTERRUPTED, Outcome.OPEN])
-        self.long_waits = np.flatnonzero(self._waits.blocked_time > SHORTEST_DEADLOCK)
-        self._of_thread = {
-            thread: self.long_waits[rows]
-            for thread, rows in rows_by(self._waits.thread[self.long_waits]).items()
-        }
+    def __init__(self, profile: Profile, long_waits: Waits) -> None:
+        self._profile, self._waits = profile, long_waits
+        self.has_failed = np.isin(long_waits.outcome, _FAILURES)
+        self._of_thread = rows_by(long_waits.thread)
 
     def _wait_of(self, thread: int, moment: int) -> int:
-        rows = self._of_thread.get(thread, self.long_waits[:0])
+        rows = self._of_thread.get(thread, np.zeros(0, int))
         rows = rows[(self._waits.timestamp[rows] < moment) & (self._waits.end_time[rows] >= moment)]
         return int(rows[0]) if len(rows) else NONE
 

@@ -92,7 +92,10 @@ _VIEWS = (
         refuses=("top_threads",),
     ),
     ViewDeclaration(
-        "waits", "cutaway.methods.contention.views:waits", "Single waits, in time order"
+        "waits",
+        "cutaway.methods.contention.views:waits",
+        "Single waits, in time order",
+        cuts_rows=True,
     ),
 )
 

@@ -1,20 +1,21 @@
 """What the summary says of contention: deadlocks, the locks that cost most, and what it missed."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from cutaway.methods.contention.deadlocks import Deadlock, find_deadlocks
-from cutaway.methods.contention.views import resource_cells, wait_cells
+from cutaway.methods.contention.overlaps import time_after_signal, time_caused
+from cutaway.methods.contention.views import blocked_in, resource_cells, wait_cells
 from cutaway.methods.waiting_findings import unseen_waiting
-from cutaway.model.columnar import Array, distinct, rows_by, sum_by
-from cutaway.model.profile import CONTENDED_KINDS, Outcome, Profile, ResourceKind
+from cutaway.model.columnar import Array, distinct, sum_by
+from cutaway.model.profile import CONTENDED_KINDS, Outcome, Profile, ResourceKind, Waits
+from cutaway.model.scan import Scan, total
 from cutaway.model.sites import site_frames
 from cutaway.model.text import counted
 from cutaway.model.units import format_time
-from cutaway.query.query import Filters
+from cutaway.query.grouping import sums_of
 from cutaway.query.selection import Selection
 from cutaway.tables.cells import Cells, line_cells, take
 from cutaway.tables.event_cells import thread_cells
@@ -28,21 +29,16 @@ _SLOW_WAKING, _NOTICEABLE_WAKING = 1_000_000, 0.05
 
 def findings(selection: Selection) -> list[Finding]:
     filters = selection.query.filters
-    with_work = replace(selection.query, filters=replace(filters, waits="all"))
-    every_wait, waits = replace(selection, query=with_work).events(), selection.events()
-    deadlocks = [
-        each
-        for each in selection.recorded.remembered(find_deadlocks)
-        if _is_kept(selection, each, every_wait)
-    ]
-    is_stuck = _are_among(waits, selection.recorded, [each.waits for each in deadlocks])
-    is_own = (waits["holder"] == waits["thread"]) & (waits["outcome"] != Outcome.ACQUIRED)
+    every_wait = selection.events(waits="all")
+    deadlocks = _kept_deadlocks(selection, every_wait)
+    waits = selection.scan.where(f"NOT {_is_in_any(deadlocks)}")
+    is_own = f"(holder IS NOT DISTINCT FROM thread AND outcome != {Outcome.ACQUIRED})"
     found = [_describe_deadlock(selection, each) for each in deadlocks[:_MOST_DEADLOCKS]]
     if more := len(deadlocks[_MOST_DEADLOCKS:]):
         text = f"{counted(more, 'more deadlock')}."
         found.append(Finding("more_deadlocks", Severity.FAILURE, text, {"count": more}, "waits"))
-    found += _costliest(selection, take(waits, ~is_stuck & ~is_own))
-    found += _own_locks(selection, take(waits, ~is_stuck & is_own))
+    found += _costliest(selection, waits.where(f"NOT {is_own}"))
+    found += _own_locks(selection, waits.where(is_own))
     if unseen := unseen_waiting(selection, is_all=not found):
         found.append(unseen)
     found += _slow_waking(selection, every_wait)
@@ -54,7 +50,7 @@ def findings(selection: Selection) -> list[Finding]:
 
 def _nothing_found(selection: Selection) -> Finding:
     run = selection.recorded.run
-    if selection.query.filters != Filters(waits=selection.query.filters.waits):
+    if not selection.query.filters.go_only_by():
         return Finding("no_match", Severity.NOTE, "No recorded wait matches these filters.")
     if run.is_imported or run.lost_records or run.unfollowed_processes:
         text = "No wait for a lock is in what was recorded, which may not be the whole run."
@@ -82,9 +78,12 @@ def _row(cells: Cells, index: int = 0) -> dict[str, Any]:
     return {name: values[index] for name, values in cells.items()}
 
 
-def _costliest(selection: Selection, waits: Cells) -> Iterator[Finding]:
+def _costliest(selection: Selection, scan: Scan) -> Iterator[Finding]:
     """Locks that one line makes, such as one for each instance, count together."""
     profile, table = selection.profile, selection.profile.resources
+    waits = profile.store.group(
+        scan, ["thread", "stack", "resource"], **sums_of(selection.measures)
+    )
     names = np.unique(table.name, return_inverse=True)[1]
     first, family = distinct(names, table.source, table.line)
     blocked = sum_by(family[waits["resource"]], waits["blocked_time"], len(first))
@@ -109,15 +108,15 @@ def _costliest(selection: Selection, waits: Cells) -> Iterator[Finding]:
             + (f" in {counted(figures['contentions'], 'wait')}" if figures["contentions"] else "")
             + (" " if share > _NEARLY_ALL else f", {share:.0%} of it ")
             + _place(waiter)
-            + _about_holder(selection, own, table.kind[first[each]] in CONTENDED_KINDS)
+            + _about_holder(selection, scan, own, table.kind[first[each]] in CONTENDED_KINDS)
         )
         is_slight = blocked[each] < (profile.run.wall_time or 0) * _SLIGHT_SHARE
         severity = Severity.NOTE if is_slight else Severity.COST
         yield Finding("lock", severity, f"{text}.", figures, "holders")
 
 
-def _about_holder(selection: Selection, waits: Cells, is_held: bool) -> str:
-    holds = _holds_behind(selection, waits)
+def _about_holder(selection: Selection, scan: Scan, waits: Cells, is_held: bool) -> str:
+    holds = _holds_behind(selection, scan, waits)
     if not holds["blocked_time"].any():
         return ""
     holder, time = _heaviest_site(selection, holds)
@@ -135,41 +134,22 @@ def _about_holder(selection: Selection, waits: Cells, is_held: bool) -> str:
     return text
 
 
-def _holds_behind(selection: Selection, waits: Cells) -> Cells:
-    """The holds of these waits' locks, each with the part of these waits that it caused."""
+def _holds_behind(selection: Selection, scan: Scan, waits: Cells) -> Cells:
+    """The holds of some locks, with the part of the scan's waits that they caused.
+
+    `waits` has the scan's sums for those locks."""
     profile = selection.recorded
-    holds: Cells = (
-        profile.whole("holds")
-        .take(np.isin(profile.whole("holds").resource, waits["resource"]))
-        .columns()
-    )
-    every = profile.whole("waits").blocked_time[
-        np.isin(profile.whole("waits").resource, waits["resource"])
-    ]
-    if waits["blocked_time"].sum() == every.sum():
-        return holds
-    caused, of_lock = np.zeros(len(holds["thread"]), np.int64), rows_by(waits["resource"])
-    for resource, rows in rows_by(holds["resource"]).items():
-        begin, end = (
-            np.clip(waits[edge][of_lock[resource]], *selection.query.filters.window)
-            for edge in ("timestamp", "end_time")
-        )
-        caused[rows] = _waited_until(begin, end, holds["end_time"][rows])
-        caused[rows] -= _waited_until(begin, end, holds["timestamp"][rows])
-    return holds | {"blocked_time": caused}
+    is_lock = np.isin(np.arange(len(profile.resources)), waits["resource"])
+    holds = Scan("holds").keeping("resource", is_lock)
+    if waits["blocked_time"].sum() == profile.remembered(_blocked_by_resource)[is_lock].sum():
+        return profile.store.group(holds, ["thread", "stack"], blocked_time=total("blocked_time"))
+    window = selection.query.filters.window
+    return time_caused(profile, scan.keeping("resource", is_lock), holds, window)
 
 
-def _waited_until(begin: Array, end: Array, moments: Array) -> Array:
-    """For each moment, the time that all the waits together had lasted by then."""
-
-    def elapsed_since(edges: Array) -> Array:
-        edges = np.sort(edges)
-        passed = np.searchsorted(edges, moments)
-        result: Array = passed * moments - np.append(0, np.cumsum(edges))[passed]
-        return result
-
-    result: Array = elapsed_since(begin) - elapsed_since(end)
-    return result
+def _blocked_by_resource(profile: Profile) -> Array:
+    found = profile.store.group(Scan("waits"), ["resource"], time=total("blocked_time"))
+    return sum_by(found["resource"], found["time"], len(profile.resources))
 
 
 def _heaviest_site(selection: Selection, events: Cells) -> tuple[dict[str, Any], int]:
@@ -184,40 +164,45 @@ def _heaviest_site(selection: Selection, events: Cells) -> tuple[dict[str, Any],
     return _row(cells), int(sums.max())
 
 
-def _own_locks(selection: Selection, waits: Cells) -> Iterator[Finding]:
+def _own_locks(selection: Selection, scan: Scan) -> Iterator[Finding]:
     """Waits for a lock that the waiter had taken itself, and that are not proved a deadlock."""
-    if not waits["blocked_time"].any():
+    longest = selection.recorded.store.rows(scan, order="blocked_time DESC, timestamp", limit=1)
+    if not longest["blocked_time"].any():
         return
-    longest = waits["blocked_time"].argmax()
-    row = _row(wait_cells(selection, take(waits, np.array([longest]))))
+    row = _row(wait_cells(selection, longest))
     text = (
         f"`{row['thread_name']}` waited {format_time(row['duration'])} {_place(row)} for "
         f"{_label(row)}, which it had taken itself. "
     )
-    if waits["outcome"][longest] == Outcome.TIMED_OUT:
+    if longest["outcome"][0] == Outcome.TIMED_OUT:
         text += "The wait timed out."
     else:
         text += "Idle threads park in this way; nothing here shows that it was stuck."
     yield Finding("own_lock", Severity.NOTE, text, {"blocked_time": row["duration"]}, "waits")
 
 
-def _waits_for_work(selection: Selection, waits: Cells) -> Iterator[Finding]:
+def _waits_for_work(selection: Selection, waits: Scan) -> Iterator[Finding]:
     profile, options = selection.recorded, {"waits": "all"}
-    kind = profile.resources.kind
-    is_work = ~np.isin(kind, CONTENDED_KINDS)[waits["resource"]]
-    time = waits["blocked_time"][is_work].sum()
+    is_work = ~np.isin(profile.resources.kind, CONTENDED_KINDS)
+    time = blocked_in(profile, waits.keeping("resource", is_work))
     if time <= (profile.run.wall_time or 0) * _SLIGHT_SHARE:
         return
     text = f"Threads waited {format_time(time)} for work (events, queues, joins): --waits all."
     yield Finding("idle", Severity.NOTE, text, {"blocked_time": time}, "resources", options)
 
 
-def _slow_waking(selection: Selection, waits: Cells) -> Iterator[Finding]:
+def _slow_waking(selection: Selection, waits: Scan) -> Iterator[Finding]:
     profile, options = selection.recorded, {"waits": "all"}
-    is_woken = (profile.resources.kind == ResourceKind.CONDITION)[waits["resource"]]
-    is_woken &= waits["outcome"] == Outcome.ACQUIRED
-    waking = _time_after_signal(profile, take(waits, is_woken), selection.query.filters.window)
-    time = waking[waking > _SLOW_WAKING].sum()
+    is_condition = profile.resources.kind == ResourceKind.CONDITION
+    if not is_condition.any():
+        return
+    time = time_after_signal(
+        profile,
+        waits.keeping("resource", is_condition).where(f"outcome = {Outcome.ACQUIRED}"),
+        Scan("holds").keeping("resource", is_condition),
+        selection.query.filters.window,
+        _SLOW_WAKING,
+    )
     if time > max((profile.run.wall_time or 0) * _NOTICEABLE_WAKING, 20 * _SLOW_WAKING):
         text = (
             f"After a condition was signalled, its waiters took {format_time(time)} more to get "
@@ -226,51 +211,38 @@ def _slow_waking(selection: Selection, waits: Cells) -> Iterator[Finding]:
         yield Finding("slow_waking", Severity.NOTE, text, {"blocked_time": time}, "waits", options)
 
 
-def _time_after_signal(profile: Profile, waits: Cells, window: tuple[int, int]) -> Array:
-    """The C library takes a condition's mutex back where no hook sees it."""
-    after, signals_of = (
-        np.zeros(len(waits["thread"]), np.int64),
-        rows_by(profile.whole("holds").resource),
+def _identities(waits: Cells) -> set[str]:
+    pairs = zip(waits["thread"], waits["timestamp"], strict=True)
+    return {f"{thread}@{timestamp}" for thread, timestamp in pairs}
+
+
+def _is_in_any(deadlocks: list[Deadlock]) -> str:
+    """A condition on a wait. Its first half spares nearly every row the second."""
+    if not deadlocks:
+        return "false"
+    waits = Waits.concatenate([each.waits for each in deadlocks])
+    return (
+        f"(end_time >= {waits.end_time.min()} AND "
+        f"concat(thread, '@', timestamp) IN {tuple(_identities(waits.columns()))})"
     )
-    for resource, rows in rows_by(waits["resource"]).items():
-        if resource in signals_of:
-            times, end = (
-                np.sort(profile.whole("holds").end_time[signals_of[resource]]),
-                waits["end_time"][rows],
-            )
-            signal = np.append(-1, times)[np.searchsorted(times, end, "right")]
-            length = np.clip(end, *window) - np.clip(signal, *window)
-            after[rows] = np.where(signal >= waits["timestamp"][rows], length, 0)
-    return after
 
 
-def _are_among(waits: Cells, profile: Profile, cycles: list[Array]) -> Array:
-    """Which of some listed waits are rows of these cycles."""
-    is_among = np.zeros(len(waits["thread"]), bool)
-    if cycles:
-        rows = np.concatenate(cycles)
-        known = set(
-            zip(
-                profile.whole("waits").thread[rows],
-                profile.whole("waits").timestamp[rows],
-                strict=True,
-            )
-        )
-        for at in np.flatnonzero(
-            np.isin(waits["timestamp"], profile.whole("waits").timestamp[rows])
-        ):
-            is_among[at] = (waits["thread"][at], waits["timestamp"][at]) in known
-    return is_among
-
-
-def _is_kept(selection: Selection, deadlock: Deadlock, waits: Cells) -> bool:
-    start, end = selection.query.filters.window
-    is_in_window = deadlock.begin_time < end and deadlock.end_time > start
-    return is_in_window and bool(_are_among(waits, selection.recorded, [deadlock.waits]).any())
+def _kept_deadlocks(selection: Selection, waits: Scan) -> list[Deadlock]:
+    """Those of which the filters keep a wait."""
+    profile, (start, end) = selection.recorded, selection.query.filters.window
+    deadlocks = [
+        each
+        for each in profile.remembered(find_deadlocks)
+        if each.begin_time < end and each.end_time > start
+    ]
+    if not deadlocks:
+        return []
+    kept = _identities(profile.store.rows(waits.where(_is_in_any(deadlocks))))
+    return [each for each in deadlocks if kept & _identities(each.waits.columns())]
 
 
 def _describe_deadlock(selection: Selection, deadlock: Deadlock) -> Finding:
-    cells = wait_cells(selection, selection.recorded.whole("waits").take(deadlock.waits).columns())
+    cells = wait_cells(selection, deadlock.waits.columns())
     steps = []
     for row in (_row(cells, index) for index in range(len(deadlock.waits))):
         step = f"`{row['thread_name']}` (thread {row['thread_id']}) waits {_place(row)} for "

@@ -1,18 +1,29 @@
 """The resources, holders and waits views."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from cutaway.model.columnar import NONE, Array, distinct, lookup, max_by, sum_by
 from cutaway.model.profile import Outcome, Profile
+from cutaway.model.scan import Scan, most, total
 from cutaway.model.sites import site_frames
 from cutaway.model.units import format_time
+from cutaway.query.grouping import sums_of
 from cutaway.query.owners import thread_columns
 from cutaway.query.selection import Selection
 from cutaway.tables.cells import Cells, line_cells, percent, place_cells, take
 from cutaway.tables.event_cells import stack_text, thread_cells
 from cutaway.tables.result import Draft
 from cutaway.tables.screen_columns import split_columns
+from cutaway.tables.shape import sortable
 from cutaway.tables.source_text import SourceText
+
+_TIMES = {"begin_time": "timestamp", "end_time": "end_time", "duration": "blocked_time"}
+
+
+def blocked_in(profile: Profile, scan: Scan) -> int:
+    return profile.store.totals(scan, time=total("blocked_time"))["time"]
 
 
 def resource_cells(profile: Profile, resource: Array) -> Cells:
@@ -28,17 +39,18 @@ def resource_cells(profile: Profile, resource: Array) -> Cells:
 
 
 def resources(selection: Selection) -> Draft:
-    profile, events = selection.profile, selection.events()
+    profile, longest = selection.profile, most("blocked_time")
+    events = selection.sums(["thread", "resource"], **sums_of(selection.measures), longest=longest)
     first, row = distinct(selection.groups_of(events["thread"]), events["resource"])
     resource, blocked = events["resource"][first], events["blocked_time"]
     cells = thread_cells(profile, row, events["thread"], blocked, len(first))
     cells |= resource_cells(profile, resource)
     cells["source_file"] = lookup(profile.sources.path, profile.resources.source[resource])
     cells["line_number"] = profile.resources.line[resource]
-    for measure, total in zip(selection.measures, selection.totals, strict=True):
+    for measure, whole in zip(selection.measures, selection.totals, strict=True):
         cells[measure.name] = sum_by(row, events[measure.name], len(first))
-        cells[f"{measure.name}_pct"] = percent(cells[measure.name], total)
-    cells["longest_wait"] = max_by(row, blocked, len(first))
+        cells[f"{measure.name}_pct"] = percent(cells[measure.name], whole)
+    cells["longest_wait"] = max_by(row, events["longest"], len(first))
     on_screen = ["blocked_time_pct", "blocked_time", "contentions", "longest_wait", "thread_count"]
     on_screen += [*split_columns(selection), "resource_kind", "resource_name", "resource_location"]
     return Draft(cells, on_screen, "blocked_time")
@@ -46,7 +58,10 @@ def resources(selection: Selection) -> Draft:
 
 def holders(selection: Selection) -> Draft:
     """Filters on threads and stacks apply to the holder's."""
-    profile, events = selection.profile, selection.events("holds")
+    profile, store = selection.profile, selection.recorded.store
+    events = store.group(
+        selection.events("holds"), ["thread", "stack", "resource"], **sums_of(selection.measures)
+    )
     frames, frame = profile.frames, selection.recorded.remembered(site_frames)[events["stack"]]
     group = selection.groups_of(events["thread"])
     first, row = distinct(group, events["resource"], frames.function[frame], frames.line[frame])
@@ -59,10 +74,10 @@ def holders(selection: Selection) -> Draft:
         "caused_contentions": sum_by(row, events["contentions"], len(first)),
         "source_text": SourceText(profile).of_frames(frame[first]),
     }
-    resource = np.unique(events["resource"])
+    is_listed = np.isin(np.arange(len(profile.resources)), events["resource"])
     waited, held = (
-        table.blocked_time[np.isin(table.resource, resource)].sum()
-        for table in (profile.whole("waits"), profile.whole("holds"))
+        blocked_in(profile, Scan(table).keeping("resource", is_listed))
+        for table in ("waits", "holds")
     )
     if waited - held > waited / 100:
         selection.warnings.append(f"{format_time(waited - held)} of waiting has no known holder.")
@@ -73,30 +88,60 @@ def holders(selection: Selection) -> Draft:
     )
 
 
-def wait_cells(selection: Selection, events: Cells) -> Cells:
+def _cells_by_column(selection: Selection) -> dict[str, Callable[[Array], Cells]]:
+    """What is shown of each column of a wait that holds an id."""
     profile, site = selection.profile, selection.recorded.remembered(site_frames)
-    holder = line_cells(profile, lookup(site, events["holder_stack"]))
+    outcomes = np.array([each.name.lower() for each in Outcome], object)
+
+    def of_holder_stack(stack: Array) -> Cells:
+        place = line_cells(profile, lookup(site, stack))
+        return {
+            "holder_function_name": place["function_name"],
+            "holder_location": place["location"],
+            "holder_stack": stack_text(selection, stack),
+        }
+
     return {
-        "begin_time": events["timestamp"],
-        "end_time": events["end_time"],
-        "duration": events["blocked_time"],
-        "outcome": np.array([each.name.lower() for each in Outcome], object)[events["outcome"]],
-        **take(thread_columns(profile), events["thread"]),
-        "unique_thread_id": events["thread"] + 1,
-        **resource_cells(profile, events["resource"]),
-        **line_cells(profile, site[events["stack"]]),
-        "holder_thread_id": lookup(profile.threads.tid, events["holder"]),
-        "holder_thread_name": lookup(profile.threads.name, events["holder"]),
-        "holder_function_name": holder["function_name"],
-        "holder_location": holder["location"],
-        "stack": stack_text(selection, events["stack"]),
-        "holder_stack": stack_text(selection, events["holder_stack"]),
+        "outcome": lambda outcome: {"outcome": outcomes[outcome]},
+        "thread": lambda ids: take(thread_columns(profile), ids) | {"unique_thread_id": ids + 1},
+        "resource": lambda ids: resource_cells(profile, ids),
+        "stack": lambda ids: line_cells(profile, site[ids]) | {"stack": stack_text(selection, ids)},
+        "holder": lambda ids: {
+            "holder_thread_id": lookup(profile.threads.tid, ids),
+            "holder_thread_name": lookup(profile.threads.name, ids),
+        },
+        "holder_stack": of_holder_stack,
     }
 
 
+def wait_cells(selection: Selection, events: Cells) -> Cells:
+    cells = {name: events[column] for name, column in _TIMES.items()}
+    for column, cells_of in _cells_by_column(selection).items():
+        cells |= cells_of(events[column])
+    return cells
+
+
+def _ranked(selection: Selection, name: str) -> Scan:
+    """Adds `rank`, which sorts as that column of the view does, and is NULL where it is blank."""
+    for column, cells_of in _cells_by_column(selection).items():
+        if name in cells_of(np.zeros(0, np.int32)):
+            ids = selection.sums([column])[column]
+            ids = ids[ids != NONE]
+            rank = np.full(ids.max(initial=0) + 1, NONE)
+            rank[ids] = sortable(cells_of(ids)[name])
+            return selection.scan.looking_up(column, rank=rank).adding(rank=f"nullif(rank, {NONE})")
+    # A name that the view lacks is refused later.
+    return selection.scan.adding(rank=_TIMES.get(name, "timestamp"))
+
+
 def waits(selection: Selection) -> Draft:
-    events = selection.events()
-    cells = wait_cells(selection, take(events, np.argsort(events["timestamp"], kind="stable")))
+    """Only the rows within the limit are read."""
+    store, query = selection.recorded.store, selection.query
+    name, _, direction = (query.sort or "begin_time:asc").partition(":")
+    order = f"rank {'ASC' if direction == 'asc' else 'DESC'} NULLS LAST, timestamp, thread"
+    events = store.rows(_ranked(selection, name), order=order, limit=query.limit)
+    cells = wait_cells(selection, events)
+    left_out = store.totals(selection.scan, rows=total("1"))["rows"] - len(events["thread"])
     on_screen = ["begin_time", "duration", "thread_name", "resource_name", "location"]
     on_screen += ["holder_thread_name", "holder_location", "outcome"]
-    return Draft(cells, on_screen, None)
+    return Draft(cells, on_screen, None, rows_left_out=left_out)

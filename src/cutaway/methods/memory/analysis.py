@@ -2,9 +2,9 @@
 
 from cutaway.methods.analysis import Analysis
 from cutaway.methods.memory.findings import findings
-from cutaway.methods.memory.views import types
+from cutaway.methods.memory.sums import type_sums
 from cutaway.query.selection import Selection
-from cutaway.tables.cells import Cells
+from cutaway.tables.cells import Cells, take
 from cutaway.tables.finding import Finding, Step
 from cutaway.tables.result import Row
 from cutaway.tables.section import SectionKind
@@ -12,7 +12,8 @@ from cutaway.tables.section import SectionKind
 
 def _type_rows(selection: Selection) -> Cells:
     """A type calls nothing, so its inclusive and exclusive amounts are the same."""
-    cells = types(selection).cells
+    cells = type_sums(selection)
+    cells = take(cells, cells["allocations"] > 0)
     return {"name": cells["type_name"]} | {
         f"{scope}_{column}": cells[column]
         for scope in ("inclusive", "exclusive")

@@ -5,12 +5,13 @@ from dataclasses import replace
 
 import numpy as np
 
-from cutaway.methods.memory.views import footprint_cells, lifetime, types
-from cutaway.model.columnar import Array
+from cutaway.methods.memory.sums import line_sums, type_sums
+from cutaway.methods.memory.views import footprint_cells
+from cutaway.model.columnar import NONE, Array
 from cutaway.model.profile import ARENA_PREFIX, Marker
 from cutaway.model.text import counted
 from cutaway.model.units import format_bytes, format_time
-from cutaway.query.query import Filters
+from cutaway.query.filters import Filters
 from cutaway.query.selection import Selection
 from cutaway.tables.cells import Cells, take
 from cutaway.tables.finding import Finding, Severity
@@ -28,7 +29,7 @@ def findings(selection: Selection) -> list[Finding]:
         return []
     if filters.has_window:
         return list(_charts(selection, ["resident"])) if is_of_whole_processes else []
-    everything = lifetime(selection).cells
+    everything = line_sums(selection)
     lines = take(everything, everything["function_name"] != Marker.ARENAS)
     held = _touched(lines, "peak").sum()
     # A chart that is mostly reserves would contradict the sentence above it.
@@ -56,8 +57,8 @@ def _peak_and_end(selection: Selection, lines: Cells, is_of_whole_processes: boo
             return format_bytes(total)
         return f"{format_bytes(total - untouched)} (and {format_bytes(untouched)} never touched)"
 
-    profile = selection.profile
-    is_several = len(np.unique(profile.threads.process[selection.events()["thread"]])) > 1
+    evidence = selection.own[:, len(selection.measures) :].sum(axis=0, keepdims=True)
+    is_several = selection.owners.columns(evidence)["unique_process_id"][0] == NONE
     whole_peak = "the peak" if is_of_whole_processes else "the whole process's peak"
     peak = "each process's own peak" if is_several else whole_peak
     text = f"Live at {peak}: {live('peak')}. Live at the end: {live('end')}."
@@ -89,7 +90,7 @@ def _charts(selection: Selection, names: list[str]) -> Iterator[Finding]:
 
 
 def _arenas(selection: Selection, least: float) -> Iterator[Finding]:
-    cells = types(selection).cells
+    cells = type_sums(selection)
     touched = np.maximum(_touched(cells, "peak"), _touched(cells, "end"))
     is_arena = np.array([name.startswith(ARENA_PREFIX) for name in cells["type_name"]], bool)
     for row in _top(touched * is_arena, least):

@@ -2,59 +2,64 @@
 
 import numpy as np
 
-from cutaway.methods.memory.growth import steady_growth
-from cutaway.model.columnar import NONE, Array, distinct, max_by, rows_by, sum_by
+from cutaway.methods.memory.sums import KEYS, first_of_name, line_sums, type_sums, with_sites
+from cutaway.model.columnar import NONE, Array, rows_by, sum_by
 from cutaway.model.errors import CutawayError
-from cutaway.model.sites import site_frames
-from cutaway.query.filters import chosen_processes
-from cutaway.query.query import Filters
+from cutaway.model.scan import Scan, most, total
+from cutaway.query.filters import Filters
+from cutaway.query.matching import Matching
 from cutaway.query.selection import Selection
-from cutaway.tables.cells import Cells, line_cells, percent, take
+from cutaway.tables.cells import Cells, take
 from cutaway.tables.event_cells import thread_cells
 from cutaway.tables.result import Draft
 from cutaway.tables.screen_columns import split_columns
-from cutaway.tables.source_text import SourceText
 
-_BALANCES = (
-    "live_bytes_at_peak",
-    "live_bytes_at_end",
-    "live_allocations_at_end",
-    "untouched_bytes_at_peak",
-    "untouched_bytes_at_end",
-)
 _MOMENTS = 40
 
 
-def _summed(selection: Selection, events: Cells, first: Array, row: Array) -> Cells:
-    """`row` gives each event its row, and `first` each row an event."""
-    profile, thread = selection.profile, events["thread"]
-    cells = thread_cells(profile, row, thread, events["bytes"], len(first))
-    for name in ("bytes", "allocations"):
-        cells[name] = sum_by(row, events[name], len(first))
-        cells[f"{name}_pct"] = percent(cells[name], events[name].sum())
+def _with_details(selection: Selection, scan: Scan, key: str, cells: Cells) -> Cells:
+    """Adds what only these views show to rows that each have a `group` and a value of `key`."""
+    profile, store = selection.profile, selection.recorded.store
+    count, width = len(cells[key]), cells[key].max(initial=0) + 1
+    identity = cells["group"].astype(np.int64) * width + cells[key]
+    order = np.argsort(identity)
+
+    def rows_of(found: Cells) -> Array:
+        wanted = found["group"].astype(np.int64) * width + found[key]
+        result: Array = order[np.searchsorted(identity[order], wanted)]
+        return result
+
+    found = store.group(scan, ["group", key, "thread"], bytes=total("bytes"))
+    cells = thread_cells(profile, rows_of(found), found["thread"], found["bytes"], count) | cells
     if selection.query.filters.has_window:
         return cells
-    cells |= {name: sum_by(row, events[name], len(first)) for name in _BALANCES}
-    processes = profile.processes
-    middle = ((processes.begin_time + processes.end_time) // 2)[profile.threads.process[thread]]
-    length = np.maximum(events["end_time"] - events["timestamp"], 1)
-    late = events["live_bytes_at_end"] * np.clip((events["end_time"] - middle) / length, 0, 1)
+    middle = (profile.processes.begin_time + profile.processes.end_time) // 2
+    late_share = "least(greatest((end_time - middle) / greatest(end_time - timestamp, 1), 0), 1)"
+    found = store.group(
+        scan.looking_up("thread", middle=middle[profile.threads.process]),
+        ["group", key],
+        late=total(f"live_bytes_at_end * {late_share}", is_real=True),
+        lifetimes=total("lifetime_sum", is_real=True),
+        longest=most("max_lifetime"),
+    )
+    found = take(found, np.argsort(rows_of(found)))
     freed = cells["allocations"] - cells["live_allocations_at_end"]
-    average = sum_by(row, events["lifetime_sum"], len(first)) / np.maximum(freed, 1)
+    average = found["lifetimes"] / np.maximum(freed, 1)
     return cells | {
-        "late_growth": np.maximum(sum_by(row, late, len(first)), 0).astype(np.int64),
+        "late_growth": np.maximum(found["late"], 0).astype(np.int64),
         "freed_allocations": freed,
         "avg_lifetime": np.where(freed > 0, average, NONE).astype(np.int64),
-        "max_lifetime": np.where(freed > 0, max_by(row, events["max_lifetime"], len(first)), NONE),
+        "max_lifetime": np.where(freed > 0, np.maximum(found["longest"], 0), NONE),
     }
 
 
+def _without_keys(cells: Cells) -> Cells:
+    return {name: values for name, values in cells.items() if name not in KEYS}
+
+
 def types(selection: Selection) -> Draft:
-    events, names = selection.events(), selection.profile.types.name
-    name_of_type = np.unique(names, return_inverse=True)[1]
-    first, row = distinct(selection.groups_of(events["thread"]), name_of_type[events["type"]])
-    cells = _summed(selection, events, first, row)
-    cells["type_name"] = names[events["type"][first]]
+    scan = selection.events().looking_up("type", name=first_of_name(selection.profile))
+    cells = _without_keys(_with_details(selection, scan, "name", type_sums(selection)))
     on_screen = ["bytes_pct", "bytes", "allocations", "live_bytes_at_peak", "live_bytes_at_end"]
     return Draft(
         take(cells, cells["allocations"] > 0),
@@ -67,13 +72,8 @@ def lifetime(selection: Selection) -> Draft:
     """A block belongs to the innermost line of the user's code that it was allocated under."""
     if selection.query.filters.has_window:
         raise CutawayError("lifetimes are known for the whole run only; drop --from and --to")
-    events, profile = selection.events(), selection.profile
-    frames, frame = profile.frames, selection.recorded.remembered(site_frames)[events["stack"]]
-    group = selection.groups_of(events["thread"])
-    first, row = distinct(group, frames.function[frame], frames.line[frame])
-    cells = _summed(selection, events, first, row) | line_cells(profile, frame[first])
-    cells["steady_growth"] = steady_growth(selection.recorded, events, row, len(first))
-    cells["source_text"] = SourceText(profile).of_frames(frame[first])
+    cells = _with_details(selection, with_sites(selection), "site", line_sums(selection))
+    cells = _without_keys(cells)
     on_screen = ["steady_growth"] * bool(cells["steady_growth"].any())
     on_screen += ["live_bytes_at_peak", "live_bytes_at_end", "live_allocations_at_end"]
     on_screen += ["untouched_bytes_at_peak"] * bool(cells["untouched_bytes_at_peak"].any())
@@ -84,9 +84,7 @@ def lifetime(selection: Selection) -> Draft:
         "location",
         "source_text",
     ]
-    # Rows that tie keep their order, so those that do not grow follow by what they hold.
-    held = cells["live_bytes_at_peak"] - cells["untouched_bytes_at_peak"]
-    return Draft(take(cells, np.argsort(-held, kind="stable")), on_screen, "steady_growth")
+    return Draft(cells, on_screen, "steady_growth")
 
 
 def footprint(selection: Selection) -> Draft:
@@ -101,7 +99,7 @@ def footprint_cells(selection: Selection, count: int) -> Cells:
     """The highest sum over the chosen processes, in each of so many stretches of time."""
     profile, filters = selection.profile, selection.query.filters
     table = profile.footprints
-    table = table.take(chosen_processes(profile, selection.query)[table.process])
+    table = table.take(Matching(profile, selection.query).processes()[table.process])
     start = int(max(filters.start or 0, 0) * 1e9)
     last = table.timestamp.max(initial=0) + 1
     end = max(int(min(last, np.inf if filters.end is None else filters.end * 1e9)), start)

@@ -6,9 +6,10 @@ from typing import NamedTuple
 import numpy as np
 
 from cutaway.methods.waiting_findings import starvation
-from cutaway.model.columnar import Array, distinct, sum_by
+from cutaway.model.columnar import NONE, Array, distinct, sum_by
 from cutaway.model.methods import State
 from cutaway.model.profile import Marker, Profile
+from cutaway.model.scan import Scan, total
 from cutaway.model.sites import site_frames
 from cutaway.model.text import counted
 from cutaway.model.units import format_time
@@ -44,23 +45,27 @@ class _Stall(NamedTuple):
 def findings(selection: Selection) -> list[Finding]:
     if not selection.totals[0]:
         return []
-    events, profile = selection.events(), selection.recorded
-    names = profile.functions.name[profile.frames.function[profile.stacks.frame]]
-    is_unseen = (names == Marker.NOT_SAMPLED)[events["stack"]] & (events["state"] == State.RUNNABLE)
-    events = events | {"state": np.where(is_unseen, _UNOBSERVED, events["state"])}
+    profile = selection.recorded
+    is_unseen = (profile.functions.name == Marker.NOT_SAMPLED)[profile.frames.function]
+    unseen = (NONE, *np.flatnonzero(is_unseen[profile.stacks.frame]).tolist())
+    scan = selection.scan.adding(
+        state=f"if(state = {State.RUNNABLE} AND stack IN {unseen}, {_UNOBSERVED}, state)"
+    )
+    events = profile.store.group(scan, ["thread", "state"], time=total("time"))
     runnable, life = (
         sum_by(events["thread"], time, len(profile.threads))
         for time in (events["time"] * (events["state"] == State.RUNNABLE), events["time"])
     )
     threads = np.flatnonzero(life)
     found = [
-        *_stalls(selection, events),
+        *_stalls(selection, scan),
         *starvation(profile, runnable, life),
         _states("All threads" if len(threads) > 1 else "Time", events),
     ]
     if len(threads) > 1:
-        first = take(events, events["thread"] == threads[0])
-        name = f"`{profile.threads.name[threads[0]]}`"
+        of_process = profile.processes.begin_time[profile.threads.process[threads]]
+        eldest = threads[np.lexsort((profile.threads.begin_time[threads], of_process))[0]]
+        first, name = take(events, events["thread"] == eldest), f"`{profile.threads.name[eldest]}`"
         found.append(_states(name, first, " Use --thread to look at one."))
     if any(name.partition(".")[0] == "uvloop" for name in profile.modules.name):
         text = "This program uses uvloop, whose stalls are not looked for."
@@ -82,18 +87,18 @@ def _states(title: str, events: Cells, advice: str = "") -> Finding:
     return Finding("states", Severity.NOTE, text, figures, "threads")
 
 
-def _stalls(selection: Selection, events: Cells) -> Iterator[Finding]:
+def _stalls(selection: Selection, scan: Scan) -> Iterator[Finding]:
     stalls, frames = selection.profile.stalls, selection.profile.frames
     window = selection.query.filters.window
     begin, end = np.clip(stalls.timestamp, *window), np.clip(stalls.end_time, *window)
     rows = np.flatnonzero(selection.is_kept_thread[stalls.thread] & (end > begin))
     at_line: dict[tuple[int, int], list[_Stall]] = {}
-    for row in rows[np.argsort((begin - end)[rows])][:_MOST_STALLS]:
-        is_inside = (
-            (events["thread"] == stalls.thread[row])
-            & (events["timestamp"] >= stalls.timestamp[row])
-            & (events["end_time"] <= stalls.end_time[row])
-        )
+    longest = rows[np.argsort((begin - end)[rows])][:_MOST_STALLS]
+    if not len(longest):
+        return
+    events = _within_stalls(selection.recorded, scan, longest)
+    for row in longest:
+        is_inside = events["stall"] == row
         # Where the filters keep little of a stall, what they keep did not cause it.
         if events["time"][is_inside].sum() > (end[row] - begin[row]) / 2:
             stall = _examine(selection.recorded, take(events, is_inside), begin[row], end[row])
@@ -101,6 +106,18 @@ def _stalls(selection: Selection, events: Cells) -> Iterator[Finding]:
             at_line.setdefault(line, []).append(stall)
     for group in list(at_line.values())[:_MOST_LINES]:
         yield _describe(selection.profile, group, is_all=len(rows) <= _MOST_STALLS)
+
+
+def _within_stalls(profile: Profile, scan: Scan, rows: Array) -> Cells:
+    stalls = profile.stalls
+    cases = " ".join(
+        f"WHEN timestamp >= {stalls.timestamp[row]} AND end_time <= {stalls.end_time[row]} "
+        f"AND thread = {stalls.thread[row]} THEN {row}"
+        for row in rows
+    )
+    scan = scan.keeping("thread", np.isin(np.arange(len(profile.threads)), stalls.thread[rows]))
+    scan = scan.adding(stall=f"CASE {cases} END").where("stall IS NOT NULL")
+    return profile.store.group(scan, ["stall", "stack", "state"], time=total("time"))
 
 
 def _examine(profile: Profile, events: Cells, begin: int, end: int) -> _Stall:
@@ -114,7 +131,7 @@ def _examine(profile: Profile, events: Cells, begin: int, end: int) -> _Stall:
 
 def _describe(profile: Profile, stalls: list[_Stall], is_all: bool) -> Finding:
     """The stalls of one line, longest first."""
-    longest, total = stalls[0], sum(each.length for each in stalls)
+    longest, in_all = stalls[0], sum(each.length for each in stalls)
     cells = line_cells(profile, np.array([longest.frame]))
     (code,) = SourceText(profile).of_frames(np.array([longest.frame]))
     text = (
@@ -127,7 +144,7 @@ def _describe(profile: Profile, stalls: list[_Stall], is_all: bool) -> Finding:
     )
     if len(stalls) > 1:
         count = f"{'' if is_all else 'at least '}{counted(len(stalls), 'stall')}"
-        text += f" ({count} there, {format_time(total)} in all)"
+        text += f" ({count} there, {format_time(in_all)} in all)"
     return Finding(
         "stall",
         Severity.PROBLEM if longest.length >= _LONG_STALL else Severity.COST,
