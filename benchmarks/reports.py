@@ -43,11 +43,14 @@ def _beside_perf(program: list[str]) -> None:
 
 def _repeat_samples(descriptor: int, count: int) -> None:
     """Appends later copies of a spool's samples, until it has about that many."""
-    spool, parts = SpoolReader(descriptor, None), []
+    spool, content = SpoolReader(descriptor, None), bytearray()
     spool.look()
-    while not (parts and parts[-1].is_last) and (piece := spool.next_slice({}, is_over=True)):
-        parts.append(piece)
-    samples = np.frombuffer(bytearray().join(each.arrays[Sample].data for each in parts), Sample)
+    spool.line_up({}, is_over=True)
+    while piece := spool.next_slice():
+        content += piece.arrays[Sample].tobytes()
+        if piece.is_last:
+            break
+    samples = np.frombuffer(content, Sample)
     length = int(np.ptp(samples["timestamp"]))
     size = 1 << (samples.nbytes + ctypes.sizeof(ExtentHeader)).bit_length()
     with open(descriptor, "r+b", closefd=False) as file:

@@ -71,14 +71,13 @@ class Identities:
 
     def threads(self, ids: Array) -> Array:
         """NONE for a thread that is not this recording's."""
-        if not self.thread_count:
-            return np.full(len(ids), NONE)
-        ordered = self.births.id[self._by_id]
-        place = np.minimum(np.searchsorted(ordered, ids), len(ordered) - 1)
-        return np.where(ordered[place] == ids, self._by_id[place], NONE)
+        return _find(self.births.id[self._by_id], self._by_id, ids)
 
     def threads_by_tid(self, tid: Array, timestamp: Array) -> Array:
         """The thread that had a tid at a time, or was about to."""
+        by_tid = self._by_tid
+        if np.diff(by_tid.channel).all():  # No tid was given out twice.
+            return _find(by_tid.channel, by_tid.thread, tid)
         row = self._by_tid.last_until(tid, timestamp)
         early = np.flatnonzero(row == NONE)
         row[early] = self._by_tid.first_after(tid[early], timestamp[early])
@@ -130,12 +129,20 @@ class Endings:
                 self._ended[end.process] = end.timestamp
             elif leaver:
                 self._leaving.append(end)
-        return self._ended
+        return dict(self._ended)
 
     def _new(self, kind: type[F]) -> list[F]:
         new = self._known.of(kind)[self._seen[kind] :]
         self._seen[kind] += len(new)
         return new
+
+
+def _find(sorted_keys: Array, rows: Array, wanted: Array) -> Array:
+    if not len(rows):
+        return np.full(len(wanted), NONE)
+    wanted = wanted.astype(np.int64)
+    place = np.minimum(np.searchsorted(sorted_keys, wanted), len(rows) - 1)
+    return np.where(sorted_keys[place] == wanted, rows[place], NONE)
 
 
 def _is_gone(pid: int) -> bool:

@@ -1,10 +1,28 @@
 """Finding the moment that comes last before another, on the same channel."""
 
 from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
-from cutaway.model.columnar import NONE, Array, Table, lookup, number
+from cutaway.model.columnar import NONE, Array, Table, number, small_number
+
+
+_LONGEST_LINE = 2**62
+
+
+class _Index(NamedTuple):
+    """Lays the channels' times end to end on one line, so that one search finds both."""
+
+    channels: Array
+    first_row: Array
+    """Of each channel, and one past the last."""
+    earliest: Array
+    latest: Array
+    shift: Array
+    """What a channel's times are moved by."""
+    line: Array
 
 
 @dataclass(frozen=True, eq=False)
@@ -13,43 +31,47 @@ class Moments(Table):
 
     channel: Array = number()
     time: Array = number()
-    thread: Array = number()
-    context: Array = number()
-    stack: Array = number()
+    thread: Array = small_number()
+    context: Array = small_number()
+    stack: Array = small_number()
 
     def in_order(self) -> "Moments":
         return self.take(np.lexsort((self.time, self.channel)))
 
+    @cached_property
+    def _index(self) -> _Index:
+        first_row = np.flatnonzero(np.r_[True, self.channel[1:] != self.channel[:-1], True])
+        earliest, latest = self.time[first_row[:-1]], self.time[first_row[1:] - 1]
+        length = latest - earliest + 3  # with a free place on either side
+        if length.sum(dtype=float) > _LONGEST_LINE:  # Many channels for days: slow, but exact.
+            length = length.astype(object)
+        shift = np.cumsum(length) - length - earliest
+        line = self.time + np.repeat(shift, np.diff(first_row))
+        return _Index(self.channel[first_row[:-1]], first_row, earliest, latest, shift, line)
+
+    def _search(self, channel: Array, time: Array, is_after_equals: bool) -> tuple[Array, Array, Array]:
+        """Where each would be inserted, and the range of rows that its channel has."""
+        if not len(self):
+            return (nowhere := np.zeros(len(time), np.int64)), nowhere, nowhere
+        index = self._index
+        begin = index.first_row[rank := np.searchsorted(index.channels, channel)]
+        np.minimum(rank, len(index.channels) - 1, out=rank)
+        known = np.flatnonzero(index.channels[rank] == channel)
+        rank, position, end = rank[known], begin.copy(), begin.copy()
+        on_line = np.clip(time[known], (index.earliest - 1)[rank], (index.latest + 1)[rank])
+        on_line = on_line + index.shift[rank]
+        position[known] = np.searchsorted(index.line, on_line, "right" if is_after_equals else "left")
+        end[known] = index.first_row[1:][rank]
+        return position, begin, end
+
     def position(self, channel: Array, time: Array, is_after_equals: bool) -> Array:
         """Where each (channel, time) would be inserted. The moments must be in order."""
-        starts = np.flatnonzero(np.append(True, self.channel[1:] != self.channel[:-1]))[: len(self)]
-        channels = self.channel[starts]
-        rank = np.searchsorted(channels, channel)
-        result = np.append(starts, len(self))[rank]
-        known = np.flatnonzero(result < len(self))
-        known = known[channels[rank[known]] == channel[known]]
-        # NumPy orders complex numbers by their real parts first. Floats hold 104 days exactly.
-        own_rank = np.repeat(np.arange(len(starts)), np.diff(starts, append=len(self)))
-        earliest = self.time.min() if len(self) else 0
-        result[known] = np.searchsorted(
-            _pairs(own_rank, self.time - earliest),
-            _pairs(rank[known], time[known] - earliest),
-            "right" if is_after_equals else "left",
-        )
-        return result
-
-    def _on(self, channel: Array, row: Array) -> Array:
-        row = np.where(row < len(self), row, NONE)
-        return np.where((row != NONE) & (lookup(self.channel, row) == channel), row, NONE)
+        return self._search(channel, time, is_after_equals)[0]
 
     def last_until(self, channel: Array, time: Array) -> Array:
-        return self._on(channel, self.position(channel, time, True) - 1)
+        position, begin, _ = self._search(channel, time, True)
+        return np.where(position > begin, position - 1, NONE)
 
     def first_after(self, channel: Array, time: Array) -> Array:
-        return self._on(channel, self.position(channel, time, True))
-
-
-def _pairs(first: Array, second: Array) -> Array:
-    pairs = np.empty(len(first), np.complex128)
-    pairs.real, pairs.imag = first, second
-    return pairs
+        position, _, end = self._search(channel, time, True)
+        return np.where(position < end, position, NONE)

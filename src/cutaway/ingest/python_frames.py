@@ -3,7 +3,9 @@
 import math
 import os
 import sys
+from array import array
 from bisect import bisect_right
+from collections.abc import Sequence
 from functools import cache
 from typing import NamedTuple
 
@@ -24,8 +26,10 @@ from cutaway.symbols.origins import Origin, Origins
 class _Code(NamedTuple):
     function: int
     source: int
-    lines: python_code.LineRanges
-    offsets: list[int]
+    # Arrays take a ninth of the memory of lists, and a program may have 100,000 functions.
+    range_ends: Sequence[int]
+    range_lines: Sequence[int]
+    offsets: Sequence[int]
 
 
 class _File(NamedTuple):
@@ -68,11 +72,11 @@ class PythonFrames:
             return self._code.frames.add(function=code.function, source=code.source, line=line)
         if code.offsets:  # A caller may point into its call instruction's cache.
             offset = code.offsets[max(bisect_right(code.offsets, offset) - 1, 0)]
-        line_range = bisect_right(code.lines.ends, offset)
+        line_range = bisect_right(code.range_ends, offset)
         return self._code.frames.add(
             function=code.function,
             source=code.source,
-            line=_line_at(code.lines.lines, line_range),
+            line=_line_at(code.range_lines, line_range),
             address=offset,
         )
 
@@ -135,7 +139,7 @@ class PythonFrames:
             bytecode=bytecode,
             line_table=fact.line_table,
         )
-        return _Code(function, source, lines, offsets)
+        return _Code(function, source, *(array("i", each) for each in (lines.ends, lines.lines, offsets)))
 
     def _find_file(self, name: str, cell: int | None) -> _File:
         """`name` is the file's as the interpreter has it."""
@@ -170,7 +174,7 @@ class PythonFrames:
         return (self._session.run.started_at or 0) + elapsed / 1e9
 
 
-def _line_at(lines: list[int], line_range: int) -> int:
+def _line_at(lines: Sequence[int], line_range: int) -> int:
     """An instruction of the compiler's own, such as a loop's jump, goes with the line before it."""
     earlier = range(min(line_range, len(lines) - 1), -1, -1)
     return next((lines[index] for index in earlier if lines[index] > 0), NONE)

@@ -68,17 +68,20 @@ class Slicer:
         self._methods: list[MethodIngest] = [
             pkgutil.resolve_name(METHODS[name].ingest)(self._intake) for name in session.run.methods
         ]
+        self._ended: dict[int, int] = {}
         self._endings, self._outputs = Endings(known), Outputs(journal, scratch_places)
 
     def advance(self) -> bool:
         """While the program runs: takes a slice if a whole one is waiting, and reuses its space."""
         spool, journal = self._intake.spool, self._intake.journal
-        # Who has ended is settled before the look, so that the look sees all that they wrote.
-        ended = self._endings.by_process_id()
-        spool.look()
-        if not (raw := spool.next_slice(ended, is_over=False)):
+        if spool.is_due_for_a_look:
+            # Who has ended is settled before the look, which then sees all that they wrote.
+            self._ended = self._endings.by_process_id()
+            spool.look()
+            spool.line_up(self._ended, is_over=False)
+        if not (raw := spool.next_slice()):
             return False
-        self._outputs.log(self._take(raw, ended)[0])
+        self._outputs.log(self._take(raw)[0])
         journal.arrays["progress"] = spool.progress
         # A reader of the running recording must find each record in the journal or in the spool.
         fcntl.lockf(self._descriptor, fcntl.LOCK_EX, 1)
@@ -92,17 +95,20 @@ class Slicer:
         """Takes all that is left. It changes neither the spool nor the journal."""
         intake = self._intake
         intake.session, intake.journal.is_writing = session, False
-        ended = self._endings.by_process_id()
         intake.spool.look()
-        while raw := intake.spool.next_slice(ended, is_over=True):
-            tables, ending = self._take(raw, ended)
+        is_first = True
+        while True:
+            if is_first or intake.spool.is_due_for_a_look:
+                is_first, self._ended = False, self._endings.by_process_id()
+                intake.spool.line_up(self._ended, is_over=True)
+            raw = intake.spool.next_slice()
+            assert raw
+            tables, ending = self._take(raw)
             if ending:
                 return self._profile(tables, ending)
             self._outputs.keep(tables)
-            ended = self._endings.by_process_id()
-        raise AssertionError("a recording that is over always has a last slice")
 
-    def _take(self, raw: RawSlice, ended: dict[int, int]) -> tuple[dict[str, Table], Lives | None]:
+    def _take(self, raw: RawSlice) -> tuple[dict[str, Table], Lives | None]:
         intake = self._intake
         intake.facts.add(raw.facts)
         intake.identities.update()
@@ -112,7 +118,7 @@ class Slicer:
         arrays = self._before_horizon(raw)
         intake.clocks.advance(arrays[records.ThreadClock])
         intake.signs.note(arrays, intake.ticks)
-        ends = np.array([ended.get(fact.id, FOREVER) for fact in intake.identities.processes])
+        ends = np.array([self._ended.get(fact.id, FOREVER) for fact in intake.identities.processes])
         piece = Slice(
             records=arrays,
             horizon=raw.horizon - intake.origin,

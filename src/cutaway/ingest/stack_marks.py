@@ -20,9 +20,9 @@ _FEWEST_COLLECTOR_SAMPLES = 3
 def ancestors_of(parent: Array, is_chosen: Array) -> Array:
     """Whether each node is chosen, or above one that is."""
     is_reached, climbing = np.append(is_chosen, True), parent[is_chosen]
-    while len(climbing := np.unique(climbing[~is_reached[climbing]])):
+    while len(climbing := np.sort(climbing[~is_reached[climbing]])):
         is_reached[climbing] = True
-        climbing = parent[climbing]
+        climbing = parent[climbing[np.diff(climbing, prepend=NONE) != 0]]
     return is_reached[:-1]
 
 

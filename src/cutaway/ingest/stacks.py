@@ -121,6 +121,8 @@ class StackRows:
         self._grow()
         # An earlier recording by the same process has left its stacks too.
         is_kept = ancestors_of(self.parent, self._is_used()) & (self._raw_frame != NONE)
+        samples = (self._samples("collecting"), self._samples("others"))
+        del self._stacks, self._frames  # The largest of all, and no more rows are to come.
         is_wanted = np.zeros(len(self._raw_frames.values), bool)
         is_wanted[self._raw_frame[is_kept]] = True
         names.name(self._raw_frames.values, np.flatnonzero(is_wanted), is_final=True)
@@ -129,7 +131,6 @@ class StackRows:
 
         frames = names.code.frames.finish()
         mark_entry_functions(names.code, parent, frames.function[frame])
-        samples = (self._samples("collecting"), self._samples("others"))
         parent, frame = mark_collections(
             names.code, parent, frame, frames.function[frame], *samples
         )

@@ -23,7 +23,6 @@ def main() -> None:
     from cutaway.spool.session import Session
     from cutaway.store.archive import save
     from cutaway.store.unpacking import UnpackingFolder
-    from cutaway.store.validate import validate
 
     session = Session.from_bytes(orders["session"].encode())
     places = [Path(session.spool_path).parent, None]
@@ -34,7 +33,7 @@ def main() -> None:
         pause = 0 if slicer.advance() else _IDLE_SECONDS
     if ending := commands.readall():  # If the recorder was killed, there is none.
         profile = slicer.finish(Session.from_bytes(json.loads(ending).encode()))
-        validate(profile)
+        del slicer  # and with it much memory
         folder = UnpackingFolder(*places)
         save(profile, saved := folder.path / "recording")
         os.write(sys.stdout.fileno(), os.fsencode(saved))

@@ -5,7 +5,7 @@ import mmap
 import os
 import struct
 import time
-from collections import defaultdict
+from collections import defaultdict, deque
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
@@ -35,6 +35,7 @@ _MOST_READING_BYTES = 64 << 20
 # A writer reads the clock before it writes, and may lose its processor in between.
 _WRITING_DELAY = 250_000_000
 _ALL_READ = -1
+_EXTENTS_FOR_A_SLICE = 1000
 _PROGRESS = np.dtype([("offset", "i8"), ("begun_at", "i8"), ("records_read", "i8")])
 
 
@@ -59,6 +60,7 @@ class _Unread:
 
     @property
     def size(self) -> int:
+        """Never less than the space that reading it frees."""
         new_bytes = (self.header.record_count - self.records_read) * RECORD_BYTES
         return int(self.header.size if self.is_closed else new_bytes)
 
@@ -76,43 +78,65 @@ class SpoolReader:
             for offset, begun_at, count in ([] if progress is None else progress.tolist())
         }
         self._extents: dict[int, ExtentHeader] = {}
-        self._looked_at = 0
+        self._queue = deque[_Unread]()
+        self._looked_at = self._queued_bytes = self._slices_since_look = 0
+        self._is_over = False
 
     @property
     def progress(self) -> Array:
         """What a later reader needs to go on from here."""
         return np.array([(*key, count) for key, count in self._records_read.items()], _PROGRESS)
 
+    @property
+    def is_due_for_a_look(self) -> bool:
+        """Looking costs as much as is waiting, so with a long backlog it is done seldom."""
+        return self._slices_since_look * _EXTENTS_FOR_A_SLICE >= len(self._queue)
+
     def look(self) -> None:
         """Notes how far each extent has been written. Slices reach no further."""
         self._looked_at, self.header = time.monotonic_ns(), Header.read(self._descriptor)
         self._extents = extents_in_use(self._descriptor)
 
-    def next_slice(self, ended: Mapping[int, int], is_over: bool) -> RawSlice | None:
-        """`ended` has the time by which each process had certainly ended. Unless the recording is
-        over, there is a slice only if a whole one is waiting."""
-        unread = sorted(self._unread(ended, is_over), key=lambda each: each.due_at)
-        sizes = np.cumsum([each.size for each in unread], dtype=np.int64)
-        if not is_over and not (len(sizes) and sizes[-1] >= self._slice_bytes):
+    def line_up(self, ended: Mapping[int, int], is_over: bool) -> None:
+        """`ended` has the time by which each process had certainly ended."""
+        self._queue = deque(sorted(self._unread(ended, is_over), key=lambda each: each.due_at))
+        self._queued_bytes = sum(each.size for each in self._queue)
+        self._is_over, self._slices_since_look = is_over, 0
+
+    def next_slice(self) -> RawSlice | None:
+        """Unless the recording is over, there is one only if a whole one is waiting."""
+        self._slices_since_look += 1
+        if not self._is_over and self._queued_bytes < self._slice_bytes:
+            self._queue.clear()
             return None
-        count = int(np.searchsorted(sizes, self._slice_bytes)) + 1
-        limits = [each.due_at for each in unread[count : count + 1]]
-        limits += [] if is_over else [self._looked_at - _WRITING_DELAY]
+        chosen, bytes_left = [], self._queued_bytes - self._slice_bytes
+        while self._queue and self._queued_bytes > bytes_left:
+            chosen.append(self._queue.popleft())
+            self._queued_bytes -= chosen[-1].size
+        limits = [self._queue[0].due_at] if self._queue else []
+        limits += [] if self._is_over else [self._looked_at - _WRITING_DELAY]
         result = RawSlice(min(limits, default=FOREVER), not limits)
-        records, blocks = [b""], defaultdict[int, list[bytes]](list)
-        for each in unread[:count]:
+        records = [b""]
+        for each in (each for each in chosen if not each.header.block_type):
             content = os.pread(self._descriptor, each.header.size, each.offset)
-            if each.header.block_type:
-                blocks[each.header.block_type].append(content[each.header.data_start :])
-            else:
-                records.append(_new_records(content, each))
-                result.facts += raw_facts(records[-1], content)
+            records.append(_new_records(content, each))
+            result.facts += raw_facts(records[-1], content)
+        result.arrays = _sorted_by_type(b"".join(records))
+        for kind, layout in BLOCKS.items():
+            with_blocks = [each for each in chosen if each.header.block_type == kind]
+            result.arrays[layout] = self._read_blocks(with_blocks).view(layout)
+        for each in chosen:
             read = _ALL_READ if each.is_closed else each.header.record_count
             self._records_read[each.offset, each.header.begun_at] = read
-        result.arrays = _sorted_by_type(b"".join(records)) | {
-            layout: np.frombuffer(b"".join(blocks[kind]), layout) for kind, layout in BLOCKS.items()
-        }
         return result
+
+    def _read_blocks(self, extents: list[_Unread]) -> Array:
+        sizes = [max(each.header.size - each.header.data_start, 0) for each in extents]
+        content, at = np.zeros(sum(sizes), np.uint8), 0
+        for each, size in zip(extents, sizes, strict=True):
+            place = content[at : (at := at + size)]
+            os.preadv(self._descriptor, [place.data], each.offset + each.header.data_start)
+        return content
 
     def _unread(self, ended: Mapping[int, int], is_over: bool) -> list[_Unread]:
         unread = []

@@ -48,15 +48,15 @@ def unreleased(evidence: Evidence) -> Moments:
 def parked_sleeps(evidence: Evidence) -> Array:
     """Sleeps on a lock that the sleeper had taken itself, from which another thread woke it."""
     sleeps, releases, owners = evidence.sleeps, evidence.releases, evidence.owners
-    owner = owners.last_until(sleeps.channel, sleeps.start)
-    is_parking: Array = (
-        np.isin(sleeps.primitive, [Primitive.PYTHON_LOCK, Primitive.MUTEX])
-        & (sleeps.outcome == Outcome.ACQUIRED)
-        & (lookup(owners.time, owner) == sleeps.start)
-        & (lookup(owners.thread, owner) == sleeps.thread)
-    )
+    may_park = np.isin(sleeps.primitive, [Primitive.PYTHON_LOCK, Primitive.MUTEX])
+    rows = np.flatnonzero(may_park & (sleeps.outcome == Outcome.ACQUIRED))
+    owner = owners.last_until(sleeps.channel[rows], sleeps.start[rows])
+    rows = rows[
+        (lookup(owners.time, owner) == sleeps.start[rows])
+        & (lookup(owners.thread, owner) == sleeps.thread[rows])
+    ]
+    is_parking = np.zeros(len(sleeps), bool)
     # A thread that hands the lock on to others uses it as a lock.
-    rows = np.flatnonzero(is_parking)
     releases = releases.take(np.isin(releases.channel, sleeps.channel[rows]))
     pair = distinct(
         np.append(sleeps.channel[rows], releases.channel),
