@@ -106,9 +106,8 @@ class View:
                     for each in table.columns
                 )
             )
-        more = [f"{table.rows_left_out:,} more rows: limit=0 shows all."] * bool(
-            table.rows_left_out
-        )
+        left_out = table.rows_left_out
+        more = [f"{left_out:,} more rows: limit=0 shows all."] if left_out else []
         notes = "".join(f"<p>{_inert(note)}</p>" for note in more + table.warnings)
         return f"<table>{''.join(f'<tr>{line}</tr>' for line in lines)}</table>{notes}"
 

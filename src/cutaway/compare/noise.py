@@ -5,11 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cutaway.methods.calls.declaration import CALLS
-from cutaway.methods.contention.declaration import CONTENTION
-from cutaway.methods.memory.declaration import MEMORY
+from cutaway.methods.analysis import analysis_of
 from cutaway.model.columnar import Array
-from cutaway.model.methods import SAMPLES, TIME
 from cutaway.model.units import Unit
 from cutaway.query.selection import Selection
 
@@ -21,9 +18,6 @@ SMALLEST_SHARE = 0.002
 SENSITIVITY, MOST_SENSITIVITY = 2.0, 3.5
 """On a shared core, programs lose about this many times what the agent's fixed work does."""
 _SMALLEST_REST = 0.2
-
-# Measured times have no sampling error, but interrupts and the scheduler move them in steps.
-_STEP, _WAITING_STEP = 1e6, 5e6
 
 
 class Side(NamedTuple):
@@ -38,18 +32,7 @@ class Side(NamedTuple):
 
 def _grain(selection: Selection) -> float:
     """The amount that arrives by one chance event. A sum of such has the variance sum * grain."""
-    measure, method = selection.measures[0], selection.method
-    totals = selection.totals_by_name
-    if method is MEMORY:
-        return selection.recorded.run.sample_bytes or 0
-    if method is CONTENTION:
-        return _WAITING_STEP
-    if method is not CALLS and measure is TIME and (period := selection.recorded.run.period):
-        return period
-    samples = measure.name.replace("_events", "_samples") if measure.event else SAMPLES.name
-    if method is not CALLS and totals.get(samples):
-        return float(totals[measure.name] / totals[samples])
-    return 0 if measure.unit == Unit.COUNT else _STEP
+    return analysis_of(selection.method).grain(selection)
 
 
 def _students(z: float, freedom: Array) -> Array:

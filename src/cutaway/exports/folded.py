@@ -28,7 +28,8 @@ def write(selection: Selection, file: IO[bytes]) -> None:
         return_inverse=True,
     )
     labels = name_of[profile.frames.function]
-    costs = costs.summed(costs.tree.merged(labels[costs.frame])[2][costs.node])
+    _, _, merged_node = costs.tree.merged(labels[costs.frame])
+    costs = costs.summed(merged_node[costs.node])
     for path, count in zip(costs.paths(labels), costs.values[:, column].tolist(), strict=True):
         if count:
             file.write(f"{';'.join(names[path[::-1]])} {count}\n".encode())

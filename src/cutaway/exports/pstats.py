@@ -54,13 +54,14 @@ def write(selection: Selection, file: IO[bytes]) -> None:
     node, cells = call_graph(selection).sum_functions()
     pairs, keys = call_graph(selection).pairs(), _keys(selection.profile)
     # A file without stacks may name a caller or callee that has no row of its own.
-    entries: dict[Key, Any] = {
-        keys[f]: (0, 0, 0.0, 0.0, {}) for f in (*pairs["caller"], *pairs["callee"])
-    }
-    for function, (calls, outermost, *times) in zip(
+    totals = {keys[each]: (0, 0, 0.0, 0.0) for each in (*pairs["caller"], *pairs["callee"])}
+    # A function's entry has its two counts in the other order than its callers' have.
+    for function, (calls, outermost, own, whole) in zip(
         selection.function[node], numbers(cells), strict=True
     ):
-        entries[keys[function]] = (outermost, calls, *times, {})
+        totals[keys[function]] = (outermost, calls, own, whole)
+    callers: dict[Key, dict[Key, Any]] = {key: {} for key in totals}
     for caller, callee, row in zip(pairs["caller"], pairs["callee"], numbers(pairs), strict=True):
-        entries[keys[callee]][4][keys[caller]] = row
+        callers[keys[callee]][keys[caller]] = row
+    entries = {key: (*amounts, callers[key]) for key, amounts in totals.items()}
     file.write(marshal.dumps(entries))

@@ -69,4 +69,5 @@ def _name(selection: Selection, thread: int) -> str:
         return str(
             threads.name[thread] or selection.profile.processes.name[threads.process[thread]]
         )
-    return f"Process {pid} " * bool(pid != NONE) + f'Thread {tid} "{threads.name[thread]}"'
+    name = f'Thread {tid} "{threads.name[thread]}"'
+    return name if pid == NONE else f"Process {pid} {name}"

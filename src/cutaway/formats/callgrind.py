@@ -98,7 +98,8 @@ class _Parser:
         positions, current = self._positions, self._current
         for name, word in zip(positions, words[: len(positions)], strict=True):
             if word != "*":
-                positions[name] = _number(word) + positions[name] * (word[0] in "+-")
+                is_relative = word.startswith(("+", "-"))
+                positions[name] = _number(word) + (positions[name] if is_relative else 0)
         if self.open_call:
             costs, self.open_call = self.in_calls[self.open_call], None
         else:

@@ -94,7 +94,8 @@ def _spans(events: list[Event]) -> Iterator[_Span]:
             yield _Span(begin, time, event)
         else:
             span = _Span(time, time, event)
-            opened += [span] * (event["ph"] == "B")
+            if event["ph"] == "B":
+                opened.append(span)
             yield span
         last = max(last, time)
     for span in opened:

@@ -191,7 +191,9 @@ class Importer:
 
     def finish(self) -> Profile:
         samples, calls = _by_name(self._samples, _COLUMNS), _by_name(self._calls, _CALL_COLUMNS)
-        self.run.methods = [CPU.name] * bool(self._samples) + [CALLS.name] * bool(self._calls)
+        self.run.methods = [
+            method.name for method, rows in ((CPU, self._samples), (CALLS, self._calls)) if rows
+        ]
         if not self.run.methods:
             raise MalformedError("it holds no samples")
         for method, columns in ((CPU, samples), (CALLS, calls)):

@@ -114,6 +114,8 @@ class Method:
     """Those of its own views. Its measures bring theirs."""
     screen_columns: tuple[str, ...] = ()
     """Those that a screen shows beside the ranking measure."""
+    share_of_life: str | None = None
+    """The column that sets the ranking measure against the threads' lives."""
     views: tuple[ViewDeclaration, ...] = ()
     own_filters: tuple[str, ...] = ()
     """They apply to no other method, and so choose this one."""

@@ -130,7 +130,7 @@ class Selection:
         return replace(
             self.reshaped(Tree(no_nodes), old=no_nodes, new=np.full(len(self.tree), NONE)),
             totals=np.zeros_like(self.totals),
-            of_threads=np.zeros_like(self.of_threads),
+            scan=self.scan.where("false"),
             is_kept_thread=np.zeros_like(self.is_kept_thread),
         )
 

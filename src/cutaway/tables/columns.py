@@ -107,7 +107,7 @@ def of_measure(measure: Measure) -> list[Column]:
         )
         for form, which in (("min", "shortest"), ("avg", "average"), ("max", "longest")):
             if name in _EXTREMES:
-                meaning = f"The {which} {'outermost ' * (scope == 'inclusive')}call"
+                meaning = f"The {which} {'outermost call' if scope == 'inclusive' else 'call'}"
                 columns.append(
                     Column(f"{form}_{name}", f"{form.title()} {title}", measure.unit, meaning)
                 )

@@ -55,11 +55,13 @@ def _ranks(draft: Draft, request: str | None) -> Array:
     _known(name, draft)
     name = name.removesuffix("_pct") if name.removesuffix("_pct") in draft.cells else name
     key = sortable(draft.cells[name])
-    keys = [key if direction == "asc" else -key, key == NONE]
+    keys = [key == NONE, key if direction == "asc" else -key]  # Blanks come last.
     if (twin := name.replace("exclusive_", "inclusive_")) != name and twin in draft.cells:
-        keys.insert(0, -sortable(draft.cells[twin]))
+        keys.append(-sortable(draft.cells[twin]))
     ranks = np.empty(count, np.int64)
-    ranks[np.lexsort(keys) if key.dtype == float else order_of(*keys[::-1])] = np.arange(count)
+    # order_of is faster, but takes only whole numbers.
+    order = np.lexsort(keys[::-1]) if key.dtype == float else order_of(*keys)
+    ranks[order] = np.arange(count)
     return ranks
 
 

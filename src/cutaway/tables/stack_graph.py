@@ -58,6 +58,10 @@ class StackGraph:
         """Likewise for the sums of several of a view's rows."""
         return totals
 
+    def is_idle(self, of_threads: Array) -> Array:
+        """For each thread, given its totals: whether it has no part in any row."""
+        return np.asarray(~of_threads.any(axis=1))
+
     def sum_nodes(self, *keys: Array, where: Array | None = None) -> tuple[Array, Cells]:
         """A row for each key in each group: a node of it, and its measured cells."""
         selection = self.selection

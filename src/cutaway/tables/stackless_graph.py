@@ -62,6 +62,10 @@ class StacklessGraph(StackGraph):
             return {}
         return {name: total for name, total in totals.items() if not _needs_stacks(name)}
 
+    def is_idle(self, of_threads: Array) -> Array:
+        """A function has a row here even without cost of its own."""
+        return np.zeros(len(of_threads), bool)
+
     def sum_functions(self) -> tuple[Array, Cells]:
         selection, (node, cells) = self.selection, super().sum_functions()
         pairs = self._kept_pairs()

@@ -14,7 +14,7 @@ _NOTABLE_SLOWDOWN = 3
 
 
 def _signed(value: float, unit: Unit) -> str:
-    return "+" * (value > 0) + format_value(value, unit)
+    return ("+" if value > 0 else "") + format_value(value, unit)
 
 
 def _from_to(base: int, new: int, unit: Unit) -> str:
@@ -48,9 +48,8 @@ def print_comparison(screen: Screen, table: ViewTable) -> None:
         amounts = _from_to(facts["base_totals"][name], table.totals[name], unit)
         verdict = "beyond" if facts["verdict"][name] in _STYLES else "within"
         noise = f", {verdict} noise of ±{format_value(facts['noise'][name], unit)}"
-        screen.paragraph(
-            f"{title} ({table.method}): {amounts}{noise * bool(facts['noise'][name])}", BOLD
-        )
+        line = f"{title} ({table.method}): {amounts}"
+        screen.paragraph(line + noise if facts["noise"][name] else line, BOLD)
     if runs["base"] + runs["new"] > 2:
         screen.paragraph(f"Means of {counted(runs['base'], 'run')} and {runs['new']}.", DIM)
     if abs(slowdown := facts["machine_slowdown_pct"]) >= _NOTABLE_SLOWDOWN:
@@ -67,12 +66,12 @@ def print_comparison(screen: Screen, table: ViewTable) -> None:
         [_title(column, table) for column in columns],
     )
     changed = sum(verdict in _STYLES for verdict in table.draft.cells["verdict"])
-    more = " More rows: --limit 0 shows all." * bool(table.rows_left_out)
+    more = " More rows: --limit 0 shows all." if table.rows_left_out else ""
     screen.paragraph(f"{counted(changed, 'row')} changed beyond noise.{more}", DIM)
     print_warnings(screen, table.warnings)
 
 
 def describe_regressions(found: list[Regression], table: ViewTable) -> str:
     name, base, new = found[0]
-    others = f", and {len(found) - 1} more" * (len(found) > 1)
+    others = f", and {len(found) - 1} more" if len(found) > 1 else ""
     return f"{name} {_from_to(base, new, table.measures[0].unit)}{others}"

@@ -113,18 +113,15 @@ def _guides(levels: list[int], joins_chains: bool) -> list[str]:
     for index, level in enumerate(levels):
         margin = margins[level - 1] if level else ""
         is_only = joins_chains and not has_younger[index] and levels[index - 1] < level
-        mark, below = (
-            ("", "")
-            if not level
-            else ("↳ ", "")
-            if is_only
-            else ("├ ", "│ ")
-            if has_younger[index]
-            else ("└ ", "  ")
-        )
-        guides.append(
-            (margin if len(margin) <= _DEEPEST_GUIDES else "…" + margin[1 - _DEEPEST_GUIDES :])
-            + mark
-        )
+        if not level:
+            mark, below = "", ""
+        elif is_only:
+            mark, below = "↳ ", ""
+        elif has_younger[index]:
+            mark, below = "├ ", "│ "
+        else:
+            mark, below = "└ ", "  "
+        is_too_deep = len(margin) > _DEEPEST_GUIDES
+        guides.append(("…" + margin[1 - _DEEPEST_GUIDES :] if is_too_deep else margin) + mark)
         margins[level:] = [margin + below]
     return guides

@@ -2,16 +2,16 @@
 
 import numpy as np
 
-from cutaway.methods.contention.declaration import CONTENTION
 from cutaway.model.columnar import NONE, Array, sum_by
 from cutaway.model.errors import CutawayError
 from cutaway.model.profile import Processes, Threads
 from cutaway.query.matching import Matching
 from cutaway.query.owners import thread_columns
 from cutaway.query.selection import Selection
+from cutaway.tables.call_graph import call_graph
 from cutaway.tables.cells import Cells, measured
 from cutaway.tables.result import Draft
-from cutaway.tables.screen_columns import measure_columns, ranking
+from cutaway.tables.screen_columns import detail_columns, ranking
 
 
 def processes(selection: Selection) -> Draft:
@@ -30,20 +30,13 @@ def processes(selection: Selection) -> Draft:
         "command": table.command,
         "host": table.host,
     }
-    return _draft(
-        selection,
-        table,
-        identity,
-        chosen,
-        ["host"] * (len(set(table.host)) > 1)
-        + [
-            "process_id",
-            "begin_time",
-            "life_time",
-            *["process_name"] * _has_titles(table),
-            "command" if any(table.command) else "process_name",
-        ],
-    )
+    on_screen = ["host"] if len(set(table.host)) > 1 else []
+    on_screen += ["process_id", "begin_time", "life_time"]
+    if _has_titles(table) or not any(table.command):
+        on_screen.append("process_name")
+    if any(table.command):
+        on_screen.append("command")
+    return _draft(selection, table, identity, chosen, on_screen)
 
 
 def _has_titles(table: Processes) -> bool:
@@ -81,8 +74,7 @@ def _draft(
     group = threads.process if isinstance(table, Processes) else np.arange(len(threads))
     of_threads = selection.of_threads
     evidence = selection.owners.evidence(np.arange(len(threads)))
-    if selection.recorded.run.has_stacks:
-        evidence[~of_threads.any(axis=1)] = 0
+    evidence[call_graph(selection).is_idle(of_threads)] = 0
     sums = sum_by(group, np.column_stack([of_threads, evidence]), len(table))
     cells = measured(selection, sums, sums) | identity
     cells |= {
@@ -90,13 +82,13 @@ def _draft(
         "end_time": table.end_time,
         "life_time": np.where(table.end_time == NONE, NONE, table.end_time - table.begin_time),
     }
-    on_screen = measure_columns(selection, "inclusive") + on_screen
-    if selection.method is CONTENTION:
+    amount, details = ranking(selection, "inclusive"), detail_columns(selection, "inclusive")
+    if share := selection.method.share_of_life:
         lives = sum_by(group, threads.end_time - threads.begin_time, len(table))
-        cells["blocked_life_pct"] = sums[:, 0] * 100.0 / np.maximum(lives, 1)
-        on_screen[2:2] = ["blocked_life_pct"]
+        cells[share] = cells[amount] * 100.0 / np.maximum(lives, 1)
+        details = [share, *details]
     return Draft(
         {name: values[chosen] for name, values in cells.items()},
-        on_screen,
-        ranking(selection, "inclusive"),
+        [f"{amount}_pct", amount, *details, *on_screen],
+        amount,
     )

@@ -24,16 +24,18 @@ _LONGEST_ENDING = 40
 def source(selection: Selection) -> Draft:
     profile = selection.profile
     function = find_function(selection, selection.query.function)
-    parts = []
+    parts, members = [], []
+
+    def add(part: Cells, keys: list[Array]) -> None:
+        members.append(Members(part.pop("node"), tuple(keys)))
+        parts.append(part)
+
+    by_line, by_instruction = line_keys(selection), instruction_keys(selection)
     for group in np.unique(selection.group[selection.function == function]).tolist() or [0]:
         nodes = np.flatnonzero((selection.function == function) & (selection.group == group))
-        parts.append(_line_rows(selection, function, nodes))
+        add(_line_rows(selection, function, nodes), by_line)
         if selection.query.asm:
-            parts.append(_instruction_rows(selection, function, nodes))
-    keys = {"line": line_keys(selection), "instruction": instruction_keys(selection)}
-    members = [
-        Members(part.pop("node"), tuple(keys[(*part["kind"][:1], "line")[0]])) for part in parts
-    ]
+            add(_instruction_rows(selection, function, nodes), by_instruction)
     cells = stacked(parts)
     described = function_cells(profile, np.array([function]))
     cells = {
@@ -45,7 +47,9 @@ def source(selection: Selection) -> Draft:
         *split_columns(selection),
         "line_number",
     ]
-    on_screen += ["instruction_address"] * selection.query.asm + ["source_text", "native_modules"]
+    if selection.query.asm:
+        on_screen.append("instruction_address")
+    on_screen += ["source_text", "native_modules"]
     return Draft(
         cells,
         on_screen,

@@ -5,7 +5,7 @@ from dataclasses import asdict, replace
 import numpy as np
 
 from cutaway.methods.analysis import analysis_of
-from cutaway.methods.waiting_findings import starvation_by_clocks
+from cutaway.methods.starvation import starvation_by_clocks
 from cutaway.query.query import Query
 from cutaway.query.selection import Selection
 from cutaway.tables.call_graph import call_graph

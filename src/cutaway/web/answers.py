@@ -5,13 +5,15 @@ from functools import lru_cache
 
 import numpy as np
 
+from cutaway.methods.contention.declaration import CONTENTION
+from cutaway.methods.contention.tracks import wait_at
 from cutaway.model.columnar import NONE, Array
 from cutaway.model.profile import Profile
 from cutaway.model.spreadsheet import write_csv
 from cutaway.tables.result import ViewTable
 from cutaway.tables.row_totals import selected_totals
 from cutaway.views.engine import Views
-from cutaway.views.timeline import timeline, wait_at
+from cutaway.views.timeline import timeline, whole_run
 from cutaway.web import payloads
 from cutaway.web.listing import Listing, hot_path_rows, numbers_in
 from cutaway.web.payloads import Json
@@ -99,7 +101,8 @@ class Answers:
     def wait(self, asked: Parameters) -> Json:
         kind, number, start, end = asked["wait"].split("_")
         column = "thread" if kind == "thread" else "resource"
-        cells = wait_at(self.views, query_of(asked), column, int(number) - 1, int(start), int(end))
+        waits = whole_run(self.views, query_of(asked), CONTENTION)
+        cells = wait_at(waits, column, int(number) - 1, int(start), int(end))
         if not len(cells["stack"]):
             return {"rows": []}
         row = {name: values.tolist()[0] for name, values in cells.items()}

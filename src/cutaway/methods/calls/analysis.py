@@ -1,7 +1,10 @@
 """What the calls method adds to the shared views."""
 
 from cutaway.methods.analysis import Analysis
+from cutaway.methods.calls.coverage import probed_coverage
+from cutaway.methods.coverage import Coverage
 from cutaway.methods.event_findings import event_findings
+from cutaway.model.profile import Profile
 from cutaway.model.text import counted
 from cutaway.model.units import format_time
 from cutaway.query.selection import Selection
@@ -36,3 +39,6 @@ class CallsAnalysis(Analysis):
         if not top:
             return super().next_step(top)
         return Step("caller-callee", {"function": top["name"]})
+
+    def coverage(self, profile: Profile) -> Coverage:
+        return probed_coverage(profile)

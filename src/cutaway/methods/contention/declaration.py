@@ -113,6 +113,7 @@ CONTENTION = Method(
     combines=True,
     columns=_COLUMNS,
     screen_columns=("inclusive_contentions",),
+    share_of_life="blocked_life_pct",
     views=_VIEWS,
     own_filters=("resource",),
     takes_all_waits=True,

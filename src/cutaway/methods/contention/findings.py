@@ -7,8 +7,8 @@ import numpy as np
 
 from cutaway.methods.contention.deadlocks import Deadlock, find_deadlocks
 from cutaway.methods.contention.overlaps import time_after_signal, time_caused
+from cutaway.methods.contention.unseen import unseen_waiting
 from cutaway.methods.contention.views import blocked_in, resource_cells, wait_cells
-from cutaway.methods.waiting_findings import unseen_waiting
 from cutaway.model.columnar import Array, distinct, sum_by
 from cutaway.model.profile import CONTENDED_KINDS, Outcome, Profile, ResourceKind, Waits
 from cutaway.model.scan import Scan, total

@@ -33,7 +33,8 @@ def findings(selection: Selection) -> list[Finding]:
     lines = take(everything, everything["function_name"] != Marker.ARENAS)
     held = _touched(lines, "peak").sum()
     # A chart that is mostly reserves would contradict the sentence above it.
-    charts = ["live"] * bool(held > everything["live_bytes_at_peak"].sum() * 0.75) + ["resident"]
+    is_mostly_touched = held > everything["live_bytes_at_peak"].sum() * 0.75
+    charts = ["live", "resident"] if is_mostly_touched else ["resident"]
     least = max(_touched(everything, "peak").sum() * _NOTICEABLE_SHARE, _NOTICEABLE_BYTES)
     return [
         _peak_and_end(selection, lines, is_of_whole_processes),
@@ -95,7 +96,9 @@ def _arenas(selection: Selection, least: float) -> Iterator[Finding]:
     is_arena = np.array([name.startswith(ARENA_PREFIX) for name in cells["type_name"]], bool)
     for row in _top(touched * is_arena, least):
         mapped = max(cells["live_bytes_at_peak"][row], cells["live_bytes_at_end"][row])
-        part = f", of which {format_bytes(touched[row])} was touched" * bool(touched[row] < mapped)
+        part = (
+            f", of which {format_bytes(touched[row])} was touched" if touched[row] < mapped else ""
+        )
         yield Finding(
             "arena",
             Severity.COST,

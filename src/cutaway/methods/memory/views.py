@@ -74,9 +74,10 @@ def lifetime(selection: Selection) -> Draft:
         raise CutawayError("lifetimes are known for the whole run only; drop --from and --to")
     cells = _with_details(selection, with_sites(selection), "site", line_sums(selection))
     cells = _without_keys(cells)
-    on_screen = ["steady_growth"] * bool(cells["steady_growth"].any())
+    on_screen = ["steady_growth"] if cells["steady_growth"].any() else []
     on_screen += ["live_bytes_at_peak", "live_bytes_at_end", "live_allocations_at_end"]
-    on_screen += ["untouched_bytes_at_peak"] * bool(cells["untouched_bytes_at_peak"].any())
+    if cells["untouched_bytes_at_peak"].any():
+        on_screen.append("untouched_bytes_at_peak")
     on_screen += [
         "freed_allocations",
         "avg_lifetime",

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cutaway.methods.waiting_findings import starvation
+from cutaway.methods.starvation import starvation
 from cutaway.model.columnar import NONE, Array, distinct, sum_by
 from cutaway.model.methods import State
 from cutaway.model.profile import Marker, Profile
@@ -134,13 +134,15 @@ def _describe(profile: Profile, stalls: list[_Stall], is_all: bool) -> Finding:
     longest, in_all = stalls[0], sum(each.length for each in stalls)
     cells = line_cells(profile, np.array([longest.frame]))
     (code,) = SourceText(profile).of_frames(np.array([longest.frame]))
+    if code and len(code) > _LONGEST_CODE:
+        code = f"{code[:_LONGEST_CODE]}…"
     text = (
         f"The event loop stalled for {format_time(longest.length)} from "
         f"{format_time(longest.begin_time)}, "
         + (f"{longest.share:.0%} of it " if longest.share < 0.8 else "")
         + f"{_WORDS[longest.state]} in {cells['function_name'][0]}"
         + (f" at {cells['location'][0]}" if cells["location"][0] else "")
-        + (f" `{code[:_LONGEST_CODE]}{'…' * (len(code) > _LONGEST_CODE)}`" if code else "")
+        + (f" `{code}`" if code else "")
     )
     if len(stalls) > 1:
         count = f"{'' if is_all else 'at least '}{counted(len(stalls), 'stall')}"

@@ -1,0 +1,26 @@
+"""How much of a run the probes saw."""
+
+from cutaway.methods.coverage import Coverage, column_total, is_marker, is_noticeable, is_under
+from cutaway.model.profile import Marker, Profile
+from cutaway.model.scan import Scan
+from cutaway.model.units import format_time
+
+
+def probed_coverage(profile: Profile) -> Coverage:
+    calls, kernel, warnings = Scan("calls"), profile.run.kernel_cpu_time or 0, []
+    probed = profile.probed_cpu_time
+    if is_noticeable(missing := kernel - probed, kernel):
+        warnings.append(
+            f"{format_time(missing)} of the kernel's CPU time is in no probed call, and so in no "
+            "view here; `--method cpu` needs no probes."
+        )
+    flat = calls.keeping("stack", is_under(profile, Marker.PATH_LIMIT))
+    if column_total(profile, flat, "1"):
+        is_unnamed = is_marker(profile, Marker.PATH_LIMIT)
+        unnamed = column_total(profile, calls.keeping("stack", is_unnamed), "calls")
+        warnings.append(
+            f"{format_time(column_total(profile, flat, 'elapsed_time'))} stands under "
+            f"{Marker.PATH_LIMIT}, where callers are left out, so some inclusive times are low"
+            f"{f', and {unnamed:,} calls have no name' if unnamed else ''}; raise --max-paths."
+        )
+    return Coverage(probed if kernel else None, warnings=tuple(warnings))
