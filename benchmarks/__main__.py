@@ -5,7 +5,7 @@ import tempfile
 from importlib import import_module
 
 TOPICS = ["sampling", "accuracy", "attach", "contention", "calls", "memory"]
-TOPICS += ["latency", "finishing", "reports", "gate", "viewer"]
+TOPICS += ["latency", "finishing", "reports", "large", "gate", "viewer"]
 
 topics = sys.argv[1:] or TOPICS
 if not set(topics) <= set(TOPICS):

@@ -1,91 +1,206 @@
 """Steady growth: a line's live bytes that kept rising until the program's work ended."""
 
+from dataclasses import dataclass
+from typing import NamedTuple
+
 import numpy as np
 
-from cutaway.model.columnar import Array, rows_by
+from cutaway.model.columnar import NONE, Array, max_by, rows_by
 from cutaway.model.profile import Marker, Profile, Role
-from cutaway.model.scan import Scan, most, total
+from cutaway.model.scan import Scan, least, most, total
 from cutaway.model.sites import site_lines
+from cutaway.query.batches import batches
 from cutaway.query.selection import Selection
 from cutaway.tables.cells import Cells, take
 
 LEAST_GROWTH = 500_000
 _MOST_CANDIDATES = 200
 _PARTS, _POINTS_IN_PART = 4, 16
+_LAST_POINT = _PARTS * _POINTS_IN_PART
 _SHORTEST_SHARE_OF_LIFE = 0.05
 
 GAINED = total("greatest(live_bytes_at_end, 0)")
 """A line has grown by no more than this."""
 
 
+class _Rise(NamedTuple):
+    """Of one line in one process."""
+
+    candidate: int
+    process: int
+    start: int
+    last: int
+    steady: float
+    is_kept: bool
+    growth: int
+
+
+@dataclass
+class _Work:
+    """What the rest of the process did around a rise, whatever the filters."""
+
+    end: int = 0
+    """Its last allocation, which leaves out the time that it takes to exit."""
+    bytes_during: int = 0
+    bytes_after: int = 0
+    gained_after_release: int = 0
+
+
 def steady_growth(selection: Selection, lines: Cells) -> Array:
     """For rows that have a `group`, a `site` and what they `gained`."""
     profile, growth = selection.recorded, np.zeros(len(lines["site"]), np.int64)
     sites = lines["site"][lines["gained"] > LEAST_GROWTH]
-    if not len(sites):
+    if not len(sites) or not len((candidates := _candidates(selection, sites))["site"]):
         return growth
-    candidates = _candidates(selection, sites)
-    if not len(candidates["site"]):
-        return growth
-    changes, work = _changes(selection, candidates), _work(profile, candidates["process"])
-    for index, rows in rows_by(changes["candidate"]).items():
-        group, site, process = (candidates[name][index] for name in ("group", "site", "process"))
-        is_its_row = (lines["group"] == group) & (lines["site"] == site)
-        growth[is_its_row] += _growth_of(profile, process, take(changes, rows), work[process])
+    scan = _of_candidates(selection, candidates)
+    curves = _curves(profile, scan)
+    rises = [
+        rise
+        for index, rows in rows_by(curves["candidate"]).items()
+        if (rise := _steady_rise(candidates, index, take(curves, rows)))
+    ]
+    for rise, work in zip(rises, _work_around(profile, scan, rises, curves), strict=True):
+        if _lasts_to_the_end(profile, rise, work) and not _is_outlived(rise, work):
+            group, site = candidates["group"][rise.candidate], candidates["site"][rise.candidate]
+            growth[(lines["group"] == group) & (lines["site"] == site)] += rise.growth
     return growth
 
 
 def _of_sites(selection: Selection, sites: Array) -> Scan:
     profile = selection.recorded
     site = profile.remembered(site_lines)
-    is_kept = np.isin(site, sites) & profile.remembered(_may_grow)
-    scan = selection.events().keeping("stack", is_kept).looking_up("stack", site=site)
-    return scan.looking_up("thread", process=profile.threads.process)
+    is_chosen = np.isin(np.arange(len(profile.frames)), sites)
+    scan = selection.events().keeping("stack", is_chosen[site] & profile.remembered(_may_grow))
+    return scan.looking_up("stack", site=site)
 
 
 def _candidates(selection: Selection, sites: Array) -> Cells:
-    """The lines that gained most, each in one process."""
+    """The lines that gained most, each in one process, and when they did."""
+    scan = _of_sites(selection, sites).where("live_bytes_at_end > 0")
     found = selection.recorded.store.group(
-        _of_sites(selection, sites).where("live_bytes_at_end > 0"),
+        scan.looking_up("thread", process=selection.profile.threads.process),
         ["group", "site", "process"],
         f"gained > {LEAST_GROWTH}",
         gained=GAINED,
+        start=least("timestamp"),
+        last=most("end_time"),
     )
     order = np.lexsort((found["process"], found["site"], found["group"], -found["gained"]))
-    return take(found, order[:_MOST_CANDIDATES])
+    order = order[:_MOST_CANDIDATES]
+    return take(found, order[(found["last"] > found["start"])[order]])
 
 
-def _changes(selection: Selection, candidates: Cells) -> Cells:
-    """What each candidate took, and what it gave back, in each slice."""
-    cases = " ".join(
-        f'WHEN site = {site} AND process = {process} AND "group" = {group} THEN {index}'
-        for index, (site, process, group) in enumerate(
-            zip(candidates["site"], candidates["process"], candidates["group"], strict=True)
-        )
+def _of_candidates(selection: Selection, candidates: Cells) -> Scan:
+    """Their rows, each with its `candidate` and that one's `start` and `last`."""
+    profile = selection.recorded
+    if selection.query.split == "thread":
+        owner, owner_of_thread = candidates["group"], np.arange(len(profile.threads))
+    else:
+        owner, owner_of_thread = candidates["process"], profile.threads.process
+    # A square with a cell for each site and each owner that any candidate has.
+    sites, owners = np.unique(candidates["site"]), np.unique(owner)
+    candidate = np.full((len(sites), len(owners)), NONE)
+    cells = np.searchsorted(sites, candidates["site"]), np.searchsorted(owners, owner)
+    candidate[cells] = np.arange(len(owner))
+    return (
+        _of_sites(selection, sites)
+        .keeping("thread", np.isin(owner_of_thread, owners))
+        .looking_up("site", square_row=np.searchsorted(sites, np.arange(sites.max() + 1)))
+        .looking_up("thread", square_column=np.searchsorted(owners, owner_of_thread))
+        .adding(cell=f"square_row * {len(owners)} + square_column")
+        .looking_up("cell", candidate=candidate.ravel())
+        .where(f"candidate != {NONE}")
+        .looking_up("candidate", start=candidates["start"], last=candidates["last"])
     )
-    scan = _of_sites(selection, candidates["site"])
-    scan = scan.keeping("thread", np.isin(selection.profile.threads.process, candidates["process"]))
-    scan = scan.adding(candidate=f"CASE {cases} END", rises="(live_bytes_at_end > 0)::INTEGER")
-    return selection.recorded.store.group(
-        scan.where("candidate IS NOT NULL"),
-        ["candidate", "timestamp", "end_time", "rises"],
+
+
+def _curves(profile: Profile, scan: Scan) -> Cells:
+    """Each change is spread evenly over its time, which is measured here in points of the curve.
+
+    They are summed by the first point that has some of them, and the first that has all."""
+    in_points = f"{_LAST_POINT} / (last - start)"
+    scan = scan.adding(
+        # When the last blocks go is not known within a slice, so the curve ends before they do.
+        change="if(live_bytes_at_end > 0 OR end_time < last, live_bytes_at_end, 0)",
+        begins=f"(least(timestamp, end_time - 1) - start) * {in_points}",
+        ends=f"(end_time - start) * {in_points}",
+    ).adding(
+        reached=f"least(greatest(floor(begins) + 1, 0), {_LAST_POINT + 1})::INTEGER",
+        whole=f"least(greatest(ceil(ends), 0), {_LAST_POINT + 1})::INTEGER",
+        slope="change / (ends - begins)",
+    )
+    return profile.store.group(
+        scan,
+        ["candidate", "reached", "whole"],
+        change=total("change"),
+        slope=total("slope", is_real=True),
+        when_reached=total("slope * (reached - begins)", is_real=True),
+        largest_release=most("-live_bytes_at_end"),
         **{
             name: total(name) for name in ("live_bytes_at_end", "live_bytes_at_peak", "allocations")
         },
     )
 
 
-def _work(profile: Profile, processes: Array) -> dict[int, Cells]:
-    """What each of these processes allocated in each slice, whatever the filters."""
-    process = profile.threads.process
-    found = profile.store.group(
-        Scan("allocations").keeping("thread", np.isin(process, processes)),
-        ["thread", "timestamp", "end_time"],
-        bytes=total("bytes"),
-        gained=GAINED,
-        most_allocations=most("allocations"),
-    )
-    return {each: take(found, rows) for each, rows in rows_by(process[found["thread"]]).items()}
+def _levels(curve: Cells) -> Array:
+    point = np.arange(_LAST_POINT + 1)[:, None]
+    partly = curve["when_reached"] + curve["slope"] * (point - curve["reached"])
+    parts = np.where(point >= curve["whole"], curve["change"], partly * (point >= curve["reached"]))
+    level: Array = parts.sum(axis=1)
+    level[0] = 0
+    return level
+
+
+def _steady_rise(candidates: Cells, index: int, curve: Cells) -> _Rise | None:
+    level = _levels(curve)
+    # Bytes that come and go do not count: only the level that it never again fell below.
+    floor = np.maximum(np.minimum.accumulate(level[::-1])[::-1], 0)
+    gains = np.diff(floor[::_POINTS_IN_PART])
+    # One part may be flat, as when a dict doubles. A jump is not steady, so each gain is capped.
+    steady = np.minimum(gains, _PARTS * np.sort(gains)[1]).sum()
+    if steady < LEAST_GROWTH or curve["allocations"].sum() < _PARTS:
+        return None
+    is_kept = bool(curve["live_bytes_at_end"].sum() > steady / 2)
+    # The slice in which the blocks went also held the last of the rise, which the peak has.
+    unseen = curve["live_bytes_at_peak"].sum() - level[-1]
+    growth = int(steady + (unseen if not is_kept and 0 < unseen < steady / 2 else 0) + 0.5)
+    process, start, last = (int(candidates[name][index]) for name in ("process", "start", "last"))
+    return _Rise(index, process, start, last, steady, is_kept, growth)
+
+
+def _releases(profile: Profile, scan: Scan, curves: Cells) -> dict[int, int]:
+    """When each candidate gave most back."""
+    largest = max_by(curves["candidate"], curves["largest_release"], _MOST_CANDIDATES)
+    scan = scan.looking_up("candidate", largest=largest).where("live_bytes_at_end = -largest")
+    found = profile.store.group(scan, ["candidate"], moment=least("end_time"))
+    return dict(zip(found["candidate"].tolist(), found["moment"].tolist(), strict=True))
+
+
+def _work_around(profile: Profile, scan: Scan, rises: list[_Rise], curves: Cells) -> list[_Work]:
+    if not rises:
+        return []
+    released = {} if all(rise.is_kept for rise in rises) else _releases(profile, scan, curves)
+    works, process = [_Work() for _ in rises], profile.threads.process
+    rows = Scan("allocations").keeping("thread", np.isin(process, [rise.process for rise in rises]))
+    columns = ["thread", "timestamp", "end_time", "bytes", "allocations", "live_bytes_at_end"]
+    for events in batches(profile.store, rows, columns):
+        for number, its_rows in rows_by(process[events["thread"]]).items():
+            its = take(events, its_rows)
+            begin, end = its["timestamp"], its["end_time"]
+            for rise, work in zip(rises, works, strict=True):
+                if rise.process != number:
+                    continue
+                work.end = max(work.end, end.max(where=its["allocations"] > 0, initial=0))
+                work.bytes_during += its["bytes"].sum(
+                    where=(end >= rise.start) & (begin <= rise.last)
+                )
+                work.bytes_after += its["bytes"].sum(where=begin > rise.last)
+                if not rise.is_kept:
+                    later = its["live_bytes_at_end"][
+                        begin > released.get(rise.candidate, rise.last)
+                    ]
+                    work.gained_after_release += later[later > 0].sum()
+    return works
 
 
 def _may_grow(profile: Profile) -> Array:
@@ -104,54 +219,17 @@ def _may_grow(profile: Profile) -> Array:
     return result
 
 
-def _growth_of(profile: Profile, process: int, own: Cells, work: Cells) -> int:
-    change = own["live_bytes_at_end"]
-    start, last = own["timestamp"][change > 0].min(), own["end_time"][change > 0].max()
-    # When the last blocks go is not known within a slice, so the curve ends before they do.
-    is_before_release = (change > 0) | (own["end_time"] < last)
-    begin, end = own["timestamp"][is_before_release], own["end_time"][is_before_release]
-    moments = np.linspace(start, last, _PARTS * _POINTS_IN_PART + 1)
-    level = _level_at(moments, begin, end, change[is_before_release])
-    level[0] = 0
-    # Bytes that come and go do not count: only the level that it never again fell below.
-    floor = np.maximum(np.minimum.accumulate(level[::-1])[::-1], 0)
-    gains = np.diff(floor[::_POINTS_IN_PART])
-    # One part may be flat, as when a dict doubles. A jump is not steady, so each gain is capped.
-    steady = np.minimum(gains, _PARTS * np.sort(gains)[1]).sum()
-    is_kept = change.sum() > steady / 2
-    if (
-        steady < LEAST_GROWTH
-        or own["allocations"].sum() < _PARTS
-        or not _lasts_to_the_end(work, profile.processes.begin_time[process], start, last, is_kept)
-        or (not is_kept and _is_outlived(work, own, steady))
-    ):
-        return 0
-    # The slice in which the blocks went also held the last of the rise, which the peak has.
-    unseen = own["live_bytes_at_peak"].sum() - level[-1]
-    return int(steady + (unseen if not is_kept and 0 < unseen < steady / 2 else 0) + 0.5)
-
-
-def _level_at(moments: Array, begin: Array, end: Array, change: Array) -> Array:
-    """Each change is spread evenly over its time."""
-    length = np.maximum(end - begin, 1)
-    return np.array([np.clip((at - end) / length + 1, 0, 1) @ change for at in moments])
-
-
-def _lasts_to_the_end(work: Cells, begin_time: int, start: int, last: int, is_kept: bool) -> bool:
+def _lasts_to_the_end(profile: Profile, rise: _Rise, work: _Work) -> bool:
     """Building something that the program then works on is no leak. Idling after it is no work."""
-    # The last allocation leaves out the time that the process takes to exit.
-    work_end = work["end_time"][work["most_allocations"] > 0].max(initial=0)
-    life, length = work_end - begin_time, last - start
-    if length < life * _SHORTEST_SHARE_OF_LIFE and not is_kept:
+    life, length = work.end - profile.processes.begin_time[rise.process], rise.last - rise.start
+    if length < life * _SHORTEST_SHARE_OF_LIFE and not rise.is_kept:
         return False
-    if work_end - last <= length / 2:
+    if work.end - rise.last <= length / 2:
         return bool(length >= life * _SHORTEST_SHARE_OF_LIFE)
-    during = work["bytes"][(work["end_time"] >= start) & (work["timestamp"] <= last)].sum()
-    return bool(is_kept and work["bytes"][work["timestamp"] > last].sum() < during / 4)
+    return rise.is_kept and work.bytes_after < work.bytes_during / 4
 
 
-def _is_outlived(work: Cells, own: Cells, growth: float) -> bool:
+def _is_outlived(rise: _Rise, work: _Work) -> bool:
     """Whether the program freed the blocks and went on to hold as much of something else, however
     quickly. They were then one step's working memory."""
-    released = own["end_time"][own["live_bytes_at_end"].argmin()]
-    return bool(work["gained"][work["timestamp"] > released].sum() > growth)
+    return not rise.is_kept and work.gained_after_release > rise.steady
