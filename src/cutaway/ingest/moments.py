@@ -8,7 +8,6 @@ import numpy as np
 
 from cutaway.model.columnar import NONE, Array, Table, number, small_number
 
-
 _LONGEST_LINE = 2**62
 
 
@@ -49,7 +48,9 @@ class Moments(Table):
         line = self.time + np.repeat(shift, np.diff(first_row))
         return _Index(self.channel[first_row[:-1]], first_row, earliest, latest, shift, line)
 
-    def _search(self, channel: Array, time: Array, is_after_equals: bool) -> tuple[Array, Array, Array]:
+    def _search(
+        self, channel: Array, time: Array, is_after_equals: bool
+    ) -> tuple[Array, Array, Array]:
         """Where each would be inserted, and the range of rows that its channel has."""
         if not len(self):
             return (nowhere := np.zeros(len(time), np.int64)), nowhere, nowhere
@@ -60,7 +61,9 @@ class Moments(Table):
         rank, position, end = rank[known], begin.copy(), begin.copy()
         on_line = np.clip(time[known], (index.earliest - 1)[rank], (index.latest + 1)[rank])
         on_line = on_line + index.shift[rank]
-        position[known] = np.searchsorted(index.line, on_line, "right" if is_after_equals else "left")
+        position[known] = np.searchsorted(
+            index.line, on_line, "right" if is_after_equals else "left"
+        )
         end[known] = index.first_row[1:][rank]
         return position, begin, end
 

@@ -139,7 +139,9 @@ class PythonFrames:
             bytecode=bytecode,
             line_table=fact.line_table,
         )
-        return _Code(function, source, *(array("i", each) for each in (lines.ends, lines.lines, offsets)))
+        return _Code(
+            function, source, *(array("i", each) for each in (lines.ends, lines.lines, offsets))
+        )
 
     def _find_file(self, name: str, cell: int | None) -> _File:
         """`name` is the file's as the interpreter has it."""
