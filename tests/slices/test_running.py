@@ -37,14 +37,12 @@ PROGRAM = f"""
 
 
 class Running:
-    def __init__(self, shop):
+    def __init__(self, shop, source=PROGRAM, method="contention"):
         self.shop, self.rounds = shop, 0
         (shop.folder / "tmp").mkdir()
         settings = {"CUTAWAY_SPOOL_BYTES": str(SPOOL_BYTES), "TMPDIR": str(shop.folder / "tmp")}
-        program = shop.compile(PROGRAM)
-        self.recorder = shop.start(
-            program, options="--method contention", env=os.environ | settings
-        )
+        program = shop.compile(source)
+        self.recorder = shop.start(program, options=f"--method {method}", env=os.environ | settings)
         self.play(1, is_paced=False)
         session = Session.from_bytes((shop.folder / "run.cutaway").read_bytes())
         self.spool = os.open(session.spool_path, os.O_RDONLY)
@@ -132,3 +130,23 @@ def test_children_that_run_the_same_code_store_it_once(shop):
     )
     assert len(many.processes) > len(few.processes) + 9
     assert len(many.stacks) < len(few.stacks) * 1.1
+
+
+def test_the_blocks_of_ended_children_are_reused_and_start_from_zero(shop):
+    source = """
+        void *volatile block;
+        KEEP void leaf(int depth) { if (depth) leaf(depth - 1); block = malloc(100); }
+        int main(void) {
+            while (getchar() == '\\n') {
+                for (int i = 0; i < 10; i++, wait(0)) if (!fork()) leaf(499), _exit(0);
+                puts("done"), fflush(stdout);
+            }
+        }
+    """
+    running = Running(shop, source, "memory")
+    running.play(29)
+    running.recorder.communicate()
+    assert Header.read(running.spool).used < 300 * 128e3 * 0.7
+    os.close(running.spool)
+    row = Recording(shop.folder / "run.cutaway").function("leaf")
+    assert (row["inclusive_bytes"], row["live_bytes_at_peak"]) == (300 * 500 * 100,) * 2

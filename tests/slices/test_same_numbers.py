@@ -9,6 +9,8 @@ from pytest import approx
 from support import table_of
 
 from cutaway.ingest.slicer import Slicer
+from cutaway.methods.contention import sleeps
+from cutaway.model.scan import Scan, total
 from cutaway.spool import extents
 from cutaway.spool.journal_files import JournalFiles
 from cutaway.spool.session import Session
@@ -54,8 +56,8 @@ EXACT = {
 CLOSE = {"cpu": ["inclusive_time"], "wall": ["inclusive_time"], "calls": ["inclusive_elapsed_time"]}
 
 
-def whole_and_sliced(shop, method, monkeypatch):
-    shop.script(PROGRAM)
+def whole_and_sliced(shop, method, monkeypatch, program=PROGRAM):
+    shop.script(program)
     shop.run(sys.executable, "-c", LEAVE_A_SPOOL, method, env=os.environ | {"TMPDIR": shop.folder})
     session = Session.from_bytes((shop.folder / "unfinished").read_bytes())
     with (
@@ -101,5 +103,29 @@ def test_slices_add_up_to_the_whole(shop, method, monkeypatch):
             for each in (whole, sliced)
         ]
         assert caused[1] == caused[0]
-        held = [each.whole("holds").blocked_time.sum() for each in (whole, sliced)]
+        held = [
+            each.store.totals(Scan("holds"), all=total("blocked_time")) for each in (whole, sliced)
+        ]
         assert held[1] == approx(held[0], rel=0.02)
+
+
+def test_a_sleep_that_outlasts_too_many_releases_is_cut_and_counts_once(shop, monkeypatch):
+    program = """
+        import threading
+        gate, over = threading.Lock(), threading.Lock()
+        def churn():
+            for _ in range(3000):
+                with gate: time.sleep(0)
+        def idle(): over.acquire()
+        over.acquire()
+        threads = [threading.Thread(target=each) for each in (idle, churn, churn, churn)]
+        for thread in threads: thread.start()
+        for thread in threads[1:]: thread.join()
+        over.release(), time.sleep(0.3)
+    """
+    monkeypatch.setattr(sleeps, "_MOST_CARRIED_RELEASES", -1)
+    whole, sliced = whole_and_sliced(shop, "contention", monkeypatch, program)
+    assert sliced.store.size("waits") > whole.store.size("waits")
+    sums = {name: total(name) for name in ("blocked_time", "contentions")}
+    before, after = (each.store.totals(Scan("waits"), **sums) for each in (whole, sliced))
+    assert after == approx(before, rel=0.005)

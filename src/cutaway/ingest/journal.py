@@ -17,6 +17,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from cutaway.model.columnar import Array, Table
+from cutaway.spool.header import Header
 from cutaway.spool.journal_files import JournalFiles
 
 T = TypeVar("T", bound=Table)
@@ -41,6 +42,12 @@ class Journal:
 
     def _checkpoint_files(self) -> list[int]:
         return [self._files.even_checkpoint, self._files.odd_checkpoint] if self._files else []
+
+    def has_room_beside(self, spool: Header) -> bool:
+        """The program may need the same disk, so some stays free even once the spool is full."""
+        assert self._files
+        disk, capacity = os.fstatvfs(self._files.log), spool.settings.capacity
+        return bool(disk.f_bavail * disk.f_frsize - max(capacity - spool.used, 0) > capacity / 4)
 
     def log(self, name: str, content: bytes) -> None:
         """Only for a successor: a journal that is not written forgets it."""

@@ -1,6 +1,7 @@
 """Where the rows of each slice go: into Parquet parts, at once and for good."""
 
 from collections.abc import Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -18,6 +19,7 @@ class Outputs:
     def __init__(self, journal: Journal, places: Sequence[Path | None]) -> None:
         self._journal, self._places = journal, places
         self._scratch: UnpackingFolder | None = None
+        self._writer, self._writes = ThreadPoolExecutor(1), list[Future[None]]()
         self._parts: dict[str, list[Path]] = {}
 
     def log(self, tables: dict[str, Table]) -> None:
@@ -28,8 +30,17 @@ class Outputs:
             self._journal.log(f"part.{name}", part.read_bytes())
 
     def keep(self, tables: dict[str, Table]) -> None:
-        for name, table in self._events_of(tables).items():
-            write_part(table, self._new_part(name))
+        """Once the program has ended, and left a processor to write on during the next slice."""
+        events = self._events_of(tables)
+        self._await_writes()
+        self._writes = [
+            self._writer.submit(write_part, table, self._new_part(name))
+            for name, table in events.items()
+        ]
+
+    def _await_writes(self) -> None:
+        for write in self._writes:
+            write.result()
 
     def finish(self, tables: dict[str, Table]) -> tuple[Store, dict[str, Table]]:
         """Takes the last slice's tables. Gives the store, and the small tables."""
@@ -39,6 +50,8 @@ class Outputs:
         store: Store
         if self._parts:
             self.keep(tables)
+            self._await_writes()
+            self._writer.shutdown()
             store = PartsStore(self._parts, keep_alive=self._scratch)
         else:
             store = MemoryStore(self._events_of(tables))

@@ -74,6 +74,8 @@ class Slicer:
     def advance(self) -> bool:
         """While the program runs: takes a slice if a whole one is waiting, and reuses its space."""
         spool, journal = self._intake.spool, self._intake.journal
+        if not journal.has_room_beside(spool.header):
+            return False
         if spool.is_due_for_a_look:
             # Who has ended is settled before the look, which then sees all that they wrote.
             self._ended = self._endings.by_process_id()
