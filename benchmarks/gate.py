@@ -7,18 +7,18 @@ from benchmarks.harness import cutaway, print_table, workload
 from cutaway.compare.comparison import Comparison
 from cutaway.compare.gate import regressions
 from cutaway.loading import open_profile
-from cutaway.model.profile import Profile
+from cutaway.model.profile import ProfileData
 from cutaway.query.query import Query
 
 _TRIALS = 20
 
 
-def _record(percent: int) -> Profile:
+def _record(percent: int) -> ProfileData:
     subprocess.run([*cutaway(), *workload("phases.py", percent)], check=True)
     return open_profile(Path("run.cutaway"))
 
 
-def _failures(base: list[Profile], new: list[Profile], runs: int) -> str:
+def _failures(base: list[ProfileData], new: list[ProfileData], runs: int) -> str:
     tables = [
         Comparison(base[at : at + runs], new[at : at + runs]).table(Query("functions"))
         for at in range(0, _TRIALS, runs)

@@ -11,7 +11,7 @@ from benchmarks.harness import CUTAWAY, cost_of, print_table
 from benchmarks.synthetic import made_up_code, skewed
 from cutaway.model import profile as tables
 from cutaway.model.columnar import Table
-from cutaway.model.profile import Profile
+from cutaway.model.profile import ProfileData
 from cutaway.model.run import Run
 from cutaway.store.archive import save
 from cutaway.store.memory import MemoryStore
@@ -79,7 +79,7 @@ def _write(path: Path, method: str, make: Slice, rows: int, stacks: int, process
     threads, code = max(processes, 2), made_up_code(_RANDOM, stacks, min(stacks, 66_000))
     lives = np.arange(processes + 1) * (_RUN_TIME // processes)
     process = np.arange(threads) % processes
-    profile = Profile(
+    profile = ProfileData(
         Run(["made-up"], [method], wall_time=_RUN_TIME),
         tables.Processes.of(pid=range(processes), begin_time=lives[:-1], end_time=lives[1:]),
         tables.Threads.of(

@@ -20,7 +20,7 @@ def skewed(random: np.random.Generator, limit: int, count: int) -> Array:
 
 
 def made_up_code(random: np.random.Generator, nodes: int, functions: int) -> dict[str, Any]:
-    """The tables, as arguments for Profile."""
+    """The tables, as arguments for ProfileData."""
     bounds = np.unique(np.linspace(0, 1, _DEPTH) ** 2 * nodes // 1).astype(np.int64)
     parents = [np.full(bounds[1], NONE)]
     for before, start, end in zip(bounds, bounds[1:], bounds[2:], strict=False):
@@ -56,7 +56,7 @@ def write_recording(path: Path, samples: int, nodes: int, functions: int = 50_00
     code = made_up_code(random, nodes, functions)
     wall_time = samples * _PERIOD // _THREADS
     ends = {"begin_time": [0] * _THREADS, "end_time": [wall_time] * _THREADS}
-    profile = tables.Profile(
+    profile = tables.ProfileData(
         Run(["made-up"], period=_PERIOD, wall_time=wall_time, kernel_cpu_time=samples * _PERIOD),
         tables.Processes.of(pid=[1], name=["made-up"], begin_time=[0], end_time=[wall_time]),
         tables.Threads.of(

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from cutaway.model.profile import Profile
+from cutaway.model.profile import ProfileData
 from cutaway.query.query import Query
 from cutaway.views.engine import Views
 from cutaway.views.sql import run_sql
@@ -250,12 +250,12 @@ def _report(views: Views, view: str, method: str, **options: Any) -> Report:
     return head | table.facts | {"rows": table.rows}
 
 
-def _query(profile: Profile, sql: str) -> list[tuple[Any, ...]]:
+def _query(profile: ProfileData, sql: str) -> list[tuple[Any, ...]]:
     with run_sql(profile, sql) as (_, rows):
         return list(rows)
 
 
-def reports(profile: Profile) -> Iterator[Report]:
+def reports(profile: ProfileData) -> Iterator[Report]:
     """The views that the laws are checked on: their heaviest rows, which keeps it cheap."""
     views = Views(profile)
     for method in profile.run.methods:
@@ -272,7 +272,7 @@ def broken_in_view(report: Report) -> dict[str, str]:
     return {law: f"{place}: {example}" for law, example in examples.items() if example}
 
 
-def broken_in_tables(profile: Profile) -> dict[str, str]:
+def broken_in_tables(profile: ProfileData) -> dict[str, str]:
     slack = SLACK_TIME + 2 * (profile.run.period or 0)
     laws = [name for name, law in TABLE_LAWS.items() if law.method in (None, *profile.run.methods)]
     firsts = (
@@ -283,7 +283,7 @@ def broken_in_tables(profile: Profile) -> dict[str, str]:
     return {law: example for law, example in zip(laws, examples, strict=True) if example}
 
 
-def broken_laws(profile: Profile) -> list[str]:
+def broken_laws(profile: ProfileData) -> list[str]:
     """A line for each law that one of Cutaway's own recordings breaks."""
     broken = broken_in_tables(profile)
     for report in reports(profile):

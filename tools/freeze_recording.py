@@ -10,14 +10,14 @@ from dataclasses import replace
 from pathlib import Path
 
 from cutaway.loading import open_profile
-from cutaway.model.profile import Profile
+from cutaway.model.profile import ProfileData
 from cutaway.query.query import Query
 from cutaway.store.archive import save
 from cutaway.store.upgrades import FORMAT_VERSION
 from cutaway.views.engine import build_view
 
 
-def without_folders(profile: Profile) -> Profile:
+def without_folders(profile: ProfileData) -> ProfileData:
     """Drop what tells of the machine that recorded it."""
     folders = re.compile(r"(?<![\w.])/?([\w.+@-]+/)+")
     for column in (profile.modules.path, profile.sources.path, profile.processes.command):
@@ -27,7 +27,7 @@ def without_folders(profile: Profile) -> Profile:
     return replace(profile, run=replace(profile.run, command=command, host="example"))
 
 
-def views_of(profile: Profile) -> list[dict[str, object]]:
+def views_of(profile: ProfileData) -> list[dict[str, object]]:
     views: list[dict[str, object]] = []
     for method in profile.methods:
         measure = f"inclusive_{method.measures[0].name}"

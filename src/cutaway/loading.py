@@ -12,7 +12,7 @@ from cutaway.formats import READERS, reader
 from cutaway.formats.importer import Importer, MalformedError
 from cutaway.model.errors import CutawayError
 from cutaway.model.files import SESSION_MARK, most_unpacked
-from cutaway.model.profile import Profile
+from cutaway.model.profile import ProfileData
 from cutaway.store import archive
 from cutaway.store.merge import merge
 from cutaway.symbols.ownership import with_mine
@@ -21,7 +21,7 @@ from cutaway.unfinished import open_unfinished
 _SNIFFED_BYTES = 1 << 16
 
 
-def open_profiles(paths: Sequence[Path], mine: Sequence[str] = ()) -> Profile:
+def open_profiles(paths: Sequence[Path], mine: Sequence[str] = ()) -> ProfileData:
     """Several files are merged; none means the newest recording in this folder."""
     files = [file for path in paths or [newest_recording()] for file in files_in(path)]
     return with_mine(merge(list(map(open_profile, files))), mine)
@@ -46,7 +46,7 @@ def newest_recording() -> Path:
     return max(recordings, key=lambda path: path.stat().st_mtime_ns)
 
 
-def open_profile(path: Path) -> Profile:
+def open_profile(path: Path) -> ProfileData:
     if path.is_fifo():
         with tempfile.NamedTemporaryFile() as copy, path.open("rb") as pipe:
             shutil.copyfileobj(pipe, copy)
@@ -57,7 +57,7 @@ def open_profile(path: Path) -> Profile:
     return open_unfinished(path) if _start_of(path).startswith(SESSION_MARK) else _open(path, path)
 
 
-def _open(content: Path, path: Path) -> Profile:
+def _open(content: Path, path: Path) -> ProfileData:
     """`path` is what the user calls it."""
     if not _start_of(content).startswith(b"\x1f\x8b"):
         return _read(content, path)
@@ -84,7 +84,7 @@ def _unpack(content: Path, path: Path, plain: IO[bytes]) -> None:
     plain.flush()
 
 
-def _read(content: Path, path: Path) -> Profile:
+def _read(content: Path, path: Path) -> ProfileData:
     start = _start_of(content)
     if start.startswith(b"PK\x03\x04"):
         return archive.load(content, path)

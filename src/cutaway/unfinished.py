@@ -19,7 +19,7 @@ from cutaway.spool.journal_files import JournalFiles
 from cutaway.spool.session import SPOOL_FOLDER_PREFIX, SPOOL_PREFIX, Session
 
 if TYPE_CHECKING:
-    from cutaway.model.profile import Profile
+    from cutaway.model.profile import ProfileData
 
 SPARE_POINTER = "unfinished.cutaway"
 _LINK_TO_OUTPUT = "output"
@@ -34,7 +34,7 @@ def read_spool(
     journal_files: JournalFiles | None = None,
     scratch_places: Sequence[Path | None] = (),
     embed_sources: bool = False,
-) -> "Profile":
+) -> "ProfileData":
     """Every recorded process could write to it, whether by a wild pointer or as another user."""
     from cutaway.ingest.slicer import Slicer
     from cutaway.store.validate import validate
@@ -60,7 +60,7 @@ def leave_pointers(session: Session, output: Path | None) -> None:
             (folder / _LINK_TO_OUTPUT).symlink_to(output)
 
 
-def open_unfinished(pointer: Path) -> "Profile":
+def open_unfinished(pointer: Path) -> "ProfileData":
     """Once nothing writes to its spool any more, this also finishes it and frees the spool."""
     from cutaway.store.archive import save
 

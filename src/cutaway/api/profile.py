@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self, TypedDict, Unpack
 
 from cutaway.loading import open_profiles
-from cutaway.model import profile as model
 from cutaway.model.files import writable_recording
+from cutaway.model.profile import ProfileData
 from cutaway.model.units import Unit, format_value
 from cutaway.query.filters import FILTERS, Filters
 from cutaway.query.query import FrameMode, Grouping, Query, Split
@@ -125,7 +125,7 @@ def _cell(tag: str, text: str, unit: Unit) -> str:
 class Profile:
     """A recording, or another tool's profile, with some filters."""
 
-    def __init__(self, tables: model.Profile | Views, filters: Filters | None = None) -> None:
+    def __init__(self, tables: ProfileData | Views, filters: Filters | None = None) -> None:
         self._views = tables if isinstance(tables, Views) else Views(tables)
         self._filters = filters or Filters()
         self._recorded = self._views.profile

@@ -18,10 +18,10 @@ from cutaway.recorder.base import Recorder
 from cutaway.unfinished import SPARE_POINTER, leave_pointers, read_spool, sweep_leftovers
 
 if TYPE_CHECKING:
-    from cutaway.model.profile import Profile
+    from cutaway.model.profile import ProfileData
 
 
-def _write(recorder: Recorder, output: Path, embed_sources: bool) -> "Profile":
+def _write(recorder: Recorder, output: Path, embed_sources: bool) -> "ProfileData":
     background, spool = recorder.background, recorder.spool
     assert background
     background.ask_to_finish()
@@ -67,7 +67,7 @@ def finish(recorder: Recorder, output: Path, quiet: bool, embed_sources: bool) -
         recorder.spool.remove()  # The profile's parts may lie in its folder.
 
 
-def _tell(profile: "Profile", output: Path, quiet: bool) -> None:
+def _tell(profile: "ProfileData", output: Path, quiet: bool) -> None:
     leftovers = list(sweep_leftovers())
     # The program's status matters more than a summary that nobody is reading.
     with suppress(OSError):

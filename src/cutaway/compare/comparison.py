@@ -12,7 +12,7 @@ from cutaway.compare.noise import Side, noise_of, slowdown
 from cutaway.model.columnar import NONE, Array, distinct, sum_by
 from cutaway.model.errors import CutawayError
 from cutaway.model.methods import Column, Measure, RowIdentity
-from cutaway.model.profile import Profile
+from cutaway.model.profile import ProfileData
 from cutaway.model.units import Unit
 from cutaway.query.matching import NoMatchError
 from cutaway.query.query import Query
@@ -59,7 +59,7 @@ class Change(NamedTuple):
 
 
 class Comparison:
-    def __init__(self, base: Sequence[Profile], new: Sequence[Profile]) -> None:
+    def __init__(self, base: Sequence[ProfileData], new: Sequence[ProfileData]) -> None:
         profiles = [*base, *new]
         check_alike(profiles, "compared")
         self.methods = [

@@ -10,7 +10,7 @@ from functools import cache
 import numpy as np
 
 from cutaway.model.columnar import NONE, Array, rows_by
-from cutaway.model.profile import Profile
+from cutaway.model.profile import ProfileData
 from cutaway.query.selection import Selection
 from cutaway.tables.call_graph import call_graph
 from cutaway.tables.source_text import SourceText
@@ -22,7 +22,7 @@ _LONGEST_ALIGNED = 2000
 class Matcher:
     """Gives the same number to the same thing, in whichever run."""
 
-    def __init__(self, first: Profile) -> None:
+    def __init__(self, first: ProfileData) -> None:
         self._first = first
         self._numbers: dict[Hashable, int] = {}
         self._texts: dict[int, list[str]] = {}
@@ -30,7 +30,7 @@ class Matcher:
     def numbers(self, keys: Iterable[Hashable]) -> Array:
         return np.array([self._numbers.setdefault(k, len(self._numbers)) for k in keys], np.int64)
 
-    def _renamed(self, profile: Profile) -> dict[str, str]:
+    def _renamed(self, profile: ProfileData) -> dict[str, str]:
         """Such as app_new.py in the place of app.py in the command."""
         theirs, ours = set(self._first.modules.name), set(profile.modules.name)
         words = (
@@ -44,7 +44,7 @@ class Matcher:
             if own in only_ours and other in only_theirs
         }
 
-    def _module_names(self, profile: Profile) -> list[str]:
+    def _module_names(self, profile: ProfileData) -> list[str]:
         renamed = self._renamed(profile)
         return [_VERSION_OF_LIBRARY.sub(".so", renamed.get(n, n)) for n in profile.modules.name]
 

@@ -63,23 +63,27 @@ def _by_spread(sides: Sequence[Side]) -> Array:
 
 def _is_timed_here(selections: Sequence[Selection]) -> bool:
     is_time = selections[0].measures[0].unit == Unit.NANOSECONDS
-    return is_time and all(each.recorded.run.pace for each in selections)
+    return is_time and all(each.recorded.run.fixed_work_time for each in selections)
 
 
 def slowdown(base: Sequence[Selection], new: Sequence[Selection]) -> float:
     """How much longer the machine took for a fixed piece of work in the new runs, as a fraction."""
     if not _is_timed_here([*base, *new]):
         return 0
-    before, after = ([each.recorded.run.pace or 0 for each in side] for side in (base, new))
+    before, after = (
+        [each.recorded.run.fixed_work_time or 0 for each in side] for side in (base, new)
+    )
     return float(np.mean(after) / np.mean(before) - 1)
 
 
-def _at_even_pace(side: Side) -> Side:
+def _at_even_speed(side: Side) -> Side:
     """Without the part of the runs' spread that the machine's speed explains."""
     if not _is_timed_here(side.selections):
         return side
-    paces = np.array([each.recorded.run.pace for each in side.selections])
-    return side._replace(values=side.values / (paces[:, None] / paces.mean()) ** SENSITIVITY)
+    work_times = np.array([each.recorded.run.fixed_work_time for each in side.selections])
+    return side._replace(
+        values=side.values / (work_times[:, None] / work_times.mean()) ** SENSITIVITY
+    )
 
 
 def _variance(side: Side) -> Array:
@@ -106,7 +110,9 @@ def noise_of(base: Side, new: Side) -> Array:
     if _grain(base.selections[0]):
         noise = np.maximum(noise, base.selections[0].totals[0] * SMALLEST_SHARE)
     if len(base.values) + len(new.values) > 2:
-        spreads = (_by_spread(sides) for sides in ([base, new], [*map(_at_even_pace, (base, new))]))
+        spreads = (
+            _by_spread(sides) for sides in ([base, new], [*map(_at_even_speed, (base, new))])
+        )
         noise = np.maximum(noise, np.minimum(*spreads))
     drift = _drift(base, new)
     # The machine's speed excuses only a change in its own direction, and is itself uncertain.

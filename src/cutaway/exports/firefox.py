@@ -10,7 +10,7 @@ import numpy as np
 from cutaway.exports.costs import Costs, costs_of
 from cutaway.model.columnar import NONE, Array, lookup, rows_by
 from cutaway.model.methods import SAMPLES
-from cutaway.model.profile import Kind, Profile
+from cutaway.model.profile import Kind, ProfileData
 from cutaway.model.units import Unit
 from cutaway.query.selection import Selection
 
@@ -68,7 +68,7 @@ def write(selection: Selection, file: IO[bytes]) -> None:
 
 
 def _thread(
-    profile: Profile, costs: Costs, thread: int, rows: Array, weight: Array, weight_type: str
+    profile: ProfileData, costs: Costs, thread: int, rows: Array, weight: Array, weight_type: str
 ) -> Json:
     threads, marks, node, time = profile.threads, profile.marks, costs.node[rows], costs.timestamp
     is_used = costs.tree.leading_to(node)
@@ -108,7 +108,7 @@ def _thread(
     } | _code(profile, tree.parent, costs.frame[is_used], places)
 
 
-def _code(profile: Profile, parent: Array, frame: Array, texts: dict[str, int]) -> Json:
+def _code(profile: ProfileData, parent: Array, frame: Array, texts: dict[str, int]) -> Json:
     def text(values: Array) -> Array:
         return np.array([NONE if v is None else texts.setdefault(v, len(texts)) for v in values])
 

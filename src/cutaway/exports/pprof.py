@@ -10,7 +10,7 @@ from cutaway.exports.costs import costs_of
 from cutaway.formats import reader
 from cutaway.formats.pprof_schema import ProfileMessage
 from cutaway.model.columnar import NONE, Array
-from cutaway.model.profile import Profile
+from cutaway.model.profile import ProfileData
 from cutaway.query.selection import Selection
 
 IS_GZIPPED = True
@@ -55,7 +55,7 @@ def write(selection: Selection, file: IO[bytes]) -> None:
     file.write(gzip.compress(message.SerializeToString(), 6, mtime=0))
 
 
-def _labels(profile: Profile, thread: int, text: Callable[[str], int]) -> list[dict[str, int]]:
+def _labels(profile: ProfileData, thread: int, text: Callable[[str], int]) -> list[dict[str, int]]:
     threads, process = profile.threads, profile.threads.process[thread]
     names = {"process": profile.processes.name[process], "thread": threads.name[thread]}
     numbers = {"pid": int(profile.processes.pid[process]), "tid": int(threads.tid[thread])}
@@ -64,7 +64,7 @@ def _labels(profile: Profile, thread: int, text: Callable[[str], int]) -> list[d
     ]
 
 
-def _add_code(message: Any, profile: Profile, used: Array, text: Callable[[str], int]) -> None:
+def _add_code(message: Any, profile: ProfileData, used: Array, text: Callable[[str], int]) -> None:
     frames, functions, modules = profile.frames, profile.functions, profile.modules
     # These keep pprof from looking for the binaries.
     complete = dict.fromkeys(

@@ -7,7 +7,7 @@ from typing import IO, Any
 import numpy as np
 
 from cutaway.formats import reader
-from cutaway.model.profile import Profile
+from cutaway.model.profile import ProfileData
 from cutaway.model.units import Unit
 from cutaway.query.selection import Selection
 from cutaway.tables.call_graph import call_graph
@@ -17,7 +17,7 @@ IS_GZIPPED = False
 Key = tuple[str, int, str]
 
 
-def _keys(profile: Profile) -> list[Key]:
+def _keys(profile: ProfileData) -> list[Key]:
     cells = function_cells(profile, np.arange(len(profile.functions)))
     names = ("source_file", "module_name", "function_line_number", "function_name")
     keys, uses = [], Counter[Key]()

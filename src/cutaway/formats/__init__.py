@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Protocol, cast
 
 from cutaway.formats.importer import Importer
-from cutaway.model.profile import Profile
+from cutaway.model.profile import ProfileData
 
 # In the order in which they are tried.
 READERS = {
@@ -26,7 +26,7 @@ READERS = {
 class Reader(Protocol):
     def recognises(self, start: bytes) -> bool: ...
 
-    def read(self, path: Path, importer: Importer) -> Profile: ...
+    def read(self, path: Path, importer: Importer) -> ProfileData: ...
 
 
 def reader(name: str) -> Reader:

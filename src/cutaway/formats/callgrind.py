@@ -10,7 +10,7 @@ from cutaway.formats.text import lines_of, start_of
 from cutaway.model.columnar import NONE
 from cutaway.model.masking import masked_text
 from cutaway.model.methods import SAMPLES, TIME, event_measure
-from cutaway.model.profile import Profile
+from cutaway.model.profile import ProfileData
 
 _NAMED = re.compile(r"\((\d{1,18})\)\s*(.*)", re.ASCII)
 _ENTRY = re.compile(r"([A-Za-z]+)\s*([=:])\s*(.*)")
@@ -117,7 +117,7 @@ class _Parser:
         costs.update(dict(enumerate(map(_number, words[len(positions) :]))))
 
 
-def read(path: Path, importer: Importer) -> Profile:
+def read(path: Path, importer: Importer) -> ProfileData:
     parser = _Parser(importer)
     for number, line in lines_of(path):
         if (line := line.strip()) and line[0] != "#":

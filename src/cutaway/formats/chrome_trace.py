@@ -11,7 +11,7 @@ from cutaway.formats.cpuprofile import add_samples, stacks_of
 from cutaway.formats.importer import Importer, amount
 from cutaway.formats.text import json_has, json_of
 from cutaway.model.columnar import NONE
-from cutaway.model.profile import Profile
+from cutaway.model.profile import ProfileData
 
 Event = dict[str, Any]
 
@@ -29,7 +29,7 @@ def recognises(start: bytes) -> bool:
     return json_has(start, r'"(traceEvents|ph)"\s*:')
 
 
-def read(path: Path, importer: Importer) -> Profile:
+def read(path: Path, importer: Importer) -> ProfileData:
     content = json_of(path, may_be_open=True)
     events = content["traceEvents"] if isinstance(content, dict) else content
     names = {

@@ -8,7 +8,7 @@ from typing import Any
 from cutaway.formats.importer import Importer, MalformedError, amount
 from cutaway.formats.text import json_has, json_of
 from cutaway.model.columnar import NONE
-from cutaway.model.profile import Profile
+from cutaway.model.profile import ProfileData
 
 Node = dict[str, Any]
 _ROOT = "(root)"
@@ -19,7 +19,7 @@ def recognises(start: bytes) -> bool:
     return json_has(start, r'"(nodes|head|timeDeltas)"\s*:')
 
 
-def read(path: Path, importer: Importer) -> Profile:
+def read(path: Path, importer: Importer) -> ProfileData:
     content, thread = json_of(path), importer.thread()
     nodes = content["nodes"] if "nodes" in content else _flattened(content["head"])
     stacks = stacks_of(importer, nodes)

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from cutaway.formats.importer import DEEPEST_STACK, Importer, MalformedError
 from cutaway.formats.text import lines_of, start_of
-from cutaway.model.profile import Profile
+from cutaway.model.profile import ProfileData
 
 _COUNT = re.compile(r"(\d{1,19})(?:\.0*)?", re.ASCII)
 _WITH_PLACE = re.compile(r"(?P<name>.+?) \((?P<file>[^()]+?):(?P<line>\d{1,9})\)")
@@ -43,7 +43,7 @@ def _add_frame(importer: Importer, text: str) -> int:
     return importer.frame(name, module)
 
 
-def read(path: Path, importer: Importer) -> Profile:
+def read(path: Path, importer: Importer) -> ProfileData:
     frame_of, thread = cache(lambda text: _add_frame(importer, text.strip())), importer.thread()
     for number, line in lines_of(path):
         if _is_blank(line):

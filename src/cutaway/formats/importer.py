@@ -1,4 +1,4 @@
-"""Collects another tool's frames, stacks and samples into a Profile."""
+"""Collects another tool's frames, stacks and samples into a profile."""
 
 import os
 from array import array
@@ -18,11 +18,11 @@ from cutaway.model.privacy import mask_secrets
 from cutaway.model.profile import (
     Calls,
     Contexts,
-    Events,
     Kind,
     Pairs,
+    PerfEvents,
     Processes,
-    Profile,
+    ProfileData,
     Role,
     Samples,
     Stacks,
@@ -67,7 +67,7 @@ class Importer:
         """`title` names the process, unless the file does."""
         self.code, self.run, self._title = CodeBuilder(), Run(), title
         self._processes, self._threads = TableBuilder(Processes), TableBuilder(Threads)
-        self._events = TableBuilder(Events)
+        self._events = TableBuilder(PerfEvents)
         self._nodes: dict[tuple[int, int], int] = {}
         self._depths = array("i")
         self._samples, self._calls = array("q"), array("q")
@@ -189,7 +189,7 @@ class Importer:
         """What a file without stacks says of a function, or of its calls by one caller."""
         self._pairs += [(thread, caller, callee, *each) for each in columns.items()]
 
-    def finish(self) -> Profile:
+    def finish(self) -> ProfileData:
         samples, calls = _by_name(self._samples, _COLUMNS), _by_name(self._calls, _CALL_COLUMNS)
         self.run.methods = [
             method.name for method, rows in ((CPU, self._samples), (CALLS, self._calls)) if rows
@@ -207,7 +207,7 @@ class Importer:
             each[each != NONE] -= origin
         _tell_apart(self.code.modules.rows)
         parent, frame = np.array(list(self._nodes)).reshape(-1, 2).T
-        profile = Profile(
+        profile = ProfileData(
             self.run,
             processes=self._processes.finish(),
             threads=self._threads.finish(),

@@ -8,14 +8,14 @@ from pathlib import Path
 
 from cutaway.formats.importer import Importer, MalformedError
 from cutaway.formats.perf_script import read_lines
-from cutaway.model.profile import Profile
+from cutaway.model.profile import ProfileData
 
 
 def recognises(start: bytes) -> bool:
     return start.startswith(b"PERFILE2")
 
 
-def read(path: Path, importer: Importer) -> Profile:
+def read(path: Path, importer: Importer) -> ProfileData:
     if not shutil.which("perf"):
         raise MalformedError("that takes perf; install it, or open what `perf script` prints")
     # With inlined frames, perf starts an addr2line for each binary and takes many times as long.

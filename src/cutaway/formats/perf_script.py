@@ -8,7 +8,7 @@ from pathlib import Path
 from cutaway.formats.importer import UNKNOWN, Importer, MalformedError
 from cutaway.formats.text import lines_of, start_of
 from cutaway.model.columnar import NONE
-from cutaway.model.profile import Kind, Profile
+from cutaway.model.profile import Kind, ProfileData
 from cutaway.model.spool import CLOCK_EVENTS, EVENT_ALIASES
 from cutaway.symbols.native import demangle
 
@@ -98,7 +98,7 @@ def _add_frame(importer: Importer, text: str, source: str = "") -> int:
     )
 
 
-def read(path: Path, importer: Importer) -> Profile:
+def read(path: Path, importer: Importer) -> ProfileData:
     read_lines(lines_of(path), importer)
     return importer.finish()
 

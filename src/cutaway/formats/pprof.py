@@ -8,7 +8,7 @@ from typing import Any
 from cutaway.formats.importer import NANOSECONDS_IN, UNKNOWN, Importer, MalformedError, amount
 from cutaway.formats.text import content_of
 from cutaway.model.columnar import NONE
-from cutaway.model.profile import Profile
+from cutaway.model.profile import ProfileData
 from cutaway.model.text import decode
 from cutaway.model.units import Unit
 from cutaway.symbols.native import demangle
@@ -36,7 +36,7 @@ def recognises(start: bytes) -> bool:
     return is_binary and len(tags) > 1 and set(tags) <= _NUMBER_TAGS | _LENGTH_TAGS
 
 
-def read(path: Path, importer: Importer) -> Profile:
+def read(path: Path, importer: Importer) -> ProfileData:
     from google.protobuf.message import DecodeError
 
     from cutaway.formats.pprof_schema import ProfileMessage

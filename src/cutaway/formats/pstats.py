@@ -8,7 +8,7 @@ from cutaway.formats.importer import Importer, amount
 from cutaway.formats.text import content_of
 from cutaway.formats.unmarshal import Unmarshaller
 from cutaway.model.columnar import NONE
-from cutaway.model.profile import Profile
+from cutaway.model.profile import ProfileData
 
 _SAMPLED = ("__sampled__",)
 
@@ -25,7 +25,7 @@ def _frame(importer: Importer, key: tuple[str, int, str]) -> int:
     return importer.frame(name, file=file, first_line=line)
 
 
-def read(path: Path, importer: Importer) -> Profile:
+def read(path: Path, importer: Importer) -> ProfileData:
     entries = Unmarshaller(content_of(path)).read()
     is_sampled = entries.pop(_SAMPLED, False)
     has_calls = not is_sampled and any(entry[1] for entry in entries.values())

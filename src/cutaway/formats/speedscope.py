@@ -8,7 +8,7 @@ from typing import Any
 from cutaway.formats.importer import NANOSECONDS_IN, Importer, MalformedError, amount
 from cutaway.formats.text import json_has, json_of
 from cutaway.model.columnar import NONE
-from cutaway.model.profile import Profile
+from cutaway.model.profile import ProfileData
 from cutaway.model.units import Unit
 
 # As py-spy and Cutaway name them.
@@ -21,7 +21,7 @@ def recognises(start: bytes) -> bool:
     return json_has(start, r'speedscope\.app/file-format|"(profiles|shared)"\s*:\s*[\[{]')
 
 
-def read(path: Path, importer: Importer) -> Profile:
+def read(path: Path, importer: Importer) -> ProfileData:
     content = json_of(path)
     line = "first_line" if content.get("exporter") == "cutaway" else "line"
     frames = [

@@ -7,7 +7,7 @@ from cutaway.formats.importer import Importer, MalformedError, amount
 from cutaway.formats.sheet import Row, has_header, number_in, rows_of
 from cutaway.methods.calls.declaration import CALLS
 from cutaway.model.columnar import NONE
-from cutaway.model.profile import Profile
+from cutaway.model.profile import ProfileData
 
 _TIMES = {
     f"{form} {kind} {scope} time".strip(): f"{form}_{scope}_{kind}_time".lstrip("_")
@@ -38,7 +38,7 @@ def recognises(start: bytes) -> bool:
     return has_header(start, _is_header)
 
 
-def read(path: Path, importer: Importer) -> Profile:
+def read(path: Path, importer: Importer) -> ProfileData:
     rows = [(line, row) for line, _, row in rows_of(path, _is_header)]
     values = _amounts(rows, importer)
     importer.run.has_stacks = bool(rows) and "level" in rows[0][1]

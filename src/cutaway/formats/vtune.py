@@ -5,7 +5,7 @@ from pathlib import Path
 from cutaway.formats.importer import Importer, MalformedError, amount
 from cutaway.formats.sheet import has_header, number_in, rows_of
 from cutaway.model.columnar import NONE
-from cutaway.model.profile import Profile
+from cutaway.model.profile import ProfileData
 
 
 def _is_header(names: set[str]) -> bool:
@@ -16,7 +16,7 @@ def recognises(start: bytes) -> bool:
     return has_header(start, _is_header)
 
 
-def read(path: Path, importer: Importer) -> Profile:
+def read(path: Path, importer: Importer) -> ProfileData:
     thread = importer.thread()
     callers: list[tuple[int, int]] = []
     for line, depth, row in rows_of(path, _is_header):

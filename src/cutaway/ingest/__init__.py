@@ -1,1 +1,1 @@
-"""From a spool to a Profile."""
+"""From a spool to a profile."""

@@ -10,7 +10,7 @@ from cutaway.ingest.known_facts import KnownFacts
 from cutaway.ingest.lives import Lives, Signs
 from cutaway.ingest.stacks import StackRows
 from cutaway.model.columnar import Array, Table
-from cutaway.model.profile import Profile
+from cutaway.model.profile import ProfileData
 from cutaway.spool.extents import SpoolReader
 from cutaway.spool.records import Layout
 from cutaway.spool.session import Session
@@ -62,6 +62,6 @@ class MethodIngest(ABC):
     def take(self, piece: Slice) -> dict[str, Table]:
         """The rows that this slice settles, by table. They are written at once, and for good."""
 
-    def finish(self, profile: Profile, ending: Lives) -> Profile:
+    def finish(self, profile: ProfileData, ending: Lives) -> ProfileData:
         """Adds the method's small tables and warnings."""
         return profile

@@ -9,7 +9,7 @@ from cutaway.ingest.intake import Intake, Slice
 from cutaway.ingest.lives import Lives
 from cutaway.ingest.stacks import marker_stack
 from cutaway.model.columnar import NONE, Array, Table, flag, number, order_of, small_number, sum_by
-from cutaway.model.profile import Marker, Profile, Samples
+from cutaway.model.profile import Marker, ProfileData, Samples
 from cutaway.model.spool import CLOCK_EVENTS
 from cutaway.spool import facts, records
 from cutaway.spool.records import SampleFlag
@@ -163,7 +163,7 @@ class SampleReader:
             time=spans.time,
         )
 
-    def finish(self, profile: Profile, ending: Lives) -> Profile:
+    def finish(self, profile: ProfileData, ending: Lives) -> ProfileData:
         """Names the causes that the recording proves. The self-check gives the amount."""
         count, session = self._intake.journal.count, self._intake.session
         causes = {

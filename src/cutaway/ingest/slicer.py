@@ -1,4 +1,4 @@
-"""Takes a spool in slices, while the program runs and afterwards, and puts a Profile together."""
+"""Takes a spool in slices, while the program runs and afterwards, and puts a profile together."""
 
 import fcntl
 import pkgutil
@@ -25,7 +25,7 @@ from cutaway.ingest.program import read_origins
 from cutaway.ingest.stacks import StackRows
 from cutaway.ingest.survivors import is_still_recording
 from cutaway.model.columnar import Array, Table
-from cutaway.model.profile import Contexts, Cpus, Events, Marks, Profile
+from cutaway.model.profile import Contexts, Cpus, Marks, PerfEvents, ProfileData
 from cutaway.model.registry import METHODS
 from cutaway.model.run import Run
 from cutaway.model.text import decode
@@ -91,7 +91,7 @@ class Slicer:
         self._intake.stacks.name_ahead()
         return True
 
-    def finish(self, session: Session) -> Profile:
+    def finish(self, session: Session) -> ProfileData:
         """Takes all that is left. It changes neither the spool nor the journal."""
         intake = self._intake
         intake.session, intake.journal.is_writing = session, False
@@ -180,19 +180,19 @@ class Slicer:
         origins = read_origins(known, session, read_processes(known, session)[0])
         return FrameNames(known, session, origins, self._embeds_sources)
 
-    def _profile(self, last_tables: dict[str, Table], ending: Lives) -> Profile:
+    def _profile(self, last_tables: dict[str, Table], ending: Lives) -> ProfileData:
         intake, session = self._intake, self._intake.session
         store, small_tables = self._outputs.finish(last_tables)
         tables: dict[str, Any] = intake.stacks.finish(self._new_names()) | small_tables
         cpu_times = session.cpu_times.values()
         marks = intake.facts.in_time_order(facts.Mark)
         marked_in = intake.identities.contexts(np.array([fact.context for fact in marks], np.int64))
-        profile = Profile(
+        profile = ProfileData(
             run=self._run(ending),
             processes=ending.processes,
             threads=ending.threads,
             contexts=Contexts.plain(len(ending.threads)),
-            events=Events.of(name=list(session.events), period=list(session.events.values())),
+            events=PerfEvents.of(name=list(session.events), period=list(session.events.values())),
             cpus=Cpus.of(
                 cpu=list(map(int, session.cpu_times)),
                 busy_time=[busy for busy, _ in cpu_times],
@@ -220,7 +220,7 @@ class Slicer:
         return replace(
             run,
             wall_time=ending.wall_time,
-            pace=float(count / speeds[0]) if count else None,
+            fixed_work_time=float(count / speeds[0]) if count else None,
             is_wide=intake.session.is_wide,
             lost_records=intake.spool.header.lost_records + lost_outside,
             unfollowed_processes=unfollowed_programs(intake).total(),

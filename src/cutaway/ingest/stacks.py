@@ -113,7 +113,7 @@ class StackRows:
         return result
 
     def finish(self, names: FrameNames) -> dict[str, Any]:
-        """The stacks and the tables of code, as arguments for Profile. `names` are those of the
+        """The stacks and the tables of code, as arguments for ProfileData. `names` are those of the
         whole run; the ones in use are kept if they agree."""
         if not (self._names and self._names.origins.agrees_with(names.origins)):
             self._names = names

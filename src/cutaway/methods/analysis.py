@@ -5,7 +5,7 @@ from functools import cache
 
 from cutaway.methods.coverage import Coverage, followed_coverage
 from cutaway.model.methods import SAMPLES, TIME, Method
-from cutaway.model.profile import Profile
+from cutaway.model.profile import ProfileData
 from cutaway.model.units import Unit
 from cutaway.query.filters import Filters
 from cutaway.query.selection import Selection
@@ -42,7 +42,7 @@ class Analysis:
             return Step("source", {"function": top["location"]})
         return Step("call-tree")
 
-    def coverage(self, profile: Profile) -> Coverage:
+    def coverage(self, profile: ProfileData) -> Coverage:
         """Its part of the self-check, which is of the whole run."""
         return followed_coverage(profile)
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from cutaway.model.columnar import Array
-from cutaway.model.profile import Kind, Marker, Profile
+from cutaway.model.profile import Kind, Marker, ProfileData
 from cutaway.model.scan import Scan, total
 from cutaway.model.units import format_time
 
@@ -20,18 +20,18 @@ class Coverage(NamedTuple):
     warnings: tuple[str, ...] = ()
 
 
-def column_total(profile: Profile, scan: Scan, column: str) -> int:
+def column_total(profile: ProfileData, scan: Scan, column: str) -> int:
     return profile.store.totals(scan, sum=total(column))["sum"]
 
 
-def is_marker(profile: Profile, marker: Marker) -> Array:
+def is_marker(profile: ProfileData, marker: Marker) -> Array:
     """For each stack, whether that is its innermost frame."""
     is_it = (profile.functions.kind == Kind.MARKER) & (profile.functions.name == marker)
     result: Array = is_it[profile.frames.function][profile.stacks.frame]
     return result
 
 
-def is_under(profile: Profile, marker: Marker) -> Array:
+def is_under(profile: ProfileData, marker: Marker) -> Array:
     return profile.tree.along_paths(np.logical_or, is_marker(profile, marker))
 
 
@@ -39,7 +39,7 @@ def is_noticeable(time: int, whole: int | None) -> bool:
     return time > max((whole or 0) * TOLERANCE, _LEAST_TIME)
 
 
-def followed_coverage(profile: Profile) -> Coverage:
+def followed_coverage(profile: ProfileData) -> Coverage:
     """A method that measures no CPU time can still tell how much was in threads it followed."""
     run = profile.run
     if not run.kernel_cpu_time or run.unfollowed_cpu_time is None:
@@ -47,7 +47,7 @@ def followed_coverage(profile: Profile) -> Coverage:
     return Coverage(max(run.kernel_cpu_time - run.unfollowed_cpu_time, 0))
 
 
-def sampled_coverage(profile: Profile, samples: Scan, running: Scan) -> Coverage:
+def sampled_coverage(profile: ProfileData, samples: Scan, running: Scan) -> Coverage:
     """`running` are those of the samples whose time was on a processor."""
     run, is_unsampled = profile.run, is_marker(profile, Marker.NOT_SAMPLED)
     kernel, estimated, warnings = run.kernel_cpu_time or 0, run.estimated_cpu_time, []

@@ -3,7 +3,7 @@
 import numpy as np
 
 from cutaway.model.columnar import Array
-from cutaway.model.profile import Profile
+from cutaway.model.profile import ProfileData
 from cutaway.model.text import counted
 from cutaway.model.units import format_time
 from cutaway.query.selection import Selection
@@ -13,16 +13,16 @@ _SHORTEST_STARVATION, _STARVED_SHARE_OF_LIFE = 100_000_000, 0.2
 NOTICEABLE_SHARE_OF_RUN = 0.05
 
 
-def recorded_time(profile: Profile) -> int:
+def recorded_time(profile: ProfileData) -> int:
     return (profile.run.wall_time or 0) - profile.run.paused_time
 
 
-def who(profile: Profile, threads: Array) -> str:
+def who(profile: ProfileData, threads: Array) -> str:
     name = profile.threads.name[threads[0]]
     return f"`{name}`" if len(threads) == 1 and name else counted(len(threads), "thread")
 
 
-def starvation(profile: Profile, runnable: Array, life: Array) -> list[Finding]:
+def starvation(profile: ProfileData, runnable: Array, life: Array) -> list[Finding]:
     """From each thread's wait for a processor, and the time that this is a part of."""
     starved = np.flatnonzero(runnable > life * _STARVED_SHARE_OF_LIFE)
     time = runnable[starved].sum()

@@ -1,4 +1,4 @@
-"""Collects the tables that describe code, for everything that makes a Profile."""
+"""Collects the tables that describe code, for everything that makes a profile."""
 
 from typing import Any
 
@@ -32,7 +32,7 @@ class CodeBuilder:
         return self.frames.add(function=function)
 
     def finish(self) -> dict[str, Any]:
-        """The tables, as arguments for Profile."""
+        """The tables, as arguments for ProfileData."""
         return {
             "modules": self.modules.finish(),
             "sources": self.sources.finish(),

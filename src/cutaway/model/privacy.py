@@ -5,13 +5,13 @@ import shlex
 from functools import cache
 
 from cutaway.model.masking import masked, masked_text
-from cutaway.model.profile import Profile
+from cutaway.model.profile import ProfileData
 
 # py-spy puts a frame with the command line at the root of each process's stacks.
 _PROCESS_FRAME = re.compile(r'(process \d+:")(.*?)("?)', re.DOTALL)
 
 
-def mask_secrets(profile: Profile) -> None:
+def mask_secrets(profile: ProfileData) -> None:
     profile.run.warnings = list(map(masked_text, profile.run.warnings))
     for column, mask in (
         (profile.processes.command, cache(_masked_command)),

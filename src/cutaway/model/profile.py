@@ -170,7 +170,10 @@ class Stacks(Table):
 
 
 @dataclass(frozen=True, eq=False)
-class Events(Table):
+class PerfEvents(Table):
+    """What --event or another tool counts, such as cycles. Elsewhere, an event is a row of one of
+    the event tables."""
+
     name: Array = text()
     period: Array = number()
     unit: Array = text(optional=True)
@@ -323,7 +326,7 @@ class Marks(Table):
 
 
 @dataclass(frozen=True, eq=False)
-class Profile:
+class ProfileData:
     """The small tables are in memory, and the events are behind `store`."""
 
     run: Run
@@ -337,7 +340,7 @@ class Profile:
     """In any order. Two rows may be the same path, and some may be unused."""
     contexts: Contexts = field(kw_only=True)
     store: Store = field(kw_only=True)
-    events: Events = field(default_factory=Events.of)
+    events: PerfEvents = field(default_factory=PerfEvents.of)
     stalls: Stalls = field(default_factory=Stalls.of)
     cpus: Cpus = field(default_factory=Cpus.of)
     resources: Resources = field(default_factory=Resources.of)
@@ -382,7 +385,7 @@ class Profile:
         return self.remembered(_measures, method)
 
 
-def _measures(profile: Profile, method: Method) -> list[Measure]:
+def _measures(profile: ProfileData, method: Method) -> list[Measure]:
     """Those that every row has a value for."""
     measures = _event_measures(profile, method.table)
     measures.sort(key=lambda each: each.name.endswith("_samples"))
@@ -396,7 +399,7 @@ def _measures(profile: Profile, method: Method) -> list[Measure]:
     return usual + measures if is_clock else measures + usual
 
 
-def _lacking_columns(profile: Profile, method: Method) -> set[str]:
+def _lacking_columns(profile: ProfileData, method: Method) -> set[str]:
     names = {each.name for each in method.measures}
     may_lack = [
         column.name
@@ -411,7 +414,7 @@ def _lacking_columns(profile: Profile, method: Method) -> set[str]:
     return {name for name in may_lack if lacks[name] == 1}
 
 
-def _event_measures(profile: Profile, table: str) -> list[Measure]:
+def _event_measures(profile: ProfileData, table: str) -> list[Measure]:
     columns = {column.name for column in EVENT_TABLES[table].schema()}
     if "event" not in columns or not len(profile.events):
         return []
@@ -437,7 +440,7 @@ def _event_measures(profile: Profile, table: str) -> list[Measure]:
     return measures
 
 
-def _events_by_name(profile: Profile) -> dict[str, list[int]]:
+def _events_by_name(profile: ProfileData) -> dict[str, list[int]]:
     return {
         name: np.flatnonzero(profile.events.name == name).tolist() for name in profile.events.name
     }
@@ -454,6 +457,6 @@ EVENT_TABLES: dict[str, type[Table]] = {
 """Those that are in the store."""
 TABLE_TYPES: dict[str, type[Table]] = {
     part.name: part.type
-    for part in fields(Profile)
+    for part in fields(ProfileData)
     if isinstance(part.type, type) and issubclass(part.type, Table)
 }

@@ -24,7 +24,7 @@ class Run:
     """Of the samples' time, what was added to the periods that were observed."""
     unfollowed_cpu_time: int | None = None
     """Of the kernel's figure, what lay outside the threads that were followed."""
-    pace: float | None = None
+    fixed_work_time: float | None = None
     """Nanoseconds that the processors took for a fixed piece of work, on average."""
     has_stacks: bool = True
     """If not, stacks are single frames, and the pairs table has the rest."""

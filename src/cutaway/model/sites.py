@@ -5,7 +5,7 @@ import re
 import numpy as np
 
 from cutaway.model.columnar import NONE, Array, distinct
-from cutaway.model.profile import Profile, Role
+from cutaway.model.profile import ProfileData, Role
 
 _MODULES = re.compile(
     r"threading|queue|contextlib|multiprocessing\.synchronize|concurrent\.futures\._base"
@@ -19,13 +19,13 @@ def is_machinery(name: str, module: str, role: str) -> bool:
     return is_template or role == Role.INTERPRETER or bool(_MODULES.fullmatch(module))
 
 
-def machinery_of(profile: Profile) -> Array:
+def machinery_of(profile: ProfileData) -> Array:
     functions = profile.functions
     modules = profile.modules.name[functions.module]
     return np.array(list(map(is_machinery, functions.name, modules, functions.role)), bool)
 
 
-def site_frames(profile: Profile) -> Array:
+def site_frames(profile: ProfileData) -> Array:
     """For each stack: its innermost frame in the user's code, or else outside such machinery."""
     site = profile.stacks.frame
     for is_better in (~machinery_of(profile), profile.functions.role == Role.USER):
@@ -34,7 +34,7 @@ def site_frames(profile: Profile) -> Array:
     return site
 
 
-def site_lines(profile: Profile) -> Array:
+def site_lines(profile: ProfileData) -> Array:
     """Like `site_frames`, with one frame to stand for all those of a line."""
     frames, site = profile.frames, profile.remembered(site_frames)
     used = np.flatnonzero(np.bincount(site))

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from cutaway.model.columnar import NONE, Array
-from cutaway.model.profile import Frames, Functions, Kind, Marker, Modules, Profile, Role
+from cutaway.model.profile import Frames, Functions, Kind, Marker, Modules, ProfileData, Role
 from cutaway.model.tree import Tree
 from cutaway.query.query import FrameMode
 
@@ -21,7 +21,7 @@ _STAND_INS: dict[FrameMode, Marker] = {
 
 @dataclass(frozen=True)
 class ShownStacks:
-    profile: Profile
+    profile: ProfileData
     """The given one, with the mode's stand-in added to its code."""
     tree: Tree
     frame: Array
@@ -30,11 +30,11 @@ class ShownStacks:
     """For each stack, whether its innermost frame is."""
 
 
-def shown_stacks(profile: Profile, mode: FrameMode) -> ShownStacks:
+def shown_stacks(profile: ProfileData, mode: FrameMode) -> ShownStacks:
     return profile.remembered(_show, mode)
 
 
-def _show(profile: Profile, mode: FrameMode) -> ShownStacks:
+def _show(profile: ProfileData, mode: FrameMode) -> ShownStacks:
     function = profile.frames.function[profile.stacks.frame]
     is_shown = _is_shown(profile, function, mode)
     tree, node_of_stack = profile.tree.kept(is_shown)
@@ -55,7 +55,7 @@ def _show(profile: Profile, mode: FrameMode) -> ShownStacks:
     )
 
 
-def _is_shown(profile: Profile, function: Array, mode: FrameMode) -> Array:
+def _is_shown(profile: ProfileData, function: Array, mode: FrameMode) -> Array:
     functions, tree = profile.functions, profile.tree
     is_marker = functions.kind == Kind.MARKER
     is_cut = (is_marker & (functions.name == Marker.CUT))[function]
@@ -78,7 +78,7 @@ def _is_shown(profile: Profile, function: Array, mode: FrameMode) -> Array:
     return np.asarray(shown)
 
 
-def _with_marker(profile: Profile, marker: Marker) -> Profile:
+def _with_marker(profile: ProfileData, marker: Marker) -> ProfileData:
     module = Modules.of(name=[marker.value], package=[marker.value])
     function = Functions.of(
         name=[marker.value],

@@ -8,7 +8,7 @@ import numpy as np
 
 from cutaway.model.columnar import NONE, Array
 from cutaway.model.errors import CutawayError
-from cutaway.model.profile import Profile
+from cutaway.model.profile import ProfileData
 from cutaway.query.matching import some_of
 from cutaway.query.selection import Selection
 
@@ -37,7 +37,7 @@ def find_function(selection: Selection, wanted: str | None, option: str = "--fun
     raise CutawayError(f"no recorded function is named {wanted!r}; {advice}")
 
 
-def _matches(profile: Profile, candidates: Array, wanted: str) -> list[int]:
+def _matches(profile: ProfileData, candidates: Array, wanted: str) -> list[int]:
     functions = profile.functions
     if number := re.fullmatch(r"#(\d{1,9})", wanted, re.ASCII):
         return list(candidates[candidates == int(number[1]) - 1].tolist())
@@ -54,7 +54,7 @@ def _matches(profile: Profile, candidates: Array, wanted: str) -> list[int]:
     return [function for function, name in names.items() if wanted in name and suffix.search(name)]
 
 
-def _at_line(profile: Profile, candidates: Array, file: str, line: int) -> list[int]:
+def _at_line(profile: ProfileData, candidates: Array, file: str, line: int) -> list[int]:
     functions, frames = profile.functions, profile.frames
     tail, whole = "/" + os.path.normpath(file).lstrip("/"), os.path.abspath(file)
     sources = [
@@ -79,7 +79,7 @@ def _at_line(profile: Profile, candidates: Array, file: str, line: int) -> list[
     return found
 
 
-def _unambiguous(profile: Profile, function: int) -> str:
+def _unambiguous(profile: ProfileData, function: int) -> str:
     functions = profile.functions
     name, source, line = (
         functions.name[function],

@@ -7,7 +7,7 @@ import numpy as np
 from cutaway.model.columnar import Array
 from cutaway.model.errors import CutawayError
 from cutaway.model.methods import Measure, Method
-from cutaway.model.profile import EVENT_TABLES, Profile
+from cutaway.model.profile import EVENT_TABLES, ProfileData
 from cutaway.model.scan import Aggregate, Scan, most, total
 from cutaway.query.filters import FILTERS, Filter, Filters
 from cutaway.query.matching import Matching
@@ -31,7 +31,7 @@ class Grouped(NamedTuple):
     """Two for each of the method's extremes: the minimum, and the maximum."""
 
 
-def measures_of(profile: Profile, method: Method, query: Query) -> list[Measure]:
+def measures_of(profile: ProfileData, method: Method, query: Query) -> list[Measure]:
     filters = query.filters
     events = {None, *profile.events.name[Matching(profile, query).events()]}
     measures = [
@@ -51,7 +51,7 @@ def sums_of(measures: list[Measure]) -> dict[str, Aggregate]:
     return {each.name: total(f'"{each.name}"') for each in measures}
 
 
-def filtered(profile: Profile, method: Method, query: Query, table: str) -> Scan:
+def filtered(profile: ProfileData, method: Method, query: Query, table: str) -> Scan:
     """The rows that the filters keep, with a column for each of the method's measures."""
     filters, scan, match = query.filters, Scan(table), Matching(profile, query, table)
     for name, declared in FILTERS.items():
@@ -68,14 +68,14 @@ def filtered(profile: Profile, method: Method, query: Query, table: str) -> Scan
     return scan
 
 
-def _require_column(profile: Profile, table: str, declared: Filter) -> None:
+def _require_column(profile: ProfileData, table: str, declared: Filter) -> None:
     if not profile.remembered(_has_values, table, declared.column):
         raise CutawayError(
             f"these events have no {declared.column}, so {declared.option} cannot apply; drop that"
         )
 
 
-def _has_values(profile: Profile, table: str, name: str) -> bool:
+def _has_values(profile: ProfileData, table: str, name: str) -> bool:
     column = next((each for each in EVENT_TABLES[table].schema() if each.name == name), None)
     if column is None:
         return False
@@ -95,7 +95,7 @@ def _part_within(measure: Measure, filters: Filters) -> str:
     return f"{before_end} - {before_start}"
 
 
-def with_groups(profile: Profile, scan: Scan, split: Split | None) -> Scan:
+def with_groups(profile: ProfileData, scan: Scan, split: Split | None) -> Scan:
     """Adds `group`: the thread or the process when rows are split, and otherwise 0."""
     if split == "process":
         return scan.looking_up("thread", group=profile.threads.process)
@@ -103,7 +103,7 @@ def with_groups(profile: Profile, scan: Scan, split: Split | None) -> Scan:
 
 
 def group_by_stack(
-    profile: Profile,
+    profile: ProfileData,
     scan: Scan,
     method: Method,
     measures: list[Measure],
@@ -136,7 +136,7 @@ def group_by_stack(
     )
 
 
-def sums_by_thread(profile: Profile, scan: Scan, **sums: Aggregate) -> dict[str, Array]:
+def sums_by_thread(profile: ProfileData, scan: Scan, **sums: Aggregate) -> dict[str, Array]:
     """Each for every thread of the profile."""
     found = profile.store.group(scan, ["thread"], **sums)
     result = {name: np.zeros(len(profile.threads), np.int64) for name in sums}

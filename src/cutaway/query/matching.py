@@ -7,7 +7,7 @@ import numpy as np
 
 from cutaway.model.columnar import Array
 from cutaway.model.errors import CutawayError
-from cutaway.model.profile import CONTENDED_KINDS, EVENT_TABLES, Profile
+from cutaway.model.profile import CONTENDED_KINDS, EVENT_TABLES, ProfileData
 from cutaway.query.filters import FILTERS, LAST_SECOND, Filters
 from cutaway.query.frame_modes import shown_stacks
 from cutaway.query.query import Query
@@ -23,7 +23,7 @@ def some_of(names: Iterable[str], most: int = 8) -> str:
     return ", ".join(distinct[:most]) + more or "none"
 
 
-def with_marks_resolved(profile: Profile, filters: Filters) -> Filters:
+def with_marks_resolved(profile: ProfileData, filters: Filters) -> Filters:
     """A name that was given several times means its first, or its first after the start."""
     marks = profile.marks
     for edge, name in (("start", filters.start_mark), ("end", filters.end_mark)):
@@ -44,8 +44,8 @@ def with_marks_resolved(profile: Profile, filters: Filters) -> Filters:
 class Matching:
     """What the conditions in filters.py are made of. An array says which rows of a table match."""
 
-    def __init__(self, profile: Profile, query: Query, table: str = "samples") -> None:
-        self.profile: Profile = profile
+    def __init__(self, profile: ProfileData, query: Query, table: str = "samples") -> None:
+        self.profile: ProfileData = profile
         self.filters: Filters = query.filters
         self.query = query
         self.columns = {column.name for column in EVENT_TABLES[table].schema()}

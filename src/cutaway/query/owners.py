@@ -8,13 +8,13 @@ lowest and the highest code, which then count as two events.
 import numpy as np
 
 from cutaway.model.columnar import NONE, Array, lookup
-from cutaway.model.profile import Profile
+from cutaway.model.profile import ProfileData
 from cutaway.model.scan import Aggregate, Scan, least, most
 
 OWNER_COLUMNS = ("process_id", "unique_process_id", "process_name", "thread_id", "thread_name")
 
 
-def thread_columns(profile: Profile) -> dict[str, Array]:
+def thread_columns(profile: ProfileData) -> dict[str, Array]:
     """For each thread."""
     threads, processes = profile.threads, profile.processes
     of_processes = (processes.pid, np.arange(len(processes)) + 1, processes.name)
@@ -23,7 +23,7 @@ def thread_columns(profile: Profile) -> dict[str, Array]:
 
 
 class Owners:
-    def __init__(self, profile: Profile, threads: Array) -> None:
+    def __init__(self, profile: ProfileData, threads: Array) -> None:
         used = np.flatnonzero(np.bincount(threads))
         self._values: dict[str, Array] = {}
         self._slots: dict[str, int] = {}

@@ -9,7 +9,7 @@ import numpy as np
 from cutaway.model.columnar import NONE, Array, distinct, max_by, rows_by, sum_by
 from cutaway.model.errors import CutawayError
 from cutaway.model.methods import SAMPLES, Measure, Method
-from cutaway.model.profile import Profile
+from cutaway.model.profile import ProfileData
 from cutaway.model.registry import METHODS
 from cutaway.model.scan import Aggregate, Scan
 from cutaway.model.text import counted
@@ -33,7 +33,7 @@ T = TypeVar("T")
 
 @dataclass(frozen=True)
 class Selection:
-    recorded: Profile
+    recorded: ProfileData
     query: Query
     method: Method
     measures: list[Measure]
@@ -57,7 +57,7 @@ class Selection:
     """What follows from the tree, and so holds for every query that shares it."""
 
     @property
-    def profile(self) -> Profile:
+    def profile(self) -> ProfileData:
         """The recorded one, with the frame mode's stand-in."""
         return self.shown.profile
 
@@ -154,7 +154,7 @@ class Selection:
         )
 
 
-def select(profile: Profile, query: Query) -> Selection:
+def select(profile: ProfileData, query: Query) -> Selection:
     method = _method_of(profile, query)
     measures = measures_of(profile, method, query)
     scan = filtered(profile, method, query, method.table)
@@ -212,7 +212,7 @@ def _moved_to_nodes(combine: np.ufunc, columns: list[Array], node: Array, count:
     return result
 
 
-def _method_of(profile: Profile, query: Query) -> Method:
+def _method_of(profile: ProfileData, query: Query) -> Method:
     for method in profile.methods:
         if query.method in (None, method.name):
             return method

@@ -17,7 +17,7 @@ from cutaway.model.columnar import Array, Table
 from cutaway.model.errors import CutawayError
 from cutaway.model.files import most_unpacked, replacing
 from cutaway.model.privacy import mask_secrets
-from cutaway.model.profile import EVENT_TABLES, TABLE_TYPES, Profile
+from cutaway.model.profile import EVENT_TABLES, TABLE_TYPES, ProfileData
 from cutaway.model.run import Run
 from cutaway.store.database import (
     FEW_ROWS,
@@ -43,7 +43,7 @@ def _name_of_part(table: str, number: int, count: int) -> str:
     return f"{table}.parquet" if count == 1 else f"{table}/{number:06}.parquet"
 
 
-def save(profile: Profile, path: Path) -> None:
+def save(profile: ProfileData, path: Path) -> None:
     # Not in $TMPDIR, which the program may have removed.
     with tempfile.TemporaryDirectory(prefix=".cutaway-", dir=path.parent) as folder:
         parts = _write_small_tables(profile, Path(folder))
@@ -52,7 +52,7 @@ def save(profile: Profile, path: Path) -> None:
             "format": "cutaway",
             "version": FORMAT_VERSION,
             "written_by": version("cutaway"),
-            "run": asdict(profile.run),
+            "run": _renamed(asdict(profile.run), "fixed_work_time", "pace"),
             "tables": [name for name, files in parts.items() if files],
             "parts": {name: len(files) for name, files in parts.items() if len(files) > 1},
         }
@@ -63,7 +63,7 @@ def save(profile: Profile, path: Path) -> None:
                     archive.write(part, _name_of_part(name, number, len(files)))
 
 
-def _write_small_tables(profile: Profile, folder: Path) -> dict[str, list[Path]]:
+def _write_small_tables(profile: ProfileData, folder: Path) -> dict[str, list[Path]]:
     parts = {}
     for name, table, identities in with_identities(profile):
         if len(table):
@@ -73,7 +73,7 @@ def _write_small_tables(profile: Profile, folder: Path) -> dict[str, list[Path]]
     return parts
 
 
-def load(content: Path, path: Path) -> Profile:
+def load(content: Path, path: Path) -> ProfileData:
     """`path` is what the user calls it."""
     try:
         with zipfile.ZipFile(content) as archive:
@@ -104,7 +104,9 @@ def _read_manifest(archive: zipfile.ZipFile, path: Path) -> dict[str, Any]:
     return manifest
 
 
-def _read(archive: zipfile.ZipFile, manifest: dict[str, Any], folder: UnpackingFolder) -> Profile:
+def _read(
+    archive: zipfile.ZipFile, manifest: dict[str, Any], folder: UnpackingFolder
+) -> ProfileData:
     counts = dict(manifest.get("parts", {}))
     parts = {
         name: _unpack(archive, name, counts.get(name, 1), folder.path)
@@ -115,7 +117,9 @@ def _read(archive: zipfile.ZipFile, manifest: dict[str, Any], folder: UnpackingF
         name: _read_table(name, parts.pop(name, []), table) for name, table in TABLE_TYPES.items()
     }
     store = PartsStore(parts, keep_alive=folder)
-    profile = Profile(Run(**manifest["run"]), store=store, **tables)
+    profile = ProfileData(
+        Run(**_renamed(manifest["run"], "pace", "fixed_work_time")), store=store, **tables
+    )
     for name, files in parts.items():
         _check_size(name, store.size(name), files)
     if sum(map(store.size, parts)) <= FEW_ROWS:  # Then it needs no folder, and answers sooner.
@@ -164,3 +168,8 @@ def _plain(values: Any, sql_type: str) -> Array:
     if sql_type == "BLOB":
         return np.array([None if v is None else bytes(v) for v in values.tolist()], object)
     return np.array(values.tolist(), object) if sql_type == "VARCHAR" else np.asarray(values)
+
+
+def _renamed(run: dict[str, Any], old: str, new: str) -> dict[str, Any]:
+    """For a field that the file format calls by another name."""
+    return {new if name == old else name: value for name, value in dict(run).items()}

@@ -6,12 +6,12 @@ import numpy as np
 
 from cutaway.model.builder import distinct_stacks
 from cutaway.model.columnar import NONE, Array, sum_by
-from cutaway.model.profile import Footprints, Kind, Profile, Role, Stacks
+from cutaway.model.profile import Footprints, Kind, ProfileData, Role, Stacks
 from cutaway.model.scan import Scan, total
 from cutaway.store.derived import DerivedStore, Member, renumbered
 
 
-def stacks_in_modules(profile: Profile, packages: tuple[str, ...]) -> Array:
+def stacks_in_modules(profile: ProfileData, packages: tuple[str, ...]) -> Array:
     """Whether each stack's innermost frame lies in one of these Python packages or modules."""
     is_inside = np.array(
         [
@@ -27,8 +27,8 @@ def stacks_in_modules(profile: Profile, packages: tuple[str, ...]) -> Array:
 
 
 def without_stacks(
-    profile: Profile, is_dropped: Array, new: Array | None = None, stacks: Stacks | None = None
-) -> Profile:
+    profile: ProfileData, is_dropped: Array, new: Array | None = None, stacks: Stacks | None = None
+) -> ProfileData:
     """Drops the rows that have such a stack, and gives the other stacks new ids if asked."""
 
     def change(scan: Scan) -> Scan:
@@ -46,7 +46,7 @@ def without_stacks(
     return replace(profile, footprints=_within_peaks(profile))
 
 
-def _within_peaks(profile: Profile) -> Footprints:
+def _within_peaks(profile: ProfileData) -> Footprints:
     """The blocks that were dropped are no part of a peak, so no footprint may rise by them."""
     kept = profile.store.group(Scan("allocations"), ["thread"], peak=total("live_bytes_at_peak"))
     footprints, process = profile.footprints, profile.threads.process[kept["thread"]]
@@ -55,7 +55,7 @@ def _within_peaks(profile: Profile) -> Footprints:
     return replace(footprints, live_bytes=live)
 
 
-def without_runner(profile: Profile, packages: tuple[str, ...]) -> Profile:
+def without_runner(profile: ProfileData, packages: tuple[str, ...]) -> ProfileData:
     """Stacks that pass through a runner begin at the first of the user's functions under it, and
     those that have none are dropped. The last package is the one that began the recording."""
     tree, functions = profile.tree, profile.functions

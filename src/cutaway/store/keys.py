@@ -9,14 +9,14 @@ from hashlib import blake2b
 import numpy as np
 
 from cutaway.model.columnar import Array, lookup
-from cutaway.model.profile import Profile
+from cutaway.model.profile import ProfileData
 from cutaway.model.tree import scrambled
 
 KEYED_TABLES = ("functions", "frames", "stacks")
 """Those that show their keys."""
 
 
-def content_keys(profile: Profile) -> dict[str, Array]:
+def content_keys(profile: ProfileData) -> dict[str, Array]:
     """For each table of code, in the order in which they refer to each other."""
     modules, sources = profile.modules, profile.sources
     functions, frames = profile.functions, profile.frames

@@ -9,7 +9,7 @@ import numpy as np
 
 from cutaway.model.columnar import NONE, Array, Table, lookup
 from cutaway.model.errors import CutawayError
-from cutaway.model.profile import EVENT_TABLES, TABLE_TYPES, Marks, Profile
+from cutaway.model.profile import EVENT_TABLES, TABLE_TYPES, Marks, ProfileData
 from cutaway.model.run import Run
 from cutaway.model.scan import Scan
 from cutaway.store.derived import DerivedStore, Member, renumbered
@@ -18,7 +18,7 @@ from cutaway.store.keys import content_keys
 _MOMENTS = {"timestamp", "begin_time", "end_time"}
 
 
-def merge(profiles: Sequence[Profile]) -> Profile:
+def merge(profiles: Sequence[ProfileData]) -> ProfileData:
     if len(profiles) == 1:
         return profiles[0]
     check_alike(profiles, "merged")
@@ -43,7 +43,7 @@ def merge(profiles: Sequence[Profile]) -> Profile:
         for profile, ids in zip(profiles, new_ids, strict=True)
     )
     run = _merged_run([profile.run for profile in profiles])
-    merged = Profile(run, store=DerivedStore(*members), **tables)
+    merged = ProfileData(run, store=DerivedStore(*members), **tables)
     if not all(map(merged.measures, merged.methods)):
         raise CutawayError("these profiles have no measure in common; open them one at a time")
     merged.run.warnings += unlike_measures(profiles)
@@ -56,7 +56,7 @@ def _first_of_each(keys: Array) -> tuple[Array, Array]:
     return np.sort(first), np.argsort(np.argsort(first))[number]
 
 
-def _one_after_another(profiles: Sequence[Profile]) -> list[Profile]:
+def _one_after_another(profiles: Sequence[ProfileData]) -> list[ProfileData]:
     """So that a mark in one run does not end the stretch of a mark in another."""
     moved, start = [], 0
     for number, profile in enumerate(profiles, 1):
@@ -80,7 +80,7 @@ def _delayed(scan: Scan, delay: int) -> Scan:
     return scan.adding(**{name: f"{name} + {delay}" for name in names if name in _MOMENTS})
 
 
-def unlike_measures(profiles: Sequence[Profile]) -> list[str]:
+def unlike_measures(profiles: Sequence[ProfileData]) -> list[str]:
     """A warning, if they are not ranked by the same thing."""
     ranks = dict.fromkeys(
         f"{method.name} {profile.measures(method)[0].name}"
@@ -93,7 +93,7 @@ def unlike_measures(profiles: Sequence[Profile]) -> list[str]:
     ] * (len(ranks) > 1)
 
 
-def check_alike(profiles: Sequence[Profile], use: str) -> None:
+def check_alike(profiles: Sequence[ProfileData], use: str) -> None:
     for name, some in (("has_stacks", "have stacks"), ("times_are_ticks", "count clock ticks")):
         if len({getattr(profile.run, name) for profile in profiles}) > 1:
             raise CutawayError(

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from cutaway.model.columnar import Array, Table
-from cutaway.model.profile import EVENT_TABLES, TABLE_TYPES, Profile
+from cutaway.model.profile import EVENT_TABLES, TABLE_TYPES, ProfileData
 from cutaway.model.scan import Scan
 from cutaway.store.database import Database, attacher, ids_of, select_table
 from cutaway.store.keys import KEYED_TABLES, content_keys
@@ -16,7 +16,7 @@ _REFERRED_TO = {
 }
 
 
-def with_identities(profile: Profile) -> Iterator[tuple[str, Table, dict[str, Array]]]:
+def with_identities(profile: ProfileData) -> Iterator[tuple[str, Table, dict[str, Array]]]:
     """Each table that is in memory: its name, itself, and its `id` and `key` if it has them."""
     keys = content_keys(profile)
     for name, table in profile.tables().items():
@@ -24,7 +24,7 @@ def with_identities(profile: Profile) -> Iterator[tuple[str, Table, dict[str, Ar
         yield name, table, identities | ({"key": keys[name]} if name in KEYED_TABLES else {})
 
 
-def expose(database: Database, profile: Profile) -> list[str]:
+def expose(database: Database, profile: ProfileData) -> list[str]:
     """Makes every table visible, and gives their names."""
     attach = attacher(database)
     selects = {

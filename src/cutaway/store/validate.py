@@ -4,14 +4,14 @@ from types import GenericAlias
 from typing import get_args, get_type_hints
 
 from cutaway.model.columnar import NONE
-from cutaway.model.profile import EVENT_TABLES, Profile
+from cutaway.model.profile import EVENT_TABLES, ProfileData
 from cutaway.model.registry import METHODS
 from cutaway.model.run import Run
 from cutaway.model.scan import Scan, most
 from cutaway.model.units import Unit
 
 
-def validate(profile: Profile) -> None:
+def validate(profile: ProfileData) -> None:
     _validate_run(profile.run)
     tables = profile.tables()
     for name, table in tables.items():
@@ -28,7 +28,7 @@ def validate(profile: Profile) -> None:
         _validate_events(profile, name)
 
 
-def _validate_events(profile: Profile, table: str) -> None:
+def _validate_events(profile: ProfileData, table: str) -> None:
     faults = {}
     for column in EVENT_TABLES[table].schema():
         if target := column.metadata.get("refers_to"):

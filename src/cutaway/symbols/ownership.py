@@ -7,12 +7,12 @@ from dataclasses import replace
 import numpy as np
 
 from cutaway.model.columnar import NONE, Array, lookup
-from cutaway.model.profile import Kind, Profile, Role
+from cutaway.model.profile import Kind, ProfileData, Role
 from cutaway.symbols.paths import is_standard_file
 from cutaway.symbols.runtimes import is_native_runtime
 
 
-def with_mine(profile: Profile, options: Sequence[str]) -> Profile:
+def with_mine(profile: ProfileData, options: Sequence[str]) -> ProfileData:
     """Each option holds patterns as for --include. With none, the profile stays as it is."""
     if not options:
         return profile
@@ -42,7 +42,7 @@ def is_about_mine(warning: str) -> bool:
     return warning.startswith("--mine ")
 
 
-def _is_nobodys(profile: Profile) -> Array:
+def _is_nobodys(profile: ProfileData) -> Array:
     """Markers, runtimes' libraries, and methods that a decorator wrote: nobody can edit those."""
     functions, modules = profile.functions, profile.modules
     sources = lookup(profile.sources.path, functions.source)
@@ -61,7 +61,7 @@ def _is_nobodys(profile: Profile) -> Array:
     return result if profile.run.is_imported else result | is_written_for_class
 
 
-def _names_of(profile: Profile, function: int) -> list[str]:
+def _names_of(profile: ProfileData, function: int) -> list[str]:
     """Its dotted name from its package on, from its module on, and as it stands."""
     module = profile.functions.module[function]
     package, module_name = profile.modules.package[module], profile.modules.name[module]

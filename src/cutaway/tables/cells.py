@@ -5,7 +5,7 @@ import os
 import numpy as np
 
 from cutaway.model.columnar import NONE, Array, lookup, max_by, sum_by
-from cutaway.model.profile import Marker, Profile
+from cutaway.model.profile import Marker, ProfileData
 from cutaway.query.grouping import CEILING
 from cutaway.query.selection import Selection
 from cutaway.tables.columns import CATALOGUE
@@ -76,7 +76,7 @@ def per_call(
     return result
 
 
-def module_cells(profile: Profile, module: Array) -> Cells:
+def module_cells(profile: ProfileData, module: Array) -> Cells:
     modules = profile.modules
     return {
         "module_name": lookup(modules.name, module),
@@ -85,7 +85,7 @@ def module_cells(profile: Profile, module: Array) -> Cells:
     }
 
 
-def _of_every_function(profile: Profile) -> Cells:
+def _of_every_function(profile: ProfileData) -> Cells:
     """With a blank last row, for NONE."""
     functions, every = profile.functions, np.append(np.arange(len(profile.functions)), NONE)
     cells = {
@@ -101,23 +101,23 @@ def _of_every_function(profile: Profile) -> Cells:
     return {name: lookup(values, every) for name, values in cells.items()}
 
 
-def function_cells(profile: Profile, function: Array) -> Cells:
+def function_cells(profile: ProfileData, function: Array) -> Cells:
     return take(profile.remembered(_of_every_function), function)
 
 
-def _of_every_frame(profile: Profile) -> Cells:
+def _of_every_frame(profile: ProfileData) -> Cells:
     frames, every = profile.frames, np.append(np.arange(len(profile.frames)), NONE)
     module = profile.functions.module[frames.function]
     cells = place_cells(profile, module, frames.source, frames.line) | {"line_number": frames.line}
     return {name: lookup(values, every) for name, values in cells.items()}
 
 
-def line_cells(profile: Profile, frame: Array) -> Cells:
+def line_cells(profile: ProfileData, frame: Array) -> Cells:
     function = lookup(profile.frames.function, frame)
     return function_cells(profile, function) | take(profile.remembered(_of_every_frame), frame)
 
 
-def place_cells(profile: Profile, module: Array, source: Array, line: Array) -> Cells:
+def place_cells(profile: ProfileData, module: Array, source: Array, line: Array) -> Cells:
     file_names = np.array([os.path.basename(path) for path in profile.sources.path], object)
     short_paths = np.array([_short_path(path) for path in profile.sources.path], object)
     fallbacks = profile.modules.name.copy()

@@ -5,14 +5,16 @@ from functools import cache
 import numpy as np
 
 from cutaway.model.columnar import NONE, Array, distinct, sum_by
-from cutaway.model.profile import Profile
+from cutaway.model.profile import ProfileData
 from cutaway.query.matching import some_of
 from cutaway.query.owners import Owners
 from cutaway.query.selection import Selection
 from cutaway.tables.cells import Cells
 
 
-def thread_cells(profile: Profile, row: Array, thread: Array, weight: Array, count: int) -> Cells:
+def thread_cells(
+    profile: ProfileData, row: Array, thread: Array, weight: Array, count: int
+) -> Cells:
     """For rows that each merge some events."""
     first, pair = distinct(row, thread)
     order = first[np.lexsort((-sum_by(pair, weight, len(first)), row[first]))]

@@ -5,12 +5,12 @@ from functools import cache
 import numpy as np
 
 from cutaway.model.columnar import NONE, Array, rows_by
-from cutaway.model.profile import Profile
+from cutaway.model.profile import ProfileData
 from cutaway.symbols.sources import find_content, split_lines
 
 
 class SourceText:
-    def __init__(self, profile: Profile) -> None:
+    def __init__(self, profile: ProfileData) -> None:
         self._profile = profile
         self.lines = cache(self._read)
 

@@ -7,7 +7,7 @@ from functools import lru_cache, partial
 from cutaway.methods.analysis import analysis_of
 from cutaway.model.errors import CutawayError
 from cutaway.model.methods import ViewDeclaration
-from cutaway.model.profile import Profile
+from cutaway.model.profile import ProfileData
 from cutaway.query.filters import Filters
 from cutaway.query.matching import with_marks_resolved
 from cutaway.query.query import METHODS_WITH_WAITS, Query
@@ -23,7 +23,7 @@ _DEFAULTS = Query()
 class Views:
     """A profile's views. It remembers recent work, for those who ask again and again."""
 
-    def __init__(self, profile: Profile) -> None:
+    def __init__(self, profile: ProfileData) -> None:
         self.profile = profile
         self._select = lru_cache(4)(partial(select, profile))
         self._draft = lru_cache(8)(self._build_draft)
@@ -104,7 +104,7 @@ def draft_of(selection: Selection) -> Draft:
     return draft
 
 
-def build_view(profile: Profile, query: Query, for_screen: bool = False) -> ViewTable:
+def build_view(profile: ProfileData, query: Query, for_screen: bool = False) -> ViewTable:
     return Views(profile).table(query, for_screen)
 
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from cutaway.methods.analysis import analysis_of
 from cutaway.methods.coverage import TOLERANCE, column_total, is_under
-from cutaway.model.profile import Marker, Profile
+from cutaway.model.profile import Marker, ProfileData
 from cutaway.model.scan import Scan, total
 from cutaway.query.frame_modes import shown_stacks
 from cutaway.query.selection import Selection
@@ -70,7 +70,7 @@ def check(selection: Selection) -> SelfCheck:
     return result
 
 
-def _about_names(profile: Profile, module: int) -> str:
+def _about_names(profile: ProfileData, module: int) -> str:
     name = profile.modules.name[module]
     remedy = _SOURCES_OF_NAMES.get(name)
     if not remedy and not profile.run.is_imported and not name.startswith(("[", "linux-vdso")):

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from cutaway.model.columnar import NONE, Array, distinct, lookup, sum_by
-from cutaway.model.profile import Kind, Profile
+from cutaway.model.profile import Kind, ProfileData
 from cutaway.query.function_search import find_function
 from cutaway.query.selection import Selection
 from cutaway.symbols import disassembly
@@ -91,7 +91,7 @@ def _line_rows(selection: Selection, function: int, nodes: Array) -> Cells:
     }
 
 
-def _why_no_text(profile: Profile, function: int) -> str:
+def _why_no_text(profile: ProfileData, function: int) -> str:
     source = profile.functions.source[function]
     if source == NONE:
         return "No source is known for this function; native code needs to be built with -g."
@@ -103,7 +103,7 @@ def _why_no_text(profile: Profile, function: int) -> str:
     return f"{path} was missing, or newer than the code that ran, so its text is not shown."
 
 
-def _extent(profile: Profile, function: int, text: list[str]) -> range:
+def _extent(profile: ProfileData, function: int, text: list[str]) -> range:
     functions, frames = profile.functions, profile.frames
     at_home = (frames.function == function) & (frames.source == functions.source[function])
     known = [*frames.line[at_home], functions.first_line[function], functions.last_line[function]]

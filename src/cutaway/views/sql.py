@@ -7,13 +7,15 @@ from typing import Any
 import duckdb
 
 from cutaway.model.errors import CutawayError
-from cutaway.model.profile import Profile
+from cutaway.model.profile import ProfileData
 from cutaway.store.database import connect
 from cutaway.store.tables import expose
 
 
 @contextmanager
-def run_sql(profile: Profile, query: str) -> Iterator[tuple[list[str], Iterator[tuple[Any, ...]]]]:
+def run_sql(
+    profile: ProfileData, query: str
+) -> Iterator[tuple[list[str], Iterator[tuple[Any, ...]]]]:
     """Column names, and rows."""
     with connect() as database:
         tables = expose(database, profile)

@@ -8,7 +8,7 @@ import numpy as np
 from cutaway.methods.contention.declaration import CONTENTION
 from cutaway.methods.contention.tracks import wait_at
 from cutaway.model.columnar import NONE, Array
-from cutaway.model.profile import Profile
+from cutaway.model.profile import ProfileData
 from cutaway.model.spreadsheet import write_csv
 from cutaway.tables.result import ViewTable
 from cutaway.tables.row_totals import selected_totals
@@ -23,7 +23,7 @@ _LARGEST_WINDOW = 500
 
 
 class Answers:
-    def __init__(self, profile: Profile) -> None:
+    def __init__(self, profile: ProfileData) -> None:
         self.views = Views(profile)
         self._table = lru_cache(4)(self.views.table)
         self._listing = lru_cache(4)(

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from cutaway.model.columnar import Array
-from cutaway.model.profile import Profile
+from cutaway.model.profile import ProfileData
 from cutaway.tables.call_graph import graph_kind
 from cutaway.tables.cells import Cells
 from cutaway.tables.result import ViewTable
@@ -18,7 +18,7 @@ Json = dict[str, Any]
 FLAME_LABELS = ("function_name", "function_kind", "location")
 
 
-def about(profile: Profile) -> Json:
+def about(profile: ProfileData) -> Json:
     methods, graph = profile.run.methods, graph_kind(profile)
     return {
         "command": profile.run.command or list(profile.processes.name[:1]),

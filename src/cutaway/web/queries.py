@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any, cast, get_args
 
 from cutaway.model.errors import CutawayError
-from cutaway.model.profile import Profile
+from cutaway.model.profile import ProfileData
 from cutaway.query.filters import FILTERS, Filters
 from cutaway.query.query import METHODS_WITH_WAITS, FrameMode, Query
 from cutaway.views.registry import VIEWS
@@ -43,7 +43,7 @@ def query_of(asked: Parameters) -> Query:
     )
 
 
-def labels_of(profile: Profile, asked: Parameters) -> dict[str, str]:
+def labels_of(profile: ProfileData, asked: Parameters) -> dict[str, str]:
     """Names for what the address gives by number."""
     processes, threads = profile.processes, profile.threads
     labels = {}

@@ -3,8 +3,8 @@
 from cutaway.methods.analysis import Analysis
 from cutaway.methods.calls.coverage import probed_coverage
 from cutaway.methods.coverage import Coverage
-from cutaway.methods.event_findings import event_findings
-from cutaway.model.profile import Profile
+from cutaway.methods.perf_event_findings import perf_event_findings
+from cutaway.model.profile import ProfileData
 from cutaway.model.text import counted
 from cutaway.model.units import format_time
 from cutaway.query.selection import Selection
@@ -16,7 +16,7 @@ class CallsAnalysis(Analysis):
     def findings(self, selection: Selection) -> list[Finding]:
         total = selection.totals_by_name
         if not total.get("calls") or "transitions" not in total:
-            return event_findings(selection)
+            return perf_event_findings(selection)
         each = total["probe_overhead"] / (total["calls"] + total["resumes"])
         return [
             Finding(
@@ -40,5 +40,5 @@ class CallsAnalysis(Analysis):
             return super().next_step(top)
         return Step("caller-callee", {"function": top["name"]})
 
-    def coverage(self, profile: Profile) -> Coverage:
+    def coverage(self, profile: ProfileData) -> Coverage:
         return probed_coverage(profile)

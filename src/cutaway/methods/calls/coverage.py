@@ -1,12 +1,12 @@
 """How much of a run the probes saw."""
 
 from cutaway.methods.coverage import Coverage, column_total, is_marker, is_noticeable, is_under
-from cutaway.model.profile import Marker, Profile
+from cutaway.model.profile import Marker, ProfileData
 from cutaway.model.scan import Scan
 from cutaway.model.units import format_time
 
 
-def probed_coverage(profile: Profile) -> Coverage:
+def probed_coverage(profile: ProfileData) -> Coverage:
     calls, kernel, warnings = Scan("calls"), profile.run.kernel_cpu_time or 0, []
     probed = profile.probed_cpu_time
     if is_noticeable(missing := kernel - probed, kernel):

@@ -8,7 +8,7 @@ from cutaway.ingest.gaps import unfollowed_programs
 from cutaway.ingest.intake import MethodIngest, Slice
 from cutaway.ingest.lives import Lives
 from cutaway.model.columnar import NONE, Array, Table, flag, max_by, number, sum_by
-from cutaway.model.profile import Calls, Profile
+from cutaway.model.profile import Calls, ProfileData
 from cutaway.spool import facts, records
 
 _SHORTEST_SLEEP = 1_000_000
@@ -132,7 +132,7 @@ class Ingest(MethodIngest):
             transitions=has_slept,
         )
 
-    def finish(self, profile: Profile, ending: Lives) -> Profile:
+    def finish(self, profile: ProfileData, ending: Lives) -> ProfileData:
         intake, warnings = self.intake, list(profile.run.warnings)
         if not intake.journal.count("calls.rows"):
             needs = []

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from cutaway.model.columnar import NONE, Array, rows_by
-from cutaway.model.profile import SHORTEST_DEADLOCK, Kind, Outcome, Profile, ResourceKind, Waits
+from cutaway.model.profile import SHORTEST_DEADLOCK, Kind, Outcome, ProfileData, ResourceKind, Waits
 from cutaway.model.scan import Scan, least
 
 _HELD_KINDS = [ResourceKind.LOCK, ResourceKind.GIL, ResourceKind.JOIN]
@@ -23,7 +23,7 @@ class Deadlock(NamedTuple):
     end_time: int
 
 
-def find_deadlocks(profile: Profile) -> list[Deadlock]:
+def find_deadlocks(profile: ProfileData) -> list[Deadlock]:
     """An interrupt that breaks one wait frees the rest, so it is the moments at which waits fail
     that are examined, and not only the end."""
     long_waits = Scan("waits").where(f"blocked_time > {SHORTEST_DEADLOCK}")
@@ -47,7 +47,7 @@ def find_deadlocks(profile: Profile) -> list[Deadlock]:
 
 
 class _WaitGraph:
-    def __init__(self, profile: Profile, long_waits: Waits) -> None:
+    def __init__(self, profile: ProfileData, long_waits: Waits) -> None:
         self._profile, self._waits = profile, long_waits
         self.has_failed = np.isin(long_waits.outcome, _FAILURES)
         self._of_thread = rows_by(long_waits.thread)
@@ -97,7 +97,7 @@ class _WaitGraph:
         return False
 
 
-def _has_python_frames(profile: Profile) -> Array:
+def _has_python_frames(profile: ProfileData) -> Array:
     """For each stack."""
     function = profile.frames.function[profile.stacks.frame]
     return profile.tree.along_paths(

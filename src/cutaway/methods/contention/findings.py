@@ -10,7 +10,7 @@ from cutaway.methods.contention.overlaps import time_after_signal, time_caused
 from cutaway.methods.contention.unseen import unseen_waiting
 from cutaway.methods.contention.views import blocked_in, resource_cells, wait_cells
 from cutaway.model.columnar import Array, distinct, sum_by
-from cutaway.model.profile import CONTENDED_KINDS, Outcome, Profile, ResourceKind, Waits
+from cutaway.model.profile import CONTENDED_KINDS, Outcome, ProfileData, ResourceKind, Waits
 from cutaway.model.scan import Scan, total
 from cutaway.model.sites import site_frames
 from cutaway.model.text import counted
@@ -147,7 +147,7 @@ def _holds_behind(selection: Selection, scan: Scan, waits: Cells) -> Cells:
     return time_caused(profile, scan.keeping("resource", is_lock), holds, window)
 
 
-def _blocked_by_resource(profile: Profile) -> Array:
+def _blocked_by_resource(profile: ProfileData) -> Array:
     found = profile.store.group(Scan("waits"), ["resource"], time=total("blocked_time"))
     return sum_by(found["resource"], found["time"], len(profile.resources))
 

@@ -15,7 +15,7 @@ from cutaway.methods.contention.resource_names import ResourceNamer
 from cutaway.methods.contention.resources import ResourceRows
 from cutaway.methods.contention.sleeps import Sleeps, gather
 from cutaway.model.columnar import NONE, Array, Table, lookup, sum_by
-from cutaway.model.profile import SHORTEST_DEADLOCK, Holds, Marker, Outcome, Profile, Waits
+from cutaway.model.profile import SHORTEST_DEADLOCK, Holds, Marker, Outcome, ProfileData, Waits
 from cutaway.spool.records import Primitive
 
 _OWNED_PRIMITIVES = [Primitive.MUTEX, Primitive.RWLOCK, Primitive.GIL, Primitive.JOIN]
@@ -83,7 +83,7 @@ class Ingest(MethodIngest):
             )
         return waits, culprit
 
-    def finish(self, profile: Profile, ending: Lives) -> Profile:
+    def finish(self, profile: ProfileData, ending: Lives) -> ProfileData:
         # The names of the whole run may be other than those that the slices used.
         namer = ResourceNamer(self.intake.facts, self.intake.stacks)
         return replace(profile, resources=self._resources.table(ending.threads, namer))

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from cutaway.model.columnar import NONE, Array, distinct, rows_by, sum_by
-from cutaway.model.profile import Profile
+from cutaway.model.profile import ProfileData
 from cutaway.model.scan import Scan
 from cutaway.query.batches import stretches
 from cutaway.tables.cells import Cells, stacked
@@ -13,7 +13,7 @@ from cutaway.tables.cells import Cells, stacked
 _SPAN = ["resource", "timestamp", "end_time"]
 
 
-def time_caused(profile: Profile, waits: Scan, holds: Scan, window: tuple[int, int]) -> Cells:
+def time_caused(profile: ProfileData, waits: Scan, holds: Scan, window: tuple[int, int]) -> Cells:
     """By the holder's thread and stack: the `blocked_time` of these waits within these holds."""
     store, found = profile.store, []
     for start, end in stretches(store, waits, holds):
@@ -58,7 +58,7 @@ def _waited_until(begin: Array, end: Array, moments: Array) -> Array:
 
 
 def time_after_signal(
-    profile: Profile, waits: Scan, signals: Scan, window: tuple[int, int], shortest: int
+    profile: ProfileData, waits: Scan, signals: Scan, window: tuple[int, int], shortest: int
 ) -> int:
     """How long these waits went on after the last signal in them, where that is over `shortest`.
 

@@ -6,7 +6,7 @@ from cutaway.methods.starvation import NOTICEABLE_SHARE_OF_RUN, recorded_time, w
 from cutaway.methods.wall.declaration import WALL
 from cutaway.model.columnar import NONE, Array
 from cutaway.model.methods import State
-from cutaway.model.profile import Profile, ResourceKind
+from cutaway.model.profile import ProfileData, ResourceKind
 from cutaway.model.scan import Scan, total
 from cutaway.model.units import format_time
 from cutaway.query.grouping import sums_by_thread
@@ -56,7 +56,7 @@ def unseen_waiting(selection: Selection, is_all: bool) -> Finding | None:
     )
 
 
-def _unhooked_lock_time(profile: Profile) -> Array:
+def _unhooked_lock_time(profile: ProfileData) -> Array:
     """For each thread."""
     in_locks = Scan("states").where(f"state = {State.LOCK}")
     polled = sums_by_thread(profile, in_locks, time=total("time"))["time"]
@@ -66,7 +66,7 @@ def _unhooked_lock_time(profile: Profile) -> Array:
     return np.where(polled > hooked * 1.1, polled - hooked, 0)
 
 
-def _unexplained_time(profile: Profile) -> Array:
+def _unexplained_time(profile: ProfileData) -> Array:
     """For each thread, and at least: a recorded wait includes some waiting for a processor."""
     run, threads = profile.run, profile.threads
     off_cpu = threads.off_cpu_time

@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from cutaway.model.columnar import NONE, Array, distinct, lookup, max_by, sum_by
-from cutaway.model.profile import Outcome, Profile
+from cutaway.model.profile import Outcome, ProfileData
 from cutaway.model.scan import Scan, most, total
 from cutaway.model.sites import site_frames
 from cutaway.model.units import format_time
@@ -22,11 +22,11 @@ from cutaway.tables.source_text import SourceText
 _TIMES = {"begin_time": "timestamp", "end_time": "end_time", "duration": "blocked_time"}
 
 
-def blocked_in(profile: Profile, scan: Scan) -> int:
+def blocked_in(profile: ProfileData, scan: Scan) -> int:
     return profile.store.totals(scan, time=total("blocked_time"))["time"]
 
 
-def resource_cells(profile: Profile, resource: Array) -> Cells:
+def resource_cells(profile: ProfileData, resource: Array) -> Cells:
     table = profile.resources
     place = place_cells(profile, np.full(len(table), NONE), table.source, table.line)
     cells = {

@@ -4,9 +4,9 @@ from cutaway.methods.analysis import SampledAnalysis
 from cutaway.methods.coverage import Coverage, sampled_coverage
 from cutaway.methods.cpu.declaration import CPU
 from cutaway.methods.cpu.findings import mostly_waiting
-from cutaway.methods.event_findings import event_findings
+from cutaway.methods.perf_event_findings import perf_event_findings
 from cutaway.model.methods import TIME
-from cutaway.model.profile import Profile
+from cutaway.model.profile import ProfileData
 from cutaway.model.scan import Scan
 from cutaway.query.selection import Selection
 from cutaway.tables.finding import Finding
@@ -17,9 +17,9 @@ class CpuAnalysis(SampledAnalysis):
 
     def findings(self, selection: Selection) -> list[Finding]:
         waiting = mostly_waiting(selection) if TIME in selection.measures else []
-        return waiting + event_findings(selection)
+        return waiting + perf_event_findings(selection)
 
-    def coverage(self, profile: Profile) -> Coverage:
+    def coverage(self, profile: ProfileData) -> Coverage:
         if TIME not in profile.measures(CPU):  # It sampled other events.
             return super().coverage(profile)
         return sampled_coverage(profile, Scan(CPU.table), running=Scan(CPU.table))

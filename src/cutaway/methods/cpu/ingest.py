@@ -4,7 +4,7 @@ from cutaway.ingest.intake import Intake, MethodIngest, Slice
 from cutaway.ingest.lives import Lives
 from cutaway.ingest.samples import SampleReader
 from cutaway.model.columnar import Table
-from cutaway.model.profile import Profile
+from cutaway.model.profile import ProfileData
 
 
 class Ingest(MethodIngest):
@@ -17,5 +17,5 @@ class Ingest(MethodIngest):
     def take(self, piece: Slice) -> dict[str, Table]:
         return {"samples": self._samples.take(piece)}
 
-    def finish(self, profile: Profile, ending: Lives) -> Profile:
+    def finish(self, profile: ProfileData, ending: Lives) -> ProfileData:
         return self._samples.finish(profile, ending)

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from cutaway.model.columnar import NONE, Array, max_by, rows_by
-from cutaway.model.profile import Marker, Profile, Role
+from cutaway.model.profile import Marker, ProfileData, Role
 from cutaway.model.scan import Scan, least, most, total
 from cutaway.model.sites import site_lines
 from cutaway.query.batches import batches
@@ -114,7 +114,7 @@ def _of_candidates(selection: Selection, candidates: Cells) -> Scan:
     )
 
 
-def _curves(profile: Profile, scan: Scan) -> Cells:
+def _curves(profile: ProfileData, scan: Scan) -> Cells:
     """Each change is spread evenly over its time, which is measured here in points of the curve.
 
     They are summed by the first point that has some of them, and the first that has all."""
@@ -168,7 +168,7 @@ def _steady_rise(candidates: Cells, index: int, curve: Cells) -> _Rise | None:
     return _Rise(index, process, start, last, steady, is_kept, growth)
 
 
-def _releases(profile: Profile, scan: Scan, curves: Cells) -> dict[int, int]:
+def _releases(profile: ProfileData, scan: Scan, curves: Cells) -> dict[int, int]:
     """When each candidate gave most back."""
     largest = max_by(curves["candidate"], curves["largest_release"], _MOST_CANDIDATES)
     scan = scan.looking_up("candidate", largest=largest).where("live_bytes_at_end = -largest")
@@ -176,7 +176,9 @@ def _releases(profile: Profile, scan: Scan, curves: Cells) -> dict[int, int]:
     return dict(zip(found["candidate"].tolist(), found["moment"].tolist(), strict=True))
 
 
-def _work_around(profile: Profile, scan: Scan, rises: list[_Rise], curves: Cells) -> list[_Work]:
+def _work_around(
+    profile: ProfileData, scan: Scan, rises: list[_Rise], curves: Cells
+) -> list[_Work]:
     if not rises:
         return []
     released = {} if all(rise.is_kept for rise in rises) else _releases(profile, scan, curves)
@@ -203,7 +205,7 @@ def _work_around(profile: Profile, scan: Scan, rises: list[_Rise], curves: Cells
     return works
 
 
-def _may_grow(profile: Profile) -> Array:
+def _may_grow(profile: ProfileData) -> Array:
     """For each stack. What an import adds comes once, and an arena is nobody's line."""
     functions = profile.functions
 
@@ -219,7 +221,7 @@ def _may_grow(profile: Profile) -> Array:
     return result
 
 
-def _lasts_to_the_end(profile: Profile, rise: _Rise, work: _Work) -> bool:
+def _lasts_to_the_end(profile: ProfileData, rise: _Rise, work: _Work) -> bool:
     """Building something that the program then works on is no leak. Idling after it is no work."""
     life, length = work.end - profile.processes.begin_time[rise.process], rise.last - rise.start
     if length < life * _SHORTEST_SHARE_OF_LIFE and not rise.is_kept:

@@ -10,7 +10,7 @@ from cutaway.methods.memory.block_types import BlockTypes
 from cutaway.methods.memory.footprints import FootprintHistory
 from cutaway.methods.memory.peaks import Peaks
 from cutaway.model.columnar import NONE, Array, Table
-from cutaway.model.profile import Allocations, Profile
+from cutaway.model.profile import Allocations, ProfileData
 from cutaway.spool import facts, records
 
 _SMALLEST_MEASURED = 1 << 20
@@ -73,7 +73,7 @@ class Ingest(MethodIngest):
             max_lifetime=np.where(has_freed, ticks.nanoseconds(blocks["longest_lifetime"]), NONE),
         )
 
-    def finish(self, profile: Profile, ending: Lives) -> Profile:
+    def finish(self, profile: ProfileData, ending: Lives) -> ProfileData:
         readings = self.intake.spool.resident_readings()
         return replace(
             profile,

@@ -4,7 +4,7 @@ import numpy as np
 
 from cutaway.methods.memory.growth import GAINED, steady_growth
 from cutaway.model.columnar import Array, distinct, sum_by
-from cutaway.model.profile import Profile
+from cutaway.model.profile import ProfileData
 from cutaway.model.scan import Scan, total
 from cutaway.model.sites import site_lines
 from cutaway.query.selection import Selection
@@ -28,7 +28,7 @@ def with_sites(selection: Selection) -> Scan:
     return selection.events().looking_up("stack", site=selection.recorded.remembered(site_lines))
 
 
-def first_of_name(profile: Profile) -> Array:
+def first_of_name(profile: ProfileData) -> Array:
     """For each type, the first that has its name."""
     _, first, name = np.unique(profile.types.name, return_index=True, return_inverse=True)
     result: Array = first[name]

@@ -8,7 +8,7 @@ import numpy as np
 from cutaway.methods.starvation import starvation
 from cutaway.model.columnar import NONE, Array, distinct, sum_by
 from cutaway.model.methods import State
-from cutaway.model.profile import Marker, Profile
+from cutaway.model.profile import Marker, ProfileData
 from cutaway.model.scan import Scan, total
 from cutaway.model.sites import site_frames
 from cutaway.model.text import counted
@@ -108,7 +108,7 @@ def _stalls(selection: Selection, scan: Scan) -> Iterator[Finding]:
         yield _describe(selection.profile, group, is_all=len(rows) <= _MOST_STALLS)
 
 
-def _within_stalls(profile: Profile, scan: Scan, rows: Array) -> Cells:
+def _within_stalls(profile: ProfileData, scan: Scan, rows: Array) -> Cells:
     stalls = profile.stalls
     cases = " ".join(
         f"WHEN timestamp >= {stalls.timestamp[row]} AND end_time <= {stalls.end_time[row]} "
@@ -120,7 +120,7 @@ def _within_stalls(profile: Profile, scan: Scan, rows: Array) -> Cells:
     return profile.store.group(scan, ["stall", "stack", "state"], time=total("time"))
 
 
-def _examine(profile: Profile, events: Cells, begin: int, end: int) -> _Stall:
+def _examine(profile: ProfileData, events: Cells, begin: int, end: int) -> _Stall:
     frame, time = profile.remembered(site_frames)[events["stack"]], events["time"]
     first, line = distinct(profile.frames.function[frame], profile.frames.line[frame])
     times: Array = sum_by(line, time, len(first))
@@ -129,7 +129,7 @@ def _examine(profile: Profile, events: Cells, begin: int, end: int) -> _Stall:
     return _Stall(end - begin, begin, frame[first[times.argmax()]], share, int(state))
 
 
-def _describe(profile: Profile, stalls: list[_Stall], is_all: bool) -> Finding:
+def _describe(profile: ProfileData, stalls: list[_Stall], is_all: bool) -> Finding:
     """The stalls of one line, longest first."""
     longest, in_all = stalls[0], sum(each.length for each in stalls)
     cells = line_cells(profile, np.array([longest.frame]))

@@ -11,7 +11,7 @@ from cutaway.ingest.samples import SampleReader, whole_periods
 from cutaway.ingest.stacks import marker_stack
 from cutaway.model.columnar import NONE, Array, Table, distinct, max_by, number, sum_by
 from cutaway.model.methods import State
-from cutaway.model.profile import Marker, Profile, Samples, Stalls, States
+from cutaway.model.profile import Marker, ProfileData, Samples, Stalls, States
 from cutaway.spool import records
 
 _MOST_STRETCH = 1.25
@@ -58,7 +58,7 @@ class Ingest(MethodIngest):
         states = States.concatenate([self._off_cpu(piece, running), on_cpu])
         return {"states": states, "stalls": self._stalls(piece)}
 
-    def finish(self, profile: Profile, ending: Lives) -> Profile:
+    def finish(self, profile: ProfileData, ending: Lives) -> ProfileData:
         return self._samples.finish(profile, ending)
 
     def _off_cpu(self, piece: Slice, running: Samples) -> States:

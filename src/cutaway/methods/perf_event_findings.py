@@ -5,7 +5,7 @@ from cutaway.query.selection import Selection
 from cutaway.tables.finding import Finding, Severity
 
 
-def event_findings(selection: Selection) -> list[Finding]:
+def perf_event_findings(selection: Selection) -> list[Finding]:
     totals = {
         each.event: int(total)
         for each, total in zip(selection.measures, selection.totals, strict=True)
