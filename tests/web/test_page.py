@@ -68,6 +68,8 @@ def test_drilling_down_agrees_with_report(shop, page, serve):
     total = recording.table("functions", module=("app",)).totals["time"]
     expect(page.locator("#totals")).to_contain_text(format_time(total))
 
+    # The timeline is built anew after the table.
+    expect(page.locator("body")).to_have_attribute("aria-busy", "false")
     track = page.locator(".track.thread canvas").first.bounding_box()
     page.mouse.move(track["x"] + track["width"] * 0.3, track["y"] + 5)
     page.mouse.down()
