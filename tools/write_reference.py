@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from cutaway.query.filters import FILTERS
 from cutaway.tables.columns import CATALOGUE
 from cutaway.views.registry import VIEWS
 
@@ -10,7 +11,11 @@ MARK = "<!-- The rest is written by tools/write_reference.py. -->\n"
 
 
 def page() -> str:
-    lines = ["", "## Views", "", "| View | Shows | Options of its own |", "|---|---|---|"]
+    lines = ["", "## Filter options", "", "| Option | In the API | Effect |", "|---|---|---|"]
+    for name, declared in FILTERS.items():
+        takes = declared.metavar.replace("|", "\\|")
+        lines.append(f"| `{declared.option} {takes}` | `{name}` | {declared.meaning} |")
+    lines += ["", "## Views", "", "| View | Shows | Options of its own |", "|---|---|---|"]
     for name, view in VIEWS.items():
         options = ", ".join(f"`--{option.replace('_', '-')}`" for option in view.options)
         lines.append(f"| `{name}` | {view.meaning} | {options} |")

@@ -36,7 +36,7 @@ def _write(recorder: Recorder, output: Path, embed_sources: bool) -> "ProfileDat
             with saved.open("rb") as source, replacing(output) as file:
                 shutil.copyfileobj(source, file, 1 << 20)
             shutil.rmtree(saved.parent, ignore_errors=True)
-            return archive.load(output, output)
+            return archive.load(output, output, is_checked=True)
         places = [spool.folder, output.parent]
         profile = read_spool(
             recorder.session, spool.descriptor, background.journal_files, places, embed_sources

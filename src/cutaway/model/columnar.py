@@ -159,7 +159,9 @@ def _packed(columns: Sequence[Array]) -> tuple[Array, int] | None:
         if bound * len(key) >= 2**62 or high >= 2**62:
             return None
         if high > low:
-            key = key * (high - low + 1) + (column.astype(np.int64, copy=False) - low)
+            key *= high - low + 1
+            key += column.astype(np.int64, copy=False)
+            key -= low
     return key, bound
 
 

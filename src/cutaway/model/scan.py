@@ -44,6 +44,11 @@ class Scan:
     def _then(self, step: Step) -> "Scan":
         return Scan(self.table, (*self.steps, step))
 
+    @property
+    def keeps_nothing(self) -> bool:
+        """Whether that is plain without a look at the rows."""
+        return any(isinstance(step, Keep) and not step.is_kept.any() for step in self.steps)
+
     def where(self, condition: str) -> "Scan":
         return self._then(Where(condition))
 
@@ -56,7 +61,7 @@ class Scan:
         return self._then(Add(expressions)) if expressions else self
 
     def looking_up(self, column: str, /, **arrays: Array) -> "Scan":
-        """Like `adding`, with an array's value at the id in a column."""
+        """Like `adding`, with an array's integer at the id in a column."""
         return self._then(LookUp(column, arrays)) if arrays else self
 
 

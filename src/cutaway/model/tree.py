@@ -1,6 +1,7 @@
 """A forest as a parent array, with the passes that views are made of.
 
-Each pass handles a whole level at a time, so it costs no Python work for each node.
+Each pass handles a whole level at a time, so it costs no Python work for each node. There may
+be millions of nodes, so ids have 32 bits, and what is needed only for a while is a level's size.
 """
 
 from functools import cached_property
@@ -21,21 +22,22 @@ class Tree:
 
     @cached_property
     def depth(self) -> Array:
-        depth: Array = (self.parent != NONE).astype(np.int64)
-        ancestor = self.parent.copy()
-        climbing = np.flatnonzero(depth)
+        # Each round doubles how far every node has climbed. NONE reads the extra last place.
+        depth: Array = np.append(self.parent != NONE, False).astype(np.int32)
+        ancestor = np.append(self.parent, NONE).astype(np.int32)
         for _ in range(len(self).bit_length() + 1):
-            depth[climbing] += depth[ancestor[climbing]]
-            ancestor[climbing] = ancestor[ancestor[climbing]]
-            climbing = climbing[ancestor[climbing] != NONE]
-            if not len(climbing):
-                return depth
+            depth += depth[ancestor]
+            ancestor = ancestor[ancestor]
+            if ancestor.max() == NONE:
+                return depth[:-1]
         raise ValueError("a stack is its own caller")
 
     @cached_property
     def levels(self) -> list[Array]:
-        order = order_of(self.depth)
-        bounds = np.cumsum(np.bincount(self.depth + 1, minlength=1))
+        # NumPy sorts narrow integers by counting.
+        depth = self.depth.astype(np.min_scalar_type(self.depth.max(initial=0)))
+        order = np.argsort(depth, kind="stable").astype(np.int32)
+        bounds = [0, *np.cumsum(np.bincount(depth)).tolist()]
         return [order[start:end] for start, end in pairwise(bounds)]
 
     def along_paths(self, operation: np.ufunc, values: Array) -> Array:
@@ -47,7 +49,7 @@ class Tree:
 
     def nearest(self, is_chosen: Array) -> Array:
         """Each node itself if it is chosen, or else its nearest chosen ancestor, or NONE."""
-        result = np.where(is_chosen, np.arange(len(self)), NONE)
+        result = np.where(is_chosen, np.arange(len(self), dtype=np.int32), NONE)
         for level in self.levels[1:]:
             others = level[~is_chosen[level]]
             result[others] = result[self.parent[others]]
@@ -62,57 +64,75 @@ class Tree:
 
     @cached_property
     def size(self) -> Array:
-        size = np.ones(len(self), np.int64)
+        size = np.ones(len(self), np.int32)
         for level in self.levels[:0:-1]:
             np.add.at(size, self.parent[level], size[level])
         return size
 
-    def preorder(self, rank: Array) -> Array:
+    def preorder(self, rank: Array | None = None) -> Array:
         """Each node's place in a depth-first walk that takes siblings by rising rank."""
-        order = order_of(self.parent, rank)
-        before = np.cumsum(self.size[order]) - self.size[order]
-        is_eldest = np.diff(self.parent[order], prepend=-2) != 0
-        step = np.empty(len(self), np.int64)
-        step[order] = before - np.maximum.accumulate(np.where(is_eldest, before, 0)) + 1
-        return self.along_paths(np.add, step) - 1
+        place = np.full(len(self) + 1, -1, np.int32)  # The last is that of the roots' parent.
+        for level in self.levels:
+            parent = self.parent[level]
+            order = (
+                np.argsort(parent, kind="stable") if rank is None else order_of(parent, rank[level])
+            )
+            level, parent = level[order], parent[order]
+            size = self.size[level]
+            before = np.cumsum(size) - size
+            is_eldest = np.append(True, parent[1:] != parent[:-1])
+            place[level] = place[parent] + 1 + before - np.maximum.accumulate(before * is_eldest)
+        return place[:-1]
 
     @cached_property
     def _place(self) -> Array:
-        return self.preorder(np.zeros(len(self), np.int8))
+        return self.preorder()
 
     def subtree_sums(self, values: Array) -> Array:
         if values.ndim == 2:
-            return np.array([self.subtree_sums(column) for column in values.T]).T
+            sums: Array = np.empty(values.shape, np.int64, order="F")
+            for column, of_column in zip(values.T, sums.T, strict=True):
+                of_column[:] = self.subtree_sums(column)
+            return sums
         running = np.zeros(len(self) + 1, np.int64)
         running[1:][self._place] = values
         np.cumsum(running, out=running)
-        sums: Array = running[self._place + self.size] - running[self._place]
+        sums = running[self._place + self.size]
+        sums -= running[self._place]
         return sums
 
     def leading_to(self, nodes: Array) -> Array:
         """Whether each node is one of these, or an ancestor of one."""
-        return self.subtree_sums(np.bincount(nodes, minlength=len(self))) > 0
+        result = np.zeros(len(self), bool)
+        result[nodes] = True
+        for level in self.levels[:0:-1]:
+            result[self.parent[level[result[level]]]] = True
+        return result
 
     def pruned(self, is_kept: Array) -> tuple["Tree", Array]:
-        """Drop whole subtrees. What is known of the rest carries over. Also gives the new ids."""
-        new = np.cumsum(is_kept) - 1
+        """Drop whole subtrees. Also gives the new ids."""
+        new = _numbered(is_kept)
         if is_kept.all():
             return self, new
-        before = np.zeros(len(self) + 1, np.int64)
-        before[1:][self._place] = is_kept
-        np.cumsum(before, out=before)
-        tree, place = Tree(lookup(new, self.parent[is_kept])), self._place[is_kept]
-        tree.depth, tree._place = self.depth[is_kept], before[place]
-        tree.size = before[place + self.size[is_kept]] - tree._place
+        tree = Tree(lookup(new, self.parent[is_kept]))
+        tree.depth = self.depth[is_kept]
         return tree, new
 
     def outermost(self, keys: Array, nodes: Array | slice = slice(None)) -> Array:
         """Whether no ancestor has a node's key: summing over these counts recursion once."""
-        start = keys.astype(np.int64) * (len(self) + 1) + self._place[nodes]
-        order = order_of(start)
-        covered = np.maximum.accumulate((start + self.size[nodes])[order])
+        # In a depth-first walk, a subtree is a stretch. Each key gets a walk of its own.
+        place, walk = self._place[nodes], len(self) + 1
+        start = keys.astype(np.int64)
+        start *= walk
+        start += place
+        start.sort()
+        position = np.empty(len(self), np.int32)
+        position[place] = np.arange(len(keys), dtype=np.int32)
+        order = position[start % walk]
+        covered = start + self.size[nodes][order]
+        np.maximum.accumulate(covered, out=covered)
         result = np.ones(len(keys), bool)
-        result[order[1:]] = start[order[1:]] >= covered[:-1]
+        result[order[1:]] = start[1:] >= covered[:-1]
         return result
 
     def merged(self, labels: Array) -> tuple["Tree", Array, Array]:
@@ -135,8 +155,14 @@ class Tree:
 
     def kept(self, is_kept: Array) -> tuple["Tree", Array]:
         """Drop nodes, handing their children up. Also maps each old node to its nearest new one."""
-        new = lookup(np.cumsum(is_kept) - 1, self.nearest(is_kept))
-        return Tree(self.of_parent(new)[is_kept]), new
+        new = lookup(_numbered(is_kept), self.nearest(is_kept))
+        return Tree(lookup(new, self.parent[is_kept])), new
+
+
+def _numbered(is_kept: Array) -> Array:
+    new = np.cumsum(is_kept, dtype=np.int32)
+    new -= 1
+    return new
 
 
 def scrambled(bits: Array) -> Array:

@@ -39,17 +39,24 @@ def _show(profile: ProfileData, mode: FrameMode) -> ShownStacks:
     is_shown = _is_shown(profile, function, mode)
     tree, node_of_stack = profile.tree.kept(is_shown)
     parent, frame, stand_in = tree.parent, profile.stacks.frame[is_shown], len(tree)
+    levels_added = is_shown.astype(np.int32)
     if mode == "mixed":
         # What the interpreter calls while no Python code runs, as at start-up, stays under it.
         is_interpreter = (profile.functions.role == Role.INTERPRETER)[function]
         is_inside = profile.tree.along_paths(np.logical_or, is_interpreter)
         is_inside &= (profile.functions.kind != Kind.PYTHON)[function]
-        parent = np.where((parent == NONE) & is_inside[is_shown], stand_in, parent)
+        is_moved = (parent == NONE) & is_inside[is_shown]
+        parent[is_moved] = stand_in
+        levels_added[is_shown] += is_moved
+    tree = Tree(np.append(parent, np.int32(NONE)))
+    tree.depth = np.append(
+        profile.tree.along_paths(np.add, levels_added)[is_shown] - 1, np.int32(0)
+    )
     extended = _with_marker(profile, _STAND_INS[mode])
     return ShownStacks(
         extended,
-        Tree(np.append(parent, [NONE])),
-        np.append(frame, [len(extended.frames) - 1]),
+        tree,
+        np.append(frame, np.int32(len(extended.frames) - 1)),
         np.where(node_of_stack == NONE, stand_in, node_of_stack),
         is_shown,
     )

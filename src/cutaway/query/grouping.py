@@ -4,11 +4,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cutaway.model.columnar import Array
+from cutaway.model.columnar import NONE, Array
 from cutaway.model.errors import CutawayError
 from cutaway.model.methods import Measure, Method
 from cutaway.model.profile import EVENT_TABLES, ProfileData
-from cutaway.model.scan import Aggregate, Scan, most, total
+from cutaway.model.scan import Aggregate, Scan, least, most, total
 from cutaway.query.filters import FILTERS, Filter, Filters
 from cutaway.query.matching import Matching
 from cutaway.query.owners import Owners
@@ -110,14 +110,13 @@ def group_by_stack(
     owners: Owners,
     split: Split | None,
 ) -> Grouped:
-    extremes = {}
+    extremes: dict[str, Aggregate] = {}
     for name in method.extremes:
-        extremes[f"min_{name}"] = most(f"coalesce({CEILING} - min_{name}, 0)")
-        extremes[f"max_{name}"] = most(f"greatest(max_{name}, 0)")
-    has_cost = " OR ".join(f'"{each.name}" != 0' for each in measures)
+        extremes |= {f"min_{name}": least(f"min_{name}"), f"max_{name}": most(f"max_{name}")}
     # Without stacks, a function with no cost of its own has no callee to keep it.
+    has_cost = " OR ".join(f'"{each.name}" != 0' for each in measures)
     counts = has_cost if profile.run.has_stacks else "true"
-    scan, bounds = owners.bounds(with_groups(profile, scan, split), counts)
+    scan, bounds = owners.bounds(with_groups(profile, scan.where(counts), split))
     found = profile.store.group(
         scan,
         ["stack", "group"] if split else ["stack"],
@@ -126,6 +125,10 @@ def group_by_stack(
         **bounds,
         **extremes,
     )
+    for name in method.extremes:
+        shortest = found[f"min_{name}"]
+        found[f"min_{name}"] = np.where(shortest == NONE, 0, CEILING - shortest)
+        found[f"max_{name}"] = np.maximum(found[f"max_{name}"], 0)
     count = len(found["stack"])
     return Grouped(
         found["stack"],

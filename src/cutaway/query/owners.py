@@ -45,14 +45,13 @@ class Owners:
     def evidence(self, threads: Array) -> Array:
         return self._evidence.take(threads, axis=1).T
 
-    def bounds(self, scan: Scan, counts: str) -> tuple[Scan, dict[str, Aggregate]]:
-        """What to ask the store, for the events that meet the condition `counts`."""
+    def bounds(self, scan: Scan) -> tuple[Scan, dict[str, Aggregate]]:
+        """What to ask the store."""
         aggregates: dict[str, Aggregate] = {}
         for slot, column in self._bounded_columns().items():
             if column != "thread":
                 scan = scan.looking_up("thread", **{column: self._evidence[slot]})
-            value = f"if({counts}, {column}, NULL)"
-            aggregates |= {f"lowest_{column}": least(value), f"highest_{column}": most(value)}
+            aggregates |= {f"lowest_{column}": least(column), f"highest_{column}": most(column)}
         return scan, aggregates
 
     def evidence_from_bounds(self, found: dict[str, Array], count: int) -> list[Array]:

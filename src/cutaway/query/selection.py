@@ -1,6 +1,6 @@
 """What every view starts from: the filtered cost on the tree of shown frames."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import TypeVar, cast
 
@@ -29,6 +29,7 @@ from cutaway.query.owners import Owners
 from cutaway.query.query import Query
 
 T = TypeVar("T")
+_LARGE_TREE = 1_500_000
 
 
 @dataclass(frozen=True)
@@ -97,6 +98,12 @@ class Selection:
         """The totals of each thread."""
         sums = sums_by_thread(self.recorded, self.scan, **sums_of(self.measures))
         return np.array(list(sums.values())).T
+
+    def columns_below(self) -> Iterable[Array]:
+        """Those of `below`. Of a large tree, only one at a time is in memory."""
+        if len(self.tree) <= _LARGE_TREE or "below" in self._known:
+            return list(self.below.T)
+        return map(self.tree.subtree_sums, self.own.T)
 
     def events(self, table: str | None = None, **other_filters: object) -> Scan:
         """What the filters keep of the method's table, or of one like it, with a `group` column."""
@@ -174,6 +181,7 @@ def select(profile: ProfileData, query: Query) -> Selection:
     tree, source, group, node = _copy_for_groups(
         shown.tree, shown.node_of_stack[rows.stack], rows.group
     )
+    frame = shown.frame[source]
     rows.values.extend(rows.evidence)
     rows.evidence.clear()
     return Selection(
@@ -187,7 +195,7 @@ def select(profile: ProfileData, query: Query) -> Selection:
         shown=shown,
         owners=owners,
         tree=tree,
-        frame=shown.frame[source],
+        frame=frame,
         group=group,
         own=_moved_to_nodes(np.add, rows.values, node, len(tree)),
         extremes=_moved_to_nodes(np.maximum, rows.extremes, node, len(tree)),
@@ -240,12 +248,13 @@ def _heaviest_threads(of_threads: Array, count: int, warnings: list[str]) -> Arr
 def _copy_for_groups(tree: Tree, node: Array, group: Array) -> tuple[Tree, Array, Array, Array]:
     """A tree of the (group, node) pairs given and of their ancestors.
 
-    Also returns the old node and the group of each new node, and the new node of each pair.
+    Also returns the old node (or a mask of them) and the group of each new node, and the new node
+    of each pair.
     """
     if not len(node) or group.min() == group.max():
         is_used = tree.leading_to(node)
         pruned, new = tree.pruned(is_used)
-        return pruned, np.flatnonzero(is_used), np.full(len(pruned), group[:1].sum()), new[node]
+        return pruned, is_used, np.broadcast_to(group[:1].sum(), len(pruned)), new[node]
     given = group * len(tree) + node
     by_depth = rows_by(tree.depth[node])
     pairs, parent_links, new = [], [], np.empty(len(node), np.int64)

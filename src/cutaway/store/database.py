@@ -18,7 +18,9 @@ from cutaway.model.store import Attach
 Database = duckdb.DuckDBPyConnection
 
 FEW_ROWS = 250_000
-"""Up to here, starting threads takes longer than they save."""
+"""So many take little memory."""
+_ROWS_FOR_ONE_THREAD = 1_000_000
+"""Up to here, starting a database with threads takes longer than they save."""
 _MOST_MEMORY, _MOST_THREADS = "192MB", 4
 
 
@@ -46,7 +48,7 @@ def _shared_database(_pid: int) -> Database:
 def database_for(rows: int) -> Iterator[Database]:
     """For work on so many rows. Its memory is bounded, and freed at the end."""
     with ExitStack() as stack:
-        if rows <= FEW_ROWS:
+        if rows <= _ROWS_FOR_ONE_THREAD:
             yield stack.enter_context(_shared_database(os.getpid()).cursor())
             return
         settings: dict[str, Any] = {"threads": min(len(os.sched_getaffinity(0)), _MOST_THREADS)}

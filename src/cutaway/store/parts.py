@@ -56,11 +56,9 @@ class PartsStore(SqlStore):
     def source(self, table: str, attach: Attach) -> str:
         columns = []
         for column in EVENT_TABLES[table].schema():
-            value = f'"{column.name}"' if column.name in self._shape(table).columns else "NULL"
-            value = f"{value}::{column.metadata['sql_type']}"
-            if column.metadata["blank"] != NONE:
-                value = f"coalesce({value}, {column.metadata['blank']})"
-            columns.append(f'{value} AS "{column.name}"')
+            blank = "NULL" if column.metadata["blank"] == NONE else column.metadata["blank"]
+            value = f'"{column.name}"' if column.name in self._shape(table).columns else blank
+            columns.append(f'{value}::{column.metadata["sql_type"]} AS "{column.name}"')
         return f"SELECT {', '.join(columns)} FROM {read_files(self._parts[table])}"
 
     def parts(self, table: str, folder: Path) -> list[Path]:

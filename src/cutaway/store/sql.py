@@ -1,6 +1,6 @@
 """A store's questions as SQL. The same statement serves wherever the rows are."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
 import duckdb
@@ -11,7 +11,7 @@ from cutaway.model.errors import CutawayError
 from cutaway.model.profile import EVENT_TABLES
 from cutaway.model.scan import Add, Aggregate, Keep, LookUp, Scan, Where
 from cutaway.model.store import Attach, Store
-from cutaway.store.database import attacher, database_for, select_table, write_parquet
+from cutaway.store.database import FEW_ROWS, attacher, database_for, select_table, write_parquet
 
 _LONGEST_LIST = 8
 
@@ -26,7 +26,7 @@ class SqlStore(Store):
     def group(
         self, scan: Scan, by: Sequence[str], having: str = "true", /, **values: Aggregate
     ) -> dict[str, Array]:
-        if not self.size(scan.table):
+        if not self.size(scan.table) or scan.keeps_nothing:
             return {name: np.zeros(0, np.int32) for name in by} | {
                 name: np.full(0 if by else 1, _of_nothing(each), float if each.is_real else int)
                 for name, each in values.items()
@@ -104,14 +104,28 @@ def select_scan(store: Store, scan: Scan, attach: Attach) -> str:
             case Add(expressions):
                 added = dict(expressions)
             case LookUp(column, arrays):
-                ids = np.arange(len(next(iter(arrays.values()))), dtype=np.int32)
-                found = attach({"_id": ids} | {f"_{name}": each for name, each in arrays.items()})
-                rows += f' LEFT JOIN {found} ON "{column}" = _id'
-                added = {name: f"_{name}" for name in arrays}
+                usual, others = _usual_and_others(arrays)
+                rows += f' LEFT JOIN {attach(others)} ON "{column}" = _id'
+                added = {
+                    name: f'if("{column}" IS NULL, NULL, coalesce(_{name}, {usual[name]}))'
+                    if usual
+                    else f"_{name}"
+                    for name in arrays
+                }
         names = list(dict.fromkeys([*names, *added]))
         columns = (f'{added[name]} AS "{name}"' if name in added else f'"{name}"' for name in names)
         text = f"SELECT {', '.join(columns)} FROM {rows}"
     return text
+
+
+def _usual_and_others(arrays: Mapping[str, Array]) -> tuple[dict[str, int], dict[str, Array]]:
+    """A join's memory goes by its table's rows, so a value that most ids share is left out."""
+    count = len(next(iter(arrays.values())))
+    ids, usual = np.arange(count, dtype=np.int32), {}
+    if count > FEW_ROWS:
+        usual = {name: int(np.median(each[:: count // 1000])) for name, each in arrays.items()}
+        ids = ids[np.any([each != usual[name] for name, each in arrays.items()], axis=0)]
+    return usual, {"_id": ids} | {f"_{name}": each[ids] for name, each in arrays.items()}
 
 
 def _is_among(column: str, is_kept: Array) -> str:

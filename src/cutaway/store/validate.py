@@ -7,7 +7,7 @@ from cutaway.model.columnar import NONE
 from cutaway.model.profile import EVENT_TABLES, ProfileData
 from cutaway.model.registry import METHODS
 from cutaway.model.run import Run
-from cutaway.model.scan import Scan, most
+from cutaway.model.scan import Aggregate, Scan, least, most
 from cutaway.model.units import Unit
 
 
@@ -24,23 +24,25 @@ def validate(profile: ProfileData) -> None:
     if not set(profile.events.unit) <= {None, *Unit}:
         raise ValueError("an event has an unknown unit")
     _ = profile.tree.depth  # It refuses a cycle.
-    for name in EVENT_TABLES:
+    for name in filter(profile.store.size, EVENT_TABLES):
         _validate_events(profile, name)
 
 
 def _validate_events(profile: ProfileData, table: str) -> None:
-    faults = {}
-    for column in EVENT_TABLES[table].schema():
-        if target := column.metadata.get("refers_to"):
-            # DuckDB would answer for the plain column from the footers, which a file can forge.
-            ids, count = f'xor("{column.name}", 0)', len(profile.tables()[target])
-            is_needed = not column.metadata["optional"]
-            faults[column.name] = most(
-                f"coalesce({ids} NOT BETWEEN 0 AND {count - 1}, {is_needed})"
-            )
-    for name, is_faulty in profile.store.totals(Scan(table), **faults).items():
-        if is_faulty == 1:
-            raise ValueError(f"{table}.{name} refers to a missing row")
+    references = [each for each in EVENT_TABLES[table].schema() if "refers_to" in each.metadata]
+    asked: dict[str, Aggregate] = {}
+    for name in (column.name for column in references):
+        # DuckDB would answer for the plain column from the footers, which a file can forge.
+        ids = f'xor("{name}", 0)'
+        asked |= {f"low_{name}": least(ids), f"high_{name}": most(ids)}
+        asked[f"lacks_{name}"] = most(f"{ids} IS NULL")
+    found = profile.store.totals(Scan(table), **asked)
+    for column in references:
+        low, high, lacks = (found[f"{each}_{column.name}"] for each in ("low", "high", "lacks"))
+        count = len(profile.tables()[column.metadata["refers_to"]])
+        is_optional = column.metadata["optional"]
+        if low < (NONE if is_optional else 0) or high >= count or (lacks and not is_optional):
+            raise ValueError(f"{table}.{column.name} refers to a missing row")
 
 
 def _validate_run(run: Run) -> None:

@@ -68,11 +68,16 @@ class StackGraph:
         nodes = slice(None) if where is None else np.flatnonzero(where)
         first, row = distinct(selection.group[nodes], *(key[nodes] for key in keys))
         is_outermost = selection.tree.outermost(row, nodes)
-        # Transposed twice so that the matrix stays in columns, which is how it is summed.
-        outermost = selection.below[nodes].T.compress(is_outermost, -1).T
+        counted = (
+            np.flatnonzero(is_outermost) if where is None else np.flatnonzero(where)[is_outermost]
+        )
+        counted_row = row[is_outermost]
+        inclusive = [
+            sum_by(counted_row, each[counted], len(first)) for each in selection.columns_below()
+        ]
         cells = measured(
             selection,
-            inclusive=sum_by(row[is_outermost], outermost, len(first)),
+            inclusive=np.array(inclusive).T,
             exclusive=sum_by(row, selection.own[nodes], len(first)),
         )
         cells |= per_call(selection, cells, row, is_outermost, nodes)

@@ -52,8 +52,10 @@ def check(selection: Selection) -> SelfCheck:
     leaf, is_unnamed, is_cut = leaf[stack], is_unnamed[stack], is_cut[stack]
     coverage = analysis_of(method).coverage(profile)
     sampled_tables = [each.table for each in profile.methods if each.is_sampled]
+    known = selection.totals_by_name if not selection.scan.steps else {}
     result = SelfCheck(
-        events=column_total(profile, Scan(method.table), method.count.name),
+        events=known.get(method.count.name)
+        or column_total(profile, Scan(method.table), method.count.name),
         samples=sum(column_total(profile, Scan(table), "samples") for table in sampled_tables),
         recorded_cpu_time=coverage.observed,
         estimated_cpu_time=coverage.estimated,

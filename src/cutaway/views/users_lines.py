@@ -12,22 +12,28 @@ from cutaway.tables.source_text import SourceText
 def users_lines(selection: Selection) -> Cells:
     """Each cost goes to the innermost line of the user's own code that it arose under."""
     profile, tree = selection.profile, selection.tree
-    source, number = profile.frames.source[selection.frame], profile.frames.line[selection.frame]
-    is_user = (profile.functions.role == Role.USER)[selection.function] & (number != NONE)
+    frames = profile.frames
+    is_users_line = (profile.functions.role == Role.USER)[frames.function] & (frames.line != NONE)
+    is_user = is_users_line[selection.frame]
     # The outermost function stands for a line that it shares with a lambda.
-    by_depth = np.argsort(tree.depth, kind="stable")
-    first, line = distinct(source[by_depth], number[by_depth], is_user[by_depth])
-    first, line = by_depth[first], line[np.argsort(by_depth)]
-    innermost = tree.nearest(is_user)
-    is_under = innermost != NONE
-    inclusive = sum_by(line[innermost[is_under]], selection.own[is_under], len(first))
-    exclusive = sum_by(line[is_user], selection.own[is_user], len(first))
+    nodes = np.flatnonzero(is_user)
+    nodes = nodes[np.argsort(tree.depth[nodes], kind="stable")]
+    first, line = distinct(
+        frames.source[selection.frame[nodes]], frames.line[selection.frame[nodes]]
+    )
+    first = nodes[first]
+    exclusive = sum_by(line, selection.own[nodes], len(first))
+    # What is under no line of the user's goes to an extra last row.
+    line_of_node = np.full(len(tree) + 1, len(first), np.int32)
+    line_of_node[nodes] = line
+    line_above = line_of_node[tree.nearest(is_user)]
+    inclusive = sum_by(line_above, selection.own, len(first) + 1)[:-1]
 
-    in_library = np.flatnonzero(is_under & ~is_user)
+    in_library = (line_above != len(first)) & ~is_user
     called = selection.function[_library_call(selection, is_user)[in_library]]
-    caller = line[innermost[in_library]]
+    caller = line_above[in_library]
     pair, pair_of_node = distinct(caller, called)
-    cost = sum_by(pair_of_node, selection.own[in_library, 0], len(pair))
+    cost = sum_by(pair_of_node, selection.own[:, 0][in_library], len(pair))
     callee = constant(None, len(first))
     order = np.argsort(cost)
     for node, amount in zip(pair[order], cost[order], strict=True):

@@ -6,6 +6,7 @@ import numpy as np
 
 from cutaway.model.columnar import Array
 from cutaway.model.profile import ProfileData
+from cutaway.query.filters import FILTERS
 from cutaway.tables.call_graph import graph_kind
 from cutaway.tables.cells import Cells
 from cutaway.tables.result import ViewTable
@@ -24,6 +25,7 @@ def about(profile: ProfileData) -> Json:
         "command": profile.run.command or list(profile.processes.name[:1]),
         "methods": methods,
         "events": list(dict.fromkeys(profile.events.name)),
+        "filters": [each.key for each in FILTERS.values() if not each.has_own_control],
         "frames": graph.frame_modes,
         "has_flame": "call-tree" not in graph.lacks_views,
         "views": [

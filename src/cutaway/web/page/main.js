@@ -152,6 +152,7 @@ async function drawPane(asked, turn) {
 
 try {
   const [about] = await Promise.all([ask("about"), recallColumns()]);
+  FILTERS.push(...about.filters);
   addEventListener("hashchange", () => draw(about));
   matchMedia("(prefers-color-scheme: dark)").addEventListener("change", redrawCanvases);
   addEventListener("keydown", (event) => {

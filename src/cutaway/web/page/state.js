@@ -1,17 +1,10 @@
 // The page's whole state is in its address, so the browser's history is Previous and Next.
 
-export const FILTERS = [
-  "process",
-  "thread",
-  "cpu",
-  "module",
-  "resource",
-  "type",
-  "from",
-  "to",
-  "focus",
-  "ignore",
-];
+/**
+ * The keys of the filters, which the server tells at the start.
+ * @type {string[]}
+ */
+export const FILTERS = [];
 
 /** These go by position, so they mean nothing once the rows have changed. */
 const OF_THE_ROWS = ["open", "rows", "zoom", "part"];

@@ -100,6 +100,7 @@ interface About {
   command: string[];
   methods: string[];
   events?: string[];
+  filters: string[];
   frames: string[];
   has_flame: boolean;
   is_diff?: boolean;
