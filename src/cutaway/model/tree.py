@@ -97,9 +97,9 @@ class Tree:
         running = np.zeros(len(self) + 1, np.int64)
         running[1:][self._place] = values
         np.cumsum(running, out=running)
-        sums = running[self._place + self.size]
-        sums -= running[self._place]
-        return sums
+        result: Array = running[self._place + self.size]
+        result -= running[self._place]
+        return result
 
     def leading_to(self, nodes: Array) -> Array:
         """Whether each node is one of these, or an ancestor of one."""

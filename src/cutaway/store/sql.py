@@ -123,7 +123,7 @@ def _usual_and_others(arrays: Mapping[str, Array]) -> tuple[dict[str, int], dict
     count = len(next(iter(arrays.values())))
     ids, usual = np.arange(count, dtype=np.int32), {}
     if count > FEW_ROWS:
-        usual = {name: int(np.median(each[:: count // 1000])) for name, each in arrays.items()}
+        usual = {name: int(np.median(each[:: count // 1000 + 1])) for name, each in arrays.items()}
         ids = ids[np.any([each != usual[name] for name, each in arrays.items()], axis=0)]
     return usual, {"_id": ids} | {f"_{name}": each[ids] for name, each in arrays.items()}
 
