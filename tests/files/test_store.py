@@ -197,9 +197,9 @@ def test_waits_meet_holds_across_batches(monkeypatch, batch_rows):
 )
 def test_the_top_waits_are_the_first_of_all(sort):
     views = Views(open_profile(FROZEN[2]))
-    every, top = (views.table(Query("waits", sort=sort, limit=limit)) for limit in (0, 5))
-    assert top.rows == every.rows[:5]
-    assert top.rows_left_out == len(every) - 5 > 0
+    every, top = (views.table(Query("waits", sort=sort, limit=limit)) for limit in (0, 2))
+    assert top.rows == every.rows[:2]
+    assert top.rows_left_out == len(every) - 2 > 0
 
 
 def test_unpacked_parts_go_with_their_owner(tmp_path, monkeypatch):
