@@ -10,7 +10,7 @@ import numpy as np
 from benchmarks.harness import CUTAWAY, cost_of, print_table
 from benchmarks.synthetic import made_up_code, skewed
 from cutaway.model import profile as tables
-from cutaway.model.columnar import Table
+from cutaway.model.columnar import NONE, Table
 from cutaway.model.profile import ProfileData
 from cutaway.model.run import Run
 from cutaway.store.archive import save
@@ -77,6 +77,10 @@ def _slices(rows: int, stacks: int, processes: int) -> Iterator[Columns]:
 
 def _write(path: Path, method: str, make: Slice, rows: int, stacks: int, processes: int) -> None:
     threads, code = max(processes, 2), made_up_code(_RANDOM, stacks, min(stacks, 66_000))
+    # As in an import, only the outermost frames are the user's.
+    roots = code["stacks"].frame[code["stacks"].parent == NONE]
+    code["functions"].role[:] = "library"
+    code["functions"].role[code["frames"].function[roots]] = "user"
     lives = np.arange(processes + 1) * (_RUN_TIME // processes)
     process = np.arange(threads) % processes
     profile = ProfileData(

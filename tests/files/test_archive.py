@@ -26,7 +26,6 @@ def test_a_frozen_recording_opens_whole(path):
         assert table.rows == view["rows"]
 
 
-@pytest.mark.skip(reason="to be frozen with the new ingest")
 def test_the_current_version_is_frozen():
     assert any(path.stem.startswith(f"v{FORMAT_VERSION}-") for path in FROZEN)
 

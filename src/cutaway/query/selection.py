@@ -25,8 +25,9 @@ from cutaway.query.grouping import (
     with_groups,
 )
 from cutaway.query.matching import Matching, some_of
+from cutaway.query.outline import outline_of, shown_outline
 from cutaway.query.owners import Owners
-from cutaway.query.query import Query
+from cutaway.query.query import FrameMode, Query
 
 T = TypeVar("T")
 _LARGE_TREE = 1_500_000
@@ -54,6 +55,8 @@ class Selection:
     extremes: Array
     """For each node, as in Grouped."""
     warnings: list[str] = field(default_factory=list)
+    is_outline: bool = False
+    """Whether the tree lacks the lines of libraries."""
     _known: dict[str, object] = field(default_factory=dict)
     """What follows from the tree, and so holds for every query that shares it."""
 
@@ -98,6 +101,9 @@ class Selection:
         """The totals of each thread."""
         sums = sums_by_thread(self.recorded, self.scan, **sums_of(self.measures))
         return np.array(list(sums.values())).T
+
+    def shown_in(self, mode: FrameMode) -> ShownStacks:
+        return _shown(self.recorded, mode, self.is_outline)
 
     def columns_below(self) -> Iterable[Array]:
         """Those of `below`. Of a large tree, only one at a time is in memory."""
@@ -161,7 +167,11 @@ class Selection:
         )
 
 
-def select(profile: ProfileData, query: Query) -> Selection:
+def is_large(profile: ProfileData) -> bool:
+    return len(profile.stacks) > _LARGE_TREE
+
+
+def select(profile: ProfileData, query: Query, is_outline: bool = False) -> Selection:
     method = _method_of(profile, query)
     measures = measures_of(profile, method, query)
     scan = filtered(profile, method, query, method.table)
@@ -173,10 +183,14 @@ def select(profile: ProfileData, query: Query) -> Selection:
         is_kept_thread = _heaviest_threads(of_threads, query.top_threads, warnings)
         scan = scan.keeping("thread", is_kept_thread)
     owners = Owners(profile, np.flatnonzero(is_kept_thread))
-    rows = group_by_stack(profile, scan, method, measures, owners, query.split)
+    summed = scan
+    if is_outline:
+        outline = profile.remembered(outline_of)
+        summed = scan.looking_up("stack", stack=outline.stack_of_row[outline.row_of_stack])
+    rows = group_by_stack(profile, summed, method, measures, owners, query.split)
     if totals is None:
         totals = np.array([values.sum() for values in rows.values])
-    shown = shown_stacks(profile, query.frames)
+    shown = _shown(profile, query.frames, is_outline)
     _clear_hidden(rows, shown, measures)
     tree, source, group, node = _copy_for_groups(
         shown.tree, shown.node_of_stack[rows.stack], rows.group
@@ -200,7 +214,12 @@ def select(profile: ProfileData, query: Query) -> Selection:
         own=_moved_to_nodes(np.add, rows.values, node, len(tree)),
         extremes=_moved_to_nodes(np.maximum, rows.extremes, node, len(tree)),
         warnings=warnings,
+        is_outline=is_outline,
     )
+
+
+def _shown(profile: ProfileData, mode: FrameMode, is_outline: bool) -> ShownStacks:
+    return profile.remembered(shown_outline, mode) if is_outline else shown_stacks(profile, mode)
 
 
 def _clear_hidden(rows: Grouped, shown: ShownStacks, measures: list[Measure]) -> None:

@@ -21,7 +21,7 @@ FEW_ROWS = 250_000
 """So many take little memory."""
 _ROWS_FOR_ONE_THREAD = 1_000_000
 """Up to here, starting a database with threads takes longer than they save."""
-_MOST_MEMORY, _MOST_THREADS = "192MB", 4
+_MOST_MEMORY, _MOST_THREADS = "160MB", 4
 
 
 def connect(**settings: Any) -> Database:

@@ -11,7 +11,7 @@ from cutaway.model.profile import ProfileData
 from cutaway.query.filters import Filters
 from cutaway.query.matching import with_marks_resolved
 from cutaway.query.query import METHODS_WITH_WAITS, Query
-from cutaway.query.selection import Selection, select
+from cutaway.query.selection import Selection, is_large, select
 from cutaway.tables.call_graph import graph_kind
 from cutaway.tables.result import Draft, ViewTable
 from cutaway.tables.shape import arrange_rows, choose_columns
@@ -28,11 +28,11 @@ class Views:
         self._select = lru_cache(4)(partial(select, profile))
         self._draft = lru_cache(8)(self._build_draft)
 
-    def selection(self, query: Query) -> Selection:
+    def selection(self, query: Query, is_outline: bool = False) -> Selection:
         query = _completed(replace(query, filters=with_marks_resolved(self.profile, query.filters)))
         graph_kind(self.profile).check_query(query)
         names = ("method", "filters", "frames", "split", "top_threads", "by")
-        shared = self._select(Query(**{name: getattr(query, name) for name in names}))
+        shared = self._select(Query(**{name: getattr(query, name) for name in names}), is_outline)
         if query.filters.waits == "all" and shared.method.name not in METHODS_WITH_WAITS:
             raise CutawayError("--waits all goes with --method contention")
         caveats = analysis_of(shared.method).caveats(shared)
@@ -44,7 +44,7 @@ class Views:
         return replace(unfiltered.emptied(), warnings=list(self.profile.run.warnings))
 
     def _build_draft(self, query: Query) -> tuple[Selection, Draft]:
-        selection = self.selection(query)
+        selection = self.selection(query, query.view == "summary" and is_large(self.profile))
         return selection, draft_of(selection)
 
     def table(self, query: Query, for_screen: bool = False) -> ViewTable:

@@ -8,7 +8,6 @@ from cutaway.methods.analysis import analysis_of
 from cutaway.methods.coverage import TOLERANCE, column_total, is_under
 from cutaway.model.profile import Marker, ProfileData
 from cutaway.model.scan import Scan, total
-from cutaway.query.frame_modes import shown_stacks
 from cutaway.query.selection import Selection
 
 _FEWEST_EVENTS = 20
@@ -40,7 +39,7 @@ class SelfCheck:
 
 def check(selection: Selection) -> SelfCheck:
     profile, method, warnings = selection.recorded, selection.method, selection.warnings
-    run, shown = profile.run, shown_stacks(profile, "mixed")
+    run, shown = profile.run, selection.shown_in("mixed")
     leaf = shown.profile.frames.function[shown.frame][shown.node_of_stack]
     is_unnamed, is_cut = shown.profile.functions.is_unnamed[leaf], is_under(profile, Marker.CUT)
     doubtful = profile.store.group(
