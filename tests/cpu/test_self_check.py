@@ -8,6 +8,8 @@ import pytest
 from pytest import approx
 from support import Recording, by_the_clock, wait_until
 
+from cutaway.model.living import clocks_of
+
 METHODS = ["cpu", "wall", "calls", "contention", "memory"]
 with_and_without_perf = pytest.mark.parametrize("is_sandboxed", [False, True], ids=["perf", "tick"])
 
@@ -97,6 +99,7 @@ def test_after_a_kill_and_while_it_runs(shop, method, killed, monkeypatch):
     if killed in ("program", "both"):
         os.kill(int(pid), signal.SIGKILL)
         recorder.communicate()
+        wait_until(lambda: not clocks_of(int(pid)))
     recording = Recording(shop.folder / "run.cutaway")
     kernel = recording.self_check["kernel_cpu_time"]
     if killed == "both" and method in ("contention", "memory"):

@@ -8,8 +8,8 @@ from pathlib import Path
 from cutaway.formats.importer import UNKNOWN, Importer, MalformedError
 from cutaway.formats.text import lines_of, start_of
 from cutaway.model.columnar import NONE
+from cutaway.model.event_names import CLOCK_EVENTS, EVENT_ALIASES
 from cutaway.model.profile import Kind, ProfileData
-from cutaway.model.spool import CLOCK_EVENTS, EVENT_ALIASES
 from cutaway.symbols.native import demangle
 
 _SAMPLE = re.compile(

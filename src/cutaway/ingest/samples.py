@@ -5,12 +5,12 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from cutaway.ingest.clocks import Spans
-from cutaway.ingest.intake import Intake, Slice
+from cutaway.ingest.intake import Intake, MethodIngest, Slice
 from cutaway.ingest.lives import Lives
 from cutaway.ingest.stacks import marker_stack
 from cutaway.model.columnar import NONE, Array, Table, flag, number, order_of, small_number, sum_by
+from cutaway.model.event_names import CLOCK_EVENTS
 from cutaway.model.profile import Marker, ProfileData, Samples
-from cutaway.model.spool import CLOCK_EVENTS
 from cutaway.spool import facts, records
 from cutaway.spool.records import SampleFlag
 
@@ -36,17 +36,19 @@ class _Signals(Table):
     """It came too late to tell where its time went."""
 
 
-class SampleReader:
-    """For the methods that sample."""
+class SamplingIngest(MethodIngest):
+    """What the methods that sample have in common."""
+
+    reads_clocks = True
 
     def __init__(self, intake: Intake) -> None:
-        self._intake = intake
+        super().__init__(intake)
         period = intake.spool.header.settings.period
         self._periods = intake.session.events or {CLOCK_EVENTS[0]: period}
         self._is_clock = np.array([name in CLOCK_EVENTS for name in self._periods])
 
-    def take(self, piece: Slice) -> Samples:
-        intake = self._intake
+    def samples_of(self, piece: Slice) -> Samples:
+        intake = self.intake
         new = _Signals.concatenate([self._from_outside(piece), self._from_agent(piece)])
         signals = intake.journal.with_carried("samples", new)
         if not piece.ending:
@@ -69,7 +71,7 @@ class SampleReader:
         return Samples.concatenate(parts)
 
     def _from_outside(self, piece: Slice) -> _Signals:
-        intake, raw = self._intake, piece.records[records.OutsideSample]
+        intake, raw = self.intake, piece.records[records.OutsideSample]
         thread = intake.identities.threads_by_tid(raw["tid"], raw["timestamp"] - intake.origin)
         raw, thread = raw[thread != NONE], thread[thread != NONE]
         unit = np.where(self._is_clock, list(self._periods.values()), 1)
@@ -83,7 +85,7 @@ class SampleReader:
         )
 
     def _from_agent(self, piece: Slice) -> _Signals:
-        intake, raw = self._intake, piece.records[records.Sample]
+        intake, raw = self.intake, piece.records[records.Sample]
         context = intake.identities.contexts(raw["context"])
         raw, context = raw[context != NONE], context[context != NONE]
         stack = intake.stacks.rows(raw["stack"])
@@ -103,7 +105,7 @@ class SampleReader:
 
     def _awaits_reading(self, signals: _Signals) -> Array:
         """A clock's samples are fitted to the readings around them, if another is to come."""
-        intake, latest = self._intake, self._intake.clocks.latest
+        intake, latest = self.intake, self.intake.clocks.latest
         gone = np.array([fact.thread for fact in intake.facts.of(facts.ThreadEnd)], np.int64)
         has_ended = latest.is_last | np.isin(intake.identities.births.id, gone)
         thread = intake.identities.thread_of(signals.context)
@@ -115,7 +117,7 @@ class SampleReader:
         self, signals: _Signals, period: int, ending: Lives | None, is_counted: bool
     ) -> Samples:
         """Fits the weights to the clocks, and adds rows for time that has no sample."""
-        intake, thread_of = self._intake, self._intake.identities.thread_of
+        intake, thread_of = self.intake, self.intake.identities.thread_of
         count, last_reading = intake.identities.thread_count, intake.clocks.latest.timestamp
         late, signals = signals.take(signals.is_held_up), signals.take(~signals.is_held_up)
         held_up = Spans.of(
@@ -158,14 +160,14 @@ class SampleReader:
     def _marked(self, spans: Spans, marker: Marker) -> Samples:
         return Samples.of(
             timestamp=(spans.timestamp + spans.end_time) // 2,
-            context=self._intake.identities.own_context(spans.thread),
+            context=self.intake.identities.own_context(spans.thread),
             stack=np.full(len(spans), marker_stack(marker)),
             time=spans.time,
         )
 
     def finish(self, profile: ProfileData, ending: Lives) -> ProfileData:
         """Names the causes that the recording proves. The self-check gives the amount."""
-        count, session = self._intake.journal.count, self._intake.session
+        count, session = self.intake.journal.count, self.intake.session
         causes = {
             "A thread blocked SIGURG, which the program handles and the sampler needs, so what it "
             f"did meanwhile is {Marker.NOT_SAMPLED}.": count("unobserved.signal_blocked"),
@@ -178,7 +180,7 @@ class SampleReader:
         }
         noticeable = max(ending.cpu_time * _NOTICEABLE_SHARE, _NOTICEABLE_TIME)
         warnings = [cause for cause, time in causes.items() if time > noticeable]
-        is_above_tick_rate = self._intake.spool.header.settings.period < _USUAL_TICK
+        is_above_tick_rate = self.intake.spool.header.settings.period < _USUAL_TICK
         if is_above_tick_rate and count("tick_samples") > count("agent_samples") / 10:
             warnings.append(
                 "Perf events were denied or used up, so samples were taken at the kernel's tick "

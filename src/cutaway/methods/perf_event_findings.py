@@ -1,6 +1,6 @@
 """What the summary says of the events of --event."""
 
-from cutaway.model.spool import CLOCK_EVENTS
+from cutaway.model.event_names import CLOCK_EVENTS
 from cutaway.query.selection import Selection
 from cutaway.tables.finding import Finding, Severity
 

@@ -21,11 +21,11 @@ from cutaway.model.columnar import (
     small_number,
     text,
 )
+from cutaway.model.event_names import CLOCK_EVENTS
 from cutaway.model.methods import TIME, Measure, Method, State, event_measure
 from cutaway.model.registry import METHODS
 from cutaway.model.run import Run
 from cutaway.model.scan import Scan, most, total
-from cutaway.model.spool import CLOCK_EVENTS
 from cutaway.model.store import Store
 from cutaway.model.tree import Tree
 from cutaway.model.units import Unit

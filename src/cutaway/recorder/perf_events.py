@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from cutaway.model.errors import CutawayError
-from cutaway.model.spool import CLOCK_EVENTS, EVENT_ALIASES
+from cutaway.model.event_names import CLOCK_EVENTS, EVENT_ALIASES
 
 HARDWARE, SOFTWARE, RAW = 0, 1, 4
 MOST_EVENTS = 8

@@ -1,6 +1,6 @@
 """The few columns that a screen shows by default."""
 
-from cutaway.model.spool import CLOCK_EVENTS
+from cutaway.model.event_names import CLOCK_EVENTS
 from cutaway.query.selection import Selection
 
 

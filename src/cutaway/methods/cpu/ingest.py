@@ -1,21 +1,10 @@
 """The table of samples."""
 
-from cutaway.ingest.intake import Intake, MethodIngest, Slice
-from cutaway.ingest.lives import Lives
-from cutaway.ingest.samples import SampleReader
+from cutaway.ingest.intake import Slice
+from cutaway.ingest.samples import SamplingIngest
 from cutaway.model.columnar import Table
-from cutaway.model.profile import ProfileData
 
 
-class Ingest(MethodIngest):
-    reads_clocks = True
-
-    def __init__(self, intake: Intake) -> None:
-        super().__init__(intake)
-        self._samples = SampleReader(intake)
-
+class Ingest(SamplingIngest):
     def take(self, piece: Slice) -> dict[str, Table]:
-        return {"samples": self._samples.take(piece)}
-
-    def finish(self, profile: ProfileData, ending: Lives) -> ProfileData:
-        return self._samples.finish(profile, ending)
+        return {"samples": self.samples_of(piece)}

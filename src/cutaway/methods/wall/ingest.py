@@ -4,14 +4,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from cutaway.ingest.intake import Intake, MethodIngest, Slice
-from cutaway.ingest.lives import Lives
+from cutaway.ingest.intake import Slice
 from cutaway.ingest.moments import Moments
-from cutaway.ingest.samples import SampleReader, whole_periods
+from cutaway.ingest.samples import SamplingIngest, whole_periods
 from cutaway.ingest.stacks import marker_stack
 from cutaway.model.columnar import NONE, Array, Table, distinct, max_by, number, sum_by
 from cutaway.model.methods import State
-from cutaway.model.profile import Marker, ProfileData, Samples, Stalls, States
+from cutaway.model.profile import Marker, Samples, Stalls, States
 from cutaway.spool import records
 
 _MOST_STRETCH = 1.25
@@ -36,15 +35,9 @@ class _Turns(Table):
     end_time: Array = number()
 
 
-class Ingest(MethodIngest):
-    reads_clocks = True
-
-    def __init__(self, intake: Intake) -> None:
-        super().__init__(intake)
-        self._samples = SampleReader(intake)
-
+class Ingest(SamplingIngest):
     def take(self, piece: Slice) -> dict[str, Table]:
-        running = self._samples.take(piece)
+        running = self.samples_of(piece)
         on_cpu = States.of(
             timestamp=running.timestamp,
             end_time=running.timestamp,
@@ -57,9 +50,6 @@ class Ingest(MethodIngest):
         )
         states = States.concatenate([self._off_cpu(piece, running), on_cpu])
         return {"states": states, "stalls": self._stalls(piece)}
-
-    def finish(self, profile: ProfileData, ending: Lives) -> ProfileData:
-        return self._samples.finish(profile, ending)
 
     def _off_cpu(self, piece: Slice, running: Samples) -> States:
         """The kernel knows exactly how long each thread ran and was runnable. Polls say only where
