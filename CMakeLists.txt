@@ -20,11 +20,12 @@ function(add_part name)
   add_library(${name} OBJECT ${sources})
 endfunction()
 
-add_part(walkers native/base/*.c native/spool/*.c native/cpython/*.c native/merge/*.c native/unwind/*.c)
-add_part(core native/capture/*.c native/hooks/*.c native/probes/*.c)
-add_part(calls native/hooks/calls/*.c native/probes/calls/*.c)
-add_part(locks native/hooks/locks/*.c native/probes/contention/*.c)
-add_part(memory native/hooks/memory/*.c native/probes/memory/*.c)
+set(arch ${PROJECT_SOURCE_DIR}/native/arch/${CMAKE_SYSTEM_PROCESSOR})
+add_part(walkers ${arch}/*.c native/base/*.c native/spool/*.c native/walk/*/*.c)
+add_part(core native/agent/*.c native/agent/*/*.c native/methods/cpu/*.c)
+add_part(calls native/methods/calls/*.c)
+add_part(locks native/methods/locks/*.c)
+add_part(memory native/methods/heap/*.c)
 
 # An exported hook costs every call a jump, so a program is given only those that its methods need.
 function(add_agent)
@@ -33,7 +34,7 @@ function(add_agent)
   set_target_properties(${name} PROPERTIES PREFIX "")
   # Lazy binding would run the loader inside a signal handler.
   target_link_options(${name} PRIVATE -Wl,-z,now -Wl,-z,nodelete -Wl,-Bsymbolic -Wl,--build-id
-                      -Wl,--version-script=${PROJECT_SOURCE_DIR}/native/hooks/versions.map)
+                      -Wl,--version-script=${arch}/versions.map)
   target_link_libraries(${name} PRIVATE walkers core ${ARGN} dl pthread)
   install(TARGETS ${name} LIBRARY DESTINATION cutaway)
 endfunction()

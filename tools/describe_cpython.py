@@ -11,8 +11,8 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
 DESCRIBERS = {
-    ROOT / "native/cpython/layouts.inc": ROOT / "tools/describe_cpython.c",
-    ROOT / "native/cpython/free_lists.inc": ROOT / "tools/describe_free_lists.c",
+    ROOT / "native/walk/cpython/layouts.inc": ROOT / "tools/describe_cpython.c",
+    ROOT / "native/walk/cpython/free_lists.inc": ROOT / "tools/describe_free_lists.c",
 }
 OPCODES = ROOT / "src/cutaway/symbols/opcodes.json"
 

@@ -13,7 +13,7 @@ static inline bool pages_reserve(struct pages *pages, size_t needed)
 {
     if (needed <= pages->bytes)
         return true;
-    size_t bytes = pages->bytes ? pages->bytes : 4 * PAGE_BYTES;
+    size_t bytes = pages->bytes ? pages->bytes : 4 * SMALLEST_PAGE;
     while (bytes < needed)
         bytes *= 2;
     void *start =

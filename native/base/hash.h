@@ -15,6 +15,12 @@ static inline size_t hash_index(uint64_t key, unsigned bits)
     return key * GOLDEN_MULTIPLIER >> (64 - bits);
 }
 
+/* Takes a word for a fraction of 2^64, and gives that fraction of a range. */
+static inline uint64_t hash_scale(uint64_t hash, uint64_t range)
+{
+    return (uint64_t)((unsigned __int128)hash * range >> 64);
+}
+
 /* Each bit of the result depends on every bit given, and no two words give the same. */
 static inline uint64_t mix(uint64_t bits)
 {

@@ -1,6 +1,8 @@
 /* How the stack walkers read a program's memory: any address may turn out to be wild. */
 #pragma once
 
+#include "base/system.h"
+
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
@@ -20,7 +22,7 @@ struct memory {
 
 static inline const void *memory_view(struct memory *memory, uintptr_t address, size_t size)
 {
-    if (memory->trusting && address >= 4096)
+    if (memory->trusting && address >= SMALLEST_PAGE)
         return (const void *)address;
     if (address >= memory->stack_low && address < memory->stack_high &&
         size <= memory->stack_high - address)

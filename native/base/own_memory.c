@@ -8,17 +8,18 @@
  * tells whether the page can be read and changes nothing. Every sandbox allows this call. */
 static bool page_is_readable(uintptr_t page)
 {
-    return SYSCALL(SYS_rt_sigprocmask, -1, page * PAGE_BYTES, 0, KERNEL_SIGSET_BYTES) == -EINVAL;
+    return SYSCALL(SYS_rt_sigprocmask, -1, page * SMALLEST_PAGE, 0, KERNEL_SIGSET_BYTES) == -EINVAL;
 }
 
 static const void *fetch(struct memory *memory, uintptr_t address, size_t size)
 {
     struct own_memory *own = (struct own_memory *)memory;
-    if (address < PAGE_BYTES || address + size < address)
+    if (address < SMALLEST_PAGE || address + size < address)
         return NULL;
     if (address >= memory->static_low && address + size <= memory->static_high)
         return (const void *)address;
-    for (uintptr_t page = address / PAGE_BYTES; page <= (address + size - 1) / PAGE_BYTES; page++) {
+    for (uintptr_t page = address / SMALLEST_PAGE; page <= (address + size - 1) / SMALLEST_PAGE;
+         page++) {
         uintptr_t *known = &own->readable_pages[page % COUNT_OF(own->readable_pages)];
         if (*known != page && !page_is_readable(page))
             return NULL;

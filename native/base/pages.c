@@ -46,13 +46,13 @@ static void *map_anonymous(size_t bytes, int flags)
 /* A mapping that was unlocked stays so as it grows. */
 static void *map_unlocked(size_t bytes)
 {
-    void *page = map_anonymous(PAGE_BYTES, 0);
+    void *page = map_anonymous(page_bytes(), 0);
     if (!page)
         return NULL;
-    SYSCALL(SYS_munlock, page, PAGE_BYTES);
-    void *pages = remap(page, PAGE_BYTES, bytes);
+    SYSCALL(SYS_munlock, page, page_bytes());
+    void *pages = remap(page, page_bytes(), bytes);
     if (!pages)
-        SYSCALL(SYS_munmap, page, PAGE_BYTES);
+        SYSCALL(SYS_munmap, page, page_bytes());
     return pages;
 }
 

@@ -1,7 +1,7 @@
 /* System calls that are safe in a signal handler. A failure is a negative errno. */
 #pragma once
 
-#include "base/arch.h"
+#include "arch/arch.h"
 #include "base/hash.h"
 
 #include <stdatomic.h>
@@ -34,6 +34,9 @@ static inline uint64_t nanoseconds(struct timespec time)
 
 /* Every processor's pages are at least this large, and a multiple of it. */
 enum { SMALLEST_PAGE = 4096 };
+/* Tables pack an address of the program's into this many bits. */
+enum { ADDRESS_BITS = 48 };
+_Static_assert((int)USER_ADDRESS_BITS <= ADDRESS_BITS, "an address fits");
 
 size_t page_bytes(void);
 

@@ -1,7 +1,5 @@
 #include "outside/holders.h"
 
-#include "outside/rings.h"
-
 #include <poll.h>
 #include <pthread.h>
 #include <sched.h>
@@ -16,6 +14,7 @@ static struct holder {
     struct holder *next;
     pthread_t thread;
     int cpu, ring_descriptor;
+    void (*drain)(void);
 } *holders;
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
@@ -87,21 +86,22 @@ static void *hold(void *argument)
     while (poll(awaited, COUNT_OF(awaited), -1) < 0 ||
            (awaited[0].revents == POLLIN && !awaited[1].revents)) {
         lock_without_yielding(holder->cpu);
-        rings_drain();
+        holder->drain();
         drained_at = now();
         sampler_unlock();
     }
     return NULL;
 }
 
-void holders_add(int cpu, int ring_descriptor)
+void holders_add(int cpu, int ring_descriptor, void (*drain)(void))
 {
     if (has_ended || (ending < 0 && (ending = eventfd(0, EFD_CLOEXEC)) < 0))
         return;
     struct holder *holder = malloc(sizeof *holder);
     if (!holder)
         return;
-    *holder = (struct holder){.next = holders, .cpu = cpu, .ring_descriptor = ring_descriptor};
+    *holder = (struct holder){
+        .next = holders, .cpu = cpu, .ring_descriptor = ring_descriptor, .drain = drain};
     if (pthread_create(&holder->thread, NULL, hold, holder) == 0)
         holders = holder;
     else

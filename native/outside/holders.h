@@ -8,15 +8,15 @@
  * tracer. A tracer that is itself stopped also stops the program. */
 #pragma once
 
-#include "outside/outside.h"
+#include "outside/request.h"
 
 /* All of the sampler's state is under this one lock. */
 void sampler_lock(void);
 void sampler_unlock(void);
 
-/* Starts a thread that drains the rings whenever this processor's has a sample. */
-void holders_add(int cpu, int ring_descriptor);
-/* Whether one has drained them since a time. */
+/* Starts a thread that calls `drain` whenever this processor's ring has a sample. */
+void holders_add(int cpu, int ring_descriptor, void (*drain)(void));
+/* Whether one has drained the rings since a time. */
 bool holders_active_since(uint64_t time);
 /* Call it without the lock. */
 void holders_end(void);

@@ -1,5 +1,6 @@
 #include "outside/outside.h"
 
+#include "outside/endings.h"
 #include "outside/holders.h"
 #include "outside/rings.h"
 #include "outside/states.h"
@@ -9,17 +10,7 @@
 
 enum { LONGEST_TICK = 2000000, TICK_BESIDE_HOLDERS = 8000000, CLOCK_INTERVAL = 50000000 };
 
-struct request request;
-struct spool_writer writer;
 static _Atomic bool is_over;
-
-void notice_once(enum notice_kind notice)
-{
-    static uint64_t noticed;
-    if (!(noticed >> notice & 1))
-        write_notice_fact(&writer, (struct notice_fact){.kind = notice});
-    noticed |= 1ul << notice;
-}
 
 bool cutaway_begin(const char *spool_path, const struct request *asked)
 {
@@ -30,7 +21,7 @@ bool cutaway_begin(const char *spool_path, const struct request *asked)
 
 void cutaway_follow(int pid)
 {
-    tasks_discover_threads(process_for(pid, 0));
+    threads_discover_threads(process_for(pid, 0));
 }
 
 /* Uneven, so that polls do not keep step with a program's own timers. */
@@ -64,7 +55,7 @@ void cutaway_run(void)
                                                     : LONGEST_TICK;
         }
         if (time >= next_clocks) {
-            tasks_record_clocks();
+            threads_record_clocks();
             next_clocks = time + CLOCK_INTERVAL;
         }
         sampler_unlock();
@@ -72,7 +63,7 @@ void cutaway_run(void)
     }
     holders_end();
     rings_finish();
-    tasks_end_all();
+    threads_end_all();
 }
 
 void cutaway_end(void)

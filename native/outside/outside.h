@@ -2,25 +2,7 @@
  * src/cutaway/recorder/outside.py drives it. */
 #pragma once
 
-#include "base/system.h"
-#include "spool/facts.h"
-
-enum { MOST_EVENTS = 8 };
-
-struct request {
-    uint64_t start;     /* the monotonic clock when the recording began */
-    uint64_t has_agent; /* which then records the processes and threads themselves */
-    uint64_t is_wide;   /* No thread is held, and stacks go on into the kernel. */
-    uint64_t event_count;
-    struct event {
-        uint64_t type, config, period;
-    } events[MOST_EVENTS];
-};
-
-extern struct request request;
-extern struct spool_writer writer;
-
-void notice_once(enum notice_kind notice);
+#include "outside/request.h"
 
 /* Returns false if the spool cannot be opened. */
 EXPORT bool cutaway_begin(const char *spool_path, const struct request *asked);

@@ -1,7 +1,9 @@
 /* src/cutaway/recorder/perf.py chooses the fields that these records have. */
 #include "outside/rings.h"
 
+#include "outside/endings.h"
 #include "outside/holders.h"
+#include "outside/outside.h"
 #include "outside/samples.h"
 
 #include <linux/perf_event.h>
@@ -71,7 +73,7 @@ static struct sampled unpack(const struct sample_start *sample)
 
 static const void *bytes_at(const struct ring *ring, uint64_t position)
 {
-    return (const char *)ring->control + PAGE_BYTES + position % ring->size;
+    return (const char *)ring->control + page_bytes() + position % ring->size;
 }
 
 static uint64_t time_at(const struct ring *ring, uint64_t position)
@@ -111,10 +113,10 @@ static bool has_switch(const struct ring *ring, int tid, enum direction directio
 }
 
 /* Since the record that is being taken. The kernel notes a return before the thread runs. */
-static bool has_stayed_off(struct task *task)
+static bool has_stayed_off(struct thread *thread)
 {
     for (const struct ring *ring = rings; ring < rings + ring_count; ring++)
-        if (has_switch(ring, task->tid, ONTO_PROCESSOR, UINT64_MAX))
+        if (has_switch(ring, thread->tid, ONTO_PROCESSOR, UINT64_MAX))
             return false;
     return true;
 }
@@ -125,26 +127,26 @@ static void take_sample(struct ring *ring, const struct sample_start *sample)
     /* Idle, in another PID namespace, or all but gone. */
     if (!found || sample->pid <= 0 || sample->tid <= 0)
         return;
-    struct task *task = task_for(sample->pid, sample->tid, 0);
+    struct thread *thread = thread_for(sample->pid, sample->tid, 0);
     struct outside_sample_record record = {.type = RECORD_OUTSIDE_SAMPLE,
                                            .event = (uint8_t)found->event,
                                            .cpu = (int16_t)sample->cpu,
                                            .tid = sample->tid,
                                            .timestamp = sample->time,
                                            .periods = 1};
-    task->has_run = true;
+    thread->has_run = true;
     struct sampled sampled = unpack(sample);
     sampled.is_in_user_mode =
         (sample->header.misc & PERF_RECORD_MISC_CPUMODE_MASK) == PERF_RECORD_MISC_USER;
     sampled.has_stayed_off = has_stayed_off;
-    if (task->process->target.has_python) {
+    if (thread->process->target.has_python) {
         sampled.is_held =
-            has_switch(ring, task->tid, OFF_PROCESSOR, sample->time + LONGEST_HANDOVER);
+            has_switch(ring, thread->tid, OFF_PROCESSOR, sample->time + LONGEST_HANDOVER);
         if (!ring->has_holder)
-            holders_add(ring->cpu, ring->descriptor);
+            holders_add(ring->cpu, ring->descriptor, rings_drain);
         ring->has_holder = true;
     }
-    samples_take(task, record, &sampled);
+    samples_take(thread, record, &sampled);
 }
 
 struct news {
@@ -152,7 +154,7 @@ struct news {
     union {
         struct {
             int32_t pid, parent_pid, tid, parent_tid;
-        } task;
+        } thread;
         struct {
             int32_t pid, tid;
             char name[16];
@@ -177,29 +179,29 @@ static void take_news(const struct news *news, uint64_t time)
     }
     if (news->header.type == PERF_RECORD_THROTTLE)
         notice_once(NOTICE_THROTTLED);
-    if (news->task.pid <= 0)
+    if (news->thread.pid <= 0)
         return;
-    struct task *task =
-        task_find(news->header.type == PERF_RECORD_COMM ? news->comm.tid : news->task.tid);
+    struct thread *thread =
+        thread_find(news->header.type == PERF_RECORD_COMM ? news->comm.tid : news->thread.tid);
     switch (news->header.type) {
     case PERF_RECORD_FORK:
-        if (task && task->exited_at) /* Its id has been reused. */
-            task_end(task, time);
-        tasks_note_fork(news->task.parent_pid, news->task.pid, time);
-        task_for(news->task.pid, news->task.tid, time);
+        if (thread && thread->exited_at) /* Its id has been reused. */
+            thread_end(thread, time);
+        threads_note_fork(news->thread.parent_pid, news->thread.pid, time);
+        thread_for(news->thread.pid, news->thread.tid, time);
         break;
     case PERF_RECORD_EXIT:
-        if (task)
-            task_note_exit(task, time);
+        if (thread)
+            thread_note_exit(thread, time);
         break;
     case PERF_RECORD_COMM:
         if (news->header.misc & PERF_RECORD_MISC_COMM_EXEC)
-            tasks_note_exec(news->comm.pid, news->comm.name, time);
-        else if (task)
-            task_rename(task, news->comm.name, time);
+            threads_note_exec(news->comm.pid, news->comm.name, time);
+        else if (thread)
+            thread_rename(thread, news->comm.name, time);
         break;
     case PERF_RECORD_MMAP2:
-        target_add_mapping(&task_for(news->map.pid, news->map.tid, 0)->process->target,
+        target_add_mapping(&thread_for(news->map.pid, news->map.tid, 0)->process->target,
                            (struct mapping){news->map.start, news->map.start + news->map.size,
                                             news->map.offset, news->map.inode,
                                             (char *)news->map.path});

@@ -19,17 +19,17 @@ static bool is_steady(uint8_t event)
 }
 
 /* Whether the sample is of the context switch that the one before it brought about. */
-static bool is_own_switch(struct task *task, struct outside_sample_record record,
+static bool is_own_switch(struct thread *thread, struct outside_sample_record record,
                           const struct sampled *sampled)
 {
     if (!is_software(record.event, PERF_COUNT_SW_CONTEXT_SWITCHES)) {
-        task->last_sampled = sampled->registers;
-        task->last_sampled_at = record.timestamp;
+        thread->last_sampled = sampled->registers;
+        thread->last_sampled_at = record.timestamp;
         return false;
     }
-    bool follows = record.timestamp - task->last_sampled_at < LONGEST_HANDOVER &&
-                   !memcmp(&sampled->registers, &task->last_sampled, sizeof task->last_sampled);
-    task->last_sampled_at = 0;
+    bool follows = record.timestamp - thread->last_sampled_at < LONGEST_HANDOVER &&
+                   !memcmp(&sampled->registers, &thread->last_sampled, sizeof thread->last_sampled);
+    thread->last_sampled_at = 0;
     return follows;
 }
 
@@ -49,28 +49,28 @@ static void notice_if_seldom_held(uint64_t weight, bool is_held)
         notice_once(NOTICE_NO_STOPS);
 }
 
-void samples_take(struct task *task, struct outside_sample_record record,
+void samples_take(struct thread *thread, struct outside_sample_record record,
                   const struct sampled *sampled)
 {
-    bool has_python = task->process->target.has_python;
-    if (has_python && is_own_switch(task, record, sampled))
+    bool has_python = thread->process->target.has_python;
+    if (has_python && is_own_switch(thread, record, sampled))
         return;
     /* Whether a thread is held hardly depends on what it runs, unlike whether a stack can be
      * recalled. So a sample that was missed goes to the next one that is held. */
     bool may_wait = has_python && sampled->is_in_user_mode && is_steady(record.event);
-    struct walked walked = sampled->is_held ? walk_held(task, sampled) : (struct walked){0};
-    record_loop_turn(task, record.timestamp, walked.loop_turn);
+    struct walked walked = sampled->is_held ? walk_held(thread, sampled) : (struct walked){0};
+    record_loop_turn(thread, record.timestamp, walked.loop_turn);
     record.stack = walked.stack;
     if (!may_wait) {
-        record.stack = record.stack ? record.stack : walk_sample(task, sampled).stack;
+        record.stack = record.stack ? record.stack : walk_sample(thread, sampled).stack;
         spool_write(&writer, &record);
         return;
     }
-    struct outside_sample_record *owed = &task->owed[record.event];
+    struct outside_sample_record *owed = &thread->owed[record.event];
     record.periods += owed->periods;
     bool waits = !walked.stack && record.periods <= MOST_OWED;
     if (!walked.stack) /* This one serves if the thread ends first. */
-        record.stack = waits && owed->stack ? owed->stack : walk_sample(task, sampled).stack;
+        record.stack = waits && owed->stack ? owed->stack : walk_sample(thread, sampled).stack;
     *owed = record;
     if (waits)
         return;
@@ -78,8 +78,8 @@ void samples_take(struct task *task, struct outside_sample_record record,
     settle(owed);
 }
 
-void samples_end_task(struct task *task)
+void samples_end_thread(struct thread *thread)
 {
     for (size_t event = 0; event < request.event_count; event++)
-        settle(&task->owed[event]);
+        settle(&thread->owed[event]);
 }

@@ -3,7 +3,7 @@
 
 #include "outside/walk.h"
 
-void samples_take(struct task *task, struct outside_sample_record record,
+void samples_take(struct thread *thread, struct outside_sample_record record,
                   const struct sampled *sampled);
 /* Records those that still wait for a stack. */
-void samples_end_task(struct task *task);
+void samples_end_thread(struct thread *thread);

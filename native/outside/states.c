@@ -1,7 +1,7 @@
 #include "outside/states.h"
 
-#include "cpython/threads.h"
 #include "outside/walk.h"
+#include "walk/cpython/threads.h"
 
 #include <errno.h>
 #include <linux/futex.h>
@@ -17,34 +17,34 @@ enum {
 /* Newer than some headers, and the same on every processor. */
 enum { CLONE3_CALL = 435, FUTEX_WAITV_CALL = 449, FUTEX_WAIT_CALL = 455 };
 
-static void flush(struct task *task)
+static void flush(struct thread *thread)
 {
-    struct off_cpu_record *blocked = &task->blocked;
+    struct off_cpu_record *blocked = &thread->blocked;
     if (!blocked->length)
         return;
     spool_write(&writer, blocked);
-    record_loop_turn(task, blocked->timestamp - blocked->length, task->blocked_turn);
-    record_loop_turn(task, blocked->timestamp, task->blocked_turn);
+    record_loop_turn(thread, blocked->timestamp - blocked->length, thread->blocked_turn);
+    record_loop_turn(thread, blocked->timestamp, thread->blocked_turn);
     blocked->length = 0;
 }
 
-static void add_blocked_time(struct task *task, uint64_t length, uint64_t end)
+static void add_blocked_time(struct thread *thread, uint64_t length, uint64_t end)
 {
-    task->blocked.length += length;
-    if (task->blocked.length >= 2 * LONGEST_RECORD) { /* The last part may yet prove runnable. */
-        task->blocked.length -= LONGEST_RECORD;
-        task->blocked.timestamp = end - LONGEST_RECORD;
-        flush(task);
-        task->blocked.length = LONGEST_RECORD;
+    thread->blocked.length += length;
+    if (thread->blocked.length >= 2 * LONGEST_RECORD) { /* The last part may yet prove runnable. */
+        thread->blocked.length -= LONGEST_RECORD;
+        thread->blocked.timestamp = end - LONGEST_RECORD;
+        flush(thread);
+        thread->blocked.length = LONGEST_RECORD;
     }
-    task->blocked.timestamp = end;
+    thread->blocked.timestamp = end;
 }
 
-void states_end_task(struct task *task)
+void states_end_thread(struct thread *thread)
 {
-    if (task->is_blocked && !task->exited_at)
-        add_blocked_time(task, now() - task->polled_at, now());
-    flush(task);
+    if (thread->is_blocked && !thread->exited_at)
+        add_blocked_time(thread, now() - thread->polled_at, now());
+    flush(thread);
 }
 
 /* A timed wait that was stopped and continued goes on as restart_syscall, with the arguments of
@@ -61,12 +61,12 @@ static long restarted_call(struct memory *memory, const uintptr_t *arguments)
     if (has_timeout && (command == FUTEX_WAIT || command == FUTEX_WAIT_BITSET) &&
         (has_expected_value || (is_private && (uint32_t)arguments[5] == FUTEX_BITSET_MATCH_ANY)))
         return SYS_futex;
-    return arguments[1] <= MOST_DESCRIPTORS ? SYS_poll : SYS_nanosleep;
+    return arguments[1] <= MOST_DESCRIPTORS ? POLL_CALL : SYS_nanosleep;
 }
 
-static enum thread_state state_in(struct task *task, long call, const uintptr_t *arguments)
+static enum thread_state state_in(struct thread *thread, long call, const uintptr_t *arguments)
 {
-    struct target *target = &task->process->target;
+    struct target *target = &thread->process->target;
     switch (call == SYS_restart_syscall ? restarted_call(&target->memory, arguments) : call) {
     case SYS_futex:
         return target->has_python &&
@@ -80,117 +80,118 @@ static enum thread_state state_in(struct task *task, long call, const uintptr_t 
     case SYS_fcntl:
     case SYS_semop:
     case SYS_semtimedop: return STATE_LOCK;
-    case SYS_select:
+    case SELECT_CALL:
     case SYS_pselect6: return (int)arguments[0] ? STATE_IO : STATE_SLEEP;
-    case SYS_poll:
+    case POLL_CALL:
     case SYS_ppoll: return (int)arguments[1] ? STATE_IO : STATE_SLEEP;
     case SYS_nanosleep:
     case SYS_clock_nanosleep:
-    case SYS_pause:
+    case PAUSE_CALL:
     case SYS_rt_sigsuspend:
     case SYS_rt_sigtimedwait:
     case SYS_wait4:
     case SYS_waitid:
     case SYS_clone: /* posix_spawn waits in these for the exec. */
     case CLONE3_CALL:
-    case SYS_vfork: return STATE_SLEEP;
+    case VFORK_CALL: return STATE_SLEEP;
     default: return STATE_IO;
     }
 }
 
 /* Outside a system call, it waits for a page or is stopped. */
-static enum thread_state state_outside_calls(const struct task *task)
+static enum thread_state state_outside_calls(const struct thread *thread)
 {
     char text[128];
-    const char *end = task_read(task, "stat", NULL, text, sizeof text) ? strrchr(text, ')') : NULL;
+    const char *end =
+        thread_read(thread, "stat", NULL, text, sizeof text) ? strrchr(text, ')') : NULL;
     return !end            ? STATE_RUNNING
            : end[2] == 'D' ? STATE_IO
            : end[2] == 'T' ? STATE_SLEEP
                            : STATE_RUNNING;
 }
 
-static bool has_stood_still(struct task *task)
+static bool has_stood_still(struct thread *thread)
 {
     struct schedule after;
-    return task_read_schedule(task, &after) && after.slices == task->schedule.slices &&
-           after.running == task->schedule.running;
+    return thread_read_schedule(thread, &after) && after.slices == thread->schedule.slices &&
+           after.running == thread->schedule.running;
 }
 
 /* Returns whether the thread is blocked, and if so begins a record of where. */
-static bool look_at(struct task *task)
+static bool look_at(struct thread *thread)
 {
     char text[256];
     long call;
     uintptr_t words[8];
-    if (!task_read(task, "syscall", &task->syscall, text, sizeof text) &&
-        (errno == EPERM || errno == EACCES) && !target_is_gone(&task->process->target))
+    if (!thread_read(thread, "syscall", &thread->syscall, text, sizeof text) &&
+        (errno == EPERM || errno == EACCES) && !target_is_gone(&thread->process->target))
         notice_once(NOTICE_NO_READING);
     int count = sscanf(text, "%ld %lx %lx %lx %lx %lx %lx %lx %lx", &call, &words[0], &words[1],
                        &words[2], &words[3], &words[4], &words[5], &words[6], &words[7]);
-    enum thread_state state = count == 3 ? state_outside_calls(task) : STATE_IO;
+    enum thread_state state = count == 3 ? state_outside_calls(thread) : STATE_IO;
     if (count < 3 || state == STATE_RUNNING)
         return false;
     struct registers registers = {{0}};
     registers.value[REGISTER_FP] = UNKNOWN_REGISTER;
     registers.value[REGISTER_SP] = words[count - 3];
     registers.value[REGISTER_PC] = words[count - 2];
-    struct walked walked = walk_still(task, &registers, has_stood_still);
-    state = count == 3 ? state : state_in(task, call, words);
-    if (walked.stack != task->blocked.stack || state != task->blocked.state ||
-        walked.loop_turn != task->blocked_turn)
-        flush(task);
-    task->blocked = (struct off_cpu_record){.type = RECORD_OFF_CPU,
-                                            .state = state,
-                                            .tid = task->tid,
-                                            .stack = walked.stack,
-                                            .length = task->blocked.length};
-    task->blocked_turn = walked.loop_turn;
+    struct walked walked = walk_still(thread, &registers, has_stood_still);
+    state = count == 3 ? state : state_in(thread, call, words);
+    if (walked.stack != thread->blocked.stack || state != thread->blocked.state ||
+        walked.loop_turn != thread->blocked_turn)
+        flush(thread);
+    thread->blocked = (struct off_cpu_record){.type = RECORD_OFF_CPU,
+                                              .state = state,
+                                              .tid = thread->tid,
+                                              .stack = walked.stack,
+                                              .length = thread->blocked.length};
+    thread->blocked_turn = walked.loop_turn;
     return true;
 }
 
-static void poll_task(struct task *task)
+static void poll_thread(struct thread *thread)
 {
-    struct schedule before = task->schedule;
-    if (!task_read_schedule(task, &task->schedule)) {
-        task_note_exit(task, now());
-        task->process->has_stirred = true;
+    struct schedule before = thread->schedule;
+    if (!thread_read_schedule(thread, &thread->schedule)) {
+        thread_note_exit(thread, now());
+        thread->process->has_stirred = true;
         return;
     }
-    uint64_t time = now(), length = time - task->polled_at;
-    bool was_blocked = task->is_blocked, has_run = task->schedule.slices != before.slices ||
-                                                   task->schedule.running != before.running;
-    task->polled_at = time;
-    if (was_blocked && !has_run && task->blocked.stack) {
-        add_blocked_time(task, length, time);
+    uint64_t time = now(), length = time - thread->polled_at;
+    bool was_blocked = thread->is_blocked, has_run = thread->schedule.slices != before.slices ||
+                                                     thread->schedule.running != before.running;
+    thread->polled_at = time;
+    if (was_blocked && !has_run && thread->blocked.stack) {
+        add_blocked_time(thread, length, time);
         return;
     }
     /* Whatever changed, it did so half-way, on average. */
-    uint64_t woken_in = was_blocked ? task->blocked.stack : 0,
-             delay = task->schedule.runnable - before.runnable;
+    uint64_t woken_in = was_blocked ? thread->blocked.stack : 0,
+             delay = thread->schedule.runnable - before.runnable;
     if (was_blocked) {
-        add_blocked_time(task, length / 2, time - length / 2);
+        add_blocked_time(thread, length / 2, time - length / 2);
         /* A thread that was woken looks blocked until it has run. */
         int64_t awake =
-            (int64_t)delay < task->blocked.length ? (int64_t)delay : task->blocked.length;
-        task->blocked.length -= awake;
-        task->blocked.timestamp -= awake;
+            (int64_t)delay < thread->blocked.length ? (int64_t)delay : thread->blocked.length;
+        thread->blocked.length -= awake;
+        thread->blocked.timestamp -= awake;
     }
-    task->stirred_at = time;
-    task->process->has_stirred = true;
-    task->is_blocked = look_at(task);
-    if (task->is_blocked)
-        add_blocked_time(task, length / 2, time);
+    thread->stirred_at = time;
+    thread->process->has_stirred = true;
+    thread->is_blocked = look_at(thread);
+    if (thread->is_blocked)
+        add_blocked_time(thread, length / 2, time);
     else
-        flush(task);
+        flush(thread);
     if (delay)
         spool_write(&writer, &(struct off_cpu_record){.type = RECORD_OFF_CPU,
                                                       .state = STATE_RUNNABLE,
-                                                      .tid = task->tid,
+                                                      .tid = thread->tid,
                                                       .timestamp = time,
                                                       .stack = woken_in,
                                                       .length = delay});
     if (!request.event_count)
-        tasks_discover_children(task);
+        threads_discover_children(thread);
 }
 
 /* Without perf events, nothing tells of new threads and programs. */
@@ -203,8 +204,8 @@ static void discover(void)
         if (!has_stirred)
             continue;
         if (target_is_gone(&process->target))
-            tasks_reopen(process);
-        tasks_discover_threads(process);
+            threads_reopen(process);
+        threads_discover_threads(process);
     }
 }
 
@@ -215,10 +216,10 @@ void states_poll(void)
     uint64_t time = now();
     round++;
     idle_count = 0;
-    for (struct task *task = tasks; task; task = task->next) {
-        bool is_idle = task->is_blocked && time - task->stirred_at > IDLE_AFTER;
-        if (!task->exited_at && (!is_idle || (++idle_count + round) % turns == 0))
-            poll_task(task);
+    for (struct thread *thread = threads; thread; thread = thread->next) {
+        bool is_idle = thread->is_blocked && time - thread->stirred_at > IDLE_AFTER;
+        if (!thread->exited_at && (!is_idle || (++idle_count + round) % turns == 0))
+            poll_thread(thread);
     }
     if (!request.event_count)
         discover();

@@ -1,7 +1,7 @@
 /* What threads do while they are off the processor. It only reads, and disturbs none of them. */
 #pragma once
 
-#include "outside/tasks.h"
+#include "outside/threads.h"
 
 void states_poll(void);
-void states_end_task(struct task *task);
+void states_end_thread(struct thread *thread);

@@ -1,7 +1,7 @@
 #include "outside/target.h"
 
 #include "outside/binary.h"
-#include "outside/outside.h"
+#include "outside/request.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -50,7 +50,7 @@ static const void *fetch(struct memory *memory, uintptr_t address, size_t size)
     const struct stack_copy *copy = target->copy;
     if (copy && address - copy->start < copy->size && size <= copy->size - (address - copy->start))
         return copy->bytes + (address - copy->start);
-    if (address < PAGE_BYTES)
+    if (address < SMALLEST_PAGE)
         return NULL;
     const struct block *block = &seen.blocks[mix(address / BLOCK_BYTES) % COUNT_OF(seen.blocks)];
     bool may_read = !copy,
@@ -119,7 +119,7 @@ static void examine(struct target *target, struct mapping *mapping)
     for (size_t i = 0; binary && i < binary->segment_count; i++) {
         const Elf64_Phdr *each = &binary->segments[i];
         if (each->p_type == PT_LOAD && each->p_flags & PF_X &&
-            (each->p_offset & -(uint64_t)PAGE_BYTES) <= mapping->offset)
+            page_floor(each->p_offset) <= mapping->offset)
             code = each;
     }
     if (!code)
@@ -129,7 +129,7 @@ static void examine(struct target *target, struct mapping *mapping)
     /* Set first, so that the headers and the notes can be read from the file. */
     mapping->binary = binary;
     module->image = (struct image){.bias = bias, .end = UINTPTR_MAX};
-    struct stack_copy headers = {PAGE_BYTES, binary->segment_count * sizeof *code,
+    struct stack_copy headers = {SMALLEST_PAGE, binary->segment_count * sizeof *code,
                                  (const void *)binary->segments};
     const struct stack_copy *copy = target->copy;
     struct image image;

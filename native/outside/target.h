@@ -1,8 +1,8 @@
 /* The memory of another process, as the stack walkers read it. */
 #pragma once
 
-#include "cpython/interpreter.h"
-#include "unwind/unwind.h"
+#include "walk/cpython/interpreter.h"
+#include "walk/unwind/unwind.h"
 
 struct mapping {
     uintptr_t start, end;

@@ -3,9 +3,9 @@
  * C stack shows the same runs of the evaluator, making the same call from the same instruction. */
 #include "outside/walk.h"
 
-#include "cpython/threads.h"
-#include "merge/jit.h"
-#include "merge/merge.h"
+#include "walk/cpython/threads.h"
+#include "walk/merge/jit.h"
+#include "walk/merge/merge.h"
 
 #include <stdlib.h>
 #include <sys/stat.h>
@@ -15,7 +15,7 @@ enum { CALLEE_DEPTH = 3, CALLEE_SLOTS = 64, REPEATS_FOR_TRUST = 8 };
 enum { LONGEST_OUTPUT = sizeof(struct stat) };
 
 struct recalled_stack {
-    uint32_t task;
+    uint32_t thread;
     uintptr_t instruction;          /* of the innermost frame */
     uint32_t callees[CALLEE_SLOTS]; /* the kinds of native call that it was seen to make */
     size_t count;
@@ -29,14 +29,14 @@ static struct python_frame python_frames[DEEPEST_STACK];
 static struct native_stack native;
 static struct python_stack python;
 
-static struct python_reader reader_of(struct task *task)
+static struct python_reader reader_of(struct thread *thread)
 {
-    return (struct python_reader){&task->process->target.python, &task->process->target.memory};
+    return (struct python_reader){&thread->process->target.python, &thread->process->target.memory};
 }
 
-static uintptr_t find_handle(struct task *task)
+static uintptr_t find_handle(struct thread *thread)
 {
-    struct python_reader reader = reader_of(task);
+    struct python_reader reader = reader_of(thread);
     const struct offsets *at = &reader.python->at;
     size_t visited = 0;
     for (uintptr_t interpreter =
@@ -47,36 +47,36 @@ static uintptr_t find_handle(struct task *task)
              state && visited++ < MOST_THREADS;
              state = python_word(reader, state, at->thread_next)) {
             uintptr_t handle = python_word(reader, state, at->thread_id);
-            if ((int)memory_u32(reader.memory, handle + GLIBC_TID_OFFSET) == task->inner_tid ||
-                (int)memory_u32(reader.memory, handle + MUSL_TID_OFFSET) == task->inner_tid)
+            if ((int)memory_u32(reader.memory, handle + GLIBC_TID_OFFSET) == thread->inner_tid ||
+                (int)memory_u32(reader.memory, handle + MUSL_TID_OFFSET) == thread->inner_tid)
                 return handle;
         }
     return 0;
 }
 
-static void walk_python(struct task *task)
+static void walk_python(struct thread *thread)
 {
     static struct cache known_code;
-    const struct python_walk walk = {reader_of(task), &known_code, &writer};
+    const struct python_walk walk = {reader_of(thread), &known_code, &writer};
     const struct interpreter *interpreter = walk.reader.python;
     python = (struct python_stack){python_frames, DEEPEST_STACK, 0, true};
-    task->handle = task->handle ? task->handle : find_handle(task);
+    thread->handle = thread->handle ? thread->handle : find_handle(thread);
     uintptr_t finalizer =
         python_word(walk.reader, interpreter->runtime, interpreter->at.runtime_finalizing);
     uintptr_t newest =
         python_word(walk.reader, interpreter->runtime, interpreter->at.runtime_interpreters);
     bool is_alone = !python_word(walk.reader, newest, interpreter->at.interpreter_next);
     if (is_alone && !finalizer &&
-        python_word(walk.reader, task->python_state, interpreter->at.thread_id) == task->handle)
-        python_walk_thread(&walk, task->python_state, &python);
-    if (python.count || !task->handle)
+        python_word(walk.reader, thread->python_state, interpreter->at.thread_id) == thread->handle)
+        python_walk_thread(&walk, thread->python_state, &python);
+    if (python.count || !thread->handle)
         return;
     uintptr_t states[4];
-    size_t count = python_find_states(walk.reader, task->handle, states, COUNT_OF(states));
+    size_t count = python_find_states(walk.reader, thread->handle, states, COUNT_OF(states));
     python.is_complete = true;
     for (size_t i = 0; i < count; i++)
         if (!finalizer || finalizer == states[i])
-            python_walk_thread(&walk, task->python_state = states[i], &python);
+            python_walk_thread(&walk, thread->python_state = states[i], &python);
 }
 
 static bool runs_interpreter(void)
@@ -98,14 +98,14 @@ static uintptr_t innermost_instruction(struct python_reader reader)
            (uintptr_t)python_bytecode_offset(reader, frame, code);
 }
 
-static struct recalled_stack *copy_python(struct task *task)
+static struct recalled_stack *copy_python(struct thread *thread)
 {
     struct recalled_stack *copy = python.count && python.is_complete
                                       ? malloc(sizeof *copy + python.count * sizeof *python.frames)
                                       : NULL;
     if (copy) {
         *copy = (struct recalled_stack){
-            task->id, innermost_instruction(reader_of(task)), {0}, python.count, python.count};
+            thread->id, innermost_instruction(reader_of(thread)), {0}, python.count, python.count};
         memcpy(copy->frames, python.frames, python.count * sizeof *python.frames);
     }
     return copy;
@@ -187,10 +187,10 @@ static uint64_t write_stack(void)
     return stack_write(&writer, &native, &python, EVERY_FRAME, merged);
 }
 
-struct walked walk_still(struct task *task, const struct registers *registers,
-                         bool (*has_stood_still)(struct task *))
+struct walked walk_still(struct thread *thread, const struct registers *registers,
+                         bool (*has_stood_still)(struct thread *))
 {
-    struct target *target = &task->process->target;
+    struct target *target = &thread->process->target;
     native = (struct native_stack){native_frames, DEEPEST_STACK};
     python = (struct python_stack){python_frames, DEEPEST_STACK, 0, true};
     unwind_stack(&target->space, target, target_begin_walk(target, NULL), *registers, &native);
@@ -203,19 +203,20 @@ struct walked walk_still(struct task *task, const struct registers *registers,
         unwind_stack(&target->space, target, target_begin_walk(target, NULL), *registers, &native);
     }
     if (target->has_python && (runs_interpreter() || !native.is_complete))
-        walk_python(task);
+        walk_python(thread);
     jit_claim_frames(&(struct jit_walk){&target->space, target, &target->memory, &target->python},
                      registers->value[REGISTER_SP], &native, &python);
-    uint64_t turn = python.count ? python_loop_turn(reader_of(task), &python) : 0;
-    struct recalled_stack *copy = request.event_count ? copy_python(task) : NULL;
-    if (python.count && task->walk_count++ % NAME_INTERVAL == 0)
-        python_record_thread_name(reader_of(task), &writer, python.frames[python.count - 1].address,
-                                  task->id, &task->name_digest);
-    if (!has_stood_still(task)) {
+    uint64_t turn = python.count ? python_loop_turn(reader_of(thread), &python) : 0;
+    struct recalled_stack *copy = request.event_count ? copy_python(thread) : NULL;
+    if (python.count && thread->walk_count++ % NAME_INTERVAL == 0)
+        python_record_thread_name(reader_of(thread), &writer,
+                                  python.frames[python.count - 1].address, thread->id,
+                                  &thread->name_digest);
+    if (!has_stood_still(thread)) {
         free(copy);
         return (struct walked){0};
     }
-    keep(task->process, copy);
+    keep(thread->process, copy);
     return (struct walked){write_stack(), turn};
 }
 
@@ -261,23 +262,24 @@ static bool is_stack_unchanged(struct target *target, const struct sampled *samp
     return true;
 }
 
-struct walked walk_held(struct task *task, const struct sampled *sampled)
+struct walked walk_held(struct thread *thread, const struct sampled *sampled)
 {
-    if (!sampled->copy.size || !sampled->has_stayed_off(task) ||
-        !is_stack_unchanged(&task->process->target, sampled, true))
+    if (!sampled->copy.size || !sampled->has_stayed_off(thread) ||
+        !is_stack_unchanged(&thread->process->target, sampled, true))
         return (struct walked){0};
-    return walk_still(task, &sampled->registers, sampled->has_stayed_off);
+    return walk_still(thread, &sampled->registers, sampled->has_stayed_off);
 }
 
 /* A thread that is still in the sampled call stands as still as a held one. */
-static struct recalled_stack *read_if_in_same_call(struct task *task, const struct sampled *sampled)
+static struct recalled_stack *read_if_in_same_call(struct thread *thread,
+                                                   const struct sampled *sampled)
 {
-    struct target *target = &task->process->target;
+    struct target *target = &thread->process->target;
     struct recalled_stack *reads[2] = {NULL, NULL};
     bool is_same = is_stack_unchanged(target, sampled, false);
     for (size_t i = 0; is_same && i < COUNT_OF(reads); i++) {
-        walk_python(task);
-        is_same = (reads[i] = copy_python(task)) && is_stack_unchanged(target, sampled, false);
+        walk_python(thread);
+        is_same = (reads[i] = copy_python(thread)) && is_stack_unchanged(target, sampled, false);
     }
     is_same = is_same && reads[0]->count == reads[1]->count;
     for (size_t i = 0; is_same && i < reads[0]->count; i++)
@@ -299,16 +301,16 @@ static void drop_uncertain_callers(const struct recalled_stack *stack)
     python = (struct python_stack){python_frames, 0, count, false};
 }
 
-static void recall_python(struct task *task, const struct sampled *sampled)
+static void recall_python(struct thread *thread, const struct sampled *sampled)
 {
-    struct recalled_stack *best = read_if_in_same_call(task, sampled);
-    bool is_recalled = !keep(task->process, best);
+    struct recalled_stack *best = read_if_in_same_call(thread, sampled);
+    bool is_recalled = !keep(thread->process, best);
     if (is_recalled) {
         best = NULL;
         uintptr_t least = LONGEST_INSTRUCTION;
-        for (size_t i = 0; i < COUNT_OF(task->process->recalled); i++) {
-            struct recalled_stack *each = task->process->recalled[i];
-            uintptr_t distance = each && each->task == task->id && each->certain_count
+        for (size_t i = 0; i < COUNT_OF(thread->process->recalled); i++) {
+            struct recalled_stack *each = thread->process->recalled[i];
+            uintptr_t distance = each && each->thread == thread->id && each->certain_count
                                      ? misfit(each, sampled)
                                      : least;
             best = distance < least ? each : best;
@@ -321,28 +323,28 @@ static void recall_python(struct task *task, const struct sampled *sampled)
         drop_uncertain_callers(best);
 }
 
-struct walked walk_sample(struct task *task, const struct sampled *sampled)
+struct walked walk_sample(struct thread *thread, const struct sampled *sampled)
 {
-    struct target *target = &task->process->target;
+    struct target *target = &thread->process->target;
     native = (struct native_stack){native_frames, DEEPEST_STACK};
     python = (struct python_stack){.is_complete = true};
     for (size_t i = 0; i < sampled->kernel_count && i < DEEPEST_STACK / 2; i++)
-        native.frames[native.count++] =
-            (struct native_frame){(sampled->kernel[i] - (i > 0)) % (1ul << FRAME_KIND_SHIFT)};
+        native.frames[native.count++] = (struct native_frame){
+            .frame = make_address_frame(KERNEL_TAG, sampled->kernel[i] - (i > 0))};
     unwind_stack(&target->space, target, target_begin_walk(target, &sampled->copy),
                  sampled->registers, &native);
     native.is_complete |=
         native.count && !sampled->registers.value[REGISTER_PC]; /* a thread of the kernel's */
     if (target->has_python && runs_interpreter())
-        recall_python(task, sampled);
+        recall_python(thread, sampled);
     return (struct walked){write_stack(), 0};
 }
 
-void record_loop_turn(const struct task *task, uint64_t time, uint64_t turn)
+void record_loop_turn(const struct thread *thread, uint64_t time, uint64_t turn)
 {
     if (turn && settings.methods & METHOD_WALL)
         spool_write(&writer, &(struct loop_turn_record){.type = RECORD_LOOP_TURN,
-                                                        .tid = task->tid,
+                                                        .tid = thread->tid,
                                                         .timestamp = time,
                                                         .turn = turn});
 }

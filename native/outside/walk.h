@@ -1,15 +1,15 @@
 /* The stacks of another process's threads. No stack is put together from different moments. */
 #pragma once
 
-#include "outside/tasks.h"
+#include "outside/threads.h"
 
 struct walked {
     uint64_t stack, loop_turn;
 };
 
 /* For a thread that is off its processor. Nothing is recorded if it has run meanwhile. */
-struct walked walk_still(struct task *task, const struct registers *registers,
-                         bool (*has_stood_still)(struct task *));
+struct walked walk_still(struct thread *thread, const struct registers *registers,
+                         bool (*has_stood_still)(struct thread *));
 
 /* The longest time from a sample to the context switch that it brings about. */
 enum { LONGEST_HANDOVER = 100000 };
@@ -21,13 +21,13 @@ struct sampled {
     size_t kernel_count;
     bool is_in_user_mode;
     bool is_held; /* The thread left its processor at once. */
-    bool (*has_stayed_off)(struct task *);
+    bool (*has_stayed_off)(struct thread *);
 };
 
 /* For a thread that has left its processor. Nothing is recorded unless it is where it was. */
-struct walked walk_held(struct task *task, const struct sampled *sampled);
+struct walked walk_held(struct thread *thread, const struct sampled *sampled);
 
 /* For a thread that has run on since the kernel copied its registers and its stack. */
-struct walked walk_sample(struct task *task, const struct sampled *sampled);
+struct walked walk_sample(struct thread *thread, const struct sampled *sampled);
 
-void record_loop_turn(const struct task *task, uint64_t time, uint64_t turn);
+void record_loop_turn(const struct thread *thread, uint64_t time, uint64_t turn);

@@ -7,3 +7,14 @@ static inline uint64_t make_frame(enum frame_kind kind, uint64_t id, uint64_t of
 {
     return (uint64_t)kind << FRAME_KIND_SHIFT | id << FRAME_ID_SHIFT | offset;
 }
+
+/* For code that is in no module. */
+static inline uint64_t make_address_frame(uint64_t space_tag, uint64_t address)
+{
+    return space_tag << SPACE_TAG_SHIFT | address % (1ul << SPACE_TAG_SHIFT);
+}
+
+static inline enum frame_kind kind_of_frame(uint64_t frame)
+{
+    return (enum frame_kind)(frame >> FRAME_KIND_SHIFT);
+}

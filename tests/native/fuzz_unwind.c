@@ -1,6 +1,6 @@
 /* Unwinds through damaged tables. Build it with clang -fsanitize=fuzzer; or with -DSEEDED, for a
  * fixed run over damaged copies of a real table. */
-#include "unwind/unwind.h"
+#include "walk/unwind/unwind.h"
 
 #include <assert.h>
 #include <stdlib.h>

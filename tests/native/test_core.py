@@ -13,7 +13,7 @@ FLAGS = "-O1 -g -D_GNU_SOURCE -Wall -Werror -fsanitize=address,undefined -fno-sa
 
 def build(folder, main, *parts):
     sources = [
-        path for part in ("base/system.c", "unwind/*.c", *parts) for path in NATIVE.glob(part)
+        path for part in ("base/system.c", "walk/unwind/*.c", *parts) for path in NATIVE.glob(part)
     ]
     command = ["cc", *FLAGS.split(), "-DSEEDED", f"-I{NATIVE}", "-o", folder / "checked"]
     subprocess.run([*command, HERE / main, *sources, "-ldl"], check=True)
@@ -28,7 +28,7 @@ def run(*command):
 
 @pytest.fixture(scope="module")
 def units(tmp_path_factory):
-    parts = ("base/own_memory.c", "base/pages.c", "merge/*.c", "probes/memory/blocks.c")
+    parts = ("base/own_memory.c", "base/pages.c", "walk/merge/*.c", "methods/heap/blocks.c")
     return build(tmp_path_factory.mktemp("units"), "units.c", *parts)
 
 

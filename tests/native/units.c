@@ -1,10 +1,10 @@
 /* The C core's parts, each against an answer known another way. The argument names one. */
+#include "agent/capture/lane.h"
+#include "agent/capture/process.h"
 #include "base/own_memory.h"
-#include "capture/lane.h"
-#include "capture/process.h"
-#include "probes/memory/blocks.h"
-#include "unwind/cursor.h"
-#include "unwind/expression.h"
+#include "methods/heap/blocks.h"
+#include "walk/unwind/cursor.h"
+#include "walk/unwind/expression.h"
 
 #include <assert.h>
 #include <dlfcn.h>
@@ -67,10 +67,10 @@ static void numbers(void)
 
 static void reads(void)
 {
-    char *pages = allocate_pages(2 * PAGE_BYTES);
-    SYSCALL(SYS_mprotect, pages + PAGE_BYTES, PAGE_BYTES, PROT_NONE);
+    char *pages = allocate_pages(2 * page_bytes());
+    SYSCALL(SYS_mprotect, pages + page_bytes(), page_bytes(), PROT_NONE);
     struct memory *memory = own_memory_begin(&own);
-    uintptr_t edge = (uintptr_t)pages + PAGE_BYTES;
+    uintptr_t edge = (uintptr_t)pages + page_bytes();
     assert(memory_view(memory, edge - 8, 8) && !memory_view(memory, edge - 8, 9));
     assert(!memory_view(memory, 8, 8) && !memory_view(memory, -4ul, 8));
 }

@@ -1,0 +1,59 @@
+#include "agent/capture/lane.h"
+
+enum { LANE_COUNT = 512 };
+
+/* Wiped on fork, so that a child inherits neither a borrowed lane nor its parent's extents. */
+static union padded_lane {
+    struct lane lane;
+    char own_cache_lines[512];
+} *lanes;
+static THREAD_LOCAL unsigned usual_lane;
+
+bool lanes_create(void)
+{
+    lanes = allocate_pages_wiped_on_fork(LANE_COUNT * sizeof *lanes);
+    return lanes != NULL;
+}
+
+static bool prepare(struct lane *lane)
+{
+    if (!lane->scratch && (lane->scratch = allocate_pages(sizeof *lane->scratch)))
+        SYSCALL(SYS_madvise, lane->scratch, sizeof *lane->scratch, MADV_DONTFORK);
+    if (!lane->scratch)
+        return false;
+    lane->memory = own_memory_begin(&lane->own_memory);
+    lane->native = (struct native_stack){lane->scratch->native, DEEPEST_STACK, 0, true};
+    lane->python = (struct python_stack){lane->scratch->python, DEEPEST_STACK, 0, true};
+    return true;
+}
+
+struct lane *lane_borrow(void)
+{
+    for (unsigned attempt = 0; attempt <= LANE_COUNT; attempt++) {
+        unsigned index = attempt ? attempt - 1 : usual_lane;
+        struct lane *lane = &lanes[index].lane;
+        if (atomic_exchange_explicit(&lane->is_borrowed, true, memory_order_acquire))
+            continue;
+        usual_lane = index;
+        if (prepare(lane))
+            return lane;
+        lane_return(lane);
+        break;
+    }
+    spool_count_loss();
+    return NULL;
+}
+
+void lane_return(struct lane *lane)
+{
+    atomic_store_explicit(&lane->is_borrowed, false, memory_order_release);
+}
+
+void record_all(const void *records, uint32_t count)
+{
+    struct lane *lane = lane_borrow();
+    if (!lane)
+        return;
+    spool_write_all(&lane->writer, records, count);
+    lane_return(lane);
+}

@@ -1,0 +1,44 @@
+/* A lane is what one thread needs to record something: scratch space and a spool writer.
+ *
+ * Lanes are borrowed, not owned, so memory follows the threads that run at once, and a signal
+ * handler that interrupts a hook takes a second lane. */
+#pragma once
+
+#include "base/own_memory.h"
+#include "spool/facts.h"
+#include "walk/merge/merge.h"
+
+#include <limits.h>
+
+struct lane {
+    _Atomic bool is_borrowed;
+    struct spool_writer writer;
+    struct own_memory own_memory;
+    struct memory *memory;
+    struct native_stack native;
+    struct python_stack python;
+    struct lane_scratch {
+        char path[PATH_MAX];
+        struct native_frame native[DEEPEST_STACK];
+        struct python_frame python[DEEPEST_STACK];
+        struct merged_frame merged[2 * DEEPEST_STACK + 2];
+    } *scratch;
+};
+
+bool lanes_create(void);
+
+/* Never waits. Returns NULL, and counts a loss, if no lane is free. */
+struct lane *lane_borrow(void);
+void lane_return(struct lane *lane);
+
+/* These write through a lane borrowed for the purpose. */
+void record_all(const void *records, uint32_t count);
+
+#define RECORD_FACT(name, ...) \
+    do { \
+        struct lane *borrowed = lane_borrow(); \
+        if (borrowed) { \
+            write_##name##_fact(&borrowed->writer, (struct name##_fact){__VA_ARGS__}); \
+            lane_return(borrowed); \
+        } \
+    } while (0)

@@ -1,0 +1,73 @@
+#include "agent/capture/ledger.h"
+
+#include "agent/capture/lane.h"
+#include "agent/capture/processor_speed.h"
+
+enum { SHORTEST_SLICE = 10000, LONGEST_EARLY_SLICE = 200000 }; /* microseconds */
+enum { UPDATES_FOR_A_BLOCK = 256, FREE_BLOCKS = 32 };
+
+uint64_t ticks_per_microsecond;
+static uint64_t process_start;
+
+void record_ticks(void)
+{
+    record_all(&(struct ticks_record){.type = RECORD_TICKS, .timestamp = now(), .ticks = ticks()},
+               1);
+}
+
+void ledgers_begin_process(void)
+{
+    record_ticks();
+    /* Preemption between the two clocks spoils a reading, so it is taken until two agree. */
+    for (uint64_t previous = 0; !ticks_per_microsecond;) {
+        uint64_t start = now(), first = ticks(), elapsed;
+        while ((elapsed = now() - start) < 20000) {}
+        uint64_t rate = (ticks() - first) * 1000 / elapsed + 1;
+        ticks_per_microsecond = rate - previous + rate / 100 <= rate / 50 ? rate : 0;
+        previous = rate;
+    }
+    process_start = ticks();
+    record_ticks();
+}
+
+void ledger_turn_page(struct ledger *ledger)
+{
+    ledger->page++;
+    ledger->blocks_on_page = 0;
+    ledger->page_start = ticks();
+}
+
+void *ledger_take(struct ledger *ledger, enum block_type type, size_t size)
+{
+    void *block = spool_take_block(&ledger->writer, size);
+    if (!block) {
+        /* Room for all that is in use, or every page would be turned early. */
+        size_t count = 2 * (size_t)ledger->blocks_on_page + 1;
+        ledger_turn_page(ledger);
+        if (spool_begin_blocks(&ledger->writer, type, size, count))
+            block = spool_take_block(&ledger->writer, size);
+    }
+    ledger->blocks_on_page++;
+    return block;
+}
+
+static uint64_t at_least(uint64_t microseconds, uint64_t length)
+{
+    return length > microseconds * ticks_per_microsecond ? length
+                                                         : microseconds * ticks_per_microsecond;
+}
+
+uint64_t ledger_keep_time(struct ledger *ledger, uint64_t updates)
+{
+    spool_mind_deadline();
+    uint64_t time = ticks(), age = time - process_start, length = time - ledger->page_start;
+    uint64_t shortest = at_least(SHORTEST_SLICE, age / 100);
+    bool is_cheap = ledger->blocks_on_page <= FREE_BLOCKS + updates / UPDATES_FOR_A_BLOCK;
+    if (length >= (is_cheap ? shortest : at_least(LONGEST_EARLY_SLICE, age / 4))) {
+        ledger_turn_page(ledger);
+        record_ticks();
+        const struct pace_record pace = measure_processor_speed();
+        record_all(&pace, 1);
+    }
+    return time + shortest;
+}

@@ -1,0 +1,167 @@
+#include "agent/capture/modules.h"
+
+#include "agent/capture/python.h"
+#include "base/text.h"
+#include "spool/known.h"
+
+#include <fcntl.h>
+#include <link.h>
+#include <sys/auxv.h>
+#include <sys/stat.h>
+
+enum { MOST_MODULES = 4096, MOST_LINKS = 1 << 16, SEARCH_INTERVAL = 1 << 26 /* ns */ };
+enum slot_state { SLOT_FREE, SLOT_FILLING, SLOT_READY };
+
+/* There is no lock: two threads may note the same module, which does no harm. */
+static struct slot {
+    _Atomic enum slot_state state;
+    struct module module;
+} slots[MOST_MODULES];
+static _Atomic size_t slots_in_use;
+
+static struct slot *claim_slot(void)
+{
+    for (size_t i = 0; i < MOST_MODULES; i++) {
+        enum slot_state expected = SLOT_FREE;
+        if (!atomic_compare_exchange_strong(&slots[i].state, &expected, SLOT_FILLING))
+            continue;
+        for (size_t used = slots_in_use; used <= i;)
+            atomic_compare_exchange_weak(&slots_in_use, &used, i + 1);
+        return &slots[i];
+    }
+    return NULL;
+}
+
+/* The loaded object with the highest base at or below an address. dl_iterate_phdr takes a lock, so
+ * this reads the list that the loader keeps for debuggers. */
+static bool find_link(struct memory *memory, uintptr_t address, struct link_map *best,
+                      bool *is_program)
+{
+    struct link_map link = {.l_next = _r_debug.r_map};
+    bool is_found = false;
+    for (int i = 0;
+         i < MOST_LINKS && memory_read(memory, (uintptr_t)link.l_next, &link, sizeof link); i++)
+        if (link.l_addr <= address && (!is_found || link.l_addr > best->l_addr)) {
+            *best = link;
+            *is_program = i == 0;
+            is_found = true;
+        }
+    return is_found;
+}
+
+/* The loader's name for a file can be relative or empty, so ask the kernel first. */
+const char *modules_find_path(struct lane *lane, const struct image *image)
+{
+    char link[64], *path = lane->scratch->path, *end = stpcpy(link, "/proc/self/map_files/");
+    end = append_hex(end, page_floor(image->start));
+    append_hex(stpcpy(end, "-"), page_ceiling(image->first_segment_end));
+    long length = SYSCALL(SYS_readlinkat, AT_FDCWD, link, path, PATH_MAX - 1);
+    struct link_map loaded = {0};
+    bool is_program;
+    if (length < 0 && find_link(lane->memory, image->start, &loaded, &is_program) &&
+        !memory_string(lane->memory, (uintptr_t)loaded.l_name, path, PATH_MAX))
+        length = SYSCALL(SYS_readlinkat, AT_FDCWD, "/proc/self/exe", path, PATH_MAX - 1);
+    if (length > 0)
+        path[length] = 0;
+    return path;
+}
+
+static bool holds(const struct image *image, uintptr_t address)
+{
+    return address >= image->start && address < image->end;
+}
+
+static uint32_t identify(struct lane *lane, const struct image *image, const char *path,
+                         enum module_role role)
+{
+    struct stat status = {0};
+    bool has_file = SYSCALL(SYS_newfstatat, AT_FDCWD, path, &status, 0) == 0;
+    struct module_fact fact = {
+        .role = role,
+        .modified_at = nanoseconds(status.st_mtim),
+        .path = string_field(path),
+        .build_id = {.bytes = image->build_id, .size = image->build_id_size}};
+    uint64_t digest = digest_add_field(digest_add_field(FACT_MODULE, fact.path), fact.build_id);
+    digest = digest_add(digest_add(digest_add(digest, role), fact.modified_at), status.st_ino);
+    /* Files that were deleted, or only ever in memory, may have one name and nothing else alike. */
+    struct known_id known = has_file || fact.build_id.size
+                                ? known_find(digest)
+                                : (struct known_id){.id = spool_new_id()};
+    fact.id = known.id;
+    if (!known.is_told && write_module_fact(&lane->writer, fact))
+        known_mark_told(known);
+    return known.id;
+}
+
+static const struct module *note_module(struct lane *lane, uintptr_t address)
+{
+    struct link_map link = {0};
+    struct image image;
+    bool is_program = false;
+    if (!find_link(lane->memory, address, &link, &is_program))
+        return NULL;
+    bool is_read = is_program ? image_from_segments(lane->memory, link.l_addr, getauxval(AT_PHDR),
+                                                    getauxval(AT_PHNUM), &image)
+                              : image_from_header(lane->memory, link.l_addr, &image);
+    struct slot *slot = is_read && holds(&image, address) ? claim_slot() : NULL;
+    if (!slot)
+        return NULL;
+    const char *path = modules_find_path(lane, &image);
+    enum module_role role = holds(&image, (uintptr_t)note_module) ? ROLE_AGENT
+                            : python_adopt(lane, &image, path)    ? ROLE_INTERPRETER
+                                                                  : ROLE_LIBRARY;
+    slot->module =
+        (struct module){.image = image, .id = identify(lane, &image, path, role), .role = role};
+    slot->state = SLOT_READY;
+    return &slot->module;
+}
+
+const struct module *modules_find(struct lane *lane, uintptr_t address)
+{
+    for (size_t i = 0, count = slots_in_use; i < count; i++)
+        if (slots[i].state == SLOT_READY && holds(&slots[i].module.image, address))
+            return &slots[i].module;
+
+    /* Generated code is in no module. Search for each such page some 15 times a second at most. */
+    static _Atomic uint64_t recent_misses[64];
+    uint64_t page = address / SMALLEST_PAGE, miss = digest_add(page, now() / SEARCH_INTERVAL);
+    _Atomic uint64_t *recent = &recent_misses[page % COUNT_OF(recent_misses)];
+    const struct module *module = *recent == miss ? NULL : note_module(lane, address);
+    if (!module)
+        *recent = miss;
+    return module;
+}
+
+static const struct module *find_for_unwinder(void *lane, uintptr_t address)
+{
+    const struct module *module = modules_find(lane, address);
+    return module && image_has_code_at(&module->image, address) ? module : NULL;
+}
+
+static struct cache unwind_rules;
+struct address_space own_address_space = {.find_module = find_for_unwinder, .rules = &unwind_rules};
+
+bool modules_forget_unloaded(void)
+{
+    struct lane *lane = lane_borrow();
+    if (!lane)
+        return false;
+    bool is_any_gone = false;
+    for (size_t i = 0, count = slots_in_use; i < count; i++) {
+        const struct module *module = &slots[i].module;
+        struct link_map link = {0};
+        bool is_program;
+        if (slots[i].state != SLOT_READY ||
+            (find_link(lane->memory, module->image.code_start, &link, &is_program) &&
+             (uintptr_t)link.l_ld == module->image.dynamic))
+            continue;
+        if (module->role == ROLE_INTERPRETER)
+            python_forget();
+        slots[i].state = SLOT_FREE;
+        own_address_space.generation++;
+        freed_code_count++;
+        is_any_gone = true;
+    }
+    lane_return(lane);
+    return is_any_gone;
+}

@@ -1,0 +1,14 @@
+/* The binaries loaded in this process, each noted when a stack first runs through it. */
+#pragma once
+
+#include "agent/capture/lane.h"
+
+extern struct address_space own_address_space;
+
+const struct module *modules_find(struct lane *lane, uintptr_t address);
+
+/* The result is in the lane's scratch space. */
+const char *modules_find_path(struct lane *lane, const struct image *image);
+
+/* Call after anything that may have unloaded a library. Returns whether it did. */
+bool modules_forget_unloaded(void);

@@ -1,0 +1,77 @@
+/* The Python interpreter of this process, if it has one. */
+#pragma once
+
+#include "agent/capture/lane.h"
+#include "agent/capture/thread.h"
+#include "walk/cpython/threads.h"
+
+/* NULL until a stack has run through an interpreter that Cutaway knows. */
+extern const struct interpreter *_Atomic own_python;
+
+/* Returns whether the image is such an interpreter, and starts to follow it if so. */
+bool python_adopt(struct lane *lane, const struct image *image, const char *path);
+void python_forget(void);
+
+/* Undoes python_set_aside, unless the interpreter has been forgotten since. */
+void python_take_back(void);
+
+/* The address of something that the interpreter exports, or NULL. */
+void *python_symbol(const char *name);
+
+/* The calling thread's state in the main interpreter, or 0. Not for a signal handler. */
+extern uintptr_t (*python_own_state)(void);
+
+/* Moves on whenever the address of a recorded code object may be reused. */
+extern _Atomic uint32_t freed_code_count;
+
+/* The state of the thread that is shutting the interpreter down, or 0. It frees all others. */
+static inline uintptr_t python_finalizer(const struct interpreter *python)
+{
+    return *(volatile uintptr_t *)(python->runtime + python->at.runtime_finalizing);
+}
+
+static inline bool python_has_data_at(const void *address)
+{
+    const struct image *image = &own_python->image;
+    return (uintptr_t)address >= image->data_start && (uintptr_t)address < image->end;
+}
+
+static inline bool python_has_code_at(const void *address)
+{
+    const struct interpreter *python = own_python;
+    return python && image_has_code_at(&python->image, (uintptr_t)address);
+}
+
+/* Empty if the interpreter is linked into a program that has functions of its own. */
+extern struct code_range {
+    uintptr_t start, size;
+} interpreter_code;
+
+static inline bool python_owns_code_at(uintptr_t address)
+{
+    return address - interpreter_code.start < interpreter_code.size;
+}
+
+/* A code object that the caller keeps alive, and the frame runs. Its id is 0 if it is unknown. */
+struct code python_code(uintptr_t code, uintptr_t frame);
+
+/* Whether the code object that was given this serial is known to be still at its address. */
+bool python_code_is_alive(uintptr_t code, uint32_t serial);
+
+/* A field of an object that is known to be whole. */
+#define PYTHON_FIELD(type, object, offset) (*(type *)((uintptr_t)(object) + own_python->at.offset))
+
+static inline uintptr_t python_current_frame(const struct interpreter *python, uintptr_t state)
+{
+    const struct offsets *at = &python->at;
+    return at->thread_frame
+               ? *(uintptr_t *)(state + at->thread_frame)
+               : *(uintptr_t *)(*(uintptr_t *)(state + at->thread_cframe) + at->cframe_frame);
+}
+
+/* Fills lane->python with the calling thread's frames. */
+void python_capture(struct lane *lane, struct thread *thread);
+
+bool python_thread_is_collecting(struct lane *lane, const struct thread *thread);
+
+void python_name_thread(struct lane *lane, uintptr_t frame, uint32_t thread_id, uint64_t *digest);

@@ -1,0 +1,58 @@
+#include "agent/capture/python_search.h"
+
+#include "agent/capture/modules.h"
+#include "agent/capture/python.h"
+
+#include <dlfcn.h>
+
+/* Probes keep the addresses of the interpreter's functions, so they serve only the first. */
+static _Atomic bool has_found;
+
+static struct arena_allocator {
+    void *context, *allocate;
+    void (*release)(void *context, void *arena, size_t size);
+} arenas;
+
+/* At exit, the interpreter unmaps the frames of daemon threads, which may be reading them. */
+static void release_arena(void *context, void *arena, size_t size)
+{
+    if (own_python && python_finalizer(own_python))
+        threads_await_walks();
+    arenas.release(context, arena, size);
+}
+
+bool python_find_at(uintptr_t address)
+{
+    struct lane *lane = has_found ? NULL : lane_borrow();
+    if (!lane)
+        return false;
+    modules_find(lane, address);
+    lane_return(lane);
+    if (!python_has_code_at((void *)address) || atomic_exchange(&has_found, true))
+        return false;
+    void (*get)(struct arena_allocator *) = python_symbol("PyObject_GetArenaAllocator");
+    void (*set)(struct arena_allocator *) = python_symbol("PyObject_SetArenaAllocator");
+    if (get && set) {
+        get(&arenas);
+        set(&(struct arena_allocator){arenas.context, arenas.allocate, release_arena});
+    }
+    return true;
+}
+
+void python_find(void)
+{
+    void *function = dlsym(RTLD_DEFAULT, "Py_GetVersion");
+    if (function)
+        python_find_at((uintptr_t)function);
+    else
+        dlerror();
+}
+
+bool python_set_aside(void)
+{
+    const struct interpreter *python = own_python;
+    if (!python || *(uintptr_t *)(python->runtime + python->at.runtime_interpreters) ||
+        (has_found && !python_finalizer(python)))
+        return false;
+    return atomic_exchange(&own_python, NULL) != NULL;
+}

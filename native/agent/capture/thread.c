@@ -1,0 +1,73 @@
+#include "agent/capture/thread.h"
+
+/* Roomy, because the program's own SA_ONSTACK handlers land here too. There is no guard page: it
+ * would add two mappings a thread, and a process may have only so many. */
+enum { SIGNAL_STACK_BYTES = 448 << 10 };
+
+THREAD_LOCAL struct thread *this_thread;
+bool (*thread_adopter)(void);
+struct thread *_Atomic threads;
+
+static struct thread *take_or_allocate(void)
+{
+    for (struct thread *thread = threads; thread; thread = thread->next)
+        if (!thread->is_taken && !atomic_exchange(&thread->is_taken, true))
+            return thread;
+    char *pages = allocate_pages(SIGNAL_STACK_BYTES + sizeof(struct thread));
+    if (!pages)
+        return NULL;
+    struct thread *thread = (struct thread *)(pages + SIGNAL_STACK_BYTES);
+    thread->is_taken = true;
+    thread->signal_stack = (stack_t){.ss_sp = pages, .ss_size = SIGNAL_STACK_BYTES};
+    thread->next = threads;
+    while (!atomic_compare_exchange_weak(&threads, &thread->next, thread)) {}
+    return thread;
+}
+
+void thread_renew(struct thread *thread)
+{
+    thread->id = spool_new_id();
+    thread->trail.count = 0;
+    thread->was_running = false;
+    thread->python_state_count = thread->newest_interpreter = 0;
+    thread->python_name_digest = thread->kernel_name_digest = 0;
+}
+
+struct thread *thread_reserve(void)
+{
+    struct thread *thread = take_or_allocate();
+    if (thread)
+        thread_renew(thread);
+    return thread;
+}
+
+void thread_release(struct thread *thread)
+{
+    thread->tid = 0;
+    thread->is_taken = false;
+}
+
+void threads_await_walks(void)
+{
+    for (const struct thread *thread = threads; thread; thread = thread->next)
+        for (int nap = 0; thread != this_thread && thread->tid && thread->is_walking && nap < 100;
+             nap++)
+            SYSCALL(SYS_nanosleep, (&(struct timespec){0, 1000000}));
+}
+
+int threads_find_tid(uintptr_t handle)
+{
+    for (const struct thread *thread = threads; thread; thread = thread->next)
+        if (thread->handle == handle && thread->tid)
+            return thread->tid;
+    return 0;
+}
+
+void threads_forget_others(void)
+{
+    for (struct thread *thread = threads; thread; thread = thread->next)
+        if (thread == this_thread)
+            thread_renew(thread);
+        else
+            thread_release(thread);
+}

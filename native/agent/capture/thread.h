@@ -1,0 +1,79 @@
+/* The threads of this process that the agent follows. */
+#pragma once
+
+#include "agent/capture/lane.h"
+#include "agent/capture/process.h"
+#include "agent/capture/runnable.h"
+#include "agent/capture/shortcut.h"
+
+#include <signal.h>
+
+struct thread {
+    struct thread *next; /* Entries are reused but never freed, so the list needs no lock. */
+    _Atomic bool is_taken;
+    _Atomic int tid; /* 0 unless the thread is running */
+    uint32_t id, process;
+    bool was_running; /* before the recording began */
+    uintptr_t handle; /* its pthread_t */
+    _Atomic bool is_walking;
+    struct runnable_start runnable;
+    uintptr_t stack_top, stack_size;
+    stack_t signal_stack;
+
+    uintptr_t python_states[4], newest_interpreter;
+    size_t python_state_count;
+    uint64_t python_name_digest, kernel_name_digest;
+
+    /* How a thread that is being created starts. */
+    void *(*routine)(void *);
+    void *argument;
+    bool blocks_agent_signal;
+
+    struct trail trail; /* Last, so that a thread that never needs it never touches it. */
+};
+
+extern void *__libc_stack_end;
+
+/* Every entry, taken or not. */
+extern struct thread *_Atomic threads;
+/* NULL in a thread that is not followed. */
+extern THREAD_LOCAL struct thread *this_thread;
+
+/* In a recording that began inside the program, takes in a thread that is older. Otherwise NULL. */
+extern bool (*thread_adopter)(void);
+
+static inline bool thread_is_current(void)
+{
+    return this_thread && this_thread->process == process_id();
+}
+
+static inline bool thread_is_recorded(void)
+{
+    return is_recording() && !spool_is_closed() &&
+           (thread_is_current() || (thread_adopter && thread_adopter()));
+}
+
+/* An entry for a thread that is about to begin, or NULL if there is no memory. */
+struct thread *thread_reserve(void);
+void thread_release(struct thread *thread);
+/* Gives an entry a new id, and makes it forget what it has recorded. */
+void thread_renew(struct thread *thread);
+
+/* Set around reads of the thread's Python frames. Returns the earlier state. */
+static inline bool thread_set_walking(struct thread *thread, bool is_walking)
+{
+    bool was_walking = atomic_load_explicit(&thread->is_walking, memory_order_relaxed);
+    atomic_signal_fence(memory_order_seq_cst);
+    atomic_store_explicit(&thread->is_walking, is_walking, memory_order_relaxed);
+    atomic_signal_fence(memory_order_seq_cst);
+    return was_walking;
+}
+
+/* Waits, for a moment at most, until no other thread is reading its Python frames. */
+void threads_await_walks(void);
+
+/* The kernel's id for a pthread_t, or 0. */
+int threads_find_tid(uintptr_t handle);
+
+/* In a forked child: only the caller lives on, and it needs a new id. */
+void threads_forget_others(void);

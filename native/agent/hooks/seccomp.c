@@ -1,0 +1,72 @@
+/* A program that confines its own system calls could be killed for one of the agent's. */
+#include "agent/agent.h"
+#include "agent/capture/lane.h"
+#include "agent/capture/process.h"
+#include "agent/real.h"
+#include "agent/signal_stack.h"
+#include "base/system.h"
+
+#include <errno.h>
+#include <linux/seccomp.h>
+#include <stdarg.h>
+#include <sys/prctl.h>
+#include <unistd.h>
+
+static void read_arguments(va_list rest, long *arguments, int count)
+{
+    for (int i = 0; i < count; i++)
+        arguments[i] = va_arg(rest, long);
+}
+
+/* setproctitle names the thread too. A worker that is killed gives no later chance to look. */
+static void look_for_title(void)
+{
+    enum { MOST_LOOKS = 64 }; /* Some set a title for each request, and would fill the spool. */
+    static _Atomic unsigned looks;
+    bool is_due = is_recording() && looks < MOST_LOOKS && process_owns_memory();
+    struct lane *lane = is_due ? lane_borrow() : NULL;
+    if (lane) {
+        uint64_t before = process->title_digest;
+        process_record_title(lane);
+        looks += process->title_digest != before;
+        lane_return(lane);
+    }
+}
+
+EXPORT int prctl(int option, ...)
+{
+    agent_start();
+    long given[4];
+    va_list rest;
+    va_start(rest, option);
+    read_arguments(rest, given, 4);
+    va_end(rest);
+    /* Libraries test for support with a null filter, which changes nothing. */
+    if (option == PR_SET_SECCOMP && ((int)given[0] == SECCOMP_MODE_STRICT || given[1]))
+        agent_stand_down();
+    if (option == PR_SET_NAME)
+        look_for_title();
+    return REAL(prctl)(option, given[0], given[1], given[2], given[3]);
+}
+
+/* Allocators call this before anything can be looked up, so it does not forward. */
+EXPORT long syscall(long number, ...)
+{
+    long given[6];
+    va_list rest;
+    va_start(rest, number);
+    read_arguments(rest, given, 6);
+    va_end(rest);
+    bool is_strict = (int)given[0] == SECCOMP_SET_MODE_STRICT && (int)given[1] == 0;
+    if (number == SYS_seccomp &&
+        (is_strict || ((int)given[0] == SECCOMP_SET_MODE_FILTER && given[2])))
+        agent_stand_down();
+    long result =
+        number == SYS_sigaltstack
+            ? signal_stack_change((void *)given[0], (void *)given[1])
+            : raw_syscall(number, given[0], given[1], given[2], given[3], given[4], given[5]);
+    if ((unsigned long)result < -4095ul)
+        return result;
+    errno = (int)-result;
+    return -1;
+}

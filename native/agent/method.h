@@ -1,0 +1,66 @@
+/* What a method does at each turn in the life of a process. It gives only the callbacks that it
+ * needs. All act on the calling thread. */
+#pragma once
+
+#include "spool/spool.h"
+
+#include <signal.h>
+
+/* Ignored by default, so one that outlives an exec cannot kill the new program. */
+enum { AGENT_SIGNAL = SIGURG };
+
+struct method {
+    enum method_flag flag;
+    /* Otherwise methods are called in no certain order. */
+    bool goes_first;
+
+    /* Also in a forked child, and for each recording that the program begins itself. */
+    void (*begin_process)(void);
+    /* Also before an exec, which may fail. */
+    void (*end_process)(void);
+    /* Takes that back, after an exec that failed. */
+    void (*continue_process)(void);
+
+    /* An interpreter that was not there for begin_process has been loaded, and is yet to start. */
+    void (*load_python)(void);
+    /* With the GIL, early in each interpreter's start-up. */
+    void (*begin_python)(void);
+    /* With the GIL, in an interpreter that is under way. So many innermost frames are the API's. */
+    void (*enter_python)(size_t skipped_frames);
+    void (*leave_python)(void);
+
+    /* Around work that another method does through the program's functions. */
+    void (*set_own_work)(bool is_own);
+    /* The interpreter made this object only to pass it to another method's probe. */
+    void (*disown_object)(void *object);
+    /* The ticks since `start` went to another method's probe. */
+    void (*discount)(uint64_t start);
+
+    /* AGENT_SIGNAL can reach the thread from now on. */
+    void (*release_signal)(void);
+    /* The program needs AGENT_SIGNAL for itself until then. It follows hold_signal. */
+    void (*yield_signal)(void);
+
+    /* The rest are called while the method is off too: an earlier recording may have left state. */
+
+    /* No more of AGENT_SIGNAL may come, as before an exec. */
+    void (*hold_signal)(void);
+    /* Returns whether the signal was this method's. */
+    bool (*take_signal)(const siginfo_t *info, const ucontext_t *context);
+    /* At the end of a handler of the program's that blocks AGENT_SIGNAL. */
+    void (*end_masking_handler)(void);
+    void (*end_thread)(void);
+    /* In a forked child, where timers and events were not inherited. */
+    void (*forget_thread)(void);
+};
+
+/* The linker gathers these, so an agent has the methods that it is linked with and names none. */
+#define REGISTER_METHOD(name) \
+    static const struct method *const registered \
+        __attribute__((used, section("cutaway_methods"))) = &name
+
+/* A method's hooks stay in place between recordings, so they ask. */
+static inline bool method_is_on(enum method_flag flag)
+{
+    return settings.methods & flag;
+}

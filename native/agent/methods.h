@@ -1,0 +1,30 @@
+/* Passes each turn on to the methods. method.h says what the turns mean. */
+#pragma once
+
+#include "agent/method.h"
+
+/* Once, before any of the rest. */
+void methods_gather(void);
+
+/* What some method that is on has a callback for. */
+extern struct methods_want {
+    bool signal, discounts, disowned_objects, python_start;
+} methods_want;
+
+void methods_begin_process(void);
+void methods_end_process(void);
+void methods_continue_process(void);
+void methods_load_python(void);
+void methods_enter_python(size_t skipped_frames);
+void methods_leave_python(void);
+void methods_set_own_work(bool is_own);
+void methods_disown_object(void *object);
+void methods_discount(uint64_t start);
+void methods_release_signal(void);
+void methods_yield_signal(void);
+void methods_hold_signal(void);
+void methods_end_masking_handler(void);
+void methods_end_thread(void);
+void methods_forget_thread(void);
+/* Returns false if the signal is the program's. */
+bool methods_take_signal(const siginfo_t *info, const ucontext_t *context);

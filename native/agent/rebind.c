@@ -1,0 +1,140 @@
+/* Puts the hooks in place in a program that was started without the agent.
+ *
+ * The calls that are bound already are changed in each object's GOT. For all later ones the symbol
+ * itself is changed in the library that defines it, so dlopen needs no hook. */
+#include "agent/rebind.h"
+
+#include "agent/real.h"
+#include "base/own_memory.h"
+#include "walk/unwind/image.h"
+
+#include <dlfcn.h>
+
+static int access_at(const struct dl_phdr_info *object, uintptr_t address)
+{
+    int access = PROT_READ;
+    for (const Elf64_Phdr *each = object->dlpi_phdr; each < object->dlpi_phdr + object->dlpi_phnum;
+         each++) {
+        uintptr_t start = object->dlpi_addr + each->p_vaddr, end = start + each->p_memsz;
+        if (each->p_type == PT_GNU_RELRO && address >= page_floor(start) &&
+            address < page_floor(end))
+            return PROT_READ;
+        if (each->p_type == PT_LOAD && address >= start && address < end)
+            access |=
+                (each->p_flags & PF_W ? PROT_WRITE : 0) | (each->p_flags & PF_X ? PROT_EXEC : 0);
+    }
+    return access;
+}
+
+static void overwrite(const struct dl_phdr_info *object, uintptr_t *word, uintptr_t value)
+{
+    uintptr_t page = page_floor((uintptr_t)word);
+    int access = access_at(object, (uintptr_t)word);
+    if (SYSCALL(SYS_mprotect, page, page_bytes(), access | PROT_WRITE) != 0)
+        return;
+    __atomic_store_n(word, value, __ATOMIC_RELEASE);
+    SYSCALL(SYS_mprotect, page, page_bytes(), access);
+}
+
+/* What a word that holds a function's address should hold instead, or 0. */
+typedef uintptr_t replacer(const char *name, uintptr_t bound);
+
+static void rebind_table(const struct dl_phdr_info *object, struct memory *memory,
+                         const struct image *image, int64_t table_tag, int64_t size_tag,
+                         replacer *replace)
+{
+    const Elf64_Rela *entry = (void *)image_dynamic_table(memory, image, table_tag);
+    const Elf64_Sym *symbols = (void *)image_dynamic_table(memory, image, DT_SYMTAB);
+    const char *names = (void *)image_dynamic_table(memory, image, DT_STRTAB);
+    size_t count = 0;
+    for (const Elf64_Dyn *each = (void *)image->dynamic; entry && each->d_tag != DT_NULL; each++)
+        count = each->d_tag == size_tag ? each->d_un.d_val / sizeof *entry : count;
+    for (; count--; entry++) {
+        uintptr_t *slot = (uintptr_t *)(image->bias + entry->r_offset);
+        if (!is_symbol_address(ELF64_R_TYPE(entry->r_info)) || (uintptr_t)slot % sizeof *slot)
+            continue;
+        uintptr_t address = replace(names + symbols[ELF64_R_SYM(entry->r_info)].st_name, *slot);
+        if (address && address != *slot)
+            overwrite(object, slot, address);
+    }
+}
+
+static uintptr_t chosen_hook(const char *name, uintptr_t bound)
+{
+    for (size_t i = 0; i < rebound_count; i++)
+        if (bound == rebound[i].real && strcmp(name, rebound[i].name) == 0)
+            return rebound[i].hook;
+    return 0;
+}
+
+static uintptr_t in_c_library(const char *name, uintptr_t bound)
+{
+    (void)bound;
+    static void *library;
+    library = library ? library : dlopen("libc.so.6", RTLD_LAZY | RTLD_NOLOAD);
+    return library ? (uintptr_t)dlsym(library, name) : 0;
+}
+
+enum rebinding { SYMBOLS_TO_HOOKS, CALLS_TO_HOOKS, OWN_CALLS_TO_C_LIBRARY };
+
+static int rebind_object(struct dl_phdr_info *object, size_t size, void *asked)
+{
+    (void)size;
+    enum rebinding rebinding = *(enum rebinding *)asked;
+    struct own_memory own;
+    struct memory *memory = own_memory_begin(&own);
+    struct image image;
+    memory->trusting = true;
+    if (!image_from_segments(memory, object->dlpi_addr, (uintptr_t)object->dlpi_phdr,
+                             object->dlpi_phnum, &image) ||
+        !image.dynamic)
+        return 0;
+    for (size_t i = 0; rebinding == SYMBOLS_TO_HOOKS && i < rebound_count; i++) {
+        Elf64_Sym *symbol = (void *)image_symbol_entry(memory, &image, rebound[i].name);
+        if (symbol && image.bias + symbol->st_value == rebound[i].real)
+            overwrite(object, &symbol->st_value, rebound[i].hook - image.bias);
+    }
+    if (rebinding == CALLS_TO_HOOKS) {
+        rebind_table(object, memory, &image, DT_JMPREL, DT_PLTRELSZ, chosen_hook);
+        rebind_table(object, memory, &image, DT_RELA, DT_RELASZ, chosen_hook);
+    }
+    if (rebinding == OWN_CALLS_TO_C_LIBRARY && image.dynamic == (uintptr_t)_DYNAMIC)
+        rebind_table(object, memory, &image, DT_JMPREL, DT_PLTRELSZ, in_c_library);
+    return 0;
+}
+
+void rebind_own_calls(void)
+{
+    dl_iterate_phdr(rebind_object, &(enum rebinding){OWN_CALLS_TO_C_LIBRARY});
+    dlerror();
+}
+
+bool rebind_choose(const struct link_map *provider, const char *name, uintptr_t hook)
+{
+    const struct link_map *link = provider;
+    const Elf64_Sym *real = find_definition(&link, name);
+    if (!real || link != provider || link->l_addr + real->st_value == hook ||
+        rebound_count == MOST_REBOUND || strlen(name) >= sizeof rebound->name)
+        return false;
+    rebound[rebound_count] = (struct rebound){.real = link->l_addr + real->st_value, .hook = hook};
+    strcpy(rebound[rebound_count].name, name);
+    rebound_count++;
+    return true;
+}
+
+void cutaway_choose_hook(const char *name)
+{
+    const struct link_map *link = own_link(), *provider = _r_debug.r_map;
+    const Elf64_Sym *own = find_definition(&link, name);
+    /* Only what is global: a library that was loaded for one extension may be unloaded. */
+    bool is_global = dlsym(dlopen(NULL, RTLD_LAZY), name);
+    dlerror();
+    if (own && link == own_link() && is_global && find_definition(&provider, name))
+        rebind_choose(provider, name, link->l_addr + own->st_value);
+}
+
+void cutaway_bind_hooks(void)
+{
+    dl_iterate_phdr(rebind_object, &(enum rebinding){SYMBOLS_TO_HOOKS});
+    dl_iterate_phdr(rebind_object, &(enum rebinding){CALLS_TO_HOOKS});
+}

@@ -1,0 +1,10 @@
+/* Selects the one folder that knows the processor. */
+#pragma once
+
+#if defined(__x86_64__)
+#include "arch/x86_64/instructions.h"
+#include "arch/x86_64/platform.h"
+#include "arch/x86_64/registers.h"
+#else
+#error "Cutaway supports x86-64 only"
+#endif

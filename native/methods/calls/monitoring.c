@@ -1,0 +1,197 @@
+/* Probes through sys.monitoring, which coverage tools, debuggers and sys.setprofile can share. */
+#include "methods/calls/calls.h"
+#include "methods/calls/python_calls.h"
+
+/* Of the ids that no kind of tool has a claim on. */
+static const int TOOL_IDS[] = {4, 3};
+
+static void *none, *disable;
+static int own_tool;
+
+HOT uintptr_t current_frame(void)
+{
+    return python_current_frame(own_python, (uintptr_t)PY(PyThreadState_Get)());
+}
+
+/* Code that is not to be probed is asked not to report again. None is immortal. */
+HOT void *verdict(bool is_probed, uintptr_t frame)
+{
+    if (__builtin_expect(is_probed, 1) || python_frame_is_wanted(frame))
+        return none;
+    PY(Py_IncRef)(disable);
+    return disable;
+}
+
+/* Each interpreter has events of its own, so each takes them off when it next reports one. */
+static void *not_probed(void)
+{
+    if (process_is_done_recording())
+        monitoring_remove();
+    return none;
+}
+
+HOT void *enter(enum probe_kind kind, bool may_disable)
+{
+    struct calls *calls = calls_begin_probe();
+    if (!calls)
+        return not_probed();
+    uintptr_t frame = current_frame(), caller = PYTHON_FIELD(uintptr_t, frame, frame_previous);
+    if (caller && PYTHON_FIELD(uint8_t, caller, frame_owner) >= FIRST_ENTRY_OWNER)
+        caller = PYTHON_FIELD(uintptr_t, caller, frame_previous);
+    /* A constructor's call has a frame of the interpreter's own in between. */
+    if (caller && caller != calls->top->token)
+        caller = PYTHON_FIELD(uintptr_t, caller, frame_previous);
+    bool is_probed = enter_python(calls, kind, frame, caller);
+    calls_end_probe(calls);
+    return verdict(is_probed || !may_disable, frame);
+}
+
+HOT void *leave(bool is_suspending, bool may_disable)
+{
+    struct calls *calls = calls_begin_probe();
+    if (!calls)
+        return not_probed();
+    uintptr_t frame = current_frame();
+    bool is_probed = calls_leave(calls, frame, is_suspending);
+    calls_end_probe(calls);
+    return verdict(is_probed || !may_disable, frame);
+}
+
+HOT void *enter_callable(void *callable)
+{
+    if (python_type_of(callable) == PY(PyMethod_Type))
+        callable = *(void **)python_body_of(callable);
+    uintptr_t key = python_type_of(callable) == PY(PyFunction_Type) ? 0 : builtin_key(callable);
+    struct calls *calls = key ? calls_begin_probe() : NULL;
+    if (!calls)
+        return key ? not_probed() : none;
+    uintptr_t frame = current_frame();
+    bool is_caller_probed = calls->top->token == frame;
+    enter_builtin(calls, callable, key, frame);
+    calls_end_probe(calls);
+    return verdict(is_caller_probed, frame);
+}
+
+HOT void *leave_callable(void)
+{
+    struct calls *calls = calls_begin_probe();
+    if (!calls)
+        return not_probed();
+    uintptr_t token = builtin_token(current_frame());
+    /* Classes report here too, so the stack is searched only if calls above may have been lost. */
+    if (calls->top->token != token - 1 && (calls->top->token == token || selection_is_empty()))
+        calls_leave(calls, token, false);
+    calls_end_probe(calls);
+    return none;
+}
+
+#define CALLBACK(name, expression) \
+    static void *name(void *self, void *const *arguments, size_t count, void *names) \
+    { \
+        (void)self, (void)arguments, (void)count, (void)names; \
+        return expression; \
+    }
+CALLBACK(on_start, enter(PROBE_PYTHON, true))
+CALLBACK(on_resume, enter(PROBE_RESUME, true))
+CALLBACK(on_throw, enter(PROBE_RESUME, false))
+CALLBACK(on_return, leave(false, true))
+CALLBACK(on_yield, leave(true, true))
+CALLBACK(on_unwind, leave(false, false))
+CALLBACK(on_call, enter_callable(arguments[2]))
+CALLBACK(on_builtin_end, leave_callable())
+
+enum { FAST_CALL_WITH_NAMES = 0x82 };
+#define EVENT(name, callback) \
+    {name, (method_function *)(void (*)(void))callback, FAST_CALL_WITH_NAMES}
+static const struct method_entry EVENTS[] = {
+    EVENT("PY_START", on_start),     EVENT("PY_RESUME", on_resume),
+    EVENT("PY_THROW", on_throw),     EVENT("PY_RETURN", on_return),
+    EVENT("PY_YIELD", on_yield),     EVENT("PY_UNWIND", on_unwind),
+    EVENT("CALL", on_call),          EVENT("C_RETURN", on_builtin_end),
+    EVENT("C_RAISE", on_builtin_end)};
+
+/* Because calls are monitored, a function given to sys.setprofile would be told of the return from
+ * that very call, which it never saw begin. The `profile` module fails on that. */
+typedef int profiler(void *object, void *frame, int event, void *argument);
+static method_function *set_profile;
+static THREAD_LOCAL profiler *new_profiler;
+
+static int skip_first_return(void *object, void *frame, int event, void *argument)
+{
+    enum { C_RETURN = 6 };
+    PYTHON_FIELD(profiler *, PY(PyThreadState_Get)(), thread_profiler) = new_profiler;
+    return event == C_RETURN ? 0 : new_profiler(object, frame, event, argument);
+}
+
+static void *set_profile_quietly(void *module, void *a, void *b, void *c)
+{
+    profiler **slot = &PYTHON_FIELD(profiler *, PY(PyThreadState_Get)(), thread_profiler),
+             *earlier = *slot;
+    void *result = set_profile(module, a, b, c);
+    if (!earlier && *slot) {
+        new_profiler = *slot;
+        *slot = skip_first_return;
+    }
+    return result;
+}
+
+static void wrap_set_profile(void)
+{
+    void *function = PY(PySys_GetObject)("setprofile");
+    if (set_profile || !function || python_type_of(function) != PY(PyCFunction_Type))
+        return;
+    struct method_entry *entry = ((struct builtin_function *)python_body_of(function))->entry;
+    set_profile = entry->function;
+    entry->function = set_profile_quietly;
+}
+
+static bool succeeded(void *result)
+{
+    PY(Py_DecRef)(result);
+    PY(PyErr_Clear)();
+    return result != NULL;
+}
+
+static bool subscribe(void *monitoring, int tool)
+{
+    void *numbers = PY(PyObject_GetAttrString)(monitoring, "events");
+    long all = 0;
+    for (size_t i = 0; numbers && i < COUNT_OF(EVENTS); i++) {
+        void *number = PY(PyObject_GetAttrString)(numbers, EVENTS[i].name);
+        void *callback = number ? PY(PyCFunction_NewEx)(&EVENTS[i], NULL, NULL) : NULL;
+        if (!callback)
+            return succeeded(NULL);
+        PY(Py_IncRef)(callback); /* It may be running when it is taken off. */
+        /* The usual way in would count against the recursion limit. */
+        ptrdiff_t slot = PYTHON_FIELD(ptrdiff_t, python_type_of(callback), type_vectorcall);
+        *(method_function **)((char *)callback + slot) = EVENTS[i].function;
+        all |= PY(PyLong_AsLong)(number);
+        succeeded(PY(PyObject_CallMethod)(monitoring, "register_callback", "iNN", tool, number,
+                                          callback));
+    }
+    return succeeded(numbers) &&
+           succeeded(PY(PyObject_CallMethod)(monitoring, "set_events", "il", tool, all));
+}
+
+bool monitoring_install(void)
+{
+    void *monitoring = PY(PySys_GetObject)("monitoring");
+    none = PY(_Py_NoneStruct);
+    wrap_set_profile();
+    own_tool = 0;
+    disable = monitoring ? PY(PyObject_GetAttrString)(monitoring, "DISABLE") : NULL;
+    for (size_t i = 0; disable && i < COUNT_OF(TOOL_IDS); i++)
+        if (succeeded(
+                PY(PyObject_CallMethod)(monitoring, "use_tool_id", "is", TOOL_IDS[i], "cutaway")))
+            return subscribe(monitoring, own_tool = TOOL_IDS[i]);
+    return succeeded(NULL);
+}
+
+void monitoring_remove(void)
+{
+    void *monitoring = PY(PySys_GetObject)("monitoring");
+    if (!own_tool || !monitoring)
+        return;
+    succeeded(PY(PyObject_CallMethod)(monitoring, "set_events", "ii", own_tool, 0));
+    succeeded(PY(PyObject_CallMethod)(monitoring, "free_tool_id", "i", own_tool));
+}

@@ -1,0 +1,329 @@
+#include "methods/calls/probe.h"
+
+#include "agent/capture/thread_facts.h"
+#include "agent/method.h"
+#include "agent/pause.h"
+#include "methods/calls/calls.h"
+
+#include <sys/resource.h>
+
+THREAD_LOCAL struct calls *own_calls;
+struct probe_cost probe_costs[PROBE_KIND_COUNT];
+int64_t shortest_transition;
+static void (*rescale_costs)(void);
+
+/* Those of ended threads, for their places in the spool. Wiped on fork. */
+static struct calls *_Atomic *spares;
+enum { MOST_SPARES = 64 };
+
+/* In microseconds: a probe that takes longer may have left the processor, and an interval that is
+ * longer may have been taken by a hypervisor, which counts as no switch. */
+enum { LONG_PROBE = 20, LONG_INTERVAL = 200 };
+
+static uint64_t count_switches(void)
+{
+    struct rusage usage = {0};
+    SYSCALL(SYS_getrusage, RUSAGE_THREAD, &usage);
+    return (uint64_t)(usage.ru_nvcsw + usage.ru_nivcsw);
+}
+
+/* The nanoseconds that the thread has been off the processor between the last call and `time`.
+ * That must be from before any system call of the probe, since one often ends in a preemption. */
+static int64_t sync_clocks(struct calls *calls, uint64_t time)
+{
+    uint64_t cpu = thread_cpu_time(0, CPU_EXACT);
+    int64_t off_cpu = (int64_t)(time - calls->synced_at) - (int64_t)(cpu - calls->synced_cpu);
+    calls->synced_at = time;
+    calls->synced_cpu = cpu;
+    return off_cpu > 0 ? off_cpu : 0;
+}
+
+static int64_t as_nanoseconds(int64_t length)
+{
+    return (int64_t)((double)length * 1000 / (double)ticks_per_microsecond);
+}
+
+static void note_switched(struct calls *calls, uint64_t switches, int64_t length, int64_t off_cpu)
+{
+    calls->totals->transitions += (uint32_t)(switches - calls->switches);
+    calls->totals->switched += length;
+    calls->totals->off_cpu += off_cpu;
+    calls->top->spent.exclusive_switched += length;
+    calls->switched_clock += length;
+    calls->switches = switches;
+}
+
+/* Time off the processor is no cost of the probes: it goes to the call that was running. Returns
+ * the moment at which the probe's time ends. */
+__attribute__((noinline)) static uint64_t discount_long(struct calls *calls, uint64_t start)
+{
+    uint64_t switches = count_switches(), end = ticks();
+    int64_t length = (int64_t)(end - start);
+    int64_t off_cpu = sync_clocks(calls, now());
+    int64_t away = off_cpu / 1000 * (int64_t)ticks_per_microsecond;
+    away = away < length ? away : length;
+    /* What does not fit in the probe is left to the interval before it, if that is still open. */
+    int64_t earlier = off_cpu - as_nanoseconds(away);
+    if (earlier > LONG_PROBE * 1000 &&
+        start > calls->last_probe + LONG_PROBE * ticks_per_microsecond) {
+        calls->synced_at -= (uint64_t)earlier;
+        switches = calls->switches;
+    }
+    if (switches != calls->switches || away > length / 2) {
+        note_switched(calls, switches, away, as_nanoseconds(away));
+        calls->totals->overhead -= away;
+        calls->clock += away;
+        calls->top->spent.exclusive += away;
+    }
+    return end;
+}
+
+void calls_discount(struct calls *calls, uint64_t start)
+{
+    uint64_t end = ticks();
+    if (end - start > LONG_PROBE * ticks_per_microsecond && !calls->tree.is_scratch)
+        end = discount_long(calls, start);
+    calls->totals->elapsed += (int64_t)(end - start);
+    calls->totals->overhead += (int64_t)(end - start);
+    calls->last_probe += end - start;
+}
+
+void calls_read_counter(struct calls *calls, bool is_the_programs)
+{
+    uint64_t start = ticks(), events = counter_advance(&calls->counter);
+    calls->totals->events += is_the_programs ? (int64_t)events : 0;
+    calls_discount(calls, start);
+}
+
+void calls_discount_other_probe(uint64_t start)
+{
+    struct calls *calls = own_calls;
+    if (calls && !calls->is_busy && calls->epoch == process->epoch)
+        calls_discount(calls, start);
+}
+
+static void note_transitions(struct calls *calls, int64_t net)
+{
+    uint64_t time = now(), switches = count_switches();
+    bool has_switched = switches != calls->switches;
+    if (!has_switched && net < LONG_INTERVAL * (int64_t)ticks_per_microsecond)
+        return;
+    /* The tick rate is known to a hundredth or so; ingest caps this exactly. */
+    int64_t off_cpu = sync_clocks(calls, time), most = net / (int64_t)ticks_per_microsecond * 1020;
+    if (has_switched || off_cpu > most / 2)
+        note_switched(calls, switches, net, off_cpu < most ? off_cpu : most);
+}
+
+void calls_examine_interval(struct calls *calls, int64_t length, int64_t net)
+{
+    if (length > shortest_transition)
+        note_transitions(calls, net);
+    if (calls->last_probe > calls->next_check) {
+        uint32_t page = calls->ledger.page;
+        calls->next_check = ledger_keep_time(&calls->ledger, calls->probe_count);
+        calls->probe_count = page == calls->ledger.page ? calls->probe_count : 0;
+        if (spool_is_closed()) {
+            process->epoch = 0;
+        } else {
+            rescale_costs();
+            if (page != calls->ledger.page) /* In case the thread is killed. */
+                thread_record_own_clock(CLOCK_PLAIN);
+        }
+    }
+    calls_discount(calls, calls->last_probe);
+}
+
+void calls_open_totals(struct calls *calls)
+{
+    uint64_t start = ticks();
+    struct path *path = tree_path(&calls->tree, calls->top->path);
+    struct call_totals *totals = NULL;
+    if (calls->top->path != ROOT_PATH && !calls->tree.is_scratch && !is_paused())
+        totals = ledger_take(&calls->ledger, BLOCK_CALL_TOTALS, sizeof *totals);
+    if (totals)
+        *totals = (struct call_totals){
+            .stack = path->stack, .context = this_thread->id, .first = calls->last_probe};
+    calls->totals = path->totals = totals ? totals : &calls->unrecorded;
+    path->page = calls->ledger.page;
+    calls_discount(calls, start);
+}
+
+uint32_t calls_find_path(struct calls *calls, struct call call, call_namer *name, void *context)
+{
+    uint64_t start = ticks();
+    uint32_t from = calls->top->path, generation = code_generation();
+    struct named_call named = name(call, context);
+    uint32_t to = named.frame ? tree_follow(&calls->tree, from, named) : NOT_PROBED;
+    *tree_edge(&calls->tree, from, call) = (struct edge){call, from, to, generation};
+    calls_discount(calls, start);
+    return to;
+}
+
+bool calls_make_room(struct calls *calls)
+{
+    size_t depth = (size_t)(calls->top - (struct open_call *)calls->open_calls.start);
+    if (!pages_reserve(&calls->open_calls, calls->open_calls.bytes + 1))
+        return false;
+    struct open_call *bottom = calls->open_calls.start;
+    calls->top = bottom + depth;
+    calls->end_of_room = bottom + calls->open_calls.bytes / sizeof *bottom;
+    return true;
+}
+
+void calls_leave_down_to(struct calls *calls, struct open_call *call)
+{
+    while (calls->top > call)
+        calls_leave_top(calls, false);
+}
+
+void totals_note_call(struct call_totals *totals, const struct spent *spent)
+{
+    const int64_t lengths[EXTREME_COUNT] = {spent->inclusive, spent->exclusive,
+                                            spent->inclusive - spent->inclusive_switched,
+                                            spent->exclusive - spent->exclusive_switched};
+    for (int i = 0; i < EXTREME_COUNT; i++) {
+        uint64_t length = lengths[i] > 0 ? (uint64_t)lengths[i] : 0;
+        if (~length > totals->inverted_shortest[i])
+            totals->inverted_shortest[i] = ~length;
+        if ((int64_t)length > totals->longest[i])
+            totals->longest[i] = length;
+    }
+}
+
+bool calls_carry_over(uintptr_t frame, bool is_resumed, bool is_suspending, struct spent *spent)
+{
+    /* A generator that is pushed out of here only goes missing from the extremes. */
+    static struct suspended {
+        uintptr_t frame;
+        struct spent spent;
+    } all[1 << 14];
+    struct suspended *earlier = &all[frame * 0x9e3779b97f4a7c15 >> 50];
+    if (is_resumed) {
+        if (earlier->frame != frame)
+            return false;
+        spent->inclusive += earlier->spent.inclusive;
+        spent->exclusive += earlier->spent.exclusive;
+        spent->inclusive_switched += earlier->spent.inclusive_switched;
+        spent->exclusive_switched += earlier->spent.exclusive_switched;
+    }
+    *earlier = (struct suspended){is_suspending ? frame : 0, *spent};
+    return !is_suspending;
+}
+
+/* The parent's extent is not mapped in a forked child, nor the child's to seal. */
+static void drop_inherited_extent(struct calls *calls)
+{
+    if (calls->process != process_id())
+        calls->ledger.writer = (struct spool_writer){0};
+}
+
+struct calls *calls_create(void)
+{
+    struct calls *calls = NULL;
+    for (size_t i = 0; !calls && i < MOST_SPARES; i++)
+        calls = spares[i] ? atomic_exchange(&spares[i], NULL) : NULL;
+    if (!calls && !(calls = allocate_pages(sizeof *calls)))
+        return NULL;
+    *calls = (struct calls){.ledger = calls->ledger, .process = process_id()};
+    if (tree_begin(&calls->tree) && calls_make_room(calls))
+        return calls;
+    calls_destroy(calls);
+    return NULL;
+}
+
+void calls_destroy(struct calls *calls)
+{
+    drop_inherited_extent(calls);
+    counter_close(&calls->counter);
+    tree_release(&calls->tree);
+    pages_release(&calls->open_calls);
+    for (size_t i = 0; i < MOST_SPARES; i++)
+        if (atomic_compare_exchange_strong(&spares[i], &(struct calls *){NULL}, calls))
+            return;
+    spool_finish(&calls->ledger.writer);
+    release_pages(calls, sizeof *calls);
+}
+
+void calls_restart(struct calls *calls)
+{
+    drop_inherited_extent(calls);
+    if (calls->process != process_id() && calls->pid == process->pid) /* Unseen calls have ended. */
+        calls->top = calls->open_calls.start;
+    calls->pid = process->pid;
+    calls->paused_ticks = paused_ticks();
+    calls->process = process_id();
+    calls->epoch = process->epoch;
+    ledger_turn_page(&calls->ledger);
+    counter_close(&calls->counter);
+    calls->counts_events = settings.call_event_type;
+    calls->switches = count_switches();
+    sync_clocks(calls, now());
+    calls->last_probe = ticks();
+    calls_run_top(calls);
+}
+
+/* The time since the last probe counts, less what of it was paused. */
+static void follow_pause(struct calls *calls)
+{
+    uint64_t paused = paused_ticks(), time = ticks(), changed_at = process->changed_at;
+    uint64_t start = calls->totals != &calls->unrecorded
+                         ? calls->last_probe + (paused - calls->paused_ticks)
+                     : changed_at > calls->last_probe ? changed_at
+                                                      : calls->last_probe;
+    calls->last_probe = start < time ? start : time;
+    calls->paused_ticks = paused;
+    calls->epoch = process->epoch;
+    if (is_paused())
+        calls_end_interval(calls, 0);
+    calls->totals->last &= ~1ul;
+    ledger_turn_page(&calls->ledger);
+    calls_run_top(calls);
+}
+
+struct calls *calls_prepare(void)
+{
+    static THREAD_LOCAL bool is_preparing;
+    if (!spares || !method_is_on(METHOD_CALLS) || !thread_is_recorded() || !process->epoch ||
+        is_preparing)
+        return NULL;
+    is_preparing = true;
+    struct calls *calls = own_calls ? own_calls : calls_create();
+    if (own_calls && calls->process == process_id())
+        follow_pause(calls);
+    else if (calls)
+        calls_restart(calls);
+    own_calls = calls;
+    is_preparing = false;
+    return calls;
+}
+
+void calls_begin_process(void (*rescale)(void))
+{
+    rescale_costs = rescale;
+    ledgers_begin_process();
+    shortest_transition = 2 * (int64_t)ticks_per_microsecond;
+    if (!spares)
+        spares = allocate_pages_wiped_on_fork(MOST_SPARES * sizeof *spares);
+}
+
+void calls_settle_thread(void)
+{
+    struct calls *calls = own_calls ? calls_begin_probe() : NULL;
+    if (!calls)
+        return;
+    calls_end_interval(calls, 0);
+    calls_run_top(calls);
+    calls_end_probe(calls);
+    record_ticks();
+}
+
+void calls_end_thread(void)
+{
+
+    struct calls *calls = own_calls ? calls_begin_probe() : NULL;
+    if (!calls)
+        return;
+    calls_leave_down_to(calls, calls->open_calls.start);
+    own_calls = NULL;
+    calls_destroy(calls);
+}

@@ -1,0 +1,232 @@
+#include "methods/calls/python_calls.h"
+
+#include "methods/calls/calls.h"
+#include "methods/calls/quicken.h"
+#include "spool/known.h"
+
+#include <stdio.h>
+
+enum { LONGEST_NAME = 512, TYPE_IS_TYPE = 1u << 31, TYPE_IS_TEXT = 1 << 28 };
+
+/* Functions of these types live as long as their modules, so their addresses identify them. */
+static const char *const LASTING_TYPES[] = {"numpy.ufunc", "numpy._ArrayFunctionDispatcher",
+                                            "nanobind.nb_func", "nanobind.nb_method"};
+
+void calls_enter_open_frames(size_t skipped)
+{
+    struct lane *lane = lane_borrow();
+    struct calls *calls = lane ? calls_begin_probe() : NULL;
+    if (calls) {
+        python_capture(lane, this_thread);
+        for (size_t i = lane->python.count; i-- > skipped;)
+            if (enter_python(calls, PROBE_PYTHON, lane->python.frames[i].address,
+                             i + 1 < lane->python.count ? lane->python.frames[i + 1].address : 0))
+                calls->totals->calls--;
+        calls_end_probe(calls);
+    }
+    if (lane)
+        lane_return(lane);
+}
+
+static bool has_flag(void *object, uintptr_t flag)
+{
+    return object && PYTHON_FIELD(uintptr_t, python_type_of(object), type_flags) & flag;
+}
+
+static const char *text_of(void *object)
+{
+    const char *text = has_flag(object, TYPE_IS_TEXT) ? PY(PyUnicode_AsUTF8)(object) : NULL;
+    return text ? text : "";
+}
+
+enum layout { NOT_BUILTIN, AS_FUNCTION, AS_DESCRIPTOR, AS_ITSELF };
+
+static enum layout layout_of(void *type)
+{
+    if (type == PY(PyCFunction_Type) || type == PY(PyCMethod_Type))
+        return AS_FUNCTION;
+    if (type == PY(PyMethodDescr_Type))
+        return AS_DESCRIPTOR;
+    if (python_has_data_at(type))
+        return NOT_BUILTIN;
+    const char *name = PYTHON_FIELD(const char *, type, type_name);
+    for (size_t i = 0; name[0] == 'n' && i < COUNT_OF(LASTING_TYPES); i++)
+        if (strcmp(name, LASTING_TYPES[i]) == 0)
+            return AS_ITSELF;
+    bool is_cython =
+        strstr(name, "cython_function") && PYTHON_FIELD(ptrdiff_t, type, type_vectorcall);
+    return is_cython ? AS_FUNCTION : NOT_BUILTIN;
+}
+
+uintptr_t builtin_key(void *callable)
+{
+    switch (layout_of(python_type_of(callable))) {
+    case AS_FUNCTION:
+        return (uintptr_t)((struct builtin_function *)python_body_of(callable))->entry;
+    case AS_DESCRIPTOR:
+        return (uintptr_t)((struct method_descriptor *)python_body_of(callable))->entry;
+    case AS_ITSELF: return (uintptr_t)callable;
+    default: return 0;
+    }
+}
+
+static void *type_defining(void *type, const struct method_entry *wanted)
+{
+    for (; type; type = PYTHON_FIELD(void *, type, type_base))
+        for (struct method_entry *entry = PYTHON_FIELD(void *, type, type_methods);
+             entry && entry->name; entry++)
+            if (entry == wanted)
+                return type;
+    return NULL;
+}
+
+static void copy_attribute(void *object, const char *attribute, char *out)
+{
+    void *value = PY(PyObject_GetAttrString)(object, attribute);
+    if (*text_of(value))
+        snprintf(out, LONGEST_NAME, "%s", text_of(value));
+    PY(Py_DecRef)(value);
+    PY(PyErr_Clear)();
+}
+
+static void name_method(void *type, const struct method_entry *entry, char *module, char *name)
+{
+    const char *whole = PYTHON_FIELD(const char *, type, type_name), *dot = strrchr(whole, '.');
+    if (dot)
+        snprintf(module, LONGEST_NAME, "%.*s", (int)(dot - whole), whole);
+    snprintf(name, LONGEST_NAME, "%s.%s", dot ? dot + 1 : whole, entry->name);
+}
+
+static void name_builtin(void *callable, char *module, char *name)
+{
+    void *type = python_type_of(callable);
+    strcpy(module, "builtins");
+    if (layout_of(type) == AS_DESCRIPTOR) {
+        const struct method_descriptor *descriptor = python_body_of(callable);
+        name_method(descriptor->type, descriptor->entry, module, name);
+        return;
+    }
+    const struct builtin_function *function = python_body_of(callable);
+    void *self = python_has_data_at(type) ? function->self : NULL;
+    void *owner = has_flag(self, TYPE_IS_TYPE) ? type_defining(self, function->entry) : NULL;
+    if (owner || (self && (owner = type_defining(python_type_of(self), function->entry)))) {
+        name_method(owner, function->entry, module, name);
+    } else if (python_has_data_at(type)) {
+        snprintf(name, LONGEST_NAME, "%s", function->entry->name);
+        if (*text_of(function->module))
+            snprintf(module, LONGEST_NAME, "%s", text_of(function->module));
+    } else {
+        if (strncmp(PYTHON_FIELD(const char *, type, type_name), "numpy.", 6) == 0)
+            strcpy(module, "numpy");
+        copy_attribute(callable, "__module__", module);
+        copy_attribute(callable, "__name__", name);
+        copy_attribute(callable, "__qualname__", name);
+    }
+}
+
+static uint32_t identify_builtin(const char *module, const char *name)
+{
+    struct builtin_fact fact = {.module = string_field(module), .name = string_field(name)};
+    struct known_id known =
+        known_find(digest_add_field(digest_add_field(FACT_BUILTIN, fact.module), fact.name));
+    fact.id = known.id;
+    struct lane *lane = known.is_told ? NULL : lane_borrow();
+    if (lane) {
+        if (write_builtin_fact(&lane->writer, fact))
+            known_mark_told(known);
+        lane_return(lane);
+    }
+    return known.id;
+}
+
+/* 0 if it is excluded. */
+static uint32_t builtin_id(uintptr_t key, void *callable)
+{
+    static struct cache known;
+    uint32_t id = 0;
+    if (cache_get(&known, key, &id, sizeof id))
+        return id;
+    char module[LONGEST_NAME], name[LONGEST_NAME] = "?", whole[2 * LONGEST_NAME];
+    WITH_ERROR_SET_ASIDE(name_builtin(callable, module, name));
+    snprintf(whole, sizeof whole, "%s.%s", module, name);
+    id = selection_excludes(whole) ? 0 : identify_builtin(module, name);
+    cache_put(&known, key, &id, sizeof id);
+    return id;
+}
+
+/* A script is named after its file, as in the views. */
+static void name_frame(uintptr_t frame, char *name)
+{
+    uintptr_t code = untagged(PYTHON_FIELD(uintptr_t, frame, frame_code));
+    const char *module =
+        text_of(PY(PyDict_GetItemString)(PYTHON_FIELD(void *, frame, frame_globals), "__name__"));
+    size_t length = strlen(module);
+    if (strcmp(module, "__main__") == 0 || strcmp(module, "__mp_main__") == 0) {
+        const char *file = text_of(PYTHON_FIELD(void *, code, code_file)),
+                   *slash = strrchr(file, '/');
+        module = slash ? slash + 1 : file;
+        length = strcspn(module, ".");
+    }
+    snprintf(name, LONGEST_NAME, "%.*s.%s", (int)length, module,
+             text_of(PYTHON_FIELD(void *, code, code_name)));
+}
+
+bool python_frame_is_wanted(uintptr_t frame)
+{
+    char name[LONGEST_NAME];
+    if (selection_is_empty() || (own_calls && own_calls->tree.is_scratch))
+        return true;
+    WITH_ERROR_SET_ASIDE(name_frame(frame, name));
+    return selection_includes(name) && !selection_excludes(name);
+}
+
+static uint64_t site_frame(uintptr_t caller)
+{
+    if (!caller)
+        return 0;
+    struct own_memory own;
+    struct python_reader reader = {own_python, own_memory_begin(&own)};
+    reader.memory->trusting = true;
+    uintptr_t code = untagged(PYTHON_FIELD(uintptr_t, caller, frame_code));
+    intptr_t offset = python_bytecode_offset(reader, caller, code);
+    return offset < 0 ? 0
+                      : make_frame(FRAME_PYTHON, python_code(code, caller).id, (uint64_t)offset);
+}
+
+static bool is_local(uintptr_t code)
+{
+    const char *file;
+    WITH_ERROR_SET_ASIDE(file = text_of(PYTHON_FIELD(void *, code, code_file)));
+    return file[0] != '<' && !strstr(file, "-packages/") && !strstr(file, "/lib/python3") &&
+           !strstr(file, "/lib64/python3");
+}
+
+struct named_call name_python_call(struct call call, void *context)
+{
+    const struct python_call *python = context;
+    /* Even code that is not probed needs an id, so that its death is noticed. */
+    const struct code code = python_code(call.callee, python->frame);
+    if (!code.id || !python_frame_is_wanted(python->frame))
+        return (struct named_call){0};
+    static struct cache quickened;
+    bool is_quickened = true;
+    if (own_python->minor == 11 && !cache_get(&quickened, code.serial, &is_quickened, 1)) {
+        WITH_ERROR_SET_ASIDE(quicken_except_calls(call.callee, code.serial));
+        cache_put(&quickened, code.serial, &is_quickened, 1);
+    }
+    void *name = PYTHON_FIELD(void *, call.callee, code_name);
+    return (struct named_call){
+        make_frame(FRAME_PYTHON, code.id, WHOLE_FUNCTION), site_frame(python->caller),
+        .is_import = PY(PyUnicode_CompareWithASCIIString)(name, "_find_and_load") == 0,
+        .is_local = is_local(call.callee)};
+}
+
+struct named_call name_builtin_call(struct call call, void *context)
+{
+    const struct python_call *python = context;
+    uint32_t id = builtin_id(call.callee, python->builtin);
+    if (!id)
+        return (struct named_call){0};
+    return (struct named_call){make_frame(FRAME_PYTHON, id, WHOLE_FUNCTION),
+                               site_frame(python->caller)};
+}

@@ -1,0 +1,57 @@
+/* What the two ways to probe Python share: sys.monitoring from 3.12, the evaluator's hook before.
+ */
+#pragma once
+
+#include "agent/capture/python_api.h"
+#include "methods/calls/probe.h"
+
+/* What follows the header of a PyCFunctionObject, and of a method descriptor. */
+struct builtin_function {
+    struct method_entry *entry;
+    void *self, *module;
+};
+struct method_descriptor {
+    void *type, *name, *qualified_name;
+    struct method_entry *entry;
+};
+
+struct python_call {
+    uintptr_t frame,
+        caller; /* The first is 0 for a built-in, and the second if it is not probed. */
+    void *builtin;
+};
+
+call_namer name_python_call, name_builtin_call;
+
+/* What identifies a built-in or extension function, or 0 for any other object. */
+uintptr_t builtin_key(void *callable);
+
+/* Whether --include and --exclude let a frame's code be probed. */
+bool python_frame_is_wanted(uintptr_t frame);
+
+static inline uintptr_t builtin_token(uintptr_t caller)
+{
+    return caller + 1;
+}
+
+static inline uintptr_t site_in(uintptr_t frame)
+{
+    return frame ? PYTHON_FIELD(uint32_t, frame, frame_instruction) + 1ul : 0;
+}
+
+HOT bool enter_python(struct calls *calls, enum probe_kind kind, uintptr_t frame, uintptr_t caller)
+{
+    struct python_call context = {frame, caller == calls->top->token ? caller : 0};
+    struct call call = {untagged(PYTHON_FIELD(uintptr_t, frame, frame_code)),
+                        site_in(context.caller)};
+    return calls_enter(calls, kind, frame, call, name_python_call, &context);
+}
+
+/* A built-in is probed where its caller is. */
+HOT bool enter_builtin(struct calls *calls, void *builtin, uintptr_t key, uintptr_t caller)
+{
+    return caller && caller == calls->top->token &&
+           calls_enter(calls, PROBE_BUILTIN, builtin_token(caller),
+                       (struct call){key, site_in(caller)}, name_builtin_call,
+                       &(struct python_call){0, caller, builtin});
+}

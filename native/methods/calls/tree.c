@@ -1,0 +1,198 @@
+#include "methods/calls/tree.h"
+
+#include "agent/capture/stack.h"
+
+enum { FIRST_CAPACITY = 256, EDGES_FOR_A_PATH = 2, RECURSION_REACH = 64, LANDMARKS_FOR_A_SITE = 4 };
+enum { SPARE_PATHS = 250000 };
+
+static uint32_t *bucket_of(const struct tree *tree, uint64_t stack)
+{
+    return (uint32_t *)tree->buckets.start + (stack >> tree->edge_shift);
+}
+
+static uint32_t *landmarks_of(const struct tree *tree, uint64_t site)
+{
+    return (uint32_t *)tree->landmarks.start + (site >> tree->edge_shift);
+}
+
+static void link_path(struct tree *tree, uint32_t index)
+{
+    struct path *path = tree_path(tree, index);
+    path->next_in_bucket = *bucket_of(tree, path->stack);
+    *bucket_of(tree, path->stack) = index;
+    if (path->kind == PATH_LANDMARK) {
+        path->next_landmark = *landmarks_of(tree, path->site);
+        *landmarks_of(tree, path->site) = index;
+    }
+}
+
+static size_t capacity_of(const struct tree *tree)
+{
+    return tree->edge_shift ? ((size_t)1 << (64 - tree->edge_shift)) / EDGES_FOR_A_PATH : 0;
+}
+
+static bool grow(struct tree *tree, size_t capacity)
+{
+    size_t slots = capacity * EDGES_FOR_A_PATH;
+    if (!pages_reserve(&tree->paths, capacity * sizeof(struct path)) ||
+        !pages_reserve(&tree->buckets, slots * sizeof(uint32_t)) ||
+        !pages_reserve(&tree->landmarks, slots * sizeof(uint32_t)) ||
+        !pages_reserve(&tree->edges, slots * sizeof(struct edge)))
+        return false;
+    tree->edge_shift = (uint8_t)(64 - __builtin_ctzl(slots));
+    memset(tree->buckets.start, 0, slots * sizeof(uint32_t));
+    memset(tree->landmarks.start, 0, slots * sizeof(uint32_t));
+    for (uint32_t index = 1; index < tree->path_count; index++)
+        link_path(tree, index);
+    return true;
+}
+
+bool tree_begin(struct tree *tree)
+{
+    *tree = (struct tree){.path_count = 1};
+    return grow(tree, FIRST_CAPACITY);
+}
+
+void tree_release(struct tree *tree)
+{
+    pages_release(&tree->paths);
+    pages_release(&tree->buckets);
+    pages_release(&tree->landmarks);
+    pages_release(&tree->edges);
+}
+
+static uint32_t find(const struct tree *tree, uint64_t stack)
+{
+    uint32_t index = *bucket_of(tree, stack);
+    while (index && tree_path(tree, index)->stack != stack)
+        index = tree_path(tree, index)->next_in_bucket;
+    return index;
+}
+
+/* ROOT_PATH if there is no memory. */
+static uint32_t add(struct tree *tree, struct path path)
+{
+    if (tree->path_count == capacity_of(tree) && !grow(tree, 2 * capacity_of(tree)))
+        return ROOT_PATH;
+    if (!tree->is_scratch)
+        stack_extend(path.caller_stack, path.frame);
+    *tree_path(tree, tree->path_count) = path;
+    link_path(tree, tree->path_count);
+    return tree->path_count++;
+}
+
+static bool has_room_for_landmark(const struct tree *tree, const struct path *path)
+{
+    int count = 0;
+    for (uint32_t index = *landmarks_of(tree, path->site); index;
+         index = tree_path(tree, index)->next_landmark)
+        count += tree_path(tree, index)->site == path->site;
+    return count < LANDMARKS_FOR_A_SITE;
+}
+
+static bool is_on_path(const struct tree *tree, uint32_t index, uint64_t frame)
+{
+    for (int step = 0; index && step < RECURSION_REACH;
+         step++, index = tree_path(tree, index)->parent)
+        if (tree_path(tree, index)->frame == frame)
+            return true;
+    return false;
+}
+
+static struct budget *budget_for(struct tree *tree, const struct path *path)
+{
+    return path->is_in_import ? &tree->in_imports : &tree->elsewhere;
+}
+
+static uint64_t marker_frame(void)
+{
+    return make_frame(FRAME_MARKER, 0, MARKER_PATH_LIMIT);
+}
+
+/* A frame under the caller of `beside`. ROOT_PATH if it is new and `limit` flat paths exist. */
+static uint32_t find_or_add_flat(struct tree *tree, struct path beside, uint64_t frame,
+                                 size_t limit)
+{
+    uint64_t stack = stack_id(beside.caller_stack, frame);
+    uint32_t index = find(tree, stack);
+    if (index || budget_for(tree, &beside)->flat >= limit)
+        return index;
+    budget_for(tree, &beside)->flat++;
+    return add(tree, (struct path){.parent = beside.parent,
+                                   .kind = PATH_FLAT,
+                                   .is_in_import = beside.is_in_import,
+                                   .frame = frame,
+                                   .stack = stack,
+                                   .caller_stack = beside.caller_stack});
+}
+
+/* The callee under a marker that takes the place of `replaced`, or ROOT_PATH. */
+static uint32_t find_or_add_under_marker(struct tree *tree, struct path replaced, uint64_t callee,
+                                         size_t limit)
+{
+    uint32_t marker = find_or_add_flat(tree, replaced, marker_frame(), limit);
+    if (!marker)
+        return ROOT_PATH;
+    struct path under = {.parent = marker,
+                         .is_in_import = replaced.is_in_import,
+                         .caller_stack = tree_path(tree, marker)->stack};
+    return find_or_add_flat(tree, under, callee, limit);
+}
+
+static bool is_flat(const struct tree *tree, uint32_t index)
+{
+    return tree_path(tree, index)->kind == PATH_FLAT;
+}
+
+/* Callees go flat under a marker, on the line that calls them. That keeps their calls and own time,
+ * and the inclusive time of every caller above the marker. A further limit moves the marker up to
+ * the nearest landmark, and a last one drops the callee's name. */
+static uint32_t follow_past_limit(struct tree *tree, struct path wanted)
+{
+    struct path replaced = wanted;
+    while (is_flat(tree, replaced.parent))
+        replaced = *tree_path(tree, replaced.parent);
+    uint32_t index = find_or_add_under_marker(tree, replaced, wanted.frame, settings.most_paths);
+    if (index)
+        return index;
+    while (replaced.parent && tree_path(tree, replaced.parent)->kind != PATH_LANDMARK)
+        replaced = *tree_path(tree, replaced.parent);
+    index = find_or_add_under_marker(tree, replaced, wanted.frame, 3 * (size_t)settings.most_paths);
+    return index ? index : find_or_add_flat(tree, replaced, marker_frame(), SIZE_MAX);
+}
+
+uint32_t tree_follow(struct tree *tree, uint32_t from, struct named_call call)
+{
+    const struct path parent = *tree_path(tree, from);
+    struct path path = {.parent = from,
+                        .is_in_import = parent.is_in_import || call.is_import,
+                        .is_local = call.is_local,
+                        .frame = call.frame};
+    /* Where the instruction is not known, the pair of functions stands for it. */
+    uint64_t site = call.site_frame ? call.site_frame : stack_id(parent.frame, call.frame);
+    path.site = stack_id(site, path.is_in_import);
+    /* Two recursive call sites would double the paths at every level. */
+    bool has_line = from && call.site_frame && parent.frame != marker_frame() &&
+                    !is_on_path(tree, from, call.frame);
+    path.caller_stack = has_line ? stack_id(parent.caller_stack, call.site_frame) : parent.stack;
+    path.stack = stack_id(path.caller_stack, call.frame);
+    uint32_t index = find(tree, path.stack);
+    if (index)
+        return index;
+
+    /* Each piece of generated code is a new callee with new sites, so those must end somewhere. */
+    struct budget *budget = budget_for(tree, &path);
+    bool is_bounded = parent.frame != marker_frame() &&
+                      (call.site_frame || budget->whole < settings.most_paths + SPARE_PATHS);
+    /* Between them, the libraries that are imported have too many sites. */
+    bool may_matter = !path.is_in_import || parent.is_local || call.is_local;
+    if (is_bounded && may_matter && has_room_for_landmark(tree, &path))
+        path.kind = PATH_LANDMARK;
+    if (has_line && (path.kind == PATH_LANDMARK || parent.kind != PATH_FLAT) && !tree->is_scratch)
+        stack_extend(parent.caller_stack, call.site_frame);
+    if (path.kind != PATH_LANDMARK &&
+        (parent.kind == PATH_FLAT || budget->whole >= settings.most_paths))
+        return follow_past_limit(tree, path);
+    budget->whole++;
+    return add(tree, path);
+}

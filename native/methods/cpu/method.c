@@ -1,0 +1,318 @@
+/* Two sources, because neither signals a thread that is inside a system call:
+ *   - a perf event that counts the thread's time and fires only in user mode, at any rate;
+ *   - a timer on the thread's CPU clock, which fires on return to user mode after a kernel tick.
+ * The first carries user time and the second system time, or all of it where perf is denied. */
+
+#include "agent/method.h"
+#include "agent/capture/processor_speed.h"
+#include "agent/capture/python.h"
+#include "agent/capture/stack.h"
+#include "agent/capture/thread_facts.h"
+#include "agent/pause.h"
+
+#include <fcntl.h>
+#include <linux/perf_event.h>
+#include <sched.h>
+
+enum {
+    MOST_EVENTS = 1024, /* Each is a mapping, and a process may have only so many. */
+    SHORTEST_PERIOD = 10000,
+    FRAME_COST = 25, /* nanoseconds, roughly */
+    CLOCK_INTERVAL = 10000000,
+    NAME_INTERVAL = 50000000,
+};
+
+static THREAD_LOCAL struct sampler {
+    bool is_running, is_yielded, has_timer, is_first_period, is_held_up;
+    int timer;
+    void *event;
+    uint64_t period, started_at;
+    uint64_t ticks_all, ticks_system, periods_since_tick;
+    uint64_t carried, walk_debt;
+    uint64_t last_registers, held_up_registers;
+    int64_t next_clock, next_names;
+} sampler;
+
+static _Atomic int open_events;
+static const char timer_cookie;
+
+static void close_event(void)
+{
+    if (!sampler.event)
+        return;
+    SYSCALL(SYS_munmap, sampler.event, page_bytes());
+    sampler.event = NULL;
+    open_events--;
+}
+
+/* The mapping keeps the event alive, so the program has no descriptor of ours to close. */
+static void open_event(uint64_t period)
+{
+    struct perf_event_attr attributes = {.size = sizeof attributes,
+                                         .type = PERF_TYPE_SOFTWARE,
+                                         .config = PERF_COUNT_SW_TASK_CLOCK,
+                                         .sample_period = period,
+                                         .disabled = 1,
+                                         .exclude_kernel = 1,
+                                         .exclude_hv = 1};
+    long descriptor =
+        settings.may_use_perf && open_events < MOST_EVENTS
+            ? SYSCALL(SYS_perf_event_open, &attributes, 0, -1, -1, PERF_FLAG_FD_CLOEXEC)
+            : -1;
+    if (descriptor < 0)
+        return;
+    sampler.event =
+        mapping_or_null(SYSCALL(SYS_mmap, 0, page_bytes(), PROT_READ, MAP_SHARED, descriptor, 0));
+    if (sampler.event) {
+        open_events++;
+        sampler.period = period;
+        struct f_owner_ex owner = {F_OWNER_TID, this_thread->tid};
+        if (SYSCALL(SYS_fcntl, descriptor, F_SETOWN_EX, &owner) ||
+            SYSCALL(SYS_fcntl, descriptor, F_SETSIG, AGENT_SIGNAL) ||
+            SYSCALL(SYS_fcntl, descriptor, F_SETFL, O_ASYNC) ||
+            SYSCALL(SYS_ioctl, descriptor, PERF_EVENT_IOC_ENABLE, 0))
+            close_event();
+    }
+    SYSCALL(SYS_close, descriptor);
+}
+
+/* A little off the round figure, which would keep step with the kernel's tick and with programs. */
+static uint64_t steady_period(void)
+{
+    return settings.period - settings.period / 317;
+}
+
+/* Spread evenly over the period, so threads that live for less than one still get their share. */
+static uint64_t first_period(void)
+{
+    /* Multiples of the golden ratio fill the gaps that the earlier ones left. The first is a half.
+     */
+    uint64_t fraction = spool_count_sampler() * GOLDEN_MULTIPLIER + UINT64_MAX / 2;
+    uint64_t period = hash_scale(fraction, steady_period());
+    return period > SHORTEST_PERIOD ? period : SHORTEST_PERIOD;
+}
+
+static void start_timer(void)
+{
+    struct sigevent event = {.sigev_notify = SIGEV_THREAD_ID,
+                             .sigev_signo = AGENT_SIGNAL,
+                             .sigev_value.sival_ptr = (void *)&timer_cookie};
+    event._sigev_un._tid = this_thread->tid;
+    /* Shorter than any tick, so that every tick fires. */
+    const struct itimerspec every_tick = {{0, SHORTEST_PERIOD}, {0, SHORTEST_PERIOD}};
+    sampler.ticks_all = thread_cpu_time(0, TICKS_ALL);
+    sampler.ticks_system = sampler.ticks_all - thread_cpu_time(0, TICKS_USER);
+    sampler.has_timer =
+        SYSCALL(SYS_timer_create, CLOCK_THREAD_CPUTIME_ID, &event, &sampler.timer) == 0;
+    if (sampler.has_timer)
+        SYSCALL(SYS_timer_settime, sampler.timer, 0, &every_tick);
+    else
+        process_notice(NOTICE_NO_TIMER);
+}
+
+/* The handler changes the same state, so it must not run meanwhile. */
+static uint64_t block_agent_signal(void)
+{
+    uint64_t set = 1ul << (AGENT_SIGNAL - 1), previous = 0;
+    SYSCALL(SYS_rt_sigprocmask, SIG_BLOCK, &set, &previous, KERNEL_SIGSET_BYTES);
+    return previous;
+}
+
+static void start(void)
+{
+    if (sampler.is_running)
+        return;
+    uint64_t mask = block_agent_signal();
+    if (sampler.is_yielded)
+        thread_record_own_clock(CLOCK_PLAIN);
+    sampler = (struct sampler){.is_running = true, .is_first_period = true};
+    start_timer();
+    open_event(first_period());
+    sampler.started_at = thread_cpu_time(0, CPU_EXACT);
+    SYSCALL(SYS_rt_sigprocmask, SIG_SETMASK, &mask, 0, KERNEL_SIGSET_BYTES);
+}
+
+static void stop(void)
+{
+    if (!sampler.is_running)
+        return;
+    sampler.is_running = false;
+    atomic_signal_fence(memory_order_seq_cst);
+    close_event();
+    if (sampler.has_timer)
+        SYSCALL(SYS_timer_delete, sampler.timer);
+}
+
+/* The thread goes unsampled until it starts again, and the clock tells for how long. */
+static void yield(void)
+{
+    sampler.is_yielded = true;
+    if (is_recording() && !spool_is_closed() && process_owns_memory())
+        thread_record_own_clock(CLOCK_STOPS_SAMPLER);
+}
+
+/* A sample that is pending belongs to the handler, and not to the code that it will interrupt. */
+static void note_held_up(void)
+{
+    uint64_t pending = 0;
+    if (sampler.is_running && is_recording())
+        SYSCALL(SYS_rt_sigpending, &pending, KERNEL_SIGSET_BYTES);
+    if (pending & 1ul << (AGENT_SIGNAL - 1))
+        sampler.is_held_up = true;
+}
+
+static void forget(void)
+{
+    sampler = (struct sampler){0};
+    open_events = 0;
+}
+
+/* The time that a perf signal stands for. */
+static uint64_t weigh_period(void)
+{
+    if (!sampler.is_first_period)
+        return sampler.period;
+    /* If the first expiry fell in the kernel, this is a repeat of that short period. */
+    uint64_t first = sampler.period, elapsed = thread_cpu_time(0, CPU_EXACT) - sampler.started_at;
+    sampler.is_first_period = false;
+    close_event();
+    open_event(steady_period());
+    return elapsed < 2 * first ? steady_period() : first;
+}
+
+static uint64_t tick_length(void)
+{
+    enum { SHORTEST_TICK = 1000000, LONGEST_TICK = 10000000 };
+    static _Atomic uint64_t known;
+    if (!known) {
+        struct timespec tick = {0};
+        SYSCALL(SYS_clock_getres, CLOCK_MONOTONIC_COARSE, &tick);
+        known = nanoseconds(tick) < SHORTEST_TICK ? LONGEST_TICK : nanoseconds(tick);
+    }
+    return known;
+}
+
+/* The time that a tick stands for. */
+static uint64_t weigh_tick(uint8_t *flags)
+{
+    uint64_t all = thread_cpu_time(0, TICKS_ALL), user = thread_cpu_time(0, TICKS_USER);
+    /* A second tick between the two readings can put user time ahead. */
+    uint64_t system = all > user + sampler.ticks_system ? all - user : sampler.ticks_system;
+    uint64_t new_all = all - sampler.ticks_all, new_system = system - sampler.ticks_system;
+    uint64_t weight = sampler.event ? new_system : new_all;
+    *flags = sampler.event ? SAMPLE_SYSTEM : SAMPLE_TICK;
+    /* Each tick in user mode signals at once, so more than two mean that the signal was blocked. */
+    if (new_all > new_system + tick_length() * 5 / 2) {
+        *flags |= SAMPLE_HELD_UP;
+        weight = new_all > sampler.periods_since_tick ? new_all - sampler.periods_since_tick : 0;
+    }
+    sampler.ticks_all = all;
+    sampler.ticks_system = system;
+    sampler.periods_since_tick = 0;
+    return weight;
+}
+
+static uint64_t digest_registers(const struct registers *registers)
+{
+    uint64_t digest = 0;
+    for (int i = 0; i < REGISTER_COUNT; i++)
+        digest = digest * 31 + registers->value[i];
+    return digest;
+}
+
+static void record_sample(const struct registers *registers, uint64_t weight, uint8_t flags)
+{
+    struct thread *thread = this_thread;
+    struct lane *lane = lane_borrow();
+    if (!lane)
+        return;
+    bool has_stack = !is_paused() && !(flags & SAMPLE_HELD_UP);
+    struct sample_record sample = {.type = RECORD_SAMPLE,
+                                   .flags = flags,
+                                   .cpu = (int16_t)sched_getcpu(),
+                                   .context = thread->id,
+                                   .timestamp = now(),
+                                   .stack = has_stack ? capture_stack(lane, thread, registers) : 0,
+                                   .weight = weight};
+    if (python_thread_is_collecting(lane, thread))
+        sample.flags |= SAMPLE_COLLECTING;
+    spool_write(&lane->writer, &sample);
+    uint64_t turn =
+        method_is_on(METHOD_WALL) && lane->python.count
+            ? python_loop_turn((struct python_reader){own_python, lane->memory}, &lane->python)
+            : 0;
+    if (turn)
+        spool_write(&lane->writer, &(struct loop_turn_record){.type = RECORD_LOOP_TURN,
+                                                              .tid = thread->tid,
+                                                              .timestamp = sample.timestamp,
+                                                              .turn = turn});
+    sampler.walk_debt = (lane->native.count + lane->python.count) * FRAME_COST;
+    if (sample.timestamp >= sampler.next_clock) {
+        sampler.next_clock = sample.timestamp + CLOCK_INTERVAL;
+        thread_record_clock(lane, thread, CLOCK_PLAIN);
+        const struct pace_record pace = measure_processor_speed();
+        spool_write(&lane->writer, &pace);
+    }
+    if (sample.timestamp >= sampler.next_names) {
+        sampler.next_names = sample.timestamp + NAME_INTERVAL;
+        thread_record_names(lane, thread);
+    }
+    lane_return(lane);
+}
+
+/* Keeps walks of very deep stacks under a twentieth of the time by skipping signals. Their time
+ * goes to the next sample, which is no likelier to be deep than any other. */
+static bool must_skip(uint64_t *weight)
+{
+    uint64_t allowance = *weight / 20;
+    if (sampler.walk_debt > allowance) {
+        sampler.walk_debt -= allowance;
+        sampler.carried += *weight;
+        return true;
+    }
+    *weight += sampler.carried;
+    sampler.carried = 0;
+    return false;
+}
+
+static bool take_signal(const siginfo_t *info, const ucontext_t *context)
+{
+    bool is_tick = info->si_code == SI_TIMER && info->si_value.sival_ptr == &timer_cookie;
+    if (!is_tick && info->si_code != POLL_IN)
+        return false;
+    if (!sampler.is_running || !is_recording())
+        return true;
+    spool_mind_deadline();
+    if (spool_is_closed() || !method_is_on(METHOD_CPU)) {
+        stop();
+        return true;
+    }
+    struct registers registers;
+    registers_from_signal(&registers, context);
+    uint8_t flags = 0;
+    uint64_t weight = is_tick ? weigh_tick(&flags) : weigh_period();
+    uint64_t place = digest_registers(&registers), previous = sampler.last_registers;
+    sampler.last_registers = is_tick ? 0 : place;
+    sampler.periods_since_tick += is_tick ? 0 : weight;
+    /* A signal from each source may have waited, and both arrive at one place. */
+    if (sampler.is_held_up || place == sampler.held_up_registers)
+        flags |= SAMPLE_HELD_UP;
+    sampler.held_up_registers = sampler.is_held_up ? place : 0;
+    sampler.is_held_up = false;
+    /* The program has not moved since the last sample: this tick fell in our own signal. */
+    if (flags == SAMPLE_SYSTEM && place == previous)
+        return true;
+    if (weight && (is_tick || flags & SAMPLE_HELD_UP || !must_skip(&weight)))
+        record_sample(&registers, weight, flags);
+    return true;
+}
+
+static const struct method CPU = {.flag = METHOD_CPU,
+                                  .release_signal = start,
+                                  .yield_signal = yield,
+                                  .hold_signal = stop,
+                                  .take_signal = take_signal,
+                                  .end_masking_handler = note_held_up,
+                                  .end_thread = stop,
+                                  .forget_thread = forget};
+REGISTER_METHOD(CPU);

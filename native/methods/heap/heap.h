@@ -1,0 +1,82 @@
+/* What the hooks on allocators call. The inline parts are all that an unsampled block pays. */
+#pragma once
+
+#include "methods/heap/blocks.h"
+#include "spool/format.h"
+
+extern THREAD_LOCAL struct heap_thread {
+    int64_t until_sample; /* bytes; always 0 when every block is counted */
+    /* Allocators call each other, and only the outermost call counts. */
+    bool is_inside;
+    /* operator new may throw, so it cannot set the above. It claims the next block instead. */
+    bool is_in_new;
+} heap_thread;
+
+/* How many sampled blocks are live, by a hash of their addresses. With a mask of 0, the one entry
+ * tells whether frees are recorded at all. */
+extern _Atomic uint16_t heap_filter[];
+extern uintptr_t heap_filter_mask;
+
+static inline _Atomic uint16_t *heap_filter_for(uintptr_t address)
+{
+    return &heap_filter[(address >> 4 ^ address >> 21) & heap_filter_mask];
+}
+
+/* Called from inside a hook on Python's allocators, once the recording is over for good. */
+extern void (*heap_when_python_idles)(void);
+
+void heap_begin_process(void);
+void heap_end_process(void);
+void heap_continue_process(void);
+void heap_end_thread(void);
+
+void heap_record_allocation(void *address, size_t size, enum allocator allocator,
+                            const struct frame_link *frame);
+void heap_record_free(void *address);
+
+/* Around a reallocation, which may fail. The first returns whether the second is needed. */
+bool heap_withdraw(void *address, struct block *block);
+void heap_settle(const struct block *block, bool is_freed);
+
+void heap_record_mapping(void *address, size_t size, enum allocator allocator,
+                         const struct frame_link *frame);
+/* Returns whether any of the range was recorded. */
+bool heap_record_unmapping(void *address, size_t size);
+
+HOT bool heap_may_hold(void *address)
+{
+    return __builtin_expect(
+        atomic_load_explicit(heap_filter_for((uintptr_t)address), memory_order_relaxed), 0);
+}
+
+/* Before the real free, after which another thread may be given the address. */
+HOT void heap_note_free(void *address)
+{
+    if (heap_may_hold(address))
+        heap_record_free(address);
+}
+
+/* A macro, so that only a block that is recorded needs the hook's frame. */
+#define HEAP_NOTE_ALLOCATION(address, size, allocator) \
+    if ((address) && \
+        __builtin_expect((heap_thread.until_sample -= (int64_t)((size) + !(size))) < 0, 0)) \
+    heap_record_allocation(address, size, allocator, THIS_FRAME)
+
+/* Evaluates `call`, which returns a block or NULL. `old` is a block that it replaces, or NULL. */
+#define HEAP_ALLOCATE(allocator, old, size, call) \
+    __extension__({ \
+        void *allocated; \
+        if (__builtin_expect(heap_thread.is_inside, 0)) { \
+            allocated = (call); \
+        } else { \
+            struct block replaced; \
+            heap_thread.is_inside = true; \
+            bool is_withdrawn = (old) && heap_may_hold(old) && heap_withdraw(old, &replaced); \
+            allocated = (call); \
+            if (is_withdrawn) \
+                heap_settle(&replaced, allocated || !(size)); \
+            HEAP_NOTE_ALLOCATION(allocated, size, allocator); \
+            heap_thread.is_inside = false; \
+        } \
+        allocated; \
+    })

@@ -1,0 +1,61 @@
+#include "agent/method.h"
+#include "agent/capture/process.h"
+#include "base/own_memory.h"
+#include "base/sanitizers.h"
+#include "methods/heap/free_lists.h"
+#include "methods/heap/heap.h"
+#include "methods/heap/python_allocators.h"
+#include "walk/unwind/image.h"
+
+#include <link.h>
+
+/* It then comes before the agent's, as when Clang links a sanitizer or an allocator in. */
+static bool is_malloc_in_program(void)
+{
+    struct own_memory checked;
+    const struct link_map *link = _r_debug.r_map;
+    const struct image program = {.bias = link->l_addr, .dynamic = (uintptr_t)link->l_ld};
+    return image_symbol(own_memory_begin(&checked), &program, "malloc");
+}
+
+static void begin_process(void)
+{
+    if (sanitizer_checks_leaks() || is_malloc_in_program())
+        process_notice(NOTICE_OWN_MALLOC);
+    heap_begin_process();
+    static bool is_forked;
+    if (!is_forked)
+        python_allocators_wrap();
+    is_forked = true;
+}
+
+static void begin_python(void)
+{
+    python_allocators_wrap();
+    free_lists_close();
+}
+
+static void enter_python(size_t skipped_frames)
+{
+    (void)skipped_frames;
+    free_lists_close();
+}
+
+static void set_own_work(bool is_own)
+{
+    heap_thread.is_inside = is_own;
+}
+
+/* It goes first, so that calls are calibrated with the allocators as they will be. */
+static const struct method HEAP = {.flag = METHOD_MEMORY,
+                                   .goes_first = true,
+                                   .begin_process = begin_process,
+                                   .end_process = heap_end_process,
+                                   .continue_process = heap_continue_process,
+                                   .load_python = python_allocators_wrap,
+                                   .begin_python = begin_python,
+                                   .enter_python = enter_python,
+                                   .leave_python = free_lists_reopen,
+                                   .set_own_work = set_own_work,
+                                   .end_thread = heap_end_thread};
+REGISTER_METHOD(HEAP);

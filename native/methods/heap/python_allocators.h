@@ -1,0 +1,5 @@
+/* Wraps the allocators for Python's objects and buffers, whose small blocks never reach malloc. */
+#pragma once
+
+/* Does nothing if they are wrapped. */
+void python_allocators_wrap(void);

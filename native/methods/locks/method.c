@@ -1,0 +1,38 @@
+#include "agent/method.h"
+#include "base/sanitizers.h"
+#include "methods/locks/python_locks.h"
+
+#include <pthread.h>
+
+static void load_python(void)
+{
+    if (channel_slots)
+        python_locks_install();
+}
+
+static void begin_process(void)
+{
+    if (sanitizer_watches_locks()) {
+        process_notice(NOTICE_SANITIZED_LOCKS);
+        return;
+    }
+    wait_forget_open();
+    if (!channel_slots)
+        channel_slots = allocate_pages_wiped_on_fork(sizeof *channel_slots << CHANNEL_SLOT_BITS);
+    channels_are_open = channel_slots != NULL;
+    load_python();
+}
+
+static void end_thread(void)
+{
+    if (!channel_slots)
+        return;
+    wait_interrupt_open();
+    RELEASE(private_channel((void *)pthread_self()), 0);
+}
+
+static const struct method LOCKS = {.flag = METHOD_CONTENTION,
+                                    .begin_process = begin_process,
+                                    .load_python = load_python,
+                                    .end_thread = end_thread};
+REGISTER_METHOD(LOCKS);

@@ -1,0 +1,229 @@
+#include "methods/locks/python_locks.h"
+
+#include "agent/capture/python_api.h"
+#include "methods/locks/identity.h"
+#include "methods/locks/python_semaphores.h"
+
+enum { LONGEST_TABLE = 24, FRAMES_SEARCHED = 12, WAITER_LOCAL = 2 };
+
+static method_function *originals[8];
+
+static THREAD_LOCAL struct acquisition {
+    void *lock;
+    bool has_waited;
+    struct wait *spin; /* Its start is 0 unless it is open. */
+} acquisition;
+
+/* A lock starts with a pointer to its semaphore, or with a one-byte PyMutex. */
+static struct channel channel_of(void *lock)
+{
+    uintptr_t *first = python_body_of(lock);
+    return private_channel(*first > UINT16_MAX ? (void *)*first : first);
+}
+
+static void *acquire(method_function *original, void *lock, void *a, void *b, void *c)
+{
+    if (!channels_stay_open())
+        return original(lock, a, b, c);
+    struct acquisition outer = acquisition; /* Signal handlers run inside. */
+    struct wait spin;
+    spin.start = 0;
+    acquisition = (struct acquisition){lock, false, &spin};
+    void *result = original(lock, a, b, c);
+    if (spin.start)
+        wait_end(&spin, result && result != PY(_Py_FalseStruct) ? 0 : ETIMEDOUT);
+    acquisition = outer;
+    python_semaphore.is_awaited = false;
+    if (result && result != PY(_Py_FalseStruct))
+        channel_set_owner(channel_of(lock));
+    return result;
+}
+
+#define WRAPPER(index) \
+    static void *acquire_##index(void *lock, void *a, void *b, void *c) \
+    { \
+        return acquire(originals[index], lock, a, b, c); \
+    }
+/* clang-format off */
+WRAPPER(0) WRAPPER(1) WRAPPER(2) WRAPPER(3) WRAPPER(4) WRAPPER(5) WRAPPER(6) WRAPPER(7)
+static method_function *const WRAPPERS[COUNT_OF(originals)] = {
+    acquire_0, acquire_1, acquire_2, acquire_3, acquire_4, acquire_5, acquire_6, acquire_7};
+/* clang-format on */
+
+/* Methods that shared a function still do, so they still compare equal. */
+static void wrap(struct method_entry *entry)
+{
+    for (size_t i = 0; i < COUNT_OF(originals); i++)
+        if (!originals[i] || originals[i] == entry->function) {
+            originals[i] = entry->function;
+            atomic_store((method_function * _Atomic *)&entry->function, WRAPPERS[i]);
+            return;
+        }
+}
+
+static bool is_method(const struct image *image, const struct method_entry *entry)
+{
+    return (uintptr_t)entry >= image->data_start && (uintptr_t)(entry + 1) <= image->end &&
+           (uintptr_t)entry->name - image->start < image->data_start - image->start &&
+           entry->flags < 0x400 && image_has_code_at(image, (uintptr_t)entry->function);
+}
+
+static bool is_named(struct memory *memory, const struct method_entry *entry, const char *name)
+{
+    const char *text = memory_view(memory, (uintptr_t)entry->name, strlen(name) + 1);
+    return text && memcmp(text, name, strlen(name) + 1) == 0;
+}
+
+static void wrap_table(struct memory *memory, const struct image *image, struct method_entry *entry)
+{
+    for (int i = 0; i < LONGEST_TABLE && is_method(image, entry - 1); i++)
+        entry--;
+    for (; is_method(image, entry); entry++)
+        if (is_named(memory, entry, "acquire") || is_named(memory, entry, "acquire_lock") ||
+            is_named(memory, entry, "__enter__") || is_named(memory, entry, "_acquire_restore"))
+            wrap(entry);
+}
+
+/* No symbol leads to the two method tables, but only they have this method. */
+void python_locks_install(void)
+{
+    static _Atomic bool is_installed;
+    if (is_installed || !own_python || atomic_exchange(&is_installed, true))
+        return;
+    const struct image *image = &own_python->image;
+    struct own_memory own;
+    struct memory *memory = own_memory_begin(&own);
+    for (uintptr_t at = (image->data_start + 7) & -8ul; at < image->end; at += 8)
+        if (is_method(image, (void *)at) && is_named(memory, (void *)at, "_at_fork_reinit"))
+            wrap_table(memory, image, (void *)at);
+}
+
+static struct watched_type {
+    _Atomic uintptr_t type;
+    void (*destroy)(void *);
+} watched_types[2];
+
+static void destroy_first(void *lock)
+{
+    identity_forget((uintptr_t)lock);
+    watched_types[0].destroy(lock);
+}
+
+static void destroy_second(void *lock)
+{
+    identity_forget((uintptr_t)lock);
+    watched_types[1].destroy(lock);
+}
+
+static uint64_t identity_of(struct python_reader reader, uintptr_t lock)
+{
+    const struct offsets *at = &reader.python->at;
+    uintptr_t type = python_word(reader, lock, at->object_type), base;
+    while (python_word(reader, base = python_word(reader, type, at->type_base), at->type_base))
+        type = base;
+    void (*const destroyers[])(void *) = {destroy_first, destroy_second};
+    for (size_t i = 0; base && i < COUNT_OF(watched_types); i++) {
+        uintptr_t watched = 0;
+        if (atomic_compare_exchange_strong(&watched_types[i].type, &watched, type)) {
+            void (*_Atomic * slot)(void *) = (void *)(type + at->type_dealloc);
+            watched_types[i].destroy = *slot;
+            *slot = destroyers[i];
+        }
+        if (!watched || watched == type)
+            break;
+    }
+    return identity_by_address(lock);
+}
+
+/* Condition.wait sleeps on a lock made for the purpose. What the program waits for is the outermost
+ * object whose method led there: a Semaphore, an Event, a Queue. Returns that object. */
+static uintptr_t describe_condition(struct lane *lane, struct wait *wait)
+{
+    struct python_reader reader = {own_python, lane->memory};
+    const struct python_frame *frames = lane->python.frames;
+    size_t outermost = 0;
+    while (outermost + 1 < lane->python.count && frames[outermost + 1].role != CODE_OTHER)
+        outermost++;
+    uintptr_t object = python_local(reader, frames[outermost].address, 0);
+    struct items condition = python_attributes(reader, python_local(reader, frames[0].address, 0));
+    uintptr_t lock = items_find(reader, condition, "_lock");
+    bool is_builtin = lock && !python_attributes(reader, lock).count;
+    wait->kind = WAIT_PYTHON_CONDITION;
+    wait->resource = mix(object + (is_builtin ? identity_of(reader, lock) : process_id()));
+    wait->owner = 0;
+    wait->continues |= python_semaphores_begin_wait(reader, object, wait->resource);
+    return object;
+}
+
+/* From 3.13, Thread.join parks on a flag that has no owner. The Thread knows whom it stands for. */
+static int joined_thread(void)
+{
+    enum { ONE_POSITIVE_DIGIT = 8 };
+    struct lane *lane = lane_borrow();
+    if (!lane)
+        return 0;
+    struct python_reader reader = {own_python, lane->memory};
+    lane->python.capacity = FRAMES_SEARCHED;
+    python_capture(lane, this_thread);
+    bool was_walking = thread_set_walking(this_thread, true);
+    int tid = 0;
+    if (lane->python.count && lane->python.frames[0].role == CODE_SYNCHRONISES) {
+        uintptr_t self = python_local(reader, lane->python.frames[0].address, 0);
+        uintptr_t number = items_find(reader, python_attributes(reader, self), "_native_id");
+        /* An int has a word with its sign and length, and then its digits. */
+        uint32_t tag_at = own_python->at.object_length;
+        if (python_word(reader, number, tag_at) == ONE_POSITIVE_DIGIT)
+            tid = (int)memory_u32(reader.memory, number + tag_at + sizeof(uintptr_t));
+    }
+    thread_set_walking(this_thread, was_walking);
+    lane_return(lane);
+    return tid == this_thread->tid ? 0 : tid;
+}
+
+void python_locks_describe(struct wait *wait)
+{
+    uintptr_t object = (uintptr_t)acquisition.lock;
+    if (!object && !wait->owner && wait->kind == WAIT_INTERPRETER && own_python->minor >= 13)
+        wait->owner = joined_thread();
+    struct lane *lane =
+        object && channel_of(acquisition.lock).key == wait->channel.key ? lane_borrow() : NULL;
+    if (!lane)
+        return;
+    struct python_reader reader = {own_python, lane->memory};
+    wait->continues = acquisition.has_waited;
+    acquisition.has_waited = true;
+    lane->python.capacity = FRAMES_SEARCHED;
+    python_capture(lane, this_thread);
+    bool was_walking = thread_set_walking(this_thread, true);
+    const struct python_frame *top = lane->python.count ? lane->python.frames : NULL;
+    if (top && top->role == CODE_WAITS &&
+        python_local(reader, top->address, WAITER_LOCAL) == object) {
+        object = describe_condition(lane, wait);
+    } else {
+        wait->kind = WAIT_PYTHON_LOCK;
+        wait->resource = identity_of(reader, object);
+        wait->owner = channel_owner(wait->channel);
+    }
+    describe_python(lane, wait->resource, object);
+    thread_set_walking(this_thread, was_walking);
+    lane_return(lane);
+}
+
+void python_locks_begin_spin(const struct frame_link *frame)
+{
+    struct wait *spin = acquisition.lock && !acquisition.has_waited ? acquisition.spin : NULL;
+    if (!spin)
+        return;
+    *spin = (struct wait){channel_of(acquisition.lock), WAIT_PYTHON_LOCK};
+    wait_announce(spin);
+    python_locks_describe(spin);
+    wait_begin(spin, frame);
+}
+
+void python_locks_end_spin(void)
+{
+    if (acquisition.lock && acquisition.spin->start) {
+        wait_end(acquisition.spin, EINTR);
+        acquisition.spin->start = 0;
+    }
+}

@@ -1,0 +1,73 @@
+#include "methods/locks/wait.h"
+
+#include "agent/capture/stack.h"
+#include "methods/locks/python_semaphores.h"
+
+/* A copy, since a cancelled thread's stack is gone before anyone hears of it. */
+static THREAD_LOCAL struct wait open_wait;
+
+void wait_forget_open(void)
+{
+    open_wait = (struct wait){0};
+}
+
+void wait_interrupt_open(void)
+{
+    if (open_wait.start)
+        wait_end(&open_wait, EINTR);
+}
+
+void wait_announce(struct wait *wait)
+{
+    spool_mind_deadline();
+    wait->channel.slot->waiters++;
+}
+
+void wait_begin(struct wait *wait, const struct frame_link *frame)
+{
+    wait->start = now();
+    open_wait = *wait;
+    uint64_t channel = channel_id(wait->channel), stack = capture_here(this_thread, frame);
+    const struct {
+        struct wait_record wait;
+        struct wait_object_record object;
+        struct owner_record owner;
+    } records = {
+        .wait = {.type = RECORD_WAIT,
+                 .primitive = wait->kind,
+                 .context = this_thread->id,
+                 .timestamp = wait->start,
+                 .stack = stack,
+                 .channel = channel},
+        .object = {.type = RECORD_WAIT_OBJECT,
+                   .continues = wait->continues,
+                   .resource = wait->resource},
+        .owner = {.type = RECORD_OWNER,
+                  .tid = wait->owner,
+                  .timestamp = wait->start,
+                  .channel = channel},
+    };
+    uint32_t count = sizeof records / RECORD_BYTES;
+    record_all(&records, wait->owner ? count : count - 1);
+}
+
+void wait_end(struct wait *wait, int error)
+{
+    enum wait_outcome outcome = error == 0 || error == EOWNERDEAD ? WAIT_ACQUIRED
+                                : error == ETIMEDOUT              ? WAIT_TIMED_OUT
+                                : error == EINTR                  ? WAIT_INTERRUPTED
+                                                                  : WAIT_REFUSED;
+    bool has_holder = wait->kind != WAIT_CONDITION && wait->kind != WAIT_PYTHON_CONDITION;
+    if (outcome != WAIT_ACQUIRED && has_holder)
+        wait->channel.slot->waiters |= ABANDONED;
+    wait->channel.slot->waiters--;
+    if (wait->start && thread_is_recorded())
+        record_all(&(struct wait_end_record){.type = RECORD_WAIT_END,
+                                             .outcome = outcome,
+                                             .context = this_thread->id,
+                                             .timestamp = now(),
+                                             .began_at = wait->start},
+                   1);
+    open_wait.start = 0;
+    python_semaphores_look_ahead(error);
+}

@@ -1,0 +1,38 @@
+/* A thread's wait, from the failed attempt to the wake-up. */
+#pragma once
+
+#include "agent/method.h"
+#include "methods/locks/channel.h"
+
+#include <errno.h>
+
+struct wait {
+    struct channel channel;
+    enum primitive kind;
+    uint64_t resource;
+    int owner;      /* a tid, or 0 */
+    bool continues; /* an acquisition that has waited before */
+    uint64_t start;
+};
+
+/* Counts the thread in. Try the lock once more after this. */
+void wait_announce(struct wait *wait);
+void wait_begin(struct wait *wait, const struct frame_link *frame);
+/* Follows every wait_announce. `error` is an errno value. */
+void wait_end(struct wait *wait, int error);
+
+/* For the wait that a thread is in when it forks, and when it is cancelled. */
+void wait_forget_open(void);
+void wait_interrupt_open(void);
+
+static inline bool waits_are_recorded(void)
+{
+    return channels_are_open && method_is_on(METHOD_CONTENTION) && thread_is_recorded();
+}
+
+/* The C library refuses other deadlines even for a lock that is free, so those are not tried. */
+static inline bool deadline_is_valid(clockid_t clock, const struct timespec *deadline)
+{
+    return (clock == CLOCK_REALTIME || clock == CLOCK_MONOTONIC) && deadline &&
+           (unsigned long)deadline->tv_nsec < 1000000000;
+}

@@ -1,0 +1,21 @@
+/* What the recorder asked of the sampler, and where its answers go. */
+#pragma once
+
+#include "spool/facts.h"
+
+enum { MOST_EVENTS = 8 };
+
+struct request {
+    uint64_t start;     /* the monotonic clock when the recording began */
+    uint64_t has_agent; /* which then records the processes and threads themselves */
+    uint64_t is_wide;   /* No thread is held, and stacks go on into the kernel. */
+    uint64_t event_count;
+    struct event {
+        uint64_t type, config, period;
+    } events[MOST_EVENTS];
+};
+
+extern struct request request;
+extern struct spool_writer writer;
+
+void notice_once(enum notice_kind notice);

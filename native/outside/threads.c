@@ -1,0 +1,283 @@
+#include "outside/threads.h"
+
+#include <dirent.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+enum { MOST_ARGUMENTS = 64 };
+
+struct thread *threads;
+struct process *processes;
+static struct thread *buckets[1 << 12];
+
+static void *zeroed(size_t size)
+{
+    void *block = calloc(1, size);
+    if (!block)
+        abort();
+    return block;
+}
+
+static ssize_t read_file(int pid, int tid, const char *name, int *kept, char *text, size_t size)
+{
+    int file = kept ? *kept : -1;
+    if (file < 0) {
+        char path[64];
+        snprintf(path, sizeof path, "/proc/%d/task/%d/%s", pid, tid, name);
+        file = open(path, O_RDONLY | O_CLOEXEC);
+    }
+    ssize_t length = pread(file, text, size - 1, 0);
+    text[length > 0 ? length : 0] = 0;
+    if (kept)
+        *kept = file;
+    else
+        close(file);
+    return length;
+}
+
+bool thread_read(const struct thread *thread, const char *name, int *descriptor, char *text,
+                 size_t size)
+{
+    return read_file(thread->process->pid, thread->tid, name, descriptor, text, size) > 0;
+}
+
+bool thread_read_schedule(struct thread *thread, struct schedule *schedule)
+{
+    char text[80], *rest;
+    if (!thread_read(thread, "schedstat",
+                     settings.methods & METHOD_WALL ? &thread->schedstat : NULL, text, sizeof text))
+        return false;
+    schedule->running = strtoul(text, &rest, 10);
+    schedule->runnable = strtoul(rest, &rest, 10);
+    schedule->slices = strtoul(rest, &rest, 10);
+    return true;
+}
+
+/* The last number on a line of the status file, or 0. */
+static int status_number(int pid, int tid, const char *label)
+{
+    char text[4096];
+    read_file(pid, tid, "status", NULL, text, sizeof text);
+    char *line = strstr(text, label), *end = line ? strchr(line + 1, '\n') : NULL;
+    return end ? atoi((char *)memrchr(line, '\t', (size_t)(end - line)) ?: end) : 0;
+}
+
+/* An agent tells of processes and threads itself. A time of 0 is the recording's start. */
+#define UNLESS_AGENT_TELLS(name, time, ...) \
+    do { \
+        if (!request.has_agent) \
+            write_##name##_fact( \
+                &writer, \
+                (struct name##_fact){.timestamp = (time) ? (time) : request.start, __VA_ARGS__}); \
+    } while (0)
+
+/* A process in another mount namespace has files of its own. The descriptors stay open, which
+ * keeps them within reach until the recording is written. */
+static void record_address_space(const struct process *process)
+{
+    static struct root {
+        ino_t space, folder;
+        int descriptor;
+    } roots[256];
+    char folder[40], space[40], root[48] = "";
+    snprintf(folder, sizeof folder, "/proc/%d/root", process->pid);
+    snprintf(space, sizeof space, "/proc/%d/ns/mnt", process->pid);
+    struct stat theirs[2], ours[2];
+    if (!stat(space, &theirs[0]) && !stat(folder, &theirs[1]) &&
+        !stat("/proc/self/ns/mnt", &ours[0]) && !stat("/", &ours[1]) &&
+        (theirs[0].st_ino != ours[0].st_ino || theirs[1].st_ino != ours[1].st_ino))
+        for (struct root *each = roots; each < roots + COUNT_OF(roots) && !root[0]; each++) {
+            if (!each->space && open(space, O_RDONLY | O_CLOEXEC) >= 0)
+                *each = (struct root){theirs[0].st_ino, theirs[1].st_ino,
+                                      open(folder, O_PATH | O_CLOEXEC)};
+            if (each->space == theirs[0].st_ino && each->folder == theirs[1].st_ino)
+                snprintf(root, sizeof root, "/proc/%d/fd/%d", getpid(), each->descriptor);
+        }
+    int inner = status_number(process->pid, process->pid, "\nNSpid:");
+    write_address_space_fact(&writer,
+                             (struct address_space_fact){.process = process->id,
+                                                         .inner_pid = inner ? inner : process->pid,
+                                                         .root = string_field(root)});
+}
+
+struct process *find_process(int pid)
+{
+    struct process *process = processes;
+    while (process && process->pid != pid)
+        process = process->next;
+    return process;
+}
+
+struct process *begin_process(int pid, const struct process *parent, const char *name,
+                              uint64_t time)
+{
+    struct process *process = zeroed(sizeof *process);
+    *process = (struct process){processes, pid, spool_new_id()};
+    target_open(&process->target, pid, process->id);
+    char line[4096];
+    struct field words[MOST_ARGUMENTS];
+    size_t count = 0;
+    ssize_t length = name ? read_file(pid, pid, "cmdline", NULL, line, sizeof line) : 0;
+    for (const char *word = line; word < line + length && count < COUNT_OF(words);
+         word += strlen(word) + 1)
+        words[count++] = string_field(word);
+    if (name && !count)
+        words[count++] = string_field(name);
+    static bool is_first = true;
+    uint64_t exec_id = is_first ? FIRST_EXEC_ID : name ? process->id : 0;
+    is_first = false;
+    UNLESS_AGENT_TELLS(process, time, .id = process->id, .pid = pid, .exec_id = exec_id,
+                       .forked_from = parent ? parent->id : 0,
+                       .arguments = {.items = words, .count = count});
+    record_address_space(process);
+    return processes = process;
+}
+
+struct process *process_for(int pid, uint64_t born)
+{
+    struct process *process = find_process(pid);
+    if (process)
+        return process;
+    char name[32];
+    read_file(pid, pid, "comm", NULL, name, sizeof name);
+    name[strcspn(name, "\n")] = 0;
+    process = begin_process(pid, find_process(status_number(pid, pid, "\nPPid:")), name, born);
+    target_read_maps(&process->target);
+    return process;
+}
+
+struct thread *thread_find(int tid)
+{
+    struct thread *thread = buckets[(unsigned)tid % COUNT_OF(buckets)];
+    while (thread && thread->tid != tid)
+        thread = thread->next_in_bucket;
+    return thread;
+}
+
+void thread_rename(struct thread *thread, const char *name, uint64_t time)
+{
+    UNLESS_AGENT_TELLS(kernel_thread_name, time, .thread = thread->id, .name = string_field(name));
+    /* setproctitle gives the thread the title's start. After an exec, the two would not agree. */
+    char title[256];
+    int pid = thread->process->pid;
+    if (*name && read_file(pid, pid, "cmdline", NULL, title, sizeof title) > 0 &&
+        strncmp(title, name, strlen(name)) == 0)
+        UNLESS_AGENT_TELLS(title, time, .process = thread->process->id,
+                           .title = string_field(title));
+}
+
+struct thread *begin_thread(struct process *process, int tid, uint64_t born, bool has_run)
+{
+    struct thread *thread = zeroed(sizeof *thread),
+                  **bucket = &buckets[(unsigned)tid % COUNT_OF(buckets)];
+    *thread = (struct thread){threads, *bucket, process, tid, 0, spool_new_id(), -1, -1};
+    threads = *bucket = thread;
+    thread->process->thread_count++;
+    thread->inner_tid = status_number(process->pid, tid, "\nNSpid:");
+    thread->polled_at = born ? born : now();
+    if (has_run)
+        thread_read_schedule(thread, &thread->schedule);
+    thread->runnable_before = thread->schedule.runnable;
+    UNLESS_AGENT_TELLS(thread, born, .id = thread->id, .process = process->id, .tid = tid,
+                       .cpu_time = thread->schedule.running, .was_running = true);
+    char name[32];
+    if (thread_read(thread, "comm", NULL, name, sizeof name)) {
+        name[strcspn(name, "\n")] = 0;
+        thread_rename(thread, name, born);
+    }
+    return thread;
+}
+
+struct thread *thread_for(int pid, int tid, uint64_t born)
+{
+    struct thread *thread = thread_find(tid);
+    return thread ? thread : begin_thread(process_for(pid, born), tid, born, !born);
+}
+
+static void end_process(struct process *process, uint64_t time)
+{
+    UNLESS_AGENT_TELLS(process_end, time, .process = process->id);
+    struct process **link = &processes;
+    while (*link != process)
+        link = &(*link)->next;
+    *link = process->next;
+    target_close(&process->target);
+    for (size_t i = 0; i < COUNT_OF(process->recalled); i++)
+        free(process->recalled[i]);
+    free(process);
+}
+
+void thread_note_exit(struct thread *thread, uint64_t time)
+{
+    thread->process->exited_count += !thread->exited_at;
+    thread->exited_at = time;
+}
+
+void thread_remove(struct thread *thread, uint64_t time)
+{
+    thread->process->exited_count -= thread->exited_at != 0;
+    time = thread->exited_at ? thread->exited_at : time;
+
+    UNLESS_AGENT_TELLS(thread_end, time, .thread = thread->id);
+    close(thread->schedstat);
+    close(thread->syscall);
+    struct thread **link = &threads,
+                  **in_bucket = &buckets[(unsigned)thread->tid % COUNT_OF(buckets)];
+    while (*link != thread)
+        link = &(*link)->next;
+    while (*in_bucket != thread)
+        in_bucket = &(*in_bucket)->next_in_bucket;
+    *link = thread->next;
+    *in_bucket = thread->next_in_bucket;
+    if (!--thread->process->thread_count)
+        end_process(thread->process, time);
+    free(thread);
+}
+
+void threads_note_fork(int parent_pid, int pid, uint64_t time)
+{
+    const struct process *parent = find_process(parent_pid);
+    if (!parent || find_process(pid))
+        return;
+    struct target *target = &begin_process(pid, parent, NULL, time)->target;
+    for (size_t i = 0; i < parent->target.mapping_count; i++)
+        target_add_mapping(target, parent->target.mappings[i]);
+    target->python = parent->target.python;
+    target->has_python = parent->target.has_python;
+}
+
+void threads_reopen(struct process *process)
+{
+    target_close(&process->target);
+    target_open(&process->target, process->pid, process->id);
+    struct thread *leader = thread_find(process->pid);
+    if (leader)
+        leader->handle = leader->python_state = 0;
+}
+
+void threads_discover_threads(struct process *process)
+{
+    char path[32];
+    snprintf(path, sizeof path, "/proc/%d/task", process->pid);
+    struct stat status; /* It has a link for each thread. */
+    DIR *folder = stat(path, &status) == 0 &&
+                          (int)status.st_nlink - 2 != process->thread_count - process->exited_count
+                      ? opendir(path)
+                      : NULL;
+    for (const struct dirent *entry; folder && (entry = readdir(folder));)
+        if (atoi(entry->d_name))
+            thread_for(process->pid, atoi(entry->d_name), 0);
+    if (folder)
+        closedir(folder);
+}
+
+void threads_discover_children(const struct thread *thread)
+{
+    char text[4096], *rest = text;
+    thread_read(thread, "children", NULL, text, sizeof text);
+    for (int pid; (pid = (int)strtol(rest, &rest, 10)) && *rest;)
+        thread_for(pid, pid, 0);
+}

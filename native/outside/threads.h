@@ -1,0 +1,74 @@
+/* The processes and threads that the sampler knows. */
+#pragma once
+
+#include "outside/request.h"
+#include "outside/target.h"
+
+struct process {
+    struct process *next;
+    int pid;
+    uint32_t id;
+    struct target target;
+    struct recalled_stack *recalled[256]; /* owned; see walk.c */
+    bool has_stirred;
+    int thread_count, exited_count;
+};
+
+struct schedule {
+    uint64_t running, runnable, slices;
+};
+
+struct thread {
+    struct thread *next, *next_in_bucket;
+    struct process *process;
+    int tid, inner_tid; /* the second as its own PID namespace has it */
+    uint32_t id;
+    int schedstat, syscall; /* descriptors, or -1 */
+    bool has_run;           /* since its clock was last recorded, or just before */
+    uint64_t recorded_clock;
+    uint64_t exited_at; /* It is kept a while longer, since the kernel's clean-up is sampled too. */
+    uintptr_t python_state, handle;
+    uint64_t name_digest, walk_count;
+
+    struct outside_sample_record
+        owed[MOST_EVENTS]; /* samples that wait for the next that is held */
+    struct registers last_sampled;
+    uint64_t last_sampled_at;
+
+    uint64_t polled_at, stirred_at;
+    struct schedule schedule;
+    uint64_t runnable_before; /* the recording began */
+    bool is_blocked;
+    struct off_cpu_record blocked; /* the time in one place that is yet to be recorded */
+    uint64_t blocked_turn;
+};
+
+extern struct thread *threads;
+extern struct process *processes;
+
+/* These make what is not known yet. A time of 0 means that it was there all along. */
+struct process *process_for(int pid, uint64_t born);
+struct thread *thread_for(int pid, int tid, uint64_t born);
+
+/* Without a name, it is a fork and has its parent's. */
+struct process *begin_process(int pid, const struct process *parent, const char *name,
+                              uint64_t time);
+struct thread *begin_thread(struct process *process, int tid, uint64_t born, bool has_run);
+
+struct process *find_process(int pid);
+struct thread *thread_find(int tid);
+void thread_note_exit(struct thread *thread, uint64_t time);
+/* Frees it, and its process if it was the last. thread_end first records what it owes. */
+void thread_remove(struct thread *thread, uint64_t time);
+void thread_rename(struct thread *thread, const char *name, uint64_t time);
+void threads_note_fork(int parent, int pid, uint64_t time);
+
+/* For an exec that nothing announced. */
+void threads_reopen(struct process *process);
+void threads_discover_threads(struct process *process);
+void threads_discover_children(const struct thread *thread);
+
+/* Reads one of a thread's files in /proc, keeping it open if given a place for the descriptor. */
+bool thread_read(const struct thread *thread, const char *name, int *descriptor, char *text,
+                 size_t size);
+bool thread_read_schedule(struct thread *thread, struct schedule *schedule);

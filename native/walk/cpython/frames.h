@@ -1,0 +1,45 @@
+/* The Python frame walker, one for every supported version. */
+#pragma once
+
+#include "walk/cpython/code.h"
+
+enum { OWNED_BY_GENERATOR = 1, FIRST_ENTRY_OWNER = 3 };
+
+struct python_frame {
+    uint64_t frame;    /* as in the spool */
+    uintptr_t address; /* of the interpreter's own frame */
+    /* One run of the evaluator executes several frames, and leaves an object on the C stack. The
+     * run's outermost frame has that object's address here, and the others 0. */
+    uintptr_t anchor;
+    enum code_role role;
+};
+
+struct python_stack {
+    struct python_frame *frames; /* innermost first */
+    size_t capacity, count;
+    bool is_complete;
+};
+
+struct python_walk {
+    struct python_reader reader;
+    struct cache *known_code;
+    struct spool_writer *writer;
+};
+
+/* Appends the frames of a PyThreadState whose thread stands still. */
+void python_walk_thread(const struct python_walk *walk, uintptr_t state,
+                        struct python_stack *stack);
+
+/* Finds a thread's PyThreadState in each interpreter, newest interpreter first. */
+size_t python_find_states(struct python_reader reader, uintptr_t pthread, uintptr_t *states,
+                          size_t capacity);
+
+/* The offset of the running instruction. It is out of range while the frame is half pushed. */
+intptr_t python_bytecode_offset(struct python_reader reader, uintptr_t frame, uintptr_t code);
+
+bool python_is_collecting(struct python_reader reader, uintptr_t state);
+
+static inline uintptr_t python_local(struct python_reader reader, uintptr_t frame, uint32_t index)
+{
+    return untagged(python_word(reader, frame, reader.python->at.frame_locals + 8 * index));
+}

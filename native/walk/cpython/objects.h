@@ -1,0 +1,86 @@
+/* Reads Python objects without calling the interpreter. Any address may be wild or stale. */
+#pragma once
+
+#include "spool/facts.h"
+#include "spool/frame.h"
+#include "walk/cpython/interpreter.h"
+
+struct python_reader {
+    const struct interpreter *python;
+    struct memory *memory;
+};
+
+static inline uintptr_t python_word(struct python_reader reader, uintptr_t base, uint32_t offset)
+{
+    return base ? memory_word(reader.memory, base + offset) : 0;
+}
+
+/* Only for the interpreter of the calling process. */
+static inline void python_trust_static_data(struct python_reader reader)
+{
+    reader.memory->static_low = reader.python->image.data_start;
+    reader.memory->static_high = reader.python->image.end;
+}
+
+/* From 3.14, references held by a frame carry a tag in their low bits. */
+static inline uintptr_t untagged(uintptr_t reference)
+{
+    return reference & ~(uintptr_t)3;
+}
+
+struct text python_text(struct python_reader reader, uintptr_t object);
+bool text_equals(struct text text, const char *ascii);
+bool text_ends_with(struct text text, const char *ascii);
+bool text_contains(struct text text, const char *ascii);
+struct field python_bytes(struct python_reader reader, uintptr_t object);
+bool python_is_type(struct python_reader reader, uintptr_t object);
+/* The lowest digit of an int, or 0 for any other object. */
+uint32_t python_small_number(struct python_reader reader, uintptr_t object);
+
+/* A tuple's or a list's items. Any other object has none. */
+struct sequence {
+    uintptr_t items;
+    size_t count;
+};
+
+struct sequence python_sequence(struct python_reader reader, uintptr_t object);
+
+static inline uintptr_t sequence_item(struct python_reader reader, struct sequence sequence,
+                                      size_t index)
+{
+    uintptr_t slot = sequence.items + index * sizeof slot;
+    return index < sequence.count ? memory_word(reader.memory, slot) : 0;
+}
+
+/* The entries of a dict, or the attributes of an instance. */
+struct items {
+    uintptr_t keys, values;
+    size_t key_stride, value_stride, count;
+};
+
+struct items python_dict_items(struct python_reader reader, uintptr_t dict);
+struct items python_attributes(struct python_reader reader, uintptr_t object);
+
+static inline uintptr_t items_key(struct python_reader reader, struct items items, size_t index)
+{
+    return memory_word(reader.memory, items.keys + index * items.key_stride);
+}
+
+static inline uintptr_t items_value(struct python_reader reader, struct items items, size_t index)
+{
+    return memory_word(reader.memory, items.values + index * items.value_stride);
+}
+
+/* The value under an equal str, or 0. It looks among the oldest and the newest entries first. */
+uintptr_t items_find_text(struct python_reader reader, struct items items, struct text key);
+
+/* Where the value under a str key is kept, or 0. */
+uintptr_t items_slot(struct python_reader reader, struct items items, const char *key);
+
+static inline uintptr_t items_find(struct python_reader reader, struct items items, const char *key)
+{
+    return memory_word(reader.memory, items_slot(reader, items, key));
+}
+
+/* The first key under which a value is held. */
+struct text items_name_of(struct python_reader reader, struct items items, uintptr_t value);

@@ -1,0 +1,92 @@
+#include "walk/merge/merge.h"
+
+/* The stacks already in the spool. One that is forgotten is merely written again. */
+static _Atomic uint64_t written[1 << 17][2];
+
+static size_t run_end(const struct python_stack *python, size_t start)
+{
+    while (start < python->count && !python->frames[start].anchor)
+        start++;
+    return start;
+}
+
+/* Places each run of Python frames under the native frame whose stack range holds its anchor. */
+static size_t merge(const struct native_stack *native, const struct python_stack *python,
+                    enum detail detail, struct merged_frame *merged)
+{
+    size_t count = 0, next = 0, end = run_end(python, 0);
+    for (size_t i = 0; i < native->count; i++) {
+        const struct native_frame *frame = &native->frames[i];
+        while (end < python->count &&
+               frame->stack_end - python->frames[end].anchor - 1 < LARGEST_EVALUATOR_FRAME) {
+            while (next <= end)
+                merged[count++] = (struct merged_frame){.frame = python->frames[next++].frame};
+            end = run_end(python, next);
+        }
+        /* The frame by which the interpreter was entered stays, to stand for all the others. */
+        bool is_skipped = detail == WITHOUT_INTERPRETER && frame->role == ROLE_INTERPRETER &&
+                          i + 1 < native->count &&
+                          (next < python->count || frame[1].role == ROLE_INTERPRETER);
+        if (frame->role != ROLE_AGENT && !is_skipped)
+            merged[count++] = (struct merged_frame){frame->frame, 0, frame->offset_in_function};
+        if (next == python->count && !python->is_complete)
+            break; /* Native callers beyond this would seem to have called these frames. */
+    }
+    const struct merged_frame cut = {.frame = make_frame(FRAME_MARKER, 0, MARKER_CUT)};
+    if (!native->is_complete && (next < python->count || python->is_complete))
+        merged[count++] = cut;
+    while (next < python->count)
+        merged[count++] = (struct merged_frame){.frame = python->frames[next++].frame};
+    if (!python->is_complete)
+        merged[count++] = cut;
+    return count;
+}
+
+static _Atomic uint64_t *written_pair(uint64_t stack)
+{
+    return written[stack % COUNT_OF(written)];
+}
+
+bool stack_is_written(uint64_t stack)
+{
+    _Atomic uint64_t *pair = written_pair(stack);
+    return pair[0] == stack || pair[1] == stack;
+}
+
+bool stack_write_node(struct spool_writer *writer, const struct node_record *node)
+{
+    if (!spool_write(writer, node))
+        return false;
+    _Atomic uint64_t *pair = written_pair(node->stack);
+    atomic_store_explicit(&pair[pair[0] ? node->stack >> 63 | !pair[1] : 0], node->stack,
+                          memory_order_release);
+    return true;
+}
+
+static uint64_t intern(struct spool_writer *writer, struct merged_frame *frames, size_t count)
+{
+    uint64_t stack = 0;
+    for (size_t i = count; i-- > 0;)
+        frames[i].stack = stack = stack_id(stack, frames[i].frame);
+    size_t new_count = 0;
+    while (new_count < count && !stack_is_written(frames[new_count].stack))
+        new_count++;
+    /* Callers go first, so a stack that counts as written is whole even after a kill. */
+    for (size_t i = new_count; i-- > 0;) {
+        struct node_record node = {.type = RECORD_NODE,
+                                   .offset_in_function = frames[i].offset_in_function,
+                                   .stack = frames[i].stack,
+                                   .parent = i + 1 < count ? frames[i + 1].stack : 0,
+                                   .frame = frames[i].frame};
+        if (!stack_write_node(writer, &node))
+            break;
+    }
+    return stack;
+}
+
+uint64_t stack_write(struct spool_writer *writer, const struct native_stack *native,
+                     const struct python_stack *python, enum detail detail,
+                     struct merged_frame *scratch)
+{
+    return intern(writer, scratch, merge(native, python, detail, scratch));
+}

@@ -1,0 +1,31 @@
+/* From a thread's native and Python frames to a stack id in the spool. */
+#pragma once
+
+#include "walk/cpython/frames.h"
+#include "walk/unwind/unwind.h"
+
+enum { DEEPEST_STACK = 8192 };
+
+/* No evaluator has a larger C frame; an anchor further away is on some other stack. */
+enum { LARGEST_EVALUATOR_FRAME = 1 << 16 };
+
+/* The interpreter's own C functions make many stacks of each one that a user can tell apart. */
+enum detail { EVERY_FRAME, WITHOUT_INTERPRETER };
+
+struct merged_frame {
+    uint64_t frame, stack;
+    uint32_t offset_in_function;
+};
+
+static inline uint64_t stack_id(uint64_t parent, uint64_t frame)
+{
+    return mix(parent * 0x9e3779b97f4a7c15 + frame);
+}
+
+/* `scratch` has room for the frames of both, and two more. */
+uint64_t stack_write(struct spool_writer *writer, const struct native_stack *native,
+                     const struct python_stack *python, enum detail detail,
+                     struct merged_frame *scratch);
+
+bool stack_is_written(uint64_t stack);
+bool stack_write_node(struct spool_writer *writer, const struct node_record *node);

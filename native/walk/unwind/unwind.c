@@ -1,0 +1,254 @@
+#include "walk/unwind/unwind.h"
+
+#include "spool/frame.h"
+#include "walk/unwind/expression.h"
+#include "walk/unwind/frame_link.h"
+
+enum rule_kind {
+    RULE_SIMPLE, /* a register plus an offset: nearly all compiled code */
+    RULE_FULL,   /* read from the tables each time */
+    RULE_SIGNAL, /* the same, and the caller was interrupted, not calling */
+    RULE_OUTERMOST,
+    RULE_NO_TABLE,  /* in a module, but not in its unwind tables */
+    RULE_GENERATED, /* in no module: a JIT's code, which keeps frame pointers */
+    RULE_GO,
+};
+
+/* All that a walk needs to know about one instruction, small enough to cache. */
+struct rule {
+    uint64_t frame;
+    int32_t frame_offset;
+    uint32_t offset_in_function;
+    unsigned kind : 3, frame_register : 5, follows_call : 1, role : 7;
+    int8_t saved_at_word[CALLEE_SAVED_COUNT];
+};
+_Static_assert(sizeof(struct rule) <= CACHE_VALUE_WORDS * 8, "a rule fits a cache entry");
+
+struct walk {
+    struct address_space *space;
+    void *context;
+    struct memory *memory;
+};
+
+static bool simplify(const struct unwind_row *row, struct rule *rule)
+{
+    const struct location *returns = &row->saved[REGISTER_PC];
+    int64_t offset = row->frame_address.operand;
+    if (row->frame_address.kind != LOCATION_IS_OFFSET || row->frame_register >= REGISTER_PC ||
+        offset != (int32_t)offset || returns->kind != LOCATION_AT_OFFSET ||
+        returns->operand != RETURN_ADDRESS_OFFSET ||
+        row->saved[REGISTER_SP].kind != LOCATION_UNCHANGED)
+        return false;
+    for (int i = 0; i < CALLEE_SAVED_COUNT; i++) {
+        const struct location *saved = &row->saved[CALLEE_SAVED[i]];
+        if (saved->kind == LOCATION_UNCHANGED)
+            continue;
+        rule->saved_at_word[i] = (int8_t)(saved->operand / 8);
+        if (saved->kind != LOCATION_AT_OFFSET || rule->saved_at_word[i] * 8 != saved->operand)
+            return false;
+    }
+    rule->frame_register = row->frame_register;
+    rule->frame_offset = (int32_t)offset;
+    return true;
+}
+
+static void compile_rule(const struct walk *walk, uintptr_t pc, struct rule *rule)
+{
+    const uint8_t *code = memory_view(walk->memory, pc + 1 - LONGEST_CALL, LONGEST_CALL);
+    *rule = (struct rule){.frame = make_address_frame(walk->space->tag, pc),
+                          .kind = RULE_GENERATED,
+                          .follows_call = code && ends_in_call(code)};
+    const struct module *module = walk->space->find_module(walk->context, pc);
+    if (!module)
+        return;
+    rule->frame = make_frame(FRAME_NATIVE, module->id, pc - module->image.bias);
+    rule->role = module->role;
+    rule->kind = module->is_go ? RULE_GO : RULE_NO_TABLE;
+    rule->follows_call |= module->is_go; /* Its runtime makes up return addresses. */
+    rule->offset_in_function = UNKNOWN_OFFSET;
+    struct unwind_entry entry;
+    if (!eh_frame_find(walk->memory, module->image.unwind_index, pc, &entry))
+        return;
+    rule->offset_in_function = (uint32_t)(pc - entry.function_start);
+    if (entry.row.saved[REGISTER_PC].kind == LOCATION_UNDEFINED)
+        rule->kind = RULE_OUTERMOST;
+    else if (entry.is_signal_frame)
+        rule->kind = RULE_SIGNAL;
+    else
+        rule->kind = simplify(&entry.row, rule) ? RULE_SIMPLE : RULE_FULL;
+}
+
+static void find_rule(const struct walk *walk, uintptr_t pc, struct rule *rule)
+{
+    uint64_t key = pc ^ (uint64_t)walk->space->generation << ADDRESS_BITS;
+    if (cache_get(walk->space->rules, key, rule, sizeof *rule))
+        return;
+    compile_rule(walk, pc, rule);
+    /* A library may yet be loaded where there is none now. */
+    if (rule->kind != RULE_GENERATED)
+        cache_put(walk->space->rules, key, rule, sizeof *rule);
+}
+
+static bool step_simple(struct memory *memory, const struct rule *rule, struct registers *registers)
+{
+    uintptr_t end = registers->value[rule->frame_register] + (uintptr_t)rule->frame_offset;
+    for (int i = 0; i < CALLEE_SAVED_COUNT; i++)
+        if (rule->saved_at_word[i])
+            registers->value[CALLEE_SAVED[i]] =
+                memory_word(memory, end + (uintptr_t)(rule->saved_at_word[i] * 8));
+    registers->value[REGISTER_SP] = end;
+    return memory_read(memory, end + RETURN_ADDRESS_OFFSET, &registers->value[REGISTER_PC],
+                       sizeof(uintptr_t));
+}
+
+static bool step_frame_pointer(struct memory *memory, struct registers *registers)
+{
+    uintptr_t link = registers->value[REGISTER_FP];
+    registers->value[REGISTER_SP] = link + sizeof(struct frame_link);
+    registers->value[REGISTER_FP] = memory_word(memory, link + offsetof(struct frame_link, fp));
+    return memory_read(memory, link + offsetof(struct frame_link, return_address),
+                       &registers->value[REGISTER_PC], sizeof(uintptr_t));
+}
+
+static bool recover(struct memory *memory, const struct location *location, uintptr_t end,
+                    const struct registers *registers, uintptr_t *value)
+{
+    uintptr_t place = end;
+    switch (location->kind) {
+    case LOCATION_UNCHANGED:
+    case LOCATION_UNDEFINED: return true;
+    case LOCATION_IN_REGISTER:
+        *value = registers->value[(uint64_t)location->operand % REGISTER_COUNT];
+        return true;
+    case LOCATION_IS_OFFSET: *value = end + (uintptr_t)location->operand; return true;
+    case LOCATION_AT_OFFSET:
+        return memory_read(memory, end + (uintptr_t)location->operand, value, sizeof *value);
+    case LOCATION_IS_EXPRESSION:
+        *value = end;
+        return expression_evaluate(memory, location, registers, value);
+    case LOCATION_AT_EXPRESSION:
+        return expression_evaluate(memory, location, registers, &place) &&
+               memory_read(memory, place, value, sizeof *value);
+    }
+    return false;
+}
+
+static bool step_full(const struct walk *walk, uintptr_t pc, struct registers *registers)
+{
+    const struct module *module = walk->space->find_module(walk->context, pc);
+    struct unwind_entry entry;
+    if (!module || !eh_frame_find(walk->memory, module->image.unwind_index, pc, &entry))
+        return false;
+    const struct registers callee = *registers;
+    uintptr_t end = 0;
+    if (!recover(walk->memory, &entry.row.frame_address,
+                 callee.value[entry.row.frame_register % REGISTER_COUNT], &callee, &end))
+        return false;
+    registers->value[REGISTER_SP] = end;
+    for (int i = 0; i < REGISTER_COUNT; i++)
+        if (!recover(walk->memory, &entry.row.saved[i], end, &callee, &registers->value[i]))
+            return false;
+    return true;
+}
+
+static bool step(const struct walk *walk, uintptr_t pc, const struct rule *rule,
+                 struct registers *registers)
+{
+    uintptr_t sp = registers->value[REGISTER_SP];
+    switch (rule->kind) {
+    case RULE_SIMPLE:
+        return step_simple(walk->memory, rule, registers) && registers->value[REGISTER_SP] > sp;
+    case RULE_FULL: return step_full(walk, pc, registers) && registers->value[REGISTER_SP] >= sp;
+    case RULE_SIGNAL: /* The handler may have had a stack of its own, anywhere. */
+        return step_full(walk, pc, registers);
+    case RULE_GENERATED:
+    case RULE_GO:
+        return step_frame_pointer(walk->memory, registers) && registers->value[REGISTER_SP] > sp;
+    default: return false;
+    }
+}
+
+static bool needs_frame_pointer(const struct rule *rule)
+{
+    return rule->kind == RULE_GO ||
+           (rule->kind == RULE_SIMPLE && rule->frame_register == REGISTER_FP);
+}
+
+static uintptr_t find_frame_pointer(const struct walk *walk, uintptr_t pc, const struct rule *rule,
+                                    uintptr_t sp)
+{
+    const struct module *module = walk->space->find_module(walk->context, pc);
+    struct unwind_entry entry;
+    uintptr_t link = NO_LINK;
+    if (rule->kind == RULE_GO)
+        link = frame_link_find_in_go(walk->memory, pc, sp);
+    else if (module && eh_frame_find(walk->memory, module->image.unwind_index, pc, &entry))
+        link = frame_link_find(walk->memory, &entry, pc, sp);
+    return link == NO_LINK ? UNKNOWN_REGISTER : link;
+}
+
+/* Go gives a function that calls none no link, and the frame pointer would skip its caller. */
+static void adapt_to_go_leaf(const struct walk *walk, uintptr_t pc, uintptr_t sp, struct rule *rule)
+{
+    if (!frame_link_is_absent_in_go(walk->memory, pc, sp))
+        return;
+    rule->kind = RULE_SIMPLE;
+    rule->frame_register = REGISTER_SP;
+    rule->frame_offset = -RETURN_ADDRESS_OFFSET;
+}
+
+struct plain_step unwind_plain_step(struct address_space *space, void *context,
+                                    struct memory *memory, uintptr_t pc)
+{
+    struct rule rule;
+    find_rule(&(struct walk){space, context, memory}, pc, &rule);
+    struct plain_step plain = {STEP_INTRICATE, rule.frame_offset,
+                               rule.saved_at_word[FP_AMONG_SAVED]};
+    if (rule.kind == RULE_OUTERMOST || rule.kind == RULE_NO_TABLE)
+        plain.kind = STEP_LAST;
+    else if (rule.kind == RULE_SIMPLE && rule.frame_register == REGISTER_SP)
+        plain.kind = STEP_FROM_SP;
+    else if (rule.kind == RULE_SIMPLE && rule.frame_register == REGISTER_FP)
+        plain.kind = STEP_FROM_FP;
+    return plain;
+}
+
+bool unwind_name_caller(struct address_space *space, void *context, struct memory *memory,
+                        uintptr_t return_address, struct native_frame *frame)
+{
+    struct rule rule;
+    find_rule(&(struct walk){space, context, memory}, return_address - 1, &rule);
+    *frame =
+        (struct native_frame){rule.frame, frame->stack_end, rule.offset_in_function, rule.role};
+    return rule.follows_call;
+}
+
+void unwind_stack(struct address_space *space, void *context, struct memory *memory,
+                  struct registers registers, struct native_stack *stack)
+{
+    const struct walk walk = {space, context, memory};
+    bool is_return_address = false;
+    stack->is_complete = false;
+    while (stack->count < stack->capacity && registers.value[REGISTER_PC] >= SMALLEST_PAGE) {
+        /* A call can be a function's last instruction, so its return address is not its own. */
+        uintptr_t pc = registers.value[REGISTER_PC] - is_return_address;
+        struct rule rule;
+        find_rule(&walk, pc, &rule);
+        /* Hand-written assembly often has wrong tables. Stop before inventing a caller. */
+        if (is_return_address && !rule.follows_call && rule.kind != RULE_SIGNAL)
+            return;
+        struct native_frame *frame = &stack->frames[stack->count++];
+        *frame = (struct native_frame){rule.frame, 0, rule.offset_in_function, rule.role};
+        if (rule.kind == RULE_GO && !is_return_address)
+            adapt_to_go_leaf(&walk, pc, registers.value[REGISTER_SP], &rule);
+        if (registers.value[REGISTER_FP] == UNKNOWN_REGISTER && needs_frame_pointer(&rule))
+            registers.value[REGISTER_FP] =
+                find_frame_pointer(&walk, pc, &rule, registers.value[REGISTER_SP]);
+        stack->is_complete =
+            rule.kind == RULE_OUTERMOST || (rule.kind == RULE_GO && !registers.value[REGISTER_FP]);
+        if (!step(&walk, pc, &rule, &registers))
+            return;
+        frame->stack_end = registers.value[REGISTER_SP];
+        is_return_address = rule.kind != RULE_SIGNAL;
+    }
+}

@@ -1,0 +1,55 @@
+/* The native stack walker: registers and a way to read memory in, frames out. */
+#pragma once
+
+#include "base/cache.h"
+#include "walk/unwind/image.h"
+
+struct module {
+    struct image image;
+    uint32_t id;
+    uint8_t role; /* copied to each of the module's frames */
+    bool is_go;   /* It keeps frame pointers, and no tables that are loaded. */
+};
+
+struct address_space {
+    /* The module whose code holds an address, or NULL. */
+    const struct module *(*find_module)(void *context, uintptr_t address);
+    /* Moves on when code is unloaded, which outdates every cached rule. */
+    _Atomic uint16_t generation;
+    struct cache *rules;
+    uint16_t tag; /* for the frames of generated code */
+};
+
+enum { UNKNOWN_REGISTER = 1 };
+
+struct native_frame {
+    uint64_t frame;      /* as in the spool */
+    uintptr_t stack_end; /* the frame's locals lie below this address; 0 if unknown */
+    uint32_t offset_in_function;
+    uint8_t role;
+};
+
+struct native_stack {
+    struct native_frame *frames; /* innermost first */
+    size_t capacity, count;
+    bool is_complete;
+};
+
+/* A step that needs only the stack and frame pointers. */
+struct plain_step {
+    enum { STEP_INTRICATE, STEP_FROM_SP, STEP_FROM_FP, STEP_LAST } kind;
+    int32_t frame_offset;
+    int8_t fp_saved_at_word;
+};
+
+struct plain_step unwind_plain_step(struct address_space *space, void *context,
+                                    struct memory *memory, uintptr_t pc);
+
+/* Names the frame that a return address lies in. False if no call leads there. */
+bool unwind_name_caller(struct address_space *space, void *context, struct memory *memory,
+                        uintptr_t return_address, struct native_frame *frame);
+
+/* Appends to the stack. A caller's frame points into its call instruction, not at the return
+ * address. */
+void unwind_stack(struct address_space *space, void *context, struct memory *memory,
+                  struct registers registers, struct native_stack *stack);
