@@ -1,4 +1,5 @@
-/* Prints one line of native/walk/cpython/layouts.inc for the CPython whose headers it is built with. */
+/* Prints one line of native/walk/cpython/layouts.inc for the CPython whose headers it is built
+ * with. */
 #define Py_BUILD_CORE 1
 #include <Python.h>
 #include <stddef.h>

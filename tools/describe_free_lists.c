@@ -1,5 +1,5 @@
-/* Prints one entry of native/walk/cpython/free_lists.inc for the CPython whose headers it is built with.
- * native/methods/heap/free_lists.c explains the fields. */
+/* Prints one entry of native/walk/cpython/free_lists.inc for the CPython whose headers it is built
+ * with. native/methods/heap/free_lists.c explains the fields. */
 #define Py_BUILD_CORE 1
 #include <Python.h>
 #include <stddef.h>

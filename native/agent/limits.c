@@ -106,7 +106,8 @@ int limits_change(pid_t pid, enum __rlimit_resource resource, const struct rlimi
         const struct rlimit raised = with_room_for_agent(*asked, before);
         if (REAL(prlimit)(0, resource, &raised, NULL) != 0)
             return -1;
-        *limit = (struct limit){limit->resource, true, *asked, raised};
+        *limit = (struct limit){
+            .resource = limit->resource, .is_raised = true, .asked = *asked, .raised = raised};
         limits_obey();
     }
     if (previous)

@@ -31,7 +31,7 @@ struct method {
 
     /* Around work that another method does through the program's functions. */
     void (*set_own_work)(bool is_own);
-    /* The interpreter made this object only to pass it to another method's probe. */
+    /* The interpreter made this object, which starts its block, only to pass it to a probe. */
     void (*disown_object)(void *object);
     /* The ticks since `start` went to another method's probe. */
     void (*discount)(uint64_t start);

@@ -100,7 +100,7 @@ static void offer_to_methods(void *argument)
 static void on_signal(int number, siginfo_t *info, void *context)
 {
     (void)number;
-    struct delivery delivery = {info, context, false};
+    struct delivery delivery = {.info = info, .context = context, .is_ours = false};
     const stack_t *ours = this_thread ? &this_thread->signal_stack : NULL;
     /* A signal stack that the program set may have room for little more than the kernel's frame. */
     if (ours && (uintptr_t)&delivery - (uintptr_t)ours->ss_sp >= ours->ss_size)

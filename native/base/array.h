@@ -19,7 +19,7 @@ static inline bool pages_reserve(struct pages *pages, size_t needed)
     void *start =
         pages->start ? resize_pages(pages->start, pages->bytes, bytes) : allocate_pages(bytes);
     if (start)
-        *pages = (struct pages){start, bytes};
+        *pages = (struct pages){.start = start, .bytes = bytes};
     else
         pages_report_shortage();
     return start != NULL;

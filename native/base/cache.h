@@ -7,7 +7,12 @@
 
 #include <string.h>
 
-enum { CACHE_VALUE_WORDS = 3, CACHE_WAYS = 4, CACHE_SETS = 1 << 13 };
+enum {
+    CACHE_VALUE_WORDS = 3,
+    CACHE_WAYS = 4,
+    CACHE_SET_BITS = 13,
+    CACHE_SETS = 1 << CACHE_SET_BITS
+};
 
 struct cache_entry {
     _Atomic uint64_t check, value[CACHE_VALUE_WORDS];
@@ -19,13 +24,14 @@ struct cache {
 
 static inline uint64_t cache_seal(uint64_t key, const uint64_t value[CACHE_VALUE_WORDS])
 {
-    return key ^ value[0] * 0x9e3779b97f4a7c15 ^ value[1] * 0xc2b2ae3d27d4eb4f ^
+    /* Each word has an odd multiplier of its own, so changes to two of them do not cancel. */
+    return key ^ value[0] * GOLDEN_MULTIPLIER ^ value[1] * 0xc2b2ae3d27d4eb4f ^
            value[2] * 0x165667b19e3779f9;
 }
 
 static inline struct cache_entry *cache_set(struct cache *cache, uint64_t key)
 {
-    return cache->sets[(key * 0x9e3779b97f4a7c15 >> 40) % CACHE_SETS];
+    return cache->sets[hash_index(key, CACHE_SET_BITS)];
 }
 
 static inline bool cache_holds(struct cache_entry *entry, uint64_t key, uint64_t *value)

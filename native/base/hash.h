@@ -15,6 +15,21 @@ static inline size_t hash_index(uint64_t key, unsigned bits)
     return key * GOLDEN_MULTIPLIER >> (64 - bits);
 }
 
+static inline uint64_t rotate_left(uint64_t bits, unsigned count)
+{
+    return bits << count | bits >> (64 - count);
+}
+
+static inline uint64_t join_halves(uint32_t upper, uint32_t lower)
+{
+    return (uint64_t)upper << 32 | lower;
+}
+
+static inline uint32_t upper_half(uint64_t word)
+{
+    return (uint32_t)(word >> 32);
+}
+
 /* Takes a word for a fraction of 2^64, and gives that fraction of a range. */
 static inline uint64_t hash_scale(uint64_t hash, uint64_t range)
 {

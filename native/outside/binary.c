@@ -119,7 +119,7 @@ struct binary *binary_for(int pid, uintptr_t start, uintptr_t end, uint64_t inod
     for (struct binary *binary = binaries; binary; binary = binary->next)
         if (binary->inode == inode && strcmp(binary->path, path) == 0)
             return binary;
-    struct binary found = {binaries, inode, .descriptor = -1};
+    struct binary found = {.next = binaries, .inode = inode, .descriptor = -1};
     char by_address[64], by_root[PATH_MAX + 32];
     snprintf(by_address, sizeof by_address, "/proc/%d/map_files/%lx-%lx", pid, start, end);
     snprintf(by_root, sizeof by_root, "/proc/%d/root%s", pid, path);

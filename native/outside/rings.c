@@ -37,7 +37,7 @@ void cutaway_add_event_id(uint64_t id, uint64_t event)
 {
     if (!(ids = reallocarray(ids, id_count + 1, sizeof *ids)))
         abort();
-    ids[id_count++] = (struct event_id){id, event};
+    ids[id_count++] = (struct event_id){.id = id, .event = event};
 }
 
 static int by_id(const void *left, const void *right)
@@ -66,8 +66,9 @@ static struct sampled unpack(const struct sample_start *sample)
     registers_from_perf(&sampled.registers, word);
     word += REGISTER_COUNT;
     if (word[0])
-        sampled.copy = (struct stack_copy){sampled.registers.value[REGISTER_SP],
-                                           word[1 + word[0] / 8], (const void *)(word + 1)};
+        sampled.copy = (struct stack_copy){.start = sampled.registers.value[REGISTER_SP],
+                                           .size = word[1 + word[0] / 8],
+                                           .bytes = (const void *)(word + 1)};
     return sampled;
 }
 
@@ -202,9 +203,11 @@ static void take_news(const struct news *news, uint64_t time)
         break;
     case PERF_RECORD_MMAP2:
         target_add_mapping(&thread_for(news->map.pid, news->map.tid, 0)->process->target,
-                           (struct mapping){news->map.start, news->map.start + news->map.size,
-                                            news->map.offset, news->map.inode,
-                                            (char *)news->map.path});
+                           (struct mapping){.start = news->map.start,
+                                            .end = news->map.start + news->map.size,
+                                            .offset = news->map.offset,
+                                            .inode = news->map.inode,
+                                            .path = (char *)news->map.path});
         break;
     }
 }

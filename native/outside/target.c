@@ -39,8 +39,9 @@ static const uint8_t *read_live(const struct target *target, uintptr_t address, 
         return read_anew(target, address, size);
     struct block *block = &seen.blocks[mix(number) % COUNT_OF(seen.blocks)];
     if (block->walk != seen.walk || block->number != number)
-        *block =
-            (struct block){seen.walk, number, read_anew(target, number * BLOCK_BYTES, BLOCK_BYTES)};
+        *block = (struct block){.walk = seen.walk,
+                                .number = number,
+                                .bytes = read_anew(target, number * BLOCK_BYTES, BLOCK_BYTES)};
     return block->bytes ? block->bytes + address % BLOCK_BYTES : NULL;
 }
 
@@ -129,15 +130,17 @@ static void examine(struct target *target, struct mapping *mapping)
     /* Set first, so that the headers and the notes can be read from the file. */
     mapping->binary = binary;
     module->image = (struct image){.bias = bias, .end = UINTPTR_MAX};
-    struct stack_copy headers = {SMALLEST_PAGE, binary->segment_count * sizeof *code,
-                                 (const void *)binary->segments};
+    struct stack_copy headers = {.start = SMALLEST_PAGE,
+                                 .size = binary->segment_count * sizeof *code,
+                                 .bytes = (const void *)binary->segments};
     const struct stack_copy *copy = target->copy;
     struct image image;
     target->copy = &headers;
     image_from_segments(&target->memory, bias, headers.start, binary->segment_count, &image);
     target->copy = copy;
     image.unwind_index = binary->index ? bias + binary->index_address : image.unwind_index;
-    *module = (struct module){image, binary->id, ROLE_LIBRARY, binary->is_go};
+    *module = (struct module){
+        .image = image, .id = binary->id, .role = ROLE_LIBRARY, .is_go = binary->is_go};
     if (request.has_agent && strstr(mapping->path, "/cutaway_agent"))
         module->role = ROLE_AGENT;
     else if (!request.is_wide)

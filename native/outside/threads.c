@@ -91,8 +91,9 @@ static void record_address_space(const struct process *process)
         (theirs[0].st_ino != ours[0].st_ino || theirs[1].st_ino != ours[1].st_ino))
         for (struct root *each = roots; each < roots + COUNT_OF(roots) && !root[0]; each++) {
             if (!each->space && open(space, O_RDONLY | O_CLOEXEC) >= 0)
-                *each = (struct root){theirs[0].st_ino, theirs[1].st_ino,
-                                      open(folder, O_PATH | O_CLOEXEC)};
+                *each = (struct root){.space = theirs[0].st_ino,
+                                      .folder = theirs[1].st_ino,
+                                      .descriptor = open(folder, O_PATH | O_CLOEXEC)};
             if (each->space == theirs[0].st_ino && each->folder == theirs[1].st_ino)
                 snprintf(root, sizeof root, "/proc/%d/fd/%d", getpid(), each->descriptor);
         }
@@ -115,7 +116,7 @@ struct process *begin_process(int pid, const struct process *parent, const char 
                               uint64_t time)
 {
     struct process *process = zeroed(sizeof *process);
-    *process = (struct process){processes, pid, spool_new_id()};
+    *process = (struct process){.next = processes, .pid = pid, .id = spool_new_id()};
     target_open(&process->target, pid, process->id);
     char line[4096];
     struct field words[MOST_ARGUMENTS];
@@ -173,7 +174,13 @@ struct thread *begin_thread(struct process *process, int tid, uint64_t born, boo
 {
     struct thread *thread = zeroed(sizeof *thread),
                   **bucket = &buckets[(unsigned)tid % COUNT_OF(buckets)];
-    *thread = (struct thread){threads, *bucket, process, tid, 0, spool_new_id(), -1, -1};
+    *thread = (struct thread){.next = threads,
+                              .next_in_bucket = *bucket,
+                              .process = process,
+                              .tid = tid,
+                              .id = spool_new_id(),
+                              .schedstat = -1,
+                              .syscall = -1};
     threads = *bucket = thread;
     thread->process->thread_count++;
     thread->inner_tid = status_number(process->pid, tid, "\nNSpid:");

@@ -14,6 +14,8 @@ enum { LONGEST_INSTRUCTION = 24, MOST_THREADS = 1 << 16, NAME_INTERVAL = 64 };
 enum { CALLEE_DEPTH = 3, CALLEE_SLOTS = 64, REPEATS_FOR_TRUST = 8 };
 enum { LONGEST_OUTPUT = sizeof(struct stat) };
 
+static const uint32_t NEVER_ZERO = 1u << 31; /* An empty slot matches no callee. */
+
 struct recalled_stack {
     uint32_t thread;
     uintptr_t instruction;          /* of the innermost frame */
@@ -57,9 +59,11 @@ static uintptr_t find_handle(struct thread *thread)
 static void walk_python(struct thread *thread)
 {
     static struct cache known_code;
-    const struct python_walk walk = {reader_of(thread), &known_code, &writer};
+    const struct python_walk walk = {
+        .reader = reader_of(thread), .known_code = &known_code, .writer = &writer};
     const struct interpreter *interpreter = walk.reader.python;
-    python = (struct python_stack){python_frames, DEEPEST_STACK, 0, true};
+    python = (struct python_stack){
+        .frames = python_frames, .capacity = DEEPEST_STACK, .is_complete = true};
     thread->handle = thread->handle ? thread->handle : find_handle(thread);
     uintptr_t finalizer =
         python_word(walk.reader, interpreter->runtime, interpreter->at.runtime_finalizing);
@@ -104,8 +108,10 @@ static struct recalled_stack *copy_python(struct thread *thread)
                                       ? malloc(sizeof *copy + python.count * sizeof *python.frames)
                                       : NULL;
     if (copy) {
-        *copy = (struct recalled_stack){
-            thread->id, innermost_instruction(reader_of(thread)), {0}, python.count, python.count};
+        *copy = (struct recalled_stack){.thread = thread->id,
+                                        .instruction = innermost_instruction(reader_of(thread)),
+                                        .count = python.count,
+                                        .certain_count = python.count};
         memcpy(copy->frames, python.frames, python.count * sizeof *python.frames);
     }
     return copy;
@@ -144,7 +150,7 @@ static uint32_t callee_of(const struct native_frame *evaluator)
     for (const struct native_frame *at = evaluator;
          at > native.frames && evaluator - at < CALLEE_DEPTH;)
         hash = mix(hash + function_of(--at));
-    return (uint32_t)hash | 1u << 31;
+    return (uint32_t)hash | NEVER_ZERO;
 }
 
 /* A place whose callers have settled, as in a new phase of the program, is trusted again. */
@@ -191,8 +197,9 @@ struct walked walk_still(struct thread *thread, const struct registers *register
                          bool (*has_stood_still)(struct thread *))
 {
     struct target *target = &thread->process->target;
-    native = (struct native_stack){native_frames, DEEPEST_STACK};
-    python = (struct python_stack){python_frames, DEEPEST_STACK, 0, true};
+    native = (struct native_stack){.frames = native_frames, .capacity = DEEPEST_STACK};
+    python = (struct python_stack){
+        .frames = python_frames, .capacity = DEEPEST_STACK, .is_complete = true};
     unwind_stack(&target->space, target, target_begin_walk(target, NULL), *registers, &native);
     if (!native.is_complete && target_is_gone(target))
         return (struct walked){0}; /* An exec that is yet to be noticed. */
@@ -204,7 +211,10 @@ struct walked walk_still(struct thread *thread, const struct registers *register
     }
     if (target->has_python && (runs_interpreter() || !native.is_complete))
         walk_python(thread);
-    jit_claim_frames(&(struct jit_walk){&target->space, target, &target->memory, &target->python},
+    jit_claim_frames(&(struct jit_walk){.space = &target->space,
+                                        .context = target,
+                                        .memory = &target->memory,
+                                        .python = &target->python},
                      registers->value[REGISTER_SP], &native, &python);
     uint64_t turn = python.count ? python_loop_turn(reader_of(thread), &python) : 0;
     struct recalled_stack *copy = request.event_count ? copy_python(thread) : NULL;
@@ -217,7 +227,7 @@ struct walked walk_still(struct thread *thread, const struct registers *register
         return (struct walked){0};
     }
     keep(thread->process, copy);
-    return (struct walked){write_stack(), turn};
+    return (struct walked){.stack = write_stack(), .loop_turn = turn};
 }
 
 /* The evaluator keeps its next instruction in a register, or has it saved on the stack. Returns how
@@ -298,7 +308,7 @@ static void drop_uncertain_callers(const struct recalled_stack *stack)
     while (outermost_of_run + 1 < stack->count && !stack->frames[outermost_of_run].anchor)
         outermost_of_run++;
     python_frames[count - 1].anchor = stack->frames[outermost_of_run].anchor;
-    python = (struct python_stack){python_frames, 0, count, false};
+    python = (struct python_stack){.frames = python_frames, .count = count, .is_complete = false};
 }
 
 static void recall_python(struct thread *thread, const struct sampled *sampled)
@@ -317,7 +327,8 @@ static void recall_python(struct thread *thread, const struct sampled *sampled)
             least = distance < least ? distance : least;
         }
     }
-    python = (struct python_stack){best ? best->frames : NULL, 0, best ? best->count : 0, true};
+    python = (struct python_stack){
+        .frames = best ? best->frames : NULL, .count = best ? best->count : 0, .is_complete = true};
     native.is_complete &= best != NULL;
     if (is_recalled && best && best->certain_count < best->count)
         drop_uncertain_callers(best);
@@ -326,7 +337,7 @@ static void recall_python(struct thread *thread, const struct sampled *sampled)
 struct walked walk_sample(struct thread *thread, const struct sampled *sampled)
 {
     struct target *target = &thread->process->target;
-    native = (struct native_stack){native_frames, DEEPEST_STACK};
+    native = (struct native_stack){.frames = native_frames, .capacity = DEEPEST_STACK};
     python = (struct python_stack){.is_complete = true};
     for (size_t i = 0; i < sampled->kernel_count && i < DEEPEST_STACK / 2; i++)
         native.frames[native.count++] = (struct native_frame){
@@ -337,7 +348,7 @@ struct walked walk_sample(struct thread *thread, const struct sampled *sampled)
         native.count && !sampled->registers.value[REGISTER_PC]; /* a thread of the kernel's */
     if (target->has_python && runs_interpreter())
         recall_python(thread, sampled);
-    return (struct walked){write_stack(), 0};
+    return (struct walked){.stack = write_stack()};
 }
 
 void record_loop_turn(const struct thread *thread, uint64_t time, uint64_t turn)

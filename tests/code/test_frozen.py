@@ -4,7 +4,7 @@ import shutil
 from pathlib import Path
 
 import pytest
-from support import PYTHONS, ask
+from support import ask
 
 LOADER = """
     #include <dlfcn.h>
@@ -39,14 +39,43 @@ THAW = """
     """
 
 
-@pytest.mark.parametrize("python", PYTHONS.values(), ids=PYTHONS)
-def test_every_method_follows_an_interpreter_that_is_loaded_later(shop, python):
+def home_and_library(python):
     home, (folder, version) = ask(
         python, "[sys.base_prefix, sysconfig.get_config_vars('LIBDIR', 'LDVERSION')]"
     )
     installed = Path(folder, f"libpython{version}.so.1.0")
     if not installed.exists():
         pytest.skip("this build has no libpython")
+    return home, installed
+
+
+def test_an_interpreter_may_be_unloaded_without_being_finalised(shop, python):
+    home, library = home_and_library(python)
+    host = shop.compile(
+        """
+        #include <dlfcn.h>
+        int main(int count, char **words) {
+            for (int round = 0; round < 2; round++) {
+                void *python = dlopen(words[1], RTLD_NOW | RTLD_GLOBAL);
+                ((void (*)(int))dlsym(python, "Py_InitializeEx"))(0);
+                ((int (*)(char *))dlsym(python, "PyRun_SimpleString"))("kept = [0.5] * 99");
+                dlclose(python);
+                puts(dlopen(words[1], RTLD_NOW | RTLD_NOLOAD) ? "still loaded" : "gone");
+                free(strdup("after"));
+                burn(0.02);
+            }
+        }
+        """,
+        "-ldl",
+    )
+    for methods in ("cpu", "calls,memory,contention"):
+        command = ["env", f"PYTHONHOME={home}", host, library]
+        recording = shop.record_unharmed(*command, options=f"--method {methods}")
+        assert recording.result.stdout == "gone\ngone\n"
+
+
+def test_every_method_follows_an_interpreter_that_is_loaded_later(shop, python):
+    home, installed = home_and_library(python)
     library = shop.write("_MEI1234/base_library.zip").with_name(installed.name)
     shutil.copy(installed, library)
     shop.write("app.py", APP)

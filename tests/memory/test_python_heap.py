@@ -108,6 +108,26 @@ def test_the_summary_tells_growth_from_untouched_reserves(shop):
     assert "live_bytes_at_end" not in halves[0].chosen
 
 
+@pytest.mark.parametrize("sampling", ["", "--sample-bytes 4096"], ids=["exact", "sampled"])
+def test_probing_calls_allocates_nothing_in_the_programs_name(shop, python, sampling):
+    # Far enough into the function that sys.monitoring makes an int for each event's offset.
+    filler = "    x = None\n" * 200
+    script = shop.write(
+        "app.py",
+        f"def leaf():\n{filler}    yield\n"
+        "def idle(): pass\n"
+        f"def work(rounds, entries):\n{filler}    for _ in rounds: idle(); len(())\n"
+        "    for entry in entries: next(entry)\n"
+        "    return [bytes(1000) for _ in range(100)]\n"
+        "kept = work([None] * 20_000, [leaf() for _ in range(5000)])\n",
+    )
+    recording = shop.record(python, script, options=f"--method calls,memory {sampling}")
+    assert recording.function("idle", method="calls")["calls"] == 20_000
+    work = recording.function("work", method="memory")
+    assert work["inclusive_bytes"] == pytest.approx(110_000, rel=0.3)
+    assert work["live_bytes_at_end"] == pytest.approx(110_000, rel=0.3)
+
+
 def test_children_and_calls_in_the_same_run(shop):
     script = shop.script(
         """

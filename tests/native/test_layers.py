@@ -43,7 +43,11 @@ def uses(tmp_path_factory):
         needs[source] = {each.name for each in symbols if each["st_shndx"] == "SHN_UNDEF"}
         for symbol in symbols:
             is_shared = symbol["st_info"]["bind"] != "STB_LOCAL"
-            if is_shared and symbol.name not in needs[source] and not stands_in_for_a_library(symbol):
+            if (
+                is_shared
+                and symbol.name not in needs[source]
+                and not stands_in_for_a_library(symbol)
+            ):
                 homes.setdefault(symbol.name, []).append(source)
 
     def home(name, user):  # The agent and the sampler outside are linked apart.
@@ -74,5 +78,7 @@ def test_folders_use_only_those_below(uses):
     ids=["the spool's header", "the processor"],
 )
 def test_one_folder_knows(pattern, layer):
-    knowing = {layer_of(each) for each in SOURCES if re.search(pattern, (NATIVE / each).read_text())}
+    knowing = {
+        layer_of(each) for each in SOURCES if re.search(pattern, (NATIVE / each).read_text())
+    }
     assert knowing == {layer}

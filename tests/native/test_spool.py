@@ -14,7 +14,7 @@ import write_spool_format
 from support import ROOT
 
 from cutaway.model.errors import CutawayError
-from cutaway.model.methods import METHODS
+from cutaway.model.registry import METHODS
 from cutaway.recorder.settings import Settings
 from cutaway.recorder.spool import SpoolFolder
 from cutaway.spool import facts, records

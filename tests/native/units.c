@@ -111,6 +111,16 @@ static void live_blocks(void)
     }
 }
 
+static void new_blocks(void)
+{
+    const uint64_t born = 0xabcdef0123450;
+    const struct block block =
+        new_block((void *)0x7fff12345678, 0xfedcba9876, 0xabcdef, 0xfffffff, 2, born);
+    assert(block.address == 0x7fff12345678 && block.size == 0xfedcba9876 && block.site == 0xabcdef);
+    assert(block.thread == 0xfffffff && block.hits == 2 && !block.is_measured && !block.is_piece);
+    assert(block_age(&block, born + 4096) == 4096 && block_age(&block, born - 4096) == 0);
+}
+
 static void expressions(void)
 {
     /* The frame address in a linker's stub: rsp + 8, and 8 more from its twelfth byte. */
@@ -204,5 +214,6 @@ static void merging(void)
 int main(int count, char **words)
 {
     return !(count == 2 && (RUN(numbers) || RUN(reads) || RUN(forgetting) || RUN(live_blocks) ||
-                            RUN(expressions) || RUN(symbols) || RUN(unwinding) || RUN(merging)));
+                            RUN(new_blocks) || RUN(expressions) || RUN(symbols) || RUN(unwinding) ||
+                            RUN(merging)));
 }

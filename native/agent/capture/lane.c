@@ -22,8 +22,10 @@ static bool prepare(struct lane *lane)
     if (!lane->scratch)
         return false;
     lane->memory = own_memory_begin(&lane->own_memory);
-    lane->native = (struct native_stack){lane->scratch->native, DEEPEST_STACK, 0, true};
-    lane->python = (struct python_stack){lane->scratch->python, DEEPEST_STACK, 0, true};
+    lane->native = (struct native_stack){
+        .frames = lane->scratch->native, .capacity = DEEPEST_STACK, .is_complete = true};
+    lane->python = (struct python_stack){
+        .frames = lane->scratch->python, .capacity = DEEPEST_STACK, .is_complete = true};
     return true;
 }
 

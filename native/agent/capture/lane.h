@@ -6,6 +6,7 @@
 
 #include "base/own_memory.h"
 #include "spool/facts.h"
+#include "spool/known.h"
 #include "walk/merge/merge.h"
 
 #include <limits.h>
@@ -42,3 +43,16 @@ void record_all(const void *records, uint32_t count);
             lane_return(borrowed); \
         } \
     } while (0)
+
+/* Gives the id of what has that digest, and records a fact with that id if nobody has. */
+#define IDENTIFY(name, digest, ...) \
+    __extension__({ \
+        struct known_id identity = known_find(digest); \
+        struct lane *borrowed = identity.is_told ? NULL : lane_borrow(); \
+        if (borrowed && write_##name##_fact(&borrowed->writer, \
+                                            (struct name##_fact){.id = identity.id, __VA_ARGS__})) \
+            known_mark_told(identity); \
+        if (borrowed) \
+            lane_return(borrowed); \
+        identity.id; \
+    })

@@ -41,8 +41,8 @@ bool python_adopt(struct lane *lane, const struct image *image, const char *path
             (uintptr_t (*)(void))image_symbol(lane->memory, image, "PyGILState_GetThisThreadState");
         const char *name = strrchr(path, '/');
         if (name && strstr(name, "python"))
-            interpreter_code =
-                (struct code_range){image->code_start, image->code_end - image->code_start};
+            interpreter_code = (struct code_range){.start = image->code_start,
+                                                   .size = image->code_end - image->code_start};
         own_python = &adopted;
     }
     return discovery == KNOWN_PYTHON;
@@ -111,7 +111,8 @@ static size_t count_interpreter_frames(const struct native_stack *stack)
 static void find_and_walk(struct lane *lane, struct thread *thread,
                           const struct interpreter *python)
 {
-    const struct python_walk walk = {{python, lane->memory}, &known_code, &lane->writer};
+    const struct python_walk walk = {
+        .reader = {python, lane->memory}, .known_code = &known_code, .writer = &lane->writer};
     python_trust_static_data(walk.reader);
     /* The runtime's own memory is static, and needs no check. */
     uintptr_t newest = *(uintptr_t *)(python->runtime + python->at.runtime_interpreters);

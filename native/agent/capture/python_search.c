@@ -34,7 +34,8 @@ bool python_find_at(uintptr_t address)
     void (*set)(struct arena_allocator *) = python_symbol("PyObject_SetArenaAllocator");
     if (get && set) {
         get(&arenas);
-        set(&(struct arena_allocator){arenas.context, arenas.allocate, release_arena});
+        set(&(struct arena_allocator){
+            .context = arenas.context, .allocate = arenas.allocate, .release = release_arena});
     }
     return true;
 }

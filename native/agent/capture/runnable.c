@@ -30,7 +30,7 @@ static bool read_schedstat(int tid, uint64_t *waited)
 
 void runnable_begin(struct runnable_start *start, int tid, uint64_t cpu_time, bool has_past)
 {
-    *start = (struct runnable_start){now(), cpu_time, 0};
+    *start = (struct runnable_start){.time = now(), .cpu_time = cpu_time};
     if (has_past || cpu_time > WORTH_READING)
         read_schedstat(tid, &start->waited);
 }

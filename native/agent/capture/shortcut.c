@@ -3,6 +3,7 @@
 #include "agent/capture/modules.h"
 #include "agent/capture/python.h"
 
+enum { INNERMOST_FRAMES = 4 };
 enum { INDEX_BITS = 13, MOST_FRAME_WORDS = 1 << 18, MOST_PYTHON_FRAMES = DEEPEST_STACK };
 
 /* A plain step and its address in one word, which no other thread can tear. */
@@ -30,9 +31,10 @@ __attribute__((noinline)) static union packed_step learn_step(uintptr_t pc)
     uint32_t words = (uint32_t)plain.frame_offset / 8;
     bool fits =
         words < MOST_FRAME_WORDS && plain.frame_offset % 8 == 0 && plain.fp_saved_at_word <= 0;
-    return (union packed_step){{fits ? plain.kind : STEP_INTRICATE,
-                                (uint8_t)-plain.fp_saved_at_word, words % MOST_FRAME_WORDS,
-                                pc >> INDEX_BITS}};
+    return (union packed_step){.kind = fits ? plain.kind : STEP_INTRICATE,
+                               .fp_depth = (uint8_t)-plain.fp_saved_at_word,
+                               .frame_words = words % MOST_FRAME_WORDS,
+                               .upper_pc = pc >> INDEX_BITS};
 }
 
 static union packed_step step_at(uintptr_t pc)
@@ -46,10 +48,12 @@ static union packed_step step_at(uintptr_t pc)
     return step;
 }
 
+/* Half the work of digest_add. The product carries bits upwards, and the shift brings them down. */
 static uint64_t extend(uint64_t fingerprint, uint64_t word)
 {
-    fingerprint = (fingerprint ^ word) * 0x9e3779b97f4a7c15;
-    return fingerprint ^ fingerprint >> 29;
+    enum { FOLD = 29 };
+    fingerprint = (fingerprint ^ word) * GOLDEN_MULTIPLIER;
+    return fingerprint ^ fingerprint >> FOLD;
 }
 
 /* How many of the trail's outer frames still have their return addresses in place. These loads do
@@ -59,7 +63,8 @@ static size_t count_intact(const struct trail *trail, uintptr_t sp)
     size_t count = trail->count, intact = 0;
     while (count && trail->steps[count - 1].sp < sp)
         count--;
-    while (intact < count && ((uintptr_t *)trail->steps[intact].sp)[-1] == trail->steps[intact].pc)
+    while (intact < count &&
+           return_address_below(trail->steps[intact].sp) == trail->steps[intact].pc)
         intact++;
     return intact;
 }
@@ -88,8 +93,9 @@ static uint64_t native_fingerprint(struct trail *trail, struct trail_step at, ui
             kept = 0;
             break;
         }
-        at = (struct trail_step){(uintptr_t)end, end[-1],
-                                 step.fp_depth ? *(end - step.fp_depth) : at.fp};
+        at = (struct trail_step){.sp = (uintptr_t)end,
+                                 .pc = return_address_below((uintptr_t)end),
+                                 .fp = step.fp_depth ? *(end - step.fp_depth) : at.fp};
     }
     uint64_t whole = kept ? steps[kept - 1].fingerprint[EVERY_FRAME] : trail->generation + 1u;
     uint64_t outline = kept ? steps[kept - 1].fingerprint[WITHOUT_INTERPRETER] : whole;
@@ -97,7 +103,11 @@ static uint64_t native_fingerprint(struct trail *trail, struct trail_step at, ui
         const struct trail_step *step = &steps[fresh];
         whole = extend(whole, step->pc);
         outline = python_owns_code_at(step->pc) ? outline : extend(outline, step->pc);
-        steps[kept++] = (struct trail_step){step->sp, step->pc, step->fp, {whole, outline}};
+        steps[kept++] = (struct trail_step){
+            .sp = step->sp,
+            .pc = step->pc,
+            .fp = step->fp,
+            .fingerprint = {[EVERY_FRAME] = whole, [WITHOUT_INTERPRETER] = outline}};
     }
     trail->count = kept;
     return detail == EVERY_FRAME ? whole : outline;
@@ -107,17 +117,20 @@ uint32_t shortcut_innermost(const struct thread *thread)
 {
     const struct trail *trail = &thread->trail;
     uint64_t hash = 0;
-    for (size_t i = trail->count > 4 ? trail->count - 4 : 0; i < trail->count; i++)
+    for (size_t i = trail->count > INNERMOST_FRAMES ? trail->count - INNERMOST_FRAMES : 0;
+         i < trail->count; i++)
         hash = hash * 31 + trail->steps[i].pc;
-    return (uint32_t)(hash ^ hash >> 32);
+    return (uint32_t)hash ^ upper_half(hash);
 }
 
 /* Reads without checks: outside a signal handler, a thread's own frames are whole. */
 static uint64_t python_fingerprint(const struct interpreter *python, uint64_t fingerprint)
 {
     const struct offsets *at = &python->at;
-    const uintptr_t *newest_and_main = (uintptr_t *)(python->runtime + at->runtime_interpreters);
-    if (newest_and_main[0] != newest_and_main[1])
+    const struct {
+        uintptr_t newest, main;
+    } *interpreters = (void *)(python->runtime + at->runtime_interpreters);
+    if (interpreters->newest != interpreters->main)
         return 0;
     uintptr_t state = python_own_state(), finalizer = python_finalizer(python);
     if (!state || (finalizer && finalizer != state))
@@ -127,8 +140,12 @@ static uint64_t python_fingerprint(const struct interpreter *python, uint64_t fi
                    previous = at->frame_previous;
     uint64_t sum = freed_code_count;
     for (int count = 0; frame && count < MOST_PYTHON_FRAMES; count++) {
-        uint64_t place = *(uintptr_t *)(frame + code) << 20 ^ *(uint32_t *)(frame + instruction);
-        sum = (sum << 23 | sum >> 41) * 0xd6e8feb86659fd93 + place;
+        /* One multiplication a frame. The code's address moves clear of an offset in its bytecode.
+         */
+        enum { BYTECODE_BITS = 20, ROTATION = 23 };
+        uint64_t place =
+            *(uintptr_t *)(frame + code) << BYTECODE_BITS ^ *(uint32_t *)(frame + instruction);
+        sum = rotate_left(sum, ROTATION) * MIXING_MULTIPLIER + place;
         frame = *(uintptr_t *)(frame + previous);
     }
     return extend(fingerprint, mix(sum));
@@ -137,7 +154,8 @@ static uint64_t python_fingerprint(const struct interpreter *python, uint64_t fi
 uint64_t shortcut_fingerprint(struct thread *thread, const struct frame_link *frame,
                               enum detail detail)
 {
-    const struct trail_step caller = {(uintptr_t)(frame + 1), frame->return_address, frame->fp};
+    const struct trail_step caller = {
+        .sp = (uintptr_t)(frame + 1), .pc = frame->return_address, .fp = frame->fp};
     /* A signal handler that interrupts this must leave the trail alone. */
     if (thread->stack_top - caller.sp >= thread->stack_size || thread_set_walking(thread, true))
         return 0;

@@ -29,8 +29,11 @@ static uint64_t add_python(struct lane *lane, struct thread *thread, uintptr_t s
                            enum detail detail)
 {
     python_capture(lane, thread);
-    jit_claim_frames(&(struct jit_walk){&own_address_space, lane, lane->memory, own_python}, sp,
-                     &lane->native, &lane->python);
+    jit_claim_frames(&(struct jit_walk){.space = &own_address_space,
+                                        .context = lane,
+                                        .memory = lane->memory,
+                                        .python = own_python},
+                     sp, &lane->native, &lane->python);
     return stack_write(&lane->writer, &lane->native, &lane->python,
                        interpreter_code.size ? detail : EVERY_FRAME, lane->scratch->merged);
 }

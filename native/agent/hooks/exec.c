@@ -173,25 +173,33 @@ static int replace_program(struct launch launch, char *const *environment)
 
 EXPORT int execve(const char *path, char *const arguments[], char *const environment[])
 {
-    return replace_program((struct launch){BY_EXECVE, path, .arguments = arguments}, environment);
+    return replace_program((struct launch){.way = BY_EXECVE, .path = path, .arguments = arguments},
+                           environment);
 }
 
 EXPORT int execvpe(const char *name, char *const arguments[], char *const environment[])
 {
-    return replace_program((struct launch){BY_EXECVPE, name, .arguments = arguments}, environment);
+    return replace_program((struct launch){.way = BY_EXECVPE, .path = name, .arguments = arguments},
+                           environment);
 }
 
 EXPORT int execveat(int folder, const char *path, char *const arguments[],
                     char *const environment[], int flags)
 {
-    return replace_program((struct launch){BY_EXECVEAT, path, arguments, folder, .flags = flags},
+    return replace_program((struct launch){.way = BY_EXECVEAT,
+                                           .path = path,
+                                           .arguments = arguments,
+                                           .descriptor = folder,
+                                           .flags = flags},
                            environment);
 }
 
 EXPORT int fexecve(int descriptor, char *const arguments[], char *const environment[])
 {
-    return replace_program((struct launch){BY_FEXECVE, "", arguments, .descriptor = descriptor},
-                           environment);
+    return replace_program(
+        (struct launch){
+            .way = BY_FEXECVE, .path = "", .arguments = arguments, .descriptor = descriptor},
+        environment);
 }
 
 EXPORT int execv(const char *path, char *const arguments[])
@@ -227,8 +235,8 @@ static int exec_list(struct launch launch, const char *first, va_list rest, bool
     { \
         va_list rest; \
         va_start(rest, first); \
-        int result = \
-            exec_list((struct launch){launch_way, .path = path}, first, rest, lists_environment); \
+        int result = exec_list((struct launch){.way = launch_way, .path = path}, first, rest, \
+                               lists_environment); \
         va_end(rest); \
         return result; \
     }
@@ -241,9 +249,13 @@ LIST_HOOK(execlp, BY_EXECVPE, false)
                     const posix_spawnattr_t *attributes, char *const arguments[], \
                     char *const environment[]) \
     { \
-        return launch_program( \
-            (struct launch){launch_way, path, arguments, 0, 0, pid, actions, attributes}, \
-            environment); \
+        return launch_program((struct launch){.way = launch_way, \
+                                              .path = path, \
+                                              .arguments = arguments, \
+                                              .pid = pid, \
+                                              .actions = actions, \
+                                              .attributes = attributes}, \
+                              environment); \
     }
 SPAWN_HOOK(posix_spawn, BY_SPAWN)
 SPAWN_HOOK(posix_spawnp, BY_SPAWNP)

@@ -23,10 +23,28 @@ EXPORT char *setlocale(int category, const char *locale)
     return REAL(setlocale)(category, locale);
 }
 
+static THREAD_LOCAL unsigned open_dlcloses;
+
+/* The last of a library's destructors calls this, with an address in its data, and dlclose unmaps
+ * it next. Nothing sooner shows that an interpreter which was never finalised is about to go. */
+EXPORT void __cxa_finalize(void *library);
+void __cxa_finalize(void *library)
+{
+    REAL(__cxa_finalize)(library);
+    const struct interpreter *python = open_dlcloses ? own_python : NULL;
+    if (python && (uintptr_t)library >= python->image.start &&
+        (uintptr_t)library < python->image.end) {
+        python_forget();
+        threads_await_walks();
+    }
+}
+
 EXPORT int dlclose(void *handle)
 {
     bool is_python_aside = is_recording() && python_set_aside();
+    open_dlcloses++;
     int result = REAL(dlclose)(handle);
+    open_dlcloses--;
     if (is_recording() && modules_forget_unloaded())
         shortcuts_forget_rules();
     if (is_python_aside)

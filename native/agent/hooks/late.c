@@ -14,6 +14,8 @@
 
 enum { USUAL_STACK_HALF = 4 << 20 };
 
+static const uintptr_t FARTHER_THAN_ANY_STACK = 1ul << 32;
+
 static const char invitation_cookie;
 static struct pages timers;
 static size_t timer_count;
@@ -23,7 +25,7 @@ static struct thread *entry_for_this_thread(void)
     struct thread *thread = this_thread ? this_thread : thread_reserve();
     if (this_thread) {
         thread_renew(thread);
-    } else if (thread && (uintptr_t)pthread_self() - (uintptr_t)&thread >= 1ul << 32) {
+    } else if (thread && (uintptr_t)pthread_self() - (uintptr_t)&thread >= FARTHER_THAN_ANY_STACK) {
         agent_as_main_thread(thread);
     } else if (thread) { /* The C library keeps a thread's descriptor at the top of its stack. */
         thread->stack_top = (uintptr_t)pthread_self();

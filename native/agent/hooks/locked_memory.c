@@ -74,7 +74,7 @@ static bool survey_mappings(struct survey *survey)
 /* Decides as the kernel would have without the agent. */
 static bool lock_programs_alone(int flags)
 {
-    struct survey counting = {COUNT_PROGRAMS};
+    struct survey counting = {.job = COUNT_PROGRAMS};
     struct rlimit limit = {0};
     SYSCALL(SYS_getrlimit, RLIMIT_MEMLOCK, &limit);
     if (!survey_mappings(&counting) || counting.program_bytes > limit.rlim_cur)
@@ -82,8 +82,8 @@ static bool lock_programs_alone(int flags)
     SYSCALL(SYS_munlockall);
     if (flags & MCL_FUTURE)
         SYSCALL(SYS_mlockall, flags & ~MCL_CURRENT);
-    return survey_mappings(
-        &(struct survey){LOCK_PROGRAMS, .lock_flags = flags & MCL_ONFAULT ? MLOCK_ONFAULT : 0});
+    return survey_mappings(&(struct survey){.job = LOCK_PROGRAMS,
+                                            .lock_flags = flags & MCL_ONFAULT ? MLOCK_ONFAULT : 0});
 }
 
 EXPORT int mlockall(int flags)
@@ -91,7 +91,7 @@ EXPORT int mlockall(int flags)
     agent_start();
     int saved_errno = errno;
     if (REAL(mlockall)(flags) == 0) {
-        survey_mappings(&(struct survey){UNLOCK_AGENTS});
+        survey_mappings(&(struct survey){.job = UNLOCK_AGENTS});
     } else if (errno != ENOMEM || !lock_programs_alone(flags)) {
         return -1;
     }

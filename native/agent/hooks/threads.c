@@ -126,8 +126,9 @@ EXPORT int clone(int (*routine)(void *), void *stack, int flags, void *argument,
     /* A child that shares memory, or has other thread-local storage, is left alone. */
     if (!routine || flags & (CLONE_VM | CLONE_SETTLS))
         return REAL(clone)(routine, stack, flags, argument, parent_tid, tls, tid);
-    return REAL(clone)(run_cloned, stack, flags, &(struct cloned){routine, argument}, parent_tid,
-                       tls, tid);
+    return REAL(clone)(run_cloned, stack, flags,
+                       &(struct cloned){.routine = routine, .argument = argument}, parent_tid, tls,
+                       tid);
 }
 
 /* A killed process leaves no word, so its parent tells when it ended. */

@@ -97,7 +97,8 @@ static void wrap(void *object)
     struct original *original = original_of(python_type_of(object), key);
     if (!original->key && *slot && *slot != call_wrapped &&
         original_count < COUNT_OF(originals) / 2) {
-        *original = (struct original){key, python_type_of(object), *slot};
+        *original =
+            (struct original){.key = key, .type = python_type_of(object), .function = *slot};
         original_count++;
     }
     if (original->key && original->function == *slot)

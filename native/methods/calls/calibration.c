@@ -48,7 +48,7 @@ static struct calls *create_scratch(void)
 static struct named_call name_anyhow(struct call call, void *context)
 {
     (void)context;
-    return (struct named_call){call.callee};
+    return (struct named_call){.frame = call.callee};
 }
 
 /* The time for some bare probes, as a measure of the processor's speed. */
@@ -62,7 +62,7 @@ static int64_t time_yardstick(void)
     for (size_t round = 0; round < COUNT_OF(times); round++) {
         uint64_t start = calls->last_probe = ticks();
         for (int i = 0; i < 32; i++) {
-            calls_enter(calls, PROBE_PYTHON, 1, (struct call){1}, name_anyhow, NULL);
+            calls_enter(calls, PROBE_PYTHON, 1, (struct call){.callee = 1}, name_anyhow, NULL);
             calls_leave(calls, 1, false);
         }
         times[round] = (int64_t)(ticks() - start);
@@ -78,8 +78,8 @@ void calibration_follow_speed(void)
     for (int kind = 0; current && kind < PROBE_KIND_COUNT; kind++)
         if (measured_yardstick[kind] && current < 3 * measured_yardstick[kind])
             probe_costs[kind] = (struct probe_cost){
-                measured_costs[kind].outside * current / measured_yardstick[kind],
-                measured_costs[kind].inside * current / measured_yardstick[kind]};
+                .outside = measured_costs[kind].outside * current / measured_yardstick[kind],
+                .inside = measured_costs[kind].inside * current / measured_yardstick[kind]};
 }
 
 struct timing {
@@ -111,8 +111,9 @@ static struct timing time_loop(loop_runner *run, void *loop, uint32_t depth)
     if (!scratch)
         return (struct timing){0};
     calls_destroy(scratch);
-    return (struct timing){median(wholes, ROUNDS), median(callees, ROUNDS),
-                           median(yardsticks, ROUNDS)};
+    return (struct timing){.whole = median(wholes, ROUNDS),
+                           .in_callee = median(callees, ROUNDS),
+                           .yardstick = median(yardsticks, ROUNDS)};
 }
 
 static int64_t at_yardstick(struct timing timing, int64_t wanted)
@@ -130,7 +131,7 @@ static void set_cost(enum probe_kind kind, struct timing probed, struct timing p
     int64_t inside = probed.in_callee - (call > 0 ? call / 2 : 0);
     inside = inside < 0 ? 0 : inside > added ? added : inside;
     probe_costs[kind] = measured_costs[kind] =
-        (struct probe_cost){(added - inside) / CALLS, inside / CALLS};
+        (struct probe_cost){.outside = (added - inside) / CALLS, .inside = inside / CALLS};
     measured_yardstick[kind] = probed.yardstick;
 }
 

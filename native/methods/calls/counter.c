@@ -31,7 +31,7 @@ static void reopen(struct counter *counter)
         moved = SYSCALL(SYS_fcntl, first, F_DUPFD_CLOEXEC, lowest);
     if (first >= 0)
         SYSCALL(SYS_close, first);
-    *counter = (struct counter){moved >= 0, (int)moved};
+    *counter = (struct counter){.is_open = moved >= 0, .descriptor = (int)moved};
     static atomic_flag is_noticed = ATOMIC_FLAG_INIT;
     if (counter->is_open)
         SYSCALL(SYS_ioctl, moved, PERF_EVENT_IOC_ID, &counter->id);

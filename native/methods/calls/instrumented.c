@@ -28,7 +28,7 @@ static struct named_call name_native(struct call call, void *context)
         cache_put(&verdicts, frame, &is_wanted, 1);
     }
     lane_return(lane);
-    return (struct named_call){is_wanted ? frame : 0};
+    return (struct named_call){.frame = is_wanted ? frame : 0};
 }
 
 void __cyg_profile_func_enter(void *function, void *site)
@@ -37,8 +37,8 @@ void __cyg_profile_func_enter(void *function, void *site)
     struct calls *calls = calls_begin_probe();
     if (!calls)
         return;
-    if (calls_enter(calls, PROBE_NATIVE, (uintptr_t)function, (struct call){(uintptr_t)function},
-                    name_native, calls))
+    if (calls_enter(calls, PROBE_NATIVE, (uintptr_t)function,
+                    (struct call){.callee = (uintptr_t)function}, name_native, calls))
         calls->top->sp = (uintptr_t)(THIS_FRAME + 1);
     calls_end_probe(calls);
 }

@@ -1,4 +1,5 @@
 /* Probes through sys.monitoring, which coverage tools, debuggers and sys.setprofile can share. */
+#include "agent/methods.h"
 #include "methods/calls/calls.h"
 #include "methods/calls/python_calls.h"
 
@@ -85,11 +86,27 @@ HOT void *leave_callable(void)
     return none;
 }
 
+/* Every event comes with its code and its offset. A call's has the callable next. */
+enum { OFFSET_ARGUMENT = 1, CALLABLE_ARGUMENT = 2 };
+
+/* The interpreter makes an int for the offset, unless it is one of the small, static ones. */
+static void disown_offset(void *const *arguments)
+{
+    if (!python_has_data_at(arguments[OFFSET_ARGUMENT]))
+        methods_disown_object(arguments[OFFSET_ARGUMENT]);
+}
+
+/* Two of each, so that nothing is paid unless a method counts objects. */
 #define CALLBACK(name, expression) \
     static void *name(void *self, void *const *arguments, size_t count, void *names) \
     { \
         (void)self, (void)arguments, (void)count, (void)names; \
         return expression; \
+    } \
+    static void *name##_disowning(void *self, void *const *arguments, size_t count, void *names) \
+    { \
+        disown_offset(arguments); \
+        return name(self, arguments, count, names); \
     }
 CALLBACK(on_start, enter(PROBE_PYTHON, true))
 CALLBACK(on_resume, enter(PROBE_RESUME, true))
@@ -97,18 +114,23 @@ CALLBACK(on_throw, enter(PROBE_RESUME, false))
 CALLBACK(on_return, leave(false, true))
 CALLBACK(on_yield, leave(true, true))
 CALLBACK(on_unwind, leave(false, false))
-CALLBACK(on_call, enter_callable(arguments[2]))
+CALLBACK(on_call, enter_callable(arguments[CALLABLE_ARGUMENT]))
 CALLBACK(on_builtin_end, leave_callable())
 
 enum { FAST_CALL_WITH_NAMES = 0x82 };
-#define EVENT(name, callback) \
-    {name, (method_function *)(void (*)(void))callback, FAST_CALL_WITH_NAMES}
-static const struct method_entry EVENTS[] = {
-    EVENT("PY_START", on_start),     EVENT("PY_RESUME", on_resume),
-    EVENT("PY_THROW", on_throw),     EVENT("PY_RETURN", on_return),
-    EVENT("PY_YIELD", on_yield),     EVENT("PY_UNWIND", on_unwind),
-    EVENT("CALL", on_call),          EVENT("C_RETURN", on_builtin_end),
-    EVENT("C_RAISE", on_builtin_end)};
+#define ENTRY(event, callback) \
+    {.name = event, \
+     .function = (method_function *)(void (*)(void))callback, \
+     .flags = FAST_CALL_WITH_NAMES}
+#define EVENT(event, callback) \
+    {.plain = ENTRY(event, callback), .disowning = ENTRY(event, callback##_disowning)}
+static const struct {
+    struct method_entry plain, disowning;
+} EVENTS[] = {EVENT("PY_START", on_start),     EVENT("PY_RESUME", on_resume),
+              EVENT("PY_THROW", on_throw),     EVENT("PY_RETURN", on_return),
+              EVENT("PY_YIELD", on_yield),     EVENT("PY_UNWIND", on_unwind),
+              EVENT("CALL", on_call),          EVENT("C_RETURN", on_builtin_end),
+              EVENT("C_RAISE", on_builtin_end)};
 
 /* Because calls are monitored, a function given to sys.setprofile would be told of the return from
  * that very call, which it never saw begin. The `profile` module fails on that. */
@@ -157,14 +179,16 @@ static bool subscribe(void *monitoring, int tool)
     void *numbers = PY(PyObject_GetAttrString)(monitoring, "events");
     long all = 0;
     for (size_t i = 0; numbers && i < COUNT_OF(EVENTS); i++) {
-        void *number = PY(PyObject_GetAttrString)(numbers, EVENTS[i].name);
-        void *callback = number ? PY(PyCFunction_NewEx)(&EVENTS[i], NULL, NULL) : NULL;
+        const struct method_entry *entry =
+            methods_want.disowned_objects ? &EVENTS[i].disowning : &EVENTS[i].plain;
+        void *number = PY(PyObject_GetAttrString)(numbers, entry->name);
+        void *callback = number ? PY(PyCFunction_NewEx)(entry, NULL, NULL) : NULL;
         if (!callback)
             return succeeded(NULL);
         PY(Py_IncRef)(callback); /* It may be running when it is taken off. */
         /* The usual way in would count against the recursion limit. */
         ptrdiff_t slot = PYTHON_FIELD(ptrdiff_t, python_type_of(callback), type_vectorcall);
-        *(method_function **)((char *)callback + slot) = EVENTS[i].function;
+        *(method_function **)((char *)callback + slot) = entry->function;
         all |= PY(PyLong_AsLong)(number);
         succeeded(PY(PyObject_CallMethod)(monitoring, "register_callback", "iNN", tool, number,
                                           callback));

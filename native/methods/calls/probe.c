@@ -14,7 +14,7 @@ static void (*rescale_costs)(void);
 
 /* Those of ended threads, for their places in the spool. Wiped on fork. */
 static struct calls *_Atomic *spares;
-enum { MOST_SPARES = 64 };
+enum { MOST_SPARES = 64, SUSPENDED_BITS = 14 };
 
 /* In microseconds: a probe that takes longer may have left the processor, and an interval that is
  * longer may have been taken by a hypervisor, which counts as no switch. */
@@ -154,7 +154,8 @@ uint32_t calls_find_path(struct calls *calls, struct call call, call_namer *name
     uint32_t from = calls->top->path, generation = code_generation();
     struct named_call named = name(call, context);
     uint32_t to = named.frame ? tree_follow(&calls->tree, from, named) : NOT_PROBED;
-    *tree_edge(&calls->tree, from, call) = (struct edge){call, from, to, generation};
+    *tree_edge(&calls->tree, from, call) =
+        (struct edge){.call = call, .from = from, .to = to, .generation = generation};
     calls_discount(calls, start);
     return to;
 }
@@ -178,9 +179,11 @@ void calls_leave_down_to(struct calls *calls, struct open_call *call)
 
 void totals_note_call(struct call_totals *totals, const struct spent *spent)
 {
-    const int64_t lengths[EXTREME_COUNT] = {spent->inclusive, spent->exclusive,
-                                            spent->inclusive - spent->inclusive_switched,
-                                            spent->exclusive - spent->exclusive_switched};
+    const int64_t lengths[EXTREME_COUNT] = {
+        [INCLUSIVE] = spent->inclusive,
+        [EXCLUSIVE] = spent->exclusive,
+        [APPLICATION + INCLUSIVE] = spent->inclusive - spent->inclusive_switched,
+        [APPLICATION + EXCLUSIVE] = spent->exclusive - spent->exclusive_switched};
     for (int i = 0; i < EXTREME_COUNT; i++) {
         uint64_t length = lengths[i] > 0 ? (uint64_t)lengths[i] : 0;
         if (~length > totals->inverted_shortest[i])
@@ -196,8 +199,8 @@ bool calls_carry_over(uintptr_t frame, bool is_resumed, bool is_suspending, stru
     static struct suspended {
         uintptr_t frame;
         struct spent spent;
-    } all[1 << 14];
-    struct suspended *earlier = &all[frame * 0x9e3779b97f4a7c15 >> 50];
+    } all[1 << SUSPENDED_BITS];
+    struct suspended *earlier = &all[hash_index(frame, SUSPENDED_BITS)];
     if (is_resumed) {
         if (earlier->frame != frame)
             return false;
@@ -206,7 +209,7 @@ bool calls_carry_over(uintptr_t frame, bool is_resumed, bool is_suspending, stru
         spent->inclusive_switched += earlier->spent.inclusive_switched;
         spent->exclusive_switched += earlier->spent.exclusive_switched;
     }
-    *earlier = (struct suspended){is_suspending ? frame : 0, *spent};
+    *earlier = (struct suspended){.frame = is_suspending ? frame : 0, .spent = *spent};
     return !is_suspending;
 }
 
@@ -275,7 +278,7 @@ static void follow_pause(struct calls *calls)
     calls->epoch = process->epoch;
     if (is_paused())
         calls_end_interval(calls, 0);
-    calls->totals->last &= ~1ul;
+    calls->totals->last &= ~IS_RUNNING;
     ledger_turn_page(&calls->ledger);
     calls_run_top(calls);
 }

@@ -16,7 +16,12 @@ extern struct probe_cost {
     int64_t outside, inside;
 } probe_costs[PROBE_KIND_COUNT];
 
-/* What one call has taken, less overhead. The order is that of call_totals' extremes. */
+/* The lowest bit of call_totals' `last`. */
+enum { IS_RUNNING = 1 };
+/* Places in call_totals' extremes. Those of application time follow those of elapsed time. */
+enum { INCLUSIVE, EXCLUSIVE, APPLICATION };
+
+/* What one call has taken, less overhead. */
 struct spent {
     int64_t inclusive, exclusive, inclusive_switched, exclusive_switched;
 };
@@ -105,7 +110,7 @@ HOT void calls_end_interval(struct calls *calls, int64_t overhead)
     struct call_totals *totals = calls->totals;
     totals->elapsed += length;
     totals->overhead += overhead;
-    totals->last = time & ~1ul;
+    totals->last = (int64_t)time & ~IS_RUNNING;
     calls->last_probe = time;
     calls->clock += length - overhead;
     calls->top->spent.exclusive += length - overhead;
@@ -120,7 +125,7 @@ HOT void calls_run_top(struct calls *calls)
         calls->totals = path->totals;
     else
         calls_open_totals(calls);
-    calls->totals->last = calls->last_probe | 1;
+    calls->totals->last = calls->last_probe | IS_RUNNING;
 }
 
 static inline uint32_t code_generation(void)
@@ -141,8 +146,11 @@ HOT bool calls_enter(struct calls *calls, enum probe_kind kind, uintptr_t token,
     if (path == NOT_PROBED || (calls->top + 1 == calls->end_of_room && !calls_make_room(calls)))
         return false;
     calls_end_interval(calls, probe_costs[kind].outside);
-    *++calls->top =
-        (struct open_call){token, 0, path, kind, {-calls->clock, 0, -calls->switched_clock, 0}};
+    *++calls->top = (struct open_call){
+        .token = token,
+        .path = path,
+        .kind = kind,
+        .spent = {.inclusive = -calls->clock, .inclusive_switched = -calls->switched_clock}};
     calls_run_top(calls);
     calls->probe_count++;
     ++*(kind == PROBE_RESUME ? &calls->totals->resumes : &calls->totals->calls);
@@ -156,7 +164,7 @@ static inline bool is_within_extremes(const struct call_totals *totals, int inde
 {
     uint64_t clamped = length > 0 ? (uint64_t)length : 0;
     return ~clamped <= totals->inverted_shortest[index] &&
-           (int64_t)clamped <= totals->longest[index + 2];
+           (int64_t)clamped <= totals->longest[APPLICATION + index];
 }
 
 /* A generator's call lasts over all its entries. Returns whether `spent` is now the whole. */
@@ -172,8 +180,9 @@ HOT void calls_leave_top(struct calls *calls, bool is_suspending)
     bool is_resumed = call->kind == PROBE_RESUME;
     if ((!(is_resumed || is_suspending) ||
          calls_carry_over(call->token, is_resumed, is_suspending, spent)) &&
-        (spent->inclusive_switched || !is_within_extremes(calls->totals, 0, spent->inclusive) ||
-         !is_within_extremes(calls->totals, 1, spent->exclusive)))
+        (spent->inclusive_switched ||
+         !is_within_extremes(calls->totals, INCLUSIVE, spent->inclusive) ||
+         !is_within_extremes(calls->totals, EXCLUSIVE, spent->exclusive)))
         totals_note_call(calls->totals, spent);
     calls->top--;
     calls_run_top(calls);

@@ -2,11 +2,10 @@
 
 #include "methods/calls/calls.h"
 #include "methods/calls/quicken.h"
-#include "spool/known.h"
 
 #include <stdio.h>
 
-enum { LONGEST_NAME = 512, TYPE_IS_TYPE = 1u << 31, TYPE_IS_TEXT = 1 << 28 };
+enum { LONGEST_NAME = 512 };
 
 /* Functions of these types live as long as their modules, so their addresses identify them. */
 static const char *const LASTING_TYPES[] = {"numpy.ufunc", "numpy._ArrayFunctionDispatcher",
@@ -124,19 +123,10 @@ static void name_builtin(void *callable, char *module, char *name)
     }
 }
 
-static uint32_t identify_builtin(const char *module, const char *name)
+static uint32_t identify_builtin(struct field module, struct field name)
 {
-    struct builtin_fact fact = {.module = string_field(module), .name = string_field(name)};
-    struct known_id known =
-        known_find(digest_add_field(digest_add_field(FACT_BUILTIN, fact.module), fact.name));
-    fact.id = known.id;
-    struct lane *lane = known.is_told ? NULL : lane_borrow();
-    if (lane) {
-        if (write_builtin_fact(&lane->writer, fact))
-            known_mark_told(known);
-        lane_return(lane);
-    }
-    return known.id;
+    uint64_t digest = digest_add_field(digest_add_field(FACT_BUILTIN, module), name);
+    return IDENTIFY(builtin, digest, .module = module, .name = name);
 }
 
 /* 0 if it is excluded. */
@@ -149,7 +139,7 @@ static uint32_t builtin_id(uintptr_t key, void *callable)
     char module[LONGEST_NAME], name[LONGEST_NAME] = "?", whole[2 * LONGEST_NAME];
     WITH_ERROR_SET_ASIDE(name_builtin(callable, module, name));
     snprintf(whole, sizeof whole, "%s.%s", module, name);
-    id = selection_excludes(whole) ? 0 : identify_builtin(module, name);
+    id = selection_excludes(whole) ? 0 : identify_builtin(string_field(module), string_field(name));
     cache_put(&known, key, &id, sizeof id);
     return id;
 }
@@ -216,7 +206,8 @@ struct named_call name_python_call(struct call call, void *context)
     }
     void *name = PYTHON_FIELD(void *, call.callee, code_name);
     return (struct named_call){
-        make_frame(FRAME_PYTHON, code.id, WHOLE_FUNCTION), site_frame(python->caller),
+        .frame = make_frame(FRAME_PYTHON, code.id, WHOLE_FUNCTION),
+        .site_frame = site_frame(python->caller),
         .is_import = PY(PyUnicode_CompareWithASCIIString)(name, "_find_and_load") == 0,
         .is_local = is_local(call.callee)};
 }
@@ -227,6 +218,6 @@ struct named_call name_builtin_call(struct call call, void *context)
     uint32_t id = builtin_id(call.callee, python->builtin);
     if (!id)
         return (struct named_call){0};
-    return (struct named_call){make_frame(FRAME_PYTHON, id, WHOLE_FUNCTION),
-                               site_frame(python->caller)};
+    return (struct named_call){.frame = make_frame(FRAME_PYTHON, id, WHOLE_FUNCTION),
+                               .site_frame = site_frame(python->caller)};
 }

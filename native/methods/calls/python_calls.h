@@ -41,9 +41,10 @@ static inline uintptr_t site_in(uintptr_t frame)
 
 HOT bool enter_python(struct calls *calls, enum probe_kind kind, uintptr_t frame, uintptr_t caller)
 {
-    struct python_call context = {frame, caller == calls->top->token ? caller : 0};
-    struct call call = {untagged(PYTHON_FIELD(uintptr_t, frame, frame_code)),
-                        site_in(context.caller)};
+    struct python_call context = {.frame = frame,
+                                  .caller = caller == calls->top->token ? caller : 0};
+    struct call call = {.callee = untagged(PYTHON_FIELD(uintptr_t, frame, frame_code)),
+                        .site = site_in(context.caller)};
     return calls_enter(calls, kind, frame, call, name_python_call, &context);
 }
 
@@ -52,6 +53,6 @@ HOT bool enter_builtin(struct calls *calls, void *builtin, uintptr_t key, uintpt
 {
     return caller && caller == calls->top->token &&
            calls_enter(calls, PROBE_BUILTIN, builtin_token(caller),
-                       (struct call){key, site_in(caller)}, name_builtin_call,
-                       &(struct python_call){0, caller, builtin});
+                       (struct call){.callee = key, .site = site_in(caller)}, name_builtin_call,
+                       &(struct python_call){.caller = caller, .builtin = builtin});
 }

@@ -6,6 +6,8 @@
 /* 3.11's opcodes, which no longer change. */
 enum { BINARY_SUBSCR = 25, LOAD_CONST = 100, LOAD_FAST = 124, STORE_FAST = 125, PRECALL = 166 };
 
+enum { VERSION_3_11_7 = 0x030b0700 };
+
 struct held_back {
     uintptr_t code;
     uint32_t serial;
@@ -40,7 +42,7 @@ static const struct {
 static bool must_stay_plain(uint8_t opcode)
 {
     /* Early releases run a specialised __getitem__ without asking the evaluator's hook. */
-    return opcode == PRECALL || (opcode == BINARY_SUBSCR && *PY(Py_Version) < 0x030b0700);
+    return opcode == PRECALL || (opcode == BINARY_SUBSCR && *PY(Py_Version) < VERSION_3_11_7);
 }
 
 /* The interpreter would do this once the code is warm, and to PRECALL too. Caches hold zeros. */

@@ -63,8 +63,10 @@ static inline struct path *tree_path(const struct tree *tree, uint32_t index)
 /* Edges are a cache: this is where the one for a call would be. */
 static inline struct edge *tree_edge(const struct tree *tree, uint32_t from, struct call call)
 {
+    /* The site is scaled so that a nearby callee and site do not cancel out. */
+    enum { SITE_SCALE = 0x2545f491 };
     uint64_t hash =
-        (call.callee + call.site * 0x2545f491 + ((uint64_t)from << 32)) * 0x9e3779b97f4a7c15;
+        (call.callee + call.site * SITE_SCALE + join_halves(from, 0)) * GOLDEN_MULTIPLIER;
     return (struct edge *)tree->edges.start + (hash >> tree->edge_shift);
 }
 

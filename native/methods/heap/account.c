@@ -6,6 +6,7 @@
 /* Threads share their changes in steps, or they would fight over one word. So with several, the
  * moment of the peak is found to within this much for each. */
 enum { SHARING_STEP = 16 << 10 };
+enum { LARGEST_INDEX_BITS = 28 };
 
 static struct {
     struct account *_Atomic accounts;
@@ -72,7 +73,7 @@ HOT struct index_entry *find_entry(const struct account *account, const struct b
 {
     struct index_entry *entries = account->index.start;
     size_t mask = account->index.bytes / sizeof *entries - 1;
-    size_t slot = ((uint64_t)block->thread << 32 | block->site) * 0x9e3779b97f4a7c15 >> 36;
+    size_t slot = hash_index(join_halves(block->thread, block->site), LARGEST_INDEX_BITS);
     for (;; slot++) {
         struct index_entry *entry = &entries[slot & mask];
         if (entry->page != account->ledger.page ||
@@ -93,8 +94,10 @@ open_totals(struct account *account, const struct block *block, uint64_t time)
     const struct site *site = site_at(block->site);
     *totals = (struct heap_totals){
         .stack = site->stack, .context = block->thread, .type = site->type, .first = time};
-    *find_entry(account, block) =
-        (struct index_entry){block->site, block->thread, account->ledger.page, totals};
+    *find_entry(account, block) = (struct index_entry){.site = block->site,
+                                                       .thread = block->thread,
+                                                       .page = account->ledger.page,
+                                                       .totals = totals};
     return totals;
 }
 
@@ -133,10 +136,10 @@ struct weight {
 HOT struct weight weight_of(const struct block *block)
 {
     if (!block->hits)
-        return (struct weight){!block->is_piece, block->size};
+        return (struct weight){.allocations = !block->is_piece, .bytes = block->size};
     uint64_t bytes = block->hits * settings.sample_bytes, size = block->size + !block->size;
-    return (struct weight){(int64_t)((bytes + mix(block->birth_low) % size) / size),
-                           block->size ? (int64_t)bytes : 0};
+    return (struct weight){.allocations = (int64_t)((bytes + mix(block->birth_low) % size) / size),
+                           .bytes = block->size ? (int64_t)bytes : 0};
 }
 
 uint64_t account_birth_time(void)
@@ -237,6 +240,13 @@ static void correct(struct account *account, const struct block *block, int sign
 void account_move(struct account *account, struct block *block, uint32_t site)
 {
     correct(account, block, -1);
-    block->site = site & ((1 << SITE_BITS) - 1);
+    block->site = site;
     correct(account, block, 1);
+}
+
+/* The peak stays. If the block raised it, that was by the size of one small object. */
+void account_take_back(struct account *account, const struct block *block)
+{
+    correct(account, block, -1);
+    account->unshared_bytes -= weight_of(block).bytes;
 }

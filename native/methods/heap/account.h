@@ -36,3 +36,5 @@ void account_free(struct account *account, const struct block *block, uint64_t t
 /* Records how much of a large block has never been written or read. The block must be mapped. */
 void account_measure(struct account *account, struct block *block, enum measuring when);
 void account_move(struct account *account, struct block *block, uint32_t site);
+/* As if the block had never been allocated. */
+void account_take_back(struct account *account, const struct block *block);

@@ -3,25 +3,61 @@
 
 #include "base/lock.h"
 
-enum { BIRTH_SHIFT = 4, SIZE_BITS = 40, SITE_BITS = 24 };
+/* A birth is in ticks, less so many of the lowest bits, and wraps after some weeks. */
+enum { BIRTH_SHIFT = 4, BIRTH_BITS = 48 };
+enum { SIZE_BITS = 40, SITE_BITS = 24, THREAD_BITS = 28 };
 
+/* Three words, each of which can also be set whole. */
 struct block {
-    uint64_t address : 48, birth_high : 16;
-    uint64_t size : SIZE_BITS, site : SITE_BITS;
-    uint32_t birth_low;
-    uint32_t thread : 28;
-    uint32_t hits : 2;        /* the samples that fell in it, or 0 if it is counted exactly */
-    uint32_t is_measured : 1; /* Its untouched bytes are recorded. */
-    uint32_t is_piece : 1;    /* of a mapping that was split */
+    union {
+        struct {
+            uint64_t address : ADDRESS_BITS, birth_high : BIRTH_BITS - 32;
+        };
+        uint64_t address_word;
+    };
+    union {
+        struct {
+            uint64_t size : SIZE_BITS, site : SITE_BITS;
+        };
+        uint64_t size_word;
+    };
+    union {
+        struct {
+            uint32_t birth_low;
+            uint32_t thread : THREAD_BITS;
+            uint32_t hits : 2; /* the samples that fell in it, or 0 if it is counted exactly */
+            uint32_t is_measured : 1; /* Its untouched bytes are recorded. */
+            uint32_t is_piece : 1;    /* of a mapping that was split */
+        };
+        uint64_t thread_word;
+    };
 };
 
-/* In ticks. It wraps after some weeks. */
+/* The word of two bit fields, the first of which has so many bits. */
+HOT uint64_t pack(uint64_t first, unsigned first_bits, uint64_t second)
+{
+    return second << first_bits | first;
+}
+
+/* Set one by one, the bit fields would pass through memory, and the next wide load would stall. */
+HOT struct block new_block(void *address, size_t size, uint32_t site, uint32_t thread, int hits,
+                           uint64_t time)
+{
+    uint64_t birth = time >> BIRTH_SHIFT,
+             thread_and_hits = pack(thread, THREAD_BITS, (uint64_t)hits);
+    return (struct block){.address_word = pack((uintptr_t)address, ADDRESS_BITS, upper_half(birth)),
+                          .size_word = pack(size, SIZE_BITS, site),
+                          .thread_word = join_halves((uint32_t)thread_and_hits, (uint32_t)birth)};
+}
+
+/* In ticks. */
 static inline uint64_t block_age(const struct block *block, uint64_t time)
 {
-    uint64_t birth = (uint64_t)block->birth_high << 32 | block->birth_low;
+    const uint64_t wrap = 1ul << BIRTH_BITS, longest_skew = 1 << 20;
+    uint64_t birth = join_halves(block->birth_high, block->birth_low);
+    uint64_t age = ((time >> BIRTH_SHIFT) - birth) % wrap;
     /* Another processor's clock may be a few ticks ahead. */
-    int64_t age = (int64_t)(((time >> BIRTH_SHIFT) - birth) << 16) >> 16;
-    return age < 0 && age > -(1 << 20) ? 0 : ((uint64_t)age & ((1ul << 48) - 1)) << BIRTH_SHIFT;
+    return age > wrap - longest_skew ? 0 : age << BIRTH_SHIFT;
 }
 
 struct shard {
@@ -30,7 +66,7 @@ struct shard {
     struct block *blocks;
 };
 
-enum { SHARD_BITS = 6 };
+enum { SHARD_BITS = 6, SHARD_SPAN = 1 << 20 };
 extern struct shard *shards;
 
 bool blocks_create(void);
@@ -38,15 +74,14 @@ bool blocks_create(void);
 /* Allocators give each thread its own megabytes, so threads seldom meet at a shard. */
 static inline struct shard *shard_lock(uintptr_t address)
 {
-    struct shard *shard = &shards[(address >> 20) * 0x9e3779b97f4a7c15 >> (64 - SHARD_BITS)];
+    struct shard *shard = &shards[hash_index(address / SHARD_SPAN, SHARD_BITS)];
     lock_take(&shard->lock);
     return shard;
 }
 
 static inline size_t shard_home(const struct shard *shard, uintptr_t address)
 {
-    return (size_t)((unsigned __int128)((address >> 3) * 0x9e3779b97f4a7c15) * shard->capacity >>
-                    64);
+    return hash_scale(address / sizeof address * GOLDEN_MULTIPLIER, shard->capacity);
 }
 
 /* The block's slot, or the empty one where it belongs. The shard must have some capacity. */

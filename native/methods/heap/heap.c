@@ -7,7 +7,7 @@
 #include "methods/heap/types.h"
 
 THREAD_LOCAL struct heap_thread heap_thread;
-_Atomic uint16_t heap_filter[1 << 17];
+_Atomic uint16_t heap_filter[1 << FILTER_BITS];
 uintptr_t heap_filter_mask;
 void (*heap_when_python_idles)(void);
 
@@ -101,18 +101,6 @@ static int count_hits(size_t size)
     return hits > 0 ? hits : -1;
 }
 
-HOT struct block new_block(void *address, size_t size, uint32_t site, int hits, uint64_t time)
-{
-    /* Set one by one, the bit fields would pass through memory and stall. */
-    uint64_t birth = time >> BIRTH_SHIFT;
-    return (union {
-               uint64_t words[3];
-               struct block block;
-           }){{(uintptr_t)address | birth >> 32 << 48, size | (uint64_t)site << SIZE_BITS,
-               (uint32_t)birth | (uint64_t)own.thread << 32 | (uint64_t)hits << 60}}
-        .block;
-}
-
 /* The end is just before the interpreter shuts down, so what it does then is left out. Afterwards,
  * a program that embeds it goes on. */
 HOT bool is_shutting_down(void)
@@ -139,10 +127,13 @@ HOT void insert(struct account *account, const struct block *block, uint64_t tim
     struct shard *shard = shard_lock(block->address);
     if (shard_make_room(shard)) {
         struct block *slot = shard_slot(shard, block->address);
-        if (slot->address) /* It was freed by a function that has no hook. */
+        if (slot->address) { /* It was freed by a function that has no hook. */
             account_free(account, slot, time);
-        else if (shard->count++, heap_filter_mask)
-            ++*heap_filter_for(block->address);
+        } else {
+            shard->count++;
+            if (heap_filter_mask)
+                ++*heap_filter_for(block->address);
+        }
         *slot = *block;
         if (is_new)
             account_allocate(account, block, time);
@@ -164,7 +155,11 @@ static void go_idle(enum allocator allocator)
 void heap_record_allocation(void *address, size_t size, enum allocator allocator,
                             const struct frame_link *frame)
 {
-    int hits = heap_filter_mask ? count_hits(size) : (int)(heap_thread.until_sample = 0);
+    int hits = 0;
+    if (heap_filter_mask)
+        hits = count_hits(size);
+    else
+        heap_thread.until_sample = 0;
     struct account *account =
         hits < 0 || size >> SIZE_BITS || !is_ready || is_paused() ? NULL : begin();
     if (!account && hits >= 0 && process_is_done_recording())
@@ -184,7 +179,7 @@ void heap_record_allocation(void *address, size_t size, enum allocator allocator
     }
     if (site) {
         uint64_t time = account_birth_time();
-        const struct block block = new_block(address, size, site, hits, time);
+        const struct block block = new_block(address, size, site, own.thread, hits, time);
         insert(account, &block, time, true);
     }
     end(account, start);
@@ -265,10 +260,23 @@ void heap_settle(const struct block *block, bool is_freed)
         heap_thread.is_inside = false; \
     } while (0)
 
+static void take_back(struct account *account, void *address)
+{
+    struct block block;
+    if (withdraw(account, (uintptr_t)address, &block))
+        account_take_back(account, &block);
+}
+
+void heap_disown(void *address)
+{
+    if (heap_may_hold(address))
+        OUTSIDE_ALLOCATORS(take_back(account, address));
+}
+
 static void add_mapping(struct account *account, void *address, size_t size, uint32_t site)
 {
     uint64_t time = account_birth_time();
-    const struct block block = new_block(address, size, site, 0, time);
+    const struct block block = new_block(address, size, site, own.thread, 0, time);
     if (site && !(size >> SIZE_BITS))
         mappings_add(account, &block, time);
 }

@@ -16,10 +16,15 @@ extern THREAD_LOCAL struct heap_thread {
  * tells whether frees are recorded at all. */
 extern _Atomic uint16_t heap_filter[];
 extern uintptr_t heap_filter_mask;
+enum { FILTER_BITS = 17, BLOCK_ALIGNMENT_BITS = 4 };
 
 static inline _Atomic uint16_t *heap_filter_for(uintptr_t address)
 {
-    return &heap_filter[(address >> 4 ^ address >> 21) & heap_filter_mask];
+    /* Blocks are aligned, so the lowest bits say nothing. The bits above the index are folded in.
+     */
+    uintptr_t number = address >> BLOCK_ALIGNMENT_BITS;
+    return &heap_filter[(number ^ address >> (BLOCK_ALIGNMENT_BITS + FILTER_BITS)) &
+                        heap_filter_mask];
 }
 
 /* Called from inside a hook on Python's allocators, once the recording is over for good. */
@@ -33,6 +38,8 @@ void heap_end_thread(void);
 void heap_record_allocation(void *address, size_t size, enum allocator allocator,
                             const struct frame_link *frame);
 void heap_record_free(void *address);
+/* For a live block that turns out not to be the program's. */
+void heap_disown(void *address);
 
 /* Around a reallocation, which may fail. The first returns whether the second is needed. */
 bool heap_withdraw(void *address, struct block *block);

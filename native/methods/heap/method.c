@@ -57,5 +57,6 @@ static const struct method HEAP = {.flag = METHOD_MEMORY,
                                    .enter_python = enter_python,
                                    .leave_python = free_lists_reopen,
                                    .set_own_work = set_own_work,
+                                   .disown_object = heap_disown,
                                    .end_thread = heap_end_thread};
 REGISTER_METHOD(HEAP);

@@ -33,7 +33,8 @@ uint32_t site_of(uint64_t stack, uint32_t type, uint32_t origin)
         return 0;
     }
     struct site *site = site_at(number);
-    *site = (struct site){stack, type, *bucket, origin};
+    *site =
+        (struct site){.stack = stack, .type = type, .next_in_bucket = *bucket, .origin = origin};
     while (!atomic_compare_exchange_weak(bucket, &site->next_in_bucket, number)) {}
     return number;
 }
@@ -47,7 +48,7 @@ uint32_t site_here(enum allocator allocator, const struct frame_link *frame)
         return site_of(0, allocator, 0);
     uint64_t fingerprint = shortcut_fingerprint(this_thread, frame, WITHOUT_INTERPRETER);
     uint32_t origin = fingerprint && allocator == BY_PYOBJECT ? shortcut_innermost(this_thread) : 0;
-    uint64_t key = fingerprint + (origin + allocator) * 0x9e3779b97f4a7c15;
+    uint64_t key = fingerprint + (origin + allocator) * GOLDEN_MULTIPLIER;
     _Atomic uint64_t *pair = known[key % COUNT_OF(known)];
     for (int way = 0; fingerprint && way < 2; way++) {
         uint64_t word = atomic_load_explicit(&pair[way], memory_order_acquire);

@@ -1,14 +1,8 @@
 #include "methods/heap/types.h"
 
 #include "agent/capture/python.h"
-#include "spool/known.h"
 
-enum {
-    HAS_SLOTS_BEFORE = 1 << 3 | 1 << 4, /* a managed dict or weak reference list */
-    IS_READY = 1 << 12,
-    IS_COLLECTED = 1 << 14,
-};
-static const uintptr_t IS_METATYPE = 1ul << 31;
+enum { HAS_SLOTS_BEFORE = TYPE_HAS_MANAGED_DICT | TYPE_HAS_MANAGED_WEAK_LIST };
 enum { HEADER_PART = 16, LONGEST_PREFIX = 2 * HEADER_PART };
 
 struct known_type {
@@ -40,18 +34,9 @@ void types_install(void)
     }
 }
 
-static uint32_t identify_name(const char *name)
+static uint32_t identify_name(struct field name)
 {
-    struct object_type_fact fact = {.name = string_field(name)};
-    struct known_id known = known_find(digest_add_field(FACT_OBJECT_TYPE, fact.name));
-    fact.id = known.id;
-    struct lane *lane = known.is_told ? NULL : lane_borrow();
-    if (lane) {
-        if (write_object_type_fact(&lane->writer, fact))
-            known_mark_told(known);
-        lane_return(lane);
-    }
-    return known.id;
+    return IDENTIFY(object_type, digest_add_field(FACT_OBJECT_TYPE, name), .name = name);
 }
 
 static bool learn(struct python_reader reader, uintptr_t type, struct known_type *known)
@@ -62,12 +47,14 @@ static bool learn(struct python_reader reader, uintptr_t type, struct known_type
         root = python_word(reader, root, at->object_type);
     uintptr_t flags = root == type_of_types() ? python_word(reader, type, at->type_flags) : 0;
     char name[200];
-    if (!(flags & IS_READY) || !(python_word(reader, metatype, at->type_flags) & IS_METATYPE) ||
+    if (!(flags & TYPE_IS_READY) ||
+        !(python_word(reader, metatype, at->type_flags) & TYPE_IS_TYPE) ||
         !memory_string(reader.memory, python_word(reader, type, at->type_name), name, sizeof name))
         return false;
-    *known = (struct known_type){.id = identify_name(name),
+    *known = (struct known_type){.id = identify_name(string_field(name)),
                                  .prefix = flags & HAS_SLOTS_BEFORE ? HEADER_PART : 0};
-    known->prefix += flags & IS_COLLECTED && !reader.python->is_free_threaded ? HEADER_PART : 0;
+    known->prefix +=
+        flags & TYPE_IS_COLLECTED && !reader.python->is_free_threaded ? HEADER_PART : 0;
     cache_put(&known_types, type, known, sizeof *known);
     return true;
 }

@@ -11,8 +11,8 @@ THREAD_LOCAL uint16_t channel_uses;
 struct channel shared_channel(uint64_t identity)
 {
     struct channel_slot *slots = spool_shared_area();
-    return (struct channel){&slots[mix(identity) % (SHARED_AREA_BYTES / sizeof *slots)],
-                            identity | IS_SHARED};
+    return (struct channel){.slot = &slots[mix(identity) % (SHARED_AREA_BYTES / sizeof *slots)],
+                            .key = identity | IS_SHARED};
 }
 
 uint64_t channel_id(struct channel channel)

@@ -39,8 +39,7 @@ static inline bool channels_stay_open(void)
 static inline struct channel private_channel(const void *address)
 {
     uint64_t key = (uintptr_t)address;
-    return (struct channel){&channel_slots[key * 0x9e3779b97f4a7c15 >> (64 - CHANNEL_SLOT_BITS)],
-                            key};
+    return (struct channel){.slot = &channel_slots[hash_index(key, CHANNEL_SLOT_BITS)], .key = key};
 }
 
 /* For a lock in shared memory, whose address differs between processes. */
@@ -60,7 +59,7 @@ uint64_t channel_id(struct channel channel);
 static inline void channel_set_owner(struct channel channel)
 {
     int tid = this_thread ? atomic_load_explicit(&this_thread->tid, memory_order_relaxed) : 0;
-    atomic_store_explicit(&channel.slot->owner, channel.key << 32 | (uint32_t)tid,
+    atomic_store_explicit(&channel.slot->owner, join_halves((uint32_t)channel.key, (uint32_t)tid),
                           memory_order_relaxed);
     if (channel_has_waiters(channel))
         channel_record_owner(channel, tid);
@@ -69,7 +68,7 @@ static inline void channel_set_owner(struct channel channel)
 static inline int channel_owner(struct channel channel)
 {
     uint64_t owner = channel.slot->owner;
-    return owner >> 32 == (uint32_t)channel.key ? (int)owner : 0;
+    return upper_half(owner) == (uint32_t)channel.key ? (int)owner : 0;
 }
 
 static inline void channel_disown(struct channel channel)

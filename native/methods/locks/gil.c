@@ -32,7 +32,9 @@ void gil_before_sleep(uintptr_t gil, const void *condition, const struct frame_l
 {
     if (gil_wait.start)
         return;
-    gil_wait = (struct wait){private_channel(condition), WAIT_GIL, mix(gil) + process_id(),
+    gil_wait = (struct wait){.channel = private_channel(condition),
+                             .kind = WAIT_GIL,
+                             .resource = mix(gil) + process_id(),
                              .continues = gil_handed_over != NULL};
     reported_holder = 0;
     wait_announce(&gil_wait);

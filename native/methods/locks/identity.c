@@ -12,9 +12,9 @@ static struct cache described;
 uint64_t identity_by_stamp(void *spare_word, bool is_shared)
 {
     _Atomic uint64_t *word = spare_word;
-    uint64_t stamp = *word, nonce = settings.nonce;
-    if (stamp >> 32 != nonce) {
-        uint64_t fresh = nonce << 32 | spool_new_id();
+    uint64_t stamp = *word;
+    if (upper_half(stamp) != settings.nonce) {
+        uint64_t fresh = join_halves(settings.nonce, spool_new_id());
         if (atomic_compare_exchange_strong(word, &stamp, fresh))
             stamp = fresh;
     }

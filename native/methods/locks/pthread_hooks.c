@@ -30,7 +30,8 @@ static bool describe_mutex(pthread_mutex_t *mutex, struct wait *wait)
 {
     if (gil_around(mutex)) /* The interpreter guards the GIL's fields with it, for a moment. */
         return false;
-    *wait = (struct wait){mutex_channel(mutex), WAIT_MUTEX, .owner = mutex->__data.__owner};
+    *wait = (struct wait){
+        .channel = mutex_channel(mutex), .kind = WAIT_MUTEX, .owner = mutex->__data.__owner};
     wait->resource = mutex->__data.__kind & MUTEX_SHARED
                          ? wait->channel.key
                          : identity_by_stamp(&mutex->__data.__list.__next, false);
@@ -53,7 +54,8 @@ static struct channel rwlock_channel(pthread_rwlock_t *lock)
 static bool describe_rwlock(pthread_rwlock_t *lock, struct wait *wait)
 {
     *wait =
-        (struct wait){rwlock_channel(lock), WAIT_RWLOCK,
+        (struct wait){.channel = rwlock_channel(lock),
+                      .kind = WAIT_RWLOCK,
                       .resource = identity_by_stamp(&lock->__data.__pad2, lock->__data.__shared)};
     wait->owner = channel_owner(wait->channel);
     return true;
@@ -127,7 +129,8 @@ EXPORT int pthread_rwlock_unlock(pthread_rwlock_t *lock)
 static void begin_condition(struct wait *wait, pthread_cond_t *condition, pthread_mutex_t *mutex,
                             const struct frame_link *frame)
 {
-    *wait = (struct wait){private_channel(condition), WAIT_CONDITION,
+    *wait = (struct wait){.channel = private_channel(condition),
+                          .kind = WAIT_CONDITION,
                           .resource = identity_by_address((uintptr_t)condition)};
     wait_announce(wait);
     describe_native(wait->resource, condition);
@@ -206,7 +209,9 @@ KEEP_FIRST_VERSION(pthread_cond_wait)
     int tid = waits_are_recorded() ? threads_find_tid(handle) : 0; \
     if (!tid) \
         return block; \
-    struct wait wait = {private_channel((void *)handle), WAIT_JOIN, mix(handle + (uint32_t)tid), \
+    struct wait wait = {.channel = private_channel((void *)handle), \
+                        .kind = WAIT_JOIN, \
+                        .resource = mix(handle + (uint32_t)tid), \
                         .owner = tid}; \
     wait_announce(&wait); \
     wait_begin(&wait, THIS_FRAME); \

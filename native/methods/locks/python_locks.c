@@ -28,7 +28,7 @@ static void *acquire(method_function *original, void *lock, void *a, void *b, vo
     struct acquisition outer = acquisition; /* Signal handlers run inside. */
     struct wait spin;
     spin.start = 0;
-    acquisition = (struct acquisition){lock, false, &spin};
+    acquisition = (struct acquisition){.lock = lock, .has_waited = false, .spin = &spin};
     void *result = original(lock, a, b, c);
     if (spin.start)
         wait_end(&spin, result && result != PY(_Py_FalseStruct) ? 0 : ETIMEDOUT);
@@ -214,7 +214,7 @@ void python_locks_begin_spin(const struct frame_link *frame)
     struct wait *spin = acquisition.lock && !acquisition.has_waited ? acquisition.spin : NULL;
     if (!spin)
         return;
-    *spin = (struct wait){channel_of(acquisition.lock), WAIT_PYTHON_LOCK};
+    *spin = (struct wait){.channel = channel_of(acquisition.lock), .kind = WAIT_PYTHON_LOCK};
     wait_announce(spin);
     python_locks_describe(spin);
     wait_begin(spin, frame);

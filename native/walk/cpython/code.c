@@ -11,7 +11,9 @@ static bool is_live_code(struct python_reader reader, uintptr_t address)
         return false;
     /* A freed object keeps its type, but a free-list link takes the place of its count. */
     uintptr_t references = python_word(reader, address, 0);
-    return reader.python->is_free_threaded || (references && !(references >> 32 & 0xffff));
+    /* Above its 32 bits, a count has 16 that are zero, and then perhaps flags. */
+    bool is_count = references && (uint16_t)upper_half(references) == 0;
+    return reader.python->is_free_threaded || is_count;
 }
 
 static struct field bytecode_of(struct python_reader reader, uintptr_t address, struct code *code)
@@ -103,7 +105,7 @@ static uint64_t key_of(struct python_reader reader, uintptr_t address)
                               digest_of(name.characters.bytes, name.characters.size)};
     uint64_t key = 0;
     for (size_t i = 0; i < COUNT_OF(parts); i++)
-        key = mix(key + parts[i]);
+        key = digest_add(key, parts[i]);
     return key;
 }
 

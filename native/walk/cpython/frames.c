@@ -34,7 +34,9 @@ static bool append_frame(const struct python_walk *walk, uintptr_t frame,
         memory_byte(reader.memory, frame + at->frame_owner) != OWNED_BY_GENERATOR)
         return true;
     stack->frames[stack->count++] = (struct python_frame){
-        make_frame(FRAME_PYTHON, code.id, offset < 0 ? 0 : (uint64_t)offset), frame, 0, code.role};
+        .frame = make_frame(FRAME_PYTHON, code.id, offset < 0 ? 0 : (uint64_t)offset),
+        .address = frame,
+        .role = code.role};
     return true;
 }
 

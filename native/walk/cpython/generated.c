@@ -7,7 +7,6 @@
 #include <fcntl.h>
 #include <sys/stat.h>
 
-enum { TYPE_IS_ON_HEAP = 1 << 9 };
 enum { MOST_BASES = 32, MOST_CELLS = 4, LONGEST_PATH = 512 };
 enum { MOST_LINES = 1 << 15, LINES_IN_A_NOTE = 16, LINES_DIGESTED = 256 };
 enum { LINES_IN_ENTRY = 2 }; /* linecache keeps (size, time, lines, name). */

@@ -26,8 +26,9 @@ static void apply_published(struct memory *memory, const struct offsets *publish
 static uint8_t minor_version(struct memory *memory, const struct image *image)
 {
     uint32_t version = memory_u32(memory, image_symbol(memory, image, "Py_Version"));
+    uint8_t major = (uint8_t)(version >> 24), minor = (uint8_t)(version >> 16);
     if (version)
-        return version >> 24 == 3 ? (uint8_t)(version >> 16) : 0;
+        return major == 3 ? minor : 0;
     /* Py_Version came in 3.11, and this function in 3.10. */
     return image_symbol(memory, image, "PyAIter_Check") ? 10 : 0;
 }

@@ -1,16 +1,5 @@
 #include "walk/cpython/objects.h"
 
-enum {
-    TYPE_HAS_INLINE_VALUES = 1 << 2,
-    TYPE_HAS_MANAGED_DICT = 1 << 4,
-    TYPE_IS_NUMBER = 1 << 24,
-    TYPE_IS_LIST = 1 << 25,
-    TYPE_IS_TUPLE = 1 << 26,
-    TYPE_IS_BYTES = 1 << 27,
-    TYPE_IS_TEXT = 1 << 28,
-    TYPE_IS_DICT = 1 << 29,
-};
-static const uintptr_t TYPE_IS_TYPE = 1u << 31;
 enum { WORD = sizeof(uintptr_t), LONGEST_TEXT = 1 << 16, LONGEST_BYTES = 1 << 22 };
 enum { MOST_ITEMS = 1 << 13 };
 
@@ -46,7 +35,7 @@ struct text python_text(struct python_reader reader, uintptr_t object)
     else if (state >> at->text_ascii_bit & 1)
         data = object + at->text_ascii_data;
     length = length < LONGEST_TEXT ? length : LONGEST_TEXT;
-    return (struct text){view(reader, data, length * width), width};
+    return (struct text){.characters = view(reader, data, length * width), .width = width};
 }
 
 bool text_equals(struct text text, const char *ascii)
@@ -91,9 +80,10 @@ struct sequence python_sequence(struct python_reader reader, uintptr_t object)
     uintptr_t flags = flags_of(reader, object);
     if (!(flags & (TYPE_IS_LIST | TYPE_IS_TUPLE)))
         return (struct sequence){0};
-    return (struct sequence){flags & TYPE_IS_LIST ? python_word(reader, object, at->list_items)
-                                                  : object + at->tuple_items,
-                             python_word(reader, object, at->object_length)};
+    return (struct sequence){.items = flags & TYPE_IS_LIST
+                                          ? python_word(reader, object, at->list_items)
+                                          : object + at->tuple_items,
+                             .count = python_word(reader, object, at->object_length)};
 }
 
 struct field python_bytes(struct python_reader reader, uintptr_t object)

@@ -5,6 +5,23 @@
 #include "spool/frame.h"
 #include "walk/cpython/interpreter.h"
 
+/* A type's flags. */
+enum {
+    TYPE_HAS_INLINE_VALUES = 1 << 2,
+    TYPE_HAS_MANAGED_WEAK_LIST = 1 << 3,
+    TYPE_HAS_MANAGED_DICT = 1 << 4,
+    TYPE_IS_ON_HEAP = 1 << 9,
+    TYPE_IS_READY = 1 << 12,
+    TYPE_IS_COLLECTED = 1 << 14,
+    TYPE_IS_NUMBER = 1 << 24,
+    TYPE_IS_LIST = 1 << 25,
+    TYPE_IS_TUPLE = 1 << 26,
+    TYPE_IS_BYTES = 1 << 27,
+    TYPE_IS_TEXT = 1 << 28,
+    TYPE_IS_DICT = 1 << 29,
+};
+#define TYPE_IS_TYPE (1ul << 31)
+
 struct python_reader {
     const struct interpreter *python;
     struct memory *memory;

@@ -28,7 +28,8 @@ static size_t merge(const struct native_stack *native, const struct python_stack
                           i + 1 < native->count &&
                           (next < python->count || frame[1].role == ROLE_INTERPRETER);
         if (frame->role != ROLE_AGENT && !is_skipped)
-            merged[count++] = (struct merged_frame){frame->frame, 0, frame->offset_in_function};
+            merged[count++] = (struct merged_frame){
+                .frame = frame->frame, .offset_in_function = frame->offset_in_function};
         if (next == python->count && !python->is_complete)
             break; /* Native callers beyond this would seem to have called these frames. */
     }
@@ -58,8 +59,9 @@ bool stack_write_node(struct spool_writer *writer, const struct node_record *nod
     if (!spool_write(writer, node))
         return false;
     _Atomic uint64_t *pair = written_pair(node->stack);
-    atomic_store_explicit(&pair[pair[0] ? node->stack >> 63 | !pair[1] : 0], node->stack,
-                          memory_order_release);
+    /* An empty place if there is one, or else either, by a bit that did not choose the pair. */
+    bool is_second = pair[0] && (!pair[1] || (int64_t)node->stack < 0);
+    atomic_store_explicit(&pair[is_second], node->stack, memory_order_release);
     return true;
 }
 

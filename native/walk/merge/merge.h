@@ -19,7 +19,7 @@ struct merged_frame {
 
 static inline uint64_t stack_id(uint64_t parent, uint64_t frame)
 {
-    return mix(parent * 0x9e3779b97f4a7c15 + frame);
+    return digest_add(parent, frame);
 }
 
 /* `scratch` has room for the frames of both, and two more. */

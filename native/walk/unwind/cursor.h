@@ -12,7 +12,8 @@ struct cursor {
 static inline struct cursor cursor_over(struct memory *memory, uintptr_t address, size_t size)
 {
     const uint8_t *bytes = memory_view(memory, address, size);
-    return (struct cursor){bytes, bytes ? bytes + size : NULL, address, !bytes};
+    return (struct cursor){
+        .at = bytes, .end = bytes ? bytes + size : NULL, .address = address, .failed = !bytes};
 }
 
 static inline bool cursor_has_more(const struct cursor *cursor)

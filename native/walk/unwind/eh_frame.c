@@ -234,6 +234,9 @@ bool eh_frame_find(struct memory *memory, uintptr_t index, uintptr_t pc, struct 
     machine.initial = machine.row;
     if (!run_until(&machine, cursor, pc))
         return false;
-    *entry = (struct unwind_entry){machine.row, start, start + size, common.is_signal_frame};
+    *entry = (struct unwind_entry){.row = machine.row,
+                                   .function_start = start,
+                                   .function_end = start + size,
+                                   .is_signal_frame = common.is_signal_frame};
     return true;
 }

@@ -143,12 +143,12 @@ static uintptr_t search_sysv_hash(const struct lookup *lookup, uintptr_t table)
 
 uintptr_t image_symbol_entry(struct memory *memory, const struct image *image, const char *name)
 {
-    struct lookup lookup = {memory,
-                            image,
-                            image_dynamic_table(memory, image, DT_SYMTAB),
-                            image_dynamic_table(memory, image, DT_STRTAB),
-                            image_dynamic_table(memory, image, DT_VERSYM),
-                            name};
+    struct lookup lookup = {.memory = memory,
+                            .image = image,
+                            .symbols = image_dynamic_table(memory, image, DT_SYMTAB),
+                            .names = image_dynamic_table(memory, image, DT_STRTAB),
+                            .versions = image_dynamic_table(memory, image, DT_VERSYM),
+                            .name = name};
     uintptr_t table = image_dynamic_table(memory, image, DT_GNU_HASH);
     return table ? search_gnu_hash(&lookup, table)
                  : search_sysv_hash(&lookup, image_dynamic_table(memory, image, DT_HASH));

@@ -202,8 +202,9 @@ struct plain_step unwind_plain_step(struct address_space *space, void *context,
 {
     struct rule rule;
     find_rule(&(struct walk){space, context, memory}, pc, &rule);
-    struct plain_step plain = {STEP_INTRICATE, rule.frame_offset,
-                               rule.saved_at_word[FP_AMONG_SAVED]};
+    struct plain_step plain = {.kind = STEP_INTRICATE,
+                               .frame_offset = rule.frame_offset,
+                               .fp_saved_at_word = rule.saved_at_word[FP_AMONG_SAVED]};
     if (rule.kind == RULE_OUTERMOST || rule.kind == RULE_NO_TABLE)
         plain.kind = STEP_LAST;
     else if (rule.kind == RULE_SIMPLE && rule.frame_register == REGISTER_SP)
@@ -218,8 +219,10 @@ bool unwind_name_caller(struct address_space *space, void *context, struct memor
 {
     struct rule rule;
     find_rule(&(struct walk){space, context, memory}, return_address - 1, &rule);
-    *frame =
-        (struct native_frame){rule.frame, frame->stack_end, rule.offset_in_function, rule.role};
+    *frame = (struct native_frame){.frame = rule.frame,
+                                   .stack_end = frame->stack_end,
+                                   .offset_in_function = rule.offset_in_function,
+                                   .role = rule.role};
     return rule.follows_call;
 }
 
@@ -238,7 +241,8 @@ void unwind_stack(struct address_space *space, void *context, struct memory *mem
         if (is_return_address && !rule.follows_call && rule.kind != RULE_SIGNAL)
             return;
         struct native_frame *frame = &stack->frames[stack->count++];
-        *frame = (struct native_frame){rule.frame, 0, rule.offset_in_function, rule.role};
+        *frame = (struct native_frame){
+            .frame = rule.frame, .offset_in_function = rule.offset_in_function, .role = rule.role};
         if (rule.kind == RULE_GO && !is_return_address)
             adapt_to_go_leaf(&walk, pc, registers.value[REGISTER_SP], &rule);
         if (registers.value[REGISTER_FP] == UNKNOWN_REGISTER && needs_frame_pointer(&rule))

@@ -38,7 +38,7 @@ def original_environment() -> dict[bytes, bytes]:
 
 
 def with_agent(environment: dict[bytes, bytes], agent: Path, spool: Path) -> dict[bytes, bytes]:
-    """native/hooks/environment.h describes the two variables."""
+    """native/agent/environment.h describes the two variables."""
     others = environment.get(b"LD_PRELOAD")
     return environment | {
         b"LD_PRELOAD": bytes(agent) + (b"" if others is None else b":" + others),

@@ -9,6 +9,7 @@ import warnings
 from functools import cache
 from pathlib import Path
 
+from cutaway.model import processor
 from cutaway.recorder.perf import Flag, open_event
 from cutaway.recorder.perf_events import KNOWN, SOFTWARE, Event
 
@@ -18,8 +19,9 @@ _YAMA_FORBIDS_ALL = 3
 
 
 def unsupported_reason() -> str | None:
-    if platform.system() != "Linux" or platform.machine() != "x86_64":
-        return f"recording needs Linux on x86-64, not {platform.system()} on {platform.machine()}"
+    if platform.system() != "Linux" or platform.machine() != processor.MACHINE:
+        here = f"{platform.system()} on {platform.machine()}"
+        return f"recording needs Linux on {processor.NAME}, not {here}"
     if tuple(map(int, re.findall(r"\d+", platform.release())[:2])) < OLDEST_KERNEL:
         # Before that, a CPU timer's signal can interrupt a system call.
         return f"recording needs Linux 5.10 or later, not {platform.release()}; upgrade the kernel"

@@ -1,4 +1,4 @@
-"""Hands the spool to recorded programs that cannot open it. native/hooks/door.h is the other side.
+"""Hands the spool to recorded programs that cannot open it. native/agent/door.h is the other side.
 
 It also runs as a script, and so imports the standard library alone.
 """

@@ -1,4 +1,4 @@
-"""Records the process that it runs in. native/hooks/late.h declares the agent's side."""
+"""Records the process that it runs in. native/agent/hooks/late.h declares the agent's side."""
 
 import atexit
 import ctypes

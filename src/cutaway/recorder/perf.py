@@ -6,15 +6,14 @@ import struct
 import time
 from enum import IntFlag
 
+from cutaway.model import processor
 from cutaway.recorder.perf_events import Event
 
-_SYSCALL = 298
 _ATTRIBUTES = struct.Struct("<IIQQQQQI28xQIi32x")
 _IDENTIFIER, _TID, _TIME, _CALLCHAIN, _CPU, _REGISTERS, _STACK = (
     1 << bit for bit in (16, 1, 2, 5, 7, 12, 13)
 )
 _FIELDS = _IDENTIFIER | _TID | _TIME | _CALLCHAIN | _CPU | _REGISTERS | _STACK
-_GENERAL_REGISTERS = 0xFF01FF
 _IS_CGROUP, _CLOSE_ON_EXEC = 4, 8
 
 
@@ -53,13 +52,13 @@ def open_event(
         0,
         flags | Flag.ALWAYS,
         wakes_reader,
-        _GENERAL_REGISTERS,
+        processor.SAMPLED_REGISTERS,
         stack_bytes,
         time.CLOCK_MONOTONIC,
     )
     options = ctypes.c_ulong(_CLOSE_ON_EXEC | (_IS_CGROUP if is_cgroup else 0))
     buffer = ctypes.create_string_buffer(attributes)
-    descriptor: int = _libc.syscall(_SYSCALL, buffer, task, cpu, -1, options)
+    descriptor: int = _libc.syscall(processor.PERF_EVENT_OPEN, buffer, task, cpu, -1, options)
     if descriptor < 0:
         raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
     return descriptor

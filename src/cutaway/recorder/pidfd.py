@@ -5,14 +5,15 @@ import os
 import select
 from collections.abc import Iterable
 
-_PIDFD_OPEN = 434  # on every processor
+from cutaway.model import processor
+
 _LONGEST_POLL = 86_400  # seconds; poll takes milliseconds in 32 bits
 _libc = ctypes.CDLL(None, use_errno=True)
 
 
 def open_pidfd(pid: int) -> int:
     """A Python that was built against old headers, as conda's are, has no `os.pidfd_open`."""
-    descriptor: int = _libc.syscall(_PIDFD_OPEN, pid, 0)
+    descriptor: int = _libc.syscall(processor.PIDFD_OPEN, pid, 0)
     if descriptor < 0:
         raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
     return descriptor

@@ -4,6 +4,7 @@ from bisect import bisect_right
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from cutaway.model import processor
 from cutaway.model.columnar import NONE
 from cutaway.symbols import python_code
 
@@ -39,7 +40,9 @@ def of_native(
     symbols = Symbols(path, identity)
     if not symbols.is_available:
         return None
-    decoder = capstone.Cs(capstone.CS_ARCH_X86, capstone.CS_MODE_64)
+    decoder = capstone.Cs(
+        getattr(capstone, processor.CAPSTONE_ARCH), getattr(capstone, processor.CAPSTONE_MODE)
+    )
     wanted = {address for _, address in sampled}
     listing = {}
     with elf.open_elf(path) as binary:
@@ -55,6 +58,6 @@ def of_native(
                 if lines or not places or wanted.intersection(range(address, address + size)):
                     text = f"{mnemonic} {operands}".strip()
                     listing[address] = Instruction(address, (lines + [NONE])[0], text)
-                if address >= last and mnemonic in ("ret", "jmp", "ud2"):
+                if address >= last and mnemonic in processor.FINAL_MNEMONICS:
                     break
     return sorted(listing.values())
