@@ -4,11 +4,12 @@ import tempfile
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from benchmarks.harness import CUTAWAY, cost_of, print_table
-from benchmarks.synthetic import made_up_code, skewed
+from benchmarks.synthetic import LINES, made_up_code, skewed
 from cutaway.model import profile as tables
 from cutaway.model.columnar import NONE, Table
 from cutaway.model.profile import ProfileData
@@ -75,12 +76,25 @@ def _slices(rows: int, stacks: int, processes: int) -> Iterator[Columns]:
         }
 
 
+def _code(count: int) -> dict[str, Any]:
+    """As in `import torch`: one line of the user's, and each path by six sets of lines."""
+    copies = 6 if count > 100_000 else 1
+    code = made_up_code(_RANDOM, count // copies, min(count, 66_000))
+    parent, frame = code["stacks"].parent, code["stacks"].frame
+    parents = [
+        np.where(parent == NONE, 0, 1 + copy * len(parent) + parent) for copy in range(copies)
+    ]
+    frames = [frame - frame % LINES + _RANDOM.integers(0, LINES, len(frame)) for _ in range(copies)]
+    code["stacks"] = tables.Stacks.of(
+        parent=np.concatenate([[NONE], *parents]),
+        frame=np.concatenate([[len(code["frames"]) - 1], *frames]),
+    )
+    code["functions"].role[:-1] = "library"
+    return code
+
+
 def _write(path: Path, method: str, make: Slice, rows: int, stacks: int, processes: int) -> None:
-    threads, code = max(processes, 2), made_up_code(_RANDOM, stacks, min(stacks, 66_000))
-    # As in an import, only the outermost frames are the user's.
-    roots = code["stacks"].frame[code["stacks"].parent == NONE]
-    code["functions"].role[:] = "library"
-    code["functions"].role[code["frames"].function[roots]] = "user"
+    threads, code = max(processes, 2), _code(stacks)
     lives = np.arange(processes + 1) * (_RUN_TIME // processes)
     process = np.arange(threads) % processes
     profile = ProfileData(

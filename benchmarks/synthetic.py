@@ -12,7 +12,7 @@ from cutaway.model.run import Run
 from cutaway.store.archive import save
 from cutaway.store.memory import MemoryStore
 
-_PERIOD, _THREADS, _DEPTH, _LINES, _MODULES = 1_000_000, 8, 40, 4, 500
+_PERIOD, _THREADS, _DEPTH, LINES, _MODULES = 1_000_000, 8, 40, 4, 500
 
 
 def skewed(random: np.random.Generator, limit: int, count: int) -> Array:
@@ -25,8 +25,8 @@ def made_up_code(random: np.random.Generator, nodes: int, functions: int) -> dic
     parents = [np.full(bounds[1], NONE)]
     for before, start, end in zip(bounds, bounds[1:], bounds[2:], strict=False):
         parents.append(before + random.integers(0, start - before, end - start))
-    stacks, _ = distinct_stacks(np.concatenate(parents), skewed(random, functions * _LINES, nodes))
-    module, frame = np.arange(functions) % _MODULES, np.arange(functions * _LINES)
+    stacks, _ = distinct_stacks(np.concatenate(parents), skewed(random, functions * LINES, nodes))
+    module, frame = np.arange(functions) % _MODULES, np.arange(functions * LINES)
     names = [f"package{each % 20}.module{each}" for each in range(_MODULES)]
     return {
         "modules": tables.Modules.of(
@@ -39,13 +39,13 @@ def made_up_code(random: np.random.Generator, nodes: int, functions: int) -> dic
             source=module,
             kind=["python"] * functions,
             role=["user"] * functions,
-            first_line=np.arange(functions) // _MODULES * _LINES + 1,
+            first_line=np.arange(functions) // _MODULES * LINES + 1,
         ),
         "frames": tables.Frames.of(
-            function=frame // _LINES,
-            source=module[frame // _LINES],
-            line=frame // _LINES // _MODULES * _LINES + frame % _LINES + 1,
-            address=frame % _LINES * 2,
+            function=frame // LINES,
+            source=module[frame // LINES],
+            line=frame // LINES // _MODULES * LINES + frame % LINES + 1,
+            address=frame % LINES * 2,
         ),
         "stacks": stacks,
     }

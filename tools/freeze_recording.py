@@ -8,11 +8,12 @@ import re
 import sys
 from dataclasses import replace
 from pathlib import Path
+from unittest.mock import patch
 
 from cutaway.loading import open_profile
 from cutaway.model.profile import ProfileData
 from cutaway.query.query import Query
-from cutaway.store.archive import save
+from cutaway.store import archive
 from cutaway.store.upgrades import FORMAT_VERSION
 from cutaway.views.engine import build_view
 
@@ -44,6 +45,7 @@ def views_of(profile: ProfileData) -> list[dict[str, object]]:
 if __name__ == "__main__":
     folder = Path(__file__).resolve().parent.parent / "tests/recordings"
     path = folder / f"v{FORMAT_VERSION}-{sys.argv[2]}.cutaway"
-    save(without_folders(open_profile(Path(sys.argv[1]))), path)
+    with patch.object(archive, "FEW_ROWS", 0):  # So that the example keeps its parts.
+        archive.save(without_folders(open_profile(Path(sys.argv[1]))), path)
     lines = ",\n".join(map(json.dumps, views_of(open_profile(path))))
     path.with_suffix(".json").write_text(f"[\n{lines}\n]\n")

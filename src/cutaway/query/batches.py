@@ -17,7 +17,8 @@ def stretches(store: Store, *scans: Scan) -> list[tuple[int, int]]:
     if sum(store.size(scan.table) for scan in scans) <= BATCH_ROWS:
         return [(-_FOREVER, _FOREVER)]
     ranges = [
-        store.totals(scan, first=least("timestamp"), last=most("timestamp")) for scan in scans
+        store.totals(Scan(scan.table), first=least("timestamp"), last=most("timestamp"))
+        for scan in scans
     ]
     first = min(each["first"] for each in ranges)
     width = (max(each["last"] for each in ranges) - first) // _BINS + 1

@@ -5,6 +5,7 @@ import shutil
 import tempfile
 import zipfile
 import zlib
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict, replace
 from importlib.metadata import version
 from pathlib import Path
@@ -132,12 +133,18 @@ def _read(
 
 
 def _unpack(archive: zipfile.ZipFile, table: str, count: int, folder: Path) -> list[Path]:
-    paths = []
-    for number in range(count):
-        paths.append(path := folder / f"{table}-{number}.parquet")
+    def unpack(number: int) -> Path:
+        path = folder / f"{table}-{number}.parquet"
         with archive.open(_name_of_part(table, number, count)) as packed, path.open("wb") as file:
             shutil.copyfileobj(packed, file, 1 << 20)
-    return paths
+        return path
+
+    if not 0 < count <= len(archive.infolist()):
+        raise ValueError(f"{table} claims {count} parts")
+    if count == 1:
+        return [unpack(0)]
+    with ThreadPoolExecutor(2) as pool:
+        return list(pool.map(unpack, range(count)))
 
 
 def _check_size(table: str, rows: int, files: list[Path]) -> None:

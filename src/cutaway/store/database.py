@@ -60,11 +60,11 @@ def database_for(rows: int) -> Iterator[Database]:
         yield stack.enter_context(connect(**settings))
 
 
-def attacher(database: Database) -> Attach:
+def attacher(database: Database, title: str = "arrays") -> Attach:
     numbers = count()
 
     def attach(arrays: Mapping[str, Array]) -> str:
-        name = f"_arrays{next(numbers)}"
+        name = f"_{title}{next(numbers) or ''}"
         database.register(name, dict(arrays))
         return name
 
@@ -77,13 +77,17 @@ def literal(text: str) -> str:
 
 def select_table(table: Table, attach: Attach, **more: Array) -> str:
     """A SELECT of a table in memory, with NULL for "no value", after the columns in `more`."""
-    columns = list(more)
+    columns, arrays = list(more), more | table.columns()
     for column in table.schema():
         value = f'"{column.name}"'
         if column.metadata["blank"] == NONE:
             value = f"nullif({value}, {NONE})"
+        if column.metadata["sql_type"] == "BLOB":
+            # Some versions of DuckDB take bytes for text, unless pandas can be imported.
+            texts = [None if each is None else each.hex() for each in arrays[column.name]]
+            arrays[column.name], value = np.array(texts, object), f"from_hex({value}::VARCHAR)"
         columns.append(f'{value}::{column.metadata["sql_type"]} AS "{column.name}"')
-    return f"SELECT {', '.join(columns)} FROM {attach(more | table.columns())}"
+    return f"SELECT {', '.join(columns)} FROM {attach(arrays)}"
 
 
 def ids_of(table: Table) -> Array:

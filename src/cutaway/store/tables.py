@@ -26,12 +26,14 @@ def with_identities(profile: ProfileData) -> Iterator[tuple[str, Table, dict[str
 
 def expose(database: Database, profile: ProfileData) -> list[str]:
     """Makes every table visible, and gives their names."""
-    attach = attacher(database)
     selects = {
-        name: select_table(table, attach, **identities)
+        name: select_table(table, attacher(database, name), **identities)
         for name, table, identities in with_identities(profile)
     }
-    selects |= {name: select_scan(profile.store, Scan(name), attach) for name in EVENT_TABLES}
+    selects |= {
+        name: select_scan(profile.store, Scan(name), attacher(database, name))
+        for name in EVENT_TABLES
+    }
     for name, select in selects.items():
         database.execute(f"CREATE TEMP VIEW {name} AS {select}")
     return list(selects)
