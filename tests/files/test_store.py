@@ -13,7 +13,7 @@ from cutaway.methods.contention.overlaps import time_after_signal, time_caused
 from cutaway.model.columnar import NONE, lookup
 from cutaway.model.errors import CutawayError
 from cutaway.model.profile import EVENT_TABLES, Holds, Stacks, Waits
-from cutaway.model.scan import Scan
+from cutaway.model.scan import Scan, total
 from cutaway.query.query import Query
 from cutaway.store import archive
 from cutaway.store.keys import content_keys
@@ -80,6 +80,7 @@ def test_parts_are_copied_and_give_the_same_views(path, tmp_path, monkeypatch):
     monkeypatch.setattr("cutaway.store.sql.FEW_ROWS", 0)
     monkeypatch.setattr("cutaway.query.selection._LARGE_TREE", 0)
     monkeypatch.setattr("cutaway.query.batches.BATCH_ROWS", 500)
+    monkeypatch.setattr("cutaway.query.outline._STACKS_AT_ONCE", 400)
     assert everything_shown(open_profile(tmp_path / "saved")) == expected
 
 
@@ -200,6 +201,15 @@ def test_the_top_waits_are_the_first_of_all(sort):
     every, top = (views.table(Query("waits", sort=sort, limit=limit)) for limit in (0, 2))
     assert top.rows == every.rows[:2]
     assert top.rows_left_out == len(every) - 2 > 0
+
+
+def test_a_sum_that_cannot_spill_is_still_answered(monkeypatch):
+    profile = open_profile(FROZEN[1])
+    expected = profile.store.rows(Scan("samples"), ["time"])["time"].sum()
+    monkeypatch.setattr("cutaway.store.database._ROWS_FOR_ONE_THREAD", 0)
+    monkeypatch.setattr("cutaway.store.database._MOST_MEMORY", "1MB")
+    scan = Scan("samples").looking_up("stack", number=np.arange(200_000))
+    assert profile.store.group(scan, ["number"], time=total("time"))["time"].sum() == expected
 
 
 def test_unpacked_parts_go_with_their_owner(tmp_path, monkeypatch):

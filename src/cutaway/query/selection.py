@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import TypeVar, cast
 
 import numpy as np
@@ -25,7 +26,7 @@ from cutaway.query.grouping import (
     with_groups,
 )
 from cutaway.query.matching import Matching, some_of
-from cutaway.query.outline import outline_of, shown_outline
+from cutaway.query.outline import shown_outline, summed_in_outline
 from cutaway.query.owners import Owners
 from cutaway.query.query import FrameMode, Query
 
@@ -183,11 +184,10 @@ def select(profile: ProfileData, query: Query, is_outline: bool = False) -> Sele
         is_kept_thread = _heaviest_threads(of_threads, query.top_threads, warnings)
         scan = scan.keeping("thread", is_kept_thread)
     owners = Owners(profile, np.flatnonzero(is_kept_thread))
-    summed = scan
-    if is_outline:
-        outline = profile.remembered(outline_of)
-        summed = scan.looking_up("stack", stack=outline.stack_of_row[outline.row_of_stack])
-    rows = group_by_stack(profile, summed, method, measures, owners, query.split)
+    summed = partial(
+        group_by_stack, profile, method=method, measures=measures, owners=owners, split=query.split
+    )
+    rows = summed_in_outline(profile, scan, summed) if is_outline else summed(scan)
     if totals is None:
         totals = np.array([values.sum() for values in rows.values])
     shown = _shown(profile, query.frames, is_outline)

@@ -23,8 +23,8 @@ from cutaway.model.run import Run
 from cutaway.store.database import (
     FEW_ROWS,
     attacher,
-    database_for,
     select_table,
+    small_database,
     write_parquet,
 )
 from cutaway.store.memory import MemoryStore
@@ -69,7 +69,7 @@ def _write_small_tables(profile: ProfileData, folder: Path) -> dict[str, list[Pa
     for name, table, identities in with_identities(profile):
         if len(table):
             parts[name] = [path := folder / f"{name}.parquet"]
-            with database_for(len(table)) as database:
+            with small_database() as database:
                 write_parquet(database, select_table(table, attacher(database), **identities), path)
     return parts
 
@@ -166,7 +166,7 @@ def _read_table(name: str, files: list[Path], table_type: type[Table]) -> Table:
     # A large table comes a column at a time, because DuckDB holds a copy of what it hands over.
     selects = list(values.values()) if rows > FEW_ROWS else [", ".join(values.values())]
     columns: dict[str, Any] = {}
-    with database_for(0) as database:
+    with small_database() as database:
         for select in filter(None, selects):
             columns |= database.execute(f"SELECT {select} FROM {read_files(files)}").fetchnumpy()
     return table_type.of(**{key: _plain(each, sql_types[key]) for key, each in columns.items()})

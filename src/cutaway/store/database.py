@@ -2,12 +2,12 @@
 
 import os
 import tempfile
-from collections.abc import Iterator, Mapping
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable, Mapping
+from contextlib import suppress
 from functools import cache
 from itertools import count
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import duckdb
 import numpy as np
@@ -16,6 +16,7 @@ from cutaway.model.columnar import NONE, Array, Table
 from cutaway.model.store import Attach
 
 Database = duckdb.DuckDBPyConnection
+T = TypeVar("T")
 
 FEW_ROWS = 250_000
 """So many take little memory."""
@@ -44,20 +45,26 @@ def _shared_database(_pid: int) -> Database:
     return connect(threads=1)
 
 
-@contextmanager
-def database_for(rows: int) -> Iterator[Database]:
-    """For work on so many rows. Its memory is bounded, and freed at the end."""
-    with ExitStack() as stack:
-        if rows <= _ROWS_FOR_ONE_THREAD:
-            yield stack.enter_context(_shared_database(os.getpid()).cursor())
-            return
-        settings: dict[str, Any] = {"threads": min(len(os.sched_getaffinity(0)), _MOST_THREADS)}
-        try:
-            folder = stack.enter_context(tempfile.TemporaryDirectory(prefix="cutaway-spill-"))
-            settings |= {"memory_limit": _MOST_MEMORY, "temp_directory": folder}
-        except OSError:  # The program may have removed $TMPDIR.
-            pass
-        yield stack.enter_context(connect(**settings))
+def small_database() -> Database:
+    """A connection that works on the caller's thread alone. Close it after use."""
+    return _shared_database(os.getpid()).cursor()
+
+
+def with_database(rows: int, work: Callable[[Database], T]) -> T:
+    """For work on so many rows. The memory is bounded where that can be, and freed at the end."""
+    if rows <= _ROWS_FOR_ONE_THREAD:
+        with small_database() as database:
+            return work(database)
+    threads = min(len(os.sched_getaffinity(0)), _MOST_THREADS)
+    # Not everything can spill, and there may be no $TMPDIR or no room in it.
+    with (
+        suppress(duckdb.OutOfMemoryException, duckdb.IOException, FileNotFoundError),
+        tempfile.TemporaryDirectory(prefix="cutaway-spill-") as folder,
+        connect(threads=threads, memory_limit=_MOST_MEMORY, temp_directory=folder) as database,
+    ):
+        return work(database)
+    with connect(threads=threads) as database:
+        return work(database)
 
 
 def attacher(database: Database, title: str = "arrays") -> Attach:

@@ -8,13 +8,13 @@ from typing import NamedTuple
 from cutaway.model.columnar import NONE, Table
 from cutaway.model.profile import EVENT_TABLES
 from cutaway.model.store import Attach
-from cutaway.store.database import attacher, database_for, literal, select_table, write_parquet
+from cutaway.store.database import attacher, literal, select_table, small_database, write_parquet
 from cutaway.store.sql import SqlStore
 
 
 def write_part(table: Table, path: Path) -> None:
     """On the caller's thread alone, and so at its priority."""
-    with database_for(0) as database:
+    with small_database() as database:
         write_parquet(database, select_table(table, attacher(database)), path)
 
 
@@ -33,7 +33,7 @@ def shape_of(paths: Sequence[Path]) -> Shape:
     """From the files' footers."""
     if not paths:
         return Shape(0, frozenset())
-    with database_for(0) as database:
+    with small_database() as database:
         files = database.sql(f"FROM {read_files(paths)}")
         return Shape(len(files), frozenset(files.columns))
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 import duckdb
 import numpy as np
@@ -11,7 +12,14 @@ from cutaway.model.errors import CutawayError
 from cutaway.model.profile import EVENT_TABLES
 from cutaway.model.scan import Add, Aggregate, Keep, LookUp, Scan, Where
 from cutaway.model.store import Attach, Store
-from cutaway.store.database import FEW_ROWS, attacher, database_for, select_table, write_parquet
+from cutaway.store.database import (
+    FEW_ROWS,
+    Database,
+    attacher,
+    select_table,
+    with_database,
+    write_parquet,
+)
 
 _LONGEST_LIST = 8
 
@@ -60,23 +68,29 @@ class SqlStore(Store):
         if not self.size(table):
             return []
         path = folder / f"{table}.parquet"
-        with database_for(self.size(table)) as database:
-            write_parquet(database, self._in_time_order(table, attacher(database)), path)
+        with_database(
+            self.size(table),
+            lambda database: write_parquet(
+                database, self._in_time_order(table, attacher(database)), path
+            ),
+        )
         return [path]
 
     def _in_time_order(self, table: str, attach: Attach) -> str:
         return f"FROM ({self.source(table, attach)}) ORDER BY timestamp"
 
     def _fetch(self, scan: Scan, statement: Callable[[str], str]) -> dict[str, Array]:
-        with database_for(self.size(scan.table)) as database:
+        def fetch(database: Database) -> Mapping[str, Any]:
             text = statement(select_scan(self, scan, attacher(database)))
-            try:
-                result = database.execute(text).fetchnumpy()
-            except (duckdb.ParserException, duckdb.BinderException):
-                raise  # The fault is in the question.
-            except duckdb.Error as error:
-                reason = str(error).partition("\n")[0][:100]
-                raise UnreadableError(f"the {scan.table} cannot be read: {reason}") from error
+            return database.execute(text).fetchnumpy()
+
+        try:
+            result = with_database(self.size(scan.table), fetch)
+        except (duckdb.ParserException, duckdb.BinderException):
+            raise  # The fault is in the question.
+        except duckdb.Error as error:
+            reason = str(error).partition("\n")[0][:100]
+            raise UnreadableError(f"the {scan.table} cannot be read: {reason}") from error
         return {name: np.asarray(values) for name, values in result.items()}
 
 
