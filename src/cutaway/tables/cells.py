@@ -105,16 +105,23 @@ def function_cells(profile: ProfileData, function: Array) -> Cells:
     return take(profile.remembered(_of_every_function), function)
 
 
+def _of_frames(profile: ProfileData, frame: Array) -> Cells:
+    frames = profile.frames
+    module = lookup(profile.functions.module[frames.function], frame)
+    source, line = lookup(frames.source, frame), lookup(frames.line, frame)
+    return place_cells(profile, module, source, line) | {"line_number": line}
+
+
 def _of_every_frame(profile: ProfileData) -> Cells:
-    frames, every = profile.frames, np.append(np.arange(len(profile.frames)), NONE)
-    module = profile.functions.module[frames.function]
-    cells = place_cells(profile, module, frames.source, frames.line) | {"line_number": frames.line}
-    return {name: lookup(values, every) for name, values in cells.items()}
+    """With a blank last row, for NONE."""
+    return _of_frames(profile, np.append(np.arange(len(profile.frames)), NONE))
 
 
 def line_cells(profile: ProfileData, frame: Array) -> Cells:
-    function = lookup(profile.frames.function, frame)
-    return function_cells(profile, function) | take(profile.remembered(_of_every_frame), frame)
+    cells = function_cells(profile, lookup(profile.frames.function, frame))
+    if len(frame) < len(profile.frames) // 10:  # The text of all the others is not worth making.
+        return cells | _of_frames(profile, frame)
+    return cells | take(profile.remembered(_of_every_frame), frame)
 
 
 def place_cells(profile: ProfileData, module: Array, source: Array, line: Array) -> Cells:
