@@ -14,6 +14,11 @@ def probed_coverage(profile: ProfileData) -> Coverage:
             f"{format_time(missing)} of the kernel's CPU time is in no probed call, and so in no "
             "view here; `--method cpu` needs no probes."
         )
+    # Probes read the processor's counter, which runs on while a hypervisor has the processor.
+    if kernel and is_noticeable(excess := probed - kernel, kernel):
+        warnings.append(
+            f"The calls' CPU times add up to {format_time(excess)} more than the kernel's figure."
+        )
     flat = calls.keeping("stack", is_under(profile, Marker.PATH_LIMIT))
     if column_total(profile, flat, "1"):
         is_unnamed = is_marker(profile, Marker.PATH_LIMIT)
@@ -23,4 +28,4 @@ def probed_coverage(profile: ProfileData) -> Coverage:
             f"{Marker.PATH_LIMIT}, where callers are left out, so some inclusive times are low"
             f"{f', and {unnamed:,} calls have no name' if unnamed else ''}; raise --max-paths."
         )
-    return Coverage(probed if kernel else None, warnings=tuple(warnings))
+    return Coverage(min(probed, kernel) if kernel else None, warnings=tuple(warnings))
