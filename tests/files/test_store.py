@@ -212,6 +212,14 @@ def test_a_sum_that_cannot_spill_is_still_answered(monkeypatch):
     assert profile.store.group(scan, ["number"], time=total("time"))["time"].sum() == expected
 
 
+def test_a_change_of_frame_mode_leaves_the_kept_sums_alone():
+    profile = open_profile(FROZEN[0])
+    views = Views(profile)
+    for frames in ("native", "mine", "mixed"):
+        query = Query("functions", frames=frames)
+        assert views.table(query).rows == Views(profile).table(query).rows
+
+
 def test_unpacked_parts_go_with_their_owner(tmp_path, monkeypatch):
     monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
     kept, abandoned = UnpackingFolder(), tmp_path / "cutaway-unpacked-killed"

@@ -8,7 +8,7 @@ from cutaway.model.columnar import Array
 from cutaway.model.scan import Scan, least, most, total
 from cutaway.model.store import Store
 
-BATCH_ROWS = 250_000
+BATCH_ROWS = 500_000
 _BINS, _FOREVER = 8192, 2**62
 
 

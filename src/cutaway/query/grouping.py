@@ -30,6 +30,10 @@ class Grouped(NamedTuple):
     extremes: list[Array]
     """Two for each of the method's extremes: the minimum, and the maximum."""
 
+    def with_own_lists(self) -> "Grouped":
+        """Which may be changed. The arrays are shared."""
+        return Grouped(self.stack, self.group, [*self.values], [*self.evidence], [*self.extremes])
+
 
 def measures_of(profile: ProfileData, method: Method, query: Query) -> list[Measure]:
     filters = query.filters

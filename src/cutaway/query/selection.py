@@ -172,7 +172,10 @@ def is_large(profile: ProfileData) -> bool:
     return len(profile.stacks) > _LARGE_TREE
 
 
-def select(profile: ProfileData, query: Query, is_outline: bool = False) -> Selection:
+def select(
+    profile: ProfileData, recent: dict[Query, Grouped], query: Query, is_outline: bool = False
+) -> Selection:
+    """`recent` keeps the last sums, which serve again if only the frame mode changes."""
     method = _method_of(profile, query)
     measures = measures_of(profile, method, query)
     scan = filtered(profile, method, query, method.table)
@@ -187,7 +190,13 @@ def select(profile: ProfileData, query: Query, is_outline: bool = False) -> Sele
     summed = partial(
         group_by_stack, profile, method=method, measures=measures, owners=owners, split=query.split
     )
-    rows = summed_in_outline(profile, scan, summed) if is_outline else summed(scan)
+    if is_large(profile):  # Its sums take too much room to keep.
+        rows = summed_in_outline(profile, scan, summed) if is_outline else summed(scan)
+    else:
+        asked = query if query.filters.module else replace(query, frames="mixed")
+        rows = recent.get(asked) or summed(scan)
+        recent.clear()
+        recent[asked], rows = rows, rows.with_own_lists()
     if totals is None:
         totals = np.array([values.sum() for values in rows.values])
     shown = _shown(profile, query.frames, is_outline)
@@ -224,11 +233,10 @@ def _shown(profile: ProfileData, mode: FrameMode, is_outline: bool) -> ShownStac
 
 def _clear_hidden(rows: Grouped, shown: ShownStacks, measures: list[Measure]) -> None:
     """What is a function's own does not pass to its caller."""
-    own = [
-        values for values, each in zip(rows.values, measures, strict=True) if each.scope == "own"
-    ]
-    for values in own + rows.extremes:
-        values[~shown.is_shown[rows.stack]] = 0
+    own = [index for index, each in enumerate(measures) if each.scope == "own"]
+    for columns, indexes in ((rows.values, own), (rows.extremes, range(len(rows.extremes)))):
+        for index in indexes:
+            columns[index] = columns[index] * shown.is_shown[rows.stack]
 
 
 def _moved_to_nodes(combine: np.ufunc, columns: list[Array], node: Array, count: int) -> Array:

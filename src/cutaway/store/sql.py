@@ -45,6 +45,7 @@ class SqlStore(Store):
         grouping = f"GROUP BY {', '.join(keys)}" if keys else ""
         return self._fetch(
             scan,
+            self.size(scan.table),
             lambda rows: (
                 f"FROM (SELECT {', '.join(columns)} FROM ({rows}) {grouping}) WHERE {having}"
             ),
@@ -62,7 +63,9 @@ class SqlStore(Store):
             f'coalesce("{name}", {known.get(name, NONE)}) AS "{name}"' for name in columns or known
         )
         ending = f" ORDER BY {order}" * bool(order) + f" LIMIT {limit}" * (limit is not None)
-        return self._fetch(scan, lambda rows: f"SELECT {chosen} FROM (FROM ({rows}){ending})")
+        # Rows that are only handed on need neither threads nor a bound on memory.
+        work = self.size(scan.table) if order else 0
+        return self._fetch(scan, work, lambda rows: f"SELECT {chosen} FROM (FROM ({rows}){ending})")
 
     def parts(self, table: str, folder: Path) -> list[Path]:
         if not self.size(table):
@@ -79,13 +82,13 @@ class SqlStore(Store):
     def _in_time_order(self, table: str, attach: Attach) -> str:
         return f"FROM ({self.source(table, attach)}) ORDER BY timestamp"
 
-    def _fetch(self, scan: Scan, statement: Callable[[str], str]) -> dict[str, Array]:
+    def _fetch(self, scan: Scan, work: int, statement: Callable[[str], str]) -> dict[str, Array]:
         def fetch(database: Database) -> Mapping[str, Any]:
             text = statement(select_scan(self, scan, attacher(database)))
             return database.execute(text).fetchnumpy()
 
         try:
-            result = with_database(self.size(scan.table), fetch)
+            result = with_database(work, fetch)
         except (duckdb.ParserException, duckdb.BinderException):
             raise  # The fault is in the question.
         except duckdb.Error as error:

@@ -6,7 +6,7 @@ import numpy as np
 
 from cutaway.model.columnar import Array, rows_by
 from cutaway.model.profile import EVENT_TABLES
-from cutaway.model.scan import Scan
+from cutaway.model.scan import Scan, total
 from cutaway.model.store import Store
 from cutaway.query.batches import batches
 from cutaway.tables.cells import Cells
@@ -29,6 +29,8 @@ def amounts_between(
         f"AND {times[-1]} >= {int(bounds[0]) - _SHORTEST_EVENT}"
     )
     sums = {key: {name: np.zeros(len(bounds) - 1) for name in amounts} for key in keys}
+    if np.ptp(np.diff(bounds)) < 1e-3 and bounds[-1] > bounds[0]:
+        scan = _sum_short_events(store, scan, by, amounts, bounds, sums)
     for events in batches(store, scan, [by, *times, *amounts]):
         for key, rows in rows_by(events[by]).items():
             for name, summed in sums[key].items():
@@ -37,6 +39,33 @@ def amounts_between(
         key: {name: np.rint(each).clip(0).astype(np.int64) for name, each in of_key.items()}
         for key, of_key in sums.items()
     }
+
+
+def _sum_short_events(
+    store: Store,
+    scan: Scan,
+    by: str,
+    amounts: Sequence[str],
+    bounds: Array,
+    sums: dict[int, dict[str, Array]],
+) -> Scan:
+    """With stretches of one length, the store can sum what lies within one. Gives the rest."""
+    count = len(bounds) - 1
+    first, length = float(bounds[0]), float(bounds[-1] - bounds[0]) / count
+    number = f"floor(({{}} - {first!r}::DOUBLE) / {length!r}::DOUBLE)::BIGINT".format
+    scan = scan.adding(stretch=number("timestamp"))
+    is_short = "true"
+    if lasts(scan):
+        is_short = f"stretch = {number(f'greatest(end_time, timestamp + {_SHORTEST_EVENT})')}"
+    found = store.group(
+        scan.where(f"{is_short} AND stretch >= 0 AND stretch < {count}"),
+        [by, "stretch"],
+        **{name: total(f'"{name}"') for name in amounts},
+    )
+    for key, rows in rows_by(found[by]).items():
+        for name, summed in sums[key].items():
+            summed[found["stretch"][rows]] += found[name][rows]
+    return scan.where(f"NOT {is_short}")
 
 
 def _spread(events: Cells, rows: Array, amount: Array, bounds: Array) -> Array:

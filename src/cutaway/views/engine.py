@@ -25,7 +25,7 @@ class Views:
 
     def __init__(self, profile: ProfileData) -> None:
         self.profile = profile
-        self._select = lru_cache(4)(partial(select, profile))
+        self._select = lru_cache(4)(partial(select, profile, {}))
         self._draft = lru_cache(8)(self._build_draft)
 
     def selection(self, query: Query, is_outline: bool = False) -> Selection:

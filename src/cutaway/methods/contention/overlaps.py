@@ -16,6 +16,7 @@ _SPAN = ["resource", "timestamp", "end_time"]
 def time_caused(profile: ProfileData, waits: Scan, holds: Scan, window: tuple[int, int]) -> Cells:
     """By the holder's thread and stack: the `blocked_time` of these waits within these holds."""
     store, found = profile.store, []
+    holds = holds.where(f"timestamp < {window[1]} AND end_time > {window[0]}")
     for start, end in stretches(store, waits, holds):
         start, end = np.clip([start, end], *window).tolist()
         touches = f"timestamp < {end} AND end_time > {start}"
