@@ -32,6 +32,14 @@ const char *pages_mark(void *pages, size_t bytes)
     return has_huge_pages ? "rr nh " : "rr ";
 }
 
+void pages_mark_variables(void)
+{
+    extern char __bss_start[] __attribute__((visibility("hidden"))),
+        _end[] __attribute__((visibility("hidden")));
+    uintptr_t start = page_ceiling((uintptr_t)__bss_start);
+    pages_mark((void *)start, (uintptr_t)_end - start);
+}
+
 static void *remap(void *pages, size_t old_bytes, size_t bytes)
 {
     return mapping_or_null(SYSCALL(SYS_mremap, pages, old_bytes, bytes, MREMAP_MAYMOVE));

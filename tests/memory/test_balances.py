@@ -203,3 +203,59 @@ def test_findings_under_a_filter_leave_out_whole_processes_charts(shop):
     assert live.figures["live_bytes_at_end"] == approx(2e6, rel=0.01)
     assert findings(recording, "live_chart")
     assert not findings(recording, "live_chart", focus=("app.small",))
+
+
+def test_resident_bytes_are_the_programs_own(shop):
+    """Imports make many stacks, and so fill the agent's tables."""
+    script = shop.script("""
+        import asyncio, email.mime.text, http.server, json, re, unittest
+        rows = [str(number) for number in range(300_000)]
+        time.sleep(1)
+        print(int(re.search(r"RssAnon:\\s*(\\d+)", open("/proc/self/status").read())[1]) << 10)
+    """)
+    alone = int(shop.run(sys.executable, script).stdout)
+    recording = shop.record(sys.executable, script, options=MEMORY)
+    assert recording.printed > alone * 1.4
+    highest = max(row["resident_bytes"] or 0 for row in recording.rows("footprint"))
+    assert highest == approx(alone, rel=0.1)
+
+
+def test_the_live_chart_gives_the_peak_that_the_sentence_gives(shop):
+    script = shop.script("""
+        import mmap
+        reserve, data = mmap.mmap(-1, 10_000_000), b"d" * 50_000_000
+    """)
+    recording = shop.record(sys.executable, script, options=MEMORY)
+    (live,), (chart,) = findings(recording, "live"), findings(recording, "live_chart")
+    peak = live.text.removeprefix("Live at the peak: ").partition(" (and 10.0 MB")[0]
+    assert f"up to {peak} (and 10.0 MB in arenas or never touched)" in chart.text
+
+
+def test_a_quick_leak_after_a_slow_start_is_growth(shop):
+    script = shop.write(
+        "app.py",
+        """
+        import time
+        time.sleep(1.5)
+        sessions = []
+        for number in range(20): sessions.append(b"s" * (500_000 + number))
+        """,
+    )
+    (growth,) = findings(shop.record(sys.executable, script, options=MEMORY), "growth")
+    assert growth.text.startswith("Grows: app.py:4")
+    assert growth.figures["steady_growth"] == approx(10e6, rel=0.1)
+
+
+def test_a_line_with_a_lambda_and_a_generator_is_one_line(shop):
+    script = shop.write(
+        "app.py",
+        """
+        n = 3_000_000
+        kept = b"a" * n, (lambda: b"b" * n)(), list(b"c" * n for _ in "x")
+        """,
+    )
+    recording = shop.record(sys.executable, script, options=MEMORY)
+    (row,) = [row for row in recording.rows("lifetime") if row["location"] == "app.py:2"]
+    assert row["live_bytes_at_end"] == approx(9e6, rel=0.01)
+    assert row["function_name"] == "app.<module>"
+    assert [each.text.split()[1] for each in findings(recording, "holds")].count("app.py:2") == 1

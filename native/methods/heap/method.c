@@ -22,6 +22,7 @@ static void begin_process(void)
 {
     if (sanitizer_checks_leaks() || is_malloc_in_program())
         process_notice(NOTICE_OWN_MALLOC);
+    pages_mark_variables(); /* The recorder takes what is marked out of the resident bytes. */
     heap_begin_process();
     static bool is_forked;
     if (!is_forked)

@@ -11,6 +11,7 @@ _MODULES = re.compile(
     r"threading|queue|contextlib|multiprocessing\.synchronize|concurrent\.futures\._base"
     r"|(libc|libpthread|libstdc\+\+|_multiprocessing|_queue)[.-].*"
 )
+_ANONYMOUS = re.compile(r"<(?:lambda|genexpr|\w+comp)>|\{lambda|\{closure")
 
 
 def is_machinery(name: str, module: str, role: str) -> bool:
@@ -25,7 +26,7 @@ def machinery_of(profile: ProfileData) -> Array:
     return np.array(list(map(is_machinery, functions.name, modules, functions.role)), bool)
 
 
-def site_frames(profile: ProfileData) -> Array:
+def _site_frames(profile: ProfileData) -> Array:
     """For each stack: its innermost frame in the user's code, or else outside such machinery."""
     site = profile.stacks.frame
     for is_better in (~machinery_of(profile), profile.functions.role == Role.USER):
@@ -35,10 +36,16 @@ def site_frames(profile: ProfileData) -> Array:
 
 
 def site_lines(profile: ProfileData) -> Array:
-    """Like `site_frames`, with one frame to stand for all those of a line."""
-    frames, site = profile.frames, profile.remembered(site_frames)
+    """Like `_site_frames`, with one frame to stand for all those of a line. A function stands for
+    the lambdas and comprehensions with which it shares one."""
+    frames, site = profile.frames, profile.remembered(_site_frames)
     used = np.flatnonzero(np.bincount(site))
-    first, line = distinct(frames.function[used], frames.line[used])
+    names = profile.functions.name[frames.function[used]]
+    nesting = [len(_ANONYMOUS.findall(name)) for name in names]
+    used = used[np.argsort(nesting, kind="stable")]
+    has_line = (frames.source[used] != NONE) & (frames.line[used] > 0)
+    function = np.where(has_line, NONE, frames.function[used])
+    first, line = distinct(function, frames.source[used], frames.line[used])
     stand_in = np.zeros(len(frames), np.int32)
     stand_in[used] = used[first][line]
     result: Array = stand_in[site]

@@ -1,10 +1,12 @@
 """Reads the resident memory of a program's processes while they run."""
 
+import fcntl
 import os
 import re
 import threading
 import time
 from contextlib import suppress
+from itertools import pairwise
 from pathlib import Path
 
 from cutaway.recorder.descendants import children_of
@@ -12,7 +14,12 @@ from cutaway.recorder.spool import SpoolFolder
 from cutaway.spool.header import ResidentReading
 
 _SHORTEST_INTERVAL = 0.01
+_UNKNOWN = -1
 _AMOUNT = re.compile(rb"^(Rss(?:Anon|Shmem)|Pss_(?:Anon|Shmem)|VmSwap):\s*(\d+) kB", re.MULTILINE)
+# native/base/pages.c gives the agent's mappings this advice, which programs have no use for.
+_AGENTS_FLAGS = {b"rr", b"nh"} if os.path.exists("/sys/kernel/mm/transparent_hugepage") else {b"rr"}
+_MAPPING = re.compile(rb"^\w+-\w+ \S+ \S+ \S+ (\d+).*?\nRss: *(\d+) kB\nPss: *(\d+)", re.M | re.S)
+_SURVEYED_CHANGE, _IDLE_PER_BUSY = 500_000, 50
 
 
 class ResidentWatch:
@@ -21,6 +28,10 @@ class ResidentWatch:
     def __init__(self, pid: int, spool: SpoolFolder) -> None:
         self._pids = [pid]
         self._descriptor, self._offset = spool.descriptor, spool.capacity
+        self._inodes_in_ram = {0, *_inode_if_in_ram(spool.descriptor)}
+        self._surveyed_at: dict[int, int] = {}
+        """The resident bytes that each process had when the agent's part was last looked up."""
+        self._next_survey = 0.0
         self._is_over = threading.Event()
         self._thread = threading.Thread(target=self._watch, daemon=True)
         self._thread.start()
@@ -34,11 +45,25 @@ class ResidentWatch:
         with suppress(OSError):
             while True:
                 before = time.thread_time()
-                readings = b"".join(map(bytes, self._read_all()))
-                self._offset += os.pwrite(self._descriptor, readings, self._offset)
+                readings = self._read_all()
                 cost, age = time.thread_time() - before, time.monotonic() - started
-                if self._is_over.wait(max(_SHORTEST_INTERVAL, age / 200, 50 * cost)):
+                self._survey(readings)
+                content = b"".join(map(bytes, readings))
+                self._offset += os.pwrite(self._descriptor, content, self._offset)
+                if self._is_over.wait(max(_SHORTEST_INTERVAL, age / 200, _IDLE_PER_BUSY * cost)):
                     return
+
+    def _survey(self, readings: list[ResidentReading]) -> None:
+        """Adds the agent's part. That takes the list of all mappings, so it is done less often."""
+        if time.monotonic() < self._next_survey:
+            return
+        before = time.thread_time()
+        for each in readings:
+            if abs(each.resident_bytes - self._surveyed_at.get(each.pid, 0)) > _SURVEYED_CHANGE:
+                self._surveyed_at[each.pid] = each.resident_bytes
+                is_divided = len(readings) > 1 and not each.repeats_shared_pages
+                each.agent_bytes = _agents_bytes(each.pid, self._inodes_in_ram, is_divided)
+        self._next_survey = time.monotonic() + _IDLE_PER_BUSY * (time.thread_time() - before)
 
     def _read_all(self) -> list[ResidentReading]:
         """A page that several processes share is divided among them. Shares change with each fork
@@ -56,6 +81,7 @@ class ResidentWatch:
         for pid in self._pids.copy():
             if (totals := _amounts(pid, "status")) is None:
                 self._pids.remove(pid)
+                self._surveyed_at.pop(pid, None)
                 continue
             whole = totals.get(b"RssAnon", 0) + totals.get(b"RssShmem", 0)
             share = shares.get(pid)
@@ -66,9 +92,37 @@ class ResidentWatch:
                     has_swapped=bool(totals.get(b"VmSwap")),
                     repeats_shared_pages=is_several and not share and whole > 0,
                     resident_bytes=min(whole, sum(share.values())) if share else whole,
+                    agent_bytes=_UNKNOWN,
                 )
             )
         return readings
+
+
+def _inode_if_in_ram(descriptor: int) -> list[int]:
+    """Only the files of tmpfs have seals, and only theirs count as a process's shared memory."""
+    try:
+        fcntl.fcntl(descriptor, fcntl.F_GET_SEALS)
+    except OSError:
+        return []
+    return [os.fstat(descriptor).st_ino]
+
+
+def _agents_bytes(pid: int, inodes: set[int], is_divided: bool) -> int:
+    """Anonymous mappings have the inode 0."""
+    try:
+        text = Path(f"/proc/{pid}/smaps").read_bytes()
+    except OSError:
+        return _UNKNOWN
+    # Each mapping's lines end with its flags, and a process that is ending gives only a part.
+    if b"[stack]" not in text:
+        return _UNKNOWN
+    kibibytes = 0
+    for lines, following in pairwise(text.split(b"\nVmFlags:")):
+        flags = following.partition(b"\n")[0]
+        if b" rr " in flags and set(flags.split()) >= _AGENTS_FLAGS:
+            inode, whole, share = map(int, _MAPPING.findall(lines)[0])
+            kibibytes += (share if is_divided else whole) * (inode in inodes)
+    return kibibytes << 10
 
 
 def _amounts(pid: int, name: str) -> dict[bytes, int] | None:

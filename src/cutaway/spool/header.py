@@ -132,6 +132,7 @@ class ResidentReading(ctypes.Structure):
         ("has_swapped", c_int16),
         ("repeats_shared_pages", c_int16),
         ("resident_bytes", c_int64),
+        ("agent_bytes", c_int64),  # Its part of those, or -1 where that was not looked up.
     )
 
 

@@ -7,7 +7,7 @@ import numpy as np
 from cutaway.model.columnar import NONE, Array, distinct, lookup, max_by, sum_by
 from cutaway.model.profile import Outcome, ProfileData
 from cutaway.model.scan import Scan, most, total
-from cutaway.model.sites import site_frames
+from cutaway.model.sites import site_lines
 from cutaway.model.units import format_time
 from cutaway.query.grouping import sums_of
 from cutaway.query.owners import thread_columns
@@ -62,7 +62,7 @@ def holders(selection: Selection) -> Draft:
     events = store.group(
         selection.events("holds"), ["thread", "stack", "resource"], **sums_of(selection.measures)
     )
-    frames, frame = profile.frames, selection.recorded.remembered(site_frames)[events["stack"]]
+    frames, frame = profile.frames, selection.recorded.remembered(site_lines)[events["stack"]]
     group = selection.groups_of(events["thread"])
     first, row = distinct(group, events["resource"], frames.function[frame], frames.line[frame])
     caused = sum_by(row, events["blocked_time"], len(first))
@@ -90,7 +90,7 @@ def holders(selection: Selection) -> Draft:
 
 def _cells_by_column(selection: Selection) -> dict[str, Callable[[Array], Cells]]:
     """What is shown of each column of a wait that holds an id."""
-    profile, site = selection.profile, selection.recorded.remembered(site_frames)
+    profile, site = selection.profile, selection.recorded.remembered(site_lines)
     outcomes = np.array([each.name.lower() for each in Outcome], object)
 
     def of_holder_stack(stack: Array) -> Cells:

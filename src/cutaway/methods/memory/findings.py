@@ -28,7 +28,7 @@ def findings(selection: Selection) -> list[Finding]:
     if not selection.totals[0]:
         return []
     if filters.has_window:
-        return list(_charts(selection, ["resident"])) if is_of_whole_processes else []
+        return list(_charts(selection, ["resident"], 0)) if is_of_whole_processes else []
     everything = line_sums(selection)
     lines = take(everything, everything["function_name"] != Marker.ARENAS)
     held = _touched(lines, "peak").sum()
@@ -36,9 +36,10 @@ def findings(selection: Selection) -> list[Finding]:
     is_mostly_touched = held > everything["live_bytes_at_peak"].sum() * 0.75
     charts = ["live", "resident"] if is_mostly_touched else ["resident"]
     least = max(_touched(everything, "peak").sum() * _NOTICEABLE_SHARE, _NOTICEABLE_BYTES)
+    left_out = everything["live_bytes_at_peak"].sum() - _stated(lines, "peak")
     return [
         _peak_and_end(selection, lines, is_of_whole_processes),
-        *_charts(selection, charts if is_of_whole_processes else []),
+        *_charts(selection, charts if is_of_whole_processes else [], left_out),
         *_arenas(selection, least),
         *_notable_lines(lines, least),
     ]
@@ -49,19 +50,26 @@ def _touched(cells: Cells, moment: str) -> Array:
     return result
 
 
+def _stated(lines: Cells, moment: str) -> int:
+    """The live bytes that the summary gives: without the untouched ones, if those are many."""
+    total, untouched = (lines[f"{kind}_bytes_at_{moment}"].sum() for kind in ("live", "untouched"))
+    return int(total if untouched <= total * _NOTICEABLE_SHARE else total - untouched)
+
+
+def _has_several_processes(selection: Selection) -> bool:
+    evidence = selection.own[:, len(selection.measures) :].sum(axis=0, keepdims=True)
+    return bool(selection.owners.columns(evidence)["unique_process_id"][0] == NONE)
+
+
 def _peak_and_end(selection: Selection, lines: Cells, is_of_whole_processes: bool) -> Finding:
     def live(moment: str) -> str:
-        total, untouched = (
-            lines[f"{kind}_bytes_at_{moment}"].sum() for kind in ("live", "untouched")
-        )
-        if untouched <= total * _NOTICEABLE_SHARE:
-            return format_bytes(total)
-        return f"{format_bytes(total - untouched)} (and {format_bytes(untouched)} never touched)"
+        stated = _stated(lines, moment)
+        untouched = lines[f"live_bytes_at_{moment}"].sum() - stated
+        aside = f" (and {format_bytes(untouched)} never touched)" if untouched else ""
+        return format_bytes(stated) + aside
 
-    evidence = selection.own[:, len(selection.measures) :].sum(axis=0, keepdims=True)
-    is_several = selection.owners.columns(evidence)["unique_process_id"][0] == NONE
     whole_peak = "the peak" if is_of_whole_processes else "the whole process's peak"
-    peak = "each process's own peak" if is_several else whole_peak
+    peak = "each process's own peak" if _has_several_processes(selection) else whole_peak
     text = f"Live at {peak}: {live('peak')}. Live at the end: {live('end')}."
     figures = {
         name: lines[name].sum()
@@ -71,18 +79,29 @@ def _peak_and_end(selection: Selection, lines: Cells, is_of_whole_processes: boo
     return Finding("live", Severity.NOTE, text, figures, "lifetime")
 
 
-def _charts(selection: Selection, names: list[str]) -> Iterator[Finding]:
+def _live_extent(selection: Selection, highest: int, left_out: int) -> str:
+    """The chart has all that is mapped, and the sentence above it leaves some of that out."""
+    if _has_several_processes(selection):
+        aside = ", with arenas and untouched bytes" if left_out else ""
+        return f"up to {format_bytes(highest)} at once{aside}"
+    aside = f" (and {format_bytes(left_out)} in arenas or never touched)" if left_out else ""
+    return f"up to {format_bytes(highest - left_out)}{aside}"
+
+
+def _charts(selection: Selection, names: list[str], left_out: int) -> Iterator[Finding]:
     cells = footprint_cells(selection, _CHART_WIDTH) if names else {}
     for name in names:
         amounts = cells[f"{name}_bytes"]
         if (highest := amounts.max()) > 0:
             bars = "".join(_BARS[level] for level in amounts.clip(0) * len(_BARS) // (highest + 1))
             # Resident memory is read now and then, which can miss a brief peak.
-            extent = "seen up to" if name == "resident" else "up to"
+            extent = f"seen up to {format_bytes(highest)}"
+            if name == "live":
+                extent = _live_extent(selection, highest, left_out)
             yield Finding(
                 f"{name}_chart",
                 Severity.NOTE,
-                f"{name.title():8} {bars} {extent} {format_bytes(highest)}, "
+                f"{name.title():8} {bars} {extent}, "
                 f"by {format_time(cells['end_time'][amounts.argmax()])}.",
                 {f"{name}_bytes": highest},
                 "footprint",

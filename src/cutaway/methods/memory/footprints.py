@@ -64,7 +64,7 @@ class FootprintHistory:
                 changes[changes_of.get(process, [])],
             )
             table_bytes = _level_at(times, own_sizes["timestamp"], own_sizes["bytes"])
-            resident = np.maximum(own["resident_bytes"] - table_bytes, 0)
+            resident = np.maximum(own["resident_bytes"] - _agents(times, own, table_bytes), 0)
 
             peak = np.clip(peak_time, begin, end)
             moments = np.unique(
@@ -83,6 +83,17 @@ class FootprintHistory:
                 )
             )
         return Footprints.concatenate(parts)
+
+
+def _agents(times: Array, readings: Array, table_bytes: Array) -> Array:
+    """The agent's resident bytes. Its table of blocks can grow fast, and tells of each step. The
+    rest grows slowly, and is known at some of the readings."""
+    is_known = readings["agent_bytes"] != NONE
+    if not is_known.any():
+        return table_bytes
+    rest = np.interp(times, times[is_known], (readings["agent_bytes"] - table_bytes)[is_known])
+    result: Array = table_bytes + rest.astype(np.int64)
+    return result
 
 
 def _amounts(process: Array, timestamp: Array, size: Array) -> Array:

@@ -17,7 +17,7 @@ LEAST_GROWTH = 500_000
 _MOST_CANDIDATES = 200
 _PARTS, _POINTS_IN_PART = 4, 16
 _LAST_POINT = _PARTS * _POINTS_IN_PART
-_SHORTEST_SHARE_OF_LIFE = 0.05
+_SHORTEST_SHARE_OF_LIFE, _LARGE_SHARE_OF_LIVE = 0.05, 0.25
 
 GAINED = total("greatest(live_bytes_at_end, 0)")
 """A line has grown by no more than this."""
@@ -44,6 +44,8 @@ class _Work:
     bytes_during: int = 0
     bytes_after: int = 0
     gained_after_release: int = 0
+    live_at_end: int = 0
+    """Without what was never touched."""
 
 
 def steady_growth(selection: Selection, lines: Cells) -> Array:
@@ -135,10 +137,12 @@ def _curves(profile: ProfileData, scan: Scan) -> Cells:
         change=total("change"),
         slope=total("slope", is_real=True),
         when_reached=total("slope * (reached - begins)", is_real=True),
+        gained=GAINED,
+        squares=total(
+            "pow(greatest(live_bytes_at_end, 0), 2) / greatest(allocations, 1)", is_real=True
+        ),
         largest_release=most("-live_bytes_at_end"),
-        **{
-            name: total(name) for name in ("live_bytes_at_end", "live_bytes_at_peak", "allocations")
-        },
+        **{name: total(name) for name in ("live_bytes_at_end", "live_bytes_at_peak")},
     )
 
 
@@ -158,7 +162,9 @@ def _steady_rise(candidates: Cells, index: int, curve: Cells) -> _Rise | None:
     gains = np.diff(floor[::_POINTS_IN_PART])
     # One part may be flat, as when a dict doubles. A jump is not steady, so each gain is capped.
     steady = np.minimum(gains, _PARTS * np.sort(gains)[1]).sum()
-    if steady < LEAST_GROWTH or curve["allocations"].sum() < _PARTS:
+    # In effect: a few large blocks are no more for the many small ones beside them.
+    steps = round(float(curve["gained"].sum()) ** 2 / curve["squares"].sum())
+    if steady < LEAST_GROWTH or steps < _PARTS:
         return None
     is_kept = bool(curve["live_bytes_at_end"].sum() > steady / 2)
     # The slice in which the blocks went also held the last of the rise, which the peak has.
@@ -185,7 +191,7 @@ def _work_around(
     works, process = [_Work() for _ in rises], profile.threads.process
     rows = Scan("allocations").keeping("thread", np.isin(process, [rise.process for rise in rises]))
     columns = ["thread", "timestamp", "end_time", "bytes", "allocations", "live_bytes_at_end"]
-    for events in batches(profile.store, rows, columns):
+    for events in batches(profile.store, rows, [*columns, "untouched_bytes_at_end"]):
         for number, its_rows in rows_by(process[events["thread"]]).items():
             its = take(events, its_rows)
             begin, end = its["timestamp"], its["end_time"]
@@ -197,6 +203,7 @@ def _work_around(
                     where=(end >= rise.start) & (begin <= rise.last)
                 )
                 work.bytes_after += its["bytes"].sum(where=begin > rise.last)
+                work.live_at_end += (its["live_bytes_at_end"] - its["untouched_bytes_at_end"]).sum()
                 if not rise.is_kept:
                     later = its["live_bytes_at_end"][
                         begin > released.get(rise.candidate, rise.last)
@@ -227,7 +234,9 @@ def _lasts_to_the_end(profile: ProfileData, rise: _Rise, work: _Work) -> bool:
     if length < life * _SHORTEST_SHARE_OF_LIFE and not rise.is_kept:
         return False
     if work.end - rise.last <= length / 2:
-        return bool(length >= life * _SHORTEST_SHARE_OF_LIFE)
+        # However brief: a slow start, or a long wait for the first request, makes no leak smaller.
+        is_large = rise.is_kept and rise.steady >= work.live_at_end * _LARGE_SHARE_OF_LIVE
+        return bool(is_large or length >= life * _SHORTEST_SHARE_OF_LIFE)
     return rise.is_kept and work.bytes_after < work.bytes_during / 4
 
 
