@@ -258,3 +258,19 @@ def test_with_sampling_in_one_run(shop):
     assert waiter["blocked_life_pct"] == approx(
         100 * waiter["inclusive_blocked_time"] / waiter["life_time"]
     )
+
+
+def test_the_self_check_counts_the_waits_that_are_shown(shop):
+    script = shop.script("""
+        import queue, threading
+        jobs = queue.SimpleQueue()
+        worker = threading.Thread(target=lambda: list(iter(jobs.get, None)))
+        worker.start()
+        for job in [*range(60), None]: time.sleep(0.002), jobs.put(job)
+    """)
+    recording = shop.record(sys.executable, script, options="--method contention")
+    locks, everything = (recording.table("summary", waits=waits) for waits in ("locks", "all"))
+    assert everything.totals["contentions"] > locks.totals["contentions"] + 20
+    for table in (locks, everything):
+        check = table.facts["self_check"]
+        assert check["unnamed_frames"] <= check["events"] == table.totals["contentions"]

@@ -179,3 +179,9 @@ def test_generated_code_gets_no_advice_about_builds(shop):
     warnings = shop.record(program).warnings
     assert "perf-PID.map" in warnings
     assert "debug file" not in warnings
+
+
+def test_many_cut_stacks_are_told_of(shop):
+    flags = ("-fno-asynchronous-unwind-tables", "-fno-unwind-tables")
+    recording = shop.record(shop.compile("int main(void) { burn(0.1); }", *flags))
+    assert "could not be followed to their start" in recording.warnings

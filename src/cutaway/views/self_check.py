@@ -8,9 +8,12 @@ from cutaway.methods.analysis import analysis_of
 from cutaway.methods.coverage import TOLERANCE, column_total, is_under
 from cutaway.model.profile import Marker, ProfileData
 from cutaway.model.scan import Scan, total
+from cutaway.query.filters import Filters
+from cutaway.query.grouping import filtered
+from cutaway.query.query import Query
 from cutaway.query.selection import Selection
 
-_FEWEST_EVENTS = 20
+_FEWEST_EVENTS, _MANY_CUT = 20, 0.1
 _SOURCES_OF_NAMES = {
     "[generated code]": "only the runtime that made it can name it, in /tmp/perf-PID.map",
     "[kernel]": "/proc/kallsyms did not name them to this user",
@@ -19,7 +22,7 @@ _SOURCES_OF_NAMES = {
 
 @dataclass
 class SelfCheck:
-    """Of the whole run, whatever the filters."""
+    """Of the whole run, whatever the filters. Waiting for work counts only where it is shown."""
 
     events: int
     """Samples, contentions or the like."""
@@ -42,8 +45,11 @@ def check(selection: Selection) -> SelfCheck:
     run, shown = profile.run, selection.shown_in("mixed")
     leaf = shown.profile.frames.function[shown.frame][shown.node_of_stack]
     is_unnamed, is_cut = shown.profile.functions.is_unnamed[leaf], is_under(profile, Marker.CUT)
+    filters = selection.query.filters
+    unfiltered = Query(filters=Filters(waits="all" if filters.resource else filters.waits))
+    events = filtered(profile, method, unfiltered, method.table)
     doubtful = profile.store.group(
-        Scan(method.table).keeping("stack", is_unnamed | is_cut),
+        events.keeping("stack", is_unnamed | is_cut),
         ["stack"],
         weight=total(method.count.name),
     )
@@ -53,8 +59,7 @@ def check(selection: Selection) -> SelfCheck:
     sampled_tables = [each.table for each in profile.methods if each.is_sampled]
     known = selection.totals_by_name if not selection.scan.steps else {}
     result = SelfCheck(
-        events=known.get(method.count.name)
-        or column_total(profile, Scan(method.table), method.count.name),
+        events=known.get(method.count.name) or column_total(profile, events, method.count.name),
         samples=sum(column_total(profile, Scan(table), "samples") for table in sampled_tables),
         recorded_cpu_time=coverage.observed,
         estimated_cpu_time=coverage.estimated,
@@ -67,6 +72,11 @@ def check(selection: Selection) -> SelfCheck:
     unnamed_in = np.bincount(shown.profile.functions.module[leaf], weight * is_unnamed, 1)
     if unnamed_in.max() > max(result.events * TOLERANCE, _FEWEST_EVENTS):
         warnings.append(_about_names(shown.profile, int(unnamed_in.argmax())))
+    if result.cut_stacks > max(result.events * _MANY_CUT, _FEWEST_EVENTS):
+        warnings.append(
+            f"{result.cut_stacks / result.events:.0%} of the stacks could not be followed to their "
+            f"start. They stand under {Marker.CUT}, so their outer callers show too little."
+        )
     warnings += coverage.warnings
     return result
 
