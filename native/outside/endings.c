@@ -21,7 +21,7 @@ void threads_note_exec(int pid, const char *name, uint64_t time)
             thread_end(thread, time);
     }
     /* A thread's clocks run on across an exec, so they are read as if it had been there before. */
-    begin_thread(process, pid, time, true);
+    thread_rename(begin_thread(process, pid, time, true), name, time);
 }
 
 static void record_clock(struct thread *thread)

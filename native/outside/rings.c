@@ -189,7 +189,10 @@ static void take_news(const struct news *news, uint64_t time)
         if (thread && thread->exited_at) /* Its id has been reused. */
             thread_end(thread, time);
         threads_note_fork(news->thread.parent_pid, news->thread.pid, time);
-        thread_for(news->thread.pid, news->thread.tid, time);
+        thread = thread_for(news->thread.pid, news->thread.tid, time);
+        const struct thread *parent = thread_find(news->thread.parent_tid);
+        if (parent && parent != thread) /* By now, /proc may have its name after an exec. */
+            thread_rename(thread, parent->name, time);
         break;
     case PERF_RECORD_EXIT:
         if (thread)

@@ -4,6 +4,6 @@
 #include "outside/walk.h"
 
 void samples_take(struct thread *thread, struct outside_sample_record record,
-                  const struct sampled *sampled);
+                  struct sampled *sampled);
 /* Records those that still wait for a stack. */
 void samples_end_thread(struct thread *thread);

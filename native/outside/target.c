@@ -139,8 +139,11 @@ static void examine(struct target *target, struct mapping *mapping)
     image_from_segments(&target->memory, bias, headers.start, binary->segment_count, &image);
     target->copy = copy;
     image.unwind_index = binary->index ? bias + binary->index_address : image.unwind_index;
-    *module = (struct module){
-        .image = image, .id = binary->id, .role = ROLE_LIBRARY, .is_go = binary->is_go};
+    *module = (struct module){.image = image,
+                              .id = binary->id,
+                              .role = ROLE_LIBRARY,
+                              .is_go = binary->is_go,
+                              .is_greenlet = is_path_of_greenlet(mapping->path)};
     if (request.has_agent && strstr(mapping->path, "/cutaway_agent"))
         module->role = ROLE_AGENT;
     else if (!request.is_wide)
@@ -231,14 +234,35 @@ void target_read_maps(struct target *target)
 
 bool target_is_gone(struct target *target)
 {
-    return pread(target->descriptor, (char[1]){0}, 1, 0) == 0;
+    return target->has_moved_on || pread(target->descriptor, (char[1]){0}, 1, 0) == 0;
+}
+
+/* The kernel's words to a program at its start, which hold addresses in it and on its stack. */
+static uint64_t digest_of_program(int pid)
+{
+    char name[32], words[1024];
+    snprintf(name, sizeof name, "/proc/%d/auxv", pid);
+    int file = open(name, O_RDONLY | O_CLOEXEC);
+    ssize_t size = read(file, words, sizeof words);
+    close(file);
+    return digest_of(words, size > 0 ? (size_t)size : 0);
+}
+
+bool target_look_for_exec(struct target *target)
+{
+    if (!request.event_count && digest_of_program(target->pid) != target->program)
+        target->has_moved_on = true;
+    return target_is_gone(target);
 }
 
 void target_open(struct target *target, int pid, uint32_t process_id)
 {
     char name[32];
     snprintf(name, sizeof name, "/proc/%d/mem", pid);
+    /* Before its memory is opened, so that an exec between the two is noticed. */
+    uint64_t program = request.event_count ? 0 : digest_of_program(pid);
     *target = (struct target){.memory.fetch = fetch,
+                              .program = program,
                               .pid = pid,
                               .descriptor = open(name, O_RDONLY | O_CLOEXEC),
                               .space = {find_module, .tag = process_id % KERNEL_TAG},

@@ -27,6 +27,8 @@ struct target {
     size_t mapping_count;
     uint64_t maps_read_at;
     bool may_lack_mappings; /* an address was in none, too soon after reading them */
+    uint64_t program;       /* a digest that an exec changes */
+    bool has_moved_on;
     bool has_python;
     struct interpreter python;
     uint32_t process_id;
@@ -43,3 +45,6 @@ void target_read_maps(struct target *target);
 struct memory *target_begin_walk(struct target *target, const struct stack_copy *copy);
 /* Whether the process has since ended, or become another program. */
 bool target_is_gone(struct target *target);
+/* The same, but slower. It also notices the exec of a child of vfork, whose earlier memory lives on
+ * as its parent's. */
+bool target_look_for_exec(struct target *target);

@@ -7,7 +7,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-enum { MOST_ARGUMENTS = 64 };
+enum { MOST_ARGUMENTS = 64, NAME_ROOM = 32 };
 
 struct thread *threads;
 struct process *processes;
@@ -36,6 +36,13 @@ static ssize_t read_file(int pid, int tid, const char *name, int *kept, char *te
     else
         close(file);
     return length;
+}
+
+static bool read_name(int pid, int tid, char name[NAME_ROOM])
+{
+    ssize_t length = read_file(pid, tid, "comm", NULL, name, NAME_ROOM);
+    name[strcspn(name, "\n")] = 0;
+    return length > 0;
 }
 
 bool thread_read(const struct thread *thread, const char *name, int *descriptor, char *text,
@@ -112,6 +119,14 @@ struct process *find_process(int pid)
     return process;
 }
 
+/* News comes late, and /proc may by then tell of the program that followed. */
+static bool is_still_named(int pid, const char *name)
+{
+    char current[NAME_ROOM];
+    read_name(pid, pid, current);
+    return strcmp(current, name) == 0;
+}
+
 struct process *begin_process(int pid, const struct process *parent, const char *name,
                               uint64_t time)
 {
@@ -122,6 +137,8 @@ struct process *begin_process(int pid, const struct process *parent, const char 
     struct field words[MOST_ARGUMENTS];
     size_t count = 0;
     ssize_t length = name ? read_file(pid, pid, "cmdline", NULL, line, sizeof line) : 0;
+    if (length > 0 && !is_still_named(pid, name))
+        length = 0;
     for (const char *word = line; word < line + length && count < COUNT_OF(words);
          word += strlen(word) + 1)
         words[count++] = string_field(word);
@@ -142,9 +159,8 @@ struct process *process_for(int pid, uint64_t born)
     struct process *process = find_process(pid);
     if (process)
         return process;
-    char name[32];
-    read_file(pid, pid, "comm", NULL, name, sizeof name);
-    name[strcspn(name, "\n")] = 0;
+    char name[NAME_ROOM];
+    read_name(pid, pid, name);
     process = begin_process(pid, find_process(status_number(pid, pid, "\nPPid:")), name, born);
     target_read_maps(&process->target);
     return process;
@@ -158,14 +174,20 @@ struct thread *thread_find(int tid)
     return thread;
 }
 
+static void record_name(struct thread *thread, const char *name, uint64_t time)
+{
+    snprintf(thread->name, sizeof thread->name, "%.*s", LONGEST_NAME, name);
+    UNLESS_AGENT_TELLS(kernel_thread_name, time, .thread = thread->id, .name = string_field(name));
+}
+
 void thread_rename(struct thread *thread, const char *name, uint64_t time)
 {
-    UNLESS_AGENT_TELLS(kernel_thread_name, time, .thread = thread->id, .name = string_field(name));
+    record_name(thread, name, time);
     /* setproctitle gives the thread the title's start. After an exec, the two would not agree. */
     char title[256];
     int pid = thread->process->pid;
     if (*name && read_file(pid, pid, "cmdline", NULL, title, sizeof title) > 0 &&
-        strncmp(title, name, strlen(name)) == 0)
+        strncmp(title, name, LONGEST_NAME) == 0)
         UNLESS_AGENT_TELLS(title, time, .process = thread->process->id,
                            .title = string_field(title));
 }
@@ -190,11 +212,9 @@ struct thread *begin_thread(struct process *process, int tid, uint64_t born, boo
     thread->runnable_before = thread->schedule.runnable;
     UNLESS_AGENT_TELLS(thread, born, .id = thread->id, .process = process->id, .tid = tid,
                        .cpu_time = thread->schedule.running, .was_running = true);
-    char name[32];
-    if (thread_read(thread, "comm", NULL, name, sizeof name)) {
-        name[strcspn(name, "\n")] = 0;
-        thread_rename(thread, name, born);
-    }
+    char name[NAME_ROOM];
+    if (read_name(process->pid, tid, name))
+        record_name(thread, name, born);
     return thread;
 }
 

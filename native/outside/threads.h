@@ -4,6 +4,8 @@
 #include "outside/request.h"
 #include "outside/target.h"
 
+enum { LONGEST_NAME = 15 }; /* that the kernel keeps */
+
 struct process {
     struct process *next;
     int pid;
@@ -23,6 +25,7 @@ struct thread {
     struct process *process;
     int tid, inner_tid; /* the second as its own PID namespace has it */
     uint32_t id;
+    char name[LONGEST_NAME + 1];
     int schedstat, syscall; /* descriptors, or -1 */
     bool has_run;           /* since its clock was last recorded, or just before */
     uint64_t recorded_clock;

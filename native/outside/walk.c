@@ -201,7 +201,7 @@ struct walked walk_still(struct thread *thread, const struct registers *register
     python = (struct python_stack){
         .frames = python_frames, .capacity = DEEPEST_STACK, .is_complete = true};
     unwind_stack(&target->space, target, target_begin_walk(target, NULL), *registers, &native);
-    if (!native.is_complete && target_is_gone(target))
+    if (!native.is_complete && target_look_for_exec(target))
         return (struct walked){0}; /* An exec that is yet to be noticed. */
     /* This stack stands for the whole of a wait, which may begin just after a library is loaded. */
     if (!native.is_complete && target->may_lack_mappings) {
@@ -301,9 +301,9 @@ static struct recalled_stack *read_if_in_same_call(struct thread *thread,
 }
 
 /* A place that has had several callers keeps only those that they all share. */
-static void drop_uncertain_callers(const struct recalled_stack *stack)
+static void drop_uncertain_callers(const struct recalled_stack *stack, size_t count)
 {
-    size_t count = stack->certain_count, outermost_of_run = count - 1;
+    size_t outermost_of_run = count - 1;
     memcpy(python_frames, stack->frames, count * sizeof *python_frames);
     while (outermost_of_run + 1 < stack->count && !stack->frames[outermost_of_run].anchor)
         outermost_of_run++;
@@ -330,8 +330,12 @@ static void recall_python(struct thread *thread, const struct sampled *sampled)
     python = (struct python_stack){
         .frames = best ? best->frames : NULL, .count = best ? best->count : 0, .is_complete = true};
     native.is_complete &= best != NULL;
-    if (is_recalled && best && best->certain_count < best->count)
-        drop_uncertain_callers(best);
+    if (!is_recalled || !best)
+        return;
+    /* Of a burst, all may have been missed, and so may a change of callers before it. */
+    size_t certain_count = sampled->comes_in_bursts ? 1 : best->certain_count;
+    if (certain_count < best->count)
+        drop_uncertain_callers(best, certain_count);
 }
 
 struct walked walk_sample(struct thread *thread, const struct sampled *sampled)

@@ -20,7 +20,8 @@ struct sampled {
     const uint64_t *kernel; /* return addresses, innermost first */
     size_t kernel_count;
     bool is_in_user_mode;
-    bool is_held; /* The thread left its processor at once. */
+    bool is_held;         /* The thread left its processor at once. */
+    bool comes_in_bursts; /* as page faults do, and time does not */
     bool (*has_stayed_off)(struct thread *);
 };
 

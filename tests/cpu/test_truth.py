@@ -187,3 +187,22 @@ def test_deep_stacks(shop):
 def test_a_run_that_waits_says_so(shop):
     findings = shop.record("sleep", "0.5").table("summary").findings
     assert any("--method wall" in finding.text for finding in findings)
+
+
+@pytest.mark.parametrize(("method", "measure"), [("cpu", "samples"), ("memory", "allocations")])
+def test_a_greenlets_stack_is_whole_and_its_own(shop, method, measure):
+    """Above its start lie the frames that others have left on the thread's stack."""
+    script = shop.script("""
+        import greenlet
+        def work():
+            for _ in range(20): burn(0.005), main.switch()
+        def start(depth): return list(map(start, [depth - 1])) if depth else worker.switch()
+        main, worker = greenlet.getcurrent(), greenlet.greenlet(work)
+        for depth in range(20, 0, -1): start(depth)
+    """)
+    recording = shop.record(sys.executable, script, options=f"--method {method}")
+    paths = [path for path in recording.stacks(measure) if "burn" in path]
+    assert paths
+    for path in paths:
+        assert "work" in path
+        assert not {"[stack cut]", "start", "<module>", "_start", "g_switch"} & set(path)

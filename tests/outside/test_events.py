@@ -3,10 +3,11 @@ import sys
 
 import pytest
 from pytest import approx
+from support import by_the_clock
 
 from cutaway.recorder.capabilities import available_events
 
-EVENTS = available_events()
+EVENTS, CUT = available_events(), "[stack cut]"
 TOUCH = """
     import mmap
     def touch(pages):
@@ -18,6 +19,10 @@ TOUCH = """
         for _ in range(50): time.sleep(0.002)
     few(), many(), naps()
 """
+
+
+def under(stacks, name):
+    return sum(amount for path, amount in stacks.items() if name in path)
 
 
 def test_page_faults_match_the_pages_touched(shop):
@@ -44,14 +49,17 @@ def test_several_events_with_python_stacks(shop):
         "--event page-faults:20 --event context-switches --event task-clock --method cpu,contention"
     )
     recording = shop.record(sys.executable, shop.script(TOUCH), options=options)
+    # On a busy machine the recorder misses some turns. Those stacks must be cut, and never wrong.
+    faults, switches = map(recording.stacks, ("page_faults_events", "context_switches_events"))
     for name, pages in (("few", 2000), ("many", 6000)):
-        row = recording.function(name)
-        assert (
-            row["inclusive_page_faults_events"]
-            == row["inclusive_page_faults_samples"] * 20
-            == approx(pages, rel=0.05)
-        )
-    assert recording.function("naps")["inclusive_context_switches_events"] == approx(50, abs=6)
+        assert pages * 0.95 - under(faults, CUT) <= under(faults, name) <= pages * 1.05
+    assert under(faults, "few") + under(faults, "many") > 0
+    assert under(switches, "naps") + under(switches, CUT) >= 44
+    with by_the_clock():
+        assert under(switches, "naps") <= 56
+    totals = recording.table("functions").totals
+    assert totals["page_faults_events"] == totals["page_faults_samples"] * 20 > 8000
+    assert len(recording.rows("processes")) == 1
     table = recording.table("functions", event=("context-switches",))
     assert list(table.totals) == [
         "context_switches_events",
@@ -59,7 +67,21 @@ def test_several_events_with_python_stacks(shop):
         "time",
         "samples",
     ]
-    assert len(recording.rows("processes")) == 1
+
+
+def test_faults_that_the_recorder_reads_late_get_no_earlier_caller(shop):
+    script = shop.script("""
+        import mmap, os, signal
+        def touch(pages):
+            memory = mmap.mmap(-1, pages * 4096)
+            for page in range(pages): memory[page * 4096] = 1
+        def watched(): touch(2000)
+        def unwatched(): touch(400)
+        time.sleep(0.05), watched(), os.kill(os.getppid(), signal.SIGSTOP), time.sleep(0.05)
+        unwatched(), os.kill(os.getppid(), signal.SIGCONT), time.sleep(0.05)
+    """)
+    recording = shop.record(sys.executable, script, options="--event page-faults:20")
+    assert under(recording.stacks("page_faults_events"), "watched") <= 2040
 
 
 def test_an_event_for_each_call(shop):

@@ -1,6 +1,7 @@
 """Wall time by state, against the programs' own clocks."""
 
 import sys
+import time
 
 import pytest
 from pytest import approx
@@ -111,6 +112,32 @@ def test_blocked_threads_are_not_woken(shop, flag):
         assert 0.27e9 < recording.function("outer")["io_time"] < recording.profile.run.wall_time
         (child,) = recording.rows("processes", process=("sleep",))
         assert 0.18e9 < child["sleep_time"] < max(child["end_time"] - child["begin_time"], 0.22e9)
+
+
+@pytest.mark.parametrize(("start", "flag"), [("vfork", "-O2"), ("fork", "-static")])
+def test_a_child_is_itself_before_and_after_its_exec(shop, start, flag):
+    program = shop.compile(
+        f"""
+        int main(void) {{
+            for (int round = 0; round < 20; round++, wait(0))
+                if (!{start}()) {{ usleep(round * 200); execl("/bin/sleep", "sleep", "0.03", NULL); }}
+        }}
+        """,
+        flag,
+    )
+    recording = shop.record(program, options="--method wall")
+    assert list(recording.profile.processes.name).count("sleep") == 20
+    stacks = recording.stacks("sleep_time", process=("sleep",))
+    assert sum(time for path, time in stacks.items() if "[stack cut]" in path) < stacks.total() / 10
+
+
+def test_the_agents_start_is_no_wait_of_the_programs(shop):
+    """The kernel turns its hooks for perf events off a second after their last use."""
+    program = shop.compile("int main(void) { usleep(20000); }")
+    time.sleep(1.2)
+    (row,) = shop.record(program, options="--method wall").rows("processes")
+    with by_the_clock():
+        assert row.get("io_time", 0) < 4e6
 
 
 def test_waiting_for_a_processor(shop):

@@ -110,8 +110,10 @@ static const struct module *note_module(struct lane *lane, uintptr_t address)
     enum module_role role = holds(&image, (uintptr_t)note_module) ? ROLE_AGENT
                             : python_adopt(lane, &image, path)    ? ROLE_INTERPRETER
                                                                   : ROLE_LIBRARY;
-    slot->module =
-        (struct module){.image = image, .id = identify(lane, &image, path, role), .role = role};
+    slot->module = (struct module){.image = image,
+                                   .id = identify(lane, &image, path, role),
+                                   .role = role,
+                                   .is_greenlet = is_path_of_greenlet(path)};
     slot->state = SLOT_READY;
     return &slot->module;
 }

@@ -54,11 +54,12 @@ static bool simplify(const struct unwind_row *row, struct rule *rule)
 
 static void compile_rule(const struct walk *walk, uintptr_t pc, struct rule *rule)
 {
+    /* First, since another process's code can be read only once its module is known. */
+    const struct module *module = walk->space->find_module(walk->context, pc);
     const uint8_t *code = memory_view(walk->memory, pc + 1 - LONGEST_CALL, LONGEST_CALL);
     *rule = (struct rule){.frame = make_address_frame(walk->space->tag, pc),
                           .kind = RULE_GENERATED,
                           .follows_call = code && ends_in_call(code)};
-    const struct module *module = walk->space->find_module(walk->context, pc);
     if (!module)
         return;
     rule->frame = make_frame(FRAME_NATIVE, module->id, pc - module->image.bias);
@@ -70,7 +71,7 @@ static void compile_rule(const struct walk *walk, uintptr_t pc, struct rule *rul
     if (!eh_frame_find(walk->memory, module->image.unwind_index, pc, &entry))
         return;
     rule->offset_in_function = (uint32_t)(pc - entry.function_start);
-    if (entry.row.saved[REGISTER_PC].kind == LOCATION_UNDEFINED)
+    if (entry.row.saved[REGISTER_PC].kind == LOCATION_UNDEFINED || module->is_greenlet)
         rule->kind = RULE_OUTERMOST;
     else if (entry.is_signal_frame)
         rule->kind = RULE_SIGNAL;

@@ -9,7 +9,15 @@ struct module {
     uint32_t id;
     uint8_t role; /* copied to each of the module's frames */
     bool is_go;   /* It keeps frame pointers, and no tables that are loaded. */
+    bool is_greenlet;
 };
+
+/* Greenlets take turns on one stack, so what lies above their library's frames is left over from
+ * another greenlet. A walk ends there. */
+static inline bool is_path_of_greenlet(const char *path)
+{
+    return strstr(path, "/greenlet/_greenlet.");
+}
 
 struct address_space {
     /* The module whose code holds an address, or NULL. */

@@ -54,6 +54,10 @@ class Launch(Recorder):
             script: digest for script in scripts if (digest := snapshot(script, time.time()))
         }
         has_agent, sampler = _choose_ways(settings, verdict)
+        if has_agent and settings.is_sampled:
+            # A machine's first perf event in a second blocks for 10 to 20 ms, while the kernel
+            # turns its hooks on. The agent's would do so on the program's time.
+            perf_refusal()
         self._relay = SignalRelay()
         super().__init__(arguments, settings)
         self.session.verdict, self.session.sources_at_start = verdict, digests
