@@ -268,9 +268,22 @@ def test_the_self_check_counts_the_waits_that_are_shown(shop):
         worker.start()
         for job in [*range(60), None]: time.sleep(0.002), jobs.put(job)
     """)
-    recording = shop.record(sys.executable, script, options="--method contention")
+    recording = shop.record(sys.executable, script, options=CONTENTION)
     locks, everything = (recording.table("summary", waits=waits) for waits in ("locks", "all"))
     assert everything.totals["contentions"] > locks.totals["contentions"] + 20
     for table in (locks, everything):
         check = table.facts["self_check"]
         assert check["unnamed_frames"] <= check["events"] == table.totals["contentions"]
+
+
+def test_a_holder_in_a_lambda_is_not_named_after_the_rest_of_its_line(shop):
+    script = shop.script("""
+        import threading
+        lock = threading.Lock()
+        threading.Thread(target=lambda: (lock.acquire(), time.sleep(0.2), lock.release())).start()
+        time.sleep(0.05), lock.acquire()
+    """)
+    recording = shop.record(sys.executable, script, options=CONTENTION)
+    (holder,) = recording.rows("holders", resource=("lock",))
+    assert holder["function_name"] == "app.<lambda>"
+    assert "in <lambda> at" in recording.table("summary", resource=("lock",)).findings[0].text

@@ -26,7 +26,7 @@ def machinery_of(profile: ProfileData) -> Array:
     return np.array(list(map(is_machinery, functions.name, modules, functions.role)), bool)
 
 
-def _site_frames(profile: ProfileData) -> Array:
+def site_frames(profile: ProfileData) -> Array:
     """For each stack: its innermost frame in the user's code, or else outside such machinery."""
     site = profile.stacks.frame
     for is_better in (~machinery_of(profile), profile.functions.role == Role.USER):
@@ -36,9 +36,9 @@ def _site_frames(profile: ProfileData) -> Array:
 
 
 def site_lines(profile: ProfileData) -> Array:
-    """Like `_site_frames`, with one frame to stand for all those of a line. A function stands for
+    """Like `site_frames`, with one frame to stand for all those of a line. A function stands for
     the lambdas and comprehensions with which it shares one."""
-    frames, site = profile.frames, profile.remembered(_site_frames)
+    frames, site = profile.frames, profile.remembered(site_frames)
     used = np.flatnonzero(np.bincount(site))
     names = profile.functions.name[frames.function[used]]
     nesting = [len(_ANONYMOUS.findall(name)) for name in names]

@@ -12,7 +12,7 @@ from cutaway.methods.contention.views import blocked_in, resource_cells, wait_ce
 from cutaway.model.columnar import Array, distinct, sum_by
 from cutaway.model.profile import CONTENDED_KINDS, Outcome, ProfileData, ResourceKind, Waits
 from cutaway.model.scan import Scan, total
-from cutaway.model.sites import site_lines
+from cutaway.model.sites import site_frames, site_lines
 from cutaway.model.text import counted
 from cutaway.model.units import format_time
 from cutaway.query.grouping import sums_of
@@ -154,13 +154,15 @@ def _blocked_by_resource(profile: ProfileData) -> Array:
 
 def _heaviest_site(selection: Selection, events: Cells) -> tuple[dict[str, Any], int]:
     profile = selection.profile
-    frame = selection.recorded.remembered(site_lines)[events["stack"]]
+    frame, line = (
+        selection.recorded.remembered(each)[events["stack"]] for each in (site_frames, site_lines)
+    )
     weight = events["blocked_time"]
-    first, row = distinct(profile.frames.function[frame], profile.frames.line[frame])
+    first, row = distinct(line)
     sums = sum_by(row, weight, len(first))
     chosen = (row == sums.argmax()) & (weight > 0)
     cells = thread_cells(profile, row[chosen] * 0, events["thread"][chosen], weight[chosen], 1)
-    cells |= line_cells(profile, frame[first[[sums.argmax()]]])
+    cells |= line_cells(profile, frame[[(weight * chosen).argmax()]])
     return _row(cells), int(sums.max())
 
 

@@ -7,7 +7,7 @@ import numpy as np
 from cutaway.model.columnar import NONE, Array, distinct, lookup, max_by, sum_by
 from cutaway.model.profile import Outcome, ProfileData
 from cutaway.model.scan import Scan, most, total
-from cutaway.model.sites import site_lines
+from cutaway.model.sites import site_frames, site_lines
 from cutaway.model.units import format_time
 from cutaway.query.grouping import sums_of
 from cutaway.query.owners import thread_columns
@@ -62,9 +62,11 @@ def holders(selection: Selection) -> Draft:
     events = store.group(
         selection.events("holds"), ["thread", "stack", "resource"], **sums_of(selection.measures)
     )
-    frames, frame = profile.frames, selection.recorded.remembered(site_lines)[events["stack"]]
+    frame, line = (
+        selection.recorded.remembered(each)[events["stack"]] for each in (site_frames, site_lines)
+    )
     group = selection.groups_of(events["thread"])
-    first, row = distinct(group, events["resource"], frames.function[frame], frames.line[frame])
+    first, row = distinct(group, events["resource"], line)
     caused = sum_by(row, events["blocked_time"], len(first))
     cells = thread_cells(profile, row, events["thread"], events["blocked_time"], len(first))
     cells |= resource_cells(profile, events["resource"][first]) | line_cells(profile, frame[first])
@@ -90,7 +92,7 @@ def holders(selection: Selection) -> Draft:
 
 def _cells_by_column(selection: Selection) -> dict[str, Callable[[Array], Cells]]:
     """What is shown of each column of a wait that holds an id."""
-    profile, site = selection.profile, selection.recorded.remembered(site_lines)
+    profile, site = selection.profile, selection.recorded.remembered(site_frames)
     outcomes = np.array([each.name.lower() for each in Outcome], object)
 
     def of_holder_stack(stack: Array) -> Cells:

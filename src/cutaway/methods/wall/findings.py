@@ -10,7 +10,7 @@ from cutaway.model.columnar import NONE, Array, distinct, sum_by
 from cutaway.model.methods import State
 from cutaway.model.profile import Marker, ProfileData
 from cutaway.model.scan import Scan, total
-from cutaway.model.sites import site_lines
+from cutaway.model.sites import site_frames, site_lines
 from cutaway.model.text import counted
 from cutaway.model.units import format_time
 from cutaway.query.selection import Selection
@@ -121,8 +121,8 @@ def _within_stalls(profile: ProfileData, scan: Scan, rows: Array) -> Cells:
 
 
 def _examine(profile: ProfileData, events: Cells, begin: int, end: int) -> _Stall:
-    frame, time = profile.remembered(site_lines)[events["stack"]], events["time"]
-    first, line = distinct(profile.frames.function[frame], profile.frames.line[frame])
+    frame, time = profile.remembered(site_frames)[events["stack"]], events["time"]
+    first, line = distinct(profile.remembered(site_lines)[events["stack"]])
     times: Array = sum_by(line, time, len(first))
     state = sum_by(events["state"], time * (line == times.argmax()), len(_WORDS)).argmax()
     share = times.max() / time.sum()
