@@ -24,7 +24,7 @@ class Tree:
     def depth(self) -> Array:
         # Each round doubles how far every node has climbed. NONE reads the extra last place.
         depth: Array = np.append(self.parent != NONE, False).astype(np.int32)
-        ancestor = np.append(self.parent, NONE).astype(np.int32)
+        ancestor = np.append(self.parent, [NONE]).astype(np.int32)
         for _ in range(len(self).bit_length() + 1):
             depth += depth[ancestor]
             ancestor = ancestor[ancestor]

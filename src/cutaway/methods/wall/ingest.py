@@ -8,7 +8,7 @@ from cutaway.ingest.intake import Slice
 from cutaway.ingest.moments import Moments
 from cutaway.ingest.samples import SamplingIngest, whole_periods
 from cutaway.ingest.stacks import marker_stack
-from cutaway.model.columnar import NONE, Array, Table, distinct, max_by, number, sum_by
+from cutaway.model.columnar import NONE, Array, Table, distinct, lookup, max_by, number, sum_by
 from cutaway.model.methods import State
 from cutaway.model.profile import Marker, Samples, Stalls, States
 from cutaway.spool import records
@@ -122,7 +122,9 @@ class Ingest(SamplingIngest):
         )
         preempted = np.flatnonzero(polls.stack == NONE)
         latest = sampled.last_until(polls.thread[preempted], polls.end_time[preempted])
-        polls.stack[preempted] = np.append(sampled.stack, marker_stack(Marker.NOT_SAMPLED))[latest]
+        polls.stack[preempted] = np.where(
+            latest == NONE, marker_stack(Marker.NOT_SAMPLED), lookup(sampled.stack, latest)
+        )
         return polls
 
     def _stalls(self, piece: Slice) -> Stalls:
