@@ -58,7 +58,9 @@ CLOSE = {"cpu": ["inclusive_time"], "wall": ["inclusive_time"], "calls": ["inclu
 
 def whole_and_sliced(shop, method, monkeypatch, program=PROGRAM):
     shop.script(program)
-    shop.run(sys.executable, "-c", LEAVE_A_SPOOL, method, env=os.environ | {"TMPDIR": shop.folder})
+    environment = os.environ | {"TMPDIR": shop.folder}
+    left = shop.run(sys.executable, "-c", LEAVE_A_SPOOL, method, env=environment)
+    assert left.returncode == 0, left.stderr
     session = Session.from_bytes((shop.folder / "unfinished").read_bytes())
     with (
         open(session.spool_path, "r+b") as spool,

@@ -51,12 +51,16 @@ def gather(intake: Intake, piece: Slice) -> Evidence:
     if piece.ending:
         return Evidence(sleeps, sleeps, releases, owners)
 
-    is_held = _may_go_on(sleeps, piece.horizon)
+    # A thread waits for the GIL between the sleeps of another acquisition.
+    is_gil, is_held = sleeps.primitive == records.Primitive.GIL, np.zeros(len(sleeps), bool)
+    for rows in (np.flatnonzero(is_gil), np.flatnonzero(~is_gil)):
+        is_held[rows] = _may_go_on(sleeps, rows, piece.horizon)
     held = sleeps.take(is_held)
     # One sleep can outlast any number of releases, which cannot all be carried along.
     release_count = releases.position(held.channel, held.end, True)
     release_count -= releases.position(held.channel, held.start, False)
-    is_cut = np.isin(held.thread, held.thread[release_count > _MOST_CARRIED_RELEASES])
+    too_long = held.take((release_count > _MOST_CARRIED_RELEASES) & (held.outcome == Outcome.OPEN))
+    is_cut = np.isin(held.thread, too_long.thread) & np.isin(held.key, too_long.key)
     rests = held.take(is_cut & (held.outcome == Outcome.OPEN))
     rests.start[:], rests.is_rest[:] = piece.horizon, True
     is_held[np.flatnonzero(is_held)[is_cut]] = False
@@ -71,13 +75,14 @@ def gather(intake: Intake, piece: Slice) -> Evidence:
     return Evidence(ready, sleeps, releases, owners)
 
 
-def _may_go_on(sleeps: Sleeps, horizon: int) -> Array:
-    """The sleeps of each thread's last acquisition, unless that is long over."""
-    is_threads_last = np.diff(sleeps.thread, append=NONE) != 0
-    begins = ~sleeps.continues | (np.diff(sleeps.thread, prepend=NONE) != 0)
+def _may_go_on(sleeps: Sleeps, rows: Array, horizon: int) -> Array:
+    """Of these rows, those of each thread's last acquisition, unless that is long over."""
+    thread = sleeps.thread[rows]
+    is_threads_last = np.diff(thread, append=NONE) != 0
+    begins = ~sleeps.continues[rows] | (np.diff(thread, prepend=NONE) != 0)
     acquisition = np.cumsum(begins) - 1
-    is_held = np.zeros(len(sleeps), bool)
-    is_held[acquisition[is_threads_last & (sleeps.end > horizon - _LONGEST_BREAK)]] = True
+    is_held = np.zeros(len(rows), bool)
+    is_held[acquisition[is_threads_last & (sleeps.end[rows] > horizon - _LONGEST_BREAK)]] = True
     result: Array = is_held[acquisition]
     return result
 
