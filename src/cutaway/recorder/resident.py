@@ -15,6 +15,7 @@ from cutaway.spool.header import ResidentReading
 
 _SHORTEST_INTERVAL = 0.01
 _UNKNOWN = -1
+_GET_SEALS = 1034  # conda's Pythons lack the name.
 _AMOUNT = re.compile(rb"^(Rss(?:Anon|Shmem)|Pss_(?:Anon|Shmem)|VmSwap):\s*(\d+) kB", re.MULTILINE)
 # native/base/pages.c gives the agent's mappings this advice, which programs have no use for.
 _AGENTS_FLAGS = {b"rr", b"nh"} if os.path.exists("/sys/kernel/mm/transparent_hugepage") else {b"rr"}
@@ -77,6 +78,11 @@ class ResidentWatch:
         is_several = len(self._pids) > 1
         # Shares take a walk over the page tables, which the totals do not.
         shares = {pid: _amounts(pid, "smaps_rollup") for pid in self._pids if is_several}
+        # A process that maps shared pages meanwhile takes them from those that were read before it.
+        for pid, first in shares.items():
+            if first and first.get(b"Pss_Shmem", 0) > _SURVEYED_CHANGE:
+                second = _amounts(pid, "smaps_rollup") or first
+                shares[pid] = min(first, second, key=lambda each: sum(each.values()))
         now, readings = time.monotonic_ns(), []
         for pid in self._pids.copy():
             if (totals := _amounts(pid, "status")) is None:
@@ -101,7 +107,7 @@ class ResidentWatch:
 def _inode_if_in_ram(descriptor: int) -> list[int]:
     """Only the files of tmpfs have seals, and only theirs count as a process's shared memory."""
     try:
-        fcntl.fcntl(descriptor, fcntl.F_GET_SEALS)
+        fcntl.fcntl(descriptor, _GET_SEALS)
     except OSError:
         return []
     return [os.fstat(descriptor).st_ino]
