@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from pytest import approx
 
-from cutaway.ingest.samples import reconcile, whole_periods
+from cutaway.ingest.samples import reconcile, whole_periods, within_clock
 
 FUNCTIONS = ["m`a", "m`b", "m`c", "n`d", "n`e", "o`f"]
 
@@ -137,3 +137,9 @@ def test_reconciled_samples_add_up_to_the_clocks(seed):
     assert np.bincount(thread, scaled) + unsampled == approx(clock, rel=1e-4)
     periods = whole_periods(scaled, chance.integers(0, 50, 3000), thread, 10**6)
     assert np.bincount(thread, periods) == approx(np.bincount(thread, scaled) / 1e6, abs=1)
+
+
+def test_ticks_that_were_held_up_take_no_more_than_their_share_of_the_clock():
+    thread, weight = np.array([0, 0, 1]), np.array([100, 200, 100])
+    fitted = within_clock(thread, weight, others=np.array([100, 100]), clock=np.array([200, 900]))
+    assert fitted.tolist() == [50, 100, 100]

@@ -129,12 +129,20 @@ class SamplingIngest(MethodIngest):
         spans, is_stopped = intake.clocks.spans()
         blocked, watched = spans.take(is_stopped), spans.take(~is_stopped)
         watched_time = sum_by(watched.thread, watched.time, count)
-        clocked = held_up.take(held_up.end_time <= last_reading[held_up.thread])
+        is_clocked = signals.timestamp <= last_reading[thread_of(signals.context)]
+        was_clocked = held_up.end_time <= last_reading[held_up.thread]
+        held_up.time[was_clocked] = within_clock(
+            held_up.thread[was_clocked],
+            held_up.time[was_clocked],
+            others=sum_by(thread_of(signals.context), signals.weight * is_clocked, count),
+            clock=watched_time,
+        )
+        clocked = held_up.take(was_clocked)
         time, unexplained = reconcile(
             thread_of(signals.context),
             signals.weight,
             is_tick=signals.is_tick,
-            is_clocked=signals.timestamp <= last_reading[thread_of(signals.context)],
+            is_clocked=is_clocked,
             clock=np.maximum(watched_time - sum_by(clocked.thread, clocked.time, count), 0),
         )
         # A sample that carries the periods of skipped ones has seen only its own.
@@ -220,6 +228,16 @@ def _starts(ending: Lives) -> Spans:
     return Spans.of(
         thread=np.arange(len(begin)), timestamp=begin, end_time=begin, time=ending.start_cost
     )
+
+
+def within_clock(thread: Array, weight: Array, *, others: Array, clock: Array) -> Array:
+    """On a busy machine, ticks can add up to more than a thread's clock. These then give up the
+    same share as its other samples, whose sum is `others`."""
+    claimed = sum_by(thread, weight, len(clock)) + others
+    result: Array = (weight * np.minimum(clock / np.maximum(claimed, 1), 1)[thread]).astype(
+        np.int64
+    )
+    return result
 
 
 def reconcile(
