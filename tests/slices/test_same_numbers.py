@@ -98,7 +98,10 @@ def test_slices_add_up_to_the_whole(shop, method, monkeypatch):
         before, after = by_function(whole, column), by_function(sliced, column)
         heavy = [key for key, value in before.items() if value > 50e6 and key[0].startswith("app.")]
         assert len(heavy) >= 3
-        assert [after[key] for key in heavy] == approx([before[key] for key in heavy], rel=0.05)
+        # System time comes in ticks of 4 ms, which each slice fits to its own part of the clocks.
+        ticks = 0 if method == "calls" else 5 * 4e6
+        expected = approx([before[key] for key in heavy], rel=0.05, abs=ticks)
+        assert [after[key] for key in heavy] == expected
     if method == "contention":
         caused = [
             {row["resource_name"]: row["blocked_time"] for row in table_of(each, "resources").rows}
