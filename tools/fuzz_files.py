@@ -17,7 +17,7 @@ from types import FunctionType
 
 import atheris
 
-from cutaway.formats import READERS, reader
+from cutaway.formats import JSON_READERS, READERS, reader
 from cutaway.loading import open_profile
 from cutaway.model.errors import CutawayError
 from cutaway.query.query import Query
@@ -27,7 +27,7 @@ from cutaway.views.engine import build_view
 
 def _instrument() -> None:
     """Import hooks miss an editable install, so this goes through the loaded functions."""
-    list(map(reader, READERS))
+    list(map(reader, READERS | JSON_READERS))
     import_module("cutaway.ingest.slicer")
     for each in gc.get_objects():
         if isinstance(each, FunctionType) and re.match(

@@ -1,15 +1,19 @@
 """Opening profiles, whatever their format."""
 
+import codecs
 import gzip
 import shutil
 import tempfile
 import zlib
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import IO
 
-from cutaway.formats import READERS, reader
+from cutaway.formats import JSON_READERS, READERS, json_reader, reader
 from cutaway.formats.importer import Importer, MalformedError
+from cutaway.formats.text import is_json, json_of
+from cutaway.formats.unsupported import refusal_by_start, refusal_of_json
 from cutaway.model.errors import CutawayError
 from cutaway.model.files import SESSION_MARK, most_unpacked
 from cutaway.model.profile import ProfileData
@@ -86,23 +90,47 @@ def _unpack(content: Path, path: Path, plain: IO[bytes]) -> None:
 
 def _read(content: Path, path: Path) -> ProfileData:
     start = _start_of(content)
+    if refusal := refusal_by_start(start):  # Some would pass for folded stacks.
+        raise CutawayError(f"{path} {refusal}")
     if start.startswith(b"PK\x03\x04"):
         return archive.load(content, path)
+    if is_json(start):
+        return _read_json(content, path)
     for name, title in READERS.items():
         if reader(name).recognises(start):
-            try:
+            with _reading(path, title):
                 return reader(name).read(content, Importer(path.name))
-            except MalformedError as error:
-                raise CutawayError(f"{path} cannot be read as {title}: {error}") from error
-            # Readers take a file's structure on trust.
-            except (LookupError, TypeError, ValueError, AttributeError, OverflowError) as error:
-                raise CutawayError(
-                    f"{path} cannot be read as {title}: a part is missing or of the wrong kind "
-                    f"({str(error)[:60]})"
-                ) from error
-    if not start.strip():
+    if not start.removeprefix(codecs.BOM_UTF8).strip():
         raise CutawayError(f"{path} is empty; record it again")
-    if start.startswith((b"\xff\xfe", b"\xfe\xff")):
-        raise CutawayError(f"{path} is saved as UTF-16; save it as UTF-8")
-    known = ", ".join(READERS.values())
-    raise CutawayError(f"{path} is not a profile that Cutaway reads (recordings, {known})")
+    raise _unknown(path)
+
+
+def _read_json(content: Path, path: Path) -> ProfileData:
+    with _reading(path, "JSON"):
+        parsed = json_of(content)
+    if refusal := refusal_of_json(parsed):
+        raise CutawayError(f"{path} {refusal}")
+    for name, title in JSON_READERS.items():
+        if json_reader(name).recognises(parsed):
+            with _reading(path, title):
+                return json_reader(name).read(parsed, Importer(path.name))
+    raise _unknown(path)
+
+
+@contextmanager
+def _reading(path: Path, title: str) -> Iterator[None]:
+    try:
+        yield
+    except MalformedError as error:
+        raise CutawayError(f"{path} cannot be read as {title}: {error}") from error
+    # Readers take a file's structure on trust.
+    except (LookupError, TypeError, ValueError, AttributeError, OverflowError) as error:
+        raise CutawayError(
+            f"{path} cannot be read as {title}: a part is missing or of the wrong kind "
+            f"({str(error)[:60]})"
+        ) from error
+
+
+def _unknown(path: Path) -> CutawayError:
+    known = ", ".join((READERS | JSON_READERS).values())
+    return CutawayError(f"{path} is not a profile that Cutaway reads (recordings, {known})")

@@ -83,5 +83,6 @@ def test_foreign_and_future_files_get_one_line(shop):
     with zipfile.ZipFile(shop.folder / "future", "w") as archive:
         archive.writestr("manifest.json", '{"format": "cutaway", "version": 999}')
     assert "upgrade Cutaway" in shop.refusal("report", "future")
-    assert "not a profile" in shop.refusal("report", "/bin/sh")
+    assert "is a program" in shop.refusal("report", "/bin/sh")
+    assert "not a profile" in shop.refusal("report", shop.write("notes", "Some notes."))
     assert "empty" in shop.refusal("report", shop.write("empty", ""))

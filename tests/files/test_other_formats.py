@@ -150,7 +150,7 @@ BAD = {
     "100,000 frames": lambda: b"a;" * 100_001 + b"a 1",
     "negative": lambda: json.dumps(SPEEDSCOPE).replace('"at": 7', '"at": 1').encode(),
     "missing or of the wrong kind": lambda: b'{"profiles": [1], "shared": {}}',
-    "names and numbers": lambda: marshal.dumps({("a", 1, "b"): compile("1 / 0", "", "exec")}),
+    "names and numbers": lambda: marshal.dumps({("a", 1, "b"): [1]}),
 }
 
 

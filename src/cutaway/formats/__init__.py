@@ -2,7 +2,7 @@
 
 from importlib import import_module
 from pathlib import Path
-from typing import Protocol, cast
+from typing import Any, Protocol, cast
 
 from cutaway.formats.importer import Importer
 from cutaway.model.profile import ProfileData
@@ -12,14 +12,18 @@ READERS = {
     "perf_data": "perf.data",
     "pstats": "pstats",
     "pprof": "pprof",
-    "speedscope": "speedscope",
-    "chrome_trace": "a Chrome trace",
-    "cpuprofile": ".cpuprofile",
     "callgrind": "callgrind",
     "visual_studio": "Visual Studio CSV",
     "vtune": "VTune CSV",
     "perf_script": "perf script",
+    "austin": "Austin",
     "folded": "folded stacks",
+}
+# A JSON object's keys come in any order, so these are tried on the whole of it.
+JSON_READERS = {
+    "speedscope": "speedscope",
+    "chrome_trace": "a Chrome trace",
+    "cpuprofile": ".cpuprofile",
 }
 
 
@@ -27,6 +31,16 @@ class Reader(Protocol):
     def recognises(self, start: bytes) -> bool: ...
 
     def read(self, path: Path, importer: Importer) -> ProfileData: ...
+
+
+class JsonReader(Protocol):
+    def recognises(self, content: Any) -> bool: ...
+
+    def read(self, content: Any, importer: Importer) -> ProfileData: ...
+
+
+def json_reader(name: str) -> JsonReader:
+    return cast(JsonReader, import_module(f"{__name__}.{name}"))
 
 
 def reader(name: str) -> Reader:

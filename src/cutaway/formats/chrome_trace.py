@@ -1,19 +1,22 @@
-"""Chrome's trace events: V8's samples become the cpu method, and durations the calls method."""
+"""Chrome's trace events: samples become the cpu method, and durations the calls method."""
 
+import re
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from itertools import accumulate
-from pathlib import Path
 from typing import Any
 
-from cutaway.formats.cpuprofile import add_samples, stacks_of
+from cutaway.formats.cpuprofile import Node, add_samples, stacks_of
 from cutaway.formats.importer import Importer, amount
-from cutaway.formats.text import json_has, json_of
 from cutaway.model.columnar import NONE
 from cutaway.model.profile import ProfileData
 
 Event = dict[str, Any]
+_WHOLE_NUMBER = re.compile(r"(-?\d{1,18})(?:\.0)?", re.ASCII)
+_CHUNK = "ProfileChunk"
+_PROFILE_EVENTS = ("Profile", _CHUNK, "CpuProfile")
+_WITH_PLACE = re.compile(r"(?P<name>[^()]*)\((?P<url>.+):(?P<line>\d{1,9}):\d{1,9}\)")
 
 
 @dataclass
@@ -25,28 +28,46 @@ class _Span:
     in_callees: int = 0
 
 
-def recognises(start: bytes) -> bool:
-    return json_has(start, r'"(traceEvents|ph)"\s*:')
+def recognises(content: Any) -> bool:
+    if isinstance(content, list):
+        return any(isinstance(each, dict) and "ph" in each for each in content)
+    return bool(content.keys() & {"traceEvents", "stackFrames"})
 
 
-def read(path: Path, importer: Importer) -> ProfileData:
-    content = json_of(path, may_be_open=True)
-    events = content["traceEvents"] if isinstance(content, dict) else content
-    names = {
-        (each["name"], each.get("pid"), each.get("tid") if each["name"][0] == "t" else None): each
-        for each in events
-        if each.get("ph") == "M" and each.get("name") in ("process_name", "thread_name")
-    }
+def _id(value: object) -> object:
+    """Some writers put numbers in quotes, or give them a point."""
+    number = _WHOLE_NUMBER.fullmatch(str(value))
+    return int(number[1]) if number else value
+
+
+def _key(value: object) -> str:
+    return str(value).removesuffix(".0")
+
+
+def read(content: Any, importer: Importer) -> ProfileData:
+    trace = content if isinstance(content, dict) else {"traceEvents": content}
+    events = trace.get("traceEvents", [])
+    process_names, thread_names = {}, {}
+    for each in events:
+        if each.get("ph") == "M" and each.get("name") == "process_name":
+            process_names[_id(each.get("pid"))] = each["args"]["name"]
+        elif each.get("ph") == "M" and each.get("name") == "thread_name":
+            thread_names[_id(each.get("pid")), _id(each.get("tid"))] = each["args"]["name"]
+    process_of_thread = {tid: pid for pid, tid in thread_names}
 
     def thread_of(event: Event) -> int:
-        pid, tid = event.get("pid"), event.get("tid")
-        process, thread = (
-            names[key]["args"]["name"] if key in names else own if isinstance(own, str) else ""
-            for key, own in ((("process_name", pid, None), pid), (("thread_name", pid, tid), tid))
+        tid = _id(event.get("tid"))
+        pid = _id(event.get("pid", process_of_thread.get(tid)))
+        return importer.thread(
+            pid if isinstance(pid, int) else NONE,
+            tid if isinstance(tid, int) else NONE,
+            thread_names.get((pid, tid), tid if isinstance(tid, str) else ""),
+            process_names.get(pid, pid if isinstance(pid, str) else ""),
         )
-        pid, tid = (each if isinstance(each, int) else NONE for each in (pid, tid))
-        return importer.thread(pid, tid, thread, process)
 
+    if trace.get("stackFrames"):
+        samples = [each for each in events if each.get("ph") == "P" and "sf" in each]
+        _add_samples(importer, trace["stackFrames"], trace.get("samples") or samples, thread_of)
     _add_profiles(importer, events, thread_of)
     of_threads = defaultdict(list)
     for event in events:
@@ -57,28 +78,76 @@ def read(path: Path, importer: Importer) -> ProfileData:
     return importer.finish()
 
 
+def _add_samples(
+    importer: Importer,
+    frames: dict[str, Event],
+    samples: list[Event],
+    thread_of: Callable[[Event], int],
+) -> None:
+    """The trace's own `samples` and `stackFrames`, as Hermes and others write them."""
+    stacks = stacks_of(importer, [_as_node(key, frame) for key, frame in frames.items()])
+    of_threads = defaultdict(list)
+    for sample in samples:
+        of_threads[sample.get("pid"), sample.get("tid")].append(sample)
+    for own in of_threads.values():
+        leaves, times = [_key(each["sf"]) for each in own], [float(each["ts"]) for each in own]
+        add_samples(importer, thread_of(own[0]), stacks, leaves, times, 0)
+
+
+def _as_node(key: str, frame: Event) -> Node:
+    node = {"id": _key(key), "functionName": frame.get("name"), "module": frame.get("category")}
+    if place := _WITH_PLACE.fullmatch(frame.get("name") or ""):
+        node |= {
+            "functionName": place["name"],
+            "url": place["url"].partition("?")[0],
+            "lineNumber": int(place["line"]),
+        }
+    return node | ({} if frame.get("parent") is None else {"parent": _key(frame["parent"])})
+
+
+def _profiles(events: list[Event]) -> Iterator[list[Event]]:
+    """The events of each of V8's profiles, in order. An id may be used again by a later one."""
+    parts = defaultdict(list)
+    for event in events:
+        if event.get("name") in _PROFILE_EVENTS and (event.get("args") or {}).get("data"):
+            parts[event.get("pid"), event.get("id", event.get("tid"))].append(event)
+    for same_id in parts.values():
+        profile: list[Event] = []
+        for event in sorted(same_id, key=lambda each: (float(each["ts"]), each["name"] == _CHUNK)):
+            if profile and event["name"] != _CHUNK:
+                yield profile
+                profile = []
+            profile.append(event)
+        yield profile
+
+
 def _add_profiles(
     importer: Importer, events: list[Event], thread_of: Callable[[Event], int]
 ) -> None:
-    parts = defaultdict(list)
-    for event in events:
-        if event.get("name") in ("Profile", "ProfileChunk", "CpuProfile") and "data" in event.get(
-            "args", ()
-        ):
-            parts[event.get("pid"), event.get("id", event.get("tid"))].append(event)
-    for chunks in parts.values():
+    left_over = 0
+    for chunks in _profiles(events):
         # Chunks come from the sampler's thread; only the opening event names the sampled one.
-        first = next((each for each in chunks if each["name"] != "ProfileChunk"), chunks[0])
-        nodes, samples, steps, start = [], [], [], first["ts"]
-        for data in (each["args"]["data"] for each in sorted(chunks, key=lambda each: each["ts"])):
+        first = chunks[0]
+        nodes, samples, steps, start = [], [], [], float(first["ts"])
+        for data in (each["args"]["data"] for each in chunks):
             data = data | data.get("cpuProfile", {})
             nodes += data.get("nodes", [])
             samples += data.get("samples", [])
             steps += data.get("timeDeltas", [])
             start = data.get("startTime", start)
-        if samples:
+        if first["name"] == _CHUNK and not _has_root(nodes):
+            left_over += len(samples)
+        elif samples:
             times = list(accumulate(steps, initial=start))[1:]
             add_samples(importer, thread_of(first), stacks_of(importer, nodes), samples, times, 0)
+    if left_over:
+        importer.warn(
+            f"Samples of a profile that began before the trace are left out: {left_over:,}."
+        )
+
+
+def _has_root(nodes: list[Node]) -> bool:
+    return any("parent" not in node for node in nodes)
 
 
 def _spans(events: list[Event]) -> Iterator[_Span]:

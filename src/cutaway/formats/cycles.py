@@ -1,10 +1,15 @@
 """The cycles of a call graph."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Hashable, Iterable
+from typing import TypeVar
+
+Function = TypeVar("Function", bound=Hashable)
 
 
-def cycles_of(functions: Iterable[int], calls: Iterable[tuple[int, int]]) -> dict[int, int]:
+def cycles_of(
+    functions: Iterable[Function], calls: Iterable[tuple[Function, Function]]
+) -> dict[Function, Function]:
     """For each function, one that stands for all those that it both calls and is called by.
 
     Kosaraju's two walks, without recursion."""
@@ -21,7 +26,7 @@ def cycles_of(functions: Iterable[int], calls: Iterable[tuple[int, int]]) -> dic
         elif function not in seen:
             seen.add(function)
             pending += [(function, True), *((each, False) for each in callees[function])]
-    cycle: dict[int, int] = {}
+    cycle: dict[Function, Function] = {}
     for leader in reversed(finished):
         members = [leader]
         while members:

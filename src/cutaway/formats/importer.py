@@ -118,6 +118,10 @@ class Importer:
             address=address if 0 <= address < 2**63 else NONE,
         )
 
+    def warn(self, warning: str) -> None:
+        if warning not in self.run.warnings:
+            self.run.warnings.append(warning)
+
     def function_of(self, frame: int) -> int:
         return self.code.frames.value("function", frame)
 
@@ -150,7 +154,7 @@ class Importer:
         )
 
     def event(
-        self, name: str, period: int = NONE, key: int | None = None, unit: Unit = Unit.COUNT
+        self, name: str, period: int = NONE, key: Hashable = None, unit: Unit = Unit.COUNT
     ) -> int:
         """Events of one name are one event, unless their keys differ."""
         if (name, key) not in self._event_ids:

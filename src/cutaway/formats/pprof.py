@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from cutaway.formats.importer import NANOSECONDS_IN, UNKNOWN, Importer, MalformedError, amount
+from cutaway.formats.pprof_pruning import Pruner
 from cutaway.formats.text import content_of
 from cutaway.model.columnar import NONE
 from cutaway.model.profile import ProfileData
@@ -16,12 +17,12 @@ from cutaway.symbols.native import demangle
 MOST_INLINED = 256
 _NUMBER_TAGS = {field << 3 for field in (7, 8, 9, 10, 12, 13, 14, 15)}
 _LENGTH_TAGS = {field << 3 | 2 for field in (1, 2, 3, 4, 5, 6, 11, 13)}
+_PERFETTO_PACKET = 1 << 3 | 2
 _UNITS = {"bytes": Unit.BYTES, "nanoseconds": Unit.NANOSECONDS}
 _CLOCKS = ("cpu", "wall", "time", "cpu-time", "wall-time")
 
 
-def recognises(start: bytes) -> bool:
-    """The format has no mark, so its outermost fields are walked."""
+def _first_tags(start: bytes) -> list[int]:
     position, tags = 0, list[int]()
     while position < len(start) and len(tags) < 16:
         tags.append(start[position])
@@ -32,8 +33,21 @@ def recognises(start: bytes) -> bool:
             if byte < 128:
                 break
         position += 1 + value * (tags[-1] in _LENGTH_TAGS)
+    return tags
+
+
+def recognises(start: bytes) -> bool:
+    """The format has no mark, so its outermost fields are walked."""
+    tags = _first_tags(start)
     is_binary = b"\0" in start or b"\x08" in start
     return is_binary and len(tags) > 1 and set(tags) <= _NUMBER_TAGS | _LENGTH_TAGS
+
+
+def _why_unreadable(content: bytes) -> str:
+    tags = _first_tags(content)
+    if len(tags) > 2 and set(tags) == {_PERFETTO_PACKET}:
+        return "it looks like a Perfetto trace; convert that with `traceconv json`"
+    return "it is cut short or damaged"
 
 
 def read(path: Path, importer: Importer) -> ProfileData:
@@ -41,16 +55,21 @@ def read(path: Path, importer: Importer) -> ProfileData:
 
     from cutaway.formats.pprof_schema import ProfileMessage
 
+    content = content_of(path)
     try:
-        message = ProfileMessage.FromString(content_of(path))
+        message = ProfileMessage.FromString(content)
     except DecodeError as error:
-        raise MalformedError("it is cut short or damaged") from error
+        raise MalformedError(_why_unreadable(content)) from error
+    if not message.string_table:
+        raise MalformedError(_why_unreadable(content))
     texts = dict(enumerate(map(decode, message.string_table)))
     samples, time, scale, events = _value_columns(message, texts, importer)
-    node_at = _nodes(message, texts, importer)
+    pruner = Pruner(message, texts) if texts.get(message.drop_frames) else None
+    node_at = _nodes(message, texts, importer, pruner)
     for sample in message.sample:
         stack, values = NONE, list(map(amount, sample.value))
-        for location in reversed(sample.location_id):
+        locations = reversed(sample.location_id)
+        for location in pruner.kept(locations) if pruner else locations:
             stack = node_at(stack, location)
         stack = importer.stack([]) if stack == NONE else stack
         thread = _thread(sample, texts, importer)
@@ -92,7 +111,9 @@ def _value_columns(
     return samples, time, 1 if time is None else NANOSECONDS_IN[types[time][1]], events
 
 
-def _nodes(message: Any, texts: dict[int, str], importer: Importer) -> Callable[[int, int], int]:
+def _nodes(
+    message: Any, texts: dict[int, str], importer: Importer, pruner: Pruner | None
+) -> Callable[[int, int], int]:
     locations = {each.id: each for each in message.location}
     functions = {each.id: each for each in message.function}
     modules = {each.id: texts[each.filename] for each in message.mapping}
@@ -103,6 +124,9 @@ def _nodes(message: Any, texts: dict[int, str], importer: Importer) -> Callable[
         module, address = modules.get(location.mapping_id), location.address or NONE
         if len(location.line) > MOST_INLINED:
             raise MalformedError(f"an address may have {MOST_INLINED} inlined frames at most")
+        lines = location.line[::-1]
+        if pruner:
+            lines = lines[: pruner.kept_lines.get(location_id) or None]
         return [
             importer.frame(
                 demangle(texts[function.name] or texts[function.system_name]),
@@ -112,7 +136,7 @@ def _nodes(message: Any, texts: dict[int, str], importer: Importer) -> Callable[
                 function.start_line,
                 address,
             )
-            for line in reversed(location.line)
+            for line in lines
             for function in [functions[line.function_id]]
         ] or [importer.frame(UNKNOWN, module, address=address)]
 

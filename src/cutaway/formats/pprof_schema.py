@@ -17,6 +17,8 @@ _MESSAGES = {
         "location": (4, "repeated Location"),
         "function": (5, "repeated Function"),
         "string_table": (6, "repeated bytes"),
+        "drop_frames": (7, "int64"),
+        "keep_frames": (8, "int64"),
         "time_nanos": (9, "int64"),
         "duration_nanos": (10, "int64"),
         "period_type": (11, "ValueType"),

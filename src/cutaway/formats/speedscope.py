@@ -2,11 +2,9 @@
 
 import re
 from collections.abc import Iterator
-from pathlib import Path
 from typing import Any
 
 from cutaway.formats.importer import NANOSECONDS_IN, Importer, MalformedError, amount
-from cutaway.formats.text import json_has, json_of
 from cutaway.model.columnar import NONE
 from cutaway.model.profile import ProfileData
 from cutaway.model.units import Unit
@@ -17,12 +15,11 @@ _THREAD = re.compile(
 )
 
 
-def recognises(start: bytes) -> bool:
-    return json_has(start, r'speedscope\.app/file-format|"(profiles|shared)"\s*:\s*[\[{]')
+def recognises(content: Any) -> bool:
+    return isinstance(content, dict) and bool(content.keys() & {"profiles", "shared"})
 
 
-def read(path: Path, importer: Importer) -> ProfileData:
-    content = json_of(path)
+def read(content: Any, importer: Importer) -> ProfileData:
     line = "first_line" if content.get("exporter") == "cutaway" else "line"
     frames = [
         importer.frame(

@@ -15,12 +15,14 @@ LARGEST_WHOLE = 512 << 20
 
 def start_of(content: bytes) -> str:
     """For recognising a format. Empty if it is not text."""
-    text = "" if b"\0" in content else content.decode("utf-8-sig", errors="replace")
-    return text.replace("\r", "\n").replace("\n\n", "\n")
+    text = content.decode(json.detect_encoding(content), errors="replace")
+    return "" if "\0" in text else text.replace("\r", "\n").replace("\n\n", "\n")
 
 
 def lines_of(path: Path) -> Iterator[tuple[int, str]]:
-    with path.open(encoding="utf-8-sig", errors="backslashreplace") as file:
+    with path.open("rb") as raw:
+        encoding = json.detect_encoding(raw.read(4))
+    with path.open(encoding=encoding, errors="backslashreplace") as file:
         for number, line in enumerate(iter(lambda: file.readline(LONGEST_LINE), ""), 1):
             if len(line) == LONGEST_LINE:
                 raise MalformedError(f"line {number} is longer than {LONGEST_LINE >> 20} MiB")
@@ -33,15 +35,15 @@ def content_of(path: Path) -> bytes:
     return path.read_bytes()
 
 
-def json_has(start: bytes, pattern: str) -> bool:
-    text = start_of(start)
-    return bool(re.match(r'\s*(\[\s*)?\{\s*"', text) and re.search(pattern, text))
+def is_json(start: bytes) -> bool:
+    return bool(re.match(r'\s*(\[\s*)?\{\s*["}]', start_of(start)))
 
 
-def json_of(path: Path, may_be_open: bool = False) -> Any:
-    """`may_be_open` is for a list that its writer need not close."""
-    text = content_of(path).decode("utf-8-sig", errors="replace").strip()
-    if may_be_open and text.startswith("[") and text.endswith(("}", ",")):
+def json_of(path: Path) -> Any:
+    content = content_of(path)
+    text = content.decode(json.detect_encoding(content), errors="replace").strip()
+    del content
+    if text.startswith("[") and text.endswith(("}", ",")):  # A trace need not close its list.
         text = text.removesuffix(",") + "]"
     try:
         return json.loads(text)

@@ -4,7 +4,15 @@ import re
 from pathlib import Path
 
 from cutaway.formats.importer import Importer, MalformedError, amount
-from cutaway.formats.sheet import Row, has_header, number_in, rows_of
+from cutaway.formats.sheet import (
+    Line,
+    Row,
+    has_header,
+    no_caller_above,
+    number_in,
+    rows_of,
+    without_totals,
+)
 from cutaway.methods.calls.declaration import CALLS
 from cutaway.model.columnar import NONE
 from cutaway.model.profile import ProfileData
@@ -24,14 +32,13 @@ _COLUMNS = _TIMES | {
     "exclusive samples": "exclusive_samples",
 }
 _OWN_SHARE, _WHOLE_SHARE = "elapsed exclusive time %", "elapsed inclusive time %"
+_OWN_AMOUNTS = ("exclusive samples", "elapsed exclusive time", _OWN_SHARE)
 
 Values = dict[str, int]
 
 
 def _is_header(names: set[str]) -> bool:
-    return "function name" in names and bool(
-        names & {"exclusive samples", "elapsed exclusive time", _OWN_SHARE}
-    )
+    return "function name" in names and not names.isdisjoint(_OWN_AMOUNTS)
 
 
 def recognises(start: bytes) -> bool:
@@ -39,17 +46,36 @@ def recognises(start: bytes) -> bool:
 
 
 def read(path: Path, importer: Importer) -> ProfileData:
-    rows = [(line, row) for line, _, row in rows_of(path, _is_header)]
-    values = _amounts(rows, importer)
+    lines = list(rows_of(path, _is_header))
+    mark = _decimal_mark(lines)
+
+    def own_amount(line: Line) -> float:
+        text = next(line.row[title] for title in _OWN_AMOUNTS if title in line.row)
+        return number_in(text or "0", line.number, mark)
+
+    marks = ("level", "type", "module name", "function address")
+    rows = [
+        (line.number, line.row)
+        for line in without_totals(lines, "function name", marks, own_amount, importer.warn)
+    ]
+    values = _amounts(rows, mark, importer)
     importer.run.has_stacks = bool(rows) and "level" in rows[0][1]
     (_add_tree if importer.run.has_stacks else _add_pairs)(importer, rows, values)
     return importer.finish()
 
 
-def _amounts(rows: list[tuple[int, Row]], importer: Importer) -> list[Values]:
-    # Percentages and milliseconds have two decimals, which tells the decimal mark.
-    texts = [row[title] for _, row in rows for title in row if title in _TIMES or title[-1:] == "%"]
-    mark = "," if any(re.search(r",\d\d?\s?%?$", text) for text in texts) else "."
+def _decimal_mark(lines: list[Line]) -> str:
+    """Percentages and milliseconds have two decimals."""
+    texts = (
+        text
+        for line in lines
+        for title, text in line.row.items()
+        if title in _TIMES or title.endswith("%")
+    )
+    return "," if any(re.search(r",\d\d?\s?%?$", text) for text in texts) else "."
+
+
+def _amounts(rows: list[tuple[int, Row]], mark: str, importer: Importer) -> list[Values]:
     numbers = [
         {
             title: number_in(text, line, mark)
@@ -133,9 +159,7 @@ def _add_tree(importer: Importer, rows: list[tuple[int, Row]], amounts: list[Val
     for (line, row), values in zip(rows, amounts, strict=True):
         level = amount(number_in(row["level"], line, "."))
         if level > len(callers):
-            raise MalformedError(
-                f"line {line} has no caller above it; keep the rows in their order"
-            )
+            raise no_caller_above(line)
         frame, thread = _place(importer, row)
         is_process = not level and not any(
             value for name, value in values.items() if name.startswith(("exclusive", "calls"))

@@ -3,41 +3,64 @@
 from pathlib import Path
 
 from cutaway.formats.importer import Importer, MalformedError, amount
-from cutaway.formats.sheet import has_header, number_in, rows_of
+from cutaway.formats.sheet import (
+    Line,
+    has_header,
+    no_caller_above,
+    number_in,
+    rows_of,
+    without_totals,
+)
 from cutaway.model.columnar import NONE
 from cutaway.model.profile import ProfileData
 
+_TREE = "function stack"
+
 
 def _is_header(names: set[str]) -> bool:
-    return names >= {"function stack", "cpu time:self"} or names >= {"function", "cpu time"}
+    return names >= {_TREE, "cpu time:self"} or names >= {"function", "cpu time"}
 
 
 def recognises(start: bytes) -> bool:
     return has_header(start, _is_header)
 
 
+def _seconds_in(line: Line) -> float:
+    text = line.row.get("cpu time:self", line.row.get("cpu time")) or "0"
+    if text.endswith("%"):
+        raise MalformedError("it has percentages; export it with `-show-as values`")
+    return number_in(text.removesuffix("s"), line.number, "," if "," in text else ".")
+
+
+def _is_root(line: Line, title: str) -> bool:
+    """VTune puts one above all threads."""
+    is_named_so = line.row[title].lower() == "total" and not _known(line.row.get("module"))
+    return is_named_so and not _seconds_in(line)
+
+
 def read(path: Path, importer: Importer) -> ProfileData:
-    thread = importer.thread()
-    callers: list[tuple[int, int]] = []
-    for line, depth, row in rows_of(path, _is_header):
-        importer.run.has_stacks = "function stack" in row
-        name = row.get("function stack") or row["function"]
-        text = row.get("cpu time:self", row.get("cpu time")) or "0"
-        if text.endswith("%"):
-            raise MalformedError("it has percentages; export it with `-show-as values`")
-        time = amount(number_in(text.removesuffix("s"), line, "," if "," in text else ".") * 1e9)
-        while callers and (callers[-1][0] >= depth or not importer.run.has_stacks):
-            callers.pop()
-        if name == "Total" and not callers and not time:
-            continue
-        module, file = (_known(row.get(key)) for key in ("module", "source file"))
-        stack = importer.node(
-            callers[-1][1] if callers else NONE, importer.frame(name, module, file)
-        )
-        callers.append((depth, stack))
-        importer.add(stack, thread, time=time)
+    lines = list(rows_of(path, _is_header, indented=_TREE))
+    is_tree = bool(lines) and _TREE in lines[0].row
+    title = _TREE if is_tree else "function"
+    lines = without_totals(lines, title, ["module"], _seconds_in, importer.warn)
+    outermost = min((line.indentation for line in lines), default=0)
+    lines = [line for line in lines if line.indentation > outermost or not _is_root(line, title)]
+    depths = sorted({line.indentation for line in lines}) if is_tree else []
+    level_of = {depth: level for level, depth in enumerate(depths)}
+    importer.run.has_stacks = len(depths) > 1 or (is_tree and len(lines) == 1)
+    if is_tree and not importer.run.has_stacks:
+        importer.warn("No row is indented under another, so the file has no stacks.")
+    thread, callers = importer.thread(), list[int]()
+    for line in lines:
+        level = level_of.get(line.indentation, 0)
+        if level > len(callers):
+            raise no_caller_above(line.number)
+        module, file = (_known(line.row.get(key)) for key in ("module", "source file"))
+        frame = importer.frame(line.row[title], module, file)
+        callers[level:] = [importer.node(callers[level - 1] if level else NONE, frame)]
+        importer.add(callers[level], thread, time=amount(_seconds_in(line) * 1e9))
     return importer.finish()
 
 
 def _known(text: str | None) -> str | None:
-    return None if text == "[Unknown]" else text
+    return None if (text or "").lower() == "[unknown]" else text
