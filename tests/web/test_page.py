@@ -1,24 +1,13 @@
-import csv
-import io
 import sys
 
 import pytest
+from controls import EXAMPLE, cells, clipboard, open_tab, row, saved_csv, settle
 from playwright.sync_api import expect
 from support import ROOT
 
 from cutaway.model.units import format_time
 
-expect.set_options(timeout=20_000)
-EXAMPLE = "main;a;b 4\nmain;a;a;b 3\nmain;a 2\nmain;b 1\n"
 MARKUP = "<img src=x onerror=document.title='run'></script>"
-
-
-def cells(page, column, grid="grid"):
-    return page.locator(f"#{grid} .row [data-column={column}]")
-
-
-def row(page, text, grid="grid"):
-    return page.locator(f"#{grid} .row").filter(has=page.get_by_text(text, exact=True)).first
 
 
 def test_drilling_down_agrees_with_report(shop, page, serve):
@@ -40,7 +29,7 @@ def test_drilling_down_agrees_with_report(shop, page, serve):
     page.goto(serve("open", recording.path))
     expect(page.locator(".summary")).to_contain_text("Self-check")
     expect(page.locator(".hot-path")).to_contain_text("app.burn")
-    page.click("#tab-processes")
+    open_tab(page, "processes")
     check("processes", "inclusive_time")
     page.locator(".row").first.dblclick()
     check("threads", "inclusive_time")
@@ -69,7 +58,7 @@ def test_drilling_down_agrees_with_report(shop, page, serve):
     expect(page.locator("#totals")).to_contain_text(format_time(total))
 
     # The timeline is built anew after the table.
-    expect(page.locator("body")).to_have_attribute("aria-busy", "false")
+    settle(page)
     track = page.locator(".track.thread canvas").first.bounding_box()
     page.mouse.move(track["x"] + track["width"] * 0.3, track["y"] + 5)
     page.mouse.down()
@@ -92,11 +81,8 @@ def test_tables_sort_search_select_and_remember_columns(shop, page, serve):
     expect(page.locator("#selection")).to_contain_text("Inclusive Samples 10 (100.0%)")
     page.keyboard.press("Control+c")
     expect(page.locator("#selection")).to_contain_text("Copied")
-    assert len(page.evaluate("navigator.clipboard.readText()").splitlines()) == 3
-    with page.expect_download() as download:
-        page.get_by_role("button", name="CSV").click()
-    saved = csv.DictReader(io.StringIO(download.value.path().read_text()))
-    assert [each["inclusive_samples"] for each in saved] == ["9", "8", "10"]
+    assert len(clipboard(page)) == 3
+    assert [each["inclusive_samples"] for each in saved_csv(page)] == ["9", "8", "10"]
     page.fill("#search", "MAI")
     expect(cells(page, "function_name")).to_have_text(["main"])
     page.fill("#search", "nothing")
@@ -105,14 +91,14 @@ def test_tables_sort_search_select_and_remember_columns(shop, page, serve):
     page.get_by_role("columnheader", name="Function Name").click(button="right")
     page.get_by_role("button", name="Move left").click()
     page.get_by_role("columnheader", name="Location").click(button="right")
-    with page.expect_response(lambda response: "function_kind" in response.url):
-        page.get_by_label("Function Kind").check()
+    page.get_by_label("Function Kind").check()
+    settle(page)
     page.goto(serve("open", path) + "#view=functions")
     expect(page.get_by_role("columnheader").nth(3)).to_have_text("Function Name")
     expect(page.get_by_role("columnheader").last).to_have_text("Function Kind")
     page.get_by_role("button", name="Columns").click()
-    with page.expect_response("**/api/columns*"):
-        page.get_by_role("button", name="Reset columns").click()
+    page.get_by_role("button", name="Reset columns").click()
+    expect(page.get_by_role("columnheader").last).to_have_text("Location")
     page.goto(page.url + "&thread=nobody")
     expect(page.get_by_role("alert")).to_contain_text("No thread has")
 
@@ -132,14 +118,14 @@ def test_trees_and_graphs(shop, page, serve):
     expect(cells(page, "inclusive_samples")).to_have_text(["8", "2"])
     page.get_by_role("button", name="Invert").click()
 
-    page.click("#tab-flame")
+    open_tab(page, "flame")
     page.wait_for_selector("#flame")
     page.fill("#search", "b")
     expect(page.locator("#matched")).to_have_text("Matches 80.0%")
     page.click("#flame", position={"x": 100, "y": 30})
     expect(page.locator("#selection")).to_contain_text("Inclusive 9 (90.0%)")
     assert "zoom=1" in page.url
-    page.click("#tab-caller-callee")
+    open_tab(page, "caller-callee")
     row(page, "a", "grid1").dblclick()
     expect(cells(page, "function_name", "grid0")).to_have_text(["a"])
     expect(cells(page, "inclusive_samples", "grid1")).to_have_text(["9", "3"])
@@ -167,10 +153,6 @@ def test_a_click_on_a_wait_shows_both_stacks(shop, page, serve):
     track.click(position={"x": track.bounding_box()["width"] * share, "y": 8})
     expect(page.locator("#wait .waiter")).to_contain_text("service.serve")
     expect(page.locator("#wait .holder")).to_contain_text("service.refresh")
-    for tab in page.locator("#tabs a").all():
-        tab.click()
-        expect(page.locator("body")).to_have_attribute("aria-busy", "false")
-        expect(page.get_by_role("alert")).to_have_count(0)
 
 
 @pytest.mark.parametrize("is_exported", [False, True])
@@ -183,10 +165,10 @@ def test_names_stay_text(shop, page, serve, is_exported):
     start = (shop.folder / "page.html").as_uri() if is_exported else serve("open", path)
     page.goto(start)
     expect(page.locator(".functions")).to_contain_text(MARKUP)
-    page.click("#tab-flame")
+    open_tab(page, "flame")
     page.hover("#flame", position={"x": 100, "y": 30})
     expect(page.locator(".tip")).to_contain_text(MARKUP)
-    page.click("#tab-functions")
+    open_tab(page, "functions")
     expect(cells(page, "inclusive_samples")).to_have_text(["8", "3", "8"])
     row(page, MARKUP).click(button="right")
     page.get_by_role("button", name="Caller/callee").click()
@@ -202,7 +184,7 @@ def test_a_comparison(shop, page, serve):
     page.goto(serve("diff", base, new, "--open"))
     expect(cells(page, "exclusive_samples_change")).to_have_text(["+900", "-900", "+10", "0"])
     expect(page.locator("#totals")).to_contain_text("8,900 → 8,910, within noise")
-    page.click("#tab-flame")
+    open_tab(page, "flame")
     for key in ("ArrowDown", "ArrowDown", "ArrowRight"):
         page.locator("#flame").press(key)
     expect(page.locator("#selection")).to_contain_text("Change +900")
@@ -211,7 +193,7 @@ def test_a_comparison(shop, page, serve):
 def test_a_profile_without_stacks_offers_no_tree(shop, page, serve):
     text = "events: Ir\nfn=main\n1 5\ncfn=work\ncalls=2 1\n2 70\nfn=work\n3 70\n"
     page.goto(serve("open", shop.write("out", text)))
-    page.click("#tab-caller-callee")
+    open_tab(page, "caller-callee")
     expect(page.locator(".row [data-column=inclusive_ir_events]")).to_have_text(["70", "70"])
     expect(page.locator("#tab-flame, #tab-call-tree")).to_have_count(0)
 

@@ -59,7 +59,8 @@ def test_a_selection_counts_no_stack_twice(shop, seed):
 
     def selected(asked, rows):
         listed = answers.table(asked)["rows"]
-        parts = answers.selected(asked | {"rows": ".".join(map(str, rows))})["parts"]
+        ids = ".".join(str(listed[row]["row"]) for row in rows)
+        parts = answers.selected(asked | {"rows": ids})["parts"]
         return [listed[row] for row in rows], [part["value"] for part in parts]
 
     rows, totals = selected({"view": "functions"}, [0, 3])

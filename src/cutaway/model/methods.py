@@ -5,7 +5,7 @@ program starts, so they name their code ("module:name") and do not import it.
 """
 
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from enum import IntEnum
 from typing import Any, Literal, NamedTuple
@@ -65,6 +65,8 @@ class ViewDeclaration(NamedTuple):
     """Options that it sets itself, whatever was asked."""
     refuses: tuple[str, ...] = ()
     """Options that most views take, and that mean nothing to this one."""
+    takes_filter: Callable[[str], bool] = lambda _: True
+    """By the filter's keyword. The viewer sets the others aside."""
     cuts_rows: bool = False
     """It builds only the rows within the limit, and so differently for another order."""
     identity: RowIdentity | None = None

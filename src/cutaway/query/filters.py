@@ -33,8 +33,6 @@ class Filter(NamedTuple):
     takes: Literal["names", "numbers", "moment", "word"] = "names"
     words: Any = None
     """A Literal with the choice of words. The first is the default, and is a filter too."""
-    has_own_control: bool = False
-    """In the viewer, which shows the others as crumbs."""
 
     @property
     def option(self) -> str:
@@ -133,7 +131,6 @@ class Filters:
             "Keep an event's samples, and rank by it.",
             "event",
             lambda match, _: match.events(),
-            has_own_control=True,
         )
     )
     resource: tuple[str, ...] = _declared(
@@ -158,7 +155,6 @@ class Filters:
             ),
             takes="word",
             words=WaitKinds,
-            has_own_control=True,
         )
     )
     type: tuple[str, ...] = _declared(

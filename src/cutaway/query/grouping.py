@@ -68,8 +68,12 @@ def filtered(profile: ProfileData, method: Method, query: Query, table: str) -> 
     return scan
 
 
+def has_column(profile: ProfileData, table: str, name: str) -> bool:
+    return profile.remembered(_has_values, table, name)
+
+
 def _require_column(profile: ProfileData, table: str, declared: Filter) -> None:
-    if not profile.remembered(_has_values, table, declared.column):
+    if not has_column(profile, table, declared.column):
         raise CutawayError(
             f"these events have no {declared.column}, so {declared.option} cannot apply; drop that"
         )

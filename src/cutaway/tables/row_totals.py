@@ -33,9 +33,8 @@ def _totals(selection: Selection, table: ViewTable, rows: Array) -> dict[str, in
     for measure in selection.measures:
         if measure.scope == "both" and f"inclusive_{measure.name}" in draft.cells:
             for scope, counts in (("inclusive", is_outermost), ("exclusive", is_selected)):
-                totals[f"{scope}_{measure.name}"] = draft.cells[f"{scope}_{measure.name}"][
-                    counts
-                ].sum()
+                if (name := f"{scope}_{measure.name}") in draft.cells:
+                    totals[name] = draft.cells[name][counts & (draft.cells[name] != NONE)].sum()
         for name in draft.cells.keys() & {measure.name, *_OTHER_NAMES.get(measure.name, ())}:
             totals[measure.name] = draft.cells[name][
                 is_selected if measure.scope == "own" else is_outermost

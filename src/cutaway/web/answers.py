@@ -1,80 +1,136 @@
 """What the page can ask of a profile."""
 
 import io
+from dataclasses import replace
 from functools import lru_cache
-
-import numpy as np
 
 from cutaway.methods.contention.declaration import CONTENTION
 from cutaway.methods.contention.tracks import wait_at
 from cutaway.model.columnar import NONE, Array
-from cutaway.model.profile import ProfileData
+from cutaway.model.errors import CutawayError
+from cutaway.model.profile import ProfileData, Role
 from cutaway.model.spreadsheet import write_csv
+from cutaway.query.filters import FILTERS, Filters
+from cutaway.query.function_search import find_function
+from cutaway.query.query import Query
 from cutaway.tables.result import ViewTable
 from cutaway.tables.row_totals import selected_totals
 from cutaway.views.engine import Views
 from cutaway.views.timeline import timeline, whole_run
 from cutaway.web import payloads
-from cutaway.web.listing import Listing, hot_path_rows, numbers_in
+from cutaway.web.listing import Listing, packed
+from cutaway.web.offers import unused_filters, without_unused
 from cutaway.web.payloads import Json
-from cutaway.web.queries import Parameters, labels_of, query_of
+from cutaway.web.queries import Parameters, in_words, labels_of, query_of
 
 _LARGEST_WINDOW = 500
+_OF_A_LISTING = ("start", "count", "rows", "columns", "separator", "scroll")
+_OF_ONE_FUNCTION = ("source", "caller-callee")
 
 
 class Answers:
     def __init__(self, profile: ProfileData) -> None:
         self.views = Views(profile)
-        self._table = lru_cache(4)(self.views.table)
+        self._filters = Filters()
+        self._table = lru_cache(4)(self._build_table)
         self._listing = lru_cache(4)(
             lambda asked: Listing(self.table_for(dict(asked)), dict(asked))
         )
 
+    def _build_table(self, query: Query) -> ViewTable:
+        return self.views.table(query)
+
+    def _query(self, asked: Parameters, **changes: str) -> Query:
+        query = query_of({**asked, **changes}, self._filters)
+        return without_unused(self.views.profile, query)
+
     def table_for(self, asked: Parameters) -> ViewTable:
-        return self._table(query_of(asked))
+        """In its usual order, so that a tree keeps its heaviest rows however it is sorted."""
+        query = self._query(asked)
+        return self._table(query if _is_cut_by_sort(query) else replace(query, sort=None))
 
     def _listing_for(self, asked: Parameters) -> Listing:
-        return self._listing(
-            frozenset((k, v) for k, v in asked.items() if k not in ("start", "count", "rows"))
-        )
+        return self._listing(frozenset(x for x in asked.items() if x[0] not in _OF_A_LISTING))
 
     def about(self, _: Parameters) -> Json:
-        return payloads.about(self.views.profile)
+        return payloads.about(self.views.profile) | {"fixed_filters": in_words(self._filters)}
 
-    def labels(self, asked: Parameters) -> Json:
-        return labels_of(self.views.profile, asked)
+    def scope(self, asked: Parameters) -> Json:
+        """Which parts of the address this view sets aside, and which function it is about."""
+        profile, query = self.views.profile, query_of(asked)
+        unused = [FILTERS[name].key for name in unused_filters(profile, query)]
+        unused += [
+            key for key in ("function", "root") if getattr(query, key) and self._lacks(asked, key)
+        ]
+        function = None if "function" in unused else query.function
+        if query.view in _OF_ONE_FUNCTION and not function:
+            function = self._heaviest_function(asked)
+        labels = labels_of(profile, {**asked, "function": asked.get("function", function or "")})
+        return {"unused": unused, "function": function, "labels": labels}
+
+    def _lacks(self, asked: Parameters, key: str) -> bool:
+        """Another frame mode may hide the function that was chosen."""
+        selection = self.views.selection(self._query(asked))
+        try:
+            find_function(selection, asked[key])
+        except CutawayError:
+            return True
+        return False
+
+    def _heaviest_function(self, asked: Parameters) -> str | None:
+        query = replace(self._query(asked), view="functions", sort=None, function=None, asm=False)
+        rows = self.views.table(query).rows_at(slice(50), ["function_id", "function_role"])
+        rows.sort(key=lambda row: row["function_role"] != Role.USER)
+        return f"#{rows[0]['function_id']}" if rows else None
 
     def table(self, asked: Parameters) -> Json:
+        """With `start`, only some more rows."""
         listing = self._listing_for(asked)
         count = min(int(asked.get("count", _LARGEST_WINDOW)), _LARGEST_WINDOW)
-        rows = listing.window(int(asked.get("start", 0)), count)
-        return payloads.describe(listing.table) | {"count": len(listing.rows), "rows": rows}
+        rows = {"rows": listing.window(int(asked.get("start", 0)), count)}
+        if "start" in asked:
+            return rows
+        return {
+            **payloads.describe(listing.table),
+            **rows,
+            "listed": packed(listing.rows),
+            "sort": listing.sort or listing.table.draft.sort,
+            "wanted_row": listing.row_of_line(),
+            "is_cut_by_sort": _is_cut_by_sort(query_of(asked)),
+        }
 
     def summary(self, asked: Parameters) -> Json:
-        return payloads.summary(self.views.whole_summary(query_of({**asked, "view": "summary"})))
+        query = replace(self._query(asked, view="summary"), sort=None)
+        return payloads.summary(self.views.whole_summary(query))
 
     def _rows(self, asked: Parameters) -> tuple[ViewTable, Array]:
-        """The page selects by position in what it lists."""
         listing = self._listing_for(asked)
-        chosen = numbers_in(asked["rows"], len(listing.rows)) if "rows" in asked else slice(None)
-        return listing.table, listing.rows[chosen]
+        return listing.table, listing.chosen(asked.get("rows"))
 
     def selected(self, asked: Parameters) -> Json:
         table, rows = self._rows(asked)
-        totals = selected_totals(self.views.selection(query_of(asked)), table, rows)
+        totals = self._totals(self._query(asked), table, rows)
         return {
             "parts": [
                 table.described(name)._asdict() | {"value": value} for name, value in totals.items()
             ]
         }
 
+    def _totals(self, query: Query, table: ViewTable, rows: Array) -> dict[str, int]:
+        return selected_totals(self.views.selection(query), table, rows)
+
     def text(self, asked: Parameters) -> Json:
+        """The selected rows, or else all, with those that are closed or too many to list."""
         table, rows = self._rows(asked)
-        if "rows" not in asked and "search" not in asked and table.draft.parent is not None:
-            rows = np.arange(len(table))
+        if "rows" not in asked:
+            if self._query(asked).limit:
+                table = self._build_table(replace(self._query(asked), limit=None, sort=None))
+            rows = Listing(table, asked, is_all_open=True).rows
         names = [name for name in asked["columns"].split(",") if name in table.names]
         if table.draft.parent is not None:
             names = list(dict.fromkeys(["level", *names]))
+        if table.view == "caller-callee" and "part" not in asked:
+            names = list(dict.fromkeys(["type", *names]))
         text = io.StringIO()
         write_csv(
             text,
@@ -85,23 +141,22 @@ class Answers:
         return {"text": text.getvalue()}
 
     def hot_path(self, asked: Parameters) -> Json:
-        table, rows = self._rows(asked)
-        start = int(rows[0]) if "rows" in asked and len(rows) else None
-        return {"rows": hot_path_rows(table, start)}
+        listing = self._listing_for(asked)
+        rows = listing.chosen(asked.get("rows", ""))
+        return {"open": listing.with_hot_path(int(rows[0]) if len(rows) else None)}
 
     def flame(self, asked: Parameters) -> Json:
-        return payloads.call_tree_flame(
-            self.table_for({k: v for k, v in asked.items() if k != "sort"} | {"view": "call-tree"})
-        )
+        return payloads.call_tree_flame(self.table_for({**asked, "view": "call-tree"}))
 
     def timeline(self, asked: Parameters) -> Json:
-        span = [round(float(edge) * 1e9) for edge in asked.get("span", "").split("_") if edge]
-        return timeline(self.views, query_of(asked), (span[0], span[-1]) if span else None)
+        edges = [round(float(edge) * 1e9) for edge in asked.get("span", "").split("_") if edge]
+        span = (edges[0], edges[-1]) if edges and edges[0] < edges[-1] else None
+        return timeline(self.views, self._query(asked), span)
 
     def wait(self, asked: Parameters) -> Json:
         kind, number, start, end = asked["wait"].split("_")
         column = "thread" if kind == "thread" else "resource"
-        waits = whole_run(self.views, query_of(asked), CONTENTION)
+        waits = whole_run(self.views, self._query(asked, view="waits"), CONTENTION)
         cells = wait_at(waits, column, int(number) - 1, int(start), int(end))
         if not len(cells["stack"]):
             return {"rows": []}
@@ -109,9 +164,14 @@ class Answers:
         return {"rows": [{name: None if value == NONE else value for name, value in row.items()}]}
 
 
+def _is_cut_by_sort(query: Query) -> bool:
+    """Of more waits than can be listed, the order says which are wanted."""
+    return query.view == "waits"
+
+
 QUESTIONS = (
     "about",
-    "labels",
+    "scope",
     "table",
     "summary",
     "selected",

@@ -1,5 +1,6 @@
 """A profile, a table, the summary and the flame graph, as the page takes them."""
 
+from collections import Counter
 from typing import Any
 
 import numpy as np
@@ -9,35 +10,44 @@ from cutaway.model.profile import ProfileData
 from cutaway.query.filters import FILTERS
 from cutaway.tables.call_graph import graph_kind
 from cutaway.tables.cells import Cells
+from cutaway.tables.finding import Finding
 from cutaway.tables.result import ViewTable
 from cutaway.tables.shape import choose_columns
-from cutaway.views.registry import VIEWS
 from cutaway.views.summary import Part, summary_of
+from cutaway.web.offers import lacked_filters, offered_views
+from cutaway.web.wording import for_the_page
 
 Json = dict[str, Any]
 
 FLAME_LABELS = ("function_name", "function_kind", "location")
 
 
+_EVIDENCE = {
+    **dict.fromkeys(("starved", "mostly_waiting", "unseen_waiting"), "threads"),
+    **dict.fromkeys(("events", "cpi", "on_processor", "probe_overhead"), "functions"),
+}
+"""By kind, for findings that are no next step in the terminal, and so name no view."""
+
+
 def about(profile: ProfileData) -> Json:
-    methods, graph = profile.run.methods, graph_kind(profile)
+    names = Counter(profile.threads.name)
     return {
         "command": profile.run.command or list(profile.processes.name[:1]),
-        "methods": methods,
+        "methods": profile.run.methods,
         "events": list(dict.fromkeys(profile.events.name)),
-        "filters": [each.key for each in FILTERS.values() if not each.has_own_control],
-        "frames": graph.frame_modes,
-        "has_flame": "call-tree" not in graph.lacks_views,
-        "views": [
-            {"name": name, "meaning": view.meaning, "method": view.method}
-            for name, view in VIEWS.items()
-            if view.method in (None, *methods) and name not in graph.lacks_views
-        ],
+        "filters": [each.key for each in FILTERS.values()],
+        "lacked_filters": [FILTERS[name].key for name in lacked_filters(profile)],
+        "fixed_filters": {},
+        "frames": graph_kind(profile).frame_modes,
+        "has_stacks": profile.run.has_stacks,
+        "shared_thread_names": [name for name, count in names.items() if count > 1],
+        "views": offered_views(profile),
     }
 
 
 def describe(table: ViewTable) -> Json:
     return {
+        "view": table.view,
         "method": table.method,
         "columns": [
             table.described(name)._asdict()
@@ -48,7 +58,7 @@ def describe(table: ViewTable) -> Json:
         "is_tree": table.draft.parent is not None,
         "totals": table.totals,
         "units": {each.name: each.unit for each in table.measures},
-        "warnings": table.warnings,
+        "warnings": list(map(for_the_page, table.warnings)),
         "left_out": table.rows_left_out,
         "facts": table.facts,
     }
@@ -58,7 +68,7 @@ def summary(table: ViewTable) -> Json:
     summary = summary_of(table)
     return describe(table) | {
         "headline": [figure._asdict() for figure in summary.headline],
-        "findings": [finding.as_json() for finding in summary.findings],
+        "findings": list(map(_finding, summary.findings)),
         "parts": list(map(_part, summary.parts)),
         "notice": summary.notice,
         "self_check": summary.self_check,
@@ -66,9 +76,13 @@ def summary(table: ViewTable) -> Json:
     }
 
 
+def _finding(finding: Finding) -> Json:
+    return finding.as_json() | {"view": finding.view or _EVIDENCE.get(finding.kind)}
+
+
 def _part(part: Part) -> Json:
     return part._asdict() | {
-        "findings": [finding.as_json() for finding in part.findings],
+        "findings": list(map(_finding, part.findings)),
         "sections": [
             section._asdict() | {"columns": [column._asdict() for column in section.columns]}
             for section in part.sections

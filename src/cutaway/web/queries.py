@@ -3,27 +3,35 @@
 from collections.abc import Mapping
 from typing import Any, cast, get_args
 
+import numpy as np
+
 from cutaway.model.errors import CutawayError
 from cutaway.model.profile import ProfileData
+from cutaway.model.registry import METHODS
 from cutaway.query.filters import FILTERS, Filters
-from cutaway.query.query import METHODS_WITH_WAITS, FrameMode, Query
+from cutaway.query.query import FrameMode, Query
 from cutaway.views.registry import VIEWS
 
 MOST_TREE_ROWS = 10_000
 MOST_ROWS = 1_000_000
 
+_NO_FILTERS = Filters()
+
 Parameters = Mapping[str, str]
 
 
-def query_of(asked: Parameters) -> Query:
+def query_of(asked: Parameters, start: Filters = _NO_FILTERS) -> Query:
+    """The address's filters go over those of `start`."""
     view, frames = asked.get("view", "summary"), asked.get("frames", "mixed")
+    view = "call-tree" if view == "flame" else view
     if view not in VIEWS or frames not in get_args(FrameMode):
         raise CutawayError("this address names a view or frame mode that does not exist")
     # The address keeps what other tabs need; each view takes only what applies to it.
     method = VIEWS[view].method or asked.get("method")
-    has_all_waits = asked.get("waits", "locks") != "locks" and method in (None, *METHODS_WITH_WAITS)
+    if method not in (None, *METHODS):
+        raise CutawayError("this address names a method that does not exist")
     given = {name: asked.get(declared.key) for name, declared in FILTERS.items()}
-    filters = Filters().narrowed(**given | {"waits": "all" if has_all_waits else "locks"})
+    filters = start.narrowed(**given)
     options: dict[str, Any] = {name: asked[name] for name in ("function", "root") if name in asked}
     options |= {name: True for name in ("invert", "asm", "hot_path") if name in asked}
     options = {name: value for name, value in options.items() if name in VIEWS[view].options}
@@ -55,7 +63,21 @@ def labels_of(profile: ProfileData, asked: Parameters) -> dict[str, str]:
         ("root", profile.functions.name, None),
     ):
         word = asked.get(key, "")
+        if word.isdecimal() and ids is not None and len(rows := np.flatnonzero(ids == int(word))):
+            word = f"#{rows[-1] + 1}"
         if word[:1] == "#" and word[1:].isdecimal() and 0 < int(word[1:]) <= len(names):
             row = int(word[1:]) - 1
             labels[key] = names[row] + ("" if ids is None or ids[row] < 0 else f" ({ids[row]})")
     return labels
+
+
+def in_words(filters: Filters) -> dict[str, str]:
+    """Those that were given, by their keys in the address."""
+    words = {}
+    for name, declared in FILTERS.items():
+        value = getattr(filters, name)
+        if mark := getattr(filters, f"{name}_mark", None):
+            words[declared.key] = mark
+        elif value != getattr(_NO_FILTERS, name):
+            words[declared.key] = ", ".join(map(str, value if type(value) is tuple else [value]))
+    return words

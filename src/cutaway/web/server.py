@@ -6,9 +6,11 @@ import socket
 import threading
 from contextlib import suppress
 from pathlib import Path
+from urllib.parse import parse_qsl
 
 import uvicorn
 from starlette.applications import Starlette
+from starlette.concurrency import run_in_threadpool
 from starlette.middleware import Middleware
 from starlette.middleware.trustedhost import TrustedHostMiddleware
 from starlette.requests import Request
@@ -18,6 +20,8 @@ from starlette.routing import Route
 from cutaway.model.errors import CutawayError
 from cutaway.symbols.cache import cache_folder, keep
 from cutaway.web.answers import QUESTIONS, Answers
+from cutaway.web.queries import Parameters
+from cutaway.web.wording import for_the_page
 
 PAGE = Path(__file__).with_name("page")
 _HEADERS = {
@@ -50,7 +54,7 @@ class Viewer:
 
     def serve(self) -> None:
         app = Starlette(
-            routes=[Route("/{token}/{name:path}", self._respond, methods=["GET", "PUT"])],
+            routes=[Route("/{token}/{name:path}", self._respond, methods=["GET", "POST"])],
             middleware=[
                 Middleware(TrustedHostMiddleware, allowed_hosts=["127.0.0.1", "localhost"])
             ],
@@ -60,7 +64,7 @@ class Viewer:
         )
         uvicorn.Server(config).run([self._socket])
 
-    def _respond(self, request: Request) -> Response:
+    async def _respond(self, request: Request) -> Response:
         token, name = request.path_params["token"], request.path_params["name"]
         with suppress(KeyError):
             self._tickets.remove(token)
@@ -71,27 +75,30 @@ class Viewer:
             )
         if name in self._files:
             return FileResponse(self._files[name])
+        # The rows of a large selection would not fit in an address.
+        asked = dict(parse_qsl((await request.body()).decode(errors="replace")))
         if name == "api/columns":
-            return JSONResponse(_chosen_columns(request))
-        if name.removeprefix("api/") not in QUESTIONS:
+            return JSONResponse(_chosen_columns(asked))
+        if (question := name.removeprefix("api/")) not in QUESTIONS:
             return Response(status_code=404)
+        return await run_in_threadpool(self._answer, question, {**request.query_params, **asked})
+
+    def _answer(self, question: str, asked: Parameters) -> Response:
         try:
             with self._lock:
-                return JSONResponse(
-                    getattr(self._answers, name.removeprefix("api/"))(request.query_params)
-                )
+                return JSONResponse(getattr(self._answers, question)(asked))
         except CutawayError as error:
-            return JSONResponse({"error": str(error)}, 400)
-        except (KeyError, ValueError, OverflowError) as error:
+            return JSONResponse({"error": for_the_page(str(error))}, 400)
+        except (LookupError, ValueError, OverflowError) as error:
             return JSONResponse({"error": f"this address is malformed ({error})"}, 400)
 
 
-def _chosen_columns(request: Request) -> dict[str, str]:
+def _chosen_columns(changes: Parameters) -> dict[str, str]:
     """Kept here, because a browser's own storage is tied to the port, which changes."""
     path, chosen = cache_folder("viewer") / "columns.json", {}
     with suppress(OSError, ValueError):
         chosen = json.loads(path.read_bytes())
-    if request.method == "PUT":
-        chosen |= request.query_params
+    if changes:
+        chosen |= changes
         keep("viewer", path.name, json.dumps(chosen).encode(), may_replace=True)
     return chosen

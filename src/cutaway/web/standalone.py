@@ -15,11 +15,11 @@ from cutaway.tables.cells import take
 from cutaway.views.engine import Views
 from cutaway.web import payloads
 from cutaway.web.payloads import Json
-from cutaway.web.queries import MOST_TREE_ROWS
+from cutaway.web.queries import MOST_TREE_ROWS, in_words
 
 MOST_FUNCTIONS = 5000
 _PAGE = Path(__file__).with_name("page")
-_VIEWS = ("summary", "functions", "caller-callee")
+_VIEWS = ("summary", "flame", "functions", "caller-callee")
 
 
 def _answers(views: Views, query: Query, has_every_method: bool, has_flame: bool) -> Json:
@@ -59,12 +59,14 @@ def page_of(views: Views, query: Query) -> bytes:
     asked = query.method or query.filters.implied_method
     methods = [asked] if asked else views.profile.run.methods
     answers = [
-        _answers(views, replace(query, method=method), not asked, about["has_flame"])
+        _answers(views, replace(query, method=method), not asked, about["has_stacks"])
         for method in methods
     ]
     about |= {
         "methods": [each["summary"]["method"] for each in answers],
         "events": [],
+        "lacked_filters": about["filters"],
+        "fixed_filters": in_words(query.filters),
         "frames": [query.frames],
         "views": [view for view in about["views"] if view["name"] in _VIEWS],
     }

@@ -83,6 +83,7 @@ _VIEWS = (
         "lifetime",
         "cutaway.methods.memory.views:lifetime",
         "What each allocating line kept, and how long the rest lived",
+        takes_filter=lambda name: name not in ("start", "end"),
     ),
     ViewDeclaration(
         "footprint",
@@ -90,6 +91,7 @@ _VIEWS = (
         "Live and resident bytes over time",
         on_screen={},
         refuses=("split", "top_threads"),
+        takes_filter=lambda name: name in ("process", "start", "end"),
     ),
 )
 

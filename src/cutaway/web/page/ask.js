@@ -1,5 +1,7 @@
 // Questions go to the server, or in an exported page to the answers inside it.
+
 import { answerAlone } from "./embedded.js";
+import { Refusal } from "./problems.js";
 
 const embedded = document.getElementById("embedded")?.textContent;
 const contents = embedded && JSON.parse(embedded);
@@ -13,19 +15,18 @@ let pending = 0;
  * @param {Asked} asked
  * @returns {Promise<Answers[Question]>}
  */
-export async function ask(question, asked = {}, method = "GET") {
+export async function ask(question, asked = {}) {
   if (contents) return answerAlone(contents, question, asked);
   document.body.ariaBusy = String(++pending > 0);
   try {
-    const response = await fetch(`api/${question}?${new URLSearchParams(asked)}`, { method }).catch(
-      () => {
-        throw new Error("The viewer has stopped. Run `cutaway open` again.");
-      },
-    );
+    const request = { method: "POST", body: new URLSearchParams(asked) };
+    const response = await fetch(`api/${question}`, request).catch(() => {
+      throw new Refusal("The viewer has stopped. Run `cutaway open` again.");
+    });
     const answer = await response
       .json()
       .catch(() => ({ error: `the viewer answered ${response.statusText}` }));
-    if (!response.ok) throw new Error(answer.error);
+    if (!response.ok) throw new Refusal(answer.error);
     return answer;
   } finally {
     // After the caller has drawn the answer.

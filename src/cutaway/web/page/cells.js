@@ -1,4 +1,5 @@
 // One cell of a table.
+import { threadSuffix } from "./about.js";
 import { box, span } from "./dom.js";
 import { format } from "./format.js";
 
@@ -12,6 +13,24 @@ const WIDE = [
   "holder_stack",
   "type_name",
 ];
+
+/** What a row is known by: the first of these that is shown. */
+const NAMES = [
+  "name",
+  "function_name",
+  "type_name",
+  "resource_name",
+  "source_text",
+  "thread_name",
+  "process_name",
+  "command",
+  "module_name",
+  "cpu",
+];
+
+/** @param {Column[]} columns */
+export const pinnedAmong = (columns) =>
+  NAMES.find((name) => columns.some((column) => column.name === name));
 
 /** @param {Column} column */
 export function widthOf(column) {
@@ -53,5 +72,7 @@ export function cellOf(row, column) {
   } else {
     cell.append(text);
   }
+  const threadId = column.name.endsWith("thread_name") && column.name.replace(/name$/, "id");
+  if (threadId) cell.append(span("dim", threadSuffix(value, row[threadId])));
   return cell;
 }

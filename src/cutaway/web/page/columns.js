@@ -1,7 +1,6 @@
 // Which columns each view shows, and the menu that changes that.
 import { ask } from "./ask.js";
 import { button, element, showMenu } from "./dom.js";
-import { state } from "./state.js";
 
 /** @type {Asked} */
 let remembered = {};
@@ -12,14 +11,41 @@ export async function recallColumns() {
 
 /** @param {Description} table */
 const keyOf = (table) =>
-  [table.method, state().view, state().top, state().asm].filter(Boolean).join(" ");
+  [table.facts.is_diff && "diff", table.method, table.view].filter(Boolean).join(" ");
+
+/**
+ * A choice is kept as its difference from the usual columns, which vary with the event and the
+ * toggles: `+name` was added, `-name` removed, and a plain name only gives the order.
+ * @param {Description} table
+ */
+const wordsOf = (table) => remembered[keyOf(table)]?.split(",").filter(Boolean) ?? [];
+
+/** @param {string} word */
+const nameIn = (word) => word.replace(/^[+-]/, "");
 
 /** @param {Description} table */
 export function shownColumns(table) {
-  const among = (/** @type {string[]} */ names) =>
-    names.flatMap((name) => table.columns.filter((column) => column.name === name));
-  const chosen = among(remembered[keyOf(table)]?.split(",") ?? []);
-  return chosen.length ? chosen : among(table.screen_columns);
+  const [words, usual] = [wordsOf(table), table.screen_columns];
+  const names = words.filter((word) => word[0] === "+" || usual.includes(word)).map(nameIn);
+  usual.forEach((name, index) => {
+    if (words.map(nameIn).includes(name)) return;
+    const before = usual.slice(0, index).findLast((each) => names.includes(each)) ?? "";
+    names.splice(names.indexOf(before) + 1, 0, name);
+  });
+  const among = (/** @type {string[]} */ wanted) =>
+    wanted.flatMap((name) => table.columns.filter((column) => column.name === name));
+  return among(names).length ? among(names) : among(usual);
+}
+
+/**
+ * @param {Description} table
+ * @param {string[]} words
+ */
+function keep(table, words) {
+  // An empty value would not reach the server.
+  remembered[keyOf(table)] = words.join(",") || ",";
+  dispatchEvent(new Event("columns"));
+  ask("columns", { [keyOf(table)]: remembered[keyOf(table)] });
 }
 
 /**
@@ -27,9 +53,15 @@ export function shownColumns(table) {
  * @param {string[]} names
  */
 function remember(table, names) {
-  remembered[keyOf(table)] = names.join(",");
-  ask("columns", { [keyOf(table)]: names.join(",") }, "PUT");
-  dispatchEvent(new Event("columns"));
+  const [before, usual] = [wordsOf(table), table.screen_columns];
+  const isAdded = (/** @type {string} */ name) =>
+    !usual.includes(name) || before.includes(`+${name}`);
+  const decided = [...names, ...usual, ...shownColumns(table).map((column) => column.name)];
+  keep(table, [
+    ...names.map((name) => (isAdded(name) ? `+${name}` : name)),
+    ...usual.filter((name) => !names.includes(name)).map((name) => `-${name}`),
+    ...before.filter((word) => word !== nameIn(word) && !decided.includes(nameIn(word))),
+  ]);
 }
 
 /**
@@ -72,7 +104,7 @@ export function showColumnMenu(place, table, clicked) {
       }),
     clicked && button("Move right", () => moveColumn(table, clicked.name, position + 1)),
     clicked && button("Remove column", () => toggle(clicked), { disabled: names().length === 1 }),
-    button("Reset columns", () => remember(table, [])),
+    button("Reset columns", () => keep(table, [])),
     element("hr"),
     ...table.columns.map((column) =>
       element(

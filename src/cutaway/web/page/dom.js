@@ -48,16 +48,6 @@ export const byId = (id) => /** @type {HTMLElement} */ (document.getElementById(
 export const button = (label, onclick, properties = {}) =>
   element("button", { type: "button", id: `button-${label}`, onclick, ...properties }, label);
 
-/** @param {unknown} error */
-export function problem(error) {
-  const text = error instanceof Error ? error.message : String(error);
-  return element(
-    "p",
-    { className: "notice error", role: "alert" },
-    text[0].toUpperCase() + text.slice(1),
-  );
-}
-
 /** @param {string} name */
 export const colour = (name) => getComputedStyle(document.body).getPropertyValue(`--${name}`);
 

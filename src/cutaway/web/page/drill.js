@@ -1,40 +1,92 @@
 // Where a row leads.
-import { isExported } from "./ask.js";
+import { about, isOffered } from "./about.js";
 import { button, showMenu } from "./dom.js";
 import { go, state } from "./state.js";
 
+const VIEWS_OF_LINES = ["lines", "instructions", "source", "holders", "lifetime", "waits"];
+
 /**
+ * In a table with rows for each thread, a row leads to that thread's part.
  * @param {Row} row
  * @returns {Changes}
  */
-const chosen = (row) => ({ function: `#${row.function_id}`, line: null });
+const ownerOf = (row) =>
+  state().top
+    ? { process: `#${row.unique_process_id}`, thread: row.thread_id ?? row.thread_name }
+    : {};
+
+/**
+ * A comparison's rows are of several runs, and so have no ids.
+ * @param {Row} row
+ */
+const functionOf = (row) =>
+  row.function_id
+    ? `#${row.function_id}`
+    : about.is_diff &&
+      row.function_name &&
+      [row.function_name, row.location].filter(Boolean).join(" at ");
 
 /**
  * @param {string} view
  * @param {Row} row
- * @returns {Changes | null}
+ * @returns {Changes}
  */
-export function stepFrom(view, row) {
-  const module = { view: "functions", module: row.module_name };
-  if (row.verdict) return view === "modules" ? module : null;
-  if (view === "processes") return { view: "threads", process: `#${row.unique_process_id}` };
-  if (view === "threads") return { view: "modules", thread: `#${row.unique_thread_id}` };
-  if (view === "cpus") return { view: "functions", cpu: row.cpu };
-  if (view === "types") return { view: "call-tree", type: row.type_name };
-  if (view === "resources") return { view: "holders", resource: `#${row.resource_id}` };
-  if (view === "waits")
-    return { wait: `thread_${row.unique_thread_id}_${row.begin_time + 1}_${row.begin_time + 1}` };
-  if (view === "marks")
-    return { view: "summary", from: row.begin_time / 1e9, to: row.end_time / 1e9 };
-  if (view === "footprint")
-    return { view: "functions", from: row.begin_time / 1e9, to: row.end_time / 1e9 };
-  if (!row.function_id) return row.module_name && !isExported ? module : null;
-  if (view === "caller-callee" ? row.type !== 0 : isExported)
-    return { view: "caller-callee", ...chosen(row) };
-  if (isExported) return null;
-  if (view === "source") return { view: "instructions", line: row.line_number };
-  return { view: "source", ...chosen(row), asm: view === "instructions" };
+function toSource(view, row) {
+  const isLine = VIEWS_OF_LINES.includes(view) || ["line", "instruction"].includes(row.kind);
+  const asm = view === "instructions" || row.kind === "instruction";
+  return { view: "source", function: functionOf(row), line: isLine && row.line_number, asm };
 }
+
+/**
+ * Whether the program was ever executing in a row itself, which is what some filters go by.
+ * @param {Row} row
+ */
+const hasOwnCost = (row) =>
+  Object.entries(row).some(([name, value]) => /^(base_|new_)?exclusive_/.test(name) && value);
+
+/** @param {string} view */
+const isPackage = (view) => view === "modules" && "package" in state();
+
+/**
+ * The best comes first.
+ * @param {string} view
+ * @param {Row} row
+ * @returns {Changes[]}
+ */
+function stepsFrom(view, row) {
+  const stretch = { from: row.begin_time / 1e9, to: row.end_time / 1e9 };
+  if (view === "processes") return [{ view: "threads", process: `#${row.unique_process_id}` }];
+  if (view === "threads") return [{ view: "modules", thread: `#${row.unique_thread_id}` }];
+  if (view === "cpus") return [{ view: "functions", cpu: row.cpu }];
+  if (view === "types")
+    return ["call-tree", "functions"].map((view) => ({ view, type: row.type_name }));
+  if (view === "resources") {
+    const resource = row.resource_id ? `#${row.resource_id}` : row.resource_name;
+    return ["holders", "functions"].map((view) => ({ view, resource }));
+  }
+  if (view === "waits")
+    return [{ wait: `thread_${row.unique_thread_id}_${row.begin_time + 1}_${row.begin_time + 1}` }];
+  if (view === "marks") return row.duration ? [{ view: "summary", ...stretch }] : [];
+  if (view === "footprint") return [{ view: "functions", ...stretch }];
+  if (!functionOf(row)) {
+    const key = hasOwnCost(row) ? "module" : "within";
+    return row.module_name && !about.lacked_filters.includes("module")
+      ? [{ view: "functions", [key]: row.module_name, package: isPackage(view) }]
+      : [];
+  }
+  const neighbours = { view: "caller-callee", function: functionOf(row) };
+  if (view === "caller-callee") return [row.type === 0 ? toSource(view, row) : neighbours];
+  if (view !== "source") return [toSource(view, row), neighbours];
+  if (row.kind !== "line" || about.is_diff || !isOffered({ view: "instructions" })) return [];
+  const listing = { ...toSource(view, row), asm: true };
+  return [hasOwnCost(row) ? { ...listing, view: "instructions", asm: false } : listing];
+}
+
+/**
+ * @param {string} view
+ * @param {Row} row
+ */
+export const stepFrom = (view, row) => stepsFrom(view, row).find(isOffered);
 
 /**
  * @param {string} view
@@ -42,36 +94,42 @@ export function stepFrom(view, row) {
  */
 export function drill(view, row) {
   const step = stepFrom(view, row);
-  if (step) go(step);
+  if (step) go({ ...step, ...ownerOf(row) });
 }
 
 /**
  * @param {{ clientX: number, clientY: number }} place
+ * @param {string} view
  * @param {Row} row
  */
-export function showRowMenu(place, row) {
+export function showRowMenu(place, view, row) {
   const pattern = `^${row.function_name?.replaceAll(/[^\w\s]/g, (/** @type {string} */ sign) => (sign < "\x7f" ? `\\${sign}` : sign))}$`;
   /** @type {[string, unknown, Changes][]} */
   const steps = [
-    ["Source", row.function_id, { view: "source", ...chosen(row) }],
-    ["Caller/callee", row.function_id, { view: "caller-callee", ...chosen(row) }],
+    ["Source", functionOf(row), toSource(view, row)],
+    ["Caller/callee", row.function_id, { view: "caller-callee", function: functionOf(row) }],
     [
       "Set as root of the call tree",
       row.function_id,
-      { view: state().view === "flame" ? "flame" : "call-tree", root: `#${row.function_id}` },
+      { view: view === "flame" ? "flame" : "call-tree", root: `#${row.function_id}` },
     ],
     ["Keep only stacks with it", row.function_id, { focus: pattern }],
     ["Drop stacks with it", row.function_id, { ignore: pattern }],
-    ["Keep only its module", row.module_name, { module: row.module_name }],
+    [
+      "Keep only its module",
+      hasOwnCost(row) && row.module_name,
+      { module: row.module_name, package: isPackage(view) },
+    ],
     [
       "Waiters for this lock",
       row.resource_id,
       { view: "call-tree", resource: `#${row.resource_id}` },
     ],
   ];
-  const offered = steps.filter(
-    ([, applies, step]) => applies && (!isExported || step.view === "caller-callee"),
-  );
+  const offered = steps.filter(([, applies, step]) => applies && isOffered(step));
   if (offered.length)
-    showMenu(place, ...offered.map(([label, , step]) => button(label, () => go(step))));
+    showMenu(
+      place,
+      ...offered.map(([label, , step]) => button(label, () => go({ ...step, ...ownerOf(row) }))),
+    );
 }

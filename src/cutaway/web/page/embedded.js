@@ -1,4 +1,21 @@
 // Answers the page's questions in an exported file, from the tables that it carries.
+import { packed } from "./format.js";
+
+/** Of caller/callee, in each of which a function may stand. */
+const PARTS = 3;
+
+/**
+ * Blanks come last.
+ * @param {Row} a
+ * @param {Row} b
+ * @param {string} name
+ * @param {boolean} ascends
+ */
+function compared(a, b, name, ascends) {
+  if (a[name] === b[name]) return 0;
+  if (a[name] === null || b[name] === null) return a[name] === null ? 1 : -1;
+  return a[name] < b[name] === ascends ? -1 : 1;
+}
 
 /**
  * @param {Record<string, unknown[]>} cells
@@ -18,7 +35,6 @@ function rowsOf(cells) {
  */
 function callerCallee(answers, asked) {
   const current = Number(asked.function.slice(1));
-  if (!answers.byId.has(current)) throw new Error("this function is too light to be in the export");
   if (asked.part === "0") return [{ ...answers.byId.get(current), type: 0 }];
   const [own, other] = asked.part === "1" ? ["callee", "caller"] : ["caller", "callee"];
   return answers.pairRows
@@ -37,17 +53,40 @@ function callerCallee(answers, asked) {
 function table(answers, asked) {
   const isFlat = asked.view === "functions";
   const usual = answers.functions.sort.replace("exclusive", isFlat ? "exclusive" : "inclusive");
-  const [sort, direction] = (asked.sort ?? usual).split(":");
+  const order = asked.sort?.split(":")[0] in answers.cells ? asked.sort : usual;
+  const [sort, direction] = order.split(":");
   const word = (asked.search ?? "").toLowerCase();
   /** @type {Row[]} */
   const rows = (isFlat ? [...answers.byId.values()] : callerCallee(answers, asked))
     .filter((row) => `${row.function_name} ${row.location}`.toLowerCase().includes(word))
-    .sort((a, b) =>
-      a[sort] === b[sort] ? 0 : a[sort] < b[sort] === (direction === "asc") ? -1 : 1,
-    );
+    .map((row) => ({ ...row, row: row.function_id * PARTS + (row.type ?? 0) }))
+    .sort((a, b) => compared(a, b, sort, direction === "asc"));
   const start = Number(asked.start ?? 0);
   const window = rows.slice(start, start + Number(asked.count ?? 1));
-  return { ...answers.functions, sort: usual, count: rows.length, rows: window };
+  const listed = packed(rows.map((row) => row.row));
+  return { ...answers.functions, view: asked.view, sort: order, listed, rows: window };
+}
+
+/**
+ * @param {Row} answers
+ * @param {Row} about
+ * @param {Asked} asked
+ */
+function scope(answers, about, asked) {
+  /** @type {Row[]} */
+  const rows = [...answers.byId.values()];
+  const wanted = rows.find((row) =>
+    [`#${row.function_id}`, row.function_name].includes(asked.function),
+  );
+  const unfixed = about.filters.filter(
+    (/** @type {string} */ key) => !(key in about.fixed_filters),
+  );
+  const shown = wanted ?? rows.find((row) => row.function_role === "user") ?? rows[0];
+  return {
+    unused: [...unfixed, "root", ...(wanted ? [] : ["function"])],
+    function: shown && `#${shown.function_id}`,
+    labels: { function: (asked.function ? wanted : shown)?.function_name },
+  };
 }
 
 /**
@@ -60,8 +99,7 @@ export function answerAlone(contents, question, asked) {
   answers.byId ??= new Map(rowsOf(answers.cells).map((row) => [row.function_id, row]));
   answers.pairRows ??= rowsOf(answers.pairs);
   if (question === "table") return table(answers, asked);
-  if (question === "labels")
-    return { function: answers.byId.get(Number(asked.function?.slice(1)))?.function_name };
+  if (question === "scope") return scope(answers, contents.about, asked);
   return { about: contents.about, summary: answers.summary, flame: answers.flame, columns: {} }[
     /** @type {string} */ (question)
   ];

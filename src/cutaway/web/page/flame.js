@@ -1,9 +1,10 @@
 // The call tree as a flame graph, with its roots at the top.
+import { whyEmpty } from "./about.js";
 import { ask, isExported } from "./ask.js";
 import { box, button, byId, colour, element, fill, keepDrawn, pen, showTip, span } from "./dom.js";
 import { drill, showRowMenu } from "./drill.js";
-import { counted, format } from "./format.js";
-import { note, state } from "./state.js";
+import { format } from "./format.js";
+import { note, state, without } from "./state.js";
 import { searchBox, toggle } from "./toolbar.js";
 
 const LEVEL_HEIGHT = 20;
@@ -28,6 +29,8 @@ class FlameGraph {
     role: "application",
     ariaLabel: "Flame graph",
   });
+  zoom = -1;
+  cursor = -1;
   spacer = box("");
   scroller = box("flame", this.canvas, this.spacer);
   /** @type {{ node: number, left: number, width: number }[]} */
@@ -50,7 +53,6 @@ class FlameGraph {
       path[level + 1] = node;
     });
     this.whole = next[0];
-    this.zoom = this.cursor = Number(state().zoom) < flame.level.length ? Number(state().zoom) : -1;
     this.#listen();
   }
 
@@ -161,8 +163,24 @@ class FlameGraph {
   /** @param {number} node */
   zoomTo(node) {
     this.zoom = node;
-    note({ zoom: node >= 0 && String(node) });
     this.#point(node);
+    this.#notePlace();
+  }
+
+  /**
+   * @param {string | undefined} zoom
+   * @param {number | undefined} scroll
+   */
+  showPlace(zoom, scroll) {
+    this.zoom = Number(zoom) in this.flame.level ? Number(zoom) : -1;
+    this.#point(this.zoom);
+    this.scroller.scrollTop = scroll ?? 0;
+    this.#notePlace();
+  }
+
+  #notePlace() {
+    const scroll = Math.round(this.scroller.scrollTop) || null;
+    if (this.scroller.isConnected) note({ zoom: this.zoom >= 0 && this.zoom, scroll });
   }
 
   /** @param {number | undefined} node */
@@ -189,9 +207,22 @@ class FlameGraph {
     };
     canvas.onmousemove = onNode((node, event) => showTip(event, ...this.describe(node)));
     canvas.onmouseleave = (event) => showTip(event);
-    canvas.onclick = onNode((node) => this.zoomTo(node));
-    canvas.ondblclick = onNode((node) => drill("flame", this.functionOf(node)));
-    canvas.oncontextmenu = onNode((node, event) => showRowMenu(event, this.functionOf(node)));
+    // A double-click's first click zooms, which brings another box under the pointer.
+    /** @type {{ node?: number, zoom?: string, scroll?: number }} */
+    let first = {};
+    canvas.onclick = (event) => {
+      if (event.detail > 1) return;
+      first = { node: this.#nodeAt(event), zoom: state().zoom, scroll: this.scroller.scrollTop };
+      if (first.node !== undefined) this.zoomTo(first.node);
+    };
+    canvas.ondblclick = () => {
+      if (first.node === undefined) return;
+      this.showPlace(first.zoom, first.scroll);
+      drill("flame", this.functionOf(first.node));
+    };
+    canvas.oncontextmenu = onNode((node, event) =>
+      showRowMenu(event, "flame", this.functionOf(node)),
+    );
     canvas.onkeydown = (event) => {
       const nodes = this.boxes.map(({ node }) => node);
       const beside = nodes.filter(
@@ -211,21 +242,22 @@ class FlameGraph {
       action();
     };
     this.scroller.onscroll = () => this.draw();
+    this.scroller.onscrollend = () => this.#notePlace();
     keepDrawn(this.scroller, () => this.draw());
   }
 }
 
 /**
  * @param {Asked} asked
- * @returns {Promise<import("./main.js").Pane>}
+ * @returns {Promise<Pane>}
  */
 export async function flamePane(asked) {
-  const flame = await ask("flame", { ...asked, view: "call-tree" });
+  const flame = await ask("flame", asked);
   if (!flame.level.length)
-    return { table: flame, children: [box("notice", "Nothing matches these filters.")] };
+    return { table: flame, children: [box("notice", whyEmpty(without(asked, "search")))] };
   const graph = new FlameGraph(flame);
   const matched = element("span", { id: "matched" });
-  const show = () => {
+  const showMatches = () => {
     const share = format((100 * graph.matchedCost()) / graph.total, "percent");
     fill(matched, "search" in state() && `Matches ${flame.left_out ? "at least " : ""}${share}`);
     graph.draw();
@@ -235,12 +267,16 @@ export async function flamePane(asked) {
     : { python: "Python", native: "native" };
   const tools = box(
     "toolbar",
-    searchBox(show),
+    searchBox(showMatches, () => graph.canvas.focus()),
     button("Reset zoom", () => graph.zoomTo(-1)),
     !isExported && !flame.change && toggle("Invert", "invert"),
     matched,
-    span("dim count", flame.left_out > 0 && `${counted(flame.left_out, "lighter frame")} left out`),
+    span("dim count", flame.left_out > 0 && "The lightest frames are left out"),
     ...Object.entries(keys).map(([kind, label]) => span("dim", span(`dot ${kind}`), label)),
   );
+  const show = () => {
+    graph.showPlace(state().zoom, Number(state().scroll ?? 0));
+    showMatches();
+  };
   return { table: flame, children: [tools, graph.scroller], show };
 }

@@ -18,21 +18,32 @@ const SCALES = {
 };
 
 /**
+ * As in Python, an exact half goes to the even digit.
+ * @param {number} value
+ * @param {number} decimals
+ */
+function fixed(value, decimals) {
+  const isHalf = Math.abs(value * 2 ** (decimals + 1)) % 2 === 1;
+  const scale = 10 ** decimals;
+  return (isHalf ? (2 * Math.round((value * scale) / 2)) / scale : value).toFixed(decimals);
+}
+
+/**
  * @param {string | number | null | undefined} value
  * @param {Unit} unit
  * @returns {string}
  */
 export function format(value, unit) {
   if (typeof value !== "number") return value ?? "";
-  if (unit === "percent") return `${value.toFixed(1)}%`;
-  if (unit === "ratio") return value.toFixed(2);
+  if (unit === "percent") return `${fixed(value, 1)}%`;
+  if (unit === "ratio") return fixed(value, 2);
   if (unit === "count") return Math.round(value).toLocaleString("en-US");
   if (unit === "ticks") return `${format(value, "count")} ticks`;
   for (const [suffix, size] of SCALES[unit] ?? []) {
     const amount = Math.abs(value / size);
     if (amount < 0.9995) continue;
     const decimals = size === 1 || amount >= 99.95 ? 0 : amount >= 9.995 ? 1 : 2;
-    return `${(value / size).toFixed(decimals)} ${suffix}`;
+    return `${fixed(value / size, decimals).replace(/\B(?=(\d{3})+$)/g, ",")} ${suffix}`;
   }
   return String(Math.round(value));
 }
@@ -74,13 +85,13 @@ export function describeTotals(table) {
 }
 
 /**
- * Such as 1.4-9.12, which is short in an address.
+ * Such as 1.4-9.12, which is short in an address. It keeps their order.
  * @param {Iterable<number>} numbers
  */
 export function packed(numbers) {
   /** @type {number[][]} */
   const runs = [];
-  for (const number of [...new Set(numbers)].sort((a, b) => a - b)) {
+  for (const number of numbers) {
     const last = runs.at(-1);
     if (last?.[1] === number - 1) last[1] = number;
     else runs.push([number, number]);
@@ -92,7 +103,7 @@ export function packed(numbers) {
  * @param {string | undefined} text
  * @param {number} limit
  */
-export function unpacked(text, limit = 1e6) {
+export function unpacked(text, limit = 1e7) {
   return (text ? text.split(".") : []).flatMap((run) => {
     const [first, last = first] = run.split("-").map(Number);
     return Array.from({ length: Math.min(last + 1, limit) - first }, (_, index) => first + index);

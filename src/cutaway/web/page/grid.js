@@ -1,41 +1,51 @@
 // A table of any length, of which the page holds only the rows in sight.
+import { whyEmpty } from "./about.js";
 import { ask } from "./ask.js";
-import { cellOf, widthOf } from "./cells.js";
+import { cellOf, pinnedAmong, widthOf } from "./cells.js";
 import { moveColumn, showColumnMenu, shownColumns } from "./columns.js";
-import { box, element, fill, problem } from "./dom.js";
+import { box, element, fill } from "./dom.js";
 import { drill, showRowMenu } from "./drill.js";
 import { packed, unpacked } from "./format.js";
-import { copyRows, showSelection } from "./selection.js";
-import { go, note, state } from "./state.js";
+import { go, note } from "./state.js";
+
+/** @typedef {import("./selection.js").Selection} Selection */
 
 const ROW_HEIGHT = 24;
 const PAGE_ROWS = 100;
 const MOST_PAGES = 8;
 
+/** An index is a row's place on the page. Whatever outlasts a redraw goes by its id. */
 export class Grid {
   /** @type {Map<number, Row[]>} */
   #pages = new Map();
-  /** @type {Set<number>} */
-  #selected = new Set();
+  /** @type {number[]} */
+  ids = [];
   #cursor = 0;
   #anchor = 0;
   #head = element("div", { className: "head", role: "row" });
   #body = box("rows");
+  #selection;
+  /** Each change of the open rows begins where the last one ended. */
+  #reopening = Promise.resolve();
 
-  /** @param {Asked} asked */
-  static async load(asked) {
-    const { rows: _, wait: __, ...question } = asked;
-    return new Grid(question, await ask("table", { ...question, count: String(PAGE_ROWS) }));
+  /**
+   * @param {Asked} asked
+   * @param {Selection} selection
+   */
+  static async load(asked, selection) {
+    return new Grid(asked, await ask("table", { ...asked, count: String(PAGE_ROWS) }), selection);
   }
 
   /**
    * @param {Asked} asked
    * @param {Table} table
+   * @param {Selection} selection
    */
-  constructor(asked, table) {
+  constructor(asked, table, selection) {
     this.asked = asked;
     this.table = table;
-    this.#pages.set(0, table.rows);
+    this.#selection = selection;
+    this.#list(table);
     const properties = { id: `grid${asked.part ?? ""}`, className: "grid", tabIndex: 0 };
     this.element = element(
       "div",
@@ -44,7 +54,7 @@ export class Grid {
       this.#body,
     );
     this.element.ariaMultiSelectable = "true";
-    this.element.onscroll = () => this.#drawRows();
+    this.element.onscroll = () => this.drawRows();
     this.element.onkeydown = (event) => {
       if (event.target === this.element) this.#onKey(event);
     };
@@ -52,25 +62,32 @@ export class Grid {
     this.#body.ondblclick = (event) =>
       this.#onRow(event, (index) => this.#isTwisty(event) || this.#drill(index));
     this.#body.oncontextmenu = (event) =>
-      this.#onRow(event, (index) => showRowMenu(event, this.#row(index) ?? {}));
-    if (state().part === asked.part) this.#selected = new Set(unpacked(state().rows, table.count));
-    this.#cursor = this.#anchor = [...this.#selected][0] ?? 0;
+      this.#onRow(event, (index) => showRowMenu(event, asked.view, this.#row(index) ?? {}));
     const redraw = () =>
       this.element.isConnected ? this.#draw() : removeEventListener("columns", redraw);
     addEventListener("columns", redraw);
-    new ResizeObserver(() => this.#draw()).observe(this.element);
+    new ResizeObserver(() => this.drawRows()).observe(this.element);
+  }
+
+  /** @param {Table} table */
+  #list(table) {
+    this.table = table;
+    this.ids = unpacked(table.listed);
+    this.#pages = new Map([[0, table.rows]]);
   }
 
   /** Once it is on the page. */
   show() {
+    const selected = this.ids.findIndex((id) => this.#selection.ids.has(id));
+    this.#cursor = this.#anchor = Math.max(selected, 0);
     this.#draw();
-    if (!this.#selected.size) return;
-    this.#scrollTo(this.#cursor);
-    showSelection(this, this.#selected);
+    this.element.scrollTop = this.#cursor * ROW_HEIGHT - this.element.clientHeight / 2;
   }
 
-  get selected() {
-    return this.#selected;
+  /** Takes the keyboard, on its first row if none is selected. */
+  enter() {
+    this.element.focus();
+    if (!this.#selection.ids.size) this.#moveTo(0, "only");
   }
 
   /** @param {number} index */
@@ -81,9 +98,20 @@ export class Grid {
   #draw() {
     const columns = shownColumns(this.table);
     this.element.style.setProperty("--columns", columns.map(widthOf).join(" "));
-    fill(this.#head, ...columns.map((column, position) => this.#heading(column, position)));
+    fill(this.#head, ...this.#pinned(columns, (column, place) => this.#heading(column, place)));
     this.#body.replaceChildren();
-    this.#drawRows();
+    this.drawRows();
+  }
+
+  /**
+   * An element for each column. The name's stays in sight as the others scroll.
+   * @param {Column[]} columns
+   * @param {(column: Column, position: number) => HTMLElement} make
+   */
+  #pinned(columns, make) {
+    const [made, pinned] = [columns.map(make), pinnedAmong(columns)];
+    made[columns.findIndex((column) => column.name === pinned)]?.classList.add("pinned");
+    return made;
   }
 
   /**
@@ -91,7 +119,7 @@ export class Grid {
    * @param {number} position
    */
   #heading(column, position) {
-    const [sorted, direction] = (this.asked.sort ?? this.table.sort ?? "").split(":");
+    const [sorted, direction] = (this.table.sort ?? "").split(":");
     const isText = column.unit === "text";
     const ascends = sorted === column.name ? direction !== "asc" : isText;
     const heading = element(
@@ -106,7 +134,11 @@ export class Grid {
       },
       column.title,
     );
-    heading.onclick = () => go({ sort: column.name + (ascends ? ":asc" : "") });
+    heading.onclick = () =>
+      go({
+        sort: column.name + (ascends ? ":asc" : ""),
+        ...(this.table.is_cut_by_sort && { rows: null }),
+      });
     heading.oncontextmenu = (event) => {
       event.preventDefault();
       showColumnMenu(event, this.table, column);
@@ -118,15 +150,12 @@ export class Grid {
     return heading;
   }
 
-  #drawRows() {
-    const { count } = this.table;
+  drawRows() {
+    const count = this.ids.length;
     this.element.ariaRowCount = String(count);
     this.#body.style.height = `${Math.max(count, 1) * ROW_HEIGHT}px`;
     if (!count)
-      return fill(
-        this.#body,
-        box("empty", this.asked.part ? "None" : "Nothing matches these filters."),
-      );
+      return fill(this.#body, box("empty", this.asked.part ? "None" : whyEmpty(this.asked)));
     const first = Math.max(Math.floor(this.element.scrollTop / ROW_HEIGHT) - 4, 0);
     const end = Math.min(first + Math.ceil(this.element.clientHeight / ROW_HEIGHT) + 8, count);
     // Rows that stay are kept, or the second click of a double-click would land on a new element.
@@ -142,7 +171,7 @@ export class Grid {
         drawn.get(index) ??
         (cells && this.#body.appendChild(this.#rowElement(index, cells, columns)));
       if (!row) continue;
-      row.ariaSelected = String(this.#selected.has(index));
+      row.ariaSelected = String(this.#selection.ids.has(this.ids[index]));
       row.classList.toggle("cursor", index === this.#cursor);
     }
     this.element.setAttribute("aria-activedescendant", `${this.element.id}-${this.#cursor}`);
@@ -160,7 +189,11 @@ export class Grid {
       role: "row",
       ariaRowIndex: index + 1,
     };
-    const row = element("div", properties, ...columns.map((column) => cellOf(cells, column)));
+    const row = element(
+      "div",
+      properties,
+      ...this.#pinned(columns, (column) => cellOf(cells, column)),
+    );
     row.style.top = `${index * ROW_HEIGHT}px`;
     if (typeof cells.is_open === "boolean") row.ariaExpanded = String(cells.is_open);
     if (cells.tokens) {
@@ -173,16 +206,13 @@ export class Grid {
 
   /** @param {number} page */
   async #fetch(page) {
-    if (this.#pages.has(page)) return;
-    this.#pages.set(page, []);
-    if (this.#pages.size > MOST_PAGES) this.#pages.delete([...this.#pages.keys()][0]);
-    try {
-      const window = { start: String(page * PAGE_ROWS), count: String(PAGE_ROWS) };
-      this.#pages.set(page, (await ask("table", { ...this.asked, ...window })).rows);
-      this.#drawRows();
-    } catch (error) {
-      this.element.replaceWith(problem(error));
-    }
+    const pages = this.#pages;
+    if (pages.has(page)) return;
+    pages.set(page, []);
+    if (pages.size > MOST_PAGES) pages.delete([...pages.keys()][0]);
+    const window = { start: String(page * PAGE_ROWS), count: String(PAGE_ROWS) };
+    pages.set(page, (await ask("table", { ...this.asked, ...window })).rows);
+    this.drawRows();
   }
 
   /**
@@ -223,21 +253,16 @@ export class Grid {
    * @param {"only" | "extend" | "toggle" | "none"} selecting
    */
   #moveTo(index, selecting) {
-    this.#cursor = Math.max(Math.min(index, this.table.count - 1), 0);
+    if (!this.ids.length) return;
+    this.#cursor = Math.max(Math.min(index, this.ids.length - 1), 0);
     if (selecting !== "extend") this.#anchor = this.#cursor;
-    if (selecting === "toggle")
-      this.#selected.delete(this.#cursor) || this.#selected.add(this.#cursor);
-    const ends = [this.#anchor, this.#cursor].sort((a, b) => a - b);
-    if (selecting === "only" || selecting === "extend")
-      this.#selected = new Set(unpacked(ends.join("-")));
     this.#scrollTo(this.#cursor);
-    this.#announce();
-  }
-
-  #announce() {
-    note({ rows: packed(this.#selected), part: this.asked.part });
-    this.#drawRows();
-    showSelection(this, this.#selected);
+    const [first, last] = [this.#anchor, this.#cursor].sort((a, b) => a - b);
+    const isSelected = (/** @type {number} */ id) =>
+      this.#selection.ids.has(id) !== (id === this.ids[this.#cursor]);
+    if (selecting === "none") this.drawRows();
+    else if (selecting === "toggle") this.#selection.set(this, this.ids.filter(isSelected));
+    else this.#selection.set(this, this.ids.slice(first, last + 1));
   }
 
   /** @param {number} index */
@@ -250,22 +275,38 @@ export class Grid {
   #setOpen(isOpen) {
     const row = this.#row(this.#cursor);
     if (row?.is_open !== !isOpen) return;
-    const others = unpacked(this.asked.open).filter((each) => each !== row.row);
-    this.reopen(isOpen ? [...others, row.row] : others);
+    this.#reopen(async () => {
+      const turned = new Set(unpacked(this.asked.open));
+      if (!turned.delete(row.row)) turned.add(row.row);
+      return packed(turned);
+    });
   }
 
-  /** @param {number[]} open */
-  async reopen(open) {
-    this.asked = { ...this.asked, open: packed(open) };
-    note({ open: this.asked.open });
-    const page = Math.floor(this.#cursor / PAGE_ROWS);
-    this.table = await ask("table", {
-      ...this.asked,
-      start: String(page * PAGE_ROWS),
-      count: String(PAGE_ROWS),
+  expandHotPath() {
+    this.element.focus();
+    const rows = packed(this.#selection.ids);
+    this.#reopen(async () => (await ask("hot_path", { ...this.asked, rows })).open);
+  }
+
+  /** @param {() => Promise<string>} findOpen */
+  async #reopen(findOpen) {
+    const done = this.#reopening.then(async () => {
+      const asked = { ...this.asked, open: await findOpen() };
+      const table = await ask("table", { ...asked, count: String(PAGE_ROWS) });
+      if (!this.element.isConnected) return;
+      const cursor = this.ids[this.#cursor];
+      this.asked = asked;
+      this.#list(table);
+      this.#cursor = this.#anchor = Math.max(this.ids.indexOf(cursor), 0);
+      note({ open: asked.open });
+      this.#draw();
+      this.#selection.set(
+        this,
+        this.ids.filter((id) => this.#selection.ids.has(id)),
+      );
     });
-    this.#pages = new Map([[page, this.table.rows]]);
-    this.#draw();
+    this.#reopening = done.catch(() => {});
+    await done;
   }
 
   /** @param {KeyboardEvent} event */
@@ -279,29 +320,28 @@ export class Grid {
       const { left, bottom } = (
         this.#body.querySelector(".cursor") ?? this.element
       ).getBoundingClientRect();
-      showRowMenu({ clientX: left + 300, clientY: bottom }, this.#row(this.#cursor) ?? {});
+      showRowMenu(
+        { clientX: left + 300, clientY: bottom },
+        this.asked.view,
+        this.#row(this.#cursor) ?? {},
+      );
     };
     /** @type {Record<string, false | (() => unknown)>} */
     const actions = {
-      ArrowDown: () => move(this.#selected.size ? 1 : 0),
+      ArrowDown: () => move(this.ids.some((id) => this.#selection.ids.has(id)) ? 1 : 0),
       ArrowUp: () => move(-1),
       PageDown: () => move(sight),
       PageUp: () => move(-sight),
-      Home: () => move(-this.table.count),
-      End: () => move(this.table.count),
+      Home: () => move(-this.ids.length),
+      End: () => move(this.ids.length),
       ArrowRight: this.table.is_tree && (() => this.#setOpen(true)),
       ArrowLeft: this.table.is_tree && (() => this.#setOpen(false)),
       Enter: () => this.#drill(this.#cursor),
       " ": () => this.#moveTo(this.#cursor, "toggle"),
       ContextMenu: menu,
       F10: event.shiftKey && menu,
-      c: isCommand && (() => copyRows(this)),
-      a:
-        isCommand &&
-        (() => {
-          this.#selected = new Set(unpacked(`0-${this.table.count - 1}`));
-          this.#announce();
-        }),
+      c: isCommand && (() => this.#selection.copy()),
+      a: isCommand && (() => this.#selection.set(this, this.ids)),
     };
     const action = !event.altKey && actions[event.key];
     if (!action) return;

@@ -1,28 +1,33 @@
 // The page's whole state is in its address, so the browser's history is Previous and Next.
 
-/**
- * The keys of the filters, which the server tells at the start.
- * @type {string[]}
- */
-export const FILTERS = [];
+/** These name rows or boxes of one table, so they mean nothing once that has changed. */
+const OF_THE_TABLE = ["open", "rows", "zoom", "scroll"];
+/** These leave the table as it is. */
+const KEEP_THE_TABLE = [...OF_THE_TABLE, "sort", "wait", "span"];
+/** These belong to one tab, and no other tab gets them. */
+const OF_THE_TAB = ["sort", "search", "line", "within", "top", "lines", "asm"];
 
-/** These go by position, so they mean nothing once the rows have changed. */
-const OF_THE_ROWS = ["open", "rows", "zoom", "part"];
-const KEEP_THE_ROWS = [...OF_THE_ROWS, "wait", "span"];
+/** @type {string | undefined} */
+let shownAddress;
 
 /** @returns {Asked} */
-export const state = () => Object.fromEntries(new URLSearchParams(location.hash.slice(1)));
+export const state = (address = location.hash) =>
+  Object.fromEntries(new URLSearchParams(address.slice(1)));
+
+/**
+ * @param {Asked} asked
+ * @param {string[]} keys
+ */
+export const without = (asked, ...keys) =>
+  Object.fromEntries(Object.entries(asked).filter(([key]) => !keys.includes(key)));
 
 /** @param {Changes} changes */
 export function addressWith(changes) {
   const before = state();
-  const asked = new URLSearchParams(before);
-  const isOtherView = "view" in changes && changes.view !== before.view;
-  if (Object.keys(changes).some((key) => !KEEP_THE_ROWS.includes(key))) {
-    for (const key of OF_THE_ROWS) asked.delete(key);
-  }
-  if (isOtherView) asked.delete("search");
-  if (isOtherView || "method" in changes || "event" in changes) asked.delete("sort");
+  const isOtherTab = "view" in changes && changes.view !== before.view;
+  const isOtherTable = Object.keys(changes).some((key) => !KEEP_THE_TABLE.includes(key));
+  const dropped = [...(isOtherTable ? OF_THE_TABLE : []), ...(isOtherTab ? OF_THE_TAB : [])];
+  const asked = new URLSearchParams(without(before, ...dropped));
   for (const [key, value] of Object.entries(changes)) {
     if (value === null || value === undefined || value === false || value === "") asked.delete(key);
     else asked.set(key, value === true ? "1" : String(value));
@@ -30,18 +35,32 @@ export function addressWith(changes) {
   return `#${asked}`;
 }
 
+/** The pane on the page is now the one that the address names. */
+export function markShown() {
+  shownAddress = location.hash;
+}
+
 /**
- * Changes the address without a step in the history, and without drawing anew.
+ * Whether the pane on the page is the one that the address names, these keys aside.
+ * @param {string[]} keys
+ */
+export function isShownBut(...keys) {
+  const rest = (/** @type {string} */ address) => JSON.stringify(without(state(address), ...keys));
+  return shownAddress !== undefined && rest(shownAddress) === rest(location.hash);
+}
+
+/**
+ * Changes the address without a step in the history, and without drawing anew. A pane that is
+ * about to be replaced has no say in the next one's address.
  * @param {Changes} changes
  */
-export const note = (changes) => history.replaceState(null, "", addressWith(changes));
+export function note(changes) {
+  if (location.hash !== shownAddress) return;
+  history.replaceState(null, "", addressWith(changes));
+  markShown();
+}
 
 /** @param {Changes} changes */
 export function go(changes) {
   location.hash = addressWith(changes);
-}
-
-/** @param {string[]} keys */
-export function stateOf(...keys) {
-  return Object.fromEntries(Object.entries(state()).filter(([key]) => keys.includes(key)));
 }

@@ -1,5 +1,6 @@
 // Draws the summary. views/summary.py decides what it says.
-import { ask, isExported } from "./ask.js";
+import { isOffered } from "./about.js";
+import { ask } from "./ask.js";
 import { cellOf } from "./cells.js";
 import { box, element, span } from "./dom.js";
 import { showRowMenu, stepFrom } from "./drill.js";
@@ -15,15 +16,14 @@ const STYLES = { failure: "error", problem: "problem" };
  * @param {string} method
  */
 function linkedRow({ name, columns }, { level: _, ...row }, method) {
-  const step =
-    name === "types" ? stepFrom("types", { type_name: row.name }) : stepFrom("summary", row);
+  const step = name === "types" ? stepFrom("types", { type_name: row.name }) : stepFrom(name, row);
   const shown = { ...row, heaviest_callee: row.heaviest_callee && `→ ${row.heaviest_callee}` };
   const cells = columns.map((column) => cellOf(shown, column));
   for (const cell of cells) cell.role = null;
   const link = element("a", step ? { href: addressWith({ ...step, method }) } : {}, ...cells);
   link.oncontextmenu = (event) => {
     event.preventDefault();
-    showRowMenu(event, row);
+    showRowMenu(event, name, row);
   };
   return link;
 }
@@ -51,7 +51,7 @@ function card(section, method) {
 
 /** @param {Step} step */
 function linkTo({ method, view, options }) {
-  if (!view || isExported) return null;
+  if (!view || !isOffered({ view, ...options })) return null;
   const changes = Object.entries(options).map(([name, value]) => [name, value || true]);
   const href = addressWith({ view, method, ...Object.fromEntries(changes) });
   return element("a", { href }, titleOf(view));
@@ -96,7 +96,7 @@ function headline({ headline: figures, self_check: check }) {
 
 /**
  * @param {Asked} asked
- * @returns {Promise<import("./main.js").Pane>}
+ * @returns {Promise<Pane>}
  */
 export async function summaryPane(asked) {
   const summary = await ask("summary", asked);

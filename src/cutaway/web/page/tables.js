@@ -1,97 +1,99 @@
 // The views that are one grid, or three.
-import { ask, isExported } from "./ask.js";
+import { about, viewNamed } from "./about.js";
+import { isExported } from "./ask.js";
 import { showColumnMenu } from "./columns.js";
-import { box, button, byId, element, fill, problem, span } from "./dom.js";
-import { counted, packed, unpacked } from "./format.js";
+import { box, button, element, fill, span } from "./dom.js";
+import { counted } from "./format.js";
 import { Grid } from "./grid.js";
-import { copyRows, saveCsv } from "./selection.js";
-import { state } from "./state.js";
+import { Selection } from "./selection.js";
+import { state, without } from "./state.js";
 import { searchBox, toggle } from "./toolbar.js";
 
+/** @type {Asked} */
 const PARTS = { 1: "Called by", 0: "Current function", 2: "Calls" };
 
-/** @param {Asked} asked */
-function loadGrids(asked) {
-  const { part: _, ...whole } = asked;
-  const parts = asked.view === "caller-callee" ? ["1", "0", "2"] : [];
-  const { search: __, ...unsearched } = whole;
-  return Promise.all(
-    parts.length
-      ? parts.map((part) => Grid.load({ ...(part === "0" ? unsearched : whole), part }))
-      : [Grid.load(whole)],
+/**
+ * @param {Asked} asked
+ * @param {Selection} selection
+ */
+async function loadGrids(asked, selection) {
+  if (asked.view !== "caller-callee") return [await Grid.load(asked, selection)];
+  const grids = await Promise.all(
+    ["1", "0", "2"].map((part) =>
+      Grid.load({ ...(part === "0" ? without(asked, "search") : asked), part }, selection),
+    ),
   );
+  // They share the first one's headings.
+  for (const { element: moved } of grids)
+    moved.addEventListener("scroll", () => {
+      for (const { element: other } of grids)
+        if (other.scrollLeft !== moved.scrollLeft) other.scrollLeft = moved.scrollLeft;
+    });
+  return grids;
 }
 
 /** @param {Grid} grid */
-function framed(grid) {
-  const part = /** @type {Asked} */ (PARTS)[grid.asked.part];
-  return box(`part part-${grid.asked.part}`, part && element("h2", {}, part), grid.element);
+function framed({ asked: { part }, element: rows }) {
+  return box(`part part-${part}`, part && element("h2", {}, PARTS[part]), rows);
 }
 
-/** @param {Grid} grid */
-async function expandHotPath(grid) {
-  const start = /** @type {Asked} */ (grid.selected.size ? { rows: packed(grid.selected) } : {});
-  const { rows } = await ask("hot_path", { ...grid.asked, ...start });
-  await grid.reopen([...unpacked(grid.asked.open), ...rows.slice(0, -1)]);
-  grid.element.focus();
+/** @param {Grid[]} grids */
+function describeCount([{ table, ids }, ...others]) {
+  if (table.left_out && table.is_tree) return "The lightest rows are only in the CSV";
+  if (table.left_out) return `${counted(table.left_out, "more row")} left out`;
+  return !others.length && !table.is_tree && counted(ids.length, "row");
 }
 
 /**
  * @param {Asked} asked
- * @returns {Promise<import("./main.js").Pane>}
+ * @returns {Promise<Pane>}
  */
 export async function tablePane(asked) {
-  let grids = await loadGrids(asked);
+  const selection = new Selection();
+  let grids = await loadGrids(asked, selection);
   const { view } = asked;
   const { table } = grids[0];
   const holder = box("grids", ...grids.map(framed));
   const count = span("dim count");
-  const active = () => grids.find((grid) => grid.selected.size) ?? grids[grids.length - 1];
   const show = () => {
+    selection.restore(grids);
     for (const grid of grids) grid.show();
-    const noun = table.sort ? "lighter row" : "more row";
-    const leftOut = table.left_out ? `${counted(table.left_out, noun)} left out` : "";
-    fill(
-      count,
-      leftOut || (grids.length === 1 && !table.is_tree && counted(grids[0].table.count, "row")),
-    );
+    fill(count, describeCount(grids));
   };
   const search = async () => {
-    const word = state().search;
-    try {
-      const found = await loadGrids({ ...state(), view, function: asked.function ?? "" });
-      if (word !== state().search || !holder.isConnected) return;
-      grids = found;
-      fill(holder, ...grids.map(framed));
-      fill(byId("selection"));
-      show();
-    } catch (error) {
-      fill(holder, problem(error));
-    }
+    const { search = "" } = state();
+    const found = await loadGrids({ ...without(asked, "open"), search }, selection);
+    if (search !== (state().search ?? "") || !holder.isConnected) return;
+    grids = found;
+    fill(holder, ...grids.map(framed));
+    show();
   };
   const columns = button("Columns", () => {
     const { left, bottom } = columns.getBoundingClientRect();
     showColumnMenu({ clientX: left, clientY: bottom }, table);
   });
+  const hasThreads = about.has_stacks && viewNamed("threads");
   const serverTools = [
-    view === "call-tree" && button("Expand hot path", () => expandHotPath(grids[0])),
+    view === "call-tree" && button("Expand hot path", () => grids[0].expandHotPath()),
     view === "call-tree" && toggle("Invert", "invert"),
-    ["functions", "modules"].includes(view) && toggle("Three heaviest threads", "top"),
+    ["functions", "modules"].includes(view) &&
+      hasThreads &&
+      toggle("Three heaviest threads", "top"),
     view === "modules" && toggle("By package", "package"),
-    view === "modules" && toggle("Lines and instructions", "lines"),
-    view === "source" && toggle("Instructions", "asm"),
-    table.method === "contention" && toggle("Waits for work too", "waits"),
+    view === "modules" && viewNamed("lines") && toggle("Lines and instructions", "lines"),
+    view === "source" && viewNamed("instructions") && toggle("Instructions", "asm"),
+    table.method === "contention" && toggle("Waits for work too", "waits", "all"),
   ];
   const tools = box(
     "toolbar",
-    searchBox(search),
-    ...(isExported || table.facts.is_diff ? [] : serverTools),
+    searchBox(search, () => grids.find((grid) => grid.ids.length)?.enter()),
+    ...(isExported || about.is_diff ? [] : serverTools),
     view === "source" &&
       span("heading", `${table.facts.function}  `, span("dim", table.facts.location)),
     count,
     columns,
-    !isExported && button("Copy", () => copyRows(active())),
-    !isExported && button("CSV", () => saveCsv(active())),
+    !isExported && button("Copy", () => selection.copy()),
+    !isExported && button("CSV", () => selection.saveCsv()),
   );
   return { table, children: [tools, holder], show };
 }

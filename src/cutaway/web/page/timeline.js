@@ -1,13 +1,26 @@
 // Tracks along time. A drag filters every view, and a click on a wait shows it.
+import { filtersIn } from "./about.js";
 import { ask } from "./ask.js";
-import { box, button, byId, colour, element, fill, keepDrawn, pen, showTip, span } from "./dom.js";
+import { box, byId, colour, element, fill, keepDrawn, pen, showTip, span } from "./dom.js";
 import { counted, format, titleOf } from "./format.js";
-import { FILTERS, go, state, stateOf } from "./state.js";
+import { rangeControls } from "./range.js";
+import { go, state } from "./state.js";
 
 const SHORTEST_DRAG = 4;
+/** More would hide the tracks that they cross. */
+const MOST_MARK_LINES = 12;
 
-/** @type {{ question: string, timeline: Timeline } | undefined} */
-let shown;
+/** @type {{ question?: string, timeline?: Timeline }} */
+let shown = {};
+
+/** @param {string} layer */
+const colourOf = (layer) => colour(layer) || colour("python-solid");
+
+/** @type {Asked} */
+const LAYERS = { gil_time: "GIL time", io_time: "I/O time" };
+
+/** @param {string} layer */
+const nameOf = (layer) => LAYERS[layer] ?? titleOf(layer);
 
 /** @param {Track} track */
 const stacked = (track) => Object.keys(track.layers).filter((name) => name !== "waits");
@@ -25,7 +38,7 @@ function drawTrack(canvas, track, stretch, highest) {
   const floor = [];
   for (const [name, values] of Object.entries(track.layers)) {
     const step = width / values.length;
-    context.fillStyle = colour(name) || colour("python-solid");
+    context.fillStyle = colourOf(name);
     values.forEach((value, index) => {
       const [left, right] = [Math.round(index * step), Math.round((index + 1) * step)];
       if (name === "waits") {
@@ -72,7 +85,7 @@ function trackRow(timeline, track) {
     const amounts = Object.entries(track.layers).flatMap(([name, values]) => {
       const value = values[indexAt(event)];
       return value
-        ? [`${titleOf(name)}: ${format(value, name === "waits" ? "nanoseconds" : track.unit)}`]
+        ? [`${nameOf(name)}: ${format(value, name === "waits" ? "nanoseconds" : track.unit)}`]
         : [];
     });
     showTip(
@@ -80,7 +93,7 @@ function trackRow(timeline, track) {
       element(
         "b",
         {},
-        `${track.name} at ${format(timeline.start + indexAt(event) * stretch, "nanoseconds")}`,
+        `${track.name} (${track.detail}) at ${format(timeline.start + indexAt(event) * stretch, "nanoseconds")}`,
       ),
       ...amounts,
     );
@@ -96,8 +109,7 @@ function trackRow(timeline, track) {
   const label = element(
     track.kind === "memory" ? "span" : "button",
     { className: "label", title: `${track.name} ${track.detail}` },
-    track.name,
-    " ",
+    span("name", track.name),
     span("dim", track.detail),
   );
   if (track.kind !== "memory")
@@ -159,7 +171,12 @@ function listenForDrags(tracks, overlay, timeline) {
     );
   };
   tracks.onpointerdown = (down) => {
-    if (down.button || down.target instanceof HTMLButtonElement || down.target === tracks) return;
+    if (
+      down.button ||
+      /** @type {Element} */ (down.target).closest("button, input") ||
+      down.target === tracks
+    )
+      return;
     const rangeTo = (/** @type {MouseEvent} */ event) =>
       [timeAt(down), timeAt(event)].sort((a, b) => a - b);
     tracks.onpointermove = (move) => {
@@ -170,80 +187,103 @@ function listenForDrags(tracks, overlay, timeline) {
     tracks.onpointerup = (up) => {
       tracks.onpointermove = tracks.onpointerup = null;
       const [from, to] = rangeTo(up).map((time) => Math.round(time / 1e3) / 1e6);
-      if (tracks.hasPointerCapture(up.pointerId)) go({ from, to });
+      if (tracks.hasPointerCapture(up.pointerId) && from < to) go({ from, to });
     };
   };
 }
 
-function rangeControls() {
-  const { from, to, span: zoomed } = state();
-  const edges = Object.entries({ from, to }).map(([key, value = ""]) => {
-    const input = element("input", {
-      id: key,
-      type: "number",
-      min: 0,
-      step: "any",
-      placeholder: key,
-      ariaLabel: `${titleOf(key)}, in seconds`,
-      value,
-    });
-    input.onchange = () => go({ [key]: input.value });
-    return input;
+/**
+ * A tick for each mark, and its name where there is room.
+ * @param {Timeline} timeline
+ * @param {[number, string][]} marks in order of time
+ */
+function marksRow({ start, end }, marks) {
+  const canvas = element("canvas");
+  const placeOf = (/** @type {number} */ time) =>
+    ((time - start) / (end - start)) * canvas.clientWidth;
+  keepDrawn(canvas, () => {
+    const context = pen(canvas);
+    const height = canvas.clientHeight;
+    context.fillStyle = getComputedStyle(canvas).color;
+    let free = 0;
+    for (const [time, name] of marks) {
+      const left = Math.floor(placeOf(time));
+      const top = left < free ? height - 3 : 0;
+      context.fillRect(left, top, 1, height - top);
+      if (top) continue;
+      context.fillText(name, left + 3, height / 2 - 1);
+      free = left + context.measureText(name).width + 12;
+    }
   });
-  const zoom = () => go({ span: !zoomed && `${from}_${to}` });
-  return [
-    ...edges,
-    button("Zoom", zoom, {
-      ariaPressed: String(Boolean(zoomed)),
-      disabled: !zoomed && !(from && to),
-    }),
-  ];
+  canvas.onmousemove = (event) => {
+    const near = marks.filter(([time]) => Math.abs(placeOf(time) - event.offsetX) < 4);
+    showTip(
+      event,
+      ...near.slice(0, 8).map(([time, name]) => `${name} at ${format(time, "nanoseconds")}`),
+    );
+  };
+  canvas.onmouseleave = (event) => showTip(event);
+  return box("track marks", span("label", counted(marks.length, "mark")), canvas);
+}
+
+/** @param {Timeline} timeline */
+function legend(timeline) {
+  const layers = timeline.tracks.flatMap((track) => Object.entries(track.layers));
+  const names = new Set(layers.filter(([, values]) => values.some(Boolean)).map(([name]) => name));
+  const keys = [...names].map((name) => {
+    const dot = span("dot");
+    dot.style.background = colourOf(name);
+    return span("", dot, nameOf(name));
+  });
+  const leftOut = [
+    timeline.threads_left_out && counted(timeline.threads_left_out, "lighter thread"),
+    timeline.locks_left_out && counted(timeline.locks_left_out, "lighter lock"),
+  ].filter(Boolean);
+  return box("legend dim", ...keys, leftOut.length > 0 && `${leftOut.join(" and ")} left out`);
 }
 
 /** @param {Timeline} timeline */
 function build(timeline) {
-  const inSight = timeline.marks.filter(([time]) => time >= timeline.start && time <= timeline.end);
-  const marks = inSight.slice(0, 200);
-  const overlay = box(
-    "overlay",
-    ...marks.map(([time, name]) => placed(span("mark", name), timeline, time)),
-  );
-  const leftOut = [
-    timeline.threads_left_out && counted(timeline.threads_left_out, "lighter thread"),
-    timeline.locks_left_out && counted(timeline.locks_left_out, "lighter lock"),
-    inSight.length > marks.length && counted(inSight.length - marks.length, "later mark"),
-  ].filter(Boolean);
-  const more = leftOut.length > 0 && box("dim", `and ${leftOut.join(", ")}`);
+  const marks = timeline.marks
+    .filter(([time]) => time >= timeline.start && time <= timeline.end)
+    .sort(([a], [b]) => a - b);
+  const lines = marks.length > MOST_MARK_LINES ? [] : marks;
+  const overlay = box("overlay", ...lines.map(([time]) => placed(span("mark"), timeline, time)));
   const tracks = box(
     "tracks",
     box(
       "all",
-      box("track top", element("span", { id: "range" }), ruler(timeline)),
+      box("track top", rangeControls, ruler(timeline)),
+      marks.length > 0 && marksRow(timeline, marks),
       ...timeline.tracks.map((track) => trackRow(timeline, track)),
-      more,
       overlay,
     ),
   );
   listenForDrags(tracks, overlay, timeline);
-  fill(byId("timeline"), timeline.tracks.length > 0 && tracks);
+  return [tracks, legend(timeline)];
 }
 
-/** @param {string} method */
-export async function showTimeline(method) {
-  const { from, to, ...others } = stateOf(...FILTERS, "event", "waits", "span", "frames");
-  const question = JSON.stringify([method, others]);
-  if (shown?.question !== question) {
-    const mine = {
-      question,
-      timeline: { start: 0, end: 0, tracks: [], marks: [], threads_left_out: 0, locks_left_out: 0 },
-    };
-    shown = mine;
-    // The view under it reports a filter that cannot apply.
-    Object.assign(mine.timeline, await ask("timeline", { ...others, method }).catch(() => ({})));
+/** @param {Asked} asked */
+export async function showTimeline(asked) {
+  const { from, to, ...filters } = filtersIn(asked);
+  const question = {
+    ...filters,
+    method: asked.method,
+    frames: asked.frames,
+    span: asked.span ?? "",
+  };
+  if (shown.question !== JSON.stringify(question)) {
+    shown = { question: JSON.stringify(question) };
+    const mine = shown;
+    // The view under it says what is wrong. The next step asks again.
+    const timeline = await ask("timeline", question).catch(() => undefined);
     if (shown !== mine) return;
-    build(mine.timeline);
+    shown = timeline ? { ...mine, timeline } : {};
+    const focused = rangeControls.querySelector("input:focus");
+    const hasTime = timeline?.tracks.length || (timeline?.end && (from || to || asked.span));
+    fill(byId("timeline"), ...(timeline && hasTime ? build(timeline) : []));
+    if (focused instanceof HTMLElement) focused.focus();
   }
-  if (!shown.timeline.tracks.length) return;
-  fill(byId("range"), ...rangeControls());
-  shadeOutside(shown.timeline, [Number(from ?? 0) * 1e9, Number(to ?? Infinity) * 1e9]);
+  const { from: start = 0, to: end = Infinity } = state();
+  if (shown.timeline) shadeOutside(shown.timeline, [Number(start) * 1e9, Number(end) * 1e9]);
 }

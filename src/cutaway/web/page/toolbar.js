@@ -6,15 +6,18 @@ import { go, note, state } from "./state.js";
  * @param {string} label
  * @param {string} key
  */
-export function toggle(label, key) {
-  return button(label, () => go({ [key]: !state()[key] }), { ariaPressed: String(key in state()) });
+export function toggle(label, key, value = "1") {
+  return button(label, () => go({ [key]: !state()[key] && value }), {
+    ariaPressed: String(key in state()),
+  });
 }
 
 /**
  * One element for as long as the view lasts, so that no keystroke is lost to a redraw.
- * @param {() => void} onChange
+ * @param {() => unknown} onChange
+ * @param {() => void} onEnter hands the keyboard on to what was found
  */
-export function searchBox(onChange) {
+export function searchBox(onChange, onEnter) {
   const input = element("input", {
     id: "search",
     type: "search",
@@ -23,13 +26,18 @@ export function searchBox(onChange) {
     value: state().search ?? "",
   });
   let timer = 0;
+  const search = async () => {
+    clearTimeout(timer);
+    if (!input.isConnected) return;
+    note({ search: input.value, zoom: state().zoom, scroll: state().scroll });
+    await onChange();
+  };
   input.oninput = () => {
     clearTimeout(timer);
-    timer = setTimeout(() => {
-      if (!input.isConnected) return;
-      note({ search: input.value, zoom: state().zoom });
-      onChange();
-    }, 120);
+    timer = setTimeout(search, 120);
+  };
+  input.onkeydown = (event) => {
+    if (event.key === "Enter" || event.key === "ArrowDown") search().then(onEnter);
   };
   return input;
 }

@@ -27,6 +27,7 @@ interface Finding extends Step {
 }
 
 interface Description {
+  view: string;
   method: string;
   columns: Column[];
   screen_columns: string[];
@@ -64,7 +65,10 @@ interface Summary extends Description {
 }
 
 interface Table extends Description {
-  count: number;
+  /** The ids of all its rows, in order, packed. */
+  listed: string;
+  wanted_row?: number | null;
+  is_cut_by_sort?: boolean;
   rows: Row[];
 }
 
@@ -96,26 +100,50 @@ interface Timeline {
   locks_left_out: number;
 }
 
+interface Pane {
+  table?: Description;
+  children: HTMLElement[];
+  /** Once it is on the page. */
+  show?: () => void;
+}
+
+interface View {
+  name: string;
+  meaning: string;
+  method: string | null;
+  group: string;
+}
+
+interface Scope {
+  /** Keys of the address that do not apply to the view. */
+  unused: string[];
+  function?: string | null;
+  labels: Asked;
+}
+
 interface About {
   command: string[];
   methods: string[];
-  events?: string[];
+  events: string[];
   filters: string[];
   frames: string[];
-  has_flame: boolean;
+  lacked_filters: string[];
+  fixed_filters: Asked;
+  has_stacks: boolean;
+  shared_thread_names: string[];
   is_diff?: boolean;
-  views: { name: string; meaning: string; method: string | null }[];
+  views: View[];
 }
 
 interface Answers {
   about: About;
-  labels: Asked;
+  scope: Scope;
   columns: Asked;
   table: Table;
   summary: Summary;
   selected: { parts: (Column & { value: number })[] };
   text: { text: string };
-  hot_path: { rows: number[] };
+  hot_path: { open: string };
   flame: Flame;
   timeline: Timeline;
   wait: { rows: Row[] };

@@ -1,8 +1,16 @@
 // One wait: the waiter's stack beside the holder's.
+import { filtersIn, threadSuffix } from "./about.js";
 import { ask } from "./ask.js";
-import { box, button, byId, element, fill, problem, span } from "./dom.js";
+import { box, button, byId, element, fill, span } from "./dom.js";
 import { format } from "./format.js";
-import { FILTERS, go, state, stateOf } from "./state.js";
+import { problem } from "./problems.js";
+import { go, state } from "./state.js";
+
+/**
+ * @param {string | null} name
+ * @param {number | null} id
+ */
+const named = (name, id) => name && name + threadSuffix(name, id);
 
 /**
  * @param {string} role
@@ -20,14 +28,15 @@ function party(role, thread, place, stack) {
   );
 }
 
-export async function showWait() {
-  const { wait } = state();
+/** @param {Asked} asked */
+export async function showWait(asked) {
+  const { wait, frames } = asked;
   const panel = byId("wait");
   panel.hidden = !wait;
   if (!wait) return;
   const close = button("Close", () => go({ wait: null }));
   try {
-    const [row] = (await ask("wait", stateOf(...FILTERS, "waits", "frames", "wait"))).rows;
+    const [row] = (await ask("wait", { ...filtersIn(asked), frames, wait })).rows;
     if (wait !== state().wait) return;
     if (!row) return fill(panel, close, box("notice", "No wait here matches the filters."));
     const times = `${format(row.duration, "nanoseconds")} from ${format(row.begin_time, "nanoseconds")}`;
@@ -36,8 +45,13 @@ export async function showWait() {
       close,
       element("h2", {}, `Wait for ${row.resource_name}`),
       box("dim", `${times}, ${row.outcome.replace("_", " ")}`),
-      party("Waiter", row.thread_name, row.location, row.stack),
-      party("Holder", row.holder_thread_name, row.holder_location, row.holder_stack),
+      party("Waiter", named(row.thread_name, row.thread_id), row.location, row.stack),
+      party(
+        "Holder",
+        named(row.holder_thread_name, row.holder_thread_id),
+        row.holder_location,
+        row.holder_stack,
+      ),
     );
   } catch (error) {
     fill(panel, close, problem(error));

@@ -1,0 +1,84 @@
+"""Which views a profile can fill, and which filters each of them takes."""
+
+from dataclasses import replace
+from typing import Any
+
+from cutaway.model.columnar import NONE
+from cutaway.model.profile import ProfileData
+from cutaway.model.registry import METHODS
+from cutaway.query.filters import FILTERS, Filters
+from cutaway.query.grouping import has_column
+from cutaway.query.query import METHODS_WITH_WAITS, Query
+from cutaway.tables.call_graph import graph_kind
+from cutaway.views.registry import VIEWS
+
+_GROUPS = {
+    "Summary": ("summary",),
+    "Stacks": ("flame", "call-tree", "caller-callee"),
+    "Code": ("functions", "modules", "lines", "source", "instructions"),
+    "Run": ("threads", "processes", "cpus", "marks"),
+}
+"""A method's own views make another."""
+_FLAME = VIEWS["call-tree"]._replace(meaning="The call tree, with widths for cost")
+
+
+def _any_method_has(profile: ProfileData, column: str) -> bool:
+    return any(has_column(profile, method.table, column) for method in profile.methods)
+
+
+def _can_fill(profile: ProfileData) -> dict[str, bool]:
+    """Of the views that some files have nothing for."""
+    frames, threads, is_own = profile.frames, profile.threads, not profile.run.is_imported
+    has_lines = is_own or bool((frames.line != NONE).any())
+    has_threads = is_own or len(threads) > 1 or bool((threads.tid != NONE).any())
+    return {
+        "lines": has_lines,
+        "source": has_lines,
+        "instructions": is_own or bool((frames.address != NONE).any()),
+        "threads": has_threads,
+        "processes": has_threads or bool((profile.processes.pid != NONE).any()),
+        "cpus": len(profile.cpus) > 0 or _any_method_has(profile, "cpu"),
+        "marks": is_own or _any_method_has(profile, "timestamp"),
+        "footprint": len(profile.footprints) > 0,
+    } | dict.fromkeys(graph_kind(profile).lacks_views, False)
+
+
+def offered_views(profile: ProfileData) -> list[dict[str, Any]]:
+    """In the order of the tabs."""
+    groups = {name: group for group, names in _GROUPS.items() for name in names}
+    for name, view in VIEWS.items():
+        groups.setdefault(name, view.method.title() if view.method else "More")
+    can_fill, views = _can_fill(profile), VIEWS | {"flame": _FLAME}
+    return [
+        {"name": name, "meaning": view.meaning, "method": view.method, "group": group}
+        for name, group in groups.items()
+        if (view := views[name]).method in (None, *profile.run.methods)
+        and can_fill.get(view.name, True)
+    ]
+
+
+def lacked_filters(profile: ProfileData) -> list[str]:
+    """By their keywords."""
+    return [] if profile.run.has_stacks else ["focus", "ignore"]
+
+
+def unused_filters(profile: ProfileData, query: Query) -> list[str]:
+    """Those that the query's view or method cannot take, whether or not they were given."""
+    method = METHODS[query.method or query.filters.implied_method or profile.run.methods[0]]
+
+    def applies(name: str) -> bool:
+        if name in lacked_filters(profile) or not VIEWS[query.view].takes_filter(name):
+            return False
+        if name == "waits":
+            return method.name in METHODS_WITH_WAITS
+        return has_column(profile, method.table, FILTERS[name].column)
+
+    return [name for name in FILTERS if not applies(name)]
+
+
+def without_unused(profile: ProfileData, query: Query) -> Query:
+    """Filters stay in the address from tab to tab, and each view takes those that it can."""
+    defaults = {name: getattr(Filters(), name) for name in unused_filters(profile, query)}
+    filters = replace(query.filters, **defaults)
+    is_by_package = query.view == "modules" or filters.module
+    return replace(query, filters=filters, by=query.by if is_by_package else "module")
