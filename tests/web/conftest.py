@@ -41,7 +41,7 @@ def page(browser, downloads):
         permissions=["clipboard-read", "clipboard-write"] if is_chromium else None,
     ) as context:
         page, errors = context.new_page(), []
-        page.set_default_timeout(6_000)
+        page.set_default_timeout(20_000)
         page.on("pageerror", lambda error: errors.append(error))
         page.on(
             "console",

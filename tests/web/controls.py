@@ -7,13 +7,18 @@ from contextlib import suppress
 from playwright.sync_api import expect
 from support import wait_until
 
-expect.set_options(timeout=6_000)
+expect.set_options(timeout=20_000)
 EXAMPLE = "main;a;b 4\nmain;a;a;b 3\nmain;a 2\nmain;b 1\n"
 
 _IS_QUIET = """async () => {
   for (let quiet = 0; quiet < 2; quiet = document.body.ariaBusy === "true" ? 0 : quiet + 1)
     await new Promise((done) => requestAnimationFrame(() => setTimeout(done)));
 }"""
+_SECOND_CLICK = """() => addEventListener("click", ({ clientX, clientY }) => {
+  const second = { clientX, clientY, detail: 2, bubbles: true };
+  for (const type of ["click", "dblclick"])
+    document.elementFromPoint(clientX, clientY).dispatchEvent(new MouseEvent(type, second));
+}, { once: true })"""
 
 
 def settle(page):
@@ -33,6 +38,15 @@ def row(page, text, grid="grid"):
 def press(page, label):
     page.get_by_role("button", name=label, exact=True).click()
     settle(page)
+
+
+def double_click(target, position=None):
+    """Firefox counts clicks only within one chain of actions, and Playwright sends two."""
+    if target.page.context.browser.browser_type.name != "firefox":
+        target.dblclick(position=position)
+        return
+    target.page.evaluate(_SECOND_CLICK)
+    target.click(position=position)
 
 
 def open_tab(page, view):

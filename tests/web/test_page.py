@@ -1,7 +1,7 @@
 import sys
 
 import pytest
-from controls import EXAMPLE, cells, clipboard, open_tab, row, saved_csv, settle
+from controls import EXAMPLE, cells, clipboard, double_click, open_tab, row, saved_csv, settle
 from playwright.sync_api import expect
 from support import ROOT
 
@@ -31,22 +31,22 @@ def test_drilling_down_agrees_with_report(shop, page, serve):
     expect(page.locator(".hot-path")).to_contain_text("app.burn")
     open_tab(page, "processes")
     check("processes", "inclusive_time")
-    page.locator(".row").first.dblclick()
+    double_click(page.locator(".row").first)
     check("threads", "inclusive_time")
-    row(page, "helper").dblclick()
+    double_click(row(page, "helper"))
     check("modules", "exclusive_time", thread=("helper",))
     row(page, "app").click()
     page.keyboard.press("Enter")
     narrowed = {"thread": ("helper",), "module": ("app",)}
     check("functions", "exclusive_time", **narrowed)
-    row(page, "app.burn").dblclick()
+    double_click(row(page, "app.burn"))
     line = page.locator(".row", has_text="range(2000)")
     hottest = recording.rows("lines", **narrowed)[0]
     expect(line.locator("[data-column=exclusive_time]")).to_have_text(
         format_time(hottest["exclusive_time"])
     )
     expect(line.locator(".token-k").first).to_have_text("for")
-    line.dblclick()
+    double_click(line)
     expect(page.locator("#grid")).to_contain_text("FOR_ITER")
     expect(page.locator(".crumb")).to_have_count(5)
 
@@ -126,7 +126,7 @@ def test_trees_and_graphs(shop, page, serve):
     expect(page.locator("#selection")).to_contain_text("Inclusive 9 (90.0%)")
     assert "zoom=1" in page.url
     open_tab(page, "caller-callee")
-    row(page, "a", "grid1").dblclick()
+    double_click(row(page, "a", "grid1"))
     expect(cells(page, "function_name", "grid0")).to_have_text(["a"])
     expect(cells(page, "inclusive_samples", "grid1")).to_have_text(["9", "3"])
     expect(cells(page, "inclusive_samples", "grid2")).to_have_text(["7", "3"])

@@ -6,6 +6,7 @@ from controls import (
     EXAMPLE,
     cells,
     clipboard,
+    double_click,
     headings,
     open_tab,
     press,
@@ -58,7 +59,7 @@ def test_the_flame_graph_opens_what_was_clicked_and_keeps_its_place(shop, page, 
     page.locator(".flame").evaluate("flame => flame.scrollTop = 800")
     page.wait_for_url("**scroll=800")
     # The zoom leaves a shallower graph, which scrolls back.
-    page.dblclick("#flame", position={"x": 100, "y": 110})
+    double_click(page.locator("#flame"), {"x": 100, "y": 110})
     expect(cells(page, "function_name", "grid0")).to_have_text(["g45"])
     for leave_and_return in (page.go_back, page.reload):
         leave_and_return()
@@ -120,7 +121,7 @@ def test_threads_of_one_name_and_many_marks(shop, page, serve):
     page.get_by_label("Function Kind").check()
     page.keyboard.press("Escape")
     thread = cells(page, "thread_id").last.text_content()
-    cells(page, "thread_id").last.dblclick()
+    double_click(cells(page, "thread_id").last)
     total = recording.table("functions", thread=(thread,)).totals["time"]
     expect(page.locator("#totals")).to_contain_text(format_time(total))
     open_tab(page, "functions")
@@ -129,10 +130,10 @@ def test_threads_of_one_name_and_many_marks(shop, page, serve):
 
     # The clicked line, and one that only calls out.
     visit(page, url + "#view=lines&frames=python")
-    page.locator(".row", has_text="range(2000)").first.dblclick()
+    double_click(page.locator(".row", has_text="range(2000)").first)
     expect(page.locator("[aria-selected=true]")).to_contain_text("range(2000)")
     visit(page, url + "#view=source&function=caller")
-    page.locator(".row", has_text="burn(0.05)").dblclick()
+    double_click(page.locator(".row", has_text="burn(0.05)"))
     expect(page.locator("[aria-selected=true]")).to_contain_text("CALL")
 
     open_tab(page, "marks")
@@ -147,8 +148,9 @@ def test_the_time_boxes_take_what_is_typed(page, serve):
         page.keyboard.press(key, delay=40)
     page.wait_for_url("**from=0.05&to=0.125")
     press(page, "Zoom")
-    page.fill("#from", "0.2")
-    page.keyboard.press("Enter")
+    page.click("#from")
+    for key in ("Control+a", *"0.2", "Enter"):
+        page.keyboard.press(key)
     expect(page.locator("#to")).to_have_value("")
     press(page, "Zoom")
     expect(page.locator(".track.thread").first).to_be_visible()
@@ -173,7 +175,7 @@ def test_a_module_with_no_cost_of_its_own_opens(shop, page, serve):
         "events: Ir\nob=app\nfn=main\ncob=lib\ncfn=work\ncalls=2 1\n2 70\nob=lib\nfn=work\n3 70\n"
     )
     visit(page, serve("open", shop.write("out", text)) + "#view=modules")
-    row(page, "app").dblclick()
+    double_click(row(page, "app"))
     expect(cells(page, "function_name")).to_have_text(["main"])
     expect(page.locator("#tab-cpus, #tab-marks, #tab-instructions")).to_have_count(0)
 
@@ -239,3 +241,5 @@ def test_a_stopped_server_is_told_of(shop, page, serve):
         page.locator("#selection").evaluate("footer => footer.replaceChildren()")
         press(page, label)
         expect(page.get_by_role("alert")).to_contain_text("has stopped")
+    # Firefox logs a rejection even if the page has dealt with it.
+    page.errors[:] = [error for error in page.errors if "has stopped" not in str(error)]
