@@ -65,7 +65,7 @@ def page_of(views: Views, query: Query) -> bytes:
     about |= {
         "methods": [each["summary"]["method"] for each in answers],
         "events": [],
-        "lacked_filters": about["filters"],
+        "lacked_filters": [*about["filters"], "root"],
         "fixed_filters": in_words(query.filters),
         "frames": [query.frames],
         "views": [view for view in about["views"] if view["name"] in _VIEWS],

@@ -19,12 +19,10 @@ const ownerOf = (row) =>
  * A comparison's rows are of several runs, and so have no ids.
  * @param {Row} row
  */
-const functionOf = (row) =>
-  row.function_id
-    ? `#${row.function_id}`
-    : about.is_diff &&
-      row.function_name &&
-      [row.function_name, row.location].filter(Boolean).join(" at ");
+function functionOf(row) {
+  if (!about.is_diff) return row.function_id && `#${row.function_id}`;
+  return row.function_name && [row.function_name, row.location].filter(Boolean).join(" at ");
+}
 
 /**
  * @param {string} view
