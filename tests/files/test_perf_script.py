@@ -161,7 +161,16 @@ def test_a_broken_file_is_refused(shop, text, cause):
 def test_what_perf_itself_prints(shop):
     program = shop.compile("int main(void) { burn(0.05); }", "-fno-omit-frame-pointer")
     if shop.run(
-        "perf", "record", "-N", "-g", "-e", "cpu-clock:u", "-o", "data", program
+        "perf",
+        "record",
+        "-N",
+        "-g",
+        "--user-callchains",
+        "-e",
+        "cpu-clock:u",
+        "-o",
+        "data",
+        program,
     ).returncode:
         unavailable("leave to record with perf")
     truth = Recording(shop.folder / "data").function("burn")["exclusive_samples"]

@@ -23,8 +23,10 @@ PROGRAM = """
     free = iter(list(range(20000)))
 """
 PAIR = """
-    def scratch_{name}(x): made = {expression}
-    def keep_{name}(x): kept[next(free)] = {expression}
+    def scratch_{name}(x):
+        made = {expression}
+    def keep_{name}(x):
+        kept[next(free)] = {expression}
     def run():
         for step in range(1000):
             if step % 250 == 0: gc.collect()

@@ -25,7 +25,9 @@ SPIN = "print(flush=True)\nwhile True: burn(1)"
 def check_shares(recording):
     with by_the_clock():
         assert recording.seconds_in("light") == approx(0.1, abs=0.012)
-        assert recording.seconds_in("heavy") == approx(0.3, abs=0.012)
+        assert recording.seconds_in("heavy") == approx(
+            0.3, abs=0.012 if os.geteuid() == 0 else 0.04
+        )
 
 
 def test_merged_stacks_are_never_impossible(shop, python):

@@ -39,7 +39,7 @@ def test_page_faults_match_the_pages_touched(shop):
     assert row["exclusive_page_faults_events"] == row["exclusive_page_faults_samples"] <= 1500
     assert "inclusive_time" not in row
     # Other users' buffers are too small to hold them all while the recorder waits for a processor.
-    if os.geteuid() == 0 or "some were lost" not in recording.warnings:
+    if os.geteuid() == 0 or "were lost" not in recording.warnings:
         assert row["exclusive_page_faults_samples"] == 1500
 
 

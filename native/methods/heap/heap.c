@@ -38,7 +38,7 @@ void heap_begin_process(void)
         heap_filter[0] = is_ready;
 }
 
-HOT struct account *begin(void)
+HOT struct account *borrow_account(void)
 {
     if (!is_ready || !is_recording() || spool_is_closed() || !method_is_on(METHOD_MEMORY))
         return NULL;
@@ -58,7 +58,7 @@ HOT struct account *begin(void)
 }
 
 /* A thread that is not followed only borrows its account. */
-HOT void end(struct account *account, uint64_t start)
+HOT void return_account(struct account *account, uint64_t start)
 {
     if (__builtin_expect(account != own.account, 0))
         account_release(account);
@@ -161,7 +161,7 @@ void heap_record_allocation(void *address, size_t size, enum allocator allocator
     else
         heap_thread.until_sample = 0;
     struct account *account =
-        hits < 0 || size >> SIZE_BITS || !is_ready || is_paused() ? NULL : begin();
+        hits < 0 || size >> SIZE_BITS || !is_ready || is_paused() ? NULL : borrow_account();
     if (!account && hits >= 0 && process_is_done_recording())
         go_idle(allocator);
     if (!account)
@@ -182,7 +182,7 @@ void heap_record_allocation(void *address, size_t size, enum allocator allocator
         const struct block block = new_block(address, size, site, own.thread, hits, time);
         insert(account, &block, time, true);
     }
-    end(account, start);
+    return_account(account, start);
 }
 
 HOT bool withdraw(struct account *account, uintptr_t address, struct block *block)
@@ -210,31 +210,31 @@ void heap_record_free(void *address)
     if (!address || heap_thread.is_inside)
         return;
     heap_thread.is_inside = true;
-    struct account *account = begin();
+    struct account *account = borrow_account();
     if (account) {
         struct block block;
         uint64_t time = ticks();
         if (withdraw(account, (uintptr_t)address, &block))
             end_block(account, &block, time);
-        end(account, time);
+        return_account(account, time);
     }
     heap_thread.is_inside = false;
 }
 
 bool heap_withdraw(void *address, struct block *block)
 {
-    struct account *account = begin();
+    struct account *account = borrow_account();
     if (!account)
         return false;
     uint64_t time = ticks();
     bool is_withdrawn = withdraw(account, (uintptr_t)address, block);
-    end(account, time);
+    return_account(account, time);
     return is_withdrawn;
 }
 
 void heap_settle(const struct block *block, bool is_freed)
 {
-    struct account *account = begin();
+    struct account *account = borrow_account();
     if (!account)
         return;
     uint64_t time = ticks();
@@ -242,7 +242,7 @@ void heap_settle(const struct block *block, bool is_freed)
         end_block(account, block, time);
     else
         insert(account, block, time, false);
-    end(account, time);
+    return_account(account, time);
 }
 
 /* Runs a statement with `account` and `time`, unless this thread is inside an allocator. */
@@ -251,11 +251,11 @@ void heap_settle(const struct block *block, bool is_freed)
         if (heap_thread.is_inside) \
             break; \
         heap_thread.is_inside = true; \
-        struct account *account = begin(); \
+        struct account *account = borrow_account(); \
         uint64_t time = ticks(); \
         if (account) { \
             statement; \
-            end(account, time); \
+            return_account(account, time); \
         } \
         heap_thread.is_inside = false; \
     } while (0)

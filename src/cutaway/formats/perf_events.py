@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from cutaway.formats.importer import Importer
 from cutaway.model.columnar import NONE
-from cutaway.model.spool import CLOCK_EVENTS, EVENT_ALIASES
+from cutaway.model.event_names import CLOCK_EVENTS, EVENT_ALIASES
 
 _HEADER = re.compile(
     r"# event : name = (?P<name>\S+), .{0,100000}?sample_freq \} = (?P<amount>\d{1,18})"

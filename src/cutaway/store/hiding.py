@@ -42,8 +42,32 @@ def without_stacks(
         run.kernel_cpu_time -= profile.store.totals(dropped, time=total("greatest(time, 0)"))[
             "time"
         ]
-    profile = replace(profile, run=run, stacks=stacks or profile.stacks, store=store)
+    profile = _peaking_no_lower(
+        replace(profile, run=run, stacks=stacks or profile.stacks, store=store)
+    )
     return replace(profile, footprints=_within_peaks(profile))
+
+
+def _peaking_no_lower(profile: ProfileData) -> ProfileData:
+    """If the blocks that were dropped made a process's peak, its end may now be the higher."""
+    rise = total("live_bytes_at_end - live_bytes_at_peak")
+    kept, process = (
+        profile.store.group(Scan("allocations"), ["thread"], rise=rise),
+        profile.threads.process,
+    )
+    ends_higher = sum_by(process[kept["thread"]], kept["rise"], len(profile.processes)) > 0
+    if not ends_higher.any():
+        return profile
+    is_moved = f"thread IN {np.flatnonzero(ends_higher[process]).tolist()}"
+    columns = {
+        f"{kind}_bytes_at_peak": f"if({is_moved}, {kind}_bytes_at_end, {kind}_bytes_at_peak)"
+        for kind in ("live", "untouched")
+    }
+
+    def change(scan: Scan) -> Scan:
+        return scan.adding(**columns) if scan.table == "allocations" else scan
+
+    return replace(profile, store=DerivedStore(Member(profile.store, change)))
 
 
 def _within_peaks(profile: ProfileData) -> Footprints:
