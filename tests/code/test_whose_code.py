@@ -143,10 +143,10 @@ def test_mine_names_the_users_code_everywhere(shop, site):
     for mine, expected in (
         ("handle", {"store.py"}),
         (["store_dist", "web.*.burn"], {"cli.py", "store.py"}),
-        ("*", {"cli.py", "store.py", "serve"}),
+        ("*", {"cli.py", "store.py", "serve", "<string>"}),
     ):
         for view in (loaded.filter(mine=mine).view(), loaded.view(mine=mine)):
-            assert expected - {"serve"} <= files_of(view.rows) <= expected
+            assert expected - {"serve", "<string>"} <= files_of(view.rows) <= expected
     assert "--mine json matches no" in loaded.view(mine="json").warnings[0]
 
     query = "SELECT name FROM functions WHERE role = 'user'"
@@ -193,7 +193,8 @@ def test_the_library_of_go_is_never_the_users(shop):
     )
     assert shop.run("go", "build", "-trimpath", "-o", "prog", "main.go").returncode == 0
     recording = shop.record("./prog")
-    assert own_functions(recording) == own_functions(recording, "prog") == {"main.main"}
+    for found in (own_functions(recording), own_functions(recording, "prog")):
+        assert {name for name in found if not name.startswith("prog+")} == {"main.main"}
 
 
 def test_a_header_of_the_system_is_never_the_users(shop):

@@ -44,7 +44,8 @@ class Running:
         program = shop.compile(source)
         self.recorder = shop.start(program, options=f"--method {method}", env=os.environ | settings)
         self.play(1, is_paced=False)
-        session = Session.from_bytes((shop.folder / "run.cutaway").read_bytes())
+        wait_until((pointer := shop.folder / "run.cutaway").exists)
+        session = Session.from_bytes(pointer.read_bytes())
         self.spool = os.open(session.spool_path, os.O_RDONLY)
 
     def play(self, rounds, is_paced=True):
