@@ -5,7 +5,7 @@ import subprocess
 import time
 from pathlib import Path
 
-from playwright.sync_api import sync_playwright
+from playwright.sync_api import Page, sync_playwright
 
 from benchmarks.harness import CUTAWAY, print_table
 from benchmarks.synthetic import write_recording
@@ -38,6 +38,18 @@ _STEPS = [
 ]
 
 
+def _time_of(page: Page, selector: str, kind: str) -> float:
+    time.sleep(1)
+    if not page.locator(selector).count():
+        # Only the open group shows its tabs, and a click on a group opens one of them.
+        view = selector.removeprefix("#tab-")
+        milliseconds = _time_of(page, f"#tabs .groups a[data-views~={view}]", "click")
+        if f"view={view}" in page.url:
+            return milliseconds
+        time.sleep(1)
+    return float(page.evaluate(_TIME, [selector, kind]))
+
+
 def run() -> None:
     write_recording(Path("large.cutaway"), samples=1_000_000, nodes=200_000)
     command = [*CUTAWAY, "open", "--no-browser", "large.cutaway"]
@@ -55,9 +67,8 @@ def run() -> None:
             page.goto(next(iter(server.stdout or [])).strip())
             page.wait_for_selector(".track")
             rows = []
-            for name, *event in _STEPS:
-                time.sleep(1)
-                milliseconds = page.evaluate(_TIME, event)
+            for name, selector, kind in _STEPS:
+                milliseconds = _time_of(page, selector, kind)
                 rows.append([name, f"{milliseconds:.0f} ms", str(page.locator(".row").count())])
             print_table(["Click", "Answer", "Rows on the page"], rows)
         finally:
