@@ -204,3 +204,20 @@ def test_marks_of_merged_files_keep_their_own_stretches(shop):
     costs = {row["name"]: row["inclusive_time"] for row in rows}
     with by_the_clock():
         assert [costs["a"], costs["b"]] == pytest.approx([2e8, 2e8], rel=0.1)
+
+
+def test_recording_and_reading_leave_no_thread_behind(shop):
+    run(
+        shop,
+        """
+        import cutaway, os, numpy
+        def threads(): return set(os.listdir("/proc/self/task"))
+        before = threads()
+        with cutaway.record("run") as recording: burn(0.05)
+        cutaway.load("run").view("functions"), recording.profile.view()
+        time.sleep(0.1)
+        assert threads() == before
+        import duckdb
+        assert duckdb.sql("SELECT 7").fetchall() == [(7,)]
+        """,
+    )

@@ -1,6 +1,7 @@
 """Which code is the user's: by default, and with --mine."""
 
 import json
+import shlex
 import sys
 import zipfile
 
@@ -68,6 +69,14 @@ def test_the_package_that_was_run_is_the_users(shop, site, command):
     recording = shop.record(*command)
     assert own_packages(recording) == {"store_dist"}
     assert files_of(recording.rows("summary")) == {"cli.py"}
+
+
+@pytest.mark.parametrize("is_typed", [True, False])
+def test_code_without_a_file_is_the_users_only_after_pythons_own_c(shop, is_typed):
+    work = "exec('sum(range(3 * 10**6))')"
+    program = ["-X", "utf8", "-c", work] if is_typed else [str(shop.write("app.py", work))]
+    recording = shop.record("sh", "-c", shlex.join([sys.executable, *program]) + "; true")
+    assert ("<string>" in own_packages(recording)) == is_typed
 
 
 @pytest.mark.parametrize(

@@ -8,10 +8,10 @@ import re
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-import duckdb
-
 from cutaway.formats.importer import MalformedError
 from cutaway.model.text import storable
+from cutaway.store.database import small_database
+from cutaway.store.driver import duckdb
 from cutaway.symbols.native import demangle
 
 _BEFORE_ARGUMENTS = re.compile(r"\.?((?:\(anonymous namespace\)|operator\(\)|[^(])*+)")
@@ -35,7 +35,7 @@ def _dropped_functions(message: Any, texts: dict[int, str]) -> set[int]:
     }
     drop, keep = (storable(texts[each]) for each in (message.drop_frames, message.keep_frames))
     try:
-        with duckdb.connect(config={"threads": 1}) as database:
+        with small_database() as database:
             parameters = {"names": list(names.values()), "drop": drop, "keep": keep}
             dropped = {name for (name,) in database.execute(_DROPPED, parameters).fetchall()}
     except duckdb.Error as error:

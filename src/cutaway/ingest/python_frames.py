@@ -148,10 +148,7 @@ class PythonFrames:
         if cell is not None:
             return _File(f"<cell {cell}>", Origin(f"cell {cell}", "notebook", True))
         if name.startswith("<"):
-            origin = self._origins.of_python(name)
-            return _File(
-                name, origin._replace(is_user=True) if name == self._typed_program() else origin
-            )
+            return _File(name, self._origins.of_python(name))
         frozen = self._origins.frozen
         if frozen and (relative := frozen.relative(name)):
             path = frozen.source_of(relative)
@@ -164,10 +161,6 @@ class PythonFrames:
         if method.file:
             return self._file(method.file, None)
         return _File(f"<{method.module}>", Origin(method.module, method.module, False))
-
-    def _typed_program(self) -> str:
-        """Python's name for a program that has no file."""
-        return "<string>" if "-c" in self._session.run.command[1:3] else "<stdin>"
 
     def _wall_clock_at_first_sight(self, fact: facts.Code) -> float:
         if self._session.running_since:

@@ -11,7 +11,6 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
-import duckdb
 import numpy as np
 
 from cutaway.model.columnar import Array, Table
@@ -27,6 +26,7 @@ from cutaway.store.database import (
     small_database,
     write_parquet,
 )
+from cutaway.store.driver import duckdb
 from cutaway.store.memory import MemoryStore
 from cutaway.store.parts import PartsStore, read_files, shape_of
 from cutaway.store.sql import UnreadableError

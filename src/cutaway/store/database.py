@@ -9,11 +9,11 @@ from itertools import count
 from pathlib import Path
 from typing import Any, TypeVar
 
-import duckdb
 import numpy as np
 
 from cutaway.model.columnar import NONE, Array, Table
 from cutaway.model.store import Attach
+from cutaway.store.driver import WITHOUT_THREADS, duckdb
 
 Database = duckdb.DuckDBPyConnection
 T = TypeVar("T")
@@ -42,7 +42,7 @@ def connect(**settings: Any) -> Database:
 @cache
 def _shared_database(_pid: int) -> Database:
     """It has no thread of its own, so it may stay in a program that forks, or records itself."""
-    return connect(threads=1)
+    return connect(**WITHOUT_THREADS)
 
 
 def small_database() -> Database:

@@ -4,7 +4,6 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-import duckdb
 import numpy as np
 
 from cutaway.model.columnar import NONE, Array
@@ -20,6 +19,7 @@ from cutaway.store.database import (
     with_database,
     write_parquet,
 )
+from cutaway.store.driver import duckdb
 
 _LONGEST_LIST = 8
 

@@ -34,6 +34,8 @@ class Targets:
     modules: set[str] = field(default_factory=set)
     scripts: set[str] = field(default_factory=set)
     """Paths, as they were given."""
+    is_typed: bool = False
+    """Whether the program is the text after -c, which Python calls `<string>`."""
 
     def __bool__(self) -> bool:
         return bool(self.modules or self.scripts)
@@ -64,6 +66,8 @@ def _add_target(command: Sequence[str], targets: Targets) -> bool:
         targets.modules.add(program)
     elif kind == "script":
         targets.scripts.add(program)
+    elif kind == "c":
+        targets.is_typed = True
     return True
 
 

@@ -3,6 +3,7 @@
 import glob
 import os
 import re
+from dataclasses import replace
 from functools import cache
 from typing import NamedTuple
 
@@ -28,7 +29,7 @@ class Origins:
         """`root` leads to the files of a program in another mount namespace."""
         self.root, self.frozen, self._targets = root, frozen, targets
         self._scripts_run = targets.scripts
-        targets = Targets(targets.modules, {root + script for script in targets.scripts})
+        targets = replace(targets, scripts={root + script for script in targets.scripts})
         self._site = cache(lambda folder: Site(root + folder, targets))
         self._is_environment = cache(lambda prefix: _is_environment(root + prefix))
 
@@ -43,7 +44,8 @@ class Origins:
         if is_cell(path):
             return Origin("cell", "notebook", True)
         if path.startswith("<"):
-            return Origin(path, path, False)
+            is_program = path == ("<string>" if self._targets.is_typed else "<stdin>")
+            return Origin(path, path, is_program)
         if self.frozen and (relative := self.frozen.relative(path)):
             package = self.frozen.package_of(relative)
             return Origin(dotted(relative), package, self.frozen.is_users(relative))

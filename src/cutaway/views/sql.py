@@ -4,11 +4,10 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-import duckdb
-
 from cutaway.model.errors import CutawayError
 from cutaway.model.profile import ProfileData
 from cutaway.store.database import connect
+from cutaway.store.driver import duckdb
 from cutaway.store.tables import expose
 
 
