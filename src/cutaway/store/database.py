@@ -23,6 +23,8 @@ FEW_ROWS = 250_000
 _ROWS_FOR_ONE_THREAD = 1_000_000
 """Up to here, starting a database with threads takes longer than they save."""
 _MOST_MEMORY, _MOST_THREADS = "160MB", 4
+_BITS_FOR_AN_ARRAY = 18
+"""Sums by an id of up to so many bits go in an array, which is faster than a hash table."""
 
 
 def connect(**settings: Any) -> Database:
@@ -31,6 +33,7 @@ def connect(**settings: Any) -> Database:
         "autoinstall_known_extensions": False,
         "python_enable_replacements": False,
         "temp_directory": "",
+        "perfect_ht_threshold": _BITS_FOR_AN_ARRAY,
     }
     database = duckdb.connect(config=usual | settings)
     # In a Jupyter kernel without ipywidgets the bar is off, and setting it even to that raises.

@@ -29,9 +29,10 @@ def amounts_between(
         f"AND {times[-1]} >= {int(bounds[0]) - _SHORTEST_EVENT}"
     )
     sums = {key: {name: np.zeros(len(bounds) - 1) for name in amounts} for key in keys}
+    rest: Scan | None = scan
     if np.ptp(np.diff(bounds)) < 1e-3 and bounds[-1] > bounds[0]:
-        scan = _sum_short_events(store, scan, by, amounts, bounds, sums)
-    for events in batches(store, scan, [by, *times, *amounts]):
+        rest = _sum_short_events(store, scan, by, amounts, bounds, sums)
+    for events in batches(store, rest, [by, *times, *amounts]) if rest else []:
         for key, rows in rows_by(events[by]).items():
             for name, summed in sums[key].items():
                 summed += _spread(events, rows, events[name][rows], bounds)
@@ -48,8 +49,8 @@ def _sum_short_events(
     amounts: Sequence[str],
     bounds: Array,
     sums: dict[int, dict[str, Array]],
-) -> Scan:
-    """With stretches of one length, the store can sum what lies within one. Gives the rest."""
+) -> Scan | None:
+    """With stretches of one length, the store can sum what lies within one. Gives any others."""
     count = len(bounds) - 1
     first, length = float(bounds[0]), float(bounds[-1] - bounds[0]) / count
     number = f"floor(({{}} - {first!r}::DOUBLE) / {length!r}::DOUBLE)::BIGINT".format
@@ -65,7 +66,7 @@ def _sum_short_events(
     for key, rows in rows_by(found[by]).items():
         for name, summed in sums[key].items():
             summed[found["stretch"][rows]] += found[name][rows]
-    return scan.where(f"NOT {is_short}")
+    return scan.where(f"NOT {is_short}") if lasts(scan) else None
 
 
 def _spread(events: Cells, rows: Array, amount: Array, bounds: Array) -> Array:

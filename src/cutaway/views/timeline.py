@@ -8,8 +8,9 @@ import numpy as np
 
 from cutaway.methods.analysis import analysis_of
 from cutaway.model.methods import Method
+from cutaway.model.profile import ProfileData
 from cutaway.model.registry import METHODS
-from cutaway.model.scan import most
+from cutaway.model.scan import Scan, most
 from cutaway.query.query import Query
 from cutaway.query.selection import Selection
 from cutaway.tables.stretches import lasts
@@ -28,14 +29,16 @@ def whole_run(views: Views, query: Query, method: Method | None) -> Selection:
     )
 
 
+def _last_moment(profile: ProfileData, table: str) -> int:
+    edge = "end_time" if lasts(Scan(table)) else "timestamp"
+    last_event = profile.store.totals(Scan(table), last=most(edge))["last"]
+    return max(last_event, int(profile.threads.end_time.max(initial=0)))
+
+
 def timeline(views: Views, query: Query, span: tuple[int, int] | None) -> dict[str, Any]:
     profile, selection = views.profile, whole_run(views, query, METHODS.get(query.method or ""))
-    measure, edge = selection.measures[0], "end_time" if lasts(selection.scan) else "timestamp"
-    last = max(
-        profile.store.totals(selection.scan, last=most(edge))["last"],
-        profile.threads.end_time.max(initial=0),
-    )
-    start, end = span or (0, int(last))
+    measure = selection.measures[0]
+    start, end = span or (0, profile.remembered(_last_moment, selection.scan.table))
     if end <= start:
         return {
             "start": 0,
