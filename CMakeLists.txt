@@ -22,7 +22,8 @@ endfunction()
 
 set(arch ${PROJECT_SOURCE_DIR}/native/arch/${CMAKE_SYSTEM_PROCESSOR})
 add_part(walkers ${arch}/*.c native/base/*.c native/spool/*.c native/walk/*/*.c)
-add_part(core native/agent/*.c native/agent/*/*.c native/methods/cpu/*.c)
+add_part(core native/agent/*.c native/agent/*/*.c native/methods/cpu/*.c
+         native/methods/tasks/*.c)
 add_part(calls native/methods/calls/*.c)
 add_part(locks native/methods/locks/*.c)
 add_part(memory native/methods/heap/*.c)

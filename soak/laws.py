@@ -19,7 +19,7 @@ Report = dict[str, Any]
 
 # Two clocks are never read at the same moment, and samples come in whole periods.
 SLACK_SHARE, SLACK_TIME = 0.02, 20_000_000
-STATES = ("running", "runnable", "gil", "lock", "io", "sleep")
+STATES = ("running", "runnable", "gil", "lock", "io", "sleep", "await")
 
 _VIEWS = {"memory": ("lifetime", "types"), "contention": ("resources",)}
 _CPU_MEASURES = {
@@ -180,10 +180,11 @@ class TableLaw:
     """SQL for the rows that break it. {slack} stands for a time that clocks may differ by."""
 
 
-def _beyond_life(table: str, time: str) -> str:
+def _beyond_life(table: str, time: str, of_threads: str = "true") -> str:
+    """Tasks wait beside their thread, so `of_threads` leaves their rows out."""
     return f"""
         SELECT tid, total, end_time - begin_time AS life
-        FROM (SELECT thread, sum({time}) AS total FROM {table} GROUP BY thread)
+        FROM (SELECT thread, sum({time}) AS total FROM {table} WHERE {of_threads} GROUP BY thread)
         JOIN threads ON thread = threads.id WHERE total > life * {1 + SLACK_SHARE} + {{slack}}"""
 
 
@@ -200,12 +201,14 @@ TABLE_LAWS = {
         WHERE least(after_begin, to_end) < -{slack}""",
     ),
     "CPU time <= the thread's life": TableLaw("cpu", _beyond_life("samples", "time")),
-    "wall time <= the thread's life": TableLaw("wall", _beyond_life("states", "time")),
+    "wall time <= the thread's life": TableLaw(
+        "wall", _beyond_life("states", "time", "state != 6")
+    ),
     "time in calls <= the thread's life": TableLaw(
         "calls", _beyond_life("calls", "elapsed_time + probe_overhead")
     ),
     "blocked time <= the thread's life": TableLaw(
-        "contention", _beyond_life("waits", "blocked_time")
+        "contention", _beyond_life("waits", "blocked_time", "NOT is_of_task")
     ),
     "blocked time <= the wait's length": TableLaw(
         "contention",

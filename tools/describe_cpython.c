@@ -81,7 +81,6 @@ static void print_threads_and_frames(void)
     FIELD(code_warmup, PyCodeObject, co_warmup);
 #endif
 #if MINOR <= 11
-    FIELD(code_flags, PyCodeObject, co_flags);
     FIELD(gc_generations, struct _gc_runtime_state, generations);
 #endif
 #if MINOR >= 14 && defined(Py_GIL_DISABLED)
@@ -107,11 +106,15 @@ static void print_code(void)
 {
     FIELD(code_file, PyCodeObject, co_filename);
     FIELD(code_first_line, PyCodeObject, co_firstlineno);
+    FIELD(code_flags, PyCodeObject, co_flags);
+    FIELD(code_argument_count, PyCodeObject, co_argcount);
     FIELD(code_line_table, PyCodeObject, co_linetable);
 #if MINOR == 10
     FIELD(code_name, PyCodeObject, co_name);
     FIELD(code_bytecode, PyCodeObject, co_code);
+    FIELD(code_local_names, PyCodeObject, co_varnames);
 #else
+    FIELD(code_local_names, PyCodeObject, co_localsplusnames);
     FIELD(code_name, PyCodeObject, co_qualname);
     FIELD(code_bytecode, PyCodeObject, co_code_adaptive);
     FIELD(code_first_traceable, PyCodeObject, _co_firsttraceable);
@@ -174,6 +177,35 @@ static void print_definitions(void)
     FIELD(list_items, PyListObject, ob_item);
 }
 
+static void print_coroutines(void)
+{
+    FIELD(type_async, PyTypeObject, tp_as_async);
+    FIELD(async_send, PyAsyncMethods, am_send);
+    FIELD(type_init, PyTypeObject, tp_init);
+    FIELD(type_alloc, PyTypeObject, tp_alloc);
+    FIELD(type_free, PyTypeObject, tp_free);
+    FIELD(type_finalize, PyTypeObject, tp_finalize);
+    FIELD(function_vectorcall, PyFunctionObject, vectorcall);
+    VALUE(state_created, (uint8_t)FRAME_CREATED);
+    VALUE(state_suspended, (uint8_t)FRAME_SUSPENDED);
+#if MINOR == 10
+    FIELD(generator_frame, PyGenObject, gi_frame);
+    FIELD(frame_stack, Frame, f_valuestack);
+#else
+    FIELD(generator_frame, PyGenObject, gi_iframe);
+    FIELD(generator_state, PyGenObject, gi_frame_state);
+#endif
+#if MINOR >= 14
+    FIELD(frame_stack, Frame, stackpointer);
+    FIELD(thread_tasks, _PyThreadStateImpl, asyncio_tasks_head);
+#elif MINOR >= 11
+    FIELD(frame_stack, Frame, stacktop);
+#endif
+#if MINOR >= 13
+    VALUE(state_awaiting, (uint8_t)FRAME_SUSPENDED_YIELD_FROM);
+#endif
+}
+
 static void print_published(void)
 {
 #if MINOR >= 13
@@ -202,6 +234,11 @@ static void print_published(void)
 #else
     printf("0");
 #endif
+#if MINOR >= 14
+    PUBLISHED(generator_frame, gen_object.gi_iframe);
+    PUBLISHED(generator_state, gen_object.gi_frame_state);
+    PUBLISHED(frame_stack, interpreter_frame.stackpointer);
+#endif
 }
 
 int main(void)
@@ -216,6 +253,7 @@ int main(void)
     print_code();
     print_objects();
     print_definitions();
+    print_coroutines();
     printf("}, {");
     print_published();
     printf("}},\n");

@@ -26,6 +26,8 @@ ENUM_PREFIXES: dict[type[Enum], str] = {
     records.ClockRole: "CLOCK",
     records.Primitive: "WAIT",
     records.WaitOutcome: "WAIT",
+    records.SpanStep: "SPAN",
+    records.SpanKind: "SPAN_OF",
     records.Allocator: "BY",
     facts.ModuleRole: "ROLE",
     facts.PauseScope: "PAUSE",
@@ -40,6 +42,8 @@ STRUCT_NAMES: dict[records.Layout, str] = {
     header.AgentSettings: "settings",
     header.Header: "spool_header",
     header.FreeExtents: "free_extents",
+    header.Presence: "presence",
+    header.Handover: "handover",
     header.ExtentHeader: "extent_header",
     facts.FactRecord: "fact_record",
 }

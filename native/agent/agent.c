@@ -37,6 +37,7 @@ void agent_note_thread(struct thread *thread)
 {
     thread_begin(thread);
     pthread_setspecific(thread_key, thread);
+    methods_begin_thread();
 }
 
 void agent_enter_thread(struct thread *thread)

@@ -2,12 +2,26 @@
  * needs. All act on the calling thread. */
 #pragma once
 
+#include "agent/task.h"
 #include "spool/spool.h"
 
 #include <signal.h>
 
 /* Ignored by default, so one that outlives an exec cannot kill the new program. */
 enum { AGENT_SIGNAL = SIGURG };
+
+struct function_start {
+    uintptr_t frame, caller, code_address;
+    struct code code; /* It may have no id yet. */
+};
+
+enum interest {
+    INTEREST_NEVER, /* in any call of that code */
+    INTEREST_NOT_NOW,
+    INTEREST_NOW_AND_THEN,
+    INTEREST_NOT_WITHIN, /* nor in what this call goes on to call */
+    INTEREST_UNTIL_END,
+};
 
 struct method {
     enum method_flag flag;
@@ -29,6 +43,19 @@ struct method {
     void (*enter_python)(size_t skipped_frames);
     void (*leave_python)(void);
 
+    /* With the GIL, once a module has been imported, or is found to be. It may come twice. */
+    void (*import_module)(const char *name);
+    /* While the watch is open (watch.h): a function starts; one that was of interest ends. */
+    enum interest (*start_function)(const struct function_start *start);
+    void (*end_function)(uintptr_t frame);
+
+    /* The thread's context is still the task's when it is suspended, and already when it resumes.
+     * A task that has ended is not suspended first. Neither may call Python. */
+    void (*suspend_task)(struct task *task, const struct suspension *suspension);
+    void (*resume_task)(struct task *task, bool is_cancelled);
+    /* After a coroutine's step, when Python may be called again. */
+    void (*end_step)(void);
+
     /* Around work that another method does through the program's functions. */
     void (*set_own_work)(bool is_own);
     /* The interpreter made this object, which starts its block, only to pass it to a probe. */
@@ -49,7 +76,11 @@ struct method {
     bool (*take_signal)(const siginfo_t *info, const ucontext_t *context);
     /* At the end of a handler of the program's that blocks AGENT_SIGNAL. */
     void (*end_masking_handler)(void);
+    /* It may be in a signal handler. Also for the thread that goes on in a forked child. */
+    void (*begin_thread)(void);
     void (*end_thread)(void);
+    /* Its notes are about to go. This may be on any thread. */
+    void (*end_task)(struct task *task);
     /* In a forked child, where timers and events were not inherited. */
     void (*forget_thread)(void);
 };

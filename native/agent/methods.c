@@ -49,6 +49,7 @@ static struct methods_want find_wants(void)
         want.signal |= method->take_signal != NULL;
         want.discounts |= method->discount != NULL;
         want.disowned_objects |= method->disown_object != NULL;
+        want.task_frames |= method->suspend_task != NULL;
         want.python_start |= method->begin_python != NULL;
     }
     return want;
@@ -101,6 +102,49 @@ void methods_leave_python(void)
         TELL_THOSE_ON(leave_python);
 }
 
+void methods_import_module(const char *name)
+{
+    TELL_THOSE_ON(import_module, name);
+}
+
+enum interest methods_start_function(const struct function_start *start)
+{
+    enum interest most = INTEREST_NEVER;
+    EACH_METHOD (each)
+        if ((*each)->start_function && method_is_on((*each)->flag)) {
+            enum interest interest = (*each)->start_function(start);
+            most = interest > most ? interest : most;
+        }
+    return most;
+}
+
+void methods_end_function(uintptr_t frame)
+{
+    TELL_THOSE_ON(end_function, frame);
+}
+
+void methods_suspend_task(struct task *task, const struct suspension *suspension)
+{
+    TELL_THOSE_ON(suspend_task, task, suspension);
+}
+
+void methods_resume_task(struct task *task, bool is_cancelled)
+{
+    TELL_THOSE_ON(resume_task, task, is_cancelled);
+}
+
+void methods_end_step(void)
+{
+    TELL_THOSE_ON(end_step);
+}
+
+void methods_end_task(struct task *task)
+{
+    EACH_METHOD (each)
+        if ((*each)->end_task)
+            (*each)->end_task(task);
+}
+
 void methods_set_own_work(bool is_own)
 {
     TELL_THOSE_ON(set_own_work, is_own);
@@ -136,6 +180,11 @@ void methods_hold_signal(void)
 void methods_end_masking_handler(void)
 {
     TELL_ALL(end_masking_handler);
+}
+
+void methods_begin_thread(void)
+{
+    TELL_ALL(begin_thread);
 }
 
 void methods_end_thread(void)

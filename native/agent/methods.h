@@ -8,7 +8,7 @@ void methods_gather(void);
 
 /* What some method that is on has a callback for. */
 extern struct methods_want {
-    bool signal, discounts, disowned_objects, python_start;
+    bool signal, discounts, disowned_objects, python_start, task_frames;
 } methods_want;
 
 void methods_begin_process(void);
@@ -17,6 +17,14 @@ void methods_continue_process(void);
 void methods_load_python(void);
 void methods_enter_python(size_t skipped_frames);
 void methods_leave_python(void);
+void methods_import_module(const char *name);
+/* The greatest interest that any has. */
+enum interest methods_start_function(const struct function_start *start);
+void methods_end_function(uintptr_t frame);
+void methods_suspend_task(struct task *task, const struct suspension *suspension);
+void methods_resume_task(struct task *task, bool is_cancelled);
+void methods_end_step(void);
+void methods_end_task(struct task *task);
 void methods_set_own_work(bool is_own);
 void methods_disown_object(void *object);
 void methods_discount(uint64_t start);
@@ -24,6 +32,7 @@ void methods_release_signal(void);
 void methods_yield_signal(void);
 void methods_hold_signal(void);
 void methods_end_masking_handler(void);
+void methods_begin_thread(void);
 void methods_end_thread(void);
 void methods_forget_thread(void);
 /* Returns false if the signal is the program's. */

@@ -53,5 +53,5 @@ void cutaway_resume(bool is_of_thread)
 void cutaway_mark(const char *name, size_t size)
 {
     if (thread_is_recorded())
-        RECORD_FACT(mark, .context = this_thread->id, .name = {.bytes = name, .size = size});
+        RECORD_FACT(mark, .context = this_thread->context, .name = {.bytes = name, .size = size});
 }

@@ -23,6 +23,16 @@ static inline char *append_decimal(char *end, uint64_t number)
     return end;
 }
 
+/* In lower case, up to the first other character. */
+static inline uint64_t parse_hex(const char *text)
+{
+    static const char DIGITS[] = "0123456789abcdef";
+    uint64_t number = 0;
+    for (const char *digit; *text && (digit = strchr(DIGITS, *text)); text++)
+        number = number * 16 + (uint64_t)(digit - DIGITS);
+    return number;
+}
+
 static inline bool starts_with(const char *text, const char *prefix)
 {
     return strncmp(text, prefix, strlen(prefix)) == 0;

@@ -4,6 +4,7 @@
 #include "outside/holders.h"
 #include "outside/rings.h"
 #include "outside/states.h"
+#include "outside/tasks.h"
 
 #include <signal.h>
 #include <sys/prctl.h>
@@ -47,6 +48,7 @@ void cutaway_run(void)
         if (settings.methods & METHOD_WALL) {
             if (time >= next_poll) {
                 states_poll();
+                tasks_poll();
                 next_poll = time + jittered(settings.period);
             }
             time = now();

@@ -137,12 +137,14 @@ static bool look_at(struct thread *thread)
     registers.value[REGISTER_PC] = words[count - 2];
     struct walked walked = walk_still(thread, &registers, has_stood_still);
     state = count == 3 ? state : state_in(thread, call, words);
-    if (walked.stack != thread->blocked.stack || state != thread->blocked.state ||
-        walked.loop_turn != thread->blocked_turn)
+    uint32_t who = walked.context ? walked.context : (uint32_t)thread->tid;
+    if (walked.stack != thread->blocked.stack || who != thread->blocked.who ||
+        state != thread->blocked.state || walked.loop_turn != thread->blocked_turn)
         flush(thread);
     thread->blocked = (struct off_cpu_record){.type = RECORD_OFF_CPU,
                                               .state = state,
-                                              .tid = thread->tid,
+                                              .has_context = walked.context != 0,
+                                              .who = who,
                                               .stack = walked.stack,
                                               .length = thread->blocked.length};
     thread->blocked_turn = walked.loop_turn;
@@ -165,9 +167,10 @@ static void poll_thread(struct thread *thread)
         add_blocked_time(thread, length, time);
         return;
     }
+    const struct off_cpu_record woken =
+        was_blocked ? thread->blocked : (struct off_cpu_record){.who = (uint32_t)thread->tid};
     /* Whatever changed, it did so half-way, on average. */
-    uint64_t woken_in = was_blocked ? thread->blocked.stack : 0,
-             delay = thread->schedule.runnable - before.runnable;
+    uint64_t delay = thread->schedule.runnable - before.runnable;
     if (was_blocked) {
         add_blocked_time(thread, length / 2, time - length / 2);
         /* A thread that was woken looks blocked until it has run. */
@@ -186,9 +189,10 @@ static void poll_thread(struct thread *thread)
     if (delay)
         spool_write(&writer, &(struct off_cpu_record){.type = RECORD_OFF_CPU,
                                                       .state = STATE_RUNNABLE,
-                                                      .tid = thread->tid,
+                                                      .has_context = woken.has_context,
+                                                      .who = woken.who,
                                                       .timestamp = time,
-                                                      .stack = woken_in,
+                                                      .stack = woken.stack,
                                                       .length = delay});
     if (!request.event_count)
         threads_discover_children(thread);

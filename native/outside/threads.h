@@ -12,6 +12,8 @@ struct process {
     uint32_t id;
     struct target target;
     struct recalled_stack *recalled[256]; /* owned; see walk.c */
+    uintptr_t task_set;                   /* see tasks.c */
+    uint64_t next_task_search;
     bool has_stirred;
     int thread_count, exited_count;
 };
@@ -32,6 +34,7 @@ struct thread {
     uint64_t exited_at; /* It is kept a while longer, since the kernel's clean-up is sampled too. */
     uintptr_t python_state, handle;
     uint64_t name_digest, walk_count;
+    bool runs_loop;
 
     struct outside_sample_record
         owed[MOST_EVENTS]; /* samples that wait for the next that is held */

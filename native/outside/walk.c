@@ -187,10 +187,17 @@ static bool keep(struct process *process, struct recalled_stack *stack)
     return true;
 }
 
-static uint64_t write_stack(void)
+static uint64_t write_stack(struct footing footing)
 {
     static struct merged_frame merged[2 * DEEPEST_STACK + 2];
-    return stack_write(&writer, &native, &python, EVERY_FRAME, merged);
+    return stack_write(&writer, &native, &python, EVERY_FRAME, footing, merged);
+}
+
+/* What the thread's own agent says of it, if it has one. */
+static struct presence presence_of(const struct thread *thread)
+{
+    const struct presence found = *spool_presence(thread->inner_tid);
+    return request.has_agent && (int)found.tid == thread->inner_tid ? found : (struct presence){0};
 }
 
 struct walked walk_still(struct thread *thread, const struct registers *registers,
@@ -217,17 +224,23 @@ struct walked walk_still(struct thread *thread, const struct registers *register
                                         .python = &target->python},
                      registers->value[REGISTER_SP], &native, &python);
     uint64_t turn = python.count ? python_loop_turn(reader_of(thread), &python) : 0;
+    for (size_t i = 0; i < python.count; i++)
+        thread->runs_loop |= python.frames[i].role == CODE_LOOP;
     struct recalled_stack *copy = request.event_count ? copy_python(thread) : NULL;
     if (python.count && thread->walk_count++ % NAME_INTERVAL == 0)
         python_record_thread_name(reader_of(thread), &writer,
                                   python.frames[python.count - 1].address, thread->id,
                                   &thread->name_digest);
+    const struct presence presence = presence_of(thread);
     if (!has_stood_still(thread)) {
         free(copy);
         return (struct walked){0};
     }
     keep(thread->process, copy);
-    return (struct walked){.stack = write_stack(), .loop_turn = turn};
+    return (struct walked){.stack = write_stack((struct footing){
+                               .base = presence.base, .root_frame = presence.root_frame}),
+                           .loop_turn = turn,
+                           .context = presence.context};
 }
 
 /* The evaluator keeps its next instruction in a register, or has it saved on the stack. Returns how
@@ -352,7 +365,7 @@ struct walked walk_sample(struct thread *thread, const struct sampled *sampled)
         native.count && !sampled->registers.value[REGISTER_PC]; /* a thread of the kernel's */
     if (target->has_python && runs_interpreter())
         recall_python(thread, sampled);
-    return (struct walked){.stack = write_stack()};
+    return (struct walked){.stack = write_stack((struct footing){0})};
 }
 
 void record_loop_turn(const struct thread *thread, uint64_t time, uint64_t turn)

@@ -5,6 +5,7 @@
 
 struct walked {
     uint64_t stack, loop_turn;
+    uint32_t context; /* 0 if it works for itself */
 };
 
 /* For a thread that is off its processor. Nothing is recorded if it has run meanwhile. */

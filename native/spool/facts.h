@@ -457,3 +457,41 @@ static inline bool write_pause_fact(struct spool_writer *writer, struct pause_fa
 {
     return spool_write_fact(writer, FACT_PAUSE, fact.timestamp, encode_pause_fact, &fact);
 }
+
+struct span_title_fact {
+    uint64_t timestamp;
+    uint64_t id;
+    uint64_t code;
+    struct field title;
+};
+static inline void encode_span_title_fact(struct encoder *encoder, const void *untyped)
+{
+    const struct span_title_fact *fact = untyped;
+    encode_number(encoder, fact->id);
+    encode_number(encoder, fact->code);
+    encode_bytes(encoder, fact->title);
+}
+static inline bool write_span_title_fact(struct spool_writer *writer, struct span_title_fact fact)
+{
+    return spool_write_fact(writer, FACT_SPAN_TITLE, fact.timestamp, encode_span_title_fact, &fact);
+}
+
+struct label_fact {
+    uint64_t timestamp;
+    uint64_t id;
+    uint64_t outer;
+    struct field key;
+    struct field value;
+};
+static inline void encode_label_fact(struct encoder *encoder, const void *untyped)
+{
+    const struct label_fact *fact = untyped;
+    encode_number(encoder, fact->id);
+    encode_number(encoder, fact->outer);
+    encode_bytes(encoder, fact->key);
+    encode_bytes(encoder, fact->value);
+}
+static inline bool write_label_fact(struct spool_writer *writer, struct label_fact fact)
+{
+    return spool_write_fact(writer, FACT_LABEL, fact.timestamp, encode_label_fact, &fact);
+}

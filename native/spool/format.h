@@ -5,7 +5,7 @@
 #include <stdatomic.h>
 #include <stdint.h>
 
-#define SPOOL_MAGIC "CWSPOOL3"
+#define SPOOL_MAGIC "CWSPOOL4"
 #define EXTENT_MAGIC "CWEXTENT"
 enum { SHARED_AREA_OFFSET = 2048 };
 enum { SHARED_AREA_BYTES = 2048 };
@@ -13,6 +13,7 @@ enum { FREE_EXTENTS_OFFSET = 4096 };
 enum { SMALLEST_EXTENT = 4096 };
 enum { EXTENT_SIZE_COUNT = 14 };
 enum { PATTERN_BYTES = 1536 };
+enum { SPAN_PATTERN_BYTES = 320 };
 enum { PASSWORD_BYTES = 16 };
 enum { FIRST_EXEC_ID = 1 };
 enum { FIRST_KNOWN_ID = 2 };
@@ -24,7 +25,7 @@ enum { FRAME_ID_SHIFT = 34 };
 enum { SPACE_TAG_SHIFT = 47 };
 enum { KERNEL_TAG = 32767 };
 #define UNKNOWN_OFFSET 0xfffffffful
-enum { EXTREME_COUNT = 4 };
+enum { EXTREME_COUNT = 5 };
 
 enum method_flag {
     METHOD_CPU = 1,
@@ -57,6 +58,8 @@ enum frame_marker {
     MARKER_CUT = 1,
     MARKER_PATH_LIMIT = 2,
     MARKER_JIT = 3,
+    MARKER_OTHER_THREAD = 4,
+    MARKER_OTHER_PROCESS = 5,
 };
 
 enum sample_flag {
@@ -91,6 +94,8 @@ enum primitive {
     WAIT_PYTHON_LOCK = 6,
     WAIT_PYTHON_CONDITION = 7,
     WAIT_INTERPRETER = 8,
+    WAIT_TASK_LOCK = 9,
+    WAIT_TASK_SEMAPHORE = 10,
 };
 
 enum wait_outcome {
@@ -98,6 +103,21 @@ enum wait_outcome {
     WAIT_TIMED_OUT = 1,
     WAIT_INTERRUPTED = 2,
     WAIT_REFUSED = 3,
+};
+
+enum span_step {
+    SPAN_BEGINS = 0,
+    SPAN_GETS_FALLBACK = 1,
+    SPAN_GETS_NAME = 2,
+    SPAN_ENDS = 3,
+};
+
+enum span_kind {
+    SPAN_OF_REQUEST = 0,
+    SPAN_OF_JOB = 1,
+    SPAN_OF_TEST = 2,
+    SPAN_OF_CALL = 3,
+    SPAN_OF_BLOCK = 4,
 };
 
 enum allocator {
@@ -127,7 +147,7 @@ enum pause_scope {
 enum notice_kind {
     NOTICE_NO_TIMER = 1,
     NOTICE_SECCOMP = 2,
-    NOTICE_GREENLETS = 3,
+    NOTICE_TOO_MANY_TASKS = 3,
     NOTICE_NO_MONITORING = 4,
     NOTICE_NO_STOPS = 5,
     NOTICE_NO_READING = 6,
@@ -156,6 +176,11 @@ enum record_type {
     RECORD_WAIT_END = 13,
     RECORD_RELEASE = 14,
     RECORD_OWNER = 15,
+    RECORD_CONTEXT = 16,
+    RECORD_SPAN_EVENT = 17,
+    RECORD_TASK_START = 18,
+    RECORD_AWAIT = 19,
+    RECORD_SEEN_AWAIT = 20,
 };
 
 enum block_type {
@@ -189,6 +214,8 @@ enum fact_type {
     FACT_NOTICE = 86,
     FACT_MARK = 87,
     FACT_PAUSE = 88,
+    FACT_SPAN_TITLE = 89,
+    FACT_LABEL = 90,
 };
 
 struct settings {
@@ -196,6 +223,8 @@ struct settings {
     uint64_t first_extent;
     uint32_t free_extent_slots;
     uint32_t known_code_slots;
+    uint32_t presence_slots;
+    uint32_t handover_slots;
     uint64_t deadline;
     uint64_t period;
     uint64_t sample_bytes;
@@ -204,20 +233,23 @@ struct settings {
     uint32_t methods;
     uint32_t may_use_perf;
     uint32_t may_see_kernel;
+    uint32_t may_copy_memory;
     uint32_t nonce;
     uint32_t most_paths;
     uint64_t owner;
     uint8_t password[16];
     uint8_t countersign[16];
     uint8_t patterns[1536];
+    uint8_t span_patterns[320];
 };
-_Static_assert(sizeof(struct settings) == 1656, "as in Python");
+_Static_assert(sizeof(struct settings) == 1992, "as in Python");
 
 struct spool_header {
     char magic[8];
     _Atomic uint64_t used;
     _Atomic uint64_t lost_records;
     _Atomic uint32_t last_id;
+    _Atomic uint32_t last_span;
     _Atomic uint32_t closed;
     _Atomic uint32_t is_full;
     _Atomic uint32_t lacked_memory;
@@ -225,13 +257,35 @@ struct spool_header {
     _Atomic uint32_t awaits_resume;
     struct settings settings;
 };
-_Static_assert(sizeof(struct spool_header) == 1704, "as in Python");
+_Static_assert(sizeof(struct spool_header) == 2048, "as in Python");
 
 struct free_extents {
     _Atomic uint64_t taken;
     _Atomic uint64_t offered;
 };
 _Static_assert(sizeof(struct free_extents) == 16, "as in Python");
+
+struct presence {
+    uint32_t tid;
+    uint32_t context;
+    uint64_t base;
+    uint64_t root_frame;
+    uint64_t padding;
+};
+_Static_assert(sizeof(struct presence) == 32, "as in Python");
+
+struct handover {
+    uint32_t check;
+    uint8_t job_count;
+    uint8_t span_kind;
+    uint8_t depth;
+    uint32_t task;
+    uint32_t span;
+    uint32_t span_name;
+    uint32_t labels;
+    uint64_t stack;
+};
+_Static_assert(sizeof(struct handover) == 32, "as in Python");
 
 struct extent_header {
     char magic[8];
@@ -290,7 +344,8 @@ _Static_assert(sizeof(struct outside_sample_record) == 32, "as in Python");
 struct off_cpu_record {
     uint8_t type;
     uint8_t state;
-    uint32_t tid;
+    uint8_t has_context;
+    uint32_t who;
     int64_t timestamp;
     uint64_t stack;
     int64_t length;
@@ -364,7 +419,8 @@ struct wait_object_record {
     uint8_t type;
     uint8_t continues;
     int64_t resource;
-    uint64_t padding[2];
+    int64_t task;
+    uint64_t padding;
 };
 _Static_assert(sizeof(struct wait_object_record) == 32, "as in Python");
 
@@ -374,7 +430,7 @@ struct wait_end_record {
     uint32_t context;
     int64_t timestamp;
     int64_t began_at;
-    uint64_t padding;
+    int64_t task;
 };
 _Static_assert(sizeof(struct wait_end_record) == 32, "as in Python");
 
@@ -396,6 +452,58 @@ struct owner_record {
 };
 _Static_assert(sizeof(struct owner_record) == 32, "as in Python");
 
+struct context_record {
+    uint8_t type;
+    uint8_t span_kind;
+    uint8_t has_single_span;
+    uint32_t id;
+    int64_t timestamp;
+    uint32_t thread;
+    uint32_t task;
+    uint32_t span;
+    uint32_t labels;
+};
+_Static_assert(sizeof(struct context_record) == 32, "as in Python");
+
+struct span_event_record {
+    uint8_t type;
+    uint8_t step;
+    uint8_t kind;
+    uint32_t context;
+    int64_t timestamp;
+    uint32_t span;
+    uint32_t name;
+    uint32_t parent;
+    uint32_t padding;
+};
+_Static_assert(sizeof(struct span_event_record) == 32, "as in Python");
+
+struct task_start_record {
+    uint8_t type;
+    uint32_t context;
+    int64_t timestamp;
+    uint64_t padding[2];
+};
+_Static_assert(sizeof(struct task_start_record) == 32, "as in Python");
+
+struct await_record {
+    uint8_t type;
+    uint32_t context;
+    int64_t timestamp;
+    uint64_t stack;
+    int64_t task;
+};
+_Static_assert(sizeof(struct await_record) == 32, "as in Python");
+
+struct seen_await_record {
+    uint8_t type;
+    uint32_t context;
+    int64_t timestamp;
+    uint64_t stack;
+    int64_t length;
+};
+_Static_assert(sizeof(struct seen_await_record) == 32, "as in Python");
+
 struct call_totals {
     uint64_t stack;
     uint32_t context;
@@ -409,10 +517,13 @@ struct call_totals {
     int64_t switched;
     int64_t off_cpu;
     int64_t events;
-    uint64_t inverted_shortest[4];
-    int64_t longest[4];
+    int64_t suspended;
+    int64_t ended_calls;
+    int64_t latencies;
+    uint64_t inverted_shortest[5];
+    int64_t longest[5];
 };
-_Static_assert(sizeof(struct call_totals) == 152, "as in Python");
+_Static_assert(sizeof(struct call_totals) == 192, "as in Python");
 
 struct heap_totals {
     uint64_t stack;

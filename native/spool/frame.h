@@ -14,6 +14,12 @@ static inline uint64_t make_address_frame(uint64_t space_tag, uint64_t address)
     return space_tag << SPACE_TAG_SHIFT | address % (1ul << SPACE_TAG_SHIFT);
 }
 
+/* That of its module or code. */
+static inline uint32_t id_in_frame(uint64_t frame)
+{
+    return (frame >> FRAME_ID_SHIFT) % ID_LIMIT;
+}
+
 static inline enum frame_kind kind_of_frame(uint64_t frame)
 {
     return (enum frame_kind)(frame >> FRAME_KIND_SHIFT);

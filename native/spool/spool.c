@@ -19,17 +19,29 @@ static uint64_t queue_offset(const struct settings *layout, unsigned size_class)
     return FREE_EXTENTS_OFFSET + size_class * bytes;
 }
 
+static uint64_t presences_offset(const struct settings *layout)
+{
+    return queue_offset(layout, EXTENT_SIZE_COUNT) + layout->known_code_slots * sizeof(uint64_t);
+}
+
+static uint64_t handovers_offset(const struct settings *layout)
+{
+    return presences_offset(layout) + layout->presence_slots * sizeof(struct presence);
+}
+
 static bool is_sound(const struct settings *layout)
 {
-    uint64_t table = queue_offset(layout, EXTENT_SIZE_COUNT);
+    uint64_t end = handovers_offset(layout) + layout->handover_slots * sizeof(struct handover);
     return layout->free_extent_slots % 2 == 0 && /* The counts must be aligned. */
-           table + layout->known_code_slots * sizeof(uint64_t) <= layout->first_extent &&
-           layout->first_extent <= LARGEST_FRONT && layout->first_extent <= layout->capacity;
+           layout->presence_slots >= 1 && layout->handover_slots >= 2 &&
+           end <= layout->first_extent && layout->first_extent <= LARGEST_FRONT &&
+           layout->first_extent <= layout->capacity;
 }
 
 static void take_settings(struct settings asked)
 {
     memset(asked.patterns + sizeof asked.patterns - 2, 0, 2);
+    memset(asked.span_patterns + sizeof asked.span_patterns - 2, 0, 2);
     asked.period = asked.period ? asked.period : 1;
     settings = asked;
 }
@@ -42,6 +54,8 @@ void spool_read_settings(void)
     asked.first_extent = settings.first_extent;
     asked.free_extent_slots = settings.free_extent_slots;
     asked.known_code_slots = settings.known_code_slots;
+    asked.presence_slots = settings.presence_slots;
+    asked.handover_slots = settings.handover_slots;
     take_settings(asked);
 }
 
@@ -109,6 +123,27 @@ uint32_t spool_new_id(void)
     if (atomic_load(&spool->last_id) >= ID_LIMIT - SPARE_IDS)
         return 0;
     return atomic_fetch_add(&spool->last_id, 1) + 1;
+}
+
+bool spool_has_many_ids_left(void)
+{
+    return atomic_load_explicit(&spool->last_id, memory_order_relaxed) < ID_LIMIT / 2;
+}
+
+uint32_t spool_new_span(void)
+{
+    return atomic_fetch_add(&spool->last_span, 1) + 1;
+}
+
+struct presence *spool_presence(int tid)
+{
+    struct presence *slots = (void *)((char *)spool + presences_offset(&settings));
+    return &slots[(uint32_t)tid % settings.presence_slots];
+}
+
+struct handover *spool_handovers(void)
+{
+    return (void *)((char *)spool + handovers_offset(&settings));
 }
 
 void *spool_shared_area(void)

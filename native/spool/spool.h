@@ -38,6 +38,14 @@ uint32_t spool_count_sampler(void);
 
 /* An id that is unique in the recording, or 0 when they have run out. */
 uint32_t spool_new_id(void);
+/* Ask before taking an id that can be done without. */
+bool spool_has_many_ids_left(void);
+uint32_t spool_new_span(void);
+
+/* Another thread may have the slot, which its tid shows. */
+struct presence *spool_presence(int tid);
+/* settings.handover_slots of them. */
+struct handover *spool_handovers(void);
 
 /* SHARED_AREA_BYTES, for what processes tell each other. */
 void *spool_shared_area(void);

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from cutaway.api.magic import load_ipython_extension
-    from cutaway.api.marks import mark, pause, paused, resume
+    from cutaway.api.marks import label, mark, pause, paused, resume, span
     from cutaway.api.profile import Profile, View, load
     from cutaway.api.recording import Recording, record
     from cutaway.model.errors import CutawayError
@@ -15,6 +15,7 @@ __all__ = [
     "Profile",
     "Recording",
     "View",
+    "label",
     "load",
     "load_ipython_extension",
     "mark",
@@ -22,6 +23,7 @@ __all__ = [
     "paused",
     "record",
     "resume",
+    "span",
 ]
 
 # In rising order of the time that they take to import: a program that only marks loads no NumPy.

@@ -201,7 +201,8 @@ static void merging(void)
     struct merged_frame scratch[9];
     for (int round = 0; round < 2; round++) /* A known stack is not written again. */
         stack_write(NULL, &(struct native_stack){native, 4, 4, true},
-                    &(struct python_stack){python, 3, 3, true}, EVERY_FRAME, scratch);
+                    &(struct python_stack){python, 3, 3, true}, EVERY_FRAME, (struct footing){0},
+                    scratch);
     const uint64_t outermost_first[] = {4, 13, 3, 2, 12, 11, 1};
     assert(node_count == COUNT_OF(outermost_first));
     for (size_t i = 0; i < node_count; i++)

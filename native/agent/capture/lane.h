@@ -4,6 +4,7 @@
  * handler that interrupts a hook takes a second lane. */
 #pragma once
 
+#include "base/copied_memory.h"
 #include "base/own_memory.h"
 #include "spool/facts.h"
 #include "spool/known.h"
@@ -23,6 +24,7 @@ struct lane {
         struct native_frame native[DEEPEST_STACK];
         struct python_frame python[DEEPEST_STACK];
         struct merged_frame merged[2 * DEEPEST_STACK + 2];
+        struct copied_memory copies;
     } *scratch;
 };
 

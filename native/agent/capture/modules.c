@@ -93,6 +93,27 @@ static uint32_t identify(struct lane *lane, const struct image *image, const cha
     return known.id;
 }
 
+static _Atomic uint32_t runtimes[16], runtime_count;
+
+static void note_if_runtime(uint32_t id, const char *path)
+{
+    static const char *const NAMES[] = {"libc.so", "libc-",     "libpthread", "libm.so",
+                                        "libm-",   "libstdc++", "libc++",     "libgcc_s",
+                                        "ld-",     "[vdso]",    "linux-vdso"};
+    const char *slash = strrchr(path, '/'), *name = slash ? slash + 1 : path;
+    for (size_t i = 0; i < COUNT_OF(NAMES); i++)
+        if (starts_with(name, NAMES[i]))
+            runtimes[runtime_count++ % COUNT_OF(runtimes)] = id;
+}
+
+bool modules_is_runtime(uint32_t id)
+{
+    for (size_t i = 0; i < COUNT_OF(runtimes); i++)
+        if (runtimes[i] == id)
+            return true;
+    return false;
+}
+
 static const struct module *note_module(struct lane *lane, uintptr_t address)
 {
     struct link_map link = {0};
@@ -114,6 +135,7 @@ static const struct module *note_module(struct lane *lane, uintptr_t address)
                                    .id = identify(lane, &image, path, role),
                                    .role = role,
                                    .is_greenlet = is_path_of_greenlet(path)};
+    note_if_runtime(slot->module.id, path);
     slot->state = SLOT_READY;
     return &slot->module;
 }

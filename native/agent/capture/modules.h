@@ -7,6 +7,10 @@ extern struct address_space own_address_space;
 
 const struct module *modules_find(struct lane *lane, uintptr_t address);
 
+/* Whether a module that has been found is the C or C++ library, which every thread passes through.
+ */
+bool modules_is_runtime(uint32_t id);
+
 /* The result is in the lane's scratch space. */
 const char *modules_find_path(struct lane *lane, const struct image *image);
 

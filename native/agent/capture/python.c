@@ -80,6 +80,21 @@ struct code python_code(uintptr_t address, uintptr_t frame)
     return code;
 }
 
+struct code python_glance_at_code(struct python_reader reader, uintptr_t address)
+{
+    struct code code;
+    return cache_get(&known_code, address, &code, sizeof code)
+               ? code
+               : (struct code){.role = role_of_code(reader, address),
+                               .seems_the_users = code_seems_the_users(reader, address)};
+}
+
+struct python_walk python_walk_in(struct lane *lane)
+{
+    return (struct python_walk){
+        .reader = {own_python, lane->memory}, .known_code = &known_code, .writer = &lane->writer};
+}
+
 bool python_code_is_alive(uintptr_t address, uint32_t serial)
 {
     struct code code;

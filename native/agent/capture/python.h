@@ -55,6 +55,9 @@ static inline bool python_owns_code_at(uintptr_t address)
 /* A code object that the caller keeps alive, and the frame runs. Its id is 0 if it is unknown. */
 struct code python_code(uintptr_t code, uintptr_t frame);
 
+/* The same, but one that is not known yet is not recorded, and has only its role and its home. */
+struct code python_glance_at_code(struct python_reader reader, uintptr_t code);
+
 /* Whether the code object that was given this serial is known to be still at its address. */
 bool python_code_is_alive(uintptr_t code, uint32_t serial);
 
@@ -68,6 +71,9 @@ static inline uintptr_t python_current_frame(const struct interpreter *python, u
                ? *(uintptr_t *)(state + at->thread_frame)
                : *(uintptr_t *)(*(uintptr_t *)(state + at->thread_cframe) + at->cframe_frame);
 }
+
+/* For reading frames, and recording their code through the lane. */
+struct python_walk python_walk_in(struct lane *lane);
 
 /* Fills lane->python with the calling thread's frames. */
 void python_capture(struct lane *lane, struct thread *thread);

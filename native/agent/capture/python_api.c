@@ -26,3 +26,20 @@ void python_when_ready(void (*callback)(void))
             module->make = announce_and_make;
         }
 }
+
+long python_listen(void *monitoring, int tool, const struct method_entry *entry)
+{
+    void *numbers = PY(PyObject_GetAttrString)(monitoring, "events");
+    void *number = numbers ? PY(PyObject_GetAttrString)(numbers, entry->name) : NULL;
+    void *callback = number ? PY(PyCFunction_NewEx)(entry, NULL, NULL) : NULL;
+    if (!python_succeeded(numbers) || !callback)
+        return 0;
+    PY(Py_IncRef)(callback); /* It may be running when it is taken off. */
+    /* The usual way in would count against the recursion limit. */
+    ptrdiff_t slot = PYTHON_FIELD(ptrdiff_t, python_type_of(callback), type_vectorcall);
+    *(method_function **)((char *)callback + slot) = entry->function;
+    long event = PY(PyLong_AsLong)(number);
+    void *result =
+        PY(PyObject_CallMethod)(monitoring, "register_callback", "iNN", tool, number, callback);
+    return python_succeeded(result) ? event : 0;
+}

@@ -124,7 +124,8 @@ uint32_t shortcut_innermost(const struct thread *thread)
 }
 
 /* Reads without checks: outside a signal handler, a thread's own frames are whole. */
-static uint64_t python_fingerprint(const struct interpreter *python, uint64_t fingerprint)
+static uint64_t python_fingerprint(const struct interpreter *python, uint64_t fingerprint,
+                                   struct footing footing)
 {
     const struct offsets *at = &python->at;
     const struct {
@@ -138,14 +139,15 @@ static uint64_t python_fingerprint(const struct interpreter *python, uint64_t fi
     uintptr_t frame = python_current_frame(python, state);
     const uint32_t code = at->frame_code, instruction = at->frame_instruction,
                    previous = at->frame_previous;
-    uint64_t sum = freed_code_count;
+    uint64_t sum = freed_code_count + footing.base + (footing.root_frame == OUTERMOST_FRAME);
     for (int count = 0; frame && count < MOST_PYTHON_FRAMES; count++) {
         /* One multiplication a frame. The code's address moves clear of an offset in its bytecode.
          */
         enum { BYTECODE_BITS = 20, ROTATION = 23 };
         uint64_t place =
             *(uintptr_t *)(frame + code) << BYTECODE_BITS ^ *(uint32_t *)(frame + instruction);
-        sum = rotate_left(sum, ROTATION) * MIXING_MULTIPLIER + place;
+        sum =
+            rotate_left(sum, ROTATION) * MIXING_MULTIPLIER + place + (frame == footing.root_frame);
         frame = *(uintptr_t *)(frame + previous);
     }
     return extend(fingerprint, mix(sum));
@@ -168,7 +170,7 @@ uint64_t shortcut_fingerprint(struct thread *thread, const struct frame_link *fr
     uint64_t fingerprint = native_fingerprint(trail, caller, thread->stack_top, detail);
     const struct interpreter *python = own_python;
     if (fingerprint && python)
-        fingerprint = python_fingerprint(python, fingerprint);
+        fingerprint = python_fingerprint(python, fingerprint, thread->footing);
     thread_set_walking(thread, false);
     return fingerprint;
 }

@@ -35,7 +35,8 @@ static uint64_t add_python(struct lane *lane, struct thread *thread, uintptr_t s
                                         .python = own_python},
                      sp, &lane->native, &lane->python);
     return stack_write(&lane->writer, &lane->native, &lane->python,
-                       interpreter_code.size ? detail : EVERY_FRAME, lane->scratch->merged);
+                       interpreter_code.size ? detail : EVERY_FRAME, thread->footing,
+                       lane->scratch->merged);
 }
 
 uint64_t capture_stack(struct lane *lane, struct thread *thread, const struct registers *registers)

@@ -26,7 +26,9 @@ static struct thread *take_or_allocate(void)
 
 void thread_renew(struct thread *thread)
 {
-    thread->id = spool_new_id();
+    thread->context = thread->id = spool_new_id();
+    thread->owner = (struct owner){0};
+    thread->footing = (struct footing){0};
     thread->trail.count = 0;
     thread->was_running = false;
     thread->python_state_count = thread->newest_interpreter = 0;
@@ -55,12 +57,18 @@ void threads_await_walks(void)
             SYSCALL(SYS_nanosleep, (&(struct timespec){0, 1000000}));
 }
 
+struct thread *threads_find(uintptr_t handle)
+{
+    struct thread *thread = threads;
+    while (thread && !(thread->handle == handle && thread->tid))
+        thread = thread->next;
+    return thread;
+}
+
 int threads_find_tid(uintptr_t handle)
 {
-    for (const struct thread *thread = threads; thread; thread = thread->next)
-        if (thread->handle == handle && thread->tid)
-            return thread->tid;
-    return 0;
+    const struct thread *thread = threads_find(handle);
+    return thread ? thread->tid : 0;
 }
 
 void threads_forget_others(void)

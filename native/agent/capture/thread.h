@@ -2,6 +2,7 @@
 #pragma once
 
 #include "agent/capture/lane.h"
+#include "agent/capture/owner.h"
 #include "agent/capture/process.h"
 #include "agent/capture/runnable.h"
 #include "agent/capture/shortcut.h"
@@ -19,6 +20,13 @@ struct thread {
     struct runnable_start runnable;
     uintptr_t stack_top, stack_size;
     stack_t signal_stack;
+
+    /* Whom it works for now. */
+    uint32_t context;
+    struct owner owner;
+    struct footing footing;
+
+    _Atomic uint64_t glimpsed_at; /* its CPU time when another thread last read its stack */
 
     uintptr_t python_states[4], newest_interpreter;
     size_t python_state_count;
@@ -72,7 +80,8 @@ static inline bool thread_set_walking(struct thread *thread, bool is_walking)
 /* Waits, for a moment at most, until no other thread is reading its Python frames. */
 void threads_await_walks(void);
 
-/* The kernel's id for a pthread_t, or 0. */
+/* By a pthread_t: the running thread or NULL, and the kernel's id for it or 0. */
+struct thread *threads_find(uintptr_t handle);
 int threads_find_tid(uintptr_t handle);
 
 /* In a forked child: only the caller lives on, and it needs a new id. */

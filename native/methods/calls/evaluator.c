@@ -1,5 +1,7 @@
 /* Probes for 3.10 and 3.11, through the hook that evaluates each frame. sys.setprofile would slow
  * every instruction, by an amount that cannot be subtracted, and there is only one of it. */
+#include "agent/capture/taps.h"
+#include "agent/watch.h"
 #include "methods/calls/builtins.h"
 #include "methods/calls/calls.h"
 #include "methods/calls/quicken.h"
@@ -34,21 +36,20 @@ static void *evaluate_with_probes(void *state, void *frame, int is_throwing);
 /* greenlet takes a thread's stack for one range, so with it the deeper calls go unprobed. */
 static void *evaluate_without_probes(struct evaluation asked)
 {
-    void *interpreter = PY(PyInterpreterState_Get)();
     static bool is_noticed;
     if (!is_noticed && is_recording())
         process_notice(NOTICE_TOO_DEEP);
     is_noticed = true;
-    PY(_PyInterpreterState_SetEvalFrameFunc)(interpreter, PY(_PyEval_EvalFrameDefault));
+    watch_set_evaluator(NULL);
     evaluate(&asked);
-    PY(_PyInterpreterState_SetEvalFrameFunc)(interpreter, evaluate_with_probes);
+    watch_set_evaluator(evaluate_with_probes);
     return asked.result;
 }
 
 /* With a hook, 3.11 recurses on the C stack, which it otherwise does not. */
 __attribute__((noinline)) static void *evaluate_on_new_stack(struct evaluation asked)
 {
-    if (python_has_greenlet())
+    if (python_module("greenlet"))
         return evaluate_without_probes(asked);
     __auto_type outer = room;
     char *segment = room.spare ? room.spare : allocate_pages(SEGMENT_BYTES);
@@ -130,8 +131,7 @@ void evaluator_end_thread(void)
 
 void evaluator_remove(void)
 {
-    PY(_PyInterpreterState_SetEvalFrameFunc)(PY(PyInterpreterState_Get)(),
-                                             PY(_PyEval_EvalFrameDefault));
+    watch_set_evaluator(NULL);
     if (process_may_record_again)
         return;
     builtins_remove();
@@ -145,6 +145,6 @@ bool evaluator_install(void)
     SYSCALL(SYS_getrlimit, RLIMIT_STACK, &limit);
     main_stack_half = limit.rlim_cur / 2 < LARGEST_HALF ? limit.rlim_cur / 2 : LARGEST_HALF;
     builtins_install(evaluator_remove);
-    PY(_PyInterpreterState_SetEvalFrameFunc)(PY(PyInterpreterState_Get)(), evaluate_with_probes);
+    watch_set_evaluator(evaluate_with_probes);
     return true;
 }

@@ -1,6 +1,7 @@
 #include "agent/capture/python.h"
 #include "agent/methods.h"
 #include "methods/calls/calls.h"
+#include "methods/calls/parking.h"
 
 static bool has_monitoring(void)
 {
@@ -49,5 +50,8 @@ static const struct method CALLS = {.flag = METHOD_CALLS,
                                     .enter_python = enter_python,
                                     .leave_python = leave_python,
                                     .discount = calls_discount_other_probe,
+                                    .suspend_task = parking_suspend,
+                                    .resume_task = parking_resume,
+                                    .end_task = parking_forget,
                                     .end_thread = end_thread};
 REGISTER_METHOD(CALLS);

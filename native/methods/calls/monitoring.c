@@ -167,34 +167,18 @@ static void wrap_set_profile(void)
     entry->function = set_profile_quietly;
 }
 
-static bool succeeded(void *result)
-{
-    PY(Py_DecRef)(result);
-    PY(PyErr_Clear)();
-    return result != NULL;
-}
-
 static bool subscribe(void *monitoring, int tool)
 {
-    void *numbers = PY(PyObject_GetAttrString)(monitoring, "events");
     long all = 0;
-    for (size_t i = 0; numbers && i < COUNT_OF(EVENTS); i++) {
-        const struct method_entry *entry =
-            methods_want.disowned_objects ? &EVENTS[i].disowning : &EVENTS[i].plain;
-        void *number = PY(PyObject_GetAttrString)(numbers, entry->name);
-        void *callback = number ? PY(PyCFunction_NewEx)(entry, NULL, NULL) : NULL;
-        if (!callback)
-            return succeeded(NULL);
-        PY(Py_IncRef)(callback); /* It may be running when it is taken off. */
-        /* The usual way in would count against the recursion limit. */
-        ptrdiff_t slot = PYTHON_FIELD(ptrdiff_t, python_type_of(callback), type_vectorcall);
-        *(method_function **)((char *)callback + slot) = entry->function;
-        all |= PY(PyLong_AsLong)(number);
-        succeeded(PY(PyObject_CallMethod)(monitoring, "register_callback", "iNN", tool, number,
-                                          callback));
+    for (size_t i = 0; i < COUNT_OF(EVENTS); i++) {
+        long event =
+            python_listen(monitoring, tool,
+                          methods_want.disowned_objects ? &EVENTS[i].disowning : &EVENTS[i].plain);
+        if (!event)
+            return false;
+        all |= event;
     }
-    return succeeded(numbers) &&
-           succeeded(PY(PyObject_CallMethod)(monitoring, "set_events", "il", tool, all));
+    return python_succeeded(PY(PyObject_CallMethod)(monitoring, "set_events", "il", tool, all));
 }
 
 bool monitoring_install(void)
@@ -205,10 +189,10 @@ bool monitoring_install(void)
     own_tool = 0;
     disable = monitoring ? PY(PyObject_GetAttrString)(monitoring, "DISABLE") : NULL;
     for (size_t i = 0; disable && i < COUNT_OF(TOOL_IDS); i++)
-        if (succeeded(
+        if (python_succeeded(
                 PY(PyObject_CallMethod)(monitoring, "use_tool_id", "is", TOOL_IDS[i], "cutaway")))
             return subscribe(monitoring, own_tool = TOOL_IDS[i]);
-    return succeeded(NULL);
+    return python_succeeded(NULL);
 }
 
 void monitoring_remove(void)
@@ -216,6 +200,6 @@ void monitoring_remove(void)
     void *monitoring = PY(PySys_GetObject)("monitoring");
     if (!own_tool || !monitoring)
         return;
-    succeeded(PY(PyObject_CallMethod)(monitoring, "set_events", "ii", own_tool, 0));
-    succeeded(PY(PyObject_CallMethod)(monitoring, "free_tool_id", "i", own_tool));
+    python_succeeded(PY(PyObject_CallMethod)(monitoring, "set_events", "ii", own_tool, 0));
+    python_succeeded(PY(PyObject_CallMethod)(monitoring, "free_tool_id", "i", own_tool));
 }

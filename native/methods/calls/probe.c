@@ -14,7 +14,7 @@ static void (*rescale_costs)(void);
 
 /* Those of ended threads, for their places in the spool. Wiped on fork. */
 static struct calls *_Atomic *spares;
-enum { MOST_SPARES = 64, SUSPENDED_BITS = 14 };
+enum { MOST_SPARES = 64, OTHER_TOTALS_BITS = 16 };
 
 /* In microseconds: a probe that takes longer may have left the processor, and an interval that is
  * longer may have been taken by a hypervisor, which counts as no switch. */
@@ -133,18 +133,56 @@ void calls_examine_interval(struct calls *calls, int64_t length, int64_t net)
     calls_discount(calls, calls->last_probe);
 }
 
+/* Only a cache: totals that it forgets are begun again, and ingest adds them up. */
+struct other_totals {
+    struct call_totals *totals;
+    uint32_t page, context, path;
+};
+
+static struct other_totals *other_totals_of(struct calls *calls, uint32_t path, uint32_t context)
+{
+    if (!pages_reserve(&calls->other_totals, sizeof(struct other_totals) << OTHER_TOTALS_BITS))
+        return NULL;
+    return (struct other_totals *)calls->other_totals.start +
+           hash_index(join_halves(context, path), OTHER_TOTALS_BITS);
+}
+
+/* Puts away the totals that the path has for another context, and takes out any for this one. */
+static struct call_totals *exchange_totals(struct calls *calls, uint32_t index, uint32_t context)
+{
+    const struct path *path = tree_path(&calls->tree, index);
+    uint32_t page = calls->ledger.page;
+    struct other_totals *place = path->page == page ? other_totals_of(calls, index, context) : NULL;
+    if (!place)
+        return NULL;
+    const struct other_totals found = *place;
+    *other_totals_of(calls, index, path->context) = (struct other_totals){
+        .totals = path->totals, .page = page, .context = path->context, .path = index};
+    return found.page == page && found.context == context && found.path == index ? found.totals
+                                                                                 : NULL;
+}
+
+struct call_totals *calls_find_totals(struct calls *calls, uint32_t index)
+{
+    struct path *path = tree_path(&calls->tree, index);
+    uint32_t context = calls->thread->context;
+    if (path->page == calls->ledger.page && path->context == context)
+        return path->totals;
+    bool is_recorded = index != ROOT_PATH && !calls->tree.is_scratch && !is_paused();
+    struct call_totals *totals = is_recorded ? exchange_totals(calls, index, context) : NULL;
+    if (!totals && is_recorded &&
+        (totals = ledger_take(&calls->ledger, BLOCK_CALL_TOTALS, sizeof *totals)))
+        *totals = (struct call_totals){
+            .stack = path->stack, .context = context, .first = calls->last_probe};
+    path->page = calls->ledger.page;
+    path->context = context;
+    return path->totals = totals ? totals : &calls->unrecorded;
+}
+
 void calls_open_totals(struct calls *calls)
 {
     uint64_t start = ticks();
-    struct path *path = tree_path(&calls->tree, calls->top->path);
-    struct call_totals *totals = NULL;
-    if (calls->top->path != ROOT_PATH && !calls->tree.is_scratch && !is_paused())
-        totals = ledger_take(&calls->ledger, BLOCK_CALL_TOTALS, sizeof *totals);
-    if (totals)
-        *totals = (struct call_totals){
-            .stack = path->stack, .context = this_thread->id, .first = calls->last_probe};
-    calls->totals = path->totals = totals ? totals : &calls->unrecorded;
-    path->page = calls->ledger.page;
+    calls->totals = calls_find_totals(calls, calls->top->path);
     calls_discount(calls, start);
 }
 
@@ -183,7 +221,8 @@ void totals_note_call(struct call_totals *totals, const struct spent *spent)
         [INCLUSIVE] = spent->inclusive,
         [EXCLUSIVE] = spent->exclusive,
         [APPLICATION + INCLUSIVE] = spent->inclusive - spent->inclusive_switched,
-        [APPLICATION + EXCLUSIVE] = spent->exclusive - spent->exclusive_switched};
+        [APPLICATION + EXCLUSIVE] = spent->exclusive - spent->exclusive_switched,
+        [LATENCY] = spent->inclusive + spent->suspended};
     for (int i = 0; i < EXTREME_COUNT; i++) {
         uint64_t length = lengths[i] > 0 ? (uint64_t)lengths[i] : 0;
         if (~length > totals->inverted_shortest[i])
@@ -191,26 +230,6 @@ void totals_note_call(struct call_totals *totals, const struct spent *spent)
         if ((int64_t)length > totals->longest[i])
             totals->longest[i] = length;
     }
-}
-
-bool calls_carry_over(uintptr_t frame, bool is_resumed, bool is_suspending, struct spent *spent)
-{
-    /* A generator that is pushed out of here only goes missing from the extremes. */
-    static struct suspended {
-        uintptr_t frame;
-        struct spent spent;
-    } all[1 << SUSPENDED_BITS];
-    struct suspended *earlier = &all[hash_index(frame, SUSPENDED_BITS)];
-    if (is_resumed) {
-        if (earlier->frame != frame)
-            return false;
-        spent->inclusive += earlier->spent.inclusive;
-        spent->exclusive += earlier->spent.exclusive;
-        spent->inclusive_switched += earlier->spent.inclusive_switched;
-        spent->exclusive_switched += earlier->spent.exclusive_switched;
-    }
-    *earlier = (struct suspended){.frame = is_suspending ? frame : 0, .spent = *spent};
-    return !is_suspending;
 }
 
 /* The parent's extent is not mapped in a forked child, nor the child's to seal. */
@@ -240,6 +259,7 @@ void calls_destroy(struct calls *calls)
     counter_close(&calls->counter);
     tree_release(&calls->tree);
     pages_release(&calls->open_calls);
+    pages_release(&calls->other_totals);
     for (size_t i = 0; i < MOST_SPARES; i++)
         if (atomic_compare_exchange_strong(&spares[i], &(struct calls *){NULL}, calls))
             return;
@@ -253,6 +273,8 @@ void calls_restart(struct calls *calls)
     if (calls->process != process_id() && calls->pid == process->pid) /* Unseen calls have ended. */
         calls->top = calls->open_calls.start;
     calls->pid = process->pid;
+    static const struct thread nobody;
+    calls->thread = this_thread && !calls->tree.is_scratch ? this_thread : &nobody;
     calls->paused_ticks = paused_ticks();
     calls->process = process_id();
     calls->epoch = process->epoch;

@@ -6,7 +6,7 @@
 #include "agent/capture/ledger.h"
 #include "agent/capture/python.h"
 #include "methods/calls/counter.h"
-#include "methods/calls/greenlets.h"
+#include "methods/calls/suspended.h"
 #include "methods/calls/tree.h"
 
 enum probe_kind { PROBE_PYTHON, PROBE_RESUME, PROBE_BUILTIN, PROBE_NATIVE, PROBE_KIND_COUNT };
@@ -19,12 +19,7 @@ extern struct probe_cost {
 /* The lowest bit of call_totals' `last`. */
 enum { IS_RUNNING = 1 };
 /* Places in call_totals' extremes. Those of application time follow those of elapsed time. */
-enum { INCLUSIVE, EXCLUSIVE, APPLICATION };
-
-/* What one call has taken, less overhead. */
-struct spent {
-    int64_t inclusive, exclusive, inclusive_switched, exclusive_switched;
-};
+enum { INCLUSIVE, EXCLUSIVE, APPLICATION, LATENCY = 4 };
 
 struct open_call {
     uintptr_t token; /* identifies it when it is left */
@@ -39,11 +34,13 @@ struct calls {
     bool is_busy, counts_events;
     struct open_call *top, *end_of_room;
     struct call_totals *totals; /* the top call's */
+    const struct thread *thread;
     uint64_t last_probe, next_check, probe_count;
     int64_t clock, switched_clock;
     struct tree tree;
     struct ledger ledger;
     struct pages open_calls;
+    struct pages other_totals; /* of paths that several contexts take */
 
     uint32_t process;
     int pid;
@@ -68,6 +65,8 @@ void calls_destroy(struct calls *calls);
 struct calls *calls_prepare(void);
 void calls_examine_interval(struct calls *calls, int64_t length, int64_t net);
 uint32_t calls_find_path(struct calls *calls, struct call call, call_namer *name, void *context);
+/* Those of a path in the thread's context of the moment. */
+struct call_totals *calls_find_totals(struct calls *calls, uint32_t path);
 void calls_open_totals(struct calls *calls);
 bool calls_make_room(struct calls *calls);
 void calls_leave_down_to(struct calls *calls, struct open_call *call);
@@ -121,7 +120,8 @@ HOT void calls_end_interval(struct calls *calls, int64_t overhead)
 HOT void calls_run_top(struct calls *calls)
 {
     const struct path *path = tree_path(&calls->tree, calls->top->path);
-    if (__builtin_expect(path->page == calls->ledger.page, 1))
+    if (__builtin_expect(
+            path->page == calls->ledger.page && path->context == calls->thread->context, 1))
         calls->totals = path->totals;
     else
         calls_open_totals(calls);
@@ -167,8 +167,17 @@ static inline bool is_within_extremes(const struct call_totals *totals, int inde
            (int64_t)clamped <= totals->longest[APPLICATION + index];
 }
 
-/* A generator's call lasts over all its entries. Returns whether `spent` is now the whole. */
-bool calls_carry_over(uintptr_t frame, bool is_resumed, bool is_suspending, struct spent *spent);
+HOT void totals_end_call(struct call_totals *totals, const struct spent *spent)
+{
+    int64_t latency = spent->inclusive + spent->suspended;
+    totals->ended_calls++;
+    totals->latencies += latency;
+    if (spent->inclusive_switched || !is_within_extremes(totals, INCLUSIVE, spent->inclusive) ||
+        !is_within_extremes(totals, EXCLUSIVE, spent->exclusive) ||
+        latency > totals->longest[LATENCY] ||
+        ~(uint64_t)(latency > 0 ? latency : 0) > totals->inverted_shortest[LATENCY])
+        totals_note_call(totals, spent);
+}
 
 HOT void calls_leave_top(struct calls *calls, bool is_suspending)
 {
@@ -178,17 +187,15 @@ HOT void calls_leave_top(struct calls *calls, bool is_suspending)
     spent->inclusive += calls->clock;
     spent->inclusive_switched += calls->switched_clock;
     bool is_resumed = call->kind == PROBE_RESUME;
-    if ((!(is_resumed || is_suspending) ||
-         calls_carry_over(call->token, is_resumed, is_suspending, spent)) &&
-        (spent->inclusive_switched ||
-         !is_within_extremes(calls->totals, INCLUSIVE, spent->inclusive) ||
-         !is_within_extremes(calls->totals, EXCLUSIVE, spent->exclusive)))
-        totals_note_call(calls->totals, spent);
+    if (!(is_resumed || is_suspending) ||
+        suspended_carry_over(call->token, call->path, calls->last_probe, is_resumed, is_suspending,
+                             spent))
+        totals_end_call(calls->totals, spent);
     calls->top--;
     calls_run_top(calls);
 }
 
-/* Calls above the one that is left have ended unseen, as when greenlets switch. One that is not
+/* Calls above the one that is left have ended unseen, as after a longjmp. One that is not
  * open at all began before the recording, or is not probed. Returns whether it was open. */
 HOT bool calls_leave(struct calls *calls, uintptr_t token, bool is_suspending)
 {
@@ -198,8 +205,6 @@ HOT bool calls_leave(struct calls *calls, uintptr_t token, bool is_suspending)
             call--;
         if (!call->token)
             return false;
-        if (call->kind != PROBE_NATIVE)
-            calls_notice_greenlets();
         calls_leave_down_to(calls, call);
     }
     calls_leave_top(calls, is_suspending);

@@ -1,11 +1,10 @@
 #include "methods/calls/python_calls.h"
 
+#include "agent/capture/patterns.h"
 #include "methods/calls/calls.h"
 #include "methods/calls/quicken.h"
 
 #include <stdio.h>
-
-enum { LONGEST_NAME = 512 };
 
 /* Functions of these types live as long as their modules, so their addresses identify them. */
 static const char *const LASTING_TYPES[] = {"numpy.ufunc", "numpy._ArrayFunctionDispatcher",
@@ -25,17 +24,6 @@ void calls_enter_open_frames(size_t skipped)
     }
     if (lane)
         lane_return(lane);
-}
-
-static bool has_flag(void *object, uintptr_t flag)
-{
-    return object && PYTHON_FIELD(uintptr_t, python_type_of(object), type_flags) & flag;
-}
-
-static const char *text_of(void *object)
-{
-    const char *text = has_flag(object, TYPE_IS_TEXT) ? PY(PyUnicode_AsUTF8)(object) : NULL;
-    return text ? text : "";
 }
 
 enum layout { NOT_BUILTIN, AS_FUNCTION, AS_DESCRIPTOR, AS_ITSELF };
@@ -82,8 +70,8 @@ static void *type_defining(void *type, const struct method_entry *wanted)
 static void copy_attribute(void *object, const char *attribute, char *out)
 {
     void *value = PY(PyObject_GetAttrString)(object, attribute);
-    if (*text_of(value))
-        snprintf(out, LONGEST_NAME, "%s", text_of(value));
+    if (*python_utf8(value))
+        snprintf(out, LONGEST_NAME, "%s", python_utf8(value));
     PY(Py_DecRef)(value);
     PY(PyErr_Clear)();
 }
@@ -107,13 +95,13 @@ static void name_builtin(void *callable, char *module, char *name)
     }
     const struct builtin_function *function = python_body_of(callable);
     void *self = python_has_data_at(type) ? function->self : NULL;
-    void *owner = has_flag(self, TYPE_IS_TYPE) ? type_defining(self, function->entry) : NULL;
+    void *owner = python_has_flag(self, TYPE_IS_TYPE) ? type_defining(self, function->entry) : NULL;
     if (owner || (self && (owner = type_defining(python_type_of(self), function->entry)))) {
         name_method(owner, function->entry, module, name);
     } else if (python_has_data_at(type)) {
         snprintf(name, LONGEST_NAME, "%s", function->entry->name);
-        if (*text_of(function->module))
-            snprintf(module, LONGEST_NAME, "%s", text_of(function->module));
+        if (*python_utf8(function->module))
+            snprintf(module, LONGEST_NAME, "%s", python_utf8(function->module));
     } else {
         if (strncmp(PYTHON_FIELD(const char *, type, type_name), "numpy.", 6) == 0)
             strcpy(module, "numpy");
@@ -144,29 +132,12 @@ static uint32_t builtin_id(uintptr_t key, void *callable)
     return id;
 }
 
-/* A script is named after its file, as in the views. */
-static void name_frame(uintptr_t frame, char *name)
-{
-    uintptr_t code = untagged(PYTHON_FIELD(uintptr_t, frame, frame_code));
-    const char *module =
-        text_of(PY(PyDict_GetItemString)(PYTHON_FIELD(void *, frame, frame_globals), "__name__"));
-    size_t length = strlen(module);
-    if (strcmp(module, "__main__") == 0 || strcmp(module, "__mp_main__") == 0) {
-        const char *file = text_of(PYTHON_FIELD(void *, code, code_file)),
-                   *slash = strrchr(file, '/');
-        module = slash ? slash + 1 : file;
-        length = strcspn(module, ".");
-    }
-    snprintf(name, LONGEST_NAME, "%.*s.%s", (int)length, module,
-             text_of(PYTHON_FIELD(void *, code, code_name)));
-}
-
 bool python_frame_is_wanted(uintptr_t frame)
 {
     char name[LONGEST_NAME];
     if (selection_is_empty() || (own_calls && own_calls->tree.is_scratch))
         return true;
-    WITH_ERROR_SET_ASIDE(name_frame(frame, name));
+    WITH_ERROR_SET_ASIDE(patterns_name_frame(frame, name));
     return selection_includes(name) && !selection_excludes(name);
 }
 
@@ -181,14 +152,6 @@ static uint64_t site_frame(uintptr_t caller)
     intptr_t offset = python_bytecode_offset(reader, caller, code);
     return offset < 0 ? 0
                       : make_frame(FRAME_PYTHON, python_code(code, caller).id, (uint64_t)offset);
-}
-
-static bool is_local(uintptr_t code)
-{
-    const char *file;
-    WITH_ERROR_SET_ASIDE(file = text_of(PYTHON_FIELD(void *, code, code_file)));
-    return file[0] != '<' && !strstr(file, "-packages/") && !strstr(file, "/lib/python3") &&
-           !strstr(file, "/lib64/python3");
 }
 
 struct named_call name_python_call(struct call call, void *context)
@@ -209,7 +172,7 @@ struct named_call name_python_call(struct call call, void *context)
         .frame = make_frame(FRAME_PYTHON, code.id, WHOLE_FUNCTION),
         .site_frame = site_frame(python->caller),
         .is_import = PY(PyUnicode_CompareWithASCIIString)(name, "_find_and_load") == 0,
-        .is_local = is_local(call.callee)};
+        .is_local = code.seems_the_users};
 }
 
 struct named_call name_builtin_call(struct call call, void *context)

@@ -1,37 +1,11 @@
 /* --include and --exclude. A pattern matches any run of whole parts of a dotted name. */
+#include "agent/capture/patterns.h"
 #include "base/system.h"
 #include "methods/calls/calls.h"
 #include "spool/facts.h"
 
 #include <fcntl.h>
 #include <sys/stat.h>
-
-static bool matches_from(const char *pattern, const char *name)
-{
-    for (; *pattern && *pattern != '*'; pattern++, name++)
-        if (*pattern != *name)
-            return false;
-    if (!*pattern)
-        return !*name || *name == '.';
-    while (!matches_from(pattern + 1, name))
-        if (!*name++)
-            return false;
-    return true;
-}
-
-static bool matches(char sign, const char *name, bool if_none)
-{
-    for (const char *pattern = (const char *)settings.patterns; *pattern;
-         pattern += strlen(pattern) + 1) {
-        if (*pattern != sign)
-            continue;
-        if_none = false;
-        for (const char *part = name; *part; part++)
-            if ((part == name || part[-1] == '.') && matches_from(pattern + 1, part))
-                return true;
-    }
-    return if_none;
-}
 
 bool selection_is_empty(void)
 {
@@ -40,12 +14,12 @@ bool selection_is_empty(void)
 
 bool selection_includes(const char *name)
 {
-    return matches('+', name, true);
+    return patterns_match(settings.patterns, '+', name, true);
 }
 
 bool selection_excludes(const char *name)
 {
-    return matches('-', name, false);
+    return patterns_match(settings.patterns, '-', name, false);
 }
 
 /* Enough of C++'s mangling to tell namespaces, classes and functions: _ZN3box4growEi is box.grow.

@@ -28,7 +28,7 @@ enum path_kind {
 
 struct path {
     struct call_totals *totals;
-    uint32_t page; /* of the ledger, for which `totals` is valid */
+    uint32_t page, context; /* for which `totals` is valid; the first is the ledger's */
     uint32_t parent, next_in_bucket, next_landmark;
     uint8_t kind;
     bool is_in_import, is_local;

@@ -9,6 +9,7 @@
 #include "agent/capture/stack.h"
 #include "agent/capture/thread_facts.h"
 #include "agent/pause.h"
+#include "methods/cpu/callers.h"
 
 #include <fcntl.h>
 #include <linux/perf_event.h>
@@ -230,10 +231,14 @@ static void record_sample(const struct registers *registers, uint64_t weight, ui
     struct sample_record sample = {.type = RECORD_SAMPLE,
                                    .flags = flags,
                                    .cpu = (int16_t)sched_getcpu(),
-                                   .context = thread->id,
+                                   .context = thread->context,
                                    .timestamp = now(),
                                    .stack = has_stack ? capture_stack(lane, thread, registers) : 0,
                                    .weight = weight};
+    if (has_stack && lane->python.count)
+        callers_note_sample(lane);
+    else if (has_stack)
+        callers_link_sample(lane, &sample);
     if (python_thread_is_collecting(lane, thread))
         sample.flags |= SAMPLE_COLLECTING;
     spool_write(&lane->writer, &sample);

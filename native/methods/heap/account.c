@@ -20,7 +20,7 @@ static struct {
 
 struct index_entry {
     _Alignas(32) uint32_t site;
-    uint32_t thread, page;
+    uint32_t context, page;
     struct heap_totals *totals;
 };
 
@@ -73,11 +73,11 @@ HOT struct index_entry *find_entry(const struct account *account, const struct b
 {
     struct index_entry *entries = account->index.start;
     size_t mask = account->index.bytes / sizeof *entries - 1;
-    size_t slot = hash_index(join_halves(block->thread, block->site), LARGEST_INDEX_BITS);
+    size_t slot = hash_index(join_halves(block->context, block->site), LARGEST_INDEX_BITS);
     for (;; slot++) {
         struct index_entry *entry = &entries[slot & mask];
         if (entry->page != account->ledger.page ||
-            (entry->site == block->site && entry->thread == block->thread))
+            (entry->site == block->site && entry->context == block->context))
             return entry;
     }
 }
@@ -93,9 +93,9 @@ open_totals(struct account *account, const struct block *block, uint64_t time)
     totals = totals ? totals : &account->unrecorded;
     const struct site *site = site_at(block->site);
     *totals = (struct heap_totals){
-        .stack = site->stack, .context = block->thread, .type = site->type, .first = time};
+        .stack = site->stack, .context = block->context, .type = site->type, .first = time};
     *find_entry(account, block) = (struct index_entry){.site = block->site,
-                                                       .thread = block->thread,
+                                                       .context = block->context,
                                                        .page = account->ledger.page,
                                                        .totals = totals};
     return totals;

@@ -20,6 +20,7 @@ struct account {
     struct pages index;      /* of the totals on the ledger's page */
     uintptr_t newest_object; /* whose type is yet to be checked */
     uint32_t newest_site;    /* from before its type was guessed */
+    uint32_t newest_context;
     struct heap_totals unrecorded;
 };
 

@@ -5,7 +5,7 @@
 
 /* A birth is in ticks, less so many of the lowest bits, and wraps after some weeks. */
 enum { BIRTH_SHIFT = 4, BIRTH_BITS = 48 };
-enum { SIZE_BITS = 40, SITE_BITS = 24, THREAD_BITS = 28 };
+enum { SIZE_BITS = 40, SITE_BITS = 24, CONTEXT_BITS = 28 };
 
 /* Three words, each of which can also be set whole. */
 struct block {
@@ -24,12 +24,12 @@ struct block {
     union {
         struct {
             uint32_t birth_low;
-            uint32_t thread : THREAD_BITS;
+            uint32_t context : CONTEXT_BITS;
             uint32_t hits : 2; /* the samples that fell in it, or 0 if it is counted exactly */
             uint32_t is_measured : 1; /* Its untouched bytes are recorded. */
             uint32_t is_piece : 1;    /* of a mapping that was split */
         };
-        uint64_t thread_word;
+        uint64_t context_word;
     };
 };
 
@@ -40,14 +40,14 @@ HOT uint64_t pack(uint64_t first, unsigned first_bits, uint64_t second)
 }
 
 /* Set one by one, the bit fields would pass through memory, and the next wide load would stall. */
-HOT struct block new_block(void *address, size_t size, uint32_t site, uint32_t thread, int hits,
+HOT struct block new_block(void *address, size_t size, uint32_t site, uint32_t context, int hits,
                            uint64_t time)
 {
     uint64_t birth = time >> BIRTH_SHIFT,
-             thread_and_hits = pack(thread, THREAD_BITS, (uint64_t)hits);
+             context_and_hits = pack(context, CONTEXT_BITS, (uint64_t)hits);
     return (struct block){.address_word = pack((uintptr_t)address, ADDRESS_BITS, upper_half(birth)),
                           .size_word = pack(size, SIZE_BITS, site),
-                          .thread_word = join_halves((uint32_t)thread_and_hits, (uint32_t)birth)};
+                          .context_word = join_halves((uint32_t)context_and_hits, (uint32_t)birth)};
 }
 
 /* In ticks. */

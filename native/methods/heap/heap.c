@@ -57,6 +57,11 @@ HOT struct account *borrow_account(void)
     return account;
 }
 
+HOT uint32_t own_context(const struct account *account)
+{
+    return account == own.account && this_thread ? this_thread->context : own.thread;
+}
+
 /* A thread that is not followed only borrows its account. */
 HOT void return_account(struct account *account, uint64_t start)
 {
@@ -73,7 +78,7 @@ HOT void check_newest_object(struct account *account)
     struct shard *shard = shard_lock(account->newest_object);
     struct block *block = shard_find(shard, account->newest_object);
     /* Another thread may have freed it, and been given the address. */
-    if (block && block->thread == own.thread)
+    if (block && block->context == account->newest_context)
         types_check(account, block);
     lock_release(&shard->lock);
     account->newest_object = 0;
@@ -174,12 +179,13 @@ void heap_record_allocation(void *address, size_t size, enum allocator allocator
         /* Without a fingerprint, objects and other blocks share a site. */
         if (expected || site_at(site)->misses < MOST_MISSES || !site_at(site)->origin)
             account->newest_object = (uintptr_t)address;
+        account->newest_context = own_context(account);
         account->newest_site = site;
         site = expected ? expected : site;
     }
     if (site) {
         uint64_t time = account_birth_time();
-        const struct block block = new_block(address, size, site, own.thread, hits, time);
+        const struct block block = new_block(address, size, site, own_context(account), hits, time);
         insert(account, &block, time, true);
     }
     return_account(account, start);
@@ -276,7 +282,7 @@ void heap_disown(void *address)
 static void add_mapping(struct account *account, void *address, size_t size, uint32_t site)
 {
     uint64_t time = account_birth_time();
-    const struct block block = new_block(address, size, site, own.thread, 0, time);
+    const struct block block = new_block(address, size, site, own_context(account), 0, time);
     if (site && !(size >> SIZE_BITS))
         mappings_add(account, &block, time);
 }

@@ -39,7 +39,7 @@ void channel_record_release(struct channel channel, uint64_t timestamp,
         return;
     timestamp = timestamp ? timestamp : now();
     const struct release_record record = {.type = RECORD_RELEASE,
-                                          .context = this_thread->id,
+                                          .context = this_thread->context,
                                           .timestamp = timestamp,
                                           .stack = capture_here(this_thread, frame),
                                           .channel = channel_id(channel)};

@@ -83,7 +83,7 @@ void describe_python(struct lane *lane, uint64_t resource, uintptr_t object)
     for (size_t i = 0; i < lane->python.count; i++) {
         const struct python_frame *frame = &lane->python.frames[i];
         uintptr_t globals = python_word(reader, frame->address, reader.python->at.frame_globals);
-        if (globals == searched || frame->role != CODE_OTHER)
+        if (globals == searched || role_is_of_lock(frame->role))
             continue;
         searched = globals;
         struct text name = items_name_of(reader, python_dict_items(reader, globals), object);

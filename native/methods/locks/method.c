@@ -1,6 +1,7 @@
 #include "agent/method.h"
 #include "base/sanitizers.h"
 #include "methods/locks/python_locks.h"
+#include "methods/locks/task_locks.h"
 
 #include <pthread.h>
 
@@ -34,5 +35,11 @@ static void end_thread(void)
 static const struct method LOCKS = {.flag = METHOD_CONTENTION,
                                     .begin_process = begin_process,
                                     .load_python = load_python,
+                                    .import_module = task_locks_import_module,
+                                    .start_function = task_locks_start_function,
+                                    .suspend_task = task_locks_suspend,
+                                    .resume_task = task_locks_resume,
+                                    .end_step = task_locks_mind_watch,
+                                    .end_task = task_locks_forget,
                                     .end_thread = end_thread};
 REGISTER_METHOD(LOCKS);

@@ -142,7 +142,7 @@ static uintptr_t describe_condition(struct lane *lane, struct wait *wait)
     struct python_reader reader = {own_python, lane->memory};
     const struct python_frame *frames = lane->python.frames;
     size_t outermost = 0;
-    while (outermost + 1 < lane->python.count && frames[outermost + 1].role != CODE_OTHER)
+    while (outermost + 1 < lane->python.count && role_is_of_lock(frames[outermost + 1].role))
         outermost++;
     uintptr_t object = python_local(reader, frames[outermost].address, 0);
     struct items condition = python_attributes(reader, python_local(reader, frames[0].address, 0));

@@ -23,11 +23,10 @@ void wait_announce(struct wait *wait)
     wait->channel.slot->waiters++;
 }
 
-void wait_begin(struct wait *wait, const struct frame_link *frame)
+void wait_record_beginning(struct wait *wait, uint64_t stack)
 {
-    wait->start = now();
-    open_wait = *wait;
-    uint64_t channel = channel_id(wait->channel), stack = capture_here(this_thread, frame);
+    wait->start = wait->start ? wait->start : now();
+    uint64_t channel = channel_id(wait->channel);
     const struct {
         struct wait_record wait;
         struct wait_object_record object;
@@ -35,13 +34,14 @@ void wait_begin(struct wait *wait, const struct frame_link *frame)
     } records = {
         .wait = {.type = RECORD_WAIT,
                  .primitive = wait->kind,
-                 .context = this_thread->id,
+                 .context = this_thread->context,
                  .timestamp = wait->start,
                  .stack = stack,
                  .channel = channel},
         .object = {.type = RECORD_WAIT_OBJECT,
                    .continues = wait->continues,
-                   .resource = wait->resource},
+                   .resource = wait->resource,
+                   .task = wait->task},
         .owner = {.type = RECORD_OWNER,
                   .tid = wait->owner,
                   .timestamp = wait->start,
@@ -51,7 +51,14 @@ void wait_begin(struct wait *wait, const struct frame_link *frame)
     record_all(&records, wait->owner ? count : count - 1);
 }
 
-void wait_end(struct wait *wait, int error)
+void wait_begin(struct wait *wait, const struct frame_link *frame)
+{
+    wait->start = now();
+    open_wait = *wait;
+    wait_record_beginning(wait, capture_here(this_thread, frame));
+}
+
+void wait_record_end(const struct wait *wait, int error)
 {
     enum wait_outcome outcome = error == 0 || error == EOWNERDEAD ? WAIT_ACQUIRED
                                 : error == ETIMEDOUT              ? WAIT_TIMED_OUT
@@ -64,10 +71,16 @@ void wait_end(struct wait *wait, int error)
     if (wait->start && thread_is_recorded())
         record_all(&(struct wait_end_record){.type = RECORD_WAIT_END,
                                              .outcome = outcome,
-                                             .context = this_thread->id,
+                                             .context = this_thread->context,
                                              .timestamp = now(),
-                                             .began_at = wait->start},
+                                             .began_at = wait->start,
+                                             .task = wait->task},
                    1);
+}
+
+void wait_end(struct wait *wait, int error)
+{
+    wait_record_end(wait, error);
     open_wait.start = 0;
     python_semaphores_look_ahead(error);
 }

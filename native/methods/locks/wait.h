@@ -12,6 +12,7 @@ struct wait {
     uint64_t resource;
     int owner;      /* a tid, or 0 */
     bool continues; /* an acquisition that has waited before */
+    int64_t task;   /* 0 if it is the thread that waits */
     uint64_t start;
 };
 
@@ -20,6 +21,10 @@ void wait_announce(struct wait *wait);
 void wait_begin(struct wait *wait, const struct frame_link *frame);
 /* Follows every wait_announce. `error` is an errno value. */
 void wait_end(struct wait *wait, int error);
+
+/* Those two for a task, whose thread goes on, and may begin other waits meanwhile. */
+void wait_record_beginning(struct wait *wait, uint64_t stack);
+void wait_record_end(const struct wait *wait, int error);
 
 /* For the wait that a thread is in when it forks, and when it is cancelled. */
 void wait_forget_open(void);

@@ -33,19 +33,6 @@ static struct field bytecode_of(struct python_reader reader, uintptr_t address, 
     return (struct field){bytes, bytes ? code->size : 0};
 }
 
-static enum code_role role_of(struct text name, struct text file)
-{
-    if (text_ends_with(file, "/asyncio/base_events.py") && text_ends_with(name, "_run_once"))
-        return CODE_LOOP;
-    if (text_ends_with(file, "/asyncio/events.py") && text_ends_with(name, "_run"))
-        return CODE_CALLBACK;
-    if (!text_ends_with(file, "/threading.py") && !text_ends_with(file, "/queue.py"))
-        return CODE_OTHER;
-    if (text_equals(name, "Condition.wait") || text_equals(name, "wait"))
-        return CODE_WAITS;
-    return text_ends_with(name, "run") ? CODE_OTHER : CODE_SYNCHRONISES;
-}
-
 /* From 3.11 bytecode changes as it runs, but the line table has each instruction's columns. */
 static uint64_t digest_of_code(const struct code_fact *fact)
 {
@@ -68,7 +55,9 @@ static bool copy_code(struct python_reader reader, struct cache *known, struct s
     if (!name.characters.bytes || !file.characters.bytes)
         return false;
     static _Atomic uint32_t last_serial;
-    *code = (struct code){.serial = ++last_serial, .role = role_of(name, file)};
+    *code = (struct code){.serial = ++last_serial,
+                          .role = role_of_code(reader, address),
+                          .seems_the_users = code_seems_the_users(reader, address)};
     struct code_fact fact = {.minor = reader.python->minor,
                              .first_line = memory_u32(reader.memory, address + at->code_first_line),
                              .name = name,

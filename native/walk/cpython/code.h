@@ -1,15 +1,13 @@
 /* Gives each code object an id, and copies it to the spool on first sight: it may soon be freed. */
 #pragma once
 
-#include "walk/cpython/objects.h"
-
-/* What a function is to the standard library's locks, and to asyncio. */
-enum code_role { CODE_OTHER, CODE_SYNCHRONISES, CODE_WAITS, CODE_LOOP, CODE_CALLBACK };
+#include "walk/cpython/roles.h"
 
 struct code {
     uint32_t id;     /* Code objects that are alike share it. */
     uint32_t serial; /* this one's alone, in this process */
-    uint32_t role;
+    uint8_t role;
+    bool seems_the_users;
     uint32_t size, first_traceable; /* in bytes of bytecode */
 };
 

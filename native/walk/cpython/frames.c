@@ -1,6 +1,7 @@
 #include "walk/cpython/frames.h"
 
 enum { MOST_INTERPRETERS = 1 << 10, MOST_THREADS = 1 << 16, LARGEST_STATE = 512 };
+enum { MOST_LOCALS = 256 };
 
 intptr_t python_bytecode_offset(struct python_reader reader, uintptr_t frame, uintptr_t code)
 {
@@ -199,4 +200,29 @@ bool python_is_collecting(struct python_reader reader, uintptr_t state)
     const struct offsets *at = &reader.python->at;
     uintptr_t interpreter = python_word(reader, state, at->thread_interpreter);
     return memory_u32(reader.memory, interpreter + at->interpreter_gc + at->gc_collecting) == 1;
+}
+
+uintptr_t python_local_named(struct python_reader reader, uintptr_t frame, const char *name)
+{
+    struct sequence names =
+        python_sequence(reader, python_word(reader, python_code_of(reader, frame),
+                                            reader.python->at.code_local_names));
+    for (uint32_t index = 0; index < names.count && index < MOST_LOCALS; index++) {
+        if (!text_equals(python_text(reader, sequence_item(reader, names, index)), name))
+            continue;
+        uintptr_t value = python_local(reader, frame, index);
+        return python_type_is_named(reader, value, "cell") ? python_body_word(reader, value, 0)
+                                                           : value;
+    }
+    return 0;
+}
+
+uintptr_t python_caller(struct python_reader reader, uintptr_t frame)
+{
+    const struct offsets *at = &reader.python->at;
+    do
+        frame = python_word(reader, frame, at->frame_previous);
+    while (frame && at->frame_owner &&
+           memory_byte(reader.memory, frame + at->frame_owner) >= FIRST_ENTRY_OWNER);
+    return frame;
 }

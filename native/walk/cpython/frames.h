@@ -43,3 +43,14 @@ static inline uintptr_t python_local(struct python_reader reader, uintptr_t fram
 {
     return untagged(python_word(reader, frame, reader.python->at.frame_locals + 8 * index));
 }
+
+/* The value of a local variable, or 0. */
+uintptr_t python_local_named(struct python_reader reader, uintptr_t frame, const char *name);
+
+/* The frame that called this one, or 0. */
+uintptr_t python_caller(struct python_reader reader, uintptr_t frame);
+
+static inline uintptr_t python_code_of(struct python_reader reader, uintptr_t frame)
+{
+    return untagged(python_word(reader, frame, reader.python->at.frame_code));
+}

@@ -44,6 +44,9 @@ enum discovery interpreter_discover(struct memory *memory, const struct image *i
                                    .runtime = image_symbol(memory, image, "_PyRuntime"),
                                    .code_type = image_symbol(memory, image, "PyCode_Type"),
                                    .float_type = image_symbol(memory, image, "PyFloat_Type")};
+    python->coroutine_type = image_symbol(memory, image, "PyCoro_Type");
+    python->generator_type = image_symbol(memory, image, "PyGen_Type");
+    python->async_generator_type = image_symbol(memory, image, "PyAsyncGen_Type");
     if (!python->runtime || !python->code_type)
         return UNKNOWN_PYTHON;
     if (python->minor >= 13) {

@@ -56,10 +56,36 @@ bool text_ends_with(struct text text, const char *ascii)
     return true;
 }
 
+static uint32_t character_at(struct text text, size_t index)
+{
+    uint32_t character = 0;
+    memcpy(&character, (const char *)text.characters.bytes + index * text.width, text.width);
+    return character;
+}
+
 bool text_contains(struct text text, const char *ascii)
 {
-    return text.width == 1 && text.characters.bytes &&
-           memmem(text.characters.bytes, text.characters.size, ascii, strlen(ascii));
+    size_t length = strlen(ascii);
+    if (!text.characters.bytes)
+        return false;
+    if (text.width == 1)
+        return memmem(text.characters.bytes, text.characters.size, ascii, length);
+    for (size_t start = 0; (start + length) * text.width <= text.characters.size; start++) {
+        size_t same = 0;
+        while (same < length && character_at(text, start + same) == (uint8_t)ascii[same])
+            same++;
+        if (same == length)
+            return true;
+    }
+    return false;
+}
+
+bool python_type_is_named(struct python_reader reader, uintptr_t object, const char *ending)
+{
+    char name[80];
+    uintptr_t address = python_word(reader, type_of(reader, object), reader.python->at.type_name);
+    size_t length = address ? memory_string(reader.memory, address, name, sizeof name) : 0;
+    return length >= strlen(ending) && strcmp(name + length - strlen(ending), ending) == 0;
 }
 
 bool python_is_type(struct python_reader reader, uintptr_t object)
@@ -92,6 +118,16 @@ struct field python_bytes(struct python_reader reader, uintptr_t object)
     if (!(flags_of(reader, object) & TYPE_IS_BYTES) || size > LONGEST_BYTES)
         return (struct field){0};
     return view(reader, object + reader.python->at.bytes_data, size);
+}
+
+struct items python_set_items(struct python_reader reader, uintptr_t set)
+{
+    enum { MASK = 2, TABLE = 3, LARGEST_TABLE = 1 << 22 };
+    uintptr_t mask = python_body_word(reader, set, MASK);
+    if (!python_type_is_named(reader, set, "set") || mask >= LARGEST_TABLE)
+        return (struct items){0};
+    return (struct items){
+        .keys = python_body_word(reader, set, TABLE), .key_stride = 2 * WORD, .count = mask + 1};
 }
 
 /* `values` is 0 where the values lie beside their keys. */

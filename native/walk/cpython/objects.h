@@ -32,6 +32,13 @@ static inline uintptr_t python_word(struct python_reader reader, uintptr_t base,
     return base ? memory_word(reader.memory, base + offset) : 0;
 }
 
+/* The words that follow an object's header, from 0. */
+static inline uintptr_t python_body_word(struct python_reader reader, uintptr_t object,
+                                         uint32_t index)
+{
+    return python_word(reader, object, reader.python->at.object_length + index * sizeof object);
+}
+
 /* Only for the interpreter of the calling process. */
 static inline void python_trust_static_data(struct python_reader reader)
 {
@@ -51,6 +58,8 @@ bool text_ends_with(struct text text, const char *ascii);
 bool text_contains(struct text text, const char *ascii);
 struct field python_bytes(struct python_reader reader, uintptr_t object);
 bool python_is_type(struct python_reader reader, uintptr_t object);
+/* Whether the name of the object's type ends so. */
+bool python_type_is_named(struct python_reader reader, uintptr_t object, const char *ending);
 /* The lowest digit of an int, or 0 for any other object. */
 uint32_t python_small_number(struct python_reader reader, uintptr_t object);
 
@@ -77,6 +86,8 @@ struct items {
 
 struct items python_dict_items(struct python_reader reader, uintptr_t dict);
 struct items python_attributes(struct python_reader reader, uintptr_t object);
+/* These have only keys. A place that is not in use has 0, or a dummy. */
+struct items python_set_items(struct python_reader reader, uintptr_t set);
 
 static inline uintptr_t items_key(struct python_reader reader, struct items items, size_t index)
 {
@@ -97,6 +108,13 @@ uintptr_t items_slot(struct python_reader reader, struct items items, const char
 static inline uintptr_t items_find(struct python_reader reader, struct items items, const char *key)
 {
     return memory_word(reader.memory, items_slot(reader, items, key));
+}
+
+static inline uintptr_t python_attribute(struct python_reader reader, uintptr_t object,
+                                         const char *name)
+{
+    uintptr_t slot = object ? items_slot(reader, python_attributes(reader, object), name) : 0;
+    return slot ? memory_word(reader.memory, slot) : 0;
 }
 
 /* The first key under which a value is held. */

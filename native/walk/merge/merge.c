@@ -65,9 +65,10 @@ bool stack_write_node(struct spool_writer *writer, const struct node_record *nod
     return true;
 }
 
-static uint64_t intern(struct spool_writer *writer, struct merged_frame *frames, size_t count)
+static uint64_t intern(struct spool_writer *writer, uint64_t base, struct merged_frame *frames,
+                       size_t count)
 {
-    uint64_t stack = 0;
+    uint64_t stack = base;
     for (size_t i = count; i-- > 0;)
         frames[i].stack = stack = stack_id(stack, frames[i].frame);
     size_t new_count = 0;
@@ -78,7 +79,7 @@ static uint64_t intern(struct spool_writer *writer, struct merged_frame *frames,
         struct node_record node = {.type = RECORD_NODE,
                                    .offset_in_function = frames[i].offset_in_function,
                                    .stack = frames[i].stack,
-                                   .parent = i + 1 < count ? frames[i + 1].stack : 0,
+                                   .parent = i + 1 < count ? frames[i + 1].stack : base,
                                    .frame = frames[i].frame};
         if (!stack_write_node(writer, &node))
             break;
@@ -86,9 +87,26 @@ static uint64_t intern(struct spool_writer *writer, struct merged_frame *frames,
     return stack;
 }
 
+/* How many merged frames lie within the root frame, or 0 if it is not there. */
+static size_t count_within(const struct python_stack *python, uintptr_t root_frame,
+                           const struct merged_frame *merged, size_t count)
+{
+    if (root_frame == OUTERMOST_FRAME && python->count && python->is_complete)
+        root_frame = python->frames[python->count - 1].address;
+    for (size_t i = 0, next = 0; i < count && next < python->count; i++)
+        if (kind_of_frame(merged[i].frame) == FRAME_PYTHON &&
+            python->frames[next++].address == root_frame)
+            return i + 1;
+    return 0;
+}
+
 uint64_t stack_write(struct spool_writer *writer, const struct native_stack *native,
-                     const struct python_stack *python, enum detail detail,
+                     const struct python_stack *python, enum detail detail, struct footing footing,
                      struct merged_frame *scratch)
 {
-    return intern(writer, scratch, merge(native, python, detail, scratch));
+    size_t count = merge(native, python, detail, scratch);
+    size_t within =
+        footing.root_frame ? count_within(python, footing.root_frame, scratch, count) : count;
+    return within ? intern(writer, footing.base, scratch, within)
+                  : intern(writer, 0, scratch, count);
 }

@@ -22,9 +22,20 @@ static inline uint64_t stack_id(uint64_t parent, uint64_t frame)
     return digest_add(parent, frame);
 }
 
+/* What a thread's frames stand under while it works for another. All zero, they are a stack of
+ * their own. */
+struct footing {
+    uint64_t base;
+    /* The Python frame from which they count, or 0 for all. Without it, the base does not apply. */
+    uintptr_t root_frame;
+};
+
+/* As a root frame: whichever Python frame is outermost. */
+enum { OUTERMOST_FRAME = 1 };
+
 /* `scratch` has room for the frames of both, and two more. */
 uint64_t stack_write(struct spool_writer *writer, const struct native_stack *native,
-                     const struct python_stack *python, enum detail detail,
+                     const struct python_stack *python, enum detail detail, struct footing footing,
                      struct merged_frame *scratch);
 
 bool stack_is_written(uint64_t stack);

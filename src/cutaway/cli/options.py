@@ -122,6 +122,8 @@ def _settings_of(declared: Filter) -> dict[str, Any]:
         return {"type": click.Choice(get_args(declared.words))}
     if declared.takes == "numbers":
         return {"multiple": True, "type": int}
+    if declared.takes in ("seconds", "count"):
+        return {"type": float if declared.takes == "seconds" else int}
     return {"multiple": declared.takes == "names"}
 
 

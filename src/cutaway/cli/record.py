@@ -21,6 +21,7 @@ from cutaway.recorder.destination import claimed, reserved
 from cutaway.recorder.launch import Launch
 from cutaway.recorder.perf_events import KNOWN, parse_events
 from cutaway.recorder.settings import HIGHEST_RATE, MOST_PATHS, Settings, parse_methods
+from cutaway.symbols.commands import packages_named_in
 from cutaway.unfinished import leave_pointers
 
 FAILED = 125
@@ -67,6 +68,8 @@ _SINGLE, _RUNNING = "For single methods", "What is running already (until Ctrl-C
     type=click.IntRange(1, 1000),
 )
 @options.mine
+@option("--span spans", "PATTERN", "Make each call of this Python function a span.", multiple=True)
+@option("--label labels", "KEY=VALUE", "Label the whole run.", multiple=True)
 @option("--embed-sources", None, "Put source text in the recording, for other machines.")
 @option("--pid", "PID", "A process, and its children.", _RUNNING, type=click.IntRange(1, 2**22))
 @option("--all is_all", None, "Every process.", _RUNNING)
@@ -109,7 +112,13 @@ def record(
     PATH.
     """
     events = parse_events(event, round(1e9 / others["rate"]))
-    settings = Settings(parse_methods(",".join(method)), events=events, duration=duration, **others)
+    settings = Settings(
+        parse_methods(",".join(method)),
+        events=events,
+        duration=duration,
+        own_packages=packages_named_in(command),
+        **others,
+    )
     pid = settings.pid
     if bool(command) == bool(pid) and (pid or not settings.is_wide):
         raise CutawayError("give either a command to run or --pid, as in `cutaway record app.py`")

@@ -14,7 +14,7 @@ from cutaway.model.errors import CutawayError
 from cutaway.model.methods import Column, Measure, RowIdentity
 from cutaway.model.profile import ProfileData
 from cutaway.model.units import Unit
-from cutaway.query.matching import NoMatchError
+from cutaway.query.no_match import NoMatchError
 from cutaway.query.query import Query
 from cutaway.query.selection import Selection
 from cutaway.store.merge import check_alike, unlike_measures

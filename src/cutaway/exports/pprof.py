@@ -1,6 +1,7 @@
 """pprof's gzipped protobuf, with every measure, and threads as labels."""
 
 import gzip
+import re
 from collections.abc import Callable
 from typing import IO, Any
 
@@ -10,6 +11,7 @@ from cutaway.exports.costs import costs_of
 from cutaway.formats import reader
 from cutaway.formats.pprof_schema import ProfileMessage
 from cutaway.model.columnar import NONE, Array
+from cutaway.model.labels import labels_by_set
 from cutaway.model.profile import ProfileData
 from cutaway.query.selection import Selection
 
@@ -21,6 +23,8 @@ _TYPES = {
     "allocations": "alloc_objects",
     "live_bytes_at_end": "inuse_space",
 }
+_SIZES = ("bytes", "request", "alignment")
+"""pprof takes these labels for numbers."""
 
 
 def recognises(start: bytes, is_whole: bool) -> bool:
@@ -28,7 +32,7 @@ def recognises(start: bytes, is_whole: bool) -> bool:
 
 
 def write(selection: Selection, file: IO[bytes]) -> None:
-    profile, costs, texts = selection.profile, costs_of(selection), {"": 0}
+    profile, costs, texts = selection.profile, costs_of(selection, by_owner=True), {"": 0}
 
     def text(value: str | None) -> int:
         return texts.setdefault(value or "", len(texts))
@@ -43,22 +47,34 @@ def write(selection: Selection, file: IO[bytes]) -> None:
         message.sample_type.add(type=text(name), unit=text(measure.unit.value))
     message.default_sample_type = message.sample_type[0].type
     _add_code(message, profile, np.unique(costs.frame), text)
-    labels = {thread: _labels(profile, thread, text) for thread in set(costs.thread.tolist())}
-    for path, values, thread in zip(
+    sets = labels_by_set(profile)
+    labels = {each: _labels(profile, each, sets, text) for each in set(costs.context.tolist())}
+    for path, values, context in zip(
         costs.paths(np.arange(len(profile.frames)) + 1),
         costs.values.tolist(),
-        costs.thread.tolist(),
+        costs.context.tolist(),
         strict=True,
     ):
-        message.sample.add(location_id=path, value=values, label=labels[thread])
+        message.sample.add(location_id=path, value=values, label=labels[context])
     message.string_table.extend(each.encode() for each in texts)
     file.write(gzip.compress(message.SerializeToString(), 6, mtime=0))
 
 
-def _labels(profile: ProfileData, thread: int, text: Callable[[str], int]) -> list[dict[str, int]]:
-    threads, process = profile.threads, profile.threads.process[thread]
+def _labels(
+    profile: ProfileData, context: int, sets: list[dict[str, str]], text: Callable[[str], int]
+) -> list[dict[str, int]]:
+    contexts, threads = profile.contexts, profile.threads
+    thread, task, span_name, label_set = (
+        each[context]
+        for each in (contexts.thread, contexts.task, contexts.span_name, contexts.labels)
+    )
+    process, own = threads.process[thread], {} if label_set == NONE else sets[label_set]
     names = {"process": profile.processes.name[process], "thread": threads.name[thread]}
+    names["task"] = task != NONE and profile.tasks.name[task]
+    names["span"] = span_name != NONE and profile.span_names.name[span_name]
     numbers = {"pid": int(profile.processes.pid[process]), "tid": int(threads.tid[thread])}
+    numbers |= {key: int(own[key]) for key in _SIZES if re.fullmatch(r"\d{1,18}", own.get(key, ""))}
+    names |= {key: value for key, value in own.items() if key not in _SIZES or key not in numbers}
     return [{"key": text(key), "str": text(name)} for key, name in names.items() if name] + [
         {"key": text(key), "num": number} for key, number in numbers.items() if number > 0
     ]

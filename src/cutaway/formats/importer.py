@@ -13,6 +13,7 @@ from cutaway.methods.calls.declaration import CALLS
 from cutaway.methods.cpu.declaration import CPU
 from cutaway.model.builder import CodeBuilder
 from cutaway.model.columnar import NONE, Array, TableBuilder
+from cutaway.model.labels import LabelBuilder
 from cutaway.model.methods import event_measure
 from cutaway.model.privacy import mask_secrets
 from cutaway.model.profile import (
@@ -43,7 +44,7 @@ UNKNOWN = "[unknown]"
 NEGATIVE = "it holds negative amounts, as a comparison does"
 NANOSECONDS_IN = {"nanoseconds": 1, "microseconds": 10**3, "milliseconds": 10**6, "seconds": 10**9}
 _CALL_COLUMNS = [column.name for column in Calls.schema()]
-_COLUMNS = ("stack", "thread", "samples", "time", "timestamp", "cpu", "event", "events")
+_COLUMNS = ("stack", "thread", "samples", "time", "timestamp", "cpu", "event", "events", "context")
 
 
 class MalformedError(Exception):
@@ -67,6 +68,7 @@ class Importer:
         """`title` names the process, unless the file does."""
         self.code, self.run, self._title = CodeBuilder(), Run(), title
         self._processes, self._threads = TableBuilder(Processes), TableBuilder(Threads)
+        self.labels, self._labelled = LabelBuilder(), TableBuilder(Contexts)
         self._events = TableBuilder(PerfEvents)
         self._nodes: dict[tuple[int, int], int] = {}
         self._depths = array("i")
@@ -182,8 +184,11 @@ class Importer:
         cpu: int = NONE,
         event: int = NONE,
         events: int = NONE,
+        labels: int = NONE,
     ) -> None:
-        self._samples.extend((stack, thread, samples, time, timestamp, cpu, event, events))
+        """`labels` is a row of `self.labels`."""
+        context = NONE if labels == NONE else self._labelled.add(thread=thread, labels=labels)
+        self._samples.extend((stack, thread, samples, time, timestamp, cpu, event, events, context))
 
     def add_calls(self, stack: int, thread: int, **columns: int) -> None:
         columns |= {"stack": stack, "thread": thread}
@@ -210,6 +215,8 @@ class Importer:
         for each in times:
             each[each != NONE] -= origin
         _tell_apart(self.code.modules.rows)
+        plain, labelled = Contexts.plain(len(self._threads.rows)), samples["context"]
+        samples["context"] = np.where(labelled == NONE, samples["thread"], labelled + len(plain))
         parent, frame = np.array(list(self._nodes)).reshape(-1, 2).T
         profile = ProfileData(
             self.run,
@@ -217,10 +224,11 @@ class Importer:
             threads=self._threads.finish(),
             events=self._events.finish(),
             stacks=Stacks.of(parent=parent, frame=frame),
-            contexts=Contexts.plain(len(self._threads.rows)),
+            contexts=Contexts.concatenate([plain, self._labelled.finish()]),
+            **self.labels.finish(),
             store=MemoryStore(
                 {
-                    "samples": Samples.of(**samples, context=samples["thread"]),
+                    "samples": Samples.of(**samples),
                     "calls": Calls.of(**calls | {"context": calls["thread"]}),
                 }
             ),

@@ -72,7 +72,7 @@ def read(path: Path, importer: Importer) -> ProfileData:
         for location in pruner.kept(locations) if pruner else locations:
             stack = node_at(stack, location)
         stack = importer.stack([]) if stack == NONE else stack
-        thread = _thread(sample, texts, importer)
+        thread, labels = _owner(sample, texts, importer)
         count, spent = (NONE if at is None else values[at] for at in (samples, time))
         # The first event's row carries what is common to all.
         for column, event in events or [(NONE, NONE)]:
@@ -83,6 +83,7 @@ def read(path: Path, importer: Importer) -> ProfileData:
                 NONE if time is None else spent * scale,
                 event=event,
                 events=NONE if event == NONE else values[column],
+                labels=labels,
             )
             count, spent = min(count, 0), 0
     return importer.finish()
@@ -149,12 +150,15 @@ def _nodes(
     return node_at
 
 
-def _thread(sample: Any, texts: dict[int, str], importer: Importer) -> int:
-    names = {texts[each.key]: texts[each.str] for each in sample.label}
-    numbers = {texts[each.key]: each.num for each in sample.label if each.num > 0}
-    return importer.thread(
-        numbers.get("pid", NONE),
-        numbers.get("tid", numbers.get("thread id", NONE)),
-        names.get("thread") or names.get("thread name", ""),
-        names.get("process", ""),
+def _owner(sample: Any, texts: dict[int, str], importer: Importer) -> tuple[int, int]:
+    """The thread that some labels name, and the set of the others."""
+    names = {texts[each.key]: texts[each.str] for each in sample.label if each.str}
+    numbers = {texts[each.key]: each.num for each in sample.label if not each.str}
+    pid, tid = numbers.pop("pid", 0), numbers.pop("tid", 0) or numbers.pop("thread id", 0)
+    thread = importer.thread(
+        pid if pid > 0 else NONE,
+        tid if tid > 0 else NONE,
+        names.pop("thread", "") or names.pop("thread name", ""),
+        names.pop("process", ""),
     )
+    return thread, importer.labels.add({key: str(each) for key, each in numbers.items()} | names)

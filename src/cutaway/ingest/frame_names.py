@@ -16,11 +16,16 @@ from cutaway.model.builder import CodeBuilder
 from cutaway.model.columnar import NONE, Array, ColumnBuilder
 from cutaway.model.profile import Frames, Marker
 from cutaway.spool.decoding import kind_of, offset_of, owner_of
-from cutaway.spool.records import UNKNOWN_OFFSET, FrameKind, FrameMarker
+from cutaway.spool.records import UNKNOWN_OFFSET, WHOLE_FUNCTION, FrameKind, FrameMarker
 from cutaway.spool.session import Session
 from cutaway.symbols.origins import Origins
 
 RAW_FRAME = np.dtype([("frame", "u8"), ("offset_in_function", "u4")])
+_MARKERS: dict[int, Marker] = {
+    FrameMarker.PATH_LIMIT: Marker.PATH_LIMIT,
+    FrameMarker.OTHER_THREAD: Marker.OTHER_THREAD,
+    FrameMarker.OTHER_PROCESS: Marker.OTHER_PROCESS,
+}
 
 
 class Place(NamedTuple):
@@ -86,6 +91,11 @@ class FrameNames:
             module = self.code.modules.rows[function["module"]]["name"]
             yield Place(function, module, frame["source"], frame["line"], frame["address"])
 
+    def function_of(self, code_id: int) -> int:
+        """For code or a built-in. NONE if there is no such id."""
+        frame = self.python.frame(code_id, WHOLE_FUNCTION)
+        return NONE if frame is None else self._frames.value("function", frame)
+
     def outermost_name(self, row: int) -> str:
         if row == NONE or not self._length[row]:
             return ""
@@ -103,5 +113,5 @@ class FrameNames:
             return [found]
         if kind == FrameKind.MARKER and offset == FrameMarker.JIT:
             return [jit_frame(self.code)]
-        is_limit = kind == FrameKind.MARKER and offset == FrameMarker.PATH_LIMIT
-        return [self.code.marker(Marker.PATH_LIMIT if is_limit else Marker.CUT)]
+        marker = _MARKERS.get(offset) if kind == FrameKind.MARKER else None
+        return [self.code.marker(marker or Marker.CUT)]

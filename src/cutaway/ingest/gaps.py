@@ -31,9 +31,8 @@ _NOTICES: dict[int, str] = {
     NoticeKind.SECCOMP: (
         "A process confined its own system calls (seccomp); its recording ends there."
     ),
-    NoticeKind.GREENLETS: (
-        "The program switched between greenlets, which `calls` does not tell apart. Counts are "
-        "exact, but one greenlet's calls and time may stand under another's."
+    NoticeKind.TOO_MANY_TASKS: (
+        "A process had more than 16,384 tasks, and from outside only that many are sampled."
     ),
     NoticeKind.NO_MONITORING: "sys.monitoring had no free tool id, so Python calls are missing.",
     NoticeKind.NO_STOPS: (

@@ -7,6 +7,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from cutaway.ingest.contexts import ContextRows
+from cutaway.ingest.journal import Journal
 from cutaway.ingest.known_facts import F, KnownFacts
 from cutaway.ingest.moments import Moments
 from cutaway.model.columnar import NONE, Array, Table, flag, lookup, number
@@ -30,8 +32,9 @@ class Births(Table):
 
 
 class Identities:
-    def __init__(self, known: KnownFacts, origin: int) -> None:
+    def __init__(self, known: KnownFacts, journal: Journal, origin: int) -> None:
         self._known, self._origin = known, origin
+        self.context_rows, self._own_contexts = ContextRows(journal), np.zeros(0, np.int32)
         self.processes = known.of(facts.Process)
         self.row_of_process: dict[int, int] = {}
         self.births = Births.of()
@@ -64,6 +67,11 @@ class Identities:
         self._by_tid = Moments.of(
             channel=births.tid, time=births.timestamp, thread=np.arange(len(births))
         ).in_order()
+        self.context_rows.add(births.id, np.arange(len(births)))
+        self._own_contexts = self.contexts(births.id)
+
+    def add_contexts(self, told: Array) -> None:
+        self.context_rows.add(told["id"], self.threads(told["thread"]), told)
 
     @property
     def thread_count(self) -> int:
@@ -83,15 +91,21 @@ class Identities:
         row[early] = self._by_tid.first_after(tid[early], timestamp[early])
         return lookup(self._by_tid.thread, row)
 
-    # Each thread has one context, with the thread's id and row: that of its own work.
     def contexts(self, ids: Array) -> Array:
-        return self.threads(ids)
+        return self.context_rows.find(ids)
 
     def own_context(self, thread: Array) -> Array:
-        return thread
+        return lookup(self._own_contexts, thread)
 
     def thread_of(self, context: Array) -> Array:
-        return context
+        return self.context_rows.thread_of(context)
+
+    def contexts_of_polls(self, polls: Array) -> Array:
+        """For OffCpu records."""
+        threads = self.threads_by_tid(polls["who"], polls["timestamp"] - self._origin)
+        return np.where(
+            polls["has_context"], self.contexts(polls["who"]), self.own_context(threads)
+        )
 
 
 class Endings:

@@ -8,6 +8,7 @@ from cutaway.ingest.identities import Identities
 from cutaway.ingest.journal import Journal
 from cutaway.ingest.known_facts import KnownFacts
 from cutaway.ingest.lives import Lives, Signs
+from cutaway.ingest.spans import SpanRows
 from cutaway.ingest.stacks import StackRows
 from cutaway.model.columnar import Array, Table
 from cutaway.model.profile import ProfileData
@@ -25,6 +26,7 @@ class Intake:
     journal: Journal
     facts: KnownFacts
     identities: Identities
+    spans: SpanRows
     signs: Signs
     stacks: StackRows
     clocks: ThreadClocks

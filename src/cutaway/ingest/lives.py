@@ -74,7 +74,13 @@ class Signs:
     def note(self, arrays: dict[records.Layout, Array], ticks: TickClock) -> None:
         identities = self._identities
         layout: records.Layout
-        for layout in (records.Sample, records.Wait, records.WaitEnd, records.Release):
+        for layout in (
+            records.Sample,
+            records.Wait,
+            records.WaitEnd,
+            records.Release,
+            records.SpanEvent,
+        ):
             thread = identities.thread_of(identities.contexts(arrays[layout]["context"]))
             self._raise("active", thread, arrays[layout]["timestamp"] - self._origin)
             if step := (layout is records.Wait) - (layout is records.WaitEnd):
@@ -83,9 +89,11 @@ class Signs:
         for layout in records.BLOCKS.values():
             thread = identities.thread_of(identities.contexts(arrays[layout]["context"]))
             self._raise("active", thread, ticks.time_at(arrays[layout]["last"]))
-        for name, layout in (("polled", records.OffCpu), ("sampled", records.OutsideSample)):
-            times = arrays[layout]["timestamp"] - self._origin
-            self._raise(name, identities.threads_by_tid(arrays[layout]["tid"], times), times)
+        polls, samples = arrays[records.OffCpu], arrays[records.OutsideSample]
+        thread = identities.thread_of(identities.contexts_of_polls(polls))
+        self._raise("polled", thread, polls["timestamp"] - self._origin)
+        times = samples["timestamp"] - self._origin
+        self._raise("sampled", identities.threads_by_tid(samples["tid"], times), times)
         thread = identities.threads(arrays[records.Runnable]["thread"])
         self._raise("runnable", thread, arrays[records.Runnable]["waited"])
         self._totals("has_runnable")[thread[thread != NONE]] = True

@@ -20,12 +20,14 @@ from cutaway.ingest.journal import Journal
 from cutaway.ingest.known_facts import KnownFacts
 from cutaway.ingest.lives import Lives, Signs, read_lives, read_processes
 from cutaway.ingest.outputs import Outputs
+from cutaway.ingest.owners import count_tasks, owner_tables
 from cutaway.ingest.pauses import with_paused_time, without_pauses
 from cutaway.ingest.program import read_origins
+from cutaway.ingest.spans import SpanRows
 from cutaway.ingest.stacks import StackRows
 from cutaway.ingest.survivors import is_still_recording
 from cutaway.model.columnar import Array, Table
-from cutaway.model.profile import Contexts, Cpus, Marks, PerfEvents, ProfileData
+from cutaway.model.profile import Cpus, Marks, PerfEvents, ProfileData
 from cutaway.model.registry import METHODS
 from cutaway.model.run import Run
 from cutaway.model.text import decode
@@ -53,13 +55,14 @@ class Slicer:
         self._descriptor, self._embeds_sources = descriptor, embeds_sources
         journal, origin = Journal(journal_files, is_live), session.monotonic_start
         known = KnownFacts(journal, origin)
-        identities = Identities(known, origin)
+        identities = Identities(known, journal, origin)
         self._intake = Intake(
             session=session,
             spool=SpoolReader(descriptor, journal.arrays.get("progress")),
             journal=journal,
             facts=known,
             identities=identities,
+            spans=SpanRows(journal, identities, origin),
             signs=Signs(journal, identities, origin),
             stacks=StackRows(journal, self._new_names),
             clocks=ThreadClocks(journal, identities, origin),
@@ -118,6 +121,9 @@ class Slicer:
         intake.ticks.advance(raw.arrays[records.Ticks])
         self._note_speed(raw.arrays[records.Pace])
         arrays = self._before_horizon(raw)
+        intake.identities.add_contexts(arrays[records.Context])
+        intake.spans.add(arrays[records.SpanEvent])
+        count_tasks(intake, arrays[records.TaskStart])
         intake.clocks.advance(arrays[records.ThreadClock])
         intake.signs.note(arrays, intake.ticks)
         ends = np.array([self._ended.get(fact.id, FOREVER) for fact in intake.identities.processes])
@@ -185,7 +191,9 @@ class Slicer:
     def _profile(self, last_tables: dict[str, Table], ending: Lives) -> ProfileData:
         intake, session = self._intake, self._intake.session
         store, small_tables = self._outputs.finish(last_tables)
-        tables: dict[str, Any] = intake.stacks.finish(self._new_names()) | small_tables
+        names = intake.stacks.settle_names(self._new_names())
+        tables: dict[str, Any] = owner_tables(intake, names, ending.threads) | small_tables
+        tables |= intake.stacks.finish()
         cpu_times = session.cpu_times.values()
         marks = intake.facts.in_time_order(facts.Mark)
         marked_in = intake.identities.contexts(np.array([fact.context for fact in marks], np.int64))
@@ -193,7 +201,6 @@ class Slicer:
             run=self._run(ending),
             processes=ending.processes,
             threads=ending.threads,
-            contexts=Contexts.plain(len(ending.threads)),
             events=PerfEvents.of(name=list(session.events), period=list(session.events.values())),
             cpus=Cpus.of(
                 cpu=list(map(int, session.cpu_times)),

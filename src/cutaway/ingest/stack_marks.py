@@ -9,7 +9,7 @@ import numpy as np
 
 from cutaway.model.builder import CodeBuilder
 from cutaway.model.columnar import NONE, Array, sum_by
-from cutaway.model.profile import Kind, Marker, Role
+from cutaway.model.profile import HANDOVERS, Kind, Marker, Role
 from cutaway.model.tree import Tree
 
 _COLLECTOR = re.compile(r"gc_collect(_main|_with_callback|_region|_young|_full)?|_PyGC_Collect")
@@ -35,7 +35,11 @@ def mark_entry_functions(code: CodeBuilder, parent: Array, function: Array) -> N
     )
     is_native = np.array([row["kind"] == Kind.NATIVE for row in rows])
     may_be_root = may_enter | is_native | [row["name"] == Marker.CUT for row in rows]
-    is_leading = (parent == NONE) & may_be_root[function]
+    is_handover = np.array([row["name"] in HANDOVERS for row in rows])
+    is_first = parent == NONE
+    if is_handover.any():  # A worker's own stack begins below the marker.
+        is_first |= is_handover[function[parent]]
+    is_leading = is_first & may_be_root[function]
     others = np.flatnonzero(may_enter[function] & ~is_leading)
     while (follows := is_leading[parent[others]]).any():
         is_leading[others[follows]], others = True, others[~follows]

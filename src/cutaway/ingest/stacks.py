@@ -112,11 +112,14 @@ class StackRows:
         result: Array = np.array(answers, bool)[position]
         return result
 
-    def finish(self, names: FrameNames) -> dict[str, Any]:
-        """The stacks and the tables of code, as arguments for ProfileData. `names` are those of the
-        whole run; the ones in use are kept if they agree."""
+    def settle_names(self, names: FrameNames) -> FrameNames:
+        """`names` are those of the whole run. The ones in use are kept if they agree."""
         if not (self._names and self._names.origins.agrees_with(names.origins)):
             self._names = names
+        return self.names
+
+    def finish(self) -> dict[str, Any]:
+        """The stacks and the tables of code, as arguments for ProfileData."""
         names = self.names
         self._grow()
         # An earlier recording by the same process has left its stacks too.

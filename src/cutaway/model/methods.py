@@ -30,6 +30,8 @@ class Measure:
     """`diff` gives a verdict on it, beside the ranking measure."""
     is_counted_at_start: bool = False
     """It belongs to the moment at which its event began, and is not spread over the event."""
+    brings: tuple[str, ...] = ()
+    """Columns that a screen shows only if there is some of this."""
     event: str | None = None
     formula: str | None = None
     """SQL for a row's value, if that is not the column of the same name."""
@@ -137,6 +139,9 @@ THREAD_COLUMNS = (
     Column("thread_count", "Threads", Unit.COUNT, "How many threads the row merges"),
     Column("thread_names", "Thread Names", Unit.TEXT, "Their names, heaviest first"),
 )
+LONGEST_LATENCY = Column(
+    "max_latency", "Max Latency", Unit.NANOSECONDS, "The longest, from start to end"
+)
 DURATION = Column("duration", "Duration", Unit.NANOSECONDS, "How long it lasted")
 
 
@@ -147,6 +152,8 @@ class State(IntEnum):
     LOCK = 3
     IO = 4
     SLEEP = 5
+    AWAIT = 6
+    """Of a task, while its thread does something else."""
 
 
 def event_measure(event: str, kind: str, formula: str | None = None) -> Measure:

@@ -62,6 +62,14 @@ class Marker(StrEnum):
     PATH_LIMIT = "[path limit]"
     STILL_HOLDING = "[still holding]"
     ARENAS = "[allocators' arenas]"
+    OTHER_THREAD = "[on another thread]"
+    OTHER_PROCESS = "[in another process]"
+
+
+HANDOVERS = [Marker.OTHER_THREAD, Marker.OTHER_PROCESS]
+"""Above one is the stack that handed work to a pool, and below it the worker's own."""
+NO_HANDLER = "[no handler]"
+"""The name of a request that reached no function of the user's."""
 
 
 class ResourceKind(StrEnum):
@@ -110,11 +118,56 @@ class Threads(Table):
 
 
 @dataclass(frozen=True, eq=False)
+class Tasks(Table):
+    """A row for each kind of task."""
+
+    name: Array = text()
+    function: Array = reference("functions")
+    count: Array = number()
+
+
+@dataclass(frozen=True, eq=False)
+class LabelSets(Table):
+    name: Array = text()
+
+
+@dataclass(frozen=True, eq=False)
+class Labels(Table):
+    label_set: Array = reference("label_sets")
+    key: Array = text()
+    value: Array = text()
+
+
+@dataclass(frozen=True, eq=False)
+class SpanNames(Table):
+    name: Array = text()
+    kind: Array = text()
+    function: Array = reference("functions", optional=True)
+
+
+@dataclass(frozen=True, eq=False)
+class Spans(Table):
+    span_name: Array = reference("span_names")
+    parent: Array = reference("spans", optional=True)
+    thread: Array = reference("threads")
+    labels: Array = reference("label_sets", optional=True)
+    begin_time: Array = number()
+    end_time: Array = number()
+    is_open: Array = flag()
+
+    @property
+    def latency(self) -> Array:
+        result: Array = self.end_time - self.begin_time
+        return result
+
+
+@dataclass(frozen=True, eq=False)
 class Contexts(Table):
     thread: Array = reference("threads")
-    task: Array = small_number()
-    span: Array = small_number()
-    labels: Array = small_number()
+    task: Array = reference("tasks", optional=True)
+    span_name: Array = reference("span_names", optional=True)
+    span: Array = reference("spans", optional=True)
+    labels: Array = reference("label_sets", optional=True)
 
     @classmethod
     def plain(cls, threads: int) -> "Contexts":
@@ -245,6 +298,7 @@ class Waits(Holds):
     holder: Array = reference("threads", optional=True)
     holder_stack: Array = reference("stacks", optional=True)
     is_owned: Array = flag()
+    is_of_task: Array = flag()
 
 
 @dataclass(frozen=True, eq=False)
@@ -271,6 +325,11 @@ class Calls(Table):
     max_inclusive_application_time: Array = number()
     min_exclusive_application_time: Array = number()
     max_exclusive_application_time: Array = number()
+    suspended_time: Array = number()
+    ended_calls: Array = number()
+    latency_sum: Array = number()
+    min_latency: Array = number()
+    max_latency: Array = number()
 
 
 @dataclass(frozen=True, eq=False)
@@ -338,6 +397,11 @@ class ProfileData:
     frames: Frames
     stacks: Stacks
     """In any order. Two rows may be the same path, and some may be unused."""
+    tasks: Tasks = field(default_factory=Tasks.of, kw_only=True)
+    label_sets: LabelSets = field(default_factory=LabelSets.of, kw_only=True)
+    labels: Labels = field(default_factory=Labels.of, kw_only=True)
+    span_names: SpanNames = field(default_factory=SpanNames.of, kw_only=True)
+    spans: Spans = field(default_factory=Spans.of, kw_only=True)
     contexts: Contexts = field(kw_only=True)
     store: Store = field(kw_only=True)
     events: PerfEvents = field(default_factory=PerfEvents.of)
@@ -359,6 +423,10 @@ class ProfileData:
         if (derive, arguments) not in known:
             known[derive, arguments] = derive(self, *arguments)
         return cast(T, known[derive, arguments])
+
+    def remember(self, derive: Callable[..., T], value: T) -> None:
+        """What `remembered` is to give, for a profile that was made from another."""
+        self.__dict__.setdefault("_known", {})[derive, ()] = value
 
     @cached_property
     def tree(self) -> Tree:

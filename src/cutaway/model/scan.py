@@ -20,6 +20,8 @@ class Where(NamedTuple):
 class Keep(NamedTuple):
     column: str
     is_kept: Array
+    exempt: str = "false"
+    """A condition, for rows that stay anyway."""
 
 
 class Add(NamedTuple):
@@ -47,14 +49,17 @@ class Scan:
     @property
     def keeps_nothing(self) -> bool:
         """Whether that is plain without a look at the rows."""
-        return any(isinstance(step, Keep) and not step.is_kept.any() for step in self.steps)
+        return any(
+            isinstance(step, Keep) and step.exempt == "false" and not step.is_kept.any()
+            for step in self.steps
+        )
 
     def where(self, condition: str) -> "Scan":
         return self._then(Where(condition))
 
-    def keeping(self, column: str, is_kept: Array) -> "Scan":
-        """The rows whose id in a column has True in `is_kept`."""
-        return self._then(Keep(column, is_kept))
+    def keeping(self, column: str, is_kept: Array, exempt: str = "false") -> "Scan":
+        """The rows whose id in a column has True in `is_kept`, and any that are `exempt`."""
+        return self._then(Keep(column, is_kept, exempt))
 
     def adding(self, /, **expressions: str) -> "Scan":
         """More columns. One that has the name of another takes its place."""

@@ -9,6 +9,8 @@ from cutaway.model.profile import ProfileData, Role
 
 _MODULES = re.compile(
     r"threading|queue|contextlib|multiprocessing\.synchronize|concurrent\.futures\._base"
+    r"|asyncio\.locks|trio\._(sync|core\._(parking_lot|traps|ki))|gevent\.(lock|thread)"
+    r"|anyio\._(backends\._asyncio|core\._synchronization)|(_gevent_c\w*|_greenlet)\..*"
     r"|(libc|libpthread|libstdc\+\+|_multiprocessing|_queue)[.-].*"
 )
 _ANONYMOUS = re.compile(r"<(?:lambda|genexpr|\w+comp)>|\{lambda|\{closure")

@@ -14,11 +14,13 @@ from cutaway.query.requirements import require_number, require_word
 
 if TYPE_CHECKING:
     from cutaway.model.columnar import Array
+    from cutaway.model.scan import Keep
     from cutaway.query.matching import Matching
 
 WaitKinds = Literal["locks", "all"]
 LAST_SECOND = 1e9
 """Later than the end of any recording."""
+_DECIMAL = r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?"
 
 
 class Filter(NamedTuple):
@@ -28,9 +30,9 @@ class Filter(NamedTuple):
     meaning: str
     column: str
     """The one that it goes by. Events without it refuse the filter."""
-    keeps: Callable[["Matching", Any], "Array | str"]
-    """From its value: whether each id in that column is kept, or else a condition in SQL."""
-    takes: Literal["names", "numbers", "moment", "word"] = "names"
+    keeps: Callable[["Matching", Any], "Array | str | Keep"]
+    """From its value: whether each id in that column is kept, a condition in SQL, or a step."""
+    takes: Literal["names", "numbers", "moment", "seconds", "count", "word", "flag"] = "names"
     words: Any = None
     """A Literal with the choice of words. The first is the default, and is a filter too."""
 
@@ -40,8 +42,8 @@ class Filter(NamedTuple):
 
 
 def _declared(declaration: Filter) -> Any:
-    defaults = {"names": (), "numbers": (), "moment": None}
-    default = get_args(declaration.words)[0] if declaration.words else defaults[declaration.takes]
+    default = () if declaration.takes in ("names", "numbers") else None
+    default = get_args(declaration.words)[0] if declaration.words else default
     return field(default=default, metadata={"filter": declaration})
 
 
@@ -65,6 +67,63 @@ class Filters:
             lambda match, words: match.named(
                 words, "thread", match.profile.threads.name, match.profile.threads.tid
             ),
+        )
+    )
+    task: tuple[str, ...] = _declared(
+        Filter(
+            "task",
+            "NAME",
+            "Keep a kind of task.",
+            "context",
+            lambda match, _: match.contexts.of_tasks(),
+        )
+    )
+    span: tuple[str, ...] = _declared(
+        Filter(
+            "span",
+            "NAME|#ID",
+            "Keep such requests, jobs or tests, or one of them.",
+            "context",
+            lambda match, _: match.contexts.of_spans(),
+        )
+    )
+    slowest: int | None = _declared(
+        Filter(
+            "slowest",
+            "N",
+            "Keep the N slowest spans.",
+            "context",
+            lambda match, _: match.contexts.of_spans(),
+            takes="count",
+        )
+    )
+    min_latency: float | None = _declared(
+        Filter(
+            "min-latency",
+            "SECONDS",
+            "Keep spans that took at least so long.",
+            "context",
+            lambda match, _: match.contexts.of_spans(),
+            takes="seconds",
+        )
+    )
+    max_latency: float | None = _declared(
+        Filter(
+            "max-latency",
+            "SECONDS",
+            "Keep spans that took less than that.",
+            "context",
+            lambda match, _: match.contexts.of_spans(),
+            takes="seconds",
+        )
+    )
+    label: tuple[str, ...] = _declared(
+        Filter(
+            "label",
+            "KEY=VALUE",
+            "Keep what has this label. Different keys must all match.",
+            "context",
+            lambda match, _: match.contexts.of_labels(),
         )
     )
     cpu: tuple[int, ...] = _declared(
@@ -148,11 +207,9 @@ class Filters:
         Filter(
             "waits",
             "locks|all",
-            "Contention: all adds waiting for work.",
-            "resource",
-            lambda match, word: (
-                "true" if word == "all" or match.filters.resource else match.locks()
-            ),
+            "Wall and contention: all adds waiting for work.",
+            "stack",
+            lambda match, word: "true" if word == "all" else match.without_idleness(),
             takes="word",
             words=WaitKinds,
         )
@@ -164,6 +221,16 @@ class Filters:
             "Memory: keep a type's blocks.",
             "type",
             lambda match, words: match.named(words, "type", match.profile.types.name),
+        )
+    )
+    own_stacks: bool | None = _declared(
+        Filter(
+            "own-stacks",
+            "",
+            "Show a pool's work on the worker's own stack, and not under what handed it over.",
+            "stack",
+            lambda *_: "true",
+            takes="flag",
         )
     )
 
@@ -182,6 +249,10 @@ class Filters:
             if declared.takes == "numbers":
                 for number in value:
                     require_number(declared.option, number, 0, 2**31)
+            if declared.takes == "seconds":
+                require_number(declared.option, value, 0, LAST_SECOND, is_whole=False)
+            if declared.takes == "count":
+                require_number(declared.option, value, 1)
             if declared.takes == "word":
                 require_word(declared.option, value, declared.words)
 
@@ -193,11 +264,18 @@ class Filters:
                 continue
             takes = FILTERS[name].takes
             if takes == "moment":
-                is_number = re.fullmatch(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?", str(value))
+                is_number = re.fullmatch(_DECIMAL, str(value))
                 changes |= {name: None, f"{name}_mark": None}
                 changes |= {name: float(value)} if is_number else {f"{name}_mark": value}
             elif takes == "word":
                 changes[name] = value
+            elif takes == "flag":
+                changes[name] = value is not False or None
+            elif takes in ("seconds", "count"):
+                is_text = isinstance(value, str) and re.fullmatch(_DECIMAL, value)
+                changes[name] = (
+                    float(value) if takes == "seconds" and is_text else _as_number(value)
+                )
             else:
                 is_several = isinstance(value, Iterable) and not isinstance(value, str)
                 convert = _as_number if takes == "numbers" else str
@@ -209,7 +287,7 @@ class Filters:
         return all(
             declared.column in columns or getattr(self, name) in ((), None)
             for name, declared in FILTERS.items()
-            if declared.takes != "word"
+            if declared.takes not in ("word", "flag")
         )
 
     @property
@@ -222,6 +300,11 @@ class Filters:
     @property
     def keeps_whole_threads(self) -> bool:
         return self.go_only_by("thread")
+
+    @property
+    def picks_single_spans(self) -> bool:
+        by_latency = (self.slowest, self.min_latency, self.max_latency) != (None, None, None)
+        return by_latency or any(word.startswith("#") for word in self.span)
 
     @property
     def window(self) -> tuple[int, int]:

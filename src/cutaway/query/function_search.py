@@ -9,7 +9,7 @@ import numpy as np
 from cutaway.model.columnar import NONE, Array
 from cutaway.model.errors import CutawayError
 from cutaway.model.profile import ProfileData
-from cutaway.query.matching import some_of
+from cutaway.query.no_match import some_of
 from cutaway.query.selection import Selection
 
 

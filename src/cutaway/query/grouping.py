@@ -8,7 +8,7 @@ from cutaway.model.columnar import NONE, Array
 from cutaway.model.errors import CutawayError
 from cutaway.model.methods import Measure, Method
 from cutaway.model.profile import EVENT_TABLES, ProfileData
-from cutaway.model.scan import Aggregate, Scan, least, most, total
+from cutaway.model.scan import Aggregate, Keep, Scan, least, most, total
 from cutaway.query.filters import FILTERS, Filter, Filters
 from cutaway.query.matching import Matching
 from cutaway.query.owners import Owners
@@ -60,11 +60,16 @@ def filtered(profile: ProfileData, method: Method, query: Query, table: str) -> 
     filters, scan, match = query.filters, Scan(table), Matching(profile, query, table)
     for name, declared in FILTERS.items():
         value = getattr(filters, name)
-        if value in ((), None) or (declared.words and declared.column not in match.columns):
+        if value in ((), None):
             continue
         _require_column(profile, table, declared)
         kept = declared.keeps(match, value)
-        scan = scan.where(kept) if isinstance(kept, str) else scan.keeping(declared.column, kept)
+        if isinstance(kept, Keep):
+            scan = scan.keeping(*kept)
+        elif not isinstance(kept, str):
+            scan = scan.keeping(declared.column, kept)
+        elif kept != "true":
+            scan = scan.where(kept)
     measures = profile.measures(method)
     scan = scan.adding(**{each.name: each.formula for each in measures if each.formula})
     if filters.has_window and "end_time" in match.columns:

@@ -1,26 +1,20 @@
 """What the words of a filter stand for in a profile."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 
 from cutaway.model.columnar import Array
 from cutaway.model.errors import CutawayError
 from cutaway.model.profile import CONTENDED_KINDS, EVENT_TABLES, ProfileData
+from cutaway.model.scan import Keep
+from cutaway.query.context_matching import ContextMatching
 from cutaway.query.filters import FILTERS, LAST_SECOND, Filters
 from cutaway.query.frame_modes import shown_stacks
+from cutaway.query.idle import BLOCKED_STATES, idle_stacks
+from cutaway.query.no_match import NoMatchError, some_of
 from cutaway.query.query import Query
-
-
-class NoMatchError(CutawayError):
-    """A filter names something that the profile lacks."""
-
-
-def some_of(names: Iterable[str], most: int = 8) -> str:
-    distinct = [name for name in dict.fromkeys(names) if name]
-    more = f" and {len(distinct) - most:,} more" if len(distinct) > most else ""
-    return ", ".join(distinct[:most]) + more or "none"
 
 
 def with_marks_resolved(profile: ProfileData, filters: Filters) -> Filters:
@@ -49,6 +43,7 @@ class Matching:
         self.filters: Filters = query.filters
         self.query = query
         self.columns = {column.name for column in EVENT_TABLES[table].schema()}
+        self.contexts: ContextMatching = ContextMatching(profile, query.filters)
 
     @property
     def last_moment(self) -> str:
@@ -93,8 +88,13 @@ class Matching:
                 chosen &= np.asarray(declared.keeps(self, value))
         return chosen
 
-    def locks(self) -> Array:
-        return np.isin(self.profile.resources.kind, CONTENDED_KINDS)
+    def without_idleness(self) -> Keep | str:
+        if "state" in self.columns:
+            is_busy = ~self.profile.remembered(idle_stacks)
+            return Keep("stack", is_busy, exempt=f"state NOT IN {BLOCKED_STATES}")
+        if "resource" in self.columns and not self.filters.resource:
+            return Keep("resource", np.isin(self.profile.resources.kind, CONTENDED_KINDS))
+        return "true"
 
     def events(self) -> Array:
         names = self.profile.events.name

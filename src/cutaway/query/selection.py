@@ -25,7 +25,9 @@ from cutaway.query.grouping import (
     sums_of,
     with_groups,
 )
-from cutaway.query.matching import Matching, some_of
+from cutaway.query.handovers import with_own_stacks
+from cutaway.query.matching import Matching
+from cutaway.query.no_match import some_of
 from cutaway.query.outline import shown_outline, summed_in_outline
 from cutaway.query.owners import Owners
 from cutaway.query.query import FrameMode, Query
@@ -176,6 +178,7 @@ def select(
     profile: ProfileData, recent: dict[Query, Grouped], query: Query, is_outline: bool = False
 ) -> Selection:
     """`recent` keeps the last sums, which serve again if only the frame mode changes."""
+    profile = profile.remembered(with_own_stacks) if query.filters.own_stacks else profile
     method = _method_of(profile, query)
     measures = measures_of(profile, method, query)
     scan = filtered(profile, method, query, method.table)

@@ -51,6 +51,7 @@ class Recorder:
             None,
             events={event.name: event.period for event in settings.events},
             mine=list(settings.mine),
+            labels=dict(label.split("=", 1) for label in settings.labels),
             is_wide=settings.is_wide,
             is_paused=settings.is_paused,
         )

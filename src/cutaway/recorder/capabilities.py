@@ -1,11 +1,13 @@
 """What this machine and user allow."""
 
+import ctypes
 import errno
 import os
 import platform
 import re
 import resource
 import warnings
+from collections.abc import Callable
 from functools import cache
 from pathlib import Path
 
@@ -47,20 +49,30 @@ def _try_event(event: Event, flags: Flag) -> int:
     return 0
 
 
-@cache
-def perf_refusal(event: Event = KNOWN["task-clock"], flags: Flag = Flag.USER_ONLY) -> int:
-    """The errno with which the kernel refuses an event for this process, or 0."""
+def _safely(attempt: Callable[[], int]) -> int:
+    """The errno that it gives. A seccomp filter may kill whoever asks, so then a child does."""
     if not is_confined():
-        return _try_event(event, flags)
-    # A seccomp filter may kill whoever asks.
+        return attempt()
     # Python warns of forks among threads, but this child takes no lock.
     with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
         child = os.fork()
     if child == 0:
         resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
-        os._exit(_try_event(event, flags))
+        os._exit(attempt())
     status = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
     return errno.EPERM if status < 0 else status
+
+
+@cache
+def perf_refusal(event: Event = KNOWN["task-clock"], flags: Flag = Flag.USER_ONLY) -> int:
+    """The errno with which the kernel refuses an event for this process, or 0."""
+    return _safely(lambda: _try_event(event, flags))
+
+
+@cache
+def may_copy_own_memory() -> bool:
+    copy, nothing = ctypes.CDLL(None).process_vm_readv, ctypes.c_ulong(0)
+    return not _safely(lambda: errno.EPERM * (copy(os.getpid(), *[nothing] * 5) != 0))
 
 
 def may_see_kernel() -> bool:

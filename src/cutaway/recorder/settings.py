@@ -1,6 +1,7 @@
 """What to record."""
 
 import os
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -8,7 +9,7 @@ from cutaway.model.errors import CutawayError
 from cutaway.model.methods import Method
 from cutaway.model.registry import METHODS
 from cutaway.recorder.perf_events import Event
-from cutaway.spool.header import PATTERN_BYTES
+from cutaway.spool.header import PATTERN_BYTES, SPAN_PATTERN_BYTES
 
 MOST_PATHS, USUAL_RATE, HIGHEST_RATE = 250_000, 1000, 20_000
 
@@ -29,6 +30,11 @@ class Settings:
     include: tuple[str, ...] = ()
     exclude: tuple[str, ...] = ()
     mine: tuple[str, ...] = ()
+    spans: tuple[str, ...] = ()
+    labels: tuple[str, ...] = ()
+    """Each is KEY=VALUE."""
+    own_packages: tuple[str, ...] = ()
+    """Those that the command asks to run, in case they are installed."""
     most_paths: int = MOST_PATHS
     sample_bytes: int | None = None
     events: tuple[Event, ...] = ()
@@ -77,6 +83,16 @@ class Settings:
                 "--pid takes --method cpu or wall; the others need the program started by "
                 "`cutaway record`"
             )
+        if self.spans and (self.pid or self.is_wide or self.sampled_events):
+            raise CutawayError(
+                "--span needs the program started by `cutaway record`, without --event"
+            )
+        if not all(word.strip() for word in ",".join(self.spans or "*").split(",")):
+            raise CutawayError("--span takes a function's name, and not an empty one")
+        if len(_signed("@", self.spans)) >= SPAN_PATTERN_BYTES - 1:
+            raise CutawayError(f"--span takes {SPAN_PATTERN_BYTES} characters in all; use *")
+        if odd := [label for label in self.labels if not all(label.partition("=")[:2])]:
+            raise CutawayError(f"--label takes KEY=VALUE, not {odd[0]!r}")
         if len(self.patterns) >= PATTERN_BYTES - 1:
             raise CutawayError(
                 f"--include and --exclude take {PATTERN_BYTES} characters in all; use *"
@@ -122,9 +138,21 @@ class Settings:
     @property
     def patterns(self) -> bytes:
         """As the agent reads them."""
-        return b"".join(
-            os.fsencode(f"{sign}{pattern.strip().replace('::', '.')}\0")
-            for sign, options in (("+", self.include), ("-", self.exclude))
-            for option in options
-            for pattern in option.split(",")
-        )
+        return _signed("+", self.include) + _signed("-", self.exclude)
+
+    @property
+    def span_patterns(self) -> bytes:
+        """Likewise, with as many of the user's packages as there is room for."""
+        patterns = _signed("@", self.spans)
+        for name in ",".join(self.mine or self.own_packages).split(","):
+            more = _signed("=", [name.partition(".")[0]]) if name else b""
+            patterns += more if len(patterns + more) < SPAN_PATTERN_BYTES - 1 else b""
+        return patterns
+
+
+def _signed(sign: str, options: Sequence[str]) -> bytes:
+    return b"".join(
+        os.fsencode(f"{sign}{pattern.strip().replace('::', '.')}\0")
+        for option in options
+        for pattern in option.split(",")
+    )

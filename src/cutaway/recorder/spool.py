@@ -16,7 +16,7 @@ from pathlib import Path
 
 from cutaway.model.errors import CutawayError
 from cutaway.recorder.agent import agent_path
-from cutaway.recorder.capabilities import may_see_kernel, may_try_perf
+from cutaway.recorder.capabilities import may_copy_own_memory, may_see_kernel, may_try_perf
 from cutaway.recorder.settings import Settings
 from cutaway.spool.header import (
     EXTENT_SIZE_COUNT,
@@ -25,7 +25,9 @@ from cutaway.spool.header import (
     SMALLEST_EXTENT,
     SPOOL_MAGIC,
     AgentSettings,
+    Handover,
     Header,
+    Presence,
     free_extents_at,
 )
 from cutaway.spool.session import SPOOL_FOLDER_PREFIX, SPOOL_PREFIX
@@ -33,6 +35,7 @@ from cutaway.spool.session import SPOOL_FOLDER_PREFIX, SPOOL_PREFIX
 LARGEST_SPOOL = 8 << 30
 _SMALLEST_ASKED, _LARGEST_ASKED = 1 << 16, 1 << 40
 _MOST_FREE_EXTENTS, _MOST_KNOWN_CODE = 4094, 1 << 18
+_MOST_PRESENCES, _MOST_HANDOVERS = 1 << 12, 1 << 15
 _CAPACITY_FOR_KNOWN_CODE = 128
 """Bytes of the spool for each slot of the table, which so takes a sixteenth at most."""
 _SET_FLAGS, _NO_COPY_ON_WRITE = 0x40086602, 0x00800000
@@ -61,8 +64,12 @@ def _lay_out(capacity: int) -> AgentSettings:
         # An even number, so that each queue's counts are aligned.
         free_extent_slots=min(_MOST_FREE_EXTENTS, most_extents // 2 * 2),
         known_code_slots=min(_MOST_KNOWN_CODE, capacity // _CAPACITY_FOR_KNOWN_CODE),
+        presence_slots=min(_MOST_PRESENCES, most_extents) + 1,
+        handover_slots=min(_MOST_HANDOVERS, most_extents) + 2,
     )
     table_bytes = layout.known_code_slots * ctypes.sizeof(ctypes.c_uint64)
+    table_bytes += layout.presence_slots * ctypes.sizeof(Presence)
+    table_bytes += layout.handover_slots * ctypes.sizeof(Handover)
     table_end = free_extents_at(layout, EXTENT_SIZE_COUNT) + table_bytes
     layout.first_extent = math.ceil(table_end / SMALLEST_EXTENT) * SMALLEST_EXTENT
     layout.capacity = max(most_extents * SMALLEST_EXTENT, layout.first_extent)
@@ -151,7 +158,7 @@ class SpoolFolder:
         self.agent = self._preloadable_agent(agent_path(settings.methods))
         old, new = Header.read(self.descriptor), self._header(settings)
         new.used, new.last_id, new.settings.nonce = old.used, old.last_id, old.settings.nonce
-        new.closed = True
+        new.last_span, new.closed = old.last_span, True
         os.pwrite(self.descriptor, bytes(new), 0)
 
     def open(self) -> None:
@@ -176,6 +183,8 @@ class SpoolFolder:
             first_extent=self._layout.first_extent,
             free_extent_slots=self._layout.free_extent_slots,
             known_code_slots=self._layout.known_code_slots,
+            presence_slots=self._layout.presence_slots,
+            handover_slots=self._layout.handover_slots,
             period=settings.period,
             sample_bytes=settings.sample_bytes or 0,
             call_event_config=counted.config if counted else 0,
@@ -187,6 +196,7 @@ class SpoolFolder:
             ),
             may_use_perf=may_try_perf(),
             may_see_kernel=bool(counted) and may_see_kernel(),
+            may_copy_memory=settings.is_sampled and may_copy_own_memory(),
             nonce=secrets.randbits(31) | 1,
             most_paths=settings.most_paths,
             owner=os.geteuid(),
@@ -195,6 +205,7 @@ class SpoolFolder:
             asked.deadline = time.monotonic_ns() + round(settings.duration * 1e9) + _GRACE
         asked.password[:], asked.countersign[:] = self.password, self.countersign
         ctypes.memmove(asked.patterns, settings.patterns, len(settings.patterns))
+        ctypes.memmove(asked.span_patterns, settings.span_patterns, len(settings.span_patterns))
         return Header(
             magic=SPOOL_MAGIC,
             used=asked.first_extent,

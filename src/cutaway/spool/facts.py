@@ -36,7 +36,7 @@ class PauseScope(IntEnum):
 class NoticeKind(IntEnum):
     NO_TIMER = 1
     SECCOMP = 2
-    GREENLETS = 3
+    TOO_MANY_TASKS = 3
     NO_MONITORING = 4
     NO_STOPS = 5
     NO_READING = 6
@@ -248,6 +248,26 @@ class Pause(NamedTuple):
     is_on: int
 
 
+class SpanTitle(NamedTuple):
+    """The name that the program gave to a block."""
+
+    timestamp: int
+    id: int
+    code: int
+    """That which has the block."""
+    title: bytes
+
+
+class Label(NamedTuple):
+    """It stands for a set of labels: this one, and those of `outer` that have other keys."""
+
+    timestamp: int
+    id: int
+    outer: int
+    key: bytes
+    value: bytes
+
+
 FIRST_FACT_TYPE = 64
 FACTS: dict[int, type] = dict(
     enumerate(
@@ -256,7 +276,7 @@ FACTS: dict[int, type] = dict(
             *(Thread, ThreadEnd, KernelThreadName, PythonThreadName, Interpreter),
             *(Module, Code, Builtin, ObjectType),
             *(GeneratedMethod, NotebookCell, GeneratedText, GeneratedLines),
-            *(NativeResource, PythonResource, Notice, Mark, Pause),
+            *(NativeResource, PythonResource, Notice, Mark, Pause, SpanTitle, Label),
         ),
         start=FIRST_FACT_TYPE,
     )

@@ -1,8 +1,8 @@
 """The spool's first bytes, and the extents that follow them.
 
 The file has, in this order: the `Header`; an area for what processes tell each other; a queue of
-`FreeExtents` for each size; the table of known code; extents, up to `capacity`; and the recorder's
-own `ResidentReading`s.
+`FreeExtents` for each size; the table of known code; `Presence`s; `Handover`s; extents, up to
+`capacity`; and the recorder's own `ResidentReading`s.
 """
 
 import ctypes
@@ -11,14 +11,14 @@ from ctypes import c_char, c_int16, c_int32, c_int64, c_uint8, c_uint32, c_uint6
 from enum import IntEnum, IntFlag
 from typing import Self
 
-SPOOL_MAGIC = b"CWSPOOL3"
+SPOOL_MAGIC = b"CWSPOOL4"
 EXTENT_MAGIC = b"CWEXTENT"
 SHARED_AREA_OFFSET, SHARED_AREA_BYTES = 2048, 2048
 FREE_EXTENTS_OFFSET = 4096
 SMALLEST_EXTENT = 4096
 """Every extent's size is this times a power of two, and its offset a multiple of this."""
 EXTENT_SIZE_COUNT = 14
-PATTERN_BYTES = 1536
+PATTERN_BYTES, SPAN_PATTERN_BYTES = 1536, 320
 PASSWORD_BYTES = 16
 FIRST_EXEC_ID = 1
 FIRST_KNOWN_ID = 2
@@ -55,6 +55,8 @@ class AgentSettings(ctypes.Structure):
         ("first_extent", c_uint64),
         ("free_extent_slots", c_uint32),  # in each queue
         ("known_code_slots", c_uint32),
+        ("presence_slots", c_uint32),
+        ("handover_slots", c_uint32),
         ("deadline", c_uint64),  # on the monotonic clock, or 0
         ("period", c_uint64),
         ("sample_bytes", c_uint64),
@@ -63,6 +65,7 @@ class AgentSettings(ctypes.Structure):
         ("methods", c_uint32),
         ("may_use_perf", c_uint32),
         ("may_see_kernel", c_uint32),
+        ("may_copy_memory", c_uint32),  # with process_vm_readv
         ("nonce", c_uint32),
         ("most_paths", c_uint32),
         ("owner", c_uint64),  # the recorder's user id
@@ -71,6 +74,8 @@ class AgentSettings(ctypes.Structure):
         ("countersign", c_uint8 * PASSWORD_BYTES),
         # Each starts with + or - and ends with a zero. An empty one ends the list.
         ("patterns", c_uint8 * PATTERN_BYTES),
+        # Likewise: @ before one of --span, and = before an installed package that is the user's.
+        ("span_patterns", c_uint8 * SPAN_PATTERN_BYTES),
     )
 
 
@@ -80,6 +85,7 @@ class Header(ctypes.Structure):
         ("used", c_uint64),  # where the next fresh extent begins
         ("lost_records", c_uint64),
         ("last_id", c_uint32),
+        ("last_span", c_uint32),
         ("closed", c_uint32),
         ("is_full", c_uint32),
         ("lacked_memory", c_uint32),  # in some process, under that process's limits
@@ -103,6 +109,34 @@ class FreeExtents(ctypes.Structure):
     """
 
     _fields_ = (("taken", c_uint64), ("offered", c_uint64))
+
+
+class Presence(ctypes.Structure):
+    """Whom a thread works for at the moment, for the sampler outside. Its tid picks the slot."""
+
+    _fields_ = (
+        ("tid", c_uint32),
+        ("context", c_uint32),
+        ("base", c_uint64),  # the stack that its frames stand under
+        ("root_frame", c_uint64),  # the address of the outermost frame that counts
+        ("padding", c_uint64),
+    )
+
+
+class Handover(ctypes.Structure):
+    """Who asked for some jobs of a pool, for a worker in another process."""
+
+    _fields_ = (
+        ("check", c_uint32),  # of the pool and the first job's number
+        ("job_count", c_uint8),
+        ("span_kind", c_uint8),
+        ("depth", c_uint8),
+        ("task", c_uint32),
+        ("span", c_uint32),
+        ("span_name", c_uint32),
+        ("labels", c_uint32),
+        ("stack", c_uint64),
+    )
 
 
 class ExtentHeader(ctypes.Structure):

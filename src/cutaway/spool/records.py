@@ -1,8 +1,8 @@
 """What comes in millions, and so is read as arrays: records of one size, and blocks of counters.
 
 Times are nanoseconds on the monotonic clock unless they are said to be ticks. An event names its
-`context`. A thread's id is also that of the context in which it does its own work. The sampler
-outside does not know the agent's ids, and names a `tid`.
+`context`. A thread's id is also that of the context in which it does its own work, and a `Context`
+tells of any other. The sampler outside does not know the agent's threads, and names a `tid`.
 """
 
 import ctypes
@@ -17,8 +17,8 @@ WHOLE_FUNCTION = (1 << FRAME_ID_SHIFT) - 1
 SPACE_TAG_SHIFT, KERNEL_TAG = 47, (1 << 15) - 1
 """A frame of kind ADDRESS has, above the address, its address space's tag or the kernel's."""
 UNKNOWN_OFFSET = (1 << 32) - 1
-EXTREME_COUNT = 4
-"""Inclusive and exclusive, of elapsed and of application time."""
+EXTREME_COUNT = 5
+"""Inclusive and exclusive, of elapsed and of application time; and latency."""
 
 
 class FrameKind(IntEnum):
@@ -34,6 +34,8 @@ class FrameMarker(IntEnum):
     CUT = 1
     PATH_LIMIT = 2
     JIT = 3
+    OTHER_THREAD = 4
+    OTHER_PROCESS = 5
 
 
 class SampleFlag(IntFlag):
@@ -69,6 +71,24 @@ class Primitive(IntEnum):
     PYTHON_LOCK = 6
     PYTHON_CONDITION = 7
     INTERPRETER = 8
+    TASK_LOCK = 9
+    TASK_SEMAPHORE = 10
+
+
+class SpanStep(IntEnum):
+    BEGINS = 0
+    GETS_FALLBACK = 1
+    """A name that serves unless it gets one by the next step."""
+    GETS_NAME = 2
+    ENDS = 3
+
+
+class SpanKind(IntEnum):
+    REQUEST = 0
+    JOB = 1
+    TEST = 2
+    CALL = 3
+    BLOCK = 4
 
 
 class WaitOutcome(IntEnum):
@@ -133,7 +153,8 @@ class OffCpu(ctypes.Structure):
     _fields_ = (
         ("type", c_uint8),
         ("state", c_uint8),  # ThreadState
-        ("tid", c_uint32),
+        ("has_context", c_uint8),
+        ("who", c_uint32),  # a context, or else a tid
         ("timestamp", c_int64),  # of the stretch's end
         ("stack", c_uint64),  # 0 for wherever the thread was last sampled
         ("length", c_int64),
@@ -141,7 +162,7 @@ class OffCpu(ctypes.Structure):
 
 
 class LoopTurn(ctypes.Structure):
-    """An asyncio loop was seen in a callback."""
+    """An event loop was seen in a callback, or in a task's step."""
 
     _fields_ = (
         ("type", c_uint8),
@@ -226,7 +247,8 @@ class WaitObject(ctypes.Structure):
         ("type", c_uint8),
         ("continues", c_uint8),  # an acquisition that has slept before
         ("resource", c_int64),
-        ("padding", c_uint64 * 2),
+        ("task", c_int64),  # as in Await, or 0 if it is the thread that sleeps
+        ("padding", c_uint64),
     )
 
 
@@ -237,7 +259,7 @@ class WaitEnd(ctypes.Structure):
         ("context", c_uint32),
         ("timestamp", c_int64),
         ("began_at", c_int64),  # the timestamp of its Wait
-        ("padding", c_uint64),
+        ("task", c_int64),  # as in its WaitObject
     )
 
 
@@ -263,6 +285,69 @@ class Owner(ctypes.Structure):
     )
 
 
+class Context(ctypes.Structure):
+    """A thread works for someone. A field that does not apply is 0."""
+
+    _fields_ = (
+        ("type", c_uint8),
+        ("span_kind", c_uint8),  # SpanKind
+        ("has_single_span", c_uint8),
+        ("id", c_uint32),
+        ("timestamp", c_int64),
+        ("thread", c_uint32),
+        ("task", c_uint32),  # the id of the code or built-in that names it
+        ("span", c_uint32),  # one span's number, or else the name of many, as in SpanEvent
+        ("labels", c_uint32),  # the id of a Label
+    )
+
+
+class SpanEvent(ctypes.Structure):
+    _fields_ = (
+        ("type", c_uint8),
+        ("step", c_uint8),  # SpanStep
+        ("kind", c_uint8),  # SpanKind
+        ("context", c_uint32),
+        ("timestamp", c_int64),
+        ("span", c_uint32),  # Spans are numbered from 1, in all processes together.
+        ("name", c_uint32),  # the id of code, a built-in or a SpanTitle, or 0
+        ("parent", c_uint32),
+        ("padding", c_uint32),
+    )
+
+
+class TaskStart(ctypes.Structure):
+    _fields_ = (
+        ("type", c_uint8),
+        ("context", c_uint32),
+        ("timestamp", c_int64),
+        ("padding", c_uint64 * 2),
+    )
+
+
+class Await(ctypes.Structure):
+    """Where a task is suspended, from now until its next such record."""
+
+    _fields_ = (
+        ("type", c_uint8),
+        ("context", c_uint32),
+        ("timestamp", c_int64),
+        ("stack", c_uint64),  # 0 if it runs, has ended, or has others count in its place
+        ("task", c_int64),  # only tells the tasks apart
+    )
+
+
+class SeenAwait(ctypes.Structure):
+    """The sampler outside found so much time of suspended tasks on a stack."""
+
+    _fields_ = (
+        ("type", c_uint8),
+        ("context", c_uint32),
+        ("timestamp", c_int64),
+        ("stack", c_uint64),
+        ("length", c_int64),
+    )
+
+
 class CallTotals(ctypes.Structure):
     """One call path in one context, for one slice of time. Times are in ticks."""
 
@@ -279,6 +364,9 @@ class CallTotals(ctypes.Structure):
         ("switched", c_int64),  # the intervals that held a transition, less their overhead
         ("off_cpu", c_int64),  # nanoseconds
         ("events", c_int64),
+        ("suspended", c_int64),
+        ("ended_calls", c_int64),
+        ("latencies", c_int64),  # of those
         ("inverted_shortest", c_uint64 * EXTREME_COUNT),
         ("longest", c_int64 * EXTREME_COUNT),
     )
@@ -314,6 +402,7 @@ RECORDS: dict[int, Layout] = dict(
         (
             *(Node, Sample, OutsideSample, OffCpu, LoopTurn, ThreadClock, Runnable, Pace, Ticks),
             *(TableBytes, Wait, WaitObject, WaitEnd, Release, Owner),
+            *(Context, SpanEvent, TaskStart, Await, SeenAwait),
         ),
         start=1,
     )

@@ -25,6 +25,7 @@ class Session:
     events: dict[str, int] = field(default_factory=dict)
     """The periods of those that were asked for."""
     mine: list[str] = field(default_factory=list)
+    labels: dict[str, str] = field(default_factory=dict)
     is_wide: bool = False
     is_paused: bool = False
     python_names: dict[str, str] | None = None

@@ -116,8 +116,8 @@ def select_scan(store: Store, scan: Scan, attach: Attach) -> str:
         match step:
             case Where(condition):
                 rows += f" WHERE {condition}"
-            case Keep(column, is_kept):
-                rows += f" WHERE {_is_among(column, is_kept)}"
+            case Keep(column, is_kept, exempt):
+                rows += f" WHERE {_is_among(column, is_kept)} OR {exempt}"
             case Add(expressions):
                 added = dict(expressions)
             case LookUp(column, arrays):

@@ -53,6 +53,15 @@ def targets_of(commands: Sequence[Sequence[str]], parents: Sequence[int]) -> Tar
     return targets
 
 
+def packages_named_in(command: Sequence[str]) -> tuple[str, ...]:
+    """Before it runs: a guess at the top packages of the user's program."""
+    if command and not _PYTHON.fullmatch(os.path.basename(command[0])):
+        command = ["python", f"bin/{os.path.basename(command[0])}", *command[1:]]
+    targets = targets_of([command], [-1])
+    scripts = [os.path.basename(each) for each in targets.scripts if not each.endswith(".py")]
+    return tuple(sorted({name.partition(".")[0] for name in (*targets.modules, *scripts)}))
+
+
 def _add_target(command: Sequence[str], targets: Targets) -> bool:
     """Returns whether it runs a Python program, as opposed to a launcher or no Python at all."""
     if not command or not _PYTHON.fullmatch(os.path.basename(command[0])):

@@ -37,7 +37,7 @@ class PythonFile:
         # By name, or `.attribute`; then by the function or class that it belongs to.
         self._made: dict[str, dict[_Scope | None, list[ast.Call]]] = {}
         for node, scopes in _with_scopes(parse(source)):
-            if isinstance(node, ast.With):
+            if isinstance(node, ast.With | ast.AsyncWith):
                 for item in node.items:
                     for line in {node.lineno, item.context_expr.lineno}:
                         self._uses.setdefault(line, []).append((item.context_expr, "", scopes))

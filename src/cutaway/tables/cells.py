@@ -51,6 +51,10 @@ def per_call(
     result: Cells = {}
     call_count = selection.method.count
     for index, name in enumerate(selection.method.extremes):
+        if f"{name}_sum" in cells:
+            result |= _of_ended_calls(
+                name, cells, selection.extremes[nodes, 2 * index : 2 * index + 2], row
+            )
         if name not in cells or call_count not in selection.measures:
             continue
         counted = is_outermost if name.startswith("inclusive") else slice(None)
@@ -74,6 +78,16 @@ def per_call(
         ):
             result[f"{form}_{name}"] = np.where((calls > 0) & is_known, values, NONE)
     return result
+
+
+def _of_ended_calls(name: str, cells: Cells, extremes: Array, row: Array) -> Cells:
+    """For an amount that is known only once a call has ended."""
+    count = cells["ended_calls"]
+    inverted, longest = max_by(row, extremes, len(count)).T
+    shortest = CEILING - inverted
+    average = np.clip(cells[f"{name}_sum"] // np.maximum(count, 1), shortest, longest)
+    forms = {"min": shortest, "avg": average, "max": longest}
+    return {f"{form}_{name}": np.where(count > 0, each, NONE) for form, each in forms.items()}
 
 
 def module_cells(profile: ProfileData, module: Array) -> Cells:

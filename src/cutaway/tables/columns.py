@@ -3,7 +3,14 @@
 import re
 from itertools import chain
 
-from cutaway.model.methods import DURATION, THREAD_COLUMNS, Column, Measure, event_measure
+from cutaway.model.methods import (
+    DURATION,
+    LONGEST_LATENCY,
+    THREAD_COLUMNS,
+    Column,
+    Measure,
+    event_measure,
+)
 from cutaway.model.registry import METHODS
 from cutaway.model.units import Unit
 
@@ -26,6 +33,22 @@ _FIRST = [
     Column(
         "kernel_cpu_time", "Kernel CPU Time", _TIME, "The thread's own clock, for its whole life"
     ),
+    Column("task_name", "Task Name", _TEXT, "The task's coroutine, or the greenlet's function"),
+    Column("span_id", "Span ID", _ID, "For `--span '#N'`"),
+    Column("span_name", "Span Name", _TEXT, "The function that handled it, or a block's name"),
+    Column("span_kind", "Span Kind", _TEXT, "request, job, test, call or block"),
+    Column("label", "Label", _TEXT, "KEY=VALUE"),
+    Column("label_key", "Label Key", _TEXT, "The part before the equals sign"),
+    Column("label_value", "Label Value", _TEXT, "The part after it"),
+    Column("count", "Count", Unit.COUNT, "How many tasks or spans the row stands for"),
+    Column(
+        "open_count", "Open Count", Unit.COUNT, "Spans that had not ended, and count up to then"
+    ),
+    Column("latency", "Latency", _TIME, "From the span's start to its end"),
+    Column("total_latency", "Total Latency", _TIME, "Of all the row's spans together"),
+    Column("p50_latency", "P50 Latency", _TIME, "Half of the spans took no longer"),
+    Column("p99_latency", "P99 Latency", _TIME, "99% of the spans took no longer"),
+    LONGEST_LATENCY,
     Column("module_name", "Module Name", _TEXT, "A Python module or a binary"),
     Column("module_path", "Module Path", _TEXT, "The module's file"),
     Column("package_name", "Package Name", _TEXT, "The distribution that the module belongs to"),

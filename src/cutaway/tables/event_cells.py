@@ -6,7 +6,7 @@ import numpy as np
 
 from cutaway.model.columnar import NONE, Array, distinct, sum_by
 from cutaway.model.profile import ProfileData
-from cutaway.query.matching import some_of
+from cutaway.query.no_match import some_of
 from cutaway.query.owners import Owners
 from cutaway.query.selection import Selection
 from cutaway.tables.cells import Cells

@@ -26,7 +26,13 @@ def detail_columns(selection: Selection, scope: str) -> list[str]:
         for each, total in zip(selection.measures, selection.totals, strict=True)
         if each.is_state and total > selection.totals[0] / 200
     ]
-    return [*columns, "cpi", *states, *selection.method.screen_columns]
+    brought = [
+        name
+        for each, total in zip(selection.measures, selection.totals, strict=True)
+        for name in each.brings
+        if total
+    ]
+    return [*columns, "cpi", *states, *selection.method.screen_columns, *brought]
 
 
 def split_columns(selection: Selection) -> list[str]:

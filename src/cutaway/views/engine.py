@@ -34,7 +34,7 @@ class Views:
         names = ("method", "filters", "frames", "split", "top_threads", "by")
         shared = self._select(Query(**{name: getattr(query, name) for name in names}), is_outline)
         if query.filters.waits == "all" and shared.method.name not in METHODS_WITH_WAITS:
-            raise CutawayError("--waits all goes with --method contention")
+            raise CutawayError("--waits all goes with --method wall or contention")
         caveats = analysis_of(shared.method).caveats(shared)
         return replace(shared, query=query, warnings=shared.warnings + caveats)
 

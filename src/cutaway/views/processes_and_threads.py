@@ -85,7 +85,10 @@ def _draft(
     amount, details = ranking(selection, "inclusive"), detail_columns(selection, "inclusive")
     if share := selection.method.share_of_life:
         lives = sum_by(group, threads.end_time - threads.begin_time, len(table))
-        cells[share] = cells[amount] * 100.0 / np.maximum(lives, 1)
+        # Many tasks can wait at once on one thread, and their sum is no part of its life.
+        cells[share] = np.where(
+            cells[amount] > lives, NONE, cells[amount] * 100.0 / np.maximum(lives, 1)
+        )
         details = [share, *details]
     return Draft(
         {name: values[chosen] for name, values in cells.items()},

@@ -121,7 +121,7 @@ def _headline(table: ViewTable) -> list[Figure]:
         figures.append(Figure(number, label))
     if run["exit_status"]:
         figures.append(_ending(run["exit_status"]))
-    if table.totals.get("samples", check["samples"]) != check["samples"]:
+    if table.totals.get("samples", check["samples"]) not in (check["samples"], check["events"]):
         figures.append(Figure(table.describe_totals(), "shown:", is_label_first=True))
     return figures
 

@@ -6,7 +6,7 @@ from cutaway.compare.comparison import IDENTITIES, Comparison
 from cutaway.compare.paths import changed_paths
 from cutaway.model.columnar import Array
 from cutaway.model.errors import CutawayError
-from cutaway.query.matching import NoMatchError
+from cutaway.query.no_match import NoMatchError
 from cutaway.query.query import Query
 from cutaway.tables.result import ViewTable
 from cutaway.tables.row_totals import selected_totals

@@ -2,8 +2,10 @@
 
 from cutaway.methods.analysis import Analysis
 from cutaway.methods.calls.coverage import probed_coverage
+from cutaway.methods.calls.suspensions import suspensions
 from cutaway.methods.coverage import Coverage
 from cutaway.methods.perf_event_findings import perf_event_findings
+from cutaway.methods.span_findings import span_findings
 from cutaway.model.profile import ProfileData
 from cutaway.model.text import counted
 from cutaway.model.units import format_time
@@ -19,6 +21,8 @@ class CallsAnalysis(Analysis):
             return perf_event_findings(selection)
         each = total["probe_overhead"] / (total["calls"] + total["resumes"])
         return [
+            *suspensions(selection),
+            *span_findings(selection),
             Finding(
                 "on_processor",
                 Severity.NOTE,

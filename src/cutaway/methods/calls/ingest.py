@@ -17,6 +17,7 @@ _EXTREMES = (
     "exclusive_elapsed_time",
     "inclusive_application_time",
     "exclusive_application_time",
+    "latency",
 )
 """In the agent's order."""
 
@@ -83,6 +84,9 @@ class Ingest(MethodIngest):
             transitions=blocks["transitions"],
             event=np.full(len(blocks), 0 if intake.spool.header.settings.call_event_type else NONE),
             events=blocks["events"],
+            suspended_time=nanoseconds(blocks["suspended"]),
+            ended_calls=blocks["ended_calls"],
+            latency_sum=nanoseconds(blocks["latencies"]),
             **{
                 f"{form}_{name}": np.where(has_ended, nanoseconds(ticks[:, index]), NONE)
                 for form, ticks in extremes.items()
@@ -130,6 +134,9 @@ class Ingest(MethodIngest):
             cpu_time=np.where(has_slept, cpu, elapsed),
             probe_overhead=nothing,
             transitions=has_slept,
+            suspended_time=nothing,
+            ended_calls=nothing,
+            latency_sum=nothing,
         )
 
     def finish(self, profile: ProfileData, ending: Lives) -> ProfileData:

@@ -26,7 +26,7 @@ class Deadlock(NamedTuple):
 def find_deadlocks(profile: ProfileData) -> list[Deadlock]:
     """An interrupt that breaks one wait frees the rest, so it is the moments at which waits fail
     that are examined, and not only the end."""
-    long_waits = Scan("waits").where(f"blocked_time > {SHORTEST_DEADLOCK}")
+    long_waits = Scan("waits").where(f"blocked_time > {SHORTEST_DEADLOCK} AND NOT is_of_task")
     failed = long_waits.where(f"outcome IN {tuple(map(int, _FAILURES))}")
     first_failure = profile.store.totals(failed, moment=least("end_time"))["moment"]
     if first_failure == NONE:

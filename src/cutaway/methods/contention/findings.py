@@ -11,7 +11,7 @@ from cutaway.methods.contention.unseen import unseen_waiting
 from cutaway.methods.contention.views import blocked_in, resource_cells, wait_cells
 from cutaway.model.columnar import Array, distinct, sum_by
 from cutaway.model.profile import CONTENDED_KINDS, Outcome, ProfileData, ResourceKind, Waits
-from cutaway.model.scan import Scan, total
+from cutaway.model.scan import Scan, most, total
 from cutaway.model.sites import site_frames, site_lines
 from cutaway.model.text import counted
 from cutaway.model.units import format_time
@@ -32,7 +32,9 @@ def findings(selection: Selection) -> list[Finding]:
     every_wait = selection.events(waits="all")
     deadlocks = _kept_deadlocks(selection, every_wait)
     waits = selection.scan.where(f"NOT {_is_in_any(deadlocks)}")
-    is_own = f"(holder IS NOT DISTINCT FROM thread AND outcome != {Outcome.ACQUIRED})"
+    is_own = (
+        f"(holder IS NOT DISTINCT FROM thread AND outcome != {Outcome.ACQUIRED} AND NOT is_of_task)"
+    )
     found = [_describe_deadlock(selection, each) for each in deadlocks[:_MOST_DEADLOCKS]]
     if more := len(deadlocks[_MOST_DEADLOCKS:]):
         text = f"{counted(more, 'more deadlock')}."
@@ -82,7 +84,10 @@ def _costliest(selection: Selection, scan: Scan) -> Iterator[Finding]:
     """Locks that one line makes, such as one for each instance, count together."""
     profile, table = selection.profile, selection.profile.resources
     waits = profile.store.group(
-        scan, ["thread", "stack", "resource"], **sums_of(selection.measures)
+        scan,
+        ["thread", "stack", "resource"],
+        of_tasks=most("is_of_task"),
+        **sums_of(selection.measures),
     )
     names = np.unique(table.name, return_inverse=True)[1]
     first, family = distinct(names, table.source, table.line)
@@ -101,8 +106,9 @@ def _costliest(selection: Selection, scan: Scan) -> Iterator[Finding]:
         }
         waiter, time = _heaviest_site(selection, own)
         share = time / blocked[each]
+        who = "tasks" if own["of_tasks"].all() else counted(figures["thread_count"], "thread")
         text = (
-            f"{label[0].upper()}{label[1:]}: {counted(figures['thread_count'], 'thread')} waited "
+            f"{label[0].upper()}{label[1:]}: {who} waited "
             f"{format_time(blocked[each])}"
             # A wait is counted where it began, which may be before the stretch that is shown.
             + (f" in {counted(figures['contentions'], 'wait')}" if figures["contentions"] else "")
@@ -123,6 +129,7 @@ def _about_holder(selection: Selection, scan: Scan, waits: Cells, is_held: bool)
     share = time / waits["blocked_time"].sum()
     name = holder["thread_name"]
     who = f"`{name}`" if name else counted(holder["thread_count"], "thread")
+    who = "another task" if waits["of_tasks"].all() else who
     text = f"; {who} {'held it' if is_held else 'ended the wait'}"
     if share <= _NEARLY_ALL:
         text += f" for {share:.0%} of that"

@@ -35,8 +35,12 @@ def unreleased(evidence: Evidence) -> Moments:
         is_late & (lookup(releases.time, following) < waits.end + _LATE_RELEASE), releaser, holder
     )
 
+    # A task that gave up has no owner to ask, but its lock is next released by whoever had it.
+    is_of_task = (waits.sleeper != waits.thread) & (waits.outcome != Outcome.ACQUIRED)
+    holder = np.where(is_of_task, releaser, holder)
+
     sleeps = evidence.all_sleeps
-    own_wait = Moments.of(channel=sleeps.thread, time=sleeps.start).last_until(holder, waits.end)
+    own_wait = Moments.of(channel=sleeps.sleeper, time=sleeps.start).last_until(holder, waits.end)
     is_waiting = lookup(sleeps.end, own_wait) >= waits.end
     stack = np.where(is_waiting, lookup(sleeps.stack, own_wait), NONE)
     stack = np.where(releaser == holder, lookup(releases.stack, following), stack)

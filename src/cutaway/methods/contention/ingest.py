@@ -74,6 +74,7 @@ class Ingest(MethodIngest):
             holder=lookup(releases.thread, culprit),
             holder_stack=lookup(releases.stack, culprit),
             is_owned=np.isin(sleeps.primitive[first], _OWNED_PRIMITIVES),
+            is_of_task=(sleeps.sleeper != sleeps.thread)[first],
         )
         # Source is read only for long waits, since a deadlock needs no others.
         is_held_in_section = cache(self._namer.is_held_in_section)

@@ -27,6 +27,8 @@ _KINDS = {
     Primitive.CONDITION: [("", ResourceKind.CONDITION)],
     Primitive.JOIN: [("", ResourceKind.JOIN)],
     Primitive.GIL: [("", ResourceKind.GIL)],
+    Primitive.TASK_LOCK: [("", ResourceKind.LOCK)],
+    Primitive.TASK_SEMAPHORE: [("", ResourceKind.SEMAPHORE)],
     Primitive.PYTHON_LOCK: [_JOINS, ("", ResourceKind.LOCK)],
     Primitive.PYTHON_CONDITION: [
         (r"Semaphore\.", ResourceKind.SEMAPHORE),
@@ -49,7 +51,13 @@ _KINDS = {
         ("", ResourceKind.SEMAPHORE),
     ],
 }
-_ENTERS_WITH = ("SETUP_WITH", "BEFORE_WITH", "LOAD_SPECIAL 0")
+_ENTERS_WITH = (
+    "SETUP_WITH",
+    "BEFORE_WITH",
+    "LOAD_SPECIAL 0",
+    "BEFORE_ASYNC_WITH",
+    "LOAD_SPECIAL 2",
+)
 _NOWHERE = Place({"name": Marker.CUT, "kind": Kind.MARKER}, Marker.CUT, NONE, NONE, NONE)
 
 

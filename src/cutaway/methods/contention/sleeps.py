@@ -17,10 +17,12 @@ _MOST_CARRIED_RELEASES = 50_000
 
 @dataclass(frozen=True, eq=False)
 class Sleeps(Table):
-    """One acquisition may take several. They are in order of thread and time."""
+    """One acquisition may take several. They are in order of sleeper and time."""
 
     context: Array = small_number()
     thread: Array = small_number()
+    sleeper: Array = number()
+    """The thread, or a far larger number for a task."""
     began_at: Array = number()
     start: Array = number()
     """Later than `began_at` for the rest of a sleep that was cut at a slice's end."""
@@ -60,7 +62,7 @@ def gather(intake: Intake, piece: Slice) -> Evidence:
     release_count = releases.position(held.channel, held.end, True)
     release_count -= releases.position(held.channel, held.start, False)
     too_long = held.take((release_count > _MOST_CARRIED_RELEASES) & (held.outcome == Outcome.OPEN))
-    is_cut = np.isin(held.thread, too_long.thread) & np.isin(held.key, too_long.key)
+    is_cut = np.isin(held.sleeper, too_long.sleeper) & np.isin(held.key, too_long.key)
     rests = held.take(is_cut & (held.outcome == Outcome.OPEN))
     rests.start[:], rests.is_rest[:] = piece.horizon, True
     is_held[np.flatnonzero(is_held)[is_cut]] = False
@@ -76,13 +78,13 @@ def gather(intake: Intake, piece: Slice) -> Evidence:
 
 
 def _may_go_on(sleeps: Sleeps, rows: Array, horizon: int) -> Array:
-    """Of these rows, those of each thread's last acquisition, unless that is long over."""
-    thread = sleeps.thread[rows]
-    is_threads_last = np.diff(thread, append=NONE) != 0
-    begins = ~sleeps.continues[rows] | (np.diff(thread, prepend=NONE) != 0)
+    """Of these rows, those of each sleeper's last acquisition, unless that is long over."""
+    sleeper = sleeps.sleeper[rows]
+    is_last = np.diff(sleeper, append=NONE) != 0
+    begins = ~sleeps.continues[rows] | (np.diff(sleeper, prepend=NONE) != 0)
     acquisition = np.cumsum(begins) - 1
     is_held = np.zeros(len(rows), bool)
-    is_held[acquisition[is_threads_last & (sleeps.end[rows] > horizon - _LONGEST_BREAK)]] = True
+    is_held[acquisition[is_last & (sleeps.end[rows] > horizon - _LONGEST_BREAK)]] = True
     result: Array = is_held[acquisition]
     return result
 
@@ -94,9 +96,11 @@ def _new_sleeps(intake: Intake, piece: Slice) -> Sleeps:
         begun["timestamp"] - intake.origin,
     )
     is_ours = context != NONE
+    thread = intake.identities.thread_of(context)
     return Sleeps.of(
         context=context[is_ours],
-        thread=intake.identities.thread_of(context[is_ours]),
+        thread=thread[is_ours],
+        sleeper=np.where(objects["task"], objects["task"], thread)[is_ours],
         began_at=start[is_ours],
         start=start[is_ours],
         stack=intake.stacks.rows(begun["stack"][is_ours]),
@@ -111,12 +115,13 @@ def _new_sleeps(intake: Intake, piece: Slice) -> Sleeps:
 def _with_ends(intake: Intake, piece: Slice, sleeps: Sleeps) -> Sleeps:
     """In order. One that is still open ends with its thread, or for now with the slice."""
     sleeps, ends = (
-        sleeps.take(np.lexsort((sleeps.began_at, sleeps.thread))),
+        sleeps.take(np.lexsort((sleeps.began_at, sleeps.sleeper))),
         piece.records[records.WaitEnd],
     )
     thread = intake.identities.thread_of(intake.identities.contexts(ends["context"]))
     began_at = ends["began_at"] - intake.origin
-    row = Moments.of(channel=sleeps.thread, time=sleeps.began_at).last_until(thread, began_at)
+    sleeper = np.where(ends["task"], ends["task"], thread)
+    row = Moments.of(channel=sleeps.sleeper, time=sleeps.began_at).last_until(sleeper, began_at)
     is_known = (row != NONE) & (lookup(sleeps.began_at, row) == began_at)
     row, outcome = row[is_known], ends["outcome"][is_known]
     is_open = sleeps.outcome == Outcome.OPEN
@@ -127,7 +132,7 @@ def _with_ends(intake: Intake, piece: Slice, sleeps: Sleeps) -> Sleeps:
     if len(refused := row[outcome == records.WaitOutcome.REFUSED]):
         sleeps = sleeps.take(np.delete(np.arange(len(sleeps)), refused))
     # A wait that was left by longjmp has no end, but is over when the next begins.
-    left = np.flatnonzero((sleeps.outcome[:-1] == Outcome.OPEN) & (np.diff(sleeps.thread) == 0))
+    left = np.flatnonzero((sleeps.outcome[:-1] == Outcome.OPEN) & (np.diff(sleeps.sleeper) == 0))
     sleeps.end[left], sleeps.outcome[left] = sleeps.start[left + 1], Outcome.INTERRUPTED
     # An end that was written late may lie before the cut.
     np.maximum(sleeps.end, sleeps.start, out=sleeps.end)

@@ -14,6 +14,7 @@ from cutaway.query.selection import Selection
 from cutaway.tables.finding import Finding, Severity
 
 _SHORTEST_UNSEEN = 20_000_000
+_OF_THREADS = Scan("waits").where("NOT is_of_task")
 
 
 def unseen_waiting(selection: Selection, is_all: bool) -> Finding | None:
@@ -60,7 +61,7 @@ def _unhooked_lock_time(profile: ProfileData) -> Array:
     """For each thread."""
     in_locks = Scan("states").where(f"state = {State.LOCK}")
     polled = sums_by_thread(profile, in_locks, time=total("time"))["time"]
-    not_for_gil = Scan("waits").keeping("resource", profile.resources.kind != ResourceKind.GIL)
+    not_for_gil = _OF_THREADS.keeping("resource", profile.resources.kind != ResourceKind.GIL)
     hooked = sums_by_thread(profile, not_for_gil, time=total("blocked_time"))["time"]
     # A poll's figure is not exact.
     return np.where(polled > hooked * 1.1, polled - hooked, 0)
@@ -76,6 +77,6 @@ def _unexplained_time(profile: ProfileData) -> Array:
         unassigned = max((run.kernel_cpu_time or 0) - threads.kernel_cpu_time.sum(), 0)
         is_unread = (off_cpu == NONE) | (run.exit_status < 0)
         off_cpu = np.maximum(off_cpu, np.where(is_unread, life - unassigned, 0))
-    recorded = sums_by_thread(profile, Scan("waits"), time=total("blocked_time"))["time"]
+    recorded = sums_by_thread(profile, _OF_THREADS, time=total("blocked_time"))["time"]
     result: Array = off_cpu - np.maximum(threads.runnable_time, 0) - recorded - run.paused_time
     return result

@@ -5,6 +5,8 @@ from cutaway.methods.coverage import Coverage, sampled_coverage
 from cutaway.methods.cpu.declaration import CPU
 from cutaway.methods.cpu.findings import mostly_waiting
 from cutaway.methods.perf_event_findings import perf_event_findings
+from cutaway.methods.pool_findings import pool_findings
+from cutaway.methods.span_findings import span_findings
 from cutaway.model.methods import TIME
 from cutaway.model.profile import ProfileData
 from cutaway.model.scan import Scan
@@ -16,8 +18,10 @@ class CpuAnalysis(SampledAnalysis):
     is_total_in_headline = True
 
     def findings(self, selection: Selection) -> list[Finding]:
-        waiting = mostly_waiting(selection) if TIME in selection.measures else []
-        return waiting + perf_event_findings(selection)
+        found = perf_event_findings(selection) + span_findings(selection)
+        if TIME not in selection.measures:
+            return found
+        return mostly_waiting(selection) + pool_findings(selection, selection.scan) + found
 
     def coverage(self, profile: ProfileData) -> Coverage:
         if TIME not in profile.measures(CPU):  # It sampled other events.

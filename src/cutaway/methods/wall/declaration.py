@@ -21,6 +21,7 @@ STATE_MEASURES = tuple(
         (State.LOCK, "Lock", "Waiting for a lock, a condition, a queue or a thread"),
         (State.IO, "I/O", "Waiting for a file, a pipe, a socket or a page"),
         (State.SLEEP, "Sleep", "Waiting for a timer, a signal or a child"),
+        (State.AWAIT, "Await", "Suspended, as a task"),
     )
 )
 

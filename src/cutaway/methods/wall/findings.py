@@ -5,7 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from cutaway.methods.pool_findings import pool_findings
 from cutaway.methods.starvation import starvation
+from cutaway.methods.wall.causes import STATE_WORDS, shortened, span_causes, task_causes
 from cutaway.model.columnar import NONE, Array, distinct, sum_by
 from cutaway.model.methods import State
 from cutaway.model.profile import Marker, ProfileData
@@ -19,17 +21,9 @@ from cutaway.tables.finding import Finding, Severity
 from cutaway.tables.source_text import SourceText
 
 _UNOBSERVED = len(State)
-_WORDS = {
-    State.RUNNING: "running",
-    State.RUNNABLE: "waiting for a processor",
-    State.GIL: "waiting for the GIL",
-    State.LOCK: "waiting for locks",
-    State.IO: "in I/O",
-    State.SLEEP: "asleep",
-    _UNOBSERVED: "not observed",
-}
+_WORDS = {**STATE_WORDS, _UNOBSERVED: "not observed"}
 _MOST_STALLS, _MOST_LINES = 200, 3
-_LONGEST_CODE = 60
+_NOTICEABLE_IDLENESS = 0.01
 _LONG_STALL = 100_000_000
 
 
@@ -43,34 +37,47 @@ class _Stall(NamedTuple):
 
 
 def findings(selection: Selection) -> list[Finding]:
-    if not selection.totals[0]:
-        return []
     profile = selection.recorded
     is_unseen = (profile.functions.name == Marker.NOT_SAMPLED)[profile.frames.function]
     unseen = (NONE, *np.flatnonzero(is_unseen[profile.stacks.frame]).tolist())
-    scan = selection.scan.adding(
-        state=f"if(state = {State.RUNNABLE} AND stack IN {unseen}, {_UNOBSERVED}, state)"
+    state = f"if(state = {State.RUNNABLE} AND stack IN {unseen}, {_UNOBSERVED}, state)"
+    with_idle = selection.events(waits="all").adding(state=state)
+    events, every = (
+        profile.store.group(scan, ["thread", "state"], time=total("time"))
+        for scan in (selection.scan.adding(state=state), with_idle)
     )
-    events = profile.store.group(scan, ["thread", "state"], time=total("time"))
+    idle = _idle(every["time"].sum() - events["time"].sum(), every["time"].sum())
+    if not selection.totals[0]:
+        return idle
     runnable, life = (
-        sum_by(events["thread"], time, len(profile.threads))
-        for time in (events["time"] * (events["state"] == State.RUNNABLE), events["time"])
+        sum_by(every["thread"], every["time"] * is_counted, len(profile.threads))
+        for is_counted in (every["state"] == State.RUNNABLE, every["state"] != State.AWAIT)
     )
-    threads = np.flatnonzero(life)
+    threads = np.unique(events["thread"])
+    everyone = "All threads and tasks" if selection.totals_by_name["await_time"] else "All threads"
     found = [
-        *_stalls(selection, scan),
+        *_stalls(selection, with_idle.where(f"state != {State.AWAIT}")),
         *starvation(profile, runnable, life),
-        _states("All threads" if len(threads) > 1 else "Time", events),
+        *span_causes(selection),
+        *task_causes(selection),
+        *pool_findings(selection, selection.scan.where(f"state = {State.RUNNING}")),
+        _states(everyone if len(threads) > 1 else "Time", events),
     ]
     if len(threads) > 1:
         of_process = profile.processes.begin_time[profile.threads.process[threads]]
         eldest = threads[np.lexsort((profile.threads.begin_time[threads], of_process))[0]]
         first, name = take(events, events["thread"] == eldest), f"`{profile.threads.name[eldest]}`"
         found.append(_states(name, first, " Use --thread to look at one."))
-    if any(name.partition(".")[0] == "uvloop" for name in profile.modules.name):
-        text = "This program uses uvloop, whose stalls are not looked for."
-        found.append(Finding("stalls_unseen", Severity.NOTE, text))
-    return found
+    return found + idle
+
+
+def _idle(time: int, whole: int) -> list[Finding]:
+    if time <= whole * _NOTICEABLE_IDLENESS:
+        return []
+    text = (
+        f"{format_time(time)} of waiting for work or for workers is left out; --waits all shows it."
+    )
+    return [Finding("idle", Severity.NOTE, text, {"time": time}, "call-tree", {"waits": "all"})]
 
 
 def _states(title: str, events: Cells, advice: str = "") -> Finding:
@@ -111,11 +118,13 @@ def _stalls(selection: Selection, scan: Scan) -> Iterator[Finding]:
 def _within_stalls(profile: ProfileData, scan: Scan, rows: Array) -> Cells:
     stalls = profile.stalls
     cases = " ".join(
-        f"WHEN timestamp >= {stalls.timestamp[row]} AND end_time <= {stalls.end_time[row]} "
+        f"WHEN middle BETWEEN {stalls.timestamp[row]} AND {stalls.end_time[row]} "
         f"AND thread = {stalls.thread[row]} THEN {row}"
         for row in rows
     )
     scan = scan.keeping("thread", np.isin(np.arange(len(profile.threads)), stalls.thread[rows]))
+    # A poll's edges are not exact.
+    scan = scan.adding(middle="(timestamp + end_time) // 2")
     scan = scan.adding(stall=f"CASE {cases} END").where("stall IS NOT NULL")
     return profile.store.group(scan, ["stall", "stack", "state"], time=total("time"))
 
@@ -134,15 +143,13 @@ def _describe(profile: ProfileData, stalls: list[_Stall], is_all: bool) -> Findi
     longest, in_all = stalls[0], sum(each.length for each in stalls)
     cells = line_cells(profile, np.array([longest.frame]))
     (code,) = SourceText(profile).of_frames(np.array([longest.frame]))
-    if code and len(code) > _LONGEST_CODE:
-        code = f"{code[:_LONGEST_CODE]}…"
     text = (
         f"The event loop stalled for {format_time(longest.length)} from "
         f"{format_time(longest.begin_time)}, "
         + (f"{longest.share:.0%} of it " if longest.share < 0.8 else "")
         + f"{_WORDS[longest.state]} in {cells['function_name'][0]}"
         + (f" at {cells['location'][0]}" if cells["location"][0] else "")
-        + (f" `{code}`" if code else "")
+        + (f" `{shortened(code)}`" if code else "")
     )
     if len(stalls) > 1:
         count = f"{'' if is_all else 'at least '}{counted(len(stalls), 'stall')}"

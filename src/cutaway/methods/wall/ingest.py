@@ -8,6 +8,7 @@ from cutaway.ingest.intake import Slice
 from cutaway.ingest.moments import Moments
 from cutaway.ingest.samples import SamplingIngest, whole_periods
 from cutaway.ingest.stacks import marker_stack
+from cutaway.methods.wall.awaits import awaits_of
 from cutaway.model.columnar import NONE, Array, Table, distinct, lookup, max_by, number, sum_by
 from cutaway.model.methods import State
 from cutaway.model.profile import Marker, Samples, Stalls, States
@@ -20,6 +21,7 @@ _SHORTEST_STALL = 10_000_000
 @dataclass(frozen=True, eq=False)
 class _Polls(Table):
     thread: Array = number()
+    context: Array = number()
     end_time: Array = number()
     length: Array = number()
     state: Array = number()
@@ -48,7 +50,9 @@ class Ingest(SamplingIngest):
             time=running.time,
             state=np.full(len(running), State.RUNNING),
         )
-        states = States.concatenate([self._off_cpu(piece, running), on_cpu])
+        states = States.concatenate(
+            [self._off_cpu(piece, running), on_cpu, awaits_of(self.intake, piece)]
+        )
         return {"states": states, "stalls": self._stalls(piece)}
 
     def _off_cpu(self, piece: Slice, running: Samples) -> States:
@@ -73,7 +77,7 @@ class Ingest(SamplingIngest):
         states = States.of(
             timestamp=np.maximum(polls.end_time - polls.length, 0),
             end_time=polls.end_time,
-            context=identities.own_context(polls.thread),
+            context=polls.context,
             stack=polls.stack,
             time=time,
             state=polls.state,
@@ -98,11 +102,12 @@ class Ingest(SamplingIngest):
 
     def _polls(self, piece: Slice, running: Samples) -> _Polls:
         intake, raw = self.intake, piece.records[records.OffCpu]
-        thread = intake.identities.threads_by_tid(raw["tid"], raw["timestamp"] - intake.origin)
-        raw, thread = raw[thread != NONE], thread[thread != NONE]
+        context = intake.identities.contexts_of_polls(raw)
+        raw, context = raw[context != NONE], context[context != NONE]
         was_preempted = (raw["state"] == State.RUNNABLE) & (raw["stack"] == 0)
         new = _Polls.of(
-            thread=thread,
+            thread=intake.identities.thread_of(context),
+            context=context,
             end_time=raw["timestamp"] - intake.origin,
             length=raw["length"],
             state=raw["state"],
@@ -115,7 +120,9 @@ class Ingest(SamplingIngest):
             polls = polls.take(~is_later)
 
         thread = intake.identities.thread_of(running.context)
-        sampled = Moments.of(channel=thread, time=running.timestamp, stack=running.stack)
+        sampled = Moments.of(
+            channel=thread, time=running.timestamp, context=running.context, stack=running.stack
+        )
         sampled = intake.journal.with_carried("wall.sampled", sampled).in_order()
         intake.journal.carry(
             "wall.sampled", sampled.take(np.diff(sampled.channel, append=NONE) != 0)
@@ -125,6 +132,7 @@ class Ingest(SamplingIngest):
         polls.stack[preempted] = np.where(
             latest == NONE, marker_stack(Marker.NOT_SAMPLED), lookup(sampled.stack, latest)
         )
+        polls.context[preempted[latest != NONE]] = sampled.context[latest[latest != NONE]]
         return polls
 
     def _stalls(self, piece: Slice) -> Stalls:

@@ -1,0 +1,59 @@
+#include "agent/capture/context.h"
+
+/* Methods that keep counters would need a whole set of them for each span. */
+static bool tells_spans_apart(void)
+{
+    return !(settings.methods & (METHOD_CALLS | METHOD_MEMORY)) && spool_has_many_ids_left();
+}
+
+uint32_t context_for(const struct owner *owner, struct context_memo *memo)
+{
+    static struct cache known;
+    bool has_single_span = owner->span && tells_spans_apart();
+    uint32_t span = has_single_span ? owner->span : owner->span_name;
+    if (!owner->task && !span && !owner->labels)
+        return this_thread->id;
+    uint64_t digest = digest_add(join_halves(this_thread->id, owner->task),
+                                 mix(join_halves(span, owner->labels)) + has_single_span) |
+                      1;
+    if (memo->digest == digest)
+        return memo->context;
+    uint32_t id;
+    if (has_single_span || !cache_get(&known, digest, &id, sizeof id)) {
+        if (!(id = spool_new_id()))
+            return this_thread->id;
+        record_all(&(struct context_record){.type = RECORD_CONTEXT,
+                                            .span_kind = owner->span_kind,
+                                            .has_single_span = has_single_span,
+                                            .id = id,
+                                            .timestamp = now(),
+                                            .thread = this_thread->id,
+                                            .task = owner->task,
+                                            .span = span,
+                                            .labels = owner->labels},
+                   1);
+        if (!has_single_span)
+            cache_put(&known, digest, &id, sizeof id);
+    }
+    *memo = (struct context_memo){.digest = digest, .context = id};
+    return id;
+}
+
+void context_enter(const struct owner *owner, struct context_memo *memo, struct footing footing)
+{
+    struct thread *thread = this_thread;
+    thread->context = context_for(owner, memo);
+    thread->owner = *owner;
+    thread->footing = footing;
+    if (settings.methods & METHOD_WALL)
+        *spool_presence(thread->tid) = (struct presence){
+            .tid = thread->context == thread->id && !footing.base ? 0 : (uint32_t)thread->tid,
+            .context = thread->context,
+            .base = footing.base,
+            .root_frame = footing.root_frame};
+}
+
+void context_leave(void)
+{
+    context_enter(&(struct owner){0}, NULL, (struct footing){0});
+}

@@ -1,0 +1,4 @@
+/* The watch from 3.12. */
+#pragma once
+
+void watch_begin_monitoring(void);

@@ -1,0 +1,34 @@
+/* Under wall: where suspended tasks are, and who waits for whom. All of this needs the strands'
+ * lock, and does nothing under other methods.
+ *
+ * A task that another awaits stands on that one's stack. So does a job that it awaits. While there
+ * is any such, the one that waits does not count. */
+#pragma once
+
+#include "methods/tasks/strands.h"
+
+static inline bool awaits_are_recorded(void)
+{
+    return settings.methods & METHOD_WALL && thread_is_recorded();
+}
+
+/* Reads the frames of a suspended coroutine into the lane. Returns the future that it awaits. */
+uintptr_t awaiting_read(struct lane *lane, const struct strand *strand);
+
+/* The lane has the coroutine's frames. */
+void awaiting_begin(struct strand *strand, struct lane *lane, uintptr_t future);
+void awaiting_begin_on(struct strand *strand, uint64_t stack);
+/* For a coroutine that has been suspended since before anyone looked. */
+void awaiting_catch_up(struct strand *strand);
+void awaiting_end(struct strand *strand);
+void awaiting_forget(struct strand *strand);
+
+/* As the strand stops running. `loop_frame` is the one that it returns to, or 0. */
+void awaiting_note_stall(const struct strand *strand, uintptr_t loop_frame);
+
+/* The strand hands a job to a pool, from within `frame`. Returns a number for what follows. */
+uint32_t awaiting_expect_job(struct strand *strand, uintptr_t frame, bool is_elsewhere);
+void awaiting_count_job(struct strand *strand, uint32_t job_serial, int change);
+
+/* For a recording that the program begins itself, on the thread that does. */
+void awaiting_note_start(void);

@@ -1,0 +1,200 @@
+/* A loop runs a task by sending to its coroutine, so each send is one step of the task. */
+#include "methods/tasks/coroutines.h"
+
+#include "agent/capture/taps.h"
+#include "agent/methods.h"
+#include "methods/tasks/awaiting.h"
+#include "methods/tasks/names.h"
+#include "methods/tasks/spans.h"
+#include "methods/tasks/switching.h"
+#include "walk/cpython/awaits.h"
+
+enum { CODE_MAY_AWAIT = CODE_IS_COROUTINE | 0x100 | 0x200 };
+
+static struct strand *create(uintptr_t coroutine)
+{
+    uintptr_t frame = generator_frame_of(tap_reader(), coroutine);
+    struct strand *strand = strand_create(STRAND_COROUTINE, coroutine, name_of_frame(frame));
+    if (strand) {
+        strand_count_start(strand);
+        strand->root_frame = settings.methods & METHOD_WALL ? frame : 0;
+    }
+    return strand;
+}
+
+static void suspend(struct strand *strand)
+{
+    strand->is_suspended = true;
+    bool wants_frames =
+        thread_is_recorded() && (settings.methods & METHOD_WALL || methods_want.task_frames);
+    struct lane *lane = wants_frames ? lane_borrow() : NULL;
+    if (!lane)
+        return;
+    const struct suspension suspension = {.reason = SUSPENSION_AWAITS,
+                                          .frames = &lane->python,
+                                          .future = awaiting_read(lane, strand)};
+    if (strand->has_started)
+        methods_suspend_task(&strand->task, &suspension);
+    awaiting_begin(strand, lane, suspension.future);
+    lane_return(lane);
+}
+
+void coroutines_note_task(uintptr_t coroutine)
+{
+    if (!strands_are_followed() || !coroutine ||
+        (uintptr_t)python_type_of((void *)coroutine) != own_python->coroutine_type ||
+        generator_state_of(tap_reader(), coroutine) != GENERATOR_NEW)
+        return;
+    strands_lock();
+    struct strand *strand = strand_find(coroutine) ? NULL : create(coroutine);
+    if (strand) {
+        strand->is_of_loop = true;
+        suspend(strand); /* It waits for its first turn. */
+    }
+    strands_unlock();
+}
+
+/* A task that is older than the recording, or one of a loop that has no tap. */
+static struct strand *adopt(uintptr_t coroutine, const struct strand *outer)
+{
+    if (outer->kind == STRAND_COROUTINE ||
+        generator_state_of(tap_reader(), coroutine) == GENERATOR_BUSY_OR_DONE)
+        return NULL;
+    uintptr_t code = python_code_of(tap_reader(), tap_frame());
+    if (code && PYTHON_FIELD(uint32_t, code, code_flags) & CODE_MAY_AWAIT)
+        return NULL;
+    return create(coroutine);
+}
+
+struct step {
+    uintptr_t coroutine;
+    struct strand *strand, *outer;
+};
+
+static void begin_step(struct step *step, bool is_cancelled)
+{
+    struct strand *outer = strand_current(), *strand = strand_find(step->coroutine);
+    bool was_unseen = !strand || strand->process != process_id();
+    if (!outer || (strand && !strand->is_suspended) ||
+        !(strand || (strand = adopt(step->coroutine, outer))))
+        return;
+    if (outer->kind == STRAND_COROUTINE)
+        methods_suspend_task(&outer->task, &(struct suspension){.reason = SUSPENSION_GIVES_WAY});
+    if (was_unseen) {
+        strand->root_frame =
+            settings.methods & METHOD_WALL ? generator_frame_of(tap_reader(), step->coroutine) : 0;
+        strand_enter(strand);
+        if (generator_state_of(tap_reader(), step->coroutine) == GENERATOR_SUSPENDED)
+            awaiting_catch_up(strand);
+    }
+    switching_resume(strand, is_cancelled);
+    step->strand = strand;
+    step->outer = outer;
+}
+
+/* Before 3.12 every await comes by here, and the watch leaves coroutines to this. */
+static void start_function(uintptr_t coroutine)
+{
+    struct python_reader reader = tap_reader();
+    if (own_python->minor >= 12 || generator_state_of(reader, coroutine) != GENERATOR_NEW)
+        return;
+    uintptr_t frame = generator_frame_of(reader, coroutine), code = python_code_of(reader, frame);
+    const struct function_start start = {.frame = frame,
+                                         .caller = tap_frame(),
+                                         .code_address = code,
+                                         .code = python_code(code, frame)};
+    spans_start_function(&start, coroutine);
+}
+
+static struct step before(void *coroutine, bool is_cancelled)
+{
+    struct step step = {.coroutine = (uintptr_t)coroutine};
+    if (!strands_are_followed())
+        return step;
+    strands_lock();
+    begin_step(&step, is_cancelled);
+    strands_unlock();
+    start_function(step.coroutine);
+    return step;
+}
+
+static void after(const struct step *step)
+{
+    if (!own_python || (!step->strand && own_python->minor >= 12))
+        return;
+    bool is_done = generator_state_of(tap_reader(), step->coroutine) == GENERATOR_BUSY_OR_DONE;
+    if (!step->strand) {
+        if (is_done)
+            spans_end_function(step->coroutine);
+        return;
+    }
+    strands_lock();
+    bool is_nested = step->outer->kind == STRAND_COROUTINE;
+    if (!is_nested)
+        awaiting_note_stall(step->strand, tap_frame());
+    (is_done ? switching_end : suspend)(step->strand);
+    strand_enter(step->outer);
+    if (is_nested)
+        methods_resume_task(&step->outer->task, false);
+    strands_unlock();
+    methods_end_step();
+}
+
+#define STEP_TAP(name, is_cancelled) \
+    TAP(name) \
+    { \
+        const struct step step = before(self, is_cancelled); \
+        void *result = TAP_PASS_ON(name); \
+        after(&step); \
+        return result; \
+    }
+
+STEP_TAP(send_by_slot, false)
+/* trio sends an outcome, which raises once it is inside. */
+STEP_TAP(send_by_name, own_python &&python_type_is_named(tap_reader(), (uintptr_t)second, "Error"))
+STEP_TAP(throw, true)
+
+/* A task may be dropped before it has ended, and an exception ends inner coroutines unseen. */
+TAP(finalize)
+{
+    void *result = TAP_PASS_ON(finalize);
+    if (!strands_are_followed())
+        return result;
+    if (own_python->minor < 12)
+        spans_end_function((uintptr_t)self);
+    strands_lock();
+    struct strand *strand = strand_find((uintptr_t)self);
+    if (strand && strand->is_suspended)
+        switching_end(strand);
+    strands_unlock();
+    return result;
+}
+
+TAP(initialise_task)
+{
+    if (own_python)
+        coroutines_note_task(
+            sequence_item(tap_reader(), python_sequence(tap_reader(), (uintptr_t)second), 0));
+    return TAP_PASS_ON(initialise_task);
+}
+
+static void install(void)
+{
+    void *type = (void *)own_python->coroutine_type;
+    /* Without the first, a task that is dropped would pass its place on to another coroutine. */
+    if (!tap_pointer(&finalize, &PYTHON_FIELD(void *, type, type_finalize)))
+        return;
+    tap_pointer(&send_by_slot,
+                &PYTHON_FIELD(void *, PYTHON_FIELD(void *, type, type_async), async_send));
+    tap_attribute(&send_by_name, type, "send");
+    tap_attribute(&throw, type, "throw");
+}
+
+void coroutines_import_module(const char *name)
+{
+    bool is_asyncio = strcmp(name, "asyncio.tasks") == 0;
+    if (is_asyncio || strcmp(name, "trio._core._run") == 0)
+        install();
+    if (is_asyncio && finalize.original)
+        tap_initialiser(&initialise_task, python_global(name, "_CTask"));
+}

@@ -1,0 +1,110 @@
+/* Whom the work is for. It is no method of its own, and runs beside all of them. */
+#include "agent/capture/taps.h"
+#include "agent/methods.h"
+#include "methods/tasks/awaiting.h"
+#include "methods/tasks/coroutines.h"
+#include "methods/tasks/greenlets.h"
+#include "methods/tasks/pools.h"
+#include "methods/tasks/spans.h"
+#include "methods/tasks/switching.h"
+
+enum { LONGEST_MODULE_NAME = 64 };
+
+static void announce(uintptr_t name_object)
+{
+    struct text text = python_text(tap_reader(), name_object);
+    char name[LONGEST_MODULE_NAME] = "";
+    if (text.width != 1 || text.characters.size >= sizeof name)
+        return;
+    memcpy(name, text.characters.bytes, text.characters.size);
+    methods_import_module(name);
+}
+
+/* An import ends with the module's code, which is given to exec. */
+TAP(execute)
+{
+    void *result = TAP_PASS_ON(execute);
+    uintptr_t code = tap_argument(second, third, 0), globals = tap_argument(second, third, 1);
+    if (!result || !globals || !strands_are_followed() ||
+        (uintptr_t)python_type_of((void *)code) != own_python->code_type)
+        return result;
+    struct python_reader reader = tap_reader();
+    struct items items = python_dict_items(reader, globals);
+    if (items.count && text_equals(python_text(reader, items_key(reader, items, 0)), "__name__")) {
+        methods_set_own_work(true);
+        announce(items_value(reader, items, 0));
+        PY(PyErr_Clear)();
+        methods_set_own_work(false);
+    }
+    return result;
+}
+
+static void begin_python(void)
+{
+    methods_set_own_work(true);
+    tap_attribute(&execute, python_module("builtins"), "exec");
+    spans_begin_python();
+    methods_set_own_work(false);
+}
+
+static void enter_python(size_t skipped_frames)
+{
+    (void)skipped_frames;
+    begin_python();
+    methods_set_own_work(true);
+    void *modules = PY(PySys_GetObject)("modules"),
+         *names = modules ? PY(PyDict_Keys)(modules) : NULL;
+    struct sequence all = python_sequence(tap_reader(), (uintptr_t)names);
+    for (size_t i = 0; i < all.count; i++)
+        announce(sequence_item(tap_reader(), all, i));
+    python_succeeded(names);
+    methods_set_own_work(false);
+    awaiting_note_start();
+}
+
+static void import_module(const char *name)
+{
+    coroutines_import_module(name);
+    greenlets_import_module(name);
+    pools_import_module(name);
+    spans_import_module(name);
+}
+
+static enum interest start_function(const struct function_start *start)
+{
+    return spans_start_function(start, start->frame);
+}
+
+/* Only the thread itself changes its strand, so this needs no lock, and may be in a handler. */
+static void begin_thread(void)
+{
+    if (strand_if_any())
+        strand_enter(strand_if_any());
+    else
+        context_leave();
+}
+
+static void end_thread(void)
+{
+    if (!strand_if_any())
+        return;
+    strands_lock();
+    struct strand *own = strand_of_thread();
+    if (own)
+        switching_end(own);
+    strands_unlock();
+    if (thread_is_recorded())
+        context_leave();
+}
+
+static const struct method TASKS = {.flag = METHOD_CPU | METHOD_CONTENTION | METHOD_CALLS |
+                                            METHOD_MEMORY | METHOD_WALL,
+                                    .begin_process = strands_begin_process,
+                                    .begin_python = begin_python,
+                                    .enter_python = enter_python,
+                                    .import_module = import_module,
+                                    .start_function = start_function,
+                                    .end_function = spans_end_function,
+                                    .begin_thread = begin_thread,
+                                    .end_thread = end_thread};
+REGISTER_METHOD(TASKS);

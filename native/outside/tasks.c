@@ -1,0 +1,244 @@
+/* The program runs on meanwhile, so a task counts only if two readings of it agree. */
+#include "outside/tasks.h"
+
+#include "base/address_map.h"
+#include "outside/threads.h"
+#include "walk/cpython/awaits.h"
+#include "walk/merge/merge.h"
+
+#include <stdlib.h>
+
+enum { MOST_TASKS = 1 << 14, DEEPEST_AWAIT = 256, DEEPEST_NESTING = 64, MOST_STATES = 1 << 10 };
+/* A pass rests so many times as long as it took. */
+enum { REST = 20, SEARCH_INTERVAL = 500000000, WORDS_BEFORE_LINK = 10 };
+
+struct seen_task {
+    uintptr_t coroutine;
+    uint32_t thread;
+    struct python_stack frames; /* owned; empty unless it is suspended */
+    struct seen_task *parent;
+    bool has_stand_in;
+    uint64_t stack;
+};
+
+static struct seen_task tasks[MOST_TASKS];
+static size_t task_count;
+static struct address_map by_coroutine;
+
+static struct python_reader fresh_reader(struct process *process)
+{
+    return (struct python_reader){&process->target.python,
+                                  target_begin_walk(&process->target, NULL)};
+}
+
+static uintptr_t as_coroutine(struct python_reader reader, uintptr_t word)
+{
+    bool is_one =
+        word % sizeof word == 0 &&
+        python_word(reader, word, reader.python->at.object_type) == reader.python->coroutine_type;
+    return is_one ? word : 0;
+}
+
+static uintptr_t coroutine_of(struct python_reader reader, uintptr_t task)
+{
+    uintptr_t coroutine = 0;
+    for (uint32_t word = task_word_count(reader, task); !coroutine && word-- > 0;)
+        coroutine = as_coroutine(reader, python_body_word(reader, task, word));
+    return coroutine;
+}
+
+static void add(uintptr_t coroutine, uint32_t thread)
+{
+    if (task_count == MOST_TASKS)
+        notice_once(NOTICE_TOO_MANY_TASKS);
+    else if (coroutine && !address_map_get(&by_coroutine, coroutine) &&
+             address_map_put(&by_coroutine, coroutine, &tasks[task_count]))
+        tasks[task_count++] = (struct seen_task){.coroutine = coroutine, .thread = thread};
+}
+
+/* The one with that state; or else one that was seen in a loop; or else the first. */
+static uint32_t thread_of(const struct process *process, uintptr_t state)
+{
+    const struct thread *best = NULL;
+    for (const struct thread *thread = threads; thread; thread = thread->next) {
+        if (thread->process != process || thread->exited_at)
+            continue;
+        if (state && thread->python_state == state)
+            return thread->id;
+        if (!best || thread->runs_loop || (thread->tid == process->pid && !best->runs_loop))
+            best = thread;
+    }
+    return best ? best->id : 0;
+}
+
+static uintptr_t main_interpreter(struct python_reader reader)
+{
+    const struct offsets *at = &reader.python->at;
+    return python_word(reader, reader.python->runtime,
+                       at->runtime_interpreters + sizeof(uintptr_t));
+}
+
+/* From 3.14, each thread's state heads a ring of its tasks. */
+static void list_from_threads(struct process *process)
+{
+    enum { PREVIOUS = sizeof(uintptr_t) };
+    struct python_reader reader = fresh_reader(process);
+    const struct offsets *at = &reader.python->at;
+    uintptr_t state = python_word(reader, main_interpreter(reader), at->interpreter_threads);
+    for (int count = 0; state && count < MOST_STATES;
+         count++, state = python_word(reader, state, at->thread_next)) {
+        uintptr_t head = state + at->thread_tasks, link = head, next;
+        uint32_t thread = python_word(reader, head, 0) == head ? 0 : thread_of(process, state);
+        for (size_t step = 0; step <= MOST_TASKS && (next = python_word(reader, link, 0)) != head &&
+                              python_word(reader, next, PREVIOUS) == link;
+             step++) {
+            uintptr_t coroutine = 0;
+            reader = fresh_reader(process);
+            for (size_t word = 1; !coroutine && word <= WORDS_BEFORE_LINK; word++)
+                coroutine =
+                    as_coroutine(reader, memory_word(reader.memory, next - word * sizeof next));
+            add(coroutine, thread);
+            link = next;
+        }
+    }
+}
+
+static uintptr_t find_task_set(struct process *process)
+{
+    struct python_reader reader = fresh_reader(process);
+    uintptr_t modules =
+        python_word(reader, main_interpreter(reader), reader.python->at.interpreter_modules);
+    uintptr_t module = items_find(reader, python_dict_items(reader, modules), "asyncio.tasks");
+    const char *name = reader.python->minor >= 12 ? "_scheduled_tasks" : "_all_tasks";
+    return python_attribute(reader, python_attribute(reader, module, name), "data");
+}
+
+/* Before that, a module keeps weak references to them. */
+static void list_from_set(struct process *process, uint64_t time)
+{
+    if (!process->task_set && time >= process->next_task_search) {
+        process->task_set = find_task_set(process);
+        process->next_task_search = time + SEARCH_INTERVAL;
+    }
+    struct python_reader reader = fresh_reader(process);
+    struct items references = python_set_items(reader, process->task_set);
+    uint32_t thread = references.count ? thread_of(process, 0) : 0;
+    for (size_t i = 0; i < references.count; i++) {
+        uintptr_t reference = items_key(reader, references, i);
+        if (reference) {
+            add(coroutine_of(reader, python_body_word(reader, reference, 0)), thread);
+            reader = fresh_reader(process);
+        }
+    }
+}
+
+struct visit {
+    struct python_reader reader;
+    struct seen_task *parent;
+};
+
+static void note_awaited(uintptr_t object, void *context)
+{
+    const struct visit *visit = context;
+    struct seen_task *child = address_map_get(&by_coroutine, coroutine_of(visit->reader, object));
+    const struct seen_task *ancestor = visit->parent;
+    for (int step = 0; ancestor && ancestor != child && step < DEEPEST_NESTING; step++)
+        ancestor = ancestor->parent;
+    if (child && !child->parent && !ancestor)
+        child->parent = visit->parent;
+}
+
+static void read_task(struct process *process, struct seen_task *task)
+{
+    static struct cache known_code;
+    static struct python_frame frames[2][DEEPEST_AWAIT];
+    struct python_stack readings[2];
+    struct python_walk walk = {.known_code = &known_code, .writer = &writer};
+    uintptr_t future = 0;
+    for (size_t i = 0; i < COUNT_OF(readings); i++) {
+        walk.reader = fresh_reader(process);
+        readings[i] = (struct python_stack){
+            .frames = frames[i], .capacity = DEEPEST_AWAIT, .is_complete = true};
+        future = awaits_walk(&walk, task->coroutine, &readings[i]);
+        if (!readings[i].count || readings[i].count != readings[0].count)
+            return;
+    }
+    size_t count = readings[0].count;
+    for (size_t i = 0; i < count; i++)
+        if (frames[0][i].frame != frames[1][i].frame)
+            return;
+    if (!(task->frames.frames = malloc(count * sizeof **frames)))
+        return;
+    task->frames.count = count;
+    task->frames.is_complete = true;
+    memcpy(task->frames.frames, frames[0], count * sizeof **frames);
+    awaits_visit(walk.reader, &task->frames, future, note_awaited,
+                 &(struct visit){walk.reader, task});
+}
+
+static uint64_t stack_of(struct seen_task *task, int depth)
+{
+    static struct merged_frame scratch[DEEPEST_AWAIT + 2];
+    if (task && !task->stack && depth < DEEPEST_NESTING) {
+        uint64_t base = stack_of(task->parent, depth + 1);
+        task->stack =
+            stack_write(&writer, &(struct native_stack){.is_complete = true}, &task->frames,
+                        EVERY_FRAME, (struct footing){.base = base}, scratch);
+    }
+    return task ? task->stack : 0;
+}
+
+static uint32_t context_of(const struct seen_task *task, uint64_t time)
+{
+    static struct cache known;
+    uint32_t name = id_in_frame(task->frames.frames[task->frames.count - 1].frame), id;
+    if (!cache_get(&known, join_halves(task->thread, name), &id, sizeof id)) {
+        id = spool_new_id();
+        spool_write(&writer, &(struct context_record){.type = RECORD_CONTEXT,
+                                                      .id = id,
+                                                      .timestamp = time,
+                                                      .thread = task->thread,
+                                                      .task = name});
+        cache_put(&known, join_halves(task->thread, name), &id, sizeof id);
+    }
+    return id;
+}
+
+static void sample(struct process *process, uint64_t time, uint64_t length)
+{
+    if (process->target.python.minor >= 14)
+        list_from_threads(process);
+    else
+        list_from_set(process, time);
+    struct seen_task *const end = tasks + task_count;
+    for (struct seen_task *task = tasks; task < end; task++)
+        read_task(process, task);
+    for (struct seen_task *task = tasks; task < end; task++)
+        if (task->parent && task->frames.count)
+            task->parent->has_stand_in = true;
+    for (struct seen_task *task = tasks; task < end; task++)
+        if (task->frames.count && !task->has_stand_in && task->thread)
+            spool_write(&writer, &(struct seen_await_record){.type = RECORD_SEEN_AWAIT,
+                                                             .context = context_of(task, time),
+                                                             .timestamp = time,
+                                                             .stack = stack_of(task, 0),
+                                                             .length = length});
+    for (struct seen_task *task = tasks; task < end; task++) {
+        free(task->frames.frames);
+        address_map_remove(&by_coroutine, task->coroutine);
+    }
+    task_count = 0;
+}
+
+void tasks_poll(void)
+{
+    static uint64_t last_pass, next_pass;
+    uint64_t time = now();
+    if (request.has_agent || time < next_pass)
+        return;
+    for (struct process *process = processes; process; process = process->next)
+        if (process->target.has_python && last_pass)
+            sample(process, time, time - last_pass);
+    last_pass = time;
+    next_pass = time + REST * (now() - time);
+}

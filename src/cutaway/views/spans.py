@@ -1,0 +1,92 @@
+"""The spans and span-list views."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from cutaway.model.columnar import NONE, Array, lookup, sum_by
+from cutaway.query.context_matching import has_single_spans, span_tree
+from cutaway.query.owners import thread_columns
+from cutaway.query.selection import Selection
+from cutaway.tables.cells import Cells, function_cells, take
+from cutaway.tables.context_sums import sums_by_row, total_cells, total_columns
+from cutaway.tables.result import Draft
+from cutaway.tables.span_figures import kept_spans, latency_cells
+
+_BINS = 40
+
+
+def _sums_with_inner(selection: Selection) -> Array:
+    """For each span, with those that lie within it."""
+    profile = selection.recorded
+    own = sums_by_row(selection, profile.contexts.span, len(profile.spans))
+    return profile.remembered(span_tree).subtree_sums(own)
+
+
+def _name_cells(selection: Selection) -> Cells:
+    names = selection.profile.span_names
+    cells = function_cells(selection.profile, names.function)
+    return cells | {"span_name": names.name, "span_kind": names.kind}
+
+
+def _warn_if_none(selection: Selection) -> None:
+    if not len(selection.recorded.spans):
+        selection.warnings.append(
+            "This profile has no spans: no request, job or test was seen. `record --span FUNCTION` "
+            "and `cutaway.span` make others."
+        )
+
+
+def spans(selection: Selection) -> Draft:
+    profile, rows = selection.recorded, kept_spans(selection)
+    contexts, name, count = profile.contexts, profile.spans.span_name, len(profile.span_names)
+    sums = sums_by_row(selection, np.where(contexts.span == NONE, contexts.span_name, NONE), count)
+    if has_single_spans(profile):
+        outermost = profile.remembered(span_tree).outermost(name)
+        sums += sum_by(name[outermost], _sums_with_inner(selection)[outermost], count)
+    cells = total_cells(selection, sums) | latency_cells(selection, rows) | _name_cells(selection)
+    _warn_if_none(selection)
+    figures = ["count", "p50_latency", "p99_latency", "max_latency"]
+    figures += ["open_count"] * bool(cells["open_count"].any())
+    totals = [each for each in total_columns(selection) if each != "avg_latency"]
+    return Draft(
+        take(cells, cells["count"] > 0),
+        [*totals, *figures, "span_name", "location"],
+        "total_latency",
+        facts={"latency_histogram": _histogram(selection)},
+    )
+
+
+def _histogram(selection: Selection) -> dict[str, list[int]]:
+    """In steps of one ratio. The filters on latency do not narrow it, since it sets them."""
+    filters = replace(selection.query.filters, min_latency=None, max_latency=None, slowest=None)
+    latency = selection.recorded.spans.latency[kept_spans(selection, filters)]
+    if not len(latency):
+        return {"edges": [], "counts": []}
+    edges = np.geomspace(max(latency.min(), 1), latency.max() + 1, _BINS + 1)
+    edges = np.unique(np.r_[latency.min(), edges[1:-1].astype(np.int64), latency.max() + 1])
+    return {"edges": edges.tolist(), "counts": np.histogram(latency, edges)[0].tolist()}
+
+
+def span_list(selection: Selection) -> Draft:
+    profile, rows = selection.recorded, kept_spans(selection)
+    table, left_out = profile.spans.take(rows), 0
+    if (limit := selection.query.limit) and not selection.query.sort and len(rows) > limit:
+        slowest = np.sort(np.argsort(-table.latency, kind="stable")[:limit])
+        table, rows, left_out = table.take(slowest), rows[slowest], len(rows) - limit
+    has_totals = has_single_spans(profile)
+    cells = total_cells(selection, _sums_with_inner(selection)[rows]) if has_totals else {}
+    cells |= take(_name_cells(selection), table.span_name) | take(
+        thread_columns(profile), table.thread
+    )
+    cells |= {
+        "span_id": rows + 1,
+        "begin_time": table.begin_time,
+        "end_time": np.where(table.is_open, NONE, table.end_time),
+        "latency": table.latency,
+        "label": lookup(profile.label_sets.name, table.labels),
+    }
+    _warn_if_none(selection)
+    totals = total_columns(selection)[1:] if has_totals else []
+    columns = ["span_id", "begin_time", "latency", *totals, "span_name", "thread_name"]
+    return Draft(cells, columns, "latency", rows_left_out=left_out)
