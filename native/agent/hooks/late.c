@@ -115,6 +115,11 @@ void cutaway_enter_python(size_t skipped_frames)
     methods_enter_python(skipped_frames);
 }
 
+void cutaway_divide(void)
+{
+    process->epoch = spool_new_id();
+}
+
 void cutaway_stop(void)
 {
     methods_hold_signal();

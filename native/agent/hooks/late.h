@@ -10,5 +10,7 @@ EXPORT bool cutaway_start(const char *spool_path, const char *children_agent);
 /* Has an older thread sampled once it next runs. */
 EXPORT void cutaway_invite_thread(int tid);
 EXPORT void cutaway_enter_python(size_t skipped_frames);
+/* Has each thread begin new counters of calls, so that none holds time from both sides of now. */
+EXPORT void cutaway_divide(void);
 EXPORT void cutaway_stop(void);
 EXPORT bool cutaway_is_recording(void);

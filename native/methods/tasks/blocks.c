@@ -1,7 +1,6 @@
 /* `cutaway.span` and `cutaway.label`. src/cutaway/api/marks.py calls these with the GIL. */
 #include "agent/capture/taps.h"
 #include "methods/tasks/scopes.h"
-#include "methods/tasks/spans.h"
 
 static bool is_on(void)
 {
@@ -49,5 +48,19 @@ void cutaway_begin_label(uintptr_t token, const char *key_bytes, size_t key_size
 EXPORT void cutaway_end_block(uintptr_t token);
 void cutaway_end_block(uintptr_t token)
 {
-    spans_end_function(token);
+    if (!strand_if_any())
+        return;
+    strands_lock();
+    struct strand *strand = strand_current(), *own = strand_of_thread();
+    if (strand && own && !scope_is_open(strand, token) && scope_is_open(own, token)) {
+        /* The task that began the recording was not known as one until its next step. */
+        uint32_t task = strand->cause.owner.task;
+        scope_close(own, token);
+        strand->cause = own->cause;
+        strand->cause.owner.task = task;
+        strand_enter(strand);
+    } else if (strand) {
+        scope_close(strand, token);
+    }
+    strands_unlock();
 }

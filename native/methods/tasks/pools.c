@@ -116,14 +116,40 @@ static uintptr_t asking_worker(void)
     return 0;
 }
 
+/* A job's number is the first small int of its pickle: in a Pool's tuple, or after this key. */
+static bool find_number(struct field pickle, uint32_t *number)
+{
+    enum { START_OF_TUPLE = 11, REACH = 200, MARK = '(', MEMOIZE = 0x94 };
+    static const char KEY[] = "\7work_id";
+    const uint8_t *start = pickle.bytes, *end = start + (pickle.size < REACH ? pickle.size : REACH);
+    if (pickle.size <= START_OF_TUPLE + 1 + sizeof *number)
+        return false;
+    const uint8_t *at = start + START_OF_TUPLE;
+    if (*at != MARK && (at = memmem(start, (size_t)(end - start), KEY, strlen(KEY))))
+        at += strlen(KEY);
+    if (!at || at + 2 + sizeof *number > end || (*at != MARK && *at != MEMOIZE))
+        return false;
+    size_t size = at[1] == 'K' ? 1 : at[1] == 'M' ? 2 : at[1] == 'J' ? 4 : 0;
+    *number = 0;
+    memcpy(number, at + 2, size);
+    return size != 0;
+}
+
+/* Unpickling a job imports what it needs, which may cost more than running it. */
 TAP(unpickle)
 {
-    void *result = TAP_PASS_ON(unpickle);
-    uintptr_t worker = result && is_on() ? asking_worker() : 0;
-    if (worker) {
+    uintptr_t worker = is_on() ? asking_worker() : 0;
+    uint32_t number;
+    if (worker &&
+        find_number(python_bytes(tap_reader(), tap_argument(second, third, 0)), &number)) {
         jobs_end();
-        take_numbered(worker, (uintptr_t)result);
+        jobs_take_numbered(first_local(worker), number, 0, 0, worker);
     }
+    void *result = TAP_PASS_ON(unpickle);
+    if (worker)
+        jobs_end();
+    if (worker && result && is_on())
+        take_numbered(worker, (uintptr_t)result);
     return result;
 }
 

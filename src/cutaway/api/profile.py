@@ -24,7 +24,7 @@ from cutaway.views.engine import Views
 if TYPE_CHECKING:
     import pandas
 
-FilterValue = str | float | Sequence[str | int] | None
+FilterValue = bool | str | float | Sequence[str | int] | None
 
 
 class ViewOptions(TypedDict, total=False):

@@ -4,8 +4,10 @@ import os
 import sys
 import threading
 import warnings
-from collections.abc import Callable, Sequence
-from contextlib import ExitStack
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import ExitStack, nullcontext
+from copy import deepcopy
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self, TypeVar
 
@@ -16,6 +18,8 @@ from cutaway.recorder.default_name import new_name
 from cutaway.recorder.destination import this_or_numbered
 from cutaway.recorder.perf_events import parse_events
 from cutaway.recorder.settings import HIGHEST_RATE, Settings, parse_methods
+from cutaway.spool.session import Session
+from cutaway.symbols.commands import packages_named_in
 from cutaway.unfinished import leave_pointers, read_spool
 
 if TYPE_CHECKING:
@@ -24,7 +28,21 @@ if TYPE_CHECKING:
 
 F = TypeVar("F", bound=Callable[..., Any])
 
+
+@dataclass(eq=False)
+class _Block:
+    recorder: "InsideRecorder"
+    pid: int
+    tid: int
+    start: int = 0
+    other_tids: set[int] = field(default_factory=set)
+    """Of the blocks that were open at the same time, and so shared the recorder."""
+
+
 _lock = threading.Lock()
+_open_blocks: list[_Block] = []
+# A new recorder would reopen the spool.
+_reading = threading.Lock()
 
 
 class Recording:
@@ -37,21 +55,21 @@ class Recording:
         embed_sources: bool = False,
         runner: tuple[str, ...] = (),
         may_replace: bool = True,
+        own_frames: int = 1,
     ) -> None:
         """`runner` names packages whose frames are left out. A name that the user did not choose
-        replaces no file, and `path` may gain a number as the block begins."""
-        if settings.polls_threads or settings.sampled_events:
-            raise CutawayError(
-                "wall time and events are sampled from outside; use `cutaway record`"
-            )
+        replaces no file, and `path` may gain a number as the block begins. So many frames,
+        with that of `__enter__`, end before the block does."""
+        if settings.sampled_events:
+            raise CutawayError("events are sampled from outside; use `cutaway record`")
         self.path, self._settings = path, settings
         self._embed_sources, self._runner = embed_sources, runner
-        self._recorder: InsideRecorder | None = None
+        self._block: _Block | None = None
         self._profile: api.profile.Profile | None = None
         self._target: Path | None = None
         self._reservation = ExitStack()
-        self._may_replace = may_replace
-        self._depth, self._pid = 0, 0
+        self._may_replace, self._own_frames = may_replace, own_frames
+        self._depth = 0
 
     @property
     def profile(self) -> "api.profile.Profile":
@@ -69,21 +87,43 @@ class Recording:
             if self._depth:  # A decorated function may call itself, or run on several threads.
                 self._depth += 1
                 return self
-            if marks.agent and marks.agent.cutaway_is_recording() & 1:
+            is_recording = marks.agent and marks.agent.cutaway_is_recording() & 1
+            if is_recording and not self._can_share():
                 warnings.warn(
                     "cutaway.record() inside a recording only marks its block", stacklevel=2
                 )
                 marks.mark("record")
+                self._depth = 1
+                return self
+            with ExitStack() as stack, nullcontext() if is_recording else _reading:
+                self._target = self.path and self._reserve(self.path, stack)
+                recorder = (
+                    _open_blocks[0].recorder if is_recording else InsideRecorder(self._settings)
+                )
+                self._reservation = stack.pop_all()
+            block = self._block = _Block(recorder, os.getpid(), threading.get_native_id())
+            leave_pointers(recorder.session, self._target)
+            for other in _open_blocks:
+                other.other_tids.add(block.tid)
+                block.other_tids.add(other.tid)
+            if is_recording:
+                block.start = recorder.divide()
             else:
-                with ExitStack() as stack:
-                    self._target = self.path and self._reserve(self.path, stack)
-                    self._recorder, self._pid = InsideRecorder(self._settings), os.getpid()
-                    self._reservation = stack.pop_all()
-                leave_pointers(self._recorder.session, self._target)
-                marks.agent = self._recorder.library
-                self._recorder.start(own_frames=1)
+                marks.agent = recorder.library
+                recorder.start(self._own_frames)
+            _open_blocks.append(block)
             self._depth = 1
         return self
+
+    def _can_share(self) -> bool:
+        """With the blocks of other threads. The blocks of memory belong to the whole process."""
+        return (
+            bool(_open_blocks)
+            and _open_blocks[0].pid == os.getpid()
+            and _open_blocks[0].recorder.settings == self._settings
+            and all(each.tid != threading.get_native_id() for each in _open_blocks)
+            and not self._settings.takes("sample-bytes")
+        )
 
     def _reserve(self, path: Path, stack: ExitStack) -> Path:
         wanted = writable_recording(path, sys.argv) if self._may_replace else writable(path, [])
@@ -100,24 +140,39 @@ class Recording:
             self._depth -= 1
             if self._depth:
                 return
-            recorder, self._recorder = self._recorder, None
-            if not recorder:
+            block, self._block = self._block, None
+            if not block:
                 marks.mark("end of record")
-            elif self._pid == os.getpid():  # A forked child leaves the block too.
-                recorder.stop_recording()
-                with self._reservation:
-                    self._finish(recorder)
+                return
+            if block.pid != os.getpid():  # A forked child leaves the block too.
+                return
+            _open_blocks.remove(block)
+            end = block.recorder.divide()
+            if not _open_blocks:
+                block.recorder.stop_recording()
+            session = deepcopy(block.recorder.session)
+            session.run.wall_time = session.run.wall_time or end
+            # Taken before the other is let go, or the next recording could begin between the two.
+            _reading.acquire()
+        try:
+            with self._reservation, marks.paused(thread=True):
+                self._finish(block, session, end)
+        finally:
+            _reading.release()
 
-    def _finish(self, recorder: "InsideRecorder") -> None:
+    def _finish(self, block: _Block, session: Session, end: int) -> None:
         import numpy as np
 
         from cutaway.api.profile import Profile
         from cutaway.store.archive import save
         from cutaway.store.hiding import stacks_in_modules, without_runner, without_stacks
+        from cutaway.store.stretch import stretch_of
 
         profile = read_spool(
-            recorder.session, recorder.spool.descriptor, embed_sources=self._embed_sources
+            session, block.recorder.spool.descriptor, embed_sources=self._embed_sources
         )
+        if block.other_tids:
+            profile = stretch_of(profile, block.start, end, block.other_tids - {block.tid})
         if self._runner:
             profile = without_runner(profile, self._runner)
         is_own = stacks_in_modules(profile, (__name__, marks.__name__))
@@ -141,6 +196,8 @@ def record(
     include: Sequence[str] = (),
     exclude: Sequence[str] = (),
     mine: Sequence[str] = (),
+    span: Sequence[str] = (),
+    label: Mapping[str, object] | None = None,
     event: str | None = None,
     sample_bytes: int | None = None,
     embed_sources: bool = False,
@@ -159,6 +216,9 @@ def record(
         include=(include,) if isinstance(include, str) else tuple(include),
         exclude=(exclude,) if isinstance(exclude, str) else tuple(exclude),
         mine=(mine,) if isinstance(mine, str) else tuple(mine),
+        spans=(span,) if isinstance(span, str) else tuple(span),
+        labels=tuple(f"{key}={value}" for key, value in (label or {}).items()),
+        own_packages=packages_named_in(sys.orig_argv),
         sample_bytes=sample_bytes,
         events=parse_events([event] if event else [], round(1e9 / rate)),
         is_paused=paused,

@@ -17,7 +17,7 @@ from cutaway.model.masking import masked, masked_text
 from cutaway.model.profile import Processes, Threads
 from cutaway.model.text import decode, storable
 from cutaway.spool import facts, records
-from cutaway.spool.header import Header
+from cutaway.spool.header import Header, MethodFlag
 from cutaway.spool.session import Session
 
 
@@ -154,6 +154,8 @@ def read_lives(
     start_cost = np.maximum(births.clock - np.where(is_main, inherited[process], 0), 0)
     start_cost[births.was_running] = 0
     begin = np.where(is_main, processes.begin_time[process], births.timestamp)
+    if header.settings.methods & MethodFlag.WALL:  # It was polled before it first ran.
+        begin[births.was_running] = processes.begin_time[process][births.was_running]
     cpu_time = clocks.latest.clock - births.clock + start_cost
     # Up to each thread's last reading: of the time after a kill, nothing is known.
     off_cpu = np.maximum(clocks.latest.timestamp - begin - cpu_time, 0)

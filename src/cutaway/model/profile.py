@@ -514,6 +514,8 @@ def _events_by_name(profile: ProfileData) -> dict[str, list[int]]:
     }
 
 
+MOMENT_COLUMNS = frozenset({"timestamp", "begin_time", "end_time"})
+"""In any table, these are times since the start."""
 EVENT_TABLES: dict[str, type[Table]] = {
     "samples": Samples,
     "states": States,

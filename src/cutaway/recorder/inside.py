@@ -5,6 +5,7 @@ import ctypes
 import os
 import sys
 import threading
+import time
 from functools import cache
 
 from cutaway.model.errors import CutawayError
@@ -13,6 +14,7 @@ from cutaway.model.registry import METHODS
 from cutaway.recorder.agent import agent_path
 from cutaway.recorder.base import Recorder, check_machine
 from cutaway.recorder.door import Door
+from cutaway.recorder.poller import Poller
 from cutaway.recorder.settings import Settings
 from cutaway.recorder.spool import SpoolFolder
 from cutaway.symbols.elf import exported_names
@@ -61,7 +63,10 @@ class InsideRecorder(Recorder):
     def __init__(self, settings: Settings) -> None:
         check_machine(settings)
         agent = _agent()
-        super().__init__(sys.orig_argv, settings, agent.prepare(settings))
+        spool = agent.prepare(settings)
+        self._poller = Poller(spool) if settings.polls_threads else None
+        super().__init__(sys.orig_argv, settings, spool)
+        self.settings = settings
         self.library, self._is_sampling = agent.library, settings.is_sampled
         self._names = self.session.python_names = _thread_names()
         if os.geteuid() == 0:  # Only then can a child become another user.
@@ -71,13 +76,23 @@ class InsideRecorder(Recorder):
     def start(self, own_frames: int) -> None:
         """So many of the caller's innermost frames belong to Cutaway."""
         self.spool.open()
+        if self._poller:
+            self._poller.begin()
         if not self.library.cutaway_start(bytes(self.spool.path), bytes(self.spool.agent)):
             raise CutawayError(f"the agent cannot open its spool in {self.spool.folder}")
         for tid in threads_of(os.getpid()) if self._is_sampling else []:
             self.library.cutaway_invite_thread(tid)
         self.library.cutaway_enter_python(ctypes.c_size_t(own_frames + 1))
 
+    def divide(self) -> int:
+        """Returns the time since the start, which no counter of calls will straddle."""
+        self.library.cutaway_divide()
+        self._names |= _thread_names()
+        return time.monotonic_ns() - self.session.monotonic_start
+
     def stop_recording(self) -> None:
+        if self._poller:
+            self._poller.stop()
         self.library.cutaway_stop()
         super().stop_recording()
         self._names |= _thread_names()

@@ -109,9 +109,7 @@ class OutsideSampler:
 
     def start(self, spool: Path, origin: int, pids: Sequence[int], child: int = 0) -> None:
         _allow_many_descriptors()
-        numbers = [origin, self._has_agent, self._settings.is_wide, len(self.events)]
-        numbers += [number for event in self.events for number in event[1:]]
-        request = _REQUEST.pack(*numbers, *[0] * 3 * (MOST_EVENTS - len(self.events)))
+        request = request_bytes(origin, self._has_agent, self._settings.is_wide, self.events)
         self._library.cutaway_begin(bytes(spool), request)
         for pid in pids:
             self._library.cutaway_follow(pid)
@@ -121,6 +119,12 @@ class OutsideSampler:
         self._library.cutaway_end()
         self._thread.join()
         self._opened.close()
+
+
+def request_bytes(origin: int, has_agent: bool, is_wide: bool, events: Sequence[Event]) -> bytes:
+    numbers = [origin, has_agent, is_wide, len(events)]
+    numbers += [number for event in events for number in event[1:]]
+    return _REQUEST.pack(*numbers, *[0] * 3 * (MOST_EVENTS - len(events)))
 
 
 def _stack_bytes(event: Event, ring: Ring) -> int:

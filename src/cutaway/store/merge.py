@@ -9,13 +9,11 @@ import numpy as np
 
 from cutaway.model.columnar import NONE, Array, Table, lookup
 from cutaway.model.errors import CutawayError
-from cutaway.model.profile import EVENT_TABLES, TABLE_TYPES, Marks, ProfileData
+from cutaway.model.profile import EVENT_TABLES, MOMENT_COLUMNS, TABLE_TYPES, Marks, ProfileData
 from cutaway.model.run import Run
 from cutaway.model.scan import Scan
 from cutaway.store.derived import DerivedStore, Member, renumbered
 from cutaway.store.keys import content_keys
-
-_MOMENTS = {"timestamp", "begin_time", "end_time"}
 
 
 def merge(profiles: Sequence[ProfileData]) -> ProfileData:
@@ -62,7 +60,7 @@ def _one_after_another(profiles: Sequence[ProfileData]) -> list[ProfileData]:
     for number, profile in enumerate(profiles, 1):
         tables: dict[str, Any] = {}
         for name, table in profile.tables().items():
-            times = {k: v for k, v in table.columns().items() if k in _MOMENTS}
+            times = {k: v for k, v in table.columns().items() if k in MOMENT_COLUMNS}
             tables[name] = replace(
                 table, **{k: np.where(v == NONE, v, v + start) for k, v in times.items()}
             )
@@ -77,7 +75,7 @@ def _one_after_another(profiles: Sequence[ProfileData]) -> list[ProfileData]:
 
 def _delayed(scan: Scan, delay: int) -> Scan:
     names = (column.name for column in EVENT_TABLES[scan.table].schema())
-    return scan.adding(**{name: f"{name} + {delay}" for name in names if name in _MOMENTS})
+    return scan.adding(**{name: f"{name} + {delay}" for name in names if name in MOMENT_COLUMNS})
 
 
 def unlike_measures(profiles: Sequence[ProfileData]) -> list[str]:

@@ -1,0 +1,65 @@
+"""The part of a recording that belongs to one of several blocks that were recorded at once."""
+
+from collections.abc import Collection
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from cutaway.model.columnar import NONE
+from cutaway.model.profile import EVENT_TABLES, MOMENT_COLUMNS, ProfileData
+from cutaway.model.scan import Scan
+from cutaway.store.derived import DerivedStore, Member
+
+
+def stretch_of(
+    profile: ProfileData, start: int, end: int, without_tids: Collection[int]
+) -> ProfileData:
+    """Its times are from `start`."""
+    is_kept = ~np.isin(profile.threads.tid, list(without_tids))
+
+    def change(scan: Scan) -> Scan:
+        # The counters of a path begin with the interval that was running at the start.
+        edge = "end_time" if scan.table == "calls" else "timestamp"
+        scan = scan.keeping("thread", is_kept).where(f"{edge} >= {start} AND timestamp < {end}")
+        names = MOMENT_COLUMNS & {column.name for column in EVENT_TABLES[scan.table].schema()}
+        return scan.adding(**{name: f"greatest({name} - {start}, 0)" for name in names})
+
+    spans, marks, stalls = profile.spans, profile.marks, profile.stalls
+    has_span = is_kept[spans.thread] & (spans.begin_time >= start) & (spans.begin_time < end)
+    new_span = np.append(np.where(has_span, np.cumsum(has_span) - 1, NONE), NONE)
+    tables: dict[str, Any] = {
+        "processes": profile.processes,
+        "threads": profile.threads,
+        "spans": replace(spans, parent=new_span[spans.parent].astype(np.int32)).take(has_span),
+        "marks": marks.take(is_kept[marks.thread] & (marks.timestamp >= start)),
+        "stalls": stalls.take(is_kept[stalls.thread] & (stalls.timestamp >= start)),
+    }
+    for name, table in tables.items():
+        times = {key: each for key, each in table.columns().items() if key in MOMENT_COLUMNS}
+        tables[name] = replace(
+            table, **{key: each.clip(start, end) - start for key, each in times.items()}
+        )
+    # The clocks are of whole threads, and of the whole process.
+    unknown = np.full(len(profile.threads), NONE)
+    tables["threads"] = replace(
+        tables["threads"], kernel_cpu_time=unknown, off_cpu_time=unknown, runnable_time=unknown
+    )
+    warning = "A block on another thread was recorded at the same time, so that thread is left out."
+    run = replace(
+        profile.run,
+        wall_time=end - start,
+        kernel_cpu_time=None,
+        unfollowed_cpu_time=None,
+        estimated_cpu_time=0,
+        paused_time=min(profile.run.paused_time, end - start),
+        warnings=[*profile.run.warnings, warning],
+    )
+    contexts = replace(profile.contexts, span=new_span[profile.contexts.span].astype(np.int32))
+    return replace(
+        profile,
+        run=run,
+        contexts=contexts,
+        store=DerivedStore(Member(profile.store, change)),
+        **tables,
+    )
