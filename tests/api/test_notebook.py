@@ -6,7 +6,7 @@ import sys
 import pytest
 from jupyter_client import BlockingKernelClient
 from jupyter_client.connect import write_connection_file
-from support import Recording
+from support import Recording, by_the_clock
 
 
 @pytest.fixture
@@ -61,8 +61,18 @@ def test_cells_are_recorded_and_shown(shop, run):
     assert "sum(range(10**7))" in run("_profile")["text/plain"]
 
 
+def test_a_cell_that_awaits_under_wall(shop, run):
+    run("import asyncio, time\nasync def fetch(): await asyncio.sleep(0.4)")
+    shown = run("%%cutaway --method wall -o cell.cutaway\nawait fetch()\ntime.sleep(0.2)\nx = 7")
+    assert (shown["raised"], shown["stderr"], run("x")["text/plain"]) == (None, "", "7")
+    recording = Recording(shop.folder / "cell.cutaway")
+    with by_the_clock():
+        assert recording.seconds_in("fetch") == pytest.approx(0.4, rel=0.1)
+        assert "await fetch()" in shown["text/html"]
+
+
 def test_failures_take_one_line_and_hide_no_exception(shop, run):
-    for options in ("--method magic", "--method wall", "-o no/such", "-o 'open", "--view source"):
+    for options in ("--method magic", "-o no/such", "-o 'open", "--view source"):
         shown = run(f"%%cutaway {options}\npass")
         assert shown["stderr"].startswith("UsageError: %%cutaway: "), shown
         assert shown["stderr"].count("\n") == 1

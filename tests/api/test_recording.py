@@ -221,3 +221,59 @@ def test_recording_and_reading_leave_no_thread_behind(shop):
         assert duckdb.sql("SELECT 7").fetchall() == [(7,)]
         """,
     )
+
+
+def test_wall_time_of_a_block_that_awaits(shop):
+    first, second = run(
+        shop,
+        """
+        import asyncio, cutaway, os, threading
+        async def fetch(): await asyncio.sleep(0.2)
+        def blocks(): time.sleep(0.1)
+        async def main():
+            threads = os.listdir("/proc/self/task")
+            with cutaway.record("first", "wall"), cutaway.label(part="one"):
+                await fetch()
+                blocks()
+                assert os.listdir("/proc/self/task") == threads
+            with cutaway.record("second", "wall"):
+                await asyncio.gather(fetch(), fetch())
+        import numpy
+        asyncio.run(main())
+        """,
+        "first",
+        "second",
+    )
+    with by_the_clock():
+        assert first.seconds_in("fetch") == approx(0.2, rel=0.05)
+        assert first.seconds_in("blocks", label=("part=one",)) == approx(0.1, rel=0.1)
+        assert second.table("summary").totals["await_time"] == approx(400e6, rel=0.05)
+    assert not second.rows("labels")
+
+
+@pytest.mark.parametrize("method", ["calls", "wall"])
+def test_blocks_on_two_threads_get_a_profile_each(shop, method):
+    recordings = run(
+        shop,
+        f"""
+        import cutaway, threading
+        def only_a(): time.sleep(0.005)
+        def only_b(): time.sleep(0.005)
+        began = dict(a=threading.Event(), b=threading.Event())
+        def go(name, function):
+            if name == "b": began["a"].wait(); function()
+            with cutaway.record(name, "{method}"):
+                began[name].set(); began["b"].wait()
+                for _ in range(30): function()
+        threads = [threading.Thread(target=go, args=each) for each in (("a", only_a), ("b", only_b))]
+        for each in threads: each.start()
+        for each in threads: each.join()
+        """,
+        "a",
+        "b",
+    )
+    for recording, name in zip(recordings, ("app.only_a", "app.only_b"), strict=True):
+        (row,) = (each for each in recording.rows("functions") if "only_" in each["function_name"])
+        assert row["function_name"] == name
+        assert row["calls"] == 30 if method == "calls" else row["inclusive_time"] > 120e6
+        assert "recorded at the same time" in recording.warnings

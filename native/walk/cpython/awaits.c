@@ -147,6 +147,8 @@ void awaits_visit(struct python_reader reader, const struct python_stack *stack,
                   awaited_visitor *visit, void *context)
 {
     const struct visit asked = {reader, visit, context};
+    if (stack->count && stack->frames[stack->count - 1].role == CODE_MINDS_TASKS)
+        return;
     visit_future(&asked, future, 0);
     for (size_t i = 0; i < stack->count && i < JOIN_REACH; i++) {
         uintptr_t frame = stack->frames[i].address;

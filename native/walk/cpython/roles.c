@@ -13,6 +13,7 @@ static const struct {
     {"/asyncio/base_events.py", "_run_once", CODE_LOOP},
     {"/asyncio/events.py", "_run", CODE_CALLBACK},
     {"/trio/_core/_run.py", "spawn_impl", CODE_SPAWNS_TASK},
+    {"/trio/_core/_run.py", "init", CODE_MINDS_TASKS},
     {"/asyncio/tasks.py", "_wait", CODE_JOINS_TASKS},
     {"/asyncio/tasks.py", "wait_for", CODE_JOINS_TASKS},
     {"/asyncio/taskgroups.py", "__aexit__", CODE_JOINS_TASKS},

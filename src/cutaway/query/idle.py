@@ -22,7 +22,6 @@ _WAITING_MODULES = _any_of(
     r"multiprocessing\.(connection|queues|synchronize|popen_\w+|process)",
     r"asyncio\.(locks|queues|futures|tasks)",
     r"trio\._(core\._(traps|parking_lot|ki|generated_\w+|io_epoll)|sync|channel|timeouts|socket)",
-    r"anyio\.(_core\._(synchronization|eventloop)|streams\.memory|_backends\._\w+)",
     r"gevent\.(lock|thread|hub|pool|_socket\w+)",
 )
 _LOOPS_AND_JOINS = _any_of(
@@ -32,23 +31,30 @@ _LOOPS_AND_JOINS = _any_of(
     r"multiprocessing\.pool\.(ApplyResult\.wait|IMapIterator\.next)",
     r"joblib\.parallel\.Parallel\._retrieve|gevent\.pool\.\w+\.(join|map)",
 )
-# A request that waits so is waiting for an answer.
+# A request that waits in any of the rest is waiting for an answer.
 _WAITS_FOR_WORK = _any_of(
-    r"threading\.(Condition\.wait|Thread\.join|_shutdown)",
+    r"threading\.(Thread\.join|_shutdown)|multiprocessing\.process\.BaseProcess\.join",
     r"concurrent\.futures\.thread\._worker|multiprocessing\.pool\.worker",
-    r"multiprocessing\.(queues\.\w+\.(get|join)|synchronize\.\w+\.wait|process\.BaseProcess\.join)",
+    r".*\.process(_executor)?\._process_worker|torch\..*\._worker_loop",
     r"socket\.socket\.accept|socketserver\.BaseServer\.(serve_forever|handle_request)",
     r"http\.server\.\w+\.handle_one_request|wsgiref\.simple_server\.\w+\.handle",
     r"waitress\.wasyncore\.poll2?|uvicorn\.server\.Server\.main_loop",
-    r"asyncio\.(locks\.(Event|Condition)\.wait|queues\.Queue\.(get|join))",
     r"asyncio\.base_events\.Server\.serve_forever|gevent\.baseserver\.\w+\.serve_forever",
-    r"trio\._(sync\.(Event|Condition)\.wait|channel\.\w+\.receive|timeouts\.sleep_forever)",
     r"trio\._socket\.\w+\.accept|gevent\._socket\w+\.\w+\.accept",
-    r"anyio\..*\.(Event\.wait|MemoryObjectReceiveStream\.receive|sleep_forever)",
-    r"(__libc_)?accept4?|_queue_SimpleQueue_get\w*|pause|sigsuspend|sigwait(info)?|sigtimedwait",
+    r"(__libc_)?accept4?|pause|sigsuspend|sigwait(info)?|sigtimedwait",
 )
-_CONTENDS = _any_of(
-    r"threading\.(\w*Semaphore\.acquire|Barrier\.wait|Thread\.start)|queue\.Queue\.put"
+# So is a library that waits in one of these, as an HTTP client does.
+_USERS_WAITS_FOR_WORK = _any_of(
+    r"threading\.Condition\.wait|_queue_SimpleQueue_get\w*",
+    r"multiprocessing\.(queues\.\w+\.(get|join)|synchronize\.\w+\.wait)",
+    r"asyncio\.(locks\.(Event|Condition)\.wait|queues\.Queue\.(get|join))",
+    r"trio\._(sync\.(Event|Condition)\.wait|channel\.\w+\.receive|timeouts\.sleep_forever)",
+    r"anyio\..*\.(Event\.wait|MemoryObjectReceiveStream\.receive|sleep_forever)",
+)
+# These are built on those.
+_OTHER_WAITS = _any_of(
+    r"threading\.(\w*Semaphore\.acquire|Barrier\.wait|Thread\.start)|queue\.Queue\.put",
+    r"trio\._timeouts\.sleep_until",
 )
 # Under Python, these say too little: subprocess and many a client wait in them.
 _NATIVE_WAITS_FOR_WORK = _any_of(
@@ -72,8 +78,10 @@ class _Stacks:
         self.is_python = self.at(functions.kind == Kind.PYTHON)
         self.is_user = self.at(functions.role == Role.USER)
         is_proxy = self.in_module(_WAITING_MODULES) | self.at(functions.kind == Kind.NATIVE)
-        self.is_caller = ~is_proxy | self.is_user
+        self.is_caller = ~(is_proxy | self.named(_USERS_WAITS_FOR_WORK)) | self.is_user
         self._callers_depth = self._depth_of_nearest(self.is_caller)
+        caller = self.tree.nearest(self.is_caller)
+        self.is_users_wait = self.is_user[caller] | (caller == NONE)
 
     def at(self, is_chosen_function: Array) -> Array:
         result: Array = is_chosen_function[self._function]
@@ -109,8 +117,10 @@ def idle_stacks(profile: ProfileData) -> Array:
     is_working = stacks.under(is_handover | is_handler & stacks.is_python)
     has_python = stacks.under(stacks.is_python)
 
-    for_work = stacks.waits_in(stacks.named(_WAITS_FOR_WORK) | stacks.in_module(_WORK_BINARIES))
-    for_work &= ~stacks.waits_in(stacks.named(_CONTENDS))
+    primitives = stacks.named(_USERS_WAITS_FOR_WORK) | stacks.in_module(_WORK_BINARIES)
+    for_work = stacks.waits_in(primitives) & stacks.is_users_wait
+    for_work &= ~stacks.waits_in(stacks.named(_OTHER_WAITS))
+    for_work |= stacks.waits_in(stacks.named(_WAITS_FOR_WORK))
     for_work |= stacks.waits_in(stacks.named(_NATIVE_WAITS_FOR_WORK)) & ~has_python
     for_children = stacks.waits_in(stacks.named(_WAITS_FOR_CHILDREN))
     for_work |= for_children & ~stacks.under(stacks.named(_RUNS_PROGRAMS))
