@@ -68,7 +68,7 @@ def test_a_cell_that_awaits_under_wall(shop, run):
     recording = Recording(shop.folder / "cell.cutaway")
     with by_the_clock():
         assert recording.seconds_in("fetch") == pytest.approx(0.4, rel=0.1)
-        assert "await fetch()" in shown["text/html"]
+        assert "awaiting `asyncio.sleep(0.4)`" in shown["text/html"]
 
 
 def test_failures_take_one_line_and_hide_no_exception(shop, run):

@@ -20,7 +20,7 @@ async def limited(slots):
     start = time.perf_counter()
     async with slots:
         waited["slots"] += time.perf_counter() - start
-        await library.sleep(0.05)
+        await library.sleep(0.2)
 async def main():
     slots = library.Semaphore(2)
     {start}
@@ -49,7 +49,7 @@ def waits():
 def limited():
     start = time.perf_counter(); slots.acquire()
     waited["slots"] += time.perf_counter() - start
-    gevent.sleep(0.05); slots.release()
+    gevent.sleep(0.2); slots.release()
 gevent.joinall([gevent.spawn(each) for each in [holds, waits, waits, *[limited] * 4]])
 """
 

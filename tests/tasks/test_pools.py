@@ -3,6 +3,7 @@
 import os
 import sys
 
+import numpy as np
 from pytest import approx
 from support import by_the_clock
 
@@ -43,7 +44,7 @@ def burnt_under(recording, remark):
     frame, names = profile.stacks.frame, profile.functions.name[profile.frames.function]
     is_line = ((names == "app.<module>") & (profile.frames.line == line))[frame]
     is_under = profile.tree.nearest(is_line) >= 0
-    is_burning = profile.tree.nearest((names == "app.burn")[frame]) >= 0
+    is_burning = profile.tree.nearest(np.char.endswith(names.astype(str), ".burn")[frame]) >= 0
     samples = recording.events("samples")
     return samples.time[(is_under & is_burning)[samples.stack]].sum() / 1e9
 

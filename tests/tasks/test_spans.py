@@ -307,11 +307,14 @@ def test_owners_outlast_export_merging_and_comparison(shop, blocks):
         row["count"] for row in twice.view("tasks").rows if row["task_name"] == "app.serve"
     ] == [6]
     assert twice.filter(label="tenant=7").view("functions").totals["time"] == 2 * times["tenant=7"]
-    for view, name in (("spans", "payment"), ("tasks", "app.in_task"), ("labels", "tenant=7")):
-        compared = shop.cutaway(
-            "diff", "run.cutaway", "run.cutaway", "--view", view, "--format", "csv"
-        )
-        assert name in compared.stdout, compared.stderr
+    for option, name, kept, left in (
+        ("--span", "payment", "app.in_pool", "app.in_task"),
+        ("--task", "in_task", "app.in_task", "app.in_pool"),
+        ("--label", "tenant=7", "app.in_pool", "app.outside"),
+    ):
+        compared = shop.cutaway("diff", "run.cutaway", "run.cutaway", option, name, "--format=csv")
+        assert kept in compared.stdout, compared.stderr
+        assert left not in compared.stdout
     query = "SELECT name, count(*) AS n FROM spans JOIN span_names ON span_name = span_names.id GROUP BY 1"
     rows = json.loads(shop.cutaway("sql", "run.cutaway", query, "--format", "json").stdout)["rows"]
     assert {row["name"]: row["n"] for row in rows} == {"order": 3, "payment": 3}

@@ -6,6 +6,7 @@
 enum { SHORTEST_STALL = 10000000, DEEPEST_RESTACK = 16, MOST_ANCESTORS = 64 };
 /* From a call to the suspension in `await call()`, in bytes of bytecode. */
 enum { AWAIT_REACH = 48 };
+enum { STREAM_REACH = 6 };
 
 static uint64_t recording_start;
 static THREAD_LOCAL uint64_t cpu_time_at_start;
@@ -85,9 +86,8 @@ static struct strand *strand_of_task(uintptr_t task)
     return NULL;
 }
 
-static void link_task(uintptr_t task, void *context)
+static void link_child(struct strand *parent, struct strand *child)
 {
-    struct strand *parent = context, *child = strand_of_task(task);
     if (!child || !child->is_suspended || child->awaiting.parent ||
         child->awaiting.thread != this_thread->id || may_descend_from(parent, child))
         return;
@@ -97,6 +97,28 @@ static void link_task(uintptr_t task, void *context)
         child->awaiting.next->awaiting.previous = child;
     parent->awaiting.children = child;
     parent->awaiting.stand_ins++;
+}
+
+static void link_task(uintptr_t task, void *parent)
+{
+    link_child(parent, strand_of_task(task));
+}
+
+void awaiting_note_birth(struct strand *parent, struct strand *child)
+{
+    parent->awaiting.newest = child;
+    parent->awaiting.newest_serial = child->task.serial;
+}
+
+/* A middleware runs the rest of its request in a task, and hears from it through a stream. */
+static void link_newest(struct strand *strand, const struct python_stack *stack)
+{
+    struct strand *newest = strand->awaiting.newest;
+    if (!newest || newest->task.serial != strand->awaiting.newest_serial)
+        return;
+    for (size_t i = 0; i < stack->count && i < STREAM_REACH; i++)
+        if (stack->frames[i].role == CODE_AWAITS_NEWEST_TASK)
+            link_child(strand, newest);
 }
 
 static bool waits_for_its_job(const struct awaiting *awaiting, const struct python_stack *stack)
@@ -133,6 +155,7 @@ void awaiting_begin(struct strand *strand, struct lane *lane, uintptr_t future)
     if (!strand->awaiting.awaits_job)
         strand->awaiting.job_frame = 0;
     awaits_visit(tap_reader(), &lane->python, future, link_task, strand);
+    link_newest(strand, &lane->python);
     record(strand, time);
     for (struct strand *child = strand->awaiting.children; child; child = child->awaiting.next)
         restack(child, lane, time, 0);

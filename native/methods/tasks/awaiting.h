@@ -15,6 +15,7 @@ static inline bool awaits_are_recorded(void)
 /* Reads the frames of a suspended coroutine into the lane. Returns the future that it awaits. */
 uintptr_t awaiting_read(struct lane *lane, const struct strand *strand);
 
+void awaiting_note_birth(struct strand *parent, struct strand *child);
 /* The lane has the coroutine's frames. */
 void awaiting_begin(struct strand *strand, struct lane *lane, uintptr_t future);
 void awaiting_begin_on(struct strand *strand, uint64_t stack);

@@ -49,6 +49,8 @@ void coroutines_note_task(uintptr_t coroutine)
     struct strand *strand = strand_find(coroutine) ? NULL : create(coroutine);
     if (strand) {
         strand->is_of_loop = true;
+        if (strand_current())
+            awaiting_note_birth(strand_current(), strand);
         suspend(strand); /* It waits for its first turn. */
     }
     strands_unlock();

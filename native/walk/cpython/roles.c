@@ -20,6 +20,7 @@ static const struct {
     {"/asyncio/taskgroups.py", "_aexit", CODE_JOINS_TASKS},
     {ANYIO, "__aexit__", CODE_JOINS_TASKS},
     {"/trio/_core/_run.py", "_nested_child_finished", CODE_JOINS_TASKS},
+    {"/starlette/middleware/base.py", "call_next", CODE_AWAITS_NEWEST_TASK},
 
     {"/asyncio/locks.py", "acquire", CODE_ACQUIRES},
     {"/asyncio/locks.py", "release", CODE_RELEASES},

@@ -13,6 +13,7 @@ enum code_role {
     CODE_CALLBACK,
     CODE_SPAWNS_TASK,
     CODE_JOINS_TASKS,
+    CODE_AWAITS_NEWEST_TASK,
     CODE_MINDS_TASKS, /* a loop's own task, which awaits all of the program's */
     CODE_ACQUIRES,
     CODE_PARKS,

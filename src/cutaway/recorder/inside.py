@@ -78,6 +78,8 @@ class InsideRecorder(Recorder):
         self.spool.open()
         if self._poller:
             self._poller.begin()
+        # Getting ready is no part of the block.
+        self.session.monotonic_start = time.monotonic_ns()
         if not self.library.cutaway_start(bytes(self.spool.path), bytes(self.spool.agent)):
             raise CutawayError(f"the agent cannot open its spool in {self.spool.folder}")
         for tid in threads_of(os.getpid()) if self._is_sampling else []:

@@ -41,12 +41,16 @@ def content_keys(profile: ProfileData) -> dict[str, Array]:
     stack = frame[profile.stacks.frame]
     for level in profile.tree.levels[1:]:
         stack[level] = _chained(stack[profile.stacks.parent[level]], stack[level])
+    tasks, span_names = profile.tasks, profile.span_names
     return {
         "modules": module,
         "sources": source,
         "functions": function,
         "frames": frame,
         "stacks": stack,
+        # By name alone: a handler is the same one after its file has been edited.
+        "tasks": _of_texts(tasks.name),
+        "span_names": _of_texts(span_names.name, span_names.kind),
     }
 
 

@@ -36,6 +36,9 @@ def merge(profiles: Sequence[ProfileData]) -> ProfileData:
         tables[name] = table_type.concatenate(list(map(_renumbered, parts, new_ids)))
         if kept is not None:
             tables[name] = tables[name].take(kept)
+    tables["tasks"].count[:] = 0
+    for profile, ids in zip(profiles, new_ids, strict=True):
+        np.add.at(tables["tasks"].count, ids["tasks"], profile.tasks.count)
     members = (
         Member(profile.store, partial(renumbered, new_ids=ids))
         for profile, ids in zip(profiles, new_ids, strict=True)

@@ -20,10 +20,18 @@ def stretch_of(
 
     def change(scan: Scan) -> Scan:
         # The counters of a path begin with the interval that was running at the start.
-        edge = "end_time" if scan.table == "calls" else "timestamp"
+        edge = "end_time" if scan.table in ("calls", "states") else "timestamp"
         scan = scan.keeping("thread", is_kept).where(f"{edge} >= {start} AND timestamp < {end}")
+        if scan.table == "states":
+            inside = f"least(end_time, {end}) - greatest(timestamp, {start})"
+            share = f"coalesce(({inside}) / nullif(end_time - timestamp, 0), 1)"
+            scan = scan.adding(
+                **{name: f"({name} * {share})::BIGINT" for name in ("samples", "time")}
+            )
         names = MOMENT_COLUMNS & {column.name for column in EVENT_TABLES[scan.table].schema()}
-        return scan.adding(**{name: f"greatest({name} - {start}, 0)" for name in names})
+        return scan.adding(
+            **{name: f"greatest(least({name}, {end}) - {start}, 0)" for name in names}
+        )
 
     spans, marks, stalls = profile.spans, profile.marks, profile.stalls
     has_span = is_kept[spans.thread] & (spans.begin_time >= start) & (spans.begin_time < end)

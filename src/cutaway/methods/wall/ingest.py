@@ -103,13 +103,15 @@ class Ingest(SamplingIngest):
     def _polls(self, piece: Slice, running: Samples) -> _Polls:
         intake, raw = self.intake, piece.records[records.OffCpu]
         context = intake.identities.contexts_of_polls(raw)
-        raw, context = raw[context != NONE], context[context != NONE]
+        # A program that records itself is polled from just before the start.
+        is_kept = (context != NONE) & (raw["timestamp"] > intake.origin)
+        raw, context = raw[is_kept], context[is_kept]
         was_preempted = (raw["state"] == State.RUNNABLE) & (raw["stack"] == 0)
         new = _Polls.of(
             thread=intake.identities.thread_of(context),
             context=context,
             end_time=raw["timestamp"] - intake.origin,
-            length=raw["length"],
+            length=np.minimum(raw["length"].astype(np.int64), raw["timestamp"] - intake.origin),
             state=raw["state"],
             stack=np.where(was_preempted, NONE, intake.stacks.rows(raw["stack"])),
         )
