@@ -27,7 +27,8 @@ def test_links_lead_somewhere(page):
 def test_every_command_runs(shop, page, monkeypatch):
     monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=":")
     monkeypatch.setenv("PYTHONWARNINGS", "error")
-    shop.write("examples/service.py", (ROOT / "examples/service.py").read_text())
+    for name in ("examples/service.py", "examples/shop.py"):
+        shop.write(name, (ROOT / name).read_text())
     # The real one takes seconds to import pandas; the pages rely only on these names.
     shop.script(
         "def load_orders(): burn(0.05); return str(10**30)\nload_orders()", "examples/orders.py"

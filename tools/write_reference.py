@@ -13,8 +13,8 @@ MARK = "<!-- The rest is written by tools/write_reference.py. -->\n"
 def page() -> str:
     lines = ["", "## Filter options", "", "| Option | In the API | Effect |", "|---|---|---|"]
     for name, declared in FILTERS.items():
-        takes = declared.metavar.replace("|", "\\|")
-        lines.append(f"| `{declared.option} {takes}` | `{name}` | {declared.meaning} |")
+        takes = declared.metavar and " " + declared.metavar.replace("|", "\\|")
+        lines.append(f"| `{declared.option}{takes}` | `{name}` | {declared.meaning} |")
     lines += ["", "## Views", "", "| View | Shows | Options of its own |", "|---|---|---|"]
     for name, view in VIEWS.items():
         options = ", ".join(f"`--{option.replace('_', '-')}`" for option in view.options)

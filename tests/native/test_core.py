@@ -28,7 +28,8 @@ def run(*command):
 
 @pytest.fixture(scope="module")
 def units(tmp_path_factory):
-    parts = ("base/own_memory.c", "base/pages.c", "walk/merge/*.c", "methods/heap/blocks.c")
+    parts = [f"base/{name}.c" for name in ("own_memory", "pages", "address_map")]
+    parts += ["walk/merge/*.c", "methods/heap/blocks.c"]
     return build(tmp_path_factory.mktemp("units"), "units.c", *parts)
 
 

@@ -1,6 +1,7 @@
 /* The C core's parts, each against an answer known another way. The argument names one. */
 #include "agent/capture/lane.h"
 #include "agent/capture/process.h"
+#include "base/address_map.h"
 #include "base/own_memory.h"
 #include "methods/heap/blocks.h"
 #include "walk/unwind/cursor.h"
@@ -210,11 +211,34 @@ static void merging(void)
                nodes[i].parent == (i ? nodes[i - 1].stack : 0));
 }
 
+static void addresses(void)
+{
+    enum { KEYS = 3000, STEPS = 200000, ALIGNMENT = 16 };
+    static char *truth[KEYS];
+    struct address_map map = {0};
+    srand(1);
+    for (int step = 1; step < STEPS; step++) {
+        size_t index = (size_t)rand() % KEYS;
+        uintptr_t key = (index + 1) * ALIGNMENT;
+        assert(address_map_get(&map, key) == truth[index]);
+        if (rand() % 2) {
+            assert(address_map_put(&map, key, truth[index] = (char *)(uintptr_t)step));
+        } else {
+            assert(address_map_remove(&map, key) == truth[index]);
+            truth[index] = NULL;
+        }
+    }
+    size_t count = 0;
+    for (size_t index = 0; index < KEYS; index++)
+        count += truth[index] != NULL;
+    assert(map.count == count);
+}
+
 #define RUN(unit) (strcmp(words[1], #unit) == 0 && (unit(), true))
 
 int main(int count, char **words)
 {
     return !(count == 2 && (RUN(numbers) || RUN(reads) || RUN(forgetting) || RUN(live_blocks) ||
                             RUN(new_blocks) || RUN(expressions) || RUN(symbols) || RUN(unwinding) ||
-                            RUN(merging)));
+                            RUN(merging) || RUN(addresses)));
 }

@@ -24,7 +24,8 @@ def tasks(selection: Selection) -> Draft:
         "task_name": table.name,
         "count": table.count if is_whole else constant(NONE, len(table)),
     }
-    is_shown = ContextMatching(profile, filters).tasks() & (sums.any(axis=1) | is_whole)
+    is_shown = sums.any(axis=1) | (is_whole & (table.count > 0))
+    is_shown &= ContextMatching(profile, filters).tasks()
     if not len(table):
         selection.warnings.append("This profile has no tasks or greenlets.")
     columns = [*total_columns(selection), "count", "task_name", "location"]

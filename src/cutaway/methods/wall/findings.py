@@ -23,7 +23,7 @@ from cutaway.tables.source_text import SourceText
 _UNOBSERVED = len(State)
 _WORDS = {**STATE_WORDS, _UNOBSERVED: "not observed"}
 _MOST_STALLS, _MOST_LINES = 200, 3
-_NOTICEABLE_IDLENESS = 0.01
+_NOTICEABLE_SHARE = 0.01
 _LONG_STALL = 100_000_000
 
 
@@ -55,10 +55,15 @@ def findings(selection: Selection) -> list[Finding]:
     )
     threads = np.unique(events["thread"])
     everyone = "All threads and tasks" if selection.totals_by_name["await_time"] else "All threads"
+    stalls = list(_stalls(selection, with_idle.where(f"state != {State.AWAIT}")))
+    of_spans = span_causes(selection)
+    # Beside the latencies themselves, short stalls are a detail. Most come as a server starts.
+    is_minor = bool(of_spans) and all(each.severity != Severity.PROBLEM for each in stalls)
     found = [
-        *_stalls(selection, with_idle.where(f"state != {State.AWAIT}")),
+        *([] if is_minor else stalls),
         *starvation(profile, runnable, life),
-        *span_causes(selection),
+        *of_spans,
+        *(stalls[:1] if is_minor else []),
         *task_causes(selection),
         *pool_findings(selection, selection.scan.where(f"state = {State.RUNNING}")),
         _states(everyone if len(threads) > 1 else "Time", events),
@@ -67,12 +72,13 @@ def findings(selection: Selection) -> list[Finding]:
         of_process = profile.processes.begin_time[profile.threads.process[threads]]
         eldest = threads[np.lexsort((profile.threads.begin_time[threads], of_process))[0]]
         first, name = take(events, events["thread"] == eldest), f"`{profile.threads.name[eldest]}`"
-        found.append(_states(name, first, " Use --thread to look at one."))
+        if first["time"].sum() < events["time"].sum() * (1 - _NOTICEABLE_SHARE):
+            found.append(_states(name, first, " Use --thread to look at one."))
     return found + idle
 
 
 def _idle(time: int, whole: int) -> list[Finding]:
-    if time <= whole * _NOTICEABLE_IDLENESS:
+    if time <= whole * _NOTICEABLE_SHARE:
         return []
     text = (
         f"{format_time(time)} of waiting for work or for workers is left out; --waits all shows it."
