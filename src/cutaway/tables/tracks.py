@@ -21,7 +21,7 @@ Layers = dict[str, list[int]]
 
 class Track(NamedTuple):
     kind: str
-    """thread, resource or memory."""
+    """thread, tasks (those of a thread), resource or memory."""
     number: int
     name: str
     detail: str

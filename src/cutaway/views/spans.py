@@ -10,10 +10,9 @@ from cutaway.query.owners import thread_columns
 from cutaway.query.selection import Selection
 from cutaway.tables.cells import Cells, function_cells, take
 from cutaway.tables.context_sums import sums_by_row, total_cells, total_columns
+from cutaway.tables.latency_histogram import latency_histogram
 from cutaway.tables.result import Draft
 from cutaway.tables.span_figures import kept_spans, latency_cells
-
-_BINS = 40
 
 
 def _sums_with_inner(selection: Selection) -> Array:
@@ -58,14 +57,9 @@ def spans(selection: Selection) -> Draft:
 
 
 def _histogram(selection: Selection) -> dict[str, list[int]]:
-    """In steps of one ratio. The filters on latency do not narrow it, since it sets them."""
+    """The filters on latency do not narrow it, since it sets them."""
     filters = replace(selection.query.filters, min_latency=None, max_latency=None, slowest=None)
-    latency = selection.recorded.spans.latency[kept_spans(selection, filters)]
-    if not len(latency):
-        return {"edges": [], "counts": []}
-    edges = np.geomspace(max(latency.min(), 1), latency.max() + 1, _BINS + 1)
-    edges = np.unique(np.r_[latency.min(), edges[1:-1].astype(np.int64), latency.max() + 1])
-    return {"edges": edges.tolist(), "counts": np.histogram(latency, edges)[0].tolist()}
+    return latency_histogram(selection.recorded.spans.latency[kept_spans(selection, filters)])
 
 
 def span_list(selection: Selection) -> Draft:

@@ -35,10 +35,10 @@ def _last_moment(profile: ProfileData, table: str) -> int:
     return max(last_event, int(profile.threads.end_time.max(initial=0)))
 
 
-def timeline(views: Views, query: Query, span: tuple[int, int] | None) -> dict[str, Any]:
+def timeline(views: Views, query: Query, window: tuple[int, int] | None) -> dict[str, Any]:
     profile, selection = views.profile, whole_run(views, query, METHODS.get(query.method or ""))
     measure = selection.measures[0]
-    start, end = span or (0, profile.remembered(_last_moment, selection.scan.table))
+    start, end = window or (0, profile.remembered(_last_moment, selection.scan.table))
     if end <= start:
         return {
             "start": 0,
@@ -55,11 +55,15 @@ def timeline(views: Views, query: Query, span: tuple[int, int] | None) -> dict[s
         drawn.add_to_threads(selection, busy_threads, {name: name for name in names})
     for method in profile.methods:
         analysis_of(method).add_tracks(drawn)
-    threads = profile.threads
-    of_threads = [
-        Track("thread", row + 1, threads.name[row], f"{threads.tid[row]}", measure.unit, layers)
-        for row, layers in sorted(drawn.thread_layers.items())
-    ]
+    threads, of_threads = profile.threads, []
+    for row, layers in sorted(drawn.thread_layers.items()):
+        # Many tasks wait at once, so their time does not fit the thread's scale.
+        awaits = layers.pop("await_time", [])
+        name, tid = threads.name[row], f"{threads.tid[row]}"
+        of_threads.append(Track("thread", row + 1, name, tid, measure.unit, layers))
+        if any(awaits):
+            of_tasks = {"await_time": awaits}
+            of_threads.append(Track("tasks", row + 1, name, tid, measure.unit, of_tasks))
     return {
         "start": start,
         "end": end,

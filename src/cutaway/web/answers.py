@@ -18,10 +18,14 @@ from cutaway.tables.row_totals import selected_totals
 from cutaway.views.engine import Views
 from cutaway.views.timeline import timeline, whole_run
 from cutaway.web import payloads
+from cutaway.web.latencies import latencies
 from cutaway.web.listing import Listing, packed
 from cutaway.web.offers import unused_filters, without_unused
+from cutaway.web.only_span import only_span, window_around, with_slowest_by_id
+from cutaway.web.overlapping_rows import without_overlaps
 from cutaway.web.payloads import Json
 from cutaway.web.queries import Parameters, in_words, labels_of, query_of
+from cutaway.web.wording import naming_controls
 
 _LARGEST_WINDOW = 500
 _OF_A_LISTING = ("start", "count", "rows", "columns", "separator", "scroll")
@@ -47,7 +51,9 @@ class Answers:
     def table_for(self, asked: Parameters) -> ViewTable:
         """In its usual order, so that a tree keeps its heaviest rows however it is sorted."""
         query = self._query(asked)
-        return self._table(query if _is_cut_by_sort(query) else replace(query, sort=None))
+        table = self._table(replace(query, sort=None))
+        has_column = (query.sort or "").partition(":")[0] in table.names
+        return self._table(query) if has_column and _is_cut_by_sort(table) else table
 
     def _listing_for(self, asked: Parameters) -> Listing:
         return self._listing(frozenset(x for x in asked.items() if x[0] not in _OF_A_LISTING))
@@ -96,12 +102,12 @@ class Answers:
             "listed": packed(listing.rows),
             "sort": listing.sort or listing.table.draft.sort,
             "wanted_row": listing.row_of_line(),
-            "is_cut_by_sort": _is_cut_by_sort(query_of(asked)),
+            "is_cut_by_sort": _is_cut_by_sort(listing.table),
         }
 
     def summary(self, asked: Parameters) -> Json:
         query = replace(self._query(asked, view="summary"), sort=None)
-        return payloads.summary(self.views.whole_summary(query))
+        return payloads.summary(self.views.whole_summary(query), naming_controls)
 
     def _rows(self, asked: Parameters) -> tuple[ViewTable, Array]:
         listing = self._listing_for(asked)
@@ -117,7 +123,8 @@ class Answers:
         }
 
     def _totals(self, query: Query, table: ViewTable, rows: Array) -> dict[str, int]:
-        return selected_totals(self.views.selection(query), table, rows)
+        selection = self.views.selection(query)
+        return without_overlaps(selection, table, rows, selected_totals(selection, table, rows))
 
     def text(self, asked: Parameters) -> Json:
         """The selected rows, or else all, with those that are closed or too many to list."""
@@ -149,9 +156,18 @@ class Answers:
         return payloads.call_tree_flame(self.table_for({**asked, "view": "call-tree"}))
 
     def timeline(self, asked: Parameters) -> Json:
-        edges = [round(float(edge) * 1e9) for edge in asked.get("span", "").split("_") if edge]
-        span = (edges[0], edges[-1]) if edges and edges[0] < edges[-1] else None
-        return timeline(self.views, self._query(asked), span)
+        """Its `window` is FROM_TO or all. By default it is the only span, if there is one."""
+        query = with_slowest_by_id(self.views, self._query(asked))
+        span, window = only_span(self.views, query), None
+        if "window" not in asked:
+            window = span and window_around(span)
+        elif asked["window"] != "all":
+            edges = [round(float(edge) * 1e9) for edge in asked["window"].split("_") if edge]
+            window = (edges[0], edges[-1]) if edges and edges[0] < edges[-1] else None
+        return timeline(self.views, query, window) | {"span": span and span._asdict()}
+
+    def latencies(self, asked: Parameters) -> Json:
+        return latencies(self.views.selection(self._query(asked, view="spans")))
 
     def wait(self, asked: Parameters) -> Json:
         kind, number, start, end = asked["wait"].split("_")
@@ -164,9 +180,9 @@ class Answers:
         return {"rows": [{name: None if value == NONE else value for name, value in row.items()}]}
 
 
-def _is_cut_by_sort(query: Query) -> bool:
-    """Of more waits than can be listed, the order says which are wanted."""
-    return query.view == "waits"
+def _is_cut_by_sort(table: ViewTable) -> bool:
+    """Of more waits or spans than can be listed, the order says which are wanted."""
+    return table.view in ("waits", "span-list") and table.rows_left_out > 0
 
 
 QUESTIONS = (
@@ -179,5 +195,6 @@ QUESTIONS = (
     "hot_path",
     "flame",
     "timeline",
+    "latencies",
     "wait",
 )

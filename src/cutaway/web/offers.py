@@ -6,19 +6,24 @@ from typing import Any
 from cutaway.model.columnar import NONE
 from cutaway.model.profile import ProfileData
 from cutaway.model.registry import METHODS
+from cutaway.query.context_matching import has_single_spans
 from cutaway.query.filters import FILTERS, Filters
 from cutaway.query.grouping import has_column
+from cutaway.query.handovers import is_handover
 from cutaway.query.query import METHODS_WITH_WAITS, Query
 from cutaway.tables.call_graph import graph_kind
 from cutaway.views.registry import VIEWS
+from cutaway.web.queries import span_number
 
 _GROUPS = {
     "Summary": ("summary",),
     "Stacks": ("flame", "call-tree", "caller-callee"),
     "Code": ("functions", "modules", "lines", "source", "instructions"),
+    "Work": ("spans", "span-list", "tasks", "labels"),
     "Run": ("threads", "processes", "cpus", "marks"),
 }
 """A method's own views make another."""
+OF_LATENCY = ("slowest", "min_latency", "max_latency")
 _FLAME = VIEWS["call-tree"]._replace(meaning="The call tree, with widths for cost")
 
 
@@ -40,6 +45,10 @@ def _can_fill(profile: ProfileData) -> dict[str, bool]:
         "cpus": len(profile.cpus) > 0 or _any_method_has(profile, "cpu"),
         "marks": is_own or _any_method_has(profile, "timestamp"),
         "footprint": len(profile.footprints) > 0,
+        "spans": len(profile.spans) > 0,
+        "span-list": len(profile.spans) > 0,
+        "tasks": len(profile.tasks) > 0,
+        "labels": len(profile.labels) > 0,
     } | dict.fromkeys(graph_kind(profile).lacks_views, False)
 
 
@@ -59,7 +68,14 @@ def offered_views(profile: ProfileData) -> list[dict[str, Any]]:
 
 def lacked_filters(profile: ProfileData) -> list[str]:
     """By their keywords."""
-    return [] if profile.run.has_stacks else ["focus", "ignore"]
+    lacked = [] if profile.run.has_stacks else ["focus", "ignore"]
+    if not profile.remembered(has_single_spans):
+        lacked += OF_LATENCY
+    return lacked
+
+
+def has_pools(profile: ProfileData) -> bool:
+    return bool(is_handover(profile).any())
 
 
 def unused_filters(profile: ProfileData, query: Query) -> list[str]:
@@ -69,6 +85,8 @@ def unused_filters(profile: ProfileData, query: Query) -> list[str]:
     def applies(name: str) -> bool:
         if name in lacked_filters(profile) or not VIEWS[query.view].takes_filter(name):
             return False
+        if name == "span" and any(map(span_number, query.filters.span)):
+            return profile.remembered(has_single_spans)
         if name == "waits":
             return method.name in METHODS_WITH_WAITS
         return has_column(profile, method.table, FILTERS[name].column)

@@ -1,20 +1,23 @@
 """A profile, a table, the summary and the flame graph, as the page takes them."""
 
 from collections import Counter
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from cutaway.model.columnar import Array
 from cutaway.model.profile import ProfileData
+from cutaway.query.context_matching import has_single_spans
 from cutaway.query.filters import FILTERS
+from cutaway.query.query import METHODS_WITH_WAITS
 from cutaway.tables.call_graph import graph_kind
 from cutaway.tables.cells import Cells
 from cutaway.tables.finding import Finding
 from cutaway.tables.result import ViewTable
 from cutaway.tables.shape import choose_columns
 from cutaway.views.summary import Part, summary_of
-from cutaway.web.offers import lacked_filters, offered_views
+from cutaway.web.offers import has_pools, lacked_filters, offered_views
 from cutaway.web.wording import for_the_page
 
 Json = dict[str, Any]
@@ -23,7 +26,8 @@ FLAME_LABELS = ("function_name", "function_kind", "location")
 
 
 _EVIDENCE = {
-    **dict.fromkeys(("starved", "mostly_waiting", "unseen_waiting"), "threads"),
+    **dict.fromkeys(("starved", "mostly_waiting", "unseen_waiting", "spinning_pool"), "threads"),
+    "inferred_pool": "call-tree",
     **dict.fromkeys(("events", "cpi", "on_processor", "probe_overhead"), "functions"),
 }
 """By kind, for findings that are no next step in the terminal, and so name no view."""
@@ -40,6 +44,9 @@ def about(profile: ProfileData) -> Json:
         "fixed_filters": {},
         "frames": graph_kind(profile).frame_modes,
         "has_stacks": profile.run.has_stacks,
+        "has_pools": has_pools(profile),
+        "has_single_spans": has_single_spans(profile),
+        "methods_with_waits": METHODS_WITH_WAITS,
         "shared_thread_names": [name for name, count in names.items() if count > 1],
         "views": offered_views(profile),
     }
@@ -64,25 +71,26 @@ def describe(table: ViewTable) -> Json:
     }
 
 
-def summary(table: ViewTable) -> Json:
+def summary(table: ViewTable, reword: Callable[[str], str] = str) -> Json:
     summary = summary_of(table)
     return describe(table) | {
         "headline": [figure._asdict() for figure in summary.headline],
-        "findings": list(map(_finding, summary.findings)),
-        "parts": list(map(_part, summary.parts)),
+        "findings": [_finding(each, reword) for each in summary.findings],
+        "parts": [_part(each, reword) for each in summary.parts],
         "notice": summary.notice,
         "self_check": summary.self_check,
         "next_step": summary.next_step._asdict() if summary.next_step else None,
     }
 
 
-def _finding(finding: Finding) -> Json:
-    return finding.as_json() | {"view": finding.view or _EVIDENCE.get(finding.kind)}
+def _finding(finding: Finding, reword: Callable[[str], str]) -> Json:
+    view = finding.view or _EVIDENCE.get(finding.kind)
+    return finding.as_json() | {"text": reword(finding.text), "view": view}
 
 
-def _part(part: Part) -> Json:
+def _part(part: Part, reword: Callable[[str], str]) -> Json:
     return part._asdict() | {
-        "findings": list(map(_finding, part.findings)),
+        "findings": [_finding(each, reword) for each in part.findings],
         "sections": [
             section._asdict() | {"columns": [column._asdict() for column in section.columns]}
             for section in part.sections

@@ -1,5 +1,6 @@
 """From the page's address to a Query."""
 
+import re
 from collections.abc import Mapping
 from typing import Any, cast, get_args
 
@@ -13,7 +14,8 @@ from cutaway.query.query import FrameMode, Query
 from cutaway.views.registry import VIEWS
 
 MOST_TREE_ROWS = 10_000
-MOST_ROWS = 1_000_000
+_MOST_ROWS = {"call-tree": MOST_TREE_ROWS, "waits": 1_000_000, "span-list": 100_000}
+_BETWEEN_LABELS = "\x1f"
 
 _NO_FILTERS = Filters()
 
@@ -30,25 +32,31 @@ def query_of(asked: Parameters, start: Filters = _NO_FILTERS) -> Query:
     method = VIEWS[view].method or asked.get("method")
     if method not in (None, *METHODS):
         raise CutawayError("this address names a method that does not exist")
-    given = {name: asked.get(declared.key) for name, declared in FILTERS.items()}
+    given: dict[str, Any] = {name: asked.get(declared.key) for name, declared in FILTERS.items()}
+    if "label" in asked:
+        given["label"] = asked["label"].split(_BETWEEN_LABELS)
     filters = start.narrowed(**given)
     options: dict[str, Any] = {name: asked[name] for name in ("function", "root") if name in asked}
     options |= {name: True for name in ("invert", "asm", "hot_path") if name in asked}
     options = {name: value for name, value in options.items() if name in VIEWS[view].options}
     if "top" in asked and view in ("functions", "modules"):
         options |= {"split": "thread", "top_threads": 3}
-    limit = MOST_TREE_ROWS if view == "call-tree" else MOST_ROWS if view == "waits" else None
     return Query(
         view,
         method,
         filters,
         sort=asked.get("sort"),
-        limit=limit,
+        limit=_MOST_ROWS.get(view),
         depth=2 if view == "modules" and "lines" not in asked else None,
         by="package" if "package" in asked and (view == "modules" or filters.module) else "module",
         frames=cast(FrameMode, frames),
         **options,
     )
+
+
+def span_number(word: str) -> int | None:
+    """If the word stands for one span, and not for a name."""
+    return int(word[1:]) if re.fullmatch(r"#\d{1,17}", word) else None
 
 
 def labels_of(profile: ProfileData, asked: Parameters) -> dict[str, str]:
@@ -68,6 +76,9 @@ def labels_of(profile: ProfileData, asked: Parameters) -> dict[str, str]:
         if word[:1] == "#" and word[1:].isdecimal() and 0 < int(word[1:]) <= len(names):
             row = int(word[1:]) - 1
             labels[key] = names[row] + ("" if ids is None or ids[row] < 0 else f" ({ids[row]})")
+    if 0 < (number := span_number(asked.get("span", "")) or 0) <= len(profile.spans):
+        name = profile.span_names.name[profile.spans.span_name[number - 1]]
+        labels["span"] = f"#{number} {name}"
     return labels
 
 

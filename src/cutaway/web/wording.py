@@ -1,4 +1,4 @@
-"""The views' errors and warnings speak of options, and the page has none."""
+"""The views' errors, warnings and findings speak of options, and the page has none."""
 
 import re
 
@@ -7,6 +7,18 @@ from cutaway.query.filters import FILTERS
 _KEYS = "|".join(each.key for each in FILTERS.values())
 _ADVICE_ON_VIEWS = re.compile(r"; [^;]*--(view|frames)\b[^;]*$")
 _FILTER_OPTION = re.compile(rf"--({_KEYS})(?![\w-])")
+_CONTROLS = {
+    "--waits all": "“Waits for work too”",
+    "--own-stacks": "“Own stacks”",
+    "--view spans": "The Spans tab",
+    "Use --thread": "Click a thread's name on the timeline",
+}
+_CODE_OR_OPTION = re.compile("|".join(["`[^`]*`", *_CONTROLS]))
+
+
+def naming_controls(finding: str) -> str:
+    """The program's own code, between backticks, stays as it is."""
+    return _CODE_OR_OPTION.sub(lambda found: _CONTROLS.get(found[0], found[0]), finding)
 
 
 def for_the_page(text: str) -> str:

@@ -10,6 +10,9 @@ export const viewNamed = (name) => about.views.find((view) => view.name === name
 export const filtersIn = (asked) =>
   Object.fromEntries(Object.entries(asked).filter(([key]) => about.filters.includes(key)));
 
+/** The address has one value for each key, and several labels may have to match. */
+export const BETWEEN_LABELS = "\x1f";
+
 /**
  * Whether this page has the view and the filters that a link leads to.
  * @param {Changes} step

@@ -12,6 +12,7 @@ const WIDE = [
   "stack",
   "holder_stack",
   "type_name",
+  "task_name",
 ];
 
 /** What a row is known by: the first of these that is shown. */
@@ -20,6 +21,9 @@ const NAMES = [
   "function_name",
   "type_name",
   "resource_name",
+  "span_name",
+  "task_name",
+  "label",
   "source_text",
   "thread_name",
   "process_name",
@@ -35,6 +39,7 @@ export const pinnedAmong = (columns) =>
 /** @param {Column} column */
 export function widthOf(column) {
   if (WIDE.includes(column.name)) return "minmax(300px, 4fr)";
+  if (column.name === "span_name") return "minmax(200px, 4fr)";
   return column.unit === "text" ? "minmax(130px, 1fr)" : column.unit === "id" ? "72px" : "100px";
 }
 

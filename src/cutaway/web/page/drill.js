@@ -1,5 +1,5 @@
 // Where a row leads.
-import { about, isOffered } from "./about.js";
+import { about, BETWEEN_LABELS, isOffered } from "./about.js";
 import { button, showMenu } from "./dom.js";
 import { go, state } from "./state.js";
 
@@ -46,6 +46,47 @@ const hasOwnCost = (row) =>
 const isPackage = (view) => view === "modules" && "package" in state();
 
 /**
+ * The labels of other keys stay, so that a row leads to the cost that it shows.
+ * @param {string} label
+ */
+function withLabel(label) {
+  const key = label.split("=")[0];
+  const others = state().label?.split(BETWEEN_LABELS) ?? [];
+  return [...others.filter((each) => each.split("=")[0] !== key), label].join(BETWEEN_LABELS);
+}
+
+/**
+ * The filter that keeps a row's task, label or spans.
+ * @param {string} view
+ * @param {Row} row
+ * @returns {Changes | undefined}
+ */
+function workOf(view, row) {
+  if (view === "tasks" && row.task_name) return { task: row.task_name };
+  if (view === "labels" && row.label) return { label: withLabel(row.label) };
+  if (view === "span-list" && about.has_single_spans) return { span: `#${row.span_id}` };
+  return row.span_name ? { span: row.span_name } : undefined;
+}
+
+/**
+ * @param {string} view
+ * @param {Row} row
+ * @param {Changes} work
+ * @returns {[string, unknown, Changes][]}
+ */
+function menuOfWork(view, row, work) {
+  const isOfName = view === "span-list" && !about.has_single_spans;
+  const whose = isOfName ? " of all with this name" : "";
+  return [
+    [`Flame graph${whose}`, true, { view: "flame", ...work }],
+    [`Call tree${whose}`, true, { view: "call-tree", ...work }],
+    [`Functions${whose}`, true, { view: "functions", ...work }],
+    ["List the spans of this name", row.span_name, { view: "span-list", span: row.span_name }],
+    ["Source", row.function_id, toSource(view, row)],
+  ];
+}
+
+/**
  * The best comes first.
  * @param {string} view
  * @param {Row} row
@@ -53,6 +94,8 @@ const isPackage = (view) => view === "modules" && "package" in state();
  */
 function stepsFrom(view, row) {
   const stretch = { from: row.begin_time / 1e9, to: row.end_time / 1e9 };
+  const work = workOf(view, row);
+  if (work) return ["flame", "functions"].map((view) => ({ view, ...work }));
   if (view === "processes") return [{ view: "threads", process: `#${row.unique_process_id}` }];
   if (view === "threads") return [{ view: "modules", thread: `#${row.unique_thread_id}` }];
   if (view === "cpus") return [{ view: "functions", cpu: row.cpu }];
@@ -96,14 +139,15 @@ export function drill(view, row) {
 }
 
 /**
- * @param {{ clientX: number, clientY: number }} place
  * @param {string} view
  * @param {Row} row
+ * @returns {[string, unknown, Changes][]} a label, whether it applies, and where it leads
  */
-export function showRowMenu(place, view, row) {
+function menuOf(view, row) {
+  const work = workOf(view, row);
+  if (work) return menuOfWork(view, row, work);
   const pattern = `^${row.function_name?.replaceAll(/[^\w\s]/g, (/** @type {string} */ sign) => (sign < "\x7f" ? `\\${sign}` : sign))}$`;
-  /** @type {[string, unknown, Changes][]} */
-  const steps = [
+  return [
     ["Source", functionOf(row), toSource(view, row)],
     ["Caller/callee", row.function_id, { view: "caller-callee", function: functionOf(row) }],
     [
@@ -124,7 +168,15 @@ export function showRowMenu(place, view, row) {
       { view: "call-tree", resource: `#${row.resource_id}` },
     ],
   ];
-  const offered = steps.filter(([, applies, step]) => applies && isOffered(step));
+}
+
+/**
+ * @param {{ clientX: number, clientY: number }} place
+ * @param {string} view
+ * @param {Row} row
+ */
+export function showRowMenu(place, view, row) {
+  const offered = menuOf(view, row).filter(([, applies, step]) => applies && isOffered(step));
   if (offered.length)
     showMenu(
       place,

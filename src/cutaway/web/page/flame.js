@@ -5,7 +5,7 @@ import { box, button, byId, colour, element, fill, keepDrawn, pen, showTip, span
 import { drill, showRowMenu } from "./drill.js";
 import { format } from "./format.js";
 import { note, state, without } from "./state.js";
-import { searchBox, toggle } from "./toolbar.js";
+import { filterToggles, searchBox, toggle } from "./toolbar.js";
 
 const LEVEL_HEIGHT = 20;
 const KINDS = ["python", "native", "marker"];
@@ -253,8 +253,10 @@ class FlameGraph {
  */
 export async function flamePane(asked) {
   const flame = await ask("flame", asked);
-  if (!flame.level.length)
-    return { table: flame, children: [box("notice", whyEmpty(without(asked, "search")))] };
+  if (!flame.level.length) {
+    const notice = box("notice", whyEmpty(without(asked, "search")));
+    return { table: flame, children: [box("toolbar", ...filterToggles(asked)), notice] };
+  }
   const graph = new FlameGraph(flame);
   const matched = element("span", { id: "matched" });
   const showMatches = () => {
@@ -270,6 +272,7 @@ export async function flamePane(asked) {
     searchBox(showMatches, () => graph.canvas.focus()),
     button("Reset zoom", () => graph.zoomTo(-1)),
     !isExported && !flame.change && toggle("Invert", "invert"),
+    ...filterToggles(asked),
     matched,
     span("dim count", flame.left_out > 0 && "The lightest frames are left out"),
     ...Object.entries(keys).map(([kind, label]) => span("dim", span(`dot ${kind}`), label)),

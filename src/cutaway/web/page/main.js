@@ -2,10 +2,13 @@
 import { about, viewNamed, whyEmpty } from "./about.js";
 import { ask, isExported } from "./ask.js";
 import { recallColumns } from "./columns.js";
+import { drawCrumbs } from "./crumbs.js";
 import { box, byId, fill } from "./dom.js";
 import { flamePane } from "./flame.js";
 import { describeTotals } from "./format.js";
-import { drawCrumbs, drawHeader } from "./header.js";
+import { drawHeader } from "./header.js";
+import { showLatencies } from "./latencies.js";
+import { showLatencyRange } from "./latency_range.js";
 import { problem } from "./problems.js";
 import { showRange } from "./range.js";
 import { isShownBut, markShown, state, without } from "./state.js";
@@ -32,7 +35,7 @@ function completed() {
  * @returns {Promise<Pane>}
  */
 async function loadPane(whole, scope) {
-  const asked = without(whole, ...scope.unused, "rows", "wait", "span");
+  const asked = without(whole, ...scope.unused, "rows", "wait", "window");
   if (OF_ONE_FUNCTION.includes(asked.view)) {
     if (!scope.function) return { children: [box("notice", whyEmpty(asked))] };
     asked.function = scope.function;
@@ -74,10 +77,13 @@ async function draw() {
   document.querySelector(".tip")?.remove();
   drawHeader(asked);
   showRange();
+  showLatencyRange();
   if (!isExported) showWait(asked);
-  if (isShownBut("wait", "span")) markShown();
+  if (isShownBut("wait", "window")) markShown();
   else await drawPane(asked, turn);
-  if (!isExported && !about.is_diff && turn === latest) showTimeline(asked);
+  if (isExported || about.is_diff || turn !== latest) return;
+  showLatencies(asked);
+  showTimeline(asked);
 }
 
 try {

@@ -13,9 +13,10 @@ const [from, to] = ["from", "to"].map((key) =>
     ariaLabel: `${titleOf(key)}, in seconds`,
   }),
 );
+const isZoomed = () => ![undefined, "all"].includes(state().window);
 const zoom = button("Zoom", () => {
   const asked = state();
-  go({ span: !asked.span && `${asked.from}_${asked.to}` });
+  go({ window: !isZoomed() && `${asked.from}_${asked.to}` });
 });
 
 for (const [edge, other] of [
@@ -40,6 +41,6 @@ export function showRange() {
     // What is being typed stays, unless the address has changed this edge.
     if (edge.dataset.shown !== value) edge.value = edge.dataset.shown = value;
   }
-  zoom.ariaPressed = String("span" in asked);
-  zoom.disabled = !asked.span && !(Number(asked.from) < Number(asked.to));
+  zoom.ariaPressed = String(isZoomed());
+  zoom.disabled = !isZoomed() && !(Number(asked.from) < Number(asked.to));
 }

@@ -3,7 +3,7 @@
 /** These name rows or boxes of one table, so they mean nothing once that has changed. */
 const OF_THE_TABLE = ["open", "rows", "zoom", "scroll"];
 /** These leave the table as it is. */
-const KEEP_THE_TABLE = [...OF_THE_TABLE, "sort", "wait", "span"];
+const KEEP_THE_TABLE = [...OF_THE_TABLE, "sort", "wait", "window"];
 /** These belong to one tab, and no other tab gets them. */
 const OF_THE_TAB = ["sort", "search", "line", "within", "top", "lines", "asm"];
 
@@ -27,6 +27,8 @@ export function addressWith(changes) {
   const isOtherTab = "view" in changes && changes.view !== before.view;
   const isOtherTable = Object.keys(changes).some((key) => !KEEP_THE_TABLE.includes(key));
   const dropped = [...(isOtherTable ? OF_THE_TABLE : []), ...(isOtherTab ? OF_THE_TAB : [])];
+  // The timeline goes to a span that is chosen, wherever it was.
+  if ("span" in changes) dropped.push("window");
   const asked = new URLSearchParams(without(before, ...dropped));
   for (const [key, value] of Object.entries(changes)) {
     if (value === null || value === undefined || value === false || value === "") asked.delete(key);

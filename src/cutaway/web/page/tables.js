@@ -7,7 +7,7 @@ import { counted } from "./format.js";
 import { Grid } from "./grid.js";
 import { Selection } from "./selection.js";
 import { state, without } from "./state.js";
-import { searchBox, toggle } from "./toolbar.js";
+import { filterToggles, searchBox, toggle } from "./toolbar.js";
 
 /** @type {Asked} */
 const PARTS = { 1: "Called by", 0: "Current function", 2: "Calls" };
@@ -82,12 +82,12 @@ export async function tablePane(asked) {
     view === "modules" && toggle("By package", "package"),
     view === "modules" && viewNamed("lines") && toggle("Lines and instructions", "lines"),
     view === "source" && viewNamed("instructions") && toggle("Instructions", "asm"),
-    table.method === "contention" && toggle("Waits for work too", "waits", "all"),
   ];
   const tools = box(
     "toolbar",
     searchBox(search, () => grids.find((grid) => grid.ids.length)?.enter()),
     ...(isExported || about.is_diff ? [] : serverTools),
+    ...filterToggles(asked),
     view === "source" &&
       span("heading", `${table.facts.function}  `, span("dim", table.facts.location)),
     count,

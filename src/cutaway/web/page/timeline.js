@@ -3,6 +3,7 @@ import { filtersIn } from "./about.js";
 import { ask } from "./ask.js";
 import { box, byId, colour, element, fill, keepDrawn, pen, showTip, span } from "./dom.js";
 import { counted, format, titleOf } from "./format.js";
+import { spanHeading, spanRow } from "./only_span.js";
 import { rangeControls } from "./range.js";
 import { go, state } from "./state.js";
 
@@ -65,6 +66,7 @@ function drawTrack(canvas, track, stretch, highest) {
 function highestOf({ tracks, start, end }, track) {
   const values = Object.values(track.layers)[0];
   if (track.kind === "memory") return Math.max(...Object.values(track.layers).flat(), 1);
+  if (track.kind === "tasks") return Math.max(...values, (end - start) / values.length);
   if (track.unit === "nanoseconds") return (end - start) / values.length;
   const threads = tracks.filter((each) => each.kind === "thread");
   return Math.max(...threads.map((each) => Math.max(...(each.layers[stacked(each)[0]] ?? []))), 1);
@@ -84,9 +86,10 @@ function trackRow(timeline, track) {
   canvas.onmousemove = (event) => {
     const amounts = Object.entries(track.layers).flatMap(([name, values]) => {
       const value = values[indexAt(event)];
-      return value
-        ? [`${nameOf(name)}: ${format(value, name === "waits" ? "nanoseconds" : track.unit)}`]
-        : [];
+      const amount = format(value, name === "waits" ? "nanoseconds" : track.unit);
+      const tasks =
+        track.kind === "tasks" ? `, or ${(value / stretch).toFixed(1)} tasks at once` : "";
+      return value ? [`${nameOf(name)}: ${amount}${tasks}`] : [];
     });
     showTip(
       event,
@@ -106,6 +109,11 @@ function trackRow(timeline, track) {
         wait: [track.kind, track.number, Math.floor(from), Math.ceil(from + stretch)].join("_"),
       });
   };
+  if (track.kind === "tasks") {
+    const most = format(highestOf(timeline, track) / stretch, "count");
+    const label = span("label", span("name", "Awaiting tasks"), span("dim", `up to ${most}`));
+    return box("track tasks", label, canvas);
+  }
   const label = element(
     track.kind === "memory" ? "span" : "button",
     { className: "label", title: `${track.name} ${track.detail}` },
@@ -254,13 +262,14 @@ function build(timeline) {
     box(
       "all",
       box("track top", rangeControls, ruler(timeline)),
+      timeline.span && spanRow(timeline, timeline.span),
       marks.length > 0 && marksRow(timeline, marks),
       ...timeline.tracks.map((track) => trackRow(timeline, track)),
       overlay,
     ),
   );
   listenForDrags(tracks, overlay, timeline);
-  return [tracks, legend(timeline)];
+  return [timeline.span && spanHeading(timeline.span), tracks, legend(timeline)];
 }
 
 /** @param {Asked} asked */
@@ -270,7 +279,9 @@ export async function showTimeline(asked) {
     ...filters,
     method: asked.method,
     frames: asked.frames,
-    span: asked.span ?? "",
+    window: asked.window ?? "",
+    // They decide which spans are the slowest.
+    ...(asked.slowest && { from: from ?? "", to: to ?? "" }),
   };
   if (shown.question !== JSON.stringify(question)) {
     shown = { question: JSON.stringify(question) };
@@ -280,7 +291,8 @@ export async function showTimeline(asked) {
     if (shown !== mine) return;
     shown = timeline ? { ...mine, timeline } : {};
     const focused = rangeControls.querySelector("input:focus");
-    const hasTime = timeline?.tracks.length || (timeline?.end && (from || to || asked.span));
+    const hasTime =
+      timeline?.tracks.length || (timeline?.end && (from || to || asked.window || timeline.span));
     fill(byId("timeline"), ...(timeline && hasTime ? build(timeline) : []));
     if (focused instanceof HTMLElement) focused.focus();
   }

@@ -1,4 +1,6 @@
 // The controls above a view.
+import { about, viewNamed } from "./about.js";
+import { isExported } from "./ask.js";
 import { button, element } from "./dom.js";
 import { go, note, state } from "./state.js";
 
@@ -6,10 +8,28 @@ import { go, note, state } from "./state.js";
  * @param {string} label
  * @param {string} key
  */
-export function toggle(label, key, value = "1") {
+export function toggle(label, key, value = "1", title = "") {
   return button(label, () => go({ [key]: !state()[key] && value }), {
     ariaPressed: String(key in state()),
+    title,
   });
+}
+
+const WAITS = "Count idle waiting too: an empty pool or queue, accept, a loop with nothing to do";
+const OWN_STACKS = "Show a pool's work on the worker's own stack, not under what handed it over";
+
+/**
+ * Those of the filters that are only on or off, where they change the view.
+ * @param {Asked} asked
+ */
+export function filterToggles({ view, method }) {
+  if (isExported || about.is_diff) return [];
+  const hasStacks = ["Stacks", "Code"].includes(viewNamed(view)?.group ?? "");
+  return [
+    about.methods_with_waits.includes(method) &&
+      toggle("Waits for work too", "waits", "all", WAITS),
+    about.has_pools && hasStacks && toggle("Own stacks", "own-stacks", "1", OWN_STACKS),
+  ];
 }
 
 /**

@@ -83,7 +83,7 @@ interface Flame extends Description {
 }
 
 interface Track {
-  kind: "thread" | "resource" | "memory";
+  kind: "thread" | "tasks" | "resource" | "memory";
   number: number;
   name: string;
   detail: string;
@@ -98,6 +98,28 @@ interface Timeline {
   marks: [number, string][];
   threads_left_out: number;
   locks_left_out: number;
+  /** Set if the filters keep just one. */
+  span: Span | null;
+}
+
+interface Span {
+  id: number;
+  name: string;
+  kind: string;
+  thread: string;
+  begin_time: number;
+  end_time: number;
+  is_open: boolean;
+}
+
+interface Latencies {
+  /** In nanoseconds. There is one more than there are counts. */
+  edges: number[];
+  counts: number[];
+  /** Latencies to point out, by their labels. */
+  marks: Record<string, number>;
+  /** Set if one span was asked for. The histogram is then of all that have its name. */
+  name: string | null;
 }
 
 interface Pane {
@@ -130,6 +152,9 @@ interface About {
   lacked_filters: string[];
   fixed_filters: Asked;
   has_stacks: boolean;
+  has_pools: boolean;
+  has_single_spans: boolean;
+  methods_with_waits: string[];
   shared_thread_names: string[];
   is_diff?: boolean;
   views: View[];
@@ -146,5 +171,6 @@ interface Answers {
   hot_path: { open: string };
   flame: Flame;
   timeline: Timeline;
+  latencies: Latencies;
   wait: { rows: Row[] };
 }

@@ -1,0 +1,30 @@
+"""The histogram that stands above every view."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from cutaway.query.selection import Selection
+from cutaway.tables.latency_histogram import latency_histogram
+from cutaway.tables.span_figures import kept_spans
+from cutaway.web.payloads import Json
+from cutaway.web.queries import span_number
+
+_FEWEST_SPANS_FOR = {50: 2, 99: 20}
+"""By percentile. With fewer, it says no more than the bars do."""
+
+
+def latencies(selection: Selection) -> Json:
+    """The filters on latency do not narrow it, since it sets them. One span is shown among
+    those of its name."""
+    profile, name, marks = selection.recorded, None, {}
+    filters = replace(selection.query.filters, min_latency=None, max_latency=None, slowest=None)
+    if filters.span and (number := span_number(filters.span[0])):
+        name = profile.span_names.name[profile.spans.span_name[number - 1]]
+        filters = replace(filters, span=(name,))
+        marks[f"#{number}"] = int(profile.spans.latency[number - 1])
+    latency = np.sort(profile.spans.latency[kept_spans(selection, filters)])
+    for percent, fewest in _FEWEST_SPANS_FOR.items():
+        if len(latency) >= fewest:
+            marks[f"p{percent}"] = int(latency[-(-len(latency) * percent // 100) - 1])
+    return latency_histogram(latency) | {"marks": marks, "name": name}

@@ -1,0 +1,197 @@
+// Bars of latencies. Both axes are logarithmic, so that one slow span shows beside thousands.
+import { box, element, showTip, span } from "./dom.js";
+import { counted, format } from "./format.js";
+
+const LOWEST_BAR_PERCENT = 18;
+const MOST_TICKS = 14;
+/** As a share of the width. */
+const ROOM_FOR_A_LABEL = 0.1;
+
+/** @param {number} time */
+const inWords = (time) => format(time, "nanoseconds");
+
+/** @param {number} time */
+const logOf = (time) => Math.log10(Math.max(time, 1));
+
+/**
+ * Round times from the first to before the second, as many as there is room for.
+ * @param {number} first
+ * @param {number} last
+ */
+function ticksBetween(first, last) {
+  const within = (/** @type {number[]} */ times) =>
+    times.filter((time) => time >= first && time < last);
+  if (last < first * 10) {
+    const step = 10 ** Math.floor(logOf(last - first));
+    const steps = [step / 5, step / 2, step, step * 2].filter((each) => each >= first / 200);
+    const chosen = steps.find((each) => (last - first) / each <= 8) ?? last - first;
+    return within(Array.from({ length: 9 }, (_, n) => (Math.ceil(first / chosen) + n) * chosen));
+  }
+  const powers = Array.from({ length: 16 }, (_, power) => 10 ** power);
+  const finer = within(powers.flatMap((power) => [power, 2 * power, 5 * power]));
+  return finer.length <= MOST_TICKS ? finer : within(powers);
+}
+
+export class Histogram {
+  #edges;
+  #counts;
+  #bins;
+  #holder = element("div", { id: "histogram", className: "bins", role: "group" });
+  #cursor = 0;
+  #anchor = 0;
+  #range = [0, Infinity];
+
+  /**
+   * @param {Latencies} latencies
+   * @param {(range: number[]) => void} [choose] gets nanoseconds, and NaN for an open end
+   */
+  constructor({ edges, counts, marks }, choose) {
+    this.#edges = edges;
+    this.#counts = counts;
+    this.#bins = counts.map((_, index) => this.#bin(index, choose ? "option" : "img"));
+    this.#holder.ariaLabel = "Spans by latency";
+    this.#holder.append(...this.#bins);
+    if (choose) this.#listen(choose);
+    const ticks = ticksBetween(edges[0], edges[counts.length])
+      .filter((time) => this.#placeOf(time) < 1 - ROOM_FOR_A_LABEL / 2.5)
+      .map((time) => this.#placed(span("tick", inWords(time).replace(/\.0+ /, " ")), time));
+    this.parts = [this.#holder, ...ticks, ...this.#pointers(marks)];
+  }
+
+  /** @param {number} time */
+  #placeOf(time) {
+    const [first, last] = [this.#edges[0], this.#edges[this.#counts.length]].map(logOf);
+    return (logOf(time) - first) / (last - first || 1);
+  }
+
+  /**
+   * @param {HTMLElement} part
+   * @param {number} time
+   */
+  #placed(part, time) {
+    part.style.left = `${100 * this.#placeOf(time)}%`;
+    return part;
+  }
+
+  /**
+   * @param {number} index
+   * @param {string} role
+   */
+  #bin(index, role) {
+    const [count, from, to] = [this.#counts[index], this.#edges[index], this.#edges[index + 1]];
+    const ariaLabel = `${counted(count, "span")} from ${inWords(from)} to ${inWords(to)}`;
+    const bin = element("div", { id: `bin-${index}`, className: "bin", role, ariaLabel });
+    const share = Math.log(count) / Math.log(Math.max(...this.#counts, 2));
+    const height = count && LOWEST_BAR_PERCENT + (100 - LOWEST_BAR_PERCENT) * share;
+    bin.style.setProperty("--height", `${height}%`);
+    bin.style.width = `${100 * (this.#placeOf(to) - this.#placeOf(from))}%`;
+    bin.onmousemove = (event) => showTip(event, ariaLabel);
+    bin.onmouseleave = (event) => showTip(event);
+    return this.#placed(bin, from);
+  }
+
+  /**
+   * A line for each. Lines that are close share one label, so that none hides another.
+   * @param {Record<string, number>} marks
+   */
+  #pointers(marks) {
+    /** @type {{ line: HTMLElement, place: number, words: string[] }[]} */
+    const labels = [];
+    const lines = Object.entries(marks)
+      .filter(([, time]) => this.#placeOf(time) >= 0 && this.#placeOf(time) <= 1)
+      .sort(([, a], [, b]) => a - b)
+      .map(([name, time]) => {
+        const [line, place] = [this.#placed(box("pointer"), time), this.#placeOf(time)];
+        const [last, words] = [labels.at(-1), `${name} ${inWords(time)}`];
+        const start = Math.min(place, 1 - ROOM_FOR_A_LABEL * 2);
+        if (last && start < last.place + last.words.length * ROOM_FOR_A_LABEL)
+          last.words.push(words);
+        else labels.push({ line, place, words: [words] });
+        return line;
+      });
+    for (const { line, place, words } of labels) {
+      const label = line.appendChild(span("", words.join(" · ")));
+      if (place + words.length * ROOM_FOR_A_LABEL > 1) label.style.right = "0";
+    }
+    return lines;
+  }
+
+  /**
+   * Dims the bars that lie outside.
+   * @param {number[]} range in nanoseconds
+   */
+  shade(range) {
+    this.#range = range;
+    this.#dim(range);
+  }
+
+  /** @param {number[]} range */
+  #dim([least, most]) {
+    this.#bins.forEach((bin, index) => {
+      const isOutside = this.#edges[index + 1] <= least || this.#edges[index] >= most;
+      bin.classList.toggle("outside", isOutside);
+      bin.ariaSelected = String(!isOutside);
+    });
+  }
+
+  /** From the anchor to the cursor. At an end of the axis it is open, and gives one filter. */
+  #marked() {
+    const [first, last] = [this.#anchor, this.#cursor].sort((a, b) => a - b);
+    const isLast = last === this.#bins.length - 1;
+    return [first ? this.#edges[first] : NaN, isLast ? NaN : this.#edges[last + 1]];
+  }
+
+  /**
+   * @param {number} index
+   * @param {boolean} extend
+   */
+  #moveTo(index, extend) {
+    this.#bins[this.#cursor].classList.remove("cursor");
+    this.#cursor = index;
+    if (!extend) this.#anchor = index;
+    this.#bins[index].classList.add("cursor");
+    this.#holder.setAttribute("aria-activedescendant", this.#bins[index].id);
+    this.#dim(this.#anchor === index ? this.#range : this.#marked());
+  }
+
+  /** @param {(range: number[]) => void} choose */
+  #listen(choose) {
+    const holder = this.#holder;
+    Object.assign(holder, { tabIndex: 0, role: "listbox", ariaMultiSelectable: "true" });
+    holder.ariaOrientation = "horizontal";
+    const filled = [...this.#counts.keys()].filter((index) => this.#counts[index]);
+    const indexAt = (/** @type {MouseEvent} */ { clientX }) =>
+      Math.max(
+        this.#bins.findLastIndex((bin) => bin.getBoundingClientRect().left <= clientX),
+        0,
+      );
+    holder.onpointerdown = (down) => {
+      if (down.button) return;
+      holder.setPointerCapture(down.pointerId);
+      this.#moveTo(indexAt(down), down.shiftKey);
+      holder.onpointermove = (move) => this.#moveTo(indexAt(move), true);
+      holder.onpointerup = () => {
+        holder.onpointermove = holder.onpointerup = null;
+        if (this.#counts[this.#cursor] || this.#cursor !== this.#anchor) choose(this.#marked());
+      };
+    };
+    holder.onkeydown = (event) => {
+      const move = (/** @type {number | undefined} */ index) =>
+        this.#moveTo(index ?? this.#cursor, event.shiftKey);
+      const action = {
+        ArrowLeft: () => move(filled.findLast((index) => index < this.#cursor)),
+        ArrowRight: () => move(filled.find((index) => index > this.#cursor)),
+        Home: () => move(filled[0]),
+        End: () => move(filled.at(-1)),
+        Enter: () => choose(this.#marked()),
+        " ": () => choose(this.#marked()),
+        Escape: () => choose([NaN, NaN]),
+      }[event.key];
+      if (!action || event.altKey) return;
+      event.preventDefault();
+      action();
+    };
+    holder.onblur = () => this.#dim(this.#range);
+    this.#moveTo(0, false);
+  }
+}
