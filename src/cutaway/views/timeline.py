@@ -18,6 +18,7 @@ from cutaway.tables.tracks import Timeline, Track, heaviest
 from cutaway.views.engine import Views
 
 STRETCHES = 500
+_FEWEST_SAMPLES_IN_STRETCH = 5
 
 
 def whole_run(views: Views, query: Query, method: Method | None) -> Selection:
@@ -33,6 +34,14 @@ def _last_moment(profile: ProfileData, table: str) -> int:
     edge = "end_time" if lasts(Scan(table)) else "timestamp"
     last_event = profile.store.totals(Scan(table), last=most(edge))["last"]
     return max(last_event, int(profile.threads.end_time.max(initial=0)))
+
+
+def _as_long_as_they_count(selection: Selection) -> Selection:
+    """A state's sample stands for the time before it. In one short stretch it would be a spike."""
+    if not any(measure.is_state for measure in selection.measures):
+        return selection
+    begin = 'greatest(least(timestamp, end_time - "time"), 0)'
+    return replace(selection, scan=selection.scan.adding(timestamp=begin))
 
 
 def timeline(views: Views, query: Query, window: tuple[int, int] | None) -> dict[str, Any]:
@@ -52,7 +61,9 @@ def timeline(views: Views, query: Query, window: tuple[int, int] | None) -> dict
     drawn = Timeline(selection, partial(whole_run, views, query), bounds)
     busy_threads = heaviest(selection, "thread")
     if names := analysis_of(selection.method).thread_layers(selection):
-        drawn.add_to_threads(selection, busy_threads, {name: name for name in names})
+        is_fine = (end - start) / STRETCHES < (profile.run.period or 0) * _FEWEST_SAMPLES_IN_STRETCH
+        events = _as_long_as_they_count(selection) if is_fine else selection
+        drawn.add_to_threads(events, busy_threads, {name: name for name in names})
     for method in profile.methods:
         analysis_of(method).add_tracks(drawn)
     threads, of_threads = profile.threads, []

@@ -114,5 +114,5 @@ def call_tree_flame(table: ViewTable) -> Json:
     measure = table.measures[0].name
     boxes = {scope: table.column(f"{scope}_{measure}") for scope in ("inclusive", "exclusive")}
     boxes["level"] = table.column("level")
-    names = {name: table.column(name) for name in ("function_id", *FLAME_LABELS)}
+    names = {name: table.column(name) for name in ("function_id", "function_role", *FLAME_LABELS)}
     return flame(table, names["function_id"], boxes, names)

@@ -8,6 +8,7 @@ _KEYS = "|".join(each.key for each in FILTERS.values())
 _ADVICE_ON_VIEWS = re.compile(r"; [^;]*--(view|frames)\b[^;]*$")
 _FILTER_OPTION = re.compile(rf"--({_KEYS})(?![\w-])")
 _CONTROLS = {
+    ": --waits all": "; “Waits for work too” shows it",
     "--waits all": "“Waits for work too”",
     "--own-stacks": "“Own stacks”",
     "--view spans": "The Spans tab",

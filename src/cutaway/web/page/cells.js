@@ -36,11 +36,17 @@ const NAMES = [
 export const pinnedAmong = (columns) =>
   NAMES.find((name) => columns.some((column) => column.name === name));
 
-/** @param {Column} column */
-export function widthOf(column) {
+/**
+ * @param {Column} column
+ * @param {string} view
+ */
+export function widthOf(column, view) {
   if (WIDE.includes(column.name)) return "minmax(300px, 4fr)";
   if (column.name === "span_name") return "minmax(200px, 4fr)";
-  return column.unit === "text" ? "minmax(130px, 1fr)" : column.unit === "id" ? "72px" : "100px";
+  if (column.unit === "text") return "minmax(130px, 1fr)";
+  if (column.unit === "id") return "72px";
+  // Its latencies come after every state, and must not end up under the name.
+  return view === "spans" ? "minmax(80px, 100px)" : "100px";
 }
 
 /**

@@ -9,6 +9,7 @@ import { filterToggles, searchBox, toggle } from "./toolbar.js";
 
 const LEVEL_HEIGHT = 20;
 const KINDS = ["python", "native", "marker"];
+const OF_WORK = ["span", "slowest", "min-latency", "max-latency", "task", "label"];
 
 /**
  * Drops qualifiers from the front, and then letters from the end.
@@ -151,6 +152,22 @@ class FlameGraph {
     this.spacer.style.height = `${Math.max((deepest + 1) * LEVEL_HEIGHT - scroller.clientHeight, 0)}px`;
   }
 
+  /** The scroll that brings the user's first function on the widest path into sight. */
+  scrollToUsersCode() {
+    const { flame } = this;
+    /** @type {Map<number, number>} */
+    const widestUnder = new Map();
+    this.parent.forEach((parent, node) => {
+      const widest = widestUnder.get(parent) ?? node;
+      widestUnder.set(parent, flame.inclusive[node] > flame.inclusive[widest] ? node : widest);
+    });
+    let node = widestUnder.get(-1);
+    while (node !== undefined && this.functionOf(node).function_role !== "user")
+      node = widestUnder.get(node);
+    const top = node === undefined ? 0 : (flame.level[node] - 1) * LEVEL_HEIGHT;
+    return top > this.scroller.clientHeight / 2 ? top : 0;
+  }
+
   /** @param {MouseEvent} event */
   #nodeAt(event) {
     const level = Math.floor((event.offsetY + this.scroller.scrollTop) / LEVEL_HEIGHT);
@@ -278,7 +295,10 @@ export async function flamePane(asked) {
     ...Object.entries(keys).map(([kind, label]) => span("dim", span(`dot ${kind}`), label)),
   );
   const show = () => {
-    graph.showPlace(state().zoom, Number(state().scroll ?? 0));
+    const { zoom, scroll } = state();
+    // A server's frames above a request's handler would fill the pane.
+    const isOfWork = !zoom && OF_WORK.some((key) => key in asked);
+    graph.showPlace(zoom, Number(scroll ?? (isOfWork ? graph.scrollToUsersCode() : 0)));
     showMatches();
   };
   return { table: flame, children: [tools, graph.scroller], show };

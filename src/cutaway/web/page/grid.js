@@ -97,7 +97,8 @@ export class Grid {
 
   #draw() {
     const columns = shownColumns(this.table);
-    this.element.style.setProperty("--columns", columns.map(widthOf).join(" "));
+    const widths = columns.map((column) => widthOf(column, this.table.view));
+    this.element.style.setProperty("--columns", widths.join(" "));
     fill(this.#head, ...this.#pinned(columns, (column, place) => this.#heading(column, place)));
     this.#body.replaceChildren();
     this.drawRows();

@@ -52,9 +52,7 @@ export class Histogram {
     this.#holder.ariaLabel = "Spans by latency";
     this.#holder.append(...this.#bins);
     if (choose) this.#listen(choose);
-    const ticks = ticksBetween(edges[0], edges[counts.length])
-      .filter((time) => this.#placeOf(time) < 1 - ROOM_FOR_A_LABEL / 2.5)
-      .map((time) => this.#placed(span("tick", inWords(time).replace(/\.0+ /, " ")), time));
+    const ticks = ticksBetween(edges[0], edges[counts.length]).map((time) => this.#tick(time));
     this.parts = [this.#holder, ...ticks, ...this.#pointers(marks)];
   }
 
@@ -69,8 +67,14 @@ export class Histogram {
    * @param {number} time
    */
   #placed(part, time) {
-    part.style.left = `${100 * this.#placeOf(time)}%`;
+    part.style.left = `min(${100 * this.#placeOf(time)}%, 100% - 1px)`;
     return part;
+  }
+
+  /** @param {number} time */
+  #tick(time) {
+    const style = this.#placeOf(time) > 1 - ROOM_FOR_A_LABEL / 2.5 ? "tick last" : "tick";
+    return this.#placed(span(style, inWords(time).replace(/\.0+ /, " ")), time);
   }
 
   /**

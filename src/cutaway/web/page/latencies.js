@@ -31,7 +31,7 @@ function showStrip() {
   const fixed = element(
     "div",
     { className: "dim", title: WHY_FIXED },
-    "No filter with calls or memory",
+    "Cannot filter this recording",
   );
   const heading = box("", element("h2", {}, "Latency"));
   const side = box("side", heading, caption, about.has_single_spans ? latencyControls : fixed);

@@ -50,7 +50,9 @@ function card(section, method) {
 }
 
 /** @param {Step} step */
-function linkTo({ method, view, options }) {
+function linkTo({ method, view: given, options }) {
+  // A tree opens closed, and a span's own code lies many rows down.
+  const view = given === "call-tree" && "span" in options ? "flame" : given;
   if (!view || !isOffered({ view, ...options })) return null;
   const changes = Object.entries(options).map(([name, value]) => [name, value || true]);
   const href = addressWith({ view, method, ...Object.fromEntries(changes) });

@@ -66,8 +66,10 @@ function drawTrack(canvas, track, stretch, highest) {
 function highestOf({ tracks, start, end }, track) {
   const values = Object.values(track.layers)[0];
   if (track.kind === "memory") return Math.max(...Object.values(track.layers).flat(), 1);
-  if (track.kind === "tasks") return Math.max(...values, (end - start) / values.length);
-  if (track.unit === "nanoseconds") return (end - start) / values.length;
+  const stretch = (end - start) / values.length;
+  if (track.kind === "tasks")
+    return Math.max(Math.round(Math.max(...values) / stretch), 1) * stretch;
+  if (track.unit === "nanoseconds") return stretch;
   const threads = tracks.filter((each) => each.kind === "thread");
   return Math.max(...threads.map((each) => Math.max(...(each.layers[stacked(each)[0]] ?? []))), 1);
 }
@@ -111,7 +113,7 @@ function trackRow(timeline, track) {
   };
   if (track.kind === "tasks") {
     const most = format(highestOf(timeline, track) / stretch, "count");
-    const label = span("label", span("name", "Awaiting tasks"), span("dim", `up to ${most}`));
+    const label = span("label", span("name", "Awaiting tasks"), span("dim", `0–${most}`));
     return box("track tasks", label, canvas);
   }
   const label = element(
