@@ -7,6 +7,7 @@ from urllib.parse import parse_qsl, urlsplit
 
 import pytest
 from controls import settle
+from made_up_service import write_service
 from support import ROOT, Recording
 
 from cutaway.model.units import format_value
@@ -80,7 +81,7 @@ class Walker:
             heading.press("Enter")
 
     def toggle(self):
-        self.click(".toolbar [aria-pressed], #button-Zoom:enabled")
+        self.click(".toolbar [aria-pressed], #button-Zoom:enabled, .only-span button")
 
     def use_row_menu(self):
         if self.click(".row .pinned", button="right"):
@@ -106,6 +107,23 @@ class Walker:
             box.fill(self.pick.choice(["", "0.02", "0.1", "0.3"]))
             box.press("Enter")
 
+    def type_latency(self):
+        if box := self.any_of("#latency-range input"):
+            box.fill(self.pick.choice(["", "6", "12.5", "100"]))
+            box.press("Enter")
+
+    def drag_histogram(self):
+        if first := self.any_of(".bin"):
+            first.hover()
+            self.page.mouse.down()
+            self.pick.choice([self.any_of(".bin"), self.page.locator(".bin").last]).hover()
+            self.page.mouse.up()
+
+    def open_work(self):
+        self.click("#group-work")
+        settle(self.page)
+        self.click("#tabs > a")
+
     def click_track(self):
         self.click(".track button.label, .track.resource canvas")
 
@@ -120,6 +138,9 @@ class Walker:
         often = [self.change_tab, self.drill, self.remove_filter]
         seldom = [self.select, self.expand, self.sort, self.toggle, self.use_row_menu, self.choose]
         seldom += [self.choose_column, self.search, self.type_time, self.click_track, self.go_back]
+        if self.page.locator("#group-work").count():
+            often += [self.open_work, self.drill]
+            seldom += [self.type_latency, self.drag_histogram, self.toggle] * 2
         action = self.pick.choice(often * 3 + seldom)
         action()
         settle(self.page)
@@ -128,6 +149,7 @@ class Walker:
 
 def query_for(seen, address):
     given = {key: address.get(key) for key in seen["crumbs"]}
+    given["label"] = given["label"].split("\x1f") if "label" in given else None
     filters = Filters().narrowed(**{name: given.get(each.key) for name, each in FILTERS.items()})
     view, pressed = seen["view"].replace("flame", "call-tree"), seen["pressed"]
     is_split = "Three heaviest threads" in pressed
@@ -194,11 +216,14 @@ def check(profile, seen, address):
                     assert part.partition(" (")[0] == title + text
 
 
-@pytest.mark.parametrize("name", ["cpu", "calls", "wall-contention-memory"])
-def test_a_random_walk_agrees_with_report(page, serve, name):
+@pytest.mark.parametrize("name", ["cpu", "calls", "wall-contention-memory", "service"])
+def test_a_random_walk_agrees_with_report(page, serve, tmp_path, name):
     if page.context.browser.browser_type.name != "chromium":
         pytest.skip("one browser is enough for the numbers")
-    recording = Recording(ROOT / f"tests/recordings/v1-{name}.cutaway")
+    if name == "service":
+        recording = write_service(tmp_path / "shop.cutaway", 200)
+    else:
+        recording = Recording(ROOT / f"tests/recordings/v1-{name}.cutaway")
     page.goto(serve("open", recording.path))
     settle(page)
     walker = Walker(page, random.Random(f"{name} {SEED}"))

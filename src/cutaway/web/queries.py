@@ -14,7 +14,7 @@ from cutaway.query.query import FrameMode, Query
 from cutaway.views.registry import VIEWS
 
 MOST_TREE_ROWS = 10_000
-_MOST_ROWS = {"call-tree": MOST_TREE_ROWS, "waits": 1_000_000, "span-list": 100_000}
+MOST_ROWS = {"call-tree": MOST_TREE_ROWS, "waits": 1_000_000, "span-list": 100_000}
 _BETWEEN_LABELS = "\x1f"
 
 _NO_FILTERS = Filters()
@@ -46,7 +46,7 @@ def query_of(asked: Parameters, start: Filters = _NO_FILTERS) -> Query:
         method,
         filters,
         sort=asked.get("sort"),
-        limit=_MOST_ROWS.get(view),
+        limit=MOST_ROWS.get(view),
         depth=2 if view == "modules" and "lines" not in asked else None,
         by="package" if "package" in asked and (view == "modules" or filters.module) else "module",
         frames=cast(FrameMode, frames),

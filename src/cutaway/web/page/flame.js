@@ -8,6 +8,7 @@ import { note, state, without } from "./state.js";
 import { filterToggles, searchBox, toggle } from "./toolbar.js";
 
 const LEVEL_HEIGHT = 20;
+const LEVELS_IN_SIGHT = 8;
 const KINDS = ["python", "native", "marker"];
 const OF_WORK = ["span", "slowest", "min-latency", "max-latency", "task", "label"];
 
@@ -32,6 +33,8 @@ class FlameGraph {
   });
   zoom = -1;
   cursor = -1;
+  /** Where it opens. It can be scrolled there, however shallow it is. */
+  firstScroll = 0;
   spacer = box("");
   scroller = box("flame", this.canvas, this.spacer);
   /** @type {{ node: number, left: number, width: number }[]} */
@@ -149,7 +152,7 @@ class FlameGraph {
       if (room > 2)
         context.fillText(shortened(name, room), left + 4, top + LEVEL_HEIGHT / 2, width - 8);
     });
-    this.spacer.style.height = `${Math.max((deepest + 1) * LEVEL_HEIGHT - scroller.clientHeight, 0)}px`;
+    this.spacer.style.height = `${Math.max((deepest + 1) * LEVEL_HEIGHT - scroller.clientHeight, this.firstScroll)}px`;
   }
 
   /** The scroll that brings the user's first function on the widest path into sight. */
@@ -164,8 +167,8 @@ class FlameGraph {
     let node = widestUnder.get(-1);
     while (node !== undefined && this.functionOf(node).function_role !== "user")
       node = widestUnder.get(node);
-    const top = node === undefined ? 0 : (flame.level[node] - 1) * LEVEL_HEIGHT;
-    return top > this.scroller.clientHeight / 2 ? top : 0;
+    const level = node === undefined ? 0 : flame.level[node];
+    return level > LEVELS_IN_SIGHT ? (level - 1) * LEVEL_HEIGHT : 0;
   }
 
   /** @param {MouseEvent} event */
@@ -275,6 +278,9 @@ export async function flamePane(asked) {
     return { table: flame, children: [box("toolbar", ...filterToggles(asked)), notice] };
   }
   const graph = new FlameGraph(flame);
+  // A server's frames above a request's handler would fill the pane.
+  if (OF_WORK.some((key) => key in asked) && !asked.invert)
+    graph.firstScroll = graph.scrollToUsersCode();
   const matched = element("span", { id: "matched" });
   const showMatches = () => {
     const share = format((100 * graph.matchedCost()) / graph.total, "percent");
@@ -295,10 +301,8 @@ export async function flamePane(asked) {
     ...Object.entries(keys).map(([kind, label]) => span("dim", span(`dot ${kind}`), label)),
   );
   const show = () => {
-    const { zoom, scroll } = state();
-    // A server's frames above a request's handler would fill the pane.
-    const isOfWork = !zoom && OF_WORK.some((key) => key in asked);
-    graph.showPlace(zoom, Number(scroll ?? (isOfWork ? graph.scrollToUsersCode() : 0)));
+    const { zoom, scroll = zoom ? 0 : graph.firstScroll } = state();
+    graph.showPlace(zoom, Number(scroll));
     showMatches();
   };
   return { table: flame, children: [tools, graph.scroller], show };
