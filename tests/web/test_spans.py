@@ -82,7 +82,7 @@ def test_the_histogram_filters_every_view(service, page, serve):
     histogram = service.table("spans", span=("shop.item",)).facts["latency_histogram"]
     marks = [f"{name} {format_time(figures[f'{name}_latency'])}" for name in ("p50", "p99")]
     expect(page.locator(".pointer span")).to_have_text(" · ".join(marks))
-    ticks = [f"{number} ms" for number in (5, 10, 20, 50, 100, 200)]
+    ticks = [f"{number} ms" for number in (10, 20, 50, 100, 200)]
     expect(page.locator(".histogram .tick")).to_have_text(ticks)
     bins, seconds = page.locator(".bin"), [edge / 1e9 for edge in histogram["edges"]]
     labels = bins.evaluate_all("bins => bins.map((bin) => bin.ariaLabel)")
@@ -96,7 +96,7 @@ def test_the_histogram_filters_every_view(service, page, serve):
     expect_total(page, service, **kept)
     expect(page.locator(".bin:not(.outside)")).to_have_count(6)
     open_tab(page, "span-list")
-    expect(page.locator(".count")).to_have_text(f"{sum(histogram['counts'][2:8])} rows")
+    expect(page.locator(".count")).to_have_text(f"{sum(histogram['counts'][2:8]):,} rows")
 
     assert histogram["counts"][-1] == 1
     expect(bins.last).to_have_css("--height", "18%")

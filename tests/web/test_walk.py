@@ -33,6 +33,7 @@ _READ = """() => {
     heading: document.querySelector(".toolbar .heading, #grid0 .row") !== null,
     alerts: all("[role=alert]").map((alert) => alert.textContent),
     total: document.getElementById("totals").textContent,
+    bars: all(".bin").map((bin) => Number.parseInt(bin.ariaLabel)),
     count: all(".grid").reduce((sum, grid) => sum + Number(grid.ariaRowCount), 0),
     rows: all(".row").map((row) => ({
       place: row.ariaRowIndex - 1,
@@ -174,6 +175,9 @@ def query_for(seen, address):
 def check(profile, seen, address):
     assert not seen["alerts"]
     query = query_for(seen, address)
+    if len(profile.spans) and not address.get("span", "").startswith("#"):
+        spans = build_view(profile, Query("spans", query.method, query.filters, query.frames))
+        assert seen["bars"] == spans.facts["latency_histogram"]["counts"]
     if query.view in ("source", "caller-callee") and not query.function:
         # The page chose the function, so only the total is known.
         query, seen = (
