@@ -63,6 +63,11 @@ static void print_threads_and_frames(void)
     FIELD(frame_owner, Frame, owner);
     FIELD(frame_locals, Frame, localsplus);
 #endif
+#if MINOR == 11
+    FIELD(frame_function, Frame, f_func);
+#elif MINOR >= 12
+    FIELD(frame_function, Frame, f_funcobj);
+#endif
 #if MINOR <= 12
     FIELD(thread_cframe, PyThreadState, cframe);
     FIELD(cframe_previous, _PyCFrame, previous);

@@ -4,6 +4,7 @@
 #include "agent/capture/taps.h"
 #include "agent/methods.h"
 #include "methods/tasks/awaiting.h"
+#include "methods/tasks/jobs.h"
 #include "methods/tasks/names.h"
 #include "methods/tasks/spans.h"
 #include "methods/tasks/switching.h"
@@ -11,10 +12,27 @@
 
 enum { CODE_MAY_AWAIT = CODE_IS_COROUTINE | 0x100 | 0x200 };
 
+static uint32_t name_of_task(uintptr_t frame)
+{
+    struct python_reader reader = tap_reader();
+    uintptr_t inner = role_of_frame(frame) == CODE_WRAPS_TASK
+                          ? python_attribute(reader, python_local(reader, frame, 0), "_coro")
+                          : 0;
+    bool is_named_by_inner =
+        inner && (uintptr_t)python_type_of((void *)inner) == own_python->coroutine_type &&
+        generator_state_of(reader, inner) != GENERATOR_BUSY_OR_DONE;
+    return name_of_frame(is_named_by_inner ? generator_frame_of(reader, inner) : frame);
+}
+
 static struct strand *create(uintptr_t coroutine)
 {
-    uintptr_t frame = generator_frame_of(tap_reader(), coroutine);
-    struct strand *strand = strand_create(STRAND_COROUTINE, coroutine, name_of_frame(frame));
+    struct python_reader reader = tap_reader();
+    uintptr_t frame = generator_frame_of(reader, coroutine);
+    struct strand *strand = strand_create(STRAND_COROUTINE, coroutine, name_of_task(frame));
+    if (strand && role_of_frame(frame) == CODE_TAKES_CONTEXT) {
+        uintptr_t box = python_local_named(reader, frame, "context");
+        jobs_give_item_to(sequence_item(reader, python_sequence(reader, box), 0), strand);
+    }
     if (strand) {
         strand_count_start(strand);
         strand->root_frame = settings.methods & METHOD_WALL ? frame : 0;

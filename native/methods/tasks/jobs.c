@@ -130,7 +130,7 @@ static bool begin(const struct job *job, uintptr_t callable, uintptr_t arguments
     tell_waiter(own_waiter = job->waiter, 1);
     /* Only wall can say why one was slow, and a span for each is not free. */
     uint32_t name =
-        !job->cause.owner.span && awaits_are_recorded() ? name_of_callable(callable, arguments) : 0;
+        !job->cause.owner.span && awaits_are_recorded() ? name_if_users(callable, arguments) : 0;
     if (name)
         scope_open_span(strand, (uintptr_t)&SPAN_TOKEN, SPAN_OF_JOB, name);
     return job->cause.seeks;
@@ -172,6 +172,15 @@ void jobs_take_item(uintptr_t item, uintptr_t callable, uintptr_t arguments)
     strands_unlock();
     if (seeks)
         spans_seek_in_job();
+}
+
+void jobs_give_item_to(uintptr_t item, struct strand *task)
+{
+    struct job job;
+    if (item && withdraw(item, &job)) {
+        job.cause.owner.task = task->cause.owner.task;
+        task->cause = job.cause;
+    }
 }
 
 void jobs_drop_item(uintptr_t item)

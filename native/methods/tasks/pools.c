@@ -168,7 +168,13 @@ QUEUE_LOCK_TAP(enter)
 TAP(copy_context)
 {
     void *result = TAP_PASS_ON(copy_context);
-    if (result && is_on() && role_of_frame(tap_frame()) == CODE_LENDS_CONTEXT)
+    uintptr_t frame = result && is_on() ? tap_frame() : 0;
+    /* asgiref has a method of this name for each direction. */
+    uintptr_t loop = role_of_frame(frame) == CODE_AWAITS_JOB
+                         ? python_local_named(tap_reader(), frame, "main_event_loop")
+                         : 0;
+    bool asks_loop = loop && !python_type_is_named(tap_reader(), loop, "NoneType");
+    if (asks_loop || role_of_frame(frame) == CODE_LENDS_CONTEXT)
         jobs_hand_over_item((uintptr_t)result, THIS_FRAME);
     return result;
 }
@@ -215,6 +221,8 @@ void pools_import_module(const char *name)
             tap_pointer(&make_item, &PYTHON_FIELD(void *, item, type_alloc));
         tap_process_queues();
     }
+    if (strcmp(name, "asgiref.sync") == 0)
+        tap_attribute(&copy_context, python_module("_contextvars"), "copy_context");
     if (is_either(name, "anyio._backends._asyncio", "trio._core._run") &&
         tap_attribute(&run_in_context, python_global("_contextvars", "Context"), "run"))
         tap_attribute(&copy_context, python_module("_contextvars"), "copy_context");

@@ -97,6 +97,15 @@ void scope_name_request(struct strand *strand, enum span_step step, uint32_t nam
     }
 }
 
+void scope_leave_request(struct strand *strand)
+{
+    struct cause *cause = &strand->cause;
+    if (cause->owner.span_kind != SPAN_OF_REQUEST || !cause->request)
+        return;
+    record_step((struct span_event_record){.step = SPAN_ENDS, .span = cause->request});
+    *cause = (struct cause){.owner = {.task = cause->owner.task, .labels = cause->owner.labels}};
+}
+
 static void pop(struct strand *strand)
 {
     struct scope *scope = strand->scopes;

@@ -19,3 +19,5 @@ void scopes_close_all(struct strand *strand);
 
 /* Names the request that the strand is part of. */
 void scope_name_request(struct strand *strand, enum span_step step, uint32_t name);
+/* Ends it sooner than its scope. A span's first end counts. */
+void scope_leave_request(struct strand *strand);

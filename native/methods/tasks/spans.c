@@ -55,6 +55,32 @@ static bool is_told_by_signal(uintptr_t frame)
     return false;
 }
 
+/* The client has its answer by then, so this is a job of its own. */
+static bool begin_background_job(struct strand *strand, uintptr_t frame, uintptr_t token)
+{
+    struct python_reader reader = tap_reader();
+    uintptr_t function = python_attribute(reader, python_local(reader, frame, 0), "func");
+    if (!function)
+        return false;
+    scope_leave_request(strand);
+    return scope_open_span(strand, token, SPAN_OF_JOB, name_of_callable(function, 0));
+}
+
+/* Django may run it on a thread that no hand-over leads to. A class only stands in for its method.
+ */
+static void name_by_view(struct strand *strand, uintptr_t frame)
+{
+    struct python_reader reader = tap_reader();
+    uintptr_t view = python_local_named(reader, frame, "view");
+    uintptr_t type = python_attribute(reader, view, "view_class");
+    uint32_t name = type ? 0 : name_if_users(view, 0);
+    strand->cause.seeks = SEEKS_HANDLER;
+    if (name)
+        scope_name_request(strand, SPAN_GETS_FALLBACK, name);
+    else if (python_has_flag((void *)type, TYPE_IS_TYPE))
+        scope_name_request(strand, SPAN_GETS_FALLBACK, name_of_class(type));
+}
+
 /* Returns whether it began a span. */
 static bool play_role(struct strand *strand, const struct function_start *start, uintptr_t token)
 {
@@ -69,6 +95,11 @@ static bool play_role(struct strand *strand, const struct function_start *start,
     case CODE_RUNS_JOB: /* One such function calls another. */
         return !(cause->seeks && cause->owner.span_kind == SPAN_OF_JOB) &&
                scope_open_span(strand, token, SPAN_OF_JOB, 0);
+    case CODE_FOLLOWS_RESPONSE: return begin_background_job(strand, start->frame, token);
+    case CODE_IS_GIVEN_VIEW:
+        if (cause->request)
+            name_by_view(strand, start->frame);
+        return false;
     case CODE_DISPATCHES:
         cause->seeks = cause->request ? SEEKS_HANDLER : SEEKS_NOTHING;
         return false;
@@ -76,14 +107,25 @@ static bool play_role(struct strand *strand, const struct function_start *start,
     }
 }
 
+/* Whether it will call the real handler: a decorator's function, or a base class's method. */
+static bool seems_a_wrapper(uintptr_t code, uint32_t flags)
+{
+    struct text name = python_text(tap_reader(), PYTHON_FIELD(uintptr_t, code, code_name));
+    bool takes_anything = (flags & CODE_TAKES_ANYTHING) == CODE_TAKES_ANYTHING;
+    if (flags & CODE_IS_NESTED &&
+        (takes_anything || text_ends_with(name, "wrapper") || text_ends_with(name, "wrapped")))
+        return true;
+    return takes_anything && (text_ends_with(name, "__call__") || text_ends_with(name, "dispatch"));
+}
+
 /* Returns whether the name is the request's for good. */
 static bool take_name(struct strand *strand, const struct function_start *start, uint32_t flags)
 {
-    const uint32_t of_wrapper = CODE_IS_NESTED | CODE_TAKES_ANYTHING;
     bool is_handler = strand->cause.seeks == SEEKS_HANDLER;
+    uint32_t wrapped = flags & CODE_IS_NESTED ? name_of_wrapped(start->frame) : 0;
     scope_name_request(strand, is_handler ? SPAN_GETS_NAME : SPAN_GETS_FALLBACK,
-                       name_of_frame(start->frame));
-    if ((flags & of_wrapper) == of_wrapper) /* What a decorator wraps will come next. */
+                       wrapped ? wrapped : name_of_frame(start->frame));
+    if (!wrapped && seems_a_wrapper(start->code_address, flags))
         return false;
     strand->cause.seeks = SEEKS_NOTHING;
     return is_handler;
@@ -180,6 +222,7 @@ static const struct {
     {"werkzeug.serving", "BaseWSGIServer", "__init__"},
     {"flask.app", "Flask", "__call__"},
     {"django.core.handlers.wsgi", "WSGIHandler", "__call__"},
+    {"django.core.handlers.asgi", "ASGIHandler", "__call__"},
     {"django.test.client", "ClientHandler", "__call__"},
     {"falcon.app", "App", "__call__"},
     {"bottle", "Bottle", "__call__"},
@@ -188,7 +231,6 @@ static const struct {
     {"daphne.server", .is_async = true},
     {"granian", .is_async = true},
     {"starlette.routing", .is_async = true},
-    {"django.core.handlers.asgi", .is_async = true},
     {"litestar.app", .is_async = true},
     {"quart.app", .is_async = true},
 };

@@ -161,6 +161,7 @@ void awaits_visit(struct python_reader reader, const struct python_stack *stack,
         visit_future(&asked, python_local_named(reader, frame, "fut"), 0);
         visit_set(&asked, python_local_named(reader, frame, "fs"));
         visit_set(&asked, python_attribute(reader, self, "_tasks"));
+        visit_set(&asked, python_attribute(reader, self, "_todo"));
         visit_set(&asked, python_attribute(reader, self, "_children"));
         return;
     }

@@ -12,7 +12,7 @@ struct offsets {
     uint32_t thread_next, thread_interpreter, thread_id, thread_frame, thread_cframe;
     uint32_t thread_profiler, cframe_previous, cframe_frame;
     uint32_t frame_previous, frame_code, frame_instruction, frame_owner, frame_is_entry;
-    uint32_t frame_locals, frame_globals, frame_bytecode_copy;
+    uint32_t frame_locals, frame_globals, frame_function, frame_bytecode_copy;
     uint32_t code_file, code_name, code_first_line, code_line_table, code_first_traceable;
     uint32_t code_bytecode, code_bytecode_copies;
     uint32_t object_type, object_length;

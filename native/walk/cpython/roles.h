@@ -12,6 +12,7 @@ enum code_role {
     CODE_LOOP,
     CODE_CALLBACK,
     CODE_SPAWNS_TASK,
+    CODE_WRAPS_TASK,
     CODE_JOINS_TASKS,
     CODE_AWAITS_NEWEST_TASK,
     CODE_MINDS_TASKS, /* a loop's own task, which awaits all of the program's */
@@ -25,6 +26,7 @@ enum code_role {
     CODE_TAKES_NUMBERED,
     CODE_LENDS_CONTEXT,
     CODE_RUNS_CONTEXT,
+    CODE_TAKES_CONTEXT, /* a task that plain code on another thread has asked for */
     CODE_AWAITS_JOB,
     CODE_BATCHES,
     CODE_BATCHES_LATER,
@@ -33,6 +35,8 @@ enum code_role {
     CODE_RUNS_JOB,
     CODE_WSGI_APPLICATION,
     CODE_ASGI_APPLICATION,
+    CODE_FOLLOWS_RESPONSE,
+    CODE_IS_GIVEN_VIEW,
     CODE_DISPATCHES, /* The user's function that comes next is the handler. */
     CODE_SIGNALS,    /* Those that this calls are not. */
 };

@@ -61,7 +61,8 @@ class SpanRows:
             rows = self.find(later["span"])
             later, rows = later[rows != NONE], rows[rows != NONE]
             if step == SpanStep.ENDS:
-                spans["end_time"][rows] = later["timestamp"] - self._origin
+                first = np.flatnonzero(spans["end_time"][rows] == NONE)[::-1]
+                spans["end_time"][rows[first]] = later["timestamp"][first] - self._origin
             else:
                 is_better = spans["named_by"][rows] <= step
                 spans["name"][rows[is_better]] = later["name"][is_better]

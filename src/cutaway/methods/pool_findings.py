@@ -64,6 +64,9 @@ def _inferred(profile: ProfileData, events: Cells, handovers: Array) -> list[Fin
     is_python = (profile.functions.kind == Kind.PYTHON)[profile.frames.function][
         profile.stacks.frame
     ]
+    is_python |= (profile.functions.role == Role.INTERPRETER)[profile.frames.function][
+        profile.stacks.frame
+    ]
     nearest = profile.tree.nearest(handovers | is_python)[events["stack"]]
     time = events["time"] * ((nearest != NONE) & handovers[nearest])
     if time.sum() <= events["time"].sum() * _NOTICEABLE_SHARE:

@@ -30,7 +30,7 @@ def starvation(profile: ProfileData, runnable: Array, life: Array) -> list[Findi
         return []
     text = (
         f"{who(profile, starved)} waited {format_time(time)} for a processor while ready to run, "
-        f"{time / life[starved].sum():.0%} of {'their' if len(starved) > 1 else 'its'} time."
+        f"{time / life[starved].sum():.0%} of {'their lives' if len(starved) > 1 else 'its life'}."
     )
     figures = {"runnable_time": time, "thread_count": len(starved)}
     return [Finding("starved", Severity.PROBLEM, text, figures)]

@@ -23,6 +23,15 @@ def span_tree(profile: ProfileData) -> Tree:
     return Tree(profile.spans.parent)
 
 
+def span_name_tree(profile: ProfileData) -> Tree:
+    """A name has a parent if all its spans lie within spans of that one."""
+    spans, parent = profile.spans, np.full(len(profile.span_names), NONE, np.int32)
+    outer = np.append(spans.span_name, NONE)[spans.parent]
+    parent[spans.span_name] = outer
+    parent[spans.span_name[outer != parent[spans.span_name]]] = NONE
+    return Tree(parent)
+
+
 def _is_true_at(is_true: Array, ids: Array) -> Array:
     result: Array = np.append(is_true, False)[ids]
     return result
@@ -89,6 +98,13 @@ class ContextMatching:
             chosen[int(word[1:]) - 1] = True
         return chosen
 
+    def _spans_with_labels(self) -> Array:
+        """From their start, or in some block within them."""
+        profile, span = self._profile, self._profile.contexts.span
+        has_them = _is_true_at(self._label_sets(), profile.spans.labels)
+        has_them[span[self.of_labels() & (span != NONE)]] = True
+        return profile.remembered(span_tree).subtree_sums(has_them.astype(np.int64)) > 0
+
     @cached_property
     def spans(self) -> Array:
         """By their names, their labels, their time and their latency."""
@@ -98,7 +114,7 @@ class ContextMatching:
         start, end = filters.window
         chosen = self.spans_by_name() & (spans.begin_time < end) & (spans.end_time >= start)
         if filters.label:
-            chosen &= _is_true_at(self._label_sets(), spans.labels)
+            chosen &= self._spans_with_labels()
         if filters.min_latency is not None:
             chosen &= spans.latency >= round(filters.min_latency * 1e9)
         if filters.max_latency is not None:
@@ -112,10 +128,10 @@ class ContextMatching:
         """With the spans that lie within those."""
         profile, contexts = self._profile, self._profile.contexts
         if not self._filters.picks_single_spans:
-            chosen, by_name = (
-                self.spans_by_name(),
-                _is_true_at(self._span_names(), contexts.span_name),
+            names = profile.remembered(span_name_tree).along_paths(
+                np.logical_or, self._span_names()
             )
+            chosen, by_name = self.spans_by_name(), _is_true_at(names, contexts.span_name)
         elif len(profile.spans) and not has_single_spans(profile):
             raise CutawayError(
                 "with calls or memory, a recording has totals for each name of span only; "

@@ -30,6 +30,13 @@ _LOOPS_AND_JOINS = _any_of(
     r"concurrent\.futures\._base\.(Future\.(result|exception)|wait|as_completed|Executor\.__exit__)",
     r"multiprocessing\.pool\.(ApplyResult\.wait|IMapIterator\.next)",
     r"joblib\.parallel\.Parallel\._retrieve|gevent\.pool\.\w+\.(join|map)",
+    r"asgiref\.current_thread_executor\.\w+\.run_until_future|asyncio\.tasks\..*\._wait_for_one",
+    r"xdist\.(dsession\.\w+\.loop_once|remote\.TestQueue\.get)",
+)
+# Whatever these call only waits, beside the task that does a request's work.
+_LISTENERS = _any_of(
+    r"starlette\..*\.listen_for_disconnect|django\..*\.listen_for_disconnect",
+    r"quart\.asgi\.\w+\.handle_messages",
 )
 # A request that waits in any of the rest is waiting for an answer.
 _WAITS_FOR_WORK = _any_of(
@@ -127,6 +134,7 @@ def idle_stacks(profile: ProfileData) -> Array:
     for_work |= _is_housekeeping(stacks, profile, has_python)
 
     is_idle = stacks.waits_in(stacks.named(_LOOPS_AND_JOINS) | stacks.in_module(_LOOP_BINARIES))
+    is_idle |= stacks.under(stacks.named(_LISTENERS))
     is_idle |= _waits_for_native_pool(stacks, profile, is_handover)
     result: Array = is_idle | (for_work & ~is_working)
     return result

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from cutaway.model.columnar import NONE, Array, lookup, sum_by
-from cutaway.query.context_matching import has_single_spans, span_tree
+from cutaway.query.context_matching import has_single_spans, span_name_tree, span_tree
 from cutaway.query.owners import thread_columns
 from cutaway.query.selection import Selection
 from cutaway.tables.cells import Cells, function_cells, take
@@ -31,8 +31,8 @@ def _name_cells(selection: Selection) -> Cells:
 def _warn_if_none(selection: Selection) -> None:
     if not len(selection.recorded.spans):
         selection.warnings.append(
-            "This profile has no spans: no request, job or test was seen. `record --span FUNCTION` "
-            "and `cutaway.span` make others."
+            "This profile has no spans: no WSGI or ASGI request, Celery task or pytest test was "
+            "seen. `record --span FUNCTION` and `cutaway.span` make others."
         )
 
 
@@ -40,6 +40,7 @@ def spans(selection: Selection) -> Draft:
     profile, rows = selection.recorded, kept_spans(selection)
     contexts, name, count = profile.contexts, profile.spans.span_name, len(profile.span_names)
     sums = sums_by_row(selection, np.where(contexts.span == NONE, contexts.span_name, NONE), count)
+    sums = profile.remembered(span_name_tree).subtree_sums(sums)
     if has_single_spans(profile):
         outermost = profile.remembered(span_tree).outermost(name)
         sums += sum_by(name[outermost], _sums_with_inner(selection)[outermost], count)
@@ -48,8 +49,15 @@ def spans(selection: Selection) -> Draft:
     figures = ["count", "p50_latency", "p99_latency", "max_latency"]
     figures += ["open_count"] * bool(cells["open_count"].any())
     totals = [each for each in total_columns(selection) if each != "avg_latency"]
+    is_shown = cells["count"] > 0
+    if selection.query.filters.label and not has_single_spans(profile):
+        # Which of the spans had a block with such a label is not known.
+        is_unsure = sums.any(axis=1) & ~is_shown
+        for column in ("count", "open_count", "total_latency"):
+            cells[column][is_unsure] = NONE
+        is_shown |= is_unsure
     return Draft(
-        take(cells, cells["count"] > 0),
+        take(cells, is_shown),
         [*totals, *figures, "span_name", "location"],
         "total_latency",
         facts={"latency_histogram": _histogram(selection)},

@@ -29,7 +29,7 @@ STATE_WORDS: dict[int, str] = {
     State.AWAIT: "awaiting",
 }
 _LONGEST_CODE = 60
-_FEWEST_PERIODS = 5
+_FEWEST_PERIODS, _MOST_OVERLAP = 5, 1.2
 # A span stands out if it took so many times the usual, and so much longer.
 _OUTLIER_RATIO, _OUTLIER_EXCESS = 3, 20_000_000
 _MOST_OF_EXCESS, _NOTICEABLE_AWAITS = 0.6, 0.2
@@ -61,7 +61,11 @@ def _of_spans(selection: Selection, rows: Array) -> Scan:
     is_chosen = np.zeros(len(profile.spans), bool)
     is_chosen[rows] = True
     is_within = profile.remembered(span_tree).along_paths(np.logical_or, is_chosen)
-    return selection.scan.keeping("context", np.append(is_within, False)[profile.contexts.span])
+    span = profile.contexts.span
+    scan = selection.scan.keeping("context", np.append(is_within, False)[span])
+    # A task may outlive the span that started it.
+    scan = scan.looking_up("context", span_end=profile.spans.end_time[span])
+    return scan.where("timestamp <= span_end")
 
 
 class _Cause(NamedTuple):
@@ -113,8 +117,7 @@ def _about_slowest(selection: Selection, rows: Array, slowest: int) -> str:
     text = f"took {format_time(spans.latency[slowest])}"
     if not has_single_spans(profile):
         return f"{text}."
-    during = f"timestamp <= {spans.end_time[slowest]}"
-    events = _events_in(selection, _of_spans(selection, np.array([slowest])).where(during))
+    events = _events_in(selection, _of_spans(selection, np.array([slowest])))
     others = _events_in(selection, _of_spans(selection, rows[rows != slowest]))
     own, depth = _time_in_functions(profile, events)
     usual = _time_in_functions(profile, others)[0] / (len(rows) - 1)
@@ -128,13 +131,24 @@ def _about_slowest(selection: Selection, rows: Array, slowest: int) -> str:
         if cause != profile.span_names.function[spans.span_name[slowest]]:
             text += f", in `{short_name(profile, cause)}`"
     if line := _heaviest_line(profile, events):
-        text += f": {line.share:.0%} {line.words}"
+        whole = _whole_of(events, spans.latency[slowest])
+        text += f": {line.share:.0%} {f'of {whole} ' if whole else ''}{line.words}"
     return f"{text}."
 
 
+def _whole_of(events: Cells, latency: int) -> str | None:
+    """What a share is of, if that is not the latency."""
+    if events["time"].sum() <= latency * _MOST_OVERLAP:
+        return None
+    return f"the concurrent tasks' {format_time(events['time'].sum())}"
+
+
 def _explain(selection: Selection, rows: Array) -> str:
-    cause = _heaviest_line(selection.recorded, _events_in(selection, _of_spans(selection, rows)))
-    return f"; {cause.share:.0%} of it {cause.words}." if cause else "."
+    profile, events = selection.recorded, _events_in(selection, _of_spans(selection, rows))
+    if not (cause := _heaviest_line(profile, events)):
+        return "."
+    whole = _whole_of(events, profile.spans.latency[rows].sum())
+    return f"; {cause.share:.0%} of {whole or 'it'} {cause.words}."
 
 
 def _outlier(selection: Selection) -> list[Finding]:

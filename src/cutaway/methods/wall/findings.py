@@ -73,7 +73,10 @@ def findings(selection: Selection) -> list[Finding]:
         eldest = threads[np.lexsort((profile.threads.begin_time[threads], of_process))[0]]
         first, name = take(events, events["thread"] == eldest), f"`{profile.threads.name[eldest]}`"
         if first["time"].sum() < events["time"].sum() * (1 - _NOTICEABLE_SHARE):
-            found.append(_states(name, first, " Use --thread to look at one."))
+            own = take(first, first["state"] != State.AWAIT)
+            found += (
+                [_states(name, own, " Use --thread to look at one.")] if len(own["time"]) else []
+            )
     return found + idle
 
 
