@@ -126,6 +126,93 @@ def test_fastapi_requests_are_named_by_their_endpoints(shop, method, loop):
             assert "awaiting `asyncio.sleep(0.05)` at app.py" in text
 
 
+STARLETTE = """
+import asyncio, functools, anyio
+from starlette import applications, background, middleware, responses, routing
+from starlette.middleware.base import BaseHTTPMiddleware
+def check_token(): pass
+def audited(function):
+    @functools.wraps(function)
+    async def guard(request): check_token(); return await function(request)
+    return guard
+async def mail(): await asyncio.sleep(0.4)
+@audited
+async def signup(_): return responses.Response(background=background.BackgroundTask(mail))
+async def rows():
+    for _ in range(3): await asyncio.sleep(0.1); yield b"row"
+@audited
+async def export(_): return responses.StreamingResponse(rows())
+async def search(_):
+    for each in asyncio.as_completed([asyncio.sleep(0.3)]): await each
+    async with anyio.create_task_group() as group: group.start_soon(indexes)
+    return responses.Response()
+async def indexes(): pass
+async def passes(request, call_next): return await call_next(request)
+routes = [routing.Route(f"/{each.__name__}", each) for each in (signup, export, search)]
+app = applications.Starlette(routes=routes, middleware=[middleware.Middleware(BaseHTTPMiddleware, dispatch=passes)])
+"""
+ASKS = """
+async def ask(path):
+    asked = iter([{"type": "http.request"}])
+    async def receive(): return next(asked, None) or await asyncio.Future()
+    async def send(_): pass
+    await app(dict(type="http", method="GET", path=path, headers=[], query_string=b""), receive, send)
+for path in __import__("sys").argv[1:]: asyncio.run(ask(path))
+"""
+
+
+def test_a_request_counts_once_and_ends_with_its_response(shop):
+    paths = ("/export", "/signup", "/search")
+    script = shop.script(STARLETTE + ASKS)
+    recording = shop.record(sys.executable, script, *paths, options="--method wall")
+    assert counts(recording) == {f"app.{name}": 1 for name in ("signup", "mail", "export", "search")}
+    assert "app.indexes" in {row["task_name"] for row in recording.rows("tasks")}
+    with by_the_clock():
+        assert row_of(recording, "app.signup")["max_latency"] < 200e6
+        for name, seconds in (("app.export", 0.3), ("app.search", 0.3), ("app.mail", 0.4)):
+            assert seconds * 0.95 < row_of(recording, name)["await_time"] / 1e9 < seconds * 1.4
+
+
+DJANGO = """
+import asyncio, django.conf
+django.conf.settings.configure(ROOT_URLCONF="__main__", ALLOWED_HOSTS=["*"], MIDDLEWARE=["__main__.timing"])
+from django import http, urls, views
+from django.core.asgi import get_asgi_application
+def timing(get_response):
+    def middleware(request): return get_response(request)
+    return middleware
+def plain(_): time.sleep(0.3); return http.HttpResponse()
+async def awaits(_): await asyncio.sleep(0.3); return http.HttpResponse()
+class Orders(views.View):
+    def get(self, _): return http.HttpResponse()
+urlpatterns = [urls.path("plain", plain), urls.path("awaits", awaits), urls.path("orders", Orders.as_view())]
+app = get_asgi_application()
+"""
+
+
+def test_django_views_behind_a_plain_middleware(shop):
+    script, paths = shop.script(DJANGO + ASKS), ("/orders", "/plain", "/awaits")
+    recording = shop.record(sys.executable, script, *paths, options="--method wall")
+    assert sorted(name.split(".")[1] for name in counts(recording)) == ["Orders", "awaits", "plain"]
+    with by_the_clock():
+        for row in (row_of(recording, name) for name in ("app.plain", "app.awaits")):
+            assert row["inclusive_time"] == approx(row["max_latency"], rel=0.3)
+
+
+def test_a_label_within_a_span_finds_that_span(shop):
+    source = """
+        import cutaway
+        for tenant in "aab":
+            with cutaway.span("outer"), cutaway.span("inner"), cutaway.label(tenant=tenant): burn(0.02)
+        """
+    script = shop.script(source)
+    recording = shop.record(sys.executable, script)
+    assert counts(recording, label=("tenant=a",)) == {"outer": 2, "inner": 2}
+    recording = shop.record(sys.executable, script, options="--method calls")
+    assert recording.function("burn", span=("outer",))["calls"] == 3
+    assert counts(recording, label=("tenant=a",)) == {"outer": None, "inner": None}
+
+
 FLASK = """
 import flask
 app = flask.Flask("shop")
@@ -150,7 +237,9 @@ def test_pytest_tests(shop):
         import pytest, unittest
         @pytest.mark.parametrize("each", range(3))
         def test_thrice(each): burn(0.03)
-        def test_fails(): assert burn(0)
+        @pytest.fixture
+        def costly(): burn(0.1)
+        def test_fails(costly): assert burn(0)
         class Old(unittest.TestCase):
             def test_method(self): pass
         """
@@ -166,7 +255,8 @@ def test_pytest_tests(shop):
     names = {"test_it.test_thrice": 3, "test_it.test_fails": 1, "test_it.Old.test_method": 1}
     assert counts(recording) == names
     with by_the_clock():
-        assert row_of(recording, "test_it.test_thrice")["inclusive_time"] == approx(90e6, rel=0.15)
+        assert 80e6 < row_of(recording, "test_it.test_thrice")["inclusive_time"] < 150e6
+        assert row_of(recording, "test_it.test_fails")["inclusive_time"] > 90e6
 
 
 def test_calls_of_a_chosen_function(shop, python):

@@ -12,16 +12,18 @@
 
 enum { CODE_MAY_AWAIT = CODE_IS_COROUTINE | 0x100 | 0x200 };
 
+/* anyio's wrapper keeps the real coroutine in a slot. */
 static uint32_t name_of_task(uintptr_t frame)
 {
     struct python_reader reader = tap_reader();
-    uintptr_t inner = role_of_frame(frame) == CODE_WRAPS_TASK
-                          ? python_attribute(reader, python_local(reader, frame, 0), "_coro")
-                          : 0;
-    bool is_named_by_inner =
-        inner && (uintptr_t)python_type_of((void *)inner) == own_python->coroutine_type &&
-        generator_state_of(reader, inner) != GENERATOR_BUSY_OR_DONE;
-    return name_of_frame(is_named_by_inner ? generator_frame_of(reader, inner) : frame);
+    uintptr_t handle = role_of_frame(frame) == CODE_WRAPS_TASK ? python_local(reader, frame, 0) : 0;
+    for (uint32_t word = 0; handle && word < task_word_count(reader, handle); word++) {
+        uintptr_t inner = python_body_word(reader, handle, word);
+        if (inner && (uintptr_t)python_type_of((void *)inner) == own_python->coroutine_type &&
+            generator_state_of(reader, inner) == GENERATOR_NEW)
+            return name_of_frame(generator_frame_of(reader, inner));
+    }
+    return name_of_frame(frame);
 }
 
 static struct strand *create(uintptr_t coroutine)

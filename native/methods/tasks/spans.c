@@ -182,21 +182,33 @@ static void tap_function_object(struct tap *tap, void *function)
         PY(PyFunction_SetVectorcall)(function, tap->replacement); /* It undoes specialisations. */
 }
 
-TAP(run_test)
+static bool begin_test(uintptr_t item)
 {
-    uintptr_t item = tap_argument(second, third, 0);
-    if (!strands_are_followed() || !thread_is_recorded())
-        return TAP_PASS_ON(run_test);
+    if (!item || !strands_are_followed() || !thread_is_recorded())
+        return false;
     uintptr_t test = python_attribute(tap_reader(), item, "_obj");
     strands_lock();
     struct strand *strand = strand_current();
-    if (strand && item)
+    bool has_begun =
+        strand && !scope_is_open(strand, item) &&
         scope_open_span(strand, item, SPAN_OF_TEST, name_of_callable(test ? test : item, 0));
     strands_unlock();
-    void *result = TAP_PASS_ON(run_test);
-    spans_end_function(item);
-    return result;
+    return has_begun;
 }
+
+#define TEST_TAP(name) \
+    TAP(name) \
+    { \
+        uintptr_t item = tap_argument(second, third, 0); \
+        bool has_begun = begin_test(item); \
+        void *result = TAP_PASS_ON(name); \
+        if (has_begun) \
+            spans_end_function(item); \
+        return result; \
+    }
+
+TEST_TAP(run_with_fixtures)
+TEST_TAP(run_test) /* A plugin may take the place of the other. */
 
 TAP(first_request)
 {
@@ -250,8 +262,10 @@ static void heed_sign(size_t index)
 
 void spans_import_module(const char *name)
 {
-    if (strcmp(name, "_pytest.runner") == 0)
+    if (strcmp(name, "_pytest.runner") == 0) {
+        tap_function_object(&run_with_fixtures, python_global(name, "pytest_runtest_protocol"));
         tap_function_object(&run_test, python_global(name, "pytest_runtest_call"));
+    }
     for (size_t i = 0; i < COUNT_OF(SIGNS); i++)
         if (strcmp(name, SIGNS[i].module) == 0)
             heed_sign(i);

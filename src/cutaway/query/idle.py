@@ -33,11 +33,15 @@ _LOOPS_AND_JOINS = _any_of(
     r"asgiref\.current_thread_executor\.\w+\.run_until_future|asyncio\.tasks\..*\._wait_for_one",
     r"xdist\.(dsession\.\w+\.loop_once|remote\.TestQueue\.get)",
 )
-# Whatever these call only waits, beside the task that does a request's work.
+# Whatever these call waits for a client's next word, or for another task of the same request.
 _LISTENERS = _any_of(
-    r"starlette\..*\.listen_for_disconnect|django\..*\.listen_for_disconnect",
-    r"quart\.asgi\.\w+\.handle_messages",
+    r"(starlette|django)\..*\.listen_for_disconnect|quart\.asgi\.\w+\.handle_messages",
+    r"starlette\.middleware\.base\..*\.(body_stream|send_no_error)",
+    r"starlette\.websockets\.WebSocket\.receive",
 )
+# Below the first, the second hands its job back to the thread that waits in the first.
+_ASKS_LOOP = _any_of(r"asgiref\.sync\.AsyncToSync\.main_wrap")
+_ASKS_THREAD = _any_of(r"asgiref\.sync\.SyncToAsync\.__call__")
 # A request that waits in any of the rest is waiting for an answer.
 _WAITS_FOR_WORK = _any_of(
     r"threading\.(Thread\.join|_shutdown)|multiprocessing\.process\.BaseProcess\.join",
@@ -73,6 +77,7 @@ _SERVES = _any_of(
     r"uvicorn\..*\.run_asgi|hypercorn\..*\._handle|gunicorn\..*\.handle_request",
     r"wsgiref\.handlers\.BaseHandler\.run|waitress\.task\.\w+\.execute|.*\.run_application",
     r"celery\.app\.trace\..*trace_task|_pytest\..*|concurrent\.futures\.thread\._WorkItem\.run",
+    r"gevent\.threadpool\..*__run_task",
 )
 _LOOP_BINARIES = _any_of(r"_gevent_cgreenlet\..*|loop\.cpython-.*")
 _WORK_BINARIES = _any_of(r"(_gevent_cqueue|_gevent_cevent|_queue)\..*")
@@ -127,6 +132,7 @@ def idle_stacks(profile: ProfileData) -> Array:
     primitives = stacks.named(_USERS_WAITS_FOR_WORK) | stacks.in_module(_WORK_BINARIES)
     for_work = stacks.waits_in(primitives) & stacks.is_users_wait
     for_work &= ~stacks.waits_in(stacks.named(_OTHER_WAITS))
+    for_work &= len(profile.threads) > 1 or len(profile.tasks) > 0  # Or nobody could bring any.
     for_work |= stacks.waits_in(stacks.named(_WAITS_FOR_WORK))
     for_work |= stacks.waits_in(stacks.named(_NATIVE_WAITS_FOR_WORK)) & ~has_python
     for_children = stacks.waits_in(stacks.named(_WAITS_FOR_CHILDREN))
@@ -135,6 +141,7 @@ def idle_stacks(profile: ProfileData) -> Array:
 
     is_idle = stacks.waits_in(stacks.named(_LOOPS_AND_JOINS) | stacks.in_module(_LOOP_BINARIES))
     is_idle |= stacks.under(stacks.named(_LISTENERS))
+    is_idle |= stacks.waits_in(stacks.named(_ASKS_THREAD)) & stacks.under(stacks.named(_ASKS_LOOP))
     is_idle |= _waits_for_native_pool(stacks, profile, is_handover)
     result: Array = is_idle | (for_work & ~is_working)
     return result

@@ -10,11 +10,12 @@ from cutaway.methods.starvation import starvation
 from cutaway.methods.wall.causes import STATE_WORDS, shortened, span_causes, task_causes
 from cutaway.model.columnar import NONE, Array, distinct, sum_by
 from cutaway.model.methods import State
-from cutaway.model.profile import Marker, ProfileData
+from cutaway.model.profile import Marker, ProfileData, Role
 from cutaway.model.scan import Scan, total
 from cutaway.model.sites import site_frames, site_lines
 from cutaway.model.text import counted
 from cutaway.model.units import format_time
+from cutaway.query.idle import BLOCKED_STATES, idle_stacks
 from cutaway.query.selection import Selection
 from cutaway.tables.cells import Cells, line_cells, take
 from cutaway.tables.finding import Finding, Severity
@@ -46,7 +47,7 @@ def findings(selection: Selection) -> list[Finding]:
         profile.store.group(scan, ["thread", "state"], time=total("time"))
         for scan in (selection.scan.adding(state=state), with_idle)
     )
-    idle = _idle(every["time"].sum() - events["time"].sum(), every["time"].sum())
+    idle = _idle(selection, every["time"].sum())
     if not selection.totals[0]:
         return idle
     runnable, life = (
@@ -72,6 +73,7 @@ def findings(selection: Selection) -> list[Finding]:
         of_process = profile.processes.begin_time[profile.threads.process[threads]]
         eldest = threads[np.lexsort((profile.threads.begin_time[threads], of_process))[0]]
         first, name = take(events, events["thread"] == eldest), f"`{profile.threads.name[eldest]}`"
+        name += " of the first process" * (len(set(profile.threads.process[threads])) > 1)
         if first["time"].sum() < events["time"].sum() * (1 - _NOTICEABLE_SHARE):
             own = take(first, first["state"] != State.AWAIT)
             found += (
@@ -80,12 +82,23 @@ def findings(selection: Selection) -> list[Finding]:
     return found + idle
 
 
-def _idle(time: int, whole: int) -> list[Finding]:
+def _idle(selection: Selection, whole: int) -> list[Finding]:
+    profile, time = selection.recorded, whole - selection.totals[0]
     if time <= whole * _NOTICEABLE_SHARE:
         return []
-    text = (
-        f"{format_time(time)} of waiting for work or for workers is left out; --waits all shows it."
-    )
+    text = f"{format_time(time)} of waiting for work or for workers is left out"
+    if time > whole / 2:  # It may then be what the user came to see.
+        scan = selection.events(waits="all").where(f"state IN {BLOCKED_STATES}")
+        scan = scan.keeping("stack", profile.remembered(idle_stacks))
+        events = profile.store.group(scan, ["stack"], time=total("time"))
+        times = np.bincount(profile.remembered(site_lines)[events["stack"]], events["time"], 1)
+        frame = np.array([times.argmax()])
+        if (
+            times.max() > time / 2
+            and profile.functions.role[profile.frames.function[frame[0]]] == Role.USER
+        ):
+            text += f", most at {line_cells(profile, frame)['location'][0]}"
+    text += "; --waits all shows it."
     return [Finding("idle", Severity.NOTE, text, {"time": time}, "call-tree", {"waits": "all"})]
 
 
