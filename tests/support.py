@@ -34,12 +34,14 @@ needs_root = pytest.mark.needs_root
 clock_misses = []
 
 # Goes before a test program, which then burns a known amount of CPU time in a known function.
+# It reads its clock often only near the end. Each reading is system time, which only the kernel's
+# sparse ticks can sample, and on a busy processor it ends the thread's turn before such a tick.
 BURN_PY = """
 import time
 def burn(seconds):
     end = time.thread_time() + seconds
-    while time.thread_time() < end:
-        for _ in range(2000): pass
+    while (left := end - time.thread_time()) > 0:
+        for _ in range(20_000 if left > 0.004 else 2000): pass
 """
 BURN_C = """
 #define _GNU_SOURCE 1
@@ -58,8 +60,8 @@ static double seconds_on(clockid_t clock) {
 }
 static double cpu(void) { return seconds_on(CLOCK_THREAD_CPUTIME_ID); }
 KEEP void burn(double seconds) {
-    for (double end = cpu() + seconds; cpu() < end;)
-        for (volatile int i = 0; i < 20000; i++) {}
+    for (double end = cpu() + seconds, left; (left = end - cpu()) > 0;)
+        for (volatile int i = left > 0.004 ? 500000 : 20000; i > 0; i--) {}
 }
 """
 

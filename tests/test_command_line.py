@@ -18,7 +18,7 @@ def test_record_summarises_on_stderr_and_report_finds_the_file(shop):
     shop.script("def slow(): burn(0.2)\nslow()\nprint('done')")
     result = shop.cutaway("record", "app.py", env=environment)
     assert (result.stdout, result.returncode) == ("done\n", 0)
-    for expected in ("python3 app.py", "for _ in range(2000): pass", "app.slow", "Self-check"):
+    for expected in ("python3 app.py", "for _ in range(20_000", "app.slow", "Self-check"):
         assert expected in result.stderr
     assert len(list(shop.folder.glob("app-*.cutaway"))) == 1
     suggestion = re.search("Next: cutaway (.*)", result.stderr)[1]

@@ -40,7 +40,7 @@ def test_drilling_down_agrees_with_report(shop, page, serve):
     narrowed = {"thread": ("helper",), "module": ("app",)}
     check("functions", "exclusive_time", **narrowed)
     double_click(row(page, "app.burn"))
-    line = page.locator(".row", has_text="range(2000)")
+    line = page.locator(".row", has_text="range(20_000")
     hottest = recording.rows("lines", **narrowed)[0]
     expect(line.locator("[data-column=exclusive_time]")).to_have_text(
         format_time(hottest["exclusive_time"])

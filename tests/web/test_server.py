@@ -43,7 +43,7 @@ def test_an_export_has_source_text_only_when_asked(shop):
     )
     for options, expected in (([], False), (["--embed-sources"], True)):
         shop.cutaway("export", recording.path, "--to", "html", "-o", "page.html", *options)
-        assert ("range(2000)" in (shop.folder / "page.html").read_text()) == expected
+        assert ("range(20_000" in (shop.folder / "page.html").read_text()) == expected
     assert "part of the command" in shop.refusal(
         "export", "run.cutaway", "--to", "html", "-o", "run.cutaway"
     )

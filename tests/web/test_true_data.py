@@ -130,8 +130,8 @@ def test_threads_of_one_name_and_many_marks(shop, page, serve):
 
     # The clicked line, and one that only calls out.
     visit(page, url + "#view=lines&frames=python")
-    double_click(page.locator(".row", has_text="range(2000)").first)
-    expect(page.locator("[aria-selected=true]")).to_contain_text("range(2000)")
+    double_click(page.locator(".row", has_text="range(20_000").first)
+    expect(page.locator("[aria-selected=true]")).to_contain_text("range(20_000")
     visit(page, url + "#view=source&function=caller")
     double_click(page.locator(".row", has_text="burn(0.05)"))
     expect(page.locator("[aria-selected=true]")).to_contain_text("CALL")
