@@ -57,11 +57,18 @@ def pytest_runtest_teardown(item):
     return (yield from _within_limit(item))
 
 
+def _end_module_fixtures(item):
+    """A recording that a module's tests share would miss its clock in the same way again."""
+    item.session._setupstate.teardown_exact(item.getparent(pytest.Module).parent)
+
+
 @pytest.hookimpl(tryfirst=True)
 def pytest_runtest_protocol(item, nextitem):
     item.ihook.pytest_runtest_logstart(nodeid=item.nodeid, location=item.location)
     misses = []
     for _ in range(TRIES):
+        if misses:
+            _end_module_fixtures(item)
         reports = runtestprotocol(item, log=False, nextitem=nextitem)
         if not item.stash[_MISSED_ONLY_CLOCKS] or reports[-1].failed:
             break

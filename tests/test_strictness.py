@@ -11,14 +11,18 @@ HEAD = """
     import ctypes, pathlib, pytest, signal, subprocess
     from support import by_the_clock
     def helper(): assert False
-    def test_it():
+    @pytest.fixture(scope="module")
+    def shared(): return []
+    def test_it(shared):
         with open("tries", "a") as tries: tries.write("x")
         count = len(pathlib.Path("tries").read_text())
 """
 
 
 def run(shop, *lines):
-    shop.write("test_it.py", HEAD + "".join(f"        {line}\n" for line in lines))
+    body = "".join(f"        {line}\n" for line in lines)
+    # A module's fixtures end with its last test in any case.
+    shop.write("test_it.py", HEAD + body, "def test_next(shared): pass")
     shop.write("conftest.py", "import strictness\nstrictness.TIMEOUT = 2")
     settings = {"PYTHONPATH": f"{ROOT}:{ROOT / 'tests'}", "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
     result = shop.run(sys.executable, "-m", "pytest", "-pstrictness", env=os.environ | settings)
@@ -29,6 +33,7 @@ def run(shop, *lines):
     ("lines", "status", "tries"),
     [
         (["with by_the_clock(): assert count == 2"], 0, 2),
+        (["shared.append(count)", "with by_the_clock(): assert shared == [2]"], 0, 2),
         (["with by_the_clock(): assert False"], 1, 3),
         (["with by_the_clock(): assert False", "assert count == 2"], 1, 1),
         (["with by_the_clock(): helper()"], 1, 1),
