@@ -67,13 +67,19 @@ def test_rows_merge_until_they_are_split(recording):
 
 
 def test_filters_combine_and_percentages_follow(recording):
+    spent = {row["thread_name"]: row["inclusive_time"] for row in recording.rows("threads")}
     row = recording.function("Second.run", thread=("First", "Second"))
-    assert row["inclusive_time_pct"] == approx(66.7, abs=4)
-    assert recording.seconds_in("burn", process=("#2",)) == approx(0.1, rel=0.1)
+    assert row["inclusive_time"] == recording.function("Second.run")["inclusive_time"]
+    both = spent["First"] + spent["Second"]
+    assert row["inclusive_time_pct"] == approx(100 * row["inclusive_time"] / both)
+    child = recording.function("burn", process=("#2",))
+    assert child["process_id"] == recording.profile.processes.pid[1]
+    assert (
+        child["inclusive_time"] == recording.function("burn", ignore=(r"\.run$",))["inclusive_time"]
+    )
+    middle = int(recording.profile.threads.begin_time[1]) / 1e9
     total = recording.table("functions").totals["samples"]
-    halves = [
-        recording.table("functions", **half).totals for half in ({"end": 0.3}, {"start": 0.3})
-    ]
+    halves = [recording.table("functions", **{edge: middle}).totals for edge in ("end", "start")]
     assert 0 < halves[0]["samples"] == total - halves[1]["samples"] < total
     assert 0 < recording.table("functions", cpu=tuple(range(1024))).totals["samples"] <= total
 
