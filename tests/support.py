@@ -64,6 +64,32 @@ KEEP void burn(double seconds) {
         for (volatile int i = left > 0.004 ? 500000 : 20000; i > 0; i--) {}
 }
 """
+# These wait until another thread has begun its wait, which no sleep can promise.
+UNTIL_BLOCKED_PY = """
+import threading, time
+def until_blocked(thread=threading.main_thread()):
+    while True:
+        with open(f"/proc/self/task/{thread.native_id}/syscall") as file: call = file.read().split()
+        # A futex without a time-out: a wait for the GIL has one.
+        if call[0] == "202" and call[4] == "0x0": return
+        time.sleep(0.001)
+"""
+UNTIL_BLOCKED_C = """
+#include <fcntl.h>
+#include <glob.h>
+static void until_others_are_blocked(void) {
+    for (int running = 2; running > 1; usleep(1000)) {
+        glob_t threads; glob("/proc/self/task/*/stat", 0, 0, &threads);
+        running = threads.gl_pathc;
+        for (int i = 0; i < threads.gl_pathc; i++) {
+            char status[100] = ""; int file = open(threads.gl_pathv[i], O_RDONLY);
+            read(file, status, sizeof status - 1), close(file);
+            running -= strstr(status, ") S ") != 0;
+        }
+        globfree(&threads);
+    }
+}
+"""
 
 
 class by_the_clock:  # noqa: N801

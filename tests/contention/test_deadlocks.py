@@ -52,7 +52,7 @@ STUCK = {
     "inversion": """
         def take(first, second):
             first.acquire()
-            time.sleep(0.2)
+            while not second.locked(): time.sleep(0.001)
             second.acquire()
         start(lambda: take(lock, other), "left")
         start(lambda: take(other, lock), "right")

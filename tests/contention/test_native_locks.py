@@ -5,7 +5,7 @@ import random
 import numpy as np
 import pytest
 from pytest import approx
-from support import by_the_clock
+from support import UNTIL_BLOCKED_C, by_the_clock
 
 from cutaway.ingest.moments import Moments
 from cutaway.methods.contention.blame import share_out
@@ -14,12 +14,15 @@ CONTENTION = "--method contention"
 
 
 def test_each_primitive_is_timed_counted_and_blamed(shop):
-    program = shop.compile("""
+    program = shop.compile(
+        UNTIL_BLOCKED_C
+        + """
         #include <semaphore.h>
         pthread_mutex_t table_lock, quiet_lock; pthread_rwlock_t index_lock; sem_t permits;
         pthread_barrier_t step;
         #define ROUNDS(body) for (int i = 0; i < 10; i++) { body; pthread_barrier_wait(&step); }
-        #define HOLD(take, give) ROUNDS(take; pthread_barrier_wait(&step); usleep(20000); give)
+        #define HOLD(take, give) ROUNDS(take; pthread_barrier_wait(&step); \\
+            until_others_are_blocked(); usleep(18000); give)
         KEEP void *hog(void *unused) {
             pthread_setname_np(pthread_self(), "hog");
             HOLD(pthread_mutex_lock(&table_lock), pthread_mutex_unlock(&table_lock))
@@ -39,7 +42,8 @@ def test_each_primitive_is_timed_counted_and_blamed(shop):
             pthread_join(thread, 0);
             printf("[%f, %f, %f]", waited[0], waited[1], waited[2]);
         }
-    """)
+    """
+    )
     recording = shop.record(program, options=CONTENTION)
     waited = dict(zip(["table_lock", "index_lock", "permits"], recording.printed, strict=True))
     rows = recording.rows("resources")
@@ -69,12 +73,14 @@ def test_heap_mutexes_at_one_address_are_apart_and_named_by_use(shop):
                 auto account = new Account;
                 account->mutex.lock();
                 std::thread other(deposit, account);
-                usleep(30000); account->mutex.unlock(); other.join();
+                until_others_are_blocked(); usleep(20000); account->mutex.unlock(); other.join();
                 delete account;
             }
         }
     """
-    recording = shop.record(shop.compile(source, name="prog.cpp"), options=CONTENTION)
+    recording = shop.record(
+        shop.compile(UNTIL_BLOCKED_C + source, name="prog.cpp"), options=CONTENTION
+    )
     assert [(r["resource_name"], r["contentions"]) for r in recording.rows("resources")] == [
         ("account->mutex", 1)
     ] * 3
@@ -82,7 +88,9 @@ def test_heap_mutexes_at_one_address_are_apart_and_named_by_use(shop):
 
 
 def test_errors_timeouts_and_cancellation_behave_as_before(shop):
-    program = shop.compile("""
+    program = shop.compile(
+        UNTIL_BLOCKED_C
+        + """
         #include <semaphore.h>
         pthread_mutex_t checked = PTHREAD_ERRORCHECK_MUTEX_INITIALIZER_NP, plain, robust;
         pthread_cond_t never; sem_t empty;
@@ -99,14 +107,15 @@ def test_errors_timeouts_and_cancellation_behave_as_before(shop):
             SHOW(pthread_cond_timedwait(&never, &plain, &past));
             SHOW(sem_trywait(&empty)); SHOW(sem_timedwait(&empty, &past)); SHOW(sem_post(&empty));
             SHOW(sem_timedwait(&empty, &bad)); SHOW(sem_wait(&empty));
-            pthread_create(&thread, 0, stuck, 0); usleep(20000); pthread_cancel(thread);
+            pthread_create(&thread, 0, stuck, 0); until_others_are_blocked(); pthread_cancel(thread);
             pthread_join(thread, &result); SHOW(result == PTHREAD_CANCELED);
             pthread_mutexattr_t kind; pthread_mutexattr_init(&kind);
             pthread_mutexattr_setrobust(&kind, 1); pthread_mutex_init(&robust, &kind);
             pthread_create(&thread, 0, die, 0); pthread_join(thread, 0);
             SHOW(pthread_mutex_lock(&robust));
         }
-    """)
+    """
+    )
     waits = shop.record_unharmed(program, options=CONTENTION).rows("waits")
     assert [(wait["resource_name"], wait["outcome"]) for wait in waits] == [
         ("plain", "timed_out"),

@@ -7,7 +7,7 @@ import time
 
 import pytest
 from pytest import approx
-from support import ask, by_the_clock
+from support import UNTIL_BLOCKED_PY, ask, by_the_clock
 
 CONTENTION = "--method contention"
 
@@ -20,11 +20,11 @@ ROUNDS = """
             while phase[0] != step: time.sleep(0.001)
         def holding():
             for _ in range(rounds):
-                until(0); hold(lambda: (phase.__setitem__(0, 1), until(2), time.sleep(0.02)))
+                until(0); hold(lambda: (phase.__setitem__(0, 1), until_blocked(), time.sleep(0.02)))
         holder = threading.Thread(target=holding, name="holder")
         holder.start()
         for _ in range(rounds):
-            until(1); phase[0] = 2; start = time.perf_counter()
+            until(1); start = time.perf_counter()
             wait(); waited.append(time.perf_counter() - start); phase[0] = 0
         holder.join()
         return sum(waited)
@@ -36,9 +36,11 @@ def by_name(rows):
 
 
 def test_locks_their_names_and_their_holders(shop, python):
-    script = shop.script(
-        ROUNDS
-        + """
+    script = shop.write(
+        "app.py",
+        UNTIL_BLOCKED_PY,
+        ROUNDS,
+        """
     db, unused = threading.Lock(), threading.Lock()
     class Store:
         def __init__(self):
@@ -56,7 +58,7 @@ def test_locks_their_names_and_their_holders(shop, python):
     print(json.dumps({"db": in_rounds(refresh, query),
                       "Store._guard": in_rounds(store.guarded, store.guarded),
                       "Store.slots": in_rounds(store.limited, store.limited)}))
-    """
+    """,
     )
     recording = shop.record(python, script, options=CONTENTION)
     resources, holders = by_name(recording.rows("resources")), by_name(recording.rows("holders"))
@@ -74,11 +76,11 @@ def test_locks_their_names_and_their_holders(shop, python):
         "semaphore",
     ]
     assert "unused" not in resources
-    assert (resources["db"]["line_number"], holders["db"]["source_text"]) == (22, "with db: work()")
+    assert (resources["db"]["line_number"], holders["db"]["source_text"]) == (23, "with db: work()")
     assert recording.function("query", resource=("db",))["exclusive_contentions"] == 10
     sentence = next(f.text for f in recording.table("summary").findings if "`db`" in f.text)
     assert sentence.endswith(
-        "in 10 waits at app.py:34; `holder` held it, in refresh() at app.py:32."
+        "in 10 waits at app.py:35; `holder` held it, in refresh() at app.py:33."
     )
 
 
@@ -102,17 +104,22 @@ def test_the_gil(shop, python):
     recording = shop.record(python, script, options=CONTENTION)
     waits = recording.rows("waits", focus=("app.nap",))
     waits = [wait for wait in waits if wait["duration"] > 15e6]
-    assert [(wait["resource_kind"], wait["holder_thread_name"]) for wait in waits] == [
-        ("gil", "spinner")
-    ] * 20
-    assert {wait["holder_function_name"] for wait in waits} == {"app.spin"}
+    assert {
+        (wait["resource_kind"], wait["holder_thread_name"], wait["holder_function_name"])
+        for wait in waits
+    } == {("gil", "spinner", "app.spin")}
     with by_the_clock():
+        # A spinner that gets no processor during a nap causes no wait after it.
+        assert len(waits) == 20
         # The program's own figure includes its waits for a processor.
         assert 20 * 0.02 <= sum(wait["duration"] for wait in waits) / 1e9 <= recording.printed
 
 
 def test_waiting_for_work_is_shown_on_request(shop, python):
-    script = shop.script("""
+    script = shop.write(
+        "app.py",
+        UNTIL_BLOCKED_PY,
+        """
         import queue, threading
         jobs, simple = queue.Queue(), queue.SimpleQueue()
         stop, changed = threading.Event(), threading.Condition()
@@ -122,55 +129,58 @@ def test_waiting_for_work_is_shown_on_request(shop, python):
             stop.wait()
             with changed:
                 changed.wait()
-            time.sleep(0.05)
+            until_blocked(), time.sleep(0.03)
         def notify():
             with changed: changed.notify()
         thread = threading.Thread(target=worker, name="worker")
         thread.start()
         for action in (lambda: jobs.put(1), lambda: simple.put(1), stop.set, notify):
-            time.sleep(0.05); action()
+            until_blocked(thread); time.sleep(0.03); action()
         thread.join()
-    """)
+    """,
+    )
     recording = shop.record(python, script, options=CONTENTION)
     rows = [row for row in recording.rows("resources", waits="all") if row["blocked_time"] > 25e6]
-    assert {row["resource_name"]: (row["resource_kind"], row["contentions"]) for row in rows} == {
-        "jobs": ("queue", 1),
-        "simple": ("queue", 1),
-        "stop": ("event", 1),
-        "changed": ("condition", 1),
-        "thread worker": ("join", 1),
+    found = {(row["resource_name"], row["resource_kind"], row["contentions"]) for row in rows}
+    planted = {
+        ("jobs", "queue", 1),
+        ("simple", "queue", 1),
+        ("stop", "event", 1),
+        ("changed", "condition", 1),
+        ("thread worker", "join", 1),
     }
+    assert planted <= found
     with by_the_clock():
+        assert len(rows) == len(planted)
         assert recording.table("functions").totals["blocked_time"] < 25e6
 
 
 def test_one_acquisition_counts_once_however_often_it_wakes(shop, python):
-    script = shop.script("""
+    script = shop.write(
+        "app.py",
+        UNTIL_BLOCKED_PY,
+        """
         import signal, threading
         lock, slots = threading.Lock(), threading.Semaphore(0)
         signal.signal(signal.SIGUSR1, lambda *_: None)
+        def pause(): until_blocked(), time.sleep(0.01)
         def tease():
             for _ in range(5):
-                time.sleep(0.01); signal.pthread_kill(threading.main_thread().ident, signal.SIGUSR1)
+                pause(); signal.pthread_kill(threading.main_thread().ident, signal.SIGUSR1)
             lock.release()
             for _ in range(5):
-                time.sleep(0.01)
+                pause()
                 with slots._cond: slots._cond.notify()
-            time.sleep(0.01); slots.release()
+            pause(); slots.release()
         lock.acquire()
         threading.Thread(target=tease).start()
         lock.acquire()
         slots.acquire()
-    """)
+    """,
+    )
     rows = shop.record(python, script, options=CONTENTION).rows("resources")
-    assert {
-        r["resource_name"]: r["contentions"]
-        for r in rows
-        if r["resource_kind"] != "gil" and r["blocked_time"] > 25e6
-    } == {
-        "lock": 1,
-        "slots": 1,
-    }
+    long = [r for r in rows if r["resource_kind"] != "gil" and r["blocked_time"] > 25e6]
+    assert {r["resource_name"]: r["contentions"] for r in long} == {"lock": 1, "slots": 1}
 
 
 def test_a_reused_address_is_a_new_lock_and_timeouts_still_work(shop, python):
@@ -251,9 +261,9 @@ def test_with_sampling_in_one_run(shop):
     with by_the_clock():
         assert whole["inclusive_blocked_time"] > 0.15e9
     (wait,) = recording.rows("waits", resource=("lock",))
-    start = wait["begin_time"] / 1e9 + 0.05
-    part = recording.table("resources", resource=("lock",), start=start, end=start + 0.05).totals
-    assert part == {"blocked_time": approx(0.05e9, rel=1e-3), "contentions": 0}
+    start, end = ((wait["begin_time"] + wait["duration"] * n / 3) / 1e9 for n in (1, 2))
+    part = recording.table("resources", resource=("lock",), start=start, end=end).totals
+    assert part == {"blocked_time": approx(wait["duration"] / 3, rel=1e-3), "contentions": 0}
     waiter = recording.rows("threads", method="contention")[0]
     assert waiter["blocked_life_pct"] == approx(
         100 * waiter["inclusive_blocked_time"] / waiter["life_time"]
@@ -261,28 +271,38 @@ def test_with_sampling_in_one_run(shop):
 
 
 def test_the_self_check_counts_the_waits_that_are_shown(shop):
-    script = shop.script("""
+    script = shop.write(
+        "app.py",
+        UNTIL_BLOCKED_PY,
+        """
         import queue, threading
         jobs = queue.SimpleQueue()
         worker = threading.Thread(target=lambda: list(iter(jobs.get, None)))
         worker.start()
-        for job in [*range(60), None]: time.sleep(0.002), jobs.put(job)
-    """)
+        for job in [*range(60), None]: until_blocked(worker), jobs.put(job)
+    """,
+    )
     recording = shop.record(sys.executable, script, options=CONTENTION)
     locks, everything = (recording.table("summary", waits=waits) for waits in ("locks", "all"))
-    assert everything.totals["contentions"] > locks.totals["contentions"] + 20
+    assert everything.totals["contentions"] > locks.totals["contentions"] + 60
     for table in (locks, everything):
         check = table.facts["self_check"]
         assert check["unnamed_frames"] <= check["events"] == table.totals["contentions"]
 
 
 def test_a_holder_in_a_lambda_is_not_named_after_the_rest_of_its_line(shop):
-    script = shop.script("""
+    script = shop.write(
+        "app.py",
+        UNTIL_BLOCKED_PY,
+        """
         import threading
         lock = threading.Lock()
-        threading.Thread(target=lambda: (lock.acquire(), time.sleep(0.2), lock.release())).start()
-        time.sleep(0.05), lock.acquire()
-    """)
+        def linger(): until_blocked(), time.sleep(0.1)
+        threading.Thread(target=lambda: (lock.acquire(), linger(), lock.release())).start()
+        while not lock.locked(): time.sleep(0.001)
+        lock.acquire()
+    """,
+    )
     recording = shop.record(sys.executable, script, options=CONTENTION)
     (holder,) = recording.rows("holders", resource=("lock",))
     assert holder["function_name"] == "app.<lambda>"

@@ -35,7 +35,8 @@ DISTURBANCES = {
         ticks = []
         signal.signal(signal.SIGPROF, lambda *_: ticks.append(1))
         signal.setitimer(signal.ITIMER_PROF, 0.02)
-        burn(0.06)
+        while not ticks and time.thread_time() < 5: burn(0.02)
+        burn(0.04)
         print(ticks)
     """,
     "uses the sampler's signal": """

@@ -2,7 +2,6 @@
 
 import signal
 import sys
-import time
 from pathlib import Path
 
 import pytest
@@ -83,7 +82,6 @@ def test_timed_waits_keep_their_state_after_a_stop(shop):
             "sleep": lambda: ctypes.CDLL(None).sleep(60),
         }.items():
             threading.Thread(target=wait, name=name).start()
-        time.sleep(0.2)
         print(flush=True)
     """)
     with shop.running(sys.executable, script) as program:
@@ -92,7 +90,7 @@ def test_timed_waits_keep_their_state_after_a_stop(shop):
             paths = Path(f"/proc/{program.pid}/task").glob("*/stat")
             return {path.read_text().rpartition(")")[2].split()[0] for path in paths}
 
-        time.sleep(0.1)
+        wait_until(lambda: states() == {"S"})
         program.send_signal(signal.SIGSTOP)
         wait_until(lambda: states() == {"T"})
         program.send_signal(signal.SIGCONT)

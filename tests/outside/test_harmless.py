@@ -110,7 +110,8 @@ def test_a_stop_signal_that_lands_on_another_thread(shop):
         from cutaway.recorder.pidfd import wait_for_any
         from cutaway.recorder.stop_request import listen_for_stop
         stop = listen_for_stop()
+        before = wait_for_any([stop], 0)
         threading.Timer(0.1, signal.raise_signal, [signal.SIGTERM]).start()
-        print(wait_for_any([stop], 0), wait_for_any([stop], 1e12))
+        print(before, wait_for_any([stop], 1e12))
     """
     assert shop.run(sys.executable, shop.script(source)).stdout == "False True\n"

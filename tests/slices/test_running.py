@@ -44,7 +44,8 @@ class Running:
         program = shop.compile(source)
         self.recorder = shop.start(program, options=f"--method {method}", env=os.environ | settings)
         self.play(1, is_paced=False)
-        wait_until((pointer := shop.folder / "run.cutaway").exists)
+        pointer = shop.folder / "run.cutaway"
+        wait_until(lambda: pointer.exists() and b"spool_path" in pointer.read_bytes())
         session = Session.from_bytes(pointer.read_bytes())
         self.spool = os.open(session.spool_path, os.O_RDONLY)
 

@@ -34,6 +34,7 @@ TWO_WAITERS = """
         with lock: pass
     for work in (first, second):
         threading.Thread(target=work, name=work.__name__).start()
+        while not lock.locked(): time.sleep(0.001)
     time.sleep(0.1)
     kept.append(b"x" * 30_000_000)
     third()

@@ -3,7 +3,7 @@ import sys
 import pytest
 from controls import EXAMPLE, cells, clipboard, double_click, open_tab, row, saved_csv, settle
 from playwright.sync_api import expect
-from support import ROOT
+from support import UNTIL_BLOCKED_PY
 
 from cutaway.model.units import format_time
 
@@ -142,13 +142,21 @@ def test_a_long_table_holds_only_the_rows_in_sight(shop, page, serve):
 
 
 def test_a_click_on_a_wait_shows_both_stacks(shop, page, serve):
-    recording = shop.record(
-        sys.executable, ROOT / "examples/service.py", options="--method contention,memory"
-    )
+    source = """
+        db = threading.Lock()
+        def serve():
+            with db: pass
+        def refresh():
+            with db: worker.start(), until_blocked(worker), time.sleep(0.2)
+        worker = threading.Thread(target=serve)
+        refresh(), worker.join()
+    """
+    script = shop.write("service.py", UNTIL_BLOCKED_PY, source)
+    recording = shop.record(sys.executable, script, options="--method contention,memory")
     page.goto(serve("open", recording.path))
     expect(page.locator(".track.memory")).to_be_visible()
     track = page.locator(".track.resource", has_text="db").locator("canvas")
-    wait = max(recording.rows("waits", resource=("db",)), key=lambda each: each["duration"])
+    (wait,) = recording.rows("waits", resource=("db",))
     share = (wait["begin_time"] + wait["duration"] / 2) / recording.profile.threads.end_time.max()
     track.click(position={"x": track.bounding_box()["width"] * share, "y": 8})
     expect(page.locator("#wait .waiter")).to_contain_text("service.serve")
