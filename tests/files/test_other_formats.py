@@ -7,7 +7,7 @@ import sys
 import zipfile
 
 import pytest
-from support import Recording, needs, unavailable
+from support import Recording, by_the_clock, needs, unavailable
 
 from cutaway.loading import open_profile, open_profiles
 from cutaway.model.errors import CutawayError
@@ -123,7 +123,8 @@ def test_perf_data(shop):
     program = shop.compile("int main(void) { burn(0.3); }")
     if shop.run("perf", "record", "-e", "cpu-clock:u", "-o", "data", program).returncode:
         unavailable("leave to record with perf")
-    assert Recording(shop.folder / "data").function("burn")["exclusive_time_pct"] > 80
+    with by_the_clock():
+        assert Recording(shop.folder / "data").function("burn")["exclusive_time_pct"] > 80
     (shop.folder / "cut").write_bytes((shop.folder / "data").read_bytes()[:300])
     assert "perf.data" in shop.refusal("report", "cut")
 

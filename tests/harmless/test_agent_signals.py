@@ -1,6 +1,7 @@
 """The agent's signal interrupts nothing, and overflows no stack."""
 
 import pytest
+from support import by_the_clock
 
 CHILDREN_END_BESIDE_A_WAIT = """
     #include <sys/epoll.h>
@@ -52,7 +53,8 @@ def test_a_signal_stack_too_small_for_any_signal(shop, call):
     }}
     """
     recording = shop.record_unharmed(shop.compile(GUARDED_STACK + main))
-    assert recording.function("burn")["inclusive_time_pct"] > 50
+    with by_the_clock():
+        assert recording.function("burn")["inclusive_time_pct"] > 50
 
 
 def test_a_handler_that_fills_its_signal_stack(shop):

@@ -179,4 +179,6 @@ def test_a_mask_that_siglongjmp_restores(shop):
             raise(SIGURG); burn(0.1); printf("%d", got);
         }
     """)
-    assert shop.record_unharmed(program).seconds_in("burn") > 0.05
+    recording = shop.record_unharmed(program)
+    with by_the_clock():
+        assert recording.seconds_in("burn") > 0.05

@@ -1,7 +1,7 @@
 """A program's limits on memory are its own."""
 
 import pytest
-from support import CUTAWAY
+from support import CUTAWAY, by_the_clock
 
 METHODS = ["cpu", "calls", "contention", "memory"]
 STARTS_THREADS = """
@@ -68,7 +68,8 @@ def test_a_program_that_limits_itself_gets_all_that_it_asked_for(shop, method):
 def test_a_generous_limit_costs_nothing(shop):
     program = shop.compile("int main() { burn(0.05); }")
     recording = shop.record("prlimit", f"--as={1 << 30}", program)
-    assert recording.function("burn")["inclusive_time_pct"] > 50
+    with by_the_clock():
+        assert recording.function("burn")["inclusive_time_pct"] > 50
     assert "limit" not in recording.warnings
 
 

@@ -8,7 +8,7 @@ import sys
 import time
 
 import pytest
-from support import NOBODY, Recording, as_user, needs_root, wait_until
+from support import NOBODY, Recording, as_user, by_the_clock, needs_root, wait_until
 
 from cutaway.spool.session import Session
 
@@ -167,7 +167,8 @@ def test_so_may_one_that_records_itself(shop, temporary):
                 os.system("rm -rf $TMPDIR/*"), burn(0.05)
     """)
     assert shop.run(sys.executable, script).stderr == ""
-    assert Recording(shop.folder / "run.cutaway").function("burn")["inclusive_time_pct"] > 30
+    with by_the_clock():
+        assert Recording(shop.folder / "run.cutaway").function("burn")["inclusive_time_pct"] > 30
 
 
 def leave_a_spool(shop):

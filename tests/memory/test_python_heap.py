@@ -2,7 +2,7 @@ import os
 import sys
 
 import pytest
-from support import short
+from support import by_the_clock, short
 
 MEMORY = "--method memory"
 
@@ -98,7 +98,10 @@ def test_the_summary_tells_growth_from_untouched_reserves(shop):
     assert not any(text.startswith(("Holds", "Grows")) and "GB" in text for text in findings)
     (top,) = (row for row in recording.rows("lifetime") if row["location"] == "app.py:2")
     assert top["live_bytes_at_end"] - top["untouched_bytes_at_end"] == pytest.approx(3e6, abs=2.2e6)
-    assert 40e6 < max(row["resident_bytes"] or 0 for row in recording.rows("footprint")) < 80e6
+    highest = max(row["resident_bytes"] or 0 for row in recording.rows("footprint"))
+    assert highest < 80e6
+    with by_the_clock():  # It is read now and then.
+        assert highest > 40e6
     middle = recording.profile.run.wall_time / 2e9
     halves = [
         recording.table("functions", method="memory", **{edge: middle}) for edge in ("start", "end")

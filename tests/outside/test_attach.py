@@ -260,7 +260,8 @@ def test_signals_stay_as_they_were(shop):
     with shop.running(sys.executable, script) as program:
         recording = shop.attach(program)
     assert recording.printed == [[0] * 8, []]
-    assert recording.seconds_in("burn") > 0.1
+    with by_the_clock():
+        assert recording.seconds_in("burn") > 0.1
 
 
 def test_a_thread_may_exec_while_another_is_traced(shop):

@@ -6,7 +6,7 @@ import time
 from pathlib import Path
 
 import pytest
-from support import Recording, wait_until
+from support import Recording, by_the_clock, wait_until
 
 SPIN = "print(flush=True)\nwhile True: burn(1)"
 STOP_SIGNALS = [signal.SIGINT, signal.SIGTERM, signal.SIGHUP]
@@ -68,7 +68,8 @@ def test_ignored_signals_interrupt_no_thread(shop, is_launched):
         with shop.running(sys.executable, script) as program:
             recording = shop.attach(program, "--rate 5000")
     assert recording.printed == [0]
-    assert recording.function("supervise")["inclusive_samples"] > 100
+    with by_the_clock():
+        assert recording.function("supervise")["inclusive_samples"] > 100
 
 
 def test_a_stopped_or_killed_recorder_leaves_the_program_running(shop):
@@ -78,7 +79,8 @@ def test_a_stopped_or_killed_recorder_leaves_the_program_running(shop):
             recorder.send_signal(number)
             wait_for_progress(program)
         recorder.communicate()
-    assert Recording(shop.folder / "run.cutaway").function("burn")["inclusive_time_pct"] > 50
+    with by_the_clock():
+        assert Recording(shop.folder / "run.cutaway").function("burn")["inclusive_time_pct"] > 50
 
 
 @pytest.mark.parametrize("number", STOP_SIGNALS)
@@ -90,7 +92,8 @@ def test_a_hail_of_stop_signals_gives_a_recording(shop, number):
             time.sleep(0.002)
         errors = recorder.communicate()[1]
     assert recorder.returncode == 0, errors
-    assert Recording(shop.folder / "run.cutaway").function("burn")["inclusive_time_pct"] > 50
+    with by_the_clock():
+        assert Recording(shop.folder / "run.cutaway").function("burn")["inclusive_time_pct"] > 50
 
 
 @pytest.mark.parametrize("number", STOP_SIGNALS)

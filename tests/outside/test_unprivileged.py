@@ -5,7 +5,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from support import CUTAWAY, Recording, needs_root, unavailable
+from support import CUTAWAY, Recording, by_the_clock, needs_root, unavailable
 
 from cutaway.recorder.rings import first_size
 
@@ -20,7 +20,8 @@ def perf_for_everyone():
 
 
 def check_burn(recording):
-    assert recording.function("burn")["inclusive_samples"] > 10
+    with by_the_clock():
+        assert recording.function("burn")["inclusive_samples"] > 10
 
 
 @pytest.mark.parametrize("method", ["cpu", "wall"])

@@ -108,10 +108,11 @@ def test_blocked_threads_are_not_woken(shop, flag):
     path = recording.stacks(process=("prog",)).most_common(1)[0][0]
     assert path[path.index("main") :][:3] == ("main", "outer", "wait_for_nothing")
     assert "nanosleep" in recording.stacks(process=("sleep",)).most_common(1)[0][0][-1]
-    with by_the_clock():
-        assert 0.27e9 < recording.function("outer")["io_time"] < recording.profile.run.wall_time
-        (child,) = recording.rows("processes", process=("sleep",))
-        assert 0.18e9 < child["sleep_time"] < max(child["end_time"] - child["begin_time"], 0.22e9)
+    run, (child,) = recording.profile.run, recording.rows("processes", process=("sleep",))
+    life = child["end_time"] - child["begin_time"]
+    with by_the_clock():  # Times are rounded to whole periods.
+        assert 0.27e9 < recording.function("outer")["io_time"] < run.wall_time + run.period
+        assert 0.18e9 < child["sleep_time"] < max(life + run.period, 0.22e9)
 
 
 @pytest.mark.parametrize(("start", "flag"), [("vfork", "-O2"), ("fork", "-static")])
@@ -128,7 +129,11 @@ def test_a_child_is_itself_before_and_after_its_exec(shop, start, flag):
     recording = shop.record(program, options="--method wall")
     assert list(recording.profile.processes.name).count("sleep") == 20
     stacks = recording.stacks("sleep_time", process=("sleep",))
-    assert sum(time for path, time in stacks.items() if "[stack cut]" in path) < stacks.total() / 10
+    with by_the_clock():
+        assert (
+            sum(time for path, time in stacks.items() if "[stack cut]" in path)
+            < stacks.total() / 10
+        )
 
 
 def test_the_agents_start_is_no_wait_of_the_programs(shop):

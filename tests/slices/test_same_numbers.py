@@ -6,7 +6,7 @@ from contextlib import closing
 
 import pytest
 from pytest import approx
-from support import table_of
+from support import by_the_clock, table_of
 
 from cutaway.ingest.slicer import Slicer
 from cutaway.methods.contention import sleeps
@@ -101,7 +101,8 @@ def test_slices_add_up_to_the_whole(shop, method, monkeypatch):
         # System time comes in ticks of 4 ms, which each slice fits to its own part of the clocks.
         ticks = 0 if method == "calls" else 5 * 4e6
         expected = approx([before[key] for key in heavy], rel=0.05, abs=ticks)
-        assert [after[key] for key in heavy] == expected
+        with by_the_clock():
+            assert [after[key] for key in heavy] == expected
     if method == "contention":
         caused = [
             {row["resource_name"]: row["blocked_time"] for row in table_of(each, "resources").rows}

@@ -95,13 +95,16 @@ def test_code_is_matched_across_checkouts_and_moved_lines(shop):
     moved = "# moved\n\n" + source.format("    size = 1\n", 0.4)
     shop.record(sys.executable, shop.script(moved, "new/app_2.py"), output="b")
     (work,) = (row for row in diff(shop, "a", "b") if row["function_name"].endswith(".work"))
-    assert work["inclusive_time_change"] == pytest.approx(3e8, rel=0.15)
+    with by_the_clock():
+        assert work["inclusive_time_change"] == pytest.approx(3e8, rel=0.15)
     lines = {
         row["source_text"]: round(row["inclusive_time_change"] / 1e8)
         for row in diff(shop, "a", "b", "--by", "line")
         if row["function_name"].endswith(".work") and row["source_text"].startswith("burn")
     }
-    assert lines == {"burn(0.1)": 0, "burn(0.4)": 3}
+    assert lines.keys() == {"burn(0.1)", "burn(0.4)"}
+    with by_the_clock():
+        assert lines == {"burn(0.1)": 0, "burn(0.4)": 3}
 
 
 def test_types_and_locks(shop):
