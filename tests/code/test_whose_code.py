@@ -12,6 +12,10 @@ import cutaway
 from cutaway.symbols.commands import targets_of
 
 SITE = "env/lib/python3.11/site-packages"
+ADDED_BY_THE_LINKER = {
+    *("[linker stub]", "_start", "_init", "_fini", "frame_dummy"),
+    *("register_tm_clones", "deregister_tm_clones", "__do_global_dtors_aux"),
+}
 
 
 def install(shop, name, source, module=None, scripts="", **metadata):
@@ -53,7 +57,9 @@ def own_packages(recording):
 
 
 def files_of(rows):
-    return {row["source_file_name"] for row in rows if row["section"] == "lines"}
+    """Without those in which a sample or two may fall, such as an empty `__init__.py`."""
+    lines = [row for row in rows if row["section"] == "lines"]
+    return {row["source_file_name"] for row in lines if row["inclusive_time"] > 10e6}
 
 
 @pytest.mark.parametrize(
@@ -218,7 +224,7 @@ def test_a_header_of_the_system_is_never_the_users(shop):
         }
         """
     recording = shop.record(shop.compile(source, name="prog.cpp"))
-    assert own_functions(recording, "*") - {"_start", "[linker stub]"} == {"main", "store::order"}
+    assert own_functions(recording, "*") - ADDED_BY_THE_LINKER == {"main", "store::order"}
     assert own_functions(recording, "store::*") == {"store::order"}
 
 
