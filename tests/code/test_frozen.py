@@ -57,6 +57,9 @@ def test_an_interpreter_may_be_unloaded_without_being_finalised(shop, python):
         int main(int count, char **words) {
             for (int round = 0; round < 2; round++) {
                 void *python = dlopen(words[1], RTLD_NOW | RTLD_GLOBAL);
+                /* An extension that a .pth file imports would keep the library loaded. */
+                int *no_site = dlsym(python, "Py_NoSiteFlag");
+                if (no_site) *no_site = 1;
                 ((void (*)(int))dlsym(python, "Py_InitializeEx"))(0);
                 ((int (*)(char *))dlsym(python, "PyRun_SimpleString"))("kept = [0.5] * 99");
                 dlclose(python);
