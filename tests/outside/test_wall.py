@@ -190,10 +190,12 @@ def test_event_loop_stalls_name_their_lines(shop, python):
     findings = " ".join(finding.text for finding in recording.table("summary").findings)
     assert "asleep in app.main at app.py:7" in findings
     assert " in app.work at app.py:4" in findings
-    state = "running" if used > worked / 2 else "waiting for a processor"
+    # Beside one other busy thread the two are even, and either may lead.
+    shares = {"running": used / worked, "waiting for a processor": 1 - used / worked}
+    leading = [state for state, share in shares.items() if share > 0.4]
     stalls = recording.profile.stalls
     with by_the_clock():
-        assert f"{state} in app.work at app.py:4" in findings
+        assert any(f"{state} in app.work at app.py:4" in findings for state in leading)
         assert sorted((stalls.end_time - stalls.timestamp) / 1e9)[-2:] == approx(
             sorted([slept, worked]), rel=0.1
         )
