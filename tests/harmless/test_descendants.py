@@ -45,7 +45,9 @@ def test_every_way_in_c(shop):
     spent = [row["inclusive_time"] / 1e9 for row in rows if row["function_name"] == "work"]
     assert len(spent) == 14
     with by_the_clock():
-        assert spent == approx([0.04] * 14, abs=0.012)
+        # Ticks can give each a few too many or too few, which evens out in the sum.
+        assert spent == approx([0.04] * 14, abs=0.018)
+        assert sum(spent) == approx(0.04 * 14, rel=0.1)
     assert recording.self_check["unfollowed_processes"] == 0
 
 
