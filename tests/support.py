@@ -34,12 +34,14 @@ needs_root = pytest.mark.needs_root
 clock_misses = []
 
 # Goes before a test program, which then burns a known amount of CPU time in a known function.
+# It reads its clock often only near the end. Each reading is system time, which only the kernel's
+# sparse ticks can sample, and on a busy processor it ends the thread's turn before such a tick.
 BURN_PY = """
 import time
 def burn(seconds):
     end = time.thread_time() + seconds
-    while time.thread_time() < end:
-        for _ in range(2000): pass
+    while (left := end - time.thread_time()) > 0:
+        for _ in range(20_000 if left > 0.004 else 2000): pass
 """
 BURN_C = """
 #define _GNU_SOURCE 1
@@ -58,8 +60,34 @@ static double seconds_on(clockid_t clock) {
 }
 static double cpu(void) { return seconds_on(CLOCK_THREAD_CPUTIME_ID); }
 KEEP void burn(double seconds) {
-    for (double end = cpu() + seconds; cpu() < end;)
-        for (volatile int i = 0; i < 20000; i++) {}
+    for (double end = cpu() + seconds, left; (left = end - cpu()) > 0;)
+        for (volatile int i = left > 0.004 ? 500000 : 20000; i > 0; i--) {}
+}
+"""
+# These wait until another thread has begun its wait, which no sleep can promise.
+UNTIL_BLOCKED_PY = """
+import threading, time
+def until_blocked(thread=threading.main_thread()):
+    while True:
+        with open(f"/proc/self/task/{thread.native_id}/syscall") as file: call = file.read().split()
+        # A futex without a time-out: a wait for the GIL has one.
+        if call[0] == "202" and call[4] == "0x0": return
+        time.sleep(0.001)
+"""
+UNTIL_BLOCKED_C = """
+#include <fcntl.h>
+#include <glob.h>
+static void until_others_are_blocked(void) {
+    for (int running = 2; running > 1; usleep(1000)) {
+        glob_t threads; glob("/proc/self/task/*/stat", 0, 0, &threads);
+        running = threads.gl_pathc;
+        for (int i = 0; i < threads.gl_pathc; i++) {
+            char status[100] = ""; int file = open(threads.gl_pathv[i], O_RDONLY);
+            read(file, status, sizeof status - 1), close(file);
+            running -= strstr(status, ") S ") != 0;
+        }
+        globfree(&threads);
+    }
 }
 """
 

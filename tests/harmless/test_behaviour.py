@@ -35,7 +35,8 @@ DISTURBANCES = {
         ticks = []
         signal.signal(signal.SIGPROF, lambda *_: ticks.append(1))
         signal.setitimer(signal.ITIMER_PROF, 0.02)
-        burn(0.06)
+        while not ticks and time.thread_time() < 5: burn(0.02)
+        burn(0.04)
         print(ticks)
     """,
     "uses the sampler's signal": """
@@ -178,4 +179,6 @@ def test_a_mask_that_siglongjmp_restores(shop):
             raise(SIGURG); burn(0.1); printf("%d", got);
         }
     """)
-    assert shop.record_unharmed(program).seconds_in("burn") > 0.05
+    recording = shop.record_unharmed(program)
+    with by_the_clock():
+        assert recording.seconds_in("burn") > 0.05
