@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 import write_reference
-from support import ROOT
+from support import ROOT, by_the_clock
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 WITH_COMMANDS = [
@@ -49,4 +49,5 @@ def test_every_command_runs(shop, page, monkeypatch):
 
 def test_the_example_runs(shop):
     recording = shop.record(sys.executable, ROOT / "examples/orders.py")
-    assert recording.function("load_orders")["inclusive_time_pct"] > 10
+    with by_the_clock():
+        assert recording.function("load_orders")["inclusive_time_pct"] > 10

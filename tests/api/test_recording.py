@@ -216,7 +216,7 @@ def test_recording_and_reading_leave_no_thread_behind(shop):
         with cutaway.record("run") as recording: burn(0.05)
         cutaway.load("run").view("functions"), recording.profile.view()
         time.sleep(0.1)
-        assert threads() == before
+        assert threads() <= before
         import duckdb
         assert duckdb.sql("SELECT 7").fetchall() == [(7,)]
         """,

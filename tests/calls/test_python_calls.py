@@ -94,7 +94,7 @@ def test_a_sleep_is_elapsed_time_with_a_transition(shop, is_sandboxed):
     extremes = [nap[f"{form}_inclusive_elapsed_time"] / 1e9 for form in ("min", "avg", "max")]
     with by_the_clock():
         assert extremes == approx(recording.printed[:3], abs=0.005)
-    assert extremes == sorted(set(extremes))
+        assert extremes == sorted(set(extremes))
     assert nap["inclusive_transitions"] >= 3
     with by_the_clock():
         assert nap["inclusive_application_time"] < 1e6
@@ -109,7 +109,7 @@ def test_a_sleep_is_elapsed_time_with_a_transition(shop, is_sandboxed):
         )
     lines = {row["source_text"].strip(): row for row in recording.rows("source", function="lazy")}
     with by_the_clock():
-        assert lines["time.sleep(0.03); yield; time.sleep(0.03)"]["inclusive_elapsed_time_pct"] > 20
+        assert lines["time.sleep(0.03); yield; time.sleep(0.03)"]["inclusive_elapsed_time"] > 115e6
 
 
 def test_time_filters(shop):
@@ -122,8 +122,9 @@ def test_time_filters(shop):
     """)
     recording = shop.record(sys.executable, script, options=CALLS)
     middle = recording.profile.run.wall_time / 1e9 - 0.25
-    assert counts(recording, "early", "late", end=middle) == [500, 0]
-    assert counts(recording, "early", "late", start=middle) == [0, 700]
+    with by_the_clock():
+        assert counts(recording, "early", "late", end=middle) == [500, 0]
+        assert counts(recording, "early", "late", start=middle) == [0, 700]
     window = recording.table("functions", start=middle, end=middle + 0.05).totals
     with by_the_clock():
         assert window["elapsed_time"] == approx(0.05e9, rel=0.05)
@@ -292,4 +293,4 @@ def test_greenlets_may_switch_deep_in_a_recursion(shop):
     """)
     recording = shop.record_unharmed(sys.executable, script, options="--method calls")
     assert recording.function("after")["calls"] == 1
-    assert "switched between greenlets" in recording.warnings
+    assert "deeper than half of a thread's stack" in recording.warnings

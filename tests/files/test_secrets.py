@@ -100,7 +100,12 @@ def content_of(path):
 
 def test_no_output_of_a_recording_shows_a_secret(shop):
     child = f"TOKEN={SECRET} env sleep 0; env API_KEY={SECRET} true"
-    script = shop.script(f"import os\nos.system({child!r})\nburn(0.05)\nprint(flush=True)\ninput()")
+    # Source text is shown as it is, so the secret is not in it.
+    shop.write("child", child)
+    script = shop.script("""
+        import os, pathlib
+        os.system(pathlib.Path("child").read_text()); burn(0.05); print(flush=True); input()
+    """)
     recorder = shop.start(sys.executable, script, "--password", SECRET)
     recorder.stdout.readline()
     path = shop.folder / "run.cutaway"

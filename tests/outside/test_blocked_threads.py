@@ -97,7 +97,8 @@ def test_timed_waits_keep_their_state_after_a_stop(shop):
         wait_until(lambda: states() == {"S"})
         recording = shop.record(options=f"--pid {program.pid} --duration 0.3 {WALL}")
     names = [each.name for each in STATE_MEASURES]
-    found = {row["thread_name"]: max(names, key=row.get) for row in recording.rows("threads")}
+    rows = recording.rows("threads", waits="all")
+    found = {row["thread_name"]: max(names, key=row.get) for row in rows}
     assert [found[name] for name in ("lock", "queue", "socket", "sleep")] == [
         "lock_time",
         "lock_time",

@@ -57,7 +57,7 @@ def check_states(recording, times, has_gil=True):
                 assert row[f"{state}_time"] / 1e9 == approx(times[name], rel=0.1), name
     for row in recording.rows("functions") + recording.rows("lines"):
         assert sum(row[f"{state}_time"] for state in STATES) == row["inclusive_time"]
-    for row in recording.rows("threads"):
+    for row in recording.rows("threads", waits="all"):
         with by_the_clock():
             assert row["runnable_time"] / 1e9 < times["runnable"] + 0.05
             assert row["inclusive_time"] == approx(row["life_time"], abs=5e6)
@@ -105,13 +105,17 @@ def test_blocked_threads_are_not_woken(shop, flag):
         flag,
     )
     recording = shop.record_unharmed(program, options="--method wall")
-    path = recording.stacks(process=("prog",)).most_common(1)[0][0]
+    path = recording.stacks(process=("prog",), waits="all").most_common(1)[0][0]
     assert path[path.index("main") :][:3] == ("main", "outer", "wait_for_nothing")
     assert "nanosleep" in recording.stacks(process=("sleep",)).most_common(1)[0][0][-1]
     run, (child,) = recording.profile.run, recording.rows("processes", process=("sleep",))
     life = child["end_time"] - child["begin_time"]
     with by_the_clock():  # Times are rounded to whole periods.
-        assert 0.27e9 < recording.function("outer")["io_time"] < run.wall_time + run.period
+        assert (
+            0.27e9
+            < recording.function("outer", waits="all")["io_time"]
+            < run.wall_time + run.period
+        )
         assert 0.18e9 < child["sleep_time"] < max(life + run.period, 0.22e9)
 
 

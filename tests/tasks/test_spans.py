@@ -165,7 +165,9 @@ def test_a_request_counts_once_and_ends_with_its_response(shop):
     paths = ("/export", "/signup", "/search")
     script = shop.script(STARLETTE + ASKS)
     recording = shop.record(sys.executable, script, *paths, options="--method wall")
-    assert counts(recording) == {f"app.{name}": 1 for name in ("signup", "mail", "export", "search")}
+    assert counts(recording) == {
+        f"app.{name}": 1 for name in ("signup", "mail", "export", "search")
+    }
     assert "app.indexes" in {row["task_name"] for row in recording.rows("tasks")}
     with by_the_clock():
         assert row_of(recording, "app.signup")["max_latency"] < 200e6

@@ -64,7 +64,8 @@ class FrameNames:
         return Chains(self._start, self._length, np.array(self._chained, np.int32))
 
     def name(self, raw_frames: Array, wanted: Array, is_final: bool = False) -> None:
-        """Bare addresses wait for the end, since a JIT writes its map of them as it goes."""
+        """Bare addresses wait for the end, since a JIT writes its map of them as it goes. Others
+        wait for their code's fact, which another thread may have written to a later slice."""
         if more := len(raw_frames) - len(self._start):
             self._start, self._length = (
                 np.append(each, np.zeros(more, np.int32)) for each in (self._start, self._length)
@@ -77,11 +78,18 @@ class FrameNames:
         addresses = address_frames(self._known, self._session, self.code, bare) if bare else {}
         for row in new if is_final else new[kind != FrameKind.ADDRESS]:
             frame, offset_in_function = raw_frames[row].item()
+            if not (is_final or self._is_told(frame)):
+                continue
             chain = (
                 [addresses[frame]] if frame in addresses else self._chain(frame, offset_in_function)
             )
             self._start[row], self._length[row] = len(self._chained), len(chain)
             self._chained.extend(chain)
+
+    def _is_told(self, frame: int) -> bool:
+        if kind_of(frame) == FrameKind.PYTHON:
+            return self.python.knows(owner_of(frame))
+        return kind_of(frame) != FrameKind.NATIVE or self.native.knows(owner_of(frame))
 
     def places(self, row: int) -> Iterator[Place]:
         """Of a raw frame that has been named, innermost first."""

@@ -120,6 +120,9 @@ def describe_gaps(intake: Intake) -> list[str]:
         )
     if session.is_paused and session.python_names is None and not known.of(facts.Pause):
         warnings.append("The program never called cutaway.resume(), so --paused recorded nothing.")
+    has_patterns = bytes(header.settings.span_patterns).startswith(b"@")
+    if has_patterns and not len(intake.spans.values):
+        warnings.append("--span matched no function that was called. Generators make no spans.")
     if vanished := intake.stacks.names.native.vanished:
         warnings.append(
             f"{', '.join(sorted(set(vanished))[:5])} changed or vanished during the run, so no "

@@ -153,6 +153,8 @@ def read_lives(
     is_main = births.tid == processes.pid[process]
     start_cost = np.maximum(births.clock - np.where(is_main, inherited[process], 0), 0)
     start_cost[births.was_running] = 0
+    # The sampler outside may come upon a thread before its process.
+    np.minimum.at(processes.begin_time, process, np.maximum(births.timestamp, 0))
     begin = np.where(is_main, processes.begin_time[process], births.timestamp)
     if header.settings.methods & MethodFlag.WALL:  # It was polled before it first ran.
         begin[births.was_running] = processes.begin_time[process][births.was_running]

@@ -80,6 +80,9 @@ class NativeFrames:
         """Binaries that were deleted or rebuilt before their names could be read."""
         return [b.name for b in self._binaries.values() if not b.symbols.is_available]
 
+    def knows(self, module_id: int) -> bool:
+        return module_id in self._modules
+
     def _binary(self, module_id: int) -> _Binary | None:
         if module_id not in self._binary_of_module:
             fact = self._modules.get(module_id)

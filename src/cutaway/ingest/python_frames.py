@@ -61,6 +61,9 @@ class PythonFrames:
         )
         self._first_of_file = known.by(facts.Code, "file")
 
+    def knows(self, code_id: int) -> bool:
+        return code_id in self._facts or code_id in self._builtins
+
     def frame(self, code_id: int, offset: int) -> int | None:
         if builtin := self._builtins.get(code_id):
             return self._builtin(decode(builtin.module), decode(builtin.name))

@@ -99,6 +99,17 @@ def _symbols(elf: Any, section_name: str, kind: int) -> Iterator[tuple[int, int,
                 yield address, size, decode(names[name : names.index(0, name)])
 
 
+def functions_behind_empty(elf: Any) -> dict[str, str]:
+    """For the name of a function without code, that of the one at the same address."""
+    functions = list(_symbols(elf, ".symtab", _FUNCTION))
+    with_code = {address: name for address, size, name in functions if size}
+    return {
+        name: with_code[address]
+        for address, size, name in functions
+        if not size and address in with_code
+    }
+
+
 def exported_functions(elf: Any) -> dict[int, str]:
     """The plainest name of each, by address."""
     functions = _symbols(elf, ".dynsym", _FUNCTION)

@@ -100,10 +100,22 @@ class Symbols:
                 return demangle(re.sub(r"[.@].*", "", name)), address - start
         return None
 
+    @cached_property
+    def _behind_empty(self) -> dict[str, str]:
+        """GCC leaves some cold parts empty, and the next function is then given their name."""
+        found = {}
+        for file in self._files:
+            with suppress(*elf.UNREADABLE), elf.open_elf(file) as binary:
+                found |= elf.functions_behind_empty(binary)
+        return found
+
     def _place(self, location: Any) -> Place:
         start = NONE if location.sym_addr == _NO_ADDRESS else location.sym_addr + self._base
         file = os.path.normpath(location.full_path) if location.full_path else None
-        symbol = self._public_names.get(start) or _DECORATION.sub("", location.symbol)
+        symbol = location.symbol
+        if symbol.endswith(".cold"):
+            symbol = self._behind_empty.get(symbol, symbol)
+        symbol = self._public_names.get(start) or _DECORATION.sub("", symbol)
         return Place(symbol, file, location.line or NONE, start)
 
 
