@@ -118,7 +118,7 @@ static void new_blocks(void)
     const struct block block =
         new_block((void *)0x7fff12345678, 0xfedcba9876, 0xabcdef, 0xfffffff, 2, born);
     assert(block.address == 0x7fff12345678 && block.size == 0xfedcba9876 && block.site == 0xabcdef);
-    assert(block.thread == 0xfffffff && block.hits == 2 && !block.is_measured && !block.is_piece);
+    assert(block.context == 0xfffffff && block.hits == 2 && !block.is_measured && !block.is_piece);
     assert(block_age(&block, born + 4096) == 4096 && block_age(&block, born - 4096) == 0);
 }
 

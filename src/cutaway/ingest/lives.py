@@ -156,7 +156,8 @@ def read_lives(
     # The sampler outside may come upon a thread before its process.
     np.minimum.at(processes.begin_time, process, np.maximum(births.timestamp, 0))
     begin = np.where(is_main, processes.begin_time[process], births.timestamp)
-    if header.settings.methods & MethodFlag.WALL:  # It was polled before it first ran.
+    if header.settings.methods & MethodFlag.WALL and session.python_names is not None:
+        # In a program that records itself, it was polled before it first ran.
         begin[births.was_running] = processes.begin_time[process][births.was_running]
     cpu_time = clocks.latest.clock - births.clock + start_cost
     # Up to each thread's last reading: of the time after a kill, nothing is known.

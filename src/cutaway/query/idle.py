@@ -62,6 +62,7 @@ _USERS_WAITS_FOR_WORK = _any_of(
     r"trio\._(sync\.(Event|Condition)\.wait|channel\.\w+\.receive|timeouts\.sleep_forever)",
     r"anyio\..*\.(Event\.wait|MemoryObjectReceiveStream\.receive|sleep_forever)",
 )
+_WAITS_FOR_THREAD = _any_of(r"threading\.Condition\.wait")
 # These are built on those.
 _OTHER_WAITS = _any_of(
     r"threading\.(\w*Semaphore\.acquire|Barrier\.wait|Thread\.start)|queue\.Queue\.put",
@@ -132,7 +133,8 @@ def idle_stacks(profile: ProfileData) -> Array:
     primitives = stacks.named(_USERS_WAITS_FOR_WORK) | stacks.in_module(_WORK_BINARIES)
     for_work = stacks.waits_in(primitives) & stacks.is_users_wait
     for_work &= ~stacks.waits_in(stacks.named(_OTHER_WAITS))
-    for_work &= len(profile.threads) > 1 or len(profile.tasks) > 0  # Or nobody could bring any.
+    if np.bincount(profile.threads.process).max(initial=0) == 1:  # Nobody could bring any.
+        for_work &= ~stacks.waits_in(stacks.named(_WAITS_FOR_THREAD))
     for_work |= stacks.waits_in(stacks.named(_WAITS_FOR_WORK))
     for_work |= stacks.waits_in(stacks.named(_NATIVE_WAITS_FOR_WORK)) & ~has_python
     for_children = stacks.waits_in(stacks.named(_WAITS_FOR_CHILDREN))

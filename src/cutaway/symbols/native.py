@@ -103,7 +103,7 @@ class Symbols:
     @cached_property
     def _behind_empty(self) -> dict[str, str]:
         """GCC leaves some cold parts empty, and the next function is then given their name."""
-        found = {}
+        found: dict[str, str] = {}
         for file in self._files:
             with suppress(*elf.UNREADABLE), elf.open_elf(file) as binary:
                 found |= elf.functions_behind_empty(binary)
