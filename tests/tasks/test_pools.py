@@ -230,5 +230,5 @@ def test_a_library_that_waits_for_an_answer_is_not_idle(shop, monkeypatch):
 
 def test_a_lone_thread_waits_for_no_work(shop):
     source = "import threading\nthreading.Event().wait(0.2)"
-    recording = shop.record(shop.script(source), options="--method wall")
+    recording = shop.record(sys.executable, shop.script(source), options="--method wall")
     assert recording.table("summary").totals == recording.table("summary", waits="all").totals
