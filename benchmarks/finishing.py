@@ -9,10 +9,9 @@ import time
 from contextlib import suppress
 from importlib.util import find_spec
 from pathlib import Path
-from statistics import median
 from typing import NamedTuple
 
-from benchmarks.harness import CUTAWAY, Command, print_table, workload
+from benchmarks.harness import CUTAWAY, Command, print_table, spread, workload
 from cutaway.recorder.descendants import children_of
 
 _IMPORT_TORCH = [os.environ.get("PYTHON_WITH_TORCH", sys.executable), "-c", "import torch"]
@@ -103,7 +102,7 @@ def _slowdown() -> None:
                 / watch(method, program, prefix, holds_worker=True).run_seconds
                 for _ in range(3)
             ]
-            row.append(f"{median(ratios):.2f}× ({min(ratios):.2f} to {max(ratios):.2f})")
+            row.append(spread(ratios))
         rows.append(row)
     print_table(["The run with ingest beside it, over without", "All cores", "One core"], rows)
 

@@ -63,22 +63,36 @@ def cost_of(command: Command) -> tuple[float, int]:
     return float(seconds), int(kibibytes) * 1024
 
 
+def take_turns(
+    commands: Mapping[str, Command | None],
+    rounds: int,
+    measure: Callable[[Command], Figures] = figures_of,
+) -> list[dict[str, Figures]]:
+    """Since machines drift."""
+    present = {name: command for name, command in commands.items() if command}
+    return [{name: measure(command) for name, command in present.items()} for _ in range(rounds)]
+
+
 def compare(
     commands: Mapping[str, Command | None],
     rounds: int = 3,
     pick: Callable[[Iterable[float]], float] = median,
 ) -> dict[str, Figures]:
-    """Of interleaved runs, since machines drift."""
-    present = {name: command for name, command in commands.items() if command}
-    runs = [{name: figures_of(command) for name, command in present.items()} for _ in range(rounds)]
+    runs = take_turns(commands, rounds)
     return {
         name: {key: pick(run[name][key] for run in runs) for key in runs[0][name]}
-        for name in present
+        for name in runs[0]
     }
 
 
 def under(tools: Mapping[str, Command | None], program: Command) -> dict[str, Command | None]:
     return {"alone": program} | {name: tool and [*tool, *program] for name, tool in tools.items()}
+
+
+def spread(values: Sequence[float], unit: str = "×", digits: int = 2) -> str:
+    """The median and the range."""
+    middle, low, high = (f"{x:,.{digits}f}" for x in (median(values), min(values), max(values)))
+    return f"{middle}{unit} ({low} to {high})"
 
 
 def print_table(titles: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
