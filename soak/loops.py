@@ -34,6 +34,7 @@ def _pytest(python: str, name: str, arguments: Sequence[str], omitted: Sequence[
         functions = sorted({case.partition("[")[0].rpartition(".")[2] for case in cases})
         terms = [f"not {each}" for each in omitted] + [f"({' or '.join(functions)})"] * bool(cases)
         options = ["-q", "-p", "no:cacheprovider", "-c", os.devnull, f"--junit-xml={report}"]
+        options.append("--rootdir=/")  # Otherwise the report leaves out the modules' names.
         return [python, "-m", "pytest", *options, "-k", " and ".join(terms), *arguments]
 
     return Suite(name, command)
@@ -68,7 +69,8 @@ def _trio(python: str) -> Suite:
 def _greenlet(python: str) -> Suite:
     # They walk the whole heap several times for each test. An empty value asks for them.
     os.environ.setdefault("GREENLET_SKIP_LEAKCHECKS", "1")
-    return _pytest(python, "greenlet", ["--pyargs", "greenlet.tests"])
+    slow = ["increase_unfinished_thread"]  # Each starts 10,000 threads, up to 100 times.
+    return _pytest(python, "greenlet", ["--pyargs", "greenlet.tests"], slow)
 
 
 def _gevent(python: str, name: str = "gevent", modules: str = _GEVENT_MODULES) -> Suite:
