@@ -43,10 +43,11 @@ def _read(report: Path) -> Results:
 def results_of(suite: Suite, method: str, cases: Sequence[str] = ()) -> Results:
     with tempfile.TemporaryDirectory(dir=".") as folder:
         report, output = Path(folder, "report.xml").absolute(), Path(folder, "output")
+        command = [*suite.wrapper, *prefix(method, "run.cutaway"), *suite.command(report, cases)]
         # A test's forgotten child would keep a pipe open.
         with output.open("wb") as stream:
             process = subprocess.Popen(
-                [*suite.wrapper, *prefix(method, "run.cutaway"), *suite.command(report, cases)],
+                ["env", "--default-signal=INT,QUIT", *command],  # Background jobs ignore these.
                 cwd=folder,
                 stdin=subprocess.DEVNULL,
                 stdout=stream,
