@@ -59,8 +59,7 @@ void coroutines_note_task(uintptr_t coroutine)
 /* A task that is older than the recording, or one of a loop that has no tap. */
 static struct strand *adopt(uintptr_t coroutine, const struct strand *outer)
 {
-    if (outer->kind == STRAND_COROUTINE ||
-        generator_state_of(tap_reader(), coroutine) == GENERATOR_BUSY_OR_DONE)
+    if (outer->kind == STRAND_COROUTINE)
         return NULL;
     uintptr_t code = python_code_of(tap_reader(), tap_frame());
     if (code && PYTHON_FIELD(uint32_t, code, code_flags) & CODE_MAY_AWAIT)
@@ -77,7 +76,9 @@ static void begin_step(struct step *step, bool is_cancelled)
 {
     struct strand *outer = strand_current(), *strand = strand_find(step->coroutine);
     bool was_unseen = !strand || strand->process != process_id();
+    /* One that has switched to another greenlet counts as suspended, but is still in its step. */
     if (!outer || (strand && !strand->is_suspended) ||
+        generator_state_of(tap_reader(), step->coroutine) == GENERATOR_BUSY_OR_DONE ||
         !(strand || (strand = adopt(step->coroutine, outer))))
         return;
     if (outer->kind == STRAND_COROUTINE)

@@ -38,7 +38,7 @@ struct strand {
         uint32_t thread, context;
         uint64_t stack, recorded_stack, resumed_at;
         struct strand *parent, *children, *next, *previous;
-        uint32_t stand_ins; /* its children and its running jobs, which count in its place */
+        uint32_t stand_ins;    /* its children and its running jobs, which count in its place */
         struct strand *newest; /* that it started, unless the serial has changed */
         uint32_t newest_serial;
         /* Where it last handed a job to a pool, and whether it now waits for that. */

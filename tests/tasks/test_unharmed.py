@@ -1,0 +1,107 @@
+"""Following tasks and greenlets leaves a program as it is."""
+
+import sys
+
+import pytest
+
+from soak.methods import METHODS
+
+# Coroutines, tasks and greenlets start, interrupt and drop each other in an order that is random,
+# but always the same.
+TANGLE = """
+import asyncio, gc, os, random, sys, types, warnings, zlib
+from greenlet import GreenletExit, getcurrent, greenlet
+warnings.simplefilter("ignore")
+sys.unraisablehook = lambda _: None
+gc.disable()
+sys.stderr = None
+random.seed(2)
+greenlets, coroutines, tasks, log, lock = [getcurrent()], [], [], [], asyncio.Lock()
+steps = 20000
+loop = asyncio.new_event_loop()
+loop.set_exception_handler(lambda *_: None)
+
+@types.coroutine
+def pause(): yield
+def any_of(things): return random.choice(things)
+def drop(things): things.pop(random.randrange(things is greenlets, len(things)))
+def turn():
+    if loop.is_running(): return
+    loop.stop()
+    loop.run_forever()
+DEEDS = [
+    lambda: greenlets.append(greenlet(plain)),
+    lambda: greenlets.append(greenlet(plain, any_of(greenlets))),
+    lambda: any_of(greenlets).switch(),
+    lambda: any_of(greenlets).switch(),
+    lambda: any_of(greenlets).throw(KeyError),
+    lambda: drop(greenlets),
+    lambda: coroutines.append(awaiting()),
+    lambda: any_of(coroutines).send(None),
+    lambda: any_of(coroutines).send(None),
+    lambda: any_of(coroutines).throw(KeyError()),
+    lambda: any_of(coroutines).close(),
+    lambda: drop(coroutines),
+    lambda: tasks.append(loop.create_task(task())),
+    lambda: any_of(tasks).cancel(),
+    lambda: any_of(tasks).get_coro().close(),
+    lambda: drop(tasks),
+    turn,
+]
+def act():
+    global steps
+    steps -= 1
+    if steps < 0: return
+    number = random.randrange(len(DEEDS))
+    for things in (greenlets, coroutines, tasks):
+        if len(things) > 6: drop(things)
+    try: DEEDS[number]()
+    except (Exception, GreenletExit) as error: number = type(error).__name__
+    log.append(number)
+def plain(*_):
+    for _ in range(random.randrange(8)): act()
+async def awaiting():
+    try:
+        for _ in range(random.randrange(4)):
+            act()
+            await (pause() if random.randrange(3) else awaiting())
+    finally: act()
+async def task():
+    for _ in range(random.randrange(4)):
+        act()
+        way = random.randrange(4)
+        if way == 0: await asyncio.gather(task(), awaiting())
+        elif way == 1 and tasks: await asyncio.shield(any_of(tasks))
+        elif way == 2:
+            async with lock: await awaiting()
+        else: await pause()
+while steps > 0:
+    try: act()
+    except (KeyError, GreenletExit): pass
+print(len(log), zlib.crc32(repr(log).encode()), flush=True)
+os._exit(0)
+"""
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_a_tangle_of_tasks_and_greenlets(shop, method):
+    shop.record_unharmed(sys.executable, shop.script(TANGLE), options=f"--method {method}")
+
+
+def test_a_send_to_a_coroutine_that_has_switched_to_another_greenlet(shop):
+    program = shop.script("""
+        import asyncio, greenlet
+        async def leaves(): main.switch()
+        main = greenlet.getcurrent()
+        for _ in range(3):
+            coroutine = leaves()
+            other = greenlet.greenlet(coroutine.send)
+            other.switch(None)
+            try: coroutine.send(None)
+            except ValueError as error: print(error)
+            try: other.switch()
+            except StopIteration: print("ended")
+        async def many(): print(await asyncio.gather(*(asyncio.sleep(0, n) for n in range(9))))
+        asyncio.run(many())
+    """)
+    shop.record_unharmed(sys.executable, program)
