@@ -62,8 +62,9 @@ def _uvloop(python: str) -> Suite:
 def _trio(python: str) -> Suite:
     arguments = ["-p", "trio._tests.pytest_plugin", "--skip-optional-imports"]
     arguments += ["--pyargs", "trio._tests", "trio._core._tests"]
-    # The first looks up hosts, and the others run linters.
-    return _pytest(python, "trio", arguments, ["test_socket.py", "test_exports.py", "tools"])
+    outside, linters = ["test_socket.py"], ["test_exports.py", "tools"]
+    # With some versions of OpenSSL, test_dtls hangs even alone.
+    return _pytest(python, "trio", arguments, [*outside, *linters, "test_dtls.py"])
 
 
 def _greenlet(python: str) -> Suite:
