@@ -39,34 +39,12 @@ _IDLE = Gap("wall", "waiting for work is not left out")
 
 PROGRAMS = {
     "pandas": Program("pandas_job.py", "pandas"),
-    "polars": Program(
-        "polars_job.py",
-        "polars",
-        (_POOL, _ALLOCATOR),
-    ),
-    "sklearn": Program("sklearn_job.py", "sklearn", (_POOL,)),
+    "polars": Program("polars_job.py", "polars", (_ALLOCATOR,)),
+    "sklearn": Program("sklearn_job.py", "sklearn"),
     "torch": Program("torch_job.py", "torch", (_POOL,)),
-    "fastapi": Program(
-        "fastapi_service.py",
-        "fastapi",
-        (
-            Gap("wall", "a suspended task's time is not on its await"),
-            Gap("calls", "a suspended task's time is not measured"),
-            Gap("contention", "asyncio's locks are not seen", (Check.LINE, Check.ALL_CLEAR)),
-        ),
-        is_service=True,
-    ),
+    "fastapi": Program("fastapi_service.py", "fastapi", is_service=True),
     "flask": Program("flask_service.py", "flask", is_service=True),
-    "gevent": Program(
-        "gevent_service.py",
-        "gevent",
-        (
-            Gap("wall", "a suspended greenlet's time is not on its stack"),
-            Gap("calls", "call paths mix the greenlets"),
-            Gap("contention", "gevent's locks are not seen", (Check.LINE, Check.ALL_CLEAR)),
-        ),
-        is_service=True,
-    ),
+    "gevent": Program("gevent_service.py", "gevent", is_service=True),
     "celery": Program("celery_worker.py", "celery", (_IDLE,)),
     "c++": Program(
         "cpp_job.cpp",

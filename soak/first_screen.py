@@ -91,6 +91,7 @@ def judge(screen: FirstScreen, truth: Truth) -> list[Fault]:
         rows = {place: row for place, row in _lines(screen).items() if place not in exempt}
         faults += _costly_lines(rows, _COLUMNS[screen.method], costs)
     if screen.method == "calls":
+        faults += _suspended_lines(screen.findings, truth.costs["suspension"])
         faults += [
             (Check.COUNT, f"{function} has {screen.calls[function]:,} calls of {times:,}")
             for function, times in truth.calls.items()
@@ -132,6 +133,19 @@ def _costly_lines(rows: dict[str, Row], column: str, costs: Counter[str]) -> Ite
             yield Check.LINE, f"{location} is absent, and took {cost / 1e6:.0f} ms"
         elif abs((shown := rows[location][column]) - cost) > costs[location] * TOLERANCE:
             yield Check.FIGURE, f"{location} has {shown / 1e6:.0f} ms of {cost / 1e6:.0f}"
+
+
+def _suspended_lines(findings: list[Row], costs: Counter[str]) -> Iterator[Fault]:
+    for location, cost in costs.most_common(1):
+        shown = [
+            each["figures"]["suspended_time"]
+            for each in findings
+            if each["kind"] == "suspended" and _names(each["text"], location)
+        ]
+        if not shown:
+            yield Check.LINE, f"no finding names {location}, suspended for {cost / 1e6:.0f} ms"
+        elif abs(shown[0] - cost) > cost * TOLERANCE:
+            yield Check.FIGURE, f"{location} has {shown[0] / 1e6:.0f} ms of {cost / 1e6:.0f}"
 
 
 def _kept_lines(findings: list[Row], costs: Counter[str]) -> Iterator[Fault]:

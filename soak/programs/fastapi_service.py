@@ -8,7 +8,15 @@ import sys
 import uvicorn
 from fastapi import FastAPI
 
-from soak.programs.plants import MEGABYTE, blocked, called, computing, keeping, serving, waiting
+from soak.programs.plants import (
+    MEGABYTE,
+    called,
+    computing,
+    keeping,
+    serving,
+    suspended,
+    suspended_by_a_lock,
+)
 
 app = FastAPI()
 server = uvicorn.Server(uvicorn.Config(app, log_level="warning"))
@@ -27,14 +35,14 @@ async def search(number: int) -> list[str]:
 
 @app.get("/query/{number}")
 async def query(number: int) -> int:
-    with waiting():
+    with suspended():
         await asyncio.sleep(0.2)
     return number
 
 
 @app.get("/reserve/{number}")
 async def reserve(number: int) -> int:
-    with blocked():
+    with suspended_by_a_lock():
         await stock.acquire()
     await asyncio.sleep(0.02)
     stock.release()

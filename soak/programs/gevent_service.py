@@ -8,7 +8,15 @@ from typing import Any
 import gevent
 from gevent import lock, pywsgi, socket
 
-from soak.programs.plants import MEGABYTE, blocked, called, computing, keeping, serving, waiting
+from soak.programs.plants import (
+    MEGABYTE,
+    called,
+    computing,
+    keeping,
+    serving,
+    suspended,
+    suspended_by_a_lock,
+)
 
 CATALOGUE = [f"article {number * 7919}" for number in range(600)]
 stock = lock.Semaphore()
@@ -23,13 +31,13 @@ def search(number: int) -> object:
 
 
 def query(number: int) -> object:
-    with waiting():
+    with suspended():
         gevent.sleep(0.2)
     return number
 
 
 def reserve(number: int) -> object:
-    with blocked():
+    with suspended_by_a_lock():
         stock.acquire()
     gevent.sleep(0.02)
     stock.release()

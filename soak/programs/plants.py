@@ -49,6 +49,15 @@ def blocked() -> Plant:
     return Plant(contention=time.monotonic_ns, wall=time.monotonic_ns, calls=time.monotonic_ns)
 
 
+def suspended() -> Plant:
+    """`calls` keeps a task's suspension apart from its elapsed time."""
+    return Plant(wall=time.monotonic_ns, suspension=time.monotonic_ns)
+
+
+def suspended_by_a_lock() -> Plant:
+    return Plant(contention=time.monotonic_ns, wall=time.monotonic_ns, suspension=time.monotonic_ns)
+
+
 def keeping(size: int) -> Plant:
     """The line writes so many bytes, which stay until the program ends."""
     return Plant(memory=iter((0, size)).__next__)
