@@ -18,6 +18,7 @@ from cutaway.tables.tracks import Timeline, Track, heaviest
 from cutaway.views.engine import Views
 
 STRETCHES = 500
+_FEWEST_SAMPLES_IN_STRETCH = 5
 
 
 def whole_run(views: Views, query: Query, method: Method | None) -> Selection:
@@ -35,10 +36,18 @@ def _last_moment(profile: ProfileData, table: str) -> int:
     return max(last_event, int(profile.threads.end_time.max(initial=0)))
 
 
-def timeline(views: Views, query: Query, span: tuple[int, int] | None) -> dict[str, Any]:
+def _as_long_as_they_count(selection: Selection) -> Selection:
+    """A state's sample stands for the time before it. In one short stretch it would be a spike."""
+    if not any(measure.is_state for measure in selection.measures):
+        return selection
+    begin = 'greatest(least(timestamp, end_time - "time"), 0)'
+    return replace(selection, scan=selection.scan.adding(timestamp=begin))
+
+
+def timeline(views: Views, query: Query, window: tuple[int, int] | None) -> dict[str, Any]:
     profile, selection = views.profile, whole_run(views, query, METHODS.get(query.method or ""))
     measure = selection.measures[0]
-    start, end = span or (0, profile.remembered(_last_moment, selection.scan.table))
+    start, end = window or (0, profile.remembered(_last_moment, selection.scan.table))
     if end <= start:
         return {
             "start": 0,
@@ -52,14 +61,20 @@ def timeline(views: Views, query: Query, span: tuple[int, int] | None) -> dict[s
     drawn = Timeline(selection, partial(whole_run, views, query), bounds)
     busy_threads = heaviest(selection, "thread")
     if names := analysis_of(selection.method).thread_layers(selection):
-        drawn.add_to_threads(selection, busy_threads, {name: name for name in names})
+        is_fine = (end - start) / STRETCHES < (profile.run.period or 0) * _FEWEST_SAMPLES_IN_STRETCH
+        events = _as_long_as_they_count(selection) if is_fine else selection
+        drawn.add_to_threads(events, busy_threads, {name: name for name in names})
     for method in profile.methods:
         analysis_of(method).add_tracks(drawn)
-    threads = profile.threads
-    of_threads = [
-        Track("thread", row + 1, threads.name[row], f"{threads.tid[row]}", measure.unit, layers)
-        for row, layers in sorted(drawn.thread_layers.items())
-    ]
+    threads, of_threads = profile.threads, []
+    for row, layers in sorted(drawn.thread_layers.items()):
+        # Many tasks wait at once, so their time does not fit the thread's scale.
+        awaits = layers.pop("await_time", [])
+        name, tid = threads.name[row], f"{threads.tid[row]}"
+        of_threads.append(Track("thread", row + 1, name, tid, measure.unit, layers))
+        if any(awaits):
+            of_tasks = {"await_time": awaits}
+            of_threads.append(Track("tasks", row + 1, name, tid, measure.unit, of_tasks))
     return {
         "start": start,
         "end": end,

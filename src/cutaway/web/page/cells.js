@@ -12,6 +12,7 @@ const WIDE = [
   "stack",
   "holder_stack",
   "type_name",
+  "task_name",
 ];
 
 /** What a row is known by: the first of these that is shown. */
@@ -20,6 +21,9 @@ const NAMES = [
   "function_name",
   "type_name",
   "resource_name",
+  "span_name",
+  "task_name",
+  "label",
   "source_text",
   "thread_name",
   "process_name",
@@ -32,10 +36,17 @@ const NAMES = [
 export const pinnedAmong = (columns) =>
   NAMES.find((name) => columns.some((column) => column.name === name));
 
-/** @param {Column} column */
-export function widthOf(column) {
+/**
+ * @param {Column} column
+ * @param {string} view
+ */
+export function widthOf(column, view) {
   if (WIDE.includes(column.name)) return "minmax(300px, 4fr)";
-  return column.unit === "text" ? "minmax(130px, 1fr)" : column.unit === "id" ? "72px" : "100px";
+  if (column.name === "span_name") return "minmax(200px, 4fr)";
+  if (column.unit === "text") return "minmax(130px, 1fr)";
+  if (column.unit === "id") return "72px";
+  // Its latencies come after every state, and must not end up under the name.
+  return view === "spans" ? "minmax(80px, 100px)" : "100px";
 }
 
 /**

@@ -5,10 +5,12 @@ import { box, button, byId, colour, element, fill, keepDrawn, pen, showTip, span
 import { drill, showRowMenu } from "./drill.js";
 import { format } from "./format.js";
 import { note, state, without } from "./state.js";
-import { searchBox, toggle } from "./toolbar.js";
+import { filterToggles, searchBox, toggle } from "./toolbar.js";
 
 const LEVEL_HEIGHT = 20;
+const LEVELS_IN_SIGHT = 8;
 const KINDS = ["python", "native", "marker"];
+const OF_WORK = ["span", "slowest", "min-latency", "max-latency", "task", "label"];
 
 /**
  * Drops qualifiers from the front, and then letters from the end.
@@ -31,6 +33,8 @@ class FlameGraph {
   });
   zoom = -1;
   cursor = -1;
+  /** Where it opens. It can be scrolled there, however shallow it is. */
+  firstScroll = 0;
   spacer = box("");
   scroller = box("flame", this.canvas, this.spacer);
   /** @type {{ node: number, left: number, width: number }[]} */
@@ -148,7 +152,23 @@ class FlameGraph {
       if (room > 2)
         context.fillText(shortened(name, room), left + 4, top + LEVEL_HEIGHT / 2, width - 8);
     });
-    this.spacer.style.height = `${Math.max((deepest + 1) * LEVEL_HEIGHT - scroller.clientHeight, 0)}px`;
+    this.spacer.style.height = `${Math.max((deepest + 1) * LEVEL_HEIGHT - scroller.clientHeight, this.firstScroll)}px`;
+  }
+
+  /** The scroll that brings the user's first function on the widest path into sight. */
+  scrollToUsersCode() {
+    const { flame } = this;
+    /** @type {Map<number, number>} */
+    const widestUnder = new Map();
+    this.parent.forEach((parent, node) => {
+      const widest = widestUnder.get(parent) ?? node;
+      widestUnder.set(parent, flame.inclusive[node] > flame.inclusive[widest] ? node : widest);
+    });
+    let node = widestUnder.get(-1);
+    while (node !== undefined && this.functionOf(node).function_role !== "user")
+      node = widestUnder.get(node);
+    const level = node === undefined ? 0 : flame.level[node];
+    return level > LEVELS_IN_SIGHT ? (level - 1) * LEVEL_HEIGHT : 0;
   }
 
   /** @param {MouseEvent} event */
@@ -253,9 +273,14 @@ class FlameGraph {
  */
 export async function flamePane(asked) {
   const flame = await ask("flame", asked);
-  if (!flame.level.length)
-    return { table: flame, children: [box("notice", whyEmpty(without(asked, "search")))] };
+  if (!flame.level.length) {
+    const notice = box("notice", whyEmpty(without(asked, "search")));
+    return { table: flame, children: [box("toolbar", ...filterToggles(asked)), notice] };
+  }
   const graph = new FlameGraph(flame);
+  // A server's frames above a request's handler would fill the pane.
+  if (OF_WORK.some((key) => key in asked) && !asked.invert)
+    graph.firstScroll = graph.scrollToUsersCode();
   const matched = element("span", { id: "matched" });
   const showMatches = () => {
     const share = format((100 * graph.matchedCost()) / graph.total, "percent");
@@ -270,12 +295,14 @@ export async function flamePane(asked) {
     searchBox(showMatches, () => graph.canvas.focus()),
     button("Reset zoom", () => graph.zoomTo(-1)),
     !isExported && !flame.change && toggle("Invert", "invert"),
+    ...filterToggles(asked),
     matched,
     span("dim count", flame.left_out > 0 && "The lightest frames are left out"),
     ...Object.entries(keys).map(([kind, label]) => span("dim", span(`dot ${kind}`), label)),
   );
   const show = () => {
-    graph.showPlace(state().zoom, Number(state().scroll ?? 0));
+    const { zoom, scroll = zoom ? 0 : graph.firstScroll } = state();
+    graph.showPlace(zoom, Number(scroll));
     showMatches();
   };
   return { table: flame, children: [tools, graph.scroller], show };
