@@ -105,3 +105,20 @@ def test_a_send_to_a_coroutine_that_has_switched_to_another_greenlet(shop):
         asyncio.run(many())
     """)
     shop.record_unharmed(sys.executable, program)
+
+
+def test_classes_that_are_named_like_the_interpreters_own(shop, python):
+    program = shop.script("""
+        import asyncio
+        class Turns:
+            def __init__(self): self.left = 2
+            def __await__(self): return self
+            def __next__(self):
+                self.left -= 1
+                if not self.left: raise StopIteration(type(self).__name__)
+        class FutureIter(Turns): pass
+        class coroutine_wrapper(Turns): pass
+        async def main(): print(await FutureIter(), await coroutine_wrapper())
+        asyncio.run(main())
+    """)
+    shop.record_unharmed(python, program, options="--method wall")

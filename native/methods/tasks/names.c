@@ -32,7 +32,7 @@ static uintptr_t function_behind(uintptr_t callable, uintptr_t arguments, int de
     if (type == PY(PyMethod_Type))
         return function_behind(python_body_word(reader, callable, FUNCTION_OF_METHOD), arguments,
                                depth + 1);
-    if (python_type_is_named(reader, callable, "functools.partial"))
+    if (python_is_built_in(reader, callable, "functools.partial"))
         return function_behind(python_body_word(reader, callable, FUNCTION_OF_PARTIAL),
                                python_body_word(reader, callable, ARGUMENTS_OF_PARTIAL), depth + 1);
     if (first_of(callable)) /* A pool's chunk begins with its function. */

@@ -71,7 +71,7 @@ static bool is_generator(struct python_reader reader, uintptr_t object)
 static uintptr_t unwrapped(struct python_reader reader, uintptr_t object)
 {
     for (size_t i = 0; i < COUNT_OF(WRAPPERS); i++)
-        if (python_type_is_named(reader, object, WRAPPERS[i]))
+        if (python_is_built_in(reader, object, WRAPPERS[i]))
             return python_body_word(reader, object, 0);
     return 0;
 }
@@ -92,7 +92,7 @@ uintptr_t awaits_walk(const struct python_walk *walk, uintptr_t coroutine,
     uintptr_t future = 0, object = coroutine;
     for (size_t step = 0; object && step < stack->capacity; step++) {
         if (!is_generator(reader, object)) {
-            bool is_future = python_type_is_named(reader, object, "FutureIter");
+            bool is_future = python_is_built_in(reader, object, "FutureIter");
             future = is_future ? python_body_word(reader, object, 0) : 0;
             object = is_future ? 0 : unwrapped(reader, object);
             continue;

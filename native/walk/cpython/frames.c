@@ -211,8 +211,8 @@ uintptr_t python_local_named(struct python_reader reader, uintptr_t frame, const
         if (!text_equals(python_text(reader, sequence_item(reader, names, index)), name))
             continue;
         uintptr_t value = python_local(reader, frame, index);
-        return python_type_is_named(reader, value, "cell") ? python_body_word(reader, value, 0)
-                                                           : value;
+        return python_is_built_in(reader, value, "cell") ? python_body_word(reader, value, 0)
+                                                         : value;
     }
     return 0;
 }

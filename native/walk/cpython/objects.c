@@ -88,6 +88,13 @@ bool python_type_is_named(struct python_reader reader, uintptr_t object, const c
     return length >= strlen(ending) && strcmp(name + length - strlen(ending), ending) == 0;
 }
 
+bool python_is_built_in(struct python_reader reader, uintptr_t object, const char *ending)
+{
+    enum { TYPE_IS_IMMUTABLE = 1 << 8 };
+    return flags_of(reader, object) & TYPE_IS_IMMUTABLE &&
+           python_type_is_named(reader, object, ending);
+}
+
 bool python_is_type(struct python_reader reader, uintptr_t object)
 {
     return flags_of(reader, object) & TYPE_IS_TYPE;

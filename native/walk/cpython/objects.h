@@ -60,6 +60,8 @@ struct field python_bytes(struct python_reader reader, uintptr_t object);
 bool python_is_type(struct python_reader reader, uintptr_t object);
 /* Whether the name of the object's type ends so. */
 bool python_type_is_named(struct python_reader reader, uintptr_t object, const char *ending);
+/* The same, but never for a class of the program's, whose objects have another layout. */
+bool python_is_built_in(struct python_reader reader, uintptr_t object, const char *ending);
 /* The lowest digit of an int, or 0 for any other object. */
 uint32_t python_small_number(struct python_reader reader, uintptr_t object);
 
