@@ -25,6 +25,8 @@ loop.set_exception_handler(lambda *_: None)
 def pause(): yield
 def any_of(things): return random.choice(things)
 def drop(things): things.pop(random.randrange(things is greenlets, len(things)))
+# CPython 3.11 itself can crash if one that is running is interrupted.
+def idle(coroutine): return None if coroutine.cr_running else coroutine
 def turn():
     if loop.is_running(): return
     loop.stop()
@@ -39,12 +41,12 @@ DEEDS = [
     lambda: coroutines.append(awaiting()),
     lambda: any_of(coroutines).send(None),
     lambda: any_of(coroutines).send(None),
-    lambda: any_of(coroutines).throw(KeyError()),
-    lambda: any_of(coroutines).close(),
+    lambda: idle(any_of(coroutines)).throw(KeyError()),
+    lambda: idle(any_of(coroutines)).close(),
     lambda: drop(coroutines),
     lambda: tasks.append(loop.create_task(task())),
     lambda: any_of(tasks).cancel(),
-    lambda: any_of(tasks).get_coro().close(),
+    lambda: idle(any_of(tasks).get_coro()).close(),
     lambda: drop(tasks),
     turn,
 ]
