@@ -57,7 +57,7 @@ def check_states(recording, times, has_gil=True):
                 assert row[f"{state}_time"] / 1e9 == approx(times[name], rel=0.1), name
     for row in recording.rows("functions") + recording.rows("lines"):
         assert sum(row[f"{state}_time"] for state in STATES) == row["inclusive_time"]
-    for row in recording.rows("threads"):
+    for row in recording.rows("threads", waits="all"):
         with by_the_clock():
             assert row["runnable_time"] / 1e9 < times["runnable"] + 0.05
             assert row["inclusive_time"] == approx(row["life_time"], abs=5e6)
@@ -105,13 +105,18 @@ def test_blocked_threads_are_not_woken(shop, flag):
         flag,
     )
     recording = shop.record_unharmed(program, options="--method wall")
-    path = recording.stacks(process=("prog",)).most_common(1)[0][0]
+    path = recording.stacks(process=("prog",), waits="all").most_common(1)[0][0]
     assert path[path.index("main") :][:3] == ("main", "outer", "wait_for_nothing")
     assert "nanosleep" in recording.stacks(process=("sleep",)).most_common(1)[0][0][-1]
-    with by_the_clock():
-        assert 0.27e9 < recording.function("outer")["io_time"] < recording.profile.run.wall_time
-        (child,) = recording.rows("processes", process=("sleep",))
-        assert 0.18e9 < child["sleep_time"] < max(child["end_time"] - child["begin_time"], 0.22e9)
+    run, (child,) = recording.profile.run, recording.rows("processes", process=("sleep",))
+    life = child["end_time"] - child["begin_time"]
+    with by_the_clock():  # Times are rounded to whole periods.
+        assert (
+            0.27e9
+            < recording.function("outer", waits="all")["io_time"]
+            < run.wall_time + run.period
+        )
+        assert 0.18e9 < child["sleep_time"] < max(life + run.period, 0.22e9)
 
 
 @pytest.mark.parametrize(("start", "flag"), [("vfork", "-O2"), ("fork", "-static")])
@@ -128,7 +133,11 @@ def test_a_child_is_itself_before_and_after_its_exec(shop, start, flag):
     recording = shop.record(program, options="--method wall")
     assert list(recording.profile.processes.name).count("sleep") == 20
     stacks = recording.stacks("sleep_time", process=("sleep",))
-    assert sum(time for path, time in stacks.items() if "[stack cut]" in path) < stacks.total() / 10
+    with by_the_clock():
+        assert (
+            sum(time for path, time in stacks.items() if "[stack cut]" in path)
+            < stacks.total() / 10
+        )
 
 
 def test_the_agents_start_is_no_wait_of_the_programs(shop):
@@ -185,10 +194,12 @@ def test_event_loop_stalls_name_their_lines(shop, python):
     findings = " ".join(finding.text for finding in recording.table("summary").findings)
     assert "asleep in app.main at app.py:7" in findings
     assert " in app.work at app.py:4" in findings
-    state = "running" if used > worked / 2 else "waiting for a processor"
+    # Beside one other busy thread the two are even, and either may lead.
+    shares = {"running": used / worked, "waiting for a processor": 1 - used / worked}
+    leading = [state for state, share in shares.items() if share > 0.4]
     stalls = recording.profile.stalls
     with by_the_clock():
-        assert f"{state} in app.work at app.py:4" in findings
+        assert any(f"{state} in app.work at app.py:4" in findings for state in leading)
         assert sorted((stalls.end_time - stalls.timestamp) / 1e9)[-2:] == approx(
             sorted([slept, worked]), rel=0.1
         )
