@@ -187,6 +187,7 @@ static void print_coroutines(void)
     FIELD(type_async, PyTypeObject, tp_as_async);
     FIELD(async_send, PyAsyncMethods, am_send);
     FIELD(type_init, PyTypeObject, tp_init);
+    FIELD(type_hash, PyTypeObject, tp_hash);
     FIELD(type_alloc, PyTypeObject, tp_alloc);
     FIELD(type_free, PyTypeObject, tp_free);
     FIELD(type_finalize, PyTypeObject, tp_finalize);

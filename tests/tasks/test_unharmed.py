@@ -124,3 +124,25 @@ def test_classes_that_are_named_like_the_interpreters_own(shop, python):
         asyncio.run(main())
     """)
     shop.record_unharmed(python, program, options="--method wall")
+
+
+def test_built_ins_keep_their_hashes(shop, python):
+    source = """
+        import pickle, queue
+        jobs = queue.SimpleQueue()
+        known = {exec, pickle.loads, jobs.get, jobs.put}
+        import multiprocessing.pool
+        print([each in known for each in (exec, pickle.loads, jobs.get, jobs.put)])
+        """
+    shop.record_unharmed(python, shop.script(source))
+
+
+def test_a_running_coroutine_awaits_nothing_while_calls_are_watched(shop, python):
+    source = """
+        import asyncio
+        def look(): return asyncio.current_task().get_coro().cr_await
+        async def often():
+            for _ in range(2000): assert look() is None
+        asyncio.run(often())
+        """
+    shop.record_unharmed(python, shop.script(source), options="--span often")

@@ -34,6 +34,39 @@ static void *attribute_of(void *owner, const char *name)
     return found;
 }
 
+/* A built-in's hash comes from its C function, and it may be in a set already. */
+enum { MOST_TAPPED_FUNCTIONS = 64 };
+static const struct tap *tapped_functions[MOST_TAPPED_FUNCTIONS];
+
+static uintptr_t hash_of_pointer(tap_function *function)
+{
+    enum { ROTATION = 4, BITS = 8 * sizeof(uintptr_t) }; /* as in CPython */
+    return (uintptr_t)function >> ROTATION | (uintptr_t)function << (BITS - ROTATION);
+}
+
+TAP(hash_builtin)
+{
+    uintptr_t hash = (uintptr_t)TAP_PASS_ON(hash_builtin);
+    const struct method_entry *entry = ((void **)python_body_of(self))[ENTRY_OF_FUNCTION];
+    for (const struct tap **each = tapped_functions; *each; each++)
+        if ((void *)(*each)->replacement == (void *)entry->function)
+            hash ^= hash_of_pointer((*each)->replacement) ^ hash_of_pointer((*each)->original);
+    return (void *)hash;
+}
+
+static bool tap_entry(struct tap *tap, struct method_entry *entry)
+{
+    size_t index = 0;
+    while (tapped_functions[index] && tapped_functions[index] != tap)
+        index++;
+    if (index + 1 == MOST_TAPPED_FUNCTIONS)
+        return false;
+    tapped_functions[index] = tap;
+    tap_pointer(&hash_builtin, &PYTHON_FIELD(void *, PY(PyCFunction_Type), type_hash));
+    tap_pointer(&hash_builtin, &PYTHON_FIELD(void *, PY(PyCMethod_Type), type_hash));
+    return tap_pointer(tap, &entry->function);
+}
+
 bool tap_attribute(struct tap *tap, void *owner, const char *name)
 {
     void *found = attribute_of(owner, name);
@@ -48,8 +81,17 @@ bool tap_attribute(struct tap *tap, void *owner, const char *name)
     char own_name[32];
     return memory_read(reader.memory, address, &entry, sizeof entry) &&
            memory_string(reader.memory, (uintptr_t)entry.name, own_name, sizeof own_name) &&
-           strcmp(own_name, name) == 0 &&
-           tap_pointer(tap, &((struct method_entry *)address)->function);
+           strcmp(own_name, name) == 0 && tap_entry(tap, (struct method_entry *)address);
+}
+
+bool tap_getter(struct tap *tap, void *type, const char *name)
+{
+    enum { GETTER_OF_ENTRY = 1 };
+    void *descriptor = attribute_of(type, name);
+    if (!python_type_is_named(tap_reader(), (uintptr_t)descriptor, "getset_descriptor"))
+        return false;
+    void **entry = ((void **)python_body_of(descriptor))[ENTRY_OF_DESCRIPTOR];
+    return tap_pointer(tap, entry + GETTER_OF_ENTRY);
 }
 
 bool tap_initialiser(struct tap *tap, void *type)

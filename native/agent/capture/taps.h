@@ -24,6 +24,7 @@ struct tap {
 bool tap_pointer(struct tap *tap, void *pointer);
 /* A function of a module, or a method of a type. */
 bool tap_attribute(struct tap *tap, void *owner, const char *name);
+bool tap_getter(struct tap *tap, void *type, const char *name);
 /* A type's initialiser, also where a subclass calls it by name. */
 bool tap_initialiser(struct tap *tap, void *type);
 

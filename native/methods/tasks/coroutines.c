@@ -201,6 +201,15 @@ TAP(initialise_task)
     return TAP_PASS_ON(initialise_task);
 }
 
+/* 3.11 misreads one that is running inside a call from C, and the watch makes every call such. */
+TAP(get_awaited)
+{
+    if (!own_python || generator_state_of(tap_reader(), (uintptr_t)self) != GENERATOR_BUSY_OR_DONE)
+        return TAP_PASS_ON(get_awaited);
+    PY(Py_IncRef)(PY(_Py_NoneStruct));
+    return PY(_Py_NoneStruct);
+}
+
 static void install(void)
 {
     void *type = (void *)own_python->coroutine_type;
@@ -211,6 +220,8 @@ static void install(void)
                 &PYTHON_FIELD(void *, PYTHON_FIELD(void *, type, type_async), async_send));
     tap_attribute(&send_by_name, type, "send");
     tap_attribute(&throw, type, "throw");
+    if (own_python->minor == 11)
+        tap_getter(&get_awaited, type, "cr_await");
 }
 
 void coroutines_import_module(const char *name)

@@ -27,7 +27,7 @@ struct offsets {
     uint32_t interpreter_modules, function_code, function_closure;
     uint32_t type_dict, type_order, type_qualified_name, tuple_items, list_items, number_digits;
     uint32_t keys_index_size, keys_kind, keys_count, keys_index;
-    uint32_t type_async, async_send, type_init, type_alloc, type_free, type_finalize;
+    uint32_t type_async, async_send, type_init, type_alloc, type_free, type_hash, type_finalize;
     uint32_t function_vectorcall, code_argument_count, code_local_names;
     uint32_t generator_frame, generator_state, frame_stack, thread_tasks;
     /* These are values: the bytes that stand for a generator's states. */
