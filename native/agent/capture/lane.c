@@ -29,19 +29,26 @@ static bool prepare(struct lane *lane)
     return true;
 }
 
-struct lane *lane_borrow(void)
+static struct lane *take(void)
 {
     for (unsigned attempt = 0; attempt <= LANE_COUNT; attempt++) {
         unsigned index = attempt ? attempt - 1 : usual_lane;
         struct lane *lane = &lanes[index].lane;
-        if (atomic_exchange_explicit(&lane->is_borrowed, true, memory_order_acquire))
-            continue;
-        usual_lane = index;
-        if (prepare(lane))
+        if (!atomic_exchange_explicit(&lane->is_borrowed, true, memory_order_acquire)) {
+            usual_lane = index;
             return lane;
-        lane_return(lane);
-        break;
+        }
     }
+    spool_count_loss();
+    return NULL;
+}
+
+struct lane *lane_borrow(void)
+{
+    struct lane *lane = take();
+    if (!lane || prepare(lane))
+        return lane;
+    lane_return(lane);
     spool_count_loss();
     return NULL;
 }
@@ -53,7 +60,7 @@ void lane_return(struct lane *lane)
 
 void record_all(const void *records, uint32_t count)
 {
-    struct lane *lane = lane_borrow();
+    struct lane *lane = take();
     if (!lane)
         return;
     spool_write_all(&lane->writer, records, count);

@@ -15,7 +15,8 @@ static void record(struct strand *strand, uint64_t time)
 {
     struct awaiting *awaiting = &strand->awaiting;
     bool has_job = awaiting->awaits_job && (awaiting->running_jobs || awaiting->job_is_elsewhere);
-    uint64_t stack = strand->is_suspended && !awaiting->stand_ins && !has_job ? awaiting->stack : 0;
+    bool counts = strand->is_suspended && !awaiting->lazy_since && !awaiting->stand_ins && !has_job;
+    uint64_t stack = counts ? awaiting->stack : 0;
     if (stack == awaiting->recorded_stack || !awaits_are_recorded() ||
         strand->process != process_id())
         return;
@@ -47,7 +48,7 @@ static uint64_t write_stack(struct lane *lane, const struct strand *strand)
 /* Its base has changed, and with it those of all that it waits for. */
 static void restack(struct strand *strand, struct lane *lane, uint64_t time, int depth)
 {
-    if (!strand->is_suspended || depth > DEEPEST_RESTACK)
+    if (!strand->is_suspended || strand->awaiting.lazy_since || depth > DEEPEST_RESTACK)
         return;
     awaiting_read(lane, strand);
     strand->awaiting.stack = write_stack(lane, strand);
@@ -145,11 +146,10 @@ static void begin(struct strand *strand, uint64_t stack)
     strand->awaiting.context = context_for(&strand->cause.owner, &strand->memo);
 }
 
-void awaiting_begin(struct strand *strand, struct lane *lane, uintptr_t future)
+void awaiting_begin(struct strand *strand, struct lane *lane, uintptr_t future, uint64_t time)
 {
     if (!awaits_are_recorded())
         return;
-    uint64_t time = now();
     begin(strand, write_stack(lane, strand));
     strand->awaiting.awaits_job = waits_for_its_job(&strand->awaiting, &lane->python);
     if (!strand->awaiting.awaits_job)
@@ -159,6 +159,37 @@ void awaiting_begin(struct strand *strand, struct lane *lane, uintptr_t future)
     record(strand, time);
     for (struct strand *child = strand->awaiting.children; child; child = child->awaiting.next)
         restack(child, lane, time, 0);
+}
+
+void awaiting_begin_lazily(struct strand *strand, uint64_t time)
+{
+    if (!awaits_are_recorded())
+        return;
+    strand->awaiting.thread = this_thread->id;
+    strand->awaiting.lazy_since = time;
+    strand->awaiting.awaits_job = false;
+    strand->awaiting.job_frame = 0;
+}
+
+/* It is sampled: it counts for as many periods as began within it, which is mostly none. */
+static void end_lazy_await(struct strand *strand, uint64_t time)
+{
+    const uint64_t since = strand->awaiting.lazy_since, period = settings.period;
+    strand->awaiting.lazy_since = 0;
+    bool counts = time - since > time % period && strand->process == process_id();
+    struct lane *lane = counts && awaits_are_recorded() ? lane_borrow() : NULL;
+    if (!lane)
+        return;
+    awaiting_read(lane, strand);
+    const struct seen_await_record seen = {
+        .type = RECORD_SEEN_AWAIT,
+        .context = context_for(&strand->cause.owner, &strand->memo),
+        .timestamp = time,
+        .stack = write_stack(lane, strand),
+        .length = (int64_t)((time / period - since / period) * period)};
+    lane_return(lane);
+    if (seen.stack)
+        record_all(&seen, 1);
 }
 
 void awaiting_begin_on(struct strand *strand, uint64_t stack)
@@ -218,10 +249,12 @@ static void release_children(struct strand *strand, uint64_t time)
 void awaiting_end(struct strand *strand)
 {
     strand->is_suspended = false;
-    if (!awaits_are_recorded() && !strand->awaiting.children)
+    if (!awaits_are_recorded() && !strand->awaiting.children && !strand->awaiting.lazy_since)
         return;
     first_suspension();
     strand->awaiting.resumed_at = now();
+    if (strand->awaiting.lazy_since)
+        end_lazy_await(strand, strand->awaiting.resumed_at);
     record(strand, strand->awaiting.resumed_at);
     release_children(strand, strand->awaiting.resumed_at);
 }
@@ -238,16 +271,16 @@ void awaiting_forget(struct strand *strand)
 }
 
 /* The turns of asyncio's own loop are seen on its stack, from outside too. */
-void awaiting_note_stall(const struct strand *strand, uintptr_t loop_frame)
+void awaiting_note_stall(const struct strand *strand, uint64_t time)
 {
     uint64_t start = strand->awaiting.resumed_at;
-    if (!strand->is_of_loop || !awaits_are_recorded() || !start || now() - start < SHORTEST_STALL ||
-        role_of_frame(loop_frame) == CODE_CALLBACK)
+    if (time < start + SHORTEST_STALL || !start || !strand->is_of_loop || !awaits_are_recorded() ||
+        (strand->kind == STRAND_COROUTINE && role_of_frame(tap_frame()) == CODE_CALLBACK))
         return;
     struct loop_turn_record edges[2];
     edges[0] = edges[1] = (struct loop_turn_record){
         .type = RECORD_LOOP_TURN, .tid = this_thread->tid, .timestamp = start, .turn = start};
-    edges[1].timestamp = now();
+    edges[1].timestamp = time;
     record_all(edges, COUNT_OF(edges));
 }
 

@@ -42,9 +42,14 @@ static struct strand *create(uintptr_t coroutine)
     return strand;
 }
 
-static void suspend(struct strand *strand)
+/* One that is ready waits for nothing but its turn. */
+static void suspend(struct strand *strand, bool is_ready, uint64_t time)
 {
     strand->is_suspended = true;
+    if (is_ready && strand->is_of_loop && !methods_want.task_frames) {
+        awaiting_begin_lazily(strand, time);
+        return;
+    }
     bool wants_frames =
         thread_is_recorded() && (settings.methods & METHOD_WALL || methods_want.task_frames);
     struct lane *lane = wants_frames ? lane_borrow() : NULL;
@@ -55,7 +60,7 @@ static void suspend(struct strand *strand)
                                           .future = awaiting_read(lane, strand)};
     if (strand->has_started)
         methods_suspend_task(&strand->task, &suspension);
-    awaiting_begin(strand, lane, suspension.future);
+    awaiting_begin(strand, lane, suspension.future, time);
     lane_return(lane);
 }
 
@@ -71,16 +76,14 @@ void coroutines_note_task(uintptr_t coroutine)
         strand->is_of_loop = true;
         if (strand_current())
             awaiting_note_birth(strand_current(), strand);
-        suspend(strand); /* It waits for its first turn. */
+        suspend(strand, true, awaiting_now());
     }
     strands_unlock();
 }
 
 /* A task that is older than the recording, or one of a loop that has no tap. */
-static struct strand *adopt(uintptr_t coroutine, const struct strand *outer)
+static struct strand *adopt(uintptr_t coroutine)
 {
-    if (outer->kind == STRAND_COROUTINE)
-        return NULL;
     uintptr_t code = python_code_of(tap_reader(), tap_frame());
     if (code && PYTHON_FIELD(uint32_t, code, code_flags) & CODE_MAY_AWAIT)
         return NULL;
@@ -97,9 +100,9 @@ static void begin_step(struct step *step, bool is_cancelled)
     struct strand *outer = strand_current(), *strand = strand_find(step->coroutine);
     bool was_unseen = !strand || strand->process != process_id();
     /* One that has switched to another greenlet counts as suspended, but is still in its step. */
-    if (!outer || (strand && !strand->is_suspended) ||
+    if (!outer || (strand ? !strand->is_suspended : outer->kind == STRAND_COROUTINE) ||
         generator_state_of(tap_reader(), step->coroutine) == GENERATOR_BUSY_OR_DONE ||
-        !(strand || (strand = adopt(step->coroutine, outer))))
+        !(strand || (strand = adopt(step->coroutine))))
         return;
     if (outer->kind == STRAND_COROUTINE)
         methods_suspend_task(&outer->task, &(struct suspension){.reason = SUSPENSION_GIVES_WAY});
@@ -116,10 +119,15 @@ static void begin_step(struct step *step, bool is_cancelled)
 }
 
 /* Before 3.12 every await comes by here, and the watch leaves coroutines to this. */
+static bool stands_in_for_watch(void)
+{
+    return spans_are_expected && own_python->minor < 12;
+}
+
 static void start_function(uintptr_t coroutine)
 {
     struct python_reader reader = tap_reader();
-    if (own_python->minor >= 12 || generator_state_of(reader, coroutine) != GENERATOR_NEW)
+    if (generator_state_of(reader, coroutine) != GENERATOR_NEW)
         return;
     uintptr_t frame = generator_frame_of(reader, coroutine), code = python_code_of(reader, frame);
     const struct function_start start = {.frame = frame,
@@ -137,13 +145,15 @@ static struct step before(void *coroutine, bool is_cancelled)
     strands_lock();
     begin_step(&step, is_cancelled);
     strands_unlock();
-    start_function(step.coroutine);
+    if (stands_in_for_watch())
+        start_function(step.coroutine);
     return step;
 }
 
-static void after(const struct step *step)
+/* To asyncio, a step that yields None asks for another turn. */
+static void after(const struct step *step, const void *yielded)
 {
-    if (!own_python || (!step->strand && own_python->minor >= 12))
+    if (!own_python || (!step->strand && !stands_in_for_watch()))
         return;
     bool is_done = generator_state_of(tap_reader(), step->coroutine) == GENERATOR_BUSY_OR_DONE;
     if (!step->strand) {
@@ -153,9 +163,13 @@ static void after(const struct step *step)
     }
     strands_lock();
     bool is_nested = step->outer->kind == STRAND_COROUTINE;
+    uint64_t time = awaiting_now();
     if (!is_nested)
-        awaiting_note_stall(step->strand, tap_frame());
-    (is_done ? switching_end : suspend)(step->strand);
+        awaiting_note_stall(step->strand, time);
+    if (is_done)
+        switching_end(step->strand);
+    else
+        suspend(step->strand, yielded == PY(_Py_NoneStruct), time);
     strand_enter(step->outer);
     if (is_nested)
         methods_resume_task(&step->outer->task, false);
@@ -163,19 +177,20 @@ static void after(const struct step *step)
     methods_end_step();
 }
 
-#define STEP_TAP(name, is_cancelled) \
+#define STEP_TAP(name, is_cancelled, yielded) \
     TAP(name) \
     { \
         const struct step step = before(self, is_cancelled); \
         void *result = TAP_PASS_ON(name); \
-        after(&step); \
+        after(&step, yielded); \
         return result; \
     }
 
-STEP_TAP(send_by_slot, false)
+STEP_TAP(send_by_slot, false, *(void **)third)
 /* trio sends an outcome, which raises once it is inside. */
-STEP_TAP(send_by_name, own_python &&python_type_is_named(tap_reader(), (uintptr_t)second, "Error"))
-STEP_TAP(throw, true)
+STEP_TAP(send_by_name, own_python &&python_type_is_named(tap_reader(), (uintptr_t)second, "Error"),
+         result)
+STEP_TAP(throw, true, result)
 
 /* A task may be dropped before it has ended, and an exception ends inner coroutines unseen. */
 TAP(finalize)
@@ -183,7 +198,7 @@ TAP(finalize)
     void *result = TAP_PASS_ON(finalize);
     if (!strands_are_followed())
         return result;
-    if (own_python->minor < 12)
+    if (stands_in_for_watch())
         spans_end_function((uintptr_t)self);
     strands_lock();
     struct strand *strand = strand_find((uintptr_t)self);

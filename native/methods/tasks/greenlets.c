@@ -62,7 +62,7 @@ static void suspend(struct strand *strand, const struct frame_link *frame)
     bool is_task = strand->kind == STRAND_GREENLET || strand->kind == STRAND_THREAD;
     methods_suspend_task(&strand->task, &(struct suspension){.reason = SUSPENSION_SWITCHES});
     if (strand->kind != STRAND_COROUTINE)
-        awaiting_note_stall(strand, 0);
+        awaiting_note_stall(strand, awaiting_now());
     strand->is_suspended = true;
     if (is_task && awaits_are_recorded())
         awaiting_begin_on(strand, capture_here(this_thread, frame));
@@ -102,7 +102,7 @@ static void come_back(struct visit visit, bool is_cancelled)
     struct strand *last = strand_if_any();
     /* It did not switch away, so it has ended. */
     if (last && last != own && !last->is_suspended && last->kind >= STRAND_GREENLET) {
-        awaiting_note_stall(last, 0);
+        awaiting_note_stall(last, awaiting_now());
         switching_end(last);
     }
     own = own ? own : strand_of_thread();

@@ -8,6 +8,7 @@
 
 enum { SIGNAL_REACH = 4 };
 
+bool spans_are_expected;
 static bool has_patterns;
 static THREAD_LOCAL bool is_seeking_in_job;
 
@@ -249,6 +250,7 @@ static const struct {
 
 static void heed_sign(size_t index)
 {
+    spans_are_expected = true;
     if (own_python->minor >= 12 || (!SIGNS[index].type && !SIGNS[index].is_async)) {
         watch_open_for_good();
     } else if (SIGNS[index].type) {
@@ -276,6 +278,7 @@ void spans_begin_python(void)
     has_patterns = !patterns_match(settings.span_patterns, '@', "", true);
     if (!has_patterns)
         return;
+    spans_are_expected = true;
     watch_open_for_good();
     if (process_may_record_again)
         watch_look_again();

@@ -3,6 +3,9 @@
 
 #include "agent/method.h"
 
+/* Whether a server has been imported, or the settings name functions. */
+extern bool spans_are_expected;
+
 /* `token` will be given to spans_end_function. */
 enum interest spans_start_function(const struct function_start *start, uintptr_t token);
 void spans_end_function(uintptr_t token);

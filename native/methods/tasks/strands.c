@@ -55,7 +55,7 @@ static struct strand *brought_up_to_date(struct strand *strand)
         strand->process = process_id();
         strand->cause = (struct cause){
             .owner = {.task = strand->cause.owner.task, .labels = strand->cause.owner.labels}};
-        strand->awaiting.recorded_stack = 0;
+        strand->awaiting.recorded_stack = strand->awaiting.lazy_since = 0;
     }
     return strand;
 }

@@ -37,6 +37,7 @@ struct strand {
     struct awaiting {
         uint32_t thread, context;
         uint64_t stack, recorded_stack, resumed_at;
+        uint64_t lazy_since; /* 0 unless its await has yet to be recorded */
         struct strand *parent, *children, *next, *previous;
         uint32_t stand_ins;    /* its children and its running jobs, which count in its place */
         struct strand *newest; /* that it started, unless the serial has changed */

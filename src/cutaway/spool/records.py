@@ -337,7 +337,7 @@ class Await(ctypes.Structure):
 
 
 class SeenAwait(ctypes.Structure):
-    """The sampler outside found so much time of suspended tasks on a stack."""
+    """So much time of suspended tasks was sampled on a stack."""
 
     _fields_ = (
         ("type", c_uint8),

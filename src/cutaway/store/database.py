@@ -70,12 +70,18 @@ def with_database(rows: int, work: Callable[[Database], T]) -> T:
         return work(database)
 
 
+def _aligned(array: Array) -> Array:
+    """DuckDB would copy a field of packed records itself, in a way that NumPy warns of."""
+    is_aligned = array.flags.aligned and array.strides[0] % array.itemsize == 0
+    return array if is_aligned else array.copy()
+
+
 def attacher(database: Database, title: str = "arrays") -> Attach:
     numbers = count()
 
     def attach(arrays: Mapping[str, Array]) -> str:
         name = f"_{title}{next(numbers) or ''}"
-        database.register(name, dict(arrays))
+        database.register(name, {key: _aligned(each) for key, each in arrays.items()})
         return name
 
     return attach

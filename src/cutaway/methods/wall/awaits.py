@@ -58,7 +58,7 @@ def _told(intake: Intake, piece: Slice) -> States:
 
 
 def _seen(intake: Intake, piece: Slice) -> States:
-    """By the sampler outside."""
+    """By the sampler outside, or by the agent for a task that only waited for its turn."""
     raw = piece.records[records.SeenAwait]
     context = intake.identities.contexts(raw["context"])
     raw, context = raw[context != NONE], context[context != NONE]
