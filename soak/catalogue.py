@@ -35,7 +35,6 @@ _ALLOCATOR = Gap(
     "blocks inside a library's own allocator are not seen",
     (Check.LINE, Check.FIGURE, Check.UNTOUCHED),
 )
-_IDLE = Gap("wall", "waiting for work is not left out")
 
 PROGRAMS = {
     "pandas": Program("pandas_job.py", "pandas"),
@@ -45,7 +44,7 @@ PROGRAMS = {
     "fastapi": Program("fastapi_service.py", "fastapi", is_service=True),
     "flask": Program("flask_service.py", "flask", is_service=True),
     "gevent": Program("gevent_service.py", "gevent", is_service=True),
-    "celery": Program("celery_worker.py", "celery", (_IDLE,)),
+    "celery": Program("celery_worker.py", "celery"),
     "c++": Program(
         "cpp_job.cpp",
         "c++",

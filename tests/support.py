@@ -175,6 +175,8 @@ class Recording:
         """Its row in the functions view."""
         rows = self.rows("functions", **options)
         found = [row for row in rows if f".{row['function_name']}".endswith(f".{name}")]
+        # A stray sample in a library may have the same last name.
+        found = [row for row in found if row["function_name"] == f"app.{name}"] or found
         assert len(found) == 1, (name, [row["function_name"] for row in rows][:15])
         return found[0]
 

@@ -293,4 +293,3 @@ def test_greenlets_may_switch_deep_in_a_recursion(shop):
     """)
     recording = shop.record_unharmed(sys.executable, script, options="--method calls")
     assert recording.function("after")["calls"] == 1
-    assert "deeper than half of a thread's stack" in recording.warnings

@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from cutaway.model.columnar import NONE, Array
+from cutaway.model.columnar import NONE, Array, lookup
 from cutaway.model.errors import CutawayError
 from cutaway.model.profile import ProfileData
 from cutaway.model.tree import Tree
@@ -26,7 +26,7 @@ def span_tree(profile: ProfileData) -> Tree:
 def span_name_tree(profile: ProfileData) -> Tree:
     """A name has a parent if all its spans lie within spans of that one."""
     spans, parent = profile.spans, np.full(len(profile.span_names), NONE, np.int32)
-    outer = np.append(spans.span_name, NONE)[spans.parent]
+    outer = lookup(spans.span_name, spans.parent)
     parent[spans.span_name] = outer
     parent[spans.span_name[outer != parent[spans.span_name]]] = NONE
     return Tree(parent)

@@ -80,6 +80,7 @@ _SERVES = _any_of(
     r"celery\.app\.trace\..*trace_task|_pytest\..*|concurrent\.futures\.thread\._WorkItem\.run",
     r"gevent\.threadpool\..*__run_task",
 )
+_RUNS_SERVER = _any_of(r"celery\.worker\.worker\.\w+\.start|gunicorn\.arbiter\.Arbiter\.run")
 _LOOP_BINARIES = _any_of(r"_gevent_cgreenlet\..*|loop\.cpython-.*")
 _WORK_BINARIES = _any_of(r"(_gevent_cqueue|_gevent_cevent|_queue)\..*")
 
@@ -116,6 +117,10 @@ class _Stacks:
         nearest = self.tree.nearest(is_chosen)
         return np.where(nearest == NONE, NONE, self.tree.depth[nearest])
 
+    def is_innermost(self, is_chosen: Array, is_other: Array) -> Array:
+        result: Array = self._depth_of_nearest(is_chosen) > self._depth_of_nearest(is_other)
+        return result
+
     def waits_in(self, is_chosen: Array) -> Array:
         """Whether such a frame is the one that waits, or does so for it."""
         result: Array = self._depth_of_nearest(is_chosen) >= np.maximum(self._callers_depth, 0)
@@ -139,6 +144,8 @@ def idle_stacks(profile: ProfileData) -> Array:
     for_work |= stacks.waits_in(stacks.named(_NATIVE_WAITS_FOR_WORK)) & ~has_python
     for_children = stacks.waits_in(stacks.named(_WAITS_FOR_CHILDREN))
     for_work |= for_children & ~stacks.under(stacks.named(_RUNS_PROGRAMS))
+    is_asked_for = stacks.is_user | stacks.named(_SERVES)
+    for_work |= stacks.is_innermost(stacks.named(_RUNS_SERVER), is_asked_for)
     for_work |= _is_housekeeping(stacks, profile, has_python)
 
     is_idle = stacks.waits_in(stacks.named(_LOOPS_AND_JOINS) | stacks.in_module(_LOOP_BINARIES))
