@@ -30,7 +30,8 @@ _LOOPS_AND_JOINS = _any_of(
     r"concurrent\.futures\._base\.(Future\.(result|exception)|wait|as_completed|Executor\.__exit__)",
     r"multiprocessing\.pool\.(ApplyResult\.wait|IMapIterator\.next)",
     r"joblib\.parallel\.Parallel\._retrieve|gevent\.pool\.\w+\.(join|map)",
-    r"asgiref\.current_thread_executor\.\w+\.run_until_future|asyncio\.tasks\..*\._wait_for_one",
+    r"asgiref\.current_thread_executor\.\w+\.run_until_future",
+    r"asyncio\.tasks\.(as_completed\.<locals>\.)?_wait_for_one",
     r"xdist\.(dsession\.\w+\.loop_once|remote\.TestQueue\.get)",
 )
 # Whatever these call waits for a client's next word, or for another task of the same request.
