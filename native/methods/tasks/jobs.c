@@ -133,7 +133,13 @@ static bool begin(const struct job *job, uintptr_t callable, uintptr_t arguments
         !job->cause.owner.span && awaits_are_recorded() ? name_if_users(callable, arguments) : 0;
     if (name)
         scope_open_span(strand, (uintptr_t)&SPAN_TOKEN, SPAN_OF_JOB, name);
-    return job->cause.seeks;
+    /* Before 3.12 the watch is dear, so it opens only for a handler that the callable hides. */
+    if (job->cause.seeks && (name = name_if_users(callable, arguments)))
+        scope_name_request(
+            strand, job->cause.seeks == SEEKS_HANDLER ? SPAN_GETS_NAME : SPAN_GETS_FALLBACK, name);
+    if (name)
+        strand->cause.seeks = SEEKS_NOTHING;
+    return strand->cause.seeks == SEEKS_HANDLER;
 }
 
 bool jobs_has_one(void)

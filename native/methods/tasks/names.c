@@ -4,6 +4,7 @@
 
 enum { MOST_WRAPPERS = 6 };
 enum { FUNCTION_OF_METHOD = 0, FUNCTION_OF_PARTIAL = 0, ARGUMENTS_OF_PARTIAL = 1 };
+enum { KEYWORDS_OF_PARTIAL = 2 };
 
 uint32_t name_of_frame(uintptr_t frame)
 {
@@ -32,9 +33,15 @@ static uintptr_t function_behind(uintptr_t callable, uintptr_t arguments, int de
     if (type == PY(PyMethod_Type))
         return function_behind(python_body_word(reader, callable, FUNCTION_OF_METHOD), arguments,
                                depth + 1);
-    if (python_is_built_in(reader, callable, "functools.partial"))
-        return function_behind(python_body_word(reader, callable, FUNCTION_OF_PARTIAL),
-                               python_body_word(reader, callable, ARGUMENTS_OF_PARTIAL), depth + 1);
+    if (python_is_built_in(reader, callable, "functools.partial")) {
+        uintptr_t inner =
+            function_behind(python_body_word(reader, callable, FUNCTION_OF_PARTIAL),
+                            python_body_word(reader, callable, ARGUMENTS_OF_PARTIAL), depth + 1);
+        struct items keywords =
+            python_dict_items(reader, python_body_word(reader, callable, KEYWORDS_OF_PARTIAL));
+        uintptr_t named = inner && is_users(inner) ? 0 : items_find(reader, keywords, "function");
+        return named ? function_behind(named, 0, depth + 1) : inner;
+    }
     if (first_of(callable)) /* A pool's chunk begins with its function. */
         return function_behind(first_of(callable), 0, depth + 1);
     uintptr_t function = 0;
