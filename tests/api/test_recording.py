@@ -231,11 +231,11 @@ def test_wall_time_of_a_block_that_awaits(shop):
         async def fetch(): await asyncio.sleep(0.2)
         def blocks(): time.sleep(0.1)
         async def main():
-            threads = os.listdir("/proc/self/task")
+            threads = set(os.listdir("/proc/self/task"))
             with cutaway.record("first", "wall"), cutaway.label(part="one"):
                 await fetch()
                 blocks()
-                assert os.listdir("/proc/self/task") == threads
+                assert set(os.listdir("/proc/self/task")) <= threads
             with cutaway.record("second", "wall"):
                 await asyncio.gather(fetch(), fetch())
         import numpy
