@@ -49,7 +49,7 @@ def report() -> None:
     with computing():
         matches = difflib.get_close_matches("article 1234", CATALOGUE)
     with waiting():
-        time.sleep(0.3)
+        time.sleep(0.9)  # Longer than the worker takes to start.
     connection = busy_lock()
     with blocked():
         connection.acquire()

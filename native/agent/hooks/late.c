@@ -117,6 +117,7 @@ void cutaway_enter_python(size_t skipped_frames)
 
 void cutaway_divide(void)
 {
+    (void)thread_is_recorded(); /* A thread that mostly waits may not have been adopted yet. */
     process->epoch = spool_new_id();
 }
 
