@@ -31,6 +31,19 @@ static uint64_t jittered(uint64_t interval)
     return interval / 2 + mix(now()) % interval;
 }
 
+/* Many threads that keep waking make polls dear, and those take processors from the program. So
+ * beyond a first allowance, polls get a tenth of the time, or come at a quarter of their rate. */
+static uint64_t interval_after_poll(uint64_t cpu_time)
+{
+    enum { REST = 10, MOST_PERIODS = 4, ALLOWANCE = 50000000 };
+    static uint64_t rested_at;
+    uint64_t time = now(), latest = time + REST * (uint64_t)ALLOWANCE;
+    rested_at = (rested_at > time ? rested_at : time) + REST * cpu_time;
+    bool is_overdrawn = rested_at > latest;
+    rested_at = is_overdrawn ? latest : rested_at;
+    return jittered(settings.period * (is_overdrawn ? MOST_PERIODS : 1));
+}
+
 void cutaway_run(void)
 {
     sigset_t all;
@@ -47,9 +60,10 @@ void cutaway_run(void)
             nap = TICK_BESIDE_HOLDERS;
         if (settings.methods & METHOD_WALL) {
             if (time >= next_poll) {
+                uint64_t before = thread_cpu_time(0, CPU_EXACT);
                 states_poll();
+                next_poll = time + interval_after_poll(thread_cpu_time(0, CPU_EXACT) - before);
                 tasks_poll();
-                next_poll = time + jittered(settings.period);
             }
             time = now();
             nap = next_poll <= time                 ? 0
