@@ -74,8 +74,10 @@ def paths(recording, measure="await_time", **options):
 
 
 def functions(recording, **options):
-    rows = recording.rows("functions", **options)
-    return {row["function_name"].rpartition(".")[2]: row for row in reversed(rows)}
+    """By their last names, which the program's own share with some of asyncio's."""
+    rows = reversed(recording.rows("functions", **options))
+    own_last = sorted(rows, key=lambda row: row["function_role"] == "user")
+    return {row["function_name"].rpartition(".")[2]: row for row in own_last}
 
 
 def check_awaits(recording):
