@@ -1,9 +1,8 @@
 #include "agent/capture/runnable.h"
 
 #include "base/system.h"
-#include "base/text.h"
+#include "base/thread_file.h"
 
-#include <fcntl.h>
 #include <string.h>
 
 /* Reading /proc takes longer than starting a thread, so short threads are spared. */
@@ -11,13 +10,8 @@ enum { WORTH_READING = 20000000 };
 
 static bool read_schedstat(int tid, uint64_t *waited)
 {
-    char path[48], text[80] = "";
-    strcpy(append_decimal(stpcpy(path, "/proc/self/task/"), (uint64_t)tid), "/schedstat");
-    long file = SYSCALL(SYS_openat, AT_FDCWD, path, O_RDONLY | O_CLOEXEC);
-    if (file < 0)
-        return false;
-    SYSCALL(SYS_read, file, text, sizeof text - 1);
-    SYSCALL(SYS_close, file);
+    char text[80];
+    read_thread_file(tid, "schedstat", text, sizeof text);
     /* The time on a processor comes first. A kernel that keeps no count gives 0 for it. */
     const char *space = strchr(text, ' ');
     if (!space || text[0] == '0')

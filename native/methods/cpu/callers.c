@@ -6,8 +6,7 @@
 #include "agent/capture/stack.h"
 #include "base/copied_memory.h"
 #include "base/text.h"
-
-#include <fcntl.h>
+#include "base/thread_file.h"
 
 enum { MOST_PYTHON_THREADS = 48, MOST_GLIMPSES = 2, FRAMES_GLIMPSED = 64, LIBRARIES_KEPT = 4 };
 
@@ -81,13 +80,8 @@ void callers_note_sample(struct lane *lane)
 /* The file ends with the stack pointer and the instruction pointer, unless the thread can run. */
 static bool read_blocked_registers(int tid, struct registers *registers)
 {
-    char path[48], text[256] = "";
-    strcpy(append_decimal(stpcpy(path, "/proc/self/task/"), (uint64_t)tid), "/syscall");
-    long file = SYSCALL(SYS_openat, AT_FDCWD, path, O_RDONLY | O_CLOEXEC);
-    if (file < 0)
-        return false;
-    SYSCALL(SYS_read, file, text, sizeof text - 1);
-    SYSCALL(SYS_close, file);
+    char text[256];
+    read_thread_file(tid, "syscall", text, sizeof text);
     *registers = (struct registers){{0}};
     registers->value[REGISTER_FP] = UNKNOWN_REGISTER;
     for (const char *number = text; (number = strstr(number, " 0x")); number += strlen(" 0x")) {

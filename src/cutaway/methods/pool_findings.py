@@ -61,13 +61,10 @@ def _library(profile: ProfileData, stack: Array, time: Array) -> str:
 
 def _inferred(profile: ProfileData, events: Cells, handovers: Array) -> list[Finding]:
     """Work that Python's pools are handed has Python frames below the marker."""
-    is_python = (profile.functions.kind == Kind.PYTHON)[profile.frames.function][
-        profile.stacks.frame
-    ]
-    is_python |= (profile.functions.role == Role.INTERPRETER)[profile.frames.function][
-        profile.stacks.frame
-    ]
-    nearest = profile.tree.nearest(handovers | is_python)[events["stack"]]
+    functions = profile.functions
+    is_python = (functions.kind == Kind.PYTHON) | (functions.role == Role.INTERPRETER)
+    ends_in_python = is_python[profile.frames.function][profile.stacks.frame]
+    nearest = profile.tree.nearest(handovers | ends_in_python)[events["stack"]]
     time = events["time"] * ((nearest != NONE) & handovers[nearest])
     if time.sum() <= events["time"].sum() * _NOTICEABLE_SHARE:
         return []
