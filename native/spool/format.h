@@ -130,6 +130,7 @@ enum allocator {
     BY_PYMEM = 268435462,
     BY_PYOBJECT = 268435463,
     BY_RESERVATION = 268435464,
+    BY_ATTRIBUTES = 268435465,
 };
 
 enum module_role {
@@ -529,6 +530,7 @@ struct heap_totals {
     uint64_t stack;
     uint32_t context;
     uint32_t type;
+    int64_t cohort;
     int64_t first;
     int64_t last;
     int64_t allocations;
@@ -542,4 +544,4 @@ struct heap_totals {
     int64_t untouched_at_peak;
     int64_t untouched_at_end;
 };
-_Static_assert(sizeof(struct heap_totals) == 112, "as in Python");
+_Static_assert(sizeof(struct heap_totals) == 120, "as in Python");

@@ -57,17 +57,32 @@ static uint64_t at_least(uint64_t microseconds, uint64_t length)
                                                          : microseconds * ticks_per_microsecond;
 }
 
+uint64_t ledger_shortest_slice(uint64_t time)
+{
+    return at_least(SHORTEST_SLICE, (time - process_start) / 100);
+}
+
+bool ledger_slice_is_due(uint64_t start, uint64_t time, uint64_t blocks, uint64_t updates)
+{
+    bool is_cheap = blocks <= FREE_BLOCKS + updates / UPDATES_FOR_A_BLOCK;
+    return time - start >= (is_cheap ? ledger_shortest_slice(time)
+                                     : at_least(LONGEST_EARLY_SLICE, (time - process_start) / 4));
+}
+
+void ledger_begin_slice(void)
+{
+    record_ticks();
+    const struct pace_record pace = measure_processor_speed();
+    record_all(&pace, 1);
+}
+
 uint64_t ledger_keep_time(struct ledger *ledger, uint64_t updates)
 {
     spool_mind_deadline();
-    uint64_t time = ticks(), age = time - process_start, length = time - ledger->page_start;
-    uint64_t shortest = at_least(SHORTEST_SLICE, age / 100);
-    bool is_cheap = ledger->blocks_on_page <= FREE_BLOCKS + updates / UPDATES_FOR_A_BLOCK;
-    if (length >= (is_cheap ? shortest : at_least(LONGEST_EARLY_SLICE, age / 4))) {
+    uint64_t time = ticks();
+    if (ledger_slice_is_due(ledger->page_start, time, ledger->blocks_on_page, updates)) {
         ledger_turn_page(ledger);
-        record_ticks();
-        const struct pace_record pace = measure_processor_speed();
-        record_all(&pace, 1);
+        ledger_begin_slice();
     }
-    return time + shortest;
+    return time + ledger_shortest_slice(time);
 }

@@ -25,5 +25,12 @@ void record_ticks(void);
 void *ledger_take(struct ledger *ledger, enum block_type type, size_t size);
 void ledger_turn_page(struct ledger *ledger);
 
+/* Whether a slice of time that began at `start` is long enough for what it has counted. */
+bool ledger_slice_is_due(uint64_t start, uint64_t time, uint64_t blocks, uint64_t updates);
+/* For how long there is no need to ask again. */
+uint64_t ledger_shortest_slice(uint64_t time);
+/* Records what ingest needs to know at the start of each. */
+void ledger_begin_slice(void);
+
 /* Turns the page if that is due, given how many updates it has had. Returns when to ask again. */
 uint64_t ledger_keep_time(struct ledger *ledger, uint64_t updates);

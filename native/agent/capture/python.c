@@ -8,7 +8,7 @@ const struct interpreter *_Atomic own_python;
 
 struct code_range interpreter_code;
 static struct cache known_code;
-_Atomic uint32_t freed_code_count;
+_Atomic uint32_t freed_code_count, python_code_deaths, python_code_graves[1 << CODE_GRAVE_BITS];
 uintptr_t (*python_own_state)(void);
 static void (*free_code)(void *);
 static struct interpreter adopted;
@@ -19,6 +19,8 @@ static void forget_and_free_code(void *code)
 {
     if (cache_forget(&known_code, (uintptr_t)code))
         freed_code_count++;
+    python_code_graves[hash_index((uintptr_t)code, CODE_GRAVE_BITS)] = python_code_deaths + 1;
+    python_code_deaths++;
     free_code(code);
 }
 

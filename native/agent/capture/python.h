@@ -18,11 +18,31 @@ void python_take_back(void);
 /* The address of something that the interpreter exports, or NULL. */
 void *python_symbol(const char *name);
 
-/* The calling thread's state in the main interpreter, or 0. Not for a signal handler. */
+/* The calling thread's state, or 0: from 3.12 the one that it used last, and before that its first.
+ * Not for a signal handler. */
 extern uintptr_t (*python_own_state)(void);
 
 /* Moves on whenever the address of a recorded code object may be reused. */
 extern _Atomic uint32_t freed_code_count;
+
+/* Counts every code object that is freed, and keeps the count by a hash of its address. With that,
+ * an address stands for one code object. */
+enum { CODE_GRAVE_BITS = 13 };
+extern _Atomic uint32_t python_code_deaths, python_code_graves[1 << CODE_GRAVE_BITS];
+
+static inline uint32_t python_last_death_at(uintptr_t code)
+{
+    return atomic_load_explicit(&python_code_graves[hash_index(code, CODE_GRAVE_BITS)],
+                                memory_order_relaxed);
+}
+
+static inline bool python_has_subinterpreters(const struct interpreter *python)
+{
+    const struct {
+        uintptr_t newest, main;
+    } *interpreters = (void *)(python->runtime + python->at.runtime_interpreters);
+    return interpreters->newest != interpreters->main;
+}
 
 /* The state of the thread that is shutting the interpreter down, or 0. It frees all others. */
 static inline uintptr_t python_finalizer(const struct interpreter *python)

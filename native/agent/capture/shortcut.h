@@ -4,28 +4,9 @@
  * stack id that the full walk gave then. */
 #pragma once
 
-#include "walk/merge/merge.h"
+#include "agent/capture/thread.h"
 
-#include <stddef.h>
-
-enum { TRAIL_LENGTH = DEEPEST_STACK };
-
-/* The native frames of a thread's last fingerprint, outermost first. */
-struct trail {
-    size_t count;
-    uint16_t generation;
-    struct trail_step {
-        uintptr_t sp, pc, fp;
-        uint64_t fingerprint[2]; /* by enum detail */
-    } steps[TRAIL_LENGTH];
-};
-
-struct thread;
-
-/* From the caller of `frame`'s function outwards. 0 if only a full walk can tell. */
+/* From the caller of `frame`'s function outwards. 0 if only a full walk can tell. `time` is the
+ * ticks, just read. */
 uint64_t shortcut_fingerprint(struct thread *thread, const struct frame_link *frame,
-                              enum detail detail);
-/* A hash of the innermost native frames of the fingerprint that was just taken. */
-uint32_t shortcut_innermost(const struct thread *thread);
-
-void shortcuts_forget_rules(void);
+                              enum detail detail, uint64_t time);

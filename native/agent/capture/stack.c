@@ -1,7 +1,9 @@
 #include "agent/capture/stack.h"
 
 #include "agent/capture/modules.h"
+#include "agent/capture/new_frames.h"
 #include "agent/capture/python.h"
+#include "agent/capture/shortcut.h"
 #include "walk/merge/jit.h"
 
 uint64_t stack_extend(uint64_t parent, uint64_t frame)
@@ -47,10 +49,10 @@ uint64_t capture_stack(struct lane *lane, struct thread *thread, const struct re
 }
 
 /* Names the trail's frames, and leaves in `registers` where the walk goes on. */
-static bool follow_trail(struct lane *lane, const struct trail *trail, enum detail detail,
+static bool follow_trail(struct lane *lane, const struct native_trail *trail, enum detail detail,
                          struct registers *registers)
 {
-    for (const struct trail_step *step = &trail->steps[trail->count - 1]; step > trail->steps;
+    for (const struct native_step *step = &trail->steps[trail->count - 1]; step > trail->steps;
          step--) {
         struct native_frame *frame = &lane->native.frames[lane->native.count++];
         *frame = (struct native_frame){.stack_end = step[-1].sp, .role = ROLE_INTERPRETER};
@@ -66,21 +68,32 @@ static bool follow_trail(struct lane *lane, const struct trail *trail, enum deta
     return true;
 }
 
+static uint64_t capture_whole(struct lane *lane, struct thread *thread, bool has_trails,
+                              enum detail detail)
+{
+    struct registers registers = {{0}};
+    registers_here(&registers);
+    trust_stack(lane, thread, registers.value[REGISTER_SP]);
+    lane->native.count = lane->python.count = 0;
+    if (!has_trails || !follow_trail(lane, &thread->native_trail, detail, &registers))
+        lane->native.count = 0;
+    unwind_stack(&own_address_space, lane, lane->memory, registers, &lane->native);
+    lane->memory->trusting = has_trails; /* They have just followed the same pointers. */
+    return add_python(lane, thread, registers.value[REGISTER_SP], detail);
+}
+
 uint64_t capture_after_fingerprint(struct thread *thread, uint64_t fingerprint, enum detail detail)
 {
     struct lane *lane = lane_borrow();
     if (!lane)
         return 0;
-    struct registers registers = {{0}};
-    registers_here(&registers);
-    trust_stack(lane, thread, registers.value[REGISTER_SP]);
     bool was_walking = thread_set_walking(thread, true);
-    if (!fingerprint || !follow_trail(lane, &thread->trail, detail, &registers))
-        lane->native.count = 0;
+    bool may_extend = fingerprint && detail == WITHOUT_INTERPRETER && own_python;
+    uint64_t stack = may_extend ? new_frames_capture(lane, thread) : 0;
+    stack = stack ? stack : capture_whole(lane, thread, fingerprint != 0, detail);
+    if (may_extend)
+        new_frames_remember(lane, thread);
     thread_set_walking(thread, was_walking);
-    unwind_stack(&own_address_space, lane, lane->memory, registers, &lane->native);
-    lane->memory->trusting = fingerprint != 0; /* It has just followed the same pointers. */
-    uint64_t stack = add_python(lane, thread, registers.value[REGISTER_SP], detail);
     lane_return(lane);
     return stack;
 }
@@ -88,7 +101,7 @@ uint64_t capture_after_fingerprint(struct thread *thread, uint64_t fingerprint, 
 uint64_t capture_here(struct thread *thread, const struct frame_link *frame)
 {
     static struct cache known_stacks;
-    uint64_t fingerprint = shortcut_fingerprint(thread, frame, EVERY_FRAME), stack;
+    uint64_t fingerprint = shortcut_fingerprint(thread, frame, EVERY_FRAME, ticks()), stack;
     if (fingerprint && cache_get(&known_stacks, fingerprint, &stack, sizeof stack))
         return stack;
     stack = capture_after_fingerprint(thread, fingerprint, EVERY_FRAME);

@@ -2,10 +2,12 @@
 #pragma once
 
 #include "agent/capture/lane.h"
+#include "agent/capture/native_trail.h"
+#include "agent/capture/nesting.h"
 #include "agent/capture/owner.h"
 #include "agent/capture/process.h"
+#include "agent/capture/python_trail.h"
 #include "agent/capture/runnable.h"
-#include "agent/capture/shortcut.h"
 
 #include <signal.h>
 
@@ -37,7 +39,10 @@ struct thread {
     void *argument;
     bool blocks_agent_signal;
 
-    struct trail trail; /* Last, so that a thread that never needs it never touches it. */
+    struct nesting nesting;
+    struct python_trail python_trail;
+    /* Last, so that a thread that never needs it never touches it. */
+    struct native_trail native_trail;
 };
 
 extern void *__libc_stack_end;

@@ -46,7 +46,7 @@ EXPORT int dlclose(void *handle)
     int result = REAL(dlclose)(handle);
     open_dlcloses--;
     if (is_recording() && modules_forget_unloaded())
-        shortcuts_forget_rules();
+        native_trails_forget_rules();
     if (is_python_aside)
         python_take_back();
     return result;

@@ -117,14 +117,6 @@ static bool glimpse(struct python_reader reader, struct thread *thread, uintptr_
     return true;
 }
 
-static uintptr_t innermost_frame(struct python_reader reader, uintptr_t state)
-{
-    const struct offsets *at = &reader.python->at;
-    return at->thread_frame ? python_word(reader, state, at->thread_frame)
-                            : python_word(reader, python_word(reader, state, at->thread_cframe),
-                                          at->cframe_frame);
-}
-
 static bool works_in(const struct native_stack *stack, const struct sighting *sighting)
 {
     for (size_t i = 0; i < stack->count; i++)
@@ -145,7 +137,7 @@ static const struct thread *find_caller(struct python_reader reader,
         if (++count > MOST_PYTHON_THREADS)
             return NULL;
         struct thread *thread = threads_find(python_word(reader, state, at->thread_id));
-        uintptr_t frame = thread ? innermost_frame(reader, state) : 0;
+        uintptr_t frame = thread ? python_innermost_frame(reader, state) : 0;
         if (!frame)
             continue;
         uint64_t key = key_of_place(reader, thread, frame);

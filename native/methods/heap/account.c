@@ -1,214 +1,158 @@
 #include "methods/heap/account.h"
 
 #include "methods/heap/sites.h"
+#include "methods/heap/tables.h"
 #include "methods/heap/touched.h"
 
-/* Threads share their changes in steps, or they would fight over one word. So with several, the
- * moment of the peak is found to within this much for each. */
-enum { SHARING_STEP = 16 << 10 };
-enum { LARGEST_INDEX_BITS = 28 };
+enum { FIRST_INDEX_ENTRIES = 256 };
 
-static struct {
-    struct account *_Atomic accounts;
-    _Alignas(64) _Atomic int64_t live_bytes;
-    _Alignas(64) _Atomic int64_t peak_bytes;
-    _Atomic int64_t peak; /* its time, which only ever rises, since it also names the peak */
-    brief_lock peak_lock;
-} *whole;
+struct all_accounts *all_accounts;
 
-#define RELAXED(variable) atomic_load_explicit(&(variable), memory_order_relaxed)
-
-struct index_entry {
-    _Alignas(32) uint32_t site;
-    uint32_t context, page;
-    struct heap_totals *totals;
-};
+#define EACH_ACCOUNT(account) \
+    for (struct account *account = all_accounts->newest; account; account = account->next)
 
 bool accounts_create(void)
 {
-    if (!whole)
-        whole = allocate_pages_wiped_on_fork(sizeof *whole);
-    if (whole)
-        whole->peak = whole->live_bytes = whole->peak_bytes = 0;
-    return whole != NULL;
+    if (!all_accounts && !(all_accounts = allocate_pages_wiped_on_fork(sizeof *all_accounts)))
+        return false;
+    all_accounts->peak = all_accounts->live_bytes = all_accounts->peak_bytes = 0;
+    return cohorts_create();
 }
 
 static struct account *in_this_recording(struct account *account)
 {
-    if (account->process != process_id())
+    if (account->process != process_id()) {
         ledger_turn_page(&account->ledger);
+        account->cohort = account->older_cohort = (struct cohort){0};
+        account->blocks = 0;
+    }
     account->process = process_id();
     return account;
 }
 
 struct account *account_take(void)
 {
-    for (struct account *account = whole->accounts; account; account = account->next)
+    EACH_ACCOUNT (account)
         if (!account->is_taken && !atomic_exchange(&account->is_taken, true))
             return in_this_recording(account);
     struct account *account = allocate_pages(sizeof *account);
-    if (!account || !pages_reserve(&account->index, 1))
+    if (!account ||
+        !(account->index = table_allocate(FIRST_INDEX_ENTRIES * sizeof *account->index, false)))
         return NULL;
+    account->index_mask = FIRST_INDEX_ENTRIES - 1;
     account->is_taken = true;
-    account->next = whole->accounts;
-    while (!atomic_compare_exchange_weak(&whole->accounts, &account->next, account)) {}
+    account->next = all_accounts->newest;
+    while (!atomic_compare_exchange_weak(&all_accounts->newest, &account->next, account)) {}
     return in_this_recording(account);
 }
 
 static void share(struct account *account)
 {
-    whole->live_bytes += account->process == process_id() ? account->unshared_bytes : 0;
+    all_accounts->live_bytes += account->process == process_id() ? account->unshared_bytes : 0;
     account->unshared_bytes = 0;
 }
 
 void account_release(struct account *account)
 {
     share(account);
-    account->newest_object = 0;
+    account->search.buffer = 0;
     account->is_taken = false;
 }
 
-/* Entries of earlier pages count as empty. */
-HOT struct index_entry *find_entry(const struct account *account, const struct block *block)
+int64_t accounts_live_bytes(void)
 {
-    struct index_entry *entries = account->index.start;
-    size_t mask = account->index.bytes / sizeof *entries - 1;
-    size_t slot = hash_index(join_halves(block->context, block->site), LARGEST_INDEX_BITS);
-    for (;; slot++) {
-        struct index_entry *entry = &entries[slot & mask];
-        if (entry->page != account->ledger.page ||
-            (entry->site == block->site && entry->context == block->context))
-            return entry;
-    }
+    int64_t bytes = all_accounts->live_bytes;
+    EACH_ACCOUNT (account)
+        bytes += account->process == process_id() ? account->unshared_bytes : 0;
+    return bytes;
 }
 
-__attribute__((noinline)) static struct heap_totals *
-open_totals(struct account *account, const struct block *block, uint64_t time)
+int64_t accounts_live_blocks(void)
 {
-    if (account->ledger.blocks_on_page >= account->index.bytes / sizeof(struct index_entry) / 2) {
-        pages_reserve(&account->index, 4 * account->index.bytes);
+    int64_t blocks = 0;
+    EACH_ACCOUNT (account)
+        blocks += account->process == process_id() ? account->blocks : 0;
+    return blocks;
+}
+
+void account_catch_up(struct account *account, uint64_t time)
+{
+    struct cohort newest = cohort_now(time, account->opened, account->updates);
+    if (newest.number != account->cohort.number)
         ledger_turn_page(&account->ledger);
+    account->cohort = newest;
+    account->opened = account->updates = 0;
+}
+
+const struct cohort *account_older_cohort(struct account *account, uint64_t birth)
+{
+    if (birth < account->older_cohort.start || birth >= account->older_cohort.end)
+        account->older_cohort = cohort_at(birth);
+    return &account->older_cohort;
+}
+
+/* Totals that the index forgets are opened again when they are next needed. */
+static void make_room_in_index(struct account *account)
+{
+    enum { MOST_ENTRIES = 1 << 18 }; /* More would only miss the processor's caches. */
+    size_t count = account->index_mask + 1;
+    struct index_entry *larger =
+        count < MOST_ENTRIES ? table_allocate(4 * count * sizeof *larger, false) : NULL;
+    if (larger) {
+        table_release(account->index, count * sizeof *larger);
+        account->index = larger;
+        account->index_mask = 4 * count - 1;
     }
+    ledger_turn_page(&account->ledger);
+}
+
+struct heap_totals *account_open_totals(struct account *account, uint32_t site, uint32_t context,
+                                        const struct cohort *cohort, uint64_t time)
+{
+    if (account->ledger.blocks_on_page > account->index_mask / 2)
+        make_room_in_index(account);
     struct heap_totals *totals = ledger_take(&account->ledger, BLOCK_HEAP_TOTALS, sizeof *totals);
-    totals = totals ? totals : &account->unrecorded;
-    const struct site *site = site_at(block->site);
-    *totals = (struct heap_totals){
-        .stack = site->stack, .context = block->context, .type = site->type, .first = time};
-    *find_entry(account, block) = (struct index_entry){.site = block->site,
-                                                       .context = block->context,
-                                                       .page = account->ledger.page,
-                                                       .totals = totals};
-    return totals;
-}
-
-static inline void save_balance(struct heap_totals *totals, int64_t peak)
-{
-    totals->bytes_at_peak = totals->bytes - totals->freed_bytes;
-    totals->untouched_at_peak = totals->untouched_at_end;
-    totals->peak = peak;
-}
-
-/* Valid until the next call. */
-HOT struct heap_totals *totals_for(struct account *account, const struct block *block,
-                                   uint64_t time)
-{
-    if (__builtin_expect(time > account->next_check, 0)) {
-        uint32_t page = account->ledger.page;
-        account->next_check = ledger_keep_time(&account->ledger, account->updates);
-        account->updates = page == account->ledger.page ? account->updates : 0;
+    if (totals) {
+        uint64_t key = totals_key(site, context, cohort);
+        *account_entry(account, key) = (struct index_entry){
+            .key = key,
+            .page = account->ledger.page,
+            .offset = (uint32_t)((char *)totals - (char *)account->ledger.writer.extent.header)};
     }
-    account->updates++;
-    const struct index_entry *entry = find_entry(account, block);
-    struct heap_totals *totals = __builtin_expect(entry->page == account->ledger.page, 1)
-                                     ? entry->totals
-                                     : open_totals(account, block, time);
-    totals->last = (int64_t)time > totals->last ? (int64_t)time : totals->last;
-    if (totals->peak != RELAXED(whole->peak))
-        save_balance(totals, RELAXED(whole->peak));
+    totals = totals ? totals : &account->unrecorded;
+    *totals = (struct heap_totals){.stack = site_at(site)->stack,
+                                   .context = context,
+                                   .type = site_at(site)->type,
+                                   .cohort = (int64_t)cohort->timestamp,
+                                   .first = (int64_t)time};
+    account->opened++;
     return totals;
-}
-
-struct weight {
-    int64_t allocations, bytes;
-};
-
-/* A sampled block's count is rounded at random, but in the same way when it is freed. */
-HOT struct weight weight_of(const struct block *block)
-{
-    if (!block->hits)
-        return (struct weight){.allocations = !block->is_piece, .bytes = block->size};
-    uint64_t bytes = block->hits * settings.sample_bytes, size = block->size + !block->size;
-    return (struct weight){.allocations = (int64_t)((bytes + mix(block->birth_low) % size) / size),
-                           .bytes = block->size ? (int64_t)bytes : 0};
-}
-
-uint64_t account_birth_time(void)
-{
-    uint64_t time = ticks(), earliest = RELAXED(whole->peak) + (1 << BIRTH_SHIFT);
-    return time > earliest ? time : earliest;
-}
-
-HOT bool is_above_peak(int64_t unshared_bytes)
-{
-    return RELAXED(whole->live_bytes) + unshared_bytes > RELAXED(whole->peak_bytes);
 }
 
 /* Whatever moves the process's live bytes or its peak does so under a lock, together with its own
  * totals. Otherwise a thread that is interrupted between the two would be on the wrong side of a
  * peak that others set meanwhile. */
-HOT void change_balance(struct account *account, struct heap_totals *totals, int64_t allocated,
-                        int64_t freed)
+void account_change_shared(struct account *account, struct heap_totals *totals, int64_t allocated,
+                           int64_t freed, uint64_t time)
 {
-    int64_t change = allocated - freed;
-    account->unshared_bytes += change;
-    bool is_due = account->unshared_bytes > SHARING_STEP || account->unshared_bytes < -SHARING_STEP;
-    if (!is_due && (change <= 0 || !is_above_peak(account->unshared_bytes))) {
-        totals->bytes += allocated;
-        totals->freed_bytes += freed;
-        return;
-    }
-    lock_take(&whole->peak_lock);
-    if (totals->peak != RELAXED(whole->peak))
-        save_balance(totals, RELAXED(whole->peak));
+    lock_take(&all_accounts->peak_lock);
+    save_balance(totals);
     totals->bytes += allocated;
     totals->freed_bytes += freed;
+    bool is_due = account->unshared_bytes > SHARING_STEP || account->unshared_bytes < -SHARING_STEP;
     if (is_due)
         share(account);
-    if (change > 0 && is_above_peak(account->unshared_bytes)) {
-        atomic_store_explicit(&whole->peak_bytes,
-                              RELAXED(whole->live_bytes) + account->unshared_bytes,
+    if (allocated && is_above_peak(account->unshared_bytes)) {
+        atomic_store_explicit(&all_accounts->peak_bytes,
+                              RELAXED(all_accounts->live_bytes) + account->unshared_bytes,
                               memory_order_relaxed);
-        atomic_store_explicit(&whole->peak, account_birth_time(), memory_order_relaxed);
-        save_balance(totals, RELAXED(whole->peak));
+        /* Another thread's block may have been born since this one's time was read. */
+        time = all_accounts->newest->next ? ticks() : time;
+        atomic_store_explicit(&all_accounts->peak, (int64_t)account_birth_time(time),
+                              memory_order_relaxed);
+        save_balance(totals);
     }
-    lock_release(&whole->peak_lock);
-}
-
-void account_allocate(struct account *account, const struct block *block, uint64_t time)
-{
-    struct weight weight = weight_of(block);
-    struct heap_totals *totals = totals_for(account, block, time);
-    totals->allocations += weight.allocations;
-    change_balance(account, totals, weight.bytes, 0);
-    if (__builtin_expect(block->size >= SMALLEST_MEASURED, 0))
-        touched_forget(block->address, block->size);
-}
-
-void account_free(struct account *account, const struct block *block, uint64_t time)
-{
-    struct weight weight = weight_of(block);
-    struct heap_totals *totals = totals_for(account, block, time);
-    int64_t age = (int64_t)block_age(block, time);
-    totals->freed_allocations += weight.allocations;
-    totals->lifetimes += (double)age * (double)weight.allocations;
-    totals->longest_lifetime = age > totals->longest_lifetime ? age : totals->longest_lifetime;
-    change_balance(account, totals, 0, weight.bytes);
-}
-
-static int64_t birth_of(const struct block *block)
-{
-    uint64_t time = account_birth_time();
-    return (time >> BIRTH_SHIFT << BIRTH_SHIFT) - block_age(block, time);
+    lock_release(&all_accounts->peak_lock);
 }
 
 void account_measure(struct account *account, struct block *block, enum measuring when)
@@ -219,22 +163,24 @@ void account_measure(struct account *account, struct block *block, enum measurin
     int64_t untouched = touched_count_others(block->address, block->size);
     if (!untouched)
         return;
-    untouched = (int64_t)((double)untouched / block->size * (double)weight_of(block).bytes);
+    untouched =
+        (int64_t)((double)untouched / (double)block->size * (double)block_weight(block).bytes);
     untouched = when == END_CALLED_OFF ? -untouched : untouched;
-    struct heap_totals *totals = totals_for(account, block, ticks());
-    totals->untouched_at_peak += birth_of(block) <= totals->peak ? untouched : 0;
+    uint64_t time = account_birth_time(ticks()), birth = block_born_at(block, time);
+    struct heap_totals *totals = totals_for(account, block, birth, time);
+    totals->untouched_at_peak += (int64_t)birth <= totals->peak ? untouched : 0;
     totals->untouched_at_end += when == AT_FREE ? 0 : untouched;
 }
 
 static void correct(struct account *account, const struct block *block, int sign)
 {
     /* Dated to the allocation, so that it lands in the same slice. */
-    int64_t birth = birth_of(block);
-    struct weight weight = weight_of(block);
-    struct heap_totals *totals = totals_for(account, block, birth);
+    uint64_t birth = block_born_at(block, ticks());
+    struct weight weight = block_weight(block);
+    struct heap_totals *totals = totals_for(account, block, birth, birth);
     totals->allocations += sign * weight.allocations;
     totals->bytes += sign * weight.bytes;
-    totals->bytes_at_peak += birth <= totals->peak ? sign * weight.bytes : 0;
+    totals->bytes_at_peak += (int64_t)birth <= totals->peak ? sign * weight.bytes : 0;
 }
 
 void account_move(struct account *account, struct block *block, uint32_t site)
@@ -248,5 +194,6 @@ void account_move(struct account *account, struct block *block, uint32_t site)
 void account_take_back(struct account *account, const struct block *block)
 {
     correct(account, block, -1);
-    account->unshared_bytes -= weight_of(block).bytes;
+    account->unshared_bytes -= block_weight(block).bytes;
+    account->blocks -= block_weight(block).allocations;
 }

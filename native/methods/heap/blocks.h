@@ -1,109 +1,112 @@
-/* The live blocks of the heap, by address. A forked child starts with none. */
+/* The live blocks of the heap, by address, in whichever table. A forked child starts with none. */
 #pragma once
 
-#include "base/lock.h"
+#include "methods/heap/small_blocks.h"
+#include "methods/heap/wide_blocks.h"
 
-/* A birth is in ticks, less so many of the lowest bits, and wraps after some weeks. */
-enum { BIRTH_SHIFT = 4, BIRTH_BITS = 48 };
-enum { SIZE_BITS = 40, SITE_BITS = 24, CONTEXT_BITS = 28 };
-
-/* Three words, each of which can also be set whole. */
-struct block {
-    union {
-        struct {
-            uint64_t address : ADDRESS_BITS, birth_high : BIRTH_BITS - 32;
-        };
-        uint64_t address_word;
-    };
-    union {
-        struct {
-            uint64_t size : SIZE_BITS, site : SITE_BITS;
-        };
-        uint64_t size_word;
-    };
-    union {
-        struct {
-            uint32_t birth_low;
-            uint32_t context : CONTEXT_BITS;
-            uint32_t hits : 2; /* the samples that fell in it, or 0 if it is counted exactly */
-            uint32_t is_measured : 1; /* Its untouched bytes are recorded. */
-            uint32_t is_piece : 1;    /* of a mapping that was split */
-        };
-        uint64_t context_word;
-    };
+/* A block's slot, locked. No other thread can free the block meanwhile. */
+struct hold {
+    struct pool *pool;
+    struct small_slot *small;
+    struct shard *shard;
+    struct wide_slot *wide;
 };
 
-/* The word of two bit fields, the first of which has so many bits. */
-HOT uint64_t pack(uint64_t first, unsigned first_bits, uint64_t second)
-{
-    return second << first_bits | first;
-}
-
-/* Set one by one, the bit fields would pass through memory, and the next wide load would stall. */
-HOT struct block new_block(void *address, size_t size, uint32_t site, uint32_t context, int hits,
-                           uint64_t time)
-{
-    uint64_t birth = time >> BIRTH_SHIFT,
-             context_and_hits = pack(context, CONTEXT_BITS, (uint64_t)hits);
-    return (struct block){.address_word = pack((uintptr_t)address, ADDRESS_BITS, upper_half(birth)),
-                          .size_word = pack(size, SIZE_BITS, site),
-                          .context_word = join_halves((uint32_t)context_and_hits, (uint32_t)birth)};
-}
-
-/* In ticks. */
-static inline uint64_t block_age(const struct block *block, uint64_t time)
-{
-    const uint64_t wrap = 1ul << BIRTH_BITS, longest_skew = 1 << 20;
-    uint64_t birth = join_halves(block->birth_high, block->birth_low);
-    uint64_t age = ((time >> BIRTH_SHIFT) - birth) % wrap;
-    /* Another processor's clock may be a few ticks ahead. */
-    return age > wrap - longest_skew ? 0 : age << BIRTH_SHIFT;
-}
-
-struct shard {
-    _Alignas(64) brief_lock lock;
-    size_t count, limit, capacity;
-    struct block *blocks;
-};
-
-enum { SHARD_BITS = 6, SHARD_SPAN = 1 << 20 };
-extern struct shard *shards;
-
+/* Or empties the tables. */
 bool blocks_create(void);
 
-/* Allocators give each thread its own megabytes, so threads seldom meet at a shard. */
-static inline struct shard *shard_lock(uintptr_t address)
+/* Only Python's allocators have small blocks. */
+HOT bool blocks_hold(uintptr_t address, bool may_be_small, struct hold *hold, struct block *block)
 {
-    struct shard *shard = &shards[hash_index(address / SHARD_SPAN, SHARD_BITS)];
-    lock_take(&shard->lock);
-    return shard;
+    struct pool *pool = may_be_small ? pool_find(address) : NULL;
+    if (pool && pool->count) {
+        lock_take(&pool->lock);
+        struct small_slot *slot = pool_slot(pool, address);
+        if (__builtin_expect(slot && slot->site_size_and_context, 1)) {
+            *hold = (struct hold){.pool = pool, .small = slot};
+            *block = small_slot_read(slot, address);
+            return true;
+        }
+        lock_release(&pool->lock);
+    }
+    struct shard *shard = shard_lock(address);
+    *hold = (struct hold){.shard = shard, .wide = shard_find(shard, address)};
+    if (hold->wide)
+        *block = wide_slot_read(hold->wide);
+    else
+        lock_release(&shard->lock);
+    return hold->wide != NULL;
 }
 
-static inline size_t shard_home(const struct shard *shard, uintptr_t address)
+HOT void hold_release(const struct hold *hold)
 {
-    return hash_scale(address / sizeof address * GOLDEN_MULTIPLIER, shard->capacity);
+    lock_release(hold->pool ? &hold->pool->lock : &hold->shard->lock);
 }
 
-/* The block's slot, or the empty one where it belongs. The shard must have some capacity. */
-static inline struct block *shard_slot(const struct shard *shard, uintptr_t address)
+HOT void hold_write(const struct hold *hold, const struct block *block)
 {
-    size_t index = shard_home(shard, address);
-    while (shard->blocks[index].address && shard->blocks[index].address != address)
-        index = index + 1 == shard->capacity ? 0 : index + 1;
-    return &shard->blocks[index];
+    if (hold->pool)
+        small_slot_write(hold->small, block);
+    else
+        wide_slot_write(hold->wide, block);
 }
 
-static inline struct block *shard_find(const struct shard *shard, uintptr_t address)
+HOT void hold_remove(const struct hold *hold)
 {
-    struct block *slot = shard->count ? shard_slot(shard, address) : NULL;
-    return slot && slot->address ? slot : NULL;
+    if (hold->pool) {
+        hold->small->site_size_and_context = 0;
+        hold->pool->count--;
+    } else {
+        shard_remove(hold->shard, hold->wide);
+    }
 }
 
-bool shard_grow(struct shard *shard);
-
-static inline bool shard_make_room(struct shard *shard)
+HOT bool hold_small_place(const struct block *block, struct hold *hold)
 {
-    return __builtin_expect(shard->count < shard->limit, 1) || shard_grow(shard);
+    struct pool *pool = pool_find(block->address);
+    if (__builtin_expect(!pool, 0) && !(pool = pool_create(block->address)))
+        return false;
+    size_t step = (block->size + !block->size + GRAIN - 1) / GRAIN;
+    lock_take(&pool->lock);
+    struct small_slot *slot = pool->step == step ? pool_slot(pool, block->address) : NULL;
+    if (__builtin_expect(!slot, 0) && !pool->count && pool_set_step(pool, block->address, step))
+        slot = pool_slot(pool, block->address);
+    if (slot)
+        *hold = (struct hold){.pool = pool, .small = slot};
+    else
+        lock_release(&pool->lock);
+    return slot != NULL;
 }
 
-void shard_remove(struct shard *shard, struct block *slot);
+/* Stores a block and holds it, unless there is no memory. `stale` gets a site of 0, or else the
+ * block that had the address, and that a function without a hook must have freed. */
+HOT bool blocks_add(const struct block *block, bool may_be_small, struct hold *hold,
+                    struct block *stale)
+{
+    stale->site = 0;
+    if (may_be_small && block->size <= LARGEST_SMALL_BLOCK && !block->hits &&
+        hold_small_place(block, hold)) {
+        if (__builtin_expect(hold->small->site_size_and_context != 0, 0))
+            *stale = small_slot_read(hold->small, block->address);
+        else
+            hold->pool->count++;
+    } else {
+        struct shard *shard = shard_lock(block->address);
+        if (!shard_make_room(shard)) {
+            lock_release(&shard->lock);
+            return false;
+        }
+        *hold = (struct hold){.shard = shard, .wide = shard_slot(shard, block->address)};
+        if (__builtin_expect(wide_slot_address(hold->wide) != 0, 0))
+            *stale = wide_slot_read(hold->wide);
+        else
+            shard->count++;
+    }
+    hold_write(hold, block);
+    return true;
+}
+
+/* The block that starts at an address, as it was a moment ago. */
+bool blocks_peek(uintptr_t address, struct block *block);
+/* It holds no lock while it calls `visit`. */
+void blocks_each(void (*visit)(const struct block *, void *), void *argument);

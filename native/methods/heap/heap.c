@@ -4,7 +4,9 @@
 #include "agent/methods.h"
 #include "agent/pause.h"
 #include "methods/heap/mappings.h"
-#include "methods/heap/types.h"
+#include "methods/heap/owners.h"
+#include "methods/heap/tables.h"
+#include "methods/heap/touched.h"
 
 THREAD_LOCAL struct heap_thread heap_thread;
 _Atomic uint16_t heap_filter[1 << FILTER_BITS];
@@ -18,6 +20,11 @@ static THREAD_LOCAL struct {
     uint32_t thread;       /* outlasts this_thread, since destructors run after the agent's */
     uint64_t after_sample; /* the rest of the stretch in which the next sample lies */
     uint64_t random;
+    struct {
+        uintptr_t address; /* 0 once its type is checked */
+        uint64_t birth;
+        struct way way;
+    } newest_object;
 } own;
 
 static bool is_ready;
@@ -27,6 +34,7 @@ static _Atomic bool has_ended;
 void heap_begin_process(void)
 {
     ledgers_begin_process();
+    tables_begin_process();
     is_ready = blocks_create() && accounts_create() && mappings_create();
     first_thread = 0;
     has_ended = false;
@@ -38,15 +46,12 @@ void heap_begin_process(void)
         heap_filter[0] = is_ready;
 }
 
-HOT struct account *borrow_account(void)
+__attribute__((noinline)) static struct account *take_account(void)
 {
-    if (!is_ready || !is_recording() || spool_is_closed() || !method_is_on(METHOD_MEMORY))
-        return NULL;
-    if (__builtin_expect(own.account && own.process == process_id(), 1))
-        return own.account;
     if (own.account && own.pid == process->pid) /* of an earlier recording */
         account_release(own.account);
     own.pid = process->pid;
+    own.newest_object.address = 0;
     (void)thread_is_recorded();
     struct account *account = account_take();
     own.thread = this_thread ? this_thread->id : own.process == process_id() ? own.thread : 0;
@@ -55,6 +60,14 @@ HOT struct account *borrow_account(void)
     own.process = process_id();
     own.account = this_thread && own.thread == this_thread->id ? account : NULL;
     return account;
+}
+
+HOT struct account *borrow_account(void)
+{
+    if (!is_ready || !is_recording() || spool_is_closed() || !method_is_on(METHOD_MEMORY))
+        return NULL;
+    return __builtin_expect(own.account && own.process == process_id(), 1) ? own.account
+                                                                           : take_account();
 }
 
 HOT uint32_t own_context(const struct account *account)
@@ -71,17 +84,61 @@ HOT void return_account(struct account *account, uint64_t start)
         methods_discount(start);
 }
 
+HOT bool is_pythons(enum allocator allocator)
+{
+    return allocator == BY_PYMEM || allocator == BY_PYOBJECT;
+}
+
+/* The caller holds the block that has the newest object's address. */
+HOT void check_type(struct account *account, const struct hold *hold, struct block *block)
+{
+    own.newest_object.address = 0;
+    /* Another thread may have freed it, and been given the address. */
+    if (__builtin_expect(types_is_as_guessed(block), 1) || block->birth != own.newest_object.birth)
+        return;
+    struct block moved = *block; /* A copy lets the block stay in registers. */
+    types_identify(account, &moved, own.newest_object.way);
+    block->site = moved.site;
+    hold_write(hold, block);
+}
+
 HOT void check_newest_object(struct account *account)
 {
-    if (!account->newest_object)
-        return;
-    struct shard *shard = shard_lock(account->newest_object);
-    struct block *block = shard_find(shard, account->newest_object);
-    /* Another thread may have freed it, and been given the address. */
-    if (block && block->context == account->newest_context)
-        types_check(account, block);
-    lock_release(&shard->lock);
-    account->newest_object = 0;
+    struct hold hold;
+    struct block block;
+    if (own.newest_object.address && blocks_hold(own.newest_object.address, true, &hold, &block)) {
+        check_type(account, &hold, &block);
+        hold_release(&hold);
+    }
+    own.newest_object.address = 0;
+}
+
+HOT void look_for_owner(struct account *account, uintptr_t new_block)
+{
+    if (__builtin_expect(account->search.buffer != 0, 0) && this_thread)
+        owners_look(&account->search, account, new_block);
+}
+
+/* For a block that has only its allocator's name. Returns whether to check it for an object. */
+__attribute__((noinline)) static bool seek_type(struct account *account, struct block *block,
+                                                struct way way)
+{
+    enum { SMALLEST_SOUGHT_IN_C = 1024 }; /* C++ has many origins, and few have Python owners. */
+    if (!way.key)
+        return way.allocator == BY_PYOBJECT;
+    union lesson lesson = origin_lesson(way.origin);
+    uint32_t site = lesson.model ? site_like(site_at(block->site)->stack, lesson.model) : 0;
+    if (site) {
+        way_learn(way, block->site = site);
+        return site_at(site)->is_object;
+    }
+    if (lesson.failures >= MOST_FAILURES && block->size < SMALLEST_MEASURED)
+        return false;
+    /* A search under way gives way only to a larger block's. */
+    if ((is_pythons(way.allocator) || block->size >= SMALLEST_SOUGHT_IN_C) &&
+        (!account->search.buffer || block->size >= SMALLEST_SOUGHT_IN_C))
+        owners_begin_search(&account->search, block, way);
+    return way.allocator == BY_PYOBJECT;
 }
 
 /* One sample falls at random in each stretch of `sample_bytes`, so every byte has the same chance.
@@ -127,23 +184,26 @@ HOT void end_block(struct account *account, const struct block *block, uint64_t 
         account_free(account, block, time);
 }
 
-HOT void insert(struct account *account, const struct block *block, uint64_t time, bool is_new)
+__attribute__((noinline)) static void end_stale_block(struct account *account, struct block stale,
+                                                      uint64_t time)
 {
-    struct shard *shard = shard_lock(block->address);
-    if (shard_make_room(shard)) {
-        struct block *slot = shard_slot(shard, block->address);
-        if (slot->address) { /* It was freed by a function that has no hook. */
-            account_free(account, slot, time);
-        } else {
-            shard->count++;
-            if (heap_filter_mask)
-                ++*heap_filter_for(block->address);
-        }
-        *slot = *block;
-        if (is_new)
-            account_allocate(account, block, time);
-    }
-    lock_release(&shard->lock);
+    account_free(account, &stale, time);
+}
+
+HOT void insert(struct account *account, const struct block *block, bool may_be_small,
+                uint64_t time, bool is_new)
+{
+    struct hold hold;
+    struct block stale;
+    if (!blocks_add(block, may_be_small, &hold, &stale))
+        return;
+    if (stale.site)
+        end_stale_block(account, stale, time);
+    else if (heap_filter_mask)
+        ++*heap_filter_for(block->address);
+    if (is_new)
+        account_allocate(account, block, time);
+    hold_release(&hold);
 }
 
 /* Hooks cannot come off malloc, but they can be left with next to nothing to do. */
@@ -153,8 +213,30 @@ static void go_idle(enum allocator allocator)
     heap_thread.until_sample = UNTIL_NEXT_LOOK;
     heap_filter_mask = 0;
     heap_filter[0] = 0;
-    if (allocator == BY_PYMEM || allocator == BY_PYOBJECT)
+    if (is_pythons(allocator))
         heap_when_python_idles();
+}
+
+HOT void add_block(struct account *account, struct block block, struct way way, uint64_t time)
+{
+    if (way.allocator == BY_PYOBJECT)
+        check_newest_object(account);
+    look_for_owner(account, block.address);
+    const struct site *site = site_at(block.site);
+    bool may_be_object = site->is_object;
+    if (site_is_untyped(site) && own_python) {
+        struct block typed = block;
+        may_be_object = seek_type(account, &typed, way);
+        block.site = typed.site;
+    }
+    if (may_be_object) {
+        own.newest_object.address = block.address;
+        own.newest_object.birth = block.birth;
+        own.newest_object.way = way;
+    }
+    insert(account, &block, is_pythons(way.allocator), time, true);
+    if (__builtin_expect(block.size >= SMALLEST_MEASURED, 0))
+        touched_forget(block.address, block.size);
 }
 
 void heap_record_allocation(void *address, size_t size, enum allocator allocator,
@@ -167,73 +249,62 @@ void heap_record_allocation(void *address, size_t size, enum allocator allocator
         heap_thread.until_sample = 0;
     struct account *account =
         hits < 0 || size >> SIZE_BITS || !is_ready || is_paused() ? NULL : borrow_account();
-    if (!account && hits >= 0 && process_is_done_recording())
-        go_idle(allocator);
-    if (!account)
+    if (__builtin_expect(!account, 0)) {
+        if (hits >= 0 && process_is_done_recording())
+            go_idle(allocator);
         return;
-    uint64_t start = methods_want.discounts ? ticks() : 0;
-    uint32_t site = is_shutting_down() ? 0 : site_here(allocator, frame);
-    if (site && allocator == BY_PYOBJECT) {
-        check_newest_object(account);
-        uint32_t expected = site_at(site)->expected;
-        /* Without a fingerprint, objects and other blocks share a site. */
-        if (expected || site_at(site)->misses < MOST_MISSES || !site_at(site)->origin)
-            account->newest_object = (uintptr_t)address;
-        account->newest_context = own_context(account);
-        account->newest_site = site;
-        site = expected ? expected : site;
     }
+    uint64_t start = ticks();
+    struct way way = {.allocator = allocator};
+    uint32_t site = is_shutting_down() ? 0 : site_here(&way, frame, start);
     if (site) {
-        uint64_t time = account_birth_time();
-        const struct block block = new_block(address, size, site, own_context(account), hits, time);
-        insert(account, &block, time, true);
+        uint64_t time = account_birth_time(start);
+        add_block(account, new_block(address, size, site, own_context(account), hits, time), way,
+                  time);
     }
     return_account(account, start);
 }
 
-HOT bool withdraw(struct account *account, uintptr_t address, struct block *block)
+HOT bool withdraw(struct account *account, uintptr_t address, bool may_be_small,
+                  struct block *block)
 {
-    struct shard *shard = shard_lock(address);
-    struct block *slot = shard_find(shard, address);
-    if (slot) {
-        if (account->newest_object == address) {
-            types_check(account, slot);
-            account->newest_object = 0;
-        }
-        *block = *slot;
-        shard_remove(shard, slot);
-        if (heap_filter_mask)
-            --*heap_filter_for(address);
+    look_for_owner(account, 0);
+    struct hold hold;
+    if (!blocks_hold(address, may_be_small, &hold, block))
+        return false;
+    if (own.newest_object.address == address)
+        check_type(account, &hold, block);
+    hold_remove(&hold);
+    if (heap_filter_mask)
+        --*heap_filter_for(address);
+    hold_release(&hold);
+    if (__builtin_expect(block->size >= SMALLEST_MEASURED, 0)) {
+        struct block measured = *block;
+        account_measure(account, &measured, outlives_free(block) ? AT_END : AT_FREE);
+        block->is_measured = measured.is_measured;
     }
-    lock_release(&shard->lock);
-    if (slot && block->size >= SMALLEST_MEASURED)
-        account_measure(account, block, outlives_free(block) ? AT_END : AT_FREE);
-    return slot != NULL;
+    return true;
 }
 
-void heap_record_free(void *address)
+void heap_record_free(void *address, enum allocator allocator)
 {
-    if (!address || heap_thread.is_inside)
+    struct account *account = address ? borrow_account() : NULL;
+    if (!account)
         return;
-    heap_thread.is_inside = true;
-    struct account *account = borrow_account();
-    if (account) {
-        struct block block;
-        uint64_t time = ticks();
-        if (withdraw(account, (uintptr_t)address, &block))
-            end_block(account, &block, time);
-        return_account(account, time);
-    }
-    heap_thread.is_inside = false;
+    struct block block;
+    uint64_t time = ticks();
+    if (withdraw(account, (uintptr_t)address, is_pythons(allocator), &block))
+        end_block(account, &block, time);
+    return_account(account, time);
 }
 
-bool heap_withdraw(void *address, struct block *block)
+bool heap_withdraw(void *address, enum allocator allocator, struct block *block)
 {
     struct account *account = borrow_account();
     if (!account)
         return false;
-    uint64_t time = ticks();
-    bool is_withdrawn = withdraw(account, (uintptr_t)address, block);
+    uint64_t time = methods_want.discounts ? ticks() : 0;
+    bool is_withdrawn = withdraw(account, (uintptr_t)address, is_pythons(allocator), block);
     return_account(account, time);
     return is_withdrawn;
 }
@@ -247,7 +318,7 @@ void heap_settle(const struct block *block, bool is_freed)
     if (is_freed)
         end_block(account, block, time);
     else
-        insert(account, block, time, false);
+        insert(account, block, false, time, false);
     return_account(account, time);
 }
 
@@ -269,7 +340,7 @@ void heap_settle(const struct block *block, bool is_freed)
 static void take_back(struct account *account, void *address)
 {
     struct block block;
-    if (withdraw(account, (uintptr_t)address, &block))
+    if (withdraw(account, (uintptr_t)address, true, &block))
         account_take_back(account, &block);
 }
 
@@ -279,9 +350,11 @@ void heap_disown(void *address)
         OUTSIDE_ALLOCATORS(take_back(account, address));
 }
 
-static void add_mapping(struct account *account, void *address, size_t size, uint32_t site)
+static void add_mapping(struct account *account, void *address, size_t size, struct way way,
+                        const struct frame_link *frame)
 {
-    uint64_t time = account_birth_time();
+    uint32_t site = site_here(&way, frame, ticks());
+    uint64_t time = account_birth_time(ticks());
     const struct block block = new_block(address, size, site, own_context(account), 0, time);
     if (site && !(size >> SIZE_BITS))
         mappings_add(account, &block, time);
@@ -291,7 +364,8 @@ void heap_record_mapping(void *address, size_t size, enum allocator allocator,
                          const struct frame_link *frame)
 {
     if (is_ready && !is_paused() && !is_shutting_down())
-        OUTSIDE_ALLOCATORS(add_mapping(account, address, size, site_here(allocator, frame)));
+        OUTSIDE_ALLOCATORS(
+            add_mapping(account, address, size, (struct way){.allocator = allocator}, frame));
 }
 
 static void end_mapping(struct account *account, struct block *part)
@@ -307,18 +381,30 @@ bool heap_record_unmapping(void *address, size_t size)
     return is_found;
 }
 
+struct measurement {
+    struct account *account;
+    enum measuring when;
+};
+
+static void measure(struct block *block, void *argument)
+{
+    const struct measurement *measurement = argument;
+    account_measure(measurement->account, block, measurement->when);
+}
+
+static void settle_types(struct account *account)
+{
+    check_newest_object(account);
+    look_for_owner(account, 0);
+}
+
 static void measure_all(struct account *account, enum measuring when)
 {
     has_ended = when == AT_END;
-    check_newest_object(account);
-    for (struct shard *shard = shards; shard < shards + (1 << SHARD_BITS); shard++) {
-        lock_take(&shard->lock);
-        for (size_t i = 0; i < shard->capacity; i++)
-            if (shard->blocks[i].size >= SMALLEST_MEASURED)
-                account_measure(account, &shard->blocks[i], when);
-        lock_release(&shard->lock);
-    }
-    mappings_measure(account, when);
+    settle_types(account);
+    struct measurement measurement = {.account = account, .when = when};
+    wide_blocks_update(SMALLEST_MEASURED, measure, &measurement);
+    mappings_update(measure, &measurement);
     record_ticks();
 }
 
@@ -336,7 +422,7 @@ void heap_end_thread(void)
 {
     if (!own.account || own.process != process_id())
         return;
-    OUTSIDE_ALLOCATORS(check_newest_object(account));
+    OUTSIDE_ALLOCATORS(settle_types(account));
     account_release(own.account);
     own.account = NULL;
 }

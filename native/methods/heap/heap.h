@@ -37,12 +37,12 @@ void heap_end_thread(void);
 
 void heap_record_allocation(void *address, size_t size, enum allocator allocator,
                             const struct frame_link *frame);
-void heap_record_free(void *address);
+void heap_record_free(void *address, enum allocator allocator);
 /* For a live block that turns out not to be the program's. */
 void heap_disown(void *address);
 
 /* Around a reallocation, which may fail. The first returns whether the second is needed. */
-bool heap_withdraw(void *address, struct block *block);
+bool heap_withdraw(void *address, enum allocator allocator, struct block *block);
 void heap_settle(const struct block *block, bool is_freed);
 
 void heap_record_mapping(void *address, size_t size, enum allocator allocator,
@@ -56,12 +56,19 @@ HOT bool heap_may_hold(void *address)
         atomic_load_explicit(heap_filter_for((uintptr_t)address), memory_order_relaxed), 0);
 }
 
-/* Before the real free, after which another thread may be given the address. */
-HOT void heap_note_free(void *address)
-{
-    if (heap_may_hold(address))
-        heap_record_free(address);
-}
+/* Evaluates `call`, which frees the block. It is noted first: then another thread may be given the
+ * address. */
+#define HEAP_FREE(allocator, address, call) \
+    do { \
+        if (!heap_may_hold(address) || heap_thread.is_inside) { \
+            call; \
+        } else { \
+            heap_thread.is_inside = true; \
+            heap_record_free(address, allocator); \
+            call; \
+            heap_thread.is_inside = false; \
+        } \
+    } while (0)
 
 /* A macro, so that only a block that is recorded needs the hook's frame. */
 #define HEAP_NOTE_ALLOCATION(address, size, allocator) \
@@ -78,7 +85,8 @@ HOT void heap_note_free(void *address)
         } else { \
             struct block replaced; \
             heap_thread.is_inside = true; \
-            bool is_withdrawn = (old) && heap_may_hold(old) && heap_withdraw(old, &replaced); \
+            bool is_withdrawn = \
+                (old) && heap_may_hold(old) && heap_withdraw(old, allocator, &replaced); \
             allocated = (call); \
             if (is_withdrawn) \
                 heap_settle(&replaced, allocated || !(size)); \

@@ -70,6 +70,5 @@ EXPORT int posix_memalign(void **block, size_t alignment, size_t size)
 
 EXPORT void free(void *block)
 {
-    heap_note_free(block);
-    REAL(free)(block);
+    HEAP_FREE(BY_MALLOC, block, REAL(free)(block));
 }

@@ -1,5 +1,8 @@
 #include "methods/heap/mappings.h"
 
+#include "base/array.h"
+#include "methods/heap/touched.h"
+
 /* In falling order of address, as the kernel hands them out. */
 static struct {
     brief_lock lock;
@@ -55,6 +58,7 @@ void mappings_add(struct account *account, const struct block *block, uint64_t t
     lock_take(&mappings->lock);
     if (insert(*block))
         account_allocate(account, block, time);
+    touched_forget(block->address, block->size);
     lock_release(&mappings->lock);
 }
 
@@ -90,10 +94,10 @@ bool mappings_remove(struct account *account, uintptr_t start, size_t size, bloc
     return is_found;
 }
 
-void mappings_measure(struct account *account, enum measuring when)
+void mappings_update(void (*visit)(struct block *, void *), void *argument)
 {
     lock_take(&mappings->lock);
     for (size_t index = 0; index < mappings->count; index++)
-        account_measure(account, at(index), when);
+        visit(at(index), argument);
     lock_release(&mappings->lock);
 }

@@ -20,11 +20,7 @@
 #define DELETE_HOOK(name) \
     static void name(void *block, size_t second, size_t third) \
     { \
-        bool was_inside = heap_thread.is_inside; \
-        heap_note_free(block); \
-        heap_thread.is_inside = true; \
-        REAL(name)(block, second, third); \
-        heap_thread.is_inside = was_inside; \
+        HEAP_FREE(BY_NEW, block, REAL(name)(block, second, third)); \
     }
 
 #define OVERLOADS(HOOK, name) \

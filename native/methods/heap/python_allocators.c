@@ -39,8 +39,7 @@ void PyMem_SetAllocator(enum domain domain, const struct allocator_functions *fu
     } \
     static void name##_free(void *context, void *block) \
     { \
-        heap_note_free(block); \
-        name##_inner.free(context, block); \
+        HEAP_FREE(allocator, block, name##_inner.free(context, block)); \
     } \
     static const struct allocator_functions name##_outer = {NULL, name##_malloc, name##_calloc, \
                                                             name##_realloc, name##_free}

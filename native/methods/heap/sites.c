@@ -2,9 +2,14 @@
 #include "methods/heap/sites.h"
 
 #include "agent/capture/stack.h"
-#include "methods/heap/blocks.h"
+#include "methods/heap/tables.h"
 
 struct site *_Atomic site_chunks[(1 << SITE_BITS) / SITE_CHUNK];
+_Alignas(32) _Atomic uint64_t known_ways[1 << 15][WAYS_IN_SET];
+_Atomic uint64_t origin_lessons[1 << 14];
+
+/* Older sites of a bucket are not looked at. One that is made again only takes a little room. */
+enum { LONGEST_SEARCH = 4 };
 static _Atomic uint32_t buckets[1 << 19];
 
 static uint32_t take_number(void)
@@ -13,54 +18,93 @@ static uint32_t take_number(void)
     uint32_t number = last < 1 << SITE_BITS ? ++last : last;
     if (number >= 1 << SITE_BITS)
         return 0;
+    /* Of two threads that race, one wastes its chunk. */
     struct site *_Atomic *chunk = &site_chunks[number / SITE_CHUNK];
-    struct site *fresh = *chunk ? NULL : allocate_pages(SITE_CHUNK * sizeof *fresh);
-    if (fresh && !atomic_compare_exchange_strong(chunk, &(struct site *){NULL}, fresh))
-        release_pages(fresh, SITE_CHUNK * sizeof *fresh);
+    struct site *fresh = *chunk ? NULL : table_allocate(SITE_CHUNK * sizeof *fresh, true);
+    if (fresh)
+        atomic_compare_exchange_strong(chunk, &(struct site *){NULL}, fresh);
     return *chunk ? number : 0;
 }
 
-uint32_t site_of(uint64_t stack, uint32_t type, uint32_t origin)
+uint32_t site_of(uint64_t stack, uint32_t type, bool is_object)
 {
-    _Atomic uint32_t *bucket = &buckets[(stack + type + origin) % COUNT_OF(buckets)];
-    for (uint32_t number = *bucket; number; number = site_at(number)->next_in_bucket)
-        if (site_at(number)->stack == stack && site_at(number)->type == type &&
-            site_at(number)->origin == origin)
+    _Atomic uint32_t *bucket = &buckets[(stack + type) % COUNT_OF(buckets)];
+    uint32_t number = *bucket;
+    for (int step = 0; number && step < LONGEST_SEARCH; step++) {
+        const struct site *site = site_at(number);
+        if (site->stack == stack && site->type == type && site->is_object == is_object)
             return number;
-    uint32_t number = take_number();
-    if (!number) {
+        number = site->next_in_bucket;
+    }
+    if (!(number = take_number())) {
         spool_count_loss();
         return 0;
     }
     struct site *site = site_at(number);
-    *site =
-        (struct site){.stack = stack, .type = type, .next_in_bucket = *bucket, .origin = origin};
+    *site = (struct site){
+        .stack = stack, .type = type, .next_in_bucket = *bucket, .is_object = is_object};
     while (!atomic_compare_exchange_weak(bucket, &site->next_in_bucket, number)) {}
     return number;
 }
 
-uint32_t site_here(enum allocator allocator, const struct frame_link *frame)
+uint32_t site_like(uint64_t stack, uint32_t model_number)
 {
-    /* A word holds a fingerprint's upper bits and its site; the lower bits choose the pair. */
-    static _Atomic uint64_t known[1 << 16][2];
-    const uint64_t site_mask = (1 << SITE_BITS) - 1;
-    if (!this_thread)
-        return site_of(0, allocator, 0);
-    uint64_t fingerprint = shortcut_fingerprint(this_thread, frame, WITHOUT_INTERPRETER);
-    uint32_t origin = fingerprint && allocator == BY_PYOBJECT ? shortcut_innermost(this_thread) : 0;
-    uint64_t key = fingerprint + (origin + allocator) * GOLDEN_MULTIPLIER;
-    _Atomic uint64_t *pair = known[key % COUNT_OF(known)];
-    for (int way = 0; fingerprint && way < 2; way++) {
-        uint64_t word = atomic_load_explicit(&pair[way], memory_order_acquire);
-        if (!((word ^ key) & ~site_mask))
-            return (uint32_t)(word & site_mask);
+    const struct site *model = site_at(model_number);
+    uint32_t number = site_of(stack, model->type, model->is_object);
+    struct site *site = number ? site_at(number) : NULL;
+    if (site && !site->type_address) {
+        atomic_store_explicit(&site->prefix, model->prefix, memory_order_relaxed);
+        atomic_store_explicit(&site->type_generation, model->type_generation, memory_order_relaxed);
+        atomic_store_explicit(&site->type_address, model->type_address, memory_order_release);
     }
-    uint32_t site =
-        site_of(capture_after_fingerprint(this_thread, fingerprint, WITHOUT_INTERPRETER), allocator,
-                origin);
-    if (fingerprint && site) {
-        pair[1] = pair[0];
-        pair[0] = (key & ~site_mask) | site;
+    return number;
+}
+
+static void keep_lesson(union lesson lesson)
+{
+    atomic_store_explicit(&origin_lessons[lesson.origin / 2 % COUNT_OF(origin_lessons)],
+                          lesson.word, memory_order_release);
+}
+
+void origin_count_failure(uint32_t origin)
+{
+    union lesson lesson = origin_lesson(origin);
+    lesson.failures += lesson.failures < UINT8_MAX;
+    if (origin)
+        keep_lesson(lesson);
+}
+
+/* The newest comes first. */
+static void remember(uint64_t key, uint32_t site)
+{
+    _Atomic uint64_t *set = known_ways[key % COUNT_OF(known_ways)];
+    uint64_t word = pack(site, SITE_BITS, key >> SITE_BITS);
+    for (int index = 0; index < WAYS_IN_SET; index++) {
+        uint64_t pushed_out = atomic_load_explicit(&set[index], memory_order_relaxed);
+        atomic_store_explicit(&set[index], word, memory_order_release);
+        if (!pushed_out || !((pushed_out ^ key) >> SITE_BITS))
+            return;
+        word = pushed_out;
     }
+}
+
+void way_learn(struct way way, uint32_t site)
+{
+    if (!way.key)
+        return;
+    remember(way.key, site);
+    union lesson lesson = origin_lesson(way.origin);
+    lesson.model = site_is_untyped(site_at(site)) ? 0 : site;
+    keep_lesson(lesson);
+}
+
+uint32_t site_of_new_way(struct way way, uint64_t fingerprint)
+{
+    uint64_t stack =
+        this_thread ? capture_after_fingerprint(this_thread, fingerprint, WITHOUT_INTERPRETER) : 0;
+    uint32_t model = way.key ? origin_lesson(way.origin).model : 0;
+    uint32_t site = model ? site_like(stack, model) : site_of(stack, way.allocator, false);
+    if (way.key && site)
+        remember(way.key, site);
     return site;
 }

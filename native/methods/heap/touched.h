@@ -11,3 +11,8 @@ void touched_remember(uintptr_t start, size_t size);
 void touched_forget(uintptr_t start, size_t size);
 /* The bytes of the whole pages in the range that are neither in RAM nor remembered. */
 int64_t touched_count_others(uintptr_t start, size_t size);
+/* The bytes of the range's whole pages that are in RAM now. */
+int64_t touched_count_resident(uintptr_t start, size_t size);
+
+/* For a sparse set of pages. */
+enum { PAGE_TABLE_BITS = 22 };

@@ -1,13 +1,6 @@
 #include "methods/heap/types.h"
 
-#include "agent/capture/python.h"
-
 enum { HAS_SLOTS_BEFORE = TYPE_HAS_MANAGED_DICT | TYPE_HAS_MANAGED_WEAK_LIST };
-enum { HEADER_PART = 16, LONGEST_PREFIX = 2 * HEADER_PART };
-
-struct known_type {
-    uint32_t id, prefix; /* the bytes before an object, in its block */
-};
 
 static struct cache known_types;
 static void (*free_type)(void *);
@@ -59,51 +52,66 @@ static bool learn(struct python_reader reader, uintptr_t type, struct known_type
     return true;
 }
 
-/* Known types are tried at every offset first, since learning takes system calls. */
-static uint32_t find_site(struct python_reader reader, const struct block *block, bool may_learn)
+bool types_describe(uintptr_t type, struct known_type *known)
 {
-    for (uint32_t prefix = 0; prefix <= LONGEST_PREFIX; prefix += HEADER_PART) {
-        uint32_t offset = prefix + reader.python->at.object_type;
-        uintptr_t type = offset + sizeof type <= block->size
-                             ? *(uintptr_t *)((uintptr_t)block->address + offset)
-                             : 0;
-        struct known_type known;
-        if (type < SMALLEST_PAGE || type % sizeof type ||
-            !(cache_get(&known_types, type, &known, sizeof known) ||
-              (may_learn && learn(reader, type, &known))) ||
-            known.prefix != prefix)
-            continue;
-        uint32_t site = site_of(site_at(block->site)->stack, known.id, 0);
-        if (site) {
-            site_at(site)->type_offset = (uint8_t)offset;
-            site_at(site)->type_generation = freed_type_count;
-            site_at(site)->type_address = type;
+    if (type < SMALLEST_PAGE || type % sizeof type || type >> USER_ADDRESS_BITS || !own_python)
+        return false;
+    if (cache_get(&known_types, type, known, sizeof *known))
+        return true;
+    struct own_memory own;
+    struct python_reader reader = {own_python, own_memory_begin(&own)};
+    python_trust_static_data(reader);
+    return learn(reader, type, known);
+}
+
+/* Known types are tried at every offset first, since learning takes system calls. */
+uintptr_t types_find(const struct block *block, struct known_type *known)
+{
+    const struct interpreter *python = own_python;
+    for (int may_learn = 0; python && may_learn < 2; may_learn++)
+        for (uint32_t prefix = 0; prefix <= LONGEST_PREFIX; prefix += HEADER_PART) {
+            size_t offset = prefix + python->at.object_type;
+            uintptr_t type =
+                offset + sizeof type <= block->size ? *(uintptr_t *)(block->address + offset) : 0;
+            bool is_type = may_learn ? types_describe(type, known)
+                                     : type && cache_get(&known_types, type, known, sizeof *known);
+            if (is_type && known->prefix == prefix)
+                return type;
         }
-        return site;
-    }
     return 0;
 }
 
-void types_identify(struct account *account, struct block *block)
+/* Up to 3.11, a collection can run between an object's allocation and its header. */
+static bool may_lack_header(void)
 {
-    struct own_memory own;
-    struct python_reader reader = {own_python, own_memory_begin(&own)};
-    if (!reader.python)
+    const struct interpreter *python = own_python;
+    uintptr_t state = python && python->minor <= 11 ? python_own_state() : 0;
+    struct memory trusting = {.trusting = true};
+    return !python ||
+           (state && python_is_collecting((struct python_reader){python, &trusting}, state));
+}
+
+void types_identify(struct account *account, struct block *block, struct way way)
+{
+    if (may_lack_header())
         return;
-    python_trust_static_data(reader);
-    /* Up to 3.11, a collection can run between an object's allocation and its header. */
-    reader.memory->trusting = true;
-    if (reader.python->minor <= 11 && python_own_state() &&
-        python_is_collecting(reader, python_own_state()))
+    const struct site *guess = site_at(block->site);
+    struct known_type known;
+    uintptr_t type = types_find(block, &known);
+    if (!type && !guess->is_object)
         return;
-    reader.memory->trusting = false;
-    uint32_t found = find_site(reader, block, false);
-    found = found ? found : find_site(reader, block, true);
-    struct site *untyped = site_at(account->newest_site);
-    if (found)
-        untyped->expected = untyped->origin ? found : 0;
-    else
-        untyped->misses++;
-    if (found && found != block->site)
-        account_move(account, block, found);
+    uint32_t site = type && guess->is_object && guess->type == known.id
+                        ? block->site
+                        : site_of(guess->stack, type ? known.id : way.allocator, type != 0);
+    if (!site)
+        return;
+    if (type) {
+        atomic_store_explicit(&site_at(site)->prefix, (uint8_t)known.prefix, memory_order_relaxed);
+        atomic_store_explicit(&site_at(site)->type_generation, freed_type_count,
+                              memory_order_relaxed);
+        atomic_store_explicit(&site_at(site)->type_address, type, memory_order_release);
+    }
+    way_learn(way, site);
+    if (site != block->site)
+        account_move(account, block, site);
 }

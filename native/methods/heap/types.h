@@ -1,29 +1,40 @@
 /* The Python type of a block.
  *
- * An object is counted under the type that its stack made last, and checked when it is freed or
- * the thread makes another, by when its header has been written. PyRefTracer would tell as much
- * from 3.13, but there is only one, and tracemalloc takes it. */
+ * An object is counted under the type that last came its way, and checked when it is freed or the
+ * thread makes another, by when its header has been written. PyRefTracer would tell as much from
+ * 3.13, but there is only one, and tracemalloc takes it. */
 #pragma once
 
+#include "agent/capture/python.h"
 #include "methods/heap/account.h"
 #include "methods/heap/sites.h"
 
-/* A stack that has made no object in so many tries makes something else, such as dict keys. */
-enum { MOST_MISSES = 8 };
+enum { HEADER_PART = 16, LONGEST_PREFIX = 2 * HEADER_PART };
+
+struct known_type {
+    uint32_t id, prefix; /* the bytes before an object, in its block */
+};
 
 /* Moves on whenever the address of a recorded type may be reused. */
 extern _Atomic uint32_t freed_type_count;
 
 void types_install(void);
-/* The block's shard is locked, which keeps other threads from freeing it. */
-void types_identify(struct account *account, struct block *block);
 
-static inline void types_check(struct account *account, struct block *block)
+/* False if the address, which may be wild, is no type's. */
+bool types_describe(uintptr_t type, struct known_type *known);
+
+/* The type of the object in a block, or 0 if it holds none. The caller holds the block. */
+uintptr_t types_find(const struct block *block, struct known_type *known);
+
+/* Moves a block that the caller holds to the site of its true type. */
+void types_identify(struct account *account, struct block *block, struct way way);
+
+HOT bool types_is_as_guessed(const struct block *block)
 {
     const struct site *site = site_at(block->site);
+    const struct interpreter *python = own_python;
     uintptr_t type = atomic_load_explicit(&site->type_address, memory_order_acquire);
-    size_t offset = atomic_load_explicit(&site->type_offset, memory_order_relaxed);
-    if (!type || site->type_generation != freed_type_count || offset + sizeof type > block->size ||
-        *(uintptr_t *)(block->address + offset) != type)
-        types_identify(account, block);
+    size_t offset = RELAXED(site->prefix) + (python ? python->at.object_type : 0);
+    return type && RELAXED(site->type_generation) == RELAXED(freed_type_count) &&
+           offset + sizeof type <= block->size && *(uintptr_t *)(block->address + offset) == type;
 }

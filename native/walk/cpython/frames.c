@@ -17,8 +17,7 @@ intptr_t python_bytecode_offset(struct python_reader reader, uintptr_t frame, ui
     return (intptr_t)(python_word(reader, frame, at->frame_instruction) - start);
 }
 
-/* Appends a frame, unless it has not started: Python itself does not show those. */
-static bool append_frame(const struct python_walk *walk, uintptr_t frame,
+bool python_append_frame(const struct python_walk *walk, uintptr_t frame,
                          struct python_stack *stack)
 {
     struct python_reader reader = walk->reader;
@@ -53,7 +52,7 @@ static uintptr_t walk_run(const struct python_walk *walk, uintptr_t *frame,
         *frame = python_word(reader, current, at->frame_previous);
         if (memory_byte(reader.memory, current + at->frame_owner) >= FIRST_ENTRY_OWNER)
             return current;
-        if (!append_frame(walk, current, stack))
+        if (!python_append_frame(walk, current, stack))
             return 0;
         if (at->frame_is_entry && memory_byte(reader.memory, current + at->frame_is_entry))
             return current;
@@ -122,8 +121,8 @@ static bool walk_heap_frames(const struct python_walk *walk, uintptr_t state,
     size_t first = stack->count, cframe_count = 0;
     bool was_trusting = reader.memory->trusting;
     uintptr_t frame = python_word(reader, state, at->thread_frame);
-    for (size_t step = 0; frame && step < stack->capacity && append_frame(walk, frame, stack);
-         step++) {
+    for (size_t step = 0;
+         frame && step < stack->capacity && python_append_frame(walk, frame, stack); step++) {
         frame = python_word(reader, frame, at->frame_previous);
         /* A frame owns a reference to its caller's, and checking each would cost a system call. */
         reader.memory->trusting =

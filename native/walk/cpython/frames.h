@@ -30,6 +30,19 @@ struct python_walk {
 void python_walk_thread(const struct python_walk *walk, uintptr_t state,
                         struct python_stack *stack);
 
+/* Appends one frame, unless it has not started: Python itself does not show those. Returns false if
+ * it cannot be read. */
+bool python_append_frame(const struct python_walk *walk, uintptr_t frame,
+                         struct python_stack *stack);
+
+static inline uintptr_t python_innermost_frame(struct python_reader reader, uintptr_t state)
+{
+    const struct offsets *at = &reader.python->at;
+    return at->thread_frame ? python_word(reader, state, at->thread_frame)
+                            : python_word(reader, python_word(reader, state, at->thread_cframe),
+                                          at->cframe_frame);
+}
+
 /* Finds a thread's PyThreadState in each interpreter, newest interpreter first. */
 size_t python_find_states(struct python_reader reader, uintptr_t pthread, uintptr_t *states,
                           size_t capacity);

@@ -367,6 +367,8 @@ class Allocations(Table):
     untouched_bytes_at_end: Array = change()
     lifetime_sum: Array = real()
     max_lifetime: Array = number()
+    cohort: Array = number()
+    resident_growth: Array = number()
 
 
 @dataclass(frozen=True, eq=False)

@@ -111,6 +111,8 @@ class Allocator(IntEnum):
     PYOBJECT = ID_LIMIT + 7
     RESERVATION = ID_LIMIT + 8
     """A mapping with MAP_NORESERVE."""
+    ATTRIBUTES = ID_LIMIT + 9
+    """An instance's values, whatever its class."""
 
 
 class Node(ctypes.Structure):
@@ -380,6 +382,7 @@ class HeapTotals(ctypes.Structure):
         ("stack", c_uint64),
         ("context", c_uint32),
         ("type", c_uint32),
+        ("cohort", c_int64),  # no ticks: the timestamp of the stretch in which they were born
         ("first", c_int64),
         ("last", c_int64),
         ("allocations", c_int64),

@@ -17,6 +17,7 @@ _ALLOCATOR_NAMES: dict[int, str] = {each: each.name.lower() for each in Allocato
     Allocator.PYMEM: "PyMem_Malloc",
     Allocator.PYOBJECT: "PyObject_Malloc",
     Allocator.RESERVATION: "mmap",
+    Allocator.ATTRIBUTES: "__dict__",
 }
 _LONGEST_CHAIN_OF_NEW = 4
 

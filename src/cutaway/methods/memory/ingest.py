@@ -59,6 +59,8 @@ class Ingest(MethodIngest):
         return Allocations.of(
             timestamp=ticks.time_at(blocks["first"]),
             end_time=ticks.time_at(np.maximum(blocks["first"], blocks["last"])),
+            cohort=np.maximum(blocks["cohort"] - self.intake.origin, 0),
+            resident_growth=np.zeros(len(blocks), np.int64),
             context=context,
             stack=stack,
             type=type_row,

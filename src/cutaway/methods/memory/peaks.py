@@ -84,6 +84,7 @@ class Peaks:
             context=due.context,
             stack=due.stack,
             type=due.type,
+            resident_growth=np.zeros(len(time), np.int64),
             live_bytes_at_peak=-due.live_bytes,
             untouched_bytes_at_peak=-due.untouched_bytes,
         )

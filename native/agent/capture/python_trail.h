@@ -1,0 +1,48 @@
+/* The Python frames of a thread's last fingerprint, so that the next looks only at what changed.
+ *
+ * Nothing tells when a frame returns, and a new one may look the same under other callers. But
+ * returning and calling take time, so after a short time only the innermost frames can be new. */
+#pragma once
+
+#include "base/array.h"
+#include "walk/merge/merge.h"
+
+struct python_step {
+    uintptr_t frame;
+    uint64_t place;       /* of its code and instruction */
+    uint64_t fingerprint; /* of the frames up to this one */
+    uintptr_t code;
+    union {
+        uintptr_t anchor; /* From 3.12: the entry frame of its run, which is a step too. */
+        size_t run_count; /* Before: how many runs of the evaluator lead up to it, at most. */
+    };
+    /* Its stack's id, or 0. That holds under the native frames that have this outline. */
+    uint64_t stack, outline;
+};
+
+struct python_trail {
+    /* Outermost first, from 1. The step at 0 has no frame, and stands for what lies beyond. */
+    struct pages steps;
+    size_t count;
+    uintptr_t state, root_frame;
+    uint64_t updated_at; /* ticks */
+    uint32_t code_deaths;
+    uint16_t step_of_frame[256]; /* a hint, by a hash of the frame's address */
+};
+
+static inline struct python_step *python_trail_steps(const struct python_trail *trail)
+{
+    return trail->steps.start;
+}
+
+/* For the calling thread's state, or 0 if it has none. `beyond` is a hash of all that its frames
+ * stand under. Returns the address from which the C stack is as it was at the last update, which
+ * may be UINTPTR_MAX; or 0 if only a full walk can tell the frames. */
+uintptr_t python_trail_update(struct python_trail *trail, uintptr_t state, uint64_t beyond,
+                              uintptr_t root_frame, uint64_t time);
+
+/* An address in the C frame that runs the innermost Python frame, or 0. */
+uintptr_t python_trail_anchor(const struct python_trail *trail);
+
+/* The hash of one frame more. */
+uint64_t python_fingerprint_extend(uint64_t fingerprint, uintptr_t code, uint32_t instruction);
