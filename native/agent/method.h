@@ -63,6 +63,10 @@ struct method {
     /* The ticks since `start` went to another method's probe. */
     void (*discount)(uint64_t start);
 
+    /* In the handler of a sample. For a method that has this, the sampler runs at the kernel's
+     * ticks even when nothing else needs it. */
+    void (*note_sample)(uint64_t stack, uint32_t context);
+
     /* AGENT_SIGNAL can reach the thread from now on. */
     void (*release_signal)(void);
     /* The program needs AGENT_SIGNAL for itself until then. It follows hold_signal. */

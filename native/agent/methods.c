@@ -47,6 +47,7 @@ static struct methods_want find_wants(void)
         if (!method_is_on(method->flag))
             continue;
         want.signal |= method->take_signal != NULL;
+        want.samples |= method->note_sample != NULL;
         want.discounts |= method->discount != NULL;
         want.disowned_objects |= method->disown_object != NULL;
         want.task_frames |= method->suspend_task != NULL;
@@ -158,6 +159,11 @@ void methods_disown_object(void *object)
 void methods_discount(uint64_t start)
 {
     TELL_THOSE_ON(discount, start);
+}
+
+void methods_note_sample(uint64_t stack, uint32_t context)
+{
+    TELL_THOSE_ON(note_sample, stack, context);
 }
 
 void methods_release_signal(void)

@@ -20,9 +20,9 @@ static void announce(enum pause_scope scope, bool is_on)
     uint32_t id = scope == PAUSE_THREAD ? this_thread->id : process_id();
     RECORD_FACT(pause, .scope = scope, .owner = id, .is_on = is_on);
     /* With no samples, only the clocks can tell how much CPU time was paused. */
-    if (!methods_want.signal && scope == PAUSE_THREAD)
+    if (!method_is_on(METHOD_CPU) && scope == PAUSE_THREAD)
         thread_record_own_clock(CLOCK_PLAIN);
-    else if (!methods_want.signal)
+    else if (!method_is_on(METHOD_CPU))
         threads_record_clocks(CLOCK_PLAIN);
     process->epoch = spool_new_id();
 }

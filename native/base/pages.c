@@ -32,12 +32,12 @@ const char *pages_mark(void *pages, size_t bytes)
     return has_huge_pages ? "rr nh " : "rr ";
 }
 
-void pages_mark_variables(void)
+struct page_range pages_of_variables(void)
 {
     extern char __bss_start[] __attribute__((visibility("hidden"))),
         _end[] __attribute__((visibility("hidden")));
     uintptr_t start = page_ceiling((uintptr_t)__bss_start);
-    pages_mark((void *)start, (uintptr_t)_end - start);
+    return (struct page_range){.start = start, .bytes = (uintptr_t)_end - start};
 }
 
 static void *remap(void *pages, size_t old_bytes, size_t bytes)

@@ -23,7 +23,11 @@ void pages_report_shortage(void);
 /* Marks a mapping as the agent's, with advice that shows in /proc/self/smaps. Returns the flags by
  * which it can be known there. */
 const char *pages_mark(void *pages, size_t bytes);
-/* Marks the agent's zeroed variables, by far the most of its own file's memory. */
-void pages_mark_variables(void);
+/* The agent's zeroed variables, by far the most of its own file's memory. */
+struct page_range {
+    uintptr_t start;
+    size_t bytes;
+};
+struct page_range pages_of_variables(void);
 /* Set after mlockall(MCL_FUTURE), which is not meant for the agent's pages. */
 extern bool pages_would_be_locked;

@@ -10,7 +10,7 @@ size_t page_bytes(void)
     return known ? known : (known = getauxval(AT_PAGESZ));
 }
 
-static int (*read_clock)(clockid_t, struct timespec *) = clock_gettime;
+int (*read_clock)(clockid_t, struct timespec *) = clock_gettime;
 
 /* Sanitizers and libfaketime replace clock_gettime, so take the C library's own. */
 void find_clock(void)

@@ -54,6 +54,16 @@ static inline uintptr_t page_ceiling(uintptr_t address)
 uint64_t now(void);
 void find_clock(void);
 
+extern int (*read_clock)(clockid_t, struct timespec *);
+
+/* A number that changes at each of the kernel's ticks, and is cheaper to read than any clock. */
+static inline long coarse_moment(void)
+{
+    struct timespec time;
+    read_clock(CLOCK_MONOTONIC_COARSE, &time);
+    return time.tv_nsec + time.tv_sec;
+}
+
 /* The first two advance a whole kernel tick at a time; the last is exact. */
 enum cpu_clock { TICKS_ALL = 0, TICKS_USER = 1, CPU_EXACT = 2 };
 

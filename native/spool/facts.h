@@ -370,6 +370,50 @@ static inline bool write_generated_lines_fact(struct spool_writer *writer, struc
     return spool_write_fact(writer, FACT_GENERATED_LINES, fact.timestamp, encode_generated_lines_fact, &fact);
 }
 
+struct census_fact {
+    uint64_t timestamp;
+    uint64_t process;
+    uint64_t is_at_end;
+    uint64_t resident_bytes;
+    uint64_t heap_bytes;
+    uint64_t block_bytes;
+    uint64_t block_count;
+};
+static inline void encode_census_fact(struct encoder *encoder, const void *untyped)
+{
+    const struct census_fact *fact = untyped;
+    encode_number(encoder, fact->process);
+    encode_number(encoder, fact->is_at_end);
+    encode_number(encoder, fact->resident_bytes);
+    encode_number(encoder, fact->heap_bytes);
+    encode_number(encoder, fact->block_bytes);
+    encode_number(encoder, fact->block_count);
+}
+static inline bool write_census_fact(struct spool_writer *writer, struct census_fact fact)
+{
+    return spool_write_fact(writer, FACT_CENSUS, fact.timestamp, encode_census_fact, &fact);
+}
+
+struct mapped_pages_fact {
+    uint64_t timestamp;
+    uint64_t process;
+    uint64_t stack;
+    uint64_t allocator;
+    uint64_t resident_bytes;
+};
+static inline void encode_mapped_pages_fact(struct encoder *encoder, const void *untyped)
+{
+    const struct mapped_pages_fact *fact = untyped;
+    encode_number(encoder, fact->process);
+    encode_number(encoder, fact->stack);
+    encode_number(encoder, fact->allocator);
+    encode_number(encoder, fact->resident_bytes);
+}
+static inline bool write_mapped_pages_fact(struct spool_writer *writer, struct mapped_pages_fact fact)
+{
+    return spool_write_fact(writer, FACT_MAPPED_PAGES, fact.timestamp, encode_mapped_pages_fact, &fact);
+}
+
 struct native_resource_fact {
     uint64_t timestamp;
     uint64_t resource;

@@ -159,6 +159,7 @@ enum notice_kind {
     NOTICE_SANITIZED_LOCKS = 11,
     NOTICE_OWN_MALLOC = 12,
     NOTICE_FREE_LISTS = 13,
+    NOTICE_NO_RESIDENCE = 14,
 };
 
 enum record_type {
@@ -182,6 +183,7 @@ enum record_type {
     RECORD_TASK_START = 18,
     RECORD_AWAIT = 19,
     RECORD_SEEN_AWAIT = 20,
+    RECORD_RESIDENT_GROWTH = 21,
 };
 
 enum block_type {
@@ -210,13 +212,15 @@ enum fact_type {
     FACT_NOTEBOOK_CELL = 81,
     FACT_GENERATED_TEXT = 82,
     FACT_GENERATED_LINES = 83,
-    FACT_NATIVE_RESOURCE = 84,
-    FACT_PYTHON_RESOURCE = 85,
-    FACT_NOTICE = 86,
-    FACT_MARK = 87,
-    FACT_PAUSE = 88,
-    FACT_SPAN_TITLE = 89,
-    FACT_LABEL = 90,
+    FACT_CENSUS = 84,
+    FACT_MAPPED_PAGES = 85,
+    FACT_NATIVE_RESOURCE = 86,
+    FACT_PYTHON_RESOURCE = 87,
+    FACT_NOTICE = 88,
+    FACT_MARK = 89,
+    FACT_PAUSE = 90,
+    FACT_SPAN_TITLE = 91,
+    FACT_LABEL = 92,
 };
 
 struct settings {
@@ -504,6 +508,15 @@ struct seen_await_record {
     int64_t length;
 };
 _Static_assert(sizeof(struct seen_await_record) == 32, "as in Python");
+
+struct resident_growth_record {
+    uint8_t type;
+    uint32_t context;
+    int64_t timestamp;
+    uint64_t stack;
+    int64_t bytes;
+};
+_Static_assert(sizeof(struct resident_growth_record) == 32, "as in Python");
 
 struct call_totals {
     uint64_t stack;

@@ -13,11 +13,13 @@ union packed_step {
     uint64_t word;
 };
 static _Atomic uint64_t packed_steps[1 << INDEX_BITS];
+struct inner_path known_paths[1 << PATH_INDEX_BITS][PATHS_IN_SET];
 
 void native_trails_forget_rules(void)
 {
     for (size_t i = 0; i < COUNT_OF(packed_steps); i++)
         atomic_store_explicit(&packed_steps[i], 0, memory_order_relaxed);
+    memset(known_paths, 0, sizeof known_paths);
 }
 
 __attribute__((noinline)) static union packed_step learn_step(uintptr_t pc)
@@ -56,7 +58,8 @@ HOT size_t count_intact(const struct native_trail *trail, uintptr_t sp, uintptr_
     while (intact && steps[intact - 1].sp < sp)
         intact--;
     for (size_t index = intact; index-- && steps[index].sp <= still_from;)
-        intact = return_address_below(steps[index].sp) == steps[index].pc ? intact : index;
+        if (__builtin_expect(return_address_below(steps[index].sp) != steps[index].pc, 0))
+            intact = index;
     return intact;
 }
 
@@ -69,6 +72,7 @@ bool native_trail_update(struct native_trail *trail, const struct frame_link *fr
         trail->generation = generation;
         trail->count = 0;
     }
+    trail->outer_count = 0;
     struct native_step *steps = trail->steps;
     uintptr_t sp = (uintptr_t)(frame + 1), pc = frame->return_address, fp = frame->fp;
     size_t kept = count_intact(trail, sp, still_from), fresh = DEEPEST_STACK;
@@ -119,4 +123,34 @@ uint64_t native_trail_whole(struct native_trail *trail)
         trail->steps[index].whole = whole = fingerprint_extend(whole, trail->steps[index].pc);
     trail->whole_count = index;
     return whole;
+}
+
+bool native_trail_settle(struct native_trail *trail, const struct frame_link *frame,
+                         uintptr_t anchor)
+{
+    const struct native_step *steps = trail->steps;
+    size_t count = trail->last_outer_count < trail->count ? trail->last_outer_count : trail->count;
+    while (count < trail->count && steps[count].sp > anchor)
+        count++;
+    while (count && steps[count - 1].sp <= anchor)
+        count--;
+    trail->last_outer_count = count;
+    if (!count || count == trail->count || steps[count - 1].sp - anchor > LARGEST_EVALUATOR_FRAME)
+        return false;
+    trail->outer_count = count;
+    if (steps[count - 1].outline != steps[trail->count - 1].outline)
+        return false;
+    uintptr_t sp = (uintptr_t)(frame + 1), length = (steps[count - 1].sp - sp) / sizeof sp;
+    if (trail->count - count > LONGEST_PATH || length > UINT16_MAX)
+        return true;
+    struct inner_path path = {.origin = native_trail_origin(trail), .length = (uint32_t)length};
+    for (size_t index = count; index < trail->count; index++)
+        path.word_offsets[index - count] = (uint16_t)((steps[index].sp - sp) / sizeof sp);
+    path.seal = path_seal(&path, frame, length);
+    struct inner_path *set = paths_for(frame, length);
+    if (set[0].seal != path.seal && set[1].seal != path.seal) {
+        set[1] = set[0];
+        set[0] = path;
+    }
+    return true;
 }

@@ -30,8 +30,9 @@ static void look(struct nesting *nesting, struct python_reader reader)
 
 /* Outer frames stand still while the thread is in the inner interpreter. A hook sees it leave, and
  * failing that, the next look does. */
-bool nesting_update(struct nesting *nesting, uintptr_t own_state, uint64_t time)
+bool nesting_update(struct nesting *nesting, uintptr_t own_state)
 {
+    uint64_t time = ticks();
     /* Before 3.12, a thread's own state is its first, and the running one is the GIL holder's. */
     uintptr_t running =
         own_python->minor >= 12 ? own_state : (uintptr_t)PY(_PyThreadState_UncheckedGet)();

@@ -13,4 +13,4 @@ struct nesting {
 };
 
 /* For the calling thread. False if only a full walk can tell. */
-bool nesting_update(struct nesting *nesting, uintptr_t own_state, uint64_t time);
+bool nesting_update(struct nesting *nesting, uintptr_t own_state);

@@ -6,14 +6,7 @@
 /* How many native frames lead to the innermost Python frame, the one that runs it included. */
 static size_t count_outer_frames(const struct thread *thread)
 {
-    const struct native_trail *trail = &thread->native_trail;
-    uintptr_t anchor = python_trail_anchor(&thread->python_trail);
-    size_t count = trail->count;
-    while (count && trail->steps[count - 1].sp <= anchor)
-        count--;
-    bool is_found = count && count < trail->count &&
-                    trail->steps[count - 1].sp - anchor <= LARGEST_EVALUATOR_FRAME;
-    return is_found ? count + 1 : 0;
+    return thread->native_trail.outer_count ? thread->native_trail.outer_count + 1 : 0;
 }
 
 static bool add_native_frames(struct lane *lane, const struct native_trail *trail, size_t first)

@@ -5,11 +5,11 @@
 #include "agent/capture/native_trail.h"
 #include "agent/capture/python.h"
 
-/* In nanoseconds, for a frame to return and another to take its place. It takes 30 on a server of
- * 2021, so this leaves room for much faster machines. */
-enum { QUICKEST_TURNOVER = 5 };
+/* In nanoseconds, for a frame to return and another to take its place. That is 30 on a server of
+ * 2021, and the hook's own time is counted in besides, so there is room for faster machines. */
+enum { QUICKEST_TURNOVER = 8 };
 /* With fewer frames, it is quicker to look at them all than to work out which need it. */
-enum { SHALLOW = 12 };
+enum { SHALLOW = 20 };
 
 #define FIELD(type, object, offset) (*(type *)((object) + at->offset))
 
@@ -54,14 +54,16 @@ __attribute__((noinline)) static void drop_dead_code(struct python_trail *trail)
 }
 
 /* The innermost step that has been waiting for the same callee since the last update, or 0. */
-HOT size_t last_still_step(const struct python_trail *trail, uint64_t time)
+HOT size_t last_still_step(struct python_trail *trail)
 {
-    if (trail->count <= SHALLOW || !ticks_per_microsecond)
+    uint64_t earlier = trail->updated_at;
+    trail->updated_at = trail->count > SHALLOW && ticks_per_microsecond ? ticks() : 0;
+    uint64_t elapsed = trail->updated_at - earlier + 1;
+    /* It is huge if another processor's clock was ahead. */
+    if (!trail->updated_at || elapsed > UINT32_MAX / 1000)
         return 0;
-    uint64_t elapsed = time - trail->updated_at + 1;
-    if (elapsed > UINT32_MAX) /* or negative, on another processor's clock */
-        return 0;
-    size_t moved = elapsed * (1000 / QUICKEST_TURNOVER) / ticks_per_microsecond + 2;
+    size_t moved =
+        (uint32_t)elapsed * (1000 / QUICKEST_TURNOVER) / (uint32_t)ticks_per_microsecond + 2;
     size_t still = trail->count > moved ? trail->count - moved : 0;
     /* Entry frames lie on the C stack, where every greenlet has the same addresses. */
     const struct python_step *steps = python_trail_steps(trail);
@@ -75,36 +77,52 @@ struct difference {
     size_t still;       /* the step at which the comparison could stop */
 };
 
+/* Goes outwards from a step for as long as the frames are the trail's, and at most to `last`.
+ * Returns the step at which it stopped, and leaves the frame that it had come to. */
+HOT const struct python_step *follow(const struct offsets *at, const struct python_step *step,
+                                     const struct python_step *last, uintptr_t *frame)
+{
+    const uintptr_t code = at->frame_code, instruction = at->frame_instruction,
+                    previous = at->frame_previous;
+    for (; step > last && step->frame == *frame; step--) {
+        /* Reading through the trail's copy of the address makes the loads independent. */
+        uintptr_t known = *(const volatile uintptr_t *)&step->frame;
+        if (step->place !=
+            place_of(*(uintptr_t *)(known + code), *(uint32_t *)(known + instruction)))
+            break;
+        *frame = *(uintptr_t *)(known + previous);
+    }
+    return step;
+}
+
 HOT struct difference compare(struct python_trail *trail, const struct offsets *at, uintptr_t frame,
                               size_t still)
 {
     const struct python_step *steps = python_trail_steps(trail);
-    for (size_t index = trail->count, fresh = 0; fresh < DEEPEST_STACK;) {
-        if (!frame)
-            return (struct difference){.fresh = fresh};
+    size_t index = trail->count, fresh = 0;
+    /* The innermost frame has nearly always moved on. */
+    if (frame) {
+        index -= index && steps[index].frame == frame;
+        frame = FIELD(uintptr_t, frame, frame_previous);
+        fresh++;
+    }
+    while (frame && fresh < DEEPEST_STACK) {
         size_t match = steps[index].frame == frame ? index : *hint_for(trail, frame);
         if (match <= trail->count && steps[match].frame == frame) {
             size_t last = match >= still ? still : 0;
-            for (index = match; index > last && steps[index].frame == frame; index--) {
-                uintptr_t known = steps[index].frame;
-                /* Reading through the trail's copy of the address makes the loads independent. */
-                __asm__("" : "+r"(known));
-                if (steps[index].place != place_of(FIELD(uintptr_t, known, frame_code),
-                                                   FIELD(uint32_t, known, frame_instruction)))
-                    break;
-                frame = FIELD(uintptr_t, known, frame_previous);
-            }
-            if (index == last && steps[index].frame == frame)
+            const struct python_step *step = follow(at, &steps[match], &steps[last], &frame);
+            if (step == &steps[last] && step->frame == frame)
                 return (struct difference){.kept = match, .fresh = fresh, .still = last};
+            index = (size_t)(step - steps);
             fresh += match - index;
-            index -= steps[index].frame == frame;
+            index -= step->frame == frame;
             if (!frame)
-                continue;
+                break;
         }
         frame = FIELD(uintptr_t, frame, frame_previous);
         fresh++;
     }
-    return (struct difference){.fresh = DEEPEST_STACK};
+    return (struct difference){.fresh = fresh};
 }
 
 HOT void add_frames(struct python_trail *trail, const struct interpreter *python, uintptr_t frame,
@@ -153,11 +171,22 @@ HOT uintptr_t outer_anchor(const struct python_trail *trail, const struct interp
     return cframe > inner && cframe < top ? cframe : UINTPTR_MAX;
 }
 
+__attribute__((noinline)) static bool grow(struct python_trail *trail, size_t bytes)
+{
+    return pages_reserve(&trail->steps, bytes);
+}
+
+HOT bool has_room(struct python_trail *trail, size_t count)
+{
+    size_t bytes = (count + 1) * sizeof(struct python_step);
+    return __builtin_expect(bytes <= trail->steps.bytes, 1) || grow(trail, bytes);
+}
+
 uintptr_t python_trail_update(struct python_trail *trail, uintptr_t state, uint64_t beyond,
-                              uintptr_t root_frame, uint64_t time)
+                              uintptr_t root_frame)
 {
     const struct interpreter *python = own_python;
-    if (!python || !pages_reserve(&trail->steps, sizeof(struct python_step)))
+    if (!python || !has_room(trail, 0))
         return 0;
     struct python_step *first = python_trail_steps(trail);
     if (trail->state != state || first->fingerprint != beyond || trail->root_frame != root_frame) {
@@ -169,14 +198,13 @@ uintptr_t python_trail_update(struct python_trail *trail, uintptr_t state, uint6
     if (trail->code_deaths != atomic_load_explicit(&python_code_deaths, memory_order_relaxed))
         drop_dead_code(trail);
     uintptr_t frame = state ? python_current_frame(python, state) : 0;
-    struct difference difference = compare(trail, &python->at, frame, last_still_step(trail, time));
+    struct difference difference = compare(trail, &python->at, frame, last_still_step(trail));
     size_t count = difference.kept + difference.fresh;
-    if (count >= DEEPEST_STACK || !pages_reserve(&trail->steps, (count + 1) * sizeof *first)) {
+    if (count >= DEEPEST_STACK || !has_room(trail, count)) {
         trail->count = 0;
         return 0;
     }
     add_frames(trail, python, frame, difference);
-    trail->updated_at = time;
     return difference.still ? outer_anchor(trail, python, difference.still) : UINTPTR_MAX;
 }
 

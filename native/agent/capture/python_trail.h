@@ -17,7 +17,7 @@ struct python_step {
         size_t run_count; /* Before: how many runs of the evaluator lead up to it, at most. */
     };
     /* Its stack's id, or 0. That holds under the native frames that have this outline. */
-    uint64_t stack, outline;
+    uint64_t stack, outline, padding;
 };
 
 struct python_trail {
@@ -25,7 +25,7 @@ struct python_trail {
     struct pages steps;
     size_t count;
     uintptr_t state, root_frame;
-    uint64_t updated_at; /* ticks */
+    uint64_t updated_at; /* ticks, or 0 if there were so few frames that no clock was read */
     uint32_t code_deaths;
     uint16_t step_of_frame[256]; /* a hint, by a hash of the frame's address */
 };
@@ -39,7 +39,13 @@ static inline struct python_step *python_trail_steps(const struct python_trail *
  * stand under. Returns the address from which the C stack is as it was at the last update, which
  * may be UINTPTR_MAX; or 0 if only a full walk can tell the frames. */
 uintptr_t python_trail_update(struct python_trail *trail, uintptr_t state, uint64_t beyond,
-                              uintptr_t root_frame, uint64_t time);
+                              uintptr_t root_frame);
+
+/* After slow work that followed an update, during which no frame can have changed. */
+static inline void python_trail_discount(struct python_trail *trail)
+{
+    trail->updated_at = trail->updated_at ? ticks() : 0;
+}
 
 /* An address in the C frame that runs the innermost Python frame, or 0. */
 uintptr_t python_trail_anchor(const struct python_trail *trail);

@@ -4,9 +4,60 @@
  * stack id that the full walk gave then. */
 #pragma once
 
-#include "agent/capture/thread.h"
+#include "agent/capture/python.h"
 
-/* From the caller of `frame`'s function outwards. 0 if only a full walk can tell. `time` is the
- * ticks, just read. */
-uint64_t shortcut_fingerprint(struct thread *thread, const struct frame_link *frame,
-                              enum detail detail, uint64_t time);
+struct glance {
+    uint64_t fingerprint; /* 0 if only a full walk can tell */
+    uint32_t origin;      /* as of native_trail_origin */
+    /* The hook was called by the interpreter itself, as it ran the innermost Python frame. */
+    bool is_from_interpreter;
+};
+
+enum haste {
+    WITH_TRAILS,
+    /* The native trail may be left behind, so nothing can be captured after it. */
+    FINGERPRINT_ONLY
+};
+
+/* Returns what python_trail_update does. */
+HOT uintptr_t shortcut_follow_python(struct thread *thread, const struct interpreter *python)
+{
+    uintptr_t state = python_own_state(), finalizer = python_finalizer(python);
+    uint64_t beyond = thread->footing.base + (thread->footing.root_frame == OUTERMOST_FRAME);
+    if (__builtin_expect(python_has_subinterpreters(python), 0)) {
+        if (!nesting_update(&thread->nesting, state))
+            return 0;
+        state = thread->nesting.inner_state;
+        beyond += thread->nesting.outer_fingerprint;
+    }
+    return python_trail_update(&thread->python_trail, finalizer && finalizer != state ? 0 : state,
+                               beyond, thread->footing.root_frame);
+}
+
+struct glance shortcut_unwind(struct thread *thread, const struct frame_link *frame,
+                              enum detail detail, uintptr_t still_from);
+
+/* From the caller of `frame`'s function outwards. Haste is only for WITHOUT_INTERPRETER. */
+HOT struct glance shortcut_glance(struct thread *thread, const struct frame_link *frame,
+                                  enum detail detail, enum haste haste)
+{
+    /* A signal handler that interrupts this must leave the trails alone. */
+    if (thread->stack_top - (uintptr_t)(frame + 1) >= thread->stack_size ||
+        thread_set_walking(thread, true))
+        return (struct glance){0};
+    const struct native_trail *native = &thread->native_trail;
+    const struct python_trail *frames = &thread->python_trail;
+    const struct interpreter *python = own_python;
+    uintptr_t still_from = python ? shortcut_follow_python(thread, python) : UINTPTR_MAX;
+    struct glance glance = {.is_from_interpreter = true};
+    if (haste == FINGERPRINT_ONLY && still_from &&
+        (glance.origin = native_trail_match(native, frame, still_from)))
+        glance.fingerprint = native_trail_outline(native, native->outer_count);
+    else
+        glance = shortcut_unwind(thread, frame, detail, still_from);
+    if (python && glance.fingerprint)
+        glance.fingerprint = rotate_left(glance.fingerprint, 1) ^
+                             python_trail_steps(frames)[frames->count].fingerprint;
+    thread_set_walking(thread, false);
+    return glance;
+}

@@ -101,7 +101,8 @@ uint64_t capture_after_fingerprint(struct thread *thread, uint64_t fingerprint, 
 uint64_t capture_here(struct thread *thread, const struct frame_link *frame)
 {
     static struct cache known_stacks;
-    uint64_t fingerprint = shortcut_fingerprint(thread, frame, EVERY_FRAME, ticks()), stack;
+    uint64_t fingerprint = shortcut_glance(thread, frame, EVERY_FRAME, WITH_TRAILS).fingerprint,
+             stack;
     if (fingerprint && cache_get(&known_stacks, fingerprint, &stack, sizeof stack))
         return stack;
     stack = capture_after_fingerprint(thread, fingerprint, EVERY_FRAME);

@@ -29,7 +29,8 @@ void thread_renew(struct thread *thread)
     thread->context = thread->id = spool_new_id();
     thread->owner = (struct owner){0};
     thread->footing = (struct footing){0};
-    thread->native_trail.count = thread->python_trail.count = 0;
+    thread->native_trail.count = thread->native_trail.outer_count = 0;
+    thread->python_trail.count = 0;
     thread->nesting = (struct nesting){0};
     thread->was_running = false;
     thread->python_state_count = thread->newest_interpreter = 0;

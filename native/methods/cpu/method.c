@@ -8,6 +8,7 @@
 #include "agent/capture/python.h"
 #include "agent/capture/stack.h"
 #include "agent/capture/thread_facts.h"
+#include "agent/methods.h"
 #include "agent/pause.h"
 #include "methods/cpu/callers.h"
 
@@ -57,7 +58,7 @@ static void open_event(uint64_t period)
                                          .exclude_kernel = 1,
                                          .exclude_hv = 1};
     long descriptor =
-        settings.may_use_perf && open_events < MOST_EVENTS
+        method_is_on(METHOD_CPU) && settings.may_use_perf && open_events < MOST_EVENTS
             ? SYSCALL(SYS_perf_event_open, &attributes, 0, -1, -1, PERF_FLAG_FD_CLOEXEC)
             : -1;
     if (descriptor < 0)
@@ -107,7 +108,7 @@ static void start_timer(void)
         SYSCALL(SYS_timer_create, CLOCK_THREAD_CPUTIME_ID, &event, &sampler.timer) == 0;
     if (sampler.has_timer)
         SYSCALL(SYS_timer_settime, sampler.timer, 0, &every_tick);
-    else
+    else if (method_is_on(METHOD_CPU))
         process_notice(NOTICE_NO_TIMER);
 }
 
@@ -124,7 +125,7 @@ static void start(void)
     if (sampler.is_running)
         return;
     uint64_t mask = block_agent_signal();
-    if (sampler.is_yielded)
+    if (sampler.is_yielded && method_is_on(METHOD_CPU))
         thread_record_own_clock(CLOCK_PLAIN);
     sampler = (struct sampler){.is_running = true, .is_first_period = true};
     start_timer();
@@ -148,7 +149,7 @@ static void stop(void)
 static void yield(void)
 {
     sampler.is_yielded = true;
-    if (is_recording() && !spool_is_closed() && process_owns_memory())
+    if (is_recording() && method_is_on(METHOD_CPU) && !spool_is_closed() && process_owns_memory())
         thread_record_own_clock(CLOCK_STOPS_SAMPLER);
 }
 
@@ -239,6 +240,12 @@ static void record_sample(const struct registers *registers, uint64_t weight, ui
         callers_note_sample(lane);
     else if (has_stack)
         callers_link_sample(lane, &sample);
+    if (has_stack && flags & (SAMPLE_TICK | SAMPLE_SYSTEM))
+        methods_note_sample(sample.stack, sample.context);
+    if (!method_is_on(METHOD_CPU)) {
+        lane_return(lane);
+        return;
+    }
     if (python_thread_is_collecting(lane, thread))
         sample.flags |= SAMPLE_COLLECTING;
     spool_write(&lane->writer, &sample);
@@ -288,7 +295,7 @@ static bool take_signal(const siginfo_t *info, const ucontext_t *context)
     if (!sampler.is_running || !is_recording())
         return true;
     spool_mind_deadline();
-    if (spool_is_closed() || !method_is_on(METHOD_CPU)) {
+    if (spool_is_closed() || !(method_is_on(METHOD_CPU) || methods_want.samples)) {
         stop();
         return true;
     }
@@ -312,7 +319,7 @@ static bool take_signal(const siginfo_t *info, const ucontext_t *context)
     return true;
 }
 
-static const struct method CPU = {.flag = METHOD_CPU,
+static const struct method CPU = {.flag = METHOD_CPU | METHOD_MEMORY,
                                   .release_signal = start,
                                   .yield_signal = yield,
                                   .hold_signal = stop,

@@ -41,9 +41,9 @@ HOT struct block new_block(void *address, size_t size, uint32_t site, uint32_t c
                           .hits = (uint8_t)hits};
 }
 
-/* In ticks, given the time now. It is later than that if another processor's clock is ahead. */
+/* In ticks, given the time now. It is later than that if another thread's clock is ahead. */
 HOT uint64_t block_born_at(const struct block *block, uint64_t time)
 {
-    const uint64_t longest_skew = 1 << 20, latest = (time >> BIRTH_SHIFT) + longest_skew;
+    const uint64_t longest_skew = 1 << 28, latest = (time >> BIRTH_SHIFT) + longest_skew;
     return (latest - lowest_bits(latest - block->birth, BIRTH_BITS)) << BIRTH_SHIFT;
 }

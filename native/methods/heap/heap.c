@@ -3,6 +3,9 @@
 #include "agent/capture/python.h"
 #include "agent/methods.h"
 #include "agent/pause.h"
+#include "methods/heap/census.h"
+#include "methods/heap/clock.h"
+#include "methods/heap/growth.h"
 #include "methods/heap/mappings.h"
 #include "methods/heap/owners.h"
 #include "methods/heap/tables.h"
@@ -20,6 +23,7 @@ static THREAD_LOCAL struct {
     uint32_t thread;       /* outlasts this_thread, since destructors run after the agent's */
     uint64_t after_sample; /* the rest of the stretch in which the next sample lies */
     uint64_t random;
+    struct event_clock clock;
     struct {
         uintptr_t address; /* 0 once its type is checked */
         uint64_t birth;
@@ -27,17 +31,21 @@ static THREAD_LOCAL struct {
     } newest_object;
 } own;
 
+enum { SMALLEST_SOUGHT_IN_C = 1024 };
+
 static bool is_ready;
 static uint32_t first_thread;
-static _Atomic bool has_ended;
+static _Atomic bool has_ended, has_growth_ended;
 
 void heap_begin_process(void)
 {
     ledgers_begin_process();
     tables_begin_process();
     is_ready = blocks_create() && accounts_create() && mappings_create();
+    if (is_ready)
+        growth_begin_process();
     first_thread = 0;
-    has_ended = false;
+    has_ended = has_growth_ended = false;
     own.random = 0;
     heap_thread.until_sample = 0;
     if (is_ready && settings.sample_bytes)
@@ -73,6 +81,12 @@ HOT struct account *borrow_account(void)
 HOT uint32_t own_context(const struct account *account)
 {
     return account == own.account && this_thread ? this_thread->context : own.thread;
+}
+
+/* For return_account. */
+HOT uint64_t start_of_work(void)
+{
+    return __builtin_expect(methods_want.discounts, 0) ? ticks() : 0;
 }
 
 /* A thread that is not followed only borrows its account. */
@@ -119,11 +133,19 @@ HOT void look_for_owner(struct account *account, uintptr_t new_block)
         owners_look(&account->search, account, new_block);
 }
 
+HOT bool is_worth_seeking(size_t size, struct way way)
+{
+    union lesson lesson = origin_lesson(way.origin);
+    /* C++ has many origins, and few have Python owners. */
+    return lesson.model || size >= SMALLEST_MEASURED ||
+           (lesson.failures < MOST_FAILURES &&
+            (is_pythons(way.allocator) || size >= SMALLEST_SOUGHT_IN_C));
+}
+
 /* For a block that has only its allocator's name. Returns whether to check it for an object. */
 __attribute__((noinline)) static bool seek_type(struct account *account, struct block *block,
                                                 struct way way)
 {
-    enum { SMALLEST_SOUGHT_IN_C = 1024 }; /* C++ has many origins, and few have Python owners. */
     if (!way.key)
         return way.allocator == BY_PYOBJECT;
     union lesson lesson = origin_lesson(way.origin);
@@ -132,11 +154,8 @@ __attribute__((noinline)) static bool seek_type(struct account *account, struct 
         way_learn(way, block->site = site);
         return site_at(site)->is_object;
     }
-    if (lesson.failures >= MOST_FAILURES && block->size < SMALLEST_MEASURED)
-        return false;
-    /* A search under way gives way only to a larger block's. */
-    if ((is_pythons(way.allocator) || block->size >= SMALLEST_SOUGHT_IN_C) &&
-        (!account->search.buffer || block->size >= SMALLEST_SOUGHT_IN_C))
+    /* A search under way gives way only to a large block's. */
+    if (!account->search.buffer || block->size >= SMALLEST_SOUGHT_IN_C)
         owners_begin_search(&account->search, block, way);
     return way.allocator == BY_PYOBJECT;
 }
@@ -170,6 +189,13 @@ HOT bool is_shutting_down(void)
     const struct interpreter *python = own_python;
     return __builtin_expect(python && python_finalizer(python), 0) &&
            *(uintptr_t *)(python->runtime + python->at.runtime_interpreters);
+}
+
+/* At the first event of the interpreter's shutdown, or else at the process's end. */
+__attribute__((noinline)) static void end_growth(const struct frame_link *frame)
+{
+    if (!has_growth_ended && !atomic_exchange(&has_growth_ended, true))
+        growth_end_process(frame);
 }
 
 /* A block that has been measured as live at the end stays so, whatever destructors free later. */
@@ -217,6 +243,14 @@ static void go_idle(enum allocator allocator)
         heap_when_python_idles();
 }
 
+HOT uint64_t birth_time(struct glance glance, size_t size)
+{
+    if (!glance.is_from_interpreter || size > LARGEST_SMALL_BLOCK)
+        return clock_exact(&own.clock);
+    uint64_t just_read = this_thread->python_trail.updated_at;
+    return just_read ? (own.clock.time = just_read) : clock_rough(&own.clock);
+}
+
 HOT void add_block(struct account *account, struct block block, struct way way, uint64_t time)
 {
     if (way.allocator == BY_PYOBJECT)
@@ -224,7 +258,7 @@ HOT void add_block(struct account *account, struct block block, struct way way, 
     look_for_owner(account, block.address);
     const struct site *site = site_at(block.site);
     bool may_be_object = site->is_object;
-    if (site_is_untyped(site) && own_python) {
+    if (site_is_untyped(site) && own_python && is_worth_seeking(block.size, way)) {
         struct block typed = block;
         may_be_object = seek_type(account, &typed, way);
         block.site = typed.site;
@@ -232,7 +266,9 @@ HOT void add_block(struct account *account, struct block block, struct way way, 
     if (may_be_object) {
         own.newest_object.address = block.address;
         own.newest_object.birth = block.birth;
-        own.newest_object.way = way;
+        own.newest_object.way.key = way.key;
+        own.newest_object.way.origin = way.origin;
+        own.newest_object.way.allocator = way.allocator;
     }
     insert(account, &block, is_pythons(way.allocator), time, true);
     if (__builtin_expect(block.size >= SMALLEST_MEASURED, 0))
@@ -254,19 +290,35 @@ void heap_record_allocation(void *address, size_t size, enum allocator allocator
             go_idle(allocator);
         return;
     }
-    uint64_t start = ticks();
-    struct way way = {.allocator = allocator};
-    uint32_t site = is_shutting_down() ? 0 : site_here(&way, frame, start);
+    uint64_t start = start_of_work();
+    const struct glance glance = is_shutting_down() ? (struct glance){0} : glance_here(frame);
+    const struct way way = way_of(glance, allocator);
+    uint32_t site = !way.key && is_shutting_down() ? 0 : site_for(way, glance, frame);
     if (site) {
-        uint64_t time = account_birth_time(start);
-        add_block(account, new_block(address, size, site, own_context(account), hits, time), way,
-                  time);
+        uint64_t time = account_birth_time(birth_time(glance, size));
+        const struct block block = new_block(address, size, site, own_context(account), hits, time);
+        add_block(account, block, way, time);
+        growth_mind_gap(frame, own.clock.time);
+        growth_note_block(&block);
     }
     return_account(account, start);
 }
 
+/* The figures are read while the block still counts as live. */
+__attribute__((noinline)) static void prepare_for_release(struct block block,
+                                                          const struct frame_link *frame)
+{
+    enum { CHUNK_HEADER = 16 };
+    if (is_shutting_down())
+        return;
+    growth_before_release(block.size, frame);
+    /* So placed, it has a mapping to itself, which malloc takes away without passing a hook. */
+    if (block.address % page_bytes() == CHUNK_HEADER)
+        census_forget_pages(block.address, block.size);
+}
+
 HOT bool withdraw(struct account *account, uintptr_t address, bool may_be_small,
-                  struct block *block)
+                  struct block *block, const struct frame_link *frame)
 {
     look_for_owner(account, 0);
     struct hold hold;
@@ -274,6 +326,12 @@ HOT bool withdraw(struct account *account, uintptr_t address, bool may_be_small,
         return false;
     if (own.newest_object.address == address)
         check_type(account, &hold, block);
+    if (__builtin_expect(block->size >= SMALLEST_WATCHED, 0)) {
+        hold_release(&hold);
+        prepare_for_release(*block, frame);
+        if (!blocks_hold(address, false, &hold, block))
+            return false;
+    }
     hold_remove(&hold);
     if (heap_filter_mask)
         --*heap_filter_for(address);
@@ -286,16 +344,31 @@ HOT bool withdraw(struct account *account, uintptr_t address, bool may_be_small,
     return true;
 }
 
+/* Before a block leaves the table, by a free or a reallocation. Returns the time. */
+HOT uint64_t before_leaving(uintptr_t address, enum allocator allocator,
+                            const struct frame_link *frame)
+{
+    const struct pool *pool = is_pythons(allocator) ? pool_find(address) : NULL;
+    bool is_small = pool && pool->count;
+    uint64_t time = is_small ? clock_rough(&own.clock) : clock_exact(&own.clock);
+    if (is_shutting_down())
+        end_growth(frame);
+    else
+        growth_mind_gap(frame, time);
+    return time;
+}
+
 void heap_record_free(void *address, enum allocator allocator)
 {
     struct account *account = address ? borrow_account() : NULL;
     if (!account)
         return;
     struct block block;
-    uint64_t time = ticks();
-    if (withdraw(account, (uintptr_t)address, is_pythons(allocator), &block))
+    uint64_t start = start_of_work();
+    uint64_t time = before_leaving((uintptr_t)address, allocator, THIS_FRAME);
+    if (withdraw(account, (uintptr_t)address, is_pythons(allocator), &block, THIS_FRAME))
         end_block(account, &block, time);
-    return_account(account, time);
+    return_account(account, start);
 }
 
 bool heap_withdraw(void *address, enum allocator allocator, struct block *block)
@@ -303,9 +376,11 @@ bool heap_withdraw(void *address, enum allocator allocator, struct block *block)
     struct account *account = borrow_account();
     if (!account)
         return false;
-    uint64_t time = methods_want.discounts ? ticks() : 0;
-    bool is_withdrawn = withdraw(account, (uintptr_t)address, is_pythons(allocator), block);
-    return_account(account, time);
+    uint64_t start = start_of_work();
+    before_leaving((uintptr_t)address, allocator, THIS_FRAME);
+    bool is_withdrawn =
+        withdraw(account, (uintptr_t)address, is_pythons(allocator), block, THIS_FRAME);
+    return_account(account, start);
     return is_withdrawn;
 }
 
@@ -340,7 +415,7 @@ void heap_settle(const struct block *block, bool is_freed)
 static void take_back(struct account *account, void *address)
 {
     struct block block;
-    if (withdraw(account, (uintptr_t)address, true, &block))
+    if (withdraw(account, (uintptr_t)address, true, &block, THIS_FRAME))
         account_take_back(account, &block);
 }
 
@@ -350,22 +425,22 @@ void heap_disown(void *address)
         OUTSIDE_ALLOCATORS(take_back(account, address));
 }
 
-static void add_mapping(struct account *account, void *address, size_t size, struct way way,
-                        const struct frame_link *frame)
+static void add_mapping(struct account *account, void *address, size_t size,
+                        enum allocator allocator, const struct frame_link *frame)
 {
-    uint32_t site = site_here(&way, frame, ticks());
-    uint64_t time = account_birth_time(ticks());
+    uint32_t site = site_of(site_stack_here(frame), allocator, false);
+    uint64_t time = account_birth_time(clock_exact(&own.clock));
     const struct block block = new_block(address, size, site, own_context(account), 0, time);
     if (site && !(size >> SIZE_BITS))
         mappings_add(account, &block, time);
+    growth_mind_gap(frame, own.clock.time);
 }
 
 void heap_record_mapping(void *address, size_t size, enum allocator allocator,
                          const struct frame_link *frame)
 {
     if (is_ready && !is_paused() && !is_shutting_down())
-        OUTSIDE_ALLOCATORS(
-            add_mapping(account, address, size, (struct way){.allocator = allocator}, frame));
+        OUTSIDE_ALLOCATORS(add_mapping(account, address, size, allocator, frame));
 }
 
 static void end_mapping(struct account *account, struct block *part)
@@ -408,18 +483,57 @@ static void measure_all(struct account *account, enum measuring when)
     record_ticks();
 }
 
+static bool is_following_growth(void)
+{
+    return is_ready && is_recording() && !spool_is_closed() && method_is_on(METHOD_MEMORY) &&
+           !has_growth_ended;
+}
+
+void heap_note_sample(uint64_t stack, uint32_t context)
+{
+    /* Inside an allocator it may hold a lock, and an event follows that will read the figures. */
+    if (!heap_thread.is_inside && is_following_growth() && !is_shutting_down())
+        growth_note_sample(stack, context);
+}
+
+void heap_before_release(void *start, size_t size, const struct frame_link *frame)
+{
+    if (!is_following_growth() || is_shutting_down())
+        return;
+    bool was_inside = heap_thread.is_inside;
+    heap_thread.is_inside = true;
+    growth_before_release(size, was_inside ? NULL : frame);
+    census_forget_pages((uintptr_t)start, size);
+    heap_thread.is_inside = was_inside;
+}
+
+void heap_after_release(const struct frame_link *frame)
+{
+    if (growth_thread.is_watching && is_following_growth())
+        OUTSIDE_ALLOCATORS(growth_mind_gap(frame, time));
+}
+
 void heap_end_process(void)
 {
-    OUTSIDE_ALLOCATORS(measure_all(account, AT_END));
+    OUTSIDE_ALLOCATORS(end_growth(THIS_FRAME); measure_all(account, AT_END));
 }
 
 void heap_continue_process(void)
 {
+    has_growth_ended = false;
     OUTSIDE_ALLOCATORS(measure_all(account, END_CALLED_OFF));
+}
+
+void heap_begin_thread(void)
+{
+    if (is_following_growth())
+        growth_begin_thread();
 }
 
 void heap_end_thread(void)
 {
+    if (is_following_growth() && !process_is_confined && this_thread)
+        OUTSIDE_ALLOCATORS(growth_settle(THIS_FRAME));
     if (!own.account || own.process != process_id())
         return;
     OUTSIDE_ALLOCATORS(settle_types(account));

@@ -33,7 +33,9 @@ extern void (*heap_when_python_idles)(void);
 void heap_begin_process(void);
 void heap_end_process(void);
 void heap_continue_process(void);
+void heap_begin_thread(void);
 void heap_end_thread(void);
+void heap_note_sample(uint64_t stack, uint32_t context);
 
 void heap_record_allocation(void *address, size_t size, enum allocator allocator,
                             const struct frame_link *frame);
@@ -49,6 +51,10 @@ void heap_record_mapping(void *address, size_t size, enum allocator allocator,
                          const struct frame_link *frame);
 /* Returns whether any of the range was recorded. */
 bool heap_record_unmapping(void *address, size_t size);
+
+/* Around a call that may take a range's pages out of RAM. */
+void heap_before_release(void *start, size_t size, const struct frame_link *frame);
+void heap_after_release(const struct frame_link *frame);
 
 HOT bool heap_may_hold(void *address)
 {

@@ -22,7 +22,8 @@ static void begin_process(void)
 {
     if (sanitizer_checks_leaks() || is_malloc_in_program())
         process_notice(NOTICE_OWN_MALLOC);
-    pages_mark_variables(); /* The recorder takes what is marked out of the resident bytes. */
+    /* The recorder takes what is marked out of the resident bytes. */
+    pages_mark((void *)pages_of_variables().start, pages_of_variables().bytes);
     heap_begin_process();
     static bool is_forked;
     if (!is_forked)
@@ -59,5 +60,7 @@ static const struct method HEAP = {.flag = METHOD_MEMORY,
                                    .leave_python = free_lists_reopen,
                                    .set_own_work = set_own_work,
                                    .disown_object = heap_disown,
+                                   .note_sample = heap_note_sample,
+                                   .begin_thread = heap_begin_thread,
                                    .end_thread = heap_end_thread};
 REGISTER_METHOD(HEAP);

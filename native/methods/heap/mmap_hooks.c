@@ -3,6 +3,7 @@
 #include "agent/capture/process.h"
 #include "agent/real.h"
 #include "methods/heap/heap.h"
+#include "methods/heap/residence.h"
 #include "methods/heap/touched.h"
 
 #include <stdarg.h>
@@ -21,9 +22,14 @@ static bool is_allocators_own(const struct frame_link *frame)
 
 EXPORT void *mmap(void *wish, size_t size, int access, int flags, int descriptor, off_t offset)
 {
-    if (flags & MAP_FIXED && (uintptr_t)wish % page_bytes() == 0)
+    if (flags & MAP_FIXED && (uintptr_t)wish % page_bytes() == 0) {
+        heap_before_release(wish, size, THIS_FRAME);
         heap_record_unmapping(wish, size);
+    }
     void *start = REAL(mmap)(wish, size, access, flags, descriptor, offset);
+    heap_after_release(THIS_FRAME);
+    if (flags & MAP_SHARED && access & PROT_WRITE)
+        residence_counts_shared = true;
     if (start != MAP_FAILED && flags & MAP_ANONYMOUS && access != PROT_NONE &&
         !is_allocators_own(THIS_FRAME))
         heap_record_mapping(start, size, flags & MAP_NORESERVE ? BY_RESERVATION : BY_MMAP,
@@ -35,9 +41,13 @@ EXPORT void *mmap64(void *, size_t, int, int, int, off64_t) __attribute__((alias
 
 EXPORT int munmap(void *start, size_t size)
 {
-    if ((uintptr_t)start % page_bytes() == 0)
+    if ((uintptr_t)start % page_bytes() == 0) {
+        heap_before_release(start, size, THIS_FRAME);
         heap_record_unmapping(start, size);
-    return REAL(munmap)(start, size);
+    }
+    int result = REAL(munmap)(start, size);
+    heap_after_release(THIS_FRAME);
+    return result;
 }
 
 /* A failure counts as a new allocation of the old size. */
@@ -65,5 +75,9 @@ EXPORT int madvise(void *start, size_t size, int advice)
                        advice == PAGE_OUT || advice == DONT_NEED_LOCKED;
     if (takes_pages && is_recording() && !spool_is_closed() && !heap_thread.is_inside)
         touched_remember((uintptr_t)start, size);
-    return REAL(madvise)(start, size, advice);
+    if (takes_pages && advice != MADV_FREE) /* Those stay until memory is short. */
+        heap_before_release(start, size, THIS_FRAME);
+    int result = REAL(madvise)(start, size, advice);
+    heap_after_release(THIS_FRAME);
+    return result;
 }

@@ -6,10 +6,10 @@
 
 struct site *_Atomic site_chunks[(1 << SITE_BITS) / SITE_CHUNK];
 _Alignas(32) _Atomic uint64_t known_ways[1 << 15][WAYS_IN_SET];
-_Atomic uint64_t origin_lessons[1 << 14];
+_Alignas(32) _Atomic uint64_t origin_lessons[1 << 13][LESSONS_IN_SET];
 
 /* Older sites of a bucket are not looked at. One that is made again only takes a little room. */
-enum { LONGEST_SEARCH = 4 };
+enum { LONGEST_SEARCH = 2 };
 static _Atomic uint32_t buckets[1 << 19];
 
 static uint32_t take_number(void)
@@ -62,8 +62,7 @@ uint32_t site_like(uint64_t stack, uint32_t model_number)
 
 static void keep_lesson(union lesson lesson)
 {
-    atomic_store_explicit(&origin_lessons[lesson.origin / 2 % COUNT_OF(origin_lessons)],
-                          lesson.word, memory_order_release);
+    atomic_store_explicit(lesson_place(lesson.origin), lesson.word, memory_order_release);
 }
 
 void origin_count_failure(uint32_t origin)
@@ -98,13 +97,25 @@ void way_learn(struct way way, uint32_t site)
     keep_lesson(lesson);
 }
 
-uint32_t site_of_new_way(struct way way, uint64_t fingerprint)
+uint64_t site_stack_here(const struct frame_link *frame)
 {
-    uint64_t stack =
-        this_thread ? capture_after_fingerprint(this_thread, fingerprint, WITHOUT_INTERPRETER) : 0;
+    struct thread *thread = this_thread;
+    if (!thread)
+        return 0;
+    const struct glance glance = shortcut_glance(thread, frame, WITHOUT_INTERPRETER, WITH_TRAILS);
+    return capture_after_fingerprint(thread, glance.fingerprint, WITHOUT_INTERPRETER);
+}
+
+uint32_t site_of_new_way(struct way way, bool has_trails, const struct frame_link *frame)
+{
+    uint64_t stack = !has_trails || !this_thread
+                         ? site_stack_here(frame)
+                         : capture_after_fingerprint(this_thread, way.key, WITHOUT_INTERPRETER);
     uint32_t model = way.key ? origin_lesson(way.origin).model : 0;
     uint32_t site = model ? site_like(stack, model) : site_of(stack, way.allocator, false);
     if (way.key && site)
         remember(way.key, site);
+    if (way.key)
+        python_trail_discount(&this_thread->python_trail);
     return site;
 }

@@ -49,14 +49,26 @@ union lesson {
     uint64_t word;
 };
 
-extern _Atomic uint64_t origin_lessons[1 << 14];
+enum { LESSONS_IN_SET = 4 };
+extern _Atomic uint64_t origin_lessons[1 << 13][LESSONS_IN_SET];
+
+/* The origin's place, or else one that is free, or the last. An origin's lowest bit is always set.
+ */
+HOT _Atomic uint64_t *lesson_place(uint32_t origin)
+{
+    _Atomic uint64_t *place = origin_lessons[origin / 2 % COUNT_OF(origin_lessons)];
+    for (int index = 1; index < LESSONS_IN_SET; index++, place++) {
+        union lesson lesson = {.word = atomic_load_explicit(place, memory_order_relaxed)};
+        if (lesson.origin == origin || !lesson.origin)
+            break;
+    }
+    return place;
+}
 
 HOT union lesson origin_lesson(uint32_t origin)
 {
-    /* An origin's lowest bit is always set. */
-    union lesson lesson = {
-        .word = atomic_load_explicit(&origin_lessons[origin / 2 % COUNT_OF(origin_lessons)],
-                                     memory_order_relaxed)};
+    union lesson lesson = {.word =
+                               atomic_load_explicit(lesson_place(origin), memory_order_acquire)};
     return lesson.origin == origin ? lesson : (union lesson){.origin = origin};
 }
 
@@ -68,22 +80,30 @@ void way_learn(struct way way, uint32_t site);
 enum { WAYS_IN_SET = 4 };
 extern _Atomic uint64_t known_ways[1 << 15][WAYS_IN_SET];
 
-uint32_t site_of_new_way(struct way way, uint64_t fingerprint);
+uint64_t site_stack_here(const struct frame_link *frame);
+uint32_t site_of_new_way(struct way way, bool has_trails, const struct frame_link *frame);
 
-HOT uint32_t site_here(struct way *way, const struct frame_link *frame, uint64_t time)
+HOT struct glance glance_here(const struct frame_link *frame)
 {
-    struct thread *thread = this_thread;
-    uint64_t fingerprint =
-        thread ? shortcut_fingerprint(thread, frame, WITHOUT_INTERPRETER, time) : 0;
-    if (__builtin_expect(fingerprint != 0, 1)) {
-        way->origin = native_trail_origin(&thread->native_trail);
-        way->key = fingerprint_extend(fingerprint, (uint64_t)way->origin + way->allocator);
-        _Atomic uint64_t *set = known_ways[way->key % COUNT_OF(known_ways)];
-        for (int index = 0; index < WAYS_IN_SET; index++) {
-            uint64_t word = atomic_load_explicit(&set[index], memory_order_acquire);
-            if (__builtin_expect(!((word ^ way->key) >> SITE_BITS), 1))
-                return (uint32_t)lowest_bits(word, SITE_BITS);
-        }
+    return this_thread ? shortcut_glance(this_thread, frame, WITHOUT_INTERPRETER, FINGERPRINT_ONLY)
+                       : (struct glance){0};
+}
+
+HOT struct way way_of(struct glance glance, enum allocator allocator)
+{
+    uint64_t key = glance.fingerprint + ((uint64_t)glance.origin + allocator) * MIXING_MULTIPLIER;
+    return (struct way){
+        .key = glance.fingerprint ? key : 0, .origin = glance.origin, .allocator = allocator};
+}
+
+/* For the glance that was just taken. */
+HOT uint32_t site_for(struct way way, struct glance glance, const struct frame_link *frame)
+{
+    _Atomic uint64_t *set = known_ways[way.key % COUNT_OF(known_ways)];
+    for (int index = 0; way.key && index < WAYS_IN_SET; index++) {
+        uint64_t word = atomic_load_explicit(&set[index], memory_order_acquire);
+        if (__builtin_expect(!((word ^ way.key) >> SITE_BITS), 1))
+            return (uint32_t)lowest_bits(word, SITE_BITS);
     }
-    return site_of_new_way(*way, fingerprint);
+    return site_of_new_way(way, !glance.is_from_interpreter, frame);
 }

@@ -63,6 +63,9 @@ _NOTICES: dict[int, str] = {
     NoticeKind.OWN_MALLOC: (
         "A program's malloc is its own or a sanitizer's, so those blocks are not recorded."
     ),
+    NoticeKind.NO_RESIDENCE: (
+        "A process could not read its own status in /proc, so its resident growth is missing."
+    ),
     NoticeKind.FREE_LISTS: (
         "An interpreter's free lists could not be closed, so a float, tuple, list or dict may "
         "stand under the line that made an earlier one."

@@ -105,6 +105,8 @@ class Method:
     """The options of `record` that only some methods take."""
     is_sampled: bool = False
     """It looks at running threads at a rate."""
+    needs_ticks: bool = False
+    """The agent looks at running threads at the kernel's ticks, whatever the rate."""
     polls_threads: bool = False
     """The recorder also looks at those that are not running."""
     reads_resident_memory: bool = False

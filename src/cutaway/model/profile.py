@@ -348,6 +348,8 @@ class Types(Table):
 
 ARENA_PREFIX = "arena of "
 """Before a library's name, it makes the type of what that library's allocator maps."""
+PAGES_TYPE = "[pages]"
+"""The type of the rows that have resident growth, and no blocks."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -377,6 +379,19 @@ class Footprints(Table):
     process: Array = reference("processes")
     live_bytes: Array = number()
     resident_bytes: Array = number()
+
+
+@dataclass(frozen=True, eq=False)
+class Residences(Table):
+    """What a process's resident memory consisted of, at its peak or at its end."""
+
+    timestamp: Array = number()
+    process: Array = reference("processes")
+    is_at_end: Array = flag()
+    resident_bytes: Array = number()
+    live_bytes: Array = number()
+    arena_bytes: Array = number()
+    freed_bytes: Array = number()
 
 
 @dataclass(frozen=True, eq=False)
@@ -413,6 +428,7 @@ class ProfileData:
     pairs: Pairs = field(default_factory=Pairs.of)
     types: Types = field(default_factory=Types.of)
     footprints: Footprints = field(default_factory=Footprints.of)
+    residences: Residences = field(default_factory=Residences.of)
     marks: Marks = field(default_factory=Marks.of)
 
     def tables(self) -> dict[str, Table]:

@@ -67,7 +67,7 @@ class InsideRecorder(Recorder):
         self._poller = Poller(spool) if settings.polls_threads else None
         super().__init__(sys.orig_argv, settings, spool)
         self.settings = settings
-        self.library, self._is_sampling = agent.library, settings.is_sampled
+        self.library, self._is_sampling = agent.library, settings.signals_threads
         self._names = self.session.python_names = _thread_names()
         if os.geteuid() == 0:  # Only then can a child become another user.
             self._helpers.append(door := Door(self.spool))

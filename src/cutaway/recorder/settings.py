@@ -109,6 +109,10 @@ class Settings:
         return any(option in method.options for method in self.methods)
 
     @property
+    def signals_threads(self) -> bool:
+        return any(method.is_sampled or method.needs_ticks for method in self.methods)
+
+    @property
     def is_sampled(self) -> bool:
         return any(method.is_sampled for method in self.methods)
 

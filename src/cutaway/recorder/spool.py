@@ -196,7 +196,7 @@ class SpoolFolder:
             ),
             may_use_perf=may_try_perf(),
             may_see_kernel=bool(counted) and may_see_kernel(),
-            may_copy_memory=settings.is_sampled and may_copy_own_memory(),
+            may_copy_memory=settings.signals_threads and may_copy_own_memory(),
             nonce=secrets.randbits(31) | 1,
             most_paths=settings.most_paths,
             owner=os.geteuid(),

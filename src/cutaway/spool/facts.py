@@ -47,6 +47,7 @@ class NoticeKind(IntEnum):
     SANITIZED_LOCKS = 11
     OWN_MALLOC = 12
     FREE_LISTS = 13
+    NO_RESIDENCE = 14
 
 
 class Process(NamedTuple):
@@ -227,6 +228,30 @@ class PythonResource(NamedTuple):
     name: str
 
 
+class Census(NamedTuple):
+    """What a process had in RAM, without the agent's part."""
+
+    timestamp: int
+    process: int
+    is_at_end: int
+    resident_bytes: int
+    heap_bytes: int
+    """On pages that have had recorded blocks."""
+    block_bytes: int
+    """In live blocks, which mappings are not."""
+    block_count: int
+
+
+class MappedPages(NamedTuple):
+    """Part of the Census that has its timestamp: of the mappings that a stack made."""
+
+    timestamp: int
+    process: int
+    stack: int
+    allocator: int
+    resident_bytes: int
+
+
 class Notice(NamedTuple):
     timestamp: int
     kind: int
@@ -276,6 +301,7 @@ FACTS: dict[int, type] = dict(
             *(Thread, ThreadEnd, KernelThreadName, PythonThreadName, Interpreter),
             *(Module, Code, Builtin, ObjectType),
             *(GeneratedMethod, NotebookCell, GeneratedText, GeneratedLines),
+            *(Census, MappedPages),
             *(NativeResource, PythonResource, Notice, Mark, Pause, SpanTitle, Label),
         ),
         start=FIRST_FACT_TYPE,

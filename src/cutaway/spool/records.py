@@ -228,6 +228,18 @@ class TableBytes(ctypes.Structure):
     )
 
 
+class ResidentGrowth(ctypes.Structure):
+    """A stack brought so many bytes into RAM."""
+
+    _fields_ = (
+        ("type", c_uint8),
+        ("context", c_uint32),
+        ("timestamp", c_int64),
+        ("stack", c_uint64),
+        ("bytes", c_int64),
+    )
+
+
 class Wait(ctypes.Structure):
     """A thread goes to sleep on a channel, through which releases wake it. A WaitObject follows
     at once."""
@@ -405,7 +417,7 @@ RECORDS: dict[int, Layout] = dict(
         (
             *(Node, Sample, OutsideSample, OffCpu, LoopTurn, ThreadClock, Runnable, Pace, Ticks),
             *(TableBytes, Wait, WaitObject, WaitEnd, Release, Owner),
-            *(Context, SpanEvent, TaskStart, Await, SeenAwait),
+            *(Context, SpanEvent, TaskStart, Await, SeenAwait, ResidentGrowth),
         ),
         start=1,
     )

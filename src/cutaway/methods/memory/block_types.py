@@ -35,7 +35,7 @@ class BlockTypes:
         """Rows of stacks and of types."""
         stack, type_id = self._without_operator_new(stack.copy(), type_id.copy())
         ids, position = np.unique(type_id, return_inverse=True)
-        type_row = np.array([self._row(self._name(each)) for each in ids.tolist()], np.int32)[
+        type_row = np.array([self.row(self._name(each)) for each in ids.tolist()], np.int32)[
             position
         ]
         mappings = np.flatnonzero((type_id == Allocator.MMAP) | (type_id == Allocator.RESERVATION))
@@ -47,7 +47,7 @@ class BlockTypes:
             for row in mappings[first]
         ]
         arena_type = np.array(
-            [self._row(ARENA_PREFIX + name) if name else NONE for name in owners], int
+            [self.row(ARENA_PREFIX + name) if name else NONE for name in owners], int
         )[kind]
         arenas = mappings[arena_type != NONE]
         stack[arenas], type_row[arenas] = (
@@ -73,7 +73,7 @@ class BlockTypes:
             return decode(fact.name)
         return _ALLOCATOR_NAMES.get(type_id, "[unknown]")
 
-    def _row(self, name: str) -> int:
+    def row(self, name: str) -> int:
         if name not in self._rows:
             self._rows[name] = len(self._rows)
             self._intake.journal.log("type_names", json.dumps(name).encode())

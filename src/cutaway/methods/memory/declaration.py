@@ -31,6 +31,13 @@ _MEASURES = (
         "inclusive",
         is_balance=True,
     ),
+    Measure(
+        "resident_growth",
+        "Resident Growth",
+        Unit.BYTES,
+        "RAM brought in by first touching pages, whatever allocator owns them",
+        "inclusive",
+    ),
 )
 
 _COLUMNS = (
@@ -108,6 +115,7 @@ MEMORY = Method(
     hooks="memory",
     combines=True,
     options=("sample-bytes",),
+    needs_ticks=True,
     reads_resident_memory=True,
     columns=_COLUMNS,
     screen_columns=("inclusive_allocations", "live_bytes_at_peak"),

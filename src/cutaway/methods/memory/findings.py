@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from cutaway.methods.memory.resident_findings import residence_findings
 from cutaway.methods.memory.sums import line_sums, type_sums
 from cutaway.methods.memory.views import footprint_cells
 from cutaway.model.columnar import NONE, Array
@@ -39,6 +40,7 @@ def findings(selection: Selection) -> list[Finding]:
     left_out = everything["live_bytes_at_peak"].sum() - _stated(lines, "peak")
     return [
         _peak_and_end(selection, lines, is_of_whole_processes),
+        *(residence_findings(selection) if is_of_whole_processes else []),
         *_charts(selection, charts if is_of_whole_processes else [], left_out),
         *_arenas(selection, least),
         *_notable_lines(lines, least),

@@ -9,8 +9,9 @@ from cutaway.ingest.lives import Lives
 from cutaway.methods.memory.block_types import BlockTypes
 from cutaway.methods.memory.footprints import FootprintHistory
 from cutaway.methods.memory.peaks import Peaks
+from cutaway.methods.memory.residences import residences
 from cutaway.model.columnar import NONE, Array, Table
-from cutaway.model.profile import Allocations, ProfileData
+from cutaway.model.profile import PAGES_TYPE, Allocations, ProfileData, Residences
 from cutaway.spool import facts, records
 
 _SMALLEST_MEASURED = 1 << 20
@@ -21,6 +22,7 @@ class Ingest(MethodIngest):
         super().__init__(intake)
         self._types, self._peaks = BlockTypes(intake), Peaks(intake)
         self._history = FootprintHistory(intake)
+        self._residences = Residences.of()
 
     def take(self, piece: Slice) -> dict[str, Table]:
         intake, blocks = self.intake, piece.records[records.HeapTotals]
@@ -40,7 +42,25 @@ class Ingest(MethodIngest):
         # A first object of a new type leaves an empty row under its allocator's name.
         has_amount = (rows.allocations != 0) | (rows.bytes != 0) | (rows.max_lifetime != NONE)
         has_amount |= rows.untouched_bytes_at_end != 0
-        return {"allocations": Allocations.concatenate([rows.take(has_amount), corrections])}
+        if piece.ending:  # It needs stacks, which cannot be had once they are finished.
+            self._residences = residences(intake)
+        growth = self._growth(piece.records[records.ResidentGrowth])
+        return {
+            "allocations": Allocations.concatenate([rows.take(has_amount), corrections, growth])
+        }
+
+    def _growth(self, found: Array) -> Allocations:
+        context = self.intake.identities.contexts(found["context"])
+        found, context = found[context != NONE], context[context != NONE]
+        time = np.maximum(found["timestamp"] - self.intake.origin, 0)
+        return Allocations.of(
+            timestamp=time,
+            end_time=time,
+            context=context,
+            stack=self.intake.stacks.rows(found["stack"]),
+            type=np.full(len(found), self._types.row(PAGES_TYPE)),
+            resident_growth=np.maximum(found["bytes"], 0),
+        )
 
     def _has_swapped(self) -> Array:
         """For each process. Pages in swap would pass for untouched."""
@@ -82,6 +102,7 @@ class Ingest(MethodIngest):
             run=replace(profile.run, warnings=profile.run.warnings + self._unseen(readings)),
             types=self._types.table(),
             footprints=self._history.table(ending.processes, readings, self._peaks),
+            residences=self._residences,
         )
 
     def _unseen(self, readings: Array) -> list[str]:
