@@ -195,3 +195,46 @@ def test_plugins_keep_their_own_operator_new(shop):
     """)
     recording = shop.record_unharmed(sys.executable, script, options="--method memory")
     assert recording.result.stdout.split() == ["42", "7", "42"]
+
+
+@pytest.mark.parametrize("sampling", ["", "--sample-bytes 100000"], ids=["exact", "sampled"])
+def test_buffers_are_named_by_their_owners(shop, python, sampling):
+    if sampling and python != sys.executable:
+        pytest.skip("one interpreter is enough")
+    script = shop.script("""
+        import array, collections
+        class Table(dict): pass
+        def make():
+            yield bytearray(3_000_000)
+            yield array.array("b", [0]) * 4_000_000
+            yield [None] * 625_000
+            yield set(range(100_000))
+            yield Table.fromkeys(range(100_000))
+            yield collections.deque([None] * 250_000)
+        kept = list(make())
+        import sys; print([sys.getsizeof(each) for each in kept])
+    """)
+    recording = shop.record(python, script, options=f"{MEMORY} {sampling}")
+    rows = recording.rows("types", focus=("app.make",))
+    live = {row["type_name"].rpartition(".")[2]: row["live_bytes_at_end"] for row in rows}
+    sizes = dict(
+        zip(("bytearray", "array", "list", "set", "dict", "deque"), recording.printed, strict=True)
+    )
+    if sampling:
+        del sizes["deque"]  # By the next sample, it has long moved on to another block.
+    # From 3.15, a bytearray keeps its content in a bytes object.
+    live["bytearray"] = live.get("bytearray", 0) + live.get("bytes", 0)
+    assert {name: live.get(name) for name in sizes} == pytest.approx(sizes, rel=0.05)
+
+
+def test_an_arrays_data_is_named_ndarray(shop):
+    script = shop.script("""
+        import numpy
+        def make(): return numpy.ones(500_000), numpy.zeros(250_000), numpy.arange(125_000).copy()
+        kept = make()
+    """)
+    rows = shop.record(sys.executable, script, options=MEMORY).rows("types", focus=("app.make",))
+    assert (rows[0]["type_name"], rows[0]["bytes"]) == (
+        "numpy.ndarray",
+        pytest.approx(8e6, rel=0.01),
+    )

@@ -28,8 +28,8 @@ def run(*command):
 
 @pytest.fixture(scope="module")
 def units(tmp_path_factory):
-    parts = [f"base/{name}.c" for name in ("own_memory", "pages", "address_map")]
-    parts += ["walk/merge/*.c", "methods/heap/blocks.c"]
+    parts = [f"base/{name}.c" for name in ("own_memory", "pages", "address_map", "sparse_bits")]
+    parts += ["walk/merge/*.c", "methods/heap/*blocks.c", "methods/heap/tables.c"]
     return build(tmp_path_factory.mktemp("units"), "units.c", *parts)
 
 

@@ -3,6 +3,7 @@
 #include "agent/capture/process.h"
 #include "base/address_map.h"
 #include "base/own_memory.h"
+#include "base/sparse_bits.h"
 #include "methods/heap/blocks.h"
 #include "walk/unwind/cursor.h"
 #include "walk/unwind/expression.h"
@@ -90,36 +91,92 @@ static void forgetting(void)
     assert(remembered > count / 5);
 }
 
+static void count_block(const struct block *block, void *count)
+{
+    assert(block->size == block->site % 700);
+    ++*(size_t *)count;
+}
+
+/* Pools of many steps, each of which is taken by blocks of other sizes too. */
 static void live_blocks(void)
 {
-    enum { COUNT = 50000 };
-    static bool is_live[COUNT];
+    enum { COUNT = 50000, IN_A_STRETCH = 500, STRETCH = 1 << 20 };
+    static uint32_t sites[COUNT];
+    size_t live_count = 0;
     assert(blocks_create());
     for (int round = 0; round < 20 * COUNT; round++) {
-        uint64_t number = random_bits() % COUNT, address = 4096 + number * 48;
-        struct shard *shard = shard_lock(address);
-        struct block *found = shard_find(shard, address);
-        assert(!!found == is_live[number] && (!found || found->size == number));
-        if (found) {
-            shard_remove(shard, found);
+        uint32_t number = (uint32_t)(random_bits() % COUNT), step = 16 + number / IN_A_STRETCH * 8;
+        uintptr_t address = (1 + number / IN_A_STRETCH) * STRETCH + number % IN_A_STRETCH * step;
+        struct hold hold;
+        struct block block, stale;
+        assert(blocks_hold(address, true, &hold, &block) == (sites[number] != 0));
+        if (sites[number]) {
+            assert(block.site == sites[number] && block.context == number);
+            hold_remove(&hold);
+            sites[number] = 0;
+            live_count--;
         } else {
-            assert(shard_make_room(shard));
-            *shard_slot(shard, address) = (struct block){.address = address, .size = number};
-            shard->count++;
+            size_t size = random_bits() % 8 ? step : random_bits() % step;
+            sites[number] = (uint32_t)(size % 700 + 700 * (1 + random_bits() % 1000));
+            block = new_block((void *)address, size % 700, sites[number], number, 0, 1);
+            assert(blocks_add(&block, true, &hold, &stale) && !stale.site);
+            live_count++;
         }
-        is_live[number] = !found;
-        lock_release(&shard->lock);
+        hold_release(&hold);
     }
+    size_t count = 0;
+    blocks_each(count_block, &count);
+    assert(count == live_count);
 }
 
 static void new_blocks(void)
 {
-    const uint64_t born = 0xabcdef0123450;
-    const struct block block =
+    const uint64_t born = 0x5abcdef0123450;
+    struct wide_slot wide;
+    struct small_slot small;
+    struct block block =
         new_block((void *)0x7fff12345678, 0xfedcba9876, 0xabcdef, 0xfffffff, 2, born);
+    wide_slot_write(&wide, &block);
+    block = wide_slot_read(&wide);
     assert(block.address == 0x7fff12345678 && block.size == 0xfedcba9876 && block.site == 0xabcdef);
     assert(block.context == 0xfffffff && block.hits == 2 && !block.is_measured && !block.is_piece);
-    assert(block_age(&block, born + 4096) == 4096 && block_age(&block, born - 4096) == 0);
+    block.size = 512;
+    small_slot_write(&small, &block);
+    block = small_slot_read(&small, 16);
+    assert(block.size == 512 && block.site == 0xabcdef && block.context == 0xfffffff);
+    assert(block_born_at(&block, born + (1ul << 50)) == born);
+    assert(block_born_at(&block, born - 4096) == born);
+}
+
+enum { BIT_COUNT = 5000 };
+static bool bit_truth[BIT_COUNT];
+
+static int64_t check_run(uint64_t first, uint64_t end)
+{
+    for (uint64_t number = first; number < end; number++)
+        assert(bit_truth[number]);
+    return (int64_t)(end - first);
+}
+
+static void bit_sets(void)
+{
+    static struct sparse_bits set = {.table_bits = 9};
+    for (int round = 0; round < 300; round++) {
+        uint64_t first = random_bits() % 4000, end = first + random_bits() % 1000, changes = 0;
+        bool is_added = round % 2;
+        for (uint64_t number = first; number < end; number++) {
+            changes += bit_truth[number] != is_added;
+            bit_truth[number] = is_added;
+        }
+        if (is_added)
+            assert(sparse_bits_add(&set, first, end) == changes);
+        else
+            sparse_bits_remove(&set, first, end);
+        int64_t count = 0;
+        for (uint64_t number = 0; number < BIT_COUNT; count += bit_truth[number++])
+            assert(sparse_bits_has(&set, number) == bit_truth[number]);
+        assert(sparse_bits_sum(&set, check_run) == count);
+    }
 }
 
 static void expressions(void)
@@ -240,5 +297,5 @@ int main(int count, char **words)
 {
     return !(count == 2 && (RUN(numbers) || RUN(reads) || RUN(forgetting) || RUN(live_blocks) ||
                             RUN(new_blocks) || RUN(expressions) || RUN(symbols) || RUN(unwinding) ||
-                            RUN(merging) || RUN(addresses)));
+                            RUN(merging) || RUN(addresses) || RUN(bit_sets)));
 }

@@ -25,7 +25,7 @@ static THREAD_LOCAL struct {
     uint32_t process;
     int64_t faults;     /* that have been accounted for */
     struct claim fresh; /* the pages that small blocks have taken up */
-    struct claim large; /* the block that it allocated last, until its next event */
+    struct claim large; /* the block that it is filling, until its next event */
     bool has_released;
 } own;
 
@@ -78,13 +78,16 @@ void growth_begin_process(void)
 /* Under the lock. */
 static void read_process(void)
 {
+    /* Other threads go on. Faults are counted from before one reading until after the next, so that
+     * none of their pages passes for a huge one. */
     int64_t released = atomic_exchange(&whole->released, 0), faults = faults_of(RUSAGE_SELF);
     const struct residence next = residence_read(), *last = &whole->last;
     if (!next.is_known)
         return;
     released += not_negative((int64_t)(last->heap_end - next.heap_end));
-    int64_t faulted = not_negative((faults - whole->faults) * (int64_t)page_bytes() -
-                                   not_negative(next.agents - last->agents));
+    int64_t faulted =
+        not_negative((faults_of(RUSAGE_SELF) - whole->faults) * (int64_t)page_bytes() -
+                     not_negative(next.agents - last->agents));
     /* Where pages went meanwhile, the faults tell how many came. Some of those are of files. */
     int64_t net = next.private - last->private;
     int64_t grown = not_negative(net + least(released, not_negative(faulted - net)));
@@ -233,6 +236,11 @@ void growth_note_sample(uint64_t stack, uint32_t context)
     /* The stack tells better than the last allocation who is filling that block. */
     own.large.bytes = 0;
     bool is_in_gap = ticks() > growth_thread.gap_ends;
-    record(stack, context,
-           take_share((struct occasion){.least_faults = 1, .may_be_bulk = is_in_gap}));
+    int64_t bytes = take_share((struct occasion){.least_faults = 1, .may_be_bulk = is_in_gap});
+    record(stack, context, bytes);
+    /* What it touches after the last tick would otherwise go to whatever allocates next. */
+    if (is_in_gap && bytes) {
+        own.large = (struct claim){.stack = stack, .context = context, .bytes = bytes};
+        growth_thread.is_watching = true;
+    }
 }

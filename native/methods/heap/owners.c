@@ -88,8 +88,8 @@ static uint32_t try_recorded(uintptr_t candidate, const struct block *buffer)
 }
 
 /* When blocks are sampled, the owner is unlikely to be in the table. A dead object's count is 0, or
- * has given way to a pointer. */
-static uint32_t try_any(uintptr_t candidate, const struct block *buffer)
+ * has given way to a pointer. An owner that is freeing its buffer has a count of 0 too. */
+static uint32_t try_any(uintptr_t candidate, const struct block *buffer, bool may_be_dying)
 {
     struct lane *lane = settings.may_copy_memory ? lane_borrow() : NULL;
     if (!lane)
@@ -99,7 +99,8 @@ static uint32_t try_any(uintptr_t candidate, const struct block *buffer)
     uintptr_t count = reader.python->is_free_threaded
                           ? upper_half(python_word(reader, candidate, WORD))
                           : python_word(reader, candidate, 0);
-    uint32_t type = count && count <= UINT32_MAX ? owning_type(reader, candidate, buffer) : 0;
+    uint32_t type =
+        (count || may_be_dying) && count <= UINT32_MAX ? owning_type(reader, candidate, buffer) : 0;
     lane_return(lane);
     return type;
 }
@@ -140,7 +141,8 @@ void owners_look(struct owner_search *search, struct account *account, uintptr_t
         hold_release(&hold);
     uint32_t type = 0;
     for (int index = 0; is_sought && !type && index < search->count; index++)
-        type = (settings.sample_bytes ? try_any : try_recorded)(search->candidates[index], &buffer);
+        type = settings.sample_bytes ? try_any(search->candidates[index], &buffer, !new_block)
+                                     : try_recorded(search->candidates[index], &buffer);
     if (type)
         give_type(search, account, type);
     if (is_sought && !type && --search->looks_left) {

@@ -11,5 +11,6 @@ enum { MOST_FAILURES = 8 };
 
 void owners_begin_search(struct owner_search *search, const struct block *buffer, struct way way);
 
-/* At a later call of an allocator, which may have made the owner's block. No block may be held. */
+/* At a later call of an allocator, which may have made the owner's block; a free passes 0. No block
+ * may be held. */
 void owners_look(struct owner_search *search, struct account *account, uintptr_t new_block);
