@@ -4,12 +4,13 @@
 #include "methods/heap/census.h"
 #include "methods/heap/residence.h"
 #include "methods/heap/sites.h"
+#include "methods/heap/tables.h"
 
 #include <sys/resource.h>
 
 enum { LONG_GAP = 100, GAP_AFTER_LARGE_BLOCK = 10 }; /* microseconds */
 enum { FRESH_BYTES_FOR_A_READING = 128 << 10, FAULTS_FOR_A_READING = 16 };
-enum { LARGE_RELEASE = 1 << 20 };
+enum { LARGE_RELEASE = 1 << 20, SMALLEST_BULK = 1 << 20 };
 
 THREAD_LOCAL struct growth_thread growth_thread;
 uint64_t growth_long_gap;
@@ -46,6 +47,11 @@ static int64_t faults_of(int who)
     return usage.ru_minflt + usage.ru_majflt;
 }
 
+static int64_t programs_faults_here(void)
+{
+    return faults_of(RUSAGE_THREAD) - tables_own_faults();
+}
+
 static int64_t least(int64_t one, int64_t other)
 {
     return one < other ? one : other;
@@ -58,7 +64,7 @@ static int64_t not_negative(int64_t number)
 
 void growth_begin_thread(void)
 {
-    own = (__typeof__(own)){.process = process_id(), .faults = faults_of(RUSAGE_THREAD)};
+    own = (__typeof__(own)){.process = process_id(), .faults = programs_faults_here()};
 }
 
 void growth_begin_process(void)
@@ -92,8 +98,10 @@ static void read_process(void)
     int64_t net = next.private - last->private;
     int64_t grown = not_negative(net + least(released, not_negative(faulted - net)));
     grown += not_negative(next.shared - last->shared);
-    whole->by_page += least(grown, faulted);
-    whole->in_bulk += grown - least(grown, faulted);
+    /* The kernel's count of bytes lags a little on each processor. */
+    int64_t bulk = grown - faulted >= SMALLEST_BULK ? grown - faulted : 0;
+    whole->by_page += grown - bulk;
+    whole->in_bulk += bulk;
     whole->last = next;
     whole->faults = faults;
 }
@@ -133,7 +141,7 @@ static int64_t take_share(struct occasion occasion)
         own.large.bytes = 0;
         own.has_released = false;
     }
-    int64_t faults = faults_of(RUSAGE_THREAD) - own.faults, bytes = 0;
+    int64_t faults = not_negative(programs_faults_here() - own.faults), bytes = 0;
     bool must_read = own.has_released || residence_heap_end() < whole->last.heap_end ||
                      occasion.census != CENSUS_IF_MUCH_HIGHER;
     /* The holder may be the code that this handler interrupted. Faults keep until next time. */
@@ -148,7 +156,7 @@ static int64_t take_share(struct occasion occasion)
         }
         census_consider(&whole->last, occasion.census);
         lock_release(&whole->lock);
-        own.faults = faults_of(RUSAGE_THREAD); /* The reading's own faults bring it nothing. */
+        own.faults = programs_faults_here(); /* The reading's own faults bring it nothing. */
         own.has_released = false;
         honour(&own.large, &bytes);
         honour(&own.fresh, &bytes);

@@ -5,6 +5,13 @@
 
 static _Atomic int64_t inherited_bytes, own_bytes;
 
+static THREAD_LOCAL int64_t own_faults;
+
+int64_t tables_own_faults(void)
+{
+    return own_faults;
+}
+
 int64_t tables_bytes(void)
 {
     return inherited_bytes + own_bytes;
@@ -38,6 +45,7 @@ void *table_allocate(size_t bytes, bool is_inherited)
     if (!is_inherited)
         SYSCALL(SYS_madvise, table, bytes, MADV_DONTFORK);
     *(is_inherited ? &inherited_bytes : &own_bytes) += (int64_t)page_ceiling(bytes);
+    own_faults += (int64_t)(page_ceiling(bytes) / page_bytes());
     record_size();
     return table;
 }

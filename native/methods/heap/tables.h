@@ -13,3 +13,5 @@ void table_release(void *table, size_t bytes);
 
 void tables_begin_process(void);
 int64_t tables_bytes(void);
+/* How many pages the calling thread has brought in for them. Each counted as a fault of its own. */
+int64_t tables_own_faults(void);
