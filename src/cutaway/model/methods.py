@@ -69,6 +69,8 @@ class ViewDeclaration(NamedTuple):
     """Options that most views take, and that mean nothing to this one."""
     takes_filter: Callable[[str], bool] = lambda _: True
     """By the filter's keyword. The viewer sets the others aside."""
+    window_needs: str | None = None
+    """A column of the events, without which it cannot take --from and --to."""
     cuts_rows: bool = False
     """It builds only the rows within the limit, and so differently for another order."""
     identity: RowIdentity | None = None

@@ -1,8 +1,8 @@
 """A timeline in the making, to which each method adds its tracks."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import NamedTuple, TypedDict
 
 import numpy as np
 
@@ -19,6 +19,13 @@ Layers = dict[str, list[int]]
 """For each thing that is drawn, its amount in each stretch."""
 
 
+class Line(TypedDict):
+    location: str
+    source_text: str | None
+    function_id: int
+    line_number: int | None
+
+
 class Track(NamedTuple):
     kind: str
     """thread, tasks (those of a thread), resource or memory."""
@@ -27,6 +34,8 @@ class Track(NamedTuple):
     detail: str
     unit: Unit
     layers: Layers
+    lines: Mapping[str, Line] = {}
+    """For the layers that stand for a line of code."""
 
 
 def heaviest(selection: Selection, by: str) -> list[int]:

@@ -87,6 +87,8 @@ def unused_filters(profile: ProfileData, query: Query) -> list[str]:
             return False
         if name == "span" and any(map(span_number, query.filters.span)):
             return profile.remembered(has_single_spans)
+        if name in ("start", "end") and (needed := VIEWS[query.view].window_needs):
+            return has_column(profile, method.table, needed)
         if name == "waits":
             return method.name in METHODS_WITH_WAITS
         return has_column(profile, method.table, FILTERS[name].column)

@@ -5,15 +5,14 @@ from dataclasses import replace
 from cutaway.methods.analysis import Analysis
 from cutaway.methods.memory.findings import findings
 from cutaway.methods.memory.sums import type_sums
-from cutaway.methods.memory.views import footprint_cells
-from cutaway.model.units import Unit
-from cutaway.query.query import Query
+from cutaway.methods.memory.tracks import memory_track
+from cutaway.query.filters import Filters
 from cutaway.query.selection import Selection
 from cutaway.tables.cells import Cells, take
 from cutaway.tables.finding import Finding, Step
 from cutaway.tables.result import Row
 from cutaway.tables.section import SectionKind
-from cutaway.tables.tracks import Timeline, Track
+from cutaway.tables.tracks import Timeline
 
 
 def _type_rows(selection: Selection) -> Cells:
@@ -44,10 +43,8 @@ class MemoryAnalysis(Analysis):
     def grain(self, selection: Selection) -> float:
         return selection.recorded.run.sample_bytes or 0
 
+    def timeline_filters(self, filters: Filters) -> Filters:
+        return replace(filters, resource=(), cpu=(), event=(), waits="locks")
+
     def add_tracks(self, timeline: Timeline) -> None:
-        selection, bounds = timeline.chosen, timeline.bounds
-        window = replace(selection.query.filters, start=bounds[0] / 1e9, end=bounds[-1] / 1e9)
-        cells = footprint_cells(replace(selection, query=Query(filters=window)), len(bounds) - 1)
-        sizes = {name: cells[name].clip(0).tolist() for name in ("live_bytes", "resident_bytes")}
-        track = Track("memory", 0, "Memory", "live and resident", Unit.BYTES, sizes)
-        timeline.tracks.insert(0, track)
+        timeline.tracks.insert(0, memory_track(timeline))

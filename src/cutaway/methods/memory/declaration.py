@@ -27,7 +27,7 @@ _MEASURES = (
         "live_bytes_at_end",
         "Live Bytes at End",
         Unit.BYTES,
-        "Not yet freed when the program ended",
+        "Not yet freed when the program ended, or in `lifetime` at --to",
         "inclusive",
         is_balance=True,
     ),
@@ -76,6 +76,7 @@ _COLUMNS = (
     Column("avg_lifetime", "Avg Lifetime", Unit.NANOSECONDS, "Of the freed blocks"),
     Column("max_lifetime", "Max Lifetime", Unit.NANOSECONDS, "Of the freed blocks"),
     Column("live_bytes", "Live Bytes", Unit.BYTES, "The most that was allocated and not yet freed"),
+    Column("live_chart", "Over Time", Unit.TEXT, "Live bytes, on a scale up to the row's most"),
     Column("resident_bytes", "Resident Bytes", Unit.BYTES, "The most anonymous memory in RAM"),
 )
 
@@ -90,7 +91,14 @@ _VIEWS = (
         "lifetime",
         "cutaway.methods.memory.views:lifetime",
         "What each allocating line kept, and how long the rest lived",
-        takes_filter=lambda name: name not in ("start", "end"),
+        window_needs="cohort",
+    ),
+    ViewDeclaration(
+        "history",
+        "cutaway.methods.memory.views:history",
+        "The live bytes of the heaviest allocating lines, over time",
+        on_screen={"limit": 15},
+        refuses=("split",),
     ),
     ViewDeclaration(
         "footprint",

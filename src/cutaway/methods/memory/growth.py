@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from cutaway.methods.memory.curves import CURVE_KEYS, CURVE_SUMS, in_points, levels
 from cutaway.model.columnar import NONE, Array, max_by, rows_by
 from cutaway.model.profile import Marker, ProfileData, Role
 from cutaway.model.scan import Scan, least, most, total
@@ -117,26 +118,12 @@ def _of_candidates(selection: Selection, candidates: Cells) -> Scan:
 
 
 def _curves(profile: ProfileData, scan: Scan) -> Cells:
-    """Each change is spread evenly over its time, which is measured here in points of the curve.
-
-    They are summed by the first point that has some of them, and the first that has all."""
-    in_points = f"{_LAST_POINT} / (last - start)"
-    scan = scan.adding(
-        # When the last blocks go is not known within a slice, so the curve ends before they do.
-        change="if(live_bytes_at_end > 0 OR end_time < last, live_bytes_at_end, 0)",
-        begins=f"(least(timestamp, end_time - 1) - start) * {in_points}",
-        ends=f"(end_time - start) * {in_points}",
-    ).adding(
-        reached=f"least(greatest(floor(begins) + 1, 0), {_LAST_POINT + 1})::INTEGER",
-        whole=f"least(greatest(ceil(ends), 0), {_LAST_POINT + 1})::INTEGER",
-        slope="change / (ends - begins)",
-    )
+    # When the last blocks go is not known within a slice, so the curve ends before they do.
+    scan = scan.adding(change="if(live_bytes_at_end > 0 OR end_time < last, live_bytes_at_end, 0)")
     return profile.store.group(
-        scan,
-        ["candidate", "reached", "whole"],
-        change=total("change"),
-        slope=total("slope", is_real=True),
-        when_reached=total("slope * (reached - begins)", is_real=True),
+        in_points(scan, _LAST_POINT),
+        ["candidate", *CURVE_KEYS],
+        **CURVE_SUMS,
         gained=GAINED,
         squares=total(
             "pow(greatest(live_bytes_at_end, 0), 2) / greatest(allocations, 1)", is_real=True
@@ -146,17 +133,9 @@ def _curves(profile: ProfileData, scan: Scan) -> Cells:
     )
 
 
-def _levels(curve: Cells) -> Array:
-    point = np.arange(_LAST_POINT + 1)[:, None]
-    partly = curve["when_reached"] + curve["slope"] * (point - curve["reached"])
-    parts = np.where(point >= curve["whole"], curve["change"], partly * (point >= curve["reached"]))
-    level: Array = parts.sum(axis=1)
-    level[0] = 0
-    return level
-
-
 def _steady_rise(candidates: Cells, index: int, curve: Cells) -> _Rise | None:
-    level = _levels(curve)
+    level = levels(curve, _LAST_POINT)
+    level[0] = 0
     # Bytes that come and go do not count: only the level that it never again fell below.
     floor = np.maximum(np.minimum.accumulate(level[::-1])[::-1], 0)
     gains = np.diff(floor[::_POINTS_IN_PART])

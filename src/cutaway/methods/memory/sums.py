@@ -1,5 +1,7 @@
 """Bytes and balances by line and by type. One pass over the allocations gives both."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from cutaway.methods.memory.growth import GAINED, steady_growth
@@ -7,6 +9,7 @@ from cutaway.model.columnar import Array, distinct, sum_by
 from cutaway.model.profile import ProfileData
 from cutaway.model.scan import Scan, total
 from cutaway.model.sites import site_lines
+from cutaway.query.grouping import filtered
 from cutaway.query.selection import Selection
 from cutaway.tables.cells import Cells, line_cells, percent, take
 from cutaway.tables.source_text import SourceText
@@ -26,6 +29,27 @@ _BALANCES = (
 def with_sites(selection: Selection) -> Scan:
     """A block belongs to the innermost line of the user's code that it was allocated under."""
     return selection.events().looking_up("stack", site=selection.recorded.remembered(site_lines))
+
+
+def whole_run_by_site(selection: Selection) -> Scan:
+    """Like `with_sites`, whatever --from and --to say."""
+    query = replace(selection.query, filters=replace(selection.query.filters, start=None, end=None))
+    scan = filtered(selection.recorded, selection.method, query, selection.method.table)
+    scan = scan.keeping("thread", selection.is_kept_thread)
+    return with_sites(replace(selection, scan=scan))
+
+
+def site_cells(profile: ProfileData, site: Array) -> Cells:
+    return line_cells(profile, site) | {"source_text": SourceText(profile).of_frames(site)}
+
+
+def rows_of(cells: Cells, found: Cells, key: str) -> Array:
+    """For each row of `found`, the row of `cells` that has its `group` and its value of `key`."""
+    width = cells[key].max(initial=0) + 1
+    known, wanted = (each["group"].astype(np.int64) * width + each[key] for each in (cells, found))
+    order = np.argsort(known)
+    result: Array = order[np.searchsorted(known[order], wanted)]
+    return result
 
 
 def first_of_name(profile: ProfileData) -> Array:
@@ -65,13 +89,16 @@ def type_sums(selection: Selection) -> Cells:
     return cells | {"name": name, "type_name": names[name]}
 
 
-def line_sums(selection: Selection) -> Cells:
-    """By what they hold at the peak, largest first. Only for the whole run."""
+def line_amounts(selection: Selection) -> Cells:
     found, profile = _by_site_and_type(selection), selection.profile
     site = found["site"]
-    first, cells = _summed(found, profile.frames.function[site], profile.frames.line[site])
-    cells |= {"site": site[first]} | line_cells(profile, site[first])
+    first, cells = _summed(found, site)
+    return cells | {"site": site[first]} | site_cells(profile, site[first])
+
+
+def line_sums(selection: Selection) -> Cells:
+    """By what they hold at the peak, largest first. Only for the whole run."""
+    cells = line_amounts(selection)
     cells["steady_growth"] = steady_growth(selection, cells)
-    cells["source_text"] = SourceText(profile).of_frames(site[first])
     held = cells["live_bytes_at_peak"] - cells["untouched_bytes_at_peak"]
     return take(cells, np.argsort(-held, kind="stable"))

@@ -1,48 +1,51 @@
-"""The types, lifetime and footprint views."""
+"""The types, lifetime, history and footprint views."""
 
 import numpy as np
 
-from cutaway.methods.memory.sums import KEYS, first_of_name, line_sums, type_sums, with_sites
-from cutaway.model.columnar import NONE, Array, rows_by, sum_by
+from cutaway.methods.memory.curves import bars, share_before
+from cutaway.methods.memory.history import line_history
+from cutaway.methods.memory.kept import kept_by_line
+from cutaway.methods.memory.sums import (
+    KEYS,
+    first_of_name,
+    line_sums,
+    rows_of,
+    type_sums,
+    with_sites,
+)
+from cutaway.model.columnar import NONE, rows_by, sum_by
 from cutaway.model.errors import CutawayError
 from cutaway.model.scan import Scan, most, total
 from cutaway.query.filters import Filters
 from cutaway.query.matching import Matching
 from cutaway.query.selection import Selection
-from cutaway.tables.cells import Cells, take
+from cutaway.tables.cells import Cells, stacked, take
 from cutaway.tables.event_cells import thread_cells
 from cutaway.tables.result import Draft
 from cutaway.tables.screen_columns import split_columns
 
 _MOMENTS = 40
+_ONLY_IF_ANY = ("steady_growth", "untouched_bytes_at_peak")
+_BARS_IN_HISTORY, _LINES_IN_HISTORY = 30, 100
 
 
 def _with_details(selection: Selection, scan: Scan, key: str, cells: Cells) -> Cells:
     """Adds what only these views show to rows that each have a `group` and a value of `key`."""
     profile, store = selection.profile, selection.recorded.store
-    count, width = len(cells[key]), cells[key].max(initial=0) + 1
-    identity = cells["group"].astype(np.int64) * width + cells[key]
-    order = np.argsort(identity)
-
-    def rows_of(found: Cells) -> Array:
-        wanted = found["group"].astype(np.int64) * width + found[key]
-        result: Array = order[np.searchsorted(identity[order], wanted)]
-        return result
-
     found = store.group(scan, ["group", key, "thread"], bytes=total("bytes"))
-    cells = thread_cells(profile, rows_of(found), found["thread"], found["bytes"], count) | cells
+    row = rows_of(cells, found, key)
+    cells = thread_cells(profile, row, found["thread"], found["bytes"], len(cells[key])) | cells
     if selection.query.filters.has_window:
         return cells
     middle = (profile.processes.begin_time + profile.processes.end_time) // 2
-    late_share = "least(greatest((end_time - middle) / greatest(end_time - timestamp, 1), 0), 1)"
     found = store.group(
         scan.looking_up("thread", middle=middle[profile.threads.process]),
         ["group", key],
-        late=total(f"live_bytes_at_end * {late_share}", is_real=True),
+        late=total(f"live_bytes_at_end * (1 - {share_before('middle')})", is_real=True),
         lifetimes=total("lifetime_sum", is_real=True),
         longest=most("max_lifetime"),
     )
-    found = take(found, np.argsort(rows_of(found)))
+    found = take(found, np.argsort(rows_of(cells, found, key)))
     freed = cells["allocations"] - cells["live_allocations_at_end"]
     average = found["lifetimes"] / np.maximum(freed, 1)
     return cells | {
@@ -70,22 +73,49 @@ def types(selection: Selection) -> Draft:
 
 def lifetime(selection: Selection) -> Draft:
     """A block belongs to the innermost line of the user's code that it was allocated under."""
-    if selection.query.filters.has_window:
-        raise CutawayError("lifetimes are known for the whole run only; drop --from and --to")
-    cells = _with_details(selection, with_sites(selection), "site", line_sums(selection))
-    cells = _without_keys(cells)
-    on_screen = ["steady_growth"] if cells["steady_growth"].any() else []
-    on_screen += ["live_bytes_at_peak", "live_bytes_at_end", "live_allocations_at_end"]
-    if cells["untouched_bytes_at_peak"].any():
-        on_screen.append("untouched_bytes_at_peak")
-    on_screen += [
-        "freed_allocations",
-        "avg_lifetime",
-        *split_columns(selection),
-        "location",
-        "source_text",
+    has_window = selection.query.filters.has_window
+    lines = kept_by_line(selection) if has_window else line_sums(selection)
+    cells = _without_keys(_with_details(selection, with_sites(selection), "site", lines))
+    on_screen = [
+        name
+        for name in (
+            "steady_growth",
+            "live_bytes_at_peak",
+            "live_bytes_at_end",
+            "live_allocations_at_end",
+            "untouched_bytes_at_peak",
+            "freed_allocations",
+            "avg_lifetime",
+        )
+        if name in cells and (name not in _ONLY_IF_ANY or cells[name].any())
     ]
-    return Draft(cells, on_screen, "steady_growth")
+    on_screen += [*split_columns(selection), "location", "source_text"]
+    return Draft(cells, on_screen, "live_bytes_at_end" if has_window else "steady_growth")
+
+
+def history(selection: Selection) -> Draft:
+    start, end = selection.query.filters.window
+    end = max(min(end, int(selection.recorded.processes.end_time.max(initial=0))), start + 1)
+    count = (selection.query.limit or _LINES_IN_HISTORY + 1) - 1
+    found = line_history(selection, start, end, _BARS_IN_HISTORY, count)
+    cells, levels = found.lines, found.levels
+    if found.others.any():
+        cells = stacked([cells, {"location": np.array(["[other lines]"], object)}])
+        levels = np.vstack([levels, found.others])
+    cells |= {
+        "live_bytes": levels.max(axis=1),
+        "live_chart": np.array([bars(each) for each in levels], object),
+    }
+    facts = {
+        "moments": np.linspace(start, end, _BARS_IN_HISTORY + 1).astype(np.int64)[1:].tolist(),
+        "history": [
+            {"location": location or name, "live_bytes": each.tolist()}
+            for location, name, each in zip(
+                cells["location"], cells["function_name"], levels, strict=True
+            )
+        ],
+    }
+    return Draft(cells, ["live_bytes", "live_chart", "location", "source_text"], None, facts=facts)
 
 
 def footprint(selection: Selection) -> Draft:

@@ -42,6 +42,7 @@ export const pinnedAmong = (columns) =>
  */
 export function widthOf(column, view) {
   if (WIDE.includes(column.name)) return "minmax(300px, 4fr)";
+  if (column.name === "live_chart") return "320px";
   if (column.name === "span_name") return "minmax(200px, 4fr)";
   if (column.unit === "text") return "minmax(130px, 1fr)";
   if (column.unit === "id") return "72px";

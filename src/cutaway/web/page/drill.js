@@ -3,7 +3,15 @@ import { about, BETWEEN_LABELS, isOffered } from "./about.js";
 import { button, showMenu } from "./dom.js";
 import { go, state } from "./state.js";
 
-const VIEWS_OF_LINES = ["lines", "instructions", "source", "holders", "lifetime", "waits"];
+const VIEWS_OF_LINES = [
+  "history",
+  "lines",
+  "instructions",
+  "source",
+  "holders",
+  "lifetime",
+  "waits",
+];
 
 /**
  * In a table with rows for each thread, a row leads to that thread's part.

@@ -3,6 +3,7 @@ import { filtersIn } from "./about.js";
 import { ask } from "./ask.js";
 import { box, byId, colour, element, fill, keepDrawn, pen, showTip, span } from "./dom.js";
 import { counted, format, titleOf } from "./format.js";
+import { memoryKeys, memoryRow } from "./memory_track.js";
 import { spanHeading, spanRow } from "./only_span.js";
 import { rangeControls } from "./range.js";
 import { go, state } from "./state.js";
@@ -49,10 +50,6 @@ function drawTrack(canvas, track, stretch, highest) {
         return;
       }
       const rise = (value / highest) * height;
-      if (name === "resident_bytes") {
-        context.fillRect(left, height - rise - 1, right - left, value ? 2 : 0);
-        return;
-      }
       floor[index] = (floor[index] ?? 0) + rise;
       context.fillRect(left, height - floor[index], right - left, value ? Math.max(rise, 1) : 0);
     });
@@ -65,7 +62,6 @@ function drawTrack(canvas, track, stretch, highest) {
  */
 function highestOf({ tracks, start, end }, track) {
   const values = Object.values(track.layers)[0];
-  if (track.kind === "memory") return Math.max(...Object.values(track.layers).flat(), 1);
   const stretch = (end - start) / values.length;
   if (track.kind === "tasks")
     return Math.max(Math.round(Math.max(...values) / stretch), 1) * stretch;
@@ -79,6 +75,7 @@ function highestOf({ tracks, start, end }, track) {
  * @param {Track} track
  */
 function trackRow(timeline, track) {
+  if (track.kind === "memory") return memoryRow(timeline, track);
   const count = Object.values(track.layers)[0].length;
   const stretch = (timeline.end - timeline.start) / count;
   const canvas = element("canvas", { className: track.kind });
@@ -117,17 +114,16 @@ function trackRow(timeline, track) {
     return box("track tasks", label, canvas);
   }
   const label = element(
-    track.kind === "memory" ? "span" : "button",
+    "button",
     { className: "label", title: `${track.name} ${track.detail}` },
     span("name", track.name),
     span("dim", track.detail),
   );
-  if (track.kind !== "memory")
-    label.onclick = () =>
-      go({
-        [track.kind]: `#${track.number}`,
-        ...(track.kind === "resource" && { method: "contention" }),
-      });
+  label.onclick = () =>
+    go({
+      [track.kind]: `#${track.number}`,
+      ...(track.kind === "resource" && { method: "contention" }),
+    });
   return box(`track ${track.kind}`, label, canvas);
 }
 
@@ -238,7 +234,10 @@ function marksRow({ start, end }, marks) {
 
 /** @param {Timeline} timeline */
 function legend(timeline) {
-  const layers = timeline.tracks.flatMap((track) => Object.entries(track.layers));
+  const memory = timeline.tracks.find((track) => track.kind === "memory");
+  const layers = timeline.tracks.flatMap((track) =>
+    track === memory ? [] : Object.entries(track.layers),
+  );
   const names = new Set(layers.filter(([, values]) => values.some(Boolean)).map(([name]) => name));
   const keys = [...names].map((name) => {
     const dot = span("dot");
@@ -249,7 +248,12 @@ function legend(timeline) {
     timeline.threads_left_out && counted(timeline.threads_left_out, "lighter thread"),
     timeline.locks_left_out && counted(timeline.locks_left_out, "lighter lock"),
   ].filter(Boolean);
-  return box("legend dim", ...keys, leftOut.length > 0 && `${leftOut.join(" and ")} left out`);
+  return box(
+    "legend dim",
+    ...(memory ? memoryKeys(memory) : []),
+    ...keys,
+    leftOut.length > 0 && `${leftOut.join(" and ")} left out`,
+  );
 }
 
 /** @param {Timeline} timeline */

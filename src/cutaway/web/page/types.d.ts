@@ -89,6 +89,15 @@ interface Track {
   detail: string;
   unit: Unit;
   layers: Record<string, number[]>;
+  /** For the layers that stand for a line of code. */
+  lines: Record<string, Line>;
+}
+
+interface Line {
+  location: string;
+  source_text: string | null;
+  function_id: number;
+  line_number: number | null;
 }
 
 interface Timeline {
