@@ -22,7 +22,7 @@ def memory_track(timeline: Timeline) -> Track:
     start, end = int(timeline.bounds[0]), int(timeline.bounds[-1])
     cells, levels, others = line_history(selection, start, end, stretches, _MOST_LINES)
     is_seen = levels.max(axis=1) >= (levels.sum(axis=0) + others).max() * _LEAST_SHARE
-    layers, lines = {}, {}
+    layers, lines = {}, dict[str, Line]()
     # What lasts goes at the bottom, so that a brief rise does not lift it.
     for row in sorted(range(is_seen.sum()), key=lambda row: -levels[row].sum()):
         name, number = f"line_{len(lines) + 1}", int(cells["line_number"][row])

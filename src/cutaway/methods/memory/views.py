@@ -76,7 +76,7 @@ def lifetime(selection: Selection) -> Draft:
     has_window = selection.query.filters.has_window
     lines = kept_by_line(selection) if has_window else line_sums(selection)
     cells = _without_keys(_with_details(selection, with_sites(selection), "site", lines))
-    on_screen = [
+    on_screen: list[str] = [
         name
         for name in (
             "steady_growth",
