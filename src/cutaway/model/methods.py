@@ -28,6 +28,8 @@ class Measure:
     """It is one of several that add up to the method's time."""
     is_judged: bool = False
     """`diff` gives a verdict on it, beside the ranking measure."""
+    is_choice: bool = False
+    """The flame graph offers it for its widths. If any is, so is the method's first."""
     is_counted_at_start: bool = False
     """It belongs to the moment at which its event began, and is not spread over the event."""
     brings: tuple[str, ...] = ()

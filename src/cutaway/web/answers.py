@@ -153,7 +153,13 @@ class Answers:
         return {"open": listing.with_hot_path(int(rows[0]) if len(rows) else None)}
 
     def flame(self, asked: Parameters) -> Json:
-        return payloads.call_tree_flame(self.table_for({**asked, "view": "call-tree"}))
+        """Its widths are of the `measure`, if that is among the choices."""
+        query = replace(self._query(asked, view="call-tree"), sort=None)
+        selection = self.views.selection(query)
+        choices = [each.name for each in selection.measures if each.is_choice]
+        chosen = asked.get("measure") if asked.get("measure") in choices[1:] else None
+        table = self._table(replace(query, sort=chosen and f"inclusive_{chosen}"))
+        return payloads.call_tree_flame(table, chosen) | {"measures": choices}
 
     def timeline(self, asked: Parameters) -> Json:
         """Its `window` is FROM_TO or all. By default it is the only span, if there is one."""

@@ -110,9 +110,9 @@ def flame(table: ViewTable, key: Array, boxes: Cells, names: Cells) -> Json:
     }
 
 
-def call_tree_flame(table: ViewTable) -> Json:
-    measure = table.measures[0].name
+def call_tree_flame(table: ViewTable, measure: str | None = None) -> Json:
+    measure = measure or table.measures[0].name
     boxes = {scope: table.column(f"{scope}_{measure}") for scope in ("inclusive", "exclusive")}
     boxes["level"] = table.column("level")
     names = {name: table.column(name) for name in ("function_id", "function_role", *FLAME_LABELS)}
-    return flame(table, names["function_id"], boxes, names)
+    return flame(table, names["function_id"], boxes, names) | {"measure": measure}

@@ -10,9 +10,9 @@ from cutaway.model.methods import (
 )
 from cutaway.model.units import Unit
 
-ALLOCATIONS = Measure("allocations", "Allocations", Unit.COUNT, "Blocks allocated")
+ALLOCATIONS = Measure("allocations", "Allocations", Unit.COUNT, "Blocks allocated", is_choice=True)
 _MEASURES = (
-    Measure("bytes", "Bytes", Unit.BYTES, "Bytes asked for"),
+    Measure("bytes", "Bytes", Unit.BYTES, "Bytes asked for", is_choice=True),
     ALLOCATIONS,
     Measure(
         "live_bytes_at_peak",

@@ -5,7 +5,7 @@ import { box, button, byId, colour, element, fill, keepDrawn, pen, showTip, span
 import { drill, showRowMenu } from "./drill.js";
 import { format } from "./format.js";
 import { note, state, without } from "./state.js";
-import { filterToggles, searchBox, toggle } from "./toolbar.js";
+import { chooser, filterToggles, searchBox, toggle } from "./toolbar.js";
 
 const LEVEL_HEIGHT = 20;
 const LEVELS_IN_SIGHT = 8;
@@ -43,7 +43,7 @@ class FlameGraph {
   /** @param {Flame} flame */
   constructor(flame) {
     this.flame = flame;
-    this.measure = Object.keys(flame.totals)[0];
+    this.measure = flame.measure ?? Object.keys(flame.totals)[0];
     this.total = flame.totals[this.measure];
     /** @type {number[]} */
     this.start = [];
@@ -109,7 +109,7 @@ class FlameGraph {
     canvas.style.height = `${scroller.clientHeight}px`;
     const context = pen(canvas);
     const [from, length] = zoom < 0 ? [0, this.whole] : [this.start[zoom], flame.inclusive[zoom]];
-    const scale = canvas.clientWidth / length;
+    const scale = canvas.clientWidth / (length || 1);
     const colours = Object.fromEntries(
       [...KINDS, "other", "match", "text", "worse", "better"].map((name) => [
         name,
@@ -295,6 +295,7 @@ export async function flamePane(asked) {
     searchBox(showMatches, () => graph.canvas.focus()),
     button("Reset zoom", () => graph.zoomTo(-1)),
     !isExported && !flame.change && toggle("Invert", "invert"),
+    flame.measures?.length ? chooser("Widths", "measure", flame.measures, graph.measure) : null,
     ...filterToggles(asked),
     matched,
     span("dim count", flame.left_out > 0 && "The lightest frames are left out"),

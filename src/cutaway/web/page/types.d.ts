@@ -73,6 +73,9 @@ interface Table extends Description {
 }
 
 interface Flame extends Description {
+  /** The one that gives the widths, and those that could. */
+  measure?: string;
+  measures?: string[];
   level: number[];
   function: number[];
   inclusive: number[];
