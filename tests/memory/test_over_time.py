@@ -53,7 +53,8 @@ def blocks_kept(recording, **options):
     for row in rows:
         assert 0 <= row["live_bytes_at_end"] <= row["bytes"]
         assert 0 <= row["live_allocations_at_end"] <= row["allocations"]
-        assert "live_bytes_at_peak" not in row and "avg_lifetime" not in row
+        assert "live_bytes_at_peak" not in row
+        assert "avg_lifetime" not in row
     return {
         row["function_name"].removeprefix("app."): (
             row["live_bytes_at_end"] / BLOCK,
@@ -87,7 +88,8 @@ def test_any_edges_give_possible_amounts(service):
 def test_the_summary_of_a_stretch_says_what_it_kept(service):
     findings = service.table("summary", start="warm", end="served").findings
     leak, cache = (each for each in findings if each.kind == "keeps")
-    assert "leak()" in leak.text and "10.0 MB in 1,000 blocks" in leak.text
+    assert "leak()" in leak.text
+    assert "10.0 MB in 1,000 blocks" in leak.text
     assert cache.figures == {"live_bytes_at_end": 300 * BLOCK, "live_allocations_at_end": 300}
     (whole,) = (each for each in findings if each.kind == "kept")
     assert whole.figures["live_bytes_at_end"] == approx(1300 * BLOCK, rel=0.02)
@@ -103,7 +105,8 @@ def test_history_follows_each_line(service):
     table = service.table("history", focus=(r"app\.(warm|leak|cached|late)$",))
     highest = {row["function_name"]: row["live_bytes"] / BLOCK for row in table.rows}
     truth = {"app.warm": 2000, "app.leak": 1400, "app.cached": 300, "app.late": 100}
-    assert highest == approx(truth, rel=0.02) and list(highest) == list(truth)
+    assert highest == approx(truth, rel=0.02)
+    assert list(highest) == list(truth)
     assert [each["live_bytes"][-1] / BLOCK for each in table.facts["history"]] == [500, 0, 300, 100]
     first, others = service.rows("history", limit=2, start="served")
     assert (first["function_name"], others["location"]) == ("app.leak", "[other lines]")

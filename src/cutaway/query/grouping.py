@@ -41,7 +41,9 @@ def measures_of(profile: ProfileData, method: Method, query: Query) -> list[Meas
     measures = [
         each
         for each in profile.measures(method)
-        if each.event in events and not (each.is_balance and filters.has_window)
+        if each.event in events
+        and not (each.is_balance and filters.has_window)
+        and not (each.has_no_type and filters.type)
     ]
     if not filters.event:
         return measures

@@ -16,6 +16,7 @@ from cutaway.tables.source_text import SourceText
 
 KEYS = ("group", "site", "name", "gained")
 """The cells that are no column of a view."""
+GROWTH = "resident_growth"
 _AMOUNTS = ("bytes", "allocations")
 _BALANCES = (
     "live_bytes_at_peak",
@@ -63,6 +64,8 @@ def _by_site_and_type(selection: Selection) -> Cells:
     sums = {name: total(name) for name in _AMOUNTS}
     if not selection.query.filters.has_window:
         sums |= {name: total(name) for name in _BALANCES} | {"gained": GAINED}
+    if GROWTH in selection.totals_by_name:
+        sums[GROWTH] = total(GROWTH)
     return selection.remembered(
         "by_site_and_type",
         lambda: selection.recorded.store.group(
@@ -75,7 +78,7 @@ def _summed(found: Cells, *keys: Array) -> tuple[Array, Cells]:
     """A row for each key in each group: a row of `found` for it, and its cells."""
     first, row = distinct(found["group"], *keys)
     cells = {"group": found["group"][first]}
-    for name in (name for name in (*_AMOUNTS, *_BALANCES, "gained") if name in found):
+    for name in (name for name in (*_AMOUNTS, *_BALANCES, GROWTH, "gained") if name in found):
         cells[name] = sum_by(row, found[name], len(first))
         if name in _AMOUNTS:
             cells[f"{name}_pct"] = percent(cells[name], cells[name].sum())
@@ -85,6 +88,7 @@ def _summed(found: Cells, *keys: Array) -> tuple[Array, Cells]:
 def type_sums(selection: Selection) -> Cells:
     found, names = _by_site_and_type(selection), selection.profile.types.name
     first, cells = _summed(found, np.unique(names, return_inverse=True)[1][found["type"]])
+    cells.pop(GROWTH, None)  # Pages have no type.
     name = first_of_name(selection.profile)[found["type"][first]]
     return cells | {"name": name, "type_name": names[name]}
 

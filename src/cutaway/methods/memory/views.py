@@ -15,6 +15,7 @@ from cutaway.methods.memory.sums import (
 )
 from cutaway.model.columnar import NONE, rows_by, sum_by
 from cutaway.model.errors import CutawayError
+from cutaway.model.profile import Marker
 from cutaway.model.scan import Scan, most, total
 from cutaway.query.filters import Filters
 from cutaway.query.matching import Matching
@@ -25,6 +26,16 @@ from cutaway.tables.result import Draft
 from cutaway.tables.screen_columns import split_columns
 
 _MOMENTS = 40
+_OF_LIFETIME = (
+    "steady_growth",
+    "live_bytes_at_peak",
+    "live_bytes_at_end",
+    "live_allocations_at_end",
+    "untouched_bytes_at_peak",
+    "freed_allocations",
+    "avg_lifetime",
+)
+_NOTABLE_SHARE, _NOTABLE_BYTES = 0.05, 2_000_000
 _ONLY_IF_ANY = ("steady_growth", "untouched_bytes_at_peak")
 _BARS_IN_HISTORY, _LINES_IN_HISTORY = 30, 100
 
@@ -76,21 +87,35 @@ def lifetime(selection: Selection) -> Draft:
     has_window = selection.query.filters.has_window
     lines = kept_by_line(selection) if has_window else line_sums(selection)
     cells = _without_keys(_with_details(selection, with_sites(selection), "site", lines))
-    on_screen: list[str] = [
+    if has_window:
+        held, sort = cells["live_bytes_at_end"], "live_bytes_at_end"
+    else:
+        held, sort = cells["live_bytes_at_peak"] - cells["untouched_bytes_at_peak"], "steady_growth"
+    cells["location"] = _named_places(cells)
+    on_screen = [
         name
-        for name in (
-            "steady_growth",
-            "live_bytes_at_peak",
-            "live_bytes_at_end",
-            "live_allocations_at_end",
-            "untouched_bytes_at_peak",
-            "freed_allocations",
-            "avg_lifetime",
-        )
+        for name in _OF_LIFETIME
         if name in cells and (name not in _ONLY_IF_ANY or cells[name].any())
     ]
+    # A line's own blocks explain its growth, unless it uses an allocator that has no hook.
+    unexplained = cells.get(GROWTH, 0) - cells["bytes"]
+    held_by_lines = held * (cells["function_name"] != Marker.ARENAS)
+    order = np.argsort(-held, kind="stable")
+    if unexplained.max(initial=0) > max(held_by_lines.sum() * _NOTABLE_SHARE, _NOTABLE_BYTES):
+        on_screen.insert(0, GROWTH)
+        on_screen.remove("freed_allocations")
+        order = np.argsort(-np.maximum(held_by_lines, unexplained), kind="stable")
+    if has_window:  # Some lines only had older blocks freed.
+        order = order[((cells["bytes"] > 0) | (unexplained > 0))[order]]
+    is_sorted = not (has_window and GROWTH in on_screen)
     on_screen += [*split_columns(selection), "location", "source_text"]
-    return Draft(cells, on_screen, "live_bytes_at_end" if has_window else "steady_growth")
+    return Draft(take(cells, order), on_screen, sort if is_sorted else None)
+
+
+def _named_places(cells: Cells) -> Array:
+    """A marker has no location, and the screen has no room for functions' names."""
+    places = zip(cells["location"], cells["function_name"], strict=True)
+    return np.array([location or name for location, name in places], object)
 
 
 def history(selection: Selection) -> Draft:
@@ -103,16 +128,15 @@ def history(selection: Selection) -> Draft:
         cells = stacked([cells, {"location": np.array(["[other lines]"], object)}])
         levels = np.vstack([levels, found.others])
     cells |= {
+        "location": _named_places(cells),
         "live_bytes": levels.max(axis=1),
         "live_chart": np.array([bars(each) for each in levels], object),
     }
     facts = {
         "moments": np.linspace(start, end, _BARS_IN_HISTORY + 1).astype(np.int64)[1:].tolist(),
         "history": [
-            {"location": location or name, "live_bytes": each.tolist()}
-            for location, name, each in zip(
-                cells["location"], cells["function_name"], levels, strict=True
-            )
+            {"location": location, "live_bytes": each.tolist()}
+            for location, each in zip(cells["location"], levels, strict=True)
         ],
     }
     return Draft(cells, ["live_bytes", "live_chart", "location", "source_text"], None, facts=facts)
