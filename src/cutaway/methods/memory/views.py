@@ -6,6 +6,7 @@ from cutaway.methods.memory.curves import bars, share_before
 from cutaway.methods.memory.history import line_history
 from cutaway.methods.memory.kept import kept_by_line
 from cutaway.methods.memory.sums import (
+    GROWTH,
     KEYS,
     first_of_name,
     line_sums,
@@ -13,7 +14,7 @@ from cutaway.methods.memory.sums import (
     type_sums,
     with_sites,
 )
-from cutaway.model.columnar import NONE, rows_by, sum_by
+from cutaway.model.columnar import NONE, Array, rows_by, sum_by
 from cutaway.model.errors import CutawayError
 from cutaway.model.profile import Marker
 from cutaway.model.scan import Scan, most, total
