@@ -18,11 +18,16 @@ BLOCK = 10_000
 SERVICE = f"""
     import collections, os, time, cutaway
     length = {BLOCK} - len(b"") - b"".__sizeof__()
-    def warm(): return b"w" * length
-    def leak(): return b"l" * length
-    def cached(): return b"c" * length
-    def passing(): return b"p" * length
-    def late(): return b"a" * length
+    def warm():
+        return b"w" * length
+    def leak():
+        return b"l" * length
+    def cached():
+        return b"c" * length
+    def passing():
+        return b"p" * length
+    def late():
+        return b"a" * length
     def mark(name): time.sleep(0.03), cutaway.mark(name), time.sleep(0.03)
     def serve(count):
         for number in range(count):
@@ -61,7 +66,7 @@ def blocks_kept(recording, **options):
             row["live_allocations_at_end"],
         )
         for row in rows
-        if row["bytes"] >= 100 * BLOCK and row["source_text"].startswith("def")
+        if row["bytes"] >= 100 * BLOCK and row["source_text"].startswith("return")
     }
 
 
@@ -88,7 +93,7 @@ def test_any_edges_give_possible_amounts(service):
 def test_the_summary_of_a_stretch_says_what_it_kept(service):
     findings = service.table("summary", start="warm", end="served").findings
     leak, cache = (each for each in findings if each.kind == "keeps")
-    assert "leak()" in leak.text
+    assert 'b"l"' in leak.text
     assert "10.0 MB in 1,000 blocks" in leak.text
     assert cache.figures == {"live_bytes_at_end": 300 * BLOCK, "live_allocations_at_end": 300}
     (whole,) = (each for each in findings if each.kind == "kept")
