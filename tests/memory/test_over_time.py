@@ -66,16 +66,16 @@ def blocks_kept(recording, **options):
             row["live_allocations_at_end"],
         )
         for row in rows
-        if row["bytes"] >= 100 * BLOCK and row["source_text"].startswith("return")
+        if row["bytes"] >= 100 * BLOCK and (row["source_text"] or "").startswith('return b"')
     }
 
 
 def test_a_stretch_keeps_its_leak_and_its_whole_cache_but_not_the_warm_up(service):
-    kept = blocks_kept(service, start="warm", end="served")
+    kept = blocks_kept(service, start_mark="warm", end_mark="served")
     assert kept == {"leak": (1000, 1000), "cached": (300, 300), "passing": (0, 0)}
-    assert blocks_kept(service, end="warm")["warm"] == (2000, 2000)
-    assert blocks_kept(service, end="served")["warm"] == (500, 500)
-    to_the_end = blocks_kept(service, start="warm", split="thread")
+    assert blocks_kept(service, end_mark="warm")["warm"] == (2000, 2000)
+    assert blocks_kept(service, end_mark="served")["warm"] == (500, 500)
+    to_the_end = blocks_kept(service, start_mark="warm", split="thread")
     assert (to_the_end["leak"], to_the_end["late"]) == ((0, 0), (100, 100))
     assert service.rows("lifetime", start=1000) == []
 
@@ -91,7 +91,7 @@ def test_any_edges_give_possible_amounts(service):
 
 
 def test_the_summary_of_a_stretch_says_what_it_kept(service):
-    findings = service.table("summary", start="warm", end="served").findings
+    findings = service.table("summary", start_mark="warm", end_mark="served").findings
     leak, cache = (each for each in findings if each.kind == "keeps")
     assert 'b"l"' in leak.text
     assert "10.0 MB in 1,000 blocks" in leak.text
@@ -113,7 +113,7 @@ def test_history_follows_each_line(service):
     assert highest == approx(truth, rel=0.02)
     assert list(highest) == list(truth)
     assert [each["live_bytes"][-1] / BLOCK for each in table.facts["history"]] == [500, 0, 300, 100]
-    first, others = service.rows("history", limit=2, start="served")
+    first, others = service.rows("history", limit=2, start_mark="served")
     assert (first["function_name"], others["location"]) == ("app.leak", "[other lines]")
 
 

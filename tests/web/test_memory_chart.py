@@ -20,7 +20,7 @@ SOURCE = """
 
 
 def test_a_band_tells_its_bytes_and_leads_to_its_line(shop, page, serve):
-    recording = shop.record(sys.executable, shop.script(SOURCE), options="--method memory")
+    recording = shop.record(sys.executable, shop.write("app.py", SOURCE), options="--method memory")
     url, end = serve("open", recording.path), recording.profile.threads.end_time.max() / 1e9
     events = recording.events("allocations")
     late = events.timestamp[events.bytes // 10**6 == 10].min() / 1e9

@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from cutaway.methods.memory.resident_findings import residence_findings
+from cutaway.methods.memory.kept import kept_findings
 from cutaway.methods.memory.sums import line_sums, type_sums
 from cutaway.methods.memory.views import footprint_cells
 from cutaway.model.columnar import NONE, Array
@@ -29,7 +30,8 @@ def findings(selection: Selection) -> list[Finding]:
     if not selection.totals[0]:
         return []
     if filters.has_window:
-        return list(_charts(selection, ["resident"], 0)) if is_of_whole_processes else []
+        charts = ["resident"] if is_of_whole_processes else []
+        return [*kept_findings(selection), *_charts(selection, charts, 0)]
     everything = line_sums(selection)
     lines = take(everything, everything["function_name"] != Marker.ARENAS)
     held = _touched(lines, "peak").sum()
