@@ -75,7 +75,7 @@ def _children_within_parent(report: Report) -> Iterator[str]:
         return
     for measure, total in report["totals"].items():
         column = f"inclusive_{measure}" if measure in _columns(report, "inclusive_") else measure
-        if column == measure and not measure.startswith("live_bytes"):
+        if column == measure and not measure.startswith(("live_bytes", "resident_growth")):
             continue
         # What the whole, and each row on the path to this one, has left for further children.
         left = [total]
@@ -230,6 +230,11 @@ TABLE_LAWS = {
         FROM allocations JOIN threads ON thread = threads.id GROUP BY process, stack
         HAVING NOT (untouched_at_peak BETWEEN 0 AND at_peak AND at_peak <= allocated
             AND untouched_at_end BETWEEN 0 AND at_end AND at_end <= allocated)""",
+    ),
+    "resident growth stands apart from blocks": TableLaw(
+        "memory",
+        """SELECT stack, resident_growth, allocations, bytes FROM allocations
+        WHERE resident_growth < 0 OR (resident_growth > 0 AND (allocations != 0 OR bytes != 0))""",
     ),
     "peak >= end": TableLaw(
         "memory",

@@ -6,6 +6,7 @@ from typing import IO
 import numpy as np
 
 from cutaway.model.columnar import NONE, Array, lookup, rows_by
+from cutaway.model.methods import Measure
 from cutaway.model.text import printable
 from cutaway.query.selection import Selection
 from cutaway.tables.call_graph import call_graph
@@ -37,19 +38,21 @@ def write(selection: Selection, file: IO[bytes]) -> None:
     file.writelines(f"{line}\n".encode() for line in _lines(selection))
 
 
-def _amounts(cells: Cells, scope: str, names: list[str]) -> list[str]:
-    columns = [np.maximum(cells[f"{scope}_{name}"], 0).tolist() for name in names]
+def _amounts(cells: Cells, scope: str, measures: list[Measure]) -> list[str]:
+    columns = [np.maximum(cells[each.column(scope)], 0).tolist() for each in measures]
     return [" ".join(map(str, row)) for row in zip(*columns, strict=True)]
 
 
 def _lines(selection: Selection) -> Iterator[str]:
     profile, name = selection.profile, _Names()
-    kept = [at for at, each in enumerate(selection.measures) if each.scope == "both"]
-    measures = [selection.measures[at].name for at in kept]
+    kept = [
+        at for at, each in enumerate(selection.measures) if each.scope == "both" or each.is_choice
+    ]
+    measures = [selection.measures[at] for at in kept]
     totals = " ".join(map(str, selection.totals[kept].tolist()))
     yield from ("# callgrind format", "version: 1", "creator: cutaway")
     yield f"cmd: {printable(' '.join(profile.run.command))}"
-    yield f"positions: line\nevents: {' '.join(each.removesuffix('_events') for each in measures)}"
+    yield f"positions: line\nevents: {' '.join(each.name.removesuffix('_events') for each in measures)}"
     yield f"summary: {totals}"
     node, lines = line_rows(selection)
     pairs = call_graph(selection).pairs(by_line=True)

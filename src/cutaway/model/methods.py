@@ -31,7 +31,8 @@ class Measure:
     is_judged: bool = False
     """`diff` gives a verdict on it, beside the ranking measure."""
     is_choice: bool = False
-    """The flame graph offers it for its widths. If any is, so is the method's first."""
+    """The flame graph offers it for its widths, and callgrind files have it. If any measure is
+    one, so is the method's first."""
     is_counted_at_start: bool = False
     """It belongs to the moment at which its event began, and is not spread over the event."""
     brings: tuple[str, ...] = ()
@@ -39,6 +40,10 @@ class Measure:
     event: str | None = None
     formula: str | None = None
     """SQL for a row's value, if that is not the column of the same name."""
+
+    def column(self, scope: str) -> str:
+        """Its name in a view's inclusive or exclusive sums, where there is one for that."""
+        return f"{scope}_{self.name}" if self.scope == "both" else self.name
 
 
 class Column(NamedTuple):

@@ -157,9 +157,12 @@ class Answers:
         query = replace(self._query(asked, view="call-tree"), sort=None)
         selection = self.views.selection(query)
         choices = [each.name for each in selection.measures if each.is_choice]
-        chosen = asked.get("measure") if asked.get("measure") in choices[1:] else None
-        table = self._table(replace(query, sort=chosen and f"inclusive_{chosen}"))
-        return payloads.call_tree_flame(table, chosen) | {"measures": choices}
+        chosen = selection.measures[0]
+        if asked.get("measure") in choices[1:]:
+            chosen = next(each for each in selection.measures if each.name == asked["measure"])
+            query = replace(query, sort=chosen.column("inclusive"))
+        table = self._table(query)
+        return payloads.call_tree_flame(table, chosen, query.invert) | {"measures": choices}
 
     def timeline(self, asked: Parameters) -> Json:
         """Its `window` is FROM_TO or all. By default it is the only span, if there is one."""

@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from cutaway.model.columnar import Array
+from cutaway.model.columnar import NONE, Array, sum_by
+from cutaway.model.methods import Measure
 from cutaway.model.profile import ProfileData
 from cutaway.query.context_matching import has_single_spans
 from cutaway.query.filters import FILTERS
@@ -110,9 +111,27 @@ def flame(table: ViewTable, key: Array, boxes: Cells, names: Cells) -> Json:
     }
 
 
-def call_tree_flame(table: ViewTable, measure: str | None = None) -> Json:
-    measure = measure or table.measures[0].name
-    boxes = {scope: table.column(f"{scope}_{measure}") for scope in ("inclusive", "exclusive")}
+def _exclusive(table: ViewTable, measure: Measure, is_inverted: bool) -> Array:
+    if measure.scope == "both":
+        return table.column(measure.column("exclusive"))
+    inclusive, parent = table.draft.cells[measure.name], table.draft.parent
+    assert parent is not None
+    is_root = parent == NONE
+    in_callees = sum_by(parent[~is_root], inclusive[~is_root], len(parent))
+    result: Array = (inclusive * is_root if is_inverted else inclusive - in_callees)[
+        table.draft_rows
+    ]
+    return result
+
+
+def call_tree_flame(
+    table: ViewTable, measure: Measure | None = None, is_inverted: bool = False
+) -> Json:
+    measure = measure or table.measures[0]
+    boxes = {
+        "inclusive": table.column(measure.column("inclusive")),
+        "exclusive": _exclusive(table, measure, is_inverted),
+    }
     boxes["level"] = table.column("level")
     names = {name: table.column(name) for name in ("function_id", "function_role", *FLAME_LABELS)}
-    return flame(table, names["function_id"], boxes, names) | {"measure": measure}
+    return flame(table, names["function_id"], boxes, names) | {"measure": measure.name}

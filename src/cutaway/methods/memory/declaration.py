@@ -21,6 +21,7 @@ _MEASURES = (
         "Not yet freed when their process had most",
         "inclusive",
         is_balance=True,
+        is_choice=True,
         is_judged=True,  # A leak allocates no more than before.
     ),
     Measure(
@@ -30,6 +31,7 @@ _MEASURES = (
         "Not yet freed when the program ended, or in `lifetime` at --to",
         "inclusive",
         is_balance=True,
+        is_choice=True,
     ),
     Measure(
         "resident_growth",
@@ -37,6 +39,8 @@ _MEASURES = (
         Unit.BYTES,
         "RAM brought in by first touching pages, whatever allocator owns them",
         "inclusive",
+        has_no_type=True,
+        is_choice=True,
     ),
 )
 
@@ -126,7 +130,7 @@ MEMORY = Method(
     needs_ticks=True,
     reads_resident_memory=True,
     columns=_COLUMNS,
-    screen_columns=("inclusive_allocations", "live_bytes_at_peak"),
+    screen_columns=("inclusive_allocations", "live_bytes_at_peak", "resident_growth"),
     views=_VIEWS,
     own_filters=("type",),
 )

@@ -5,8 +5,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from cutaway.methods.memory.resident_findings import residence_findings
 from cutaway.methods.memory.kept import kept_findings
+from cutaway.methods.memory.resident_findings import residence_findings
 from cutaway.methods.memory.sums import line_sums, type_sums
 from cutaway.methods.memory.views import footprint_cells
 from cutaway.model.columnar import NONE, Array
