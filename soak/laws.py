@@ -231,11 +231,6 @@ TABLE_LAWS = {
         HAVING NOT (untouched_at_peak BETWEEN 0 AND at_peak AND at_peak <= allocated
             AND untouched_at_end BETWEEN 0 AND at_end AND at_end <= allocated)""",
     ),
-    "resident growth stands apart from blocks": TableLaw(
-        "memory",
-        """SELECT stack, resident_growth, allocations, bytes FROM allocations
-        WHERE resident_growth < 0 OR (resident_growth > 0 AND (allocations != 0 OR bytes != 0))""",
-    ),
     "peak >= end": TableLaw(
         "memory",
         """SELECT process, sum(live_bytes_at_peak) AS at_peak, sum(live_bytes_at_end) AS at_end

@@ -16,7 +16,8 @@ from cutaway.store.memory import MemoryStore
 OLD = Path(__file__).parents[1] / "recordings/v2-wall-contention-memory.cutaway"
 BLOCK = 10_000
 SERVICE = f"""
-    import collections, os, time, cutaway
+    import time; start = time.monotonic()
+    import collections, cutaway
     length = {BLOCK} - len(b"") - b"".__sizeof__()
     def warm():
         return b"w" * length
@@ -28,7 +29,9 @@ SERVICE = f"""
         return b"p" * length
     def late():
         return b"a" * length
-    def mark(name): time.sleep(0.03), cutaway.mark(name), time.sleep(0.03)
+    def mark(name):
+        # Long enough for any cohort to end.
+        time.sleep(0.21 + (time.monotonic() - start) / 3), cutaway.mark(name), time.sleep(0.03)
     def serve(count):
         for number in range(count):
             leaked.append(leak()), cache.append(cached()), passing()
@@ -131,6 +134,29 @@ def test_history_has_a_brief_peak_and_drops_a_process_that_has_ended(shop):
     highest = {row["function_name"]: row["live_bytes"] for row in table.rows}
     assert (highest["brief"], highest["in_child"]) == (50_000_000, 3_000_000)
     assert [each["live_bytes"][-1] for each in table.facts["history"][:2]] == [0, 0]
+
+
+def test_a_line_that_fills_an_unseen_allocators_pages_leads_lifetime(shop):
+    program = shop.compile("""
+        #include <sys/mman.h>
+        #include <sys/syscall.h>
+        char *volatile pool, *volatile block;
+        KEEP void fill(void) { memset(pool, 1, 60000000); }
+        KEEP void hold(void) { block = malloc(20000000); memset(block, 1, 20000000); }
+        int main(void) {
+            pool = (char *)syscall(SYS_mmap, 0, 1 << 28, 3, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+            hold(), usleep(50000), fill(), usleep(50000), free(malloc(8));
+        }
+    """)
+    recording = shop.record(program, options="--method memory")
+    for window in ({}, {"start": 0.0}):
+        fill, hold, *_ = recording.rows("lifetime", **window)
+        assert (fill["function_name"], fill["bytes"], hold["function_name"]) == ("fill", 0, "hold")
+        assert fill["resident_growth"] == approx(60e6, rel=0.15)
+    for view in ("lifetime", "functions", "call-tree"):
+        assert "Growth" in shop.cutaway("report", recording.path, "--view", view).stdout
+        assert "resident_growth" not in recording.table(view, type=("malloc",)).names
+    assert [row["type_name"] for row in recording.rows("types")] == ["malloc"]
 
 
 def test_levels_are_those_of_rows_spread_evenly():

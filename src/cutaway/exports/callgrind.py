@@ -52,7 +52,8 @@ def _lines(selection: Selection) -> Iterator[str]:
     totals = " ".join(map(str, selection.totals[kept].tolist()))
     yield from ("# callgrind format", "version: 1", "creator: cutaway")
     yield f"cmd: {printable(' '.join(profile.run.command))}"
-    yield f"positions: line\nevents: {' '.join(each.name.removesuffix('_events') for each in measures)}"
+    events = " ".join(each.name.removesuffix("_events") for each in measures)
+    yield f"positions: line\nevents: {events}"
     yield f"summary: {totals}"
     node, lines = line_rows(selection)
     pairs = call_graph(selection).pairs(by_line=True)

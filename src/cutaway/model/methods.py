@@ -37,6 +37,8 @@ class Measure:
     """It belongs to the moment at which its event began, and is not spread over the event."""
     brings: tuple[str, ...] = ()
     """Columns that a screen shows only if there is some of this."""
+    on_screen_if: str | None = None
+    """module:function, which tells from a Selection whether a screen shows it."""
     event: str | None = None
     formula: str | None = None
     """SQL for a row's value, if that is not the column of the same name."""

@@ -1,5 +1,7 @@
 """The few columns that a screen shows by default."""
 
+import pkgutil
+
 from cutaway.model.event_names import CLOCK_EVENTS
 from cutaway.query.selection import Selection
 
@@ -32,7 +34,12 @@ def detail_columns(selection: Selection, scope: str) -> list[str]:
         for name in each.brings
         if total
     ]
-    return [*columns, "cpi", *states, *selection.method.screen_columns, *brought]
+    notable = [
+        each.column(scope)
+        for each in selection.measures
+        if each.on_screen_if and pkgutil.resolve_name(each.on_screen_if)(selection)
+    ]
+    return [*columns, "cpi", *states, *selection.method.screen_columns, *brought, *notable]
 
 
 def split_columns(selection: Selection) -> list[str]:

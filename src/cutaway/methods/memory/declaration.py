@@ -40,6 +40,7 @@ _MEASURES = (
         "RAM brought in by first touching pages, whatever allocator owns them",
         "inclusive",
         has_no_type=True,
+        on_screen_if="cutaway.methods.memory.sums:has_unexplained_growth",
         is_choice=True,
     ),
 )
@@ -130,7 +131,7 @@ MEMORY = Method(
     needs_ticks=True,
     reads_resident_memory=True,
     columns=_COLUMNS,
-    screen_columns=("inclusive_allocations", "live_bytes_at_peak", "resident_growth"),
+    screen_columns=("inclusive_allocations", "live_bytes_at_peak"),
     views=_VIEWS,
     own_filters=("type",),
 )

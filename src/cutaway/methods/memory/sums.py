@@ -17,6 +17,7 @@ from cutaway.tables.source_text import SourceText
 KEYS = ("group", "site", "name", "gained")
 """The cells that are no column of a view."""
 GROWTH = "resident_growth"
+_NOTABLE_SHARE, _NOTABLE_BYTES = 0.05, 4_000_000
 _AMOUNTS = ("bytes", "allocations")
 _BALANCES = (
     "live_bytes_at_peak",
@@ -98,6 +99,20 @@ def line_amounts(selection: Selection) -> Cells:
     site = found["site"]
     first, cells = _summed(found, site)
     return cells | {"site": site[first]} | site_cells(profile, site[first])
+
+
+def unexplained_growth(lines: Cells) -> Array:
+    """A line's own blocks explain its resident growth, unless its allocator has no hook."""
+    result: Array = np.maximum(lines.get(GROWTH, 0) - lines["bytes"], 0)
+    return result
+
+
+def has_unexplained_growth(selection: Selection) -> bool:
+    if (growth := selection.totals_by_name.get(GROWTH, 0)) < _NOTABLE_BYTES:
+        return False
+    found = _by_site_and_type(selection)
+    _, lines = _summed(found, found["site"])
+    return bool(unexplained_growth(lines).sum() > max(growth * _NOTABLE_SHARE, _NOTABLE_BYTES))
 
 
 def line_sums(selection: Selection) -> Cells:

@@ -9,9 +9,11 @@ from cutaway.methods.memory.sums import (
     GROWTH,
     KEYS,
     first_of_name,
+    has_unexplained_growth,
     line_sums,
     rows_of,
     type_sums,
+    unexplained_growth,
     with_sites,
 )
 from cutaway.model.columnar import NONE, Array, rows_by, sum_by
@@ -27,16 +29,15 @@ from cutaway.tables.result import Draft
 from cutaway.tables.screen_columns import split_columns
 
 _MOMENTS = 40
+_OF_FREED_BLOCKS = ("freed_allocations", "avg_lifetime")
 _OF_LIFETIME = (
     "steady_growth",
     "live_bytes_at_peak",
     "live_bytes_at_end",
     "live_allocations_at_end",
     "untouched_bytes_at_peak",
-    "freed_allocations",
-    "avg_lifetime",
+    *_OF_FREED_BLOCKS,
 )
-_NOTABLE_SHARE, _NOTABLE_BYTES = 0.05, 2_000_000
 _ONLY_IF_ANY = ("steady_growth", "untouched_bytes_at_peak")
 _BARS_IN_HISTORY, _LINES_IN_HISTORY = 30, 100
 
@@ -98,17 +99,15 @@ def lifetime(selection: Selection) -> Draft:
         for name in _OF_LIFETIME
         if name in cells and (name not in _ONLY_IF_ANY or cells[name].any())
     ]
-    # A line's own blocks explain its growth, unless it uses an allocator that has no hook.
-    unexplained = cells.get(GROWTH, 0) - cells["bytes"]
-    held_by_lines = held * (cells["function_name"] != Marker.ARENAS)
+    unexplained = unexplained_growth(cells)
+    if has_unexplained_growth(selection):
+        on_screen = [GROWTH, *(name for name in on_screen if name not in _OF_FREED_BLOCKS)]
+        # The lines that grew stand for the arenas that they filled.
+        held = np.maximum(held * (cells["function_name"] != Marker.ARENAS), unexplained)
     order = np.argsort(-held, kind="stable")
-    if unexplained.max(initial=0) > max(held_by_lines.sum() * _NOTABLE_SHARE, _NOTABLE_BYTES):
-        on_screen.insert(0, GROWTH)
-        on_screen.remove("freed_allocations")
-        order = np.argsort(-np.maximum(held_by_lines, unexplained), kind="stable")
     if has_window:  # Some lines only had older blocks freed.
         order = order[((cells["bytes"] > 0) | (unexplained > 0))[order]]
-    is_sorted = not (has_window and GROWTH in on_screen)
+    is_sorted = GROWTH not in on_screen
     on_screen += [*split_columns(selection), "location", "source_text"]
     return Draft(take(cells, order), on_screen, sort if is_sorted else None)
 
