@@ -75,7 +75,7 @@ def _children_within_parent(report: Report) -> Iterator[str]:
         return
     for measure, total in report["totals"].items():
         column = f"inclusive_{measure}" if measure in _columns(report, "inclusive_") else measure
-        if column == measure and not measure.startswith("live_bytes"):
+        if column == measure and not measure.startswith(("live_bytes", "resident_growth")):
             continue
         # What the whole, and each row on the path to this one, has left for further children.
         left = [total]

@@ -24,17 +24,28 @@ class Measure:
     not pass to its caller when the function is hidden."""
     is_balance: bool = False
     """Its rows add up to something only over the whole run."""
+    has_no_type: bool = False
+    """It is not known for the blocks of one type."""
     is_state: bool = False
     """It is one of several that add up to the method's time."""
     is_judged: bool = False
     """`diff` gives a verdict on it, beside the ranking measure."""
+    is_choice: bool = False
+    """The flame graph offers it for its widths, and callgrind files have it. If any measure is
+    one, so is the method's first."""
     is_counted_at_start: bool = False
     """It belongs to the moment at which its event began, and is not spread over the event."""
     brings: tuple[str, ...] = ()
     """Columns that a screen shows only if there is some of this."""
+    on_screen_if: str | None = None
+    """module:function, which tells from a Selection whether a screen shows it."""
     event: str | None = None
     formula: str | None = None
     """SQL for a row's value, if that is not the column of the same name."""
+
+    def column(self, scope: str) -> str:
+        """Its name in a view's inclusive or exclusive sums, where there is one for that."""
+        return f"{scope}_{self.name}" if self.scope == "both" else self.name
 
 
 class Column(NamedTuple):
@@ -69,6 +80,8 @@ class ViewDeclaration(NamedTuple):
     """Options that most views take, and that mean nothing to this one."""
     takes_filter: Callable[[str], bool] = lambda _: True
     """By the filter's keyword. The viewer sets the others aside."""
+    window_needs: str | None = None
+    """A column of the events, without which it cannot take --from and --to."""
     cuts_rows: bool = False
     """It builds only the rows within the limit, and so differently for another order."""
     identity: RowIdentity | None = None

@@ -10,9 +10,9 @@ from cutaway.model.methods import (
 )
 from cutaway.model.units import Unit
 
-ALLOCATIONS = Measure("allocations", "Allocations", Unit.COUNT, "Blocks allocated")
+ALLOCATIONS = Measure("allocations", "Allocations", Unit.COUNT, "Blocks allocated", is_choice=True)
 _MEASURES = (
-    Measure("bytes", "Bytes", Unit.BYTES, "Bytes asked for"),
+    Measure("bytes", "Bytes", Unit.BYTES, "Bytes asked for", is_choice=True),
     ALLOCATIONS,
     Measure(
         "live_bytes_at_peak",
@@ -21,15 +21,17 @@ _MEASURES = (
         "Not yet freed when their process had most",
         "inclusive",
         is_balance=True,
+        is_choice=True,
         is_judged=True,  # A leak allocates no more than before.
     ),
     Measure(
         "live_bytes_at_end",
         "Live Bytes at End",
         Unit.BYTES,
-        "Not yet freed when the program ended",
+        "Not yet freed when the program ended, or in `lifetime` at --to",
         "inclusive",
         is_balance=True,
+        is_choice=True,
     ),
     Measure(
         "resident_growth",
@@ -37,6 +39,9 @@ _MEASURES = (
         Unit.BYTES,
         "RAM brought in by first touching pages, whatever allocator owns them",
         "inclusive",
+        has_no_type=True,
+        on_screen_if="cutaway.methods.memory.sums:has_unexplained_growth",
+        is_choice=True,
     ),
 )
 
@@ -76,6 +81,7 @@ _COLUMNS = (
     Column("avg_lifetime", "Avg Lifetime", Unit.NANOSECONDS, "Of the freed blocks"),
     Column("max_lifetime", "Max Lifetime", Unit.NANOSECONDS, "Of the freed blocks"),
     Column("live_bytes", "Live Bytes", Unit.BYTES, "The most that was allocated and not yet freed"),
+    Column("live_chart", "Over Time", Unit.TEXT, "Live bytes, on a scale up to the row's most"),
     Column("resident_bytes", "Resident Bytes", Unit.BYTES, "The most anonymous memory in RAM"),
 )
 
@@ -90,7 +96,14 @@ _VIEWS = (
         "lifetime",
         "cutaway.methods.memory.views:lifetime",
         "What each allocating line kept, and how long the rest lived",
-        takes_filter=lambda name: name not in ("start", "end"),
+        window_needs="cohort",
+    ),
+    ViewDeclaration(
+        "history",
+        "cutaway.methods.memory.views:history",
+        "The live bytes of the heaviest allocating lines, over time",
+        on_screen={"limit": 15},
+        refuses=("split",),
     ),
     ViewDeclaration(
         "footprint",

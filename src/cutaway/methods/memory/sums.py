@@ -1,5 +1,7 @@
 """Bytes and balances by line and by type. One pass over the allocations gives both."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from cutaway.methods.memory.growth import GAINED, steady_growth
@@ -7,12 +9,15 @@ from cutaway.model.columnar import Array, distinct, sum_by
 from cutaway.model.profile import ProfileData
 from cutaway.model.scan import Scan, total
 from cutaway.model.sites import site_lines
+from cutaway.query.grouping import filtered
 from cutaway.query.selection import Selection
 from cutaway.tables.cells import Cells, line_cells, percent, take
 from cutaway.tables.source_text import SourceText
 
 KEYS = ("group", "site", "name", "gained")
 """The cells that are no column of a view."""
+GROWTH = "resident_growth"
+_NOTABLE_SHARE, _NOTABLE_BYTES = 0.05, 4_000_000
 _AMOUNTS = ("bytes", "allocations")
 _BALANCES = (
     "live_bytes_at_peak",
@@ -28,6 +33,27 @@ def with_sites(selection: Selection) -> Scan:
     return selection.events().looking_up("stack", site=selection.recorded.remembered(site_lines))
 
 
+def whole_run_by_site(selection: Selection) -> Scan:
+    """Like `with_sites`, whatever --from and --to say."""
+    query = replace(selection.query, filters=replace(selection.query.filters, start=None, end=None))
+    scan = filtered(selection.recorded, selection.method, query, selection.method.table)
+    scan = scan.keeping("thread", selection.is_kept_thread)
+    return with_sites(replace(selection, scan=scan))
+
+
+def site_cells(profile: ProfileData, site: Array) -> Cells:
+    return line_cells(profile, site) | {"source_text": SourceText(profile).of_frames(site)}
+
+
+def rows_of(cells: Cells, found: Cells, key: str) -> Array:
+    """For each row of `found`, the row of `cells` that has its `group` and its value of `key`."""
+    width = cells[key].max(initial=0) + 1
+    known, wanted = (each["group"].astype(np.int64) * width + each[key] for each in (cells, found))
+    order = np.argsort(known)
+    result: Array = order[np.searchsorted(known[order], wanted)]
+    return result
+
+
 def first_of_name(profile: ProfileData) -> Array:
     """For each type, the first that has its name."""
     _, first, name = np.unique(profile.types.name, return_index=True, return_inverse=True)
@@ -39,6 +65,8 @@ def _by_site_and_type(selection: Selection) -> Cells:
     sums = {name: total(name) for name in _AMOUNTS}
     if not selection.query.filters.has_window:
         sums |= {name: total(name) for name in _BALANCES} | {"gained": GAINED}
+    if GROWTH in selection.totals_by_name:
+        sums[GROWTH] = total(GROWTH)
     return selection.remembered(
         "by_site_and_type",
         lambda: selection.recorded.store.group(
@@ -51,7 +79,7 @@ def _summed(found: Cells, *keys: Array) -> tuple[Array, Cells]:
     """A row for each key in each group: a row of `found` for it, and its cells."""
     first, row = distinct(found["group"], *keys)
     cells = {"group": found["group"][first]}
-    for name in (name for name in (*_AMOUNTS, *_BALANCES, "gained") if name in found):
+    for name in (name for name in (*_AMOUNTS, *_BALANCES, GROWTH, "gained") if name in found):
         cells[name] = sum_by(row, found[name], len(first))
         if name in _AMOUNTS:
             cells[f"{name}_pct"] = percent(cells[name], cells[name].sum())
@@ -61,17 +89,35 @@ def _summed(found: Cells, *keys: Array) -> tuple[Array, Cells]:
 def type_sums(selection: Selection) -> Cells:
     found, names = _by_site_and_type(selection), selection.profile.types.name
     first, cells = _summed(found, np.unique(names, return_inverse=True)[1][found["type"]])
+    cells.pop(GROWTH, None)  # Pages have no type.
     name = first_of_name(selection.profile)[found["type"][first]]
     return cells | {"name": name, "type_name": names[name]}
 
 
-def line_sums(selection: Selection) -> Cells:
-    """By what they hold at the peak, largest first. Only for the whole run."""
+def line_amounts(selection: Selection) -> Cells:
     found, profile = _by_site_and_type(selection), selection.profile
     site = found["site"]
-    first, cells = _summed(found, profile.frames.function[site], profile.frames.line[site])
-    cells |= {"site": site[first]} | line_cells(profile, site[first])
+    first, cells = _summed(found, site)
+    return cells | {"site": site[first]} | site_cells(profile, site[first])
+
+
+def unexplained_growth(lines: Cells) -> Array:
+    """A line's own blocks explain its resident growth, unless its allocator has no hook."""
+    result: Array = np.maximum(lines.get(GROWTH, 0) - lines["bytes"], 0)
+    return result
+
+
+def has_unexplained_growth(selection: Selection) -> bool:
+    if (growth := selection.totals_by_name.get(GROWTH, 0)) < _NOTABLE_BYTES:
+        return False
+    found = _by_site_and_type(selection)
+    _, lines = _summed(found, found["site"])
+    return bool(unexplained_growth(lines).sum() > max(growth * _NOTABLE_SHARE, _NOTABLE_BYTES))
+
+
+def line_sums(selection: Selection) -> Cells:
+    """By what they hold at the peak, largest first. Only for the whole run."""
+    cells = line_amounts(selection)
     cells["steady_growth"] = steady_growth(selection, cells)
-    cells["source_text"] = SourceText(profile).of_frames(site[first])
     held = cells["live_bytes_at_peak"] - cells["untouched_bytes_at_peak"]
     return take(cells, np.argsort(-held, kind="stable"))

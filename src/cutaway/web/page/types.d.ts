@@ -73,6 +73,9 @@ interface Table extends Description {
 }
 
 interface Flame extends Description {
+  /** The one that gives the widths, and those that could. */
+  measure?: string;
+  measures?: string[];
   level: number[];
   function: number[];
   inclusive: number[];
@@ -89,6 +92,15 @@ interface Track {
   detail: string;
   unit: Unit;
   layers: Record<string, number[]>;
+  /** For the layers that stand for a line of code. */
+  lines: Record<string, Line>;
+}
+
+interface Line {
+  location: string;
+  source_text: string | null;
+  function_id: number;
+  line_number: number | null;
 }
 
 interface Timeline {
