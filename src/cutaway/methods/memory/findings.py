@@ -7,7 +7,7 @@ import numpy as np
 
 from cutaway.methods.memory.kept import kept_findings
 from cutaway.methods.memory.resident_findings import residence_findings
-from cutaway.methods.memory.sums import line_sums, type_sums
+from cutaway.methods.memory.sums import GROWTH, line_sums, type_sums, unexplained_growth
 from cutaway.methods.memory.views import footprint_cells
 from cutaway.model.columnar import NONE, Array
 from cutaway.model.profile import ARENA_PREFIX, Marker
@@ -22,6 +22,7 @@ _BARS = "▁▂▃▄▅▆▇█"
 _CHART_WIDTH = 30
 _MOST_LINES = 3
 _NOTICEABLE_SHARE, _NOTICEABLE_BYTES = 0.05, 500_000
+_NOTICEABLE_GROWTH = 4_000_000
 
 
 def findings(selection: Selection) -> list[Finding]:
@@ -44,6 +45,7 @@ def findings(selection: Selection) -> list[Finding]:
         _peak_and_end(selection, lines, is_of_whole_processes),
         *(residence_findings(selection) if is_of_whole_processes else []),
         *_charts(selection, charts if is_of_whole_processes else [], left_out),
+        *_unseen_growth(lines),
         *_arenas(selection, least),
         *_notable_lines(lines, least),
     ]
@@ -126,10 +128,25 @@ def _arenas(selection: Selection, least: float) -> Iterator[Finding]:
             "arena",
             Severity.COST,
             f"Own allocator: {cells['type_name'][row].removeprefix(ARENA_PREFIX)} mapped "
-            f"{format_bytes(mapped)}{part}. The recording cannot see which lines use that, and "
-            "the live bytes here leave it out.",
+            f"{format_bytes(mapped)}{part}. Live bytes leave that out, as its blocks are unseen.",
             {"mapped_bytes": mapped, "touched_bytes": touched[row]},
             "types",
+        )
+
+
+def _unseen_growth(lines: Cells) -> Iterator[Finding]:
+    """Lines that touched far more than they allocated: in an arena, or in another line's block."""
+    if GROWTH not in lines:
+        return
+    growth = lines[GROWTH]
+    least = max(growth.sum() * _NOTICEABLE_SHARE, _NOTICEABLE_GROWTH)
+    for row in _top(growth * (unexplained_growth(lines) > growth / 2), least):
+        yield Finding(
+            "resident_growth",
+            Severity.COST,
+            f"Touches: {_place(lines, row)} brought {format_bytes(growth[row])} into RAM.",
+            {GROWTH: growth[row]},
+            "lifetime",
         )
 
 
