@@ -30,15 +30,10 @@ class Program:
 
 
 _POOL = Gap("cpu", "a pool's work does not stand under the line that handed it over")
-_ALLOCATOR = Gap(
-    "memory",
-    "blocks inside a library's own allocator are not seen",
-    (Check.LINE, Check.FIGURE, Check.UNTOUCHED),
-)
 
 PROGRAMS = {
     "pandas": Program("pandas_job.py", "pandas"),
-    "polars": Program("polars_job.py", "polars", (_ALLOCATOR,)),
+    "polars": Program("polars_job.py", "polars"),
     "sklearn": Program("sklearn_job.py", "sklearn"),
     "torch": Program("torch_job.py", "torch", (_POOL,)),
     "fastapi": Program("fastapi_service.py", "fastapi", is_service=True),

@@ -19,6 +19,11 @@ _COLUMNS = {
     "calls": "inclusive_elapsed_time",
     "contention": "inclusive_blocked_time",
 }
+_KEPT_FIGURES = {
+    "growth": "live_bytes_at_end",
+    "holds": "live_bytes_at_end",
+    "resident_growth": "resident_growth",
+}
 _NEGATIVE = re.compile(r"(?<![\w)])[-−]\d[\d.,]*(%| ([kMG]?B|[nµm]?s)\b)")
 _IMPORT = re.compile(r"(^|`)(import|from) ")
 
@@ -151,9 +156,9 @@ def _suspended_lines(findings: list[Row], costs: Counter[str]) -> Iterator[Fault
 def _kept_lines(findings: list[Row], costs: Counter[str]) -> Iterator[Fault]:
     for location, kept in costs.items():
         shown = [
-            each["figures"]["live_bytes_at_end"]
+            each["figures"][_KEPT_FIGURES[each["kind"]]]
             for each in findings
-            if each["kind"] in ("growth", "holds") and _names(each["text"], location)
+            if each["kind"] in _KEPT_FIGURES and _names(each["text"], location)
         ]
         if not shown:
             yield Check.LINE, f"no finding names {location}, which keeps {kept / 1e6:.0f} MB"

@@ -233,7 +233,8 @@ def test_an_arrays_data_is_named_ndarray(shop):
         def make(): return numpy.ones(500_000), numpy.zeros(250_000), numpy.arange(125_000).copy()
         kept = make()
     """)
-    rows = shop.record(sys.executable, script, options=MEMORY).rows("types", focus=("app.make",))
+    recording = shop.record(sys.executable, script, options=MEMORY)
+    rows = recording.rows("types", focus=("app.make",), type=("ndarray",))
     assert (rows[0]["type_name"], rows[0]["bytes"]) == (
         "numpy.ndarray",
         pytest.approx(8e6, rel=0.01),

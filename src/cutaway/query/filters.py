@@ -220,7 +220,7 @@ class Filters:
             "NAME",
             "Memory: keep a type's blocks.",
             "type",
-            lambda match, words: match.named(words, "type", match.profile.types.name),
+            lambda match, words: match.types(words),
         )
     )
     own_stacks: bool | None = _declared(

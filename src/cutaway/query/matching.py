@@ -50,6 +50,19 @@ class Matching:
         """Of an event, in SQL."""
         return "greatest(end_time - 1, timestamp)" if "end_time" in self.columns else "timestamp"
 
+    def types(self, words: Sequence[str]) -> Array:
+        """A type's module may be left out, as in `ndarray`."""
+        names = self.profile.types.name
+        whole = [
+            [word] if word in names else [name for name in names if name.endswith(f".{word}")]
+            for word in words
+        ]
+        return self.named(
+            [name for word, each in zip(words, whole, strict=True) for name in each or [word]],
+            "type",
+            names,
+        )
+
     def named(
         self,
         words: Sequence[str],
