@@ -107,7 +107,7 @@ def lifetime(selection: Selection) -> Draft:
     order = np.argsort(-held, kind="stable")
     if has_window:  # Some lines only had older blocks freed.
         order = order[((cells["bytes"] > 0) | (unexplained > 0))[order]]
-    is_sorted = GROWTH not in on_screen
+    is_sorted = not (has_window and GROWTH in on_screen)
     on_screen += [*split_columns(selection), "location", "source_text"]
     return Draft(take(cells, order), on_screen, sort if is_sorted else None)
 
