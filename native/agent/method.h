@@ -63,6 +63,8 @@ struct method {
     /* The ticks since `start` went to another method's probe. */
     void (*discount)(uint64_t start);
 
+    /* The program has named this moment. */
+    void (*note_mark)(void);
     /* In the handler of a sample. For a method that has this, the sampler runs at the kernel's
      * ticks even when nothing else needs it. */
     void (*note_sample)(uint64_t stack, uint32_t context);

@@ -161,6 +161,11 @@ void methods_discount(uint64_t start)
     TELL_THOSE_ON(discount, start);
 }
 
+void methods_note_mark(void)
+{
+    TELL_THOSE_ON(note_mark);
+}
+
 void methods_note_sample(uint64_t stack, uint32_t context)
 {
     TELL_THOSE_ON(note_sample, stack, context);

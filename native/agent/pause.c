@@ -52,6 +52,8 @@ void cutaway_resume(bool is_of_thread)
 
 void cutaway_mark(const char *name, size_t size)
 {
-    if (thread_is_recorded())
-        RECORD_FACT(mark, .context = this_thread->context, .name = {.bytes = name, .size = size});
+    if (!thread_is_recorded())
+        return;
+    RECORD_FACT(mark, .context = this_thread->context, .name = {.bytes = name, .size = size});
+    methods_note_mark();
 }

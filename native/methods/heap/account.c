@@ -75,6 +75,24 @@ int64_t accounts_live_blocks(void)
     return blocks;
 }
 
+void accounts_cut(void)
+{
+    if (cohorts_cut())
+        EACH_ACCOUNT (account)
+            __atomic_store_n(&account->cohort.end, 0, __ATOMIC_RELAXED);
+}
+
+/* In the totals of its allocation, the two would cancel, and it would not show over time. */
+void account_set_free_apart(struct account *account, struct block block, uint64_t time)
+{
+    enum { SHORTEST_LIFE = 5000 }; /* microseconds */
+    uint64_t birth = block_born_at(&block, time);
+    struct index_entry *entry =
+        account_entry(account, totals_key(block.site, block.context, &account->cohort));
+    if (time > birth + SHORTEST_LIFE * ticks_per_microsecond && birth >= account->cohort.start)
+        entry->key = 0;
+}
+
 void account_catch_up(struct account *account, uint64_t time)
 {
     struct cohort newest = cohort_now(time, account->opened, account->updates);

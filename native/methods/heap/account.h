@@ -67,6 +67,9 @@ void account_release(struct account *account);
 int64_t accounts_live_bytes(void);
 int64_t accounts_live_blocks(void);
 
+/* What is allocated from now on is kept apart from what came before. */
+void accounts_cut(void);
+
 /* Records how much of a large block has never been written or read. The block must be mapped. */
 void account_measure(struct account *account, struct block *block, enum measuring when);
 void account_move(struct account *account, struct block *block, uint32_t site);
@@ -74,6 +77,7 @@ void account_move(struct account *account, struct block *block, uint32_t site);
 void account_take_back(struct account *account, const struct block *block);
 
 /* The slow parts of what follows. */
+void account_set_free_apart(struct account *account, struct block block, uint64_t time);
 void account_catch_up(struct account *account, uint64_t time);
 const struct cohort *account_older_cohort(struct account *account, uint64_t birth);
 struct heap_totals *account_open_totals(struct account *account, uint32_t site, uint32_t context,
@@ -172,6 +176,8 @@ HOT void account_free(struct account *account, const struct block *block, uint64
     struct weight weight = block_weight(block);
     uint64_t birth = block_born_at(block, time);
     time = time > birth ? time : birth;
+    if (__builtin_expect(block->size >= SMALLEST_MEASURED, 0))
+        account_set_free_apart(account, *block, time);
     struct heap_totals *totals = totals_for(account, block, birth, time);
     int64_t age = (int64_t)(time - birth);
     totals->freed_allocations += weight.allocations;

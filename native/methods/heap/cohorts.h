@@ -23,3 +23,6 @@ struct cohort cohort_now(uint64_t time, uint64_t opened, uint64_t updates);
 
 /* For a time before the newest one's start. */
 struct cohort cohort_at(uint64_t time);
+
+/* Makes the next thread that asks begin a cohort from now, unless that has been done too often. */
+bool cohorts_cut(void);

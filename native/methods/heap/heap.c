@@ -524,6 +524,11 @@ void heap_continue_process(void)
     OUTSIDE_ALLOCATORS(measure_all(account, END_CALLED_OFF));
 }
 
+void heap_note_mark(void)
+{
+    OUTSIDE_ALLOCATORS(accounts_cut(); clock_exact(&own.clock));
+}
+
 void heap_begin_thread(void)
 {
     if (is_following_growth())

@@ -33,6 +33,7 @@ extern void (*heap_when_python_idles)(void);
 void heap_begin_process(void);
 void heap_end_process(void);
 void heap_continue_process(void);
+void heap_note_mark(void);
 void heap_begin_thread(void);
 void heap_end_thread(void);
 void heap_note_sample(uint64_t stack, uint32_t context);

@@ -60,6 +60,7 @@ static const struct method HEAP = {.flag = METHOD_MEMORY,
                                    .leave_python = free_lists_reopen,
                                    .set_own_work = set_own_work,
                                    .disown_object = heap_disown,
+                                   .note_mark = heap_note_mark,
                                    .note_sample = heap_note_sample,
                                    .begin_thread = heap_begin_thread,
                                    .end_thread = heap_end_thread};

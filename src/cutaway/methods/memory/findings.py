@@ -5,7 +5,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from cutaway.methods.memory.kept import kept_findings
+from cutaway.methods.memory.curves import bars
+from cutaway.methods.memory.kept import kept_findings, place_of, top_rows
 from cutaway.methods.memory.resident_findings import residence_findings
 from cutaway.methods.memory.sums import GROWTH, line_sums, type_sums, unexplained_growth
 from cutaway.methods.memory.views import footprint_cells
@@ -18,9 +19,7 @@ from cutaway.query.selection import Selection
 from cutaway.tables.cells import Cells, take
 from cutaway.tables.finding import Finding, Severity
 
-_BARS = "▁▂▃▄▅▆▇█"
 _CHART_WIDTH = 30
-_MOST_LINES = 3
 _NOTICEABLE_SHARE, _NOTICEABLE_BYTES = 0.05, 500_000
 _NOTICEABLE_GROWTH = 4_000_000
 
@@ -99,7 +98,6 @@ def _charts(selection: Selection, names: list[str], left_out: int) -> Iterator[F
     for name in names:
         amounts = cells[f"{name}_bytes"]
         if (highest := amounts.max()) > 0:
-            bars = "".join(_BARS[level] for level in amounts.clip(0) * len(_BARS) // (highest + 1))
             # Resident memory is read now and then, which can miss a brief peak.
             extent = f"seen up to {format_bytes(highest)}"
             if name == "live":
@@ -107,7 +105,7 @@ def _charts(selection: Selection, names: list[str], left_out: int) -> Iterator[F
             yield Finding(
                 f"{name}_chart",
                 Severity.NOTE,
-                f"{name.title():8} {bars} {extent}, "
+                f"{name.title():8} {bars(amounts)} {extent}, "
                 f"by {format_time(cells['end_time'][amounts.argmax()])}.",
                 {f"{name}_bytes": highest},
                 "footprint",
@@ -119,7 +117,7 @@ def _arenas(selection: Selection, least: float) -> Iterator[Finding]:
     cells = type_sums(selection)
     touched = np.maximum(_touched(cells, "peak"), _touched(cells, "end"))
     is_arena = np.array([name.startswith(ARENA_PREFIX) for name in cells["type_name"]], bool)
-    for row in _top(touched * is_arena, least):
+    for row in top_rows(touched * is_arena, least):
         mapped = max(cells["live_bytes_at_peak"][row], cells["live_bytes_at_end"][row])
         part = (
             f", of which {format_bytes(touched[row])} was touched" if touched[row] < mapped else ""
@@ -140,30 +138,20 @@ def _unseen_growth(lines: Cells) -> Iterator[Finding]:
         return
     growth = lines[GROWTH]
     least = max(growth.sum() * _NOTICEABLE_SHARE, _NOTICEABLE_GROWTH)
-    for row in _top(growth * (unexplained_growth(lines) > growth / 2), least):
+    for row in top_rows(growth * (unexplained_growth(lines) > growth / 2), least):
         yield Finding(
             "resident_growth",
             Severity.COST,
-            f"Touches: {_place(lines, row)} brought {format_bytes(growth[row])} into RAM.",
+            f"Touches: {place_of(lines, row)} brought {format_bytes(growth[row])} into RAM.",
             {GROWTH: growth[row]},
             "lifetime",
         )
 
 
-def _top(amounts: Array, least: float) -> list[int]:
-    return [row for row in np.argsort(-amounts)[:_MOST_LINES].tolist() if amounts[row] > least]
-
-
-def _place(lines: Cells, row: int) -> str:
-    text = lines["source_text"][row]
-    name = lines["location"][row] or lines["function_name"][row]
-    return f"{name} `{text[:60]}`" if text else name
-
-
 def _notable_lines(lines: Cells, least: float) -> Iterator[Finding]:
     at_peak, at_end = _touched(lines, "peak"), _touched(lines, "end")
     growth = np.minimum(lines["steady_growth"], _room_to_grow(lines))
-    growing = _top(growth, _NOTICEABLE_BYTES)
+    growing = top_rows(growth, _NOTICEABLE_BYTES)
     for row in growing:
         blocks = counted(lines["live_allocations_at_end"][row], "block")
         outcome = (
@@ -174,27 +162,27 @@ def _notable_lines(lines: Cells, least: float) -> Iterator[Finding]:
         yield Finding(
             "growth",
             Severity.PROBLEM,
-            f"Grows: {_place(lines, row)} added {format_bytes(growth[row])} little by little, "
+            f"Grows: {place_of(lines, row)} added {format_bytes(growth[row])} little by little, "
             f"and {outcome}.",
             {"steady_growth": growth[row], "live_bytes_at_end": at_end[row]},
             "lifetime",
         )
-    for row in _top(np.maximum(at_peak, at_end), least):
+    for row in top_rows(np.maximum(at_peak, at_end), least):
         if row not in growing:
             amounts = [
                 f"{format_bytes(amount)} at the {moment}"
                 for moment, amount in (("peak", at_peak[row]), ("end", at_end[row]))
                 if amount > least
             ]
-            text = f"Holds: {_place(lines, row)} had {', and '.join(amounts)}."
+            text = f"Holds: {place_of(lines, row)} had {', and '.join(amounts)}."
             figures = {"live_bytes_at_peak": at_peak[row], "live_bytes_at_end": at_end[row]}
             yield Finding("holds", Severity.COST, text, figures, "lifetime")
     untouched = np.maximum(lines["untouched_bytes_at_peak"], lines["untouched_bytes_at_end"])
-    for row in _top(untouched, least):
+    for row in top_rows(untouched, least):
         yield Finding(
             "reserves",
             Severity.NOTE,
-            f"Reserves: {_place(lines, row)} took {format_bytes(untouched[row])} that was never "
+            f"Reserves: {place_of(lines, row)} took {format_bytes(untouched[row])} that was never "
             "touched.",
             {"untouched_bytes": untouched[row]},
             "lifetime",
