@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from pytest import approx
-from support import Recording, Workshop
+from support import Recording, Workshop, by_the_clock
 
 from cutaway.methods.memory.curves import CURVE_KEYS, CURVE_SUMS, in_points, levels
 from cutaway.model.profile import Allocations
