@@ -180,6 +180,20 @@ static void print_definitions(void)
     FIELD(type_qualified_name, PyHeapTypeObject, ht_qualname);
     FIELD(tuple_items, PyTupleObject, ob_item);
     FIELD(list_items, PyListObject, ob_item);
+    FIELD(type_item_size, PyTypeObject, tp_itemsize);
+    FIELD(type_traverse, PyTypeObject, tp_traverse);
+    FIELD(type_members, PyTypeObject, tp_members);
+    FIELD(function_globals, PyFunctionObject, func_globals);
+#if MINOR == 10
+    FIELD(code_cell_names, PyCodeObject, co_cellvars);
+    FIELD(code_free_names, PyCodeObject, co_freevars);
+#else
+    FIELD(frame_object_frame, PyFrameObject, f_frame);
+#endif
+#ifdef Py_GIL_DISABLED
+    FIELD(object_local_count, PyObject, ob_ref_local);
+    FIELD(object_shared_count, PyObject, ob_ref_shared);
+#endif
 }
 
 static void print_coroutines(void)

@@ -8,7 +8,7 @@ from enum import Enum
 from pathlib import Path
 from types import ModuleType
 
-from cutaway.spool import facts, header, records
+from cutaway.spool import facts, graph, header, records
 
 FOLDER = Path(__file__).parent.parent / "native" / "spool"
 PREAMBLE = """\
@@ -32,6 +32,9 @@ ENUM_PREFIXES: dict[type[Enum], str] = {
     facts.ModuleRole: "ROLE",
     facts.PauseScope: "PAUSE",
     facts.NoticeKind: "NOTICE",
+    graph.GraphArray: "GRAPH",
+    graph.GraphOutcome: "GRAPH",
+    graph.StepKind: "STEP",
 }
 ATOMIC_FIELDS: dict[records.Layout, set[str]] = {
     header.Header: {field[0] for field in header.Header._fields_} - {"magic", "settings"},
@@ -46,11 +49,15 @@ STRUCT_NAMES: dict[records.Layout, str] = {
     header.Handover: "handover",
     header.ExtentHeader: "extent_header",
     facts.FactRecord: "fact_record",
+    graph.Node: "graph_node",
+    graph.Edge: "graph_edge",
+    graph.Step: "graph_step",
 }
 SCALARS: dict[type, str] = {
     ctypes.c_char: "char",
     ctypes.c_uint8: "uint8_t",
     ctypes.c_int16: "int16_t",
+    ctypes.c_int32: "int32_t",
     ctypes.c_uint32: "uint32_t",
     ctypes.c_int64: "int64_t",
     ctypes.c_uint64: "uint64_t",
@@ -129,7 +136,7 @@ static inline bool write_{name}(struct spool_writer *writer, struct {name} fact)
 
 def format_header() -> Iterator[str]:
     yield "#include <stdatomic.h>\n#include <stdint.h>"
-    yield "\n".join([*constants(header), *constants(records)])
+    yield "\n".join([*constants(header), *constants(records), *constants(graph)])
     for declared, prefix in ENUM_PREFIXES.items():
         members = {f"{prefix}_{name}": each.value for name, each in declared.__members__.items()}
         yield enum(snake_case(declared), members)

@@ -539,3 +539,47 @@ static inline bool write_label_fact(struct spool_writer *writer, struct label_fa
 {
     return spool_write_fact(writer, FACT_LABEL, fact.timestamp, encode_label_fact, &fact);
 }
+
+struct graph_piece_fact {
+    uint64_t timestamp;
+    uint64_t graph;
+    uint64_t array;
+    uint64_t offset;
+    struct field content;
+};
+static inline void encode_graph_piece_fact(struct encoder *encoder, const void *untyped)
+{
+    const struct graph_piece_fact *fact = untyped;
+    encode_number(encoder, fact->graph);
+    encode_number(encoder, fact->array);
+    encode_number(encoder, fact->offset);
+    encode_bytes(encoder, fact->content);
+}
+static inline bool write_graph_piece_fact(struct spool_writer *writer, struct graph_piece_fact fact)
+{
+    return spool_write_fact(writer, FACT_GRAPH_PIECE, fact.timestamp, encode_graph_piece_fact, &fact);
+}
+
+struct heap_graph_fact {
+    uint64_t timestamp;
+    uint64_t id;
+    uint64_t process;
+    uint64_t began_at;
+    uint64_t outcome;
+    uint64_t size;
+    struct text main_file;
+};
+static inline void encode_heap_graph_fact(struct encoder *encoder, const void *untyped)
+{
+    const struct heap_graph_fact *fact = untyped;
+    encode_number(encoder, fact->id);
+    encode_number(encoder, fact->process);
+    encode_number(encoder, fact->began_at);
+    encode_number(encoder, fact->outcome);
+    encode_number(encoder, fact->size);
+    encode_text(encoder, fact->main_file);
+}
+static inline bool write_heap_graph_fact(struct spool_writer *writer, struct heap_graph_fact fact)
+{
+    return spool_write_fact(writer, FACT_HEAP_GRAPH, fact.timestamp, encode_heap_graph_fact, &fact);
+}

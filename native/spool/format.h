@@ -26,6 +26,10 @@ enum { SPACE_TAG_SHIFT = 47 };
 enum { KERNEL_TAG = 32767 };
 #define UNKNOWN_OFFSET 0xfffffffful
 enum { EXTREME_COUNT = 5 };
+enum { MOST_GRAPH_SECONDS = 5 };
+enum { MOST_GRAPH_NODES = 3000000 };
+enum { MOST_GRAPH_EDGES = 6000000 };
+enum { SMALLEST_GRAPHED_CHILD = 8000000 };
 
 enum method_flag {
     METHOD_CPU = 1,
@@ -162,6 +166,30 @@ enum notice_kind {
     NOTICE_NO_RESIDENCE = 14,
 };
 
+enum graph_array {
+    GRAPH_NODES = 0,
+    GRAPH_EDGES = 1,
+    GRAPH_STEPS = 2,
+    GRAPH_NAMES = 3,
+};
+
+enum graph_outcome {
+    GRAPH_WHOLE = 0,
+    GRAPH_OUT_OF_TIME = 1,
+    GRAPH_OUT_OF_ROOM = 2,
+};
+
+enum step_kind {
+    STEP_OBJECT = 0,
+    STEP_SCOPE = 1,
+    STEP_NAMESPACE = 2,
+    STEP_PART = 3,
+    STEP_NATIVE = 4,
+    STEP_DEEP = 5,
+    STEP_OWNER = 6,
+    STEP_REST = 7,
+};
+
 enum record_type {
     RECORD_NODE = 1,
     RECORD_SAMPLE = 2,
@@ -221,6 +249,8 @@ enum fact_type {
     FACT_PAUSE = 90,
     FACT_SPAN_TITLE = 91,
     FACT_LABEL = 92,
+    FACT_GRAPH_PIECE = 93,
+    FACT_HEAP_GRAPH = 94,
 };
 
 struct settings {
@@ -314,6 +344,31 @@ struct fact_record {
     uint64_t padding;
 };
 _Static_assert(sizeof(struct fact_record) == 32, "as in Python");
+
+struct graph_node {
+    int64_t bytes;
+    uint64_t stack;
+    uint32_t parent;
+    uint32_t step;
+    uint32_t count;
+    int32_t unexplained;
+};
+_Static_assert(sizeof(struct graph_node) == 32, "as in Python");
+
+struct graph_edge {
+    uint32_t holder;
+    uint32_t held;
+    uint32_t label;
+};
+_Static_assert(sizeof(struct graph_edge) == 12, "as in Python");
+
+struct graph_step {
+    uint32_t previous;
+    uint32_t label;
+    uint32_t name;
+    uint32_t kind;
+};
+_Static_assert(sizeof(struct graph_step) == 16, "as in Python");
 
 struct node_record {
     uint8_t type;

@@ -26,6 +26,8 @@ struct offsets {
     uint32_t dict_keys, dict_values, managed_dict_before, values_items;
     uint32_t interpreter_modules, function_code, function_closure;
     uint32_t type_dict, type_order, type_qualified_name, tuple_items, list_items, number_digits;
+    uint32_t type_item_size, type_traverse, type_members, function_globals, frame_object_frame;
+    uint32_t code_cell_names, code_free_names, object_local_count, object_shared_count;
     uint32_t keys_index_size, keys_kind, keys_count, keys_index;
     uint32_t type_async, async_send, type_init, type_alloc, type_free, type_hash, type_finalize;
     uint32_t function_vectorcall, code_argument_count, code_local_names;

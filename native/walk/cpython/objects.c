@@ -56,7 +56,7 @@ bool text_ends_with(struct text text, const char *ascii)
     return true;
 }
 
-static uint32_t character_at(struct text text, size_t index)
+uint32_t text_character_at(struct text text, size_t index)
 {
     uint32_t character = 0;
     memcpy(&character, (const char *)text.characters.bytes + index * text.width, text.width);
@@ -72,7 +72,7 @@ bool text_contains(struct text text, const char *ascii)
         return memmem(text.characters.bytes, text.characters.size, ascii, length);
     for (size_t start = 0; (start + length) * text.width <= text.characters.size; start++) {
         size_t same = 0;
-        while (same < length && character_at(text, start + same) == (uint8_t)ascii[same])
+        while (same < length && text_character_at(text, start + same) == (uint8_t)ascii[same])
             same++;
         if (same == length)
             return true;
@@ -90,7 +90,6 @@ bool python_type_is_named(struct python_reader reader, uintptr_t object, const c
 
 bool python_is_built_in(struct python_reader reader, uintptr_t object, const char *ending)
 {
-    enum { TYPE_IS_IMMUTABLE = 1 << 8 };
     return flags_of(reader, object) & TYPE_IS_IMMUTABLE &&
            python_type_is_named(reader, object, ending);
 }
@@ -189,19 +188,34 @@ static uintptr_t values_without_dict(struct python_reader reader, uintptr_t obje
     return is_valid ? values : 0;
 }
 
-struct items python_attributes(struct python_reader reader, uintptr_t object)
+static bool has_managed_dict(struct python_reader reader, uintptr_t object)
+{
+    return reader.python->minor > 10 && flags_of(reader, object) & TYPE_HAS_MANAGED_DICT;
+}
+
+uintptr_t python_attribute_dict(struct python_reader reader, uintptr_t object)
 {
     const struct offsets *at = &reader.python->at;
-    uintptr_t type = type_of(reader, object);
-    if (reader.python->minor == 10 || !(flags_of(reader, object) & TYPE_HAS_MANAGED_DICT)) {
-        intptr_t offset = (intptr_t)python_word(reader, type, at->type_dict_offset);
-        return python_dict_items(reader,
-                                 offset > 0 ? python_word(reader, object, (uint32_t)offset) : 0);
-    }
-    uintptr_t dict = memory_word(reader.memory, object - at->managed_dict_before);
-    uintptr_t values = values_without_dict(reader, object, dict);
-    return values ? items_of(reader, python_word(reader, type, at->type_shared_keys), values)
-                  : python_dict_items(reader, dict);
+    if (has_managed_dict(reader, object))
+        return memory_word(reader.memory, object - at->managed_dict_before);
+    intptr_t offset = (intptr_t)python_word(reader, type_of(reader, object), at->type_dict_offset);
+    return offset > 0 ? python_word(reader, object, (uint32_t)offset) : 0;
+}
+
+uintptr_t python_attribute_values(struct python_reader reader, uintptr_t object)
+{
+    return has_managed_dict(reader, object)
+               ? values_without_dict(reader, object, python_attribute_dict(reader, object))
+               : 0;
+}
+
+struct items python_attributes(struct python_reader reader, uintptr_t object)
+{
+    uintptr_t values = python_attribute_values(reader, object);
+    if (!values)
+        return python_dict_items(reader, python_attribute_dict(reader, object));
+    uintptr_t keys = python_word(reader, type_of(reader, object), reader.python->at.type_shared_keys);
+    return items_of(reader, keys, values);
 }
 
 uintptr_t items_slot(struct python_reader reader, struct items items, const char *key)

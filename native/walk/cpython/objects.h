@@ -10,6 +10,7 @@ enum {
     TYPE_HAS_INLINE_VALUES = 1 << 2,
     TYPE_HAS_MANAGED_WEAK_LIST = 1 << 3,
     TYPE_HAS_MANAGED_DICT = 1 << 4,
+    TYPE_IS_IMMUTABLE = 1 << 8,
     TYPE_IS_ON_HEAP = 1 << 9,
     TYPE_IS_READY = 1 << 12,
     TYPE_IS_COLLECTED = 1 << 14,
@@ -53,6 +54,7 @@ static inline uintptr_t untagged(uintptr_t reference)
 }
 
 struct text python_text(struct python_reader reader, uintptr_t object);
+uint32_t text_character_at(struct text text, size_t index);
 bool text_equals(struct text text, const char *ascii);
 bool text_ends_with(struct text text, const char *ascii);
 bool text_contains(struct text text, const char *ascii);
@@ -88,6 +90,9 @@ struct items {
 
 struct items python_dict_items(struct python_reader reader, uintptr_t dict);
 struct items python_attributes(struct python_reader reader, uintptr_t object);
+/* Where an instance keeps them until a dict is asked for, or 0; and if that is 0, its dict or 0. */
+uintptr_t python_attribute_values(struct python_reader reader, uintptr_t object);
+uintptr_t python_attribute_dict(struct python_reader reader, uintptr_t object);
 /* These have only keys. A place that is not in use has 0, or a dummy. */
 struct items python_set_items(struct python_reader reader, uintptr_t set);
 

@@ -1,11 +1,16 @@
 #include "walk/cpython/threads.h"
 
+uintptr_t python_thread_name(struct python_reader reader, uintptr_t frame)
+{
+    struct items attributes = python_attributes(reader, python_local(reader, frame, 0));
+    return items_find(reader, attributes, "_started") ? items_find(reader, attributes, "_name") : 0;
+}
+
 void python_record_thread_name(struct python_reader reader, struct spool_writer *writer,
                                uintptr_t frame, uint32_t thread_id, uint64_t *digest)
 {
-    struct items attributes = python_attributes(reader, python_local(reader, frame, 0));
-    struct text name = python_text(reader, items_find(reader, attributes, "_name"));
-    if (!name.characters.bytes || !items_find(reader, attributes, "_started"))
+    struct text name = python_text(reader, python_thread_name(reader, frame));
+    if (!name.characters.bytes)
         return;
     uint64_t previous = *digest;
     *digest = digest_of(name.characters.bytes, name.characters.size);

@@ -3,8 +3,9 @@
 
 #include "walk/cpython/frames.h"
 
-/* Records the name of the threading.Thread whose method runs in a frame, if it is one. `digest`
- * remembers the last name, so that it is not recorded again. */
+/* The name of the threading.Thread whose method runs in a frame, or 0 if it is none. */
+uintptr_t python_thread_name(struct python_reader reader, uintptr_t frame);
+/* Records that name. `digest` remembers the last name, so that it is not recorded again. */
 void python_record_thread_name(struct python_reader reader, struct spool_writer *writer,
                                uintptr_t frame, uint32_t thread_id, uint64_t *digest);
 

@@ -293,6 +293,29 @@ class Label(NamedTuple):
     value: bytes
 
 
+class GraphPiece(NamedTuple):
+    """Some of the bytes of one of a HeapGraph's arrays."""
+
+    timestamp: int
+    graph: int
+    array: int
+    offset: int
+    content: bytes
+
+
+class HeapGraph(NamedTuple):
+    """What refers to what in a process, as spool/graph.py lays it out. It follows its pieces."""
+
+    timestamp: int
+    id: int
+    process: int
+    began_at: int
+    outcome: int
+    size: int
+    """Of all its pieces."""
+    main_file: str
+
+
 FIRST_FACT_TYPE = 64
 FACTS: dict[int, type] = dict(
     enumerate(
@@ -303,6 +326,7 @@ FACTS: dict[int, type] = dict(
             *(GeneratedMethod, NotebookCell, GeneratedText, GeneratedLines),
             *(Census, MappedPages),
             *(NativeResource, PythonResource, Notice, Mark, Pause, SpanTitle, Label),
+            *(GraphPiece, HeapGraph),
         ),
         start=FIRST_FACT_TYPE,
     )
