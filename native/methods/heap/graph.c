@@ -16,12 +16,13 @@ static struct {
     uint64_t began_at;
     enum graph_outcome outcome;
     struct address_map shared, known_steps, known_names;
-    struct sparse_bits visited;
     /* To forget one of these only makes the graph larger. */
     struct recent {
         uint32_t groups[1 << RECENT_BITS], edges[1 << RECENT_BITS];
     } *recent;
 } graph;
+
+static struct sparse_bits visited;
 
 static uint32_t run_out_of_room(void)
 {
@@ -52,6 +53,7 @@ bool graph_begin(void)
     graph.began_at = now();
     graph.most_nodes = MOST_GRAPH_NODES;
     graph.name_count = 1;
+    visited.table_bits = __builtin_ctzl((1ul << USER_ADDRESS_BITS) / ADDRESS_GRAIN / SPARSE_TABLE_COUNT);
     graph.recent = allocate_pages(sizeof *graph.recent);
     return graph.recent && graph_list_add(&graph.nodes, sizeof(struct graph_node)) &&
            graph_list_add(&graph.edges, sizeof(struct graph_edge)) &&
@@ -68,7 +70,7 @@ void graph_end(void)
     address_map_clear(&graph.shared);
     address_map_clear(&graph.known_steps);
     address_map_clear(&graph.known_names);
-    sparse_bits_clear(&graph.visited);
+    sparse_bits_release(&visited);
     if (graph.recent)
         release_pages(graph.recent, sizeof *graph.recent);
     memset(&graph, 0, sizeof graph);
@@ -224,13 +226,14 @@ int64_t graph_bytes(void)
 
 bool graph_has_visited(uintptr_t address)
 {
-    return sparse_bits_has(&graph.visited, address / ADDRESS_GRAIN);
+    return sparse_bits_has(&visited, address / ADDRESS_GRAIN);
 }
 
 bool graph_visit(uintptr_t address)
 {
+    uint64_t number = address / ADDRESS_GRAIN;
     return !graph_has_visited(address) &&
-           (sparse_bits_add(&graph.visited, address / ADDRESS_GRAIN) || run_out_of_room());
+           (sparse_bits_add(&visited, number, number + 1) || run_out_of_room());
 }
 
 void graph_refer_again(struct reference from, uintptr_t address)

@@ -1,6 +1,7 @@
 #include "methods/heap/graph_layouts.h"
 
 #include "base/address_map.h"
+#include "base/text.h"
 #include "methods/heap/types.h"
 
 enum { WORD = sizeof(uintptr_t), MOST_NATIVE_WORDS = 64 };
@@ -22,6 +23,7 @@ static const struct {
     {"dict", FAMILY_DICT},
     {"set", FAMILY_SET},
     {"frozenset", FAMILY_SET},
+    {"collections.deque", FAMILY_DEQUE},
     {"bytearray", FAMILY_BYTEARRAY},
     {"numpy.ndarray", FAMILY_ARRAY},
     {"type", FAMILY_CLASS},
@@ -32,8 +34,12 @@ static const struct {
     {"async_generator", FAMILY_GENERATOR},
     {"frame", FAMILY_FRAME},
     {"functools._lru_list_elem", FAMILY_CACHE_LINK},
+    {"weakref", FAMILY_WEAK},
+    {"weakref.ReferenceType", FAMILY_WEAK},
+    {"weakref.ProxyType", FAMILY_WEAK},
+    {"weakref.CallableProxyType", FAMILY_WEAK},
 };
-/* Beside the interpreter's own. */
+/* Beside the built-in types, these have a __sizeof__ that only does sums. */
 static const char *const MEASURABLE[] = {"numpy.ndarray", "array.array", "collections.deque",
                                          "decimal.Decimal"};
 
@@ -57,15 +63,22 @@ static enum family own_family(uintptr_t type)
     return FAMILY_OTHER;
 }
 
+static bool is_measurable(uintptr_t type)
+{
+    for (size_t i = 0; i < COUNT_OF(MEASURABLE); i++)
+        if (strcmp(built_in_name(type), MEASURABLE[i]) == 0)
+            return true;
+    return false;
+}
+
 static method_function *own_measure(uintptr_t type)
 {
-    bool is_listed = false;
-    for (size_t i = 0; i < COUNT_OF(MEASURABLE); i++)
-        is_listed |= strcmp(built_in_name(type), MEASURABLE[i]) == 0;
-    const struct method_entry *entry = PYTHON_FIELD(struct method_entry *, type, type_methods);
+    bool is_of_builtins = python_has_data_at((void *)type) && !strchr(built_in_name(type), '.');
+    const struct method_entry *entry = is_of_builtins || is_measurable(type)
+                                           ? PYTHON_FIELD(struct method_entry *, type, type_methods)
+                                           : NULL;
     for (; entry && entry->name; entry++)
-        if (strcmp(entry->name, "__sizeof__") == 0 &&
-            (is_listed || (python_has_code_at(entry->function) && !strchr(built_in_name(type), '.'))))
+        if (strcmp(entry->name, "__sizeof__") == 0)
             return entry->function;
     return NULL;
 }
@@ -117,6 +130,7 @@ static struct layout describe(uintptr_t type)
     size_t understood = own_python->at.object_length;
     for (uintptr_t base = type; base_of(base); base = base_of(base)) {
         layout.measure = layout.measure ? layout.measure : own_measure(base);
+        layout.has_plain_buffers |= is_measurable(base) || starts_with(built_in_name(base), "_io.");
         if (layout.family == FAMILY_OTHER && (layout.family = own_family(base)) != FAMILY_OTHER)
             understood = PYTHON_FIELD(size_t, base, type_size);
     }

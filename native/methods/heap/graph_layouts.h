@@ -12,6 +12,7 @@ enum family {
     FAMILY_LIST,
     FAMILY_DICT,
     FAMILY_SET,
+    FAMILY_DEQUE,
     FAMILY_BYTEARRAY,
     FAMILY_ARRAY,
     FAMILY_CLASS,
@@ -20,12 +21,15 @@ enum family {
     FAMILY_GENERATOR,
     FAMILY_FRAME,
     FAMILY_CACHE_LINK,
+    FAMILY_WEAK,
 };
 
 struct layout {
     enum family family;
     uint32_t name, prefix; /* the bytes before an object, in its block */
     bool is_collected, has_members, has_attributes;
+    /* Its native buffers hold only data, and their unused parts whatever was there before. */
+    bool has_plain_buffers;
     /* A bit for each of an object's first words that may be a pointer of native code's. */
     uint64_t native_words;
     /* Its __sizeof__, if that is known to do nothing else. */
@@ -51,6 +55,17 @@ const struct member *members_find(uintptr_t type, bool (*visit)(const struct mem
 static inline uintptr_t word_at(uintptr_t address)
 {
     return *(const uintptr_t *)address;
+}
+
+/* `marks` is some of a layout's native words. */
+static inline uintptr_t first_marked_word(uintptr_t object, uint64_t marks)
+{
+    return word_at(object + sizeof object * (size_t)__builtin_ctzl(marks));
+}
+
+static inline bool may_be_pointer(uintptr_t word)
+{
+    return word >= SMALLEST_PAGE && word % sizeof word == 0 && !(word >> USER_ADDRESS_BITS);
 }
 
 /* UNCOUNTED for an object that is immortal, or whose references are not all counted. */

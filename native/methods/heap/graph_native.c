@@ -3,6 +3,7 @@
 #include "agent/real.h"
 #include "base/address_map.h"
 #include "methods/heap/account.h"
+#include "methods/heap/blocks.h"
 #include "methods/heap/graph_guard.h"
 #include "methods/heap/graph_sizes.h"
 #include "methods/heap/graph_walk.h"
@@ -78,7 +79,7 @@ static void adopt(uint32_t holder, uintptr_t object)
 
 static bool note_if_lead(uintptr_t word, uint32_t holder)
 {
-    if (word < SMALLEST_PAGE || word % WORD || word >> USER_ADDRESS_BITS)
+    if (!may_be_pointer(word))
         return false;
     if (graph_has_visited(word)) {
         if (buffer_at(word).bytes)

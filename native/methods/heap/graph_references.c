@@ -198,11 +198,6 @@ static bool is_traversable(uintptr_t object, const struct layout *layout)
             PY(PyObject_GC_IsTracked)((void *)object));
 }
 
-bool references_are_listed(uintptr_t object, const struct layout *layout)
-{
-    return layout->family != FAMILY_OTHER || is_traversable(object, layout);
-}
-
 void references_visit(uintptr_t object, const struct layout *layout, struct reference_search search)
 {
     struct holder holder = {.object = object,

@@ -25,8 +25,5 @@ void references_visit(uintptr_t object, const struct layout *layout,
 /* The variables of a running frame. */
 void references_visit_locals(uintptr_t frame, struct reference_search search);
 
-/* False if the object's type does not tell of all its references. */
-bool references_are_listed(uintptr_t object, const struct layout *layout);
-
 /* Its type's name, and that of the code that it runs or the class that it is. */
 uint32_t references_name_of(uintptr_t object, const struct layout *layout);

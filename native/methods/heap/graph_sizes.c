@@ -8,7 +8,7 @@ enum { WORD = sizeof(uintptr_t) };
 static struct allocation find(uintptr_t address, bool may_be_object)
 {
     struct block block;
-    if (address < SMALLEST_PAGE || address % WORD || address >> USER_ADDRESS_BITS ||
+    if (!may_be_pointer(address) ||
         !blocks_peek(address, &block) || (!may_be_object && site_at(block.site)->is_object))
         return (struct allocation){0};
     return (struct allocation){.stack = site_at(block.site)->stack, .bytes = (int64_t)block.size};
@@ -40,6 +40,16 @@ static int64_t claim_values(uintptr_t values, uint32_t node)
     return claim(has_prefix ? values - ((uint8_t *)values)[-1] : values, node);
 }
 
+static int64_t claim_deque(const uintptr_t *body, uint32_t node)
+{
+    enum { FIRST_BLOCK = 1, LAST_BLOCK = 2, NEXT_OF_BLOCK = 65 };
+    int64_t bytes = claim(body[LAST_BLOCK], node);
+    for (uintptr_t block = body[FIRST_BLOCK]; block != body[LAST_BLOCK] && graph_may_go_on();
+         block = word_at(block + NEXT_OF_BLOCK * WORD))
+        bytes += claim(block, node);
+    return bytes;
+}
+
 static int64_t claim_buffers(uintptr_t object, enum family family, uint32_t node)
 {
     enum { TABLE_OF_SET = 3, BYTES_OF_BYTEARRAY = 2 };
@@ -57,6 +67,8 @@ static int64_t claim_buffers(uintptr_t object, enum family family, uint32_t node
     }
     case FAMILY_SET:
         return claim(body[TABLE_OF_SET], node);
+    case FAMILY_DEQUE:
+        return claim_deque(body, node);
     case FAMILY_BYTEARRAY: /* From 3.15, its buffer is a bytes object that nothing else has. */
         return claim(body[BYTES_OF_BYTEARRAY] -
                          (own_python->minor >= 15 ? own_python->at.bytes_data : 0),
@@ -98,12 +110,13 @@ static int64_t stated_size(uintptr_t object, const struct layout *layout)
     return layout->prefix + size;
 }
 
-/* Native buffers are counted later, when it is known who else points to them. */
-static int64_t native_buffer_bytes(uintptr_t object, const struct layout *layout)
+static int64_t claim_plain_buffers(uintptr_t object, const struct layout *layout, uint32_t node)
 {
     int64_t bytes = 0;
-    for (uint64_t words = layout->measure ? layout->native_words : 0; words; words &= words - 1)
-        bytes += buffer_at(word_at(object + WORD * (size_t)__builtin_ctzl(words))).bytes;
+    for (uint64_t words = layout->native_words; words; words &= words - 1) {
+        uintptr_t word = first_marked_word(object, words);
+        bytes += buffer_at(word).bytes ? claim(word, node) : 0;
+    }
     return bytes;
 }
 
@@ -112,9 +125,10 @@ void sizes_count(uintptr_t object, const struct layout *layout, struct allocatio
 {
     graph_add_bytes(node, own.stack, own.bytes);
     int64_t recorded = own.bytes + claim_buffers(object, layout->family, node);
+    recorded += layout->has_plain_buffers ? claim_plain_buffers(object, layout, node) : 0;
     int64_t unrecorded = layout->has_attributes ? count_attributes(object, own.bytes, node) : 0;
     if (!own.bytes || settings.sample_bytes) {
-        int64_t rest = stated_size(object, layout) - recorded - native_buffer_bytes(object, layout);
+        int64_t rest = stated_size(object, layout) - recorded;
         unrecorded += rest > 0 ? rest : 0;
     }
     if (unrecorded)

@@ -2,8 +2,9 @@
 
 #include "methods/heap/graph_guard.h"
 #include "methods/heap/graph_sizes.h"
+#include "methods/heap/types.h"
 
-enum { WORD = sizeof(uintptr_t), POPULAR = 256, LARGEST_CONSTANT = 256 };
+enum { POPULAR = 256, LARGEST_CONSTANT = 256 };
 
 struct waiting {
     uintptr_t object;
@@ -102,14 +103,12 @@ void walk_add_scope(uintptr_t object, uint32_t step)
 
 static void note_leads(struct waiting holder, const struct layout *layout)
 {
-    bool may_hide_objects = !references_are_listed(holder.object, layout);
     for (uint64_t words = layout->native_words; words; words &= words - 1) {
-        uintptr_t word = word_at(holder.object + WORD * (size_t)__builtin_ctzl(words));
-        bool is_lead = may_hide_objects ? word >= SMALLEST_PAGE && word % (2 * WORD) == 0 &&
-                                              !(word >> USER_ADDRESS_BITS)
-                                        : buffer_at(word).bytes;
-        struct lead *lead =
-            is_lead && !graph_has_visited(word) ? graph_list_add(&walk_leads, sizeof *lead) : NULL;
+        uintptr_t word = first_marked_word(holder.object, words);
+        bool is_lead = may_be_pointer(word) && !graph_has_visited(word) &&
+                       (allocation_at(word).bytes || allocation_at(word - HEADER_PART).bytes ||
+                        allocation_at(word - LONGEST_PREFIX).bytes);
+        struct lead *lead = is_lead ? graph_list_add(&walk_leads, sizeof *lead) : NULL;
         if (lead)
             *lead = (struct lead){.address = word, .holder = holder.node};
     }

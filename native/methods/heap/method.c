@@ -5,6 +5,7 @@
 #include "methods/heap/free_lists.h"
 #include "methods/heap/heap.h"
 #include "methods/heap/python_allocators.h"
+#include "methods/heap/retainers.h"
 #include "walk/unwind/image.h"
 
 #include <link.h>
@@ -35,6 +36,13 @@ static void begin_python(void)
 {
     python_allocators_wrap();
     free_lists_close();
+    retainers_await_exit();
+}
+
+static void end_process(void)
+{
+    heap_end_process();
+    retainers_end_process(); /* It reads blocks, which would then count as touched. */
 }
 
 static void enter_python(size_t skipped_frames)
@@ -52,7 +60,7 @@ static void set_own_work(bool is_own)
 static const struct method HEAP = {.flag = METHOD_MEMORY,
                                    .goes_first = true,
                                    .begin_process = begin_process,
-                                   .end_process = heap_end_process,
+                                   .end_process = end_process,
                                    .continue_process = heap_continue_process,
                                    .load_python = python_allocators_wrap,
                                    .begin_python = begin_python,

@@ -395,6 +395,20 @@ class Residences(Table):
 
 
 @dataclass(frozen=True, eq=False)
+class Retainers(Table):
+    process: Array = reference("processes")
+    parent: Array = reference("retainers", optional=True)
+    path: Array = text()
+    holder: Array = text(optional=True)
+    also_held_by: Array = text(optional=True)
+    type_name: Array = text(optional=True)
+    objects: Array = number()
+    retained_bytes: Array = number()
+    stack: Array = reference("stacks", optional=True)
+    line_bytes: Array = number()
+
+
+@dataclass(frozen=True, eq=False)
 class Marks(Table):
     timestamp: Array = number()
     thread: Array = reference("threads", optional=True)
@@ -429,6 +443,7 @@ class ProfileData:
     types: Types = field(default_factory=Types.of)
     footprints: Footprints = field(default_factory=Footprints.of)
     residences: Residences = field(default_factory=Residences.of)
+    retainers: Retainers = field(default_factory=Retainers.of)
     marks: Marks = field(default_factory=Marks.of)
 
     def tables(self) -> dict[str, Table]:

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from cutaway.model.builder import distinct_stacks
-from cutaway.model.columnar import NONE, Array, sum_by
+from cutaway.model.columnar import NONE, Array, lookup, sum_by
 from cutaway.model.profile import Footprints, Kind, ProfileData, Role, Stacks
 from cutaway.model.scan import Scan, total
 from cutaway.store.derived import DerivedStore, Member, renumbered
@@ -42,6 +42,9 @@ def without_stacks(
         run.kernel_cpu_time -= profile.store.totals(dropped, time=total("greatest(time, 0)"))[
             "time"
         ]
+    if new is not None:
+        retainers = replace(profile.retainers, stack=lookup(new, profile.retainers.stack))
+        profile = replace(profile, retainers=retainers)
     profile = _peaking_no_lower(
         replace(profile, run=run, stacks=stacks or profile.stacks, store=store)
     )

@@ -8,6 +8,7 @@ from cutaway.model.profile import EVENT_TABLES, ProfileData
 from cutaway.model.registry import METHODS
 from cutaway.model.run import Run
 from cutaway.model.scan import Aggregate, Scan, least, most
+from cutaway.model.tree import Tree
 from cutaway.model.units import Unit
 
 
@@ -24,6 +25,7 @@ def validate(profile: ProfileData) -> None:
     if not set(profile.events.unit) <= {None, *Unit}:
         raise ValueError("an event has an unknown unit")
     _ = profile.tree.depth  # It refuses a cycle.
+    _ = Tree(profile.retainers.parent).depth
     for name in filter(profile.store.size, EVENT_TABLES):
         _validate_events(profile, name)
 

@@ -45,6 +45,7 @@ def _can_fill(profile: ProfileData) -> dict[str, bool]:
         "cpus": len(profile.cpus) > 0 or _any_method_has(profile, "cpu"),
         "marks": is_own or _any_method_has(profile, "timestamp"),
         "footprint": len(profile.footprints) > 0,
+        "retainers": len(profile.retainers) > 0,
         "spans": len(profile.spans) > 0,
         "span-list": len(profile.spans) > 0,
         "tasks": len(profile.tasks) > 0,

@@ -83,6 +83,12 @@ _COLUMNS = (
     Column("live_bytes", "Live Bytes", Unit.BYTES, "The most that was allocated and not yet freed"),
     Column("live_chart", "Over Time", Unit.TEXT, "Live bytes, on a scale up to the row's most"),
     Column("resident_bytes", "Resident Bytes", Unit.BYTES, "The most anonymous memory in RAM"),
+    Column("path", "Path", Unit.TEXT, "From a global, a thread's variable or a native owner"),
+    Column("retained_bytes", "Retained Bytes", Unit.BYTES, "What dropping it would free"),
+    Column("retained_bytes_pct", "Retained %", Unit.PERCENT, "As a share of all that is live"),
+    Column("objects", "Objects", Unit.COUNT, "How many lie at the end of the path"),
+    Column("also_held_by", "Also Held By", Unit.TEXT, "Another path that must let go of them too"),
+    Column("line_bytes", "Line Bytes", Unit.BYTES, "The retained bytes that this line allocated"),
 )
 
 _VIEWS = (
@@ -104,6 +110,14 @@ _VIEWS = (
         "The live bytes of the heaviest allocating lines, over time",
         on_screen={"limit": 15},
         refuses=("split",),
+    ),
+    ViewDeclaration(
+        "retainers",
+        "cutaway.methods.memory.retainers.view:retainers",
+        "What keeps the memory that is live at the end",
+        ("depth",),
+        refuses=("split", "top_threads"),
+        takes_filter=lambda name: name == "process",
     ),
     ViewDeclaration(
         "footprint",

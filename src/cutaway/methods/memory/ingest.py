@@ -10,6 +10,7 @@ from cutaway.methods.memory.block_types import BlockTypes
 from cutaway.methods.memory.footprints import FootprintHistory
 from cutaway.methods.memory.peaks import Peaks
 from cutaway.methods.memory.residences import residences
+from cutaway.methods.memory.retainers.ingest import HeapGraphs
 from cutaway.model.columnar import NONE, Array, Table
 from cutaway.model.profile import PAGES_TYPE, Allocations, ProfileData, Residences
 from cutaway.spool import facts, records
@@ -23,6 +24,7 @@ class Ingest(MethodIngest):
         self._types, self._peaks = BlockTypes(intake), Peaks(intake)
         self._history = FootprintHistory(intake)
         self._residences = Residences.of()
+        self._graphs = HeapGraphs(intake)
 
     def take(self, piece: Slice) -> dict[str, Table]:
         intake, blocks = self.intake, piece.records[records.HeapTotals]
@@ -34,6 +36,7 @@ class Ingest(MethodIngest):
         knows_untouched = ~self._has_swapped()[intake.identities.births.process[thread]]
         rows = self._rows(blocks, context, knows_untouched)
         corrections = self._peaks.corrections(rows, blocks, knows_untouched, piece.settled)
+        self._graphs.take(piece)
         self._history.note(rows, piece.records[records.TableBytes])
         least_large = _SMALLEST_MEASURED * np.maximum(rows.live_allocations_at_end, 1)
         intake.for_each_thread("memory.has_large")[
@@ -96,7 +99,8 @@ class Ingest(MethodIngest):
         )
 
     def finish(self, profile: ProfileData, ending: Lives) -> ProfileData:
-        readings = self.intake.spool.resident_readings()
+        readings = self._graphs.undisturbed(self.intake.spool.resident_readings())
+        profile = self._graphs.finish(profile)
         return replace(
             profile,
             run=replace(profile.run, warnings=profile.run.warnings + self._unseen(readings)),

@@ -10,6 +10,7 @@ const VIEWS_OF_LINES = [
   "source",
   "holders",
   "lifetime",
+  "retainers",
   "waits",
 ];
 

@@ -1,0 +1,172 @@
+"""A graph's dominator tree, as the few rows that matter. Nodes that share a path share a row."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from cutaway.methods.memory.retainers.dominators import dominators, nearest, subtree_sums
+from cutaway.methods.memory.retainers.paths import SMALLER_HOLDERS, Paths
+from cutaway.model.columnar import NONE, Array, distinct, lookup, order_of, sum_by
+from cutaway.model.profile import Retainers
+from cutaway.model.tree import Tree
+from cutaway.spool.graph import StepKind
+
+_LEAST_SHARE, _LEAST_BYTES = 0.001, 20_000
+_MOST_LEVELS = 8
+_SHOWN = [StepKind.OBJECT, StepKind.DEEP, StepKind.OWNER, StepKind.REST]
+
+
+@dataclass
+class Graph:
+    """spool/graph.py has the fields of its arrays."""
+
+    nodes: Array
+    edges: Array
+    steps: Array
+    paths: Paths
+    is_whole: bool
+    stack: Array
+    """For each node: a row of the profile's stacks, or NONE."""
+    weight: Array
+    """For each node: the bytes that it stands for among those of its stack."""
+
+
+class Rows:
+    def __init__(self, graph: Graph) -> None:
+        self._graph, nodes = graph, graph.nodes
+        self._step = nodes["step"].astype(np.int32)
+        self._kind = graph.steps["kind"].astype(np.uint8)[self._step]
+        edges = (graph.edges[name].astype(np.int32) for name in ("holder", "held"))
+        self._dominator, self.is_exact = dominators(self._parents(), *edges)
+        self._retained = subtree_sums(self._dominator, nodes["bytes"])
+        self._least = max(nodes["bytes"].sum() * _LEAST_SHARE, _LEAST_BYTES)
+        self._row_parent, self._row_step = list[int](), list[int]()
+        self._own_row = np.full(len(nodes), NONE, np.int32)
+        """For the nodes at the end of a row's path."""
+        self._choose_rows()
+        self._row = self._own_row[nearest(self._dominator, self._own_row != NONE)]
+
+    def _parents(self) -> Array:
+        """Variables hang from the root, and so does whatever has a holder that was not found."""
+        nodes, kind = self._graph.nodes, self._kind
+        parent = nodes["parent"].astype(np.int32)
+        is_scope = kind == StepKind.SCOPE
+        is_scope |= (kind == StepKind.NAMESPACE) & is_scope[parent]
+        return np.where(is_scope[parent] | (nodes["unexplained"] > 0), np.int32(0), parent)
+
+    def _choose_rows(self) -> None:
+        step, dominator = self._step, self._dominator
+        is_shown = np.isin(self._kind, _SHOWN) & (step != step[dominator]) & (step != 0)
+        is_shown |= (self._kind == StepKind.NATIVE) & (dominator == 0)
+        waiting = np.flatnonzero(is_shown)
+        above = nearest(dominator, is_shown)[dominator[waiting]]
+        for level in range(_MOST_LEVELS):
+            is_due = self._own_row[above] != NONE if level else above == 0
+            nodes, parent = waiting[is_due], self._own_row[above[is_due]]
+            waiting, above = waiting[~is_due], above[~is_due]
+            first, group = distinct(parent, step[nodes])
+            row = np.full(len(first), NONE)
+            retained = sum_by(group, self._retained[nodes], len(first))
+            for each in np.flatnonzero(retained >= self._least):
+                row[each] = self._add_row(int(parent[first[each]]), int(step[nodes[first[each]]]))
+            self._own_row[nodes] = row[group]
+
+    def _add_row(self, parent: int, step: int) -> int:
+        """None is added for the next link of a list, or the next level of a tree."""
+        steps, above = self._graph.steps[["label", "name"]], parent
+        while above != NONE and steps["label"][step]:
+            if steps[self._row_step[above]] == steps[step]:
+                return NONE
+            above = self._row_parent[above]
+        self._row_parent.append(parent)
+        self._row_step.append(step)
+        return len(self._row_step) - 1
+
+    def table(self, line_of_stack: Array) -> Retainers:
+        graph, paths = self._graph, self._graph.paths
+        row, lumps = self._with_lumps()
+        tree = Tree(np.array(self._row_parent + [NONE] * len(lumps), np.int32))
+        blanks, ends = [None] * len(lumps), np.flatnonzero(self._own_row != NONE)
+        objects = sum_by(self._own_row[ends], graph.nodes["count"][ends].astype(int), len(tree))
+        types = [*map(paths.type_name, self._row_step), *blanks]
+        stack, line_bytes = _heaviest_lines(tree, row, graph, line_of_stack)
+        retained = tree.subtree_sums(sum_by(row, graph.nodes["bytes"], len(tree)))
+        is_rest = graph.steps["kind"] == StepKind.REST
+        return Retainers.of(
+            parent=tree.parent,
+            path=[paths.of(step).text for step in self._row_step] + lumps,
+            holder=[None if is_rest[s] else paths.of(s).holder for s in self._row_step] + blanks,
+            also_held_by=self._other_holders(tree, row),
+            type_name=types,
+            objects=np.where([name is not None for name in types], objects, NONE),
+            retained_bytes=retained,
+            stack=stack,
+            line_bytes=np.minimum(line_bytes, retained),
+        )
+
+    def _with_lumps(self) -> tuple[Array, list[str]]:
+        """What is under no row is summed by package. Gives each node's row, and the new paths."""
+        packages, package_of_step = self._graph.paths.packages()
+        rest = np.flatnonzero(self._row == NONE)
+        package = package_of_step[self._step[rest]]
+        sizes = sum_by(package, self._graph.nodes["bytes"][rest], len(packages))
+        texts = np.where(sizes >= self._least, packages, SMALLER_HOLDERS)
+        lumps, lump = np.unique(texts, return_inverse=True)
+        row = self._row.copy()
+        row[rest] = len(self._row_step) + lump[package]
+        return row, lumps.tolist()
+
+    def _other_holders(self, tree: Tree, row: Array) -> list[str | None]:
+        """For each row, one that holds most of it too, from outside it."""
+        graph, own_row, retained = self._graph, self._own_row, self._retained
+        ends = np.flatnonzero(own_row != NONE)
+        half = sum_by(own_row[ends], retained[ends], len(tree)) / 2
+        result: list[str | None] = [None] * len(tree)
+        unexplained = ends[graph.nodes["unexplained"][ends] > 0]
+        for each in np.flatnonzero(
+            sum_by(own_row[unexplained], retained[unexplained], len(tree)) > half
+        ):
+            result[each] = "[native code]" if graph.is_whole else "[not searched]"
+        edges = graph.edges[own_row[graph.edges["held"]] != NONE]
+        place, held_row = tree.preorder(), own_row[edges["held"]]
+        distance = place[row[edges["holder"]]] - place[held_row]
+        is_inside = (distance >= 0) & (distance < tree.size[held_row])
+        usual_step = self._step[graph.nodes["parent"][edges["held"]]]
+        edges = edges[~is_inside & (self._step[edges["holder"]] != usual_step)]
+        edges = edges[distinct(edges["held"])[0]]  # The first to be found has the shortest path.
+        held_row, step = own_row[edges["held"]], self._step[edges["holder"]]
+        is_shared = sum_by(held_row, retained[edges["held"]], len(tree)) > half
+        first, way = distinct(held_row, step, edges["label"])
+        weight = sum_by(way, retained[edges["held"]], len(first))
+        for each in first[_heaviest(held_row[first], weight)]:
+            if is_shared[held_row[each]]:
+                path = graph.paths.of(int(step[each]), edges["label"][each])
+                result[held_row[each]] = path.holder
+        return result
+
+
+def _heaviest(key: Array, weight: Array) -> Array:
+    """For each key that occurs, the place of its greatest weight."""
+    order = order_of(key, -weight)
+    result: Array = order[np.diff(key[order], prepend=NONE) != 0]
+    return result
+
+
+def _heaviest_lines(
+    tree: Tree, row: Array, graph: Graph, line_of_stack: Array
+) -> tuple[Array, Array]:
+    """For each row: a stack of the line that allocated most of it, and that line's bytes."""
+    known = np.flatnonzero((graph.stack != NONE) & (graph.weight > 0))
+    first, pair = distinct(row[known], graph.stack[known])
+    weight = sum_by(pair, graph.weight[known], len(first))
+    row, stack = row[known[first]], graph.stack[known[first]]
+    levels = [(row, stack, weight)]
+    while (climbs := tree.parent[row] != NONE).any():
+        row, stack, weight = tree.parent[row[climbs]], stack[climbs], weight[climbs]
+        levels.append((row, stack, weight))
+    row, stack, weight = map(np.concatenate, zip(*levels, strict=True))
+    first, line = distinct(row, line_of_stack[stack])
+    line_bytes = sum_by(line, weight, len(first))
+    best, chosen = _heaviest(row[first], line_bytes), np.full(len(tree), NONE)
+    chosen[row[first[best]]] = best
+    return lookup(stack[_heaviest(line, weight)], chosen), lookup(line_bytes, chosen)
