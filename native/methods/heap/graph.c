@@ -242,7 +242,7 @@ void graph_refer_again(struct reference from, uintptr_t address)
     struct graph_node *node = graph_node(held);
     node->unexplained -= node->unexplained > 0;
     if (node->parent == GRAPH_ROOT || held < graph.first_open_node || held == from.holder ||
-        node->parent == from.holder)
+        (node->parent == from.holder && step_at(node->step)->label == from.label))
         return;
     uint32_t *recent = &graph.recent->edges[hash_index(join_halves(from.holder, held), RECENT_BITS)];
     struct graph_edge *edge = (struct graph_edge *)graph.edges.pages.start + *recent;

@@ -41,7 +41,7 @@ static const struct {
 };
 /* Beside the built-in types, these have a __sizeof__ that only does sums. */
 static const char *const MEASURABLE[] = {"numpy.ndarray", "array.array", "collections.deque",
-                                         "decimal.Decimal"};
+                                         "collections.OrderedDict", "decimal.Decimal"};
 
 static uintptr_t base_of(uintptr_t type)
 {
@@ -130,6 +130,7 @@ static struct layout describe(uintptr_t type)
     size_t understood = own_python->at.object_length;
     for (uintptr_t base = type; base_of(base); base = base_of(base)) {
         layout.measure = layout.measure ? layout.measure : own_measure(base);
+        layout.is_ordered |= strcmp(built_in_name(base), "collections.OrderedDict") == 0;
         layout.has_plain_buffers |= is_measurable(base) || starts_with(built_in_name(base), "_io.");
         if (layout.family == FAMILY_OTHER && (layout.family = own_family(base)) != FAMILY_OTHER)
             understood = PYTHON_FIELD(size_t, base, type_size);

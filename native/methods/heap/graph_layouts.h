@@ -28,6 +28,7 @@ struct layout {
     enum family family;
     uint32_t name, prefix; /* the bytes before an object, in its block */
     bool is_collected, has_members, has_attributes;
+    bool is_ordered; /* An OrderedDict, whose first native word starts a list of links. */
     /* Its native buffers hold only data, and their unused parts whatever was there before. */
     bool has_plain_buffers;
     /* A bit for each of an object's first words that may be a pointer of native code's. */

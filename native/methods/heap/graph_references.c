@@ -190,12 +190,12 @@ static void visit_array(struct holder *holder)
         visit_value((void *)word_at(array->data + i * WORD), holder);
 }
 
-/* Another untracked object may be half made. */
+/* Plain containers and immortal objects may go untracked. Any other that does is half made. */
 static bool is_traversable(uintptr_t object, const struct layout *layout)
 {
     return layout->is_collected &&
            (layout->family == FAMILY_TUPLE || layout->family == FAMILY_DICT ||
-            PY(PyObject_GC_IsTracked)((void *)object));
+            reference_count(object) == UNCOUNTED || PY(PyObject_GC_IsTracked)((void *)object));
 }
 
 void references_visit(uintptr_t object, const struct layout *layout, struct reference_search search)

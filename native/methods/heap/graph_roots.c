@@ -73,11 +73,14 @@ static bool is_entry(uintptr_t frame)
            PYTHON_FIELD(uint8_t, frame, frame_owner) >= FIRST_ENTRY_OWNER;
 }
 
-static uint32_t thread_name(uintptr_t outermost_frame)
+static uint32_t thread_name(uintptr_t state, uintptr_t outermost_frame)
 {
     bool has_variables = python_local_named(tap_reader(), outermost_frame, "self");
     uintptr_t name = has_variables ? python_thread_name(tap_reader(), outermost_frame) : 0;
-    return graph_name(name ? "thread " : "thread", name);
+    if (name)
+        return graph_name("thread ", name);
+    /* The list has the newest first. */
+    return graph_name(PYTHON_FIELD(uintptr_t, state, thread_next) ? "unnamed thread" : "main thread", 0);
 }
 
 static void add_frame(uintptr_t frame, uint32_t thread_step)
@@ -118,7 +121,7 @@ static void add_thread(void *argument)
     if (!count)
         return;
     uint32_t step =
-        graph_step((struct graph_step){.name = thread_name(frames[count - 1]), .kind = STEP_SCOPE});
+        graph_step((struct graph_step){.name = thread_name(thread->state, frames[count - 1]), .kind = STEP_SCOPE});
     while (count--)
         add_frame(frames[count], step);
 }

@@ -112,7 +112,11 @@ static int64_t stated_size(uintptr_t object, const struct layout *layout)
 
 static int64_t claim_plain_buffers(uintptr_t object, const struct layout *layout, uint32_t node)
 {
+    enum { NEXT_OF_LINK = 2 };
     int64_t bytes = 0;
+    for (uintptr_t link = layout->is_ordered ? first_marked_word(object, layout->native_words) : 0;
+         link && graph_may_go_on(); link = word_at(link + NEXT_OF_LINK * WORD))
+        bytes += claim(link, node);
     for (uint64_t words = layout->native_words; words; words &= words - 1) {
         uintptr_t word = first_marked_word(object, words);
         bytes += buffer_at(word).bytes ? claim(word, node) : 0;

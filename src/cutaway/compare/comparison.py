@@ -154,14 +154,15 @@ class Comparison:
         row, count = row[::-1], len(last)
         cells = {name: every[name][::-1][last] for name in identity.on_screen + identity.others}
         columns, ranked = {_VERDICT.name: _VERDICT}, dict[str, Change]()
-        for measure in selections[0].measures:
+        measures = list(identity.measures) or selections[0].measures
+        for measure in measures:
             for name in (f"exclusive_{measure.name}", f"inclusive_{measure.name}", measure.name):
                 if name not in every:
                     continue
                 values = sum_by(run * count + row, every[name], len(parts) * count)
                 is_known = sum_by(row, (every[name] == NONE).astype(int), count) == 0
                 change = self.change(selections, values.reshape(len(parts), count) * is_known)
-                ranks = measure in judged(selections[0].measures)
+                ranks = measure in judged(measures)
                 ranked |= {name: change} if ranks else {}
                 for column, numbers in _columns(name, measure.unit, change, is_known, ranks):
                     columns[column.name], cells[column.name] = column, numbers

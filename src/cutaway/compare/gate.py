@@ -4,6 +4,7 @@ import math
 from typing import NamedTuple
 
 from cutaway.compare.comparison import IDENTITIES, MORE, judged
+from cutaway.model.errors import CutawayError
 from cutaway.tables.result import ViewTable
 
 MARGIN = 0.025
@@ -18,6 +19,8 @@ class Regression(NamedTuple):
 
 def regressions(table: ViewTable, percent: float) -> list[Regression]:
     """The rows, and the totals, that grew beyond noise and by more than `percent`."""
+    if IDENTITIES[table.view].measures:
+        raise CutawayError(f"{table.view} overlap, so they cannot fail a build; use another --by")
     found = _of_rows(table, percent)
     for measure in (each.name for each in judged(table.measures)):
         before, after = table.facts["base_totals"][measure], table.totals[measure]

@@ -63,6 +63,8 @@ class RowIdentity(NamedTuple):
     others: tuple[str, ...] = ()
     key: tuple[str, ...] = ()
     """Rows of different runs that agree in these are the same. Code is matched in other ways."""
+    measures: tuple[Measure, ...] = ()
+    """Those to compare, if the view has its own."""
 
 
 class ViewDeclaration(NamedTuple):

@@ -8,7 +8,7 @@ from ctypes import c_int32, c_int64, c_uint32, c_uint64
 from enum import IntEnum
 
 MOST_GRAPH_SECONDS = 5
-MOST_GRAPH_NODES = 3_000_000
+MOST_GRAPH_NODES = 6_000_000
 MOST_GRAPH_EDGES = 6_000_000
 SMALLEST_GRAPHED_CHILD = 8_000_000
 """Live bytes. The first interpreter of a recording is searched whatever its size."""

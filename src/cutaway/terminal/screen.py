@@ -73,8 +73,9 @@ class Screen:
         is_number: Sequence[bool],
         titles: Sequence[str] = (),
         indent: str = "",
+        widest: int | None = None,
     ) -> None:
-        """A row that is a string is a heading."""
+        """A row that is a string is a heading. The `widest` column gets most of the room."""
         cells = [row for row in rows if not isinstance(row, str)]
         headings = [
             _two_lines(printable(title), number)
@@ -87,9 +88,8 @@ class Screen:
             max((row[i].width for row in [*header, *cells]), default=0)
             for i in range(len(is_number))
         ]
-        widths = _shrunk(
-            widths, is_number, self.width - len(indent) - len(_GAP) * (len(widths) - 1)
-        )
+        room = self.width - len(indent) - len(_GAP) * (len(widths) - 1)
+        widths = _shrunk(widths, is_number, room, widest)
         for row in [*header, *rows]:
             if isinstance(row, str):
                 self.line(row, BOLD)
@@ -111,13 +111,13 @@ def _two_lines(title: str, is_narrow: bool) -> tuple[str, str]:
     return min(splits, key=lambda halves: max(map(len, halves)))
 
 
-def _shrunk(widths: list[int], is_number: Sequence[bool], room: int) -> list[int]:
+def _shrunk(widths: list[int], is_number: Sequence[bool], room: int, widest: int | None) -> list[int]:
     """Caps the widest text columns until the row fits."""
 
     def capped(cap: int) -> list[int]:
         return [
-            width if number else min(width, cap)
-            for width, number in zip(widths, is_number, strict=True)
+            width if number else min(width, cap * 3 if column == widest else cap)
+            for column, (width, number) in enumerate(zip(widths, is_number, strict=True))
         ]
 
     caps = range(min(max(widths, default=0), room), _NARROWEST_TEXT, -1)

@@ -51,7 +51,13 @@ def print_table(screen: Screen, table: ViewTable) -> None:
     if table.view == "source":
         _blank_zeros(grid, rows, columns)
     is_number = [column.unit != Unit.TEXT for column in columns]
-    screen.grid(_with_headings(table, grid, rows), is_number, [column.title for column in columns])
+    has_paths = table.view == "retainers" and "name" in table.chosen
+    screen.grid(
+        _with_headings(table, grid, rows),
+        is_number,
+        [column.title for column in columns],
+        widest=table.chosen.index("name") if has_paths else None,
+    )
     more = "More rows: --limit 0 shows all." if table.rows_left_out else ""
     shown = counted(len(table), "row") if rows else "Nothing matches"
     screen.paragraph(f"{shown}. Total: {table.describe_totals()}. {more}", DIM)

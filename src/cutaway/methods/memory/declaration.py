@@ -44,6 +44,7 @@ _MEASURES = (
         is_choice=True,
     ),
 )
+_RETAINED = Measure("retained_bytes", "Retained Bytes", Unit.BYTES, "What dropping it would free")
 
 _COLUMNS = (
     *THREAD_COLUMNS,
@@ -84,7 +85,7 @@ _COLUMNS = (
     Column("live_chart", "Over Time", Unit.TEXT, "Live bytes, on a scale up to the row's most"),
     Column("resident_bytes", "Resident Bytes", Unit.BYTES, "The most anonymous memory in RAM"),
     Column("path", "Path", Unit.TEXT, "From a global, a thread's variable or a native owner"),
-    Column("retained_bytes", "Retained Bytes", Unit.BYTES, "What dropping it would free"),
+    Column(_RETAINED.name, _RETAINED.title, _RETAINED.unit, _RETAINED.meaning),
     Column("retained_bytes_pct", "Retained %", Unit.PERCENT, "As a share of all that is live"),
     Column("objects", "Objects", Unit.COUNT, "How many lie at the end of the path"),
     Column("also_held_by", "Also Held By", Unit.TEXT, "Another path that must let go of them too"),
@@ -118,6 +119,7 @@ _VIEWS = (
         ("depth",),
         refuses=("split", "top_threads"),
         takes_filter=lambda name: name == "process",
+        identity=RowIdentity(("path", "location"), ("type_name",), ("path",), (_RETAINED,)),
     ),
     ViewDeclaration(
         "footprint",

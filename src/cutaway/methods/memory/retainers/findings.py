@@ -4,8 +4,10 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from cutaway.methods.memory.retainers.paths import STATIC_DATA, is_thread
 from cutaway.methods.memory.retainers.view import is_of_whole_processes, retainer_cells
 from cutaway.model.columnar import NONE
+from cutaway.model.profile import Role
 from cutaway.model.scan import total
 from cutaway.model.tree import Tree
 from cutaway.model.units import format_bytes
@@ -26,6 +28,7 @@ def keepers(selection: Selection) -> Iterator[Finding]:
     is_notable = (cells["retained_bytes_pct"] >= _LEAST_PERCENT) & (retained >= _LEAST_BYTES)
     tops = np.flatnonzero(is_notable & (tree.parent == NONE) & cells["holder"].astype(bool))
     rows = [_innermost_holder(tree, cells, top) for top in tops[np.argsort(-retained[tops])]]
+    rows = [row for row in rows if not _is_a_librarys(selection, cells, row)]
     for row in [row for row in rows if not _is_reserve(selection, cells, row)][:_MOST_HOLDERS]:
         figures = {"retained_bytes": retained[row], "line_bytes": max(cells["line_bytes"][row], 0)}
         yield Finding("retained", Severity.COST, _sentence(cells, row), figures, "retainers")
@@ -38,6 +41,16 @@ def _innermost_holder(tree: Tree, cells: Cells, top: int) -> int:
     while not cells["also_held_by"][row] and (found := is_nearly_all & (tree.parent == row)).any():
         row = int(found.argmax())
     return row
+
+
+def _is_a_librarys(selection: Selection, cells: Cells, row: int) -> bool:
+    """Many of a library's objects point into its own tables, and the path is any one of them."""
+    if not (cells["also_held_by"][row] or "").startswith(STATIC_DATA):
+        return False
+    modules, functions = selection.profile.modules, selection.profile.functions
+    users = set(modules.name[functions.module[functions.role == Role.USER]])
+    path = cells["path"][row]
+    return not is_thread(path) and not path.startswith(tuple(f"{name}." for name in users))
 
 
 def _is_reserve(selection: Selection, cells: Cells, row: int) -> bool:

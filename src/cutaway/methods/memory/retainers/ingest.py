@@ -23,7 +23,7 @@ from cutaway.spool.graph import (
     StepKind,
 )
 
-MOST_GRAPH_BYTES = 256 << 20
+MOST_GRAPH_BYTES = 300_000_000
 """Of all the graphs that one recording analyses."""
 _TIME_TO_UNMAP = 50_000_000
 _LEFT_OUT = "What it did not reach stands under `[not searched]`, and other sizes may be too low."

@@ -12,7 +12,12 @@ from cutaway.spool.graph import StepKind
 
 ARROW = " → "
 SMALLER_HOLDERS = "[smaller holders]"
+STATIC_DATA = "[static data of "
 _STAND_INS = {StepKind.NATIVE: "[native memory]", StepKind.DEEP: "…"}
+
+
+def is_thread(path: str) -> bool:
+    return path.startswith(("thread ", "main thread", "unnamed thread"))
 
 
 class Path(NamedTuple):
@@ -43,7 +48,7 @@ class Paths:
         name = _STAND_INS.get(kind) or self._name(number)
         if not previous:
             if kind == StepKind.OWNER and not name.startswith("["):
-                name = f"[static data of {name}]"
+                name = f"{STATIC_DATA}{name}]"
             name = self._main if name == "__main__" else name
             return Path(name, name)
         path = self.of(previous, label)
@@ -68,5 +73,4 @@ class Paths:
         if self._steps["kind"][origin] != StepKind.SCOPE:
             return SMALLER_HOLDERS
         name = self.of(origin).text
-        is_thread = name.partition(" ")[0] == "thread"
-        return f"{name}{ARROW}*" if is_thread else f"{name.partition('.')[0]}.*"
+        return f"{name}{ARROW}*" if is_thread(name) else f"{name.partition('.')[0]}.*"

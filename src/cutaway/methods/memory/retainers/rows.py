@@ -37,7 +37,10 @@ class Rows:
         self._step = nodes["step"].astype(np.int32)
         self._kind = graph.steps["kind"].astype(np.uint8)[self._step]
         edges = (graph.edges[name].astype(np.int32) for name in ("holder", "held"))
-        self._dominator, self.is_exact = dominators(self._parents(), *edges)
+        self._parent = self._parents()
+        # What has a holder that was not found might be reached from anywhere.
+        parent = np.where(nodes["unexplained"] > 0, np.int32(0), self._parent)
+        self._dominator, self.is_exact = dominators(parent, *edges)
         self._retained = subtree_sums(self._dominator, nodes["bytes"])
         self._least = max(nodes["bytes"].sum() * _LEAST_SHARE, _LEAST_BYTES)
         self._row_parent, self._row_step = list[int](), list[int]()
@@ -47,12 +50,10 @@ class Rows:
         self._row = self._own_row[nearest(self._dominator, self._own_row != NONE)]
 
     def _parents(self) -> Array:
-        """Variables hang from the root, and so does whatever has a holder that was not found."""
-        nodes, kind = self._graph.nodes, self._kind
-        parent = nodes["parent"].astype(np.int32)
-        is_scope = kind == StepKind.SCOPE
-        is_scope |= (kind == StepKind.NAMESPACE) & is_scope[parent]
-        return np.where(is_scope[parent] | (nodes["unexplained"] > 0), np.int32(0), parent)
+        """Variables hang from the root."""
+        parent, is_scope = self._graph.nodes["parent"].astype(np.int32), self._kind == StepKind.SCOPE
+        is_scope |= (self._kind == StepKind.NAMESPACE) & is_scope[parent]
+        return np.where(is_scope[parent], np.int32(0), parent)
 
     def _choose_rows(self) -> None:
         step, dominator = self._step, self._dominator
@@ -117,31 +118,42 @@ class Rows:
         return row, lumps.tolist()
 
     def _other_holders(self, tree: Tree, row: Array) -> list[str | None]:
-        """For each row, one that holds most of it too, from outside it."""
-        graph, own_row, retained = self._graph, self._own_row, self._retained
+        """For each row, one that holds most of it too."""
+        graph, own_row, step = self._graph, self._own_row, self._step
         ends = np.flatnonzero(own_row != NONE)
-        half = sum_by(own_row[ends], retained[ends], len(tree)) / 2
-        result: list[str | None] = [None] * len(tree)
-        unexplained = ends[graph.nodes["unexplained"][ends] > 0]
-        for each in np.flatnonzero(
-            sum_by(own_row[unexplained], retained[unexplained], len(tree)) > half
-        ):
+        whole = sum_by(own_row[ends], self._retained[ends], len(tree))
+
+        def is_mostly(nodes: Array) -> Array:
+            result: Array = sum_by(own_row[nodes], self._retained[nodes], len(tree)) > whole / 2
+            return result
+
+        edges = self._edges_from_outside(tree, row)
+        is_unexplained = is_mostly(ends[graph.nodes["unexplained"][ends] > 0])
+        is_shared = is_mostly(edges["held"]) | is_mostly(
+            ends[(self._dominator[ends] == 0) & (self._parent[ends] != 0)]
+        )
+        result: list[str | None] = np.where(is_shared, "[another path]", np.array(None)).tolist()
+        for each in np.flatnonzero(is_unexplained):
             result[each] = "[native code]" if graph.is_whole else "[not searched]"
+        edges = edges[is_shared[own_row[edges["held"]]]]
+        first, way = distinct(own_row[edges["held"]], step[edges["holder"]], edges["label"])
+        weight = sum_by(way, self._retained[edges["held"]], len(first))
+        heaviest = edges[first[_heaviest(own_row[edges["held"][first]], weight)]]
+        for holder, held, label in heaviest.tolist():
+            result[own_row[held]] = graph.paths.of(int(step[holder]), label).holder
+        return result
+
+    def _edges_from_outside(self, tree: Tree, row: Array) -> Array:
+        """For each node at the end of a row's path, the first that comes by another."""
+        graph, own_row = self._graph, self._own_row
         edges = graph.edges[own_row[graph.edges["held"]] != NONE]
         place, held_row = tree.preorder(), own_row[edges["held"]]
         distance = place[row[edges["holder"]]] - place[held_row]
         is_inside = (distance >= 0) & (distance < tree.size[held_row])
         usual_step = self._step[graph.nodes["parent"][edges["held"]]]
-        edges = edges[~is_inside & (self._step[edges["holder"]] != usual_step)]
-        edges = edges[distinct(edges["held"])[0]]  # The first to be found has the shortest path.
-        held_row, step = own_row[edges["held"]], self._step[edges["holder"]]
-        is_shared = sum_by(held_row, retained[edges["held"]], len(tree)) > half
-        first, way = distinct(held_row, step, edges["label"])
-        weight = sum_by(way, retained[edges["held"]], len(first))
-        for each in first[_heaviest(held_row[first], weight)]:
-            if is_shared[held_row[each]]:
-                path = graph.paths.of(int(step[each]), edges["label"][each])
-                result[held_row[each]] = path.holder
+        is_by_name = edges["label"] != graph.steps["label"][self._step[edges["held"]]]
+        edges = edges[~is_inside & ((self._step[edges["holder"]] != usual_step) | is_by_name)]
+        result: Array = edges[distinct(edges["held"])[0]]
         return result
 
 

@@ -5,7 +5,7 @@ import numpy as np
 from cutaway.methods.memory.retainers.paths import ARROW
 from cutaway.model.columnar import NONE, Array, distinct, lookup, sum_by
 from cutaway.model.errors import CutawayError
-from cutaway.model.sites import site_lines
+from cutaway.model.sites import site_frames, site_lines
 from cutaway.model.tree import Tree
 from cutaway.query.filters import Filters
 from cutaway.query.matching import Matching
@@ -54,7 +54,8 @@ def retainer_cells(selection: Selection) -> tuple[Tree, Cells]:
     line_bytes = sum_by(line, table.line_bytes.clip(0), len(first))
     best = np.lexsort((-line_bytes, row[first]))
     best = best[np.diff(row[first[best]], prepend=NONE) != 0]
-    model, site = table.take(first[best]), site[first[best]]
+    model = table.take(first[best])
+    site = lookup(selection.recorded.remembered(site_frames), model.stack)
     retained = sum_by(row, table.retained_bytes, len(tree))
     objects = sum_by(row, table.objects, len(tree))
     return tree, line_cells(profile, site) | {
