@@ -220,13 +220,13 @@ def test_children_comparisons_and_endings(shop):
     assert len(set(base.profile.retainers.process)) == 3
     cache = by_path(base)["app.cache → bytes"]
     assert (cache["retained_bytes"], cache["objects"]) == (about(18e6), 2)
-    assert "app.cache → bytes" not in by_path(base, process=("#0",))
+    assert "app.cache → bytes" not in by_path(base, process=("#1",))
     query = "SELECT count(*) FROM retainers WHERE holder = 'app.cache'"
     assert "2" in shop.cutaway("sql", base.path, query).stdout.split()
     assert "--process" in shop.refusal("report", base.path, "--view", "retainers", "--to", "1")
 
     new = shop.record(sys.executable, script, "3000000", options=MEMORY)
-    changes = shop.cutaway("diff", base.path, new.path, "--by", "retainers").stdout
+    changes = shop.cutaway("diff", base.path, new.path, "--by", "retainer").stdout
     assert any("app.kept" in line and "+2.00 MB" in line for line in changes.splitlines()), changes
 
     killed = shop.record(sys.executable, "-c", "import os; os.abort()", options=MEMORY, status=-6)

@@ -4,7 +4,7 @@
 #include "base/address_map.h"
 #include "base/sparse_bits.h"
 
-enum { LONGEST_PATH = 10, LONGEST_NAME = 120, LONGEST_LIST = 1 << 23, PIECE_BYTES = 1 << 20 };
+enum { MOST_STEPS = 10, LONGEST_NAME = 120, LONGEST_LIST = 1 << 23, PIECE_BYTES = 1 << 20 };
 enum { RECENT_BITS = 13, CALLS_BETWEEN_CLOCKS = 4096, ROOM_FOR_SUMMING_UP = 1 << 18 };
 enum { ADDRESS_GRAIN = 16, IS_GROUP = INT32_MIN };
 
@@ -53,7 +53,8 @@ bool graph_begin(void)
     graph.began_at = now();
     graph.most_nodes = MOST_GRAPH_NODES;
     graph.name_count = 1;
-    visited.table_bits = __builtin_ctzl((1ul << USER_ADDRESS_BITS) / ADDRESS_GRAIN / SPARSE_TABLE_COUNT);
+    visited.table_bits =
+        __builtin_ctzl((1ul << USER_ADDRESS_BITS) / ADDRESS_GRAIN / SPARSE_TABLE_COUNT);
     graph.recent = allocate_pages(sizeof *graph.recent);
     return graph.recent && graph_list_add(&graph.nodes, sizeof(struct graph_node)) &&
            graph_list_add(&graph.edges, sizeof(struct graph_edge)) &&
@@ -168,7 +169,7 @@ uint32_t graph_step_from(struct reference from, uint32_t name, enum step_kind ki
     bool adds_nothing = kind != STEP_OBJECT && kind == before && !from.label;
     if (adds_nothing || before == STEP_DEEP || before == STEP_REST)
         return previous;
-    if (*path_length(previous) >= LONGEST_PATH)
+    if (*path_length(previous) >= MOST_STEPS)
         return graph_step((struct graph_step){.previous = previous, .kind = STEP_DEEP});
     return graph_step(
         (struct graph_step){.previous = previous, .label = from.label, .name = name, .kind = kind});
@@ -244,7 +245,8 @@ void graph_refer_again(struct reference from, uintptr_t address)
     if (node->parent == GRAPH_ROOT || held < graph.first_open_node || held == from.holder ||
         (node->parent == from.holder && step_at(node->step)->label == from.label))
         return;
-    uint32_t *recent = &graph.recent->edges[hash_index(join_halves(from.holder, held), RECENT_BITS)];
+    uint32_t *recent =
+        &graph.recent->edges[hash_index(join_halves(from.holder, held), RECENT_BITS)];
     struct graph_edge *edge = (struct graph_edge *)graph.edges.pages.start + *recent;
     if (edge->holder == from.holder && edge->held == held)
         return;

@@ -113,13 +113,13 @@ static void follow_lead(void *argument)
         return graph_refer_again(from, lead.address);
     /* Which of several libraries holds a block is not worth a node for each. */
     enum step_kind kind = graph_kind_of(lead.holder);
-    uint32_t node = kind == STEP_OWNER || kind == STEP_REST
-                        ? lead.holder
-                        : graph_add_shared(lead.address,
-                                           (struct graph_node){
-                                               .stack = buffer.stack,
-                                               .parent = lead.holder,
-                                               .step = graph_step_from(from, 0, STEP_NATIVE)});
+    uint32_t node =
+        kind == STEP_OWNER || kind == STEP_REST
+            ? lead.holder
+            : graph_add_shared(lead.address,
+                               (struct graph_node){.stack = buffer.stack,
+                                                   .parent = lead.holder,
+                                                   .step = graph_step_from(from, 0, STEP_NATIVE)});
     if (node && graph_visit(lead.address)) {
         graph_add_bytes(node, buffer.stack, buffer.bytes);
         scan(lead.address, (size_t)buffer.bytes, LONGEST_GAP, node);

@@ -41,7 +41,8 @@ static void add_module(void *module)
     struct text name_text = python_text(tap_reader(), name);
     if (!name_text.characters.bytes || graph_has_visited(globals))
         return;
-    uint32_t step = graph_step((struct graph_step){.name = graph_name("", name), .kind = STEP_SCOPE});
+    uint32_t step =
+        graph_step((struct graph_step){.name = graph_name("", name), .kind = STEP_SCOPE});
     walk_add_scope(globals, step);
     walk_add_scope((uintptr_t)module, step);
     void *key, *value;
@@ -80,7 +81,8 @@ static uint32_t thread_name(uintptr_t state, uintptr_t outermost_frame)
     if (name)
         return graph_name("thread ", name);
     /* The list has the newest first. */
-    return graph_name(PYTHON_FIELD(uintptr_t, state, thread_next) ? "unnamed thread" : "main thread", 0);
+    return graph_name(
+        PYTHON_FIELD(uintptr_t, state, thread_next) ? "unnamed thread" : "main thread", 0);
 }
 
 static void add_frame(uintptr_t frame, uint32_t thread_step)
@@ -90,16 +92,16 @@ static void add_frame(uintptr_t frame, uint32_t thread_step)
         .previous = thread_step,
         .name = graph_name("", python_word(tap_reader(), code, own_python->at.code_name)),
         .kind = STEP_SCOPE});
-    if (own_python->minor == 10) /* The frame is an object, and would tell of its variables again. */
+    if (own_python->minor ==
+        10) /* The frame is an object, and would tell of its variables again. */
         graph_visit(frame);
     uint32_t node = graph_group(GRAPH_ROOT, step, 0);
     references_visit_locals(frame,
                             (struct reference_search){.visit = walk_reach_held, .argument = &node});
     /* Code that exec runs has globals that belong to no module. */
     walk_add_scope(PYTHON_FIELD(uintptr_t, frame, frame_globals),
-                   graph_step((struct graph_step){.previous = step,
-                                                  .label = graph_name("<globals>", 0),
-                                                  .kind = STEP_SCOPE}));
+                   graph_step((struct graph_step){
+                       .previous = step, .label = graph_name("<globals>", 0), .kind = STEP_SCOPE}));
 }
 
 struct thread_frames {
@@ -120,8 +122,8 @@ static void add_thread(void *argument)
     size_t count = thread->frames.count;
     if (!count)
         return;
-    uint32_t step =
-        graph_step((struct graph_step){.name = thread_name(thread->state, frames[count - 1]), .kind = STEP_SCOPE});
+    uint32_t step = graph_step((struct graph_step){
+        .name = thread_name(thread->state, frames[count - 1]), .kind = STEP_SCOPE});
     while (count--)
         add_frame(frames[count], step);
 }

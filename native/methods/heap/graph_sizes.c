@@ -8,8 +8,8 @@ enum { WORD = sizeof(uintptr_t) };
 static struct allocation find(uintptr_t address, bool may_be_object)
 {
     struct block block;
-    if (!may_be_pointer(address) ||
-        !blocks_peek(address, &block) || (!may_be_object && site_at(block.site)->is_object))
+    if (!may_be_pointer(address) || !blocks_peek(address, &block) ||
+        (!may_be_object && site_at(block.site)->is_object))
         return (struct allocation){0};
     return (struct allocation){.stack = site_at(block.site)->stack, .bytes = (int64_t)block.size};
 }
@@ -65,10 +65,8 @@ static int64_t claim_buffers(uintptr_t object, enum family family, uint32_t node
         return values ? claim_values(values, node)
                       : claim(PYTHON_FIELD(uintptr_t, object, dict_keys), node);
     }
-    case FAMILY_SET:
-        return claim(body[TABLE_OF_SET], node);
-    case FAMILY_DEQUE:
-        return claim_deque(body, node);
+    case FAMILY_SET: return claim(body[TABLE_OF_SET], node);
+    case FAMILY_DEQUE: return claim_deque(body, node);
     case FAMILY_BYTEARRAY: /* From 3.15, its buffer is a bytes object that nothing else has. */
         return claim(body[BYTES_OF_BYTEARRAY] -
                          (own_python->minor >= 15 ? own_python->at.bytes_data : 0),
@@ -76,8 +74,7 @@ static int64_t claim_buffers(uintptr_t object, enum family family, uint32_t node
     case FAMILY_ARRAY:
         return claim((uintptr_t)array->dimensions, node) +
                (array_owns_data(array) ? claim(array->data, node) : 0);
-    default:
-        return 0;
+    default: return 0;
     }
 }
 

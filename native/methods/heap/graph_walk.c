@@ -137,8 +137,9 @@ static void follow(struct waiting holder)
     enum step_kind kind = graph_kind_of(holder.node);
     struct reference_search search = {.visit = walk_reach_held,
                                       .argument = &holder.node,
-                                      .is_namespace = layout.family == FAMILY_DICT &&
-                                                      (kind == STEP_NAMESPACE || kind == STEP_SCOPE)};
+                                      .is_namespace =
+                                          layout.family == FAMILY_DICT &&
+                                          (kind == STEP_NAMESPACE || kind == STEP_SCOPE)};
     if (layout.family == FAMILY_FUNCTION)
         search = (struct reference_search){.visit = reach_from_function, .argument = &holder};
     references_visit(holder.object, &layout, search);

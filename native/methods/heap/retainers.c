@@ -118,8 +118,8 @@ void retainers_await_exit(void)
     if (module) {
         python_succeeded(PY(PyObject_CallMethod)(module, "register", "N",
                                                  PY(PyCFunction_NewEx)(&ENTRY, NULL, NULL)));
-        PY(PyDict_DelItemString)
-        (PYTHON_FIELD(void *, PY(PyInterpreterState_Get)(), interpreter_modules), "atexit");
+        PY(PyDict_DelItemString)(
+            PYTHON_FIELD(void *, PY(PyInterpreterState_Get)(), interpreter_modules), "atexit");
     }
     python_succeeded(module);
     heap_thread.is_inside = was_inside;

@@ -214,7 +214,8 @@ struct items python_attributes(struct python_reader reader, uintptr_t object)
     uintptr_t values = python_attribute_values(reader, object);
     if (!values)
         return python_dict_items(reader, python_attribute_dict(reader, object));
-    uintptr_t keys = python_word(reader, type_of(reader, object), reader.python->at.type_shared_keys);
+    uintptr_t keys =
+        python_word(reader, type_of(reader, object), reader.python->at.type_shared_keys);
     return items_of(reader, keys, values);
 }
 

@@ -26,6 +26,7 @@ _VIEWS = {
     "line": "lines",
     "lock": "resources",
     "type": "types",
+    "retainer": "retainers",
 }
 
 

@@ -111,7 +111,9 @@ def _two_lines(title: str, is_narrow: bool) -> tuple[str, str]:
     return min(splits, key=lambda halves: max(map(len, halves)))
 
 
-def _shrunk(widths: list[int], is_number: Sequence[bool], room: int, widest: int | None) -> list[int]:
+def _shrunk(
+    widths: list[int], is_number: Sequence[bool], room: int, widest: int | None
+) -> list[int]:
     """Caps the widest text columns until the row fits."""
 
     def capped(cap: int) -> list[int]:

@@ -63,7 +63,7 @@ class Paths:
         return "type" if first_word == "class" else first_word
 
     def packages(self) -> tuple[list[str], Array]:
-        """Texts for all that a package or a thread holds, and for each step the place of its own."""
+        """A text for all that each package or thread holds, and which is each step's."""
         previous = self._steps["previous"].astype(np.int32)
         origins, origin = np.unique(nearest(previous, previous == 0), return_inverse=True)
         texts, place = np.unique(list(map(self._package, origins.tolist())), return_inverse=True)

@@ -36,11 +36,11 @@ class Rows:
         self._graph, nodes = graph, graph.nodes
         self._step = nodes["step"].astype(np.int32)
         self._kind = graph.steps["kind"].astype(np.uint8)[self._step]
-        edges = (graph.edges[name].astype(np.int32) for name in ("holder", "held"))
+        holder, held = (graph.edges[name].astype(np.int32) for name in ("holder", "held"))
         self._parent = self._parents()
         # What has a holder that was not found might be reached from anywhere.
         parent = np.where(nodes["unexplained"] > 0, np.int32(0), self._parent)
-        self._dominator, self.is_exact = dominators(parent, *edges)
+        self._dominator, self.is_exact = dominators(parent, holder, held)
         self._retained = subtree_sums(self._dominator, nodes["bytes"])
         self._least = max(nodes["bytes"].sum() * _LEAST_SHARE, _LEAST_BYTES)
         self._row_parent, self._row_step = list[int](), list[int]()
@@ -51,7 +51,10 @@ class Rows:
 
     def _parents(self) -> Array:
         """Variables hang from the root."""
-        parent, is_scope = self._graph.nodes["parent"].astype(np.int32), self._kind == StepKind.SCOPE
+        parent, is_scope = (
+            self._graph.nodes["parent"].astype(np.int32),
+            self._kind == StepKind.SCOPE,
+        )
         is_scope |= (self._kind == StepKind.NAMESPACE) & is_scope[parent]
         return np.where(is_scope[parent], np.int32(0), parent)
 
