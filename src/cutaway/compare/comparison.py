@@ -162,6 +162,7 @@ class Comparison:
                 values = sum_by(run * count + row, every[name], len(parts) * count)
                 is_known = sum_by(row, (every[name] == NONE).astype(int), count) == 0
                 change = self.change(selections, values.reshape(len(parts), count) * is_known)
+                change = change._replace(noise=change.noise.clip(identity.least_noise))
                 ranks = measure in judged(measures)
                 ranked |= {name: change} if ranks else {}
                 for column, numbers in _columns(name, measure.unit, change, is_known, ranks):

@@ -65,6 +65,7 @@ class RowIdentity(NamedTuple):
     """Rows of different runs that agree in these are the same. Code is matched in other ways."""
     measures: tuple[Measure, ...] = ()
     """Those to compare, if the view has its own."""
+    least_noise: int = 0
 
 
 class ViewDeclaration(NamedTuple):

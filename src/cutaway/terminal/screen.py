@@ -115,14 +115,17 @@ def _shrunk(
     widths: list[int], is_number: Sequence[bool], room: int, widest: int | None
 ) -> list[int]:
     """Caps the widest text columns until the row fits."""
+    share = 1 if widest is None else 3
 
     def capped(cap: int) -> list[int]:
         return [
-            width if number else min(width, cap * 3 if column == widest else cap)
+            width
+            if number
+            else min(width, max(cap if column == widest else cap // share, _NARROWEST_TEXT))
             for column, (width, number) in enumerate(zip(widths, is_number, strict=True))
         ]
 
-    caps = range(min(max(widths, default=0), room), _NARROWEST_TEXT, -1)
+    caps = range(min(max(widths, default=0), room) * share, _NARROWEST_TEXT, -1)
     return next((capped(cap) for cap in caps if sum(capped(cap)) <= room), capped(_NARROWEST_TEXT))
 
 

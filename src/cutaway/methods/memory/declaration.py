@@ -119,7 +119,13 @@ _VIEWS = (
         ("depth",),
         refuses=("split", "top_threads"),
         takes_filter=lambda name: name == "process",
-        identity=RowIdentity(("path", "location"), ("type_name",), ("path",), (_RETAINED,)),
+        identity=RowIdentity(
+            ("path", "location"),
+            ("type_name",),
+            key=("path",),
+            measures=(_RETAINED,),
+            least_noise=100_000,
+        ),
     ),
     ViewDeclaration(
         "footprint",
