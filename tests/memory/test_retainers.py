@@ -207,13 +207,12 @@ def test_children_comparisons_and_endings(shop):
     script = shop.script(
         """
         import os, sys
+        kept = b"x" * int(sys.argv[1])
         for size in (100, 9_000_000, 9_000_000):
             if not os.fork():
                 cache = b"x" * size
                 os._exit(0)
             os.wait()
-        kept = b"x" * int(sys.argv[1])
-        if len(sys.argv) > 2: os.kill(os.getpid(), 9)
         """
     )
     base = shop.record(sys.executable, script, "1000000", options=MEMORY, output="base.cutaway")

@@ -8,8 +8,8 @@ import numpy as np
 from cutaway.methods.memory.curves import bars
 from cutaway.methods.memory.kept import kept_findings, place_of, top_rows
 from cutaway.methods.memory.resident_findings import residence_findings
-from cutaway.methods.memory.sums import GROWTH, line_sums, type_sums, unexplained_growth
 from cutaway.methods.memory.retainers.findings import keepers
+from cutaway.methods.memory.sums import GROWTH, line_sums, type_sums, unexplained_growth
 from cutaway.methods.memory.views import footprint_cells
 from cutaway.model.columnar import NONE, Array
 from cutaway.model.profile import ARENA_PREFIX, Marker

@@ -12,7 +12,7 @@ from cutaway.model.columnar import NONE, Array
 from cutaway.model.profile import ProfileData, Retainers
 from cutaway.model.sites import site_lines
 from cutaway.model.text import counted
-from cutaway.spool.facts import GraphPiece, HeapGraph
+from cutaway.spool.facts import GraphPiece, HeapGraph, Process
 from cutaway.spool.graph import (
     MOST_GRAPH_SECONDS,
     Edge,
@@ -90,12 +90,15 @@ class HeapGraphs:
         weight = nodes["bytes"]
         if sample_bytes := self._intake.session.run.sample_bytes:
             weight = np.maximum(weight, np.maximum(nodes["count"], 1).astype(int) * sample_bytes)
+        # What a forked child inherits is its parent's.
+        is_forked = self._intake.facts.by(Process, "id")[fact.process].forked_from
         return Graph(
             nodes=nodes,
             edges=edges,
             steps=steps,
             paths=Paths(steps, names, fact.main_file),
             is_whole=fact.outcome == GraphOutcome.WHOLE,
+            bytes=weight * (stack != NONE) if is_forked else nodes["bytes"],
             stack=stack,
             weight=weight,
         )

@@ -12,7 +12,8 @@ from cutaway.model.tree import Tree
 from cutaway.spool.graph import StepKind
 
 _LEAST_SHARE, _LEAST_BYTES = 0.001, 20_000
-_MOST_LEVELS = 8
+_MOST_LEVELS, _FARTHEST_WAY_IN = 8, 20
+_ANOTHER_PATH = "[another path]"
 _SHOWN = [StepKind.OBJECT, StepKind.DEEP, StepKind.OWNER, StepKind.REST]
 
 
@@ -25,6 +26,8 @@ class Graph:
     steps: Array
     paths: Paths
     is_whole: bool
+    bytes: Array
+    """For each node: those that count for this process."""
     stack: Array
     """For each node: a row of the profile's stacks, or NONE."""
     weight: Array
@@ -41,8 +44,8 @@ class Rows:
         # What has a holder that was not found might be reached from anywhere.
         parent = np.where(nodes["unexplained"] > 0, np.int32(0), self._parent)
         self._dominator, self.is_exact = dominators(parent, holder, held)
-        self._retained = subtree_sums(self._dominator, nodes["bytes"])
-        self._least = max(nodes["bytes"].sum() * _LEAST_SHARE, _LEAST_BYTES)
+        self._retained = subtree_sums(self._dominator, graph.bytes)
+        self._least = max(graph.bytes.sum() * _LEAST_SHARE, _LEAST_BYTES)
         self._row_parent, self._row_step = list[int](), list[int]()
         self._own_row = np.full(len(nodes), NONE, np.int32)
         """For the nodes at the end of a row's path."""
@@ -94,7 +97,7 @@ class Rows:
         objects = sum_by(self._own_row[ends], graph.nodes["count"][ends].astype(int), len(tree))
         types = [*map(paths.type_name, self._row_step), *blanks]
         stack, line_bytes = _heaviest_lines(tree, row, graph, line_of_stack)
-        retained = tree.subtree_sums(sum_by(row, graph.nodes["bytes"], len(tree)))
+        retained = tree.subtree_sums(sum_by(row, graph.bytes, len(tree)))
         is_rest = graph.steps["kind"] == StepKind.REST
         return Retainers.of(
             parent=tree.parent,
@@ -113,7 +116,7 @@ class Rows:
         packages, package_of_step = self._graph.paths.packages()
         rest = np.flatnonzero(self._row == NONE)
         package = package_of_step[self._step[rest]]
-        sizes = sum_by(package, self._graph.nodes["bytes"][rest], len(packages))
+        sizes = sum_by(package, self._graph.bytes[rest], len(packages))
         texts = np.where(sizes >= self._least, packages, SMALLER_HOLDERS)
         lumps, lump = np.unique(texts, return_inverse=True)
         row = self._row.copy()
@@ -135,16 +138,33 @@ class Rows:
         is_shared = is_mostly(edges["held"]) | is_mostly(
             ends[(self._dominator[ends] == 0) & (self._parent[ends] != 0)]
         )
-        result: list[str | None] = np.where(is_shared, "[another path]", np.array(None)).tolist()
+        result: list[str | None] = np.where(is_shared, _ANOTHER_PATH, np.array(None)).tolist()
         for each in np.flatnonzero(is_unexplained):
             result[each] = "[native code]" if graph.is_whole else "[not searched]"
         edges = edges[is_shared[own_row[edges["held"]]]]
         first, way = distinct(own_row[edges["held"]], step[edges["holder"]], edges["label"])
         weight = sum_by(way, self._retained[edges["held"]], len(first))
         heaviest = edges[first[_heaviest(own_row[edges["held"][first]], weight)]]
+        first_edge = np.full(len(step), NONE, np.int32)
+        first_edge[graph.edges["held"][::-1]] = np.arange(len(graph.edges))[::-1]
         for holder, held, label in heaviest.tolist():
-            result[own_row[held]] = graph.paths.of(int(step[holder]), label).holder
+            result[own_row[held]] = self._way_in(holder, label, held, first_edge)
         return result
+
+    def _way_in(self, holder: int, label: int, held: int, first_edge: Array) -> str:
+        """The holder may be named by way of what it holds, as a task's future is. Then whatever
+        else holds the holder says more."""
+        graph = self._graph
+        own = graph.paths.of(int(self._step[held])).text
+        for _ in range(_FARTHEST_WAY_IN):
+            path = graph.paths.of(int(self._step[holder]), label)
+            if not path.text.startswith(own):
+                return path.holder
+            if first_edge[holder] == NONE:
+                holder, label = graph.nodes["parent"][holder], 0
+            else:
+                holder, _, label = graph.edges[first_edge[holder]].item()
+        return _ANOTHER_PATH
 
     def _edges_from_outside(self, tree: Tree, row: Array) -> Array:
         """For each node at the end of a row's path, the first that comes by another."""
