@@ -6,7 +6,7 @@ from cutaway.ingest.intake import Intake
 from cutaway.ingest.journal import LoggedArray
 from cutaway.methods.memory.peaks import Peaks
 from cutaway.model.columnar import NONE, Array, distinct, lookup, rows_by, sum_by
-from cutaway.model.profile import Allocations, Footprints, Processes
+from cutaway.model.profile import Allocations, Footprints, Processes, Residences
 
 _FEWEST_MOMENTS = 20
 _STEPS_IN_A_SLICE, _SHORTEST_STEP = 500, 100_000
@@ -43,7 +43,9 @@ class FootprintHistory:
         ends = (times[first] // step + 1) * step
         self._changes.extend(_amounts(process[first], ends, sum_by(group, halves, len(first))))
 
-    def table(self, processes: Processes, readings: Array, peaks: Peaks) -> Footprints:
+    def table(
+        self, processes: Processes, readings: Array, peaks: Peaks, residences: Residences
+    ) -> Footprints:
         changes, sizes = (
             np.sort(each.values, order="timestamp") for each in (self._changes, self._table_sizes)
         )
@@ -65,6 +67,13 @@ class FootprintHistory:
             )
             table_bytes = _level_at(times, own_sizes["timestamp"], own_sizes["bytes"])
             resident = np.maximum(own["resident_bytes"] - _agents(times, own, table_bytes), 0)
+            if len(processes) == 1:  # The agent's own readings do not divide shared pages.
+                times = np.append(times, np.clip(residences.timestamp, begin, end))
+                order = np.argsort(times, kind="stable")
+                times, resident = (
+                    times[order],
+                    np.append(resident, residences.resident_bytes)[order],
+                )
 
             peak = np.clip(peak_time, begin, end)
             moments = np.unique(

@@ -105,7 +105,9 @@ class Ingest(MethodIngest):
             profile,
             run=replace(profile.run, warnings=profile.run.warnings + self._unseen(readings)),
             types=self._types.table(),
-            footprints=self._history.table(ending.processes, readings, self._peaks),
+            footprints=self._history.table(
+                ending.processes, readings, self._peaks, self._residences
+            ),
             residences=self._residences,
         )
 
