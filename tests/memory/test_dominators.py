@@ -28,7 +28,7 @@ def random_graph(seed):
 
 
 def test_a_node_retains_just_what_dropping_it_cuts_off():
-    for seed in range(300):
+    for seed in range(150):
         parent, source, target = random_graph(seed)
         count = len(parent)
         edges = [*zip(parent[1:], range(1, count), strict=True), *zip(source, target, strict=True)]

@@ -8,7 +8,8 @@ MEMORY = "--method memory"
 
 # Each maker runs twice. The first time, tracemalloc tells what dropping its result frees.
 GRAPHS = """
-    import collections, ctypes, functools, gc, json, sys, threading, time, tracemalloc
+    import collections, ctypes, functools, gc, sys, threading, time
+    import _tracemalloc as tracemalloc
     class Registry: pass
     class Session:
         def __init__(self, size): self.blob = make_blob(size)
@@ -16,13 +17,13 @@ GRAPHS = """
     class Link: __slots__ = ("after", "before", "load")
     def make_blob(size): return b"x" * size
     def sessions(): return {f"secret-key-{i}": Session(300_000) for i in range(100)}
-    def records(): return [{"id": i + 1000, f"k{i}": [i / 2], "tags": {str(i)}} for i in range(3000)]
+    def records(): return [{"id": i + 1000, f"k{i}": [i / 2], "tags": {str(i)}} for i in range(1000)]
     def cached():
-        function = functools.lru_cache(5000)(lambda n: n * 2.0)
-        for i in range(1000, 7000): function(i)
+        function = functools.lru_cache(1500)(lambda n: n * 2.0)
+        for i in range(1000, 3000): function(i)
         return function
     def closure():
-        rows = [i / 2 for i in range(20000)]
+        rows = [i / 2 for i in range(6000)]
         def inner(): return rows
         return inner
     def produce():
@@ -33,22 +34,22 @@ GRAPHS = """
         next(result)
         return result
     def fail():
-        big = ["secret-value" * 10 + str(i) for i in range(4000)]
+        big = ["secret-value" * 10 + str(i) for i in range(1500)]
         raise ValueError
     def error():
         try: fail()
         except ValueError as caught: return caught.with_traceback(caught.__traceback__.tb_next)
     def ring():
-        links = [Link() for _ in range(5000)]
+        links = [Link() for _ in range(2000)]
         for i, link in enumerate(links):
-            link.after, link.before, link.load = links[(i + 1) % 5000], links[i - 1], i / 2
+            link.after, link.before, link.load = links[(i + 1) % 2000], links[i - 1], i / 2
         return links[0]
     def diamond():
-        shared = [Session(100) for _ in range(3000)]
+        shared = [Session(100) for _ in range(1000)]
         return shared, collections.deque(shared), collections.OrderedDict(enumerate(shared))
     def from_data():
         result = Registry()
-        vars(result).update(json.loads('{"secret_field": "%s"}' % ("v" * 500_000)))
+        vars(result).update({"secret_field".upper().lower(): make_blob(500_000)})
         return result
     MAKERS = (records, cached, closure, generator, error, ring, diamond, from_data, sessions)
     def freed_by(make):
@@ -62,6 +63,7 @@ GRAPHS = """
         tracemalloc.stop()
         return freed
     if sys.argv[1:]:
+        import json
         sys.exit(print(json.dumps({make.__name__: freed_by(make) for make in MAKERS})))
     def keep_all():
         for make in MAKERS: setattr(Registry, make.__name__, make())
@@ -161,7 +163,7 @@ def test_objects_that_were_not_recorded_are_sized_from_their_types(shop):
     assert rows["main thread → main.<locals>.late → bytes"]["function_name"] == "app.make_blob"
 
     script = shop.write("app.py", GRAPHS, "keep_all()")
-    rows = by_path(shop.record(sys.executable, script, options=f"{MEMORY} --sample-bytes 50000"))
+    rows = by_path(shop.record(sys.executable, script, options=f"{MEMORY} --sample-bytes 20000"))
     assert kept_by_registry(rows) == about(expected)
     assert rows["app.Registry.records → list"]["function_name"].startswith("app.records")
 
