@@ -267,3 +267,16 @@ def test_a_line_with_a_lambda_and_a_generator_is_one_line(shop):
     assert row["live_bytes_at_end"] == approx(9e6, rel=0.01)
     assert row["function_name"] == "app.<module>"
     assert [each.text.split()[1] for each in findings(recording, "holds")].count("app.py:2") == 1
+
+
+def test_small_blocks_that_a_destructor_frees_were_live_at_the_end(shop):
+    source = """
+        static void *blocks[5000];
+        void fill(void) { for (int i = 0; i < 5000; i++) blocks[i] = malloc(1000); }
+        static void release(void) { for (int i = 0; i < 5000; i++) free(blocks[i]); }
+        __attribute__((constructor)) static void prepare(void) { atexit(release); }
+    """
+    shop.compile(source, "-shared", "-fPIC", name="table.c", output="table.so")
+    script = shop.script("import ctypes; ctypes.CDLL('./table.so').fill()")
+    recording = shop.record(sys.executable, script, options=MEMORY)
+    assert recording.function("fill")["live_bytes_at_end"] == 5_000_000

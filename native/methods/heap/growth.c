@@ -252,3 +252,19 @@ void growth_note_sample(uint64_t stack, uint32_t context)
         growth_thread.is_watching = true;
     }
 }
+
+bool growth_hold(void)
+{
+    enum { MOST_NAPS = 1000 };
+    for (int nap = 0; whole && nap < MOST_NAPS; nap++) {
+        if (!atomic_exchange(&whole->lock, true))
+            return true;
+        SYSCALL(SYS_nanosleep, (&(struct timespec){0, 100000}));
+    }
+    return false;
+}
+
+void growth_release(void)
+{
+    lock_release(&whole->lock);
+}

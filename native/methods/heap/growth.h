@@ -24,6 +24,10 @@ void growth_settle(const struct frame_link *frame);
 
 void growth_end_process(const struct frame_link *frame);
 
+/* Around work for which the agent takes much memory. Returns whether a release must follow. */
+bool growth_hold(void);
+void growth_release(void);
+
 /* All that follows is for a thread that holds no lock of the heap's. */
 
 void growth_after_gap(const struct frame_link *frame, uint64_t time);

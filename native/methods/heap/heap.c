@@ -3,6 +3,7 @@
 #include "agent/capture/python.h"
 #include "agent/methods.h"
 #include "agent/pause.h"
+#include "base/text.h"
 #include "methods/heap/census.h"
 #include "methods/heap/clock.h"
 #include "methods/heap/growth.h"
@@ -10,6 +11,8 @@
 #include "methods/heap/owners.h"
 #include "methods/heap/tables.h"
 #include "methods/heap/touched.h"
+
+#include <fcntl.h>
 
 THREAD_LOCAL struct heap_thread heap_thread;
 _Atomic uint16_t heap_filter[1 << FILTER_BITS];
@@ -33,12 +36,20 @@ static THREAD_LOCAL struct {
 
 enum { SMALLEST_SOUGHT_IN_C = 1024 };
 
-static bool is_ready;
+static bool is_ready, is_python_itself;
 static uint32_t first_thread;
 static _Atomic bool has_ended, has_growth_ended;
 
+static bool is_program_named_python(void)
+{
+    char path[PATH_MAX] = "";
+    SYSCALL(SYS_readlinkat, AT_FDCWD, "/proc/self/exe", path, sizeof path - 1);
+    return strrchr(path, '/') && starts_with(strrchr(path, '/'), "/python");
+}
+
 void heap_begin_process(void)
 {
+    is_python_itself = is_program_named_python();
     ledgers_begin_process();
     tables_begin_process();
     is_ready = blocks_create() && accounts_create() && mappings_create();
@@ -188,7 +199,7 @@ HOT bool is_shutting_down(void)
 {
     const struct interpreter *python = own_python;
     return __builtin_expect(python && python_finalizer(python), 0) &&
-           *(uintptr_t *)(python->runtime + python->at.runtime_interpreters);
+           (is_python_itself || *(uintptr_t *)(python->runtime + python->at.runtime_interpreters));
 }
 
 /* At the first event of the interpreter's shutdown, or else at the process's end. */

@@ -8,6 +8,7 @@
 #include "methods/heap/graph_native.h"
 #include "methods/heap/graph_roots.h"
 #include "methods/heap/graph_walk.h"
+#include "methods/heap/growth.h"
 #include "methods/heap/heap.h"
 
 #include <errno.h>
@@ -72,10 +73,13 @@ void retainers_capture(void)
         return;
     int saved_errno = errno;
     heap_thread.is_inside = true;
+    bool is_held = growth_hold();
     if (own_python->is_free_threaded) /* It is the only public way to stop the other threads. */
         WITH_ERROR_SET_ASIDE(PY(PyUnstable_GC_VisitObjects)(capture_and_stop, NULL));
     else
         WITH_ERROR_SET_ASIDE(capture());
+    if (is_held)
+        growth_release();
     heap_thread.is_inside = false;
     errno = saved_errno;
 }
