@@ -35,7 +35,7 @@ function(add_agent)
   set_target_properties(${name} PROPERTIES PREFIX "")
   # Lazy binding would run the loader inside a signal handler.
   target_link_options(${name} PRIVATE -Wl,-z,now -Wl,-z,nodelete -Wl,-Bsymbolic -Wl,--build-id
-                      -Wl,--version-script=${arch}/versions.map)
+                      -Wl,--version-script=${arch}/versions.map -Wl,-soname,${name}.so)
   target_link_libraries(${name} PRIVATE walkers core ${ARGN} dl pthread)
   install(TARGETS ${name} LIBRARY DESTINATION cutaway)
 endfunction()
@@ -53,3 +53,10 @@ add_library(cutaway_outside MODULE ${outside})
 set_target_properties(cutaway_outside PROPERTIES PREFIX "")
 target_link_libraries(cutaway_outside PRIVATE walkers dl pthread)
 install(TARGETS cutaway_outside LIBRARY DESTINATION cutaway)
+
+# It is never loaded. The recorder copies its code, which must fit at the end of another's page.
+add_library(cutaway_loader MODULE native/loader/loader.c)
+set_target_properties(cutaway_loader PROPERTIES PREFIX "")
+target_compile_options(cutaway_loader PRIVATE -Os -fno-stack-protector -fno-builtin
+                       -fno-jump-tables -fcf-protection=none)
+install(TARGETS cutaway_loader LIBRARY DESTINATION cutaway)

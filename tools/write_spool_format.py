@@ -8,7 +8,7 @@ from enum import Enum
 from pathlib import Path
 from types import ModuleType
 
-from cutaway.spool import facts, graph, header, records
+from cutaway.spool import attaching, facts, graph, header, records
 
 FOLDER = Path(__file__).parent.parent / "native" / "spool"
 PREAMBLE = """\
@@ -19,6 +19,7 @@ PREAMBLE = """\
 ENUM_PREFIXES: dict[type[Enum], str] = {
     header.MethodFlag: "METHOD",
     header.Verdict: "VERDICT",
+    attaching.Answer: "ANSWER",
     records.FrameKind: "FRAME",
     records.FrameMarker: "MARKER",
     records.SampleFlag: "SAMPLE",
@@ -48,6 +49,8 @@ STRUCT_NAMES: dict[records.Layout, str] = {
     header.Presence: "presence",
     header.Handover: "handover",
     header.ExtentHeader: "extent_header",
+    attaching.LoadingOrder: "loading_order",
+    attaching.Terms: "terms",
     facts.FactRecord: "fact_record",
     graph.Node: "graph_node",
     graph.Edge: "graph_edge",
@@ -136,7 +139,9 @@ static inline bool write_{name}(struct spool_writer *writer, struct {name} fact)
 
 def format_header() -> Iterator[str]:
     yield "#include <stdatomic.h>\n#include <stdint.h>"
-    yield "\n".join([*constants(header), *constants(records), *constants(graph)])
+    yield "\n".join(
+        [*constants(header), *constants(records), *constants(graph), *constants(attaching)]
+    )
     for declared, prefix in ENUM_PREFIXES.items():
         members = {f"{prefix}_{name}": each.value for name, each in declared.__members__.items()}
         yield enum(snake_case(declared), members)

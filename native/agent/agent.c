@@ -68,7 +68,10 @@ void agent_start_forked(void)
     if (!process || process->id)
         return;
     methods_forget_thread();
-    if (process_is_confined || spool_is_closed())
+    /* A recorder that has attached comes to each child itself. */
+    if (process_terms)
+        threads_forget_others();
+    if (process_is_confined || process_terms || spool_is_closed())
         return;
     int saved_errno = errno;
     threads_forget_others();
@@ -91,10 +94,8 @@ void agent_end(void)
     process_end();
 }
 
-bool agent_prepare(const char *spool_path)
+bool agent_prepare(void)
 {
-    if (!spool_map(door_open_spool(spool_path)))
-        return false;
     if (sanitizer_is_present())
         rebind_own_calls();
     limits_obey();
@@ -112,7 +113,7 @@ bool agent_prepare(const char *spool_path)
 static void join_recording(void)
 {
     const struct invitation *invitation = environment_take_invitation();
-    if (!invitation || !agent_prepare(invitation->spool_path))
+    if (!invitation || !spool_map(door_open_spool(invitation->spool_path)) || !agent_prepare())
         return;
     agent_begin_process(invitation->exec_id, (char **)__libc_stack_end + 1);
     python_find();

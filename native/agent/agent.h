@@ -13,7 +13,7 @@ void agent_end(void);
 void agent_start_forked(void);
 
 /* What is done once in a process's life. */
-bool agent_prepare(const char *spool_path);
+bool agent_prepare(void);
 
 /* Gives the process a place in the recording. The arguments are as for process_begin. */
 void agent_begin_process(uint32_t exec_id, char *const *arguments);

@@ -66,8 +66,8 @@ void limits_obey(void)
     size_t part = lowest == RLIM_INFINITY ? SIZE_MAX
                   : lowest < TIGHT_LIMIT  ? 0
                                           : lowest / AGENTS_PART;
-    /* The API loads the agent on request, whatever the limit. */
-    pages_allow_at_most(process_may_record_again ? SIZE_MAX : part > least ? part : least);
+    /* The API and an attach load the agent on request, whatever the limit. */
+    pages_allow_at_most(process_joined_late() ? SIZE_MAX : part > least ? part : least);
 }
 
 void limits_take_back_extra(void)

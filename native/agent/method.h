@@ -87,6 +87,9 @@ struct method {
     void (*end_thread)(void);
     /* Its notes are about to go. This may be on any thread. */
     void (*end_task)(struct task *task);
+    /* Between two attaches, with the GIL: lets go of memory, and of all that has the spool's ids.
+     * Other threads go on, and one may have been held up in a hook. */
+    void (*forget_recording)(void);
     /* In a forked child, where timers and events were not inherited. */
     void (*forget_thread)(void);
 };

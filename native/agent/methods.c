@@ -64,7 +64,7 @@ static void begin_python(void)
 
 static void await_python(void)
 {
-    if (methods_want.python_start && !process_may_record_again)
+    if (methods_want.python_start && !process_joined_late())
         python_when_ready(begin_python);
 }
 
@@ -206,6 +206,11 @@ void methods_end_thread(void)
 void methods_forget_thread(void)
 {
     TELL_ALL(forget_thread);
+}
+
+void methods_forget_recording(void)
+{
+    TELL_ALL(forget_recording);
 }
 
 bool methods_take_signal(const siginfo_t *info, const ucontext_t *context)

@@ -37,5 +37,6 @@ void methods_end_masking_handler(void);
 void methods_begin_thread(void);
 void methods_end_thread(void);
 void methods_forget_thread(void);
+void methods_forget_recording(void);
 /* Returns false if the signal is the program's. */
 bool methods_take_signal(const siginfo_t *info, const ucontext_t *context);

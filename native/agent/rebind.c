@@ -30,6 +30,11 @@ static void overwrite(const struct dl_phdr_info *object, uintptr_t *word, uintpt
 {
     uintptr_t page = page_floor((uintptr_t)word);
     int access = access_at(object, (uintptr_t)word);
+    /* Another thread may be loading the object, and not be done with writing to that page. */
+    if (own_memory_is_writable(word)) {
+        __atomic_store_n(word, value, __ATOMIC_RELEASE);
+        return;
+    }
     if (SYSCALL(SYS_mprotect, page, page_bytes(), access | PROT_WRITE) != 0)
         return;
     __atomic_store_n(word, value, __ATOMIC_RELEASE);
@@ -67,6 +72,14 @@ static uintptr_t chosen_hook(const char *name, uintptr_t bound)
     return 0;
 }
 
+static uintptr_t real_function(const char *name, uintptr_t bound)
+{
+    for (size_t i = 0; i < rebound_count; i++)
+        if (bound == rebound[i].hook && strcmp(name, rebound[i].name) == 0)
+            return rebound[i].real;
+    return 0;
+}
+
 static uintptr_t in_c_library(const char *name, uintptr_t bound)
 {
     (void)bound;
@@ -75,7 +88,13 @@ static uintptr_t in_c_library(const char *name, uintptr_t bound)
     return library ? (uintptr_t)dlsym(library, name) : 0;
 }
 
-enum rebinding { SYMBOLS_TO_HOOKS, CALLS_TO_HOOKS, OWN_CALLS_TO_C_LIBRARY };
+enum rebinding {
+    SYMBOLS_TO_HOOKS,
+    CALLS_TO_HOOKS,
+    SYMBOLS_TO_REAL,
+    CALLS_TO_REAL,
+    OWN_CALLS_TO_C_LIBRARY
+};
 
 static int rebind_object(struct dl_phdr_info *object, size_t size, void *asked)
 {
@@ -89,16 +108,23 @@ static int rebind_object(struct dl_phdr_info *object, size_t size, void *asked)
                              object->dlpi_phnum, &image) ||
         !image.dynamic)
         return 0;
-    for (size_t i = 0; rebinding == SYMBOLS_TO_HOOKS && i < rebound_count; i++) {
+    bool is_to_hooks = rebinding == SYMBOLS_TO_HOOKS || rebinding == CALLS_TO_HOOKS;
+    bool is_of_symbols = rebinding == SYMBOLS_TO_HOOKS || rebinding == SYMBOLS_TO_REAL;
+    /* The agent's own symbols are the hooks, and stay so. */
+    bool is_agent = image.dynamic == (uintptr_t)_DYNAMIC;
+    for (size_t i = 0; is_of_symbols && !is_agent && i < rebound_count; i++) {
         Elf64_Sym *symbol = (void *)image_symbol_entry(memory, &image, rebound[i].name);
-        if (symbol && image.bias + symbol->st_value == rebound[i].real)
-            overwrite(object, &symbol->st_value, rebound[i].hook - image.bias);
+        uintptr_t from = is_to_hooks ? rebound[i].real : rebound[i].hook;
+        uintptr_t to = is_to_hooks ? rebound[i].hook : rebound[i].real;
+        if (symbol && image.bias + symbol->st_value == from)
+            overwrite(object, &symbol->st_value, to - image.bias);
     }
-    if (rebinding == CALLS_TO_HOOKS) {
-        rebind_table(object, memory, &image, DT_JMPREL, DT_PLTRELSZ, chosen_hook);
-        rebind_table(object, memory, &image, DT_RELA, DT_RELASZ, chosen_hook);
+    if (rebinding == CALLS_TO_HOOKS || (rebinding == CALLS_TO_REAL && !is_agent)) {
+        replacer *replace = is_to_hooks ? chosen_hook : real_function;
+        rebind_table(object, memory, &image, DT_JMPREL, DT_PLTRELSZ, replace);
+        rebind_table(object, memory, &image, DT_RELA, DT_RELASZ, replace);
     }
-    if (rebinding == OWN_CALLS_TO_C_LIBRARY && image.dynamic == (uintptr_t)_DYNAMIC)
+    if (rebinding == OWN_CALLS_TO_C_LIBRARY && is_agent)
         rebind_table(object, memory, &image, DT_JMPREL, DT_PLTRELSZ, in_c_library);
     return 0;
 }
@@ -111,6 +137,9 @@ void rebind_own_calls(void)
 
 bool rebind_choose(const struct link_map *provider, const char *name, uintptr_t hook)
 {
+    for (size_t i = 0; i < rebound_count; i++)
+        if (strcmp(rebound[i].name, name) == 0)
+            return false;
     const struct link_map *link = provider;
     const Elf64_Sym *real = find_definition(&link, name);
     if (!real || link != provider || link->l_addr + real->st_value == hook ||
@@ -137,4 +166,10 @@ void cutaway_bind_hooks(void)
 {
     dl_iterate_phdr(rebind_object, &(enum rebinding){SYMBOLS_TO_HOOKS});
     dl_iterate_phdr(rebind_object, &(enum rebinding){CALLS_TO_HOOKS});
+}
+
+void rebind_undo(void)
+{
+    dl_iterate_phdr(rebind_object, &(enum rebinding){SYMBOLS_TO_REAL});
+    dl_iterate_phdr(rebind_object, &(enum rebinding){CALLS_TO_REAL});
 }

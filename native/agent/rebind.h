@@ -13,3 +13,5 @@ EXPORT void cutaway_bind_hooks(void);
 
 /* Takes the agent's own calls past a sanitizer, which would check its memcpy as the program's. */
 void rebind_own_calls(void);
+/* Takes the hooks off again. They stay chosen. */
+void rebind_undo(void);

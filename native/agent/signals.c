@@ -152,6 +152,9 @@ static void note_ignored(int number, bool is_ignored)
 void signals_install(void)
 {
     struct sigaction action;
+    if (is_installed)
+        return;
+    ignored_signals = 0;
     for (int number = 1; number <= LAST_SIGNAL; number++)
         if (number != AGENT_SIGNAL && REAL(__sigaction)(number, NULL, &action) == 0 &&
             ignores(number, action.sa_handler))
@@ -159,6 +162,16 @@ void signals_install(void)
     REAL(__sigaction)(AGENT_SIGNAL, NULL, &program_action);
     install_handler();
     is_installed = true;
+}
+
+void signals_remove(void)
+{
+    if (!is_installed)
+        return;
+    is_installed = false;
+    /* Ignoring it for a moment discards those of the agent's that are pending. */
+    REAL(__sigaction)(AGENT_SIGNAL, &(struct sigaction){.sa_handler = SIG_IGN}, NULL);
+    REAL(__sigaction)(AGENT_SIGNAL, &program_action, NULL);
 }
 
 bool signals_begin_thread(void)

@@ -5,6 +5,8 @@
 #include <stdbool.h>
 
 void signals_install(void);
+/* Gives the signal back to the program, until it is installed again. */
+void signals_remove(void);
 
 /* Returns whether the thread can receive the agent's signals. */
 bool signals_begin_thread(void);

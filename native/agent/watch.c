@@ -10,7 +10,7 @@ enum { MOST_STACK_BYTES = 1 << 20 };
 
 static frame_evaluator *next_evaluator, *installed;
 static int openings, quiet_calls, deep_calls;
-static bool is_open_for_good;
+static bool is_open_for_good, is_shut;
 static size_t main_stack_reach;
 
 static frame_evaluator evaluate;
@@ -26,7 +26,7 @@ static void update(void)
     frame_evaluator *found = PY(_PyInterpreterState_GetEvalFrameFunc)(interpreter);
     if (found != installed && found != PY(_PyEval_EvalFrameDefault) && !next_evaluator)
         return; /* A debugger or a compiler of the program's has it. */
-    bool is_open = !deep_calls && (openings > 0 || (is_open_for_good && !quiet_calls));
+    bool is_open = !is_shut && !deep_calls && (openings > 0 || (is_open_for_good && !quiet_calls));
     installed = is_open ? evaluate : plain_evaluator();
     PY(_PyInterpreterState_SetEvalFrameFunc)(interpreter, installed);
 }
@@ -95,6 +95,7 @@ static void begin_watching(void)
         watch_begin_monitoring();
         return;
     }
+    is_shut = false;
     if (!main_stack_reach) {
         struct rlimit limit = {0};
         SYSCALL(SYS_getrlimit, RLIMIT_STACK, &limit);
@@ -105,7 +106,7 @@ static void begin_watching(void)
 
 void watch_open(void)
 {
-    if (own_python->minor >= 12 || openings++ == 0)
+    if (own_python->minor >= 12 || openings++ == 0 || is_shut)
         begin_watching();
 }
 
@@ -138,4 +139,14 @@ void watch_set_evaluator(frame_evaluator *evaluator)
     }
     next_evaluator = evaluator;
     update();
+}
+
+void watch_shut(void)
+{
+    is_open_for_good = false;
+    is_shut = true;
+    if (own_python->minor >= 12)
+        watch_end_monitoring();
+    else
+        update();
 }

@@ -16,3 +16,6 @@ void watch_look_again(void);
 
 /* There is one evaluator's hook, so a method that needs it sets its own here. NULL takes it off. */
 void watch_set_evaluator(frame_evaluator *evaluator);
+
+/* Closes it, whoever has it open, until it is next opened. */
+void watch_shut(void);

@@ -2,6 +2,7 @@
 
 #include "agent/capture/taps.h"
 #include "agent/methods.h"
+#include "base/forgettable.h"
 
 /* The two that no kind of tool has a claim on, and then the optimiser's. */
 static const int TOOL_IDS[] = {3, 4, 5};
@@ -13,6 +14,7 @@ static void *monitoring, *disable;
 static long return_event;
 static _Atomic int own_tool = NO_TOOL;
 static _Atomic uint32_t subscriptions;
+static _Atomic bool has_begun;
 
 static bool is_over(void)
 {
@@ -35,6 +37,7 @@ static void disown_offset(void *const *arguments)
 static void ask_for_returns(const struct function_start *start)
 {
     static struct cache asked;
+    FORGETTABLE(asked);
     uint64_t key =
         join_halves(subscriptions, python_code(start->code_address, start->frame).serial);
     bool is_asked = true;
@@ -51,6 +54,7 @@ static void ask_for_returns(const struct function_start *start)
 static void *on_start(void *self, void *const *arguments, size_t count, void *names)
 {
     static uint8_t disappointments[1 << PATIENCE_BITS];
+    FORGETTABLE(disappointments);
     (void)self, (void)count, (void)names;
     disown_offset(arguments);
     uintptr_t code = (uintptr_t)arguments[0], frame = tap_frame();
@@ -105,6 +109,17 @@ static void subscribe(int taken)
     }
 }
 
+static void unsubscribe(void)
+{
+    int tool = atomic_exchange(&own_tool, NO_TOOL);
+    if (tool == NO_TOOL)
+        return;
+    python_succeeded(PY(PyObject_CallMethod)(monitoring, "set_events", "ii", tool, 0));
+    python_succeeded(PY(PyObject_CallMethod)(monitoring, "register_callback", "ilO", tool,
+                                             return_event, PY(_Py_NoneStruct)));
+    python_succeeded(PY(PyObject_CallMethod)(monitoring, "free_tool_id", "i", tool));
+}
+
 /* The program gets whichever id it asks for. */
 TAP(use_tool_id)
 {
@@ -112,11 +127,7 @@ TAP(use_tool_id)
     int tool = own_tool;
     if (tool == NO_TOOL || python_small_number(tap_reader(), wanted) != (uint32_t)tool)
         return TAP_PASS_ON(use_tool_id);
-    own_tool = NO_TOOL;
-    python_succeeded(PY(PyObject_CallMethod)(monitoring, "set_events", "ii", tool, 0));
-    python_succeeded(PY(PyObject_CallMethod)(monitoring, "register_callback", "ilO", tool,
-                                             return_event, PY(_Py_NoneStruct)));
-    python_succeeded(PY(PyObject_CallMethod)(monitoring, "free_tool_id", "i", tool));
+    unsubscribe();
     subscribe(tool);
     return TAP_PASS_ON(use_tool_id);
 }
@@ -131,10 +142,15 @@ static void begin(void)
 
 void watch_begin_monitoring(void)
 {
-    static _Atomic bool has_begun;
     if (has_begun || atomic_exchange(&has_begun, true))
         return;
     methods_set_own_work(true);
     WITH_ERROR_SET_ASIDE(begin());
     methods_set_own_work(false);
+}
+
+void watch_end_monitoring(void)
+{
+    unsubscribe();
+    has_begun = false;
 }

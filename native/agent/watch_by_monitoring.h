@@ -2,3 +2,4 @@
 #pragma once
 
 void watch_begin_monitoring(void);
+void watch_end_monitoring(void);

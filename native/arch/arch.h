@@ -2,6 +2,7 @@
 #pragma once
 
 #if defined(__x86_64__)
+#include "arch/x86_64/borrowing.h"
 #include "arch/x86_64/instructions.h"
 #include "arch/x86_64/platform.h"
 #include "arch/x86_64/registers.h"

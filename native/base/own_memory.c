@@ -3,6 +3,7 @@
 #include "base/system.h"
 
 #include <errno.h>
+#include <linux/futex.h>
 
 /* The kernel copies the new mask in before it looks at the operation, so an invalid operation
  * tells whether the page can be read and changes nothing. Every sandbox allows this call. */
@@ -32,4 +33,12 @@ struct memory *own_memory_begin(struct own_memory *own)
 {
     *own = (struct own_memory){.memory = {.fetch = fetch, .is_own = true}};
     return &own->memory;
+}
+
+/* This has the kernel try a write that changes nothing. */
+bool own_memory_is_writable(void *address)
+{
+    uint32_t unused = 0;
+    return SYSCALL(SYS_futex, &unused, FUTEX_WAKE_OP_PRIVATE, 0, 0, address,
+                   FUTEX_OP(FUTEX_OP_OR, 0, FUTEX_OP_CMP_EQ, 0)) >= 0;
 }

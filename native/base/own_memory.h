@@ -10,3 +10,5 @@ struct own_memory {
 
 /* Call before each walk: a page that was readable last time may be gone. */
 struct memory *own_memory_begin(struct own_memory *own);
+
+bool own_memory_is_writable(void *address);

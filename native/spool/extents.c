@@ -1,5 +1,6 @@
 #include "spool/extents.h"
 
+#include "base/forgettable.h"
 #include "spool/spool.h"
 
 #include <string.h>
@@ -9,6 +10,8 @@ enum { FEWEST_EXTENTS = 32 };
 
 /* Neither is tried again, since that would cost the program system calls for every record. */
 static bool has_no_address_space, has_no_disk;
+FORGETTABLE(has_no_address_space);
+FORGETTABLE(has_no_disk);
 
 static uint32_t bytes_of(unsigned size_class)
 {

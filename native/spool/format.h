@@ -30,6 +30,9 @@ enum { MOST_GRAPH_SECONDS = 5 };
 enum { MOST_GRAPH_NODES = 6000000 };
 enum { MOST_GRAPH_EDGES = 6000000 };
 enum { SMALLEST_GRAPHED_CHILD = 8000000 };
+enum { ORDER_BYTES = 512 };
+enum { TOKEN_BYTES = 16 };
+enum { LOADER_PATIENCE_SECONDS = 3 };
 
 enum method_flag {
     METHOD_CPU = 1,
@@ -49,6 +52,13 @@ enum verdict {
     VERDICT_OUT_OF_REACH = 6,
     VERDICT_MISSING = 7,
     VERDICT_NO_ROOM = 8,
+};
+
+enum answer {
+    ANSWER_RECORDING = 1,
+    ANSWER_DETACHED = 2,
+    ANSWER_BUSY = 3,
+    ANSWER_NO_SPOOL = 4,
 };
 
 enum frame_kind {
@@ -164,6 +174,7 @@ enum notice_kind {
     NOTICE_OWN_MALLOC = 12,
     NOTICE_FREE_LISTS = 13,
     NOTICE_NO_RESIDENCE = 14,
+    NOTICE_OLD_WAITS = 15,
 };
 
 enum graph_array {
@@ -335,6 +346,30 @@ struct extent_header {
     uint64_t more_padding[2];
 };
 _Static_assert(sizeof(struct extent_header) == 64, "as in Python");
+
+struct loading_order {
+    uint64_t routine;
+    uint64_t errno_location;
+    uint64_t pthread_create;
+    uint64_t pthread_detach;
+    uint64_t dlopen;
+    uint64_t dlsym;
+    uint64_t dlerror;
+    uint64_t token[2];
+    uint8_t address[48];
+    char library[64];
+    char entry[32];
+    uint32_t path_length;
+    char path[44];
+};
+_Static_assert(sizeof(struct loading_order) == 264, "as in Python");
+
+struct terms {
+    uint32_t pid;
+    char root[60];
+    char hooks[4032];
+};
+_Static_assert(sizeof(struct terms) == 4096, "as in Python");
 
 struct fact_record {
     uint8_t type;

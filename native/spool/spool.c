@@ -38,6 +38,12 @@ static bool is_sound(const struct settings *layout)
            layout->first_extent <= layout->capacity;
 }
 
+static bool is_open_spool(const struct spool_header *header, const struct settings *asked)
+{
+    return memcmp(header->magic, SPOOL_MAGIC, sizeof header->magic) == 0 && !header->closed &&
+           is_sound(asked);
+}
+
 static void take_settings(struct settings asked)
 {
     memset(asked.patterns + sizeof asked.patterns - 2, 0, 2);
@@ -73,8 +79,7 @@ bool spool_map(long descriptor)
     /* This also stops read-ahead, which would fill the page cache with the file's holes. */
     pages_mark(header, page_bytes());
     const struct settings asked = header->settings;
-    bool is_usable = memcmp(header->magic, SPOOL_MAGIC, sizeof header->magic) == 0 &&
-                     !header->closed && is_sound(&asked);
+    bool is_usable = is_open_spool(header, &asked);
     struct spool_header *front =
         is_usable ? resize_pages(header, page_bytes(), page_ceiling(asked.first_extent)) : NULL;
     if (!front) {
@@ -85,6 +90,61 @@ bool spool_map(long descriptor)
     take_settings(asked);
     pages_report_shortage_in(&spool->lacked_memory);
     return true;
+}
+
+enum { ROOM_FOR_ANY_FRONT = 8 << 20 };
+_Atomic uint32_t spool_generation;
+
+/* It is made elsewhere and moved, so that it is never seen open. */
+static struct spool_header *make_closed_front(void)
+{
+    struct spool_header *front = allocate_pages(ROOM_FOR_ANY_FRONT);
+    if (front)
+        front->closed = true;
+    return front;
+}
+
+static bool move_over_front(void *pages, size_t bytes)
+{
+    bool is_moved = mapping_or_null(
+        SYSCALL(SYS_mremap, pages, bytes, bytes, MREMAP_MAYMOVE | MREMAP_FIXED, spool));
+    if (!is_moved)
+        SYSCALL(SYS_munmap, pages, bytes);
+    return is_moved;
+}
+
+void spool_let_go(void)
+{
+    struct spool_header *front = spool ? make_closed_front() : NULL;
+    if (front)
+        move_over_front(front, ROOM_FOR_ANY_FRONT);
+}
+
+bool spool_replace(long descriptor)
+{
+    struct spool_header header;
+    bool is_usable = SYSCALL(SYS_pread64, descriptor, &header, sizeof header, 0) == sizeof header &&
+                     is_open_spool(&header, &header.settings) &&
+                     header.settings.first_extent <= ROOM_FOR_ANY_FRONT &&
+                     (spool || (spool = make_closed_front()));
+    size_t bytes = is_usable ? page_ceiling(header.settings.first_extent) : 0;
+    void *front = is_usable ? mapping_or_null(SYSCALL(SYS_mmap, 0, bytes, PROT_READ | PROT_WRITE,
+                                                      MAP_SHARED, descriptor, 0))
+                            : NULL;
+    SYSCALL(SYS_close, descriptor);
+    if (!front)
+        return false;
+    pages_mark(front, bytes);
+    take_settings(header.settings);
+    spool_generation++;
+    pages_report_shortage_in(&spool->lacked_memory);
+    return move_over_front(front, bytes);
+}
+
+void spool_skip_ids(uint32_t id)
+{
+    for (uint32_t last = spool->last_id; last < id;)
+        atomic_compare_exchange_weak(&spool->last_id, &last, id);
 }
 
 bool spool_open(const char *path)

@@ -14,6 +14,15 @@ extern struct settings settings;
 /* Maps the spool and closes the descriptor, since programs close those. */
 bool spool_map(long descriptor);
 bool spool_open(const char *path);
+/* For a process that is attached to, which gets a spool for each recording. It is mapped where the
+ * last one was, so a thread that is late never finds a hole. This closes the descriptor too. */
+bool spool_replace(long descriptor);
+/* Leaves a closed header in its place. The spool itself stays open for other processes. */
+void spool_let_go(void);
+/* Moves on with each spool. */
+extern _Atomic uint32_t spool_generation;
+/* Makes the next id larger than this one. */
+void spool_skip_ids(uint32_t id);
 /* For a new recording in a spool that is mapped already. */
 void spool_read_settings(void);
 

@@ -14,7 +14,7 @@ static void seal(struct spool_writer *writer)
 {
     struct extent_header *header = writer->extent.header;
     /* Between two recordings, ingest may have taken it back. */
-    if (header && header->begun_at == writer->begun_at)
+    if (header && writer->generation == spool_generation && header->begun_at == writer->begun_at)
         atomic_store_explicit(&header->sealed_at, (int64_t)now(), memory_order_release);
     writer->extent = (struct extent){0};
 }
@@ -47,6 +47,9 @@ static bool move_on(struct spool_writer *writer, uint32_t block_type, size_t nee
     size_t usual = doubled < LARGEST_USUAL_EXTENT ? doubled : LARGEST_USUAL_EXTENT;
     wanted += sizeof(struct extent_header);
     seal(writer);
+    if (writer->generation != spool_generation)
+        window_close(&writer->window);
+    writer->generation = spool_generation;
     writer->extent = extent_take(&writer->window, sizeof(struct extent_header) + needed,
                                  wanted > usual ? wanted : usual);
     if (!writer->extent.header) {

@@ -11,6 +11,7 @@ struct spool_writer {
     /* The extent's header has these too, but a process of another user could change them there. */
     uint32_t record_count, data_start, process;
     int64_t begun_at;
+    uint32_t generation; /* of the spool that the window is on */
 };
 
 /* Where this process keeps its id. When that changes, each writer moves on to a new extent. */

@@ -22,7 +22,7 @@ def usable_from(layer):
     """Methods, the hooks and the sampler outside know nothing of each other."""
     if layer in AGENT:
         return AGENT[: AGENT.index(layer) + 1]
-    return [*(WALKERS if layer == "outside" else AGENT), layer]
+    return [*(WALKERS if layer in ("outside", "loader") else AGENT), layer]
 
 
 def stands_in_for_a_library(symbol):

@@ -1,5 +1,7 @@
 #include "agent/capture/context.h"
 
+#include "base/forgettable.h"
+
 /* Methods that keep counters would need a whole set of them for each span. */
 static bool tells_spans_apart(void)
 {
@@ -9,6 +11,7 @@ static bool tells_spans_apart(void)
 uint32_t context_for(const struct owner *owner, struct context_memo *memo)
 {
     static struct cache known;
+    FORGETTABLE(known);
     bool has_single_span = owner->span && tells_spans_apart();
     uint32_t span = has_single_span ? owner->span : owner->span_name;
     if (!owner->task && !span && !owner->labels)

@@ -66,3 +66,18 @@ void record_all(const void *records, uint32_t count)
     spool_write_all(&lane->writer, records, count);
     lane_return(lane);
 }
+
+void lanes_rest(void)
+{
+    for (unsigned index = 0; index < LANE_COUNT; index++) {
+        struct lane *lane = &lanes[index].lane;
+        if ((!lane->scratch && !lane->writer.window.start) ||
+            atomic_exchange(&lane->is_borrowed, true))
+            continue;
+        spool_finish(&lane->writer);
+        if (lane->scratch)
+            release_pages(lane->scratch, sizeof *lane->scratch);
+        lane->scratch = NULL;
+        lane_return(lane);
+    }
+}

@@ -34,6 +34,9 @@ bool lanes_create(void);
 struct lane *lane_borrow(void);
 void lane_return(struct lane *lane);
 
+/* Gives back the memory of those that are not borrowed. */
+void lanes_rest(void);
+
 /* These write through a lane borrowed for the purpose. */
 void record_all(const void *records, uint32_t count);
 

@@ -1,6 +1,7 @@
 #include "agent/capture/modules.h"
 
 #include "agent/capture/python.h"
+#include "base/forgettable.h"
 #include "base/text.h"
 #include "spool/known.h"
 
@@ -17,7 +18,9 @@ static struct slot {
     _Atomic enum slot_state state;
     struct module module;
 } slots[MOST_MODULES];
+FORGETTABLE(slots);
 static _Atomic size_t slots_in_use;
+FORGETTABLE(slots_in_use);
 
 static struct slot *claim_slot(void)
 {
@@ -81,6 +84,11 @@ static uint32_t identify(struct lane *lane, const struct image *image, const cha
         .modified_at = nanoseconds(status.st_mtim),
         .path = string_field(path),
         .build_id = {.bytes = image->build_id, .size = image->build_id_size}};
+    char handle[sizeof process_terms->root + PATH_MAX];
+    if (process_terms && *process_terms->root) {
+        strcpy(stpcpy(handle, process_terms->root), path);
+        fact.handle = string_field(handle);
+    }
     uint64_t digest = digest_add_field(digest_add_field(FACT_MODULE, fact.path), fact.build_id);
     digest = digest_add(digest_add(digest_add(digest, role), fact.modified_at), status.st_ino);
     /* Files that were deleted, or only ever in memory, may have one name and nothing else alike. */
@@ -94,6 +102,7 @@ static uint32_t identify(struct lane *lane, const struct image *image, const cha
 }
 
 static _Atomic uint32_t runtimes[16], runtime_count;
+FORGETTABLE(runtimes);
 
 static void note_if_runtime(uint32_t id, const char *path)
 {
@@ -148,6 +157,7 @@ const struct module *modules_find(struct lane *lane, uintptr_t address)
 
     /* Generated code is in no module. Search for each such page some 15 times a second at most. */
     static _Atomic uint64_t recent_misses[64];
+    FORGETTABLE(recent_misses);
     uint64_t page = address / SMALLEST_PAGE, miss = digest_add(page, now() / SEARCH_INTERVAL);
     _Atomic uint64_t *recent = &recent_misses[page % COUNT_OF(recent_misses)];
     const struct module *module = *recent == miss ? NULL : note_module(lane, address);
@@ -163,6 +173,7 @@ static const struct module *find_for_unwinder(void *lane, uintptr_t address)
 }
 
 static struct cache unwind_rules;
+FORGETTABLE(unwind_rules);
 struct address_space own_address_space = {.find_module = find_for_unwinder, .rules = &unwind_rules};
 
 bool modules_forget_unloaded(void)

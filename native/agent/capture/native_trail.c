@@ -2,6 +2,7 @@
 
 #include "agent/capture/modules.h"
 #include "agent/capture/python.h"
+#include "base/forgettable.h"
 
 enum { INDEX_BITS = 13, MOST_FRAME_WORDS = 1 << 18 };
 
@@ -13,7 +14,9 @@ union packed_step {
     uint64_t word;
 };
 static _Atomic uint64_t packed_steps[1 << INDEX_BITS];
+FORGETTABLE(packed_steps);
 struct inner_path known_paths[1 << PATH_INDEX_BITS][PATHS_IN_SET];
+FORGETTABLE(known_paths);
 
 void native_trails_forget_rules(void)
 {

@@ -17,10 +17,13 @@ bool process_owns_memory(void)
 }
 
 bool process_may_record_again, process_is_confined;
+const struct terms *process_terms;
 
 bool process_is_done_recording(void)
 {
     static bool is_done;
+    if (process_terms)
+        return spool_is_closed();
     if (is_done || !process)
         return is_done;
     spool_mind_deadline();
@@ -31,6 +34,10 @@ void process_begin(uint32_t exec_id, char *const *arguments)
 {
     spool_write_as(&process->id);
     process->pid = (int)SYSCALL(SYS_getpid);
+    /* Much is known to be stale by its process's id, so that must differ from one spool to the
+     * next. */
+    if (process_terms)
+        spool_skip_ids(latest_id);
     process->epoch = process->id = spool_new_id();
     struct field words[MOST_ARGUMENTS];
     size_t count = 0;
@@ -41,8 +48,9 @@ void process_begin(uint32_t exec_id, char *const *arguments)
     process->title_digest = first_title_digest;
     for (; arguments && *arguments && count < COUNT_OF(words); arguments++)
         words[count++] = (struct field){*arguments, strnlen(*arguments, LONGEST_ARGUMENT)};
-    RECORD_FACT(process, .id = process->id, .pid = process->pid, .exec_id = exec_id,
-                .forked_from = exec_id ? 0 : latest_id,
+    RECORD_FACT(process, .id = process->id,
+                .pid = process_terms ? process_terms->pid : (uint32_t)process->pid,
+                .exec_id = exec_id, .forked_from = exec_id ? 0 : latest_id,
                 .arguments = {.items = words, .count = count});
     latest_id = process->id;
 }

@@ -30,6 +30,14 @@ static inline bool is_recording(void)
 
 /* Set where one process makes several recordings, between which its probes stay, idle. */
 extern bool process_may_record_again;
+/* Set where a recorder loaded the agent into a running process. Its probes come off each time. */
+extern const struct terms *process_terms;
+
+static inline bool process_joined_late(void)
+{
+    return process_may_record_again || process_terms;
+}
+
 /* Set once the program has restricted its system calls, which its descendants inherit. */
 extern bool process_is_confined;
 /* Whether the probes should come off for good. Reads the clock. */

@@ -1,6 +1,8 @@
 #include "agent/capture/python.h"
 
+#include "agent/capture/patches.h"
 #include "agent/capture/process.h"
+#include "base/forgettable.h"
 
 #include <pthread.h>
 
@@ -8,6 +10,7 @@ const struct interpreter *_Atomic own_python;
 
 struct code_range interpreter_code;
 static struct cache known_code;
+FORGETTABLE(known_code);
 _Atomic uint32_t freed_code_count, python_code_deaths, python_code_graves[1 << CODE_GRAVE_BITS];
 uintptr_t (*python_own_state)(void);
 static void (*free_code)(void *);
@@ -38,7 +41,7 @@ bool python_adopt(struct lane *lane, const struct image *image, const char *path
         adopted = found;
         void (*_Atomic * slot)(void *) = (void *)(found.code_type + found.at.type_dealloc);
         free_code = *slot;
-        *slot = forget_and_free_code;
+        patch_pointer(slot, forget_and_free_code);
         python_own_state =
             (uintptr_t (*)(void))image_symbol(lane->memory, image, "PyGILState_GetThisThreadState");
         const char *name = strrchr(path, '/');

@@ -21,6 +21,24 @@ static void release_arena(void *context, void *arena, size_t size)
     arenas.release(context, arena, size);
 }
 
+void python_watch_arenas(bool is_wanted)
+{
+    void (*get)(struct arena_allocator *) = python_symbol("PyObject_GetArenaAllocator");
+    void (*set)(struct arena_allocator *) = python_symbol("PyObject_SetArenaAllocator");
+    struct arena_allocator current;
+    if (!get || !set)
+        return;
+    get(&current);
+    /* One that something else has wrapped in turn must stay. */
+    if (is_wanted && (!arenas.release || current.release == arenas.release)) {
+        arenas = current;
+        current.release = release_arena;
+        set(&current);
+    } else if (!is_wanted && current.release == release_arena) {
+        set(&arenas);
+    }
+}
+
 bool python_find_at(uintptr_t address)
 {
     struct lane *lane = has_found ? NULL : lane_borrow();
@@ -30,13 +48,7 @@ bool python_find_at(uintptr_t address)
     lane_return(lane);
     if (!python_has_code_at((void *)address) || atomic_exchange(&has_found, true))
         return false;
-    void (*get)(struct arena_allocator *) = python_symbol("PyObject_GetArenaAllocator");
-    void (*set)(struct arena_allocator *) = python_symbol("PyObject_SetArenaAllocator");
-    if (get && set) {
-        get(&arenas);
-        set(&(struct arena_allocator){
-            .context = arenas.context, .allocate = arenas.allocate, .release = release_arena});
-    }
+    python_watch_arenas(true);
     return true;
 }
 
@@ -56,4 +68,14 @@ bool python_set_aside(void)
         (has_found && !python_finalizer(python)))
         return false;
     return atomic_exchange(&own_python, NULL) != NULL;
+}
+
+void python_find_again(void)
+{
+    struct lane *lane = lane_borrow();
+    if (lane) {
+        modules_find(lane, own_python->image.code_start);
+        lane_return(lane);
+    }
+    python_watch_arenas(true);
 }

@@ -13,3 +13,8 @@ bool python_find_at(uintptr_t address);
  * that is not running may be that library, and must not be read meanwhile. Returns whether to take
  * it back. */
 bool python_set_aside(void);
+
+/* On once an interpreter has been found. It keeps frames from being unmapped under a walk. */
+void python_watch_arenas(bool is_wanted);
+/* Tells a new spool of the interpreter that was found. */
+void python_find_again(void);

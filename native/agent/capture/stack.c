@@ -4,6 +4,7 @@
 #include "agent/capture/new_frames.h"
 #include "agent/capture/python.h"
 #include "agent/capture/shortcut.h"
+#include "base/forgettable.h"
 #include "walk/merge/jit.h"
 
 uint64_t stack_extend(uint64_t parent, uint64_t frame)
@@ -101,6 +102,7 @@ uint64_t capture_after_fingerprint(struct thread *thread, uint64_t fingerprint, 
 uint64_t capture_here(struct thread *thread, const struct frame_link *frame)
 {
     static struct cache known_stacks;
+    FORGETTABLE(known_stacks);
     uint64_t fingerprint = shortcut_glance(thread, frame, EVERY_FRAME, WITH_TRAILS).fingerprint,
              stack;
     if (fingerprint && cache_get(&known_stacks, fingerprint, &stack, sizeof stack))

@@ -1,24 +1,17 @@
 #include "agent/capture/taps.h"
 
-#include <linux/futex.h>
-
-/* A table may have been declared const. This has the kernel try a write that changes nothing. */
-static bool is_writable(void *address)
-{
-    uint32_t unused = 0;
-    return SYSCALL(SYS_futex, &unused, FUTEX_WAKE_OP_PRIVATE, 0, 0, address,
-                   FUTEX_OP(FUTEX_OP_OR, 0, FUTEX_OP_CMP_EQ, 0)) >= 0;
-}
+#include "agent/capture/patches.h"
 
 bool tap_pointer(struct tap *tap, void *pointer)
 {
     tap_function *_Atomic *slot = pointer;
-    if ((uintptr_t)pointer < SMALLEST_PAGE || !is_writable(pointer))
+    /* A table may have been declared const. */
+    if ((uintptr_t)pointer < SMALLEST_PAGE || !own_memory_is_writable(pointer))
         return false;
     tap_function *found = *slot;
     if (found && found != tap->replacement && (!tap->original || tap->original == found)) {
         tap->original = found;
-        *slot = tap->replacement;
+        patch_pointer(pointer, tap->replacement);
     }
     return *slot == tap->replacement;
 }

@@ -28,6 +28,10 @@ struct thread {
     struct owner owner;
     struct footing footing;
 
+    /* The sampler's. Whoever takes one from here frees it. */
+    _Atomic int timer_plus_one;
+    void *_Atomic event;
+
     _Atomic uint64_t glimpsed_at; /* its CPU time when another thread last read its stack */
 
     uintptr_t python_states[4], newest_interpreter;

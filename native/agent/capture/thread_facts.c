@@ -1,5 +1,6 @@
 #include "agent/capture/thread_facts.h"
 
+#include "agent/capture/elders.h"
 #include "agent/capture/python.h"
 
 #include <pthread.h>
@@ -24,6 +25,9 @@ void thread_record_names(struct lane *lane, struct thread *thread)
 void thread_begin(struct thread *thread)
 {
     int tid = (int)SYSCALL(SYS_gettid);
+    uint32_t told_id = thread->was_running ? elders_claim(tid) : 0;
+    if (told_id)
+        thread->context = thread->id = told_id;
     struct lane *lane = lane_borrow();
     if (lane) {
         const struct thread_fact fact = {.id = thread->id,
@@ -31,7 +35,10 @@ void thread_begin(struct thread *thread)
                                          .tid = tid,
                                          .cpu_time = thread_cpu_time(0, CPU_EXACT),
                                          .was_running = thread->was_running};
-        write_thread_fact(&lane->writer, fact);
+        if (!told_id)
+            write_thread_fact(&lane->writer, fact);
+        if (thread->was_running) /* Its frames tell its name. */
+            python_capture(lane, thread);
         thread_record_names(lane, thread);
         runnable_begin(&thread->runnable, tid, fact.cpu_time, thread->was_running);
         lane_return(lane);
@@ -76,7 +83,8 @@ void threads_record_clocks(enum clock_role role)
     if (!lane)
         return;
     for (const struct thread *thread = threads; thread; thread = thread->next)
-        thread_record_clock(lane, thread, role);
+        if (thread->process == process_id())
+            thread_record_clock(lane, thread, role);
     if (this_thread)
         thread_record_names(lane, this_thread);
     lane_return(lane);
@@ -85,7 +93,7 @@ void threads_record_clocks(enum clock_role role)
 void thread_end(void)
 {
     struct thread *thread = this_thread;
-    struct lane *lane = is_recording() ? lane_borrow() : NULL;
+    struct lane *lane = is_recording() && thread_is_current() ? lane_borrow() : NULL;
     if (lane) {
         thread_record_names(lane, thread);
         thread_record_clock(lane, thread, CLOCK_LAST);

@@ -3,6 +3,7 @@
 #include "agent/agent.h"
 #include "agent/capture/python.h"
 #include "agent/capture/python_search.h"
+#include "agent/door.h"
 #include "agent/environment.h"
 #include "agent/methods.h"
 #include "agent/pause.h"
@@ -19,6 +20,7 @@ static const uintptr_t FARTHER_THAN_ANY_STACK = 1ul << 32;
 static const char invitation_cookie;
 static struct pages timers;
 static size_t timer_count;
+static int timers_pid;
 
 static struct thread *entry_for_this_thread(void)
 {
@@ -78,6 +80,9 @@ void cutaway_invite_thread(int tid)
                              .sigev_signo = AGENT_SIGNAL,
                              .sigev_value.sival_ptr = (void *)&invitation_cookie};
     event._sigev_un._tid = tid;
+    if (timers_pid != process->pid) /* A forked child has none. */
+        timer_count = 0;
+    timers_pid = process->pid;
     if (!pages_reserve(&timers, (timer_count + 1) * sizeof(int)))
         return;
     int *timer = (int *)timers.start + timer_count;
@@ -92,21 +97,38 @@ bool cutaway_is_recording(void)
     return is_recording() && !spool_is_closed();
 }
 
-bool cutaway_start(const char *spool_path, const char *children_agent)
+void late_begin_process(void)
 {
-    process_may_record_again = true;
-    if (!process && !agent_prepare(spool_path))
-        return false;
-    spool_read_settings();
-    environment_set_invitation(children_agent, spool_path);
-    thread_adopter = adopt_in_hook;
-    signals_take_invitation = take_invitation;
+    thread_adopter = NULL;
     process->pauses = 0;
     process->unrecorded_time = process_cpu_time();
     agent_begin_process(FIRST_EXEC_ID, (char **)__libc_stack_end + 1);
     if (!own_python)
         python_find();
+}
+
+void late_begin_methods(void)
+{
+    thread_adopter = adopt_in_hook;
+    signals_take_invitation = take_invitation;
     methods_begin_process();
+}
+
+void late_withdraw_invitations(void)
+{
+    while (timer_count && timers_pid == process->pid)
+        SYSCALL(SYS_timer_delete, ((int *)timers.start)[--timer_count]);
+}
+
+bool cutaway_start(const char *spool_path, const char *children_agent)
+{
+    process_may_record_again = true;
+    if (!process && (!spool_map(door_open_spool(spool_path)) || !agent_prepare()))
+        return false;
+    spool_read_settings();
+    environment_set_invitation(children_agent, spool_path);
+    late_begin_process();
+    late_begin_methods();
     return thread_is_recorded();
 }
 
@@ -128,6 +150,5 @@ void cutaway_stop(void)
     spool_close();
     process->epoch = 0;
     methods_leave_python();
-    while (timer_count)
-        SYSCALL(SYS_timer_delete, ((int *)timers.start)[--timer_count]);
+    late_withdraw_invitations();
 }

@@ -14,3 +14,8 @@ EXPORT void cutaway_enter_python(size_t skipped_frames);
 EXPORT void cutaway_divide(void);
 EXPORT void cutaway_stop(void);
 EXPORT bool cutaway_is_recording(void);
+
+/* The steps that an attach shares. No thread is adopted between the first two. */
+void late_begin_process(void);
+void late_begin_methods(void);
+void late_withdraw_invitations(void);

@@ -13,6 +13,7 @@ static struct original {
 } originals[1 << ORIGINAL_BITS];
 static size_t original_count;
 static bool is_removed;
+static uintptr_t oldest_end; /* of the collector's lists, when they were last searched */
 static void (*when_done)(void);
 
 typedef void *slot_function(void *, void *, void *);
@@ -133,7 +134,6 @@ static void wrap_all(void *module)
         int threshold, count;
     } *generations = (void *)((char *)PY(PyInterpreterState_Get)() + own_python->at.interpreter_gc +
                               own_python->at.gc_generations);
-    static uintptr_t oldest_end;
     uint64_t start = ticks();
     for (int age = 0;
          age < GENERATIONS - (generations[GENERATIONS - 1].head.previous == oldest_end); age++)
@@ -161,6 +161,8 @@ static void replace(slot_function **slot, slot_function **original, slot_functio
 
 void builtins_remove(void)
 {
+    if (!call_with_tuple)
+        return;
     is_removed = true;
     PYTHON_FIELD(slot_function *, PY(PyCFunction_Type), type_call) = call_with_tuple;
     PYTHON_FIELD(slot_function *, PY(PyMethodDescr_Type), type_descriptor_get) = bind_method;
@@ -171,6 +173,8 @@ void builtins_remove(void)
 void builtins_install(void (*remove_probes)(void))
 {
     when_done = remove_probes;
+    oldest_end = is_removed ? 0 : oldest_end;
+    is_removed = false;
     replace(&PYTHON_FIELD(slot_function *, PY(PyCFunction_Type), type_call), &call_with_tuple,
             call_through_type);
     replace(&PYTHON_FIELD(slot_function *, PY(PyMethodDescr_Type), type_descriptor_get),

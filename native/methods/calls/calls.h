@@ -10,6 +10,7 @@ void calls_begin_process(void (*rescale)(void));
 /* Accounts for the time since the thread's last probe, before the process ends. */
 void calls_settle_thread(void);
 void calls_end_thread(void);
+void calls_forget_recording(void);
 void calls_discount_other_probe(uint64_t start);
 
 /* In a program that is under way: enters the calls that are open, but for some innermost. */

@@ -1,6 +1,7 @@
 /* The hooks that -finstrument-functions calls, and longjmp, which skips them. */
 #include "agent/capture/modules.h"
 #include "agent/real.h"
+#include "base/forgettable.h"
 #include "methods/calls/calls.h"
 #include "methods/calls/probe.h"
 
@@ -20,6 +21,7 @@ static struct named_call name_native(struct call call, void *context)
     uint64_t frame = module ? make_frame(FRAME_NATIVE, module->id, call.callee - module->image.bias)
                             : call.callee;
     static struct cache verdicts;
+    FORGETTABLE(verdicts);
     bool is_wanted = true;
     if (module && !selection_is_empty() && !calls->tree.is_scratch &&
         !cache_get(&verdicts, frame, &is_wanted, 1)) {

@@ -1,5 +1,6 @@
 #include "agent/capture/python.h"
 #include "agent/methods.h"
+#include "agent/watch.h"
 #include "methods/calls/calls.h"
 #include "methods/calls/parking.h"
 
@@ -24,6 +25,8 @@ static void begin_python(void)
 static void enter_python(size_t skipped_frames)
 {
     begin_python();
+    if (process_terms) /* Code that an earlier attach left out has stopped reporting. */
+        watch_look_again();
     methods_set_own_work(true);
     calls_enter_open_frames(skipped_frames);
     methods_set_own_work(false);
@@ -53,5 +56,6 @@ static const struct method CALLS = {.flag = METHOD_CALLS,
                                     .suspend_task = parking_suspend,
                                     .resume_task = parking_resume,
                                     .end_task = parking_forget,
-                                    .end_thread = end_thread};
+                                    .end_thread = end_thread,
+                                    .forget_recording = calls_forget_recording};
 REGISTER_METHOD(CALLS);

@@ -1,4 +1,5 @@
 /* Probes through sys.monitoring, which coverage tools, debuggers and sys.setprofile can share. */
+#include "agent/capture/patches.h"
 #include "agent/methods.h"
 #include "methods/calls/calls.h"
 #include "methods/calls/python_calls.h"
@@ -164,7 +165,7 @@ static void wrap_set_profile(void)
         return;
     struct method_entry *entry = ((struct builtin_function *)python_body_of(function))->entry;
     set_profile = entry->function;
-    entry->function = set_profile_quietly;
+    patch_pointer(&entry->function, set_profile_quietly);
 }
 
 static bool subscribe(void *monitoring, int tool)
@@ -202,4 +203,6 @@ void monitoring_remove(void)
         return;
     python_succeeded(PY(PyObject_CallMethod)(monitoring, "set_events", "ii", own_tool, 0));
     python_succeeded(PY(PyObject_CallMethod)(monitoring, "free_tool_id", "i", own_tool));
+    if (process_terms) /* Only one interpreter has it, and the id may soon be the program's. */
+        own_tool = 0;
 }

@@ -3,6 +3,7 @@
 #include "agent/capture/thread_facts.h"
 #include "agent/method.h"
 #include "agent/pause.h"
+#include "base/lock.h"
 #include "methods/calls/calls.h"
 
 #include <sys/resource.h>
@@ -12,9 +13,12 @@ struct probe_cost probe_costs[PROBE_KIND_COUNT];
 int64_t shortest_transition;
 static void (*rescale_costs)(void);
 
-/* Those of ended threads, for their places in the spool. Wiped on fork. */
-static struct calls *_Atomic *spares;
-enum { MOST_SPARES = 64, OTHER_TOTALS_BITS = 16 };
+/* Wiped on fork. */
+static struct {
+    struct calls *_Atomic newest;
+    brief_lock lock; /* A thread may end while its tree is being forgotten. */
+} *all;
+enum { OTHER_TOTALS_BITS = 16 };
 
 /* In microseconds: a probe that takes longer may have left the processor, and an interval that is
  * longer may have been taken by a hypervisor, which counts as no switch. */
@@ -235,19 +239,49 @@ void totals_note_call(struct call_totals *totals, const struct spent *spent)
 /* The parent's extent is not mapped in a forked child, nor the child's to seal. */
 static void drop_inherited_extent(struct calls *calls)
 {
-    if (calls->process != process_id())
+    if (calls->pid != process->pid)
         calls->ledger.writer = (struct spool_writer){0};
+}
+
+static bool begin_tree(struct calls *calls)
+{
+    calls->spool_generation = spool_generation;
+    calls->top = calls->open_calls.start;
+    return tree_begin(&calls->tree) && (calls->top || calls_make_room(calls));
+}
+
+static void release_tree(struct calls *calls)
+{
+    counter_close(&calls->counter);
+    tree_release(&calls->tree);
+    calls->tree = (struct tree){0};
+    pages_release(&calls->other_totals);
+}
+
+/* One of an ended thread is better than a new one, for its place in the spool. */
+static struct calls *take_or_allocate(void)
+{
+    for (struct calls *calls = all->newest; calls; calls = calls->next)
+        if (!calls->is_taken && !atomic_exchange(&calls->is_taken, true))
+            return calls;
+    struct calls *calls = allocate_pages(sizeof *calls);
+    if (!calls)
+        return NULL;
+    calls->is_taken = true;
+    calls->next = all->newest;
+    while (!atomic_compare_exchange_weak(&all->newest, &calls->next, calls)) {}
+    return calls;
 }
 
 struct calls *calls_create(void)
 {
-    struct calls *calls = NULL;
-    for (size_t i = 0; !calls && i < MOST_SPARES; i++)
-        calls = spares[i] ? atomic_exchange(&spares[i], NULL) : NULL;
-    if (!calls && !(calls = allocate_pages(sizeof *calls)))
+    struct calls *calls = take_or_allocate();
+    if (!calls)
         return NULL;
-    *calls = (struct calls){.ledger = calls->ledger, .process = process_id()};
-    if (tree_begin(&calls->tree) && calls_make_room(calls))
+    memset(calls, 0, offsetof(struct calls, ledger));
+    calls->process = process_id();
+    calls->pid = process->pid;
+    if (begin_tree(calls))
         return calls;
     calls_destroy(calls);
     return NULL;
@@ -256,15 +290,24 @@ struct calls *calls_create(void)
 void calls_destroy(struct calls *calls)
 {
     drop_inherited_extent(calls);
-    counter_close(&calls->counter);
-    tree_release(&calls->tree);
+    lock_take(&all->lock);
+    release_tree(calls);
+    lock_release(&all->lock);
     pages_release(&calls->open_calls);
-    pages_release(&calls->other_totals);
-    for (size_t i = 0; i < MOST_SPARES; i++)
-        if (atomic_compare_exchange_strong(&spares[i], &(struct calls *){NULL}, calls))
-            return;
-    spool_finish(&calls->ledger.writer);
-    release_pages(calls, sizeof *calls);
+    calls->is_taken = false;
+}
+
+void calls_forget_recording(void)
+{
+    for (struct calls *calls = all ? all->newest : NULL; calls; calls = calls->next) {
+        lock_take(&all->lock);
+        if ((!calls->is_busy || !calls->is_taken) && !calls->tree.is_scratch) {
+            release_tree(calls);
+            spool_finish(&calls->ledger.writer);
+            calls->totals = &calls->unrecorded;
+        }
+        lock_release(&all->lock);
+    }
 }
 
 void calls_restart(struct calls *calls)
@@ -308,11 +351,18 @@ static void follow_pause(struct calls *calls)
 struct calls *calls_prepare(void)
 {
     static THREAD_LOCAL bool is_preparing;
-    if (!spares || !method_is_on(METHOD_CALLS) || !thread_is_recorded() || !process->epoch ||
+    if (!all || !method_is_on(METHOD_CALLS) || !thread_is_recorded() || !process->epoch ||
         is_preparing)
         return NULL;
     is_preparing = true;
     struct calls *calls = own_calls ? own_calls : calls_create();
+    if (calls && calls->spool_generation != spool_generation && !calls->tree.is_scratch) {
+        release_tree(calls);
+        if (!begin_tree(calls)) {
+            calls_destroy(calls);
+            own_calls = calls = NULL;
+        }
+    }
     if (own_calls && calls->process == process_id())
         follow_pause(calls);
     else if (calls)
@@ -327,8 +377,8 @@ void calls_begin_process(void (*rescale)(void))
     rescale_costs = rescale;
     ledgers_begin_process();
     shortest_transition = 2 * (int64_t)ticks_per_microsecond;
-    if (!spares)
-        spares = allocate_pages_wiped_on_fork(MOST_SPARES * sizeof *spares);
+    if (!all)
+        all = allocate_pages_wiped_on_fork(sizeof *all);
 }
 
 void calls_settle_thread(void)
@@ -344,11 +394,13 @@ void calls_settle_thread(void)
 
 void calls_end_thread(void)
 {
-
-    struct calls *calls = own_calls ? calls_begin_probe() : NULL;
+    struct calls *calls = own_calls;
     if (!calls)
         return;
-    calls_leave_down_to(calls, calls->open_calls.start);
+    if (calls_begin_probe())
+        calls_leave_down_to(calls, calls->open_calls.start);
+    else if (!process_terms || calls->is_busy)
+        return;
     own_calls = NULL;
     calls_destroy(calls);
 }

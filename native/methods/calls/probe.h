@@ -42,7 +42,9 @@ struct calls {
     struct pages open_calls;
     struct pages other_totals; /* of paths that several contexts take */
 
-    uint32_t process;
+    struct calls *next; /* Once made, one is reused and never freed. */
+    _Atomic bool is_taken;
+    uint32_t process, spool_generation;
     int pid;
     uint64_t paused_ticks;
     uint64_t switches, synced_at, synced_cpu;
@@ -82,13 +84,16 @@ HOT struct calls *calls_begin_probe(void)
     struct calls *calls = own_calls;
     if (calls && calls->is_busy)
         return NULL;
-    if (__builtin_expect(!calls || calls->epoch !=
-                                       atomic_load_explicit(&process->epoch, memory_order_relaxed),
-                         0) &&
-        !(calls = calls_prepare()))
-        return NULL;
-    calls->is_busy = true;
-    atomic_signal_fence(memory_order_seq_cst);
+    /* It is busy first, so that whoever ends the epoch can tell when it is out of use. */
+    for (;; calls->is_busy = false, calls = NULL) {
+        if (__builtin_expect(!calls, 0) && !(calls = calls_prepare()))
+            return NULL;
+        calls->is_busy = true;
+        atomic_signal_fence(memory_order_seq_cst);
+        if (__builtin_expect(
+                calls->epoch == atomic_load_explicit(&process->epoch, memory_order_relaxed), 1))
+            break;
+    }
     if (__builtin_expect(calls->counts_events, 0))
         calls_read_counter(calls, true);
     return calls;

@@ -1,6 +1,7 @@
 #include "methods/calls/python_calls.h"
 
 #include "agent/capture/patterns.h"
+#include "base/forgettable.h"
 #include "methods/calls/calls.h"
 #include "methods/calls/quicken.h"
 
@@ -121,6 +122,7 @@ static uint32_t identify_builtin(struct field module, struct field name)
 static uint32_t builtin_id(uintptr_t key, void *callable)
 {
     static struct cache known;
+    FORGETTABLE(known);
     uint32_t id = 0;
     if (cache_get(&known, key, &id, sizeof id))
         return id;
@@ -162,6 +164,7 @@ struct named_call name_python_call(struct call call, void *context)
     if (!code.id || !python_frame_is_wanted(python->frame))
         return (struct named_call){0};
     static struct cache quickened;
+    FORGETTABLE(quickened);
     bool is_quickened = true;
     if (own_python->minor == 11 && !cache_get(&quickened, code.serial, &is_quickened, 1)) {
         WITH_ERROR_SET_ASIDE(quicken_except_calls(call.callee, code.serial));

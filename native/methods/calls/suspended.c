@@ -1,5 +1,6 @@
 #include "methods/calls/suspended.h"
 
+#include "base/forgettable.h"
 #include "base/hash.h"
 
 enum { PLACE_BITS = 14 };
@@ -7,6 +8,7 @@ enum { PLACE_BITS = 14 };
 struct suspended_call *suspended_place(uintptr_t frame)
 {
     static struct suspended_call all[1 << PLACE_BITS];
+    FORGETTABLE(all);
     return &all[hash_index(frame, PLACE_BITS)];
 }
 

@@ -5,6 +5,7 @@
 #include "agent/capture/python.h"
 #include "agent/capture/stack.h"
 #include "base/copied_memory.h"
+#include "base/forgettable.h"
 #include "base/text.h"
 #include "base/thread_file.h"
 
@@ -17,6 +18,7 @@ struct sighting {
 };
 
 static struct cache sightings;
+FORGETTABLE(sightings);
 /* Until a pool's thread has been sampled, nobody pays for this. */
 static _Atomic bool has_pool;
 

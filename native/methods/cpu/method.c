@@ -25,8 +25,7 @@ enum {
 };
 
 static THREAD_LOCAL struct sampler {
-    bool is_running, is_yielded, has_timer, is_first_period, is_held_up;
-    int timer;
+    bool is_running, is_yielded, is_first_period, is_held_up;
     void *event;
     uint64_t period, started_at;
     uint64_t ticks_all, ticks_system, periods_since_tick;
@@ -38,13 +37,27 @@ static THREAD_LOCAL struct sampler {
 static _Atomic int open_events;
 static const char timer_cookie;
 
+static void free_event(struct thread *thread)
+{
+    void *event = atomic_exchange(&thread->event, NULL);
+    if (event) {
+        SYSCALL(SYS_munmap, event, page_bytes());
+        open_events--;
+    }
+}
+
+static void free_timer(struct thread *thread)
+{
+    int timer = atomic_exchange(&thread->timer_plus_one, 0) - 1;
+    if (timer >= 0)
+        SYSCALL(SYS_timer_delete, timer);
+}
+
 static void close_event(void)
 {
-    if (!sampler.event)
-        return;
-    SYSCALL(SYS_munmap, sampler.event, page_bytes());
     sampler.event = NULL;
-    open_events--;
+    if (this_thread)
+        free_event(this_thread);
 }
 
 /* The mapping keeps the event alive, so the program has no descriptor of ours to close. */
@@ -66,6 +79,7 @@ static void open_event(uint64_t period)
     sampler.event =
         mapping_or_null(SYSCALL(SYS_mmap, 0, page_bytes(), PROT_READ, MAP_SHARED, descriptor, 0));
     if (sampler.event) {
+        this_thread->event = sampler.event;
         open_events++;
         sampler.period = period;
         struct f_owner_ex owner = {F_OWNER_TID, this_thread->tid};
@@ -104,11 +118,11 @@ static void start_timer(void)
     const struct itimerspec every_tick = {{0, SHORTEST_PERIOD}, {0, SHORTEST_PERIOD}};
     sampler.ticks_all = thread_cpu_time(0, TICKS_ALL);
     sampler.ticks_system = sampler.ticks_all - thread_cpu_time(0, TICKS_USER);
-    sampler.has_timer =
-        SYSCALL(SYS_timer_create, CLOCK_THREAD_CPUTIME_ID, &event, &sampler.timer) == 0;
-    if (sampler.has_timer)
-        SYSCALL(SYS_timer_settime, sampler.timer, 0, &every_tick);
-    else if (method_is_on(METHOD_CPU))
+    int timer;
+    if (SYSCALL(SYS_timer_create, CLOCK_THREAD_CPUTIME_ID, &event, &timer) == 0) {
+        SYSCALL(SYS_timer_settime, timer, 0, &every_tick);
+        this_thread->timer_plus_one = timer + 1;
+    } else if (method_is_on(METHOD_CPU))
         process_notice(NOTICE_NO_TIMER);
 }
 
@@ -141,8 +155,17 @@ static void stop(void)
     sampler.is_running = false;
     atomic_signal_fence(memory_order_seq_cst);
     close_event();
-    if (sampler.has_timer)
-        SYSCALL(SYS_timer_delete, sampler.timer);
+    if (this_thread)
+        free_timer(this_thread);
+}
+
+/* A thread that is blocked would keep its own for as long. */
+static void stop_all(void)
+{
+    for (struct thread *thread = threads; thread; thread = thread->next) {
+        free_event(thread);
+        free_timer(thread);
+    }
 }
 
 /* The thread goes unsampled until it starts again, and the clock tells for how long. */
@@ -167,6 +190,10 @@ static void forget(void)
 {
     sampler = (struct sampler){0};
     open_events = 0;
+    for (struct thread *thread = threads; thread; thread = thread->next) {
+        thread->event = NULL;
+        thread->timer_plus_one = 0;
+    }
 }
 
 /* The time that a perf signal stands for. */
@@ -326,5 +353,6 @@ static const struct method CPU = {.flag = METHOD_CPU | METHOD_MEMORY,
                                   .take_signal = take_signal,
                                   .end_masking_handler = note_held_up,
                                   .end_thread = stop,
-                                  .forget_thread = forget};
+                                  .forget_thread = forget,
+                                  .forget_recording = stop_all};
 REGISTER_METHOD(CPU);

@@ -1,5 +1,6 @@
 #include "methods/heap/account.h"
 
+#include "base/own_memory.h"
 #include "methods/heap/sites.h"
 #include "methods/heap/tables.h"
 #include "methods/heap/touched.h"
@@ -19,31 +20,55 @@ bool accounts_create(void)
     return cohorts_create();
 }
 
-static struct account *in_this_recording(struct account *account)
+static bool ready_for_use(struct account *account, const bool *is_in_use)
 {
+    account->is_in_use = is_in_use;
+    atomic_thread_fence(memory_order_seq_cst);
+    if (!account->index &&
+        (account->index = table_allocate(FIRST_INDEX_ENTRIES * sizeof *account->index, false)))
+        account->index_mask = FIRST_INDEX_ENTRIES - 1;
     if (account->process != process_id()) {
         ledger_turn_page(&account->ledger);
         account->cohort = account->older_cohort = (struct cohort){0};
         account->blocks = 0;
     }
     account->process = process_id();
-    return account;
+    return account->is_taken = account->index != NULL;
 }
 
-struct account *account_take(void)
+struct account *account_take(const bool *is_in_use)
 {
     EACH_ACCOUNT (account)
         if (!account->is_taken && !atomic_exchange(&account->is_taken, true))
-            return in_this_recording(account);
+            return ready_for_use(account, is_in_use) ? account : NULL;
     struct account *account = allocate_pages(sizeof *account);
-    if (!account ||
-        !(account->index = table_allocate(FIRST_INDEX_ENTRIES * sizeof *account->index, false)))
+    if (!account)
         return NULL;
-    account->index_mask = FIRST_INDEX_ENTRIES - 1;
     account->is_taken = true;
     account->next = all_accounts->newest;
     while (!atomic_compare_exchange_weak(&all_accounts->newest, &account->next, account)) {}
-    return in_this_recording(account);
+    return ready_for_use(account, is_in_use) ? account : NULL;
+}
+
+bool accounts_rest(void)
+{
+    if (!all_accounts)
+        return false;
+    EACH_ACCOUNT (account) {
+        /* The thread may be ending, so the read is checked. */
+        struct own_memory own;
+        if (account->is_taken &&
+            (!account->is_in_use ||
+             memory_byte(own_memory_begin(&own), (uintptr_t)account->is_in_use)))
+            return false;
+    }
+    EACH_ACCOUNT (account) {
+        spool_finish(&account->ledger.writer);
+        if (account->index)
+            table_release(account->index, (account->index_mask + 1) * sizeof *account->index);
+        account->index = NULL;
+    }
+    return true;
 }
 
 static void share(struct account *account)
@@ -56,6 +81,7 @@ void account_release(struct account *account)
 {
     share(account);
     account->search.buffer = 0;
+    account->is_in_use = NULL;
     account->is_taken = false;
 }
 

@@ -35,6 +35,7 @@ struct owner_search {
 struct account {
     struct account *next;
     _Atomic bool is_taken;
+    const bool *is_in_use; /* its thread's own variable */
     uint32_t process;
     struct cohort cohort, older_cohort; /* the newest, and the last other one that was needed */
     uint64_t opened, updates;           /* since it last asked for the newest */
@@ -60,7 +61,9 @@ extern struct all_accounts {
 /* Or starts them afresh, as the blocks and mappings are for a new recording. */
 bool accounts_create(void);
 /* NULL if there is no memory. */
-struct account *account_take(void);
+struct account *account_take(const bool *is_in_use);
+/* Once no hook can begin: whether none is under way. If so, it lets go of their memory. */
+bool accounts_rest(void);
 void account_release(struct account *account);
 
 /* Of the whole process. Other threads may be changing them. */

@@ -19,3 +19,9 @@ void blocks_each(void (*visit)(const struct block *, void *), void *argument)
     small_blocks_each(visit, argument);
     wide_blocks_each(visit, argument);
 }
+
+void blocks_forget(void)
+{
+    small_blocks_forget();
+    wide_blocks_forget();
+}

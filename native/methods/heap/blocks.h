@@ -15,6 +15,9 @@ struct hold {
 /* Or empties the tables. */
 bool blocks_create(void);
 
+/* Frees them. No thread may be using them. */
+void blocks_forget(void);
+
 /* Only Python's allocators have small blocks. */
 HOT bool blocks_hold(uintptr_t address, bool may_be_small, struct hold *hold, struct block *block)
 {

@@ -168,8 +168,9 @@ static int64_t take_share(struct occasion occasion)
 
 static void give_share_here(struct occasion occasion, const struct frame_link *frame)
 {
-    int64_t bytes = whole && this_thread ? take_share(occasion) : 0;
-    if (bytes)
+    int64_t bytes =
+        whole && (this_thread || occasion.census == CENSUS_AT_END) ? take_share(occasion) : 0;
+    if (bytes && this_thread)
         record(frame ? site_stack_here(frame) : 0, this_thread->context, bytes);
     growth_thread = (struct growth_thread){.gap_ends = ticks() + growth_long_gap};
 }

@@ -3,6 +3,7 @@
 #include "agent/capture/python.h"
 #include "agent/methods.h"
 #include "agent/pause.h"
+#include "base/forgettable.h"
 #include "base/text.h"
 #include "methods/heap/census.h"
 #include "methods/heap/clock.h"
@@ -16,6 +17,7 @@
 
 THREAD_LOCAL struct heap_thread heap_thread;
 _Atomic uint16_t heap_filter[1 << FILTER_BITS];
+FORGETTABLE(heap_filter);
 uintptr_t heap_filter_mask;
 void (*heap_when_python_idles)(void);
 
@@ -72,13 +74,16 @@ __attribute__((noinline)) static struct account *take_account(void)
     own.pid = process->pid;
     own.newest_object.address = 0;
     (void)thread_is_recorded();
-    struct account *account = account_take();
+    struct account *account = account_take(&heap_thread.is_inside);
     own.thread = this_thread ? this_thread->id : own.process == process_id() ? own.thread : 0;
     first_thread = first_thread ? first_thread : own.thread;
     own.thread = own.thread ? own.thread : first_thread;
     own.process = process_id();
     own.account = this_thread && own.thread == this_thread->id ? account : NULL;
-    return account;
+    /* Until now, nobody could tell that this thread was about to use the tables. */
+    if (account && !is_ready && !own.account)
+        account_release(account);
+    return is_ready ? account : NULL;
 }
 
 HOT struct account *borrow_account(void)
@@ -247,7 +252,7 @@ HOT void insert(struct account *account, const struct block *block, bool may_be_
 static void go_idle(enum allocator allocator)
 {
     enum { UNTIL_NEXT_LOOK = 1 << 20 };
-    heap_thread.until_sample = UNTIL_NEXT_LOOK;
+    heap_thread.until_sample = process_terms ? 0 : UNTIL_NEXT_LOOK; /* Another attach may come. */
     heap_filter_mask = 0;
     heap_filter[0] = 0;
     if (is_pythons(allocator))
@@ -540,8 +545,23 @@ void heap_note_mark(void)
     OUTSIDE_ALLOCATORS(accounts_cut(); clock_exact(&own.clock));
 }
 
+void heap_forget_recording(void)
+{
+    heap_filter_mask = 0;
+    is_ready = false;
+    if (!growth_hold()) /* A census reads the tables too. */
+        return;
+    if (accounts_rest()) {
+        blocks_forget();
+        sites_forget();
+    }
+    growth_release();
+}
+
 void heap_begin_thread(void)
 {
+    if (process_terms && !heap_filter_mask) /* An earlier attach may have sampled. */
+        heap_thread.until_sample = 0;
     if (is_following_growth())
         growth_begin_thread();
 }
@@ -550,7 +570,7 @@ void heap_end_thread(void)
 {
     if (is_following_growth() && !process_is_confined && this_thread)
         OUTSIDE_ALLOCATORS(growth_settle(THIS_FRAME));
-    if (!own.account || own.process != process_id())
+    if (!own.account || own.pid != process->pid)
         return;
     OUTSIDE_ALLOCATORS(settle_types(account));
     account_release(own.account);

@@ -34,6 +34,7 @@ void heap_begin_process(void);
 void heap_end_process(void);
 void heap_continue_process(void);
 void heap_note_mark(void);
+void heap_forget_recording(void);
 void heap_begin_thread(void);
 void heap_end_thread(void);
 void heap_note_sample(uint64_t stack, uint32_t context);

@@ -27,7 +27,7 @@ static void begin_process(void)
     pages_mark((void *)pages_of_variables().start, pages_of_variables().bytes);
     heap_begin_process();
     static bool is_forked;
-    if (!is_forked)
+    if (!is_forked || process_terms)
         python_allocators_wrap();
     is_forked = true;
 }
@@ -51,6 +51,11 @@ static void enter_python(size_t skipped_frames)
     free_lists_close();
 }
 
+static void leave_python(void)
+{
+    (process_terms ? python_allocators_unwrap : free_lists_reopen)();
+}
+
 static void set_own_work(bool is_own)
 {
     heap_thread.is_inside = is_own;
@@ -65,11 +70,12 @@ static const struct method HEAP = {.flag = METHOD_MEMORY,
                                    .load_python = python_allocators_wrap,
                                    .begin_python = begin_python,
                                    .enter_python = enter_python,
-                                   .leave_python = free_lists_reopen,
+                                   .leave_python = leave_python,
                                    .set_own_work = set_own_work,
                                    .disown_object = heap_disown,
                                    .note_mark = heap_note_mark,
                                    .note_sample = heap_note_sample,
                                    .begin_thread = heap_begin_thread,
-                                   .end_thread = heap_end_thread};
+                                   .end_thread = heap_end_thread,
+                                   .forget_recording = heap_forget_recording};
 REGISTER_METHOD(HEAP);

@@ -88,8 +88,11 @@ static void unwrap(enum domain domain, const struct allocator_functions *inner,
         PY(PyMem_SetAllocator)(domain, inner);
 }
 
-static void unwrap_both(void)
+static int call_count;
+
+void python_allocators_unwrap(void)
 {
+    call_count = process_terms ? 0 : call_count;
     free_lists_reopen();
     unwrap(DOMAIN_MEM, &buffers_inner, &buffers_outer);
     unwrap(DOMAIN_OBJECT, &objects_inner, &objects_outer);
@@ -99,10 +102,9 @@ static void unwrap_both(void)
  * wrappers. Later calls come from subinterpreters, when other threads may be allocating. */
 void python_allocators_wrap(void)
 {
-    static int call_count;
     if (!own_python || ++call_count > 2)
         return;
-    heap_when_python_idles = unwrap_both;
+    heap_when_python_idles = python_allocators_unwrap;
     types_install();
     wrap(DOMAIN_MEM, &buffers_inner, buffers_outer);
     wrap(DOMAIN_OBJECT, &objects_inner, objects_outer);

@@ -3,3 +3,5 @@
 
 /* Does nothing if they are wrapped. */
 void python_allocators_wrap(void);
+/* With the GIL. */
+void python_allocators_unwrap(void);

@@ -86,7 +86,7 @@ void retainers_capture(void)
 
 void retainers_end_process(void)
 {
-    if (is_recording() && (process_may_record_again || first_process == process_id() ||
+    if (is_recording() && (process_joined_late() || first_process == process_id() ||
                            accounts_live_bytes() >= SMALLEST_GRAPHED_CHILD))
         retainers_capture();
 }

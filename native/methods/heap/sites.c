@@ -2,19 +2,24 @@
 #include "methods/heap/sites.h"
 
 #include "agent/capture/stack.h"
+#include "base/forgettable.h"
 #include "methods/heap/tables.h"
 
 struct site *_Atomic site_chunks[(1 << SITE_BITS) / SITE_CHUNK];
 _Alignas(32) _Atomic uint64_t known_ways[1 << 15][WAYS_IN_SET];
+FORGETTABLE(known_ways);
 _Alignas(32) _Atomic uint64_t origin_lessons[1 << 13][LESSONS_IN_SET];
+FORGETTABLE(origin_lessons);
 
 /* Older sites of a bucket are not looked at. One that is made again only takes a little room. */
 enum { LONGEST_SEARCH = 2 };
 static _Atomic uint32_t buckets[1 << 19];
+FORGETTABLE(buckets);
+
+static _Atomic uint32_t last;
 
 static uint32_t take_number(void)
 {
-    static _Atomic uint32_t last;
     uint32_t number = last < 1 << SITE_BITS ? ++last : last;
     if (number >= 1 << SITE_BITS)
         return 0;
@@ -118,4 +123,13 @@ uint32_t site_of_new_way(struct way way, bool has_trails, const struct frame_lin
     if (way.key)
         python_trail_discount(&this_thread->python_trail);
     return site;
+}
+
+void sites_forget(void)
+{
+    for (size_t index = 0; index <= last / SITE_CHUNK && index < COUNT_OF(site_chunks); index++)
+        if (site_chunks[index])
+            table_release_inherited(atomic_exchange(&site_chunks[index], NULL),
+                                    SITE_CHUNK * sizeof(struct site));
+    last = 0;
 }

@@ -34,6 +34,9 @@ uint32_t site_of(uint64_t stack, uint32_t type, bool is_object);
 /* The site of the same type as another, on a stack. */
 uint32_t site_like(uint64_t stack, uint32_t model);
 
+/* No thread may be using them, nor the ways that lead to them until those are forgotten too. */
+void sites_forget(void);
+
 /* How a hook was reached. Without a fingerprint, the key and the origin are 0. */
 struct way {
     uint64_t key;

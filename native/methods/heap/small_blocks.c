@@ -11,7 +11,7 @@ struct pool *_Atomic *pool_regions;
 static struct {
     struct pool *_Atomic regions[REGION_COUNT];
     brief_lock lock;
-    char *next, *end;
+    char *next, *end; /* in the newest chunk, each of which starts with the one before it */
     /* By step. Each has the next one's address in its first slot. */
     struct small_slot *spare[LONGEST_STEP + 1];
 } *table;
@@ -34,7 +34,8 @@ static struct small_slot *take_slots(size_t step)
         char *chunk = table_allocate(CHUNK_BYTES, false);
         if (!chunk)
             return NULL;
-        table->next = chunk;
+        *(char **)chunk = table->end ? table->end - CHUNK_BYTES : NULL;
+        table->next = chunk + sizeof chunk;
         table->end = chunk + CHUNK_BYTES;
     }
     table->next += bytes;
@@ -113,4 +114,20 @@ bool small_blocks_create(void)
         lock_release(&pool->lock);
     }
     return true;
+}
+
+void small_blocks_forget(void)
+{
+    if (!table || !table->end)
+        return;
+    for (char *chunk = table->end - CHUNK_BYTES, *older; chunk; chunk = older) {
+        older = *(char **)chunk;
+        table_release(chunk, CHUNK_BYTES);
+    }
+    for (size_t region = 0; region < REGION_COUNT; region++)
+        if (table->regions[region])
+            release_pages(atomic_exchange(&table->regions[region], NULL),
+                          POOLS_IN_REGION * sizeof(struct pool));
+    table->next = table->end = NULL;
+    memset(table->spare, 0, sizeof table->spare);
 }

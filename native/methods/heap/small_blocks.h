@@ -27,6 +27,7 @@ extern struct pool *_Atomic *pool_regions;
 
 /* Or empties the table. */
 bool small_blocks_create(void);
+void small_blocks_forget(void);
 struct pool *pool_create(uintptr_t address);
 /* For a locked pool that is empty. Returns false if there is no memory. */
 bool pool_set_step(struct pool *pool, uintptr_t address, size_t step);

@@ -56,3 +56,9 @@ void table_release(void *table, size_t bytes)
     own_bytes -= (int64_t)page_ceiling(bytes);
     record_size();
 }
+
+void table_release_inherited(void *table, size_t bytes)
+{
+    release_pages(table, bytes);
+    inherited_bytes -= (int64_t)page_ceiling(bytes);
+}

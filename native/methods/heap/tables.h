@@ -10,6 +10,7 @@
 void *table_allocate(size_t bytes, bool is_inherited);
 /* For one that forked children do not inherit. */
 void table_release(void *table, size_t bytes);
+void table_release_inherited(void *table, size_t bytes);
 
 void tables_begin_process(void);
 int64_t tables_bytes(void);

@@ -1,8 +1,12 @@
 #include "methods/heap/types.h"
 
+#include "agent/capture/patches.h"
+#include "base/forgettable.h"
+
 enum { HAS_SLOTS_BEFORE = TYPE_HAS_MANAGED_DICT | TYPE_HAS_MANAGED_WEAK_LIST };
 
 static struct cache known_types;
+FORGETTABLE(known_types);
 static void (*free_type)(void *);
 _Atomic uint32_t freed_type_count;
 
@@ -23,7 +27,7 @@ void types_install(void)
     void (**slot)(void *) = &PYTHON_FIELD(__typeof__(free_type), type_of_types(), type_dealloc);
     if (!free_type) {
         free_type = *slot;
-        *slot = forget_and_free_type;
+        patch_pointer(slot, forget_and_free_type);
     }
 }
 

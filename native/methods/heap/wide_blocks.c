@@ -86,3 +86,12 @@ void wide_blocks_each(void (*visit)(const struct block *, void *), void *argumen
         }
     }
 }
+
+void wide_blocks_forget(void)
+{
+    for (struct shard *shard = shards; shards && shard < shards + (1 << SHARD_BITS); shard++) {
+        if (shard->slots)
+            table_release(shard->slots, shard->capacity * sizeof *shard->slots);
+        *shard = (struct shard){0};
+    }
+}

@@ -53,6 +53,7 @@ extern struct shard *shards;
 
 /* Or empties the table. */
 bool wide_blocks_create(void);
+void wide_blocks_forget(void);
 
 /* Allocators give each thread its own megabytes, so threads seldom meet at a shard. */
 static inline struct shard *shard_lock(uintptr_t address)

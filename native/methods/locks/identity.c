@@ -2,12 +2,15 @@
 
 #include "agent/capture/modules.h"
 #include "agent/capture/python.h"
+#include "base/forgettable.h"
 
 enum { ID_BITS = 28, WAYS = 8 };
 
 /* An entry is a hash of the address above an id. Only locks that were waited for get one. */
 static _Alignas(64) _Atomic uint64_t identities[1 << 13][WAYS];
+FORGETTABLE(identities);
 static struct cache described;
+FORGETTABLE(described);
 
 uint64_t identity_by_stamp(void *spare_word, bool is_shared)
 {

@@ -32,6 +32,14 @@ static void end_thread(void)
     RELEASE(private_channel((void *)pthread_self()), 0);
 }
 
+static void forget_recording(void)
+{
+    channels_are_open = false;
+    if (channel_slots) /* Who holds a lock will change unseen. */
+        SYSCALL(SYS_madvise, channel_slots, sizeof *channel_slots << CHANNEL_SLOT_BITS,
+                MADV_DONTNEED);
+}
+
 static const struct method LOCKS = {.flag = METHOD_CONTENTION,
                                     .begin_process = begin_process,
                                     .load_python = load_python,
@@ -41,5 +49,6 @@ static const struct method LOCKS = {.flag = METHOD_CONTENTION,
                                     .resume_task = task_locks_resume,
                                     .end_step = task_locks_mind_watch,
                                     .end_task = task_locks_forget,
-                                    .end_thread = end_thread};
+                                    .end_thread = end_thread,
+                                    .forget_recording = forget_recording};
 REGISTER_METHOD(LOCKS);

@@ -1,5 +1,6 @@
 #include "methods/locks/python_locks.h"
 
+#include "agent/capture/patches.h"
 #include "agent/capture/python_api.h"
 #include "methods/locks/identity.h"
 #include "methods/locks/python_semaphores.h"
@@ -56,7 +57,7 @@ static void wrap(struct method_entry *entry)
     for (size_t i = 0; i < COUNT_OF(originals); i++)
         if (!originals[i] || originals[i] == entry->function) {
             originals[i] = entry->function;
-            atomic_store((method_function * _Atomic *)&entry->function, WRAPPERS[i]);
+            patch_pointer(&entry->function, WRAPPERS[i]);
             return;
         }
 }
@@ -127,7 +128,7 @@ static uint64_t identity_of(struct python_reader reader, uintptr_t lock)
         if (atomic_compare_exchange_strong(&watched_types[i].type, &watched, type)) {
             void (*_Atomic * slot)(void *) = (void *)(type + at->type_dealloc);
             watched_types[i].destroy = *slot;
-            *slot = destroyers[i];
+            patch_pointer(slot, destroyers[i]);
         }
         if (!watched || watched == type)
             break;

@@ -78,6 +78,8 @@ static enum interest start_function(const struct function_start *start)
 /* Only the thread itself changes its strand, so this needs no lock, and may be in a handler. */
 static void begin_thread(void)
 {
+    if (process_terms)
+        strand_leave_stale();
     if (strand_if_any())
         strand_enter(strand_if_any());
     else
@@ -97,6 +99,14 @@ static void end_thread(void)
         context_leave();
 }
 
+static void forget_recording(void)
+{
+    strands_begin_process();
+    strands_lock();
+    strands_forget(switching_end);
+    strands_unlock();
+}
+
 static const struct method TASKS = {.flag = METHOD_CPU | METHOD_CONTENTION | METHOD_CALLS |
                                             METHOD_MEMORY | METHOD_WALL,
                                     .begin_process = strands_begin_process,
@@ -106,5 +116,6 @@ static const struct method TASKS = {.flag = METHOD_CPU | METHOD_CONTENTION | MET
                                     .start_function = start_function,
                                     .end_function = spans_end_function,
                                     .begin_thread = begin_thread,
-                                    .end_thread = end_thread};
+                                    .end_thread = end_thread,
+                                    .forget_recording = forget_recording};
 REGISTER_METHOD(TASKS);

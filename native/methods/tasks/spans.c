@@ -3,6 +3,7 @@
 #include "agent/capture/patterns.h"
 #include "agent/capture/taps.h"
 #include "agent/watch.h"
+#include "base/forgettable.h"
 #include "methods/tasks/names.h"
 #include "methods/tasks/scopes.h"
 
@@ -29,6 +30,7 @@ void spans_stop_seeking(void)
 static bool is_named_by_pattern(const struct function_start *start)
 {
     static struct cache known;
+    FORGETTABLE(known);
     uint64_t key = join_halves(process_id(), python_code(start->code_address, start->frame).serial);
     bool is_named;
     if (!cache_get(&known, key, &is_named, sizeof is_named)) {
@@ -280,6 +282,6 @@ void spans_begin_python(void)
         return;
     spans_are_expected = true;
     watch_open_for_good();
-    if (process_may_record_again)
+    if (process_joined_late())
         watch_look_again();
 }

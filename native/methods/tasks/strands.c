@@ -129,3 +129,21 @@ void strand_free(struct strand *strand)
     strand->task.serial = 0;
     slab_give(&slab, strand);
 }
+
+void strands_forget(void (*end)(struct strand *))
+{
+    struct address_map all = by_object;
+    by_object = (struct address_map){0};
+    for (size_t index = 0; all.entries && index < (size_t)1 << all.bits; index++) {
+        struct strand *strand = all.entries[index].value;
+        if (strand && strand->task.serial && strand->is_suspended && strand->kind != STRAND_THREAD)
+            end(strand);
+    }
+    address_map_clear(&all);
+}
+
+void strand_leave_stale(void)
+{
+    if (current && current->process != process_id())
+        current = NULL;
+}

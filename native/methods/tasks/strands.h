@@ -65,6 +65,11 @@ struct strand *strand_if_any(void);
 struct strand *strand_of_thread(void);
 struct strand *strand_find(uintptr_t object);
 
+/* Calls `end` for each that is suspended, and lets go of those that run. */
+void strands_forget(void (*end)(struct strand *));
+/* Without the lock. The thread may have been in a strand of an earlier attach. */
+void strand_leave_stale(void);
+
 /* It inherits the cause of the current one. */
 struct strand *strand_create(enum strand_kind kind, uintptr_t object, uint32_t name);
 /* Makes it the current one, or applies a change to the current one. */

@@ -1,7 +1,10 @@
 #include "walk/merge/merge.h"
 
+#include "base/forgettable.h"
+
 /* The stacks already in the spool. One that is forgotten is merely written again. */
 static _Atomic uint64_t written[1 << 17][2];
+FORGETTABLE(written);
 
 static size_t run_end(const struct python_stack *python, size_t start)
 {

@@ -15,11 +15,11 @@ from cutaway.cli.remarks import remark
 from cutaway.model.errors import CutawayError
 from cutaway.model.files import writable, writable_recording
 from cutaway.model.registry import METHODS
-from cutaway.recorder.attach import Attachment
 from cutaway.recorder.default_name import new_name
 from cutaway.recorder.destination import claimed, reserved
 from cutaway.recorder.launch import Launch
 from cutaway.recorder.perf_events import KNOWN, parse_events
+from cutaway.recorder.running import attach
 from cutaway.recorder.settings import HIGHEST_RATE, MOST_PATHS, Settings, parse_methods
 from cutaway.symbols.commands import packages_named_in
 from cutaway.unfinished import leave_pointers
@@ -71,7 +71,13 @@ _SINGLE, _RUNNING = "For single methods", "What is running already (until Ctrl-C
 @option("--span spans", "PATTERN", "Make each call of this Python function a span.", multiple=True)
 @option("--label labels", "KEY=VALUE", "Label the whole run.", multiple=True)
 @option("--embed-sources", None, "Put source text in the recording, for other machines.")
-@option("--pid", "PID", "A process, and its children.", _RUNNING, type=click.IntRange(1, 2**22))
+@option(
+    "--pid",
+    "PID",
+    "A process, and its children. memory, calls and contention load the agent into them.",
+    _RUNNING,
+    type=click.IntRange(1, 2**22),
+)
 @option("--all is_all", None, "Every process.", _RUNNING)
 @option("--cgroup", "PATH", "Every process in a cgroup.", _RUNNING, type=PATH)
 @option(
@@ -134,7 +140,7 @@ def record(
         else:
             output = reservation.enter_context(claimed(writable(name, [])))
         reservation.enter_context(reserved(output))
-        recorder = Launch(command, settings) if command else Attachment(settings)
+        recorder = Launch(command, settings) if command else attach(settings)
         if not command and not quiet and duration is None:
             print("Recording. Press Ctrl-C to stop.", file=sys.stderr)
         leave_pointers(recorder.session, output)

@@ -66,6 +66,10 @@ _NOTICES: dict[int, str] = {
     NoticeKind.NO_RESIDENCE: (
         "A process could not read its own status in /proc, so its resident growth is missing."
     ),
+    NoticeKind.OLD_WAITS: (
+        "Some threads never ran during the recording. A wait that began before it is not seen; "
+        "`cutaway dump` shows where they are."
+    ),
     NoticeKind.FREE_LISTS: (
         "An interpreter's free lists could not be closed, so a float, tuple, list or dict may "
         "stand under the line that made an earlier one."

@@ -10,3 +10,74 @@ CAPSTONE_ARCH, CAPSTONE_MODE = "CS_ARCH_X86", "CS_MODE_64"
 """Names in `capstone`, which is too slow to import here."""
 FINAL_MNEMONICS = ("ret", "jmp", "ud2")
 """Instructions that never go on to the next."""
+
+PIDFD_GETFD = 438
+GENERAL_REGISTERS = (
+    *("r15", "r14", "r13", "r12", "bp", "bx", "r11", "fourth", "r9", "r8", "result", "cx"),
+    *("third", "second", "first", "call", "pc", "cs", "flags", "sp", "ss"),
+    *("fs_base", "gs_base", "ds", "es", "fs", "gs"),
+)
+"""As ptrace has them. Those of a system call go by their part in it."""
+CALL_INSTRUCTION_BYTES, RED_ZONE_BYTES = 2, 128
+SIGNAL_RETURN_CODE = bytes.fromhex("48c7c00f0000000f05")
+"""What a signal handler returns to."""
+FLAG_FOR_BORROWING = b"xsave"
+"""In /proc/cpuinfo."""
+SECCOMP_ARCH = 0xC000003E
+SYSTEM_CALLS = {
+    "read": 0,
+    "close": 3,
+    "fstat": 5,
+    "poll": 7,
+    "mmap": 9,
+    "mprotect": 10,
+    "munmap": 11,
+    "rt_sigaction": 13,
+    "rt_sigprocmask": 14,
+    "pread64": 17,
+    "readv": 19,
+    "select": 23,
+    "mremap": 25,
+    "mincore": 27,
+    "madvise": 28,
+    "pause": 34,
+    "nanosleep": 35,
+    "socket": 41,
+    "accept": 43,
+    "sendto": 44,
+    "recvfrom": 45,
+    "recvmsg": 47,
+    "bind": 49,
+    "setsockopt": 54,
+    "clone": 56,
+    "exit": 60,
+    "wait4": 61,
+    "flock": 73,
+    "getrusage": 98,
+    "rt_sigtimedwait": 128,
+    "rt_sigsuspend": 130,
+    "sigaltstack": 131,
+    "prctl": 157,
+    "gettid": 186,
+    "futex": 202,
+    "getdents64": 217,
+    "restart_syscall": 219,
+    "timer_create": 222,
+    "timer_settime": 223,
+    "timer_delete": 226,
+    "clock_gettime": 228,
+    "clock_nanosleep": 230,
+    "epoll_wait": 232,
+    "waitid": 247,
+    "openat": 257,
+    "newfstatat": 262,
+    "readlinkat": 267,
+    "pselect6": 270,
+    "ppoll": 271,
+    "epoll_pwait": 281,
+    "accept4": 288,
+    "prlimit64": 302,
+    "clone3": 435,
+    "process_vm_readv": 310,
+    "perf_event_open": PERF_EVENT_OPEN,
+}

@@ -22,8 +22,6 @@ class Attachment(Recorder):
         check_machine(settings)
         if settings.pid:
             self._endings.append(_ending_of(settings.pid))
-        sampler = OutsideSampler(settings, has_agent=False)
-        pids = family_of(settings.pid) if settings.pid else []
         command = ["--cgroup", str(settings.cgroup)] if settings.cgroup else ["--all"]
         if settings.pid:
             folder = Path(f"/proc/{settings.pid}")
@@ -31,19 +29,25 @@ class Attachment(Recorder):
             if settings.polls_threads:
                 _check_readable(folder)
         super().__init__(command, settings)
-        self.session.lacks_system_time = sampler.lacks_system_time
+        self._is_over = False
         try:
             if settings.pid:
                 self._describe(folder)
-                sampler.watch_threads([tid for pid in pids for tid in threads_of(pid)])
-            else:
-                sampler.watch_everything(settings.cgroup)
+            self._begin(settings)
         except BaseException:
             self.spool.remove()
             raise
+
+    def _begin(self, settings: Settings) -> None:
+        sampler = OutsideSampler(settings, has_agent=False)
+        self.session.lacks_system_time = sampler.lacks_system_time
+        pids = family_of(settings.pid) if settings.pid else []
+        if settings.pid:
+            sampler.watch_threads([tid for pid in pids for tid in threads_of(pid)])
+        else:
+            sampler.watch_everything(settings.cgroup)
         sampler.start(self.spool.path, self.session.monotonic_start, pids)
         self._helpers.append(sampler)
-        self._is_over = False
 
     def _describe(self, folder: Path) -> None:
         with suppress(OSError):

@@ -29,3 +29,14 @@ def wait_for_any(descriptors: Iterable[int], seconds: float | None) -> bool:
             return True
         seconds -= _LONGEST_POLL
     return bool(poller.poll(None if seconds is None else seconds * 1000))
+
+
+def copy_descriptor(pid: int, number: int) -> int:
+    """Of another process, which takes the right to trace it."""
+    process = open_pidfd(pid)
+    descriptor: int = _libc.syscall(processor.PIDFD_GETFD, process, number, 0)
+    error = ctypes.get_errno()
+    os.close(process)
+    if descriptor < 0:
+        raise OSError(error, os.strerror(error))
+    return descriptor

@@ -78,11 +78,8 @@ class Settings:
             raise CutawayError("--pid, --all and --cgroup each say what to record; give one")
         if self.is_wide and not all("all" in method.options for method in self.methods):
             raise CutawayError("--all and --cgroup take --method cpu only; use --pid for wall")
-        if self.pid and self.needs_agent:
-            raise CutawayError(
-                "--pid takes --method cpu or wall; the others need the program started by "
-                "`cutaway record`"
-            )
+        if self.pid and self.needs_agent and self.sampled_events:
+            raise CutawayError("with --pid, --event goes with --method cpu alone, or with calls")
         if self.spans and (self.pid or self.is_wide or self.sampled_events):
             raise CutawayError(
                 "--span needs the program started by `cutaway record`, without --event"

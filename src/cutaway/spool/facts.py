@@ -48,6 +48,7 @@ class NoticeKind(IntEnum):
     OWN_MALLOC = 12
     FREE_LISTS = 13
     NO_RESIDENCE = 14
+    OLD_WAITS = 15
 
 
 class Process(NamedTuple):

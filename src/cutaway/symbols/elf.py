@@ -16,6 +16,8 @@ from elftools.elf.elffile import ELFFile
 from cutaway.model.text import decode
 
 _VARIABLE, _FUNCTION = 1, 2
+EXECUTABLE = 1
+"""Among a segment's flags."""
 VDSO = "[vdso]"
 DEBUG_ROOT = "/usr/lib/debug"
 UNREADABLE = (OSError, ValueError, ELFError)
@@ -120,7 +122,11 @@ def exported_functions(elf: Any) -> dict[int, str]:
 @cache
 def exported_names(path: str) -> frozenset[str]:
     with open_elf(path) as elf:
-        return frozenset(name for _, _, name in _symbols(elf, ".dynsym", _FUNCTION))
+        return frozenset(exported_addresses(elf))
+
+
+def exported_addresses(elf: Any) -> dict[str, int]:
+    return {name: address for address, _, name in _symbols(elf, ".dynsym", _FUNCTION)}
 
 
 def variables(elf: Any) -> list[tuple[int, int, str]]:

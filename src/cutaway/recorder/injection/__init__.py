@@ -1,0 +1,1 @@
+"""Loads the agent into a process that is already running."""
