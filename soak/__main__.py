@@ -3,7 +3,7 @@ import sys
 import tempfile
 from importlib import import_module
 
-TOPICS = ["corpus", "cpython", "loops", "server", "service"]
+TOPICS = ["attaches", "corpus", "cpython", "loops", "server", "service"]
 
 topic, *arguments = sys.argv[1:] or [""]
 if topic not in ("", *TOPICS):

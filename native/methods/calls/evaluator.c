@@ -103,8 +103,9 @@ static void *evaluate_with_probes(void *state, void *frame, int is_throwing)
     bool may_suspend = PYTHON_FIELD(int, code, code_flags) & SUSPENDS, is_probed = false;
     struct calls *calls = kind == PROBE_KIND_COUNT ? NULL : calls_begin_probe();
     if (calls) {
-        is_probed = enter_python(calls, kind, (uintptr_t)frame,
-                                 python_current_frame(own_python, (uintptr_t)state));
+        uintptr_t caller = python_current_frame(own_python, (uintptr_t)state);
+        mind_old_calls(calls, caller);
+        is_probed = enter_python(calls, kind, (uintptr_t)frame, caller);
         calls_end_probe(calls);
     } else if (kind != PROBE_KIND_COUNT && process_is_done_recording()) {
         evaluator_remove();

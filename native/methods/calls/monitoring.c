@@ -40,6 +40,8 @@ HOT void *enter(enum probe_kind kind, bool may_disable)
     uintptr_t frame = current_frame(), caller = PYTHON_FIELD(uintptr_t, frame, frame_previous);
     if (caller && PYTHON_FIELD(uint8_t, caller, frame_owner) >= FIRST_ENTRY_OWNER)
         caller = PYTHON_FIELD(uintptr_t, caller, frame_previous);
+    if (calls->lacks_old_calls)
+        calls_follow_old_frames(calls, caller);
     /* A constructor's call has a frame of the interpreter's own in between. */
     if (caller && caller != calls->top->token)
         caller = PYTHON_FIELD(uintptr_t, caller, frame_previous);

@@ -316,6 +316,7 @@ void calls_restart(struct calls *calls)
     if (calls->process != process_id() && calls->pid == process->pid) /* Unseen calls have ended. */
         calls->top = calls->open_calls.start;
     calls->pid = process->pid;
+    calls->lacks_old_calls = process_terms && !calls->tree.is_scratch;
     static const struct thread nobody;
     calls->thread = this_thread && !calls->tree.is_scratch ? this_thread : &nobody;
     calls->paused_ticks = paused_ticks();

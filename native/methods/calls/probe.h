@@ -25,13 +25,15 @@ struct open_call {
     uintptr_t token; /* identifies it when it is left */
     uintptr_t sp;    /* of a native call */
     uint32_t path;
-    enum probe_kind kind;
+    enum probe_kind kind : 8;
+    bool is_old;        /* It began before an attach. */
     struct spent spent; /* The inclusive parts start as minus the thread's clocks. */
 };
 
 struct calls {
     uint32_t epoch;
     bool is_busy, counts_events;
+    bool lacks_old_calls; /* those that were open when a recorder attached */
     struct open_call *top, *end_of_room;
     struct call_totals *totals; /* the top call's */
     const struct thread *thread;

@@ -11,20 +11,50 @@
 static const char *const LASTING_TYPES[] = {"numpy.ufunc", "numpy._ArrayFunctionDispatcher",
                                             "nanobind.nb_func", "nanobind.nb_method"};
 
-void calls_enter_open_frames(size_t skipped)
+/* Those from `innermost` outwards, or else all but so many. They count as no calls. */
+static void enter_open_frames(struct calls *calls, uintptr_t innermost, size_t skipped)
 {
     struct lane *lane = lane_borrow();
-    struct calls *calls = lane ? calls_begin_probe() : NULL;
-    if (calls) {
-        python_capture(lane, this_thread);
-        for (size_t i = lane->python.count; i-- > skipped;)
-            if (enter_python(calls, PROBE_PYTHON, lane->python.frames[i].address,
-                             i + 1 < lane->python.count ? lane->python.frames[i + 1].address : 0))
-                calls->totals->calls--;
-        calls_end_probe(calls);
-    }
-    if (lane)
-        lane_return(lane);
+    if (!lane)
+        return;
+    python_capture(lane, this_thread);
+    const struct python_frame *frames = lane->python.frames;
+    /* The frame that is starting may be linked already. */
+    if (innermost && lane->python.count && frames[0].address != innermost)
+        skipped = 1;
+    for (size_t i = lane->python.count; i-- > skipped;)
+        if (enter_python(calls, PROBE_PYTHON, frames[i].address,
+                         i + 1 < lane->python.count ? frames[i + 1].address : 0)) {
+            calls->totals->calls--;
+            calls->top->is_old = innermost && own_python->minor < 12;
+        }
+    lane_return(lane);
+}
+
+void calls_enter_open_frames(size_t skipped)
+{
+    struct calls *calls = calls_begin_probe();
+    if (!calls)
+        return;
+    enter_open_frames(calls, 0, skipped);
+    calls_end_probe(calls);
+}
+
+static bool is_within(uintptr_t frame, uintptr_t outer)
+{
+    while (frame && frame != outer)
+        frame = PYTHON_FIELD(uintptr_t, frame, frame_previous);
+    return frame;
+}
+
+/* Before 3.12, a frame that began without the evaluator's hook also ends without it. */
+void calls_follow_old_frames(struct calls *calls, uintptr_t caller)
+{
+    while (calls->top->is_old && !is_within(caller, calls->top->token))
+        calls_leave_top(calls, false);
+    if (calls->lacks_old_calls && caller && !calls->top->token)
+        enter_open_frames(calls, caller, 0);
+    calls->lacks_old_calls = false;
 }
 
 enum layout { NOT_BUILTIN, AS_FUNCTION, AS_DESCRIPTOR, AS_ITSELF };

@@ -39,6 +39,15 @@ static inline uintptr_t site_in(uintptr_t frame)
     return frame ? PYTHON_FIELD(uint32_t, frame, frame_instruction) + 1ul : 0;
 }
 
+void calls_follow_old_frames(struct calls *calls, uintptr_t caller);
+
+HOT void mind_old_calls(struct calls *calls, uintptr_t caller)
+{
+    if (__builtin_expect(caller != calls->top->token, 0) &&
+        (calls->lacks_old_calls || calls->top->is_old))
+        calls_follow_old_frames(calls, caller);
+}
+
 HOT bool enter_python(struct calls *calls, enum probe_kind kind, uintptr_t frame, uintptr_t caller)
 {
     struct python_call context = {.frame = frame,
@@ -51,6 +60,7 @@ HOT bool enter_python(struct calls *calls, enum probe_kind kind, uintptr_t frame
 /* A built-in is probed where its caller is. */
 HOT bool enter_builtin(struct calls *calls, void *builtin, uintptr_t key, uintptr_t caller)
 {
+    mind_old_calls(calls, caller);
     return caller && caller == calls->top->token &&
            calls_enter(calls, PROBE_BUILTIN, builtin_token(caller),
                        (struct call){.callee = key, .site = site_in(caller)}, name_builtin_call,

@@ -29,7 +29,8 @@ def residence_findings(selection: Selection) -> Iterator[Finding]:
         return "" if is_one else f" of {processes.name[process]} ({processes.pid[process]})"
 
     peak = int(np.lexsort((rows.is_at_end, rows.resident_bytes))[-1])
-    yield _account(rows, peak, "" if is_one else f"{where(peak)}, the largest process,")
+    whose = "" if is_one else f"{where(peak)}, the largest process,"
+    yield _account(rows, peak, whose, was_launched=profile.run.exit_status is not None)
     end = int(np.argmax(rows.freed_bytes * rows.is_at_end))
     freed, resident = rows.freed_bytes[end] * rows.is_at_end[end], rows.resident_bytes[end]
     if freed > max(resident * _NOTICEABLE_SHARE, _NOTICEABLE_BYTES):
@@ -44,7 +45,7 @@ def residence_findings(selection: Selection) -> Iterator[Finding]:
         )
 
 
-def _account(rows: Residences, row: int, whose: str) -> Finding:
+def _account(rows: Residences, row: int, whose: str, was_launched: bool) -> Finding:
     resident, freed = rows.resident_bytes[row], rows.freed_bytes[row]
     figures = {
         "live_bytes": rows.live_bytes[row],
@@ -52,11 +53,14 @@ def _account(rows: Residences, row: int, whose: str) -> Finding:
         "freed_resident_bytes": max(freed, 0),
     }
     figures["other_bytes"] = resident - sum(figures.values())
+    others = (
+        "globals, padding" if was_launched else "globals, padding, blocks older than the recording"
+    )
     phrases = {
         "live_bytes": "in live blocks",
         "other_allocators_bytes": "with other allocators",
         "freed_resident_bytes": "freed but still resident",
-        "other_bytes": "freed or elsewhere" if freed == NONE else "elsewhere (globals, padding)",
+        "other_bytes": f"{'freed or ' if freed == NONE else ''}elsewhere ({others})",
     }
     parts = [
         f"{format_bytes(amount)} {phrases[name]}"
