@@ -19,7 +19,8 @@ from cutaway.cli.main import main
 
 _METHODS = ("memory", "calls", "contention", "cpu", "wall", "cpu,memory", "calls,memory,contention")
 _KINDS = (*_METHODS, "wall,contention", "dump")
-_UNKILLED_SHARE, _LATEST_KILL = 0.05, 0.45
+_UNKILLED_SHARE = 0.03
+_EARLY, _LATE = "killed while attaching", "killed later"
 _SLOWDOWN, _LATE_GROWTH = 1.1, 8e6
 _PROCESSES = multiprocessing.get_context("fork")
 
@@ -67,9 +68,13 @@ def _attach_once(kind: str, pid: int, seconds: float | None) -> str:
     recorder.join()
     output = Path(folder, "output")
     said = output.read_text().strip() if output.exists() else ""
+    recording = Path(folder, "run.cutaway")
+    has_begun = recording.exists() and recording.stat().st_size > 0
     shutil.rmtree(folder, ignore_errors=True)
     code = recorder.exitcode or 0
-    return "killed" if code < 0 else f"failed: {said[-200:]}" if code else "finished"
+    if code < 0:
+        return _LATE if has_begun else _EARLY
+    return f"failed: {said[-200:]}" if code else "finished"
 
 
 def _state(pid: int, port: int) -> _State:
@@ -92,9 +97,11 @@ def _under_load(port: int, pid: int, count: int, outcomes: Counter[str]) -> int 
     for client in clients:
         client.start()
     time.sleep(0.5)
+    latest_kill = 0.5
     for _ in range(count):
-        seconds = None if random.random() < _UNKILLED_SHARE else random.uniform(0, _LATEST_KILL)
-        outcomes[_attach_once(random.choice(_KINDS), pid, seconds)] += 1
+        seconds = None if random.random() < _UNKILLED_SHARE else random.uniform(0, latest_kill)
+        outcomes[outcome := _attach_once(random.choice(_KINDS), pid, seconds)] += 1
+        latest_kill *= 1.04 if outcome == _EARLY else 0.97  # However fast the machine, both occur.
         if not all(client.is_alive() for client in clients):
             break
     is_right = all(client.is_alive() for client in clients)
@@ -130,7 +137,7 @@ def run(count: str = "1000", python: str = sys.executable) -> list[str]:
     print(line)
     is_sound = (
         last.traces == first.traces
-        and outcomes.keys() <= {"killed", "finished"}
+        and outcomes.keys() <= {_EARLY, _LATE, "finished"}
         and last.work_time < first.work_time * _SLOWDOWN
         and last.resident_bytes < middle.resident_bytes + _LATE_GROWTH
     )

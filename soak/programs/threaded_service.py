@@ -10,6 +10,7 @@ import socketserver
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 
 _lock, _recent = threading.Lock(), dict[int, list[int]]()
 _pool, _loop = ThreadPoolExecutor(2), asyncio.new_event_loop()
@@ -44,10 +45,11 @@ def _fixed_work() -> int:
 
 class _Handler(socketserver.StreamRequestHandler):
     def handle(self) -> None:
-        for line in self.rfile:
-            is_speed = line.strip() == b"speed"
-            answer = min(_fixed_work() for _ in range(200)) if is_speed else _answer(int(line))
-            self.wfile.write(b"%d\n" % answer)
+        with suppress(ConnectionError):
+            for line in self.rfile:
+                is_speed = line.strip() == b"speed"
+                answer = min(_fixed_work() for _ in range(200)) if is_speed else _answer(int(line))
+                self.wfile.write(b"%d\n" % answer)
 
 
 threading.Thread(target=_loop.run_forever, daemon=True).start()
