@@ -70,7 +70,8 @@ uint64_t process_cpu_time(void)
 {
     struct timespec used = {0};
     SYSCALL(SYS_clock_gettime, CLOCK_PROCESS_CPUTIME_ID, &used);
-    return nanoseconds(used);
+    return nanoseconds(used) -
+           (process->visitor_tid ? thread_cpu_time(process->visitor_tid, CPU_EXACT) : 0);
 }
 
 void process_end(void)

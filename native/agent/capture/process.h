@@ -12,6 +12,7 @@ struct process_state {
     _Atomic uint32_t pauses;
     _Atomic uint64_t paused_ticks, changed_at; /* of the pauses that are over; of the last change */
     _Atomic uint64_t title_digest;
+    int visitor_tid; /* of the agent's own thread after an attach, whose time is left out */
     uint64_t unrecorded_time; /* the CPU time from before a late start */
 };
 

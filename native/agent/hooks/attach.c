@@ -108,6 +108,7 @@ static void come(bool has_gil)
 {
     methods_set_own_work(false);
     signals_install();
+    process->visitor_tid = (int)SYSCALL(SYS_gettid);
     late_begin_process();
     RECORD_FACT(address_space, .process = process_id(), .inner_pid = (uint64_t)process->pid,
                 .root = string_field(terms.root));
@@ -130,7 +131,7 @@ static void finish(bool has_gil)
 {
     (void)has_gil;
     methods_set_own_work(false);
-    if (elders_record_last_clocks() && settings.methods & (METHOD_CONTENTION | METHOD_CALLS))
+    if (elders_record_last_clocks() && method_is_on(METHOD_CONTENTION))
         process_notice(NOTICE_OLD_WAITS);
     agent_end();
     spool_let_go();
