@@ -50,6 +50,8 @@ def workload(name: str, *arguments: object) -> list[str]:
 def figures_of(command: Command) -> Figures:
     """A workload measures itself, so that no tool's start-up or report counts."""
     output = subprocess.run(command, capture_output=True, text=True)
+    if output.returncode and list(command[: len(CUTAWAY)]) == list(CUTAWAY):
+        raise RuntimeError(f"{command} failed: {output.stderr}")
     for line in output.stdout.splitlines():
         if line.startswith("{"):
             return dict(json.loads(line))

@@ -42,7 +42,12 @@ def _write(recorder: Recorder, output: Path, embed_sources: bool) -> "ProfileDat
             recorder.session, spool.descriptor, background.journal_files, places, embed_sources
         )
         archive.save(profile, output)
-    except (ImportError, MemoryError) as error:
+    except ModuleNotFoundError as error:
+        raise CutawayError(
+            f"cannot write the recording ({error}); install Cutaway again, and finish it with "
+            f"`cutaway report {output}`"
+        ) from error
+    except (ImportError, MemoryError) as error:  # A library that finds no room fails to import.
         raise CutawayError(
             "there is too little memory to write the recording; raise `ulimit -v`, and finish it "
             f"with `cutaway report {output}`"
