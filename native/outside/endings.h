@@ -8,4 +8,6 @@ void thread_end(struct thread *thread, uint64_t time);
 void threads_note_exec(int pid, const char *name, uint64_t time);
 /* Also ends those that exited a while ago. */
 void threads_record_clocks(void);
+/* Of all threads together, as far as their clocks have been recorded. */
+uint64_t threads_cpu_time(void);
 void threads_end_all(void);

@@ -1,9 +1,12 @@
 #include "outside/outside.h"
 
+#include "outside/discovery.h"
 #include "outside/endings.h"
 #include "outside/holders.h"
 #include "outside/rings.h"
 #include "outside/states.h"
+#include "outside/stopped_samples.h"
+#include "outside/stops.h"
 #include "outside/tasks.h"
 
 #include <signal.h>
@@ -22,7 +25,7 @@ bool cutaway_begin(const char *spool_path, const struct request *asked)
 
 void cutaway_follow(int pid)
 {
-    threads_discover_threads(process_for(pid, 0));
+    threads_discover_threads(process_for(pid, 0), 0);
 }
 
 /* Uneven, so that polls do not keep step with a program's own timers. */
@@ -44,42 +47,85 @@ static uint64_t interval_after_poll(uint64_t cpu_time)
     return jittered(settings.period * (is_overdrawn ? MOST_PERIODS : 1));
 }
 
+/* A hung process may still wake now and then, to find that there is nothing to do. */
+static void check_idleness(void)
+{
+    enum { ALLOWANCE = 2000000, MOST_CPU_TIME = 50000000, TIME_FOR_EACH_OF_CPU = 300 };
+    uint64_t cpu_time = threads_cpu_time();
+    if (cpu_time > MOST_CPU_TIME ||
+        cpu_time > ALLOWANCE + (now() - request.start) / TIME_FOR_EACH_OF_CPU)
+        request.watches_idleness = false;
+}
+
+/* These return when they are next due. */
+static uint64_t poll_waits(uint64_t time)
+{
+    enum { INTERVAL_WHILE_IDLE = 10000000, INTERVAL_OF_FIRST_LOOKS = 300000 };
+    uint64_t before = thread_cpu_time(0, CPU_EXACT);
+    if (!states_poll())
+        return now() + INTERVAL_OF_FIRST_LOOKS;
+    uint64_t interval = interval_after_poll(thread_cpu_time(0, CPU_EXACT) - before);
+    tasks_poll();
+    return time + (request.watches_idleness ? jittered(INTERVAL_WHILE_IDLE) : interval);
+}
+
+static uint64_t sample_by_stops(uint64_t due)
+{
+    /* Less uneven than polls, so that nearly every sample stands for one period. */
+    uint64_t quarter = settings.period / 4, interval = 3 * quarter + jittered(quarter);
+    stopped_samples_take();
+    uint64_t soonest = now() + 2 * quarter;
+    return due + interval > soonest ? due + interval : soonest;
+}
+
+static uint64_t earlier(uint64_t one, uint64_t other)
+{
+    return one < other ? one : other;
+}
+
 void cutaway_run(void)
 {
     sigset_t all;
     sigfillset(&all);
     pthread_sigmask(SIG_BLOCK, &all, NULL);
     prctl(PR_SET_NAME, "cutaway-sampler");
-    uint64_t next_poll = 0, next_clocks = 0;
+    uint64_t next_poll = 0, next_stops = 0, next_clocks = 0;
     while (!is_over && !spool_is_closed()) {
         sampler_lock();
         rings_drain();
-        uint64_t time = now(), nap = LONGEST_TICK / 2;
+        uint64_t time = now(), wake = time + LONGEST_TICK / 2;
         /* Each time this thread's processor falls idle, it takes over a thread that is held. */
         if (holders_active_since(time - LONGEST_TICK))
-            nap = TICK_BESIDE_HOLDERS;
-        if (settings.methods & METHOD_WALL) {
-            if (time >= next_poll) {
-                uint64_t before = thread_cpu_time(0, CPU_EXACT);
-                states_poll();
-                next_poll = time + interval_after_poll(thread_cpu_time(0, CPU_EXACT) - before);
-                tasks_poll();
-            }
-            time = now();
-            nap = next_poll <= time                 ? 0
-                  : next_poll - time < LONGEST_TICK ? next_poll - time
-                                                    : LONGEST_TICK;
+            wake = time + TICK_BESIDE_HOLDERS;
+        if (settings.methods & METHOD_WALL || request.watches_idleness) {
+            next_poll = time >= next_poll ? poll_waits(time) : next_poll;
+            wake = earlier(next_poll, time + LONGEST_TICK);
         }
+        if (request.uses_stops) {
+            next_stops = time >= next_stops ? sample_by_stops(next_stops) : next_stops;
+            wake = earlier(next_stops, settings.methods & METHOD_WALL ? wake : time + LONGEST_TICK);
+        }
+        if (!request.event_count)
+            discover();
         if (time >= next_clocks) {
             threads_record_clocks();
+            check_idleness();
             next_clocks = time + CLOCK_INTERVAL;
         }
         sampler_unlock();
-        nanosleep(&(struct timespec){0, (long)nap}, NULL);
+        time = now();
+        nanosleep(&(struct timespec){0, wake > time ? (long)(wake - time) : 0}, NULL);
     }
+    stops_end();
     holders_end();
     rings_finish();
     threads_end_all();
+    check_idleness();
+}
+
+bool cutaway_saw_only_waits(void)
+{
+    return request.watches_idleness;
 }
 
 void cutaway_end(void)

@@ -15,3 +15,5 @@ EXPORT void cutaway_follow(int pid);
 /* Until cutaway_end. */
 EXPORT void cutaway_run(void);
 EXPORT void cutaway_end(void);
+/* Afterwards: whether there was next to no CPU time, and so the waits were polled to the end. */
+EXPORT bool cutaway_saw_only_waits(void);

@@ -1,5 +1,6 @@
 #include "outside/states.h"
 
+#include "outside/rota.h"
 #include "outside/walk.h"
 #include "walk/cpython/threads.h"
 
@@ -12,6 +13,8 @@ enum {
     /* Threads that have been blocked for this long take turns at being polled. */
     IDLE_AFTER = 20000000,
     IDLE_POLLS = 48,
+    /* A first look walks a stack, and samples wait meanwhile. */
+    FIRST_LOOKS = 16,
 };
 
 /* Newer than some headers, and the same on every processor. */
@@ -31,7 +34,8 @@ static void flush(struct thread *thread)
 static void add_blocked_time(struct thread *thread, uint64_t length, uint64_t end)
 {
     thread->blocked.length += length;
-    if (thread->blocked.length >= 2 * LONGEST_RECORD) { /* The last part may yet prove runnable. */
+    /* The last part may yet prove runnable. */
+    if (settings.methods & METHOD_WALL && thread->blocked.length >= 2 * LONGEST_RECORD) {
         thread->blocked.length -= LONGEST_RECORD;
         thread->blocked.timestamp = end - LONGEST_RECORD;
         flush(thread);
@@ -179,11 +183,12 @@ static void poll_thread(struct thread *thread)
         thread->blocked.length -= awake;
         thread->blocked.timestamp -= awake;
     }
-    thread->stirred_at = time;
-    thread->process->has_stirred = true;
+    bool has_waited_all_along = !thread->was_looked_at && !has_run;
+    thread->stirred_at = has_waited_all_along ? time - length : time;
+    thread->has_stirred = thread->was_looked_at = true;
     thread->is_blocked = look_at(thread);
     if (thread->is_blocked)
-        add_blocked_time(thread, length / 2, time);
+        add_blocked_time(thread, has_waited_all_along ? length : length / 2, time);
     else
         flush(thread);
     if (delay)
@@ -194,37 +199,21 @@ static void poll_thread(struct thread *thread)
                                                       .timestamp = time,
                                                       .stack = woken.stack,
                                                       .length = delay});
-    if (!request.event_count)
-        threads_discover_children(thread);
 }
 
-/* Without perf events, nothing tells of new threads and programs. */
-static void discover(void)
+bool states_poll(void)
 {
-    for (struct process *process = processes, *next; process; process = next) {
-        next = process->next;
-        bool has_stirred = process->has_stirred;
-        process->has_stirred = false;
-        if (!has_stirred)
-            continue;
-        if (target_is_gone(&process->target))
-            threads_reopen(process);
-        threads_discover_threads(process);
-    }
-}
-
-void states_poll(void)
-{
-    static size_t round, idle_count;
-    size_t turns = idle_count / IDLE_POLLS + 1;
+    static struct rota idle;
+    size_t unseen_count = 0;
     uint64_t time = now();
-    round++;
-    idle_count = 0;
+    rota_begin_round(&idle, IDLE_POLLS);
     for (struct thread *thread = threads; thread; thread = thread->next) {
         bool is_idle = thread->is_blocked && time - thread->stirred_at > IDLE_AFTER;
-        if (!thread->exited_at && (!is_idle || (++idle_count + round) % turns == 0))
+        if (thread->exited_at || (is_idle && !rota_is_turn_of_next(&idle)))
+            continue;
+        if (thread->was_looked_at || thread->tid == thread->process->pid ||
+            ++unseen_count <= FIRST_LOOKS)
             poll_thread(thread);
     }
-    if (!request.event_count)
-        discover();
+    return unseen_count <= FIRST_LOOKS;
 }

@@ -3,5 +3,6 @@
 
 #include "outside/threads.h"
 
-void states_poll(void);
+/* Returns false while there are threads that it has yet to look at. */
+bool states_poll(void);
 void states_end_thread(struct thread *thread);

@@ -150,12 +150,22 @@ static void end_stop(struct tracees *all)
     catch_woken_bystanders(all);
 }
 
-static void start_server(void);
+static void start_server(int predecessor);
+
+/* Until then, its bystanders cannot be traced again. One with a transfer is not waited for. */
+static void await_end_of(int server)
+{
+    enum { PATIENCE = 3000000, NAP = 20000 };
+    for (uint64_t start = now();
+         server && now() - start < PATIENCE && SYSCALL(SYS_tgkill, getpid(), server, 0) == 0;)
+        nanosleep(&(struct timespec){0, NAP}, NULL);
+}
 
 /* Only its tracer's end detaches a thread without waking it. So a server that has bystanders, or
  * must see a transfer through, hands over to a new one. */
-static void *serve(void *unused)
+static void *serve(void *predecessor)
 {
+    await_end_of((int)(intptr_t)predecessor);
     struct stop_request asked;
     for (ssize_t size; (size = recv(line, &asked, sizeof asked, 0)) > 0;) {
         if (size != sizeof asked) /* the end of a stop */
@@ -167,21 +177,21 @@ static void *serve(void *unused)
         end_stop(&all);
         if (all.count <= 1 && !all.each->is_awaited)
             continue;
-        start_server();
+        start_server((int)SYSCALL(SYS_gettid));
         while (let_go_from(&all, 0))
             take_event(&all);
         break;
     }
     if (!--server_count)
         _exit(0);
-    return unused;
+    return NULL;
 }
 
-static void start_server(void)
+static void start_server(int predecessor)
 {
     pthread_t thread;
     server_count++;
-    if (pthread_create(&thread, NULL, serve, NULL) == 0)
+    if (pthread_create(&thread, NULL, serve, (void *)(intptr_t)predecessor) == 0)
         pthread_detach(thread);
     else
         server_count--;
@@ -204,7 +214,7 @@ void stopper_run(int descriptor)
     setpgid(0, 0); /* out of reach of what is sent to the parent's job */
     prctl(PR_SET_NAME, "cutaway-stopper");
     close_all_but_line();
-    start_server();
+    start_server(0);
     while (server_count)
         pause();
     _exit(0);

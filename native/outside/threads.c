@@ -4,10 +4,11 @@
 #include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
-enum { MOST_ARGUMENTS = 64, NAME_ROOM = 32 };
+enum { MOST_ARGUMENTS = 64, SPARE_DESCRIPTORS = 512 };
 
 struct thread *threads;
 struct process *processes;
@@ -21,6 +22,14 @@ static void *zeroed(size_t size)
     return block;
 }
 
+static bool may_keep(int descriptor)
+{
+    static struct rlimit limit;
+    if (!limit.rlim_cur)
+        getrlimit(RLIMIT_NOFILE, &limit);
+    return descriptor >= 0 && (rlim_t)descriptor + SPARE_DESCRIPTORS < limit.rlim_cur;
+}
+
 static ssize_t read_file(int pid, int tid, const char *name, int *kept, char *text, size_t size)
 {
     int file = kept ? *kept : -1;
@@ -31,9 +40,9 @@ static ssize_t read_file(int pid, int tid, const char *name, int *kept, char *te
     }
     ssize_t length = pread(file, text, size - 1, 0);
     text[length > 0 ? length : 0] = 0;
-    if (kept)
+    if (kept && may_keep(file))
         *kept = file;
-    else
+    else if (file >= 0)
         close(file);
     return length;
 }
@@ -54,8 +63,8 @@ bool thread_read(const struct thread *thread, const char *name, int *descriptor,
 bool thread_read_schedule(struct thread *thread, struct schedule *schedule)
 {
     char text[80], *rest;
-    if (!thread_read(thread, "schedstat",
-                     settings.methods & METHOD_WALL ? &thread->schedstat : NULL, text, sizeof text))
+    bool is_polled = settings.methods & METHOD_WALL || request.uses_stops || thread->was_looked_at;
+    if (!thread_read(thread, "schedstat", is_polled ? &thread->schedstat : NULL, text, sizeof text))
         return false;
     schedule->running = strtoul(text, &rest, 10);
     schedule->runnable = strtoul(rest, &rest, 10);
@@ -83,7 +92,7 @@ static int status_number(int pid, int tid, const char *label)
 
 /* A process in another mount namespace has files of its own. The descriptors stay open, which
  * keeps them within reach until the recording is written. */
-static void record_address_space(const struct process *process)
+static void record_address_space(struct process *process)
 {
     static struct root {
         ino_t space, folder;
@@ -105,6 +114,7 @@ static void record_address_space(const struct process *process)
                 snprintf(root, sizeof root, "/proc/%d/fd/%d", getpid(), each->descriptor);
         }
     int inner = status_number(process->pid, process->pid, "\nNSpid:");
+    process->is_in_other_namespace = inner != process->pid;
     write_address_space_fact(&writer,
                              (struct address_space_fact){.process = process->id,
                                                          .inner_pid = inner ? inner : process->pid,
@@ -205,10 +215,12 @@ struct thread *begin_thread(struct process *process, int tid, uint64_t born, boo
                               .syscall = -1};
     threads = *bucket = thread;
     thread->process->thread_count++;
-    thread->inner_tid = status_number(process->pid, tid, "\nNSpid:");
+    thread->inner_tid =
+        process->is_in_other_namespace ? status_number(process->pid, tid, "\nNSpid:") : tid;
     thread->polled_at = born ? born : now();
     if (has_run)
         thread_read_schedule(thread, &thread->schedule);
+    thread->stops.sampled_clock = thread->recorded_clock = thread->schedule.running;
     thread->runnable_before = thread->schedule.runnable;
     UNLESS_AGENT_TELLS(thread, born, .id = thread->id, .process = process->id, .tid = tid,
                        .cpu_time = thread->schedule.running, .was_running = true);
@@ -285,7 +297,7 @@ void threads_reopen(struct process *process)
         leader->handle = leader->python_state = 0;
 }
 
-void threads_discover_threads(struct process *process)
+void threads_discover_threads(struct process *process, uint64_t born)
 {
     char path[32];
     snprintf(path, sizeof path, "/proc/%d/task", process->pid);
@@ -296,15 +308,23 @@ void threads_discover_threads(struct process *process)
                       : NULL;
     for (const struct dirent *entry; folder && (entry = readdir(folder));)
         if (atoi(entry->d_name))
-            thread_for(process->pid, atoi(entry->d_name), 0);
+            thread_for(process->pid, atoi(entry->d_name), born);
     if (folder)
         closedir(folder);
 }
 
-void threads_discover_children(const struct thread *thread)
+bool threads_discover_children(const struct thread *thread, uint64_t born)
 {
     char text[4096], *rest = text;
     thread_read(thread, "children", NULL, text, sizeof text);
     for (int pid; (pid = (int)strtol(rest, &rest, 10)) && *rest;)
-        thread_for(pid, pid, 0);
+        if (pid != getpid())
+            thread_for(pid, pid, born);
+    return rest != text;
+}
+
+bool process_read_program(const struct process *process, char name[NAME_ROOM])
+{
+    return read_file(process->pid, process->pid, "cmdline", NULL, name, NAME_ROOM) > 0 &&
+           read_name(process->pid, process->pid, name);
 }

@@ -5,6 +5,7 @@
 #include "outside/target.h"
 
 enum { LONGEST_NAME = 15 }; /* that the kernel keeps */
+enum { NAME_ROOM = 32 };
 
 struct process {
     struct process *next;
@@ -13,8 +14,8 @@ struct process {
     struct target target;
     struct recalled_stack *recalled[256]; /* owned; see walk.c */
     uintptr_t task_set;                   /* see tasks.c */
-    uint64_t next_task_search;
-    bool has_stirred;
+    uint64_t next_task_search, next_state_search;
+    bool has_stirred, is_in_other_namespace; /* of PIDs */
     int thread_count, exited_count;
 };
 
@@ -30,6 +31,7 @@ struct thread {
     char name[LONGEST_NAME + 1];
     int schedstat, syscall; /* descriptors, or -1 */
     bool has_run;           /* since its clock was last recorded, or just before */
+    bool has_clock;
     uint64_t recorded_clock;
     uint64_t exited_at; /* It is kept a while longer, since the kernel's clean-up is sampled too. */
     uintptr_t python_state, handle;
@@ -47,6 +49,17 @@ struct thread {
     bool is_blocked;
     struct off_cpu_record blocked; /* the time in one place that is yet to be recorded */
     uint64_t blocked_turn;
+    bool was_looked_at;
+
+    bool has_stirred, has_had_children; /* see discovery.c */
+    struct {
+        struct thread *next_due;
+        struct schedule seen;
+        uint64_t seen_at, stirred_at;
+        uint64_t sampled_clock; /* how much of its CPU time the samples stand for */
+        uint64_t transfer_stack;
+        bool makes_fragile_calls;
+    } stops; /* see stopped_samples.c */
 };
 
 extern struct thread *threads;
@@ -71,8 +84,11 @@ void threads_note_fork(int parent, int pid, uint64_t time);
 
 /* For an exec that nothing announced. */
 void threads_reopen(struct process *process);
-void threads_discover_threads(struct process *process);
-void threads_discover_children(const struct thread *thread);
+void threads_discover_threads(struct process *process, uint64_t born);
+/* Returns whether it has any. */
+bool threads_discover_children(const struct thread *thread, uint64_t born);
+/* Returns false if the process has ended, or is in the middle of an exec. */
+bool process_read_program(const struct process *process, char name[NAME_ROOM]);
 
 /* Reads one of a thread's files in /proc, keeping it open if given a place for the descriptor. */
 bool thread_read(const struct thread *thread, const char *name, int *descriptor, char *text,

@@ -36,24 +36,59 @@ static struct python_reader reader_of(struct thread *thread)
     return (struct python_reader){&thread->process->target.python, &thread->process->target.memory};
 }
 
-static uintptr_t find_handle(struct thread *thread)
+static bool runs_interpreter(void)
 {
+    for (size_t i = 0; i < native.count; i++)
+        if (native.frames[i].role == ROLE_INTERPRETER)
+            return true;
+    return false;
+}
+
+static struct thread *thread_known_inside_as(const struct process *process, int inner_tid)
+{
+    struct thread *thread = thread_find(inner_tid);
+    if (thread && thread->process == process && thread->inner_tid == inner_tid)
+        return thread;
+    for (thread = process->is_in_other_namespace ? threads : NULL; thread; thread = thread->next)
+        if (thread->process == process && thread->inner_tid == inner_tid)
+            break;
+    return thread;
+}
+
+/* New threads come first in the interpreter's list. A longer search serves every thread at once. */
+static void find_handle(struct thread *thread)
+{
+    enum { SHORT_SEARCH = 16, STATES_A_WALK = 1024, REST = 20 };
+    struct process *process = thread->process;
     struct python_reader reader = reader_of(thread);
     const struct offsets *at = &reader.python->at;
-    size_t visited = 0;
+    uint64_t start = now();
+    size_t visited = 0, most = runs_interpreter() || start >= process->next_state_search
+                                   ? MOST_THREADS
+                                   : SHORT_SEARCH;
     for (uintptr_t interpreter =
              python_word(reader, reader.python->runtime, at->runtime_interpreters);
-         interpreter && visited++ < MOST_THREADS;
+         interpreter && visited++ < most;
          interpreter = python_word(reader, interpreter, at->interpreter_next))
         for (uintptr_t state = python_word(reader, interpreter, at->interpreter_threads);
-             state && visited++ < MOST_THREADS;
-             state = python_word(reader, state, at->thread_next)) {
+             state && visited++ < most; state = python_word(reader, state, at->thread_next)) {
             uintptr_t handle = python_word(reader, state, at->thread_id);
-            if ((int)memory_u32(reader.memory, handle + GLIBC_TID_OFFSET) == thread->inner_tid ||
-                (int)memory_u32(reader.memory, handle + MUSL_TID_OFFSET) == thread->inner_tid)
-                return handle;
+            const uintptr_t places[] = {GLIBC_TID_OFFSET, MUSL_TID_OFFSET};
+            struct thread *owner = NULL;
+            for (size_t i = 0; !owner && i < COUNT_OF(places); i++)
+                owner = thread_known_inside_as(process,
+                                               (int)memory_u32(reader.memory, handle + places[i]));
+            if (owner && !owner->handle) {
+                owner->handle = handle;
+                owner->python_state = state;
+            }
+            if (thread->handle && visited < SHORT_SEARCH)
+                return;
+            if (visited % STATES_A_WALK == 0) /* A walk has room for only so much. */
+                target_begin_walk(&process->target, NULL);
         }
-    return 0;
+    if (most == MOST_THREADS)
+        process->next_state_search = start + REST * (now() - start);
 }
 
 static void walk_python(struct thread *thread)
@@ -64,7 +99,8 @@ static void walk_python(struct thread *thread)
     const struct interpreter *interpreter = walk.reader.python;
     python = (struct python_stack){
         .frames = python_frames, .capacity = DEEPEST_STACK, .is_complete = true};
-    thread->handle = thread->handle ? thread->handle : find_handle(thread);
+    if (!thread->handle)
+        find_handle(thread);
     uintptr_t finalizer =
         python_word(walk.reader, interpreter->runtime, interpreter->at.runtime_finalizing);
     uintptr_t newest =
@@ -81,14 +117,6 @@ static void walk_python(struct thread *thread)
     for (size_t i = 0; i < count; i++)
         if (!finalizer || finalizer == states[i])
             python_walk_thread(&walk, thread->python_state = states[i], &python);
-}
-
-static bool runs_interpreter(void)
-{
-    for (size_t i = 0; i < native.count; i++)
-        if (native.frames[i].role == ROLE_INTERPRETER)
-            return true;
-    return false;
 }
 
 static uintptr_t innermost_instruction(struct python_reader reader)

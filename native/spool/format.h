@@ -175,6 +175,7 @@ enum notice_kind {
     NOTICE_FREE_LISTS = 13,
     NOTICE_NO_RESIDENCE = 14,
     NOTICE_OLD_WAITS = 15,
+    NOTICE_STOPS_REFUSED = 16,
 };
 
 enum graph_array {

@@ -39,6 +39,10 @@ _NOTICES: dict[int, str] = {
         "The recorder got no turn on a Python thread's processor, so many samples lack Python "
         "frames. It needs the program's processors, and no lower a priority."
     ),
+    NoticeKind.STOPS_REFUSED: (
+        "The kernel refused to let a thread be stopped, so its CPU time has no samples. It may "
+        "have a debugger, or more privileges than the recorder."
+    ),
     NoticeKind.NO_READING: (
         "A process's memory could not be read, so it lacks Python frames and blocked time. That "
         "takes CAP_SYS_PTRACE, or the same user and kernel.yama.ptrace_scope=0."
@@ -124,6 +128,11 @@ def describe_gaps(intake: Intake) -> list[str]:
         warnings.append(
             "--all and --cgroup cannot read Python frames, so Python processes show the "
             "interpreter's C functions; --pid reads them."
+        )
+    if session.saw_only_waits:
+        warnings.append(
+            "The process used next to no CPU time, so its waiting was recorded instead, as with "
+            "--method wall."
         )
     if session.is_paused and session.python_names is None and not known.of(facts.Pause):
         warnings.append("The program never called cutaway.resume(), so --paused recorded nothing.")

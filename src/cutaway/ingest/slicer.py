@@ -68,11 +68,13 @@ class Slicer:
             clocks=ThreadClocks(journal, identities, origin),
             ticks=TickClock(journal, origin),
         )
-        self._methods: list[MethodIngest] = [
-            pkgutil.resolve_name(METHODS[name].ingest)(self._intake) for name in session.run.methods
-        ]
+        self._methods = self._ingests_of(session)
         self._ended: dict[int, int] = {}
         self._endings, self._outputs = Endings(known), Outputs(journal, scratch_places)
+
+    def _ingests_of(self, session: Session) -> list[MethodIngest]:
+        names = session.run.methods
+        return [pkgutil.resolve_name(METHODS[name].ingest)(self._intake) for name in names]
 
     def advance(self) -> bool:
         """While the program runs: takes a slice if a whole one is waiting, and reuses its space."""
@@ -100,6 +102,8 @@ class Slicer:
         """Takes all that is left. It changes neither the spool nor the journal."""
         intake = self._intake
         intake.session, intake.journal.is_writing = session, False
+        if session.saw_only_waits:
+            self._methods = self._ingests_of(session)
         intake.spool.look()
         is_first = True
         while True:

@@ -8,9 +8,14 @@ from pathlib import Path
 from cutaway.model.errors import CutawayError
 from cutaway.model.living import age_of, threads_of
 from cutaway.recorder.base import Recorder, check_machine
-from cutaway.recorder.capabilities import ptrace_remedy
+from cutaway.recorder.capabilities import (
+    attach_refusal,
+    may_call_ptrace,
+    perf_refusal,
+    ptrace_remedy,
+)
 from cutaway.recorder.descendants import family_of
-from cutaway.recorder.outside import OutsideSampler
+from cutaway.recorder.outside import OutsideSampler, has_descriptors_for
 from cutaway.recorder.pidfd import open_pidfd, wait_for_any
 from cutaway.recorder.settings import Settings
 from cutaway.recorder.stop_request import listen_for_stop
@@ -30,6 +35,7 @@ class Attachment(Recorder):
                 _check_readable(folder)
         super().__init__(command, settings)
         self._is_over = False
+        self._sampler: OutsideSampler | None = None
         try:
             if settings.pid:
                 self._describe(folder)
@@ -39,14 +45,22 @@ class Attachment(Recorder):
             raise
 
     def _begin(self, settings: Settings) -> None:
-        sampler = OutsideSampler(settings, has_agent=False)
-        self.session.lacks_system_time = sampler.lacks_system_time
         pids = family_of(settings.pid) if settings.pid else []
-        if settings.pid:
+        folder = Path(f"/proc/{settings.pid}")
+        is_plain = bool(pids) and not settings.sampled_events
+        if uses_stops := is_plain and _needs_stops(pids):
+            _check_stoppable(folder)
+        sampler = self._sampler = OutsideSampler(settings, has_agent=False, uses_stops=uses_stops)
+        self.session.lacks_system_time = sampler.lacks_system_time
+        if pids:
             sampler.watch_threads([tid for pid in pids for tid in threads_of(pid)])
+            self.session.run.started_at = time.time()
+            self.session.monotonic_start = time.monotonic_ns()
         else:
             sampler.watch_everything(settings.cgroup)
-        sampler.start(self.spool.path, self.session.monotonic_start, pids)
+        watches_idleness = is_plain and not settings.polls_threads and _is_readable(folder)
+        origin = self.session.monotonic_start
+        sampler.start(self.spool.path, origin, pids, watches_idleness=watches_idleness)
         self._helpers.append(sampler)
 
     def _describe(self, folder: Path) -> None:
@@ -62,6 +76,21 @@ class Attachment(Recorder):
         wait_for_any(self._endings, seconds)
         return 0
 
+    def stop_recording(self) -> None:
+        super().stop_recording()
+        if not self._sampler:
+            return
+        self.session.run.wall_time = self._sampler.ended_at - self.session.monotonic_start
+        if self._sampler.saw_only_waits:
+            self.session.saw_only_waits, self.session.run.methods = True, ["wall"]
+
+
+def _needs_stops(pids: list[int]) -> bool:
+    if refusal := attach_refusal():
+        raise CutawayError(refusal)
+    thread_count = sum(len(threads_of(pid)) for pid in pids)
+    return bool(perf_refusal()) or (not has_descriptors_for(thread_count) and may_call_ptrace())
+
 
 def _ending_of(pid: int) -> int:
     try:
@@ -75,10 +104,26 @@ def _ending_of(pid: int) -> int:
         raise CutawayError(f"process {pid} {hint}") from error
 
 
-def _check_readable(folder: Path) -> None:
+def _is_readable(folder: Path) -> bool:
     try:
         (folder / "mem").open("rb").close()
-    except PermissionError as error:
-        raise CutawayError(
-            f"the kernel refuses to let that process be read; {ptrace_remedy()}"
-        ) from error
+    except (PermissionError, ProcessLookupError):
+        return False
+    return True
+
+
+def _check_readable(folder: Path) -> None:
+    if not _is_readable(folder):
+        raise CutawayError(f"the kernel refuses to let that process be read; {ptrace_remedy()}")
+
+
+def _check_stoppable(folder: Path) -> None:
+    _check_readable(folder)
+    tracer = int((folder / "status").read_bytes().partition(b"\nTracerPid:")[2].split()[0])
+    with suppress(OSError):
+        # Another recorder's is there only for a moment.
+        if tracer and Path(f"/proc/{tracer}/comm").read_bytes() != b"cutaway-stopper\n":
+            raise CutawayError(
+                f"process {tracer} traces that process, and without perf events --pid needs to; "
+                "detach it first"
+            )

@@ -18,6 +18,7 @@ from cutaway.recorder.perf_events import KNOWN, SOFTWARE, Event
 OLDEST_KERNEL = (5, 10)
 CAP_IPC_LOCK, CAP_SYS_PTRACE = 14, 19
 _YAMA_FORBIDS_ALL = 3
+_PTRACE_SEIZE = 0x4206
 
 
 def unsupported_reason() -> str | None:
@@ -75,6 +76,17 @@ def may_copy_own_memory() -> bool:
     return not _safely(lambda: errno.EPERM * (copy(os.getpid(), *[nothing] * 5) != 0))
 
 
+@cache
+def may_call_ptrace() -> bool:
+    """Whether the call gets as far as to look for a process. There is none with the id 0."""
+
+    def attempt() -> int:
+        ctypes.CDLL(None, use_errno=True).ptrace(_PTRACE_SEIZE, 0, None, None)
+        return ctypes.get_errno()
+
+    return _safely(attempt) == errno.ESRCH
+
+
 def may_see_kernel() -> bool:
     return not perf_refusal(flags=Flag(0))
 
@@ -120,6 +132,17 @@ def ptrace_remedy() -> str:
         return "boot with a kernel.yama.ptrace_scope below 3"
     by_setting = ", or `sudo sysctl kernel.yama.ptrace_scope=0`" if ptrace_scope() else ""
     return f"run as its user with no fewer privileges, or with CAP_SYS_PTRACE{by_setting}"
+
+
+def attach_refusal() -> str | None:
+    """Why no running process can be sampled here, with the remedy."""
+    if not perf_refusal() or may_call_ptrace():
+        return None
+    return (
+        "the kernel refuses both perf events and ptrace, and --pid needs one of them; allow ptrace "
+        "in the seccomp filter (Docker: `--cap-add SYS_PTRACE`), or start the program with "
+        "`cutaway record`"
+    )
 
 
 def available_events() -> list[str]:

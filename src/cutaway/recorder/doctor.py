@@ -65,11 +65,9 @@ def _sentence(text: str) -> str:
 
 def _from_outside() -> Iterator[Finding]:
     if capabilities.perf_refusal():
-        yield Finding(
-            "Attaching",
-            "--pid, --event, --all and static programs need perf events",
-            _sentence(capabilities.perf_remedy(2)),
-        )
+        remedy = _sentence(capabilities.perf_remedy(2))
+        yield Finding("Events", "--event, --all and static programs need perf events", remedy)
+        yield _attaching_without_perf()
         return
     events = capabilities.available_events()
     hardware = "" if "cycles" in events else "; no hardware counters"
@@ -100,6 +98,16 @@ def _from_outside() -> Iterator[Finding]:
         )
     else:
         yield Finding("Whole machine", "--all and --cgroup are allowed")
+
+
+def _attaching_without_perf() -> Finding:
+    if refusal := capabilities.attach_refusal():
+        reason, _, remedy = refusal.partition("; ")
+        return Finding("Attaching", reason, _sentence(remedy))
+    if not capabilities.may_read_others():
+        remedy = _sentence(capabilities.ptrace_remedy())
+        return Finding("Attaching", "--pid needs perf events or the right to use ptrace", remedy)
+    return Finding("Attaching", "Python and native frames, in short stops with ptrace")
 
 
 def _locked_memory() -> Iterator[Finding]:

@@ -16,23 +16,24 @@ from cutaway.recorder import capabilities
 from cutaway.recorder.agent import library_path
 from cutaway.recorder.perf import Flag, open_event
 from cutaway.recorder.perf_events import KNOWN, MOST_EVENTS, Event
+from cutaway.recorder.processors import processor_times
 from cutaway.recorder.rings import Ring, map_rings
 from cutaway.recorder.settings import Settings
 
-_REQUEST = struct.Struct(f"<{4 + 3 * MOST_EVENTS}Q")
+_REQUEST = struct.Struct(f"<{6 + 3 * MOST_EVENTS}Q")
 _SET_OUTPUT, _GET_ID = 0x2405, 0x80082407
 _STACK_BYTES_IF_FREQUENT = 16 << 10
-_SPARE_DESCRIPTORS = 16
+_SPARE_DESCRIPTORS, _DESCRIPTORS_FOR_FILES = 16, 128
 
 
 class OutsideSampler:
     """There can be one in a process's life."""
 
-    def __init__(self, settings: Settings, has_agent: bool) -> None:
-        self._settings, self._has_agent = settings, has_agent
+    def __init__(self, settings: Settings, has_agent: bool, uses_stops: bool = False) -> None:
+        self._settings, self._has_agent, self._uses_stops = settings, has_agent, uses_stops
         clock = KNOWN["cpu-clock" if settings.is_wide else "task-clock"]
         self.events = settings.sampled_events or (
-            () if has_agent else (clock._replace(period=settings.period),)
+            () if has_agent or uses_stops else (clock._replace(period=settings.period),)
         )
         for event in self.events:
             if refusal := capabilities.event_refusal(event):
@@ -107,9 +108,23 @@ class OutsideSampler:
             self._library.cutaway_add_event_id(ctypes.c_uint64(event_id), ctypes.c_uint64(index))
             fcntl.ioctl(descriptor, _SET_OUTPUT, ring.descriptor)
 
-    def start(self, spool: Path, origin: int, pids: Sequence[int], child: int = 0) -> None:
+    def start(
+        self,
+        spool: Path,
+        origin: int,
+        pids: Sequence[int],
+        child: int = 0,
+        watches_idleness: bool = False,
+    ) -> None:
         _allow_many_descriptors()
-        request = request_bytes(origin, self._has_agent, self._settings.is_wide, self.events)
+        request = request_bytes(
+            origin,
+            self._has_agent,
+            self._settings.is_wide,
+            self.events,
+            uses_stops=self._uses_stops,
+            watches_idleness=watches_idleness,
+        )
         self._library.cutaway_begin(bytes(spool), request)
         for pid in pids:
             self._library.cutaway_follow(pid)
@@ -120,9 +135,28 @@ class OutsideSampler:
         self._thread.join()
         self._opened.close()
 
+    @property
+    def saw_only_waits(self) -> bool:
+        self._library.cutaway_saw_only_waits.restype = ctypes.c_bool
+        return bool(self._library.cutaway_saw_only_waits())
 
-def request_bytes(origin: int, has_agent: bool, is_wide: bool, events: Sequence[Event]) -> bytes:
-    numbers = [origin, has_agent, is_wide, len(events)]
+
+def has_descriptors_for(thread_count: int) -> bool:
+    """A perf event takes one for each thread on each processor."""
+    _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
+    return thread_count * len(processor_times()) + _DESCRIPTORS_FOR_FILES < most
+
+
+def request_bytes(
+    origin: int,
+    has_agent: bool,
+    is_wide: bool,
+    events: Sequence[Event],
+    *,
+    uses_stops: bool = False,
+    watches_idleness: bool = False,
+) -> bytes:
+    numbers = [origin, has_agent, is_wide, uses_stops, watches_idleness, len(events)]
     numbers += [number for event in events for number in event[1:]]
     return _REQUEST.pack(*numbers, *[0] * 3 * (MOST_EVENTS - len(events)))
 

@@ -49,6 +49,7 @@ class NoticeKind(IntEnum):
     FREE_LISTS = 13
     NO_RESIDENCE = 14
     OLD_WAITS = 15
+    STOPS_REFUSED = 16
 
 
 class Process(NamedTuple):

@@ -36,6 +36,8 @@ class Session:
     """Each processor's busy and idle time over the run."""
     lacks_system_time: bool = False
     """The sampler outside was not allowed to see the kernel."""
+    saw_only_waits: bool = False
+    """It attached for cpu and found nothing to sample, so its method became wall."""
     clocks_at_stop: dict[str, dict[str, int]] = field(default_factory=dict)
     """Of the threads that ran on after --duration, by pid and tid."""
     is_in_use: bool = False
