@@ -311,6 +311,7 @@ class Workshop:
         assert result.stderr.count("\n") == 1, result.stderr
         return result.stderr
 
-    def sandbox(self):
+    def sandbox(self, allows_ptrace=False):
         """A command prefix that denies perf events and ptrace, as containers do."""
-        return [self.compile((ROOT / "tests/native/sandbox.c").read_text(), name="sandbox.c")]
+        source = (ROOT / "tests/native/sandbox.c").read_text()
+        return [self.compile(source, *["-DALLOWS_PTRACE"] * allows_ptrace, name="sandbox.c")]

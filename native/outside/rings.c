@@ -125,8 +125,8 @@ static bool has_stayed_off(struct thread *thread)
 static void take_sample(struct ring *ring, const struct sample_start *sample)
 {
     const struct event_id *found = bsearch(&sample->id, ids, id_count, sizeof *ids, by_id);
-    /* Idle, in another PID namespace, or all but gone. */
-    if (!found || sample->pid <= 0 || sample->tid <= 0)
+    /* Idle, in another PID namespace, all but gone, or too early. */
+    if (!found || sample->pid <= 0 || sample->tid <= 0 || sample->time < request.start)
         return;
     struct thread *thread = thread_for(sample->pid, sample->tid, 0);
     struct outside_sample_record record = {.type = RECORD_OUTSIDE_SAMPLE,

@@ -1,4 +1,5 @@
-/* Runs a command under a seccomp filter like a strict container's: sandbox COMMAND [ARGUMENT...] */
+/* Runs a command under a seccomp filter like a strict container's: sandbox COMMAND [ARGUMENT...]
+ * Compiled with -DALLOWS_PTRACE, it is like Docker's default. */
 #include <errno.h>
 #include <linux/filter.h>
 #include <linux/seccomp.h>
@@ -28,10 +29,12 @@ int main(int count, char **words)
         FAIL(unshare, EPERM),
         FAIL(keyctl, EPERM),
         FAIL(clone3, ENOSYS),
+#ifndef ALLOWS_PTRACE
         /* Older and stricter profiles deny these too. */
         FAIL(ptrace, EPERM),
         FAIL(process_vm_readv, EPERM),
         FAIL(process_vm_writev, EPERM),
+#endif
         BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
     };
     struct sock_fprog filter = {sizeof rules / sizeof *rules, rules};

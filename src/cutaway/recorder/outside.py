@@ -7,6 +7,7 @@ import os
 import resource
 import struct
 import threading
+import time
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
@@ -21,7 +22,7 @@ from cutaway.recorder.rings import Ring, map_rings
 from cutaway.recorder.settings import Settings
 
 _REQUEST = struct.Struct(f"<{6 + 3 * MOST_EVENTS}Q")
-_SET_OUTPUT, _GET_ID = 0x2405, 0x80082407
+_ENABLE, _SET_OUTPUT, _GET_ID = 0x2400, 0x2405, 0x80082407
 _STACK_BYTES_IF_FREQUENT = 16 << 10
 _SPARE_DESCRIPTORS, _DESCRIPTORS_FOR_FILES = 16, 128
 
@@ -41,6 +42,9 @@ class OutsideSampler:
         self.lacks_system_time = bool(self.events) and not capabilities.may_see_kernel()
         self._library = ctypes.CDLL(str(library_path("outside")))
         self._opened = ExitStack()
+        self._descriptors: list[int] = []
+        self.ended_at = 0
+        """On the monotonic clock. To close thousands of events takes a while more."""
         self._thread = threading.Thread(target=self._library.cutaway_run, daemon=True)
 
     def watch_next_child(self) -> None:
@@ -49,11 +53,14 @@ class OutsideSampler:
 
     def watch_threads(self, tids: Sequence[int]) -> None:
         try:
-            self._watch(tids, Flag.INHERIT)
+            # Opening thousands takes a while, in which nobody would read the samples.
+            self._watch(tids, Flag.INHERIT | Flag.DISABLED)
         except PermissionError as error:
             raise CutawayError(
                 f"the kernel refuses to sample that process; {capabilities.ptrace_remedy()}"
             ) from error
+        for descriptor in self._descriptors:
+            fcntl.ioctl(descriptor, _ENABLE, 0)
 
     def watch_everything(self, cgroup: Path | None) -> None:
         task = os.open(cgroup, os.O_RDONLY | os.O_DIRECTORY) if cgroup else -1
@@ -104,6 +111,7 @@ class OutsideSampler:
                 wakes_reader=holds_threads and not event.needs_kernel,
             )
             self._opened.callback(os.close, descriptor)
+            self._descriptors.append(descriptor)
             (event_id,) = struct.unpack("Q", fcntl.ioctl(descriptor, _GET_ID, bytes(8)))
             self._library.cutaway_add_event_id(ctypes.c_uint64(event_id), ctypes.c_uint64(index))
             fcntl.ioctl(descriptor, _SET_OUTPUT, ring.descriptor)
@@ -133,6 +141,7 @@ class OutsideSampler:
     def stop(self) -> None:
         self._library.cutaway_end()
         self._thread.join()
+        self.ended_at = time.monotonic_ns()
         self._opened.close()
 
     @property

@@ -2,7 +2,7 @@
 
 import pkgutil
 from dataclasses import replace
-from functools import lru_cache, partial
+from functools import cached_property, lru_cache, partial
 
 from cutaway.methods.analysis import analysis_of
 from cutaway.model.errors import CutawayError
@@ -18,6 +18,8 @@ from cutaway.tables.shape import arrange_rows, choose_columns
 from cutaway.views.registry import VIEWS
 
 _DEFAULTS = Query()
+_LEAST_WORK = 60_000_000
+_ALL_WAITS_SHOWN = "Waiting for work is shown too, as with --waits all: there was nothing else."
 
 
 class Views:
@@ -31,12 +33,24 @@ class Views:
     def selection(self, query: Query, is_outline: bool = False) -> Selection:
         query = _completed(replace(query, filters=with_marks_resolved(self.profile, query.filters)))
         graph_kind(self.profile).check_query(query)
+        if is_hung := query.filters.waits != "all" and self._only_waited:
+            query = replace(query, filters=replace(query.filters, waits="all"))
         names = ("method", "filters", "frames", "split", "top_threads", "by")
         shared = self._select(Query(**{name: getattr(query, name) for name in names}), is_outline)
         if query.filters.waits == "all" and shared.method.name not in METHODS_WITH_WAITS:
             raise CutawayError("--waits all goes with --method wall or contention")
         caveats = analysis_of(shared.method).caveats(shared)
+        caveats = caveats + [_ALL_WAITS_SHOWN] * is_hung
         return replace(shared, query=query, warnings=shared.warnings + caveats)
+
+    @cached_property
+    def _only_waited(self) -> bool:
+        """Idle waits are then all that there is to show, as in a process that hangs."""
+        run = self.profile.run
+        if run.methods != ["wall"] or run.kernel_cpu_time is None or not run.wall_time:
+            return False
+        least = min(run.wall_time // 100, _LEAST_WORK)
+        return run.kernel_cpu_time < least and int(self._select(Query(), False).totals[0]) < least
 
     def empty_selection(self, query: Query) -> Selection:
         """For a query whose filters name something that this profile lacks."""
