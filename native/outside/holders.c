@@ -1,5 +1,7 @@
 #include "outside/holders.h"
 
+#include "outside/precedence.h"
+
 #include <poll.h>
 #include <pthread.h>
 #include <sched.h>
@@ -8,7 +10,7 @@
 #include <sys/prctl.h>
 #include <unistd.h>
 
-enum { LONGEST_SPIN = 200000, SHORTEST_SLICE = 100000 };
+enum { LONGEST_SPIN = 200000 };
 
 static struct holder {
     struct holder *next;
@@ -56,22 +58,6 @@ static bool bind_to(int cpu)
     bool is_bound = sched_setaffinity(0, size, set) == 0;
     CPU_FREE(set);
     return is_bound;
-}
-
-/* From Linux 6.12, a thread that asks for short slices goes first when it wakes. */
-static void ask_to_go_first(void)
-{
-    struct {
-        uint32_t size, policy;
-        uint64_t flags;
-        int32_t nice;
-        uint32_t priority;
-        uint64_t slice, deadline, period;
-    } attributes = {0};
-    if (SYSCALL(SYS_sched_getattr, 0, &attributes, sizeof attributes, 0) != 0)
-        return;
-    attributes.slice = SHORTEST_SLICE;
-    SYSCALL(SYS_sched_setattr, 0, &attributes, 0);
 }
 
 static void *hold(void *argument)

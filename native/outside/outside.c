@@ -3,6 +3,7 @@
 #include "outside/discovery.h"
 #include "outside/endings.h"
 #include "outside/holders.h"
+#include "outside/precedence.h"
 #include "outside/rings.h"
 #include "outside/states.h"
 #include "outside/stopped_samples.h"
@@ -89,6 +90,8 @@ void cutaway_run(void)
     sigfillset(&all);
     pthread_sigmask(SIG_BLOCK, &all, NULL);
     prctl(PR_SET_NAME, "cutaway-sampler");
+    if (request.uses_stops) /* A thread is stopped while it waits for this one. */
+        ask_to_go_first();
     uint64_t next_poll = 0, next_stops = 0, next_clocks = 0;
     while (!is_over && !spool_is_closed()) {
         sampler_lock();

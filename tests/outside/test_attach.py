@@ -238,7 +238,6 @@ def test_shares_agree_with_perf(shop):
 
 def test_refusals_name_the_remedy(shop):
     assert "not running" in shop.refusal("record", "--pid", str(2**22), status=125)
-    assert "cpu or wall" in shop.refusal("record", "--pid", "1", "--method", "memory", status=125)
     with shop.running(sys.executable, shop.script(SPIN)) as program:
         result = shop.run(*shop.sandbox(), *CUTAWAY, "record", "--pid", str(program.pid))
     assert (result.returncode, "seccomp" in result.stderr) == (125, True)

@@ -152,7 +152,9 @@ def test_no_call_is_disturbed_whatever_befalls_the_recorder(shop):
         assert recorder.wait() == 0
         assert program.communicate()[0] == "0 interrupted, 0 cut, 0 wrong"
     with by_the_clock():
-        assert Recording(shop.folder / "run.cutaway").function("transfers")["inclusive_samples"] > 50
+        assert (
+            Recording(shop.folder / "run.cutaway").function("transfers")["inclusive_samples"] > 50
+        )
 
 
 def test_signals_and_stops_reach_the_program(shop):
