@@ -2,16 +2,14 @@
 
 #include "outside/precedence.h"
 #include "outside/repairs.h"
+#include "outside/resumed.h"
 
 #include <dirent.h>
 #include <errno.h>
-#include <fcntl.h>
 #include <poll.h>
 #include <pthread.h>
 #include <signal.h>
-#include <stdio.h>
 #include <stdlib.h>
-#include <string.h>
 #include <sys/prctl.h>
 #include <sys/ptrace.h>
 #include <sys/socket.h>
@@ -38,17 +36,8 @@ struct tracees {
 
 static int line;
 static _Atomic int server_count;
-static _Atomic int guard; /* the last server to have bystanders, unless it has let them go */
-
-static char state_of(int pid, int tid)
-{
-    char path[64], text[128] = "";
-    snprintf(path, sizeof path, "/proc/%d/task/%d/stat", pid, tid);
-    int file = open(path, O_RDONLY | O_CLOEXEC);
-    const char *name_end = read(file, text, sizeof text - 1) > 0 ? strrchr(text, ')') : NULL;
-    close(file);
-    return name_end ? name_end[2] : 0;
-}
+static _Atomic bool guards_any; /* Some request has named bystanders. */
+static _Atomic int guard;       /* the last server to have bystanders, unless it has let them go */
 
 static struct tracee seize(int tid)
 {
@@ -93,7 +82,7 @@ static bool take_event(struct tracees *all)
 static void catch_woken_bystanders(struct tracees *all)
 {
     for (struct tracee *each = all->each + 1; each < all->each + all->count; each++)
-        if (each->is_attached && !each->is_awaited && state_of(all->pid, each->tid) != 'S')
+        if (each->is_attached && !each->is_awaited && state_of_thread(all->pid, each->tid) != 'S')
             interrupt(each);
 }
 
@@ -116,6 +105,8 @@ static void resume(struct tracees *all, struct tracee *tracee)
     /* To detach also puts a thread back into a stop of its whole process. */
     tracee->is_attached =
         goes_on || (!is_chosen && all->keeps_bystanders && !tracee->is_in_group_stop);
+    if (guards_any)
+        resumed_add(all->pid, tid);
     /* A thread takes any waiting signal as it resumes, so the later this look, the better. */
     if (all->count > 1 && has_shared_signal(tid))
         catch_woken_bystanders(all);
@@ -158,15 +149,19 @@ static struct stop make_stop(const struct stop_request *asked, struct tracees *a
 {
     if (!has_guard_ended() && asked->bystander_count)
         return (struct stop){.outcome = STOP_REFUSED};
-    if (state_of(asked->pid, asked->tid) != 'R')
+    guards_any = guards_any || asked->bystander_count;
+    if (asked->bystander_count && !resumed_have_all_run(asked->pid, asked->tid))
+        return (struct stop){.outcome = STOP_TOO_SLOW};
+    if (state_of_thread(asked->pid, asked->tid) != 'R')
         return (struct stop){.outcome = STOP_NOT_RUNNING};
     struct tracee *chosen = all->each;
     for (all->count = 1; all->count <= asked->bystander_count; all->count++)
         all->each[all->count] = seize(asked->bystanders[all->count - 1]);
     *chosen = seize(asked->tid);
     if (!chosen->is_attached)
-        return (struct stop){
-            .outcome = state_of(asked->pid, asked->tid) == 'R' ? STOP_REFUSED : STOP_NOT_RUNNING};
+        return (struct stop){.outcome = state_of_thread(asked->pid, asked->tid) == 'R'
+                                            ? STOP_REFUSED
+                                            : STOP_NOT_RUNNING};
     for (interrupt(chosen); chosen->is_awaited; resume_from(all, 1))
         take_event(all);
     traced_registers registers;

@@ -17,7 +17,7 @@ enum stop_outcome {
     STOP_MADE,
     STOP_NOT_RUNNING, /* It has ended, or is blocked and can be read as it is. */
     STOP_REFUSED,     /* ptrace is denied, or the thread has a tracer. */
-    STOP_TOO_SLOW,
+    STOP_TOO_SLOW,    /* It, or one that was stopped before, has yet to get a processor. */
 };
 
 struct stop {

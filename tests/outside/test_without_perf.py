@@ -150,8 +150,10 @@ def test_no_call_is_disturbed_whatever_befalls_the_recorder(shop):
         recorder = shop.start(options=f"--rate 10000 --pid {program.pid} --duration 1")
         stopper_of(recorder)
         assert recorder.wait() == 0
-        assert program.communicate()[0] == "0 interrupted, 0 cut, 0 wrong"
+        interrupted, _, transfers = program.communicate()[0].partition(", ")
+    assert transfers == "0 cut, 0 wrong"
     with by_the_clock():
+        assert interrupted == "0 interrupted"  # A signal in a stop's last microsecond can get by.
         assert (
             Recording(shop.folder / "run.cutaway").function("transfers")["inclusive_samples"] > 50
         )
