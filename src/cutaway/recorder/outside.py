@@ -7,6 +7,7 @@ import os
 import resource
 import struct
 import threading
+import time
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
@@ -16,23 +17,24 @@ from cutaway.recorder import capabilities
 from cutaway.recorder.agent import library_path
 from cutaway.recorder.perf import Flag, open_event
 from cutaway.recorder.perf_events import KNOWN, MOST_EVENTS, Event
+from cutaway.recorder.processors import processor_times
 from cutaway.recorder.rings import Ring, map_rings
 from cutaway.recorder.settings import Settings
 
-_REQUEST = struct.Struct(f"<{4 + 3 * MOST_EVENTS}Q")
-_SET_OUTPUT, _GET_ID = 0x2405, 0x80082407
+_REQUEST = struct.Struct(f"<{6 + 3 * MOST_EVENTS}Q")
+_ENABLE, _SET_OUTPUT, _GET_ID = 0x2400, 0x2405, 0x80082407
 _STACK_BYTES_IF_FREQUENT = 16 << 10
-_SPARE_DESCRIPTORS = 16
+_SPARE_DESCRIPTORS, _DESCRIPTORS_FOR_FILES = 16, 128
 
 
 class OutsideSampler:
     """There can be one in a process's life."""
 
-    def __init__(self, settings: Settings, has_agent: bool) -> None:
-        self._settings, self._has_agent = settings, has_agent
+    def __init__(self, settings: Settings, has_agent: bool, uses_stops: bool = False) -> None:
+        self._settings, self._has_agent, self._uses_stops = settings, has_agent, uses_stops
         clock = KNOWN["cpu-clock" if settings.is_wide else "task-clock"]
         self.events = settings.sampled_events or (
-            () if has_agent else (clock._replace(period=settings.period),)
+            () if has_agent or uses_stops else (clock._replace(period=settings.period),)
         )
         for event in self.events:
             if refusal := capabilities.event_refusal(event):
@@ -40,6 +42,9 @@ class OutsideSampler:
         self.lacks_system_time = bool(self.events) and not capabilities.may_see_kernel()
         self._library = ctypes.CDLL(str(library_path("outside")))
         self._opened = ExitStack()
+        self._descriptors: list[int] = []
+        self.ended_at = 0
+        """On the monotonic clock. To close thousands of events takes a while more."""
         self._thread = threading.Thread(target=self._library.cutaway_run, daemon=True)
 
     def watch_next_child(self) -> None:
@@ -48,11 +53,14 @@ class OutsideSampler:
 
     def watch_threads(self, tids: Sequence[int]) -> None:
         try:
-            self._watch(tids, Flag.INHERIT)
+            # Opening thousands takes a while, in which nobody would read the samples.
+            self._watch(tids, Flag.INHERIT | Flag.DISABLED)
         except PermissionError as error:
             raise CutawayError(
                 f"the kernel refuses to sample that process; {capabilities.ptrace_remedy()}"
             ) from error
+        for descriptor in self._descriptors:
+            fcntl.ioctl(descriptor, _ENABLE, 0)
 
     def watch_everything(self, cgroup: Path | None) -> None:
         task = os.open(cgroup, os.O_RDONLY | os.O_DIRECTORY) if cgroup else -1
@@ -103,13 +111,28 @@ class OutsideSampler:
                 wakes_reader=holds_threads and not event.needs_kernel,
             )
             self._opened.callback(os.close, descriptor)
+            self._descriptors.append(descriptor)
             (event_id,) = struct.unpack("Q", fcntl.ioctl(descriptor, _GET_ID, bytes(8)))
             self._library.cutaway_add_event_id(ctypes.c_uint64(event_id), ctypes.c_uint64(index))
             fcntl.ioctl(descriptor, _SET_OUTPUT, ring.descriptor)
 
-    def start(self, spool: Path, origin: int, pids: Sequence[int], child: int = 0) -> None:
+    def start(
+        self,
+        spool: Path,
+        origin: int,
+        pids: Sequence[int],
+        child: int = 0,
+        watches_idleness: bool = False,
+    ) -> None:
         _allow_many_descriptors()
-        request = request_bytes(origin, self._has_agent, self._settings.is_wide, self.events)
+        request = request_bytes(
+            origin,
+            self._has_agent,
+            self._settings.is_wide,
+            self.events,
+            uses_stops=self._uses_stops,
+            watches_idleness=watches_idleness,
+        )
         self._library.cutaway_begin(bytes(spool), request)
         for pid in pids:
             self._library.cutaway_follow(pid)
@@ -118,11 +141,31 @@ class OutsideSampler:
     def stop(self) -> None:
         self._library.cutaway_end()
         self._thread.join()
+        self.ended_at = time.monotonic_ns()
         self._opened.close()
 
+    @property
+    def saw_only_waits(self) -> bool:
+        self._library.cutaway_saw_only_waits.restype = ctypes.c_bool
+        return bool(self._library.cutaway_saw_only_waits())
 
-def request_bytes(origin: int, has_agent: bool, is_wide: bool, events: Sequence[Event]) -> bytes:
-    numbers = [origin, has_agent, is_wide, len(events)]
+
+def has_descriptors_for(thread_count: int) -> bool:
+    """A perf event takes one for each thread on each processor."""
+    _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
+    return thread_count * len(processor_times()) + _DESCRIPTORS_FOR_FILES < most
+
+
+def request_bytes(
+    origin: int,
+    has_agent: bool,
+    is_wide: bool,
+    events: Sequence[Event],
+    *,
+    uses_stops: bool = False,
+    watches_idleness: bool = False,
+) -> bytes:
+    numbers = [origin, has_agent, is_wide, uses_stops, watches_idleness, len(events)]
     numbers += [number for event in events for number in event[1:]]
     return _REQUEST.pack(*numbers, *[0] * 3 * (MOST_EVENTS - len(events)))
 
