@@ -42,8 +42,10 @@ def test_every_command_runs(shop, page, monkeypatch):
             shlex.split(line, comments=True) for line in lines if line.startswith("cutaway ")
         ]
         for command in commands if language == "sh" else [["python", "-c", block]]:
-            # `open` never ends; the viewer's tests run it.
-            result = shop.run(*command, *["--help"] * (command[1] == "open"))
+            # These never end; their own tests run them.
+            result = shop.run(
+                *command[:2], *["--help"] * (command[1] in ("open", "top")), *command[2:]
+            )
             assert result.returncode in (0, "--fail-over" in command), (command, result.stderr)
 
 

@@ -58,7 +58,11 @@ def open_profile(path: Path) -> ProfileData:
             return _open(Path(copy.name), path)
     if path.exists() and not path.is_file():
         raise CutawayError(f"{path} is not a regular file; name a recording or a saved profile")
-    return open_unfinished(path) if _start_of(path).startswith(SESSION_MARK) else _open(path, path)
+    return open_unfinished(path) if is_unfinished(path) else _open(path, path)
+
+
+def is_unfinished(path: Path) -> bool:
+    return path.is_file() and _start_of(path).startswith(SESSION_MARK)
 
 
 def _open(content: Path, path: Path) -> ProfileData:

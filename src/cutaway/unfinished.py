@@ -19,9 +19,11 @@ from cutaway.spool.journal_files import JournalFiles
 from cutaway.spool.session import SPOOL_FOLDER_PREFIX, SPOOL_PREFIX, Session
 
 if TYPE_CHECKING:
+    from cutaway.ingest.frame_names import KeptNames
     from cutaway.model.profile import ProfileData
 
 SPARE_POINTER = "unfinished.cutaway"
+STILL_RUNNING = "This recording is unfinished: it shows the program up to now."
 _LINK_TO_OUTPUT = "output"
 _KEPT_SECONDS = 24 * 3600
 _LARGEST_POINTER = 1 << 24
@@ -34,13 +36,16 @@ def read_spool(
     journal_files: JournalFiles | None = None,
     scratch_places: Sequence[Path | None] = (),
     embed_sources: bool = False,
+    kept_names: "KeptNames | None" = None,
 ) -> "ProfileData":
     """Every recorded process could write to it, whether by a wild pointer or as another user."""
     from cutaway.ingest.slicer import Slicer
     from cutaway.store.validate import validate
 
     try:
-        slicer = Slicer(session, descriptor, journal_files, scratch_places, embed_sources)
+        slicer = Slicer(
+            session, descriptor, journal_files, scratch_places, embed_sources, kept_names=kept_names
+        )
         profile = slicer.finish(session)
         del slicer  # and with it much memory
         validate(profile)
@@ -60,7 +65,7 @@ def leave_pointers(session: Session, output: Path | None) -> None:
             (folder / _LINK_TO_OUTPUT).symlink_to(output)
 
 
-def open_unfinished(pointer: Path) -> "ProfileData":
+def open_unfinished(pointer: Path, kept_names: "KeptNames | None" = None) -> "ProfileData":
     """Once nothing writes to its spool any more, this also finishes it and frees the spool."""
     from cutaway.store.archive import save
 
@@ -80,13 +85,13 @@ def open_unfinished(pointer: Path) -> "ProfileData":
         session.run.warnings.append(
             "The recorder left this recording unfinished, so the program's ending is not known."
             if is_abandoned
-            else "This recording is unfinished: it shows the program up to now."
+            else STILL_RUNNING
         )
         # Until the file is closed, this keeps the recorder from reusing what has yet to be read.
         fcntl.lockf(spool, fcntl.LOCK_SH, 1)
         journal_files = JournalFiles.open(spool_path.parent)
         try:
-            profile = read_spool(session, spool.fileno(), journal_files)
+            profile = read_spool(session, spool.fileno(), journal_files, kept_names=kept_names)
         finally:
             if journal_files:
                 journal_files.close()

@@ -15,6 +15,7 @@ from cutaway.cli.progress import progress
 
 if TYPE_CHECKING:
     from cutaway.web.answers import Answers
+    from cutaway.web.editions import Editions
 
 
 @click.command("open", cls=options.Command)
@@ -27,17 +28,27 @@ def open_viewer(
 ) -> None:
     """Show the views in a browser, until Ctrl-C.
 
-    Prints the address on stdout. Only this machine can reach it.
+    Prints the address on stdout. Only this machine can reach it. The page follows a recording
+    that is still running.
     """
     with progress("Reading the recording"):
-        from cutaway.loading import open_profiles
-        from cutaway.web.answers import Answers
-
-        answers = Answers(open_profiles(files, mine))
+        answers = _answers_for(files, mine)
     serve(answers, port, no_browser)
 
 
-def serve(answers: "Answers", port: int, no_browser: bool) -> None:
+def _answers_for(files: tuple[Path, ...], mine: tuple[str, ...]) -> "Answers | Editions":
+    from cutaway.following import Following
+    from cutaway.loading import is_unfinished, newest_recording, open_profiles
+    from cutaway.web.answers import Answers
+    from cutaway.web.editions import Editions
+
+    files = files or (newest_recording(),)
+    if len(files) == 1 and is_unfinished(files[0]):
+        return Editions(Following(files[0], mine))
+    return Answers(open_profiles(files, mine))
+
+
+def serve(answers: "Answers | Editions", port: int, no_browser: bool) -> None:
     import webbrowser
 
     from cutaway.web.server import Viewer

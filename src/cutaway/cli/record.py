@@ -15,6 +15,7 @@ from cutaway.cli.remarks import remark
 from cutaway.model.errors import CutawayError
 from cutaway.model.files import writable, writable_recording
 from cutaway.model.registry import METHODS
+from cutaway.recorder.base import Recorder
 from cutaway.recorder.default_name import new_name
 from cutaway.recorder.destination import claimed, reserved
 from cutaway.recorder.launch import Launch
@@ -26,6 +27,10 @@ from cutaway.unfinished import leave_pointers
 
 FAILED = 125
 _SINGLE, _RUNNING = "For single methods", "What is running already (until Ctrl-C or --duration)"
+
+
+def start_recorder(command: tuple[str, ...], settings: Settings) -> Recorder:
+    return Launch(command, settings) if command else attach(settings)
 
 
 @click.command(cls=Command, context_settings={"allow_interspersed_args": False})
@@ -140,7 +145,7 @@ def record(
         else:
             output = reservation.enter_context(claimed(writable(name, [])))
         reservation.enter_context(reserved(output))
-        recorder = Launch(command, settings) if command else attach(settings)
+        recorder = start_recorder(command, settings)
         if not command and not quiet and duration is None:
             print("Recording. Press Ctrl-C to stop.", file=sys.stderr)
         leave_pointers(recorder.session, output)

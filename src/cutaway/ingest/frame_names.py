@@ -12,6 +12,7 @@ from cutaway.ingest.known_facts import KnownFacts
 from cutaway.ingest.native_frames import NativeFrames
 from cutaway.ingest.python_frames import PythonFrames
 from cutaway.ingest.source_files import SourceFiles
+from cutaway.ingest.stack_marks import unmark_entry_functions
 from cutaway.model.builder import CodeBuilder
 from cutaway.model.columnar import NONE, Array, ColumnBuilder
 from cutaway.model.profile import Frames, Marker
@@ -57,6 +58,16 @@ class FrameNames:
         self.sources = SourceFiles(self.code, session, embeds, origins.root)
         self.native = NativeFrames(known, self.code, self.sources, origins)
         self.python = PythonFrames(known, session, self.code, self.sources, origins)
+        self._start, self._length = np.zeros((2, 0), np.int32)
+        self._chained = array("i")
+        self._earlier: dict[tuple[int, int], list[int]] | None = None
+
+    def begin_again(self, known: KnownFacts, session: Session) -> None:
+        """For another reading of the same spool, whose raw frames may have other rows."""
+        self._known, self._session, self._earlier = known, session, self._earlier or {}
+        self.native.use_facts(known)
+        self.python.use_facts(known)
+        unmark_entry_functions(self.code)
         self._start, self._length = np.zeros((2, 0), np.int32)
         self._chained = array("i")
 
@@ -111,6 +122,13 @@ class FrameNames:
         return str(self.code.functions.rows[function]["name"])
 
     def _chain(self, frame: int, offset_in_function: int) -> list[int]:
+        if self._earlier is None or not self._is_told(frame):
+            return self._new_chain(frame, offset_in_function)
+        if (raw := (frame, offset_in_function)) not in self._earlier:
+            self._earlier[raw] = self._new_chain(*raw)
+        return self._earlier[raw]
+
+    def _new_chain(self, frame: int, offset_in_function: int) -> list[int]:
         kind, owner, offset = kind_of(frame), owner_of(frame), offset_of(frame)
         if kind == FrameKind.NATIVE:
             is_known = offset_in_function != UNKNOWN_OFFSET
@@ -123,3 +141,25 @@ class FrameNames:
             return [jit_frame(self.code)]
         marker = _MARKERS.get(offset) if kind == FrameKind.MARKER else None
         return [self.code.marker(marker or Marker.CUT)]
+
+
+class KeptNames:
+    """For one who reads a running recording again and again, where naming is most of the cost."""
+
+    def __init__(self) -> None:
+        self._names: FrameNames | None = None
+        self._known: KnownFacts | None = None
+        self._spool_path = ""
+
+    def instead_of(self, new: FrameNames, known: KnownFacts, session: Session) -> FrameNames:
+        kept = self._names
+        if not (
+            kept
+            and self._spool_path == session.spool_path
+            and kept.origins.agrees_with(new.origins)
+        ):
+            kept = new
+        if kept is new or known is not self._known:
+            kept.begin_again(known, session)
+        self._names, self._known, self._spool_path = kept, known, session.spool_path
+        return kept

@@ -50,9 +50,12 @@ class NativeFrames:
         self._code = code
         self._sources = sources
         self._symbol_of: dict[int, str] = {}
-        self._modules = known.by(Module, "id")
         self._origins, self._binaries = origins, dict[_Build, _Binary]()
         self._binary_of_module: dict[int, _Binary] = {}
+        self.use_facts(known)
+
+    def use_facts(self, known: KnownFacts) -> None:
+        self._modules = known.by(Module, "id")
 
     def prepare(self, module_ids: Iterable[int]) -> None:
         """Reads the symbols of several binaries at once, which can take seconds each."""

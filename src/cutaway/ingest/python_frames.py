@@ -50,15 +50,19 @@ class PythonFrames:
         self._session = session
         self._code = code
         self._sources = sources
-        self._facts = known.by(facts.Code, "id")
-        self._builtins = known.by(facts.Builtin, "id")
         self._described: dict[tuple[object, ...], _Code] = {}
         self._describe = cache(self._describe_once)
-        self._origins, self._generated = origins, GeneratedCode(known)
+        self._origins = origins
         self._file = cache(self._find_file)
         self._qualified_names = cache(
             lambda source: python_code.qualified_names(sources.content(source) or b"")
         )
+        self.use_facts(known)
+
+    def use_facts(self, known: KnownFacts) -> None:
+        self._facts = known.by(facts.Code, "id")
+        self._builtins = known.by(facts.Builtin, "id")
+        self._generated = GeneratedCode(known)
         self._first_of_file = known.by(facts.Code, "file")
 
     def knows(self, code_id: int) -> bool:

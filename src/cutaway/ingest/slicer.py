@@ -12,7 +12,7 @@ import numpy as np
 
 from cutaway.ingest.clocks import ThreadClocks, TickClock
 from cutaway.ingest.cpu_time import with_cpu_time
-from cutaway.ingest.frame_names import FrameNames
+from cutaway.ingest.frame_names import FrameNames, KeptNames
 from cutaway.ingest.gaps import describe_gaps, unfollowed_programs
 from cutaway.ingest.identities import Endings, Identities
 from cutaway.ingest.intake import Intake, MethodIngest, Slice
@@ -50,9 +50,11 @@ class Slicer:
         scratch_places: Sequence[Path | None] = (),
         embeds_sources: bool = False,
         is_live: bool = False,
+        kept_names: KeptNames | None = None,
     ) -> None:
         """It goes on from wherever the journal's last writer got to. Only a live one writes it."""
         self._descriptor, self._embeds_sources = descriptor, embeds_sources
+        self._kept_names = kept_names
         journal, origin = Journal(journal_files, is_live), session.monotonic_start
         known = KnownFacts(journal, origin)
         identities = Identities(known, journal, origin)
@@ -186,7 +188,8 @@ class Slicer:
     def _new_names(self) -> FrameNames:
         known, session = self._intake.facts, self._intake.session
         origins = read_origins(known, session, read_processes(known, session)[0])
-        return FrameNames(known, session, origins, self._embeds_sources)
+        names = FrameNames(known, session, origins, self._embeds_sources)
+        return self._kept_names.instead_of(names, known, session) if self._kept_names else names
 
     def _profile(self, last_tables: dict[str, Table], ending: Lives) -> ProfileData:
         intake, session = self._intake, self._intake.session

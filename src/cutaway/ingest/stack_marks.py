@@ -48,7 +48,13 @@ def mark_entry_functions(code: CodeBuilder, parent: Array, function: Array) -> N
     is_entry[function[is_leading & ancestors_of(parent, is_interpreter[function])]] = True
     is_entry[function[~is_leading]] = False
     for entry in np.flatnonzero(is_entry & is_native):
-        rows[entry]["role"] = Role.ENTRY.value
+        rows[entry] |= {"role": Role.ENTRY.value, "unmarked_role": rows[entry]["role"]}
+
+
+def unmark_entry_functions(code: CodeBuilder) -> None:
+    """More stacks may show that one of them is also called from elsewhere."""
+    for row in code.functions.rows:
+        row["role"] = row.pop("unmarked_role", row["role"])
 
 
 def mark_collections(

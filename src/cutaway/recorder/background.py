@@ -104,12 +104,20 @@ class BackgroundIngest:
             with suppress(BrokenPipeError), worker:
                 worker.kill()
 
-    def ask_to_finish(self) -> None:
-        """Once the session has ended."""
+    def _stop_watching(self) -> None:
         self._is_over.set()
         self._has_begun.set()
         if self._thread.ident:
             self._thread.join()
+
+    def abandon(self) -> None:
+        """For a recording that is not to be written."""
+        self._stop_watching()
+        self._end_worker()
+
+    def ask_to_finish(self) -> None:
+        """Once the session has ended."""
+        self._stop_watching()
         if self._worker and self._worker.stdin:
             with suppress(OSError):  # Only root may.
                 os.setpriority(

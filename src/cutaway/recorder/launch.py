@@ -71,7 +71,7 @@ class Launch(Recorder):
                 sampler.watch_everything(settings.cgroup)
             elif sampler:
                 sampler.watch_next_child()
-            pid = self._pid = _start(path, arguments, environment, self._relay)
+            pid = self.pid = _start(path, arguments, environment, self._relay)
         except BaseException:
             door.close()
             self._relay.close()
@@ -94,7 +94,7 @@ class Launch(Recorder):
             self._helpers.append(ResidentWatch(pid, self.spool))
 
     def wait(self, seconds: float | None = None) -> int | None:
-        run, pid = self.session.run, self._pid
+        run, pid = self.session.run, self.pid
         if run.exit_status is not None:
             return run.exit_status
         if self._ending is not None and not wait_for_any([self._ending], seconds):
@@ -114,7 +114,7 @@ class Launch(Recorder):
     def stop_recording(self) -> None:
         super().stop_recording()
         if self.session.run.exit_status is None:
-            self.session.clocks_at_stop = {str(pid): clocks_of(pid) for pid in family_of(self._pid)}
+            self.session.clocks_at_stop = {str(pid): clocks_of(pid) for pid in family_of(self.pid)}
 
 
 def _choose_ways(settings: Settings, verdict: Verdict) -> tuple[bool, OutsideSampler | None]:

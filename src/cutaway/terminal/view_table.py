@@ -1,5 +1,7 @@
 """A view as a table on the terminal."""
 
+from typing import NamedTuple
+
 from cutaway.model.methods import Column
 from cutaway.model.text import counted
 from cutaway.model.units import Unit, format_value
@@ -31,10 +33,16 @@ def print_warnings(screen: Screen, warnings: list[str]) -> None:
         screen.paragraph(warning, YELLOW, bullet="! ")
 
 
-def print_table(screen: Screen, table: ViewTable) -> None:
+class Grid(NamedTuple):
+    columns: list[Column]
+    rows: list[Row]
+    lines: list[list[Cell] | str]
+    """The cells of each row, with headings between them."""
+
+
+def grid_of(table: ViewTable) -> Grid:
     rows, columns = list(table.iter_rows(table.names)), table.columns
     if table.view == "source":
-        screen.line(f"{table.facts['function']}  {table.facts['location']}", BOLD)
         columns = [
             column for column in columns if any(row[column.name] is not None for row in rows)
         ]
@@ -50,10 +58,17 @@ def print_table(screen: Screen, table: ViewTable) -> None:
             cells[position] = cells[position]._replace(prefix=guide + folded)
     if table.view == "source":
         _blank_zeros(grid, rows, columns)
+    return Grid(columns, rows, _with_headings(table, grid, rows))
+
+
+def print_table(screen: Screen, table: ViewTable) -> None:
+    if table.view == "source":
+        screen.line(f"{table.facts['function']}  {table.facts['location']}", BOLD)
+    columns, rows, lines = grid_of(table)
     is_number = [column.unit != Unit.TEXT for column in columns]
     has_paths = table.view == "retainers" and "name" in table.chosen
     screen.grid(
-        _with_headings(table, grid, rows),
+        lines,
         is_number,
         [column.title for column in columns],
         widest=table.chosen.index("name") if has_paths else None,

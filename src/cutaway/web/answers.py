@@ -8,6 +8,7 @@ from cutaway.methods.contention.declaration import CONTENTION
 from cutaway.methods.contention.tracks import wait_at
 from cutaway.model.columnar import NONE, Array
 from cutaway.model.errors import CutawayError
+from cutaway.model.methods import Measure
 from cutaway.model.profile import ProfileData, Role
 from cutaway.model.spreadsheet import write_csv
 from cutaway.query.filters import FILTERS, Filters
@@ -152,7 +153,22 @@ class Answers:
         rows = listing.chosen(asked.get("rows", ""))
         return {"open": listing.with_hot_path(int(rows[0]) if len(rows) else None)}
 
+    def numbered_table(self, asked: Parameters) -> ViewTable:
+        """The one whose rows or boxes an address names."""
+        scope = self.scope(asked)
+        used = {key: value for key, value in asked.items() if key not in scope["unused"]}
+        if asked.get("view") == "flame":
+            return self._flame_table(used)[0]
+        if asked.get("view") in _OF_ONE_FUNCTION and scope["function"]:
+            used["function"] = scope["function"]
+        return self.table_for(used)
+
     def flame(self, asked: Parameters) -> Json:
+        table, chosen = self._flame_table(asked)
+        choices = [each.name for each in table.measures if each.is_choice]
+        return payloads.call_tree_flame(table, chosen, "invert" in asked) | {"measures": choices}
+
+    def _flame_table(self, asked: Parameters) -> tuple[ViewTable, Measure]:
         """Its widths are of the `measure`, if that is among the choices."""
         query = replace(self._query(asked, view="call-tree"), sort=None)
         selection = self.views.selection(query)
@@ -161,8 +177,7 @@ class Answers:
         if asked.get("measure") in choices[1:]:
             chosen = next(each for each in selection.measures if each.name == asked["measure"])
             query = replace(query, sort=chosen.column("inclusive"))
-        table = self._table(query)
-        return payloads.call_tree_flame(table, chosen, query.invert) | {"measures": choices}
+        return self._table(query), chosen
 
     def timeline(self, asked: Parameters) -> Json:
         """Its `window` is FROM_TO or all. By default it is the only span, if there is one."""

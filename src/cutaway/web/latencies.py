@@ -8,7 +8,7 @@ from cutaway.query.selection import Selection
 from cutaway.tables.latency_histogram import latency_histogram
 from cutaway.tables.span_figures import kept_spans
 from cutaway.web.payloads import Json
-from cutaway.web.queries import span_number
+from cutaway.web.queries import number_in
 
 _FEWEST_SPANS_FOR = {50: 2, 99: 20}
 """By percentile. With fewer, it says no more than the bars do."""
@@ -19,7 +19,7 @@ def latencies(selection: Selection) -> Json:
     those of its name."""
     profile, name, marks = selection.recorded, None, {}
     filters = replace(selection.query.filters, min_latency=None, max_latency=None, slowest=None)
-    if filters.span and (number := span_number(filters.span[0])):
+    if filters.span and (number := number_in(filters.span[0])):
         name = profile.span_names.name[profile.spans.span_name[number - 1]]
         filters = replace(filters, span=(name,))
         marks[f"#{number}"] = int(profile.spans.latency[number - 1])

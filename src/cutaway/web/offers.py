@@ -13,7 +13,7 @@ from cutaway.query.handovers import is_handover
 from cutaway.query.query import METHODS_WITH_WAITS, Query
 from cutaway.tables.call_graph import graph_kind
 from cutaway.views.registry import VIEWS
-from cutaway.web.queries import span_number
+from cutaway.web.queries import number_in
 
 _GROUPS = {
     "Summary": ("summary",),
@@ -86,7 +86,7 @@ def unused_filters(profile: ProfileData, query: Query) -> list[str]:
     def applies(name: str) -> bool:
         if name in lacked_filters(profile) or not VIEWS[query.view].takes_filter(name):
             return False
-        if name == "span" and any(map(span_number, query.filters.span)):
+        if name == "span" and any(map(number_in, query.filters.span)):
             return profile.remembered(has_single_spans)
         if name in ("start", "end") and (needed := VIEWS[query.view].window_needs):
             return has_column(profile, method.table, needed)

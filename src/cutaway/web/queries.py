@@ -54,8 +54,8 @@ def query_of(asked: Parameters, start: Filters = _NO_FILTERS) -> Query:
     )
 
 
-def span_number(word: str) -> int | None:
-    """If the word stands for one span, and not for a name."""
+def number_in(word: str) -> int | None:
+    """If the word stands for one span, function or the like, and not for a name."""
     return int(word[1:]) if re.fullmatch(r"#\d{1,17}", word) else None
 
 
@@ -76,7 +76,7 @@ def labels_of(profile: ProfileData, asked: Parameters) -> dict[str, str]:
         if word[:1] == "#" and word[1:].isdecimal() and 0 < int(word[1:]) <= len(names):
             row = int(word[1:]) - 1
             labels[key] = names[row] + ("" if ids is None or ids[row] < 0 else f" ({ids[row]})")
-    if 0 < (number := span_number(asked.get("span", "")) or 0) <= len(profile.spans):
+    if 0 < (number := number_in(asked.get("span", "")) or 0) <= len(profile.spans):
         name = profile.span_names.name[profile.spans.span_name[number - 1]]
         labels["span"] = f"#{number} {name}"
     return labels

@@ -20,6 +20,7 @@ from starlette.routing import Route
 from cutaway.model.errors import CutawayError
 from cutaway.symbols.cache import cache_folder, keep
 from cutaway.web.answers import QUESTIONS, Answers
+from cutaway.web.editions import FOLLOWING_QUESTIONS, Editions
 from cutaway.web.queries import Parameters
 from cutaway.web.wording import for_the_page
 
@@ -33,7 +34,7 @@ _HEADERS = {
 
 
 class Viewer:
-    def __init__(self, answers: Answers, port: int) -> None:
+    def __init__(self, answers: Answers | Editions, port: int) -> None:
         try:
             self._socket = socket.create_server(("127.0.0.1", port))
         except OSError as error:
@@ -79,12 +80,15 @@ class Viewer:
         asked = dict(parse_qsl((await request.body()).decode(errors="replace")))
         if name == "api/columns":
             return JSONResponse(_chosen_columns(asked))
-        if (question := name.removeprefix("api/")) not in QUESTIONS:
+        more = FOLLOWING_QUESTIONS if isinstance(self._answers, Editions) else ()
+        if (question := name.removeprefix("api/")) not in (*QUESTIONS, *more):
             return Response(status_code=404)
         return await run_in_threadpool(self._answer, question, {**request.query_params, **asked})
 
     def _answer(self, question: str, asked: Parameters) -> Response:
         try:
+            if isinstance(self._answers, Editions):
+                return JSONResponse(self._answers.answer(question, asked))
             with self._lock:
                 return JSONResponse(getattr(self._answers, question)(asked))
         except CutawayError as error:

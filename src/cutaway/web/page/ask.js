@@ -19,19 +19,30 @@ export async function ask(question, asked = {}) {
   if (contents) return answerAlone(contents, question, asked);
   document.body.ariaBusy = String(++pending > 0);
   try {
-    const request = { method: "POST", body: new URLSearchParams(asked) };
-    const response = await fetch(`api/${question}`, request).catch(() => {
-      throw new Refusal("The viewer has stopped. Run `cutaway open` again.");
-    });
-    const answer = await response
-      .json()
-      .catch(() => ({ error: `the viewer answered ${response.statusText}` }));
-    if (!response.ok) throw new Refusal(answer.error);
-    return answer;
+    return await askQuietly(question, asked);
   } finally {
     // After the caller has drawn the answer.
     setTimeout(() => {
       document.body.ariaBusy = String(--pending > 0);
     });
   }
+}
+
+/**
+ * The page does not look busy meanwhile.
+ * @template {keyof Answers} Question
+ * @param {Question} question
+ * @param {Asked} asked
+ * @returns {Promise<Answers[Question]>}
+ */
+export async function askQuietly(question, asked = {}) {
+  const request = { method: "POST", body: new URLSearchParams(asked) };
+  const response = await fetch(`api/${question}`, request).catch(() => {
+    throw new Refusal("The viewer has stopped. Run `cutaway open` again.");
+  });
+  const answer = await response
+    .json()
+    .catch(() => ({ error: `the viewer answered ${response.statusText}` }));
+  if (!response.ok) throw new Refusal(answer.error);
+  return answer;
 }

@@ -2,6 +2,7 @@
 import { about, viewNamed } from "./about.js";
 import { box, button, byId, element, fill } from "./dom.js";
 import { titleOf } from "./format.js";
+import { liveControls } from "./live.js";
 import { addressWith } from "./state.js";
 import { switchTheme } from "./theme.js";
 import { chooser } from "./toolbar.js";
@@ -24,6 +25,7 @@ export function drawHeader(asked) {
     button("←", () => history.back(), { ariaLabel: "Previous", title: "Previous" }),
     button("→", () => history.forward(), { ariaLabel: "Next", title: "Next" }),
     element("code", { title: command }, command),
+    Boolean(about.edition) && liveControls,
     chooser("Method", "method", about.methods, asked.method, {
       ...(viewNamed(asked.view)?.method && {
         view: (viewNamed("summary") ?? { name: "functions" }).name,
@@ -37,7 +39,7 @@ export function drawHeader(asked) {
 }
 
 /** @param {View} current */
-function drawTabs(current) {
+export function drawTabs(current) {
   /** @param {View} view */
   const addressOf = ({ name, method }) => addressWith({ view: name, ...(method && { method }) });
   /** @param {View} view */

@@ -54,7 +54,7 @@ function draw(latencies) {
 export async function showLatencies(asked) {
   if (!viewNamed("spans")) return;
   if (byId("latencies").hidden) showStrip();
-  const filters = filtersIn(asked);
+  const filters = { ...filtersIn(asked), edition: asked.edition ?? "" };
   const question = JSON.stringify(without(filters, ...OF_LATENCY));
   if (shown.question !== question) {
     shown = { question };

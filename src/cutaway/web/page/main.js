@@ -6,9 +6,10 @@ import { drawCrumbs } from "./crumbs.js";
 import { box, byId, fill } from "./dom.js";
 import { flamePane } from "./flame.js";
 import { describeTotals } from "./format.js";
-import { drawHeader } from "./header.js";
+import { drawHeader, drawTabs } from "./header.js";
 import { showLatencies } from "./latencies.js";
 import { showLatencyRange } from "./latency_range.js";
+import { follow, isInUse, keepingPlace } from "./live.js";
 import { problem } from "./problems.js";
 import { showRange } from "./range.js";
 import { isShownBut, markShown, state, without } from "./state.js";
@@ -22,8 +23,7 @@ const OF_ONE_FUNCTION = ["source", "caller-callee"];
 let latest = 0;
 
 /** @returns {Asked} the address, with the defaults */
-function completed() {
-  const asked = state();
+function completed(asked = state()) {
   const view = viewNamed(asked.view) ?? about.views[0];
   const method = view.method ?? about.methods.find((name) => name === asked.method);
   return { frames: about.frames[0], ...asked, view: view.name, method: method ?? about.methods[0] };
@@ -43,11 +43,8 @@ async function loadPane(whole, scope) {
   return ({ summary: summaryPane, flame: flamePane }[asked.view] ?? tablePane)(asked);
 }
 
-/**
- * @param {Asked} asked
- * @param {number} turn
- */
-async function drawPane(asked, turn) {
+/** @param {Asked} asked */
+async function load(asked) {
   /** @type {Scope} */
   let scope = { labels: {}, unused: [] };
   /** @type {Pane} */
@@ -58,7 +55,14 @@ async function drawPane(asked, turn) {
   } catch (error) {
     pane = { children: [problem(error)] };
   }
-  if (turn !== latest) return;
+  return { scope, pane };
+}
+
+/**
+ * @param {Asked} asked
+ * @param {{ scope: Scope, pane: Pane }} loaded
+ */
+function showPane(asked, { scope, pane }) {
   const hasDefault = OF_ONE_FUNCTION.includes(asked.view) && scope.function;
   drawCrumbs({ ...(hasDefault && { function: hasDefault }), ...asked }, scope);
   fill(byId("selection"));
@@ -72,15 +76,46 @@ async function drawPane(asked, turn) {
     /** @type {HTMLElement | null} */ (document.querySelector(".grid"))?.focus();
 }
 
+/** @param {Asked} asked */
+const setAddress = (asked) => history.replaceState(null, "", `#${new URLSearchParams(asked)}`);
+
+/**
+ * Goes over to a later reading in one step, unless the user has done something meanwhile.
+ * @param {string} edition
+ */
+async function renew(edition) {
+  const [address, turn] = [location.hash, latest];
+  const carried = await ask("carried", { ...state(), to_edition: edition });
+  const asked = completed(carried);
+  const [renewed, loaded] = await Promise.all([ask("about", { edition }), load(asked)]);
+  if (address !== location.hash || turn !== latest || !isShownBut() || isInUse()) return;
+  Object.assign(about, renewed);
+  setAddress(carried);
+  drawTabs(viewNamed(asked.view) ?? about.views[0]);
+  keepingPlace(() => showPane(asked, loaded));
+  await Promise.all([showWait(asked), showLatencies(asked), showTimeline(asked)]);
+}
+
 async function draw() {
-  const [asked, turn] = [completed(), ++latest];
+  const turn = ++latest;
+  // The history holds addresses of earlier readings.
+  if (about.edition && state().edition !== about.edition) {
+    const address = location.hash;
+    const carried = await ask("carried", { ...state(), to_edition: about.edition });
+    if (turn !== latest || address !== location.hash) return;
+    setAddress(carried);
+  }
+  const asked = completed();
   document.querySelector(".tip")?.remove();
   drawHeader(asked);
   showRange();
   showLatencyRange();
   if (!isExported) showWait(asked);
   if (isShownBut("wait", "window")) markShown();
-  else await drawPane(asked, turn);
+  else {
+    const loaded = await load(asked);
+    if (turn === latest) showPane(asked, loaded);
+  }
   if (isExported || about.is_diff || turn !== latest) return;
   showLatencies(asked);
   showTimeline(asked);
@@ -96,6 +131,7 @@ try {
     document.getElementById("search")?.focus();
   });
   await draw();
+  if (about.edition) follow(renew);
 } catch (error) {
   fill(byId("pane"), problem(error));
 }

@@ -286,6 +286,7 @@ export async function showTimeline(asked) {
     method: asked.method,
     frames: asked.frames,
     window: asked.window ?? "",
+    edition: asked.edition ?? "",
     // They decide which spans are the slowest.
     ...(asked.slowest && { from: from ?? "", to: to ?? "" }),
   };

@@ -156,6 +156,9 @@ interface Scope {
 }
 
 interface About {
+  /** Which reading of a running recording this is. */
+  edition?: string;
+  is_running?: boolean;
   command: string[];
   methods: string[];
   events: string[];
@@ -174,6 +177,8 @@ interface About {
 
 interface Answers {
   about: About;
+  news: { edition: string };
+  carried: Asked;
   scope: Scope;
   columns: Asked;
   table: Table;

@@ -30,13 +30,13 @@ function party(role, thread, place, stack) {
 
 /** @param {Asked} asked */
 export async function showWait(asked) {
-  const { wait, frames } = asked;
+  const { wait, frames, edition = "" } = asked;
   const panel = byId("wait");
   panel.hidden = !wait;
   if (!wait) return;
   const close = button("Close", () => go({ wait: null }));
   try {
-    const [row] = (await ask("wait", { ...filtersIn(asked), frames, wait })).rows;
+    const [row] = (await ask("wait", { ...filtersIn(asked), frames, wait, edition })).rows;
     if (wait !== state().wait) return;
     if (!row) return fill(panel, close, box("notice", "No wait here matches the filters."));
     const times = `${format(row.duration, "nanoseconds")} from ${format(row.begin_time, "nanoseconds")}`;

@@ -1,0 +1,1 @@
+"""`cutaway top`: the views, live in a terminal."""
