@@ -100,7 +100,7 @@ def test_a_hung_process_shows_where_it_waits_and_runs_on(shop):
         """)
     with shop.running(sys.executable, "app.py") as program:
         with closing(Terminal(shop, str(program.pid), "--rate", "50")) as top:
-            top.shows("serve_forever()", "with idle", "100.0%")
+            top.shows("serve_forever()", "with idle", "Lock")
             top.press("i", "without idle", "Nothing")
             assert "serve_forever()" not in top.text
             top.press("\x03")

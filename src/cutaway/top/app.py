@@ -6,6 +6,7 @@ Readings, tables and saving each have a thread, so that no key waits for them.
 import asyncio
 import json
 import os
+import select
 import signal
 import sys
 import threading
@@ -35,6 +36,7 @@ from cutaway.recorder.destination import claimed, reserved
 from cutaway.store.archive import save
 from cutaway.top.panels import Help, Output
 from cutaway.top.place import YOUR_LINES, Lens, Place, methods_of, tabs_of
+from cutaway.top.program_output import TERMINAL
 from cutaway.top.rows import Rows
 from cutaway.top.session import Orders
 from cutaway.top.sheet import sheet_for
@@ -110,6 +112,7 @@ class Top(App[None]):
         for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
             loop.add_signal_handler(number, partial(self.exit, return_code=128 + number))
         threading.Thread(target=self._listen, args=[loop], daemon=True).start()
+        threading.Thread(target=self._leave_with_terminal, args=[loop], daemon=True).start()
         self.run_worker(self._keep_reading())
         self.run_worker(self._keep_laying_out())
         self._draw_frame()
@@ -126,6 +129,14 @@ class Top(App[None]):
             for line in self._from_recorder:
                 loop.call_soon_threadsafe(self._note_ending, json.loads(line))
             loop.call_soon_threadsafe(self.exit)
+
+    def _leave_with_terminal(self, loop: asyncio.AbstractEventLoop) -> None:
+        """When a terminal closes, only the leader of its session is sure to get a signal."""
+        poller = select.poll()
+        poller.register(TERMINAL, select.POLLHUP)
+        poller.poll()
+        with suppress(RuntimeError):
+            loop.call_soon_threadsafe(signal.raise_signal, signal.SIGHUP)
 
     def _note_ending(self, ending: str) -> None:
         self._ending = ending
@@ -156,7 +167,8 @@ class Top(App[None]):
             if self._views:
                 asked = (self._place, self._lens)
                 sheet = await asyncio.to_thread(sheet_for, self._views, *asked, self.size.width)
-                if asked == (self._place, self._lens):
+                is_after_pause = self._is_paused and sheet.profile is not self._views.profile
+                if asked == (self._place, self._lens) and not is_after_pause:
                     self._rows.show(sheet)
             self._draw_frame()
 
@@ -300,6 +312,9 @@ class Top(App[None]):
         self._is_paused = not self._is_paused
         if not self._is_paused:
             self._wants_reading.set()
+        elif self._rows.sheet:  # A later reading may be on its way to the screen.
+            self._views = Views(self._rows.sheet.profile)
+            self._wants_sheet.set()
         self._draw_frame()
 
     def action_save(self) -> None:

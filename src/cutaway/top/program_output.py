@@ -12,7 +12,8 @@ from contextlib import contextmanager, suppress
 
 from cutaway.recorder.pidfd import wait_for_any
 
-_TERMINAL = 2
+TERMINAL = 2
+"""Standard error, which is the terminal even if the user redirects the program's output."""
 _CHUNK_BYTES = 1 << 16
 _LOOK_SECONDS = 0.05
 _MOST_LAST_CHUNKS = 64
@@ -26,7 +27,7 @@ class ProgramOutput:
             self.log = os.dup(file.fileno())
         self.lost_bytes = 0
         self._ours, self._theirs = os.openpty()
-        size = fcntl.ioctl(_TERMINAL, termios.TIOCGWINSZ, bytes(8))
+        size = fcntl.ioctl(TERMINAL, termios.TIOCGWINSZ, bytes(8))
         fcntl.ioctl(self._theirs, termios.TIOCSWINSZ, size)
         input_modes, output_modes, *others = termios.tcgetattr(self._theirs)
         # The real terminal will add its own carriage returns.
@@ -75,7 +76,7 @@ class ProgramOutput:
     def print_from_now_on(self) -> None:
         """First comes all that was kept."""
         with self._lock:
-            self._target, offset = _TERMINAL, 0
+            self._target, offset = TERMINAL, 0
             while chunk := os.pread(self.log, _CHUNK_BYTES, offset):
                 self._write(chunk)
                 offset += len(chunk)
@@ -91,6 +92,6 @@ class ProgramOutput:
         if not poller.poll(0):  # A child lives on, whose writes would fail without a reader.
             with suppress(OSError):
                 reader = subprocess.Popen(
-                    ["cat"], stdin=self._ours, stdout=_TERMINAL, stderr=subprocess.DEVNULL
+                    ["cat"], stdin=self._ours, stdout=TERMINAL, stderr=subprocess.DEVNULL
                 )
                 reader.returncode = 0  # It outlives this process.

@@ -22,10 +22,9 @@ from cutaway.recorder.descendants import family_of
 from cutaway.recorder.launch import Launch
 from cutaway.recorder.pidfd import open_pidfd, wait_for_any
 from cutaway.recorder.stop_request import listen_for_stop
-from cutaway.top.program_output import ProgramOutput
+from cutaway.top.program_output import TERMINAL, ProgramOutput
 from cutaway.unfinished import SPARE_POINTER, leave_pointers
 
-_TERMINAL = 2
 _PATIENCE_SECONDS = 3
 
 
@@ -44,13 +43,13 @@ class _ScreenProcess:
     """Start it before the recorder, whose perf events and signal mask it would inherit."""
 
     def __init__(self, output: ProgramOutput | None) -> None:
-        self._modes = termios.tcgetattr(_TERMINAL)
+        self._modes = termios.tcgetattr(TERMINAL)
         theirs, ours = os.pipe()
         self._pipe = os.fdopen(ours, "wb", buffering=0)
         self._process = subprocess.Popen(
             [sys.executable, "-P", "-m", "cutaway.top.app", str(theirs)],
-            stdin=None if os.isatty(0) else _TERMINAL,
-            stdout=_TERMINAL,
+            stdin=None if os.isatty(0) else TERMINAL,
+            stdout=TERMINAL,
             pass_fds=[theirs, *([output.log] if output else [])],
         )
         os.close(theirs)
@@ -66,12 +65,13 @@ class _ScreenProcess:
     def cancel(self) -> None:
         """Without its orders, it has not touched the terminal."""
         self._process.kill()
+        self.dismiss()
         self._process.wait()
 
     def wait(self) -> int:
         if status := self._process.wait():  # It may have left the terminal raw.
             with suppress(termios.error):
-                termios.tcsetattr(_TERMINAL, termios.TCSANOW, self._modes)
+                termios.tcsetattr(TERMINAL, termios.TCSANOW, self._modes)
         return status
 
 
