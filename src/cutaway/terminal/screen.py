@@ -78,7 +78,7 @@ class Screen:
         """A row that is a string is a heading. The `widest` column gets most of the room."""
         cells = [row for row in rows if not isinstance(row, str)]
         headings = [
-            _two_lines(printable(title), number)
+            two_lines(printable(title), number)
             for title, number in zip(titles, is_number, strict=False)
         ]
         header = [
@@ -103,7 +103,7 @@ class Screen:
             self._write(indent + _GAP.join(parts))
 
 
-def _two_lines(title: str, is_narrow: bool) -> tuple[str, str]:
+def two_lines(title: str, is_narrow: bool) -> tuple[str, str]:
     words = title.split(" ")
     if not is_narrow or len(words) == 1:
         return "", title

@@ -20,7 +20,6 @@ from typing import BinaryIO, ClassVar, cast
 from rich.text import Text
 from textual.app import App, ComposeResult
 from textual.binding import Binding, BindingType
-from textual.containers import Horizontal
 from textual.widgets import Static
 
 from cutaway.following import Following
@@ -72,9 +71,6 @@ class Top(App[None]):
     Screen { background: ansi_default; color: ansi_default; }
     .line, .bar { height: 1; text-wrap: nowrap; text-overflow: ellipsis; }
     .bar { text-style: reverse; }
-    #heading { height: 1; }
-    #command { width: 1fr; }
-    #state { width: auto; }
     Rows { height: 1fr; }
     #notes { height: auto; max-height: 2; }
     """
@@ -94,17 +90,14 @@ class Top(App[None]):
         self._is_paused = False
         self._wants_reading, self._wants_sheet = asyncio.Event(), asyncio.Event()
         self._lines = {
-            name: Static(id=name, classes="bar" if name in ("command", "state") else "line")
-            for name in ("command", "state", "tabs", "scope", "keys")
+            name: Static(id=name, classes="bar" if name == "heading" else "line")
+            for name in ("heading", "tabs", "scope", "keys")
         }
         self._notes = Static(id="notes")
         self.saved: list[str] = []
 
     def compose(self) -> ComposeResult:
-        with Horizontal(id="heading"):
-            yield self._lines["command"]
-            yield self._lines["state"]
-        yield from (self._lines["tabs"], self._lines["scope"], self._rows)
+        yield from (self._lines["heading"], self._lines["tabs"], self._lines["scope"], self._rows)
         yield from (self._notes, self._lines["keys"])
 
     def on_mount(self) -> None:
@@ -188,8 +181,10 @@ class Top(App[None]):
             scope += [place.function.name] if place.function else []
             scope += sheet.scope
             scope += [f"{self._lens.frames} frames"] if self._lens.frames != "mixed" else []
-        self._lines["command"].update(Text(f" {printable(command)}"))
-        self._lines["state"].update(Text(f"  {' · '.join(filter(None, state))} ", "bold"))
+        left = Text(f" {printable(command)}")
+        right = Text(f"  {' · '.join(filter(None, state))} ", "bold")
+        left.truncate(max(self.size.width - len(right), 1), overflow="ellipsis", pad=True)
+        self._lines["heading"].update(Text.assemble(left, right))
         self._lines["tabs"].update(tabs)
         self._lines["scope"].update(Text(f" {printable(' · '.join(scope))}", "dim"))
         self._lines["keys"].update(self._key_line())

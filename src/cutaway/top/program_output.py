@@ -92,6 +92,10 @@ class ProgramOutput:
         if not poller.poll(0):  # A child lives on, whose writes would fail without a reader.
             with suppress(OSError):
                 reader = subprocess.Popen(
-                    ["cat"], stdin=self._ours, stdout=TERMINAL, stderr=subprocess.DEVNULL, start_new_session=True
+                    ["cat"],
+                    stdin=self._ours,
+                    stdout=TERMINAL,
+                    stderr=subprocess.DEVNULL,
+                    start_new_session=True,
                 )
                 reader.returncode = 0  # It outlives this process.

@@ -89,10 +89,12 @@ class Rows(Widget, can_focus=True):
         self._top = min(max(self._top, self._cursor - room + 1), self._cursor, len(lines) - room)
         self._top = max(self._top, 0)
         shown = [Text.from_ansi(title) for title in self.sheet.titles]
+        for title in shown:
+            title.truncate(self.size.width, overflow="ellipsis")
         for at, line in enumerate(lines[self._top : self._top + room], self._top):
             text = Text.from_ansi(line.text)
             if at == self._cursor:
                 text = Text(text.plain, "reverse")
-            text.truncate(self.size.width, pad=True)
+            text.truncate(self.size.width, overflow="ellipsis", pad=True)
             shown.append(text)
         return Text("\n", no_wrap=True).join(shown)

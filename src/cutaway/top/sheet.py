@@ -18,7 +18,7 @@ from cutaway.tables.finding import Severity
 from cutaway.tables.recognition import row_identities
 from cutaway.tables.result import Row, ViewTable
 from cutaway.tables.shape import arrange_rows
-from cutaway.terminal.screen import Cell, Screen
+from cutaway.terminal.screen import Cell, Screen, two_lines
 from cutaway.terminal.view_table import Grid, grid_of
 from cutaway.top.place import RECENT_SECONDS, RUNNING, YOUR_LINES, Lens, Place
 from cutaway.unfinished import STILL_RUNNING
@@ -27,7 +27,7 @@ from cutaway.views.engine import Views
 _LITTLE_WORK = 0.02
 """Of the time that is shown."""
 _GAP, _ROOM_FOR_NUMBER, _ROOM_FOR_OTHER_TEXT = 2, 7, 14
-_ROOM_FOR_TEXTS = {"function_name": 26, "name": 26, "source_text": 32, "heaviest_callee": 24}
+_ROOM_FOR_TEXTS = {"function_name": 26, "name": 26, "source_text": 30, "heaviest_callee": 24}
 _DISPENSABLE = ("begin_time", "life_time")
 _NAMES = ("function_name", "name", "source_text")
 
@@ -115,7 +115,8 @@ def _your_lines(summary: ViewTable) -> ViewTable:
     cells = {name: values[rows] for name, values in summary.draft.cells.items()}
     amount = f"inclusive_{summary.measures[0].name}"
     details = summary.draft.details.get("lines", [])
-    wanted = [f"{amount}_pct", amount, *details, "location", "source_text", "heaviest_callee"]
+    wanted = [f"{amount}_pct", amount, *details, "live_bytes_at_end"]
+    wanted += ["location", "source_text", "heaviest_callee"]
     return replace(
         summary,
         chosen=[name for name in wanted if name in cells],
@@ -165,8 +166,8 @@ def _fitting_columns(grid: Grid, sort: str | None, width: int) -> list[int]:
 
     def room_for(index: int) -> int:
         column = grid.columns[index]
-        words = _title_of(column, column.name).replace(" %", "_%").split()
-        needed = max(*map(len, words), *(row[index].width for row in rows), 0)
+        heading = two_lines(_title_of(column, sort), column.unit != Unit.TEXT)
+        needed = max(*map(len, heading), *(row[index].width for row in rows), 0)
         if column.unit != Unit.TEXT:
             # or columns would come and go as the figures change
             return needed if column.unit == Unit.PERCENT else max(needed, _ROOM_FOR_NUMBER)
