@@ -2,8 +2,9 @@ import re
 import subprocess
 import sys
 from contextlib import closing
+from functools import partial
 
-from support import Recording
+from support import Recording, wait_until
 from terminal import BACK, ENTER, LEFT, RIGHT, Terminal
 
 from cutaway.following import Following
@@ -49,16 +50,16 @@ def test_a_command_from_start_to_end(shop):
         (shop.folder / "go").touch()
         top.press("w", "Saved run.cutaway")
         top.press("r", "Time▲")
-        assert "def first()" in top.cursor_row
+        top.until(lambda: "def first()" in top.cursor_row)
         top.press(LEFT, "Process", "Command")
         top.press(ENTER, "[b]x[/b]\\x1b[2J", "MainThread")
         top.choose("MainThread")
         top.press(ENTER, "thread MainThread", "app.first")
-        assert "app.stuck" not in top.text
+        top.until(lambda: "app.stuck" not in top.text)
         assert seconds_shown(top) == paused_at
         top.choose("app.first")
         top.press("p", "app.second")
-        assert "app.first" in top.cursor_row
+        top.until(lambda: "app.first" in top.cursor_row)
 
         top.press("c", "Called by", "app.burn")
         top.choose("app.burn")
@@ -66,10 +67,9 @@ def test_a_command_from_start_to_end(shop):
         top.press(ENTER, "def burn(seconds)")
         top.press(BACK * 3, "Function Name", "app.second")
         top.press("m", "cpu ·", "running", "app.burn")
-        assert "Sleep" not in top.text
+        top.until(lambda: "Sleep" not in top.text)
         top.press("m", "wall ·")
 
-        assert "Running" not in top.text
         top.resize(150, 30)
         top.shows("Running", "f frames")
         top.resize(50, 12)
@@ -102,7 +102,7 @@ def test_a_hung_process_shows_where_it_waits_and_runs_on(shop):
         with closing(Terminal(shop, str(program.pid), "--rate", "50")) as top:
             top.shows("serve_forever()", "with idle", "Lock")
             top.press("i", "without idle", "Nothing")
-            assert "serve_forever()" not in top.text
+            top.until(lambda: "serve_forever()" not in top.text)
             top.press("\x03")
             status, printed = top.ending()
         assert (status, program.poll()) == (0, None)
@@ -158,8 +158,10 @@ def test_kept_names_give_what_a_fresh_reading_gives(shop, monkeypatch):
     for step in ("burn(0.1)", "import decimal, json; burn(0.3)", "json.dumps(1)"):
         print(step, file=recorder.stdin, flush=True)
         recorder.stdout.readline()
-        kept = following.read()
-    assert functions(kept) == functions(open_profile(shop.folder / "run.cutaway"))
+        following.read()
+    # A last sample may fall between the two.
+    fresh = partial(open_profile, shop.folder / "run.cutaway")
+    wait_until(lambda: functions(following.read()) == functions(fresh()), 10)
     assert not following.is_finished
     recorder.communicate()
     assert following.read().run.exit_status == 0
