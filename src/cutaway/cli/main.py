@@ -8,7 +8,7 @@ from typing import NoReturn
 
 import click
 
-from cutaway.cli import diff, doctor, export, record, report, sql
+from cutaway.cli import diff, doctor, dump, export, record, report, sql
 from cutaway.cli.open import open_viewer
 from cutaway.cli.remarks import remark
 from cutaway.model.errors import CutawayError
@@ -24,6 +24,7 @@ def _print_completion(context: click.Context, _: click.Parameter, shell: str | N
 @click.group(
     commands=[
         record.record,
+        dump.dump,
         report.report,
         open_viewer,
         diff.diff,

@@ -33,6 +33,7 @@ from cutaway.spool.header import (
 from cutaway.spool.session import SPOOL_FOLDER_PREFIX, SPOOL_PREFIX
 
 LARGEST_SPOOL = 8 << 30
+_CAPACITY_IN_MEMORY = 1 << 30
 _SMALLEST_ASKED, _LARGEST_ASKED = 1 << 16, 1 << 40
 _MOST_FREE_EXTENTS, _MOST_KNOWN_CODE = 4094, 1 << 18
 _MOST_PRESENCES, _MOST_HANDOVERS = 1 << 12, 1 << 15
@@ -74,6 +75,16 @@ def _lay_out(capacity: int) -> AgentSettings:
     layout.first_extent = math.ceil(table_end / SMALLEST_EXTENT) * SMALLEST_EXTENT
     layout.capacity = max(most_extents * SMALLEST_EXTENT, layout.first_extent)
     return layout
+
+
+def spool_in_memory() -> int:
+    """The descriptor of a spool that has no file, for the walkers of this process alone."""
+    layout, descriptor = _lay_out(_CAPACITY_IN_MEMORY), os.memfd_create("cutaway-spool")
+    last_id = FIRST_KNOWN_ID + layout.known_code_slots - 1
+    header = Header(magic=SPOOL_MAGIC, used=layout.first_extent, last_id=last_id, settings=layout)
+    os.pwrite(descriptor, bytes(header), 0)
+    os.ftruncate(descriptor, layout.capacity)
+    return descriptor
 
 
 class SpoolFolder:

@@ -1,0 +1,152 @@
+#include "outside/dump.h"
+
+#include "outside/dump_objects.h"
+#include "outside/walk.h"
+#include "walk/cpython/awaits.h"
+#include "walk/cpython/threads.h"
+#include "walk/merge/merge.h"
+
+enum { MOST_STATES = 1 << 16, MOST_STATES_OF_THREAD = 4 };
+
+static struct python_frame frames[DEEPEST_STACK];
+
+static struct python_stack empty_stack(void)
+{
+    return (struct python_stack){.frames = frames, .capacity = DEEPEST_STACK, .is_complete = true};
+}
+
+static struct python_walk fresh_walk(struct process *process)
+{
+    static struct cache known_code;
+    return (struct python_walk){
+        .reader = dump_reader(process), .known_code = &known_code, .writer = &writer};
+}
+
+static struct thread *thread_with_inner_tid(const struct process *process, int inner_tid)
+{
+    struct thread *thread = thread_find(inner_tid);
+    if (thread && thread->process == process && thread->inner_tid == inner_tid)
+        return thread;
+    for (thread = threads; thread; thread = thread->next)
+        if (thread->process == process && thread->inner_tid == inner_tid)
+            break;
+    return thread;
+}
+
+/* In one pass. Left to itself, the walk of each thread would search them all. */
+static void match_states_to_threads(struct process *process)
+{
+    struct python_reader reader = dump_reader(process);
+    const struct offsets *at = &reader.python->at;
+    uintptr_t state = python_word(reader, dump_main_interpreter(reader), at->interpreter_threads);
+    for (int count = 0; state && count < MOST_STATES; count++) {
+        reader = dump_reader(process);
+        uintptr_t handle = python_word(reader, state, at->thread_id);
+        int tid = (int)memory_u32(reader.memory, handle + GLIBC_TID_OFFSET);
+        struct thread *thread = tid > 0 ? thread_with_inner_tid(process, tid) : NULL;
+        if (thread) {
+            thread->handle = handle;
+            thread->python_state = state;
+        }
+        state = python_word(reader, state, at->thread_next);
+    }
+}
+
+struct process *cutaway_dump_open(int pid)
+{
+    struct process *process = process_for(pid, 0);
+    struct target *target = &process->target;
+    threads_discover_threads(process);
+    for (size_t i = 0; i < target->mapping_count; i++) {
+        target_begin_walk(target, NULL);
+        target->space.find_module(target, target->mappings[i].start);
+    }
+    if (target->has_python)
+        match_states_to_threads(process);
+    return process;
+}
+
+struct dumped_thread cutaway_dump_thread(struct process *process, int tid)
+{
+    const struct thread *thread = thread_for(process->pid, tid, 0);
+    int inner_tid = thread->inner_tid ? thread->inner_tid : tid;
+    return (struct dumped_thread){.inner_tid = (uint64_t)inner_tid, .handle = thread->handle};
+}
+
+static bool is_judged_later(struct thread *thread)
+{
+    (void)thread;
+    return true;
+}
+
+static struct dumped_stack walk_thread(struct thread *thread, const struct registers *registers)
+{
+    uint64_t id = walk_still(thread, registers, is_judged_later).stack;
+    struct python_stack python = empty_stack();
+    if (thread->process->target.has_python && thread->handle) {
+        const struct python_walk walk = fresh_walk(thread->process);
+        const struct interpreter *interpreter = walk.reader.python;
+        uintptr_t states[MOST_STATES_OF_THREAD] = {thread->python_state};
+        uintptr_t newest =
+            python_word(walk.reader, interpreter->runtime, interpreter->at.runtime_interpreters);
+        size_t count = python_word(walk.reader, states[0], interpreter->at.thread_id) ==
+                       thread->handle;
+        if (newest != dump_main_interpreter(walk.reader))
+            count = python_find_states(walk.reader, thread->handle, states, COUNT_OF(states));
+        for (size_t i = 0; i < count; i++)
+            python_walk_thread(&walk, states[i], &python);
+    }
+    return (struct dumped_stack){.id = id, .python_count = python.count, .python_frames = frames};
+}
+
+struct dumped_stack cutaway_dump_blocked(int tid, uintptr_t sp, uintptr_t pc)
+{
+    struct registers registers = {{0}};
+    registers.value[REGISTER_FP] = UNKNOWN_REGISTER;
+    registers.value[REGISTER_SP] = sp;
+    registers.value[REGISTER_PC] = pc;
+    return walk_thread(thread_find(tid), &registers);
+}
+
+struct dumped_stack cutaway_dump_coroutine(struct process *process, uintptr_t coroutine)
+{
+    static struct merged_frame scratch[DEEPEST_STACK + 2];
+    const struct python_walk walk = fresh_walk(process);
+    struct python_stack python = empty_stack();
+    awaits_walk(&walk, coroutine, &python);
+    uint64_t id = stack_write(&writer, &(struct native_stack){.is_complete = true}, &python,
+                              EVERY_FRAME, (struct footing){0}, scratch);
+    return (struct dumped_stack){.id = id, .python_count = python.count, .python_frames = frames};
+}
+
+bool cutaway_dump_holds_gil(int tid)
+{
+    const struct thread *thread = thread_find(tid);
+    if (!thread->process->target.has_python || !thread->handle)
+        return false;
+    struct python_reader reader = dump_reader(thread->process);
+    const struct offsets *at = &reader.python->at;
+    uintptr_t interpreter = python_word(reader, thread->python_state, at->thread_interpreter);
+    uintptr_t gil = at->runtime_gil ? reader.python->runtime + at->runtime_gil
+                                    : python_word(reader, interpreter, at->interpreter_gil);
+    uintptr_t holder = python_word(reader, gil, at->gil_holder);
+    return memory_u32(reader.memory, gil + at->gil_locked) == 1 &&
+           python_word(reader, holder, at->thread_id) == thread->handle;
+}
+
+bool cutaway_dump_is_in_gil(struct process *process, uintptr_t address)
+{
+    return process->target.has_python && python_gil_around(dump_reader(process), address);
+}
+
+struct dumped_variable cutaway_dump_variable(struct process *process, uintptr_t address)
+{
+    for (size_t i = 0; i < process->target.mapping_count; i++) {
+        const struct mapping *mapping = &process->target.mappings[i];
+        const struct image *image = &mapping->module.image;
+        if (mapping->binary && address >= image->start && address < image->end)
+            return (struct dumped_variable){.module = mapping->module.id,
+                                            .address = address - image->bias};
+    }
+    return (struct dumped_variable){0};
+}

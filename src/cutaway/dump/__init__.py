@@ -1,0 +1,1 @@
+"""What every thread and task of a running process is doing now."""
