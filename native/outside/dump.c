@@ -1,6 +1,9 @@
 #include "outside/dump.h"
 
 #include "outside/dump_objects.h"
+#include "outside/outside.h"
+#include "outside/repairs.h"
+#include "outside/stops.h"
 #include "outside/walk.h"
 #include "walk/cpython/awaits.h"
 #include "walk/cpython/threads.h"
@@ -52,11 +55,22 @@ static void match_states_to_threads(struct process *process)
     }
 }
 
+bool cutaway_dump_begin(int spool_descriptor)
+{
+    find_clock();
+    return spool_map(spool_descriptor);
+}
+
+void cutaway_dump_end(void)
+{
+    stops_end();
+}
+
 struct process *cutaway_dump_open(int pid)
 {
     struct process *process = process_for(pid, 0);
     struct target *target = &process->target;
-    threads_discover_threads(process);
+    cutaway_follow(pid);
     for (size_t i = 0; i < target->mapping_count; i++) {
         target_begin_walk(target, NULL);
         target->space.find_module(target, target->mappings[i].start);
@@ -108,15 +122,69 @@ struct dumped_stack cutaway_dump_blocked(int tid, uintptr_t sp, uintptr_t pc)
     return walk_thread(thread_find(tid), &registers);
 }
 
-struct dumped_stack cutaway_dump_coroutine(struct process *process, uintptr_t coroutine)
+bool cutaway_dump_is_fragile(long call)
+{
+    return is_fragile_call(call);
+}
+
+struct dumped_stop cutaway_dump_stop(int tid, const int *bystanders, size_t count)
+{
+    struct thread *thread = thread_find(tid);
+    struct stop_request asked = {.pid = thread->process->pid, .tid = tid};
+    asked.bystander_count = count < MOST_BYSTANDERS ? count : MOST_BYSTANDERS;
+    memcpy(asked.bystanders, bystanders, asked.bystander_count * sizeof *bystanders);
+    struct stop stop;
+    struct dumped_stop result = {.outcome = stop_thread(&asked, &stop)};
+    if (result.outcome != STOP_MADE)
+        return result;
+    result.waits_for_gil = stop.call.number == SYS_futex &&
+                           cutaway_dump_is_in_gil(thread->process, stop.call.arguments[0]);
+    result.stack = walk_thread(thread, &stop.registers);
+    return result;
+}
+
+bool cutaway_dump_release(void)
+{
+    bool was_in_force = stop_is_in_force();
+    stop_release();
+    return was_in_force;
+}
+
+static struct dumped_stack write_task(const struct python_stack *python)
 {
     static struct merged_frame scratch[DEEPEST_STACK + 2];
+    uint64_t id = stack_write(&writer, &(struct native_stack){.is_complete = true}, python,
+                              EVERY_FRAME, (struct footing){0}, scratch);
+    return (struct dumped_stack){.id = id, .python_count = python->count, .python_frames = frames};
+}
+
+/* From greenlet 2, a C++ object has its state, and in that the frame object at which it stopped. */
+struct dumped_stack cutaway_dump_greenlet(struct process *process, uintptr_t greenlet)
+{
+    enum { STATE_WORD = 2, WORDS_SEARCHED = 24 };
+    const struct python_walk walk = fresh_walk(process);
+    struct python_reader reader = walk.reader;
+    struct python_stack python = empty_stack();
+    uintptr_t state = python_body_word(reader, greenlet, STATE_WORD), frame = 0;
+    for (uint32_t word = 0; !frame && word < WORDS_SEARCHED; word++) {
+        uintptr_t object = python_word(reader, state, word * sizeof object);
+        frame = python_is_built_in(reader, object, "frame") ? object : 0;
+    }
+    if (reader.python->minor > 10)
+        frame = python_word(reader, frame, reader.python->at.frame_object_frame);
+    for (size_t step = 0; frame && step < DEEPEST_STACK && python.is_complete; step++) {
+        python.is_complete = python_append_frame(&walk, frame, &python);
+        frame = python_caller(reader, frame);
+    }
+    return write_task(&python);
+}
+
+struct dumped_stack cutaway_dump_coroutine(struct process *process, uintptr_t coroutine)
+{
     const struct python_walk walk = fresh_walk(process);
     struct python_stack python = empty_stack();
     awaits_walk(&walk, coroutine, &python);
-    uint64_t id = stack_write(&writer, &(struct native_stack){.is_complete = true}, &python,
-                              EVERY_FRAME, (struct footing){0}, scratch);
-    return (struct dumped_stack){.id = id, .python_count = python.count, .python_frames = frames};
+    return write_task(&python);
 }
 
 bool cutaway_dump_holds_gil(int tid)

@@ -4,14 +4,25 @@ import atexit
 import gc
 import os
 import sys
+from importlib import import_module
 from typing import NoReturn
 
 import click
 
-from cutaway.cli import diff, doctor, dump, export, record, report, sql
-from cutaway.cli.open import open_viewer
 from cutaway.cli.remarks import remark
 from cutaway.model.errors import CutawayError
+
+# Each is a module of this package, with the name of its function.
+_COMMANDS = {
+    "record": "record",
+    "dump": "dump",
+    "report": "report",
+    "open": "open_viewer",
+    "diff": "diff",
+    "export": "export",
+    "sql": "sql",
+    "doctor": "doctor",
+}
 
 
 def _print_completion(context: click.Context, _: click.Parameter, shell: str | None) -> None:
@@ -22,16 +33,6 @@ def _print_completion(context: click.Context, _: click.Parameter, shell: str | N
 
 
 @click.group(
-    commands=[
-        record.record,
-        dump.dump,
-        report.report,
-        open_viewer,
-        diff.diff,
-        export.export,
-        sql.sql,
-        doctor.doctor,
-    ],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 @click.version_option(package_name="cutaway", message="cutaway %(version)s")
@@ -49,9 +50,17 @@ def app() -> None:
     """
 
 
+def _add_commands() -> None:
+    """Only the one that was asked for, if any: the others would add 50 ms to its start."""
+    for name in _COMMANDS.keys() & sys.argv[1:2] or _COMMANDS:
+        app.add_command(getattr(import_module(f"cutaway.cli.{name}"), _COMMANDS[name]))
+
+
 def _fail(message: str, status: int | None = None) -> NoReturn:
     remark(message)
-    sys.exit(status or (record.FAILED if sys.argv[1:2] == ["record"] else 2))
+    if not status and sys.argv[1:2] == ["record"]:
+        status = import_module("cutaway.cli.record").FAILED
+    sys.exit(status or 2)
 
 
 def main() -> None:
@@ -59,6 +68,7 @@ def main() -> None:
     gc.disable()
     atexit.register(gc.freeze)
     os.environ["OPENBLAS_NUM_THREADS"] = "1"  # NumPy's idle threads would spin at its import.
+    _add_commands()
     try:
         status = app(prog_name="cutaway", standalone_mode=False)
         sys.stdout.flush()

@@ -1,7 +1,8 @@
 """The functions of native/outside/dump*.h."""
 
 import ctypes
-from ctypes import POINTER, c_bool, c_char_p, c_int, c_uint8, c_uint64, c_void_p
+from ctypes import POINTER, c_bool, c_char_p, c_int, c_long, c_uint8, c_uint64, c_void_p
+from enum import IntEnum
 from functools import cache
 from typing import Any
 
@@ -18,6 +19,17 @@ class PythonFrame(ctypes.Structure):
 
 class Stack(ctypes.Structure):
     _fields_ = (*_words("id", "python_count"), ("python_frames", POINTER(PythonFrame)))
+
+
+class StopOutcome(IntEnum):
+    MADE = 0
+    NOT_RUNNING = 1
+    REFUSED = 2
+    TOO_SLOW = 3
+
+
+class _Stop(ctypes.Structure):
+    _fields_ = (("outcome", c_int), ("waits_for_gil", c_bool), ("stack", Stack))
 
 
 class Items(ctypes.Structure):
@@ -40,8 +52,16 @@ class _Text(ctypes.Structure):
     _fields_ = (*_words("bytes", "size"), ("width", c_uint8))
 
 
+Visitor = ctypes.CFUNCTYPE(None, c_uint64)
 _OF_OBJECT = (c_void_p, c_uint64)
 _SIGNATURES: dict[str, tuple[Any, tuple[Any, ...]]] = {
+    "begin": (c_bool, (c_int,)),
+    "end": (None, ()),
+    "is_fragile": (c_bool, (c_long,)),
+    "stop": (_Stop, (c_int, POINTER(c_int), c_uint64)),
+    "release": (c_bool, ()),
+    "greenlet": (Stack, _OF_OBJECT),
+    "find_greenlets": (c_bool, (*_OF_OBJECT, Visitor)),
     "open": (c_void_p, (c_int,)),
     "thread": (_Thread, (c_void_p, c_int)),
     "blocked": (Stack, (c_int, c_uint64, c_uint64)),

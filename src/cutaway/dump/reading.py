@@ -1,29 +1,35 @@
 """Reads the threads and tasks of one process. What moved while it was read is read again."""
 
+import ctypes
 import os
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from itertools import chain
 from typing import NamedTuple
 
 from cutaway.dump import native_locks
-from cutaway.dump.library import Stack, library
+from cutaway.dump.library import Stack, StopOutcome, library
 from cutaway.dump.objects import LiveFrame, Objects, live_frames
 from cutaway.dump.python_locks import PythonLocks
 from cutaway.dump.result import State, Who
 from cutaway.dump.sighting import Futex, PythonWait, Sighting
-from cutaway.dump.tasks import asyncio_tasks, trio_tasks
+from cutaway.dump.tasks import asyncio_tasks, greenlets, trio_tasks
 from cutaway.dump.variables import variables_of
 from cutaway.model.living import threads_of
 from cutaway.model.processor import SYSTEM_CALLS
 from cutaway.model.text import decode
 from cutaway.spool.records import Primitive
 
-_ATTEMPTS, _ATTEMPTS_FOR_TASK = 20, 3
+_ATTEMPTS, _ATTEMPTS_FOR_TASK, _ATTEMPTS_FOR_GIL = 20, 3, 3
 _TIME_TO_SETTLE = 0.0005
 _WORD_32 = 1 << 32
 _STOPPED, _ENDED = (b"T", b"t"), (b"Z", b"X", b"")
+_WITHOUT_STACK = {
+    StopOutcome.NOT_RUNNING: "no stack: it moved each time that it was read",
+    StopOutcome.REFUSED: "no stack: that takes ptrace, which is denied or in use by a debugger",
+    StopOutcome.TOO_SLOW: "no stack: it stays in the kernel, or gets no processor",
+}
 
 
 class _Look(NamedTuple):
@@ -43,6 +49,7 @@ class ProcessReader:
         self._c, self._locks = library(), PythonLocks(objects)
         self._has_trio = bool(objects.module("trio"))
         self._looks: dict[int, _Look] = {}
+        self._bystanders: list[int] = []
         self.threads: list[Sighting] = []
         self.tasks: list[Sighting] = []
         self.notes: list[str] = []
@@ -70,10 +77,22 @@ class ProcessReader:
         )
 
     def read_threads(self) -> None:
-        self.threads = list(filter(None, map(self._read_thread, threads_of(self.objects.pid))))
+        """Those that run come first, so that the rest are read before the GIL changes hands."""
+        calls = {tid: self._file(tid, "syscall") for tid in threads_of(self.objects.pid)}
+        running = [tid for tid, call in calls.items() if _Look(b"", call).is_running]
+        self._bystanders = [
+            tid
+            for tid, call in calls.items()
+            if tid in running or self._c.cutaway_dump_is_fragile(int(call.split()[0]))
+        ]
+        found = {tid: self._read_thread(tid) for tid in dict.fromkeys([*running, *calls])}
+        for _ in range(_ATTEMPTS_FOR_GIL):
+            contenders = _unsettled_contenders([each for each in found.values() if each])
+            found |= {each.who.id: self._read_thread(each.who.id) for each in contenders}
+        self.threads = list(filter(None, map(found.get, calls)))
 
     def _read_thread(self, tid: int) -> Sighting | None:
-        note = "It moved each time that it was read."
+        outcome = StopOutcome.NOT_RUNNING
         for _ in range(_ATTEMPTS):
             head, _, tail = self._file(tid, "stat").rpartition(b") ")
             if tail[:1] in _ENDED:
@@ -86,7 +105,27 @@ class ProcessReader:
                 seen = self._read_blocked(replace(blank), look, tail[:1] in _STOPPED)
                 if self._has_stood_still(tid, look):
                     return seen
-        return replace(blank, note=note, holds_gil=self._c.cutaway_dump_holds_gil(tid))
+            elif outcome == StopOutcome.NOT_RUNNING:
+                if (outcome := self._read_running(seen := replace(blank))) == StopOutcome.MADE:
+                    return seen
+            else:
+                time.sleep(_TIME_TO_SETTLE)  # It may yet block.
+        holds_gil = self._c.cutaway_dump_holds_gil(tid)
+        return replace(blank, note=_WITHOUT_STACK[outcome], holds_gil=holds_gil)
+
+    def _read_running(self, seen: Sighting) -> StopOutcome:
+        others = [tid for tid in self._bystanders if tid != seen.who.id]
+        named = (ctypes.c_int * len(others))(*others)
+        stop = self._c.cutaway_dump_stop(seen.who.id, named, len(others))
+        if stop.outcome != StopOutcome.MADE:
+            return StopOutcome(stop.outcome)
+        try:
+            self._read_stack(seen, stop.stack)
+        finally:
+            was_in_force = self._c.cutaway_dump_release()
+        if stop.waits_for_gil and not seen.holds_gil:
+            seen.state = State.GIL
+        return StopOutcome.MADE if was_in_force else StopOutcome.TOO_SLOW
 
     def _read_blocked(self, seen: Sighting, look: _Look, is_stopped: bool) -> Sighting:
         *_, sp, pc = (int(word, 0) for word in look.call.split())
@@ -158,20 +197,41 @@ class ProcessReader:
         runners = {seen.trio_runner for seen in self.threads} - {0}
         found = dict(chain(asyncio_tasks(self.objects), trio_tasks(self.objects, runners)))
         for coroutine, name in found.items():
-            self.tasks += self._read_task(coroutine, name)
+            self.tasks += self._read_task(self._c.cutaway_dump_coroutine, coroutine, name or "task")
+        found_greenlets, is_whole = greenlets(self.objects)
+        for each in found_greenlets:
+            name = self.objects.type_name(each).rpartition(".")[2]
+            self.tasks += self._read_task(self._c.cutaway_dump_greenlet, each, name)
+        if not is_whole:
+            self.notes.append("suspended greenlets may be missing")
 
-    def _read_task(self, coroutine: int, name: str | None) -> Iterator[Sighting]:
+    def _read_task(
+        self, walk: Callable[[int, int], Stack], task: int, name: str
+    ) -> Iterator[Sighting]:
         """Nothing for one that has ended, or that runs and so is on its thread's stack."""
-        who = Who("task", len(self.tasks) + 1, name or "task", self.objects.pid)
+        who = Who("task", len(self.tasks) + 1, name, self.objects.pid)
         for _ in range(_ATTEMPTS_FOR_TASK):
-            stack = self._c.cutaway_dump_coroutine(self.objects.process, coroutine)
-            if not stack.python_count:
+            if not (stack := walk(self.objects.process, task)).python_count:
                 return
             frames = self._read_stack(seen := Sighting(who, State.AWAIT), stack)
             seen.python_wait = self._locks.wait_of_task(frames)
-            if self._c.cutaway_dump_coroutine(self.objects.process, coroutine).id == seen.stack:
+            if walk(self.objects.process, task).id == seen.stack:
                 yield seen
                 return
+        yield Sighting(who, State.RUNNING, note=_WITHOUT_STACK[StopOutcome.NOT_RUNNING])
+
+
+def _unsettled_contenders(threads: list[Sighting]) -> list[Sighting]:
+    """Those to read again if the GIL changed hands meanwhile, the likeliest holders first."""
+    contenders = [
+        each
+        for each in threads
+        if each.stack and (each.holds_gil or each.state in (State.RUNNING, State.GIL))
+    ]
+    holder_count = sum(each.holds_gil for each in threads)
+    is_wanted = any(each.state == State.GIL for each in contenders)
+    is_settled = holder_count == 1 or not (holder_count or is_wanted)
+    return [] if is_settled else sorted(contenders, key=lambda each: each.state == State.GIL)
 
 
 def _futex_in(look: _Look) -> Futex | None:

@@ -3,7 +3,6 @@
 import os
 import re
 import resource
-import time
 from contextlib import ExitStack, suppress
 from pathlib import Path
 
@@ -18,7 +17,6 @@ from cutaway.model.errors import CutawayError
 from cutaway.query.query import FrameMode
 from cutaway.recorder.capabilities import ptrace_remedy
 from cutaway.recorder.descendants import family_of
-from cutaway.recorder.outside import request_bytes
 from cutaway.recorder.spool import spool_in_memory
 from cutaway.spool import facts
 
@@ -31,8 +29,9 @@ def take_dump(pid: int, mode: FrameMode, reads_variables: bool) -> Dump:
     resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))  # Each binary stays open.
     with ExitStack() as opened:
         opened.callback(os.close, spool := spool_in_memory())
-        request = request_bytes(time.monotonic_ns(), has_agent=False, is_wide=False, events=())
-        library().cutaway_begin(f"/proc/self/fd/{spool}".encode(), request)
+        if not library().cutaway_dump_begin(os.dup(spool)):
+            raise MemoryError
+        opened.callback(library().cutaway_dump_end)
         for each in family_of(pid):
             try:
                 opened.callback(os.close, memory := _open_memory(each))
@@ -91,8 +90,8 @@ def _named(readers: list[ProcessReader], stacks: Stacks, mode: FrameMode) -> Dum
     def urgency(seen: Sighting) -> tuple[bool, ...]:
         """What explains a hang comes first."""
         is_held_up = seen in waits and bool(waits[seen].holder)
-        is_running = seen.state == State.RUNNING
-        return seen in deadlocked, seen in holders, is_running, is_held_up
+        is_running, is_thread = seen.state == State.RUNNING, seen.who.kind == "thread"
+        return seen in deadlocked, seen in holders, is_running, is_held_up, is_thread
 
     processes = []
     for reader in readers:

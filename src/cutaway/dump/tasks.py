@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
+from cutaway.dump.library import Visitor, library
 from cutaway.dump.objects import WORD, Objects
 
 MOST_TASKS = 1 << 17
@@ -50,6 +51,15 @@ def _links_of_threads(objects: Objects) -> Iterator[int]:
             seen.add(link)
             yield link
         state = objects.member(state, "thread_next")
+
+
+def greenlets(objects: Objects) -> tuple[list[int], bool]:
+    """Also tells whether those are all."""
+    found = dict[int, None]()
+    kind = objects.attribute(objects.module("greenlet._greenlet"), "greenlet")
+    visit = Visitor(found.setdefault)
+    is_whole = not kind or library().cutaway_dump_find_greenlets(objects.process, kind, visit)
+    return list(found), is_whole
 
 
 def trio_tasks(objects: Objects, runners: Iterable[int]) -> Iterator[Task]:

@@ -16,13 +16,11 @@ from cutaway.model.profile import Kind, Marker, Role
 from cutaway.model.text import storable
 from cutaway.spool.facts import Module, ModuleRole
 from cutaway.symbols import elf
-from cutaway.symbols.cache import prune
 from cutaway.symbols.native import Place, Symbols, demangle
 from cutaway.symbols.origins import Origins
 from cutaway.symbols.paths import is_dependency_source
 from cutaway.symbols.runtimes import is_native_runtime, is_runtime_binary
 
-_LARGEST_SYMBOL_CACHE = 1 << 30
 _PYTHON_API = re.compile(r"_?Py[A-Z_]")
 _VDSO_INTERNALS = "[kernel clock]"
 
@@ -73,7 +71,6 @@ class NativeFrames:
                 wanted, pool.map(_load_symbols, wanted, wanted.values()), strict=True
             ):
                 self._add_binary(wanted[build], symbols)
-        prune("symbols", _LARGEST_SYMBOL_CACHE)
 
     @property
     def vanished(self) -> list[str]:

@@ -17,9 +17,10 @@ from symbolic.symcache import SymCache
 
 from cutaway.model.columnar import NONE
 from cutaway.symbols import elf
-from cutaway.symbols.cache import cache_folder, keep
+from cutaway.symbols.cache import cache_folder, keep, prune
 
 LINKER_STUB = "[linker stub]"
+_LARGEST_CACHE = 1 << 30
 _NO_ADDRESS = 0xFFFFFFFF
 # The pieces and copies that a compiler makes of one function, and glibc's internal aliases.
 _DECORATION = re.compile(
@@ -132,6 +133,7 @@ def _prepared(path: str) -> Any:
         table = next(Archive.open(f"/proc/self/fd/{file.fileno()}").iter_objects()).make_symcache()
     table.dump_into(content := io.BytesIO())
     keep("symbols", name, content.getvalue())
+    prune("symbols", _LARGEST_CACHE)
     return table
 
 

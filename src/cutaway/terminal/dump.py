@@ -43,6 +43,8 @@ def _print_process(screen: Screen, process: ProcessDump) -> None:
     facts += [counted(kinds[kind], kind) for kind in ("thread", "task") if kinds[kind]]
     if process.gil_holder:
         facts.append(f"the GIL is held by {_named(process.gil_holder)}")
+    elif any(activity.state == State.GIL for activity in process.groups):
+        facts.append("the GIL is changing hands")
     elif process.python and not process.python.endswith("t"):
         facts.append("the GIL is free")
     if facts:
