@@ -4,7 +4,7 @@ import sys
 import tempfile
 from importlib import import_module
 
-TOPICS = ["sampling", "accuracy", "attach", "contention", "calls", "memory", "services"]
+TOPICS = ["sampling", "accuracy", "attach", "dump", "contention", "calls", "memory", "services"]
 TOPICS += ["latency", "finishing", "reports", "large", "gate", "viewer"]
 
 topics = sys.argv[1:] or TOPICS

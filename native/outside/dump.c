@@ -103,8 +103,8 @@ static struct dumped_stack walk_thread(struct thread *thread, const struct regis
         uintptr_t states[MOST_STATES_OF_THREAD] = {thread->python_state};
         uintptr_t newest =
             python_word(walk.reader, interpreter->runtime, interpreter->at.runtime_interpreters);
-        size_t count = python_word(walk.reader, states[0], interpreter->at.thread_id) ==
-                       thread->handle;
+        size_t count =
+            python_word(walk.reader, states[0], interpreter->at.thread_id) == thread->handle;
         if (newest != dump_main_interpreter(walk.reader))
             count = python_find_states(walk.reader, thread->handle, states, COUNT_OF(states));
         for (size_t i = 0; i < count; i++)

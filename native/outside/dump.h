@@ -33,8 +33,8 @@ EXPORT struct process *cutaway_dump_open(int pid);
 EXPORT struct dumped_thread cutaway_dump_thread(struct process *process, int tid);
 EXPORT struct dumped_stack cutaway_dump_blocked(int tid, uintptr_t sp, uintptr_t pc);
 EXPORT bool cutaway_dump_is_fragile(long call);
-/* See stopper.h for bystanders. A stop that was made lasts until cutaway_dump_release, which returns
- * whether it was in force all the while. */
+/* See stopper.h for bystanders. A stop that was made lasts until cutaway_dump_release, which
+ * returns whether it was in force all the while. */
 EXPORT struct dumped_stop cutaway_dump_stop(int tid, const int *bystanders, size_t count);
 EXPORT bool cutaway_dump_release(void);
 /* These have no frames unless the task is suspended. */

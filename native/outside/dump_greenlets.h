@@ -1,4 +1,5 @@
-/* Nothing lists greenlets, so they are looked for among all the objects of the garbage collector. */
+/* Nothing lists greenlets, so they are looked for among all the objects of the garbage collector.
+ */
 #pragma once
 
 #include "outside/threads.h"

@@ -1,4 +1,4 @@
-"""What a futex is part of, in glibc. Its memory is read early, and judged once frames have names."""
+"""What a futex is part of, in glibc. It is read early, and judged once frames have names."""
 
 import re
 from collections.abc import Iterable
@@ -52,7 +52,9 @@ def rwlock_start(futex: Futex) -> int:
 
 
 def rwlock_owner(objects: Objects, futex: Futex) -> int:
-    """Readers leave no trace."""
+    """Readers leave no trace. musl waits in another way, and notes no writer either."""
+    if futex.operation & _COMMAND != _WAIT_BITSET:
+        return 0
     return objects.number(rwlock_start(futex) + _WRITER_IN_RWLOCK, 4)
 
 

@@ -52,6 +52,7 @@ class ProcessReader:
         self._bystanders: list[int] = []
         self.threads: list[Sighting] = []
         self.tasks: list[Sighting] = []
+        self.has_new_threads = False
         self.notes: list[str] = []
 
     def _file(self, tid: int, name: str) -> bytes:
@@ -176,6 +177,8 @@ class ProcessReader:
                 seen.is_steady = self._owners(seen) == (seen.owner, seen.rwlock_owner)
 
     def confirm(self) -> None:
+        known = {seen.who.id for seen in self.threads}
+        self.has_new_threads = not known.issuperset(threads_of(self.objects.pid))
         for seen in self.threads:
             if seen.state != State.GIL and seen.is_steady:
                 seen.is_steady = self._has_stood_still(seen.who.id, self._looks[seen.who.id])

@@ -116,5 +116,7 @@ class ShownFrames:
             is_mine=profile.functions.role[function] == Role.USER,
             file=profile.sources.path[source] if source != NONE else None,
             line=line if line > 0 else None,
-            source=lines[line - 1].strip()[:_LONGEST_SOURCE_LINE] if 0 < line <= len(lines) else None,
+            source=lines[line - 1].strip()[:_LONGEST_SOURCE_LINE]
+            if 0 < line <= len(lines)
+            else None,
         )

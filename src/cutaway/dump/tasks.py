@@ -18,7 +18,9 @@ class Task(NamedTuple):
 def asyncio_tasks(objects: Objects) -> Iterator[Task]:
     if not (module := objects.module("asyncio.tasks")):
         return
-    weak_set = objects.attribute(module, "_scheduled_tasks" if objects.minor >= 12 else "_all_tasks")
+    weak_set = objects.attribute(
+        module, "_scheduled_tasks" if objects.minor >= 12 else "_all_tasks"
+    )
     for reference in objects.set_items(objects.attribute(weak_set, "data")):
         task = objects.body(reference, 0)
         size = objects.member(objects.member(task, "object_type"), "type_size")

@@ -1,7 +1,8 @@
 """What each thread and task waits for, by name, and who holds it where that is certain."""
 
+import re
 from collections import defaultdict
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cache
 from itertools import islice
 
@@ -12,12 +13,13 @@ from cutaway.dump.result import State, Wait
 from cutaway.dump.sighting import Futex, PythonWait, Sighting
 from cutaway.dump.stacks import Stacks
 from cutaway.methods.contention.resource_names import Resource, ResourceNamer
-from cutaway.model.profile import Kind, ResourceKind, Role
+from cutaway.model.profile import Kind, Role
 from cutaway.spool.facts import NativeResource, PythonResource
 from cutaway.spool.records import Primitive
 from cutaway.symbols.python_code import decode_lines, instructions
 
 _FRAMES_OF_GLIBC = 8
+_OF_STATIC_GLIBC = re.compile(r"_*(pthread_|lll_|futex|(internal_)?syscall_cancel)")
 
 
 @dataclass
@@ -48,7 +50,7 @@ class Waits:
         if seen.state == State.GIL:
             holders = [each for each in self._gil_holders if each is not seen]
             holder = holders[0] if len(holders) == 1 else None
-            return Waiting(Wait("GIL", ResourceKind.GIL.value, holder and holder.who), holder)
+            return self._found(seen, self._namer.by_use(Primitive.GIL, row), holder)
         if seen.python_wait:
             return self._in_python(seen, seen.python_wait, row)
         return self._in_native(seen, seen.futex, row) if seen.futex else None
@@ -60,17 +62,17 @@ class Waits:
             self._stacks.known.by(PythonResource, "resource")[key] = fact
         resource = self._namer.name(key, wait.primitive, row)
         if wait.primitive == Primitive.JOIN:
-            return _found(seen, resource, self._by_tid.get(wait.joined_tid))
+            return self._found(seen, resource, self._by_tid.get(wait.joined_tid))
         if wait.is_reentrant:
             holder = self._by_handle.get(seen.owner)
             # A thread of a native library has a handle here only while it is in Python.
-            is_abandoned = bool(seen.owner) and len(self._by_handle) == len(self._by_tid)
-            return _found(seen, resource, holder, is_abandoned)
+            has_owner = bool(seen.owner) and len(self._by_handle) == len(self._by_tid)
+            return self._found(seen, resource, holder, has_owner)
         inside = self._inside.get(wait.lock, [])
         holder = inside[0] if len(inside) == 1 else None
         # To acquire a lock again, and have another thread release it, is a way to park.
         is_parking = holder is seen and not self._enters_with(row)
-        return _found(seen, resource, None if is_parking else holder)
+        return self._found(seen, resource, None if is_parking else holder)
 
     def _enters_with(self, row: int) -> bool:
         places = self._stacks.rows.places(row)
@@ -88,20 +90,20 @@ class Waits:
 
     def _innermost_native(self, row: int) -> tuple[list[str], bool]:
         """The names of the frames that may be glibc's, and whether the interpreter called those."""
-        names = []
+        names: list[str] = []
         for place in islice(self._stacks.rows.places(row), _FRAMES_OF_GLIBC):
-            if place.function["role"] != Role.LIBRARY or place.function["kind"] != Kind.NATIVE:
-                # A static program has glibc among its own functions.
-                if not place.function["name"].lstrip("_").startswith(("pthread_", "lll_", "futex")):
-                    return names, place.function["role"] == Role.INTERPRETER
-            names.append(place.function["name"])
+            name, role = place.function["name"], place.function["role"]
+            is_of_library = role == Role.LIBRARY and place.function["kind"] == Kind.NATIVE
+            if not (is_of_library or _OF_STATIC_GLIBC.match(name)):
+                return names, role == Role.INTERPRETER
+            names.append(name)
         return names, False
 
     def _in_native(self, seen: Sighting, futex: Futex, row: int) -> Waiting | None:
         names, is_of_interpreter = self._innermost(row)
         primitive = native_locks.primitive_of(futex, names, seen.owner)
         if primitive in (None, Primitive.SEMAPHORE) and is_of_interpreter:
-            return _found(seen, self._namer.by_use(Primitive.INTERPRETER, row), None)
+            return self._found(seen, self._namer.by_use(Primitive.INTERPRETER, row), None)
         if primitive is None:
             return None
         is_rwlock = primitive == Primitive.RWLOCK
@@ -109,8 +111,8 @@ class Waits:
         resource = self._namer.name(self._variable(seen, start, primitive), primitive, row)
         owner = seen.rwlock_owner if is_rwlock else seen.owner * (primitive == Primitive.MUTEX)
         if owner and native_locks.is_shared(futex):
-            return _found(seen, resource, self._anywhere(owner))
-        return _found(seen, resource, self._by_tid.get(owner), is_abandoned=bool(owner))
+            return self._found(seen, resource, self._anywhere(owner))
+        return self._found(seen, resource, self._by_tid.get(owner), has_owner=bool(owner))
 
     def _anywhere(self, tid: int) -> Sighting | None:
         """In several PID namespaces, the number could mean any of several threads."""
@@ -131,13 +133,19 @@ class Waits:
         self._stacks.known.by(NativeResource, "resource")[key] = fact
         return key
 
-
-def _found(
-    seen: Sighting, resource: Resource, holder: Sighting | None, is_abandoned: bool = False
-) -> Waiting:
-    has_timeout = bool(seen.futex and seen.futex.has_timeout)
-    wait = Wait(resource.name, resource.kind, holder and holder.who, has_timeout=has_timeout)
-    return Waiting(replace(wait, is_abandoned=is_abandoned and seen.is_steady and not holder), holder)
+    def _found(
+        self, seen: Sighting, resource: Resource, holder: Sighting | None, has_owner: bool = False
+    ) -> Waiting:
+        """With `has_owner`, the lock names a thread which would be known if it were alive."""
+        is_certain = seen.is_steady and not self._reader.has_new_threads
+        wait = Wait(
+            resource.name,
+            resource.kind,
+            holder.who if holder else None,
+            is_abandoned=has_owner and is_certain and not holder,
+            has_timeout=bool(seen.futex and seen.futex.has_timeout),
+        )
+        return Waiting(wait, holder)
 
 
 def deadlocks(waits: dict[Sighting, Waiting]) -> list[list[Sighting]]:

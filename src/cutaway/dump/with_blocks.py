@@ -89,7 +89,7 @@ def handler_depth(table: bytes, offset: int) -> int:
     numbers = _varints(table)
     for start, length, _, depth_and_flag in zip(*[numbers] * 4, strict=False):
         if start <= offset // _CODE_UNIT < start + length:
-            return depth_and_flag >> 1
+            return int(depth_and_flag >> 1)
     return 0
 
 

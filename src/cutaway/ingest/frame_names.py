@@ -70,10 +70,11 @@ class FrameNames:
             self._start, self._length = (
                 np.append(each, np.zeros(more, np.int32)) for each in (self._start, self._length)
             )
-        new = np.unique(wanted[self._length[wanted] == 0])
+        # Without an option, np.unique would import numpy.ma, which takes 9 ms.
+        new, _ = np.unique(wanted[self._length[wanted] == 0], return_counts=True)
         kind = kind_of(raw_frames["frame"][new])
         native = raw_frames["frame"][new[kind == FrameKind.NATIVE]]
-        self.native.prepare(np.unique(owner_of(native)).tolist())
+        self.native.prepare(sorted(set(owner_of(native).tolist())))
         bare = raw_frames["frame"][new[kind == FrameKind.ADDRESS]].tolist() if is_final else []
         addresses = address_frames(self._known, self._session, self.code, bare) if bare else {}
         for row in new if is_final else new[kind != FrameKind.ADDRESS]:

@@ -6,7 +6,6 @@ import os
 from collections import defaultdict
 from contextlib import suppress
 from functools import cache, cached_property
-from importlib.metadata import Distribution
 from pathlib import Path
 
 from cutaway.symbols.commands import Targets
@@ -20,8 +19,7 @@ class Site:
     def __init__(self, folder: str, targets: Targets) -> None:
         self._folder, self._targets = Path(folder), targets
         self._distributions = {
-            path.name.partition("-")[0]: Distribution.at(path)
-            for path in sorted(self._folder.glob("*.dist-info"))
+            path.name.partition("-")[0]: path for path in sorted(self._folder.glob("*.dist-info"))
         }
         self._files = {name: self._files_of(name) for name in self._distributions}
         self._owners = defaultdict(list)
@@ -79,6 +77,8 @@ class Site:
     @cached_property
     def console_scripts(self) -> dict[str, str]:
         """The module that each one starts."""
+        from importlib.metadata import Distribution  # It is slow to import, and seldom needed.
+
         modules = {}
         for path in self._folder.glob("*-info/entry_points.txt"):
             with suppress(*_DAMAGE):
@@ -94,5 +94,5 @@ class Site:
 
     def _text(self, package: str, file: str) -> str:
         with suppress(KeyError, *_DAMAGE):
-            return self._distributions[package].read_text(file) or ""
+            return (self._distributions[package] / file).read_text("utf-8")
         return ""

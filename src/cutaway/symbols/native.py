@@ -7,9 +7,9 @@ import re
 from bisect import bisect_right
 from contextlib import suppress
 from functools import cached_property, lru_cache
-from importlib.metadata import version
 from typing import Any, NamedTuple
 
+import symbolic
 from multi_demangle import DemangleOptions, demangle_symbol
 from symbolic.debuginfo import Archive
 from symbolic.exceptions import SymbolicError
@@ -125,7 +125,7 @@ def _prepared(path: str) -> Any:
     if path == elf.VDSO:
         return next(Archive.from_bytes(elf.own_vdso()).iter_objects()).make_symcache()
     status = os.stat(path)
-    key = (path, status.st_size, status.st_mtime_ns, status.st_ctime_ns, _library_version())
+    key = (path, status.st_size, status.st_mtime_ns, status.st_ctime_ns, _library_build())
     name = hashlib.sha256(ascii(key).encode()).hexdigest()
     with suppress(SymbolicError):
         return SymCache.open(str(cache_folder("symbols") / name))
@@ -137,6 +137,6 @@ def _prepared(path: str) -> Any:
     return table
 
 
-@lru_cache(maxsize=1)
-def _library_version() -> str:
-    return version("symbolic")
+def _library_build() -> tuple[str, int]:
+    """It changes with the version, which would take 15 ms to look up."""
+    return symbolic.__file__, os.stat(symbolic.__file__).st_ctime_ns
