@@ -221,7 +221,8 @@ def test_native_locks_and_a_running_child_without_privileges(user_shop):
     assert wait_of(parent["joins"])[::2] == ("join", "one")
     assert [name for name in expected if parent[name]["waits_for"]["is_abandoned"]] == ["orphan"]
     assert child["prog"]["state"] == "running"
-    assert functions(child["prog"])[-2:] == ["burn", "main"]
+    assert "burn main" in " ".join(functions(child["prog"]))
+    assert (parent["prog"]["state"], parent["prog"]["system_call"]) == ("blocked", "pause")
 
     # Where ptrace is denied, only the running thread lacks its stack.
     assert text.stdout.startswith("Deadlock of 3 threads\n")

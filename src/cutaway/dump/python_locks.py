@@ -20,6 +20,8 @@ class PythonLocks:
         self._globals = cache(
             lambda globals_: {value: key for key, value in [*objects.dict_items(globals_)][::-1]}
         )
+        main = objects.attributes(objects.module("__main__")) if objects.minor else ()
+        self._main_globals = {value: key for key, value in main}
         self._known_locks: dict[int, int] = {}
 
     def entered_in(self, frames: list[LiveFrame]) -> set[int]:
@@ -118,4 +120,6 @@ class PythonLocks:
             key = self._globals(objects.member(frame.address, "frame_globals")).get(value)
             if key and (name := objects.text(key)):
                 return GlobalName(name, frame.place)
-        return None
+        # A thread whose target is `jobs.get` has no frame of the program's.
+        name = objects.text(self._main_globals.get(value, 0))
+        return GlobalName(name, frames[0].place) if name else None

@@ -23,6 +23,7 @@ from cutaway.spool.records import Primitive
 
 _ATTEMPTS, _ATTEMPTS_FOR_TASK, _ATTEMPTS_FOR_GIL = 20, 3, 3
 _TIME_TO_SETTLE = 0.0005
+_NAME_OF_CALL = {number: name for name, number in SYSTEM_CALLS.items()}
 _WORD_32 = 1 << 32
 _STOPPED, _ENDED = (b"T", b"t"), (b"Z", b"X", b"")
 _WITHOUT_STACK = {
@@ -129,7 +130,8 @@ class ProcessReader:
         return StopOutcome.MADE if was_in_force else StopOutcome.TOO_SLOW
 
     def _read_blocked(self, seen: Sighting, look: _Look, is_stopped: bool) -> Sighting:
-        *_, sp, pc = (int(word, 0) for word in look.call.split())
+        call, *_, sp, pc = (int(word, 0) for word in look.call.split())
+        seen.system_call = _NAME_OF_CALL.get(call)
         frames = self._read_stack(seen, self._c.cutaway_dump_blocked(seen.who.id, sp, pc))
         futex = _futex_in(look)
         if is_stopped or not futex:

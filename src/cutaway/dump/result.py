@@ -56,6 +56,8 @@ class Activity:
     stack: tuple[Frame, ...]
     """Innermost first."""
     note: str | None = None
+    system_call: str | None = None
+    """The one that it is blocked in, if that is a usual one."""
 
 
 @dataclass(frozen=True)

@@ -53,4 +53,5 @@ class Sighting:
     is_steady: bool = False
     """It was in this wait, and `owner` was so, at a moment that all steady threads share."""
     trio_runner: int = 0
+    system_call: str | None = None
     note: str | None = None

@@ -100,7 +100,9 @@ def _named(readers: list[ProcessReader], stacks: Stacks, mode: FrameMode) -> Dum
         _describe_python(process, reader, stacks)
         for seen in sorted(reader.threads + reader.tasks, key=urgency, reverse=True):
             wait = waits[seen].wait if seen in waits else None
-            activity = Activity(seen.state, seen.holds_gil, wait, stack_of(seen), seen.note)
+            activity = Activity(
+                seen.state, seen.holds_gil, wait, stack_of(seen), seen.note, seen.system_call
+            )
             process.groups.setdefault(activity, []).append(seen.who)
         processes.append(process)
     return Dump(

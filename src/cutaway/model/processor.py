@@ -11,7 +11,7 @@ CAPSTONE_ARCH, CAPSTONE_MODE = "CS_ARCH_X86", "CS_MODE_64"
 FINAL_MNEMONICS = ("ret", "jmp", "ud2")
 """Instructions that never go on to the next."""
 
-PIDFD_GETFD = 438
+PIDFD_GETFD, MEMFD_CREATE = 438, 319
 GENERAL_REGISTERS = (
     *("r15", "r14", "r13", "r12", "bp", "bx", "r11", "fourth", "r9", "r8", "result", "cx"),
     *("third", "second", "first", "call", "pc", "cs", "flags", "sp", "ss"),

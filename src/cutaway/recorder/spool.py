@@ -15,6 +15,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from cutaway.model.errors import CutawayError
+from cutaway.model.processor import MEMFD_CREATE
 from cutaway.recorder.agent import agent_path
 from cutaway.recorder.capabilities import may_copy_own_memory, may_see_kernel, may_try_perf
 from cutaway.recorder.settings import Settings
@@ -79,7 +80,11 @@ def _lay_out(capacity: int) -> AgentSettings:
 
 def spool_in_memory() -> int:
     """The descriptor of a spool that has no file, for the walkers of this process alone."""
-    layout, descriptor = _lay_out(_CAPACITY_IN_MEMORY), os.memfd_create("cutaway-spool")
+    layout = _lay_out(_CAPACITY_IN_MEMORY)
+    # Pythons that were built for an old glibc lack os.memfd_create.
+    descriptor: int = ctypes.CDLL(None, use_errno=True).syscall(MEMFD_CREATE, b"cutaway-spool", 0)
+    if descriptor < 0:
+        raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()), "memfd_create")
     last_id = FIRST_KNOWN_ID + layout.known_code_slots - 1
     header = Header(magic=SPOOL_MAGIC, used=layout.first_extent, last_id=last_id, settings=layout)
     os.pwrite(descriptor, bytes(header), 0)

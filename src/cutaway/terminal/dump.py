@@ -96,6 +96,8 @@ def _members(members: list[Who]) -> str:
 
 def _doing(activity: Activity) -> str:
     doing = _waiting(activity.waits_for) if activity.waits_for else _STATES[activity.state]
+    if activity.state == State.BLOCKED and activity.system_call:
+        doing = f"blocked in {activity.system_call}"
     return doing + "; holds the GIL" * activity.holds_gil
 
 
