@@ -61,7 +61,11 @@ def top(
     pid = _pid_in(command)
     command = () if pid else command
     settings = Settings(
-        parse_methods(",".join(method)), pid=pid, own_packages=packages_named_in(command), **others
+        parse_methods(",".join(method)),
+        pid=pid,
+        own_packages=packages_named_in(command),
+        is_only_watched=True,
+        **others,
     )
     rate_source = click.get_current_context().get_parameter_source("rate")
     if settings.is_sampled or rate_source != click.core.ParameterSource.DEFAULT:

@@ -42,6 +42,8 @@ class Settings:
     is_all: bool = False
     cgroup: Path | None = None
     is_paused: bool = False
+    is_only_watched: bool = False
+    """Nobody reads the end of an attach, so the process is spared the search for retainers."""
     duration: float | None = None
 
     def __post_init__(self) -> None:

@@ -85,9 +85,12 @@ class Visit:
         """The process has ended, or become another program."""
         return wait_for_any([self._line.fileno()], 0)
 
-    def ask_to_end(self) -> None:
+    def ask_to_end(self, takes_last_look: bool) -> None:
         with suppress(OSError):
-            self._line.send(b"e", socket.MSG_NOSIGNAL)
+            if takes_last_look:
+                self._line.send(b"e", socket.MSG_NOSIGNAL)
+            else:
+                self._line.shutdown(socket.SHUT_WR)
 
     def close(self, deadline: float) -> bool:
         """Returns whether the agent had left by then."""

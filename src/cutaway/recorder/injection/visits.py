@@ -75,7 +75,7 @@ class Visits:
         self._is_over.set()
         self._thread.join()
         for visit in self._visits.values():
-            visit.ask_to_end()
+            visit.ask_to_end(takes_last_look=not self._settings.is_only_watched)
         deadline = time.monotonic() + _PATIENCE_FOR_END
         late = [pid for pid, visit in self._visits.items() if not visit.close(deadline)]
         self._warnings += [
