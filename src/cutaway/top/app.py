@@ -144,7 +144,7 @@ class Top(App[None]):
             try:
                 profile, self._trouble = await asyncio.to_thread(following.read), ""
                 if not (self._is_paused and self._views):
-                    self._views = Views(profile)
+                    self._views = Views(profile, may_add_idle=False)
                     self._wants_sheet.set()
             except (CutawayError, OSError) as error:
                 self._trouble = f"These figures are no longer updated: {error}"
@@ -308,7 +308,7 @@ class Top(App[None]):
         if not self._is_paused:
             self._wants_reading.set()
         elif self._rows.sheet:  # A later reading may be on its way to the screen.
-            self._views = Views(self._rows.sheet.profile)
+            self._views = Views(self._rows.sheet.profile, may_add_idle=False)
             self._wants_sheet.set()
         self._draw_frame()
 

@@ -25,15 +25,15 @@ _ALL_WAITS_SHOWN = "Waiting for work is shown too, as with --waits all: there wa
 class Views:
     """A profile's views. It remembers recent work, for those who ask again and again."""
 
-    def __init__(self, profile: ProfileData) -> None:
-        self.profile = profile
+    def __init__(self, profile: ProfileData, *, may_add_idle: bool = True) -> None:
+        self.profile, self._may_add_idle = profile, may_add_idle
         self._select = lru_cache(4)(partial(select, profile, {}))
         self._draft = lru_cache(8)(self._build_draft)
 
     def selection(self, query: Query, is_outline: bool = False) -> Selection:
         query = _completed(replace(query, filters=with_marks_resolved(self.profile, query.filters)))
         graph_kind(self.profile).check_query(query)
-        if is_hung := query.filters.waits != "all" and self._only_waited:
+        if is_hung := query.filters.waits != "all" and self._may_add_idle and self._only_waited:
             query = replace(query, filters=replace(query.filters, waits="all"))
         names = ("method", "filters", "frames", "split", "top_threads", "by")
         shared = self._select(Query(**{name: getattr(query, name) for name in names}), is_outline)
