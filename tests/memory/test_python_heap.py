@@ -2,7 +2,7 @@ import os
 import sys
 
 import pytest
-from support import by_the_clock, short
+from support import Recording, by_the_clock, short
 
 MEMORY = "--method memory"
 
@@ -202,7 +202,7 @@ def test_buffers_are_named_by_their_owners(shop, python, sampling):
     if sampling and python != sys.executable:
         pytest.skip("one interpreter is enough")
     script = shop.script("""
-        import array, collections
+        import array, collections, io
         class Table(dict): pass
         def make():
             yield bytearray(3_000_000)
@@ -211,8 +211,9 @@ def test_buffers_are_named_by_their_owners(shop, python, sampling):
             yield set(range(100_000))
             yield Table.fromkeys(range(100_000))
             yield collections.deque([None] * 250_000)
+            yield io.StringIO("x" * 600_000)
         kept = list(make())
-        import sys; print([sys.getsizeof(each) for each in kept])
+        import sys; print([sys.getsizeof(each) for each in kept[:-1]])
     """)
     recording = shop.record(python, script, options=f"{MEMORY} {sampling}")
     rows = recording.rows("types", focus=("app.make",))
@@ -220,6 +221,7 @@ def test_buffers_are_named_by_their_owners(shop, python, sampling):
     sizes = dict(
         zip(("bytearray", "array", "list", "set", "dict", "deque"), recording.printed, strict=True)
     )
+    sizes["StringIO"] = 4 * 600_000
     if sampling:
         del sizes["deque"]  # By the next sample, it has long moved on to another block.
     # From 3.15, a bytearray keeps its content in a bytes object.
@@ -239,3 +241,20 @@ def test_an_arrays_data_is_named_ndarray(shop):
         "numpy.ndarray",
         pytest.approx(8e6, rel=0.01),
     )
+
+
+def test_tracemalloc_that_started_first_may_stop(shop):
+    script = shop.script("""
+        import cutaway, tracemalloc
+        record = cutaway.record
+        class Made: __slots__ = ()
+        tracemalloc.start()
+        with record("run.cutaway", method="memory"):
+            new = [Made() for _ in range(300)]
+            tracemalloc.stop()
+            new = [Made() for _ in range(500)]
+    """)
+    assert shop.run(sys.executable, script).returncode == 0
+    recording = Recording(shop.folder / "run.cutaway", None)
+    (made,) = recording.rows("types", type=("Made",))
+    assert (made["allocations"], made["live_allocations_at_end"]) == (800, 500)

@@ -123,3 +123,35 @@ print(anonymous() - before)
     )
     alone = int(shop.run(sys.executable, script).stdout)
     assert 0 < shop.record(sys.executable, script, options=MEMORY).printed - alone <= 16 * 600_000
+
+
+def test_growth_of_blocks_that_are_too_small_to_watch(shop):
+    """They lie where an untouched buffer was, and smaller ones follow them before each wait."""
+    script = shop.write(
+        "app.py",
+        """
+        import time
+        kept = [None] * 1600
+        for number in range(0, 1600, 2):
+            bytes(10_000_000 if number < 4 else 0)
+            kept[number] = b"k" * (30_000 + number % 2)
+            kept[number + 1] = [number / 2 for _ in range(100)]
+            time.sleep(0.0002)
+        """,
+    )
+    growth = growth_by_line(shop.record(sys.executable, script, options=MEMORY))
+    assert growth[5] == approx(24e6, rel=0.1)
+
+
+def test_the_search_for_retainers_is_no_growth(shop):
+    """Its faults would pass for pages that came in place of those that were just handed back."""
+    script = shop.script("""
+        import atexit, mmap
+        shared = [[] for _ in range(100_000)] * 2
+        pages = mmap.mmap(-1, 1 << 19, mmap.MAP_PRIVATE)
+        for _ in range(60): atexit.register(pages.madvise, mmap.MADV_DONTNEED)
+    """)
+    recording = shop.record(sys.executable, script, options=MEMORY)
+    (account,) = findings(recording, "resident")
+    growth = sum(row["resident_growth"] for row in recording.rows("lifetime"))
+    assert growth == approx(account.figures["resident_bytes"], rel=0.15)

@@ -51,7 +51,12 @@ GRAPHS = """
         result = Registry()
         vars(result).update({"secret_field".upper().lower(): make_blob(500_000)})
         return result
-    MAKERS = (records, cached, closure, generator, error, ring, diamond, from_data, sessions)
+    class Name(str): pass
+    def texts():
+        encoded = "é" * 300_000 + str(len(sys.argv))
+        ctypes.pythonapi.PyUnicode_AsUTF8(ctypes.py_object(encoded))
+        return encoded, Name("n" * 300_000)
+    MAKERS = (texts, records, cached, closure, generator, error, ring, diamond, from_data, sessions)
     def freed_by(make):
         tracemalloc.start()
         kept = make()

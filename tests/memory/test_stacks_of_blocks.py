@@ -62,9 +62,12 @@ def test_native_callers_that_change_under_the_same_python_frames(shop):
         import ctypes
         class Made: __slots__ = ()
         def down(depth): return down(depth - 1) if depth else Made()
+        def start():
+            cell = depth  # It is made before the frame has begun.
+            return down(depth) or (lambda: cell)
         for depth in (0, 60):
             call = ctypes.pythonapi.PyObject_CallNoArgs
-            ctypes.PyDLL("./calls.so").both(call, ctypes.py_object(lambda: down(depth)))
+            ctypes.PyDLL("./calls.so").both(call, ctypes.py_object(start))
     """)
     stacks = shop.record(sys.executable, script, options=MEMORY).stacks(
         "allocations", type=("Made",)
@@ -87,3 +90,11 @@ def test_a_subinterpreter_stands_under_the_line_that_runs_it(shop, python):
     """)
     recording = shop.record(python, script, options=MEMORY)
     assert counts_by_caller(recording, 1) == {("left", 4): 6000, ("right", 4): 10000}
+
+
+def test_no_frame_of_the_interpreter_is_taken_for_generated_code(shop, python):
+    """The search for the evaluator above such a frame would follow stale return addresses."""
+    if minor_of(python) < 13:
+        pytest.skip("it has no JIT")
+    recording = shop.record(python, "-c", "pass", options=MEMORY)
+    assert not [stack for stack in recording.stacks("allocations") if "[stack cut]" in stack]

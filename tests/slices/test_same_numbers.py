@@ -56,7 +56,7 @@ EXACT = {
 CLOSE = {"cpu": ["inclusive_time"], "wall": ["inclusive_time"], "calls": ["inclusive_elapsed_time"]}
 
 
-def whole_and_sliced(shop, method, monkeypatch, program=PROGRAM):
+def whole_and_sliced(shop, method, monkeypatch, program=PROGRAM, live_slices=(3, 5)):
     shop.script(program)
     environment = os.environ | {"TMPDIR": shop.folder}
     left = shop.run(sys.executable, "-c", LEAVE_A_SPOOL, method, env=environment)
@@ -73,10 +73,11 @@ def whole_and_sliced(shop, method, monkeypatch, program=PROGRAM):
             extents, "_LARGEST_SLICE", (used.used - used.settings.first_extent) // 14
         )
         # A new slicer for each slice, and some left for the last one.
+        fewest, most = live_slices
         taken = sum(
-            Slicer(session, spool.fileno(), files, is_live=True).advance() for _ in range(5)
+            Slicer(session, spool.fileno(), files, is_live=True).advance() for _ in range(most)
         )
-        assert taken >= 3
+        assert taken >= fewest
         return whole, Slicer(session, spool.fileno(), files).finish(session)
 
 
@@ -135,3 +136,15 @@ def test_a_sleep_that_outlasts_too_many_releases_is_cut_and_counts_once(shop, mo
     sums = {name: total(name) for name in ("blocked_time", "contentions")}
     before, after = (each.store.totals(Scan("waits"), **sums) for each in (whole, sliced))
     assert after == approx(before, rel=0.005)
+
+
+def test_totals_wait_for_the_contexts_that_they_refer_to(shop, monkeypatch):
+    """As when ingest is close behind the program, all that was written is too new to be settled."""
+    program = """
+        import cutaway
+        with cutaway.span("early"): import decimal
+        import fractions, textwrap
+    """
+    monkeypatch.setattr(extents, "_WRITING_DELAY", 100 * 10**9)
+    whole, sliced = whole_and_sliced(shop, "memory", monkeypatch, program, live_slices=(1, 12))
+    assert by_function(sliced, "inclusive_bytes") == by_function(whole, "inclusive_bytes")

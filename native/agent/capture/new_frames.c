@@ -48,6 +48,14 @@ uint64_t new_frames_capture(struct lane *lane, struct thread *thread)
     return stack ? stack : known->stack;
 }
 
+static bool is_in_innermost_run(const struct python_trail *trail, size_t index)
+{
+    const struct python_step *step = &python_trail_steps(trail)[index],
+                             *innermost = &python_trail_steps(trail)[trail->count];
+    return own_python->minor >= 12 ? step->anchor == innermost->anchor
+                                   : step->run_count == innermost->run_count;
+}
+
 void new_frames_remember(const struct lane *lane, struct thread *thread)
 {
     const struct python_stack *python = &lane->python;
@@ -64,7 +72,8 @@ void new_frames_remember(const struct lane *lane, struct thread *thread)
     for (size_t i = 0; i < python->count && merged[i].frame == python->frames[i].frame; i++) {
         while (index && steps[index].frame != python->frames[i].address)
             index--;
-        if (!index)
+        /* The outline is the innermost run's, and a frame that has not begun is left out. */
+        if (!index || (!i && !is_in_innermost_run(&thread->python_trail, index)))
             return;
         steps[index].stack = merged[i].stack;
         steps[index].outline = outline;

@@ -38,6 +38,18 @@ void census_forget_pages(uintptr_t start, size_t size)
                        page_ceiling(start + size) / page_bytes());
 }
 
+static int64_t forget_if_absent(uintptr_t page, bool is_resident)
+{
+    if (!is_resident)
+        sparse_bits_remove(&heap_pages, page, page + 1);
+    return 0;
+}
+
+void census_forget_absent_pages(uintptr_t start, size_t size)
+{
+    sum_over_pages(start, size, forget_if_absent);
+}
+
 static int64_t resident_between(uint64_t first_page, uint64_t end_page)
 {
     return touched_count_resident(first_page * page_bytes(),

@@ -12,6 +12,8 @@ void census_begin_process(void);
 int64_t census_note_block(uintptr_t address, size_t size);
 /* For a range that is unmapped, mapped afresh or handed back. */
 void census_forget_pages(uintptr_t start, size_t size);
+/* For a block that goes: the pages that it never touched are still fresh for the next. */
+void census_forget_absent_pages(uintptr_t start, size_t size);
 
 /* Whether the process has been higher than at its last census, to speak of. */
 bool census_is_outdated(const struct residence *residence);

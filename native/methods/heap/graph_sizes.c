@@ -50,12 +50,26 @@ static int64_t claim_deque(const uintptr_t *body, uint32_t node)
     return bytes;
 }
 
+/* The copy in UTF-8 that C code has asked for, and the characters of a subclass's instance. */
+static int64_t claim_text(uintptr_t text, uint32_t node)
+{
+    const struct offsets *at = &own_python->at;
+    uint32_t state = PYTHON_FIELD(uint32_t, text, text_state);
+    bool is_compact = state >> at->text_compact_bit & 1, is_ascii = state >> at->text_ascii_bit & 1;
+    if (is_compact && is_ascii)
+        return 0;
+    uintptr_t copy = word_at(text + at->text_ascii_data + WORD); /* It follows its length. */
+    return claim(copy, node) + (is_compact ? 0 : claim(word_at(text + at->text_wide_data), node));
+}
+
 static int64_t claim_buffers(uintptr_t object, enum family family, uint32_t node)
 {
     enum { TABLE_OF_SET = 3, BYTES_OF_BYTEARRAY = 2 };
     const uintptr_t *body = python_body_of((void *)object);
     const struct array_body *array = (const void *)body;
     switch (family) {
+    case FAMILY_PLAIN:
+        return python_has_flag((void *)object, TYPE_IS_TEXT) ? claim_text(object, node) : 0;
     case FAMILY_LIST: { /* Free-threaded builds keep the capacity before the items. */
         uintptr_t items = PYTHON_FIELD(uintptr_t, object, list_items);
         return claim(items && own_python->is_free_threaded ? items - WORD : items, node);

@@ -189,6 +189,13 @@ void growth_settle(const struct frame_link *frame)
     give_share_here((struct occasion){.least_faults = 1, .may_be_bulk = true}, frame);
 }
 
+void growth_disown(void)
+{
+    own.large.bytes = own.fresh.bytes = 0;
+    if (whole)
+        take_share((struct occasion){.least_faults = 1, .may_be_bulk = true});
+}
+
 void growth_end_process(const struct frame_link *frame)
 {
     give_share_here((struct occasion){.may_be_bulk = true, .census = CENSUS_AT_END}, frame);
@@ -209,12 +216,15 @@ void growth_note_pages(uintptr_t address, size_t size, uint32_t site, uint32_t c
             .stack = site_at(site)->stack, .context = context, .bytes = (int64_t)size};
         expect_short_gap();
     } else if (fresh_bytes) {
-        /* The last of them stands for all, which is as likely as its share of the pages. */
-        own.fresh = (struct claim){.stack = site_at(site)->stack,
-                                   .context = context,
-                                   .bytes = own.fresh.bytes + fresh_bytes};
+        /* One of them stands for all, and each is as likely as its share of the pages. */
+        own.fresh.bytes += fresh_bytes;
+        if ((int64_t)(mix(address) % (uint64_t)own.fresh.bytes) < fresh_bytes) {
+            own.fresh.stack = site_at(site)->stack;
+            own.fresh.context = context;
+        }
         if (own.fresh.bytes >= FRESH_BYTES_FOR_A_READING && whole) {
-            record(own.fresh.stack, context, take_share((struct occasion){.least_faults = 1}));
+            record(own.fresh.stack, own.fresh.context,
+                   take_share((struct occasion){.least_faults = 1}));
             own.fresh.bytes = 0;
         }
     }

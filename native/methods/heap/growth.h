@@ -21,6 +21,8 @@ void growth_begin_process(void);
 void growth_begin_thread(void);
 /* Reads the figures now. Without a frame, there is no stack to give them to. */
 void growth_settle(const struct frame_link *frame);
+/* What the thread has touched since it settled was the agent's. */
+void growth_disown(void);
 
 void growth_end_process(const struct frame_link *frame);
 

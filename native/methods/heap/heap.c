@@ -331,6 +331,8 @@ __attribute__((noinline)) static void prepare_for_release(struct block block,
     /* So placed, it has a mapping to itself, which malloc takes away without passing a hook. */
     if (block.address % page_bytes() == CHUNK_HEADER)
         census_forget_pages(block.address, block.size);
+    else if (block.size >= SMALLEST_MEASURED)
+        census_forget_absent_pages(block.address, block.size);
 }
 
 HOT bool withdraw(struct account *account, uintptr_t address, bool may_be_small,

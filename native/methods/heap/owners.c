@@ -40,6 +40,14 @@ static bool points_at(struct python_reader reader, uintptr_t field, const struct
     return !distance || (distance < LONGEST_BUFFER_HEADER && distance < buffer->size);
 }
 
+/* StringIO keeps its buffer where its base has a dict. */
+static bool has_field(struct python_reader reader, uintptr_t type, size_t offset)
+{
+    const struct offsets *at = &reader.python->at;
+    return python_word(reader, type, at->type_size) > offset &&
+           python_word(reader, type, at->type_dict_offset) != offset;
+}
+
 /* The id of the class that has the field which points at the buffer, or 0. */
 static uint32_t owning_type(struct python_reader reader, uintptr_t object,
                             const struct block *buffer)
@@ -57,8 +65,8 @@ static uint32_t owning_type(struct python_reader reader, uintptr_t object,
     for (size_t offset = at->object_length; offset < size && offset < FIELD_BYTES; offset += WORD) {
         if (!points_at(reader, object + offset, buffer))
             continue;
-        for (uintptr_t base; (base = python_word(reader, type, at->type_base)) &&
-                             python_word(reader, base, at->type_size) > offset;)
+        for (uintptr_t base;
+             (base = python_word(reader, type, at->type_base)) && has_field(reader, base, offset);)
             type = base;
         return types_describe(type, &known) ? known.id : 0;
     }

@@ -66,6 +66,14 @@ static bool is_wrapped(const struct allocator_functions *current, struct allocat
     return !block;
 }
 
+/* Its context is the functions that it has wrapped, which it puts back when it stops. */
+static bool is_tracemalloc(const struct allocator_functions *functions)
+{
+    const struct allocator_functions *below = functions->context;
+    return python_has_data_at(functions->context) &&
+           image_has_code_at(&own_python->image, (uintptr_t)below->malloc);
+}
+
 static void wrap(enum domain domain, struct allocator_functions *inner,
                  struct allocator_functions outer)
 {
@@ -73,9 +81,13 @@ static void wrap(enum domain domain, struct allocator_functions *inner,
     PY(PyMem_GetAllocator)(domain, &current);
     if (is_wrapped(&current, inner))
         return;
-    *inner = current;
-    outer.context = current.context;
-    PY(PyMem_SetAllocator)(domain, &outer);
+    struct allocator_functions *below = is_tracemalloc(&current) ? current.context : NULL;
+    *inner = below ? *below : current;
+    outer.context = inner->context;
+    if (below)
+        *below = outer;
+    else
+        PY(PyMem_SetAllocator)(domain, &outer);
 }
 
 /* One that something else has wrapped in turn must stay. */

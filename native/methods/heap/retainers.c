@@ -73,6 +73,7 @@ void retainers_capture(void)
         return;
     int saved_errno = errno;
     heap_thread.is_inside = true;
+    growth_settle(THIS_FRAME);
     bool is_held = growth_hold();
     if (own_python->is_free_threaded) /* It is the only public way to stop the other threads. */
         WITH_ERROR_SET_ASIDE(PY(PyUnstable_GC_VisitObjects)(capture_and_stop, NULL));
@@ -80,6 +81,7 @@ void retainers_capture(void)
         WITH_ERROR_SET_ASIDE(capture());
     if (is_held)
         growth_release();
+    growth_disown();
     heap_thread.is_inside = false;
     errno = saved_errno;
 }

@@ -5,9 +5,8 @@
 enum { PAGES_AT_ONCE = 1024 };
 static struct sparse_bits handed_back = {.table_bits = PAGE_TABLE_BITS};
 
-/* Sums what `visit` returns for each whole page in the range that is mapped. */
-static int64_t sum_over_pages(uintptr_t start, size_t size,
-                              int64_t (*visit)(uintptr_t page, bool is_resident))
+int64_t sum_over_pages(uintptr_t start, size_t size,
+                       int64_t (*visit)(uintptr_t page, bool is_resident))
 {
     int64_t sum = 0;
     uint8_t states[PAGES_AT_ONCE];

@@ -2,8 +2,13 @@
  */
 #pragma once
 
+#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
+
+/* Sums what `visit` returns for each whole page in the range that is mapped. */
+int64_t sum_over_pages(uintptr_t start, size_t size,
+                       int64_t (*visit)(uintptr_t page, bool is_resident));
 
 /* Before the pages are handed back. */
 void touched_remember(uintptr_t start, size_t size);

@@ -7,9 +7,10 @@
 
 enum { FIRST_MINOR_WITH_JIT = 13, JIT_REACH = 320, WORD = sizeof(uintptr_t) };
 
+/* A frame of the interpreter that is to be left out has no name, and so looks like an address. */
 static bool is_generated(const struct native_frame *frame)
 {
-    return kind_of_frame(frame->frame) == FRAME_ADDRESS;
+    return kind_of_frame(frame->frame) == FRAME_ADDRESS && frame->role != ROLE_INTERPRETER;
 }
 
 /* The nearest run of the evaluator leaves this address in its frame. */

@@ -148,7 +148,8 @@ class SpoolReader:
                 continue
             if not header.block_type:
                 unread.append(_Unread(offset, header, read, is_closed, header.begun_at))
-            elif is_closed:
+            # The records that newer blocks refer to may lie beyond the horizon.
+            elif is_over or 0 < closed_at <= self._looked_at - _WRITING_DELAY:
                 unread.append(_Unread(offset, header, read, True, closed_at or self._looked_at))
         return unread
 

@@ -75,7 +75,9 @@ def print_table(screen: Screen, table: ViewTable) -> None:
     )
     more = "More rows: --limit 0 shows all." if table.rows_left_out else ""
     shown = counted(len(table), "row") if rows else "Nothing matches"
-    screen.paragraph(f"{shown}. Total: {table.describe_totals()}. {more}", DIM)
+    # All that was ever allocated would pass for the sum of the retained bytes.
+    totals = "" if table.view == "retainers" else f"Total: {table.describe_totals()}. "
+    screen.paragraph(f"{shown}. {totals}{more}", DIM)
     print_warnings(screen, table.warnings)
 
 

@@ -30,7 +30,12 @@ def residence_findings(selection: Selection) -> Iterator[Finding]:
 
     peak = int(np.lexsort((rows.is_at_end, rows.resident_bytes))[-1])
     whose = "" if is_one else f"{where(peak)}, the largest process,"
-    yield _account(rows, peak, whose, was_launched=profile.run.exit_status is not None)
+    others = "globals, padding"
+    if profile.processes.parent[rows.process[peak]] != NONE:
+        others += ", any inherited blocks"
+    elif profile.run.exit_status is None:
+        others += ", blocks older than the recording"
+    yield _account(rows, peak, whose, others)
     end = int(np.argmax(rows.freed_bytes * rows.is_at_end))
     freed, resident = rows.freed_bytes[end] * rows.is_at_end[end], rows.resident_bytes[end]
     if freed > max(resident * _NOTICEABLE_SHARE, _NOTICEABLE_BYTES):
@@ -45,7 +50,7 @@ def residence_findings(selection: Selection) -> Iterator[Finding]:
         )
 
 
-def _account(rows: Residences, row: int, whose: str, was_launched: bool) -> Finding:
+def _account(rows: Residences, row: int, whose: str, others: str) -> Finding:
     resident, freed = rows.resident_bytes[row], rows.freed_bytes[row]
     figures = {
         "live_bytes": rows.live_bytes[row],
@@ -53,9 +58,6 @@ def _account(rows: Residences, row: int, whose: str, was_launched: bool) -> Find
         "freed_resident_bytes": max(freed, 0),
     }
     figures["other_bytes"] = resident - sum(figures.values())
-    others = (
-        "globals, padding" if was_launched else "globals, padding, blocks older than the recording"
-    )
     phrases = {
         "live_bytes": "in live blocks",
         "other_allocators_bytes": "with other allocators",
