@@ -1,5 +1,6 @@
 """CPU samples against the program's own clocks."""
 
+import subprocess
 import sys
 
 import pytest
@@ -206,3 +207,22 @@ def test_a_greenlets_stack_is_whole_and_its_own(shop, method, measure):
     for path in paths:
         assert "work" in path
         assert not {"[stack cut]", "start", "<module>", "_start", "g_switch"} & set(path)
+
+
+def test_native_frames_keep_their_place_in_a_greenlet(shop, python):
+    if subprocess.run([python, "-c", "import greenlet"], capture_output=True).returncode:
+        pytest.skip("this interpreter has no greenlet")
+    script = shop.script("""
+        import greenlet
+        def key(_): burn(0.1); return 0
+        def middle(): sorted([1], key=key)
+        greenlet.greenlet(middle).switch()
+    """)
+    paths = [
+        path
+        for path in shop.record(python, script).stacks("samples", frames="all")
+        if "key" in path
+    ]
+    assert paths
+    for path in paths:
+        assert any("sort" in name for name in path[path.index("middle") : path.index("key")])

@@ -137,7 +137,7 @@ def test_the_table_of_blocks_survives_random_use(shop):
     total, live, peak = recording.printed
     assert figures(recording, "shuffle") == (1_000_000, total, live)
     assert recording.function("shuffle")["live_bytes_at_peak"] == peak
-    assert recording.path.stat().st_size < 50_000
+    assert recording.path.stat().st_size < 500_000  # It grows with time, and not with blocks.
 
 
 def test_sampled_figures_are_unbiased_and_say_so(shop):

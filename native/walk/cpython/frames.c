@@ -139,7 +139,8 @@ static bool walk_heap_frames(const struct python_walk *walk, uintptr_t state,
      * generators that it passes through without running them, which their saved stacks show. */
     size_t frame_count = stack->count - first;
     cframe = innermost;
-    if (cframe_count == frame_count + 1)
+    bool has_spare = cframe_count == frame_count + 1;
+    if (has_spare)
         cframe = python_word(reader, cframe, at->cframe_previous);
     size_t surplus = frame_count > cframe_count ? frame_count - cframe_count : 0;
     for (size_t i = first; i < stack->count && cframe - state > LARGEST_STATE; i++) {
@@ -149,6 +150,9 @@ static bool walk_heap_frames(const struct python_walk *walk, uintptr_t state,
             continue;
         }
         stack->frames[i].anchor = cframe;
+        if (has_spare)
+            stack->frames[i].anchor_in_greenlet =
+                i > first ? stack->frames[i - 1].anchor : innermost;
         cframe = python_word(reader, cframe, at->cframe_previous);
     }
     return !frame;

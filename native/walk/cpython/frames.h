@@ -11,6 +11,9 @@ struct python_frame {
     /* One run of the evaluator executes several frames, and leaves an object on the C stack. The
      * run's outermost frame has that object's address here, and the others 0. */
     uintptr_t anchor;
+    /* 3.10 can have one such object too many: the innermost for a moment at each call, but the
+     * outermost within a greenlet. This is the anchor in the second case, or 0. */
+    uintptr_t anchor_in_greenlet;
     enum code_role role;
 };
 

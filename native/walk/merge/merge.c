@@ -13,15 +13,35 @@ static size_t run_end(const struct python_stack *python, size_t start)
     return start;
 }
 
+static bool holds(const struct native_frame *frame, uintptr_t anchor)
+{
+    return frame->stack_end - anchor - 1 < LARGEST_EVALUATOR_FRAME;
+}
+
+/* There, the outermost anchor is greenlet's own, and so lies in no frame of the interpreter. */
+static bool is_in_greenlet(const struct native_stack *native, const struct python_stack *python)
+{
+    const struct python_frame *outermost =
+        python->count ? &python->frames[python->count - 1] : NULL;
+    if (!outermost || !outermost->anchor_in_greenlet || !native->is_complete)
+        return false;
+    for (size_t i = 0; i < native->count; i++)
+        if (holds(&native->frames[i], outermost->anchor))
+            return native->frames[i].role != ROLE_INTERPRETER;
+    return true;
+}
+
 /* Places each run of Python frames under the native frame whose stack range holds its anchor. */
 static size_t merge(const struct native_stack *native, const struct python_stack *python,
                     enum detail detail, struct merged_frame *merged)
 {
     size_t count = 0, next = 0, end = run_end(python, 0);
+    bool in_greenlet = is_in_greenlet(native, python);
     for (size_t i = 0; i < native->count; i++) {
         const struct native_frame *frame = &native->frames[i];
         while (end < python->count &&
-               frame->stack_end - python->frames[end].anchor - 1 < LARGEST_EVALUATOR_FRAME) {
+               holds(frame, in_greenlet ? python->frames[end].anchor_in_greenlet
+                                        : python->frames[end].anchor)) {
             while (next <= end)
                 merged[count++] = (struct merged_frame){.frame = python->frames[next++].frame};
             end = run_end(python, next);
