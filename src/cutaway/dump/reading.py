@@ -22,7 +22,7 @@ from cutaway.model.text import decode
 from cutaway.spool.records import Primitive
 
 _ATTEMPTS, _ATTEMPTS_FOR_TASK, _ATTEMPTS_FOR_GIL = 20, 3, 3
-_TIME_TO_SETTLE = 0.0005
+_TIME_TO_SETTLE, _PATIENCE = 0.001, 0.4
 _NAME_OF_CALL = {number: name for name, number in SYSTEM_CALLS.items()}
 _WORD_32 = 1 << 32
 _STOPPED, _ENDED = (b"T", b"t"), (b"Z", b"X", b"")
@@ -94,8 +94,8 @@ class ProcessReader:
         self.threads = list(filter(None, map(found.get, calls)))
 
     def _read_thread(self, tid: int) -> Sighting | None:
-        outcome = StopOutcome.NOT_RUNNING
-        for _ in range(_ATTEMPTS):
+        outcome, deadline = StopOutcome.NOT_RUNNING, time.monotonic() + _PATIENCE
+        for attempt in range(_ATTEMPTS):
             head, _, tail = self._file(tid, "stat").rpartition(b") ")
             if tail[:1] in _ENDED:
                 return None
@@ -107,10 +107,12 @@ class ProcessReader:
                 seen = self._read_blocked(replace(blank), look, tail[:1] in _STOPPED)
                 if self._has_stood_still(tid, look):
                     return seen
-            elif outcome == StopOutcome.NOT_RUNNING:
-                if (outcome := self._read_running(seen := replace(blank))) == StopOutcome.MADE:
-                    return seen
-            else:
+                continue
+            if outcome != StopOutcome.REFUSED and (not attempt or time.monotonic() < deadline):
+                outcome = self._read_running(seen := replace(blank))
+            if outcome == StopOutcome.MADE:
+                return seen
+            if outcome != StopOutcome.NOT_RUNNING:
                 time.sleep(_TIME_TO_SETTLE)  # It may yet block.
         holds_gil = self._c.cutaway_dump_holds_gil(tid)
         return replace(blank, note=_WITHOUT_STACK[outcome], holds_gil=holds_gil)
