@@ -1,5 +1,6 @@
 """`cutaway dump`."""
 
+import os
 import sys
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -52,3 +53,5 @@ def dump(pid: int, frames: FrameMode, reads_variables: bool, output_format: Dump
         print(_as_json(taken))
     else:
         print_dump(Screen(sys.stdout), taken)
+    sys.stdout.flush()
+    os._exit(0)  # To take the interpreter apart would add a twentieth.

@@ -175,9 +175,10 @@ class ProcessReader:
     def read_again(self) -> None:
         """Call it once all threads of all processes have been read, and `confirm` after that."""
         for seen in self.threads:
+            wait = seen.python_wait
             if seen.state == State.GIL:
                 seen.is_steady = self._still_waits_for_gil(seen.who.id)
-            elif seen.state in (State.LOCK, State.BLOCKED):
+            elif seen.futex and not (wait and wait.primitive == Primitive.PYTHON_CONDITION):
                 seen.is_steady = self._owners(seen) == (seen.owner, seen.rwlock_owner)
 
     def confirm(self) -> None:
