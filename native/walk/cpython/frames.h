@@ -5,6 +5,7 @@
 
 enum { OWNED_BY_GENERATOR = 1, FIRST_ENTRY_OWNER = 3 };
 
+/* src/cutaway/dump/library.py has this layout too. */
 struct python_frame {
     uint64_t frame;    /* as in the spool */
     uintptr_t address; /* of the interpreter's own frame */

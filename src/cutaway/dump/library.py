@@ -14,7 +14,7 @@ def _words(*names: str) -> list[tuple[str, Any]]:
 
 
 class PythonFrame(ctypes.Structure):
-    _fields_ = (*_words("frame", "address", "anchor"), ("role", c_int))
+    _fields_ = (*_words("frame", "address", "anchor", "anchor_in_greenlet"), ("role", c_int))
 
 
 class Stack(ctypes.Structure):

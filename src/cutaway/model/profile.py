@@ -94,7 +94,7 @@ class Outcome(IntEnum):
     OPEN = 3
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Processes(Table):
     pid: Array = number()
     name: Array = text()
@@ -105,7 +105,7 @@ class Processes(Table):
     end_time: Array = number()
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Threads(Table):
     process: Array = reference("processes")
     tid: Array = number()
@@ -117,7 +117,7 @@ class Threads(Table):
     runnable_time: Array = number()
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Tasks(Table):
     """A row for each kind of task."""
 
@@ -126,26 +126,26 @@ class Tasks(Table):
     count: Array = number()
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class LabelSets(Table):
     name: Array = text()
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Labels(Table):
     label_set: Array = reference("label_sets")
     key: Array = text()
     value: Array = text()
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class SpanNames(Table):
     name: Array = text()
     kind: Array = text()
     function: Array = reference("functions", optional=True)
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Spans(Table):
     span_name: Array = reference("span_names")
     parent: Array = reference("spans", optional=True)
@@ -161,7 +161,7 @@ class Spans(Table):
         return result
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Contexts(Table):
     thread: Array = reference("threads")
     task: Array = reference("tasks", optional=True)
@@ -175,7 +175,7 @@ class Contexts(Table):
         return cls.of(thread=np.arange(threads))
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Modules(Table):
     name: Array = text()
     path: Array = text(optional=True)
@@ -183,14 +183,14 @@ class Modules(Table):
     identity: Array = text(optional=True)
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Sources(Table):
     path: Array = text()
     digest: Array = text(optional=True)
     content: Array = blob()
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Functions(Table):
     name: Array = text()
     module: Array = reference("modules")
@@ -206,7 +206,7 @@ class Functions(Table):
     line_table: Array = blob()
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Frames(Table):
     function: Array = reference("functions")
     source: Array = reference("sources", optional=True)
@@ -216,13 +216,13 @@ class Frames(Table):
     inline_depth: Array = small_number()
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Stacks(Table):
     parent: Array = reference("stacks", optional=True)
     frame: Array = reference("frames")
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class PerfEvents(Table):
     """What --event or another tool counts, such as cycles. Elsewhere, an event is a row of one of
     the event tables."""
@@ -232,7 +232,7 @@ class PerfEvents(Table):
     unit: Array = text(optional=True)
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Samples(Table):
     timestamp: Array = number()
     thread: Array = reference("threads")
@@ -245,7 +245,7 @@ class Samples(Table):
     events: Array = number()
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class States(Table):
     timestamp: Array = number()
     end_time: Array = number()
@@ -258,21 +258,21 @@ class States(Table):
     state: Array = small_number()
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Stalls(Table):
     timestamp: Array = number()
     end_time: Array = number()
     thread: Array = reference("threads")
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Cpus(Table):
     cpu: Array = small_number()
     busy_time: Array = number()
     idle_time: Array = number()
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Resources(Table):
     name: Array = text()
     kind: Array = text()
@@ -280,7 +280,7 @@ class Resources(Table):
     line: Array = small_number()
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Holds(Table):
     timestamp: Array = number()
     end_time: Array = number()
@@ -292,7 +292,7 @@ class Holds(Table):
     contentions: Array = small_number()
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Waits(Holds):
     outcome: Array = small_number()
     holder: Array = reference("threads", optional=True)
@@ -301,7 +301,7 @@ class Waits(Holds):
     is_of_task: Array = flag()
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Calls(Table):
     timestamp: Array = number()
     end_time: Array = number()
@@ -332,7 +332,7 @@ class Calls(Table):
     max_latency: Array = number()
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Pairs(Table):
     thread: Array = reference("threads")
     caller: Array = reference("functions", optional=True)
@@ -341,7 +341,7 @@ class Pairs(Table):
     value: Array = number()
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Types(Table):
     name: Array = text()
 
@@ -352,7 +352,7 @@ PAGES_TYPE = "[pages]"
 """The type of the rows that have resident growth, and no blocks."""
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Allocations(Table):
     timestamp: Array = number()
     end_time: Array = number()
@@ -373,7 +373,7 @@ class Allocations(Table):
     resident_growth: Array = number()
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Footprints(Table):
     timestamp: Array = number()
     process: Array = reference("processes")
@@ -381,7 +381,7 @@ class Footprints(Table):
     resident_bytes: Array = number()
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Residences(Table):
     """What a process's resident memory consisted of, at its peak or at its end."""
 
@@ -394,7 +394,7 @@ class Residences(Table):
     freed_bytes: Array = number()
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Retainers(Table):
     process: Array = reference("processes")
     parent: Array = reference("retainers", optional=True)
@@ -408,14 +408,14 @@ class Retainers(Table):
     line_bytes: Array = number()
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Marks(Table):
     timestamp: Array = number()
     thread: Array = reference("threads", optional=True)
     name: Array = text()
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class ProfileData:
     """The small tables are in memory, and the events are behind `store`."""
 

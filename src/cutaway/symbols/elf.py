@@ -92,22 +92,31 @@ def find_debug_file(elf: Any, path: str) -> str | None:
     return None
 
 
-def _symbols(
-    elf: Any, section_name: str, kind: int, shares_with_empty: bool = False
-) -> Iterator[tuple[int, int, str]]:
+def _symbols(elf: Any, section_name: str, kind: int) -> Iterator[tuple[int, int, str]]:
     """(address, size, name). pyelftools would take a second for a large table."""
     if section := elf.get_section_by_name(section_name):
-        names = elf.get_section(section["sh_link"]).data()
-        rows = list(struct.iter_unpack("<IBBHQQ", section.data()))
-        empty = {address for _, _, _, _, address, size in rows if not size}
-        for name, info, _, index, address, size in rows:
-            if index and info & 15 == kind and (address in empty or not shares_with_empty):
-                yield address, size, decode(names[name : names.index(0, name)])
+        yield from _decoded(elf, section, section.data(), kind)
+
+
+def _decoded(elf: Any, section: Any, rows: bytes, kind: int) -> Iterator[tuple[int, int, str]]:
+    names = elf.get_section(section["sh_link"]).data()
+    for name, info, _, index, address, size in struct.iter_unpack("<IBBHQQ", rows):
+        if index and info & 15 == kind:
+            yield address, size, decode(names[name : names.index(0, name)])
 
 
 def functions_behind_empty(elf: Any) -> dict[str, str]:
     """For the name of a function without code, that of the one at the same address."""
-    functions = list(_symbols(elf, ".symtab", _FUNCTION, shares_with_empty=True))
+    import numpy as np
+
+    if not (section := elf.get_section_by_name(".symtab")):
+        return {}
+    rows = np.frombuffer(section.data(), [("rest", "<u8"), ("address", "<u8"), ("size", "<u8")])
+    # np.isin would import numpy.ma, which takes longer than all of this.
+    empty = np.sort(rows["address"][rows["size"] == 0])
+    first, end = (empty.searchsorted(rows["address"], side) for side in ("left", "right"))
+    rows = rows[first < end]
+    functions = list(_decoded(elf, section, rows.tobytes(), _FUNCTION))
     with_code = {address: name for address, size, name in functions if size}
     return {
         name: with_code[address]
