@@ -122,6 +122,13 @@ static bool has_stayed_off(struct thread *thread)
     return true;
 }
 
+/* To wake a ring's reader, the kernel goes through all its events, and the thread waits for that. */
+static uint64_t longest_handover(void)
+{
+    enum { FOR_EACH_EVENT = 150 };
+    return LONGEST_HANDOVER + FOR_EACH_EVENT * id_count / ring_count;
+}
+
 static void take_sample(struct ring *ring, const struct sample_start *sample)
 {
     const struct event_id *found = bsearch(&sample->id, ids, id_count, sizeof *ids, by_id);
@@ -142,7 +149,7 @@ static void take_sample(struct ring *ring, const struct sample_start *sample)
     sampled.has_stayed_off = has_stayed_off;
     if (thread->process->target.has_python) {
         sampled.is_held =
-            has_switch(ring, thread->tid, OFF_PROCESSOR, sample->time + LONGEST_HANDOVER);
+            has_switch(ring, thread->tid, OFF_PROCESSOR, sample->time + longest_handover());
         if (!ring->has_holder)
             holders_add(ring->cpu, ring->descriptor, rings_drain);
         ring->has_holder = true;

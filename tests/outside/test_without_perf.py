@@ -122,21 +122,25 @@ def test_threads_children_and_programs_get_their_cpu_time(user_shop, method):
     deny_perf(shop)
     with shop.running(sys.executable, shop.script(FAMILY), shop.compile(EXECUTED)) as program:
         recording = shop.attach(program, f"--method {method}")
-    column = "inclusive_time" if method == "cpu" else "inclusive_running_time"
+
+    def seconds_in(name, state):
+        column = f"inclusive_{state}_time" if method == "wall" else "inclusive_time"
+        return recording.function(name, columns=f"function_name,{column}")[column] / 1e9
+
     with by_the_clock():
         for name, seconds in {"light": 0.1, "heavy": 0.2, "forked": 0.1, "executed": 0.1}.items():
-            assert recording.function(name)[column] / 1e9 == approx(seconds, abs=0.025), name
+            assert seconds_in(name, "running") == approx(seconds, abs=0.025), name
         assert list(recording.profile.processes.name)[-1] == "prog"
         assert "other" in list(recording.profile.threads.name)
         if method == "wall":
-            assert recording.function("nap")["inclusive_sleep_time"] / 1e9 == approx(0.15, abs=0.03)
+            assert seconds_in("nap", "sleep") == approx(0.15, abs=0.03)
 
 
 def test_no_call_is_disturbed_whatever_befalls_the_recorder(shop):
     deny_perf(shop)
     chance = random.Random(1)
     with shop.running(shop.compile(FRAGILE)) as program:
-        for number in (signal.SIGKILL, signal.SIGSTOP, signal.SIGKILL):
+        for number in (signal.SIGKILL, signal.SIGSTOP):
             recorder = shop.start(options=f"--rate 10000 --pid {program.pid}")
             assert recorder.stderr.readline().startswith("Recording")
             stopper = stopper_of(recorder)

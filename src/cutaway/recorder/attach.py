@@ -73,6 +73,8 @@ class Attachment(Recorder):
         if self._is_over:
             return 0
         self._is_over = True
+        if seconds and self._sampler:  # To list thousands of threads has taken some of it.
+            seconds = max(seconds - (time.monotonic_ns() - self.session.monotonic_start) / 1e9, 0)
         wait_for_any(self._endings, seconds)
         return 0
 
