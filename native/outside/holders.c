@@ -47,19 +47,6 @@ static void lock_without_yielding(int cpu)
     owner_cpu = cpu;
 }
 
-static bool bind_to(int cpu)
-{
-    cpu_set_t *set = CPU_ALLOC(cpu + 1);
-    size_t size = CPU_ALLOC_SIZE(cpu + 1);
-    if (!set)
-        return false;
-    CPU_ZERO_S(size, set);
-    CPU_SET_S(cpu, size, set);
-    bool is_bound = sched_setaffinity(0, size, set) == 0;
-    CPU_FREE(set);
-    return is_bound;
-}
-
 static void *hold(void *argument)
 {
     const struct holder *holder = argument;

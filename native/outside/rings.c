@@ -122,7 +122,8 @@ static bool has_stayed_off(struct thread *thread)
     return true;
 }
 
-/* To wake a ring's reader, the kernel goes through all its events, and the thread waits for that. */
+/* To wake a ring's reader, the kernel goes through all its events, and the thread waits for that.
+ */
 static uint64_t longest_handover(void)
 {
     enum { FOR_EACH_EVENT = 150 };

@@ -209,6 +209,7 @@ static void *serve(void *unused)
     for (ssize_t size; (size = recv(line, &asked, sizeof asked, 0)) > 0;) {
         if (size != sizeof asked) /* the end of a stop */
             continue;
+        bind_to(asked.cpu);
         struct tracees all = {.pid = asked.pid, .keeps_bystanders = true};
         struct stop stop = make_stop(&asked, &all);
         if (send(line, &stop, sizeof stop, MSG_NOSIGNAL) > 0 && stop.outcome == STOP_MADE)

@@ -7,6 +7,7 @@ enum { MOST_BYSTANDERS = 32, LONGEST_STOP = 250000000 };
 
 struct stop_request {
     int pid, tid;
+    int cpu; /* the caller's, which stop_thread fills in */
     /* The kernel keeps even an ignored signal for a traced thread, and while that is stopped, wakes
      * another for it. Name those that may be in a call for which is_fragile_call holds. */
     size_t bystander_count;

@@ -1,5 +1,7 @@
 #include "outside/stops.h"
 
+#include "outside/precedence.h"
+
 #include <errno.h>
 #include <poll.h>
 #include <signal.h>
@@ -12,6 +14,7 @@ enum { PATIENCE_MS = 500, FAREWELL_MS = 100 };
 
 static int line = -1, stopper;
 static uint64_t stopped_at;
+static cpu_set_t callers_processors;
 
 bool stops_begin(void)
 {
@@ -55,10 +58,8 @@ void stops_end(void)
     line = -1;
 }
 
-enum stop_outcome stop_thread(const struct stop_request *asked, struct stop *stop)
+static enum stop_outcome ask(const struct stop_request *asked, struct stop *stop)
 {
-    if (!stops_begin())
-        return STOP_REFUSED;
     if (send(line, asked, sizeof *asked, MSG_NOSIGNAL) < 0 || !is_answered_within(PATIENCE_MS) ||
         recv(line, stop, sizeof *stop, 0) != sizeof *stop) {
         stops_end();
@@ -66,6 +67,26 @@ enum stop_outcome stop_thread(const struct stop_request *asked, struct stop *sto
     }
     stopped_at = stop->time;
     return stop->outcome;
+}
+
+static void unbind(void)
+{
+    sched_setaffinity(0, sizeof callers_processors, &callers_processors);
+}
+
+/* The caller and the tracer take turns on one processor, since an idle one is slow to wake. */
+enum stop_outcome stop_thread(const struct stop_request *asked, struct stop *stop)
+{
+    if (!stops_begin())
+        return STOP_REFUSED;
+    struct stop_request placed = *asked;
+    placed.cpu = sched_getcpu();
+    if (sched_getaffinity(0, sizeof callers_processors, &callers_processors) == 0)
+        bind_to(placed.cpu);
+    enum stop_outcome outcome = ask(&placed, stop);
+    if (outcome != STOP_MADE)
+        unbind();
+    return outcome;
 }
 
 bool stop_is_in_force(void)
@@ -77,4 +98,5 @@ void stop_release(void)
 {
     stopped_at = 0;
     send(line, "", 1, MSG_NOSIGNAL);
+    unbind();
 }
