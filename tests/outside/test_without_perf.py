@@ -124,7 +124,7 @@ def test_threads_children_and_programs_get_their_cpu_time(user_shop, method):
         recording = shop.attach(program, f"--method {method}")
 
     def seconds_in(name, state):
-        column = f"inclusive_{state}_time" if method == "wall" else "inclusive_time"
+        column = f"{state}_time" if method == "wall" else "inclusive_time"
         return recording.function(name, columns=f"function_name,{column}")[column] / 1e9
 
     with by_the_clock():
