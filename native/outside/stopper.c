@@ -22,7 +22,8 @@ struct tracee {
     int tid;
     bool is_attached, is_awaited;
     bool is_stopped, is_at_call, is_in_group_stop;
-    int signal; /* that it was about to take */
+    bool is_outside_calls; /* known only of the chosen thread */
+    int signal;            /* that it was about to take */
     struct transfer transfer;
 };
 
@@ -96,9 +97,10 @@ static void resume(struct tracees *all, struct tracee *tracee)
 {
     int tid = tracee->tid;
     bool is_chosen = tracee == all->each;
-    bool goes_on =
-        transfer_goes_on(&tracee->transfer, all->pid, tid, tracee->is_at_call, tracee->signal);
-    if (!goes_on) {
+    bool may_need_repair = !tracee->is_outside_calls;
+    bool goes_on = may_need_repair && transfer_goes_on(&tracee->transfer, all->pid, tid,
+                                                       tracee->is_at_call, tracee->signal);
+    if (may_need_repair && !goes_on) {
         tracee->transfer = (struct transfer){0};
         restart_if_interrupted(tid);
     }
@@ -169,6 +171,7 @@ static struct stop make_stop(const struct stop_request *asked, struct tracees *a
         return (struct stop){.outcome = STOP_NOT_RUNNING};
     struct stop stop = {.outcome = STOP_MADE, .time = now(), .call = traced_call_of(&registers)};
     registers_from_traced(&stop.registers, &registers);
+    chosen->is_outside_calls = stop.call.number < 0;
     if (stop.call.result == -EINTR) /* at once, in case this process is killed */
         restart_if_interrupted(chosen->tid);
     return stop;

@@ -7,6 +7,7 @@
 #include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/uio.h>
 #include <unistd.h>
 
 enum { BLOCK_BYTES = 2048, ARENA_BYTES = 32 << 20, REREAD_INTERVAL = 10000000 };
@@ -15,9 +16,11 @@ enum { BLOCK_BYTES = 2048, ARENA_BYTES = 32 << 20, REREAD_INTERVAL = 10000000 };
 static struct {
     uint64_t walk;
     size_t used;
+    struct footprint *footprint;
     struct block {
         uint64_t walk, number;
         const uint8_t *bytes;
+        bool is_noted;
     } blocks[1024];
     uint8_t arena[ARENA_BYTES];
 } seen;
@@ -42,6 +45,11 @@ static const uint8_t *read_live(const struct target *target, uintptr_t address, 
         *block = (struct block){.walk = seen.walk,
                                 .number = number,
                                 .bytes = read_anew(target, number * BLOCK_BYTES, BLOCK_BYTES)};
+    struct footprint *footprint = seen.footprint;
+    if (footprint && block->bytes && !block->is_noted &&
+        footprint->count < COUNT_OF(footprint->blocks))
+        footprint->blocks[footprint->count++] = number;
+    block->is_noted = true;
     return block->bytes ? block->bytes + address % BLOCK_BYTES : NULL;
 }
 
@@ -75,8 +83,23 @@ struct memory *target_begin_walk(struct target *target, const struct stack_copy 
 {
     seen.walk++;
     seen.used = 0;
+    seen.footprint = NULL;
     target->copy = copy;
     return &target->memory;
+}
+
+void target_read_ahead(struct target *target, struct footprint *footprint)
+{
+    struct iovec theirs[COUNT_OF(footprint->blocks)];
+    struct iovec ours = {seen.arena + seen.used, footprint->count * BLOCK_BYTES};
+    for (size_t i = 0; i < footprint->count; i++)
+        theirs[i] = (struct iovec){(void *)(footprint->blocks[i] * BLOCK_BYTES), BLOCK_BYTES};
+    ssize_t size = process_vm_readv(target->pid, &ours, 1, theirs, footprint->count, 0);
+    for (ssize_t i = 0; i < size / BLOCK_BYTES; i++, seen.used += BLOCK_BYTES)
+        seen.blocks[mix(footprint->blocks[i]) % COUNT_OF(seen.blocks)] = (struct block){
+            .walk = seen.walk, .number = footprint->blocks[i], .bytes = seen.arena + seen.used};
+    footprint->count = 0;
+    seen.footprint = footprint;
 }
 
 /* All targets share one cache of rules, each under a generation of its own. */

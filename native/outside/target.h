@@ -19,6 +19,12 @@ struct stack_copy {
     const uint8_t *bytes;
 };
 
+/* The blocks of memory that a walk read. A thread's next walk reads nearly the same. */
+struct footprint {
+    size_t count;
+    uintptr_t blocks[48];
+};
+
 struct target {
     struct memory memory;
     int pid, descriptor;
@@ -43,6 +49,9 @@ void target_read_maps(struct target *target);
 
 /* Forgets what was read before. With a copy, no other data is read. */
 struct memory *target_begin_walk(struct target *target, const struct stack_copy *copy);
+/* At the start of a walk: reads those blocks with one call, and notes the ones that it then uses.
+ */
+void target_read_ahead(struct target *target, struct footprint *footprint);
 /* Whether the process has since ended, or become another program. */
 bool target_is_gone(struct target *target);
 /* The same, but slower. It also notices the exec of a child of vfork, whose earlier memory lives on

@@ -37,6 +37,7 @@ struct thread {
     uintptr_t python_state, handle;
     uint64_t name_digest, walk_count;
     bool runs_loop;
+    struct footprint footprint;
 
     struct outside_sample_record
         owed[MOST_EVENTS]; /* samples that wait for the next that is held */

@@ -235,7 +235,10 @@ struct walked walk_still(struct thread *thread, const struct registers *register
     native = (struct native_stack){.frames = native_frames, .capacity = DEEPEST_STACK};
     python = (struct python_stack){
         .frames = python_frames, .capacity = DEEPEST_STACK, .is_complete = true};
-    unwind_stack(&target->space, target, target_begin_walk(target, NULL), *registers, &native);
+    struct memory *memory = target_begin_walk(target, NULL);
+    if (request.reads_ahead)
+        target_read_ahead(target, &thread->footprint);
+    unwind_stack(&target->space, target, memory, *registers, &native);
     if (!native.is_complete && target_look_for_exec(target))
         return (struct walked){0}; /* An exec that is yet to be noticed. */
     /* This stack stands for the whole of a wait, which may begin just after a library is loaded. */

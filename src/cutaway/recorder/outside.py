@@ -21,7 +21,7 @@ from cutaway.recorder.processors import processor_times
 from cutaway.recorder.rings import Ring, map_rings
 from cutaway.recorder.settings import Settings
 
-_REQUEST = struct.Struct(f"<{6 + 3 * MOST_EVENTS}Q")
+_REQUEST = struct.Struct(f"<{7 + 3 * MOST_EVENTS}Q")
 _ENABLE, _SET_OUTPUT, _GET_ID = 0x2400, 0x2405, 0x80082407
 _STACK_BYTES_IF_FREQUENT = 16 << 10
 _SPARE_DESCRIPTORS, _DESCRIPTORS_FOR_FILES = 16, 128
@@ -41,6 +41,7 @@ class OutsideSampler:
                 raise CutawayError(refusal)
         self.lacks_system_time = bool(self.events) and not capabilities.may_see_kernel()
         self._library = ctypes.CDLL(str(library_path("outside")))
+        self._reads_ahead = not has_agent and capabilities.may_copy_own_memory()
         self._opened = ExitStack()
         self._descriptors: list[int] = []
         self.ended_at = 0
@@ -132,6 +133,7 @@ class OutsideSampler:
             self.events,
             uses_stops=self._uses_stops,
             watches_idleness=watches_idleness,
+            reads_ahead=self._reads_ahead,
         )
         self._library.cutaway_begin(bytes(spool), request)
         for pid in pids:
@@ -164,8 +166,9 @@ def request_bytes(
     *,
     uses_stops: bool = False,
     watches_idleness: bool = False,
+    reads_ahead: bool = False,
 ) -> bytes:
-    numbers = [origin, has_agent, is_wide, uses_stops, watches_idleness, len(events)]
+    numbers = [origin, has_agent, is_wide, uses_stops, watches_idleness, reads_ahead, len(events)]
     numbers += [number for event in events for number in event[1:]]
     return _REQUEST.pack(*numbers, *[0] * 3 * (MOST_EVENTS - len(events)))
 
