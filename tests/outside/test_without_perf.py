@@ -136,8 +136,9 @@ def test_threads_children_and_programs_get_their_cpu_time(user_shop, method):
             assert seconds_in("nap", "sleep") == approx(0.15, abs=0.03)
 
 
-def test_no_call_is_disturbed_whatever_befalls_the_recorder(shop):
+def test_no_call_is_disturbed_whatever_befalls_the_recorder(shop, monkeypatch):
     deny_perf(shop)
+    monkeypatch.setenv("TMPDIR", str(shop.folder))  # A killed recorder leaves its spool.
     chance = random.Random(1)
     with shop.running(shop.compile(FRAGILE)) as program:
         for number in (signal.SIGKILL, signal.SIGSTOP):
