@@ -112,7 +112,7 @@ def _under_load(port: int, pid: int, count: int, outcomes: Counter[str]) -> int 
 
 
 def run(count: str = "1000", python: str = sys.executable) -> list[str]:
-    for module in ("cutaway.cli.record", "cutaway.recorder.injection.recorder"):
+    for module in ("cutaway.cli.record", "cutaway.recorder.injection.recorder", "cutaway.dump.taking"):
         pkgutil.resolve_name(module)  # So that the kills fall in the attach, and not in imports.
     program = Path(__file__).with_name("programs") / "threaded_service.py"
     outcomes, states, answers = Counter[str](), [], 0
