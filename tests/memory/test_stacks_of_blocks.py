@@ -76,6 +76,55 @@ def test_native_callers_that_change_under_the_same_python_frames(shop):
     assert counts == [600, 1200]
 
 
+def test_imports_stand_under_their_callers(shop, python):
+    """The importer's frames land on the same addresses under each caller."""
+    shop.script("for _ in range(50): Made()", name="again.py")
+    script = shop.script("""
+        import builtins, sys
+        class Made: __slots__ = ()
+        builtins.Made = Made
+        def load(): import again; del sys.modules["again"]
+        def left(): load()
+        def right(): load()
+        def main():
+            for _ in range(10): left(); right(); right()
+        main()
+    """)
+    stacks = shop.record(python, script, options=MEMORY).stacks("allocations", type=("Made",))
+    counts = [sum(n for stack, n in stacks.items() if name in stack) for name in ("left", "right")]
+    assert counts == [500, 1000]
+
+
+def test_small_blocks_of_an_extensions_start_count_for_its_import(shop):
+    source = """
+        void *volatile block;
+        KEEP void small(void) { for (int i = 0; i < 1000; i++) block = malloc(4001); }
+        KEEP void large(void) { for (int i = 0; i < 10; i++) block = malloc(5000); }
+        void *PyInit_starts(void) { small(); large(); small(); block = 0; return 0; }
+    """
+    shop.compile(source, "-shared", "-fPIC", name="starts.c", output="starts.so")
+    script = shop.script("""
+        import ctypes
+        def load():
+            try: import starts
+            except SystemError: pass
+        def left(): load()
+        def right(): load()
+        left(); right(); right()
+        ctypes.CDLL("./starts.so").small()
+    """)
+    stacks = shop.record(sys.executable, script, options=MEMORY).stacks(
+        "allocations", type=("malloc",)
+    )
+    counts = {
+        name: sum(n for stack, n in stacks.items() if name in stack)
+        for name in ("left", "right", "small", "large")
+    }
+    assert (counts["small"], counts["large"]) == (1000, 30)
+    assert 2010 <= counts["left"] < 2110  # The loader has a few of its own.
+    assert 4020 <= counts["right"] < 4120
+
+
 def test_a_subinterpreter_stands_under_the_line_that_runs_it(shop, python):
     if minor_of(python) < 13 or not ask(python, "sys.stdlib_module_names >= {'_interpreters'}"):
         pytest.skip("it has no module for them")

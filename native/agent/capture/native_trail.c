@@ -15,14 +15,11 @@ union packed_step {
 };
 static _Atomic uint64_t packed_steps[1 << INDEX_BITS];
 FORGETTABLE(packed_steps);
-struct inner_path known_paths[1 << PATH_INDEX_BITS][PATHS_IN_SET];
-FORGETTABLE(known_paths);
 
 void native_trails_forget_rules(void)
 {
     for (size_t i = 0; i < COUNT_OF(packed_steps); i++)
         atomic_store_explicit(&packed_steps[i], 0, memory_order_relaxed);
-    memset(known_paths, 0, sizeof known_paths);
 }
 
 __attribute__((noinline)) static union packed_step learn_step(uintptr_t pc)
@@ -52,6 +49,26 @@ HOT union packed_step step_at(uintptr_t pc)
     return step;
 }
 
+/* Moves on to the caller, unless this is the last frame that can be found. */
+HOT bool take_step(union packed_step step, struct native_step *at, uintptr_t stack_top)
+{
+    uintptr_t *end = (uintptr_t *)(step.kind == STEP_FROM_SP ? at->sp : at->fp) + step.frame_words;
+    if (__builtin_expect(step.kind == STEP_LAST || (uintptr_t)end > stack_top ||
+                             (uintptr_t)(end - step.fp_depth) < at->sp || (uintptr_t)end <= at->sp,
+                         0))
+        return false;
+    at->sp = (uintptr_t)end;
+    at->pc = return_address_below(at->sp);
+    at->fp = step.fp_depth ? *(end - step.fp_depth) : at->fp;
+    return true;
+}
+
+HOT struct native_step caller_of(const struct frame_link *frame)
+{
+    return (struct native_step){
+        .sp = (uintptr_t)(frame + 1), .pc = frame->return_address, .fp = frame->fp};
+}
+
 /* How many of the trail's outer frames still have their return addresses in place. These loads do
  * not depend on each other, which makes them ten times as fast as unwinding. */
 HOT size_t count_intact(const struct native_trail *trail, uintptr_t sp, uintptr_t still_from)
@@ -77,38 +94,33 @@ bool native_trail_update(struct native_trail *trail, const struct frame_link *fr
     }
     trail->outer_count = 0;
     struct native_step *steps = trail->steps;
-    uintptr_t sp = (uintptr_t)(frame + 1), pc = frame->return_address, fp = frame->fp;
-    size_t kept = count_intact(trail, sp, still_from), fresh = DEEPEST_STACK;
+    struct native_step at = caller_of(frame);
+    size_t kept = count_intact(trail, at.sp, still_from), fresh = DEEPEST_STACK;
     for (;;) {
-        while (kept && steps[kept - 1].sp < sp)
+        while (kept && steps[kept - 1].sp < at.sp)
             kept--;
-        if (kept && steps[kept - 1].sp == sp && steps[kept - 1].fp == fp)
+        if (kept && steps[kept - 1].sp == at.sp && steps[kept - 1].fp == at.fp)
             break;
-        union packed_step step = step_at(pc);
+        union packed_step step = step_at(at.pc);
         if (__builtin_expect(step.kind == STEP_INTRICATE || fresh == kept, 0)) {
             trail->count = trail->whole_count = 0;
             return false;
         }
         fresh--;
-        steps[fresh].sp = sp;
-        steps[fresh].pc = pc;
-        steps[fresh].fp = fp;
-        uintptr_t *end = (uintptr_t *)(step.kind == STEP_FROM_SP ? sp : fp) + step.frame_words;
-        if (__builtin_expect(step.kind == STEP_LAST || (uintptr_t)end > stack_top ||
-                                 (uintptr_t)(end - step.fp_depth) < sp || (uintptr_t)end <= sp,
-                             0)) {
+        steps[fresh].sp = at.sp;
+        steps[fresh].pc = at.pc;
+        steps[fresh].fp = at.fp;
+        if (!take_step(step, &at, stack_top)) {
             kept = 0;
             break;
         }
-        sp = (uintptr_t)end;
-        pc = return_address_below(sp);
-        fp = step.fp_depth ? *(end - step.fp_depth) : fp;
     }
     trail->whole_count = kept < trail->whole_count ? kept : trail->whole_count;
     uint64_t outline = native_trail_outline(trail, kept);
     for (; fresh < DEEPEST_STACK; fresh++, kept++) {
+        uintptr_t pc = steps[fresh].pc;
         steps[kept].sp = steps[fresh].sp;
-        steps[kept].pc = pc = steps[fresh].pc;
+        steps[kept].pc = pc;
         steps[kept].fp = steps[fresh].fp;
         if (!python_owns_code_at(pc))
             outline = fingerprint_extend(outline, pc);
@@ -128,8 +140,46 @@ uint64_t native_trail_whole(struct native_trail *trail)
     return whole;
 }
 
-bool native_trail_settle(struct native_trail *trail, const struct frame_link *frame,
-                         uintptr_t anchor)
+enum { ORIGIN_FRAMES = 4 };
+
+HOT uint64_t origin_extend(uint64_t hash, uintptr_t pc)
+{
+    enum { ROTATION = 13 };
+    return rotate_left(hash, ROTATION) ^ pc;
+}
+
+HOT uint32_t origin_of(const struct native_trail *trail, uint64_t hash)
+{
+    return upper_half((hash + trail->generation) * GOLDEN_MULTIPLIER) | 1;
+}
+
+uint32_t native_trail_origin(const struct native_trail *trail)
+{
+    uint64_t hash = 0;
+    for (size_t back = 1; back <= ORIGIN_FRAMES && back <= trail->count - trail->outer_count;
+         back++)
+        hash = origin_extend(hash, trail->steps[trail->count - back].pc);
+    return origin_of(trail, hash);
+}
+
+uint32_t native_trail_origin_at(const struct native_trail *trail, const struct frame_link *frame,
+                                uintptr_t stack_top)
+{
+    uintptr_t outer_sp = trail->outer_count ? trail->steps[trail->outer_count - 1].sp : stack_top;
+    struct native_step at = caller_of(frame);
+    uint64_t hash = origin_extend(0, at.pc);
+    for (int count = 1; count < ORIGIN_FRAMES; count++) {
+        union packed_step step = step_at(at.pc);
+        if (step.kind == STEP_INTRICATE)
+            return 0;
+        if (!take_step(step, &at, stack_top) || at.sp >= outer_sp)
+            break;
+        hash = origin_extend(hash, at.pc);
+    }
+    return origin_of(trail, hash);
+}
+
+void native_trail_settle(struct native_trail *trail, uintptr_t anchor)
 {
     const struct native_step *steps = trail->steps;
     size_t count = trail->last_outer_count < trail->count ? trail->last_outer_count : trail->count;
@@ -138,22 +188,32 @@ bool native_trail_settle(struct native_trail *trail, const struct frame_link *fr
     while (count && steps[count - 1].sp <= anchor)
         count--;
     trail->last_outer_count = count;
-    if (!count || count == trail->count || steps[count - 1].sp - anchor > LARGEST_EVALUATOR_FRAME)
-        return false;
-    trail->outer_count = count;
-    if (steps[count - 1].outline != steps[trail->count - 1].outline)
-        return false;
-    uintptr_t sp = (uintptr_t)(frame + 1), length = (steps[count - 1].sp - sp) / sizeof sp;
-    if (trail->count - count > LONGEST_PATH || length > UINT16_MAX)
-        return true;
-    struct inner_path path = {.origin = native_trail_origin(trail), .length = (uint32_t)length};
-    for (size_t index = count; index < trail->count; index++)
-        path.word_offsets[index - count] = (uint16_t)((steps[index].sp - sp) / sizeof sp);
-    path.seal = path_seal(&path, frame, length);
-    struct inner_path *set = paths_for(frame, length);
-    if (set[0].seal != path.seal && set[1].seal != path.seal) {
-        set[1] = set[0];
-        set[0] = path;
-    }
-    return true;
+    if (count && count < trail->count && steps[count - 1].sp - anchor <= LARGEST_EVALUATOR_FRAME)
+        trail->outer_count = count;
+}
+
+const struct inner_path *native_trail_learn_path(struct native_trail *trail,
+                                                 const struct frame_link *frame)
+{
+    if (!trail->outer_count)
+        return NULL;
+    const struct native_step *outer = &trail->steps[trail->outer_count - 1];
+    size_t count = trail->count - trail->outer_count;
+    uintptr_t sp = (uintptr_t)(frame + 1), length = (outer->sp - sp) / sizeof sp;
+    /* The innermost return address is the hook's own, which needs no offset. */
+    if (count - 1 > LONGEST_PATH || length > UINT16_MAX)
+        return NULL;
+    struct inner_path *set = paths_for(trail, frame, length);
+    for (int index = 0; index < PATHS_IN_SET; index++)
+        if (path_is_taken(&set[index], frame, length))
+            return &set[index];
+    memmove(set + 1, set, (PATHS_IN_SET - 1) * sizeof *set);
+    *set = (struct inner_path){.origin = native_trail_origin(trail), .length = (uint32_t)length};
+    for (size_t index = 1; index < count; index++)
+        set->word_offsets[index - 1] = (uint16_t)((outer[index].sp - sp) / sizeof sp);
+    for (size_t index = 1; index <= count; index++)
+        if (!python_owns_code_at(outer[index].pc))
+            set->outline = fingerprint_extend(set->outline, outer[index].pc);
+    set->seal = path_seal(set, frame);
+    return set;
 }

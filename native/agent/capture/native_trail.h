@@ -2,7 +2,19 @@
  */
 #pragma once
 
+#include "agent/capture/modules.h"
 #include "walk/merge/merge.h"
+
+/* A few frames, from an evaluator to a hook. A frame's size follows from its return address, so
+ * finding them all in place is as good as unwinding, and takes one step. */
+enum { PATH_GROUP = 5, LONGEST_PATH = 4 * PATH_GROUP, PATH_INDEX_BITS = 9, PATHS_IN_SET = 2 };
+struct inner_path {
+    _Alignas(64) uint64_t seal; /* a hash of the return addresses */
+    uint64_t outline;           /* of those that are not the interpreter's, or 0 if all are */
+    uint32_t origin, length;
+    /* Of the return addresses, from the hook's. Those that are not needed are 0. */
+    uint16_t word_offsets[LONGEST_PATH];
+};
 
 struct native_trail {
     size_t count;
@@ -16,6 +28,7 @@ struct native_trail {
         uint64_t outline; /* without the interpreter's */
         uint64_t whole;
     } steps[DEEPEST_STACK];
+    struct inner_path paths[1 << PATH_INDEX_BITS][PATHS_IN_SET];
 };
 
 /* Half the work of digest_add. The product carries bits upwards, and the shift brings them down. */
@@ -40,73 +53,66 @@ static inline uint64_t native_trail_outline(const struct native_trail *trail, si
 uint64_t native_trail_whole(struct native_trail *trail);
 
 /* A hash of the innermost frames, which tells apart the ways to one hook. It is never 0. */
-static inline uint32_t native_trail_origin(const struct native_trail *trail)
-{
-    enum { FRAMES = 4, ROTATION = 13 };
-    uint64_t hash = 0;
-    size_t count = trail->count - trail->outer_count;
-    for (size_t back = count < FRAMES ? count : FRAMES; back; back--)
-        hash = rotate_left(hash, ROTATION) ^ trail->steps[trail->count - back].pc;
-    return upper_half((hash + trail->generation) * GOLDEN_MULTIPLIER) | 1;
-}
+uint32_t native_trail_origin(const struct native_trail *trail);
+/* The same for a hook that has left the trail behind, under the same outer steps; or 0. */
+uint32_t native_trail_origin_at(const struct native_trail *trail, const struct frame_link *frame,
+                                uintptr_t stack_top);
 
 void native_trails_forget_rules(void);
 
-/* A few of the interpreter's own frames, from an evaluator to a hook. A frame's size follows from
- * its return address, so finding them all in place is as good as unwinding, and takes one step. */
-enum { LONGEST_PATH = 8, PATH_INDEX_BITS = 9, PATHS_IN_SET = 2 };
-extern struct inner_path {
-    _Alignas(32) uint16_t word_offsets[LONGEST_PATH]; /* of the return addresses, from the hook's */
-    uint64_t seal; /* of all else, so that a path that two threads tore matches nothing */
-    uint32_t origin, length;
-} known_paths[1 << PATH_INDEX_BITS][PATHS_IN_SET];
-
-HOT struct inner_path *paths_for(const struct frame_link *frame, uintptr_t length)
+HOT struct inner_path *paths_for(struct native_trail *trail, const struct frame_link *frame,
+                                 uintptr_t length)
 {
-    return known_paths[hash_index(frame->return_address ^ rotate_left(length, 32),
-                                  PATH_INDEX_BITS)];
+    return trail
+        ->paths[hash_index(frame->return_address ^ rotate_left(length, 32), PATH_INDEX_BITS)];
 }
 
-HOT uint64_t path_seal(const struct inner_path *path, const struct frame_link *frame,
-                       uintptr_t length)
+/* A group at a time, so that nearly all paths take the same branches. */
+HOT uint64_t path_seal(const struct inner_path *path, const struct frame_link *frame)
 {
+    enum { ROTATION = 7 };
     const uintptr_t *words = &frame->return_address;
-    uint64_t seal = path->origin;
+    const uint16_t *offsets = path->word_offsets;
+    uint64_t seal =
+        words[0] + atomic_load_explicit(&own_address_space.generation, memory_order_relaxed) *
+                       GOLDEN_MULTIPLIER;
+    do {
 #pragma GCC unroll 8
-    for (unsigned index = 0; index < LONGEST_PATH; index++) {
-        /* Another thread may have just written a longer path. */
-        size_t offset = path->word_offsets[index];
-        seal += rotate_left(words[offset < length ? offset : 0], 7 * index + 1);
-    }
+        for (int index = 0; index < PATH_GROUP; index++)
+            seal = rotate_left(seal, ROTATION) + words[offsets[index]];
+        offsets += PATH_GROUP;
+    } while (offsets < path->word_offsets + LONGEST_PATH && *offsets);
     return seal;
 }
 
 HOT bool path_is_taken(const struct inner_path *path, const struct frame_link *frame,
                        uintptr_t length)
 {
-    return path->length == length && path->seal == path_seal(path, frame, length);
+    return path->length == length && path->seal == path_seal(path, frame);
 }
 
-/* The origin, if the hook was reached from the trail's outer steps by a path that is known; or 0.
- * The trail stays as it was. */
-HOT uint32_t native_trail_match(const struct native_trail *trail, const struct frame_link *frame,
-                                uintptr_t still_from)
+/* The known path by which the hook was reached from the trail's outer steps, or NULL. The trail
+ * stays as it was. */
+HOT const struct inner_path *
+native_trail_match(struct native_trail *trail, const struct frame_link *frame, uintptr_t still_from)
 {
     if (!trail->outer_count)
-        return 0;
+        return NULL;
     const struct native_step *step = &trail->steps[trail->outer_count - 1];
     uintptr_t length = (step->sp - (uintptr_t)(frame + 1)) / sizeof(uintptr_t);
-    const struct inner_path *path = paths_for(frame, length);
+    const struct inner_path *path = paths_for(trail, frame, length);
     if (__builtin_expect(!path_is_taken(path, frame, length), 0) &&
         !path_is_taken(++path, frame, length))
-        return 0;
-    uintptr_t differences = 0;
+        return NULL;
     for (; step >= trail->steps && step->sp <= still_from; step--)
-        differences |= return_address_below(step->sp) ^ step->pc;
-    return differences ? 0 : path->origin;
+        if (__builtin_expect(return_address_below(step->sp) != step->pc, 0))
+            return NULL;
+    return path;
 }
 
-/* After an update: sets the outer steps by an address in the evaluator's frame, which may be 0, and
- * learns the path from there. Returns whether only the interpreter's frames are on it. */
-bool native_trail_settle(struct native_trail *trail, const struct frame_link *frame,
-                         uintptr_t anchor);
+/* After an update: sets the outer steps by an address in the evaluator's frame, which may be 0. */
+void native_trail_settle(struct native_trail *trail, uintptr_t anchor);
+
+/* After that: the path from the outer steps, or NULL if there are none or it is too long. */
+const struct inner_path *native_trail_learn_path(struct native_trail *trail,
+                                                 const struct frame_link *frame);

@@ -13,6 +13,7 @@ static struct cache known_code;
 FORGETTABLE(known_code);
 _Atomic uint32_t freed_code_count, python_code_deaths, python_code_graves[1 << CODE_GRAVE_BITS];
 uintptr_t (*python_own_state)(void);
+_Atomic uintptr_t python_importer = NO_IMPORTER;
 static void (*free_code)(void *);
 static struct interpreter adopted;
 static _Atomic bool is_adopted;
@@ -24,6 +25,8 @@ static void forget_and_free_code(void *code)
         freed_code_count++;
     python_code_graves[hash_index((uintptr_t)code, CODE_GRAVE_BITS)] = python_code_deaths + 1;
     python_code_deaths++;
+    if (untagged(python_importer) == (uintptr_t)code)
+        python_importer = NO_IMPORTER;
     free_code(code);
 }
 
@@ -62,6 +65,7 @@ void *python_symbol(const char *name)
 void python_forget(void)
 {
     own_python = NULL;
+    python_importer = NO_IMPORTER;
     interpreter_code.size = 0;
     memset(&known_code, 0, sizeof known_code);
     is_adopted = false;
@@ -71,6 +75,22 @@ void python_take_back(void)
 {
     if (is_adopted)
         own_python = &adopted;
+}
+
+void python_seek_importer(uintptr_t code)
+{
+    struct memory trusting = {.trusting = true};
+    const struct python_reader reader = {own_python, &trusting};
+    uintptr_t object = untagged(code);
+    if (!reader.python)
+        return;
+    const struct offsets *at = &reader.python->at;
+    if (object && python_word(reader, object, at->object_type) == reader.python->code_type &&
+        text_equals(python_text(reader, python_word(reader, object, at->code_name)),
+                    "_call_with_frames_removed") &&
+        text_equals(python_text(reader, python_word(reader, object, at->code_file)),
+                    "<frozen importlib._bootstrap>"))
+        python_importer = code;
 }
 
 struct code python_code(uintptr_t address, uintptr_t frame)

@@ -36,6 +36,13 @@ static inline uint32_t python_last_death_at(uintptr_t code)
                                 memory_order_relaxed);
 }
 
+/* The code of importlib's _call_with_frames_removed, as a frame holds it, once it is seen.
+ * Every import compiles, loads and runs its module through that. */
+extern _Atomic uintptr_t python_importer;
+#define NO_IMPORTER UINTPTR_MAX
+/* Tries the code of a frame of the calling thread's. */
+void python_seek_importer(uintptr_t code);
+
 static inline bool python_has_subinterpreters(const struct interpreter *python)
 {
     const struct {

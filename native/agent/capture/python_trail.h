@@ -1,11 +1,17 @@
 /* The Python frames of a thread's last fingerprint, so that the next looks only at what changed.
  *
  * Nothing tells when a frame returns, and a new one may look the same under other callers. But
- * returning and calling take time, so after a short time only the innermost frames can be new. */
+ * returning and calling take time, so after a short time only the innermost frames can be new.
+ *
+ * Some frames cannot begin without an allocation: the one through which every import runs, and a
+ * script's own. If each allocation updates the trail, such a frame that is found again is the same
+ * one. It is a barrier: nothing beyond it has changed. */
 #pragma once
 
 #include "base/array.h"
 #include "walk/merge/merge.h"
+
+struct interpreter;
 
 struct python_step {
     uintptr_t frame;
@@ -17,7 +23,9 @@ struct python_step {
         size_t run_count; /* Before: how many runs of the evaluator lead up to it, at most. */
     };
     /* Its stack's id, or 0. That holds under the native frames that have this outline. */
-    uint64_t stack, outline, padding;
+    uint64_t stack, outline;
+    uint32_t barrier;       /* the innermost step up to this one that is a barrier, or 0 */
+    uint32_t settled_bytes; /* of the C stack, from its top, that lie beyond that barrier */
 };
 
 struct python_trail {
@@ -27,6 +35,8 @@ struct python_trail {
     uintptr_t state, root_frame;
     uint64_t updated_at; /* ticks, or 0 if there were so few frames that no clock was read */
     uint32_t code_deaths;
+    uint32_t epoch;              /* the process's, at the last update */
+    bool sees_every_allocation;  /* for as long as that lasts */
     uint16_t step_of_frame[256]; /* a hint, by a hash of the frame's address */
 };
 
@@ -38,8 +48,16 @@ static inline struct python_step *python_trail_steps(const struct python_trail *
 /* For the calling thread's state, or 0 if it has none. `beyond` is a hash of all that its frames
  * stand under. Returns the address from which the C stack is as it was at the last update, which
  * may be UINTPTR_MAX; or 0 if only a full walk can tell the frames. */
-uintptr_t python_trail_update(struct python_trail *trail, uintptr_t state, uint64_t beyond,
-                              uintptr_t root_frame);
+uintptr_t python_trail_update(struct python_trail *trail, const struct interpreter *python,
+                              uintptr_t state, uint64_t beyond, uintptr_t root_frame);
+
+/* A promise that each of the thread's allocations will update the trail, during this epoch. */
+static inline void python_trail_see_every_allocation(struct python_trail *trail, uint32_t epoch)
+{
+    trail->count = 0;
+    trail->epoch = epoch;
+    trail->sees_every_allocation = true;
+}
 
 /* After slow work that followed an update, during which no frame can have changed. */
 static inline void python_trail_discount(struct python_trail *trail)

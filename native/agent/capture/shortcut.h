@@ -11,12 +11,12 @@ struct glance {
     uint32_t origin;      /* as of native_trail_origin */
     /* The hook was called by the interpreter itself, as it ran the innermost Python frame. */
     bool is_from_interpreter;
+    bool has_trails; /* Otherwise nothing can be captured before shortcut_catch_up. */
 };
 
 enum haste {
     WITH_TRAILS,
-    /* The native trail may be left behind, so nothing can be captured after it. */
-    FINGERPRINT_ONLY
+    FINGERPRINT_ONLY /* The native trail may be left behind. */
 };
 
 /* Returns what python_trail_update does. */
@@ -30,12 +30,22 @@ HOT uintptr_t shortcut_follow_python(struct thread *thread, const struct interpr
         state = thread->nesting.inner_state;
         beyond += thread->nesting.outer_fingerprint;
     }
-    return python_trail_update(&thread->python_trail, finalizer && finalizer != state ? 0 : state,
-                               beyond, thread->footing.root_frame);
+    return python_trail_update(&thread->python_trail, python,
+                               finalizer && finalizer != state ? 0 : state, beyond,
+                               thread->footing.root_frame);
 }
 
 struct glance shortcut_unwind(struct thread *thread, const struct frame_link *frame,
                               enum detail detail, uintptr_t still_from);
+
+/* For the glance that was just taken, if it has a fingerprint. Returns whether it has trails now.
+ */
+bool shortcut_catch_up(struct thread *thread, const struct frame_link *frame);
+
+HOT uint64_t shortcut_outline_by(const struct native_trail *trail, const struct inner_path *path)
+{
+    return trail->steps[trail->outer_count - 1].outline + path->outline;
+}
 
 /* From the caller of `frame`'s function outwards. Haste is only for WITHOUT_INTERPRETER. */
 HOT struct glance shortcut_glance(struct thread *thread, const struct frame_link *frame,
@@ -45,16 +55,28 @@ HOT struct glance shortcut_glance(struct thread *thread, const struct frame_link
     if (thread->stack_top - (uintptr_t)(frame + 1) >= thread->stack_size ||
         thread_set_walking(thread, true))
         return (struct glance){0};
-    const struct native_trail *native = &thread->native_trail;
+    struct native_trail *native = &thread->native_trail;
     const struct python_trail *frames = &thread->python_trail;
     const struct interpreter *python = own_python;
+    if (!python) /* It may have been unloaded, with all that the steps point at. */
+        thread->python_trail.count = 0;
     uintptr_t still_from = python ? shortcut_follow_python(thread, python) : UINTPTR_MAX;
-    struct glance glance = {.is_from_interpreter = true};
-    if (haste == FINGERPRINT_ONLY && still_from &&
-        (glance.origin = native_trail_match(native, frame, still_from)))
-        glance.fingerprint = native_trail_outline(native, native->outer_count);
-    else
-        glance = shortcut_unwind(thread, frame, detail, still_from);
+    const struct inner_path *path = haste == FINGERPRINT_ONLY && still_from
+                                        ? native_trail_match(native, frame, still_from)
+                                        : NULL;
+    struct glance glance;
+    if (__builtin_expect(path != NULL, 1)) {
+        glance = (struct glance){.fingerprint = shortcut_outline_by(native, path),
+                                 .origin = path->origin,
+                                 .is_from_interpreter = !path->outline};
+    } else {
+        /* Field by field, or the compiler would pack the other branch's too, and stall. */
+        const struct glance unwound = shortcut_unwind(thread, frame, detail, still_from);
+        glance = (struct glance){.fingerprint = unwound.fingerprint,
+                                 .origin = unwound.origin,
+                                 .is_from_interpreter = unwound.is_from_interpreter,
+                                 .has_trails = unwound.has_trails};
+    }
     if (python && glance.fingerprint)
         glance.fingerprint = rotate_left(glance.fingerprint, 1) ^
                              python_trail_steps(frames)[frames->count].fingerprint;

@@ -31,6 +31,7 @@ void thread_renew(struct thread *thread)
     thread->footing = (struct footing){0};
     thread->native_trail.count = thread->native_trail.outer_count = 0;
     thread->python_trail.count = 0;
+    thread->python_trail.sees_every_allocation = false;
     thread->nesting = (struct nesting){0};
     thread->was_running = false;
     thread->python_state_count = thread->newest_interpreter = 0;

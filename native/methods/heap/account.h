@@ -103,8 +103,10 @@ HOT uint64_t totals_key(uint32_t site, uint32_t context, const struct cohort *co
 /* Entries of earlier pages count as empty. */
 HOT struct index_entry *account_entry(const struct account *account, uint64_t key)
 {
-    enum { LARGEST_INDEX_BITS = 28 };
-    for (size_t slot = hash_index(key, LARGEST_INDEX_BITS);; slot++) {
+    /* Sites that were made together are mostly used together, so their entries lie together. A
+     * search steps clear of the run, and by an odd number, which reaches every entry. */
+    enum { LARGEST_INDEX_BITS = 28, RUN = 16 };
+    for (size_t slot = hash_index(key / RUN, LARGEST_INDEX_BITS) + key % RUN;; slot += RUN + 1) {
         struct index_entry *entry = &account->index[slot & account->index_mask];
         if (__builtin_expect(entry->key == key, 1) || entry->page != account->ledger.page)
             return entry;
@@ -180,7 +182,7 @@ HOT void account_free(struct account *account, const struct block *block, uint64
     uint64_t birth = block_born_at(block, time);
     time = time > birth ? time : birth;
     if (__builtin_expect(block->size >= SMALLEST_MEASURED, 0))
-        account_set_free_apart(account, *block, time);
+        account_set_free_apart(account, block_copy(block), time);
     struct heap_totals *totals = totals_for(account, block, birth, time);
     int64_t age = (int64_t)(time - birth);
     totals->freed_allocations += weight.allocations;

@@ -41,6 +41,20 @@ HOT struct block new_block(void *address, size_t size, uint32_t site, uint32_t c
                           .hits = (uint8_t)hits};
 }
 
+/* For passing to a slow function. If a block is copied whole, the compiler keeps it in memory all
+ * along, and stalls on wide loads of fields that it has just stored. */
+HOT struct block block_copy(const struct block *block)
+{
+    return (struct block){.address = block->address,
+                          .size = block->size,
+                          .birth = block->birth,
+                          .site = block->site,
+                          .context = block->context,
+                          .hits = block->hits,
+                          .is_measured = block->is_measured,
+                          .is_piece = block->is_piece};
+}
+
 /* In ticks, given the time now. It is later than that if another thread's clock is ahead. */
 HOT uint64_t block_born_at(const struct block *block, uint64_t time)
 {

@@ -18,20 +18,27 @@ bool blocks_create(void);
 /* Frees them. No thread may be using them. */
 void blocks_forget(void);
 
+/* For a pool that has had blocks. */
+HOT bool blocks_hold_small(struct pool *pool, uintptr_t address, struct hold *hold,
+                           struct block *block)
+{
+    lock_take(&pool->lock);
+    struct small_slot *slot = pool_slot(pool, address);
+    if (__builtin_expect(!slot || !slot->site_size_and_context, 0)) {
+        lock_release(&pool->lock);
+        return false;
+    }
+    *hold = (struct hold){.pool = pool, .small = slot};
+    *block = small_slot_read(slot, address);
+    return true;
+}
+
 /* Only Python's allocators have small blocks. */
 HOT bool blocks_hold(uintptr_t address, bool may_be_small, struct hold *hold, struct block *block)
 {
     struct pool *pool = may_be_small ? pool_find(address) : NULL;
-    if (pool && pool->count) {
-        lock_take(&pool->lock);
-        struct small_slot *slot = pool_slot(pool, address);
-        if (__builtin_expect(slot && slot->site_size_and_context, 1)) {
-            *hold = (struct hold){.pool = pool, .small = slot};
-            *block = small_slot_read(slot, address);
-            return true;
-        }
-        lock_release(&pool->lock);
-    }
+    if (pool && pool->count && blocks_hold_small(pool, address, hold, block))
+        return true;
     struct shard *shard = shard_lock(address);
     *hold = (struct hold){.shard = shard, .wide = shard_find(shard, address)};
     if (hold->wide)

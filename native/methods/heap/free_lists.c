@@ -48,6 +48,10 @@ static const struct free_list *list_of_kind[OTHERS + 1];
 static uint32_t place;
 static void *(*current_state)(void);
 static bool is_closed;
+/* What free_lists_watch needs at every allocation: the offsets of two counts, and a value. */
+static struct {
+    int32_t floats, keys, closed_floats;
+} watched;
 
 #define EACH_LIST(list) for (const struct free_list *list = description->lists; list->kind; list++)
 
@@ -125,11 +129,12 @@ void free_lists_watch(void)
     void *state = current_state();
     if (!state)
         return;
+    /* A count that has 64 bits has all that it needs in the lower half. */
     uintptr_t base = owner_of_lists(state) + place;
-    if (count_of(base, list_of_kind[FLOATS]) != closing_count(list_of_kind[FLOATS]))
+    if (*(int32_t *)(base + watched.floats) != watched.closed_floats)
         close_all(base);
     /* A dict that grows gives up its keys with no deallocation. */
-    else if (count_of(base, list_of_kind[KEYS]) > 0)
+    else if (*(int32_t *)(base + watched.keys) > 0)
         empty(base, list_of_kind[KEYS]);
 }
 
@@ -248,6 +253,9 @@ static void discover(void)
     EACH_LIST (list) {
         list_of_kind[list->kind] = list;
     }
+    watched.floats = list_of_kind[FLOATS]->count;
+    watched.keys = list_of_kind[KEYS]->count;
+    watched.closed_floats = closing_count(list_of_kind[FLOATS]);
     place = find_place(owner_of_lists(current_state()));
 }
 

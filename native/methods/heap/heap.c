@@ -8,6 +8,7 @@
 #include "methods/heap/census.h"
 #include "methods/heap/clock.h"
 #include "methods/heap/growth.h"
+#include "methods/heap/imports.h"
 #include "methods/heap/mappings.h"
 #include "methods/heap/owners.h"
 #include "methods/heap/tables.h"
@@ -33,7 +34,14 @@ static THREAD_LOCAL struct {
         uintptr_t address; /* 0 once its type is checked */
         uint64_t birth;
         struct way way;
+        /* For a small one, so that the check needs no search. Otherwise the guess has no type. */
+        struct type_guess guess;
+        struct pool *pool;
+        const struct small_slot *slot;
+        uint64_t slot_word;
     } newest_object;
+    /* The process's epoch, if every block was to be counted in the thread's own account then. */
+    uint32_t usual_epoch;
 } own;
 
 enum { SMALLEST_SOUGHT_IN_C = 1024 };
@@ -59,7 +67,7 @@ void heap_begin_process(void)
         growth_begin_process();
     first_thread = 0;
     has_ended = has_growth_ended = false;
-    own.random = 0;
+    own.random = own.usual_epoch = 0;
     heap_thread.until_sample = 0;
     if (is_ready && settings.sample_bytes)
         heap_filter_mask = COUNT_OF(heap_filter) - 1;
@@ -94,6 +102,28 @@ HOT struct account *borrow_account(void)
                                                                            : take_account();
 }
 
+/* Stands for all the tests that a call of an allocator would otherwise make. */
+HOT bool is_as_usual(void)
+{
+    uint32_t epoch = own.usual_epoch;
+    const struct interpreter *python = own_python;
+    return __builtin_expect(epoch && epoch == RELAXED(process->epoch) && !spool_is_closed() &&
+                                is_ready && this_thread && !(python && python_finalizer(python)),
+                            1);
+}
+
+/* For an allocation that was not as usual, so that the next may be. */
+static void see_if_usual(struct account *account)
+{
+    uint32_t epoch = process->epoch; /* First, since it changes after what it stands for. */
+    if (heap_filter_mask || account != own.account || !this_thread || is_paused() ||
+        this_thread->is_walking || (own_python && python_finalizer(own_python)))
+        return;
+    own.usual_epoch = epoch;
+    importing.frame = 0;
+    python_trail_see_every_allocation(&this_thread->python_trail, epoch);
+}
+
 HOT uint32_t own_context(const struct account *account)
 {
     return account == own.account && this_thread ? this_thread->context : own.thread;
@@ -114,32 +144,50 @@ HOT void return_account(struct account *account, uint64_t start)
         methods_discount(start);
 }
 
-HOT bool is_pythons(enum allocator allocator)
-{
-    return allocator == BY_PYMEM || allocator == BY_PYOBJECT;
-}
-
 /* The caller holds the block that has the newest object's address. */
 HOT void check_type(struct account *account, const struct hold *hold, struct block *block)
 {
     own.newest_object.address = 0;
     /* Another thread may have freed it, and been given the address. */
-    if (__builtin_expect(types_is_as_guessed(block), 1) || block->birth != own.newest_object.birth)
+    if (__builtin_expect(types_is_as_guessed(types_guess(block)), 1) ||
+        block->birth != own.newest_object.birth)
         return;
-    struct block moved = *block; /* A copy lets the block stay in registers. */
+    struct block moved = block_copy(block);
     types_identify(account, &moved, own.newest_object.way);
     block->site = moved.site;
     hold_write(hold, block);
 }
 
-HOT void check_newest_object(struct account *account)
+__attribute__((noinline)) static void find_and_check_newest_object(struct account *account)
 {
     struct hold hold;
     struct block block;
-    if (own.newest_object.address && blocks_hold(own.newest_object.address, true, &hold, &block)) {
+    if (blocks_hold(own.newest_object.address, true, &hold, &block)) {
         check_type(account, &hold, &block);
         hold_release(&hold);
     }
+    own.newest_object.address = 0;
+}
+
+HOT bool is_newest_object_as_guessed(void)
+{
+    if (!own.newest_object.guess.type)
+        return false;
+    struct pool *pool = own.newest_object.pool;
+    const struct small_slot *slot = own.newest_object.slot;
+    lock_take(&pool->lock);
+    /* If another thread has freed it, its pages may be gone. */
+    bool is_as_guessed = slot->site_size_and_context == own.newest_object.slot_word &&
+                         slot->birth_low == (uint32_t)own.newest_object.birth &&
+                         types_is_as_guessed(own.newest_object.guess);
+    lock_release(&pool->lock);
+    return is_as_guessed;
+}
+
+HOT void check_newest_object(struct account *account)
+{
+    if (own.newest_object.address && __builtin_expect(!is_newest_object_as_guessed(), 0))
+        find_and_check_newest_object(account);
     own.newest_object.address = 0;
 }
 
@@ -240,7 +288,7 @@ HOT void insert(struct account *account, const struct block *block, bool may_be_
     if (!blocks_add(block, may_be_small, &hold, &stale))
         return;
     if (stale.site)
-        end_stale_block(account, stale, time);
+        end_stale_block(account, block_copy(&stale), time);
     else if (heap_filter_mask)
         ++*heap_filter_for(block->address);
     if (is_new)
@@ -259,6 +307,89 @@ static void go_idle(enum allocator allocator)
         heap_when_python_idles();
 }
 
+HOT void set_newest_object(const struct block *block, struct way way)
+{
+    own.newest_object.address = block->address;
+    own.newest_object.birth = block->birth;
+    own.newest_object.way.key = way.key;
+    own.newest_object.way.origin = way.origin;
+    own.newest_object.way.allocator = way.allocator;
+    own.newest_object.guess.type = 0;
+}
+
+HOT bool must_seek_type(const struct block *block, struct way way)
+{
+    return site_is_untyped(site_at(block->site)) && own_python &&
+           is_worth_seeking(block->size, way);
+}
+
+__attribute__((noinline)) static void add_any_block(struct account *account, void *address,
+                                                    size_t size, uint32_t site, int hits,
+                                                    struct way way, uint64_t time)
+{
+    struct block block = new_block(address, size, site, own_context(account), hits, time);
+    look_for_owner(account, block.address);
+    bool may_be_object = site_at(site)->is_object;
+    if (must_seek_type(&block, way)) {
+        struct block typed = block_copy(&block);
+        may_be_object = seek_type(account, &typed, way);
+        block.site = typed.site;
+    }
+    if (may_be_object)
+        set_newest_object(&block, way);
+    insert(account, &block, is_pythons(way.allocator), time, true);
+    if (__builtin_expect(block.size >= SMALLEST_MEASURED, 0))
+        touched_forget(block.address, block.size);
+}
+
+/* The same for nearly all of Python's blocks, which need little of that. False for any other. */
+HOT bool add_plain_block(struct account *account, const struct block *block, struct way way,
+                         uint64_t time)
+{
+    struct hold hold;
+    if (block->size > LARGEST_SMALL_BLOCK || !is_pythons(way.allocator) || account->search.buffer ||
+        must_seek_type(block, way) || !hold_small_place(block, &hold))
+        return false;
+    if (__builtin_expect(hold.small->site_size_and_context != 0, 0)) {
+        hold_release(&hold);
+        return false;
+    }
+    hold.pool->count++;
+    small_slot_write(hold.small, block);
+    if (site_at(block->site)->is_object) {
+        set_newest_object(block, way);
+        own.newest_object.guess = types_guess(block);
+        own.newest_object.pool = hold.pool;
+        own.newest_object.slot = hold.small;
+        own.newest_object.slot_word = hold.small->site_size_and_context;
+    }
+    account_allocate(account, block, time);
+    lock_release(&hold.pool->lock);
+    return true;
+}
+
+/* What a hook knows of a new block. */
+struct arrival {
+    void *address;
+    size_t size;
+    int hits;
+    const struct frame_link *frame;
+};
+
+HOT void add_block(struct account *account, struct arrival new, struct way way, uint32_t site,
+                   uint64_t now, bool is_usual)
+{
+    uint64_t time = account_birth_time(now);
+    uint32_t context = is_usual ? this_thread->context : own_context(account);
+    const struct block block = new_block(new.address, new.size, site, context, new.hits, time);
+    if (way.allocator == BY_PYOBJECT)
+        check_newest_object(account);
+    if (!is_usual || __builtin_expect(!add_plain_block(account, &block, way, time), 0))
+        add_any_block(account, new.address, new.size, site, new.hits, way, time);
+    growth_mind_gap(new.frame, now);
+    growth_note_block(&block);
+}
+
 HOT uint64_t birth_time(struct glance glance, size_t size)
 {
     if (!glance.is_from_interpreter || size > LARGEST_SMALL_BLOCK)
@@ -267,57 +398,70 @@ HOT uint64_t birth_time(struct glance glance, size_t size)
     return just_read ? (own.clock.time = just_read) : clock_rough(&own.clock);
 }
 
-HOT void add_block(struct account *account, struct block block, struct way way, uint64_t time)
+HOT void add_after_glance(struct account *account, struct arrival new, enum allocator allocator,
+                          struct glance glance, bool is_usual)
 {
-    if (way.allocator == BY_PYOBJECT)
-        check_newest_object(account);
-    look_for_owner(account, block.address);
-    const struct site *site = site_at(block.site);
-    bool may_be_object = site->is_object;
-    if (site_is_untyped(site) && own_python && is_worth_seeking(block.size, way)) {
-        struct block typed = block;
-        may_be_object = seek_type(account, &typed, way);
-        block.site = typed.site;
-    }
-    if (may_be_object) {
-        own.newest_object.address = block.address;
-        own.newest_object.birth = block.birth;
-        own.newest_object.way.key = way.key;
-        own.newest_object.way.origin = way.origin;
-        own.newest_object.way.allocator = way.allocator;
-    }
-    insert(account, &block, is_pythons(way.allocator), time, true);
-    if (__builtin_expect(block.size >= SMALLEST_MEASURED, 0))
-        touched_forget(block.address, block.size);
+    const struct way way = way_of(glance, allocator);
+    uint32_t site = site_of_known_way(way);
+    if (__builtin_expect(!site, 0) && !(site = site_of_new_way(way, glance.has_trails, new.frame)))
+        return;
+    add_block(account, new, way, site, birth_time(glance, new.size), is_usual);
 }
 
-void heap_record_allocation(void *address, size_t size, enum allocator allocator,
-                            const struct frame_link *frame)
+__attribute__((noinline)) static void
+add_in_import(void *address, size_t size, enum allocator allocator, const struct frame_link *frame)
 {
-    int hits = 0;
-    if (heap_filter_mask)
-        hits = count_hits(size);
-    else
-        heap_thread.until_sample = 0;
+    const struct way way = imports_way(allocator, frame);
+    uint32_t site = site_by_origin(way, importing.stack);
+    if (!site)
+        return;
+    const struct arrival new = {.address = address, .size = size, .frame = frame};
+    add_block(own.account, new, way, site, clock_rough(&own.clock), true);
+}
+
+__attribute__((noinline)) static void record_unusual_allocation(void *address, size_t size,
+                                                                enum allocator allocator,
+                                                                const struct frame_link *frame)
+{
+    own.usual_epoch = 0;
+    int hits = heap_filter_mask ? count_hits(size) : 0;
     struct account *account =
         hits < 0 || size >> SIZE_BITS || !is_ready || is_paused() ? NULL : borrow_account();
-    if (__builtin_expect(!account, 0)) {
+    if (!account) {
         if (hits >= 0 && process_is_done_recording())
             go_idle(allocator);
         return;
     }
     uint64_t start = start_of_work();
-    const struct glance glance = is_shutting_down() ? (struct glance){0} : glance_here(frame);
-    const struct way way = way_of(glance, allocator);
-    uint32_t site = !way.key && is_shutting_down() ? 0 : site_for(way, glance, frame);
-    if (site) {
-        uint64_t time = account_birth_time(birth_time(glance, size));
-        const struct block block = new_block(address, size, site, own_context(account), hits, time);
-        add_block(account, block, way, time);
-        growth_mind_gap(frame, own.clock.time);
-        growth_note_block(&block);
-    }
+    see_if_usual(account);
+    const struct arrival new = {.address = address, .size = size, .hits = hits, .frame = frame};
+    if (!is_shutting_down())
+        add_after_glance(account, new, allocator, glance_here(frame), false);
     return_account(account, start);
+}
+
+void heap_record_allocation(void *address, size_t size, enum allocator allocator,
+                            const struct frame_link *frame)
+{
+    if (!heap_filter_mask)
+        heap_thread.until_sample = 0;
+    if (!is_as_usual() || size >> SIZE_BITS) {
+        record_unusual_allocation(address, size, allocator, frame);
+        return;
+    }
+    uint64_t start = start_of_work();
+    bool may_share_stack = size < SMALLEST_WITH_OWN_STACK;
+    bool is_in_import = imports_goes_on() && may_share_stack;
+    if (!is_in_import) {
+        const struct glance glance = glance_here(frame);
+        const struct arrival new = {.address = address, .size = size, .frame = frame};
+        is_in_import = may_share_stack && glance.fingerprint && imports_notice(frame);
+        if (!is_in_import)
+            add_after_glance(own.account, new, allocator, glance, true);
+    }
+    if (is_in_import)
+        add_in_import(address, size, allocator, frame);
+    return_account(own.account, start);
 }
 
 /* The figures are read while the block still counts as live. */
@@ -346,7 +490,7 @@ HOT bool withdraw(struct account *account, uintptr_t address, bool may_be_small,
         check_type(account, &hold, block);
     if (__builtin_expect(block->size >= SMALLEST_WATCHED, 0)) {
         hold_release(&hold);
-        prepare_for_release(*block, frame);
+        prepare_for_release(block_copy(block), frame);
         if (!blocks_hold(address, false, &hold, block))
             return false;
     }
@@ -355,7 +499,7 @@ HOT bool withdraw(struct account *account, uintptr_t address, bool may_be_small,
         --*heap_filter_for(address);
     hold_release(&hold);
     if (__builtin_expect(block->size >= SMALLEST_MEASURED, 0)) {
-        struct block measured = *block;
+        struct block measured = block_copy(block);
         account_measure(account, &measured, outlives_free(block) ? AT_END : AT_FREE);
         block->is_measured = measured.is_measured;
     }
@@ -376,7 +520,28 @@ HOT uint64_t before_leaving(uintptr_t address, enum allocator allocator,
     return time;
 }
 
-void heap_record_free(void *address, enum allocator allocator)
+/* As for add_plain_block. */
+HOT bool free_plain_block(struct account *account, uintptr_t address,
+                          const struct frame_link *frame)
+{
+    struct pool *pool = pool_find(address);
+    if (!pool || !pool->count || account->search.buffer)
+        return false;
+    uint64_t time = clock_rough(&own.clock);
+    growth_mind_gap(frame, time);
+    if (own.newest_object.address == address)
+        check_newest_object(account);
+    struct hold hold;
+    struct block block;
+    if (!blocks_hold_small(pool, address, &hold, &block))
+        return false;
+    hold_remove(&hold);
+    hold_release(&hold);
+    account_free(account, &block, time);
+    return true;
+}
+
+__attribute__((noinline)) static void free_any_block(void *address, enum allocator allocator)
 {
     struct account *account = address ? borrow_account() : NULL;
     if (!account)
@@ -387,6 +552,13 @@ void heap_record_free(void *address, enum allocator allocator)
     if (withdraw(account, (uintptr_t)address, is_pythons(allocator), &block, THIS_FRAME))
         end_block(account, &block, time);
     return_account(account, start);
+}
+
+void heap_record_free(void *address, enum allocator allocator)
+{
+    if (!is_pythons(allocator) || !is_as_usual() || methods_want.discounts ||
+        !free_plain_block(own.account, (uintptr_t)address, THIS_FRAME))
+        free_any_block(address, allocator);
 }
 
 bool heap_withdraw(void *address, enum allocator allocator, struct block *block)
@@ -577,4 +749,5 @@ void heap_end_thread(void)
     OUTSIDE_ALLOCATORS(settle_types(account));
     account_release(own.account);
     own.account = NULL;
+    own.usual_epoch = 0;
 }

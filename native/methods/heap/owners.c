@@ -73,11 +73,13 @@ static uint32_t owning_type(struct python_reader reader, uintptr_t object,
     return 0;
 }
 
-/* The table of blocks tells that it is alive, and keeps it so. */
-static uint32_t try_recorded(uintptr_t candidate, const struct block *buffer)
+/* The table of blocks tells that it is alive, and keeps it so. A candidate that is not there
+ * becomes 0, since a later block is a candidate of its own. */
+static uint32_t try_recorded(uintptr_t *place, const struct block *buffer)
 {
+    const uintptr_t candidate = *place;
     struct memory trusting = {.trusting = true};
-    for (uint32_t prefix = 0; prefix <= LONGEST_PREFIX; prefix += HEADER_PART) {
+    for (uint32_t prefix = 0; candidate && prefix <= LONGEST_PREFIX; prefix += HEADER_PART) {
         struct hold hold;
         struct block block;
         if (candidate - prefix == buffer->address ||
@@ -92,6 +94,7 @@ static uint32_t try_recorded(uintptr_t candidate, const struct block *buffer)
         hold_release(&hold);
         return type;
     }
+    *place = 0;
     return 0;
 }
 
@@ -150,7 +153,7 @@ void owners_look(struct owner_search *search, struct account *account, uintptr_t
     uint32_t type = 0;
     for (int index = 0; is_sought && !type && index < search->count; index++)
         type = settings.sample_bytes ? try_any(search->candidates[index], &buffer, !new_block)
-                                     : try_recorded(search->candidates[index], &buffer);
+                                     : try_recorded(&search->candidates[index], &buffer);
     if (type)
         give_type(search, account, type);
     if (is_sought && !type && --search->looks_left) {

@@ -11,10 +11,11 @@ FORGETTABLE(known_ways);
 _Alignas(32) _Atomic uint64_t origin_lessons[1 << 13][LESSONS_IN_SET];
 FORGETTABLE(origin_lessons);
 
-/* Older sites of a bucket are not looked at. One that is made again only takes a little room. */
-enum { LONGEST_SEARCH = 2 };
-static _Atomic uint32_t buckets[1 << 19];
-FORGETTABLE(buckets);
+/* A word holds a site and some bits of its hash, which spare a look at nearly all others. A site
+ * that is forgotten and made again only takes a little room. */
+enum { SITES_IN_SET = 4, SITE_SET_BITS = 17 };
+static _Alignas(16) _Atomic uint32_t known_sites[1 << SITE_SET_BITS][SITES_IN_SET];
+FORGETTABLE(known_sites);
 
 static _Atomic uint32_t last;
 
@@ -33,22 +34,27 @@ static uint32_t take_number(void)
 
 uint32_t site_of(uint64_t stack, uint32_t type, bool is_object)
 {
-    _Atomic uint32_t *bucket = &buckets[(stack + type) % COUNT_OF(buckets)];
-    uint32_t number = *bucket;
-    for (int step = 0; number && step < LONGEST_SEARCH; step++) {
-        const struct site *site = site_at(number);
-        if (site->stack == stack && site->type == type && site->is_object == is_object)
+    uint64_t hash = stack + type * GOLDEN_MULTIPLIER;
+    _Atomic uint32_t *set = known_sites[hash % COUNT_OF(known_sites)];
+    uint32_t tag = upper_half(hash) >> SITE_BITS, number;
+    for (int index = 0; index < SITES_IN_SET; index++) {
+        uint32_t word = atomic_load_explicit(&set[index], memory_order_acquire);
+        number = (uint32_t)lowest_bits(word, SITE_BITS);
+        const struct site *site = number && word >> SITE_BITS == tag ? site_at(number) : NULL;
+        if (site && site->stack == stack && site->type == type && site->is_object == is_object)
             return number;
-        number = site->next_in_bucket;
     }
     if (!(number = take_number())) {
         spool_count_loss();
         return 0;
     }
-    struct site *site = site_at(number);
-    *site = (struct site){
-        .stack = stack, .type = type, .next_in_bucket = *bucket, .is_object = is_object};
-    while (!atomic_compare_exchange_weak(bucket, &site->next_in_bucket, number)) {}
+    *site_at(number) = (struct site){.stack = stack, .type = type, .is_object = is_object};
+    /* The newest comes first. */
+    for (int index = SITES_IN_SET - 1; index; index--)
+        atomic_store_explicit(&set[index],
+                              atomic_load_explicit(&set[index - 1], memory_order_acquire),
+                              memory_order_release);
+    atomic_store_explicit(set, (uint32_t)pack(number, SITE_BITS, tag), memory_order_release);
     return number;
 }
 
@@ -111,17 +117,27 @@ uint64_t site_stack_here(const struct frame_link *frame)
     return capture_after_fingerprint(thread, glance.fingerprint, WITHOUT_INTERPRETER);
 }
 
+uint32_t site_by_origin(struct way way, uint64_t stack)
+{
+    uint32_t model = way.key ? origin_lesson(way.origin).model : 0;
+    return model ? site_like(stack, model) : site_of(stack, way.allocator, false);
+}
+
 uint32_t site_of_new_way(struct way way, bool has_trails, const struct frame_link *frame)
 {
-    uint64_t stack = !has_trails || !this_thread
-                         ? site_stack_here(frame)
-                         : capture_after_fingerprint(this_thread, way.key, WITHOUT_INTERPRETER);
-    uint32_t model = way.key ? origin_lesson(way.origin).model : 0;
-    uint32_t site = model ? site_like(stack, model) : site_of(stack, way.allocator, false);
+    struct thread *thread = this_thread;
+    if (!thread)
+        return site_by_origin(way, 0);
+    has_trails = has_trails || (way.key && shortcut_catch_up(thread, frame));
+    uint32_t site = site_by_origin(
+        way, capture_after_fingerprint(thread, has_trails ? way.key : 0, WITHOUT_INTERPRETER));
     if (way.key && site)
         remember(way.key, site);
+    struct python_trail *trail = &thread->python_trail;
+    if (way.key && trail->count && python_importer == NO_IMPORTER)
+        python_seek_importer(python_trail_steps(trail)[trail->count].code);
     if (way.key)
-        python_trail_discount(&this_thread->python_trail);
+        python_trail_discount(trail);
     return site;
 }
 

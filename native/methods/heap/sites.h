@@ -6,7 +6,7 @@
 
 struct site {
     uint64_t stack;
-    uint32_t type, next_in_bucket;
+    uint32_t type;
     /* Otherwise its blocks are buffers, and the type is their owner's or their allocator's. */
     bool is_object;
     /* For objects: where they start in their block, their type, and when that was last known. */
@@ -36,6 +36,11 @@ uint32_t site_like(uint64_t stack, uint32_t model);
 
 /* No thread may be using them, nor the ways that lead to them until those are forgotten too. */
 void sites_forget(void);
+
+HOT bool is_pythons(enum allocator allocator)
+{
+    return allocator == BY_PYMEM || allocator == BY_PYOBJECT;
+}
 
 /* How a hook was reached. Without a fingerprint, the key and the origin are 0. */
 struct way {
@@ -84,7 +89,10 @@ enum { WAYS_IN_SET = 4 };
 extern _Atomic uint64_t known_ways[1 << 15][WAYS_IN_SET];
 
 uint64_t site_stack_here(const struct frame_link *frame);
+/* For the glance that was just taken. */
 uint32_t site_of_new_way(struct way way, bool has_trails, const struct frame_link *frame);
+/* On a stack, with the type that the way's origin has shown. */
+uint32_t site_by_origin(struct way way, uint64_t stack);
 
 HOT struct glance glance_here(const struct frame_link *frame)
 {
@@ -99,8 +107,8 @@ HOT struct way way_of(struct glance glance, enum allocator allocator)
         .key = glance.fingerprint ? key : 0, .origin = glance.origin, .allocator = allocator};
 }
 
-/* For the glance that was just taken. */
-HOT uint32_t site_for(struct way way, struct glance glance, const struct frame_link *frame)
+/* Or 0. */
+HOT uint32_t site_of_known_way(struct way way)
 {
     _Atomic uint64_t *set = known_ways[way.key % COUNT_OF(known_ways)];
     for (int index = 0; way.key && index < WAYS_IN_SET; index++) {
@@ -108,5 +116,5 @@ HOT uint32_t site_for(struct way way, struct glance glance, const struct frame_l
         if (__builtin_expect(!((word ^ way.key) >> SITE_BITS), 1))
             return (uint32_t)lowest_bits(word, SITE_BITS);
     }
-    return site_of_new_way(way, !glance.is_from_interpreter, frame);
+    return 0;
 }

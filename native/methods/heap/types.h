@@ -29,12 +29,26 @@ uintptr_t types_find(const struct block *block, struct known_type *known);
 /* Moves a block that the caller holds to the site of its true type. */
 void types_identify(struct account *account, struct block *block, struct way way);
 
-HOT bool types_is_as_guessed(const struct block *block)
+/* What the header of a block's object will hold, and where, if its site has the right type. */
+struct type_guess {
+    uintptr_t type; /* 0 if there is no guess */
+    const uintptr_t *field;
+};
+
+HOT struct type_guess types_guess(const struct block *block)
 {
     const struct site *site = site_at(block->site);
     const struct interpreter *python = own_python;
     uintptr_t type = atomic_load_explicit(&site->type_address, memory_order_acquire);
     size_t offset = RELAXED(site->prefix) + (python ? python->at.object_type : 0);
-    return type && RELAXED(site->type_generation) == RELAXED(freed_type_count) &&
-           offset + sizeof type <= block->size && *(uintptr_t *)(block->address + offset) == type;
+    bool is_sound = RELAXED(site->type_generation) == RELAXED(freed_type_count) &&
+                    offset + sizeof type <= block->size;
+    return (struct type_guess){.type = is_sound ? type : 0,
+                               .field = (const uintptr_t *)(block->address + offset)};
+}
+
+/* The caller holds the block. */
+HOT bool types_is_as_guessed(struct type_guess guess)
+{
+    return guess.type && *guess.field == guess.type;
 }
