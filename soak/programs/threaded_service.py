@@ -52,6 +52,8 @@ class _Handler(socketserver.StreamRequestHandler):
                 self.wfile.write(b"%d\n" % answer)
 
 
+# A pool starts its threads as it needs them, and a late one would pass for the profiler's.
+list(_pool.map(threading.Barrier.wait, [threading.Barrier(2)] * 2))
 threading.Thread(target=_loop.run_forever, daemon=True).start()
 with socketserver.ThreadingTCPServer(("127.0.0.1", 0), _Handler) as server:
     print(server.server_address[1], flush=True)

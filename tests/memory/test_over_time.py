@@ -42,7 +42,7 @@ SERVICE = f"""
     serve(1000)
     del table[500:]
     mark("served")
-    leaked.clear()
+    time.sleep(0.05), leaked.clear()
     kept = [late() for _ in range(100)]
     time.sleep(0.05)
 """
