@@ -111,8 +111,8 @@ def test_a_hung_process_shows_where_it_waits_and_runs_on(shop):
 
 def test_quitting_interrupts_a_command_and_redirected_streams_stay(shop):
     shop.script("""
-        import sys, time
-        kept = [bytearray(int(input())) for _ in range(1)]
+        import array, time
+        kept = [array.array("b", [0]) * int(input()) for _ in range(1)]
         try: time.sleep(100)
         finally: print("cleaned up")
         """)
@@ -127,7 +127,7 @@ def test_quitting_interrupts_a_command_and_redirected_streams_stay(shop):
     ):
         top.shows("time.sleep(100)")
         top.press("mm", "memory ·", "kept = ")
-        top.press(RIGHT * 5, "Type Name", "bytearray")
+        top.press(RIGHT * 5, "Type Name", "array.array")
         top.press("q")
         status, printed = top.ending()
     assert (status, (shop.folder / "out").read_text()) == (0, "cleaned up\n")
