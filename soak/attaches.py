@@ -112,8 +112,8 @@ def _under_load(port: int, pid: int, count: int, outcomes: Counter[str]) -> int 
 
 
 def run(count: str = "1000", python: str = sys.executable) -> list[str]:
-    for module in ("cutaway.cli.record", "cutaway.recorder.injection.recorder", "cutaway.dump.taking"):
-        pkgutil.resolve_name(module)  # So that the kills fall in the attach, and not in imports.
+    for module in ("cli.record", "recorder.injection.recorder", "dump.taking"):
+        pkgutil.resolve_name(f"cutaway.{module}")  # So that no kill falls in an import.
     program = Path(__file__).with_name("programs") / "threaded_service.py"
     outcomes, states, answers = Counter[str](), [], 0
     with subprocess.Popen([python, program], stdout=subprocess.PIPE) as service:
