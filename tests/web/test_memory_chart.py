@@ -52,6 +52,8 @@ def test_a_band_tells_its_bytes_and_leads_to_its_line(shop, page, serve):
     open_tab(page, "flame")
     for measure, amount in (("allocations", r"\d,\d{3}"), ("resident_growth", "MB")):
         page.select_option("#measure", measure)
+        page.wait_for_url(re.compile(f"measure={measure}"))
         settle(page)
+        page.mouse.move(0, 0)  # Firefox sends no event for a move to the same place.
         page.hover("#flame", position={"x": 20, "y": 10})
         expect(page.locator(".tip")).to_contain_text(re.compile(f"Inclusive [^(]*{amount} "))
