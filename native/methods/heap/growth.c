@@ -186,6 +186,8 @@ void growth_after_gap(const struct frame_link *frame, uint64_t time)
 
 void growth_settle(const struct frame_link *frame)
 {
+    if (growth_hold()) /* A thread that ends has no next time, so it outwaits another's reading. */
+        growth_release();
     give_share_here((struct occasion){.least_faults = 1, .may_be_bulk = true}, frame);
 }
 
@@ -257,7 +259,9 @@ void growth_note_sample(uint64_t stack, uint32_t context)
     bool is_in_gap = ticks() > growth_thread.gap_ends;
     int64_t bytes = take_share((struct occasion){.least_faults = 1, .may_be_bulk = is_in_gap});
     record(stack, context, bytes);
-    /* What it touches after the last tick would otherwise go to whatever allocates next. */
+    /* What it touches after the last tick would otherwise go to whatever allocates next. So would
+     * what it has touched, if another thread was reading; as much again is allowed for. */
+    bytes += 2 * not_negative(programs_faults_here() - own.faults) * (int64_t)page_bytes();
     if (is_in_gap && bytes) {
         own.large = (struct claim){.stack = stack, .context = context, .bytes = bytes};
         growth_thread.is_watching = true;
