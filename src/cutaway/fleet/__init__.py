@@ -1,0 +1,1 @@
+"""Stores: folders or buckets of summed slices, which any number of recorders write."""
