@@ -31,6 +31,8 @@ class Run:
     times_are_ticks: bool = False
     is_wide: bool = False
     """Of a whole machine or cgroup."""
+    slice_time: int | None = None
+    """Set if the events are sums over slices of time: how long those usually are."""
     exit_status: int | None = None
     """Negative for a signal."""
     lost_records: int = 0
