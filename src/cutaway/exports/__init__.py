@@ -6,7 +6,7 @@ from typing import IO, TYPE_CHECKING, Protocol, cast
 if TYPE_CHECKING:
     from cutaway.query.selection import Selection
 
-WRITERS = ("folded", "pprof", "speedscope", "firefox", "callgrind", "pstats", "parquet")
+WRITERS = ("folded", "pprof", "otlp", "speedscope", "firefox", "callgrind", "pstats", "parquet")
 
 
 class Writer(Protocol):

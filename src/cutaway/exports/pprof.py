@@ -8,21 +8,14 @@ from typing import IO, Any
 import numpy as np
 
 from cutaway.exports.costs import costs_of
+from cutaway.exports.naming import Code, Owner, code_of, owner_of, sample_type
 from cutaway.formats import reader
 from cutaway.formats.pprof_schema import ProfileMessage
-from cutaway.model.columnar import NONE, Array
-from cutaway.model.labels import labels_by_set
+from cutaway.model.columnar import Array
 from cutaway.model.profile import ProfileData
 from cutaway.query.selection import Selection
 
 IS_GZIPPED = True
-# The names under which pprof's own options know these.
-_TYPES = {
-    "blocked_time": "delay",
-    "bytes": "alloc_space",
-    "allocations": "alloc_objects",
-    "live_bytes_at_end": "inuse_space",
-}
 _SIZES = ("bytes", "request", "alignment")
 """pprof takes these labels for numbers."""
 
@@ -42,13 +35,11 @@ def write(selection: Selection, file: IO[bytes]) -> None:
         time_nanos=round((run.started_at or 0) * 1e9), duration_nanos=run.wall_time or 0
     )
     for measure in selection.measures:
-        name = selection.method.name if measure.name == "time" else measure.name
-        name = _TYPES.get(name, name).removesuffix("_events")
+        name = sample_type(selection.method, measure)
         message.sample_type.add(type=text(name), unit=text(measure.unit.value))
     message.default_sample_type = message.sample_type[0].type
     _add_code(message, profile, np.unique(costs.frame), text)
-    sets = labels_by_set(profile)
-    labels = {each: _labels(profile, each, sets, text) for each in set(costs.context.tolist())}
+    labels = {each: _labels(owner_of(profile, each), text) for each in set(costs.context.tolist())}
     for path, values, context in zip(
         costs.paths(np.arange(len(profile.frames)) + 1),
         costs.values.tolist(),
@@ -60,19 +51,15 @@ def write(selection: Selection, file: IO[bytes]) -> None:
     file.write(gzip.compress(message.SerializeToString(), 6, mtime=0))
 
 
-def _labels(
-    profile: ProfileData, context: int, sets: list[dict[str, str]], text: Callable[[str], int]
-) -> list[dict[str, int]]:
-    contexts, threads = profile.contexts, profile.threads
-    thread, task, span_name, label_set = (
-        each[context]
-        for each in (contexts.thread, contexts.task, contexts.span_name, contexts.labels)
-    )
-    process, own = threads.process[thread], {} if label_set == NONE else sets[label_set]
-    names = {"process": profile.processes.name[process], "thread": threads.name[thread]}
-    names["task"] = task != NONE and profile.tasks.name[task]
-    names["span"] = span_name != NONE and profile.span_names.name[span_name]
-    numbers = {"pid": int(profile.processes.pid[process]), "tid": int(threads.tid[thread])}
+def _labels(owner: Owner, text: Callable[[str], int]) -> list[dict[str, int]]:
+    own = owner.labels
+    names = {
+        "process": owner.process,
+        "thread": owner.thread,
+        "task": owner.task,
+        "span": owner.span,
+    }
+    numbers = {"pid": owner.pid, "tid": owner.tid}
     numbers |= {key: int(own[key]) for key in _SIZES if re.fullmatch(r"\d{1,18}", own.get(key, ""))}
     names |= {key: value for key, value in own.items() if key not in _SIZES or key not in numbers}
     return [{"key": text(key), "str": text(name)} for key, name in names.items() if name] + [
@@ -89,20 +76,19 @@ def _add_code(message: Any, profile: ProfileData, used: Array, text: Callable[[s
     for module in np.unique(functions.module[frames.function[used]]).tolist():
         name = modules.path[module] or modules.name[module]
         message.mapping.add(id=module + 1, filename=text(name), **complete)
-    ids: dict[tuple[int, int], int] = {}
+    ids: dict[tuple[int, Code], int] = {}
     for frame in used.tolist():
-        function, source = int(frames.function[frame]), int(frames.source[frame])
-        source = int(functions.source[function]) if source == NONE else source
-        if (function, source) not in ids:
-            ids[function, source] = message.function.add(
+        function, code = int(frames.function[frame]), code_of(profile, frame)
+        if (function, code) not in ids:
+            ids[function, code] = message.function.add(
                 id=len(ids) + 1,
-                name=text(functions.name[function]),
-                filename=text("" if source == NONE else profile.sources.path[source]),
-                start_line=max(int(functions.first_line[function]), 0),
+                name=text(code.function),
+                filename=text(code.file),
+                start_line=code.first_line,
             ).id
         message.location.add(
             id=frame + 1,
             mapping_id=int(functions.module[function]) + 1,
             address=max(int(frames.address[frame]), 0),
-            line=[{"function_id": ids[function, source], "line": max(int(frames.line[frame]), 0)}],
+            line=[{"function_id": ids[function, code], "line": max(int(frames.line[frame]), 0)}],
         )

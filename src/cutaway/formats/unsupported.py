@@ -11,6 +11,8 @@ _RECORD_MEMORY = "record the program with `cutaway record --method memory`"
 _RECORD = "record the program with `cutaway record`"
 _ITS_SOURCE = "open the profile that it was made from"
 
+OTLP_START = re.compile(rb"(\n[\x80-\xff]{0,4}[\x01-\x7f]){3}\n\x0cservice\.name\x12")
+"""Three nested fields, each with its length, lead to the resource's first attribute."""
 _ZIP_NAME_OFFSET = 30
 _FIRST_IN_DOCUMENTS = (b"[Content_Types].xml", b"_rels/", b"docProps/", b"xl/", b"mimetype")
 # By how the file begins.
@@ -80,6 +82,8 @@ def refusal_by_start(start: bytes) -> str | None:
     if start.startswith(b"PK\x03\x04"):
         is_document = start.startswith(_FIRST_IN_DOCUMENTS, _ZIP_NAME_OFFSET)
         return _refusal("a spreadsheet or a document", "export it as CSV") if is_document else None
+    if OTLP_START.match(start):  # It may have no NUL for long, and so pass for text.
+        return _refusal("an OTLP message", _ITS_SOURCE)
     if text := start_of(start)[:8192].lstrip("\n"):
         kinds = (about for mark, about in _TEXT.items() if re.search(mark, text, re.MULTILINE))
     else:
