@@ -299,6 +299,8 @@ class Waits(Holds):
     holder_stack: Array = reference("stacks", optional=True)
     is_owned: Array = flag()
     is_of_task: Array = flag()
+    longest_wait: Array = number()
+    deadlocked_time: Array = number()
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -4,16 +4,21 @@ Any thread may release a Python lock, so the last to take one is not always its 
 idle thread parks by taking its own lock twice. Such a wait needs more evidence than a cycle.
 """
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
+from cutaway.methods.contention.single_waits import last_parts
+from cutaway.methods.contention.summing import may_be_deadlocked, whole_length
 from cutaway.model.columnar import NONE, Array, rows_by
 from cutaway.model.profile import SHORTEST_DEADLOCK, Kind, Outcome, ProfileData, ResourceKind, Waits
-from cutaway.model.scan import Scan, least
+from cutaway.model.scan import Scan, least, total
 
 _HELD_KINDS = [ResourceKind.LOCK, ResourceKind.GIL, ResourceKind.JOIN]
 _FAILURES = [Outcome.INTERRUPTED, Outcome.OPEN]
+_HAS_FAILED = f"outcome IN {tuple(map(int, _FAILURES))}"
+MOST_IN_A_STORE = 1000
 
 
 class Deadlock(NamedTuple):
@@ -24,25 +29,80 @@ class Deadlock(NamedTuple):
 
 
 def find_deadlocks(profile: ProfileData) -> list[Deadlock]:
-    """An interrupt that breaks one wait frees the rest, so it is the moments at which waits fail
-    that are examined, and not only the end."""
+    if profile.run.slice_time:
+        return _marked_deadlocks(profile)
     long_waits = Scan("waits").where(f"blocked_time > {SHORTEST_DEADLOCK} AND NOT is_of_task")
-    failed = long_waits.where(f"outcome IN {tuple(map(int, _FAILURES))}")
+    failed = long_waits.where(_HAS_FAILED)
     first_failure = profile.store.totals(failed, moment=least("end_time"))["moment"]
     if first_failure == NONE:
         return []
     long_waits = long_waits.where(f"end_time >= {first_failure}")
     waits = Waits.of(**profile.store.rows(long_waits, order="timestamp, thread"))
+    return [_deadlock_of(waits, cycle) for cycle in _proven_cycles(profile, waits)]
+
+
+def mark_deadlocks(profile: ProfileData, waits: Waits) -> None:
+    """Sets `deadlocked_time` in a slice's waits. Once they are summed, and joined with those of
+    other processes, the proof is gone."""
+    rows = np.flatnonzero(may_be_deadlocked(waits))
+    long_waits = _from_their_beginnings(waits.take(rows))
+    for cycle in _proven_cycles(profile, long_waits):
+        deadlock = _deadlock_of(long_waits, cycle)
+        waits.deadlocked_time[rows[cycle]] = deadlock.end_time - deadlock.begin_time
+
+
+def _marked_deadlocks(profile: ProfileData) -> list[Deadlock]:
+    """The longest first. A cycle counts as its last slice saw it: if its waits went on there
+    without a mark, or only timed out, it was none."""
+    marked, store = Scan("waits").where("deadlocked_time IS NOT NULL"), profile.store
+    if not store.totals(marked, count=total("1"))["count"]:
+        return []
+    lengths = store.group(
+        last_parts(profile, Scan("waits")).where(f"deadlocked_time IS NOT NULL AND {_HAS_FAILED}"),
+        ["deadlocked_time"],
+    )["deadlocked_time"]
+    longest = np.sort(lengths)[-MOST_IN_A_STORE:].tolist()
+    marked = marked.where(f"deadlocked_time IN {(NONE, *longest)}")
+    waits = _from_their_beginnings(Waits.of(**store.rows(marked, order="timestamp, thread")))
+    found = []
+    # The waits of a cycle share their mark. Two cycles that do so are told apart by the holders.
+    for rows in rows_by(waits.deadlocked_time).values():
+        of_thread = dict(zip(waits.thread[rows].tolist(), rows.tolist(), strict=True))
+        while of_thread:
+            cycle, thread = [], next(iter(of_thread))
+            while thread in of_thread:
+                cycle.append(of_thread.pop(thread))
+                thread = int(waits.holder[cycle[-1]])
+            if thread == waits.thread[cycle[0]]:
+                found.append(_deadlock_of(waits, cycle))
+    return found[::-1]
+
+
+def _from_their_beginnings(parts: Waits) -> Waits:
+    """Those may lie before the profile's start."""
+    length = whole_length(parts)
+    begin = np.minimum(parts.timestamp, parts.end_time - length)
+    return replace(parts, timestamp=begin, blocked_time=length)
+
+
+def _deadlock_of(waits: Waits, cycle: list[int]) -> Deadlock:
+    own = waits.take(np.array(cycle))
+    return Deadlock(own, int(own.timestamp.max()), int(own.end_time.min()))
+
+
+def _proven_cycles(profile: ProfileData, waits: Waits) -> list[list[int]]:
+    """An interrupt that breaks one wait frees the rest, so it is the moments at which waits fail
+    that are examined, and not only the end."""
     graph = _WaitGraph(profile, waits)
-    found: dict[frozenset[int], Deadlock] = {}
+    found: dict[frozenset[int], list[int]] = {}
     for row in np.flatnonzero(graph.has_failed).tolist():
         moment = int(waits.end_time[row])
         cycle = graph.cycle_after(row, moment)
         if not cycle or frozenset(cycle) in found or not graph.has_failed[cycle].any():
             continue
-        begin, end = int(waits.timestamp[cycle].max()), int(waits.end_time[cycle].min())
+        _, begin, end = _deadlock_of(waits, cycle)
         if end - begin > SHORTEST_DEADLOCK and graph.is_proof(cycle, moment):
-            found[frozenset(cycle)] = Deadlock(waits.take(np.array(cycle)), begin, end)
+            found[frozenset(cycle)] = cycle
     return list(found.values())
 
 

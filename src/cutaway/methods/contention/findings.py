@@ -5,11 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from cutaway.methods.contention.deadlocks import Deadlock, find_deadlocks
+from cutaway.methods.contention.deadlocks import MOST_IN_A_STORE, Deadlock, find_deadlocks
 from cutaway.methods.contention.overlaps import time_after_signal, time_caused
+from cutaway.methods.contention.single_waits import single_waits
 from cutaway.methods.contention.unseen import unseen_waiting
 from cutaway.methods.contention.views import blocked_in, resource_cells, wait_cells
-from cutaway.model.columnar import Array, distinct, sum_by
+from cutaway.model.columnar import NONE, Array, distinct, sum_by
 from cutaway.model.profile import CONTENDED_KINDS, Outcome, ProfileData, ResourceKind, Waits
 from cutaway.model.scan import Scan, most, total
 from cutaway.model.sites import site_frames, site_lines
@@ -31,16 +32,18 @@ def findings(selection: Selection) -> list[Finding]:
     filters = selection.query.filters
     every_wait = selection.events(waits="all")
     deadlocks = _kept_deadlocks(selection, every_wait)
-    waits = selection.scan.where(f"NOT {_is_in_any(deadlocks)}")
+    waits = _with_deadlocks(selection.recorded, selection.scan, deadlocks)
+    waits = waits.where("NOT is_deadlocked")
     is_own = (
         f"(holder IS NOT DISTINCT FROM thread AND outcome != {Outcome.ACQUIRED} AND NOT is_of_task)"
     )
     found = [_describe_deadlock(selection, each) for each in deadlocks[:_MOST_DEADLOCKS]]
     if more := len(deadlocks[_MOST_DEADLOCKS:]):
         text = f"{counted(more, 'more deadlock')}."
+        text = f"At least {text}" if len(deadlocks) >= MOST_IN_A_STORE else text
         found.append(Finding("more_deadlocks", Severity.FAILURE, text, {"count": more}, "waits"))
     found += _costliest(selection, waits.where(f"NOT {is_own}"))
-    found += _own_locks(selection, waits.where(is_own))
+    found += _own_locks(selection, single_waits(selection.recorded, waits).where(is_own))
     if unseen := unseen_waiting(selection, is_all=not found):
         found.append(unseen)
     found += _slow_waking(selection, every_wait)
@@ -122,16 +125,18 @@ def _costliest(selection: Selection, scan: Scan) -> Iterator[Finding]:
 
 
 def _about_holder(selection: Selection, scan: Scan, waits: Cells, is_held: bool) -> str:
-    holds = _holds_behind(selection, scan, waits)
+    holds, blocked = _holds_behind(selection, scan, waits)
     if not holds["blocked_time"].any():
         return ""
     holder, time = _heaviest_site(selection, holds)
-    share = time / waits["blocked_time"].sum()
+    share = time / blocked
     name = holder["thread_name"]
     who = f"`{name}`" if name else counted(holder["thread_count"], "thread")
     who = "another task" if waits["of_tasks"].all() else who
     text = f"; {who} {'held it' if is_held else 'ended the wait'}"
-    if share <= _NEARLY_ALL:
+    if blocked != waits["blocked_time"].sum():
+        text += f" for {min(share, 1):.0%} of all {format_time(blocked)} of waiting for it"
+    elif share <= _NEARLY_ALL:
         text += f" for {share:.0%} of that"
     if holder["location"] and holder["line_number"] <= 0:
         text += f", {_place(holder)}"
@@ -141,17 +146,21 @@ def _about_holder(selection: Selection, scan: Scan, waits: Cells, is_held: bool)
     return text
 
 
-def _holds_behind(selection: Selection, scan: Scan, waits: Cells) -> Cells:
-    """The holds of some locks, with the part of the scan's waits that they caused.
+def _holds_behind(selection: Selection, scan: Scan, waits: Cells) -> tuple[Cells, int]:
+    """The holds of some locks, with the part of the scan's waits that they caused; and the time
+    of those waits. `waits` has the scan's sums for those locks.
 
-    `waits` has the scan's sums for those locks."""
+    A store's sums do not tell who held up whom, so it answers for all their waits."""
     profile = selection.recorded
     is_lock = np.isin(np.arange(len(profile.resources)), waits["resource"])
     holds = Scan("holds").keeping("resource", is_lock)
-    if waits["blocked_time"].sum() == profile.remembered(_blocked_by_resource)[is_lock].sum():
-        return profile.store.group(holds, ["thread", "stack"], blocked_time=total("blocked_time"))
+    kept = int(waits["blocked_time"].sum())
+    whole = int(profile.remembered(_blocked_by_resource)[is_lock].sum())
+    if kept == whole or profile.run.slice_time:
+        sums = profile.store.group(holds, ["thread", "stack"], blocked_time=total("blocked_time"))
+        return sums, whole
     window = selection.query.filters.window
-    return time_caused(profile, scan.keeping("resource", is_lock), holds, window)
+    return time_caused(profile, scan.keeping("resource", is_lock), holds, window), kept
 
 
 def _blocked_by_resource(profile: ProfileData) -> Array:
@@ -203,7 +212,8 @@ def _waits_for_work(selection: Selection, waits: Scan) -> Iterator[Finding]:
 def _slow_waking(selection: Selection, waits: Scan) -> Iterator[Finding]:
     profile, options = selection.recorded, {"waits": "all"}
     is_condition = profile.resources.kind == ResourceKind.CONDITION
-    if not is_condition.any():
+    # It takes single waits and signals, which a store does not keep.
+    if not is_condition.any() or profile.run.slice_time:
         return
     time = time_after_signal(
         profile,
@@ -221,19 +231,27 @@ def _slow_waking(selection: Selection, waits: Scan) -> Iterator[Finding]:
 
 
 def _identities(waits: Cells) -> set[str]:
-    pairs = zip(waits["thread"], waits["timestamp"], strict=True)
-    return {f"{thread}@{timestamp}" for thread, timestamp in pairs}
+    pairs = zip(waits["thread"], waits["end_time"], strict=True)
+    return {f"{thread}@{end}" for thread, end in pairs}
 
 
-def _is_in_any(deadlocks: list[Deadlock]) -> str:
-    """A condition on a wait. Its first half spares nearly every row the second."""
+def _with_deadlocks(profile: ProfileData, scan: Scan, deadlocks: list[Deadlock]) -> Scan:
+    """Adds `is_deadlocked`. The condition's first half spares nearly every row the second."""
     if not deadlocks:
-        return "false"
+        return scan.adding(is_deadlocked="false")
     waits = Waits.concatenate([each.waits for each in deadlocks])
-    return (
+    is_one = (
         f"(end_time >= {waits.end_time.min()} AND "
-        f"concat(thread, '@', timestamp) IN {tuple(_identities(waits.columns()))})"
+        f"concat(thread, '@', end_time) IN {tuple(_identities(waits.columns()))})"
     )
+    if not profile.run.slice_time:
+        return scan.adding(is_deadlocked=is_one)
+    # The earlier parts of a wait are the thread's open rows since it began.
+    since, until = np.full((2, len(profile.threads)), NONE)
+    since[waits.thread], until[waits.thread] = waits.timestamp, waits.end_time
+    is_part = f"coalesce(outcome = {Outcome.OPEN} AND end_time BETWEEN since AND until, false)"
+    scan = scan.looking_up("thread", since=since, until=until)
+    return scan.adding(is_deadlocked=f"{is_one} OR {is_part}")
 
 
 def _kept_deadlocks(selection: Selection, waits: Scan) -> list[Deadlock]:
@@ -246,8 +264,27 @@ def _kept_deadlocks(selection: Selection, waits: Scan) -> list[Deadlock]:
     ]
     if not deadlocks:
         return []
-    kept = _identities(profile.store.rows(waits.where(_is_in_any(deadlocks))))
-    return [each for each in deadlocks if kept & _identities(each.waits.columns())]
+    found = profile.store.group(
+        _with_deadlocks(profile, waits, deadlocks).where("is_deadlocked"),
+        ["thread", "resource", "stack"],
+    )
+    kept = _places(found)
+    return [each for each in deadlocks if kept & _places(each.waits.columns())]
+
+
+def _places(waits: Cells) -> set[tuple[int, ...]]:
+    return set(
+        zip(*(waits[name].tolist() for name in ("thread", "resource", "stack")), strict=True)
+    )
+
+
+def _whereabouts(profile: ProfileData, deadlock: Deadlock) -> str:
+    """Among a fleet's processes, a thread's id does not say where to look."""
+    if not profile.run.slice_time:
+        return ""
+    process = profile.threads.process[deadlock.waits.thread[0]]
+    host = profile.processes.host[process]
+    return f" in process {profile.processes.pid[process]}" + (f" on {host}" if host else "")
 
 
 def _describe_deadlock(selection: Selection, deadlock: Deadlock) -> Finding:
@@ -262,12 +299,13 @@ def _describe_deadlock(selection: Selection, deadlock: Deadlock) -> Finding:
             steps.append(f"{step}{_label(row)}, which it holds itself")
         else:
             steps.append(f"{step}{_label(row)}, which {holder} holds")
-    duration = deadlock.end_time - deadlock.begin_time
+    duration, begin = deadlock.end_time - deadlock.begin_time, max(deadlock.begin_time, 0)
     return Finding(
         "deadlock",
         Severity.FAILURE,
-        f"Deadlock for {format_time(duration)}: {'; '.join(steps)}.",
-        {"begin_time": deadlock.begin_time, "duration": duration, "thread_count": len(steps)},
+        f"Deadlock for {format_time(duration)}{_whereabouts(selection.recorded, deadlock)}: "
+        f"{'; '.join(steps)}.",
+        {"begin_time": begin, "duration": duration, "thread_count": len(steps)},
         "waits",
         {"waits": "all", "sort": "duration"},
     )

@@ -1,6 +1,7 @@
 """Waits on the timeline: over each thread's track, and a track for each lock."""
 
 from cutaway.methods.contention.declaration import CONTENTION
+from cutaway.methods.contention.single_waits import single_waits
 from cutaway.methods.contention.views import wait_cells
 from cutaway.model.units import Unit
 from cutaway.query.selection import Selection
@@ -22,8 +23,7 @@ def add_waits(timeline: Timeline) -> None:
 
 def wait_at(selection: Selection, column: str, row: int, start: int, end: int) -> Cells:
     """The longest wait of a thread or for a resource that touches a stretch, if there is one."""
-    waits = selection.scan.where(
-        f'"{column}" = {row} AND timestamp <= {end} AND end_time >= {start}'
-    )
+    waits = single_waits(selection.recorded, selection.scan.where(f'"{column}" = {row}'))
+    waits = waits.where(f"timestamp <= {end} AND end_time >= {start}")
     longest = selection.recorded.store.rows(waits, order="blocked_time DESC, timestamp", limit=1)
     return wait_cells(selection, longest)

@@ -4,10 +4,12 @@ from collections.abc import Callable
 
 import numpy as np
 
+from cutaway.methods.contention.single_waits import IS_SUMMED, LONGEST_WAIT, single_waits
 from cutaway.model.columnar import NONE, Array, distinct, lookup, max_by, sum_by
 from cutaway.model.profile import Outcome, ProfileData
 from cutaway.model.scan import Scan, most, total
 from cutaway.model.sites import site_frames, site_lines
+from cutaway.model.text import counted
 from cutaway.model.units import format_time
 from cutaway.query.grouping import sums_of
 from cutaway.query.owners import thread_columns
@@ -39,7 +41,7 @@ def resource_cells(profile: ProfileData, resource: Array) -> Cells:
 
 
 def resources(selection: Selection) -> Draft:
-    profile, longest = selection.profile, most("blocked_time")
+    profile, longest = selection.profile, most(LONGEST_WAIT)
     events = selection.sums(["thread", "resource"], **sums_of(selection.measures), longest=longest)
     first, row = distinct(selection.groups_of(events["thread"]), events["resource"])
     resource, blocked = events["resource"][first], events["blocked_time"]
@@ -50,7 +52,11 @@ def resources(selection: Selection) -> Draft:
     for measure, whole in zip(selection.measures, selection.totals, strict=True):
         cells[measure.name] = sum_by(row, events[measure.name], len(first))
         cells[f"{measure.name}_pct"] = percent(cells[measure.name], whole)
-    cells["longest_wait"] = max_by(row, events["longest"], len(first))
+    cells["longest_wait"] = np.minimum(
+        max_by(row, events["longest"], len(first)), cells["blocked_time"]
+    )
+    if profile.run.slice_time:
+        selection.warnings.append("In a store, locks with the same name and place count as one.")
     on_screen = ["blocked_time_pct", "blocked_time", "contentions", "longest_wait", "thread_count"]
     on_screen += [*split_columns(selection), "resource_kind", "resource_name", "resource_location"]
     return Draft(cells, on_screen, "blocked_time")
@@ -123,7 +129,7 @@ def wait_cells(selection: Selection, events: Cells) -> Cells:
     return cells
 
 
-def _ranked(selection: Selection, name: str) -> Scan:
+def _ranked(selection: Selection, scan: Scan, name: str) -> Scan:
     """Adds `rank`, which sorts as that column of the view does, and is NULL where it is blank."""
     for column, cells_of in _cells_by_column(selection).items():
         if name in cells_of(np.zeros(0, np.int32)):
@@ -131,9 +137,20 @@ def _ranked(selection: Selection, name: str) -> Scan:
             ids = ids[ids != NONE]
             rank = np.full(ids.max(initial=0) + 1, NONE)
             rank[ids] = sortable(cells_of(ids)[name])
-            return selection.scan.looking_up(column, rank=rank).adding(rank=f"nullif(rank, {NONE})")
+            return scan.looking_up(column, rank=rank).adding(rank=f"nullif(rank, {NONE})")
     # A name that the view lacks is refused later.
-    return selection.scan.adding(rank=_TIMES.get(name, "timestamp"))
+    return scan.adding(rank=_TIMES.get(name, "timestamp"))
+
+
+def _about_summed(selection: Selection) -> list[str]:
+    summed = selection.recorded.store.totals(
+        selection.scan.where(IS_SUMMED), count=total("contentions"), time=total("blocked_time")
+    )
+    text = (
+        f"A store keeps only each slice's longest waits. It has {counted(summed['count'], 'other')}"
+        f", {format_time(summed['time'])} in all, as sums in the other views."
+    )
+    return [text] if summed["count"] else []
 
 
 def waits(selection: Selection) -> Draft:
@@ -141,9 +158,12 @@ def waits(selection: Selection) -> Draft:
     store, query = selection.recorded.store, selection.query
     name, _, direction = (query.sort or "begin_time:asc").partition(":")
     order = f"rank {'ASC' if direction == 'asc' else 'DESC'} NULLS LAST, timestamp, thread"
-    events = store.rows(_ranked(selection, name), order=order, limit=query.limit)
+    scan = single_waits(selection.recorded, selection.scan)
+    events = store.rows(_ranked(selection, scan, name), order=order, limit=query.limit)
     cells = wait_cells(selection, events)
-    left_out = store.totals(selection.scan, rows=total("1"))["rows"] - len(events["thread"])
+    left_out = store.totals(scan, rows=total("1"))["rows"] - len(events["thread"])
+    if selection.recorded.run.slice_time:
+        selection.warnings.extend(_about_summed(selection))
     on_screen = ["begin_time", "duration", "thread_name", "resource_name", "location"]
     on_screen += ["holder_thread_name", "holder_location", "outcome"]
     return Draft(cells, on_screen, None, rows_left_out=left_out)
