@@ -2,14 +2,19 @@
 
 import codecs
 import gzip
+import os
+import re
 import shutil
 import tempfile
 import zlib
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import IO
+from typing import IO, TYPE_CHECKING
 
+from cutaway.fleet.listing import is_store
+from cutaway.fleet.places import place_named
+from cutaway.fleet.stretch import Stretch
 from cutaway.formats import JSON_READERS, READERS, json_reader, reader
 from cutaway.formats.importer import Importer, MalformedError
 from cutaway.formats.text import is_json, json_of
@@ -17,10 +22,14 @@ from cutaway.formats.unsupported import refusal_by_start, refusal_of_json
 from cutaway.model.errors import CutawayError
 from cutaway.model.files import SESSION_MARK, most_unpacked
 from cutaway.model.profile import ProfileData
+from cutaway.query.filters import Filters
 from cutaway.store import archive
 from cutaway.store.merge import merge
 from cutaway.symbols.ownership import with_mine
 from cutaway.unfinished import open_unfinished
+
+if TYPE_CHECKING:
+    from cutaway.fleet.reading import OpenStore
 
 _SNIFFED_BYTES = 1 << 16
 
@@ -31,13 +40,51 @@ def open_profiles(paths: Sequence[Path], mine: Sequence[str] = ()) -> ProfileDat
     return with_mine(merge(list(map(open_profile, files))), mine)
 
 
+def open_filtered(
+    paths: Sequence[Path], filters: Filters, mine: Sequence[str] = (), engine: str | None = None
+) -> tuple[ProfileData, Filters]:
+    """Of a store, it reads only what the filters need. It gives those that are still to apply."""
+    if store := store_named(paths, engine):
+        profile = store.profile(store.stretch(filters), filters.label)
+        return with_mine(profile, mine), filters.without_time
+    if filters != filters.without_time and any(map(_is_store, paths)):
+        raise CutawayError(
+            "--from, --to and --last take one store at a time, and no file beside it"
+        )
+    return open_profiles(paths, mine), filters
+
+
+def store_named(paths: Sequence[Path], engine: str | None = None) -> "OpenStore | None":
+    """If the paths are just one store."""
+    if len(paths) != 1 or not _is_store(paths[0]):
+        if engine:
+            raise CutawayError("--engine goes with one store, such as `record --store` writes")
+        return None
+    from cutaway.fleet.engines import engine_named
+    from cutaway.fleet.reading import OpenStore
+
+    return OpenStore(place_named(spelled(paths[0])), engine_named(engine))
+
+
+def spelled(path: Path) -> str:
+    """With the second slash of an address, which a Path drops."""
+    return str(path) if os.path.lexists(path) else re.sub(r"^(\w+):/", r"\1://", str(path))
+
+
+def _is_store(path: Path) -> bool:
+    return spelled(path) != str(path) or (path.is_dir() and is_store(place_named(path)))
+
+
 def files_in(path: Path) -> list[Path]:
     """A folder stands for its recordings, or else for all its files."""
-    if not path.is_dir():
+    if not path.is_dir() or _is_store(path):
         return [Path("/dev/stdin") if str(path) == "-" else path]
     files = sorted(each for each in path.iterdir() if each.is_file() and each.name[0] != ".")
     if not files:
-        raise CutawayError(f"the folder {path} is empty; `record --repeat N -o {path}` fills it")
+        raise CutawayError(
+            f"the folder {path} is empty; `record --repeat N -o {path}` fills it, as does "
+            f"`record --store {path}` after its first slice"
+        )
     return [each for each in files if each.suffix == ".cutaway"] or files
 
 
@@ -51,6 +98,8 @@ def newest_recording() -> Path:
 
 
 def open_profile(path: Path) -> ProfileData:
+    if store := store_named([path]):
+        return store.profile(Stretch())
     if path.is_fifo():
         with tempfile.NamedTemporaryFile() as copy, path.open("rb") as pipe:
             shutil.copyfileobj(pipe, copy)

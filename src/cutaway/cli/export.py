@@ -33,6 +33,7 @@ _FORMATS = ["html", *WRITERS]
 @options.method
 @options.frames
 @options.mine
+@options.engine
 @option("--embed-sources", None, "html: show the text of source lines.")
 @options.filters("end")
 def export(
@@ -41,12 +42,13 @@ def export(
     output: Path,
     embed_sources: bool,
     mine: tuple[str, ...],
+    engine: str | None,
     filters: Filters,
     **asked: Any,
 ) -> None:
     """Write a page to attach to a ticket, or another tool's format."""
     from cutaway.exports.kinds import is_export
-    from cutaway.loading import newest_recording, open_profiles
+    from cutaway.loading import newest_recording, open_filtered
     from cutaway.views.engine import Views
 
     name = next((word for word in to if word in _FORMATS), None)
@@ -62,7 +64,7 @@ def export(
     target = writable(output, files)
     check_replaceable(target, f"an export to {name}", partial(is_export, name))
     with progress("Exporting"):
-        profile = open_profiles(files, mine)
+        profile, filters = open_filtered(files, filters, mine, engine)
         if not embed_sources:  # Without its digest, no text is found in the cache.
             profile.sources.digest[:] = profile.sources.content[:] = None
         query = Query(filters=filters, **asked)

@@ -104,6 +104,7 @@ mine = option(
     "what is not installed, the package that was run, and those installed from source.",
     multiple=True,
 )
+engine = option("--engine", "tcp://HOST:PORT", "For a store: the Dask scheduler to work on it.")
 output_format = choice(
     "--format output_format",
     OutputFormat,

@@ -1,5 +1,6 @@
 """`cutaway report`."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -21,6 +22,7 @@ _POSITIVE, _PERCENT = click.IntRange(1), click.FloatRange(0, 100)
 @options.method
 @options.frames
 @options.mine
+@options.engine
 @options.output_format
 @choice("--split", Split, "A row for each process or thread.", "Shape")
 @option("--top-threads", "N", "Only the heaviest threads.", "Shape", type=_POSITIVE)
@@ -49,18 +51,26 @@ _POSITIVE, _PERCENT = click.IntRange(1), click.FloatRange(0, 100)
 )
 @options.filters()
 def report(
-    files: tuple[Path, ...], output_format: OutputFormat, mine: tuple[str, ...], **asked: Any
+    files: tuple[Path, ...],
+    output_format: OutputFormat,
+    mine: tuple[str, ...],
+    engine: str | None,
+    **asked: Any,
 ) -> None:
     """Print a view of a recording.
 
-    Each FILE is a recording or another tool's profile. Several are merged, and none means the
-    newest recording here. For example: cutaway report --view source --function load_orders
+    Each FILE is a recording, a store or another tool's profile. Several are merged, and none
+    means the newest recording here. For example:
+    cutaway report --view source --function load_orders
     """
     query = Query(**asked)
     with progress("Reading the recording"):
         from cutaway.cli.output import print_view
-        from cutaway.loading import open_profiles
+        from cutaway.loading import open_filtered
         from cutaway.views.engine import build_view
 
-        table = build_view(open_profiles(files, mine), query, for_screen=output_format == "table")
+        profile, filters = open_filtered(files, query.filters, mine, engine)
+        table = build_view(
+            profile, replace(query, filters=filters), for_screen=output_format == "table"
+        )
     print_view(table, output_format, as_summary=not query.columns)

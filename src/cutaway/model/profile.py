@@ -154,6 +154,20 @@ class Spans(Table):
     begin_time: Array = number()
     end_time: Array = number()
     is_open: Array = flag()
+    count: Array = number()
+    """Set where a store has summed spans. A row with 0 owns the events of all those that are
+    alike, and each of the rows that are `summed_in` it stands for so many of about its latency."""
+    summed_in: Array = reference("spans", optional=True)
+
+    @property
+    def is_single(self) -> Array:
+        result: Array = self.count == NONE
+        return result
+
+    @property
+    def weight(self) -> Array:
+        """How many spans each row stands for."""
+        return np.where(self.is_single, 1, self.count)
 
     @property
     def latency(self) -> Array:
@@ -503,7 +517,7 @@ def _measures(profile: ProfileData, method: Method) -> list[Measure]:
 
 
 def _lacking_columns(profile: ProfileData, method: Method) -> set[str]:
-    names = {each.name for each in method.measures}
+    names = {each.name for each in method.measures} - profile.store.full_columns(method.table)
     may_lack = [
         column.name
         for column in EVENT_TABLES[method.table].schema()

@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 from cutaway.model.columnar import Array
 from cutaway.model.scan import Aggregate, Scan
@@ -43,6 +44,13 @@ class Store(ABC):
     @abstractmethod
     def parts(self, table: str, folder: Path) -> list[Path]:
         """A table as Parquet files. Those that do not exist yet are written into the folder."""
+
+    def prepare(self, database: Any) -> None:  # noqa: B027
+        """Whatever a database needs before it can run a `source`."""
+
+    def full_columns(self, table: str) -> frozenset[str]:
+        """Those that are known to have a value in every row, without a look at the rows."""
+        return frozenset()
 
     def totals(self, scan: Scan, /, **values: Aggregate) -> dict[str, int]:
         return {name: int(each[0]) for name, each in self.group(scan, [], **values).items()}

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from cutaway.model.columnar import Array
 from cutaway.model.profile import ProfileData
 
 
@@ -17,6 +18,10 @@ class TimeSlice:
     began_at: int
     """`begin` in nanoseconds since 1970. It grows from slice to slice, even if the clock is set
     back."""
+
+    def since_1970(self, moments: Array) -> Array:
+        result: Array = moments + (self.began_at - self.begin)
+        return result
 
     @property
     def ended_at(self) -> int:

@@ -93,7 +93,11 @@ class ContextMatching:
         spans, words = self._profile.spans, self._filters.span
         chosen: Array = self._span_names()[spans.span_name] | (not words)
         for word in (word for word in words if re.fullmatch(r"#\d+", word)):
-            if len(word) > 18 or not 0 < int(word[1:]) <= len(spans):
+            if (
+                len(word) > 18
+                or not spans.is_single[int(word[1:]) - 1 :][:1].any()
+                or not int(word[1:])
+            ):
                 raise NoMatchError(f"there is no span {word}; `--view span-list` has their ids")
             chosen[int(word[1:]) - 1] = True
         return chosen
@@ -103,26 +107,45 @@ class ContextMatching:
         profile, span = self._profile, self._profile.contexts.span
         has_them = _is_true_at(self._label_sets(), profile.spans.labels)
         has_them[span[self.of_labels() & (span != NONE)]] = True
-        return profile.remembered(span_tree).subtree_sums(has_them.astype(np.int64)) > 0
+        has_them = profile.remembered(span_tree).subtree_sums(has_them.astype(np.int64)) > 0
+        result: Array = has_them | _is_true_at(has_them, profile.spans.summed_in)
+        return result
 
     @cached_property
-    def spans(self) -> Array:
-        """By their names, their labels, their time and their latency."""
+    def _matching_spans(self) -> Array:
         filters, spans = self._filters, self._profile.spans
         if not len(spans):
             raise NoMatchError("this profile has no spans; `record --span FUNCTION` makes some")
         start, end = filters.window
-        chosen = self.spans_by_name() & (spans.begin_time < end) & (spans.end_time >= start)
+        chosen: Array = self.spans_by_name() & (spans.begin_time < end) & (spans.end_time >= start)
         if filters.label:
             chosen &= self._spans_with_labels()
         if filters.min_latency is not None:
             chosen &= spans.latency >= round(filters.min_latency * 1e9)
         if filters.max_latency is not None:
             chosen &= spans.latency < round(filters.max_latency * 1e9)
+        return chosen
+
+    @cached_property
+    def spans(self) -> Array:
+        """By their names, their labels, their time and their latency."""
+        filters, spans, chosen = self._filters, self._profile.spans, self._matching_spans.copy()
+        if filters.picks_single_spans:  # The events of summed spans cannot be told apart.
+            chosen &= spans.is_single
         if filters.slowest:
             rows = np.flatnonzero(chosen)
             chosen[rows[np.argsort(-spans.latency[rows], kind="stable")[filters.slowest :]]] = False
         return chosen
+
+    def summed_spans_missed(self) -> int:
+        """How many spans the filters would keep, had a store kept them whole."""
+        spans = self._profile.spans
+        if not self._filters.picks_single_spans or spans.is_single.all():
+            return 0
+        rows = np.flatnonzero(self._matching_spans)
+        rows = rows[np.argsort(-spans.latency[rows], kind="stable")]
+        so_far = np.cumsum(spans.weight[rows]).clip(max=self._filters.slowest)
+        return int(np.diff(so_far, prepend=0)[~spans.is_single[rows]].sum())
 
     def of_spans(self) -> Array:
         """With the spans that lie within those."""

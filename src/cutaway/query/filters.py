@@ -6,8 +6,10 @@ The command line reads this before the program starts, so it imports nothing hea
 import re
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, fields, replace
+from datetime import date, timedelta
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Self, get_args
 
+from cutaway.model.durations import parse_duration
 from cutaway.model.errors import CutawayError
 from cutaway.model.registry import METHODS
 from cutaway.query.requirements import require_number, require_word
@@ -32,7 +34,9 @@ class Filter(NamedTuple):
     """The one that it goes by. Events without it refuse the filter."""
     keeps: Callable[["Matching", Any], "Array | str | Keep"]
     """From its value: whether each id in that column is kept, a condition in SQL, or a step."""
-    takes: Literal["names", "numbers", "moment", "seconds", "count", "word", "flag"] = "names"
+    takes: Literal["names", "numbers", "moment", "duration", "seconds", "count", "word", "flag"] = (
+        "names"
+    )
     words: Any = None
     """A Literal with the choice of words. The first is the default, and is a filter too."""
 
@@ -148,8 +152,8 @@ class Filters:
     start: float | None = _declared(
         Filter(
             "from",
-            "SECONDS|MARK",
-            "Keep what happened from then on.",
+            "SECONDS|MARK|TIME",
+            "Keep what happened from then on. A TIME is like 2027-01-02T14:30.",
             "timestamp",
             lambda match, _: f"{match.last_moment} >= {match.filters.window[0]}",
             takes="moment",
@@ -158,11 +162,21 @@ class Filters:
     end: float | None = _declared(
         Filter(
             "to",
-            "SECONDS|MARK",
+            "SECONDS|MARK|TIME",
             "Keep what happened before then.",
             "timestamp",
             lambda match, _: f"timestamp < {match.filters.window[1]}",
             takes="moment",
+        )
+    )
+    last: str | None = _declared(
+        Filter(
+            "last",
+            "DURATION",
+            "Keep the last 15m, 2h or 7d: of a store, up to now; of a recording, up to its end.",
+            "timestamp",
+            lambda *_: "true",
+            takes="duration",
         )
     )
     focus: tuple[str, ...] = _declared(
@@ -236,7 +250,7 @@ class Filters:
 
     start_mark: str | None = None
     end_mark: str | None = None
-    """These become `start` and `end` once there is a profile."""
+    """Marks or dates. These, and `last`, become `start` and `end` once there is a profile."""
 
     def __post_init__(self) -> None:
         for name, declared in FILTERS.items():
@@ -246,6 +260,8 @@ class Filters:
                     f"{declared.option} takes a mark, or seconds since the start, which "
                     f"{value:g} is not"
                 )
+            if declared.takes == "duration" and value is not None:
+                parse_duration(declared.option, value)
             if declared.takes == "numbers":
                 for number in value:
                     require_number(declared.option, number, 0, 2**31)
@@ -255,6 +271,8 @@ class Filters:
                 require_number(declared.option, value, 1)
             if declared.takes == "word":
                 require_word(declared.option, value, declared.words)
+        if self.last and (self.start, self.start_mark) != (None, None):
+            raise CutawayError("--last and --from both say where to begin; give one")
 
     def narrowed(self, **given: Any) -> Self:
         """A filter takes one value or several; `start` and `end` take seconds or a mark's name."""
@@ -264,9 +282,13 @@ class Filters:
                 continue
             takes = FILTERS[name].takes
             if takes == "moment":
+                value = value.isoformat() if isinstance(value, date) else value
                 is_number = re.fullmatch(_DECIMAL, str(value))
                 changes |= {name: None, f"{name}_mark": None}
                 changes |= {name: float(value)} if is_number else {f"{name}_mark": value}
+            elif takes == "duration":
+                is_span = isinstance(value, timedelta)
+                changes[name] = f"{value.total_seconds():f}s" if is_span else str(value)
             elif takes == "word":
                 changes[name] = value
             elif takes == "flag":
@@ -314,6 +336,10 @@ class Filters:
         if start > end:
             raise CutawayError("--from is after --to; both are seconds since the start")
         return round(start * 1e9), round(end * 1e9)
+
+    @property
+    def without_time(self) -> Self:
+        return replace(self, start=None, end=None, start_mark=None, end_mark=None, last=None)
 
     @property
     def has_window(self) -> bool:

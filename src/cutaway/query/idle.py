@@ -86,6 +86,12 @@ _LOOP_BINARIES = _any_of(r"_gevent_cgreenlet\..*|loop\.cpython-.*")
 _WORK_BINARIES = _any_of(r"(_gevent_cqueue|_gevent_cevent|_queue)\..*")
 
 
+def may_tell_idleness(name: str) -> bool:
+    """For a native function. Without the others, the same stacks are idle."""
+    waits = (_USERS_WAITS_FOR_WORK, _WAITS_FOR_WORK, _NATIVE_WAITS_FOR_WORK, _WAITS_FOR_CHILDREN)
+    return any(pattern.fullmatch(name) for pattern in (*waits, _RUNS_PROGRAMS))
+
+
 class _Stacks:
     def __init__(self, profile: ProfileData) -> None:
         self._profile, self.tree, functions = profile, profile.tree, profile.functions

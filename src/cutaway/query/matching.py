@@ -2,11 +2,14 @@
 
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
 from cutaway.model.columnar import Array
+from cutaway.model.durations import parse_duration
 from cutaway.model.errors import CutawayError
+from cutaway.model.moments import parse_moment
 from cutaway.model.profile import CONTENDED_KINDS, EVENT_TABLES, ProfileData
 from cutaway.model.scan import Keep
 from cutaway.query.context_matching import ContextMatching
@@ -23,16 +26,31 @@ def with_marks_resolved(profile: ProfileData, filters: Filters) -> Filters:
     for edge, name in (("start", filters.start_mark), ("end", filters.end_mark)):
         if name is None:
             continue
+        if name not in marks.name and (moment := parse_moment(name)):
+            filters = filters.narrowed(**{edge: _since_start(profile, moment)})
+            continue
         times = np.sort(marks.timestamp[marks.name == name] / 1e9).tolist()
         times += {"start": [0], "end": [LAST_SECOND]}.get(name, [])
         if not times:
             raise CutawayError(
-                f"{name!r} is neither a number of seconds nor a mark; there are: "
+                f"{name!r} is not a number of seconds, a date or a mark; there are: "
                 f"{some_of(['start', *marks.name, 'end'])}"
             )
         later = [time for time in times if edge == "start" or time > (filters.start or 0)]
         filters = filters.narrowed(**{edge: (later or times)[0]})
+    if filters.last:
+        if not profile.run.wall_time:
+            raise CutawayError("this file does not tell when it ended, so --last cannot apply")
+        end = profile.run.wall_time / 1e9 if filters.end is None else filters.end
+        start = max(end - parse_duration("--last", filters.last), 0)
+        filters = replace(filters, last=None, start=start)
     return filters
+
+
+def _since_start(profile: ProfileData, moment: int) -> float:
+    if profile.run.started_at is None:
+        raise CutawayError("this file does not tell when it began; give seconds since its start")
+    return max(moment / 1e9 - profile.run.started_at, 0)
 
 
 class Matching:

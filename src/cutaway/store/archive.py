@@ -11,9 +11,7 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
-from cutaway.model.columnar import Array, Table
+from cutaway.model.columnar import Table
 from cutaway.model.errors import CutawayError
 from cutaway.model.files import most_unpacked, replacing
 from cutaway.model.privacy import mask_secrets
@@ -22,6 +20,7 @@ from cutaway.model.run import Run
 from cutaway.store.database import (
     FEW_ROWS,
     attacher,
+    fetch_table,
     select_table,
     small_database,
     write_parquet,
@@ -157,25 +156,13 @@ def _check_size(table: str, rows: int, files: list[Path]) -> None:
 def _read_table(name: str, files: list[Path], table_type: type[Table]) -> Table:
     rows, present = shape_of(files)
     _check_size(name, rows, files)
-    sql_types, values = {}, {}
-    for column in (each for each in table_type.schema() if each.name in present):
-        sql_types[column.name], blank = column.metadata["sql_type"], column.metadata["blank"]
-        value = f'"{column.name}"::{sql_types[column.name]}'
-        value = value if blank is None else f"coalesce({value}, {blank!r})"
-        values[column.name] = f'{value} AS "{column.name}"'
+    names = [column.name for column in table_type.schema() if column.name in present]
     # A large table comes a column at a time, because DuckDB holds a copy of what it hands over.
-    selects = list(values.values()) if rows > FEW_ROWS else [", ".join(values.values())]
     columns: dict[str, Any] = {}
     with small_database() as database:
-        for select in filter(None, selects):
-            columns |= database.execute(f"SELECT {select} FROM {read_files(files)}").fetchnumpy()
-    return table_type.of(**{key: _plain(each, sql_types[key]) for key, each in columns.items()})
-
-
-def _plain(values: Any, sql_type: str) -> Array:
-    if sql_type == "BLOB":
-        return np.array([None if v is None else bytes(v) for v in values.tolist()], object)
-    return np.array(values.tolist(), object) if sql_type == "VARCHAR" else np.asarray(values)
+        for some in filter(None, [[name] for name in names] if rows > FEW_ROWS else [names]):
+            columns |= fetch_table(database, table_type, f"FROM {read_files(files)}", some)
+    return table_type.of(**columns)
 
 
 def _renamed(run: dict[str, Any], old: str, new: str) -> dict[str, Any]:

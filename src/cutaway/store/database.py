@@ -2,7 +2,7 @@
 
 import os
 import tempfile
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from contextlib import suppress
 from functools import cache
 from itertools import count
@@ -106,15 +106,35 @@ def select_table(table: Table, attach: Attach, **more: Array) -> str:
     return f"SELECT {', '.join(columns)} FROM {attach(arrays)}"
 
 
+def fetch_table(
+    database: Database, table: type[Table], select: str, names: Collection[str]
+) -> dict[str, Array]:
+    """The reverse of `select_table`, for these columns."""
+    sql_types, values = {}, []
+    for column in (each for each in table.schema() if each.name in names):
+        sql_types[column.name], blank = column.metadata["sql_type"], column.metadata["blank"]
+        value = f'"{column.name}"::{sql_types[column.name]}'
+        value = value if blank is None else f"coalesce({value}, {blank!r})"
+        values.append(f'{value} AS "{column.name}"')
+    found = database.execute(f"SELECT {', '.join(values)} FROM ({select})").fetchnumpy()
+    return {name: _plain(each, sql_types[name]) for name, each in found.items()}
+
+
+def _plain(values: Any, sql_type: str) -> Array:
+    if sql_type == "BLOB":
+        return np.array([None if v is None else bytes(v) for v in values.tolist()], object)
+    return np.array(values.tolist(), object) if sql_type == "VARCHAR" else np.asarray(values)
+
+
 def ids_of(table: Table) -> Array:
     return np.arange(len(table), dtype=np.int32)
 
 
-def write_parquet(database: Database, select: str, path: Path) -> None:
+def write_parquet(database: Database, select: str, path: Path, *options: str) -> None:
+    usual = ["FORMAT parquet", "COMPRESSION zstd", "PARQUET_VERSION v2"]
     try:
         database.execute(
-            f"COPY ({select}) TO {literal(str(path))} "
-            "(FORMAT parquet, COMPRESSION zstd, PARQUET_VERSION v2)"
+            f"COPY ({select}) TO {literal(str(path))} ({', '.join([*usual, *options])})"
         )
     except duckdb.IOException as error:
         raise OSError(str(error)) from error

@@ -10,7 +10,7 @@ import numpy as np
 
 from cutaway.model.columnar import Array, lookup
 from cutaway.model.profile import ProfileData
-from cutaway.model.tree import scrambled
+from cutaway.model.tree import Tree, scrambled
 
 KEYED_TABLES = ("functions", "frames", "stacks")
 """Those that show their keys."""
@@ -20,17 +20,17 @@ def content_keys(profile: ProfileData) -> dict[str, Array]:
     """For each table of code, in the order in which they refer to each other."""
     modules, sources = profile.modules, profile.sources
     functions, frames = profile.functions, profile.frames
-    module = _of_texts(modules.name, modules.path, modules.package, modules.identity)
-    source = _of_texts(sources.path, sources.digest)
-    function = _chained(
-        _of_texts(functions.name, functions.kind),
+    module = of_texts(modules.name, modules.path, modules.package, modules.identity)
+    source = of_texts(sources.path, sources.digest)
+    function = chained(
+        of_texts(functions.name, functions.kind),
         module[functions.module],
         functions.is_unnamed,
         lookup(source, functions.source),
         functions.first_line,
         functions.python_minor,
     )
-    frame = _chained(
+    frame = chained(
         function[frames.function],
         lookup(source, frames.source),
         frames.line,
@@ -38,23 +38,28 @@ def content_keys(profile: ProfileData) -> dict[str, Array]:
         frames.code_start,
         frames.inline_depth,
     )
-    stack = frame[profile.stacks.frame]
-    for level in profile.tree.levels[1:]:
-        stack[level] = _chained(stack[profile.stacks.parent[level]], stack[level])
     tasks, span_names = profile.tasks, profile.span_names
     return {
         "modules": module,
         "sources": source,
         "functions": function,
         "frames": frame,
-        "stacks": stack,
+        "stacks": of_paths(profile.tree, frame[profile.stacks.frame]),
         # By name alone: a handler is the same one after its file has been edited.
-        "tasks": _of_texts(tasks.name),
-        "span_names": _of_texts(span_names.name, span_names.kind),
+        "tasks": of_texts(tasks.name),
+        "span_names": of_texts(span_names.name, span_names.kind),
     }
 
 
-def _of_texts(*columns: Array) -> Array:
+def of_paths(tree: Tree, own: Array) -> Array:
+    """For each node, from its own key and those of its ancestors."""
+    key = own.copy()
+    for level in tree.levels[1:]:
+        key[level] = chained(key[tree.parent[level]], key[level])
+    return key
+
+
+def of_texts(*columns: Array) -> Array:
     def digest(row: tuple[str | None, ...]) -> bytes:
         text = "\0".join("\1" if each is None else each for each in row)
         return blake2b(text.encode(errors="surrogatepass"), digest_size=8).digest()
@@ -62,7 +67,7 @@ def _of_texts(*columns: Array) -> Array:
     return np.frombuffer(b"".join(map(digest, zip(*columns, strict=True))), "<i8")
 
 
-def _chained(first: Array, *others: Array) -> Array:
+def chained(first: Array, *others: Array) -> Array:
     """A key for each row of integers."""
     key = first.view(np.uint64)
     for column in others:

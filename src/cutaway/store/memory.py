@@ -10,13 +10,13 @@ from cutaway.store.sql import SqlStore
 
 class MemoryStore(SqlStore):
     def __init__(self, tables: Mapping[str, Table]) -> None:
-        self._tables = dict(tables)
+        self.tables = dict(tables)
 
     def size(self, table: str) -> int:
-        return len(self._tables.get(table, ()))
+        return len(self.tables.get(table, ()))
 
     def source(self, table: str, attach: Attach) -> str:
-        return select_table(self._tables[table], attach)
+        return select_table(self.tables[table], attach)
 
     def _in_time_order(self, table: str, attach: Attach) -> str:
         return self.source(table, attach)

@@ -1,9 +1,9 @@
 """Several profiles as one: code is shared, processes are kept apart."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -14,6 +14,8 @@ from cutaway.model.run import Run
 from cutaway.model.scan import Scan
 from cutaway.store.derived import DerivedStore, Member, renumbered
 from cutaway.store.keys import content_keys
+
+T = TypeVar("T", bound=Table)
 
 
 def merge(profiles: Sequence[ProfileData]) -> ProfileData:
@@ -33,7 +35,7 @@ def merge(profiles: Sequence[ProfileData]) -> ProfileData:
             kept, shared = _first_of_each(np.concatenate([each[name] for each in keys]))
         for part, ids, start in zip(parts, new_ids, starts, strict=True):
             ids[name] = start if kept is None else shared[start : start + len(part)]
-        tables[name] = table_type.concatenate(list(map(_renumbered, parts, new_ids)))
+        tables[name] = table_type.concatenate(list(map(renumbered_table, parts, new_ids)))
         if kept is not None:
             tables[name] = tables[name].take(kept)
     tables["tasks"].count[:] = 0
@@ -102,10 +104,11 @@ def check_alike(profiles: Sequence[ProfileData], use: str) -> None:
             )
 
 
-def _renumbered(table: Table, new_ids: dict[str, Array | int]) -> Table:
+def renumbered_table(table: T, new_ids: Mapping[str, Array | int]) -> T:
+    """Its references to these tables take the new ids, as `derived.renumbered` gives them."""
     columns: dict[str, Any] = table.columns()
     for column in table.schema():
-        if target := column.metadata.get("refers_to"):
+        if (target := column.metadata.get("refers_to", "")) in new_ids:
             old, new = columns[column.name], new_ids[target]
             columns[column.name] = (
                 np.where(old == NONE, NONE, old + new) if isinstance(new, int) else lookup(new, old)
@@ -126,6 +129,7 @@ def _merged_run(runs: list[Run]) -> Run:
         wall_time=total([run.wall_time for run in runs]),
         paused_time=sum(run.paused_time for run in runs),
         has_stacks=first.has_stacks,
+        slice_time=max(run.slice_time or 0 for run in runs) or None,
         is_wide=any(run.is_wide for run in runs),
         times_are_ticks=first.times_are_ticks,
         kernel_cpu_time=total([run.kernel_cpu_time for run in runs]),

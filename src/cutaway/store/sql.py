@@ -41,7 +41,7 @@ class SqlStore(Store):
             }
         keys = [f'"{name}"' for name in by]
         columns = [f"coalesce({key}, {NONE}) AS {key}" for key in keys]
-        columns += [f'{_aggregate(each)} AS "{name}"' for name, each in values.items()]
+        columns += [f'{sql_of(each)} AS "{name}"' for name, each in values.items()]
         grouping = f"GROUP BY {', '.join(keys)}" if keys else ""
         return self._fetch(
             scan,
@@ -71,12 +71,12 @@ class SqlStore(Store):
         if not self.size(table):
             return []
         path = folder / f"{table}.parquet"
-        with_database(
-            self.size(table),
-            lambda database: write_parquet(
-                database, self._in_time_order(table, attacher(database)), path
-            ),
-        )
+
+        def write(database: Database) -> None:
+            self.prepare(database)
+            write_parquet(database, self._in_time_order(table, attacher(database)), path)
+
+        with_database(self.size(table), write)
         return [path]
 
     def _in_time_order(self, table: str, attach: Attach) -> str:
@@ -84,6 +84,7 @@ class SqlStore(Store):
 
     def _fetch(self, scan: Scan, work: int, statement: Callable[[str], str]) -> dict[str, Array]:
         def fetch(database: Database) -> Mapping[str, Any]:
+            self.prepare(database)
             text = statement(select_scan(self, scan, attacher(database)))
             return database.execute(text).fetchnumpy()
 
@@ -101,7 +102,7 @@ def _of_nothing(aggregate: Aggregate) -> int:
     return 0 if aggregate.function == "sum" else NONE
 
 
-def _aggregate(each: Aggregate) -> str:
+def sql_of(each: Aggregate) -> str:
     value = f"{each.function}({each.expression})::{'DOUBLE' if each.is_real else 'BIGINT'}"
     return f"coalesce({value}, {_of_nothing(each)})"
 

@@ -13,6 +13,13 @@ from cutaway.model.units import Unit
 
 
 def validate(profile: ProfileData) -> None:
+    validate_tables(profile)
+    for name in filter(profile.store.size, EVENT_TABLES):
+        _validate_events(profile, name)
+
+
+def validate_tables(profile: ProfileData) -> None:
+    """Those that are in memory."""
     _validate_run(profile.run)
     tables = profile.tables()
     for name, table in tables.items():
@@ -26,8 +33,7 @@ def validate(profile: ProfileData) -> None:
         raise ValueError("an event has an unknown unit")
     _ = profile.tree.depth  # It refuses a cycle.
     _ = Tree(profile.retainers.parent).depth
-    for name in filter(profile.store.size, EVENT_TABLES):
-        _validate_events(profile, name)
+    _ = Tree(profile.spans.parent).depth
 
 
 def _validate_events(profile: ProfileData, table: str) -> None:

@@ -10,7 +10,7 @@ _BINS = 40
 _DIGITS = 3
 
 
-def latency_histogram(latency: Array) -> dict[str, list[int]]:
+def latency_histogram(latency: Array, weight: Array | None = None) -> dict[str, list[int]]:
     """In steps of about one ratio. An edge has few digits, so that it is exact as it is shown."""
     if not len(latency):
         return {"edges": [], "counts": []}
@@ -18,7 +18,7 @@ def latency_histogram(latency: Array) -> dict[str, list[int]]:
     between = np.geomspace(max(shortest, 1), longest + 1, _BINS + 1)[1:-1]
     edges = sorted({_rounded_down(each) for each in (shortest, *map(math.floor, between))})
     edges.append(_rounded_down(longest) + _last_digit(longest))
-    return {"edges": edges, "counts": np.histogram(latency, edges)[0].tolist()}
+    return {"edges": edges, "counts": np.histogram(latency, edges, weights=weight)[0].tolist()}
 
 
 def _last_digit(value: int) -> int:

@@ -8,6 +8,8 @@ from cutaway.methods.analysis import analysis_of
 from cutaway.model.errors import CutawayError
 from cutaway.model.methods import ViewDeclaration
 from cutaway.model.profile import ProfileData
+from cutaway.model.text import counted
+from cutaway.query.context_matching import ContextMatching
 from cutaway.query.filters import Filters
 from cutaway.query.matching import with_marks_resolved
 from cutaway.query.query import METHODS_WITH_WAITS, Query
@@ -20,6 +22,7 @@ from cutaway.views.registry import VIEWS
 _DEFAULTS = Query()
 _LEAST_WORK = 60_000_000
 _ALL_WAITS_SHOWN = "Waiting for work is shown too, as with --waits all: there was nothing else."
+_SPANS_MISSED = "A store keeps only each slice's slowest spans whole, so this misses {} that match."
 
 
 class Views:
@@ -40,6 +43,8 @@ class Views:
         if query.filters.waits == "all" and shared.method.name not in METHODS_WITH_WAITS:
             raise CutawayError("--waits all goes with --method wall or contention")
         caveats = analysis_of(shared.method).caveats(shared)
+        if missed := ContextMatching(self.profile, query.filters).summed_spans_missed():
+            caveats = [*caveats, _SPANS_MISSED.format(counted(missed, "span"))]
         caveats = caveats + [_ALL_WAITS_SHOWN] * is_hung
         return replace(shared, query=query, warnings=shared.warnings + caveats)
 

@@ -5,14 +5,14 @@ from dataclasses import replace
 import numpy as np
 
 from cutaway.model.columnar import NONE, Array, lookup, sum_by
+from cutaway.model.text import counted
 from cutaway.query.context_matching import has_single_spans, span_name_tree, span_tree
 from cutaway.query.owners import thread_columns
 from cutaway.query.selection import Selection
 from cutaway.tables.cells import Cells, function_cells, take
 from cutaway.tables.context_sums import sums_by_row, total_cells, total_columns
-from cutaway.tables.latency_histogram import latency_histogram
 from cutaway.tables.result import Draft
-from cutaway.tables.span_figures import kept_spans, latency_cells
+from cutaway.tables.span_figures import histogram_of, kept_spans, latency_cells
 
 
 def _sums_with_inner(selection: Selection) -> Array:
@@ -46,6 +46,8 @@ def spans(selection: Selection) -> Draft:
         sums += sum_by(name[outermost], _sums_with_inner(selection)[outermost], count)
     cells = total_cells(selection, sums) | latency_cells(selection, rows) | _name_cells(selection)
     _warn_if_none(selection)
+    if profile.spans.count.max(initial=0) > 1:
+        selection.warnings.append("A store's percentiles are within 5% of the true ones.")
     figures = ["count", "p50_latency", "p99_latency", "max_latency"]
     figures += ["open_count"] * bool(cells["open_count"].any())
     totals = [each for each in total_columns(selection) if each != "avg_latency"]
@@ -67,11 +69,17 @@ def spans(selection: Selection) -> Draft:
 def _histogram(selection: Selection) -> dict[str, list[int]]:
     """The filters on latency do not narrow it, since it sets them."""
     filters = replace(selection.query.filters, min_latency=None, max_latency=None, slowest=None)
-    return latency_histogram(selection.recorded.spans.latency[kept_spans(selection, filters)])
+    return histogram_of(selection.recorded.spans, kept_spans(selection, filters))
 
 
 def span_list(selection: Selection) -> Draft:
     profile, rows = selection.recorded, kept_spans(selection)
+    if summed := int(profile.spans.count[rows].clip(0).sum()):
+        selection.warnings.append(
+            f"A store keeps only each slice's slowest spans whole. {counted(summed, 'other')} "
+            "count in --view spans."
+        )
+    rows = rows[profile.spans.is_single[rows]]
     table, left_out = profile.spans.take(rows), 0
     if (limit := selection.query.limit) and not selection.query.sort and len(rows) > limit:
         slowest = np.sort(np.argsort(-table.latency, kind="stable")[:limit])

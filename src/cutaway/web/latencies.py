@@ -2,11 +2,8 @@
 
 from dataclasses import replace
 
-import numpy as np
-
 from cutaway.query.selection import Selection
-from cutaway.tables.latency_histogram import latency_histogram
-from cutaway.tables.span_figures import kept_spans
+from cutaway.tables.span_figures import histogram_of, kept_spans, percentile
 from cutaway.web.payloads import Json
 from cutaway.web.queries import number_in
 
@@ -23,8 +20,8 @@ def latencies(selection: Selection) -> Json:
         name = profile.span_names.name[profile.spans.span_name[number - 1]]
         filters = replace(filters, span=(name,))
         marks[f"#{number}"] = int(profile.spans.latency[number - 1])
-    latency = np.sort(profile.spans.latency[kept_spans(selection, filters)])
+    rows = kept_spans(selection, filters)
     for percent, fewest in _FEWEST_SPANS_FOR.items():
-        if len(latency) >= fewest:
-            marks[f"p{percent}"] = int(latency[-(-len(latency) * percent // 100) - 1])
-    return latency_histogram(latency) | {"marks": marks, "name": name}
+        if profile.spans.weight[rows].sum() >= fewest:
+            marks[f"p{percent}"] = percentile(profile.spans, rows, percent)
+    return histogram_of(profile.spans, rows) | {"marks": marks, "name": name}

@@ -17,7 +17,7 @@ from cutaway.query.selection import Selection
 from cutaway.tables.cells import Cells, line_cells
 from cutaway.tables.finding import Finding, Severity
 from cutaway.tables.source_text import SourceText
-from cutaway.tables.span_figures import kept_spans
+from cutaway.tables.span_figures import kept_spans, percentile
 
 STATE_WORDS: dict[int, str] = {
     State.RUNNING: "running",
@@ -64,7 +64,8 @@ def _of_spans(selection: Selection, rows: Array) -> Scan:
     span = profile.contexts.span
     scan = selection.scan.keeping("context", np.append(is_within, False)[span])
     # A task may outlive the span that started it.
-    scan = scan.looking_up("context", span_end=profile.spans.end_time[span])
+    ends = np.where(profile.spans.is_single, profile.spans.end_time, np.iinfo(np.int64).max)
+    scan = scan.looking_up("context", span_end=ends[span])
     return scan.where("timestamp <= span_end")
 
 
@@ -94,10 +95,13 @@ def _heaviest_line(profile: ProfileData, events: Cells) -> _Cause | None:
 
 
 def _slowest_if_it_stands_out(profile: ProfileData, rows: Array) -> int | None:
-    latency = profile.spans.latency[rows]
-    usual = np.median(np.delete(latency, latency.argmax())) if len(rows) > 1 else latency[0]
+    spans, latency = profile.spans, profile.spans.latency[rows]
+    slowest = int(rows[latency.argmax()])
+    if not spans.is_single[slowest] or spans.weight[rows].sum() < 2:
+        return None
+    usual = percentile(spans, rows[rows != slowest], 50)
     stands_out = latency.max() > max(usual * _OUTLIER_RATIO, usual + _OUTLIER_EXCESS)
-    return int(rows[latency.argmax()]) if stands_out else None
+    return slowest if stands_out else None
 
 
 def _time_in_functions(profile: ProfileData, events: Cells) -> tuple[Array, Array]:
@@ -120,8 +124,9 @@ def _about_slowest(selection: Selection, rows: Array, slowest: int) -> str:
     events = _events_in(selection, _of_spans(selection, np.array([slowest])))
     others = _events_in(selection, _of_spans(selection, rows[rows != slowest]))
     own, depth = _time_in_functions(profile, events)
-    usual = _time_in_functions(profile, others)[0] / (len(rows) - 1)
-    excess = events["time"].sum() - others["time"].sum() / (len(rows) - 1)
+    count = spans.weight[rows].sum() - 1
+    usual = _time_in_functions(profile, others)[0] / count
+    excess = events["time"].sum() - others["time"].sum() / count
     functions = profile.functions
     is_cause = (functions.role == Role.USER) & (functions.kind == Kind.PYTHON)
     is_cause &= (own - usual > excess * _MOST_OF_EXCESS) & (own > 0)
@@ -147,7 +152,7 @@ def _explain(selection: Selection, rows: Array) -> str:
     profile, events = selection.recorded, _events_in(selection, _of_spans(selection, rows))
     if not (cause := _heaviest_line(profile, events)):
         return "."
-    whole = _whole_of(events, profile.spans.latency[rows].sum())
+    whole = _whole_of(events, (profile.spans.latency * profile.spans.weight)[rows].sum())
     return f"; {cause.share:.0%} of {whole or 'it'} {cause.words}."
 
 

@@ -1,0 +1,132 @@
+"""A store's files are each one Parquet table. docs/always-on.md describes its kinds of row.
+
+One table, because only one file can be written atomically. Each column costs about 100 bytes in
+every file, so what is seldom asked for goes into `details`, as JSON.
+"""
+
+import json
+from dataclasses import dataclass
+from enum import StrEnum
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+
+from cutaway.model.columnar import NONE, Array, Table, blob, number, small_number, text
+from cutaway.store.database import Database, literal, write_parquet
+
+VERSION = 1
+HOST = "host"
+"""The label that every context has."""
+
+
+class RowKind(StrEnum):
+    """Besides these, the name of each table in STORED_EVENTS."""
+
+    SLICE = "slice"
+    TOTAL = "total"
+    WARNING = "warning"
+    PROCESS = "process"
+    THREAD = "thread"
+    TASK = "task"
+    SPAN_NAME = "span_name"
+    SPAN = "span"
+    LATENCY = "latency"
+    CONTEXT = "context"
+    MARK = "mark"
+    NODE = "node"
+    FRAME = "frame"
+    BYTECODE = "bytecode"
+
+
+CODE_KINDS = (RowKind.NODE, RowKind.FRAME, RowKind.BYTECODE)
+"""These belong to a whole file, and not to one of its slices."""
+
+STORED_EVENTS: dict[str, tuple[str, ...]] = {
+    "samples": ("timestamp", "context", "stack", "samples", "time"),
+    "states": ("timestamp", "end_time", "context", "stack", "samples", "time", "state"),
+}
+"""The columns that are kept of each event table. An event's thread is that of its context."""
+
+RUN_TOTALS = (
+    "kernel_cpu_time",
+    "estimated_cpu_time",
+    "unfollowed_cpu_time",
+    "lost_records",
+    "unfollowed_processes",
+)
+"""The fields of a Run that add up over slices."""
+PACE = "pace"
+"""The total that has `fixed_work_time`, of which the mean counts."""
+RUN_DETAILS = ("command", "methods", "period", "sample_bytes", "is_wide")
+"""The fields that stay the same."""
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Rows(Table):
+    """Moments are nanoseconds since 1970. A column named after a table holds a row's key."""
+
+    kind: Array = text()
+    timestamp: Array = number()
+    end_time: Array = number()
+    context: Array = number()
+    stack: Array = number()
+    samples: Array = number()
+    time: Array = number()
+    state: Array = small_number()
+    process: Array = number()
+    thread: Array = number()
+    span: Array = number()
+    frame: Array = number()
+    parent: Array = number()
+    up: Array = small_number()
+    address: Array = number()
+    count: Array = number()
+    step: Array = small_number()
+    longest: Array = number()
+    off_cpu_time: Array = number()
+    runnable_time: Array = number()
+    name: Array = text(optional=True)
+    path: Array = text(optional=True)
+    line: Array = small_number()
+    span_name: Array = text(optional=True)
+    labels: Array = text(optional=True)
+    details: Array = text(optional=True)
+    bytecode: Array = blob()
+    line_table: Array = blob()
+
+    @classmethod
+    def of_kind(cls, kind: str, /, **columns: Any) -> Self:
+        count = len(next(iter(columns.values())))
+        return cls.of(kind=np.full(count, str(kind), object), **columns)
+
+
+def among(*kinds: str) -> str:
+    """A condition, for rows of these kinds."""
+    return f"kind IN ({', '.join(map(literal, kinds))})"
+
+
+def details_of(**values: Any) -> str:
+    """What has no value is left out."""
+    known = {name: value for name, value in values.items() if value is not None and value != NONE}
+    return json.dumps(known, separators=(",", ":"))
+
+
+STAMP_COLUMNS = ("host", "recorder", "slice_begin", "slice_end")
+"""They stand before those of Rows, and say whose slice a row is of."""
+COLUMNS = (*STAMP_COLUMNS, *(column.name for column in Rows.schema()))
+
+_ROWS_IN_A_GROUP = 30_720
+"""A writer holds a whole group in memory, and a reader skips those that lack its kind."""
+
+
+def write_rows(database: Database, select: str, path: Path) -> None:
+    write_parquet(
+        database,
+        select,
+        path,
+        f"ROW_GROUP_SIZE {_ROWS_IN_A_GROUP}",
+        # A key has 8 bytes that do not compress, so it should stand in a column only once.
+        f"DICTIONARY_SIZE_LIMIT {_ROWS_IN_A_GROUP}",
+        "WRITE_BLOOM_FILTER false",
+    )
