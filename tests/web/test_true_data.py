@@ -131,6 +131,7 @@ def test_threads_of_one_name_and_many_marks(shop, page, serve):
     # The clicked line, and one that only calls out.
     visit(page, url + "#view=lines&frames=python")
     double_click(page.locator(".row", has_text="range(20_000").first)
+    expect(page.locator(".toolbar .heading")).to_contain_text("app.burn")
     expect(page.locator("[aria-selected=true]")).to_contain_text("range(20_000")
     visit(page, url + "#view=source&function=caller")
     double_click(page.locator(".row", has_text="burn(0.05)"))
@@ -139,6 +140,27 @@ def test_threads_of_one_name_and_many_marks(shop, page, serve):
     open_tab(page, "marks")
     page.locator(".row").first.click()
     expect(page.locator("#selection")).to_contain_text("Inclusive Time")
+
+
+def test_an_answer_that_comes_as_the_address_changes_is_not_taken_for_the_new_one(
+    shop, page, serve
+):
+    visit(page, serve("open", shop.write("x", EXAMPLE)) + "#view=functions")
+    # The browser tells of a new address only in a later task, so the answer is first.
+    page.evaluate("""() => new Promise((done) => {
+      const { json } = Response.prototype;
+      Response.prototype.json = async function () {
+        const answer = await json.call(this);
+        if (this.url.endsWith("/table")) {
+          Response.prototype.json = json;
+          addEventListener("hashchange", done);
+          location.hash = "view=call-tree";
+        }
+        return answer;
+      };
+      location.hash = "view=functions&search=main";
+    })""")
+    expect(page.get_by_role("treegrid")).to_be_visible()
 
 
 def test_the_time_boxes_take_what_is_typed(page, serve):

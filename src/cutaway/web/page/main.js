@@ -22,6 +22,15 @@ const OF_ONE_FUNCTION = ["source", "caller-callee"];
 
 let latest = 0;
 
+/**
+ * The address counts too: it changes at once, but the next turn begins only with a later event.
+ * @returns {() => boolean} whether nothing has overtaken the turn since this call
+ */
+function watchTurn() {
+  const [address, turn] = [location.hash, latest];
+  return () => address === location.hash && turn === latest;
+}
+
 /** @returns {Asked} the address, with the defaults */
 function completed(asked = state()) {
   const view = viewNamed(asked.view) ?? about.views[0];
@@ -84,11 +93,11 @@ const setAddress = (asked) => history.replaceState(null, "", `#${new URLSearchPa
  * @param {string} edition
  */
 async function renew(edition) {
-  const [address, turn] = [location.hash, latest];
+  const isCurrent = watchTurn();
   const carried = await ask("carried", { ...state(), to_edition: edition });
   const asked = completed(carried);
   const [renewed, loaded] = await Promise.all([ask("about", { edition }), load(asked)]);
-  if (address !== location.hash || turn !== latest || !isShownBut() || isInUse()) return;
+  if (!isCurrent() || !isShownBut() || isInUse()) return;
   Object.assign(about, renewed);
   setAddress(carried);
   drawTabs(viewNamed(asked.view) ?? about.views[0]);
@@ -97,12 +106,12 @@ async function renew(edition) {
 }
 
 async function draw() {
-  const turn = ++latest;
+  latest++;
   // The history holds addresses of earlier readings.
   if (about.edition && state().edition !== about.edition) {
-    const address = location.hash;
+    const isCurrent = watchTurn();
     const carried = await ask("carried", { ...state(), to_edition: about.edition });
-    if (turn !== latest || address !== location.hash) return;
+    if (!isCurrent()) return;
     setAddress(carried);
   }
   const asked = completed();
@@ -113,10 +122,12 @@ async function draw() {
   if (!isExported) showWait(asked);
   if (isShownBut("wait", "window")) markShown();
   else {
+    const isCurrent = watchTurn();
     const loaded = await load(asked);
-    if (turn === latest) showPane(asked, loaded);
+    if (!isCurrent()) return;
+    showPane(asked, loaded);
   }
-  if (isExported || about.is_diff || turn !== latest) return;
+  if (isExported || about.is_diff) return;
   showLatencies(asked);
   showTimeline(asked);
 }
