@@ -1,13 +1,17 @@
 """Loading, filtering and viewing profiles from Python."""
 
+import copy
 import html
 import io
 import os
 from collections.abc import Iterable, Sequence
+from datetime import datetime, timedelta
+from functools import lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self, TypedDict, Unpack
 
-from cutaway.loading import open_profiles
+from cutaway.fleet.stretch import Stretch
+from cutaway.loading import open_profiles, store_named
 from cutaway.model.files import writable_recording
 from cutaway.model.profile import ProfileData
 from cutaway.model.units import Unit, format_value
@@ -24,7 +28,9 @@ from cutaway.views.engine import Views
 if TYPE_CHECKING:
     import pandas
 
-FilterValue = bool | str | float | Sequence[str | int] | None
+    from cutaway.fleet.reading import OpenStore
+
+FilterValue = bool | str | float | datetime | timedelta | Sequence[str | int] | None
 
 
 class ViewOptions(TypedDict, total=False):
@@ -122,44 +128,75 @@ def _cell(tag: str, text: str, unit: Unit) -> str:
     return f'<{tag} style="text-align: {side}; white-space: pre">{_inert(text)}</{tag}>'
 
 
-class Profile:
-    """A recording, or another tool's profile, with some filters."""
+class _Source:
+    """It gives the views that some filters need, and the filters that are then still to apply."""
 
-    def __init__(self, tables: ProfileData | Views, filters: Filters | None = None) -> None:
-        self._views = tables if isinstance(tables, Views) else Views(tables)
-        self._filters = filters or Filters()
-        self._recorded = self._views.profile
+    def __init__(self, content: "ProfileData | OpenStore") -> None:
+        self.content = content
+        self._views = lru_cache(4)(self._build)
+        self._recorded = lru_cache(2)(self._read)
+
+    def _read(self, stretch: Stretch, labels: tuple[str, ...]) -> ProfileData:
+        content = self.content
+        return content if isinstance(content, ProfileData) else content.profile(stretch, labels)
+
+    def _build(self, stretch: Stretch, labels: tuple[str, ...], mine: tuple[str, ...]) -> Views:
+        return Views(with_mine(self._recorded(stretch, labels), mine))
+
+    def stretch(self, filters: Filters) -> Stretch:
+        content = self.content
+        return Stretch() if isinstance(content, ProfileData) else content.stretch(filters)
+
+    def views(
+        self, stretch: Stretch, filters: Filters, mine: tuple[str, ...]
+    ) -> tuple[Views, Filters]:
+        if isinstance(self.content, ProfileData):
+            return self._views(stretch, (), mine), filters
+        return self._views(stretch, filters.label, mine), filters.without_time
+
+
+class Profile:
+    """A recording, a store or another tool's profile, with some filters."""
+
+    def __init__(self, content: "ProfileData | OpenStore") -> None:
+        self._source, self._filters, self._stretch = _Source(content), Filters(), Stretch()
+        self._mine: tuple[str, ...] = ()
+
+    def _views(self, mine: tuple[str, ...]) -> tuple[Views, Filters]:
+        return self._source.views(self._stretch, self._filters, mine)
 
     @property
     def methods(self) -> list[str]:
-        return list(self._views.profile.run.methods)
+        return list(self._views(self._mine)[0].profile.run.methods)
 
     def filter(self, *, mine: str | Sequence[str] | None = None, **filters: FilterValue) -> Self:
         """The filters of `cutaway report`, with `start` and `end` for --from and --to.
 
         Each replaces an earlier one of its name."""
         _check_names(filters, frozenset([*FILTERS, "mine"]))
-        views = self._views_with(mine)
-        narrowed = type(self)(views, self._filters.narrowed(**filters))
-        narrowed._recorded = self._recorded
+        narrowed = copy.copy(self)
+        narrowed._filters, narrowed._mine = self._filters.narrowed(**filters), self._mine_or(mine)
+        if filters.keys() & {"start", "end", "last"}:  # `last` ends now, and not at each view.
+            narrowed._stretch = self._source.stretch(narrowed._filters)
         return narrowed
 
-    def _views_with(self, mine: str | Sequence[str] | None) -> Views:
+    def _mine_or(self, mine: str | Sequence[str] | None) -> tuple[str, ...]:
         if mine is None:
-            return self._views
-        return Views(with_mine(self._recorded, [mine] if isinstance(mine, str) else mine))
+            return self._mine
+        return (mine,) if isinstance(mine, str) else tuple(mine)
 
     def view(self, name: str = "summary", **options: Unpack[ViewOptions]) -> View:
         _check_names(options, ViewOptions.__optional_keys__)
         given: dict[str, Any] = {k: v for k, v in options.items() if v is not None}
         if not isinstance(given.get("columns", ""), str):
             given["columns"] = ",".join(given["columns"])
-        views = self._views_with(given.pop("mine", None))
-        return View(views, Query(name, filters=self._filters, **given))
+        views, filters = self._views(self._mine_or(given.pop("mine", None)))
+        return View(views, Query(name, filters=filters, **given))
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write all of it, whatever the filters, as a .cutaway file."""
-        save(self._recorded, writable_recording(Path(path)))
+        """Write all of it as a .cutaway file, whatever the filters. Of a store, their stretch."""
+        views, _ = self._source.views(self._stretch, Filters(), ())
+        save(views.profile, writable_recording(Path(path)))
 
     def __repr__(self) -> str:
         return repr(self.view())
@@ -175,6 +212,10 @@ def _check_names(given: Iterable[str], known: frozenset[str]) -> None:
         )
 
 
-def load(*paths: str | os.PathLike[str], mine: str | Sequence[str] = ()) -> Profile:
-    """Several files are merged; none means the newest recording in this folder."""
-    return Profile(open_profiles([Path(path) for path in paths])).filter(mine=mine)
+def load(
+    *paths: str | os.PathLike[str], mine: str | Sequence[str] = (), engine: str | None = None
+) -> Profile:
+    """Several files are merged; none means the newest recording in this folder. A store is read
+    at the first view, as far as the filters need it."""
+    files = [Path(path) for path in paths]
+    return Profile(store_named(files, engine) or open_profiles(files)).filter(mine=mine)

@@ -58,9 +58,24 @@ class Change(NamedTuple):
         return np.where(self.is_real, np.where(self.amount > 0, MORE, LESS), SAME).astype(object)
 
 
+class Scaling(NamedTuple):
+    """Of the base's amounts, for sides that did different amounts of work."""
+
+    factor: float
+    per: str
+    text: str
+
+
 class Comparison:
-    def __init__(self, base: Sequence[ProfileData], new: Sequence[ProfileData]) -> None:
-        profiles = [*base, *new]
+    def __init__(
+        self,
+        base: Sequence[ProfileData],
+        new: Sequence[ProfileData],
+        labels: Sequence[tuple[str, ...]] = (),
+        scaling: Scaling | None = None,
+    ) -> None:
+        """`labels` has each run's own --label, if they differ."""
+        profiles, self._labels, self.scaling = [*base, *new], labels, scaling
         check_alike(profiles, "compared")
         self.methods = [
             name for name in base[0].run.methods if all(name in p.run.methods for p in profiles)
@@ -79,6 +94,12 @@ class Comparison:
             endings = " and ".join(map(str, statuses))
             self.warnings.append(f"The runs ended differently (status {endings}).")
 
+    def query_for(self, run: Views, query: Query) -> Query:
+        if not self._labels:
+            return query
+        labels = self._labels[self.runs.index(run)]
+        return replace(query, filters=replace(query.filters, label=labels))
+
     def selections(self, query: Query) -> list[Selection]:
         """Each with only the measures that all have, so that one and the same ranks them."""
         implied = VIEWS[query.view].method or query.filters.implied_method
@@ -86,7 +107,7 @@ class Comparison:
         found, misses = dict[Views, Selection](), []
         for run in self.runs:
             try:
-                found[run] = run.selection(query)
+                found[run] = run.selection(self.query_for(run, query))
             except NoMatchError as error:  # A module or a lock may be new, or gone.
                 misses.append(error)
         if not found:
@@ -99,10 +120,9 @@ class Comparison:
 
     def change(self, selections: Sequence[Selection], values: Array) -> Change:
         """`values` has a row for each run."""
-        base, new = (
-            Side(values[runs].astype(float), selections[runs])
-            for runs in (slice(self.base_runs), slice(self.base_runs, None))
-        )
+        count, factor = self.base_runs, self.scaling.factor if self.scaling else 1.0
+        base = Side(values[:count] * factor, selections[:count], factor)
+        new = Side(values[count:].astype(float), selections[count:])
         columns = (np.rint(base.mean), np.rint(new.mean), np.ceil(noise_of(base, new)))
         return Change(*(column.astype(np.int64) for column in columns))
 
@@ -120,6 +140,7 @@ class Comparison:
         draft.facts = {
             "is_diff": True,
             "runs": {"base": self.base_runs, "new": len(self.runs) - self.base_runs},
+            "scaling": self.scaling and self.scaling._asdict(),
             "base_totals": _by_name(measures, totals.base),
             "noise": _by_name(judged(measures), totals.noise[judged_at]),
             "verdict": _by_name(judged(measures), totals.verdict[judged_at]),

@@ -24,6 +24,12 @@ class Side(NamedTuple):
     values: Array
     """A row for each run."""
     selections: Sequence[Selection]
+    scale: float = 1.0
+    """What the recorded amounts were multiplied by."""
+
+    @property
+    def totals(self) -> list[float]:
+        return [each.totals[0] * self.scale for each in self.selections]
 
     @property
     def mean(self) -> Array:
@@ -88,7 +94,7 @@ def _at_even_speed(side: Side) -> Side:
 
 def _variance(side: Side) -> Array:
     """Of the mean."""
-    grains = np.array([_grain(each) for each in side.selections])
+    grains = np.array([_grain(each) for each in side.selections]) * side.scale
     variances = grains[:, None] * side.values
     if len(side.values) == 1 and _is_timed_here(side.selections):
         variances = np.maximum(variances, (side.values * BETWEEN_RUNS) ** 2)
@@ -99,7 +105,7 @@ def _drift(base: Side, new: Side) -> Array:
     """The rest of the program tells best how the machine's speed changed, but may have changed
     itself. The agent's fixed work bounds how much of that is believed."""
     bound = (1 + slowdown(base.selections, new.selections)) ** MOST_SENSITIVITY
-    before, after = (np.mean([each.totals[0] for each in side.selections]) for side in (base, new))
+    before, after = np.mean(base.totals), np.mean(new.totals)
     rest = before - base.mean
     factor = np.clip((after - new.mean) / np.maximum(rest, 1), min(bound, 1), max(bound, 1))
     return np.asarray(base.mean * (np.where(rest > before * _SMALLEST_REST, factor, bound) - 1))
@@ -108,7 +114,7 @@ def _drift(base: Side, new: Side) -> Array:
 def noise_of(base: Side, new: Side) -> Array:
     noise = STANDARD_ERRORS * np.sqrt(_variance(base) + _variance(new))
     if _grain(base.selections[0]):
-        noise = np.maximum(noise, base.selections[0].totals[0] * SMALLEST_SHARE)
+        noise = np.maximum(noise, base.totals[0] * SMALLEST_SHARE)
     if len(base.values) + len(new.values) > 2:
         spreads = (
             _by_spread(sides) for sides in ([base, new], [*map(_at_even_speed, (base, new))])

@@ -82,15 +82,20 @@ def attempt(work: Callable[[Batch], T], batch: Batch) -> T | Trouble:
         raise CutawayError(f"{batch.place} cannot be read: {reason}") from error
 
 
-def _trouble_with(batch: Batch) -> Trouble:
+def gone_from(batch: Batch) -> list[FileName]:
     """It raises if the place does not answer, as then no file is to blame."""
     folders = {part.name.path.rpartition("/")[0] for part in batch.parts}
     present = {f"{folder}/{each}" for folder in folders for each in batch.place.entries(folder)}
-    if gone := [part.name for part in batch.parts if part.name.path not in present]:
+    return [part.name for part in batch.parts if part.name.path not in present]
+
+
+def _trouble_with(batch: Batch) -> Trouble:
+    if gone := gone_from(batch):
         return Trouble(gone, {})
     for is_thorough in (False, True):
         if faults := _faults(batch, is_thorough):
-            return Trouble([], faults)
+            # Compaction may have taken one since the listing, which says nothing against it.
+            return Trouble(gone, {}) if (gone := gone_from(batch)) else Trouble([], faults)
     return Trouble([], {})
 
 

@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -20,6 +20,7 @@ from cutaway.model.store import Attach
 from cutaway.store.database import Database, attacher, with_database
 from cutaway.store.sql import SqlStore, sql_of
 
+T = TypeVar("T")
 Answer = dict[str, Array]
 
 
@@ -131,6 +132,9 @@ class SliceEvents(SqlStore):
 
     def source(self, table: str, attach: Attach) -> str:
         return self._whole().source(table, attach)
+
+    def steadily(self, read: Callable[[], T]) -> T:
+        return self.snapshot.steadily(partial(self.snapshot.watching, read))
 
     def full_columns(self, table: str) -> frozenset[str]:
         return frozenset(STORED_EVENTS.get(table, ()))

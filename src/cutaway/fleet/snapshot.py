@@ -5,7 +5,7 @@ from collections.abc import Callable, Collection, Sequence
 from functools import partial
 from typing import TypeVar
 
-from cutaway.fleet.batch import Batch, Part, Trouble, attempt
+from cutaway.fleet.batch import Batch, Part, Trouble, attempt, gone_from
 from cutaway.fleet.engines import Engine
 from cutaway.fleet.layout import FileName, without_covered
 from cutaway.fleet.listing import list_files
@@ -83,6 +83,16 @@ class Snapshot:
             self._mend(troubles)
         except OSError as error:
             raise CutawayError(f"cannot read {self.place}: {error.strerror or error}") from error
+        raise _ChangedError
+
+    def watching(self, read: Callable[[], T]) -> T:
+        """Like `map`, for work in this process whose failure is seldom a file's fault."""
+        try:
+            return read()
+        except (CutawayError, OSError):
+            if not (gone := gone_from(Batch(self.place, self.parts))):
+                raise
+        self._mend([Trouble(gone, {})])
         raise _ChangedError
 
     def _mend(self, troubles: list[Trouble]) -> None:

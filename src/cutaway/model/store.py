@@ -3,11 +3,12 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from cutaway.model.columnar import Array
 from cutaway.model.scan import Aggregate, Scan
 
+T = TypeVar("T")
 Attach = Callable[[Mapping[str, Array]], str]
 """Makes arrays visible to a statement, and gives the name of that table."""
 
@@ -47,6 +48,10 @@ class Store(ABC):
 
     def prepare(self, database: Any) -> None:  # noqa: B027
         """Whatever a database needs before it can run a `source`."""
+
+    def steadily(self, read: Callable[[], T]) -> T:
+        """For whoever uses `source` itself. It reads again if files have moved meanwhile."""
+        return read()
 
     def full_columns(self, table: str) -> frozenset[str]:
         """Those that are known to have a value in every row, without a look at the rows."""

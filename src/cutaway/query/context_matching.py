@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
@@ -12,6 +13,7 @@ from cutaway.model.profile import ProfileData
 from cutaway.model.tree import Tree
 from cutaway.query.filters import Filters
 from cutaway.query.no_match import NoMatchError, some_of
+from cutaway.store.derived import DerivedStore, Member
 
 
 def has_single_spans(profile: ProfileData) -> bool:
@@ -144,7 +146,7 @@ class ContextMatching:
             return 0
         rows = np.flatnonzero(self._matching_spans)
         rows = rows[np.argsort(-spans.latency[rows], kind="stable")]
-        so_far = np.cumsum(spans.weight[rows]).clip(max=self._filters.slowest)
+        so_far = np.cumsum(spans.weight[rows]).clip(max=self._filters.slowest or 2**62)
         return int(np.diff(so_far, prepend=0)[~spans.is_single[rows]].sum())
 
     def of_spans(self) -> Array:
@@ -165,3 +167,12 @@ class ContextMatching:
         within = profile.remembered(span_tree).along_paths(np.logical_or, chosen)
         result: Array = by_name | _is_true_at(within, contexts.span)
         return result
+
+
+def with_only_labelled(profile: ProfileData, labels: tuple[str, ...]) -> ProfileData:
+    """Without the events that --label drops. The small tables stay whole."""
+    if not labels:
+        return profile
+    is_kept = ContextMatching(profile, Filters(label=labels)).of_labels()
+    member = Member(profile.store, lambda scan: scan.keeping("context", is_kept))
+    return replace(profile, store=DerivedStore(member))

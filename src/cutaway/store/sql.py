@@ -76,7 +76,7 @@ class SqlStore(Store):
             self.prepare(database)
             write_parquet(database, self._in_time_order(table, attacher(database)), path)
 
-        with_database(self.size(table), write)
+        self.steadily(lambda: with_database(self.size(table), write))
         return [path]
 
     def _in_time_order(self, table: str, attach: Attach) -> str:

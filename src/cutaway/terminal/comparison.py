@@ -50,6 +50,8 @@ def print_comparison(screen: Screen, table: ViewTable) -> None:
         noise = f", {verdict} noise of ±{format_value(facts['noise'][name], unit)}"
         line = f"{title} ({table.method}): {amounts}"
         screen.paragraph(line + noise if facts["noise"][name] else line, BOLD)
+    if facts["scaling"]:
+        screen.paragraph(facts["scaling"]["text"], DIM)
     if runs["base"] + runs["new"] > 2:
         screen.paragraph(f"Means of {counted(runs['base'], 'run')} and {runs['new']}.", DIM)
     if abs(slowdown := facts["machine_slowdown_pct"]) >= _NOTABLE_SLOWDOWN:

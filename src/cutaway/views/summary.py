@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 from cutaway.methods.analysis import analysis_of
 from cutaway.model.methods import Column
+from cutaway.model.moments import format_moment
 from cutaway.model.registry import METHODS
 from cutaway.model.text import counted
 from cutaway.model.units import format_time
@@ -112,6 +113,10 @@ def _section(table: ViewTable, kind: SectionKind, rows: list[Row]) -> Section:
 def _headline(table: ViewTable) -> list[Figure]:
     run, check = table.facts["run"], table.facts["self_check"]
     figures = [Figure(format_time(run["wall_time"]), "wall")]
+    if run["slice_time"] and run["started_at"]:
+        begin = round(run["started_at"] * 1e9)
+        figures.append(Figure(format_moment(begin), "from", is_label_first=True))
+        figures += [Figure(f"{run['hosts']:,}", "hosts")] * (run["hosts"] > 1)
     if check["kernel_cpu_time"] is not None:
         figures.append(Figure(format_time(check["kernel_cpu_time"]), "CPU"))
     if run["paused_time"]:

@@ -24,6 +24,7 @@ _RUN_FACTS = (
     "sample_bytes",
     "wall_time",
     "paused_time",
+    "slice_time",
     "exit_status",
 )
 
@@ -41,7 +42,12 @@ def summary_table(selection: Selection) -> Draft:
         sort=None,
         block=np.repeat(np.arange(len(sections)), [len(cells["name"]) for cells in sections]),
         facts={
-            "run": run | {"processes": len(profile.processes), "threads": len(profile.threads)},
+            "run": run
+            | {
+                "hosts": len(set(profile.processes.host)),
+                "processes": len(profile.processes),
+                "threads": len(profile.threads),
+            },
             "self_check": asdict(check(selection)),
         },
         findings=[

@@ -36,6 +36,7 @@ class DiffAnswers(Answers):
         """Ids differ from run to run, so the page names a function as `NAME at LOCATION`."""
         wanted, runs = query.function or "", self._comparison.runs
         for side, run in (("new", runs[-1]), ("base", runs[self._comparison.base_runs - 1])):
+            query = self._comparison.query_for(run, query)
             try:
                 table = run.table(replace(query, view="functions", function=None, asm=False))
             except NoMatchError:
