@@ -15,6 +15,7 @@ def private_cache(tmp_path_factory):
     root = tmp_path_factory.getbasetemp()
     is_worker = "PYTEST_XDIST_WORKER" in os.environ
     os.environ["XDG_CACHE_HOME"] = str((root.parent if is_worker else root) / "cache")
+    os.environ["XDG_STATE_HOME"] = str(root / "state")
 
 
 @pytest.fixture(scope="session", autouse=True)

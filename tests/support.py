@@ -121,7 +121,7 @@ def needs(program):
 def as_user(user=NOBODY, home="/nonexistent"):
     """A command prefix with which root becomes another user."""
     become = ["setpriv", f"--reuid={user}", f"--regid={user}", "--clear-groups"]
-    return [*become, "env", "-u", "XDG_CACHE_HOME", f"HOME={home}"]
+    return [*become, "env", "-u", "XDG_CACHE_HOME", "-u", "XDG_STATE_HOME", f"HOME={home}"]
 
 
 def ask(python, expression):

@@ -1,14 +1,24 @@
 """Where a store lies. Paths within it have slashes, and are relative to it."""
 
+import glob
 import os
+import re
 import shutil
+import stat
 from abc import ABC, abstractmethod
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from cutaway.model.errors import CutawayError
+from cutaway.model.files import sync
+
 if TYPE_CHECKING:
     from cutaway.store.database import Database
+
+_URL = re.compile(r"(?P<scheme>[a-zA-Z][\w+.:-]*)://(?P<rest>.*)", re.DOTALL)
+_TRIES = 5
 
 
 class Place(ABC):
@@ -18,13 +28,18 @@ class Place(ABC):
     def __str__(self) -> str:
         """For messages."""
 
+    @property
     @abstractmethod
-    def entries(self, folder: str = "") -> list[str]:
+    def identity(self) -> str:
+        """The same for every way to spell it."""
+
+    @abstractmethod
+    def entries(self, folder: str = "", prefix: str = "") -> list[str]:
         """The names of the files and folders directly in a folder. None if it does not exist."""
 
     @abstractmethod
     def put(self, content: Path, path: str) -> None:
-        """Nobody ever sees a part of it."""
+        """Nobody ever sees a part of it, and it outlasts a loss of power."""
 
     @abstractmethod
     def get(self, path: str, content: Path) -> None: ...
@@ -32,6 +47,10 @@ class Place(ABC):
     @abstractmethod
     def delete(self, path: str) -> None:
         """It need not exist."""
+
+    @abstractmethod
+    def sweep(self, folder: str, prefix: str) -> None:
+        """Removes what broken puts of such names have left, and the folder if that empties it."""
 
     @abstractmethod
     def address(self, path: str) -> str:
@@ -48,17 +67,48 @@ class Folder(Place):
     def __str__(self) -> str:
         return str(self.root)
 
-    def entries(self, folder: str = "") -> list[str]:
+    @property
+    def identity(self) -> str:
+        # Following links would wait for a file server that hangs.
+        return os.path.abspath(self.root)
+
+    def entries(self, folder: str = "", prefix: str = "") -> list[str]:
         try:
-            return os.listdir(self.root / folder)
+            return [name for name in os.listdir(self.root / folder) if name.startswith(prefix)]
         except (FileNotFoundError, NotADirectoryError):
             return []
 
     def put(self, content: Path, path: str) -> None:
+        # Another recorder may remove a folder for as long as it is empty.
+        for _ in range(_TRIES - 1):
+            with suppress(FileNotFoundError):
+                return self._put(content, path)
+        return self._put(content, path)
+
+    def _put(self, content: Path, path: str) -> None:
+        self.root.mkdir(0o700, parents=True, exist_ok=True)
+        mode = _mode_within(self.root.stat().st_mode)
+        for folder in reversed(Path(path).parents[:-1]):
+            with suppress(FileExistsError):
+                (self.root / folder).mkdir(0o700)
+                _set_mode(self.root / folder, mode)
+                sync((self.root / folder).parent)
         target = self.root / path
-        target.parent.mkdir(parents=True, exist_ok=True)
-        shutil.copyfile(content, partial := target.with_name(f".{target.name}"))
-        partial.replace(target)
+        # Spark skips a name with a dot before it, and `*.parquet` one with another ending.
+        partial = target.with_name(f".{target.name}.part")
+        try:
+            partial.unlink(missing_ok=True)
+            with content.open("rb") as source, open(partial, "xb", opener=_open_privately) as file:
+                shutil.copyfileobj(source, file)
+                file.flush()
+                _set_mode(file.fileno(), mode & 0o644)
+                os.fsync(file.fileno())
+            partial.replace(target)
+        except OSError:
+            with suppress(OSError):
+                partial.unlink()
+            raise
+        sync(target.parent)
 
     def get(self, path: str, content: Path) -> None:
         shutil.copyfile(self.root / path, content)
@@ -66,14 +116,53 @@ class Folder(Place):
     def delete(self, path: str) -> None:
         (self.root / path).unlink(missing_ok=True)
 
-    def address(self, path: str) -> str:
-        import glob
+    def sweep(self, folder: str, prefix: str) -> None:
+        for name in self.entries(folder, f".{prefix}"):
+            if name.endswith(".parquet.part"):
+                self.delete(f"{folder}/{name}")
+        with suppress(OSError):  # The kernel removes only what is empty.
+            for each in (Path(folder), *Path(folder).parents[:-1]):
+                (self.root / each).rmdir()
 
+    def address(self, path: str) -> str:
         return glob.escape(f"{self.root.absolute()}/{path}")
 
     def open_in(self, database: "Database") -> None:
         """DuckDB reads local files by itself."""
 
 
+def _mode_within(of_root: int) -> int:
+    """A folder from a plain `mkdir` lets everyone look in, and says nothing of a wish to share.
+
+    One that all may write to does, and so does one that passes on its group."""
+    if of_root & stat.S_IWOTH:
+        return stat.S_IMODE(of_root)
+    if of_root & stat.S_ISGID:
+        return stat.S_IMODE(of_root) & ~stat.S_IRWXO
+    return stat.S_IRWXU
+
+
+def _set_mode(target: Path | int, mode: int) -> None:
+    with suppress(OSError):  # Some file servers have no modes.
+        os.chmod(target, mode)
+
+
+def _open_privately(path: str, flags: int) -> int:
+    return os.open(path, flags, 0o600)
+
+
+def is_url(name: str | os.PathLike[str]) -> bool:
+    return bool(_URL.fullmatch(os.fspath(name)))
+
+
 def place_named(name: str | os.PathLike[str]) -> Place:
-    return Folder(Path(name))
+    """It contacts nothing."""
+    if not (url := _URL.fullmatch(os.fspath(name))):
+        return Folder(Path(name))
+    if url["scheme"].lower() != "s3":
+        raise CutawayError(
+            f"a store cannot be at {url['scheme']}://; give a folder, or s3://BUCKET/FOLDER"
+        )
+    from cutaway.fleet.bucket import Bucket
+
+    return Bucket.named(url["rest"])

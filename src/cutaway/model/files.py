@@ -1,5 +1,6 @@
 """Writing files that are private and never seen half written."""
 
+import errno
 import os
 import tempfile
 from collections.abc import Callable, Iterable, Iterator
@@ -23,6 +24,18 @@ def replacing(path: Path) -> Iterator[IO[bytes]]:
         os.replace(temporary, path)
     finally:
         Path(temporary).unlink(missing_ok=True)
+
+
+def sync(path: Path) -> None:
+    """Makes a file's content, or a folder's names, outlast a loss of power."""
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    except OSError as error:
+        if error.errno != errno.EINVAL:  # Some file systems cannot do it for a folder.
+            raise
+    finally:
+        os.close(descriptor)
 
 
 def writable(output: Path, inputs: Iterable[str | Path]) -> Path:
