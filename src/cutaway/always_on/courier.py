@@ -1,14 +1,15 @@
 """Takes slices from the recorder, and never makes it wait for a store or a collector."""
 
 import json
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext, suppress
 
 from cutaway.always_on.delivery import Delivery, reason_of
 from cutaway.always_on.ledger import Hour, Ledger
 from cutaway.always_on.outbox import Outbox
 from cutaway.always_on.state import State, digest
 from cutaway.always_on.upkeep import Newest
+from cutaway.fleet.layout import FileName
 from cutaway.fleet.places import Place
 from cutaway.fleet.slice_file import write_slice
 from cutaway.model.text import counted
@@ -27,17 +28,25 @@ class Courier:
         push: str | None,
         tell: Callable[[str], None],
     ) -> None:
-        self._senders = [_StoreSender(place, host, recorder, keep, tell)] if place else []
+        self._store = _StoreSender(place, host, recorder, keep, tell) if place else None
+        self._pusher = None
+        if push:
+            from cutaway.always_on.pushing import Pusher
+
+            self._pusher = Pusher(push, tell)
 
     def send(self, piece: TimeSlice) -> None:
-        """Once this returns, the slice outlasts a kill."""
-        for sender in self._senders:
-            sender.send(piece)
+        """Once this returns, the store's slice outlasts a kill."""
+        if self._store:
+            self._store.send(piece)
+        if self._pusher:
+            self._pusher.send(piece)
 
     def close(self) -> None:
         """Takes a few seconds at most. A thread that hangs on the store is left behind."""
-        for sender in self._senders:
-            sender.close()
+        with self._store.closing() if self._store else nullcontext():
+            if self._pusher:
+                self._pusher.close()
 
 
 class _StoreSender:
@@ -52,7 +61,7 @@ class _StoreSender:
         self._place, self._host, self._recorder, self._tell = place, host, recorder, tell
         self._state = State(place)
         self._outbox, self._ledger = Outbox(self._state), Ledger(self._state)
-        self._service: str | None = None
+        self._first_hour: Hour | None = None
         self._has_told_of_drops = self._is_losing = False
         nanoseconds = round(keep * 1e9) if keep else None
         self._delivery = Delivery(place, self._state, recorder, nanoseconds, tell)
@@ -68,7 +77,6 @@ class _StoreSender:
             self._is_losing = False
 
     def _queue(self, piece: TimeSlice) -> None:
-        self._service = self._service or digest(json.dumps([self._host, piece.profile.run.command]))
         if self._outbox.make_room():
             if not self._has_told_of_drops:
                 self._tell(f"the queue for {self._place} is full; its oldest slices are dropped")
@@ -77,12 +85,25 @@ class _StoreSender:
             self._has_told_of_drops = False
         with self._state.scratch() as scratch:
             name = write_slice(piece, self._recorder, scratch / "slice.parquet")
-            self._ledger.open(Hour.of(name, self._service))
+            first = self._first_hour = self._first_hour or self._find_first_hour(piece, name)
+            # Under two names, a joined file would cover files that are not in it.
+            name = name._replace(host=first.host)
+            self._ledger.open(Hour.of(name, first.service))
             self._outbox.add(scratch / "slice.parquet", name)
-        self._delivery.notice(Newest(name, self._service))
+        self._delivery.notice(Newest(name, first.service))
 
-    def close(self) -> None:
-        self._delivery.close()
+    def _find_first_hour(self, piece: TimeSlice, name: FileName) -> Hour:
+        """A restarted worker finds it in the ledger."""
+        service = digest(json.dumps([self._host, name.host, piece.profile.run.command]))
+        earlier = (hour for hour in self._ledger.open_hours() if hour.recorder == self._recorder)
+        return next(earlier, Hour.of(name, service))
+
+    @contextmanager
+    def closing(self) -> Iterator[None]:
+        """The block's time counts towards the wait."""
+        self._delivery.ask_to_end()
+        yield
+        self._delivery.wait_for_end()
         with suppress(OSError):
             if left := sum(name.recorder == self._recorder for name in self._outbox.names()):
                 self._tell(

@@ -50,11 +50,17 @@ class Delivery:
         if (since := self._busy_since) and time.monotonic() - since > HANGING_SECONDS:
             self._went_down("no answer")
 
-    def close(self) -> None:
+    def ask_to_end(self) -> None:
         self._closed_at = time.monotonic()
         self._is_closing.set()
         self._has_news.set()
-        self._thread.join(CLOSING_SECONDS)
+
+    def wait_for_end(self) -> None:
+        self._thread.join(self._seconds_left())
+
+    def _seconds_left(self) -> float:
+        used = time.monotonic() - self._closed_at if self._closed_at else 0
+        return max(CLOSING_SECONDS - used, 0)
 
     def _must_stop_tidying(self) -> bool:
         self._busy_since = now = time.monotonic()  # It is asked between steps.
@@ -67,7 +73,7 @@ class Delivery:
                 if is_ours:
                     self._work()
                     return
-            if self._closed_at and time.monotonic() > self._closed_at + CLOSING_SECONDS:
+            if not self._seconds_left():
                 return
             time.sleep(FIRST_PAUSE)
 
