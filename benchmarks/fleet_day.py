@@ -11,7 +11,7 @@ import numpy as np
 
 from benchmarks.synthetic import LINES, made_up_code, skewed
 from cutaway.fleet.layout import HOUR, FileName
-from cutaway.fleet.schema import CODE_KINDS, RowKind, Rows, write_rows
+from cutaway.fleet.schema import CODE_KINDS, LAST_SECTION, RowKind, Rows, write_rows
 from cutaway.fleet.slice_file import rows_of
 from cutaway.fleet.summing import summed
 from cutaway.model import profile as tables
@@ -65,8 +65,8 @@ def _hour(random: np.random.Generator, code: dict[str, Any], chances: Array) -> 
     events = replace(events, samples=np.bincount(row), time=np.bincount(row) * period)
     rows.count[(rows.kind == RowKind.TOTAL) & (rows.name == "samples")] = len(events) // 60
     others = np.flatnonzero(~is_event & ~is_code)
-    minutes = [minute[first], np.repeat(np.arange(60), len(others)), np.full(is_code.sum(), NONE)]
-    whole = Rows.concatenate([events, rows.take(np.tile(others, 60)), rows.take(is_code)])
+    minutes = [minute[first], np.full(is_code.sum(), NONE), np.repeat(np.arange(60), len(others))]
+    whole = Rows.concatenate([events, rows.take(is_code), rows.take(np.tile(others, 60))])
     return whole, np.concatenate(minutes)
 
 
@@ -77,6 +77,7 @@ def write_day(store: Path, hosts: int) -> None:
     places = [(host, hour) for host in range(hosts) for hour in range(24)]
     for number in range(min(_DIFFERENT_HOURS, len(places))):
         rows, minute = _hour(random, code, chances / chances[-1])
+        bulky = int(np.count_nonzero(rows.section < LAST_SECTION))
         with small_database() as database:
             select = select_table(rows, attacher(database), minute=minute)
             database.execute(f"CREATE TEMP TABLE hour AS {select}")
@@ -84,7 +85,7 @@ def write_day(store: Path, hosts: int) -> None:
                 begin = DAY_BEGIN + hour * HOUR
                 name = FileName(f"web-{host}", f"{host:012x}", begin, begin + HOUR)
                 (store / name.path).parent.mkdir(parents=True, exist_ok=True)
-                write_rows(database, _as_of(name, host), store / name.path)
+                write_rows(database, _as_of(name, host), store / name.path, bulky)
 
 
 def _as_of(name: FileName, host: int) -> str:

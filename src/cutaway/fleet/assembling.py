@@ -39,12 +39,14 @@ def _in_order(rows: FoundRows, *columns: Array) -> FoundRows:
 
 
 class Assembly:
-    def __init__(self, survey: Survey, code: Code) -> None:
-        self._survey, self._code = survey, code
+    """It needs no code until `add_code`, since its threads help to find the stacks."""
+
+    def __init__(self, survey: Survey) -> None:
+        self._survey = survey
         self.origin = int(survey[RowKind.SLICE].timestamp.min())
-        self.indexes = {"stacks": code.stacks}
+        self.indexes: dict[str, KeyIndex] = {}
         """For each table that events refer to."""
-        self.tables: dict[str, Any] = dict(code.tables)
+        self.tables: dict[str, Any] = {}
         """As arguments for ProfileData."""
         self._labels = LabelBuilder()
         self._add_lives()
@@ -89,18 +91,20 @@ class Assembly:
             **self._life(rows),
         )
 
-    def _add_names(self) -> None:
-        def function_of(rows: FoundRows) -> Array:
-            return lookup(self.tables["frames"].function, self._code.frames.find(rows.frame))
+    def _by_name(self, kind: RowKind) -> FoundRows:
+        return self._survey[kind].take(np.argsort(self._survey[kind].name))
 
-        tasks, names = (self._survey[kind] for kind in (RowKind.TASK, RowKind.SPAN_NAME))
-        tasks, names = (each.take(np.argsort(each.name)) for each in (tasks, names))
-        self.tables["tasks"] = Tasks.of(
-            name=tasks.name, function=function_of(tasks), count=tasks.count
-        )
-        self.tables["span_names"] = SpanNames.of(
-            name=names.name, kind=_detail(names, "kind"), function=function_of(names)
-        )
+    def _add_names(self) -> None:
+        tasks, names = self._by_name(RowKind.TASK), self._by_name(RowKind.SPAN_NAME)
+        self.tables["tasks"] = Tasks.of(name=tasks.name, count=tasks.count)
+        self.tables["span_names"] = SpanNames.of(name=names.name, kind=_detail(names, "kind"))
+
+    def add_code(self, code: Code) -> None:
+        self.tables |= code.tables
+        self.indexes["stacks"] = code.stacks
+        for table, kind in (("tasks", RowKind.TASK), ("span_names", RowKind.SPAN_NAME)):
+            frames = code.frames.find(self._by_name(kind).frame)
+            self.tables[table].function[:] = lookup(self.tables["frames"].function, frames)
 
     def _ids_of_names(self, table: str, names: Array) -> Array:
         ids = {name: row for row, name in enumerate(self.tables[table].name)}

@@ -1,6 +1,7 @@
 """The stacks and frames of many files. Each is read from just one of those that have it."""
 
 from functools import partial
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,11 +13,11 @@ from cutaway.fleet.nodes import NODE_COLUMNS, Nodes
 from cutaway.fleet.schema import RowKind, Rows, among
 from cutaway.fleet.snapshot import Snapshot
 from cutaway.fleet.survey import Survey
-from cutaway.model.columnar import NONE, Array
+from cutaway.model.columnar import NONE, Array, rows_by
 from cutaway.model.profile import Stacks
 from cutaway.store.database import Database, attacher, fetch_table
 
-_ROWS_AT_ONCE = 8_000_000
+_ROWS_AT_ONCE = 10_000_000
 """By a batch's guess. Its nodes are far fewer."""
 
 
@@ -27,9 +28,10 @@ class Wanted(NamedTuple):
     file: Array
 
     def once(self) -> "Wanted":
-        order = np.argsort(self.file, kind="stable")
-        key, first = np.unique(self.key[order], return_index=True)
-        return Wanted(key[key != NONE], self.file[order][first][key != NONE])
+        key, row = np.unique(self.key, return_inverse=True)
+        file = np.full(len(key), np.iinfo(np.int32).max, np.int32)
+        np.minimum.at(file, row, self.file.astype(np.int32))
+        return Wanted(key[key != NONE], file[key != NONE])
 
     def batches(self, snapshot: Snapshot) -> list[Batch]:
         return snapshot.batches(
@@ -43,7 +45,7 @@ class Wanted(NamedTuple):
         return f"{batch.rows()} LEFT JOIN {table} ON {column} = _key AND file = _file"
 
 
-def _all_of(several: list[Wanted]) -> Wanted:
+def all_of(several: list[Wanted]) -> Wanted:
     return Wanted(*map(np.concatenate, zip(*several, strict=True))).once()
 
 
@@ -54,14 +56,24 @@ class Code(NamedTuple):
     frames: KeyIndex
 
 
-def read_code(snapshot: Snapshot, survey: Survey) -> Code:
-    stacks = Wanted(survey[RowKind.NODE].stack, survey[RowKind.NODE].file)
+def all_stacks(snapshot: Snapshot) -> Wanted:
+    return all_of(snapshot.map(_find_stacks, snapshot.batches()))
+
+
+def _find_stacks(batch: Batch) -> Wanted:
+    select = (
+        f"SELECT stack AS key, min(file) AS file FROM {batch.rows()} "
+        f"WHERE {among(RowKind.NODE)} AND stack IS NOT NULL GROUP BY stack"
+    )
+    return Wanted(**batch.run(lambda database: database.execute(select).fetchnumpy()))
+
+
+def read_code(snapshot: Snapshot, survey: Survey, stacks: Wanted) -> Code:
     found = snapshot.map(partial(_read_nodes, stacks), stacks.batches(snapshot))
-    none = np.zeros(0, np.int64)
-    nodes = Nodes.joined([Nodes(none, none, none), *(nodes for nodes, _ in found)])
+    nodes = _joined([nodes for nodes, _ in found] or [Nodes(*np.zeros((3, 0), np.int64))])
     others = [survey[kind] for kind in (RowKind.TASK, RowKind.SPAN_NAME, RowKind.BYTECODE)]
     # Where a frame has bytecode, it comes from a file that has that too.
-    frames = _all_of([*(each for _, each in found), *(Wanted(r.frame, r.file) for r in others)])
+    frames = all_of([*(each for _, each in found), *(Wanted(r.frame, r.file) for r in others)])
     with_bytecode = KeyIndex(survey[RowKind.BYTECODE].frame).find(frames.key)
     frames.file[with_bytecode != NONE] = survey[RowKind.BYTECODE].file[
         with_bytecode[with_bytecode != NONE]
@@ -80,25 +92,33 @@ def read_code(snapshot: Snapshot, survey: Survey) -> Code:
     return Code(tables, KeyIndex(nodes.stack), index)
 
 
+def _joined(trees: list[Nodes]) -> Nodes:
+    """Each has been joined before."""
+    return trees[0] if len(trees) == 1 else Nodes.joined(trees)
+
+
 def _read_nodes(stacks: Wanted, batch: Batch) -> tuple[Nodes, Wanted]:
     """Also gives their frames."""
     count = min(-(-batch.size // _ROWS_AT_ONCE), len(batch.parts))
-    trees, frames = [], []
-    for start in range(count):
-        some = Batch(batch.place, batch.parts[start::count])
-        select = f"SELECT {NODE_COLUMNS}, file FROM {some.rows()} WHERE kind = '{RowKind.NODE}'"
-        rows = some.run(lambda database, select=select: database.execute(select).fetchnumpy())  # type: ignore[misc]
-        file = rows.pop("file")
-        nodes = Nodes.from_rows(**rows)
-        is_here = np.isin(stacks.file, [part.number for part in some.parts], kind="table")
-        is_wanted = nodes.stack != NONE
-        place = KeyIndex(stacks.key[is_here]).find(nodes.stack[is_wanted])
-        is_wanted[is_wanted] = np.append(stacks.file[is_here], NONE)[place] == file[is_wanted]
-        # Each node's own place stands in for its frame, to learn its file as well.
-        kept = nodes._replace(frame=np.arange(len(file))).leading_to(is_wanted)
-        frames.append(Wanted(nodes.frame[kept.frame], file[kept.frame]).once())
-        trees.append(Nodes.joined([kept._replace(frame=nodes.frame[kept.frame])]))
-    return Nodes.joined(trees), _all_of(frames)
+    some = [Batch(batch.place, batch.parts[start::count]) for start in range(count)]
+    found = [each.run(partial(_wanted_nodes, stacks, each)) for each in some]
+    return _joined([nodes for nodes, _ in found]), all_of([frames for _, frames in found])
+
+
+def _wanted_nodes(stacks: Wanted, batch: Batch, database: Database) -> tuple[Nodes, Wanted]:
+    select = f"SELECT {NODE_COLUMNS}, file FROM {batch.rows()} WHERE {among(RowKind.NODE)}"
+    rows = database.execute(select).fetchnumpy()
+    file = rows.pop("file")
+    nodes, is_wanted = Nodes.from_rows(**rows), np.zeros(len(file), bool)
+    wanted_in, starts = rows_by(stacks.file), np.flatnonzero(np.diff(file, prepend=NONE))
+    for start, end in pairwise([*starts, len(file)]):
+        keys = KeyIndex(stacks.key[wanted_in[file[start]]])
+        used = start + np.flatnonzero(nodes.stack[start:end] != NONE)
+        is_wanted[used] = keys.find(nodes.stack[used]) != NONE
+    # Each node's own place stands in for its frame, to learn its file as well.
+    kept = nodes._replace(frame=np.arange(len(file), dtype=np.int32)).leading_to(is_wanted)
+    frames = Wanted(nodes.frame[kept.frame], file[kept.frame])
+    return Nodes.joined([kept._replace(frame=frames.key)]), frames.once()
 
 
 def _read_frames(frames: Wanted, batch: Batch) -> Rows:

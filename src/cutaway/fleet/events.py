@@ -5,19 +5,21 @@ import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
 from cutaway.fleet.batch import Batch
 from cutaway.fleet.key_index import KeyIndex
-from cutaway.fleet.schema import STORED_EVENTS, Rows
+from cutaway.fleet.schema import STORED_EVENTS, Rows, among
 from cutaway.fleet.snapshot import Snapshot
+from cutaway.fleet.sums import AMOUNTS, StackSums
 from cutaway.model.columnar import NONE, Array
 from cutaway.model.profile import EVENT_TABLES, MOMENT_COLUMNS
-from cutaway.model.scan import Add, Aggregate, Keep, LookUp, Scan, Where
+from cutaway.model.scan import Add, Aggregate, Keep, LookUp, Scan, Where, total
 from cutaway.model.store import Attach
-from cutaway.store.database import Database, attacher, with_database
+from cutaway.store.database import FEW_ROWS, Database, attacher, with_database
+from cutaway.store.memory import MemoryStore
 from cutaway.store.sql import SqlStore, sql_of
 
 T = TypeVar("T")
@@ -75,7 +77,7 @@ class _BatchEvents(SqlStore):
             if column.name in values and blank != "NULL":
                 value = f"coalesce(({value})::{column.metadata['sql_type']}, {blank})"
             columns.append(f'({value})::{column.metadata["sql_type"]} AS "{column.name}"')
-        rows = f"(FROM {self._batch.rows()} WHERE kind = '{table}') AS slices"
+        rows = f"(FROM {self._batch.rows()} WHERE {among(table)}) AS slices"
         return f"SELECT {', '.join(columns)} FROM {rows} {' '.join(joins)}"
 
 
@@ -112,6 +114,25 @@ def _rows(
     return _BatchEvents(batch, numbers, _words_in(scan, columns)).rows(scan, columns, order, limit)
 
 
+def _sums_an_amount(value: Aggregate) -> bool:
+    return value.function == "sum" and bool(set(re.findall(r"\w+", value.expression)) & {*AMOUNTS})
+
+
+def _without_idle_steps(scan: Scan) -> Scan:
+    """A filter on labels keeps every context, once the other recorders have been left out."""
+    steps = (
+        step
+        for step in scan.steps
+        if not (isinstance(step, Keep) and step.column == "context" and step.is_kept.all())
+    )
+    return Scan(scan.table, tuple(steps))
+
+
+class _KnownSums(NamedTuple):
+    store: MemoryStore
+    thread_bounds: dict[str, Array]
+
+
 class SliceEvents(SqlStore):
     def __init__(
         self, snapshot: Snapshot, numbers: Numbers, recorder_of_context: Array, slices: Rows
@@ -120,6 +141,58 @@ class SliceEvents(SqlStore):
         self._recorder_of_context = recorder_of_context
         self.slice_begins = slices.timestamp - self.origin
         self.slice_ends = slices.end_time - self.origin
+        self.is_costly = max(map(self.size, EVENT_TABLES)) > FEW_ROWS
+        self._by_stack: dict[str, _KnownSums] = {}
+        self._by_context: dict[str, MemoryStore] = {}
+
+    def know(self, sums: Mapping[str, StackSums], stack_count: int) -> None:
+        stacks = self._numbers.indexes["stacks"]
+        for table, each in sums.items():
+            self._by_stack[table] = _KnownSums(
+                MemoryStore({table: each.table(table, stacks)}),
+                each.thread_bounds(stacks, stack_count),
+            )
+
+    def _from_sums(
+        self, scan: Scan, by: Sequence[str], having: str, values: dict[str, Aggregate]
+    ) -> Answer | None:
+        """None if the question needs more than sums by stack, or by context."""
+        # Bounds that ignore the state are wider than need be, which at worst leaves a blank.
+        is_filtered = "state" in _words_in(scan, by)
+        bounds = {
+            name: each.function
+            for name, each in values.items()
+            if each.expression == "thread"
+            and each.function != "sum"
+            and "stack" in by
+            and (self.is_costly or not is_filtered)
+        }
+        sums = {name: each for name, each in values.items() if name not in bounds}
+        columns = {column.name for column in EVENT_TABLES[scan.table].schema()}
+        needed = _words_in(scan, [*by, *(each.expression for each in sums.values())]) & columns
+        needed -= {"state", *AMOUNTS}
+        if scan.table not in self._by_stack or not all(map(_sums_an_amount, sums.values())):
+            return None
+        if needed <= {"stack"}:
+            known = self._by_stack[scan.table]
+            found = known.store.group(scan, by, having, **sums)
+            return found | {
+                name: known.thread_bounds[function][found["stack"]]
+                for name, function in bounds.items()
+            }
+        if needed <= {"context", "thread"}:
+            return self._context_sums(scan.table).group(scan, by, having, **sums)
+        return None
+
+    def _context_sums(self, table: str) -> MemoryStore:
+        if table not in self._by_context:
+            by = [name for name in ("context", "state") if name in STORED_EVENTS[table]]
+            found = self._from_files(Scan(table), by, "true", {n: total(n) for n in AMOUNTS})
+            threads = self._numbers.thread_of_context[found["context"]]
+            self._by_context[table] = MemoryStore(
+                {table: EVENT_TABLES[table].of(**found, thread=threads)}
+            )
+        return self._by_context[table]
 
     def _whole(self) -> _BatchEvents:
         return _BatchEvents(Batch(self.snapshot.place, self.snapshot.parts), self._numbers)
@@ -161,6 +234,13 @@ class SliceEvents(SqlStore):
 
     def group(
         self, scan: Scan, by: Sequence[str], having: str = "true", /, **values: Aggregate
+    ) -> Answer:
+        scan = _without_idle_steps(scan)
+        known = self._from_sums(scan, by, having, values)
+        return self._from_files(scan, by, having, values) if known is None else known
+
+    def _from_files(
+        self, scan: Scan, by: Sequence[str], having: str, values: dict[str, Aggregate]
     ) -> Answer:
         answers = self._ask(scan, partial(_group, self._numbers, scan, by, values))
         if len(answers) == 1 and having == "true":

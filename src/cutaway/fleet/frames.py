@@ -9,7 +9,7 @@ import numpy as np
 
 from cutaway.fleet.schema import RowKind, Rows, details_of
 from cutaway.model.builder import CodeBuilder
-from cutaway.model.columnar import NONE, Array, ColumnBuilder, lookup
+from cutaway.model.columnar import NONE, Array, lookup
 from cutaway.model.profile import Frames, ProfileData
 
 _BYTECODE_BUDGET = 8_000
@@ -84,8 +84,9 @@ FRAME_COLUMNS = ("frame", "name", "path", "line", "address", "details")
 
 def code_of(rows: Rows) -> dict[str, Any]:
     """The tables, as arguments for ProfileData, with a frame for each of these rows."""
-    code = CodeBuilder(ColumnBuilder(Frames))
+    code = CodeBuilder()
 
+    @cache
     def source_of(path: str | None, digest: str | None) -> int:
         return code.sources.add(path=path, digest=digest or None) if path else NONE
 
@@ -110,16 +111,14 @@ def code_of(rows: Rows) -> dict[str, Any]:
         others = {key: details.get(key, NONE) for key in ("role", "last_line", "address")}
         return code.functions.add(tuple(identity.values()), **identity, **others), details
 
-    for name, path, line, address, text in zip(
-        rows.name, rows.path, rows.line.tolist(), rows.address.tolist(), rows.details, strict=True
-    ):
-        function, details = described(name, text)
-        code.frames.add(
-            function=function,
-            source=source_of(path, details.get("line_digest", details.get("digest"))),
-            line=line,
-            address=address,
-            code_start=details.get("code_start", NONE),
-            inline_depth=details.get("inline_depth", NONE),
-        )
-    return code.finish()
+    found = list(map(described, rows.name, rows.details))
+    digests = [details.get("line_digest", details.get("digest")) for _, details in found]
+    frames = Frames.of(
+        function=[function for function, _ in found],
+        source=list(map(source_of, rows.path, digests)),
+        line=rows.line,
+        address=rows.address,
+        code_start=[details.get("code_start", NONE) for _, details in found],
+        inline_depth=[details.get("inline_depth", NONE) for _, details in found],
+    )
+    return code.finish() | {"frames": frames}

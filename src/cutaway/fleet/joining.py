@@ -4,37 +4,42 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from cutaway.fleet.nodes import NODE_COLUMNS, Nodes
-from cutaway.fleet.schema import CODE_KINDS, STORED_EVENTS, RowKind, among, write_rows
-from cutaway.store.database import attacher, select_table, small_database
+from cutaway.fleet.schema import LAST_SECTION, RowKind, among, section_of, write_rows
+from cutaway.store.database import Database, attacher, select_table, small_database
 from cutaway.store.driver import duckdb
 from cutaway.store.parts import read_files
 
 
 def join_files(paths: Sequence[Path], joined: Path) -> None:
     """Raises ValueError if one of them is damaged."""
-    files = read_files(paths)
     try:
         with small_database() as database:
-            trees = [
-                Nodes.from_rows(
-                    **database.execute(
-                        f"SELECT {NODE_COLUMNS} FROM {read_files([path])} "
-                        f"WHERE kind = '{RowKind.NODE}'"
-                    ).fetchnumpy()
-                )
-                for path in paths
-            ]
-            nodes = select_table(Nodes.joined(trees).rows(), attacher(database))
-            # Rows of one kind stand together, so that readers can skip the rest.
-            selects = [
-                f"FROM {files} WHERE {among(*STORED_EVENTS)}",
-                f"FROM {files} WHERE NOT {among(*STORED_EVENTS, *CODE_KINDS)}",
-                nodes,
-                "SELECT DISTINCT ON (kind, frame) * EXCLUDE (slice_begin, slice_end) "
-                f"FROM {files} WHERE {among(RowKind.FRAME, RowKind.BYTECODE)} "
-                "ORDER BY kind, path, name, address",
-            ]
-            select = " UNION ALL BY NAME ".join(f"({each})" for each in selects)
-            write_rows(database, select, joined)
+            _join(database, paths, joined)
     except duckdb.Error as error:
         raise ValueError(str(error).partition("\n")[0]) from error
+
+
+def _join(database: Database, paths: Sequence[Path], joined: Path) -> None:
+    files = read_files(paths)
+    found = database.execute(f"SELECT {NODE_COLUMNS} FROM {files} WHERE {among(RowKind.NODE)}")
+    nodes = Nodes.joined([Nodes.from_rows(**found.fetchnumpy())]).rows()
+
+    def once(kind: str) -> str:
+        return (
+            "SELECT DISTINCT ON (frame) * EXCLUDE (slice_begin, slice_end) "
+            f"FROM {files} WHERE {among(kind)} ORDER BY path, name, address"
+        )
+
+    ((others,),) = database.execute(
+        f"SELECT count(*) FILTER (section < {section_of(RowKind.NODE)}) "
+        f"+ count(DISTINCT frame) FILTER ({among(RowKind.FRAME)}) FROM {files}"
+    ).fetchall()
+    selects = [
+        *(f"FROM {files} WHERE section = {each}" for each in range(section_of(RowKind.NODE))),
+        select_table(nodes, attacher(database)),
+        once(RowKind.FRAME),
+        once(RowKind.BYTECODE),
+        f"FROM {files} WHERE section = {LAST_SECTION} AND NOT {among(RowKind.BYTECODE)}",
+    ]
+    select = " UNION ALL BY NAME ".join(f"({each})" for each in selects)
+    write_rows(database, select, joined, others + len(nodes))

@@ -42,7 +42,9 @@ class Nodes(NamedTuple):
         frame = np.concatenate([each.frame for each in trees])
         stack = np.concatenate([each.stack for each in trees])
         paths = of_paths(Tree(parent), frame)
-        _, first, new = np.unique(paths, return_index=True, return_inverse=True)
+        distinct, new = np.unique(paths, return_inverse=True)
+        first = np.empty(len(distinct), np.int32)
+        first[new] = np.arange(len(new), dtype=np.int32)  # Any of its rows will do.
         known = np.full(len(first), NONE)
         known[new[stack != NONE]] = stack[stack != NONE]
         return cls(lookup(new, parent[first]).astype(np.int32), frame[first], known)

@@ -8,15 +8,16 @@ from typing import TYPE_CHECKING
 
 from cutaway.fleet.assembling import Assembly
 from cutaway.fleet.batch import Batch
-from cutaway.fleet.code_reading import read_code
+from cutaway.fleet.code_reading import Wanted, all_of, all_stacks, read_code
 from cutaway.fleet.engines import Embedded, Engine
 from cutaway.fleet.events import Numbers, SliceEvents
 from cutaway.fleet.layout import host_in_names
 from cutaway.fleet.listing import extent_of
 from cutaway.fleet.places import Place
-from cutaway.fleet.schema import HOST, RowKind
+from cutaway.fleet.schema import HOST, STORED_EVENTS, RowKind, among
 from cutaway.fleet.snapshot import Snapshot
 from cutaway.fleet.stretch import Stretch, stretch_for
+from cutaway.fleet.sums import SUMMED_TABLES, sum_by_stack
 from cutaway.fleet.survey import combined, survey
 from cutaway.model.errors import CutawayError
 from cutaway.model.privacy import mask_secrets
@@ -76,11 +77,21 @@ class OpenStore:
             raise NoMatchError(self._about_nothing(snapshot, stretch))
         found = combined(surveys)
         del surveys
-        assembly = Assembly(found, read_code(snapshot, found))
-        numbers = Numbers(
-            assembly.origin, assembly.indexes, assembly.tables["contexts"].thread, assembly.totals()
-        )
+        assembly = Assembly(found)
+        sizes, threads = assembly.totals(), assembly.tables["contexts"].thread
+        sums = {
+            table: sum_by_stack(snapshot, table, assembly.indexes["contexts"], threads)
+            for table in SUMMED_TABLES
+            if table in sizes
+        }
+        if sums and sizes.keys() & STORED_EVENTS.keys() == sums.keys():
+            stacks = all_of([Wanted(each.stack, each.file) for each in sums.values()])
+        else:
+            stacks = all_stacks(snapshot)
+        assembly.add_code(read_code(snapshot, found, stacks))
+        numbers = Numbers(assembly.origin, assembly.indexes, threads, sizes)
         events = SliceEvents(snapshot, numbers, assembly.recorder_of_context, found[RowKind.SLICE])
+        events.know(sums, len(assembly.tables["stacks"]))
         profile = ProfileData(assembly.run(), store=events, **assembly.tables)
         snapshot.warn_in(profile.run.warnings)
         validate_tables(profile)
@@ -131,5 +142,6 @@ def _no_such_labels(labels: Sequence[str], known: Iterator[str]) -> NoMatchError
 
 
 def _labels_by_recorder(batch: Batch) -> list[tuple[str, str]]:
-    select = f"SELECT DISTINCT recorder, labels FROM {batch.rows()} WHERE labels IS NOT NULL"
+    labelled = among(RowKind.CONTEXT, RowKind.SPAN)
+    select = f"SELECT DISTINCT recorder, labels FROM {batch.rows()} WHERE {labelled}"
     return batch.run(lambda database: database.execute(select).fetchall())

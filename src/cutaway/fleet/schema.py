@@ -42,6 +42,9 @@ class RowKind(StrEnum):
 CODE_KINDS = (RowKind.NODE, RowKind.FRAME, RowKind.BYTECODE)
 """These belong to a whole file, and not to one of its slices."""
 
+_BULKY_KINDS: tuple[str, ...] = (RowKind.LATENCY, RowKind.NODE, RowKind.FRAME)
+LAST_SECTION = len(_BULKY_KINDS) + 1
+
 STORED_EVENTS: dict[str, tuple[str, ...]] = {
     "samples": ("timestamp", "context", "stack", "samples", "time"),
     "states": ("timestamp", "end_time", "context", "stack", "samples", "time", "state"),
@@ -67,6 +70,7 @@ class Rows(Table):
     """Moments are nanoseconds since 1970. A column named after a table holds a row's key."""
 
     kind: Array = text()
+    section: Array = small_number()
     timestamp: Array = number()
     end_time: Array = number()
     context: Array = number()
@@ -98,12 +102,21 @@ class Rows(Table):
     @classmethod
     def of_kind(cls, kind: str, /, **columns: Any) -> Self:
         count = len(next(iter(columns.values())))
-        return cls.of(kind=np.full(count, str(kind), object), **columns)
+        sections = np.full(count, section_of(kind))
+        return cls.of(kind=np.full(count, str(kind), object), section=sections, **columns)
+
+
+def section_of(kind: str) -> int:
+    """A joined file has its rows in this order, so that a reader can skip whole groups of them."""
+    if kind in STORED_EVENTS:
+        return 0
+    return _BULKY_KINDS.index(kind) + 1 if kind in _BULKY_KINDS else LAST_SECTION
 
 
 def among(*kinds: str) -> str:
     """A condition, for rows of these kinds."""
-    return f"kind IN ({', '.join(map(literal, kinds))})"
+    sections, names = list(map(section_of, kinds)), ", ".join(map(literal, kinds))
+    return f"(section BETWEEN {min(sections)} AND {max(sections)} AND kind IN ({names}))"
 
 
 def details_of(**values: Any) -> str:
@@ -116,17 +129,23 @@ STAMP_COLUMNS = ("host", "recorder", "slice_begin", "slice_end")
 """They stand before those of Rows, and say whose slice a row is of."""
 COLUMNS = (*STAMP_COLUMNS, *(column.name for column in Rows.schema()))
 
-_ROWS_IN_A_GROUP = 30_720
-"""A writer holds a whole group in memory, and a reader skips those that lack its kind."""
+_MOST_IN_A_GROUP = 50_000
+"""A writer holds a whole group of rows in memory."""
+_CHUNK = 2048
+"""DuckDB ends a group at a multiple of this."""
 
 
-def write_rows(database: Database, select: str, path: Path) -> None:
+def write_rows(database: Database, select: str, path: Path, bulky_rows: int = 0) -> None:
+    """`bulky_rows` come before the last section, which is then given a small group of its own."""
+    size = _MOST_IN_A_GROUP
+    if groups := -(-bulky_rows // size) * (bulky_rows > 4 * _CHUNK):
+        size = bulky_rows // groups // _CHUNK * _CHUNK
     write_parquet(
         database,
         select,
         path,
-        f"ROW_GROUP_SIZE {_ROWS_IN_A_GROUP}",
+        f"ROW_GROUP_SIZE {size}",
         # A key has 8 bytes that do not compress, so it should stand in a column only once.
-        f"DICTIONARY_SIZE_LIMIT {_ROWS_IN_A_GROUP}",
+        f"DICTIONARY_SIZE_LIMIT {size}",
         "WRITE_BLOOM_FILTER false",
     )

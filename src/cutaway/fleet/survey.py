@@ -31,7 +31,7 @@ class _Combining(NamedTuple):
     min: str = ""
     max: str = ""
 
-    def select(self, rows: str, kind: str) -> str:
+    def select(self, rows: str) -> str:
         functions = {
             "any_value({})": self.steady,
             "arg_max({}, end_time)": self.latest,
@@ -44,7 +44,7 @@ class _Combining(NamedTuple):
             for function, names in functions.items()
             for name in names.split()
         ]
-        return f"SELECT {', '.join(columns)} FROM {rows} WHERE kind = '{kind}' GROUP BY ALL"
+        return f"SELECT {', '.join(columns)} FROM {rows} GROUP BY ALL"
 
     @property
     def columns(self) -> list[str]:
@@ -71,7 +71,6 @@ _FEW: dict[str, _Combining] = {
 }
 _MANY: dict[str, _Combining] = {
     RowKind.LATENCY: _Combining("span step", sum="count time", max="longest"),
-    RowKind.NODE: _Combining("stack", min="file"),
 }
 """Too many rows to copy first."""
 
@@ -91,12 +90,15 @@ def survey(batch: Batch) -> Survey:
         newer = f"kind = '{RowKind.SLICE}' AND (details ->> 'version')::INTEGER > {VERSION}"
         if database.execute(f"FROM few WHERE {newer} LIMIT 1").fetchall():
             raise ValueError("a slice needs a newer Cutaway")
-        found = {kind: _fetch(database, "few", kind) for kind in _FEW}
+        present = {kind for (kind,) in database.execute("SELECT DISTINCT kind FROM few").fetchall()}
+        found = dict.fromkeys(_FEW | _MANY, FoundRows.of())
+        for kind in present:
+            found[kind] = _fetch(database, f"few WHERE kind = '{kind}'", kind)
         database.execute("DROP TABLE few")
-        keyed = f"(FROM {batch.rows()} WHERE stack IS NOT NULL)"
-        found[RowKind.NODE] = _fetch(database, keyed, RowKind.NODE)
-        rows = batch.rows() if len(found[RowKind.SPAN]) else _select(database, FoundRows.of(), "")
-        return found | {RowKind.LATENCY: _fetch(database, rows, RowKind.LATENCY)}
+        if RowKind.SPAN in present:
+            rows = f"{batch.rows()} WHERE {among(RowKind.LATENCY)}"
+            found[RowKind.LATENCY] = _fetch(database, rows, RowKind.LATENCY)
+        return found
 
     return batch.run(work)
 
@@ -107,21 +109,19 @@ def combined(surveys: Sequence[Survey]) -> Survey:
 
     def of_kind(kind: str) -> FoundRows:
         rows = FoundRows.concatenate([each[kind] for each in surveys])
-        return with_database(
-            len(rows), lambda database: _fetch(database, _select(database, rows, kind), kind)
-        )
+
+        def work(database: Database) -> FoundRows:
+            return _fetch(database, f"({select_table(rows, attacher(database))})", kind)
+
+        return with_database(len(rows), work) if len(rows) else rows
 
     return {kind: of_kind(kind) for kind in surveys[0]}
-
-
-def _select(database: Database, rows: FoundRows, kind: str) -> str:
-    return f"(SELECT * REPLACE ('{kind}' AS kind) FROM ({select_table(rows, attacher(database))}))"
 
 
 def _fetch(database: Database, rows: str, kind: str) -> FoundRows:
     combining = (_FEW | _MANY)[kind]
     found: dict[str, Any] = fetch_table(
-        database, FoundRows, combining.select(rows, kind), combining.columns
+        database, FoundRows, combining.select(rows), combining.columns
     )
     count = len(found[combining.columns[0]])
     for column in FoundRows.schema():  # Those that the kind lacks take no memory.

@@ -16,6 +16,9 @@ Attach = Callable[[Mapping[str, Array]], str]
 class Store(ABC):
     """A new kind derives from `cutaway.store.sql.SqlStore`, which needs `size` and `source`."""
 
+    is_costly = False
+    """Whether a look at every row takes so long that a view should do without where it can."""
+
     @abstractmethod
     def size(self, table: str) -> int:
         """How many rows it has, at most."""

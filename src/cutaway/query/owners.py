@@ -25,6 +25,7 @@ def thread_columns(profile: ProfileData) -> dict[str, Array]:
 class Owners:
     def __init__(self, profile: ProfileData, threads: Array) -> None:
         used = np.flatnonzero(np.bincount(threads))
+        self._is_frugal = profile.store.is_costly
         self._values: dict[str, Array] = {}
         self._slots: dict[str, int] = {}
         powers = [np.ones(len(used), np.int64)]
@@ -59,15 +60,26 @@ class Owners:
         for slot, column in self._bounded_columns().items():
             low, high = found[f"lowest_{column}"], found[f"highest_{column}"]
             if column == "thread":
-                low, high = self._evidence[slot][low], self._evidence[slot][high]
+                low, high = self._codes_between(slot, low, high)
             evidence += [low + high, low**2 + high**2]
         return evidence
 
+    def _codes_between(self, slot: int, low: Array, high: Array) -> tuple[Array, Array]:
+        """Two that are equal only if every thread from `low` to `high` has that code."""
+        codes, used = self._evidence[slot], np.flatnonzero(self._evidence[0])
+        changes = np.zeros(len(codes), np.int64)
+        changes[used] = np.cumsum(np.diff(codes[used], prepend=0) != 0)
+        is_unsure = (codes[low] == codes[high]) & (changes[low] != changes[high])
+        return codes[low], codes[high] + is_unsure
+
     def _bounded_columns(self) -> dict[int, str]:
-        """Where codes never fall from thread to thread, the threads' bounds give theirs."""
+        """Where codes never fall from thread to thread, the threads' bounds give theirs. For a
+        costly store they must do anyway, and a value that cannot be proved stays blank."""
         is_used = self._evidence[0] > 0
         return {
-            slot: "thread" if np.all(np.diff(self._evidence[slot][is_used]) >= 0) else f"code{slot}"
+            slot: "thread"
+            if self._is_frugal or np.all(np.diff(self._evidence[slot][is_used]) >= 0)
+            else f"code{slot}"
             for slot in sorted(set(self._slots.values()))
         }
 
