@@ -12,8 +12,10 @@ from cutaway.model.builder import CodeBuilder
 from cutaway.model.columnar import NONE, Array, lookup
 from cutaway.model.profile import Frames, ProfileData
 
-_BYTECODE_BUDGET = 8_000
+_BYTECODE_BUDGET = 5_000
 """For each slice, before compression."""
+_PATHS = ("module_path", "source")
+"""In `details`, true stands for the row's own `path`."""
 _NUMBERS = ("first_line", "last_line", "address", "python_minor")
 
 
@@ -32,7 +34,10 @@ def frame_rows(profile: ProfileData, frames: Array, keys: Array) -> Rows:
         own = {"code_start": code_start, "inline_depth": depth}
         if source not in (NONE, profile.functions.source[function]):
             own["line_digest"] = sources.digest[source] or ""
-        details.append(details_of(**of_function(function), **own))
+        whole, path = of_function(function) | own, None if source == NONE else sources.path[source]
+        details.append(
+            details_of(**whole | {key: True for key in _PATHS if path and whole[key] == path})
+        )
     return Rows.of_kind(
         RowKind.FRAME,
         frame=keys[frames],
@@ -91,8 +96,9 @@ def code_of(rows: Rows) -> dict[str, Any]:
         return code.sources.add(path=path, digest=digest or None) if path else NONE
 
     @cache
-    def described(name: str, text: str) -> tuple[int, Mapping[str, Any]]:
+    def described(name: str, path: str | None, text: str) -> tuple[int, Mapping[str, Any]]:
         details = json.loads(text)
+        details |= {key: path for key in _PATHS if details.get(key) is True}
         module = code.modules.add(
             name=details["module"],
             path=details.get("module_path"),
@@ -111,7 +117,7 @@ def code_of(rows: Rows) -> dict[str, Any]:
         others = {key: details.get(key, NONE) for key in ("role", "last_line", "address")}
         return code.functions.add(tuple(identity.values()), **identity, **others), details
 
-    found = list(map(described, rows.name, rows.details))
+    found = list(map(described, rows.name, rows.path, rows.details))
     digests = [details.get("line_digest", details.get("digest")) for _, details in found]
     frames = Frames.of(
         function=[function for function, _ in found],

@@ -131,21 +131,16 @@ COLUMNS = (*STAMP_COLUMNS, *(column.name for column in Rows.schema()))
 
 _MOST_IN_A_GROUP = 50_000
 """A writer holds a whole group of rows in memory."""
-_CHUNK = 2048
-"""DuckDB ends a group at a multiple of this."""
+_FEW_ROWS, _CHUNK = 8192, 2048
+"""DuckDB ends a group at a multiple of a chunk."""
 
 
 def write_rows(database: Database, select: str, path: Path, bulky_rows: int = 0) -> None:
     """`bulky_rows` come before the last section, which is then given a small group of its own."""
-    size = _MOST_IN_A_GROUP
-    if groups := -(-bulky_rows // size) * (bulky_rows > 4 * _CHUNK):
-        size = bulky_rows // groups // _CHUNK * _CHUNK
-    write_parquet(
-        database,
-        select,
-        path,
-        f"ROW_GROUP_SIZE {size}",
-        # A key has 8 bytes that do not compress, so it should stand in a column only once.
-        f"DICTIONARY_SIZE_LIMIT {size}",
-        "WRITE_BLOOM_FILTER false",
-    )
+    if bulky_rows > _FEW_ROWS:
+        size = bulky_rows // -(-bulky_rows // _MOST_IN_A_GROUP) // _CHUNK * _CHUNK
+        # A key has 8 bytes that do not compress, so it should stand in a group only once.
+        options = {"row_group_size": size, "dictionary_size_limit": size}
+    else:  # Compression then finds the repeats, and runs of them too.
+        options = {"dictionary_size_limit": 200, "parquet_version": 1, "compression_level": 12}
+    write_parquet(database, select, path, write_bloom_filter=False, **options)

@@ -130,11 +130,11 @@ def ids_of(table: Table) -> Array:
     return np.arange(len(table), dtype=np.int32)
 
 
-def write_parquet(database: Database, select: str, path: Path, *options: str) -> None:
-    usual = ["FORMAT parquet", "COMPRESSION zstd", "PARQUET_VERSION v2"]
+def write_parquet(database: Database, select: str, path: Path, **options: int) -> None:
+    chosen = {"format": "parquet", "compression": "zstd"} | options
+    chosen["parquet_version"] = f"v{options.get('parquet_version', 2)}"
+    words = ", ".join(f"{name} {value}" for name, value in chosen.items())
     try:
-        database.execute(
-            f"COPY ({select}) TO {literal(str(path))} ({', '.join([*usual, *options])})"
-        )
+        database.execute(f"COPY ({select}) TO {literal(str(path))} ({words})")
     except duckdb.IOException as error:
         raise OSError(str(error)) from error
