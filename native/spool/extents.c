@@ -122,7 +122,8 @@ struct extent extent_take(struct window *window, size_t needed, size_t wanted)
         extent = take_free(window, larger);
     for (unsigned smaller = best; !extent.header && smaller-- > least;)
         extent = take_of_class(window, smaller);
-    if (!extent.header && !has_no_address_space)
+    /* A recording without end loses records meanwhile, and goes on once ingest has caught up. */
+    if (!extent.header && !has_no_address_space && !settings.is_endless)
         spool->is_full = spool->closed = true;
     return extent;
 }

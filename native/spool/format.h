@@ -12,13 +12,14 @@ enum { SHARED_AREA_BYTES = 2048 };
 enum { FREE_EXTENTS_OFFSET = 4096 };
 enum { SMALLEST_EXTENT = 4096 };
 enum { EXTENT_SIZE_COUNT = 14 };
-enum { PATTERN_BYTES = 1536 };
+enum { PATTERN_BYTES = 1472 };
 enum { SPAN_PATTERN_BYTES = 320 };
 enum { PASSWORD_BYTES = 16 };
 enum { FIRST_EXEC_ID = 1 };
 enum { FIRST_KNOWN_ID = 2 };
 enum { RECORD_BYTES = 32 };
 enum { ID_LIMIT = 268435456 };
+enum { FIRST_PASSING_ID = 536870912 };
 enum { FRAME_KIND_SHIFT = 62 };
 enum { FRAME_ID_SHIFT = 34 };
 #define WHOLE_FUNCTION 0x3fffffffful
@@ -283,13 +284,14 @@ struct settings {
     uint32_t may_copy_memory;
     uint32_t nonce;
     uint32_t most_paths;
+    uint32_t is_endless;
     uint64_t owner;
     uint8_t password[16];
     uint8_t countersign[16];
-    uint8_t patterns[1536];
+    uint8_t patterns[1472];
     uint8_t span_patterns[320];
 };
-_Static_assert(sizeof(struct settings) == 1992, "as in Python");
+_Static_assert(sizeof(struct settings) == 1928, "as in Python");
 
 struct spool_header {
     char magic[8];
@@ -302,9 +304,14 @@ struct spool_header {
     _Atomic uint32_t lacked_memory;
     _Atomic uint32_t started_samplers;
     _Atomic uint32_t awaits_resume;
+    _Atomic uint32_t context_edition;
+    _Atomic uint32_t stack_edition;
+    _Atomic uint32_t last_passing_id;
+    _Atomic uint32_t label_count;
+    _Atomic uint32_t title_count;
     struct settings settings;
 };
-_Static_assert(sizeof(struct spool_header) == 2048, "as in Python");
+_Static_assert(sizeof(struct spool_header) == 2000, "as in Python");
 
 struct free_extents {
     _Atomic uint64_t taken;

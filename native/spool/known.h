@@ -17,6 +17,9 @@ struct known_id {
 
 /* The digest starts from the type of the fact that tells of the thing. */
 struct known_id known_find(uint64_t digest);
+/* For labels and titles, of which a program may make up a new one for each request. In a recording
+ * without end only the first get slots, and the others are told of at each use. */
+struct known_id known_find_name(uint64_t digest, enum fact_type type);
 void known_mark_told(struct known_id known);
 
 static inline uint64_t digest_add_field(uint64_t digest, struct field field)

@@ -187,12 +187,23 @@ uint32_t spool_new_id(void)
 
 bool spool_has_many_ids_left(void)
 {
-    return atomic_load_explicit(&spool->last_id, memory_order_relaxed) < ID_LIMIT / 2;
+    return settings.is_endless ||
+           atomic_load_explicit(&spool->last_id, memory_order_relaxed) < ID_LIMIT / 2;
 }
 
 uint32_t spool_new_span(void)
 {
-    return atomic_fetch_add(&spool->last_span, 1) + 1;
+    uint32_t span = atomic_fetch_add(&spool->last_span, 1) + 1;
+    return span ? span : atomic_fetch_add(&spool->last_span, 1) + 1;
+}
+
+uint32_t spool_new_passing_id(void)
+{
+    /* A power of two, so that the count can overflow. */
+    const uint32_t id_count = 1u << 31;
+    return settings.is_endless
+               ? FIRST_PASSING_ID + atomic_fetch_add(&spool->last_passing_id, 1) % id_count
+               : spool_new_id();
 }
 
 struct presence *spool_presence(int tid)

@@ -50,6 +50,20 @@ uint32_t spool_new_id(void);
 /* Ask before taking an id that can be done without. */
 bool spool_has_many_ids_left(void);
 uint32_t spool_new_span(void);
+/* For what there is no end of, and no frame holds. In a recording without end these never run out,
+ * but come round again after thousands of millions. */
+uint32_t spool_new_passing_id(void);
+
+/* When one of these has moved on, what ingest was told before may be forgotten. */
+static inline uint32_t spool_context_edition(void)
+{
+    return atomic_load_explicit(&spool->context_edition, memory_order_relaxed);
+}
+
+static inline uint32_t spool_stack_edition(void)
+{
+    return atomic_load_explicit(&spool->stack_edition, memory_order_relaxed);
+}
 
 /* Another thread may have the slot, which its tid shows. */
 struct presence *spool_presence(int tid);

@@ -15,6 +15,7 @@ from typing import TYPE_CHECKING
 
 from cutaway.model.errors import CutawayError
 from cutaway.model.files import SESSION_MARK, replacing
+from cutaway.spool.header import Header
 from cutaway.spool.journal_files import JournalFiles
 from cutaway.spool.session import SPOOL_FOLDER_PREFIX, SPOOL_PREFIX, Session
 
@@ -132,7 +133,8 @@ class Leftover:
 
 
 def sweep_leftovers() -> Iterator[Leftover]:
-    """This user's abandoned spools. One that no output points at is deleted after a day."""
+    """This user's abandoned spools. One that no output points at is deleted after a day, and one
+    of `--store`, which nobody can finish, at once."""
     for folder in Path(tempfile.gettempdir()).glob(f"{SPOOL_FOLDER_PREFIX}*"):
         with suppress(OSError):
             status = folder.lstat()
@@ -140,10 +142,12 @@ def sweep_leftovers() -> Iterator[Leftover]:
                 continue
             for spool in folder.glob(f"{SPOOL_PREFIX}*"):
                 with spool.open("rb") as file:
+                    # A spool that is being made has no lock yet, but no header either.
+                    is_endless = Header.read(file.fileno()).settings.is_endless
                     if not _is_abandoned(file.fileno()):
                         continue
                 output, written = _output_of(spool), spool.stat()
-                if not output and time.time() - written.st_mtime > _KEPT_SECONDS:
+                if is_endless or (not output and time.time() - written.st_mtime > _KEPT_SECONDS):
                     shutil.rmtree(folder)
                 elif (folder / SPARE_POINTER).exists():
                     yield Leftover(folder, written.st_blocks * 512, output)

@@ -145,6 +145,6 @@ def test_totals_wait_for_the_contexts_that_they_refer_to(shop, monkeypatch):
         with cutaway.span("early"): import decimal
         import fractions, textwrap
     """
-    monkeypatch.setattr(extents, "_WRITING_DELAY", 100 * 10**9)
+    monkeypatch.setattr(extents, "WRITING_DELAY", 100 * 10**9)
     whole, sliced = whole_and_sliced(shop, "memory", monkeypatch, program, live_slices=(1, 12))
     assert by_function(sliced, "inclusive_bytes") == by_function(whole, "inclusive_bytes")

@@ -19,26 +19,30 @@ uint32_t context_for(const struct owner *owner, struct context_memo *memo)
     uint64_t digest = digest_add(join_halves(this_thread->id, owner->task),
                                  mix(join_halves(span, owner->labels)) + has_single_span) |
                       1;
-    if (memo->digest == digest)
+    const uint32_t edition = spool_context_edition();
+    if (memo->digest == digest && memo->edition == edition)
         return memo->context;
-    uint32_t id;
-    if (has_single_span || !cache_get(&known, digest, &id, sizeof id)) {
-        if (!(id = spool_new_id()))
-            return this_thread->id;
-        record_all(&(struct context_record){.type = RECORD_CONTEXT,
-                                            .span_kind = owner->span_kind,
-                                            .has_single_span = has_single_span,
-                                            .id = id,
-                                            .timestamp = now(),
-                                            .thread = this_thread->id,
-                                            .task = owner->task,
-                                            .span = span,
-                                            .labels = owner->labels},
-                   1);
-        if (!has_single_span)
-            cache_put(&known, digest, &id, sizeof id);
-    }
-    *memo = (struct context_memo){.digest = digest, .context = id};
+    struct context_memo told = *memo;
+    bool is_known = (!has_single_span && cache_get(&known, digest, &told, sizeof told)) ||
+                    told.digest == digest;
+    uint32_t id = is_known ? told.context : spool_new_passing_id();
+    if (!id)
+        return this_thread->id;
+    *memo = (struct context_memo){.digest = digest, .context = id, .edition = edition};
+    if (is_known && told.edition == edition)
+        return id;
+    record_all(&(struct context_record){.type = RECORD_CONTEXT,
+                                        .span_kind = owner->span_kind,
+                                        .has_single_span = has_single_span,
+                                        .id = id,
+                                        .timestamp = now(),
+                                        .thread = this_thread->id,
+                                        .task = owner->task,
+                                        .span = span,
+                                        .labels = owner->labels},
+               1);
+    if (!has_single_span)
+        cache_put(&known, digest, memo, sizeof *memo);
     return id;
 }
 

@@ -6,7 +6,7 @@
 /* Saves a second record for one who comes back with the same owner. */
 struct context_memo {
     uint64_t digest;
-    uint32_t context;
+    uint32_t context, edition;
 };
 
 /* That of the calling thread's work for this owner. */

@@ -50,9 +50,10 @@ void record_all(const void *records, uint32_t count);
     } while (0)
 
 /* Gives the id of what has that digest, and records a fact with that id if nobody has. */
-#define IDENTIFY(name, digest, ...) \
+#define IDENTIFY(name, digest, ...) TELL_IF_NEW(name, known_find(digest), __VA_ARGS__)
+#define TELL_IF_NEW(name, found, ...) \
     __extension__({ \
-        struct known_id identity = known_find(digest); \
+        struct known_id identity = found; \
         struct lane *borrowed = identity.is_told ? NULL : lane_borrow(); \
         if (borrowed && write_##name##_fact(&borrowed->writer, \
                                             (struct name##_fact){.id = identity.id, __VA_ARGS__})) \

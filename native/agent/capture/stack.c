@@ -105,10 +105,11 @@ uint64_t capture_here(struct thread *thread, const struct frame_link *frame)
     FORGETTABLE(known_stacks);
     uint64_t fingerprint = shortcut_glance(thread, frame, EVERY_FRAME, WITH_TRAILS).fingerprint,
              stack;
-    if (fingerprint && cache_get(&known_stacks, fingerprint, &stack, sizeof stack))
+    uint64_t key = stack_in_edition(fingerprint);
+    if (fingerprint && cache_get(&known_stacks, key, &stack, sizeof stack))
         return stack;
     stack = capture_after_fingerprint(thread, fingerprint, EVERY_FRAME);
     if (fingerprint && stack)
-        cache_put(&known_stacks, fingerprint, &stack, sizeof stack);
+        cache_put(&known_stacks, key, &stack, sizeof stack);
     return stack;
 }

@@ -1,7 +1,10 @@
 /* Two sources, because neither signals a thread that is inside a system call:
  *   - a perf event that counts the thread's time and fires only in user mode, at any rate;
  *   - a timer on the thread's CPU clock, which fires on return to user mode after a kernel tick.
- * The first carries user time and the second system time, or all of it where perf is denied. */
+ * The first carries user time and the second system time, or all of it where perf is denied.
+ *
+ * At a rate far below the kernel's tick the timer alone serves, and fires once in a period. A perf
+ * event would cost the program something at each context switch, and every tick a signal. */
 
 #include "agent/method.h"
 #include "agent/capture/processor_speed.h"
@@ -20,6 +23,7 @@ enum {
     MOST_EVENTS = 1024, /* Each is a mapping, and a process may have only so many. */
     SHORTEST_PERIOD = 10000,
     FRAME_COST = 25, /* nanoseconds, roughly */
+    SHORTEST_SPARSE_PERIOD = 40000000,
     CLOCK_INTERVAL = 10000000,
     NAME_INTERVAL = 50000000,
 };
@@ -36,6 +40,12 @@ static THREAD_LOCAL struct sampler {
 
 static _Atomic int open_events;
 static const char timer_cookie;
+
+/* Memory looks at every tick. */
+static bool is_sparse(void)
+{
+    return settings.period >= SHORTEST_SPARSE_PERIOD && !method_is_on(METHOD_MEMORY);
+}
 
 static void free_event(struct thread *thread)
 {
@@ -108,6 +118,12 @@ static uint64_t first_period(void)
     return period > SHORTEST_PERIOD ? period : SHORTEST_PERIOD;
 }
 
+static struct timespec as_timespec(uint64_t time)
+{
+    enum { SECOND = 1000000000 };
+    return (struct timespec){.tv_sec = (time_t)(time / SECOND), .tv_nsec = (long)(time % SECOND)};
+}
+
 static void start_timer(void)
 {
     struct sigevent event = {.sigev_notify = SIGEV_THREAD_ID,
@@ -115,12 +131,19 @@ static void start_timer(void)
                              .sigev_value.sival_ptr = (void *)&timer_cookie};
     event._sigev_un._tid = this_thread->tid;
     /* Shorter than any tick, so that every tick fires. */
-    const struct itimerspec every_tick = {{0, SHORTEST_PERIOD}, {0, SHORTEST_PERIOD}};
+    struct itimerspec times = {{0, SHORTEST_PERIOD}, {0, SHORTEST_PERIOD}};
+    int clock = CLOCK_THREAD_CPUTIME_ID;
+    if (is_sparse()) {
+        times = (struct itimerspec){.it_interval = as_timespec(steady_period()),
+                                    .it_value = as_timespec(first_period())};
+        /* On the exact clock, a thread would lose what is due between its last tick and its end. */
+        clock = thread_clock(0, TICKS_ALL);
+    }
     sampler.ticks_all = thread_cpu_time(0, TICKS_ALL);
     sampler.ticks_system = sampler.ticks_all - thread_cpu_time(0, TICKS_USER);
     int timer;
-    if (SYSCALL(SYS_timer_create, CLOCK_THREAD_CPUTIME_ID, &event, &timer) == 0) {
-        SYSCALL(SYS_timer_settime, timer, 0, &every_tick);
+    if (SYSCALL(SYS_timer_create, clock, &event, &timer) == 0) {
+        SYSCALL(SYS_timer_settime, timer, 0, &times);
         this_thread->timer_plus_one = timer + 1;
     } else if (method_is_on(METHOD_CPU))
         process_notice(NOTICE_NO_TIMER);
@@ -143,7 +166,8 @@ static void start(void)
         thread_record_own_clock(CLOCK_PLAIN);
     sampler = (struct sampler){.is_running = true, .is_first_period = true};
     start_timer();
-    open_event(first_period());
+    if (!is_sparse())
+        open_event(first_period());
     sampler.started_at = thread_cpu_time(0, CPU_EXACT);
     SYSCALL(SYS_rt_sigprocmask, SIG_SETMASK, &mask, 0, KERNEL_SIGSET_BYTES);
 }
@@ -221,8 +245,19 @@ static uint64_t tick_length(void)
     return known;
 }
 
+/* Ticks only choose the moments. The first came after a random part of a period. */
+static uint64_t weigh_sparse_tick(const siginfo_t *info)
+{
+    uint64_t before = sampler.started_at;
+    sampler.started_at = thread_cpu_time(0, CPU_EXACT);
+    if (!sampler.is_first_period)
+        return sampler.started_at - before;
+    sampler.is_first_period = false;
+    return steady_period() * (1 + (uint64_t)info->si_overrun);
+}
+
 /* The time that a tick stands for. */
-static uint64_t weigh_tick(uint8_t *flags)
+static uint64_t weigh_tick(const siginfo_t *info, uint8_t *flags)
 {
     uint64_t all = thread_cpu_time(0, TICKS_ALL), user = thread_cpu_time(0, TICKS_USER);
     /* A second tick between the two readings can put user time ahead. */
@@ -231,7 +266,12 @@ static uint64_t weigh_tick(uint8_t *flags)
     uint64_t weight = sampler.event ? new_system : new_all;
     *flags = sampler.event ? SAMPLE_SYSTEM : SAMPLE_TICK;
     /* Each tick in user mode signals at once, so more than two mean that the signal was blocked. */
-    if (new_all > new_system + tick_length() * 5 / 2) {
+    bool is_late =
+        new_all > new_system + tick_length() * 5 / 2 + (is_sparse() ? steady_period() : 0);
+    if (is_sparse()) {
+        *flags |= is_late ? SAMPLE_HELD_UP : 0;
+        weight = weigh_sparse_tick(info);
+    } else if (is_late) {
         *flags |= SAMPLE_HELD_UP;
         weight = new_all > sampler.periods_since_tick ? new_all - sampler.periods_since_tick : 0;
     }
@@ -329,7 +369,7 @@ static bool take_signal(const siginfo_t *info, const ucontext_t *context)
     struct registers registers;
     registers_from_signal(&registers, context);
     uint8_t flags = 0;
-    uint64_t weight = is_tick ? weigh_tick(&flags) : weigh_period();
+    uint64_t weight = is_tick ? weigh_tick(info, &flags) : weigh_period();
     uint64_t place = digest_registers(&registers), previous = sampler.last_registers;
     sampler.last_registers = is_tick ? 0 : place;
     sampler.periods_since_tick += is_tick ? 0 : weight;

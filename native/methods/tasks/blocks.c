@@ -16,7 +16,8 @@ void cutaway_begin_span(uintptr_t token, uintptr_t code, const char *title, size
     const struct field text = {.bytes = title, .size = size};
     uint32_t code_id = code ? python_code(code, 0).id : 0;
     uint64_t digest = digest_add_field(digest_add(FACT_SPAN_TITLE, code_id), text);
-    uint32_t name = IDENTIFY(span_title, digest, .code = code_id, .title = text);
+    uint32_t name = TELL_IF_NEW(span_title, known_find_name(digest, FACT_SPAN_TITLE),
+                                .code = code_id, .title = text);
     strands_lock();
     struct strand *strand = strand_current();
     if (strand && name)
@@ -39,7 +40,8 @@ void cutaway_begin_label(uintptr_t token, const char *key_bytes, size_t key_size
         uint64_t digest =
             digest_add_field(digest_add_field(digest_add(FACT_LABEL, outer), key), value);
         scope_open_labels(strand, token,
-                          IDENTIFY(label, digest, .outer = outer, .key = key, .value = value));
+                          TELL_IF_NEW(label, known_find_name(digest, FACT_LABEL), .outer = outer,
+                                      .key = key, .value = value));
     }
     strands_unlock();
 }

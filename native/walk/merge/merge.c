@@ -74,17 +74,19 @@ static _Atomic uint64_t *written_pair(uint64_t stack)
 bool stack_is_written(uint64_t stack)
 {
     _Atomic uint64_t *pair = written_pair(stack);
-    return pair[0] == stack || pair[1] == stack;
+    uint64_t mark = stack_in_edition(stack);
+    return pair[0] == mark || pair[1] == mark;
 }
 
 bool stack_write_node(struct spool_writer *writer, const struct node_record *node)
 {
+    uint64_t mark = stack_in_edition(node->stack);
     if (!spool_write(writer, node))
         return false;
     _Atomic uint64_t *pair = written_pair(node->stack);
     /* An empty place if there is one, or else either, by a bit that did not choose the pair. */
     bool is_second = pair[0] && (!pair[1] || (int64_t)node->stack < 0);
-    atomic_store_explicit(&pair[is_second], node->stack, memory_order_release);
+    atomic_store_explicit(&pair[is_second], mark, memory_order_release);
     return true;
 }
 

@@ -22,6 +22,12 @@ static inline uint64_t stack_id(uint64_t parent, uint64_t frame)
     return digest_add(parent, frame);
 }
 
+/* For a stack's id or fingerprint as a key: what was kept under it in earlier editions is stale. */
+static inline uint64_t stack_in_edition(uint64_t key)
+{
+    return key + spool_stack_edition() * GOLDEN_MULTIPLIER;
+}
+
 /* What a thread's frames stand under while it works for another. All zero, they are a stack of
  * their own. */
 struct footing {

@@ -7,6 +7,7 @@ from typing import Any
 
 import click
 
+from cutaway.always_on.orders import USUAL_SLICE, check_company, parse_orders
 from cutaway.cli import options
 from cutaway.cli.ending import end_like, fork_for_each_run
 from cutaway.cli.finishing import finish
@@ -21,12 +22,21 @@ from cutaway.recorder.destination import claimed, reserved
 from cutaway.recorder.launch import Launch
 from cutaway.recorder.perf_events import KNOWN, parse_events
 from cutaway.recorder.running import attach
-from cutaway.recorder.settings import HIGHEST_RATE, MOST_PATHS, Settings, parse_methods
+from cutaway.recorder.settings import (
+    ENDLESS_RATE,
+    ENDLESS_SAMPLE_BYTES,
+    HIGHEST_RATE,
+    MOST_PATHS,
+    USUAL_RATE,
+    Settings,
+    parse_methods,
+)
 from cutaway.symbols.commands import packages_named_in
 from cutaway.unfinished import leave_pointers
 
 FAILED = 125
 _SINGLE, _RUNNING = "For single methods", "What is running already (until Ctrl-C or --duration)"
+_ALWAYS_ON = "Always on"
 
 
 def start_recorder(command: tuple[str, ...], settings: Settings) -> Recorder:
@@ -48,9 +58,8 @@ def start_recorder(command: tuple[str, ...], settings: Settings) -> Recorder:
 @option(
     "--rate",
     "HZ",
-    "Samples for each second of CPU time.",
+    f"Samples for each second of CPU time: {USUAL_RATE}, or {ENDLESS_RATE} with --store.",
     type=click.IntRange(1, HIGHEST_RATE),
-    default=1000,
 )
 @option(
     "--event",
@@ -85,6 +94,16 @@ def start_recorder(command: tuple[str, ...], settings: Settings) -> Recorder:
 )
 @option("--all is_all", None, "Every process.", _RUNNING)
 @option("--cgroup", "PATH", "Every process in a cgroup.", _RUNNING, type=PATH)
+@option("--store", "PLACE", "Record without end, in slices, into a folder or s3://…", _ALWAYS_ON)
+@option(
+    "--slice slice_seconds",
+    "SECONDS",
+    f"How often a slice is written. By default, {USUAL_SLICE:g}.",
+    _ALWAYS_ON,
+    type=float,
+)
+@option("--keep", "DURATION", "Delete this recorder's older slices, as in 7d.", _ALWAYS_ON)
+@option("--push", "URL", "Send each slice to this OTLP receiver.", _ALWAYS_ON)
 @option(
     "--include", "NAME", "calls: probe only this module, class or function.", _SINGLE, multiple=True
 )
@@ -115,6 +134,10 @@ def record(
     duration: float | None,
     repeat: int | None,
     embed_sources: bool,
+    store: str | None,
+    slice_seconds: float | None,
+    keep: str | None,
+    push: str | None,
     **others: Any,
 ) -> None:
     """Run and record a program, with all its threads and descendants.
@@ -122,9 +145,17 @@ def record(
     Prints a summary on stderr, and ends as the program ended. A .py file runs with the python3 on
     PATH.
     """
+    methods = parse_methods(",".join(method))
+    orders = parse_orders(store, push, slice_seconds, keep, embed_sources)
+    others["rate"] = others["rate"] or (ENDLESS_RATE if orders else USUAL_RATE)
+    if orders:
+        check_company(methods, {"--event": event, "--repeat": repeat, "-o": output})
+        if any("sample-bytes" in each.options for each in methods):
+            others["sample_bytes"] = others["sample_bytes"] or ENDLESS_SAMPLE_BYTES
     events = parse_events(event, round(1e9 / others["rate"]))
     settings = Settings(
-        parse_methods(",".join(method)),
+        methods,
+        is_endless=bool(orders),
         events=events,
         duration=duration,
         own_packages=packages_named_in(command),
@@ -135,6 +166,11 @@ def record(
         raise CutawayError("give either a command to run or --pid, as in `cutaway record app.py`")
     if not command and (repeat or settings.is_paused):
         raise CutawayError("--repeat and --paused need a command to run")
+    if orders:
+        from cutaway.cli.record_endlessly import check_destinations, record_endlessly
+
+        check_destinations(orders)
+        end_like(record_endlessly(start_recorder(command, settings), orders, duration, quiet))
     name = output or new_name(command or [f"pid{pid}" if pid else "machine"])
     if repeat:
         output = fork_for_each_run(output or name.with_suffix(""), bool(output), repeat, quiet)

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from cutaway.ingest.forgetting import Forgetting
 from cutaway.ingest.identities import Identities
 from cutaway.ingest.journal import Journal
 from cutaway.model.columnar import NONE, Array, Table, flag, number
@@ -85,6 +86,11 @@ class ThreadClocks:
         self.latest = readings.take(np.diff(readings.thread, append=NONE) != 0)
         np.maximum.at(self.latest.clock, readings.thread, readings.clock)
         self.latest.is_last[readings.thread[readings.is_last]] = True
+        self._journal.carry("clocks", self.latest)
+
+    def forget(self, forgetting: Forgetting) -> None:
+        self.readings = self.latest = self.latest.take(forgetting.is_kept["threads"])
+        self.latest.thread[:] = np.arange(len(self.latest))
         self._journal.carry("clocks", self.latest)
 
     def spans(self) -> tuple[Spans, Array]:

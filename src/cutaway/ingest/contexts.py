@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from cutaway.ingest.forgetting import Forgetting
 from cutaway.ingest.journal import Journal, LoggedArray
 from cutaway.ingest.numbering import Numbering
 from cutaway.model.columnar import NONE, Array
@@ -55,3 +56,9 @@ class ContextRows:
     def thread_of(self, context: Array) -> Array:
         result: Array = self._threads[context]
         return result
+
+    def forget(self, forgetting: Forgetting) -> None:
+        self._numbering.keep(forgetting.is_kept["contexts"])
+        kept = self._rows.values = forgetting.kept_of("contexts", self.values)
+        kept["thread"] = forgetting.renumbered("threads", kept["thread"])
+        self._threads = self._with_no_thread()

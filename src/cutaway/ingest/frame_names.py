@@ -14,7 +14,7 @@ from cutaway.ingest.python_frames import PythonFrames
 from cutaway.ingest.source_files import SourceFiles
 from cutaway.ingest.stack_marks import unmark_entry_functions
 from cutaway.model.builder import CodeBuilder
-from cutaway.model.columnar import NONE, Array, ColumnBuilder
+from cutaway.model.columnar import NONE, Array, ColumnBuilder, new_rows
 from cutaway.model.profile import Frames, Marker
 from cutaway.spool.decoding import kind_of, offset_of, owner_of
 from cutaway.spool.records import UNKNOWN_OFFSET, WHOLE_FUNCTION, FrameKind, FrameMarker
@@ -73,6 +73,19 @@ class FrameNames:
 
     def chains(self) -> Chains:
         return Chains(self._start, self._length, np.array(self._chained, np.int32))
+
+    def part(self, frames: Array, functions: Array) -> tuple[CodeBuilder, Array]:
+        """A copy with these frames in their order, their functions, and some more. Also gives the
+        new row of each function."""
+        chosen, rows = self._frames.take(frames), self.code.functions.rows
+        is_wanted = np.zeros(len(rows), bool)
+        is_wanted[chosen.function] = is_wanted[functions[functions != NONE]] = True
+        new_function = new_rows(is_wanted)
+        chosen.function[:] = new_function[chosen.function]
+        code = CodeBuilder(ColumnBuilder(Frames, chosen))
+        code.modules, code.sources = self.code.modules, self.code.sources
+        code.functions.rows += [rows[row].copy() for row in np.flatnonzero(is_wanted).tolist()]
+        return code, new_function
 
     def name(self, raw_frames: Array, wanted: Array, is_final: bool = False) -> None:
         """Bare addresses wait for the end, since a JIT writes its map of them as it goes. Others

@@ -88,10 +88,14 @@ def unfollowed_programs(intake: Intake) -> Counter[tuple[str, Verdict]]:
     heard_from |= {fact.exec_id for fact in known.of(facts.ExecFailed)}
     attempts = (
         []
-        if session.verdict is None
+        if session.verdict is None or intake.origin not in intake.judged_execs
         else [(FIRST_EXEC_ID, storable(session.run.command[0]), session.verdict)]
     )
-    attempts += [(fact.id, decode(fact.path), fact.verdict) for fact in known.of(facts.Exec)]
+    attempts += [
+        (fact.id, decode(fact.path), fact.verdict)
+        for fact in known.of(facts.Exec)
+        if fact.timestamp in intake.judged_execs
+    ]
     return Counter(
         (os.path.basename(masked_text(path)), Verdict(verdict))
         for exec_id, path, verdict in attempts
@@ -112,6 +116,7 @@ def describe_gaps(intake: Intake) -> list[str]:
             "(CPython 3.10 to 3.15, free-threaded up to 3.14), so it shows native frames only."
         )
     warnings += sorted({_NOTICES[fact.kind] for fact in known.of(facts.Notice)})
+    lost_count = header.lost_records - intake.told_losses
     if header.is_full:
         warnings.append(
             "The spool or its disk filled up faster than it was emptied, so the recording ends "
@@ -122,8 +127,8 @@ def describe_gaps(intake: Intake) -> list[str]:
             "A process's limit on memory left the agent no room, so some of its threads or events "
             "are missing; raise `ulimit -v` or `-d`."
         )
-    elif header.lost_records and not header.is_full:
-        warnings.append(f"{counted(header.lost_records, 'record')} could not be written.")
+    elif lost_count and not header.is_full:
+        warnings.append(f"{counted(lost_count, 'record')} could not be written.")
     if session.is_wide and any(_PYTHON_BINARY.search(fact.path) for fact in known.of(facts.Module)):
         warnings.append(
             "--all and --cgroup cannot read Python frames, so Python processes show the "
@@ -134,10 +139,16 @@ def describe_gaps(intake: Intake) -> list[str]:
             "The process used next to no CPU time, so its waiting was recorded instead, as with "
             "--method wall."
         )
-    if session.is_paused and session.python_names is None and not known.of(facts.Pause):
+    is_whole = not intake.is_endless
+    if (
+        is_whole
+        and session.is_paused
+        and session.python_names is None
+        and not known.of(facts.Pause)
+    ):
         warnings.append("The program never called cutaway.resume(), so --paused recorded nothing.")
     has_patterns = bytes(header.settings.span_patterns).startswith(b"@")
-    if has_patterns and not len(intake.spans.values):
+    if is_whole and has_patterns and not len(intake.spans.values):
         warnings.append("--span matched no function that was called. Generators make no spans.")
     if vanished := intake.stacks.names.native.vanished:
         warnings.append(

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from cutaway.ingest.contexts import ContextRows
+from cutaway.ingest.forgetting import Forgetting
 from cutaway.ingest.journal import Journal
 from cutaway.ingest.known_facts import F, KnownFacts
 from cutaway.ingest.moments import Moments
@@ -62,13 +63,26 @@ class Identities:
             for fact in new
             if fact.process in self.row_of_process
         ]
-        births = self.births = Births.concatenate([self.births, Births.from_rows(rows)])
+        self._index(Births.concatenate([self.births, Births.from_rows(rows)]))
+
+    def _index(self, births: Births) -> None:
+        self.births = births
         self._by_id = np.argsort(births.id, kind="stable")
         self._by_tid = Moments.of(
             channel=births.tid, time=births.timestamp, thread=np.arange(len(births))
         ).in_order()
         self.context_rows.add(births.id, np.arange(len(births)))
         self._own_contexts = self.contexts(births.id)
+
+    def forget(self, forgetting: Forgetting) -> None:
+        """Once the facts have been forgotten."""
+        self.row_of_process = {fact.id: row for row, fact in enumerate(self.processes)}
+        self._processes_seen = len(self.processes)
+        self._threads_seen = len(self._known.of(facts.Thread))
+        births = self.births.take(forgetting.is_kept["threads"])
+        births.process[:] = forgetting.renumbered("processes", births.process)
+        self.context_rows.forget(forgetting)
+        self._index(births)
 
     def add_contexts(self, told: Array) -> None:
         self.context_rows.add(told["id"], self.threads(told["thread"]), told)
@@ -144,6 +158,17 @@ class Endings:
             elif leaver:
                 self._leaving.append(end)
         return dict(self._ended)
+
+    def note_gone(self, process: facts.Process, by: int) -> None:
+        self._ended.setdefault(process.id, by)
+
+    def forget(self, writers: set[int]) -> None:
+        """Once the facts have been forgotten, which `by_process_id` must all have seen. `writers`
+        have extents that are yet to be handed back."""
+        kept = writers | {process.id for process in self._known.of(facts.Process)}
+        self._ended = {each: time for each, time in self._ended.items() if each in kept}
+        self._latest_with_pid = {process.pid: process for process in self._known.of(facts.Process)}
+        self._seen = Counter({kind: len(self._known.of(kind)) for kind in self._seen})
 
     def _new(self, kind: type[F]) -> list[F]:
         new = self._known.of(kind)[self._seen[kind] :]

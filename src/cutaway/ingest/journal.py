@@ -16,7 +16,8 @@ from typing import TypeVar
 import numpy as np
 from numpy.typing import DTypeLike
 
-from cutaway.model.columnar import Array, Table
+from cutaway.ingest.forgetting import Forgetting
+from cutaway.model.columnar import NONE, Array, Table
 from cutaway.spool.header import Header
 from cutaway.spool.journal_files import JournalFiles
 
@@ -33,6 +34,9 @@ class Journal:
             checkpoints, key=lambda each: each.get("slices", [0])[0], default={}
         )
         """The checkpoint."""
+        self._counts: set[str] = set()
+        self._refers_to: dict[str, str] = {}
+        self._has_row_for_each: dict[str, str] = {}
         self._entries = defaultdict[str, list[tuple[int, int]]](list)
         offset = 0
         while files and offset < self.count("log_bytes"):
@@ -78,14 +82,25 @@ class Journal:
         self.arrays[name] = known
         return known
 
+    def for_each(self, table: str, name: str, length: int, dtype: DTypeLike = np.int64) -> Array:
+        """Totals for the rows of a table, which are forgotten with them."""
+        self._has_row_for_each[name] = table
+        return self.totals(name, length, dtype)
+
     def count(self, name: str) -> int:
         return int(self.totals(name, 1)[0])
 
     def add(self, name: str, amount: int | np.integer) -> None:
+        """In a recording without end, counts begin again with each slice."""
+        self._counts.add(name)
         self.totals(name, 1)[0] += amount
 
     def carry(self, name: str, table: Table) -> None:
-        """Rows that the next slice must deal with."""
+        """Rows that the next slice must deal with. What their `reference` columns refer to is not
+        forgotten, and they are renumbered with it."""
+        for column in table.schema():
+            if target := column.metadata.get("refers_to"):
+                self._refers_to[f"{name}.{column.name}"] = target
         self.arrays |= {f"{name}.{column}": values for column, values in table.columns().items()}
 
     def with_carried(self, name: str, new: T) -> T:
@@ -94,6 +109,22 @@ class Journal:
             column: self.arrays.pop(key) for column, key in keys.items() if key in self.arrays
         }
         return new.concatenate([new.of(**carried), new]) if carried else new
+
+    def referred_to(self, table: str) -> Array:
+        """The rows that carried ones refer to."""
+        names = [name for name, target in self._refers_to.items() if target == table]
+        rows = np.concatenate([[NONE], *(self.arrays.get(name, [NONE]) for name in names)])
+        result: Array = rows[rows != NONE]
+        return result
+
+    def forget(self, forgetting: Forgetting) -> None:
+        for name, values in list(self.arrays.items()):
+            if name in self._counts:
+                del self.arrays[name]
+            elif name in self._refers_to:
+                self.arrays[name] = forgetting.renumbered(self._refers_to[name], values)
+            elif name in self._has_row_for_each:
+                self.arrays[name] = forgetting.kept_of(self._has_row_for_each[name], values)
 
 
 class LoggedArray:

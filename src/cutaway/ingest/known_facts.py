@@ -1,7 +1,7 @@
 """The facts of all slices so far."""
 
 from collections import defaultdict
-from collections.abc import Hashable, Iterable
+from collections.abc import Callable, Hashable, Iterable
 from typing import Any, TypeVar
 
 from cutaway.ingest.journal import Journal
@@ -10,7 +10,7 @@ from cutaway.spool.decoding import RawFact, decode_fact, pack, unpack
 
 F = TypeVar("F")
 # An agent tells of these once, however many recordings its process makes.
-_LASTING = (
+LASTING = (
     *(facts.Module, facts.Code, facts.Builtin, facts.ObjectType, facts.Interpreter),
     *(facts.GeneratedMethod, facts.NotebookCell, facts.GeneratedText, facts.GeneratedLines),
     *(facts.NativeResource, facts.PythonResource),
@@ -33,13 +33,27 @@ class KnownFacts:
 
     def _learn(self, raw: Iterable[RawFact]) -> None:
         for fact in map(decode_fact, raw):
-            if fact.timestamp >= self._since or isinstance(fact, _LASTING):
-                self._of_kind[type(fact)].append(fact)
-                for name, index in self._indexes[type(fact)].items():
-                    index.setdefault(getattr(fact, name), fact)
+            if fact.timestamp >= self._since or isinstance(fact, LASTING):
+                self.note(fact)
+
+    def note(self, fact: Any) -> None:
+        """The journal's log does not get it."""
+        self._of_kind[type(fact)].append(fact)
+        for name, index in self._indexes[type(fact)].items():
+            index.setdefault(getattr(fact, name), fact)
+
+    def keep(self, kind: type[F], is_kept: Callable[[F], object]) -> None:
+        """Forgets the others, also in the lists and indexes that have been handed out."""
+        before = self._of_kind[kind].copy()
+        if len(kept := list(filter(is_kept, before))) < len(before):
+            self._of_kind[kind].clear()
+            for index in self._indexes[kind].values():
+                index.clear()
+            for fact in kept:
+                self.note(fact)
 
     def of(self, kind: type[F]) -> list[F]:
-        """In the order of slices, and of time within each. The list only ever grows."""
+        """In the order of slices, and of time within each. The list stays up to date."""
         return self._of_kind[kind]
 
     def in_time_order(self, kind: type[F]) -> list[F]:

@@ -47,7 +47,7 @@ class Signs:
         self._journal, self._identities, self._origin = journal, identities, origin
 
     def _totals(self, name: str) -> Array:
-        return self._journal.totals(f"signs.{name}", self._identities.thread_count)
+        return self._journal.for_each("threads", f"signs.{name}", self._identities.thread_count)
 
     @property
     def last_active(self) -> Array:
@@ -64,6 +64,11 @@ class Signs:
     @property
     def runnable_time(self) -> Array:
         return np.where(self._totals("has_runnable"), self._totals("runnable"), NONE)
+
+    @property
+    def forgotten_cpu_time(self) -> Array:
+        """For each process, that of the threads that have no row any more."""
+        return self._journal.for_each("processes", "forgotten_cpu", len(self._identities.processes))
 
     @property
     def last_heard(self) -> int:
@@ -110,16 +115,18 @@ def read_lives(
     clocks: ThreadClocks,
     signs: Signs,
     wall_time: int,
+    living_rows: Array | None = None,
 ) -> Lives:
-    """Gives the clocks a last reading of each thread that is still alive."""
+    """Gives the clocks a last reading of each thread that is still alive, unless the caller says
+    which processes are."""
     births, process = identities.births, identities.births.process
     processes, inherited = read_processes(known, session)
     process_ids = [fact.id for fact in identities.processes]
     has_ended, last_seen = _last_seen(known, session, identities, clocks, signs, wall_time)
     is_silent = processes.end_time == NONE
-    living = {
+    living: dict[int, dict[int, int]] = {
         row: found
-        for row in np.flatnonzero(is_silent).tolist()
+        for row in (np.flatnonzero(is_silent).tolist() if living_rows is None else [])
         if (found := clocks_if_alive(header, session, identities.processes[row])) is not None
     }
     # Of the processes that left no word, the first was seen to end, one that was waiting may still
@@ -128,6 +135,8 @@ def read_lives(
     lasts[list(living)] = True
     lasts[process[signs.is_waiting]] = True
     lasts |= np.isin(process_ids, [fact.process for fact in known.of(facts.AddressSpace)])
+    if living_rows is not None:
+        lasts = np.isin(np.arange(len(processes)), living_rows)
     processes.end_time[lasts & is_silent] = wall_time
     np.maximum.at(processes.end_time, process, last_seen)
     np.maximum(processes.end_time, processes.begin_time, out=processes.end_time)
@@ -176,7 +185,7 @@ def read_lives(
         if name := (session.python_names or {}).get(str(births.tid[row])):
             threads.name[row] = storable(name)
 
-    unfollowed = _unfollowed_time(known, identities, processes, threads)
+    unfollowed = _unfollowed_time(known, identities, processes, threads, signs.forgotten_cpu_time)
     if session.verdict is not None and not session.is_wide:  # No thread is older than the run.
         followed = sum_by(process[is_read_now], clocks.latest.clock[is_read_now], len(processes))
         for alive, found in living.items():
@@ -193,10 +202,14 @@ def read_lives(
 
 
 def _unfollowed_time(
-    known: KnownFacts, identities: Identities, processes: Processes, threads: Threads
+    known: KnownFacts,
+    identities: Identities,
+    processes: Processes,
+    threads: Threads,
+    forgotten: Array,
 ) -> Array:
     # A process's clock, like a thread's, runs on across an exec.
-    followed = sum_by(threads.process, threads.kernel_cpu_time, len(processes))
+    followed = sum_by(threads.process, threads.kernel_cpu_time, len(processes)) + forgotten
     for row in np.flatnonzero(processes.parent != NONE):
         if processes.pid[parent := processes.parent[row]] == processes.pid[row]:
             followed[row] += followed[parent]

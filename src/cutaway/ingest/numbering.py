@@ -46,3 +46,8 @@ class Numbering:
             return np.full(len(ids), NONE, np.int32)
         place = np.minimum(place, len(self) - 1)
         return np.where(self._sorted_ids[place] == ids, self._rows[place], np.int32(NONE))
+
+    def keep(self, is_kept: Array) -> None:
+        """The others are forgotten, and the rows close up."""
+        stays, new_rows = is_kept[self._rows], np.cumsum(is_kept, dtype=np.int32) - 1
+        self._sorted_ids, self._rows = self._sorted_ids[stays], new_rows[self._rows[stays]]

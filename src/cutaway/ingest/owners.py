@@ -19,7 +19,7 @@ def count_tasks(intake: Intake, starts: Array) -> None:
     """For TaskStart records."""
     rows = intake.identities.context_rows
     context = rows.find(starts["context"])
-    counts = intake.journal.totals("task_starts", len(rows.values), np.int32)
+    counts = intake.journal.for_each("contexts", "task_starts", len(rows.values), np.int32)
     np.add.at(counts, context[context != NONE], np.int32(1))
 
 
@@ -76,7 +76,7 @@ def _tasks(intake: Intake, names: FrameNames) -> tuple[Tasks, Array]:
         return builder.add(name=names.code.functions.rows[function]["name"], function=function)
 
     task, tasks = _for_each(row_for, told["task"]), builder.finish()
-    starts = intake.journal.totals("task_starts", len(told), np.int32)
+    starts = intake.journal.for_each("contexts", "task_starts", len(told), np.int32)
     if starts.any():  # The sampler outside does not see them start.
         tasks.count[:] = sum_by(
             task[task != NONE], starts[task != NONE].astype(np.int64), len(tasks)

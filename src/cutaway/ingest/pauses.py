@@ -94,16 +94,17 @@ def _sampled_time(tables: dict[str, Table]) -> int:
     return int(total)
 
 
-def with_paused_time(intake: Intake, run: Run) -> Run:
+def with_paused_time(intake: Intake, run: Run, begin: int = 0) -> Run:
     run, count = replace(run), intake.journal.count
     for each in _pauses(intake):
         if each.scope != PauseScope.THREAD and each.is_covered[:1].any():
-            run.paused_time += int(each.paused_before(np.array([run.wall_time]))[0])
+            paused = each.paused_before(np.array([begin, begin + (run.wall_time or 0)]))
+            run.paused_time += int(paused[1] - paused[0])
     # Where there are no samples, the agent reads the clocks as each pause begins and ends.
     sampled = count("sampled_time")
-    paused = count("paused.sampled" if sampled else "paused.clocked")
+    left_out = count("paused.sampled" if sampled else "paused.clocked")
     if run.kernel_cpu_time is not None:
-        run.kernel_cpu_time = max(run.kernel_cpu_time - paused, 0)
+        run.kernel_cpu_time = max(run.kernel_cpu_time - left_out, 0)
     if sampled:
-        run.estimated_cpu_time -= round(run.estimated_cpu_time * paused / sampled)
+        run.estimated_cpu_time -= round(run.estimated_cpu_time * left_out / sampled)
     return run

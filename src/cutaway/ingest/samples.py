@@ -8,14 +8,24 @@ from cutaway.ingest.clocks import Spans
 from cutaway.ingest.intake import Intake, MethodIngest, Slice
 from cutaway.ingest.lives import Lives
 from cutaway.ingest.stacks import marker_stack
-from cutaway.model.columnar import NONE, Array, Table, flag, number, order_of, small_number, sum_by
+from cutaway.model.columnar import (
+    NONE,
+    Array,
+    Table,
+    flag,
+    number,
+    order_of,
+    reference,
+    small_number,
+    sum_by,
+)
 from cutaway.model.event_names import CLOCK_EVENTS
 from cutaway.model.profile import Marker, ProfileData, Samples
 from cutaway.spool import facts, records
 from cutaway.spool.records import SampleFlag
 
 # Threads with less CPU time have too few samples to be corrected one by one.
-_SHORT_THREAD = 100_000_000
+_SHORT_THREAD, _FEWEST_SAMPLES = 100_000_000, 10
 _USUAL_TICK = 4_000_000
 _MOST_DEVIATIONS = 2
 _PERIODS_IN_A_PIECE = 10
@@ -24,9 +34,9 @@ _NOTICEABLE_SHARE, _NOTICEABLE_TIME = 0.02, 20_000_000
 
 @dataclass(frozen=True, eq=False)
 class _Signals(Table):
-    context: Array = small_number()
+    context: Array = reference("contexts")
     timestamp: Array = number()
-    stack: Array = small_number()
+    stack: Array = reference("stacks")
     cpu: Array = small_number()
     weight: Array = number()
     """Nanoseconds for a clock, and periods for any other event."""
@@ -53,6 +63,9 @@ class SamplingIngest(MethodIngest):
         signals = intake.journal.with_carried("samples", new)
         if not piece.ending:
             waits = self._awaits_reading(signals)
+            if cut := piece.cut:
+                is_over = cut.is_over[intake.identities.thread_of(signals.context)]
+                waits &= ~is_over & (signals.timestamp >= cut.begin)
             intake.journal.carry("samples", signals.take(waits))
             signals = signals.take(~waits)
         parts = []
@@ -60,7 +73,7 @@ class SamplingIngest(MethodIngest):
             own = signals.take(signals.event == event)
             if self._is_clock[event]:
                 is_first = not self._is_clock[:event].any()
-                samples = self._settle(own, period, piece.ending, is_counted=is_first)
+                samples = self._settle(own, period, piece.lives, is_counted=is_first)
                 intake.journal.add("sampled_time", samples.time.sum())
             else:
                 no_time = np.full(len(own), 0 if intake.session.run.period else NONE)
@@ -144,6 +157,7 @@ class SamplingIngest(MethodIngest):
             is_tick=signals.is_tick,
             is_clocked=is_clocked,
             clock=np.maximum(watched_time - sum_by(clocked.thread, clocked.time, count), 0),
+            period=period,
         )
         # A sample that carries the periods of skipped ones has seen only its own.
         observed = np.where(signals.is_tick, signals.weight, np.minimum(signals.weight, period))
@@ -161,7 +175,10 @@ class SamplingIngest(MethodIngest):
         parts = [_as_samples(signals, time), self._marked(pieces, Marker.NOT_SAMPLED)]
         parts += [self._marked(_starts(ending), Marker.START)] if ending else []
         samples = Samples.concatenate(parts)
-        samples.samples[:] = whole_periods(samples.time, samples.stack, samples.context, period)
+        phase = rounding_phase(intake, "samples", samples.time, period)
+        samples.samples[:] = whole_periods(
+            samples.time, samples.stack, samples.context, period, phase
+        )
         np.multiply(samples.samples, period, out=samples.time)
         return samples
 
@@ -241,7 +258,13 @@ def within_clock(thread: Array, weight: Array, *, others: Array, clock: Array) -
 
 
 def reconcile(
-    thread: Array, weight: Array, *, is_tick: Array, is_clocked: Array, clock: Array
+    thread: Array,
+    weight: Array,
+    *,
+    is_tick: Array,
+    is_clocked: Array,
+    clock: Array,
+    period: int = 0,
 ) -> tuple[Array, Array]:
     """Fit samples to each thread's CPU clock. Also returns the time that no sample stands for.
 
@@ -250,7 +273,7 @@ def reconcile(
     clock reading keep their weight.
     """
     count = len(clock)
-    group = np.where(clock < _SHORT_THREAD, count, np.arange(count))
+    group = np.where(clock < max(_SHORT_THREAD, _FEWEST_SAMPLES * period), count, np.arange(count))
     dense_of, ticks_of = (
         sum_by(thread, np.where(is_clocked & chosen, weight, 0), count)
         for chosen in (~is_tick, is_tick)
@@ -261,7 +284,7 @@ def reconcile(
         for amount in (dense_of, ticks_of, tick_count_of, clock)
     )
 
-    chance = np.minimum(_MOST_DEVIATIONS * np.sqrt(tick_count) * _USUAL_TICK, ticks)
+    chance = np.minimum(_MOST_DEVIATIONS * np.sqrt(tick_count) * max(_USUAL_TICK, period), ticks)
     fitted_ticks = np.clip(total - dense, 0, ticks + chance)
     tick_scale = fitted_ticks / np.maximum(ticks, 1)
     # Perf events also count what a hypervisor takes, which the clock leaves out.
@@ -276,11 +299,19 @@ def reconcile(
     return (weight * factor).astype(np.int64), unsampled.astype(np.int64)
 
 
-def whole_periods(time: Array, stack: Array, thread: Array, period: int) -> Array:
+def rounding_phase(intake: Intake, name: str, time: Array, period: int) -> int:
+    """What earlier slices have rounded away. A slice may hold less than half a period."""
+    earlier = intake.journal.totals(f"rounding.{name}", 1)
+    phase = int(earlier[0])
+    earlier[0] = (phase + int(time.sum()) + period // 2) % period - period // 2
+    return phase
+
+
+def whole_periods(time: Array, stack: Array, thread: Array, period: int, phase: int = 0) -> Array:
     """Round times to whole samples, carrying each remainder on, so that no sum is off by more than
     one for a thread, nor for a stack on it."""
     order = order_of(thread, stack)
-    running = (np.cumsum(time[order]) + period // 2) // period
+    running = (np.cumsum(time[order]) + phase + period // 2) // period
     running[1:] -= running[:-1]
     periods = np.empty(len(time), np.int64)
     periods[order] = running

@@ -30,6 +30,7 @@ from cutaway.model.columnar import Array, Table
 from cutaway.model.profile import Cpus, Marks, PerfEvents, ProfileData
 from cutaway.model.registry import METHODS
 from cutaway.model.run import Run
+from cutaway.model.store import Store
 from cutaway.model.text import decode
 from cutaway.spool import facts, records
 from cutaway.spool.extents import FOREVER, RawSlice, SpoolReader
@@ -41,21 +42,14 @@ from cutaway.symbols.ownership import with_mine
 _UNTIMED = (records.Node, records.Ticks, records.Pace, *records.BLOCKS.values())
 
 
-class Slicer:
+class BaseSlicer:
+    """What recordings with and without an end have in common."""
+
     def __init__(
-        self,
-        session: Session,
-        descriptor: int,
-        journal_files: JournalFiles | None,
-        scratch_places: Sequence[Path | None] = (),
-        embeds_sources: bool = False,
-        is_live: bool = False,
-        kept_names: KeptNames | None = None,
+        self, session: Session, descriptor: int, journal: Journal, embeds_sources: bool
     ) -> None:
-        """It goes on from wherever the journal's last writer got to. Only a live one writes it."""
         self._descriptor, self._embeds_sources = descriptor, embeds_sources
-        self._kept_names = kept_names
-        journal, origin = Journal(journal_files, is_live), session.monotonic_start
+        origin = session.monotonic_start
         known = KnownFacts(journal, origin)
         identities = Identities(known, journal, origin)
         self._intake = Intake(
@@ -72,11 +66,134 @@ class Slicer:
         )
         self._methods = self._ingests_of(session)
         self._ended: dict[int, int] = {}
-        self._endings, self._outputs = Endings(known), Outputs(journal, scratch_places)
+        self._endings = Endings(known)
 
     def _ingests_of(self, session: Session) -> list[MethodIngest]:
         names = session.run.methods
         return [pkgutil.resolve_name(METHODS[name].ingest)(self._intake) for name in names]
+
+    def _absorb(self, raw: RawSlice) -> Slice:
+        intake = self._intake
+        intake.facts.add(raw.facts)
+        intake.identities.update()
+        intake.stacks.add_nodes(raw.arrays.pop(records.Node), is_use=intake.is_endless)
+        intake.ticks.advance(raw.arrays[records.Ticks])
+        self._note_speed(raw.arrays[records.Pace])
+        arrays = self._before_horizon(raw)
+        intake.identities.add_contexts(arrays[records.Context])
+        intake.spans.add(arrays[records.SpanEvent])
+        count_tasks(intake, arrays[records.TaskStart])
+        intake.clocks.advance(arrays[records.ThreadClock])
+        intake.signs.note(arrays, intake.ticks)
+        ends = np.array([self._ended.get(fact.id, FOREVER) for fact in intake.identities.processes])
+        return Slice(
+            records=arrays,
+            horizon=raw.horizon - intake.origin,
+            settled=(ends < raw.horizon) | raw.is_last,
+            ending=None,
+        )
+
+    def _tables_of(self, piece: Slice) -> dict[str, Table]:
+        intake = self._intake
+        tables = {name: table for each in self._methods for name, table in each.take(piece).items()}
+        for table in tables.values():
+            if "context" in (columns := table.columns()):
+                columns["thread"][:] = intake.identities.thread_of(columns["context"])
+        return without_pauses(intake, tables)
+
+    def _before_horizon(self, raw: RawSlice) -> dict[records.Layout, Array]:
+        """Later records wait, since others of their time may be in extents not yet read."""
+        waiting, arrays = self._intake.journal.arrays, dict(raw.arrays)
+        timed = {layout: f"later.{layout.__name__}" for layout in arrays if layout not in _UNTIMED}
+        for layout, name in timed.items():
+            if len(earlier := waiting.pop(name, ())):
+                arrays[layout] = np.append(earlier, arrays[layout].view(np.uint8)).view(layout)
+        is_late = {
+            layout: arrays[records.Wait if layout is records.WaitObject else layout]["timestamp"]
+            >= raw.horizon
+            for layout in timed
+        }
+        for layout, name in timed.items():
+            if is_late[layout].any():
+                rows = arrays[layout].view(np.uint8).reshape(-1, records.RECORD_BYTES)
+                waiting[name] = rows.compress(is_late[layout], axis=0).ravel()
+                arrays[layout] = rows.compress(~is_late[layout], axis=0).ravel().view(layout)
+        return arrays
+
+    def _note_speed(self, paces: Array) -> None:
+        """Work gets done in proportion to speed, so it is speeds that are averaged."""
+        journal, durations = (
+            self._intake.journal,
+            paces["duration"][paces["timestamp"] >= self._intake.origin],
+        )
+        journal.totals("speeds", 1, np.float64)[0] += (1 / np.maximum(durations, 1)).sum()
+        journal.add("speed_count", len(durations))
+
+    def _new_names(self) -> FrameNames:
+        known, session = self._intake.facts, self._intake.session
+        origins = read_origins(known, session, read_processes(known, session)[0])
+        return FrameNames(known, session, origins, self._embeds_sources)
+
+    def _profile_of(self, tables: dict[str, Any], store: Store, ending: Lives) -> ProfileData:
+        intake, session = self._intake, self._intake.session
+        cpu_times = session.cpu_times.values()
+        marks = intake.facts.in_time_order(facts.Mark)
+        marked_in = intake.identities.contexts(np.array([fact.context for fact in marks], np.int64))
+        profile = ProfileData(
+            run=self._run(ending),
+            processes=ending.processes,
+            threads=ending.threads,
+            events=PerfEvents.of(name=list(session.events), period=list(session.events.values())),
+            cpus=Cpus.of(
+                cpu=list(map(int, session.cpu_times)),
+                busy_time=[busy for busy, _ in cpu_times],
+                idle_time=[idle for _, idle in cpu_times],
+            ),
+            marks=Marks.of(
+                timestamp=[fact.timestamp - intake.origin for fact in marks],
+                thread=intake.identities.thread_of(marked_in),
+                name=[decode(fact.name) for fact in marks],
+            ),
+            store=store,
+            **tables,
+        )
+        for method in self._methods:
+            profile = method.finish(profile, ending)
+        # A method may have named a source that no stack has.
+        profile = replace(profile, sources=intake.stacks.names.code.sources.finish())
+        run = with_cpu_time(intake, ending, profile.run, any(m.reads_clocks for m in self._methods))
+        return replace(profile, run=run)
+
+    def _run(self, ending: Lives) -> Run:
+        intake, run = self._intake, self._intake.session.run
+        count, speeds = intake.journal.count("speed_count"), intake.journal.arrays["speeds"]
+        lost_outside = sum(fact.lost_count for fact in intake.facts.of(facts.Notice))
+        return replace(
+            run,
+            wall_time=ending.wall_time,
+            fixed_work_time=float(count / speeds[0]) if count else None,
+            is_wide=intake.session.is_wide,
+            lost_records=intake.spool.header.lost_records - intake.told_losses + lost_outside,
+            unfollowed_processes=unfollowed_programs(intake).total(),
+            warnings=run.warnings + describe_gaps(intake),
+        )
+
+
+class Slicer(BaseSlicer):
+    def __init__(
+        self,
+        session: Session,
+        descriptor: int,
+        journal_files: JournalFiles | None,
+        scratch_places: Sequence[Path | None] = (),
+        embeds_sources: bool = False,
+        is_live: bool = False,
+        kept_names: KeptNames | None = None,
+    ) -> None:
+        """It goes on from wherever the journal's last writer got to. Only a live one writes it."""
+        journal = Journal(journal_files, is_live)
+        super().__init__(session, descriptor, journal, embeds_sources)
+        self._kept_names, self._outputs = kept_names, Outputs(journal, scratch_places)
 
     def advance(self) -> bool:
         """While the program runs: takes a slice if a whole one is waiting, and reuses its space."""
@@ -120,58 +237,9 @@ class Slicer:
             self._outputs.keep(tables)
 
     def _take(self, raw: RawSlice) -> tuple[dict[str, Table], Lives | None]:
-        intake = self._intake
-        intake.facts.add(raw.facts)
-        intake.identities.update()
-        intake.stacks.add_nodes(raw.arrays.pop(records.Node))
-        intake.ticks.advance(raw.arrays[records.Ticks])
-        self._note_speed(raw.arrays[records.Pace])
-        arrays = self._before_horizon(raw)
-        intake.identities.add_contexts(arrays[records.Context])
-        intake.spans.add(arrays[records.SpanEvent])
-        count_tasks(intake, arrays[records.TaskStart])
-        intake.clocks.advance(arrays[records.ThreadClock])
-        intake.signs.note(arrays, intake.ticks)
-        ends = np.array([self._ended.get(fact.id, FOREVER) for fact in intake.identities.processes])
-        piece = Slice(
-            records=arrays,
-            horizon=raw.horizon - intake.origin,
-            settled=(ends < raw.horizon) | raw.is_last,
-            ending=self._read_lives() if raw.is_last else None,
-        )
-        tables = {name: table for each in self._methods for name, table in each.take(piece).items()}
-        for table in tables.values():
-            if "context" in (columns := table.columns()):
-                columns["thread"][:] = intake.identities.thread_of(columns["context"])
-        return without_pauses(intake, tables), piece.ending
-
-    def _before_horizon(self, raw: RawSlice) -> dict[records.Layout, Array]:
-        """Later records wait, since others of their time may be in extents not yet read."""
-        waiting, arrays = self._intake.journal.arrays, dict(raw.arrays)
-        timed = {layout: f"later.{layout.__name__}" for layout in arrays if layout not in _UNTIMED}
-        for layout, name in timed.items():
-            if len(earlier := waiting.pop(name, ())):
-                arrays[layout] = np.append(earlier, arrays[layout].view(np.uint8)).view(layout)
-        is_late = {
-            layout: arrays[records.Wait if layout is records.WaitObject else layout]["timestamp"]
-            >= raw.horizon
-            for layout in timed
-        }
-        for layout, name in timed.items():
-            if is_late[layout].any():
-                rows = arrays[layout].view(np.uint8).reshape(-1, records.RECORD_BYTES)
-                waiting[name] = rows.compress(is_late[layout], axis=0).ravel()
-                arrays[layout] = rows.compress(~is_late[layout], axis=0).ravel().view(layout)
-        return arrays
-
-    def _note_speed(self, paces: Array) -> None:
-        """Work gets done in proportion to speed, so it is speeds that are averaged."""
-        journal, durations = (
-            self._intake.journal,
-            paces["duration"][paces["timestamp"] >= self._intake.origin],
-        )
-        journal.totals("speeds", 1, np.float64)[0] += (1 / np.maximum(durations, 1)).sum()
-        journal.add("speed_count", len(durations))
+        piece = self._absorb(raw)
+        piece.ending = self._read_lives() if raw.is_last else None
+        return self._tables_of(piece), piece.ending
 
     def _read_lives(self) -> Lives:
         intake = self._intake
@@ -190,10 +258,8 @@ class Slicer:
         )
 
     def _new_names(self) -> FrameNames:
-        known, session = self._intake.facts, self._intake.session
-        origins = read_origins(known, session, read_processes(known, session)[0])
-        names = FrameNames(known, session, origins, self._embeds_sources)
-        return self._kept_names.instead_of(names, known, session) if self._kept_names else names
+        names, intake, kept = super()._new_names(), self._intake, self._kept_names
+        return kept.instead_of(names, intake.facts, intake.session) if kept else names
 
     def _profile(self, last_tables: dict[str, Table], ending: Lives) -> ProfileData:
         intake, session = self._intake, self._intake.session
@@ -201,44 +267,5 @@ class Slicer:
         names = intake.stacks.settle_names(self._new_names())
         tables: dict[str, Any] = owner_tables(intake, names, ending.threads) | small_tables
         tables |= intake.stacks.finish()
-        cpu_times = session.cpu_times.values()
-        marks = intake.facts.in_time_order(facts.Mark)
-        marked_in = intake.identities.contexts(np.array([fact.context for fact in marks], np.int64))
-        profile = ProfileData(
-            run=self._run(ending),
-            processes=ending.processes,
-            threads=ending.threads,
-            events=PerfEvents.of(name=list(session.events), period=list(session.events.values())),
-            cpus=Cpus.of(
-                cpu=list(map(int, session.cpu_times)),
-                busy_time=[busy for busy, _ in cpu_times],
-                idle_time=[idle for _, idle in cpu_times],
-            ),
-            marks=Marks.of(
-                timestamp=[fact.timestamp - intake.origin for fact in marks],
-                thread=intake.identities.thread_of(marked_in),
-                name=[decode(fact.name) for fact in marks],
-            ),
-            store=store,
-            **tables,
-        )
-        for method in self._methods:
-            profile = method.finish(profile, ending)
-        # A method may have named a source that no stack has.
-        profile = replace(profile, sources=intake.stacks.names.code.sources.finish())
-        run = with_cpu_time(intake, ending, profile.run, any(m.reads_clocks for m in self._methods))
-        return with_mine(replace(profile, run=with_paused_time(intake, run)), session.mine)
-
-    def _run(self, ending: Lives) -> Run:
-        intake, run = self._intake, self._intake.session.run
-        count, speeds = intake.journal.count("speed_count"), intake.journal.arrays["speeds"]
-        lost_outside = sum(fact.lost_count for fact in intake.facts.of(facts.Notice))
-        return replace(
-            run,
-            wall_time=ending.wall_time,
-            fixed_work_time=float(count / speeds[0]) if count else None,
-            is_wide=intake.session.is_wide,
-            lost_records=intake.spool.header.lost_records + lost_outside,
-            unfollowed_processes=unfollowed_programs(intake).total(),
-            warnings=run.warnings + describe_gaps(intake),
-        )
+        profile = self._profile_of(tables, store, ending)
+        return with_mine(replace(profile, run=with_paused_time(intake, profile.run)), session.mine)

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from cutaway.ingest.forgetting import Forgetting
 from cutaway.ingest.identities import Identities
 from cutaway.ingest.journal import Journal
 from cutaway.ingest.numbering import Numbering
@@ -32,11 +33,22 @@ class SpanRows:
     def find(self, numbers: Array) -> Array:
         return self._numbering.find(numbers)
 
+    @property
+    def is_told(self) -> Array:
+        """Whether a slice of a recording without end has had each one's end."""
+        return self._journal.for_each("spans", "spans.is_told", len(self.values), bool)
+
     def add(self, events: Array) -> None:
         if len(events):
             events = events[np.argsort(events["timestamp"], kind="stable")]
             self._journal.log("span_events", events.tobytes())
             self._apply(events)
+
+    def forget(self, forgetting: Forgetting) -> None:
+        self._numbering.keep(forgetting.is_kept["spans"])
+        kept = self.values = forgetting.kept_of("spans", self.values)
+        kept["context"] = forgetting.renumbered("contexts", kept["context"])
+        kept["parent"] = forgetting.renumbered("spans", kept["parent"])
 
     def _apply(self, events: Array) -> None:
         begun = events[events["step"] == SpanStep.BEGINS]

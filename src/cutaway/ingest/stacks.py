@@ -5,12 +5,16 @@ from typing import Any
 
 import numpy as np
 
+from cutaway.ingest.forgetting import Forgetting
 from cutaway.ingest.frame_names import RAW_FRAME, FrameNames, Place
 from cutaway.ingest.journal import Journal, LoggedArray
 from cutaway.ingest.numbering import Numbering
 from cutaway.ingest.stack_marks import ancestors_of, mark_collections, mark_entry_functions
-from cutaway.model.columnar import NONE, Array, distinct
+from cutaway.model.builder import CodeBuilder
+from cutaway.model.columnar import NONE, Array, distinct, lookup, new_rows
 from cutaway.model.profile import Marker, Stacks
+from cutaway.spool.decoding import kind_of, offset_of
+from cutaway.spool.records import FrameKind, FrameMarker
 
 # These take the first rows, under ids that no hash will be. The agent's id for no stack is 0.
 _ROOT_MARKERS = (Marker.CUT, Marker.START, Marker.NOT_SAMPLED, Marker.STILL_HOLDING, Marker.ARENAS)
@@ -37,14 +41,19 @@ class StackRows:
         for content in journal.logged("nodes"):
             self._define(np.frombuffer(content, _NODE))
 
+    def __getstate__(self) -> dict[str, Any]:
+        return self.__dict__ | {"_names": None}
+
     @property
     def names(self) -> FrameNames:
         self._names = self._names or self._make_names()
         return self._names
 
-    def add_nodes(self, records: Array) -> None:
+    def add_nodes(self, records: Array, is_use: bool = False) -> None:
         rows = self._stacks.rows(records["stack"])
         self._grow()
+        if is_use:
+            self.is_used()[rows] = True
         rows, first = np.unique(rows, return_index=True)
         is_new = self._raw_frame[rows] == NONE
         records, nodes = records[first[is_new]], np.zeros(is_new.sum(), _NODE)
@@ -72,15 +81,28 @@ class StackRows:
                 np.append(self._raw_frame, blank),
             )
 
+    def find(self, ids: Array) -> Array:
+        return self._stacks.find(ids)
+
+    def always_kept(self) -> Array:
+        """The markers, and where work was handed to a pool, which the agent tells of only once."""
+        frames = self._raw_frames.values["frame"]
+        is_handover = (kind_of(frames) == FrameKind.MARKER) & np.isin(
+            offset_of(frames), [FrameMarker.OTHER_THREAD, FrameMarker.OTHER_PROCESS]
+        )
+        result: Array = np.append(is_handover, False)[self._raw_frame]
+        result[: len(_ROOT_MARKERS)] = True
+        return result
+
     def rows(self, ids: Array) -> Array:
         """For the stacks of events. One whose nodes never come counts as cut."""
         rows = self._stacks.rows(ids)
         self._grow()
-        self._is_used()[rows] = True
+        self.is_used()[rows] = True
         return rows
 
-    def _is_used(self) -> Array:
-        return self._journal.totals("stacks.is_used", len(self._stacks), bool)
+    def is_used(self) -> Array:
+        return self._journal.for_each("stacks", "stacks.is_used", len(self._stacks), bool)
 
     def count_samples(self, rows: Array, is_collecting: Array) -> None:
         """They show which functions of a stripped interpreter are its garbage collector."""
@@ -89,7 +111,7 @@ class StackRows:
                 np.add.at(self._samples(name), rows[chosen], np.int32(1))
 
     def _samples(self, name: str) -> Array:
-        return self._journal.totals(f"stacks.{name}", len(self._stacks), np.int32)
+        return self._journal.for_each("stacks", f"stacks.{name}", len(self._stacks), np.int32)
 
     def name_ahead(self) -> None:
         """While there is time, so that little is left for the end."""
@@ -118,43 +140,70 @@ class StackRows:
             self._names = names
         return self.names
 
+    def renew_names(self, names: FrameNames) -> None:
+        """`names` go by the processes that are known now, which may be fewer than before."""
+        if not (self._names and self._names.origins.covers(names.origins)):
+            self._names = names
+
     def finish(self) -> dict[str, Any]:
         """The stacks and the tables of code, as arguments for ProfileData."""
         names = self.names
         self._grow()
         # An earlier recording by the same process has left its stacks too.
-        is_kept = ancestors_of(self.parent, self._is_used()) & (self._raw_frame != NONE)
+        is_kept = ancestors_of(self.parent, self.is_used()) & (self._raw_frame != NONE)
         samples = (self._samples("collecting"), self._samples("others"))
         del self._stacks, self._frames  # The largest of all, and no more rows are to come.
         is_wanted = np.zeros(len(self._raw_frames.values), bool)
         is_wanted[self._raw_frame[is_kept]] = True
         names.name(self._raw_frames.values, np.flatnonzero(is_wanted), is_final=True)
         names.native.tell_overloads_apart()
-        parent, frame = self._with_inlined_frames(is_kept)
+        parent, frame = self._with_inlined_frames(self.parent, self._raw_frame, is_kept)
+        return _marked_tables(names.code, parent, frame, samples)
 
-        frames = names.code.frames.finish()
-        mark_entry_functions(names.code, parent, frames.function[frame])
-        parent, frame = mark_collections(
-            names.code, parent, frame, frames.function[frame], *samples
+    def part(self, used: Array, functions: Array) -> tuple[dict[str, Any], Array, Array]:
+        """Like `finish`, of only these stacks and functions and what they need. Modules and sources
+        keep their rows. Also gives the new rows of stacks, and of functions."""
+        names, is_wanted = self.names, np.zeros(len(self.parent), bool)
+        is_wanted[used] = is_wanted[: len(_ROOT_MARKERS)] = True
+        is_wanted = ancestors_of(self.parent, is_wanted)
+        new_stack, raw_frame = new_rows(is_wanted), self._raw_frame[is_wanted]
+        names.name(self._raw_frames.values, raw_frame[raw_frame != NONE], is_final=True)
+        names.native.tell_overloads_apart()
+        parent, frame = self._with_inlined_frames(
+            lookup(new_stack, self.parent[is_wanted]), raw_frame, raw_frame != NONE
         )
-        tables = names.code.finish()
-        first, new = distinct(*tables["frames"].columns().values())
-        stacks = Stacks.of(parent=parent, frame=new.astype(np.int32)[frame])
-        return tables | {"frames": tables["frames"].take(first), "stacks": stacks}
+        frames, frame = np.unique(frame, return_inverse=True)
+        code, new_function = names.part(frames, functions)
+        samples = (self._samples("collecting")[is_wanted], self._samples("others")[is_wanted])
+        return _marked_tables(code, parent, frame, samples), new_stack, new_function
 
-    def _with_inlined_frames(self, is_kept: Array) -> tuple[Array, Array]:
+    def forget(self, forgetting: Forgetting) -> None:
+        is_kept = forgetting.is_kept["stacks"]
+        if is_kept.all():
+            return
+        self._stacks.keep(is_kept)
+        self.parent = forgetting.renumbered("stacks", self.parent[is_kept])
+        raw_frame, has_stack = self._raw_frame[is_kept], np.zeros(len(self._frames), bool)
+        has_stack[raw_frame[raw_frame != NONE]] = True
+        self._frames.keep(has_stack)
+        self._raw_frames.values = self._raw_frames.values[has_stack]
+        self._raw_frame, self._names = lookup(new_rows(has_stack), raw_frame), None
+
+    def _with_inlined_frames(
+        self, parent: Array, raw_frame_of: Array, is_kept: Array
+    ) -> tuple[Array, Array]:
         """Each row gets the innermost frame of its chain. The outer ones get rows at the end."""
         chains, markers = self.names.chains(), list(map(self.names.code.marker, _ROOT_MARKERS))
-        parent = np.where(is_kept, self.parent, np.int32(NONE))
+        parent = np.where(is_kept, parent, np.int32(NONE))
         frame = np.full(len(parent), markers[marker_stack(Marker.CUT)], np.int32)
         frame[: len(markers)] = markers
         innermost = chains.frames[(chains.start + chains.length - 1)[chains.length > 0]]
         frame_of_raw = np.zeros(len(chains.length), np.int32)
         frame_of_raw[chains.length > 0] = innermost
-        frame[is_kept] = frame_of_raw[self._raw_frame[is_kept]]
+        frame[is_kept] = frame_of_raw[raw_frame_of[is_kept]]
 
-        inlining = np.flatnonzero(is_kept & np.append(chains.length > 1, False)[self._raw_frame])
-        raw_frame = self._raw_frame[inlining]
+        inlining = np.flatnonzero(is_kept & np.append(chains.length > 1, False)[raw_frame_of])
+        raw_frame = raw_frame_of[inlining]
         count = chains.length[raw_frame] - 1
         first_added = np.cumsum(count) - count
         added = np.arange(count.sum())
@@ -163,3 +212,15 @@ class StackRows:
         added_parent[first_added] = parent[inlining]
         parent[inlining] = len(parent) + first_added + count - 1
         return np.append(parent, added_parent), np.append(frame, added_frame)
+
+
+def _marked_tables(
+    code: CodeBuilder, parent: Array, frame: Array, samples: tuple[Array, Array]
+) -> dict[str, Any]:
+    function = code.frames.finish().function[frame]
+    mark_entry_functions(code, parent, function)
+    parent, frame = mark_collections(code, parent, frame, function, *samples)
+    tables = code.finish()
+    first, new = distinct(*tables["frames"].columns().values())
+    stacks = Stacks.of(parent=parent, frame=new.astype(np.int32)[frame])
+    return tables | {"frames": tables["frames"].take(first), "stacks": stacks}

@@ -124,9 +124,9 @@ class TableBuilder(Generic[T]):
 class ColumnBuilder(Generic[T]):
     """Collects a table of numbers in a tenth of a TableBuilder's memory, repeats and all."""
 
-    def __init__(self, table: type[T]) -> None:
-        self._table = table
-        self._columns = {column.name: array("q") for column in table.schema()}
+    def __init__(self, table: type[T], first_rows: T | None = None) -> None:
+        self._table, columns = table, (first_rows or table.of()).columns()
+        self._columns = {name: array("q", values.tolist()) for name, values in columns.items()}
 
     def add(self, **row: int) -> int:
         for name, values in self._columns.items():
@@ -134,10 +134,14 @@ class ColumnBuilder(Generic[T]):
         return len(values) - 1
 
     def value(self, column: str, row_id: int) -> int:
-        return self._columns[column][row_id]
+        return int(self._columns[column][row_id])
 
     def row(self, row_id: int) -> dict[str, int]:
         return {name: values[row_id] for name, values in self._columns.items()}
+
+    def take(self, rows: Array) -> T:
+        columns = self._columns.items()
+        return self._table.of(**{name: np.asarray(each)[rows] for name, each in columns})
 
     def finish(self) -> T:
         return self._table.of(**{name: np.array(each) for name, each in self._columns.items()})
@@ -148,6 +152,11 @@ def lookup(values: Array, ids: Array) -> Array:
     blank = np.full(1, None if values.dtype == object else NONE).astype(values.dtype)
     result: Array = np.concatenate([values, blank])[ids]
     return result
+
+
+def new_rows(is_kept: Array) -> Array:
+    """Each row's id among those that are kept, or NONE."""
+    return np.where(is_kept, np.cumsum(is_kept, dtype=np.int32) - 1, np.int32(NONE))
 
 
 def _packed(columns: Sequence[Array]) -> tuple[Array, int] | None:

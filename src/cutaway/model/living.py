@@ -19,6 +19,11 @@ def _status(pid: int, tid: int) -> list[bytes]:
     return Path(f"/proc/{pid}/task/{tid}/stat").read_bytes().rpartition(b")")[2].split()
 
 
+def is_zombie(pid: int) -> bool:
+    """Its first thread alone may have ended. Raises OSError if the process is gone."""
+    return _status(pid, pid)[_STATE] in (b"Z", b"X") and len(threads_of(pid)) <= 1
+
+
 def age_of(pid: int) -> float:
     """In seconds, and at most a hundredth too low. Raises OSError if the process is gone."""
     started = (int(_status(pid, pid)[_START_TIME]) + 1) / os.sysconf("SC_CLK_TCK")

@@ -58,7 +58,8 @@ class Attachment(Recorder):
             self.session.monotonic_start = time.monotonic_ns()
         else:
             sampler.watch_everything(settings.cgroup)
-        watches_idleness = is_plain and not settings.polls_threads and _is_readable(folder)
+        may_become_wall = is_plain and not settings.polls_threads and not settings.is_endless
+        watches_idleness = may_become_wall and _is_readable(folder)
         origin = self.session.monotonic_start
         sampler.start(self.spool.path, origin, pids, watches_idleness=watches_idleness)
         self._helpers.append(sampler)

@@ -11,6 +11,7 @@ from cutaway.model.run import Run
 from cutaway.model.text import storable
 from cutaway.recorder.background import BackgroundIngest
 from cutaway.recorder.capabilities import event_refusal, unsupported_reason
+from cutaway.recorder.early_thread import EarlyThread
 from cutaway.recorder.processors import processor_times, times_since
 from cutaway.recorder.settings import Settings
 from cutaway.recorder.spool import SpoolFolder
@@ -56,7 +57,9 @@ class Recorder:
             is_paused=settings.is_paused,
         )
         # A program that records itself would notice a thread, and a child.
-        self.background = None if spool else BackgroundIngest(self.spool, self.session)
+        has_background = not spool and not settings.is_endless
+        self.background = BackgroundIngest(self.spool, self.session) if has_background else None
+        self.early_thread = EarlyThread() if settings.is_endless else None
 
     def wait(self, seconds: float | None = None) -> int | None:
         """The status to end with (negative for a signal), or None if the time is up first."""

@@ -15,8 +15,12 @@ def processor_times() -> dict[str, list[int]]:
 
 
 def times_since(start: dict[str, list[int]]) -> dict[str, list[int]]:
+    return times_between(start, processor_times())
+
+
+def times_between(start: dict[str, list[int]], end: dict[str, list[int]]) -> dict[str, list[int]]:
     return {
         cpu: [max(after - before, 0) for before, after in zip(start[cpu], times, strict=True)]
-        for cpu, times in processor_times().items()
+        for cpu, times in end.items()
         if cpu in start
     }

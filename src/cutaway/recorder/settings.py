@@ -12,6 +12,7 @@ from cutaway.recorder.perf_events import Event
 from cutaway.spool.header import PATTERN_BYTES, SPAN_PATTERN_BYTES
 
 MOST_PATHS, USUAL_RATE, HIGHEST_RATE = 250_000, 1000, 20_000
+ENDLESS_RATE, ENDLESS_SAMPLE_BYTES = 19, 512 << 10
 
 
 def parse_methods(names: str) -> tuple[Method, ...]:
@@ -45,6 +46,7 @@ class Settings:
     is_only_watched: bool = False
     """Nobody reads the end of an attach, so the process is spared the search for retainers."""
     duration: float | None = None
+    is_endless: bool = False
 
     def __post_init__(self) -> None:
         if len(clashing := [method.name for method in self.methods if not method.combines]) > 1:
@@ -59,7 +61,8 @@ class Settings:
             raise CutawayError("--include and --exclude take a name, and not an empty one")
         if self.most_paths != MOST_PATHS and not self.takes("max-paths"):
             raise CutawayError("--max-paths goes with --method calls")
-        if self.rate != USUAL_RATE and not self._has_rate:
+        usual_rate = ENDLESS_RATE if self.is_endless else USUAL_RATE
+        if self.rate != usual_rate and not self._has_rate:
             raise CutawayError(
                 "--rate goes with --method cpu or wall, and with a clock event that has no period"
             )

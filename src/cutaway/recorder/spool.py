@@ -34,7 +34,7 @@ from cutaway.spool.header import (
 from cutaway.spool.session import SPOOL_FOLDER_PREFIX, SPOOL_PREFIX
 
 LARGEST_SPOOL = 8 << 30
-_CAPACITY_IN_MEMORY = 1 << 30
+_CAPACITY_IN_MEMORY = _ENDLESS_CAPACITY = 1 << 30
 _SMALLEST_ASKED, _LARGEST_ASKED = 1 << 16, 1 << 40
 _MOST_FREE_EXTENTS, _MOST_KNOWN_CODE = 4094, 1 << 18
 _MOST_PRESENCES, _MOST_HANDOVERS = 1 << 12, 1 << 15
@@ -46,10 +46,10 @@ _GRACE = 250_000_000
 _LOADER_SYNTAX = re.compile(r"[ :$]")
 
 
-def _asked_capacity() -> int:
+def _asked_capacity(is_endless: bool) -> int:
     text = os.environ.get("CUTAWAY_SPOOL_BYTES")
     if not text:
-        return LARGEST_SPOOL
+        return _ENDLESS_CAPACITY if is_endless else LARGEST_SPOOL
     with suppress(ValueError):
         if _SMALLEST_ASKED <= int(text) <= _LARGEST_ASKED:
             return int(text)
@@ -109,7 +109,9 @@ class SpoolFolder:
 
     def _create(self, settings: Settings) -> None:
         # The program may need the same disk, so half of what is free stays free.
-        capacity = min(_asked_capacity(), shutil.disk_usage(self.folder).free // 2)
+        capacity = min(
+            _asked_capacity(settings.is_endless), shutil.disk_usage(self.folder).free // 2
+        )
         if (limit := resource.getrlimit(resource.RLIMIT_FSIZE)[0]) != resource.RLIM_INFINITY:
             capacity = min(capacity, limit // 2)
         self._layout = _lay_out(capacity)
@@ -215,6 +217,7 @@ class SpoolFolder:
             may_copy_memory=settings.signals_threads and may_copy_own_memory(),
             nonce=secrets.randbits(31) | 1,
             most_paths=settings.most_paths,
+            is_endless=settings.is_endless,
             owner=os.geteuid(),
         )
         if settings.duration is not None:

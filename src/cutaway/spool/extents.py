@@ -33,7 +33,7 @@ _SIZES = [SMALLEST_EXTENT << index for index in range(EXTENT_SIZE_COUNT)]
 _LARGEST_SLICE = 16 << 20
 _MOST_READING_BYTES = 64 << 20
 # A writer reads the clock before it writes, and may lose its processor in between.
-_WRITING_DELAY = 250_000_000
+WRITING_DELAY = 250_000_000
 _ALL_READ = -1
 _EXTENTS_FOR_A_SLICE = 1000
 _PROGRESS = np.dtype([("offset", "i8"), ("begun_at", "i8"), ("records_read", "i8")])
@@ -46,6 +46,15 @@ class RawSlice:
     is_last: bool
     arrays: dict[Layout, Array] = field(default_factory=dict)
     facts: list[RawFact] = field(default_factory=list)
+
+    def followed_by(self, later: "RawSlice") -> "RawSlice":
+        arrays = {
+            layout: np.append(values.view(np.uint8), later.arrays[layout].view(np.uint8)).view(
+                layout
+            )
+            for layout, values in self.arrays.items()
+        }
+        return RawSlice(later.horizon, later.is_last, arrays, self.facts + later.facts)
 
 
 @dataclass(frozen=True)
@@ -92,6 +101,42 @@ class SpoolReader:
         """Looking costs as much as is waiting, so with a long backlog it is done seldom."""
         return self._slices_since_look * _EXTENTS_FOR_A_SLICE >= len(self._queue)
 
+    @property
+    def has_backlog(self) -> bool:
+        """Whether the last look found more than has been taken."""
+        return bool(self._queue)
+
+    def writers(self) -> set[int]:
+        """The ids of the processes that had extents at the last look."""
+        return {header.process for header in self._extents.values()}
+
+    def writers_of_unread_blocks(self) -> list[int]:
+        return [
+            header.process
+            for offset, header in self._extents.items()
+            if header.block_type and self._records_read.get((offset, header.begun_at)) != _ALL_READ
+        ]
+
+    def bytes_taken(self) -> int:
+        """By all writers since the start, in fresh extents and in reused ones."""
+        settings, total = self.header.settings, Header.read(self._descriptor).used
+        for index, size in enumerate(_SIZES):
+            queue = os.pread(
+                self._descriptor, ctypes.sizeof(FreeExtents), free_extents_at(settings, index)
+            )
+            total += FreeExtents.from_buffer_copy(queue).taken * size
+        return int(total - settings.first_extent)
+
+    def set_in_header(self, name: str, value: int) -> None:
+        """With one store, since a writer must never see half of it."""
+        with mmap.mmap(self._descriptor, ctypes.sizeof(Header)) as start:
+            shared = Header.from_buffer(start)
+            setattr(shared, name, value)
+            del shared
+
+    def raise_in_header(self, name: str) -> None:
+        self.set_in_header(name, getattr(Header.read(self._descriptor), name) + 1)
+
     def look(self) -> None:
         """Notes how far each extent has been written. Slices reach no further."""
         self._looked_at, self.header = time.monotonic_ns(), Header.read(self._descriptor)
@@ -103,10 +148,11 @@ class SpoolReader:
         self._queued_bytes = sum(each.size for each in self._queue)
         self._is_over, self._slices_since_look = is_over, 0
 
-    def next_slice(self) -> RawSlice | None:
-        """Unless the recording is over, there is one only if a whole one is waiting."""
+    def next_slice(self, until: int | None = None) -> RawSlice | None:
+        """Unless the recording is over or it is to end at a time, there is one only if a whole one
+        is waiting."""
         self._slices_since_look += 1
-        if not self._is_over and self._queued_bytes < self._slice_bytes:
+        if not (self._is_over or until) and self._queued_bytes < self._slice_bytes:
             self._queue.clear()
             return None
         chosen, bytes_left = [], self._queued_bytes - self._slice_bytes
@@ -114,7 +160,7 @@ class SpoolReader:
             chosen.append(self._queue.popleft())
             self._queued_bytes -= chosen[-1].size
         limits = [self._queue[0].due_at] if self._queue else []
-        limits += [] if self._is_over else [self._looked_at - _WRITING_DELAY]
+        limits += [] if self._is_over else [min(self._looked_at - WRITING_DELAY, until or FOREVER)]
         result = RawSlice(min(limits, default=FOREVER), not limits)
         records = [b""]
         for each in (each for each in chosen if not each.header.block_type):
@@ -149,7 +195,7 @@ class SpoolReader:
             if not header.block_type:
                 unread.append(_Unread(offset, header, read, is_closed, header.begun_at))
             # The records that newer blocks refer to may lie beyond the horizon.
-            elif is_over or 0 < closed_at <= self._looked_at - _WRITING_DELAY:
+            elif is_over or 0 < closed_at <= self._looked_at - WRITING_DELAY:
                 unread.append(_Unread(offset, header, read, True, closed_at or self._looked_at))
         return unread
 

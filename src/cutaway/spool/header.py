@@ -18,7 +18,7 @@ FREE_EXTENTS_OFFSET = 4096
 SMALLEST_EXTENT = 4096
 """Every extent's size is this times a power of two, and its offset a multiple of this."""
 EXTENT_SIZE_COUNT = 14
-PATTERN_BYTES, SPAN_PATTERN_BYTES = 1536, 320
+PATTERN_BYTES, SPAN_PATTERN_BYTES = 1472, 320
 PASSWORD_BYTES = 16
 FIRST_EXEC_ID = 1
 FIRST_KNOWN_ID = 2
@@ -68,6 +68,7 @@ class AgentSettings(ctypes.Structure):
         ("may_copy_memory", c_uint32),  # with process_vm_readv
         ("nonce", c_uint32),
         ("most_paths", c_uint32),
+        ("is_endless", c_uint32),  # Ingest forgets, and asks to be told again.
         ("owner", c_uint64),  # the recorder's user id
         # By these, a process that has the spool and the recorder know each other.
         ("password", c_uint8 * PASSWORD_BYTES),
@@ -91,6 +92,13 @@ class Header(ctypes.Structure):
         ("lacked_memory", c_uint32),  # in some process, under that process's limits
         ("started_samplers", c_uint32),
         ("awaits_resume", c_uint32),  # All processes are paused until one resumes.
+        # Endless ingest raises these. Whatever is used after that must be told of again.
+        ("context_edition", c_uint32),
+        ("stack_edition", c_uint32),
+        ("last_passing_id", c_uint32),  # counts round and round, from 0
+        # So many have places in the table of known code.
+        ("label_count", c_uint32),
+        ("title_count", c_uint32),
         ("settings", AgentSettings),
     )
 

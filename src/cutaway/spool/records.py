@@ -11,6 +11,8 @@ from enum import IntEnum, IntFlag
 
 RECORD_BYTES = 32
 ID_LIMIT = 1 << 28
+FIRST_PASSING_ID = 1 << 29
+"""In a recording without end, contexts take ids from here up, which come round again."""
 FRAME_KIND_SHIFT, FRAME_ID_SHIFT = 62, 34
 WHOLE_FUNCTION = (1 << FRAME_ID_SHIFT) - 1
 """The offset of a frame that stands for a whole Python function."""

@@ -38,6 +38,13 @@ class Origins:
         is_frozen = self.frozen or other.frozen
         return not is_frozen and (self.root, self._targets) == (other.root, other._targets)
 
+    def covers(self, other: "Origins") -> bool:
+        """Whether the other knows of no program that this one does not."""
+        own, theirs = self._targets, other._targets
+        has_targets = own.modules >= theirs.modules and own.scripts >= theirs.scripts
+        has_files = other.root in ("", self.root) and bool(self.frozen or not other.frozen)
+        return has_targets and has_files and own.is_typed >= theirs.is_typed
+
     def of_python(self, path: str) -> Origin:
         if frozen := re.fullmatch(r"<frozen (.+)>", path):
             return Origin(frozen[1], "python", False)

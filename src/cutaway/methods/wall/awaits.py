@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from cutaway.ingest.intake import Intake, Slice
-from cutaway.ingest.samples import whole_periods
-from cutaway.model.columnar import NONE, Array, Table, number, small_number
+from cutaway.ingest.samples import rounding_phase, whole_periods
+from cutaway.model.columnar import NONE, Array, Table, number, reference
 from cutaway.model.methods import State
 from cutaway.model.profile import States
 from cutaway.spool import records
@@ -16,15 +16,16 @@ from cutaway.spool import records
 class _Changes(Table):
     task: Array = number()
     timestamp: Array = number()
-    context: Array = small_number()
-    stack: Array = small_number()
+    context: Array = reference("contexts")
+    stack: Array = reference("stacks", optional=True)
     """NONE while the task does not count."""
 
 
 def awaits_of(intake: Intake, piece: Slice) -> States:
     states = States.concatenate([_told(intake, piece), _seen(intake, piece)])
     period, time = intake.spool.header.settings.period, states.end_time - states.timestamp
-    states.samples[:] = whole_periods(time, states.stack, states.context, period)
+    phase = rounding_phase(intake, "awaits", time, period)
+    states.samples[:] = whole_periods(time, states.stack, states.context, period, phase)
     states.time[:], states.state[:] = states.samples * period, State.AWAIT
     return states.take(states.samples > 0)
 
@@ -33,8 +34,8 @@ def _told(intake: Intake, piece: Slice) -> States:
     """By the agent. An open await is left to a later slice, or ends with its thread."""
     raw = piece.records[records.Await]
     context = intake.identities.contexts(raw["context"])
-    raw, context = raw[context != NONE], context[context != NONE]
-    stack, counts = np.full(len(raw), NONE), raw["stack"] != 0
+    # One whose context is not known still ends the await before it.
+    stack, counts = np.full(len(raw), NONE), (raw["stack"] != 0) & (context != NONE)
     stack[counts] = intake.stacks.rows(raw["stack"][counts])
     new = _Changes.of(
         task=raw["task"], timestamp=raw["timestamp"] - intake.origin, context=context, stack=stack
@@ -43,9 +44,13 @@ def _told(intake: Intake, piece: Slice) -> States:
     changes = changes.take(np.lexsort((changes.timestamp, changes.task)))
     end_time, is_last = np.roll(changes.timestamp, -1), np.diff(changes.task, append=0) != 0
     is_settled = changes.stack != NONE
-    if piece.ending:
-        thread = intake.identities.thread_of(changes.context[is_last])
-        end_time[is_last] = piece.ending.threads.end_time[thread]
+    if piece.lives:
+        still_open = changes.take(is_last & is_settled)
+        thread = intake.identities.thread_of(still_open.context)
+        end_time[is_last & is_settled] = piece.lives.threads.end_time[thread]
+        if piece.cut:
+            still_open.timestamp[:] = piece.lives.threads.end_time[thread]
+            intake.journal.carry("wall.awaits", still_open.take(~piece.cut.is_over[thread]))
     else:
         intake.journal.carry("wall.awaits", changes.take(is_last & is_settled))
         is_settled &= ~is_last

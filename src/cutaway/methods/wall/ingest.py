@@ -6,10 +6,20 @@ import numpy as np
 
 from cutaway.ingest.intake import Slice
 from cutaway.ingest.moments import Moments
-from cutaway.ingest.samples import SamplingIngest, whole_periods
+from cutaway.ingest.samples import SamplingIngest, rounding_phase, whole_periods
 from cutaway.ingest.stacks import marker_stack
 from cutaway.methods.wall.awaits import awaits_of
-from cutaway.model.columnar import NONE, Array, Table, distinct, lookup, max_by, number, sum_by
+from cutaway.model.columnar import (
+    NONE,
+    Array,
+    Table,
+    distinct,
+    lookup,
+    max_by,
+    number,
+    reference,
+    sum_by,
+)
 from cutaway.model.methods import State
 from cutaway.model.profile import Marker, Samples, Stalls, States
 from cutaway.spool import records
@@ -20,18 +30,25 @@ _SHORTEST_STALL = 10_000_000
 
 @dataclass(frozen=True, eq=False)
 class _Polls(Table):
-    thread: Array = number()
-    context: Array = number()
+    thread: Array = reference("threads")
+    context: Array = reference("contexts")
     end_time: Array = number()
     length: Array = number()
     state: Array = number()
-    stack: Array = number()
+    stack: Array = reference("stacks", optional=True)
     """NONE for wherever the thread was last sampled."""
 
 
 @dataclass(frozen=True, eq=False)
+class _LastSamples(Table):
+    time: Array = number()
+    context: Array = reference("contexts")
+    stack: Array = reference("stacks")
+
+
+@dataclass(frozen=True, eq=False)
 class _Turns(Table):
-    thread: Array = number()
+    thread: Array = reference("threads")
     turn: Array = number()
     timestamp: Array = number()
     end_time: Array = number()
@@ -63,8 +80,8 @@ class Ingest(SamplingIngest):
         count, polls = identities.thread_count, self._polls(piece, running)
         accounted = intake.for_each_thread("wall.accounted")
         accounted += sum_by(identities.thread_of(running.context), running.time, count)
-        if piece.ending:
-            begin, end = piece.ending.threads.begin_time, piece.ending.threads.end_time
+        if piece.lives:
+            begin, end = piece.lives.threads.begin_time, piece.lives.threads.end_time
         else:
             begin, end = identities.births.timestamp, intake.clocks.latest.timestamp
         rest = np.maximum(end - begin - accounted, 0)
@@ -82,7 +99,10 @@ class Ingest(SamplingIngest):
             time=time,
             state=polls.state,
         )
-        if piece.ending:
+        period = intake.spool.header.settings.period
+        if piece.cut:
+            rest = np.where(piece.cut.is_over, rest, np.maximum(rest - intake.longest_lag, 0))
+        if piece.lives:
             # Taken by a hypervisor, or in a thread that was gone before it was polled.
             unpolled = States.of(
                 timestamp=begin,
@@ -93,9 +113,9 @@ class Ingest(SamplingIngest):
                 state=np.full(count, State.RUNNABLE),
             )
             states = States.concatenate([states, unpolled])
-        period = intake.spool.header.settings.period
         kind_of_row = states.stack.astype(np.int64) * len(State) + states.state
-        states.samples[:] = whole_periods(states.time, kind_of_row, states.context, period)
+        phase = rounding_phase(intake, "states", states.time, period)
+        states.samples[:] = whole_periods(states.time, kind_of_row, states.context, period, phase)
         np.multiply(states.samples, period, out=states.time)
         accounted += sum_by(identities.thread_of(states.context), states.time, count)
         return states.take(states.samples > 0)
@@ -116,19 +136,12 @@ class Ingest(SamplingIngest):
             stack=np.where(was_preempted, NONE, intake.stacks.rows(raw["stack"])),
         )
         polls = intake.journal.with_carried("wall.polls", new)
-        if not piece.ending:
+        if not piece.lives:
             is_later = polls.end_time > intake.clocks.latest.timestamp[polls.thread]
             intake.journal.carry("wall.polls", polls.take(is_later))
             polls = polls.take(~is_later)
 
-        thread = intake.identities.thread_of(running.context)
-        sampled = Moments.of(
-            channel=thread, time=running.timestamp, context=running.context, stack=running.stack
-        )
-        sampled = intake.journal.with_carried("wall.sampled", sampled).in_order()
-        intake.journal.carry(
-            "wall.sampled", sampled.take(np.diff(sampled.channel, append=NONE) != 0)
-        )
+        sampled = self._with_last_samples(piece, running)
         preempted = np.flatnonzero(polls.stack == NONE)
         latest = sampled.last_until(polls.thread[preempted], polls.end_time[preempted])
         polls.stack[preempted] = np.where(
@@ -136,6 +149,19 @@ class Ingest(SamplingIngest):
         )
         polls.context[preempted[latest != NONE]] = sampled.context[latest[latest != NONE]]
         return polls
+
+    def _with_last_samples(self, piece: Slice, running: Samples) -> Moments:
+        """By thread, with each one's last from earlier slices."""
+        journal, thread_of = self.intake.journal, self.intake.identities.thread_of
+        new = _LastSamples.of(time=running.timestamp, context=running.context, stack=running.stack)
+        known = journal.with_carried("wall.sampled", new)
+        sampled = Moments.of(channel=thread_of(known.context), **known.columns()).in_order()
+        last = sampled.take(np.diff(sampled.channel, append=NONE) != 0)
+        last = last.take(~piece.cut.is_over[last.channel]) if piece.cut else last
+        journal.carry(
+            "wall.sampled", _LastSamples.of(time=last.time, context=last.context, stack=last.stack)
+        )
+        return sampled
 
     def _stalls(self, piece: Slice) -> Stalls:
         intake, raw = self.intake, piece.records[records.LoopTurn]
@@ -150,6 +176,9 @@ class Ingest(SamplingIngest):
         if not piece.ending:
             last_seen = max_by(turns.thread, turns.end_time, intake.identities.thread_count)
             may_go_on = turns.end_time == last_seen[turns.thread]
+            if piece.cut:
+                may_go_on &= ~piece.cut.is_over[turns.thread]
+                may_go_on &= turns.end_time > piece.horizon - intake.longest_lag
             intake.journal.carry("wall.turns", turns.take(may_go_on))
             turns = turns.take(~may_go_on)
         turns = turns.take(turns.end_time - turns.timestamp >= _SHORTEST_STALL)

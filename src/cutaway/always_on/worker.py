@@ -1,0 +1,120 @@
+"""The process that takes a slice whenever one is due, and gives it to the courier.
+
+always_on/foreman.py starts it. It reads a line with its orders, and later one with the session
+as it ended. It prints a line of JSON for each thing that the user should hear.
+"""
+
+import json
+import os
+import shutil
+import sys
+import time
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from cutaway.always_on.checkpoints import Checkpoints
+from cutaway.always_on.courier import Courier
+from cutaway.always_on.orders import Orders
+from cutaway.fleet.places import place_named
+from cutaway.ingest.endless import EndlessSlicer
+from cutaway.model.time_slice import TimeSlice
+from cutaway.recorder.pidfd import wait_for_any
+from cutaway.recorder.processors import processor_times, times_between
+from cutaway.spool.extents import WRITING_DELAY
+from cutaway.spool.journal_files import JournalFiles
+from cutaway.spool.session import Session
+
+_FULL_SLICE_BYTES = 8 << 20
+"""A slice that has taken so much of the spool ends early, which bounds the worker's memory."""
+_LOOK_SECONDS = 0.5
+
+
+class Worker:
+    def __init__(self, given: dict[str, Any]) -> None:
+        orders = Orders(**given["orders"])
+        self._session = Session.from_bytes(given["session"].encode())
+        self._slice_length = round(orders.slice_seconds * 1e9)
+        self._checkpoints = Checkpoints(JournalFiles(**given["checkpoints"]))
+        place = place_named(orders.store) if orders.store else None
+        host = self._session.run.host or ""
+        self._courier = Courier(
+            place, host, given["recorder"], orders.keep_seconds, orders.push, _tell
+        )
+        self._processors = processor_times()
+        if latest := self._checkpoints.latest():
+            self._slicer = latest.slicer
+            if latest.unsent:
+                self._send(latest.unsent)
+        else:
+            self._slicer = EndlessSlicer(self._session, given["spool"], orders.embeds_sources)
+
+    def work_until_readable(self, descriptor: int) -> None:
+        origin, slicer, taken = self._session.monotonic_start, self._slicer, 0
+        while not slicer.is_finished:
+            due = origin + (slicer.begin // self._slice_length + 1) * self._slice_length
+            while (left := (due - time.monotonic_ns()) / 1e9) > 0 and not slicer.spool.has_backlog:
+                if wait_for_any([descriptor], min(left, _LOOK_SECONDS)):
+                    return
+                if slicer.spool.bytes_taken() - taken > _FULL_SLICE_BYTES:
+                    break
+            taken, until = slicer.spool.bytes_taken(), slicer.mark_end()
+            processors = processor_times()
+            if wait_for_any([descriptor], WRITING_DELAY / 1e9):
+                return
+            self._take(self._session, until, processors)
+
+    def finish(self, session: Session) -> None:
+        while not self._slicer.is_finished:
+            self._take(session, None, processor_times())
+        self._courier.close()
+
+    def finish_as_orphan(self) -> None:
+        """The recorder was killed. The program runs on, and is no longer recorded."""
+        session = self._session
+        self._slicer.spool.set_in_header("closed", True)
+        wall_time = time.monotonic_ns() - session.monotonic_start
+        with suppress(OSError):  # If the program deleted it, this may be someone else's.
+            if (folder := Path(session.spool_path).parent).lstat().st_uid == os.geteuid():
+                shutil.rmtree(folder)
+        self.finish(replace(session, run=replace(session.run, wall_time=wall_time)))
+
+    def _take(self, session: Session, until: int | None, processors: dict[str, list[int]]) -> None:
+        cpu_times, self._processors = times_between(self._processors, processors), processors
+        piece = self._slicer.take(replace(session, cpu_times=cpu_times), until)
+        self._checkpoints.save(self._slicer, piece)
+        self._slicer.spool.hand_back()
+        self._send(piece)
+
+    def _send(self, piece: TimeSlice) -> None:
+        self._courier.send(piece)
+        self._checkpoints.note_sent()
+
+
+def _tell(message: str) -> None:
+    with suppress(OSError):
+        os.write(sys.stdout.fileno(), json.dumps(message).encode() + b"\n")
+
+
+def main() -> None:
+    commands = os.fdopen(sys.stdin.fileno(), "rb", buffering=0)
+    try:
+        worker = Worker(json.loads(commands.readline()))
+        worker.work_until_readable(commands.fileno())
+        if ending := commands.readall():
+            worker.finish(Session.from_bytes(json.loads(ending).encode()))
+        else:
+            worker.finish_as_orphan()
+    except Exception as error:
+        _tell(f"a slice could not be made ({type(error).__name__}: {str(error)[:100]})")
+        if os.environ.get("CUTAWAY_DEBUG"):
+            import traceback
+
+            traceback.print_exc()
+        os._exit(1)
+    os._exit(0)  # A thread may hang on the store.
+
+
+if __name__ == "__main__":
+    main()

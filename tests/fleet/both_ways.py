@@ -1,0 +1,49 @@
+"""Runs a command, and reads its spool both in slices and as one recording.
+
+    python both_ways.py METHODS RATE SLICE_SECONDS COMMAND...
+
+It leaves the folder `store`, the file `whole.cutaway`, and `kept.json` with the most rows of each
+table that were remembered at once, and how many at the end. The slicer forgets all that it may, and
+is pickled after each slice.
+"""
+
+import json
+import pickle
+import sys
+import time
+from copy import deepcopy
+from pathlib import Path
+
+from cutaway.fleet.places import Folder
+from cutaway.fleet.slice_file import write_slice
+from cutaway.ingest import retention
+from cutaway.ingest.endless import EndlessSlicer
+from cutaway.recorder.launch import Launch
+from cutaway.recorder.settings import Settings, parse_methods
+from cutaway.spool.extents import WRITING_DELAY
+from cutaway.store.archive import save
+from cutaway.store.validate import validate
+from cutaway.unfinished import read_spool
+
+methods, rate, seconds, *command = sys.argv[1:]
+retention.MOST_STACKS = 0
+recorder = Launch(command, Settings(parse_methods(methods), int(rate), is_endless=True))
+slicer = EndlessSlicer(recorder.session, recorder.spool.descriptor)
+pieces, sizes = [], []
+while recorder.wait(float(seconds)) is None:
+    until = slicer.mark_end()
+    time.sleep(WRITING_DELAY / 1e9)
+    pieces.append(slicer.take(deepcopy(recorder.session), until))
+    slicer = pickle.loads(pickle.dumps(slicer))
+    sizes.append(slicer.sizes())
+    Path("slices").write_text(str(len(pieces)))
+recorder.stop_recording()
+while not slicer.is_finished:
+    pieces.append(slicer.take(deepcopy(recorder.session), None))
+for piece in pieces:
+    validate(piece.profile)
+    name = write_slice(piece, "0" * 12, Path("slice.parquet"))
+    Folder(Path("store")).put(Path("slice.parquet"), name.path)
+save(read_spool(recorder.session, recorder.spool.descriptor), Path("whole.cutaway"))
+recorder.spool.remove()
+Path("kept.json").write_text(json.dumps(sizes))
