@@ -1,5 +1,6 @@
 """Some of a store's files, as one engine's worker reads them."""
 
+import glob
 from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -32,12 +33,14 @@ class Batch:
 
     def rows(self) -> str:
         """What to put after FROM. It adds the columns `file`, a part's number, and `row`."""
+        local = self.place.local_files([part.name.path for part in self.parts])
+        file_of = dict(zip(self.parts, local, strict=True))
         by_stretch = defaultdict(list)
         for part in self.parts:
             by_stretch[part.within].append(part)
         selects = []
         for within, parts in by_stretch.items():
-            files = ", ".join(literal(self.place.address(part.name.path)) for part in parts)
+            files = ", ".join(literal(glob.escape(file_of[part])) for part in parts)
             middle = "slice_begin // 2 + slice_end // 2"
             condition = "true"
             if within:  # The code of a joined file is of no slice.
@@ -56,11 +59,7 @@ class Batch:
         return minutes * _ROWS_IN_A_MINUTE
 
     def run(self, work: Callable[[Database], T]) -> T:
-        def prepared(database: Database) -> T:
-            self.place.open_in(database)
-            return work(database)
-
-        return with_database(self.size, prepared)
+        return with_database(self.size, work)
 
 
 class Trouble(NamedTuple):

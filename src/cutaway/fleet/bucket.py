@@ -4,22 +4,20 @@ import errno
 import os
 import re
 import threading
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 from urllib.parse import quote
 
+from cutaway.fleet.copies import AT_ONCE, copies
 from cutaway.fleet.extra import require
 from cutaway.fleet.places import Place
 from cutaway.model.errors import CutawayError
 from cutaway.model.masking import MASK, masked_text
 
-if TYPE_CHECKING:
-    from cutaway.store.database import Database
-
 _CONNECT_SECONDS, _READ_SECONDS, _ATTEMPTS = 3, 10, 2
-CONNECTIONS = 32
 _SECRET_VARIABLES = ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN")
 _USER_IN_URL = re.compile(r"(?<=://)\S*@")
 _connecting = threading.Lock()
@@ -81,11 +79,8 @@ class Bucket(Place):
     def sweep(self, folder: str, prefix: str) -> None:
         """A broken put leaves nothing, and folders are only names."""
 
-    def address(self, path: str) -> str:
-        return f"{self}/{path}"
-
-    def open_in(self, database: "Database") -> None:
-        database.register_filesystem(_file_system())
+    def local_files(self, paths: Sequence[str]) -> list[str]:
+        return list(map(str, copies().of(self, paths)))
 
     def _call(self, method: str, **arguments: object) -> Any:
         try:
@@ -146,7 +141,7 @@ def _connected(_pid: int, _settings: frozenset[tuple[str, str]]) -> Any:
             "connect_timeout": _CONNECT_SECONDS,
             "read_timeout": _READ_SECONDS,
             "retries": {"total_max_attempts": 1},
-            "max_pool_connections": CONNECTIONS,
+            "max_pool_connections": AT_ONCE,
         },
     )
     system.retries = _ATTEMPTS

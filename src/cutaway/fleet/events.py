@@ -44,9 +44,6 @@ class _BatchEvents(SqlStore):
     def size(self, table: str) -> int:
         return self._numbers.sizes.get(table, 0) if self._batch.parts else 0
 
-    def prepare(self, database: Database) -> None:
-        self._batch.place.open_in(database)
-
     def _is_used(self, name: str) -> bool:
         return self._words is None or name in self._words
 
@@ -199,9 +196,6 @@ class SliceEvents(SqlStore):
 
     def size(self, table: str) -> int:
         return self._whole().size(table)
-
-    def prepare(self, database: Database) -> None:
-        self._whole().prepare(database)
 
     def source(self, table: str, attach: Attach) -> str:
         return self._whole().source(table, attach)

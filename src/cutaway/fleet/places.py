@@ -1,21 +1,17 @@
 """Where a store lies. Paths within it have slashes, and are relative to it."""
 
-import glob
 import os
 import re
 import shutil
 import stat
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from cutaway.model.errors import CutawayError
 from cutaway.model.files import sync
-
-if TYPE_CHECKING:
-    from cutaway.store.database import Database
 
 _URL = re.compile(r"(?P<scheme>[a-zA-Z][\w+.:-]*)://(?P<rest>.*)", re.DOTALL)
 _TRIES = 5
@@ -53,11 +49,8 @@ class Place(ABC):
         """Removes what broken puts of such names have left, and the folder if that empties it."""
 
     @abstractmethod
-    def address(self, path: str) -> str:
-        """What `read_parquet` takes, in a database that was given to `open_in`."""
-
-    @abstractmethod
-    def open_in(self, database: "Database") -> None: ...
+    def local_files(self, paths: Sequence[str]) -> list[str]:
+        """For DuckDB. They may be copies, which stay until this thread asks for others."""
 
 
 @dataclass(frozen=True)
@@ -66,6 +59,10 @@ class Folder(Place):
 
     def __str__(self) -> str:
         return str(self.root)
+
+    def __reduce__(self) -> tuple[type["Folder"], tuple[Path]]:
+        """A cluster's workers are in another working folder."""
+        return Folder, (self.root.absolute(),)
 
     @property
     def identity(self) -> str:
@@ -124,11 +121,9 @@ class Folder(Place):
             for each in (Path(folder), *Path(folder).parents[:-1]):
                 (self.root / each).rmdir()
 
-    def address(self, path: str) -> str:
-        return glob.escape(f"{self.root.absolute()}/{path}")
-
-    def open_in(self, database: "Database") -> None:
-        """DuckDB reads local files by itself."""
+    def local_files(self, paths: Sequence[str]) -> list[str]:
+        root = self.root.absolute()
+        return [f"{root}/{path}" for path in paths]
 
 
 def _mode_within(of_root: int) -> int:
@@ -149,10 +144,6 @@ def _set_mode(target: Path | int, mode: int) -> None:
 
 def _open_privately(path: str, flags: int) -> int:
     return os.open(path, flags, 0o600)
-
-
-def is_url(name: str | os.PathLike[str]) -> bool:
-    return bool(_URL.fullmatch(os.fspath(name)))
 
 
 def place_named(name: str | os.PathLike[str]) -> Place:

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TypeVar
 
 from cutaway.model.columnar import Array
 from cutaway.model.scan import Aggregate, Scan
@@ -48,9 +48,6 @@ class Store(ABC):
     @abstractmethod
     def parts(self, table: str, folder: Path) -> list[Path]:
         """A table as Parquet files. Those that do not exist yet are written into the folder."""
-
-    def prepare(self, database: Any) -> None:  # noqa: B027
-        """Whatever a database needs before it can run a `source`."""
 
     def steadily(self, read: Callable[[], T]) -> T:
         """For whoever uses `source` itself. It reads again if files have moved meanwhile."""

@@ -7,7 +7,6 @@ from cutaway.model.columnar import Array
 from cutaway.model.profile import EVENT_TABLES
 from cutaway.model.scan import Scan
 from cutaway.model.store import Attach, Store
-from cutaway.store.database import Database
 from cutaway.store.sql import SqlStore, select_scan
 
 
@@ -23,10 +22,6 @@ class DerivedStore(SqlStore):
 
     def size(self, table: str) -> int:
         return sum(member.store.size(table) for member in self._members)
-
-    def prepare(self, database: Database) -> None:
-        for member in self._members:
-            member.store.prepare(database)
 
     def source(self, table: str, attach: Attach) -> str:
         return " UNION ALL ".join(

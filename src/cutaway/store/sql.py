@@ -73,7 +73,6 @@ class SqlStore(Store):
         path = folder / f"{table}.parquet"
 
         def write(database: Database) -> None:
-            self.prepare(database)
             write_parquet(database, self._in_time_order(table, attacher(database)), path)
 
         self.steadily(lambda: with_database(self.size(table), write))
@@ -84,7 +83,6 @@ class SqlStore(Store):
 
     def _fetch(self, scan: Scan, work: int, statement: Callable[[str], str]) -> dict[str, Array]:
         def fetch(database: Database) -> Mapping[str, Any]:
-            self.prepare(database)
             text = statement(select_scan(self, scan, attacher(database)))
             return database.execute(text).fetchnumpy()
 

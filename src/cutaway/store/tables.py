@@ -26,7 +26,6 @@ def with_identities(profile: ProfileData) -> Iterator[tuple[str, Table, dict[str
 
 def expose(database: Database, profile: ProfileData) -> list[str]:
     """Makes every table visible, and gives their names."""
-    profile.store.prepare(database)
     selects = {
         name: select_table(table, attacher(database, name), **identities)
         for name, table, identities in with_identities(profile)
