@@ -37,7 +37,9 @@ def _between(profile, begin, end, is_last):
         store=DerivedStore(Member(profile.store, within)),
         spans=renumbered_table(spans, new).take(is_kept),
         contexts=renumbered_table(profile.contexts, new),
-        threads=replace(profile.threads, **{k: getattr(profile.threads, k) * share for k in clocks}),
+        threads=replace(
+            profile.threads, **{k: getattr(profile.threads, k) * share for k in clocks}
+        ),
         tasks=replace(profile.tasks, count=profile.tasks.count * share),
     )
 

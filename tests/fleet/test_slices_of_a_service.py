@@ -112,7 +112,7 @@ def test_the_slowest_span_is_whole_and_the_others_are_said_to_be_summed(both):
         table_of(profile, "span-list", limit=1, span=("checkout",)) for profile in both[:2]
     )
     assert stored.rows[0]["latency"] == recorded.rows[0]["latency"] > 250e6
-    assert stored.rows[0]["inclusive_await_time"] > 200e6
+    assert stored.rows[0]["inclusive_time"] > 200e6
     assert not any("misses" in each for each in table_of(both[1], "functions", slowest=1).warnings)
     kept = len(table_of(both[1], "span-list", span=("search",)).rows)
     warnings = table_of(both[1], "functions", slowest=100, span=("search",)).warnings
@@ -132,7 +132,9 @@ def test_every_view_and_export_takes_a_store(both, tmp_path):
     store.save(tmp_path / "saved.cutaway")
     for name in ("pprof", "saved.cutaway"):
         assert cutaway.load(tmp_path / name).view("functions").totals["time"] == total
-    counts = sums(cutaway.load(tmp_path / "saved.cutaway")._source.content, "spans", "span_name", "count")
+    counts = sums(
+        cutaway.load(tmp_path / "saved.cutaway")._source.content, "spans", "span_name", "count"
+    )
     assert counts == {("checkout",): 100, ("search",): 100, ("query",): 200}
 
 

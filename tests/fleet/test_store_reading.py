@@ -184,7 +184,9 @@ def test_many_short_threads_share_a_row(place):
     )
     put(place, [replace(one, profile=profile)])
     rows = cutaway.load(place.root).view("threads").rows
-    assert [(row["thread_id"], row["inclusive_samples"], row["kernel_cpu_time"]) for row in rows] == [
+    assert [
+        (row["thread_id"], row["inclusive_samples"], row["kernel_cpu_time"]) for row in rows
+    ] == [
         (None, 499, 499_000),
         (7, 1, 1000),
     ]
@@ -223,7 +225,12 @@ def test_durations():
 
 def test_a_recording_takes_dates_and_last_too():
     events = Samples.of(
-        timestamp=[0, 50 * 10**9], thread=[0, 0], context=[0, 0], stack=[1, 1], samples=[1, 2], time=[1, 2]
+        timestamp=[0, 50 * 10**9],
+        thread=[0, 0],
+        context=[0, 0],
+        stack=[1, 1],
+        samples=[1, 2],
+        time=[1, 2],
     )
     profile = cutaway.Profile(replace(piece(0).profile, store=MemoryStore({"samples": events})))
     assert parse_samples(profile.filter(last="20s")) == 2

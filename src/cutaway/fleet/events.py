@@ -203,6 +203,9 @@ class SliceEvents(SqlStore):
     def steadily(self, read: Callable[[], T]) -> T:
         return self.snapshot.steadily(partial(self.snapshot.watching, read))
 
+    def warnings(self) -> list[str]:
+        return self.snapshot.warnings()
+
     def full_columns(self, table: str) -> frozenset[str]:
         return frozenset(STORED_EVENTS.get(table, ()))
 

@@ -93,7 +93,7 @@ class OpenStore:
         events = SliceEvents(snapshot, numbers, assembly.recorder_of_context, found[RowKind.SLICE])
         events.know(sums, len(assembly.tables["stacks"]))
         profile = ProfileData(assembly.run(), store=events, **assembly.tables)
-        snapshot.warn_in(profile.run.warnings)
+        profile.run.warnings += snapshot.warnings()
         validate_tables(profile)
         mask_secrets(profile)
         return profile

@@ -33,12 +33,6 @@ class Snapshot:
             self._lives[name.recorder] = min(begin, name.begin), max(end, name.end)
         self._is_incomplete = False
         self.parts = self._choose_parts()
-        self._told: list[str] = []
-
-    def warn_in(self, warnings: list[str]) -> None:
-        """Adds what has been skipped, now and whenever more is."""
-        self._told = warnings
-        warnings += [each for each in self.warnings() if each not in warnings]
 
     def keep_recorders(self, recorders: Collection[str]) -> None:
         self._lives = {each: life for each, life in self._lives.items() if each in recorders}
@@ -109,7 +103,6 @@ class Snapshot:
                 any(other.covers(name) for other in by_recorder[name.recorder]) for name in gone
             )
         self.parts = self._choose_parts()
-        self.warn_in(self._told)
 
     def warnings(self) -> list[str]:
         skipped = sorted(self._skipped.items(), key=lambda each: each[1] == "is not a slice")

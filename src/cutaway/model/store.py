@@ -53,6 +53,10 @@ class Store(ABC):
         """For whoever uses `source` itself. It reads again if files have moved meanwhile."""
         return read()
 
+    def warnings(self) -> list[str]:
+        """What it has had to leave out. That may grow with each question."""
+        return []
+
     def full_columns(self, table: str) -> frozenset[str]:
         """Those that are known to have a value in every row, without a look at the rows."""
         return frozenset()

@@ -46,6 +46,7 @@ class Views:
         if missed := ContextMatching(self.profile, query.filters).summed_spans_missed():
             caveats = [*caveats, _SPANS_MISSED.format(counted(missed, "span"))]
         caveats = caveats + [_ALL_WAITS_SHOWN] * is_hung
+        caveats += [each for each in self.profile.store.warnings() if each not in shared.warnings]
         return replace(shared, query=query, warnings=shared.warnings + caveats)
 
     @cached_property
@@ -110,7 +111,7 @@ class Views:
             measures=selection.measures,
             chosen=choose_columns(draft, query.columns, for_screen),
             totals=selection.totals_by_name | draft.totals,
-            warnings=list(dict.fromkeys(selection.warnings)),
+            warnings=list(dict.fromkeys(selection.warnings + self.profile.store.warnings())),
             rows_left_out=rows_left_out + draft.rows_left_out,
             facts=draft.facts,
             draft=draft,

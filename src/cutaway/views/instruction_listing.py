@@ -1,6 +1,7 @@
 """The instructions of a recorded function."""
 
 from cutaway.model.columnar import NONE
+from cutaway.model.profile import Kind
 from cutaway.query.selection import Selection
 from cutaway.symbols import disassembly
 
@@ -20,6 +21,11 @@ def disassemble(selection: Selection, function: int) -> list[disassembly.Instruc
         return disassembly.of_python(
             bytecode, functions.line_table[function] or b"", first_line, minor
         )
+    if profile.run.slice_time and functions.kind[function] == Kind.PYTHON:
+        selection.warnings.append(
+            "A store has the bytecode of each slice's busiest functions only."
+        )
+        return []
     own = (frames.function == function) & (frames.code_start != NONE)
     places = sorted(zip(frames.code_start[own].tolist(), frames.address[own].tolist(), strict=True))
     path, identity = profile.modules.path[module], profile.modules.identity[module]
