@@ -203,8 +203,9 @@ def test_a_receiver_that_hangs_holds_up_nothing(bench, piece):
     pusher.send(piece)
     bench.tune(LARGEST_REQUEST=1)
     pusher.send(piece)
+    pusher.send(replace(piece, began_at=-1))
     pusher.close()
-    for words in ("too far behind", "is sent no slice of over", "has not confirmed 3 of 3"):
+    for words in ("too far behind", "no slice of over", "not be encoded", "not confirmed 4 of 4"):
         assert sum(words in each for each in bench.told) == 1
     assert len(receiver.posts) == 1
 

@@ -12,6 +12,7 @@ from cutaway.always_on.upkeep import Newest
 from cutaway.fleet.layout import FileName
 from cutaway.fleet.places import Place
 from cutaway.fleet.slice_file import write_slice
+from cutaway.fleet.summing import summed
 from cutaway.model.text import counted
 from cutaway.model.time_slice import TimeSlice
 
@@ -37,6 +38,7 @@ class Courier:
 
     def send(self, piece: TimeSlice) -> None:
         """Once this returns, the store's slice outlasts a kill."""
+        piece = summed(piece)  # Once for both, which then tell the same.
         if self._store:
             self._store.send(piece)
         if self._pusher:

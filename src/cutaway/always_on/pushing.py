@@ -53,7 +53,12 @@ class Pusher:
 
     def send(self, piece: TimeSlice) -> None:
         """Returns without waiting for the network, and keeps nothing of the slice's profile."""
-        body = encoded(piece)
+        try:
+            body = encoded(piece)
+        except Exception as error:  # The store is still to get its slices.
+            self._given += 1
+            self._tell_once("fault", f"misses a slice that could not be encoded ({error!r:.100})")
+            return
         if body is None:
             return
         self._given += 1

@@ -3,6 +3,7 @@
 import sys
 import tempfile
 from contextlib import suppress
+from functools import cache
 
 from cutaway.always_on.foreman import Foreman
 from cutaway.always_on.orders import Orders
@@ -18,9 +19,7 @@ from cutaway.unfinished import sweep_leftovers
 def check_destinations(orders: Orders) -> None:
     """Before the program starts. It contacts nothing."""
     if orders.push:
-        from cutaway.always_on.push_settings import push_settings
-
-        push_settings(orders.push)
+        _title_of_receiver(orders.push)
     if orders.store and isinstance(place := place_named(orders.store), Folder):
         try:
             place.root.mkdir(0o700, parents=True, exist_ok=True)
@@ -38,9 +37,11 @@ def record_endlessly(
     session = recorder.session
     session.run.host = session.labels.pop("host", session.run.host)
     foreman = Foreman(recorder, orders, _tell)
-    where = printable(
-        " and ".join(masked_text(each) for each in (orders.store, orders.push) if each)
+    places = (
+        orders.store and masked_text(orders.store),
+        orders.push and _title_of_receiver(orders.push),
     )
+    where = printable(" and ".join(filter(None, places)))
     if not quiet:
         _say(f"Recording to {where}, a slice every {orders.slice_seconds:g} s.")
     list(sweep_leftovers())
@@ -55,6 +56,13 @@ def record_endlessly(
     elif not quiet:
         _say(f"Stopped recording to {where}.")
     return recorder.wait() or 0
+
+
+@cache  # Once the program runs, it is too late to refuse a setting.
+def _title_of_receiver(url: str) -> str:
+    from cutaway.always_on.push_settings import push_settings
+
+    return push_settings(url).title
 
 
 def _say(line: str) -> None:
