@@ -82,7 +82,7 @@ def test_a_stretch_has_the_slices_whose_middles_are_in_it(place, monkeypatch):
         assert parse_samples(store.filter(**filters)) == expected, filters
     monkeypatch.setattr(time, "time_ns", lambda: START + 63 * MINUTE)
     assert parse_samples(store.filter(last="2m")) == 32
-    with pytest.raises(CutawayError, match="has no slices from .*; it has some from"):
+    with pytest.raises(CutawayError, match=r"has no slices from .*; it has some from"):
         store.filter(last="30s").view()
     chart = OpenStore(place).chart(Stretch(), "host")
     assert chart.series["web"].tolist() == [(2**number + 1) * 1000 for number in range(6)]
