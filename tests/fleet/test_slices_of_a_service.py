@@ -45,7 +45,7 @@ SERVICE = """
 def both(tmp_path_factory):
     """The recording, the store's profile, and its folder. Three of its five slices are joined."""
     with closing(Workshop(tmp_path_factory.mktemp("service"))) as shop:
-        options = "--method wall --label version=41"
+        options = "--method wall --label version=41 --embed-sources"
         recorded = shop.record(sys.executable, shop.script(SERVICE), options=options).profile
     place = Folder(shop.folder / "store")
     paths = put(place, cut(recorded, 5, START))[:3]
@@ -125,6 +125,7 @@ def test_every_view_and_export_takes_a_store(both, tmp_path):
         if view.method in (None, "wall"):
             options = {"function": "burn"} if "function" in view.options else {}
             assert store.view(name, **options).totals["time"] == total, name
+    assert any(b"def encode()" in (each or b"") for each in both[1].sources.content)
     assert "FOR_ITER" in repr(store.view("source", function="burn", asm=True))
     for name in ["html", *WRITERS]:
         result = CliRunner().invoke(export, [str(both[2]), "--to", name, "-o", tmp_path / name])

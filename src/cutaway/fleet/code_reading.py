@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from cutaway.fleet.batch import Batch
-from cutaway.fleet.frames import FRAME_COLUMNS, code_of
+from cutaway.fleet.frames import FRAME_COLUMNS, add_contents, code_of
 from cutaway.fleet.key_index import KeyIndex
 from cutaway.fleet.nodes import NODE_COLUMNS, Nodes
-from cutaway.fleet.schema import RowKind, Rows, among
+from cutaway.fleet.schema import CONTENT_KINDS, RowKind, Rows, among
 from cutaway.fleet.snapshot import Snapshot
 from cutaway.fleet.survey import Survey
 from cutaway.model.columnar import NONE, Array, rows_by
@@ -71,7 +71,7 @@ def _find_stacks(batch: Batch) -> Wanted:
 def read_code(snapshot: Snapshot, survey: Survey, stacks: Wanted) -> Code:
     found = snapshot.map(partial(_read_nodes, stacks), stacks.batches(snapshot))
     nodes = _joined([nodes for nodes, _ in found] or [Nodes(*np.zeros((3, 0), np.int64))])
-    others = [survey[kind] for kind in (RowKind.TASK, RowKind.SPAN_NAME, RowKind.BYTECODE)]
+    others = [survey[kind] for kind in (RowKind.TASK, RowKind.SPAN_NAME, *CONTENT_KINDS)]
     # Where a frame has bytecode, it comes from a file that has that too.
     frames = all_of([*(each for _, each in found), *(Wanted(r.frame, r.file) for r in others)])
     with_bytecode = KeyIndex(survey[RowKind.BYTECODE].frame).find(frames.key)
@@ -81,13 +81,10 @@ def read_code(snapshot: Snapshot, survey: Survey, stacks: Wanted) -> Code:
     rows = Rows.concatenate(
         [Rows.of(), *snapshot.map(partial(_read_frames, frames), frames.batches(snapshot))]
     )
-    is_frame = rows.kind == RowKind.FRAME
-    frame_rows, bytecodes = rows.take(is_frame), rows.take(~is_frame)
+    frame_rows = rows.take(rows.kind == RowKind.FRAME)
     frame_rows = frame_rows.take(np.argsort(frame_rows.frame))  # The same ids on any engine.
     tables, index = code_of(frame_rows), KeyIndex(frame_rows.frame)
-    function = tables["frames"].function[index.rows(bytecodes.frame)]
-    tables["functions"].bytecode[function] = bytecodes.bytecode
-    tables["functions"].line_table[function] = bytecodes.line_table
+    add_contents(tables, rows, index)
     tables["stacks"] = Stacks.of(parent=nodes.parent, frame=index.rows(nodes.frame))
     return Code(tables, KeyIndex(nodes.stack), index)
 
@@ -125,9 +122,9 @@ def _read_frames(frames: Wanted, batch: Batch) -> Rows:
     def work(database: Database) -> Rows:
         select = (
             f"FROM {frames.join(database, batch, 'frame')} "
-            f"WHERE _key IS NOT NULL AND {among(RowKind.FRAME, RowKind.BYTECODE)}"
+            f"WHERE _key IS NOT NULL AND {among(RowKind.FRAME, *CONTENT_KINDS)}"
         )
-        columns = ["kind", *FRAME_COLUMNS, "bytecode", "line_table"]
+        columns = ["kind", *FRAME_COLUMNS, "content", "line_table"]
         return Rows.of(**fetch_table(database, Rows, select, columns))
 
     return batch.run(work)

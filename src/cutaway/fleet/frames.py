@@ -7,10 +7,11 @@ from typing import Any
 
 import numpy as np
 
+from cutaway.fleet.key_index import KeyIndex
 from cutaway.fleet.schema import RowKind, Rows, details_of
 from cutaway.model.builder import CodeBuilder
 from cutaway.model.columnar import NONE, Array, lookup
-from cutaway.model.profile import Frames, ProfileData
+from cutaway.model.profile import Frames, ProfileData, Role
 
 _BYTECODE_BUDGET = 5_000
 """For each slice, before compression."""
@@ -79,9 +80,35 @@ def bytecode_rows(profile: ProfileData, weights: Array, a_frame: Array) -> Rows:
     return Rows.of_kind(
         RowKind.BYTECODE,
         frame=a_frame[chosen],
-        bytecode=functions.bytecode[chosen],
+        content=functions.bytecode[chosen],
         line_table=functions.line_table[chosen],
     )
+
+
+def source_rows(profile: ProfileData, frames: Array, keys: Array) -> Rows:
+    """The text of those frames' files, if it is embedded and the user's own. A library's would
+    make every slice a megabyte. `keys` has those of all sources."""
+    table, sources = profile.frames.take(frames), profile.sources
+    is_own = (profile.functions.role[table.function] == Role.USER) & (table.source != NONE)
+    chosen = [each for each in sorted(set(table.source[is_own])) if sources.content[each]]
+    return Rows.of_kind(
+        RowKind.SOURCE,
+        frame=keys[chosen],
+        path=sources.path[chosen],
+        details=[details_of(digest=digest) for digest in sources.digest[chosen]],
+        content=sources.content[chosen],
+    )
+
+
+def add_contents(tables: dict[str, Any], rows: Rows, frames: KeyIndex) -> None:
+    bytecodes = rows.take(rows.kind == RowKind.BYTECODE)
+    function = tables["frames"].function[frames.rows(bytecodes.frame)]
+    tables["functions"].bytecode[function] = bytecodes.content
+    tables["functions"].line_table[function] = bytecodes.line_table
+    texts, sources = rows.take(rows.kind == RowKind.SOURCE), tables["sources"]
+    digests = [json.loads(each)["digest"] for each in texts.details]
+    by_digest = dict(zip(digests, texts.content, strict=True))
+    sources.content[:] = [by_digest.get(digest) for digest in sources.digest]
 
 
 FRAME_COLUMNS = ("frame", "name", "path", "line", "address", "details")

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from cutaway.fleet.nodes import NODE_COLUMNS, Nodes
-from cutaway.fleet.schema import LAST_SECTION, RowKind, among, section_of, write_rows
+from cutaway.fleet.schema import CONTENT_KINDS, LAST_SECTION, RowKind, among, section_of, write_rows
 from cutaway.store.database import Database, attacher, select_table, small_database
 from cutaway.store.driver import duckdb
 from cutaway.store.parts import read_files
@@ -38,8 +38,8 @@ def _join(database: Database, paths: Sequence[Path], joined: Path) -> None:
         *(f"FROM {files} WHERE section = {each}" for each in range(section_of(RowKind.NODE))),
         select_table(nodes, attacher(database)),
         once(RowKind.FRAME),
-        once(RowKind.BYTECODE),
-        f"FROM {files} WHERE section = {LAST_SECTION} AND NOT {among(RowKind.BYTECODE)}",
+        *map(once, CONTENT_KINDS),
+        f"FROM {files} WHERE section = {LAST_SECTION} AND NOT {among(*CONTENT_KINDS)}",
     ]
     select = " UNION ALL BY NAME ".join(f"({each})" for each in selects)
     write_rows(database, select, joined, others + len(nodes))

@@ -37,9 +37,11 @@ class RowKind(StrEnum):
     NODE = "node"
     FRAME = "frame"
     BYTECODE = "bytecode"
+    SOURCE = "source"
 
 
-CODE_KINDS = (RowKind.NODE, RowKind.FRAME, RowKind.BYTECODE)
+CONTENT_KINDS = (RowKind.BYTECODE, RowKind.SOURCE)
+CODE_KINDS = (RowKind.NODE, RowKind.FRAME, *CONTENT_KINDS)
 """These belong to a whole file, and not to one of its slices."""
 
 _BULKY_KINDS: tuple[str, ...] = (RowKind.LATENCY, RowKind.NODE, RowKind.FRAME)
@@ -96,7 +98,7 @@ class Rows(Table):
     span_name: Array = text(optional=True)
     labels: Array = text(optional=True)
     details: Array = text(optional=True)
-    bytecode: Array = blob()
+    content: Array = blob()
     line_table: Array = blob()
 
     @classmethod

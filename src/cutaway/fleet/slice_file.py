@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from cutaway.fleet.frames import bytecode_rows, frame_rows
+from cutaway.fleet.frames import bytecode_rows, frame_rows, source_rows
 from cutaway.fleet.layout import FileName
 from cutaway.fleet.nodes import Nodes
 from cutaway.fleet.owner_rows import OwnerRows, host_of
@@ -89,6 +89,7 @@ def rows_of(piece: TimeSlice, recorder: str) -> Rows:
         nodes._replace(frame=keys["frames"][nodes.frame]).rows(),
         frame_rows(profile, frames[first], keys["frames"]),
         bytecodes,
+        source_rows(profile, frames, keys["sources"]),
     ]
     return Rows.concatenate(parts)
 

@@ -68,6 +68,7 @@ _FEW: dict[str, _Combining] = {
     RowKind.CONTEXT: _Combining("context", "thread name span span_name labels recorder"),
     RowKind.MARK: _Combining("timestamp thread name"),
     RowKind.BYTECODE: _Combining("frame", min="file"),
+    RowKind.SOURCE: _Combining("frame", min="file"),
 }
 _MANY: dict[str, _Combining] = {
     RowKind.LATENCY: _Combining("span step", sum="count time", max="longest"),
