@@ -1,4 +1,4 @@
-"""Slices with a known total, a store that misbehaves on demand, and couriers between the two."""
+"""Slices with a known total, and what a store has of them."""
 
 from functools import cache
 

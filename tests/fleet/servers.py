@@ -1,5 +1,6 @@
 """A real S3 server and a real Dask cluster, on loopback."""
 
+import atexit
 import json
 import os
 import socket
@@ -7,22 +8,25 @@ import subprocess
 import sys
 from contextlib import ExitStack, suppress
 from itertools import count
+from pathlib import Path
 
 from support import wait_until
 
 KEY, SECRET, BUCKET = "MADEUPACCESSKEY", "made/up+secret-key", "profiles"
 
 
-def free_ports(number):
-    """Below those that the kernel hands out, so that no other test gets one meanwhile."""
-    ports = []
-    for port in count(20_000 + os.getpid() % 500 * 20):
+_claims = ExitStack()
+atexit.register(_claims.close)
+
+
+def free_port():
+    """Below those that the kernel hands out. Other runs of this skip it, by an abstract socket."""
+    for port in count(21_000):
         with suppress(OSError), socket.socket() as probe:
+            _claims.enter_context(socket.socket(socket.AF_UNIX)).bind(f"\0cutaway-test-{port}")
             probe.bind(("127.0.0.1", port))
-            ports.append(port)
-        if len(ports) == number:
-            return ports
-    return None
+            break
+    return port
 
 
 def s3_environment(endpoint):
@@ -52,7 +56,7 @@ class Seaweed:
             for part in ("s3", "master", "volume", "filer")
             for kind in ("", ".grpc")
         ]
-        ports = dict(zip(names, free_ports(len(names)), strict=True))
+        ports = {name: free_port() for name in names}
         identity = {"name": "tester", "actions": ["Admin"]}
         identity["credentials"] = [{"accessKey": KEY, "secretKey": SECRET}]
         shop.write("s3.json", json.dumps({"identities": [identity]}))
@@ -75,7 +79,15 @@ class Seaweed:
                 stdout=log,
                 stderr=log,
             )
-        self.endpoint = f"http://127.0.0.1:{ports['s3.port']}"
+        self.endpoint, self._ports = f"http://127.0.0.1:{ports['s3.port']}", ports
+
+    def close(self):
+        self.process.kill()
+        self.process.wait()
+        for name, port in self._ports.items():  # No option moves these.
+            Path(f"/tmp/seaweedfs-{name.partition('.')[0]}-grpc-{port}.sock").unlink(
+                missing_ok=True
+            )
 
     def wait(self):
         from botocore.config import Config
@@ -103,21 +115,20 @@ class Seaweed:
 
 
 class Dask:
-    def __init__(self, shop, environment):
-        self._shop, self._environment = shop, environment
-        self.address = "tcp://127.0.0.1:{}".format(*free_ports(9)[-1:])
+    def __init__(self, shop, folder, environment):
+        self._shop, self._folder, self._environment = shop, folder, environment
+        self.address = f"tcp://127.0.0.1:{free_port()}"
         self.scheduler = self._start("scheduler", "--port", self.address.rpartition(":")[2])
 
-    def _start(self, kind, *arguments, **environment):
+    def _start(self, kind, *arguments):
         return self._shop.spawn(
             *(sys.executable, "-m", f"distributed.cli.dask_{kind}", *arguments),
             *("--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"),
-            env=self._environment
-            | {"DASK_TEMPORARY_DIRECTORY": str(self._shop.folder)}
-            | environment,
+            env=self._environment | {"DASK_TEMPORARY_DIRECTORY": str(self._folder)},
+            cwd=self._folder,
             stderr=subprocess.DEVNULL,
         )
 
-    def add_worker(self, **environment):
+    def add_worker(self):
         options = ("--nthreads", "1", "--no-nanny", "--memory-limit", "0")
-        return self._start("worker", self.address, *options, **environment)
+        return self._start("worker", self.address, *options)

@@ -13,6 +13,8 @@ _WINDOWS = (_MINUTE, 10 * _MINUTE, HOUR)
 """Files that begin in one window of the clock are joined. Each divides the next, so two joined
 files never overlap in part, even if one arrives long after its put was given up."""
 _FEWEST_SLICES = 4
+YOUNGEST = _MINUTE
+"""Younger files are left alone: they are those that a live view reads."""
 _LEAST_WINDOWS_KEPT = 5
 """A file goes when its last slice is too old, so its first outlives --keep by up to a window."""
 _MOST_BYTES = 16_000_000

@@ -83,7 +83,7 @@ class _StoreSender:
             if not self._has_told_of_drops:
                 self._tell(f"the queue for {self._place} is full; its oldest slices are dropped")
             self._has_told_of_drops = True
-        elif not self._delivery.is_down:
+        elif self._outbox.was_short:
             self._has_told_of_drops = False
         with self._state.scratch() as scratch:
             name = write_slice(piece, self._recorder, scratch / "slice.parquet")

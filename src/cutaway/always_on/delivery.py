@@ -14,8 +14,9 @@ from cutaway.fleet.places import Place
 
 FIRST_PAUSE, LONGEST_PAUSE = 0.5, 30.0
 HANGING_SECONDS = 30.0
-CLOSING_SECONDS = 4.0
-_TIDYING_SECONDS_AT_CLOSE = 1.5
+CLOSING_SECONDS, CLOSING_SECONDS_IF_DOWN = 7.0, 2.0
+"""Docker kills a container ten seconds after it has asked it to stop."""
+TIDYING_SECONDS_AT_CLOSE = 1.5
 
 
 def reason_of(error: Exception) -> str:
@@ -40,7 +41,7 @@ class Delivery:
         self._closed_at: float | None = None
         self._busy_since: float | None = None
         self._telling = threading.Lock()
-        self.is_down = self._has_told_of_upkeep = False
+        self._is_down = self._has_told_of_upkeep = False
         self._thread = threading.Thread(target=self._run, name="delivery", daemon=True)
         self._thread.start()
 
@@ -60,11 +61,11 @@ class Delivery:
 
     def _seconds_left(self) -> float:
         used = time.monotonic() - self._closed_at if self._closed_at else 0
-        return max(CLOSING_SECONDS - used, 0)
+        return max((CLOSING_SECONDS_IF_DOWN if self._is_down else CLOSING_SECONDS) - used, 0)
 
     def _must_stop_tidying(self) -> bool:
         self._busy_since = now = time.monotonic()  # It is asked between steps.
-        return self._closed_at is not None and now > self._closed_at + _TIDYING_SECONDS_AT_CLOSE
+        return self._closed_at is not None and now > self._closed_at + TIDYING_SECONDS_AT_CLOSE
 
     def _run(self) -> None:
         # Another recorder may have taken over while this one's worker was being restarted.
@@ -84,6 +85,8 @@ class Delivery:
             is_last, newest = self._is_closing.is_set(), self._newest
             try:
                 self._empty_queue()
+                if not newest:
+                    self._try_the_store()
                 pause = 0.0
             except Exception as error:
                 if pause or is_last:  # One failure alone is not worth a line.
@@ -98,6 +101,12 @@ class Delivery:
                 self._is_closing.wait(pause)
             else:
                 self._has_news.wait()
+
+    def _try_the_store(self) -> None:
+        """So that a wrong address or key is told at the start, and not after the first slice."""
+        self._busy_since = time.monotonic()
+        with suppress(PermissionError):  # A recorder may be allowed nothing but to write.
+            self._place.entries(prefix=self._recorder)
 
     def _empty_queue(self) -> None:
         """With what dead recorders have left in it."""
@@ -148,12 +157,12 @@ class Delivery:
 
     def _went_down(self, reason: str) -> None:
         with self._telling:
-            if not self.is_down:
-                self.is_down = True
+            if not self._is_down:
+                self._is_down = True
                 self._tell(f"cannot write to {self._place} ({reason}); slices wait on this host")
 
     def _came_back(self) -> None:
         with self._telling:
-            if self.is_down:
-                self.is_down = False
+            if self._is_down:
+                self._is_down = False
                 self._tell(f"{self._place} takes slices again")

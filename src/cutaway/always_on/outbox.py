@@ -18,6 +18,8 @@ class Outbox:
     def __init__(self, state: State) -> None:
         self._state = state
         self._bytes_left = self._files_left = 0
+        self.was_short = True
+        """When it was last measured."""
 
     @property
     def folder(self) -> Path:
@@ -54,6 +56,7 @@ class Outbox:
         # The program may need the same disk.
         most_bytes = min(MOST_BYTES, (shutil.disk_usage(self.folder).free + total) // 2)
         self._bytes_left, self._files_left = most_bytes // _STEPS, max(MOST_FILES // _STEPS, 1)
+        self.was_short = total < most_bytes // 2 and count < MOST_FILES // 2
         for name, size in sizes.items():
             if total + self._bytes_left <= most_bytes and count + self._files_left <= MOST_FILES:
                 break

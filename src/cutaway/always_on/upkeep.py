@@ -107,9 +107,8 @@ class Upkeep:
         return names[len(expired) :]
 
     def _join(self, hour: Hour, names: list[FileName], newest: FileName) -> int:
-        """Gives the time at which the next window ends."""
-        # A restarted worker may send the newest slice again, and longer. So that is never joined.
-        horizon = newest.begin
+        """Gives the time at which the next window can be joined."""
+        horizon = min(newest.begin, newest.end - compaction.YOUNGEST)
         windows = compaction.windows_for(newest.end - newest.begin, self._keep)
         unjoinable = self._unjoinable.setdefault(hour, set())
         for window in reversed(windows):
@@ -128,4 +127,4 @@ class Upkeep:
             self._ledger.close(hour)
             del self._unjoinable[hour]
         shortest = min(windows, default=HOUR)
-        return horizon - horizon % shortest + shortest
+        return horizon - horizon % shortest + shortest + compaction.YOUNGEST

@@ -15,6 +15,7 @@ from cutaway.store.driver import duckdb
 from cutaway.store.sql import UnreadableError
 
 T = TypeVar("T")
+FORBIDDEN = "may not be read"
 _MINUTE, _ROWS_IN_A_MINUTE = 60 * 10**9, 5000
 
 
@@ -124,7 +125,7 @@ def _fault(batch: Batch, is_thorough: bool) -> str | None:
     except (duckdb.BinderException, duckdb.ConversionException):
         return "is not a slice"
     except duckdb.Error as error:
-        return "may not be read" if "Permission denied" in str(error) else "is cut short or damaged"
+        return FORBIDDEN if "Permission denied" in str(error) else "is cut short or damaged"
     if (newest or 0) > VERSION:
         return "needs a newer Cutaway"
     return "is cut short or damaged" if orphans else None

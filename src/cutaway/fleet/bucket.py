@@ -18,6 +18,7 @@ from cutaway.model.errors import CutawayError
 from cutaway.model.masking import MASK, masked_text
 
 _CONNECT_SECONDS, _READ_SECONDS, _ATTEMPTS = 3, 10, 2
+KEYS_IN_A_PAGE = 1000
 _SECRET_VARIABLES = ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN")
 _USER_IN_URL = re.compile(r"(?<=://)\S*@")
 _connecting = threading.Lock()
@@ -53,14 +54,21 @@ class Bucket(Place):
 
     def entries(self, folder: str = "", prefix: str = "") -> list[str]:
         start = self.root + (f"{folder}/" if folder else "")
-        asked, keys = {"Prefix": start + prefix, "Delimiter": "/"}, []
+        first = {"Prefix": start + prefix, "Delimiter": "/", "MaxKeys": KEYS_IN_A_PAGE}
+        keys, further = set[str](), dict[str, str]()
         while True:
-            page = self._call("list_objects_v2", **asked)
-            keys += [each["Key"] for each in page.get("Contents", [])]
-            keys += [each["Prefix"] for each in page.get("CommonPrefixes", [])]
+            page = self._call("list_objects_v2", **first, **further)
+            files = [each["Key"] for each in page.get("Contents", [])]
+            keys.update(files, (each["Prefix"] for each in page.get("CommonPrefixes", [])))
             if not page.get("IsTruncated"):
-                return [key.removeprefix(start).rstrip("/") for key in keys if key != start]
-            asked["ContinuationToken"] = page["NextContinuationToken"]
+                return [key.removeprefix(start).rstrip("/") for key in keys - {start}]
+            # Two pages are of different moments, and could miss both a joined file and its parts.
+            # So the next one goes back to the first file of this one's last recorder.
+            recorder = files[-1].rsplit(".", 2)[0] if files else ""
+            if earlier := [key for key in files if key < recorder]:
+                further = {"StartAfter": earlier[-1]}
+            else:
+                further = {"ContinuationToken": page["NextContinuationToken"]}
 
     def put(self, content: Path, path: str) -> None:
         # In one request: the parts of a broken upload would stay, unseen and paid for.
@@ -95,6 +103,8 @@ class Bucket(Place):
         kind = type(error).__name__
         if code == "NoSuchKey":
             return FileNotFoundError(errno.ENOENT, "no such file", str(self))
+        if code == "AccessDenied":
+            return PermissionError(errno.EACCES, "access denied", str(self))
         if code == "NoSuchBucket":
             reason = "no such bucket; create it first"
         elif kind == "NoCredentialsError":

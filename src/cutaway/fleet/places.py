@@ -15,6 +15,7 @@ from cutaway.model.files import sync
 
 _URL = re.compile(r"(?P<scheme>[a-zA-Z][\w+.:-]*)://(?P<rest>.*)", re.DOTALL)
 _TRIES = 5
+_ENTRIES_IN_ONE_STEP = 100
 
 
 class Place(ABC):
@@ -71,9 +72,13 @@ class Folder(Place):
 
     def entries(self, folder: str = "", prefix: str = "") -> list[str]:
         try:
-            return [name for name in os.listdir(self.root / folder) if name.startswith(prefix)]
+            names = set(os.listdir(self.root / folder))
+            # A listing in several steps can miss both a joined file and its parts, but only once.
+            if len(names) > _ENTRIES_IN_ONE_STEP and not prefix:
+                names.update(os.listdir(self.root / folder))
         except (FileNotFoundError, NotADirectoryError):
             return []
+        return [name for name in names if name.startswith(prefix)]
 
     def put(self, content: Path, path: str) -> None:
         # Another recorder may remove a folder for as long as it is empty.

@@ -1,11 +1,12 @@
 """The slices that a store had at one moment. They stay the same while compaction moves them."""
 
+import os
 from collections import defaultdict
 from collections.abc import Callable, Collection, Sequence
 from functools import partial
 from typing import TypeVar
 
-from cutaway.fleet.batch import Batch, Part, Trouble, attempt, gone_from
+from cutaway.fleet.batch import FORBIDDEN, Batch, Part, Trouble, attempt, gone_from
 from cutaway.fleet.engines import Engine
 from cutaway.fleet.layout import FileName, without_covered
 from cutaway.fleet.listing import list_files
@@ -91,6 +92,7 @@ class Snapshot:
 
     def _mend(self, troubles: list[Trouble]) -> None:
         for trouble in troubles:
+            self._refuse_to_skip_what_only_workers_cannot_read(trouble)
             self._skipped |= {name.path: reason for name, reason in trouble.unreadable.items()}
         if gone := [name for trouble in troubles for name in trouble.gone]:
             self._names = list_files(self.place, self._stretch).names
@@ -103,6 +105,14 @@ class Snapshot:
                 any(other.covers(name) for other in by_recorder[name.recorder]) for name in gone
             )
         self.parts = self._choose_parts()
+
+    def _refuse_to_skip_what_only_workers_cannot_read(self, trouble: Trouble) -> None:
+        for name, reason in trouble.unreadable.items():
+            if reason == FORBIDDEN and os.access(self.place.local_files([name.path])[0], os.R_OK):
+                raise CutawayError(
+                    f"the engine's workers may not read {name.path} in {self.place}; "
+                    "run them as a user who may"
+                )
 
     def warnings(self) -> list[str]:
         skipped = sorted(self._skipped.items(), key=lambda each: each[1] == "is not a slice")
