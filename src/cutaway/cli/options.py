@@ -16,6 +16,7 @@ OutputFormat = Literal["table", "csv", "json"]
 Decorator = Callable[[Any], Any]
 
 PATH = click.Path(path_type=Path, readable=False)
+_FILTERS_SECTION = "Filters (they combine; repeat one that takes a name to select several)"
 
 
 class _Option(click.Option):
@@ -128,7 +129,7 @@ def _settings_of(declared: Filter) -> dict[str, Any]:
     return {"multiple": declared.takes == "names"}
 
 
-def filters(*left_out: str) -> Decorator:
+def filters(*left_out: str, section: str = _FILTERS_SECTION) -> Decorator:
     """An option for each filter, which the command gets as one `filters`."""
     offered = [name for name in FILTERS if name not in left_out]
 
@@ -140,7 +141,6 @@ def filters(*left_out: str) -> Decorator:
 
         for name in reversed(offered):
             declared = FILTERS[name]
-            section = "Filters (they combine; repeat one that takes a name to select several)"
             names, settings = f"{declared.option} {name}", _settings_of(declared)
             option(names, declared.metavar, declared.meaning, section, **settings)(run)
         return run

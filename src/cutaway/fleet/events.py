@@ -11,9 +11,10 @@ import numpy as np
 
 from cutaway.fleet.batch import Batch
 from cutaway.fleet.key_index import KeyIndex
-from cutaway.fleet.schema import STORED_EVENTS, Rows, among
+from cutaway.fleet.schema import STORED_EVENTS, among
 from cutaway.fleet.snapshot import Snapshot
 from cutaway.fleet.sums import AMOUNTS, StackSums
+from cutaway.fleet.survey import FoundRows
 from cutaway.model.columnar import NONE, Array
 from cutaway.model.profile import EVENT_TABLES, MOMENT_COLUMNS
 from cutaway.model.scan import Add, Aggregate, Keep, LookUp, Scan, Where, total
@@ -132,10 +133,11 @@ class _KnownSums(NamedTuple):
 
 class SliceEvents(SqlStore):
     def __init__(
-        self, snapshot: Snapshot, numbers: Numbers, recorder_of_context: Array, slices: Rows
+        self, snapshot: Snapshot, numbers: Numbers, recorder_of_context: Array, slices: FoundRows
     ) -> None:
         self.snapshot, self._numbers, self.origin = snapshot, numbers, numbers.origin
-        self._recorder_of_context = recorder_of_context
+        self.recorder_of_context = recorder_of_context
+        self.slice_recorders = slices.recorder
         self.slice_begins = slices.timestamp - self.origin
         self.slice_ends = slices.end_time - self.origin
         self.is_costly = max(map(self.size, EVENT_TABLES)) > FEW_ROWS
@@ -209,9 +211,13 @@ class SliceEvents(SqlStore):
     def full_columns(self, table: str) -> frozenset[str]:
         return frozenset(STORED_EVENTS.get(table, ()))
 
+    def lasting_keys(self, table: str) -> Array:
+        index = self._numbers.indexes[table]
+        return index.keys[np.argsort(index.ids)]
+
     def _ask(self, scan: Scan, work: Callable[[Batch], Answer]) -> list[Answer]:
         """Only the files of recorders whose contexts the scan keeps."""
-        is_kept = np.ones(len(self._recorder_of_context), bool)
+        is_kept = np.ones(len(self.recorder_of_context), bool)
         for step in scan.steps:
             if isinstance(step, Add | LookUp):  # It may give a column another meaning.
                 break
@@ -219,7 +225,7 @@ class SliceEvents(SqlStore):
                 is_kept &= step.is_kept
             if isinstance(step, Keep) and step.exempt == "false" and step.column == "thread":
                 is_kept &= step.is_kept[self._numbers.thread_of_context]
-        recorders, snapshot = set(self._recorder_of_context[is_kept]), self.snapshot
+        recorders, snapshot = set(self.recorder_of_context[is_kept]), self.snapshot
         if not self.size(scan.table) or scan.keeps_nothing:
             recorders = set()
 

@@ -4,7 +4,6 @@ import json
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
-from typing import TYPE_CHECKING
 
 from cutaway.fleet.assembling import Assembly
 from cutaway.fleet.batch import Batch
@@ -25,9 +24,6 @@ from cutaway.model.profile import ProfileData
 from cutaway.query.filters import Filters
 from cutaway.query.no_match import NoMatchError, some_of
 from cutaway.store.validate import validate_tables
-
-if TYPE_CHECKING:
-    from cutaway.fleet.chart import Chart
 
 
 class OpenStore:
@@ -58,18 +54,6 @@ class OpenStore:
     def stretch(self, filters: Filters) -> Stretch:
         """That of --from, --to and --last."""
         return stretch_for(filters, lambda: (self.extent() or Stretch()).begin or 0)
-
-    def chart(
-        self,
-        stretch: Stretch,
-        key: str = HOST,
-        method: str | None = None,
-        bins: int = 200,
-        labels: Sequence[str] = (),
-    ) -> "Chart":
-        from cutaway.fleet.chart import chart_of
-
-        return chart_of(self.profile(stretch, labels), key, method, bins, labels)
 
     def _assemble(self, snapshot: Snapshot, stretch: Stretch) -> ProfileData:
         surveys = snapshot.map(survey, snapshot.batches())

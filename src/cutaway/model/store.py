@@ -61,5 +61,9 @@ class Store(ABC):
         """Those that are known to have a value in every row, without a look at the rows."""
         return frozenset()
 
+    def lasting_keys(self, table: str) -> Array | None:
+        """For processes, threads and spans: what each is known by in other stretches of time."""
+        return None
+
     def totals(self, scan: Scan, /, **values: Aggregate) -> dict[str, int]:
         return {name: int(each[0]) for name, each in self.group(scan, [], **values).items()}

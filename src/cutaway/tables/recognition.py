@@ -10,6 +10,7 @@ from cutaway.tables.result import ViewTable
 
 Numbered = Literal["function", "thread", "process", "resource", "span"]
 
+_TABLES = {"thread": "threads", "process": "processes", "span": "spans"}
 _OF_CODE = ("function_name", "module_path", "module_name", "source_file", "function_line_number")
 _OF_PLACE = ("kind", "type", "section", "line_number", "instruction_address", "name")
 _OF_OTHERS = (
@@ -27,7 +28,9 @@ _OF_OWNER = {
 def identities(profile: ProfileData, kind: Numbered) -> list[Hashable]:
     """Of the rows that `#1`, `#2` and so on stand for."""
     functions, threads, processes = profile.functions, profile.threads, profile.processes
-    if kind == "function":
+    if kind in _TABLES and (keys := profile.store.lasting_keys(_TABLES[kind])) is not None:
+        columns = [keys]
+    elif kind == "function":
         path = lookup(profile.sources.path, functions.source)
         module = profile.modules.name[functions.module]
         columns = [functions.name, module, path, functions.first_line]

@@ -5,33 +5,25 @@ Its address names rows and functions by numbers, which hold only within that edi
 """
 
 import threading
-from collections.abc import Hashable
-from contextlib import suppress
-from typing import get_args
-
-import numpy as np
 
 from cutaway.following import Following
 from cutaway.model.errors import CutawayError
-from cutaway.tables.recognition import Numbered, identity_of, number_of, row_identities
-from cutaway.web.answers import Answers
-from cutaway.web.listing import numbers_in, packed
+from cutaway.web.answers import QUESTIONS, Answers
+from cutaway.web.carrying import Carrier
 from cutaway.web.payloads import Json
-from cutaway.web.queries import Parameters, number_in
+from cutaway.web.queries import Parameters
 
-FOLLOWING_QUESTIONS = ("news", "carried")
 _MOST_EDITIONS = 3
-_NUMBERED: dict[str, Numbered] = {kind: kind for kind in get_args(Numbered)} | {"root": "function"}
-_OF_ROWS = ("rows", "open", "zoom")
 
 
 class Editions:
+    questions = (*QUESTIONS, "news", "carried")
+
     def __init__(self, following: Following) -> None:
         self._following, self._newest = following, 1
         self._kept = {"1": Answers(following.read())}
         """The one that was used last comes last."""
-        self._meanings: dict[tuple[str, str, str], Hashable] = {}
-        """By edition, key and value, for the addresses in the browser's history."""
+        self._carrier = Carrier(self._kept)
         self._answering, self._reading = threading.Lock(), threading.Lock()
         self._last: str | None = "1" if following.is_finished else None
         self._trouble = ""
@@ -41,10 +33,11 @@ class Editions:
             return self._news()
         with self._answering:
             if question == "carried":
-                return self._carried(asked)
+                old = {key: value for key, value in asked.items() if key != "to_edition"}
+                return self._carrier.carried(old, asked["to_edition"])
             edition = asked.get("edition") or str(self._newest)
             answers = self._answers_of(edition)
-            self._note_meanings(edition, asked)
+            self._carrier.note_meanings(edition, asked)
             answer: Json = getattr(answers, question)(asked)
             if question == "about":
                 answer |= {"edition": edition, "is_running": edition != self._last}
@@ -75,40 +68,3 @@ class Editions:
             raise CutawayError("another page has moved on from this moment; press Resume")
         self._kept[edition] = self._kept.pop(edition)
         return self._kept[edition]
-
-    def _note_meanings(self, edition: str, asked: Parameters) -> None:
-        profile = self._kept[edition].views.profile
-        for key, kind in _NUMBERED.items():
-            if number := number_in(asked.get(key, "")):
-                self._meanings[edition, key, asked[key]] = identity_of(profile, kind, number)
-
-    def _carried(self, asked: Parameters) -> Json:
-        """The address that shows the same in another edition. What that lacks is left out."""
-        old = {key: value for key, value in asked.items() if key != "to_edition"}
-        source, target = old.get("edition"), asked["to_edition"]
-        new = old | {"edition": target}
-        if not source or target not in self._kept:
-            return new
-        if source in self._kept:
-            self._note_meanings(source, old)
-        profile = self._kept[target].views.profile
-        for key, kind in _NUMBERED.items():
-            if number_in(old.get(key, "")):
-                number = number_of(profile, kind, self._meanings.get((source, key, old[key])))
-                new[key] = f"#{number}" if number else ""
-        new = {key: value for key, value in new.items() if value and key not in _OF_ROWS}
-        if source in self._kept and old.keys() & _OF_ROWS:
-            with suppress(CutawayError):
-                new |= _carried_rows(self._kept[source], old, self._kept[target], new)
-        return new
-
-
-def _carried_rows(source: Answers, old: Parameters, target: Answers, new: Parameters) -> Json:
-    before = row_identities(source.numbered_table(old))
-    places = {each: place for place, each in enumerate(row_identities(target.numbered_table(new)))}
-    carried = {}
-    for key in old.keys() & _OF_ROWS:
-        chosen = (before[row] for row in numbers_in(old[key], len(before)))
-        if found := sorted(places[each] for each in chosen if each in places):
-            carried[key] = packed(np.array(found))
-    return carried

@@ -34,6 +34,7 @@ def _any_method_has(profile: ProfileData, column: str) -> bool:
 def _can_fill(profile: ProfileData) -> dict[str, bool]:
     """Of the views that some files have nothing for."""
     frames, threads, is_own = profile.frames, profile.threads, not profile.run.is_imported
+    is_summed = bool(profile.run.slice_time)
     has_lines = is_own or bool((frames.line != NONE).any())
     has_threads = is_own or len(threads) > 1 or bool((threads.tid != NONE).any())
     return {
@@ -42,8 +43,8 @@ def _can_fill(profile: ProfileData) -> dict[str, bool]:
         "instructions": is_own or bool((frames.address != NONE).any()),
         "threads": has_threads,
         "processes": has_threads or bool((profile.processes.pid != NONE).any()),
-        "cpus": len(profile.cpus) > 0 or _any_method_has(profile, "cpu"),
-        "marks": is_own or _any_method_has(profile, "timestamp"),
+        "cpus": not is_summed and (len(profile.cpus) > 0 or _any_method_has(profile, "cpu")),
+        "marks": not is_summed and (is_own or _any_method_has(profile, "timestamp")),
         "footprint": len(profile.footprints) > 0,
         "retainers": len(profile.retainers) > 0,
         "spans": len(profile.spans) > 0,
@@ -72,6 +73,8 @@ def lacked_filters(profile: ProfileData) -> list[str]:
     lacked = [] if profile.run.has_stacks else ["focus", "ignore"]
     if not profile.remembered(has_single_spans):
         lacked += OF_LATENCY
+    if profile.run.slice_time:  # Its page chooses a stretch of the store instead.
+        lacked += ["start", "end", "last", "cpu"]
     return lacked
 
 

@@ -15,7 +15,7 @@ from cutaway.views.registry import VIEWS
 
 MOST_TREE_ROWS = 10_000
 MOST_ROWS = {"call-tree": MOST_TREE_ROWS, "waits": 1_000_000, "span-list": 100_000}
-_BETWEEN_LABELS = "\x1f"
+BETWEEN_LABELS = "\x1f"
 
 _NO_FILTERS = Filters()
 
@@ -34,7 +34,7 @@ def query_of(asked: Parameters, start: Filters = _NO_FILTERS) -> Query:
         raise CutawayError("this address names a method that does not exist")
     given: dict[str, Any] = {name: asked.get(declared.key) for name, declared in FILTERS.items()}
     if "label" in asked:
-        given["label"] = asked["label"].split(_BETWEEN_LABELS)
+        given["label"] = labels_in(asked)
     filters = start.narrowed(**given)
     options: dict[str, Any] = {name: asked[name] for name in ("function", "root") if name in asked}
     options |= {name: True for name in ("invert", "asm", "hot_path") if name in asked}
@@ -52,6 +52,10 @@ def query_of(asked: Parameters, start: Filters = _NO_FILTERS) -> Query:
         frames=cast(FrameMode, frames),
         **options,
     )
+
+
+def labels_in(asked: Parameters) -> list[str]:
+    return asked["label"].split(BETWEEN_LABELS) if asked.get("label") else []
 
 
 def number_in(word: str) -> int | None:

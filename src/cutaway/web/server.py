@@ -6,6 +6,7 @@ import socket
 import threading
 from contextlib import suppress
 from pathlib import Path
+from typing import Protocol
 from urllib.parse import parse_qsl
 
 import uvicorn
@@ -20,7 +21,7 @@ from starlette.routing import Route
 from cutaway.model.errors import CutawayError
 from cutaway.symbols.cache import cache_folder, keep
 from cutaway.web.answers import QUESTIONS, Answers
-from cutaway.web.editions import FOLLOWING_QUESTIONS, Editions
+from cutaway.web.payloads import Json
 from cutaway.web.queries import Parameters
 from cutaway.web.wording import for_the_page
 
@@ -33,8 +34,28 @@ _HEADERS = {
 }
 
 
+class Answerer(Protocol):
+    @property
+    def questions(self) -> tuple[str, ...]: ...
+
+    def answer(self, question: str, asked: Parameters) -> Json:
+        """It may be called by several threads at once."""
+
+
+class _OfOneProfile:
+    questions = QUESTIONS
+
+    def __init__(self, answers: Answers) -> None:
+        self._answers, self._lock = answers, threading.Lock()
+
+    def answer(self, question: str, asked: Parameters) -> Json:
+        with self._lock:
+            answer: Json = getattr(self._answers, question)(asked)
+            return answer
+
+
 class Viewer:
-    def __init__(self, answers: Answers | Editions, port: int) -> None:
+    def __init__(self, answers: Answers | Answerer, port: int) -> None:
         try:
             self._socket = socket.create_server(("127.0.0.1", port))
         except OSError as error:
@@ -42,7 +63,7 @@ class Viewer:
                 f"port {port} is taken or forbidden; choose another --port"
             ) from error
         self._socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-        self._answers, self._lock = answers, threading.Lock()
+        self._answers = _OfOneProfile(answers) if isinstance(answers, Answers) else answers
         self._token, self._tickets = secrets.token_urlsafe(24), set[str]()
         self._origin = f"http://127.0.0.1:{self._socket.getsockname()[1]}"
         self._files = {path.name: path for path in PAGE.iterdir()} | {"": PAGE / "index.html"}
@@ -80,17 +101,13 @@ class Viewer:
         asked = dict(parse_qsl((await request.body()).decode(errors="replace")))
         if name == "api/columns":
             return JSONResponse(_chosen_columns(asked))
-        more = FOLLOWING_QUESTIONS if isinstance(self._answers, Editions) else ()
-        if (question := name.removeprefix("api/")) not in (*QUESTIONS, *more):
+        if (question := name.removeprefix("api/")) not in self._answers.questions:
             return Response(status_code=404)
         return await run_in_threadpool(self._answer, question, {**request.query_params, **asked})
 
     def _answer(self, question: str, asked: Parameters) -> Response:
         try:
-            if isinstance(self._answers, Editions):
-                return JSONResponse(self._answers.answer(question, asked))
-            with self._lock:
-                return JSONResponse(getattr(self._answers, question)(asked))
+            return JSONResponse(self._answers.answer(question, asked))
         except CutawayError as error:
             return JSONResponse({"error": for_the_page(str(error))}, 400)
         except (LookupError, ValueError, OverflowError) as error:

@@ -14,6 +14,7 @@ _CONTROLS = {
     "--view spans": "The Spans tab",
     "Use --thread": "Click a thread's name on the timeline",
 }
+_NO_SLICES = "nothing in the chosen stretch was recorded; choose a longer one, or press All"
 _CODE_OR_OPTION = re.compile("|".join(["`[^`]*`", *_CONTROLS]))
 
 
@@ -27,3 +28,9 @@ def for_the_page(text: str) -> str:
     if "record " in text:
         return text
     return _FILTER_OPTION.sub(r"“\1”", _ADVICE_ON_VIEWS.sub("", text))
+
+
+def naming_store_controls(error: str) -> str:
+    """Its times are left out, since the page may show another zone."""
+    error = re.sub(r"^.* has no slices from .*?; it has some [^;]*", _NO_SLICES, error)
+    return re.sub(r"; (use )?--per .*", "; choose another “Scale”", error)

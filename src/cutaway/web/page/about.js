@@ -13,6 +13,16 @@ export const filtersIn = (asked) =>
 /** The address has one value for each key, and several labels may have to match. */
 export const BETWEEN_LABELS = "\x1f";
 
+/** @param {Asked} asked */
+export const labelsIn = (asked) => asked.label?.split(BETWEEN_LABELS) ?? [];
+
+/**
+ * @param {Asked} asked
+ * @param {string} key
+ */
+export const labelsBut = (asked, key) =>
+  labelsIn(asked).filter((each) => each.split("=")[0] !== key);
+
 /**
  * Whether this page has the view and the filters that a link leads to.
  * @param {Changes} step

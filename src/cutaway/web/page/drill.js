@@ -1,5 +1,5 @@
 // Where a row leads.
-import { about, BETWEEN_LABELS, isOffered } from "./about.js";
+import { about, BETWEEN_LABELS, isOffered, labelsBut } from "./about.js";
 import { button, showMenu } from "./dom.js";
 import { go, state } from "./state.js";
 
@@ -59,9 +59,7 @@ const isPackage = (view) => view === "modules" && "package" in state();
  * @param {string} label
  */
 function withLabel(label) {
-  const key = label.split("=")[0];
-  const others = state().label?.split(BETWEEN_LABELS) ?? [];
-  return [...others.filter((each) => each.split("=")[0] !== key), label].join(BETWEEN_LABELS);
+  return [...labelsBut(state(), label.split("=")[0]), label].join(BETWEEN_LABELS);
 }
 
 /**

@@ -69,6 +69,8 @@ export function describeTotals(table) {
     const [base, now, noise] = [table.facts.base_totals[name], total, table.facts.noise[name]].map(
       (value) => format(value, table.units[name]),
     );
+    // Scaled to equal CPU time, they say nothing.
+    if (table.facts.scaling?.per === "cpu" && base === now) return `${now} on each side`;
     return `${base} → ${now}, ${table.facts.verdict[name] === "noise" ? "within" : "beyond"} noise of ±${noise}`;
   }
   return Object.entries(table.totals)

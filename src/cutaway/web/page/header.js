@@ -25,12 +25,13 @@ export function drawHeader(asked) {
     button("←", () => history.back(), { ariaLabel: "Previous", title: "Previous" }),
     button("→", () => history.forward(), { ariaLabel: "Next", title: "Next" }),
     element("code", { title: command }, command),
-    Boolean(about.edition) && liveControls,
-    chooser("Method", "method", about.methods, asked.method, {
-      ...(viewNamed(asked.view)?.method && {
-        view: (viewNamed("summary") ?? { name: "functions" }).name,
+    Boolean(about.edition) && !about.store && liveControls,
+    about.methods.length > 0 &&
+      chooser("Method", "method", about.methods, asked.method, {
+        ...(viewNamed(asked.view)?.method && {
+          view: (viewNamed("summary") ?? { name: "functions" }).name,
+        }),
       }),
-    }),
     about.events.length > 0 && chooser("Event", "event", ["", ...about.events], asked.event ?? ""),
     chooser("Frames", "frames", about.frames, asked.frames),
     button("◐", switchTheme, { ariaLabel: "Light or dark", title: "Light or dark" }),

@@ -1,4 +1,5 @@
 // Bars of latencies. Both axes are logarithmic, so that one slow span shows beside thousands.
+import { listenForChoices } from "./bar_choice.js";
 import { box, element, showTip, span } from "./dom.js";
 import { counted, format } from "./format.js";
 
@@ -37,8 +38,6 @@ export class Histogram {
   #counts;
   #bins;
   #holder = element("div", { id: "histogram", className: "bins", role: "group" });
-  #cursor = 0;
-  #anchor = 0;
   #range = [0, Infinity];
 
   /**
@@ -138,24 +137,24 @@ export class Histogram {
     });
   }
 
-  /** From the anchor to the cursor. At an end of the axis it is open, and gives one filter. */
-  #marked() {
-    const [first, last] = [this.#anchor, this.#cursor].sort((a, b) => a - b);
+  /**
+   * At an end of the axis it is open, and gives one filter.
+   * @param {number[]} bars the first and the last
+   */
+  #rangeOf([first, last]) {
     const isLast = last === this.#bins.length - 1;
     return [first ? this.#edges[first] : NaN, isLast ? NaN : this.#edges[last + 1]];
   }
 
   /**
-   * @param {number} index
-   * @param {boolean} extend
+   * @param {number} cursor
+   * @param {number[]} bars
    */
-  #moveTo(index, extend) {
-    this.#bins[this.#cursor].classList.remove("cursor");
-    this.#cursor = index;
-    if (!extend) this.#anchor = index;
-    this.#bins[index].classList.add("cursor");
-    this.#holder.setAttribute("aria-activedescendant", this.#bins[index].id);
-    this.#dim(this.#anchor === index ? this.#range : this.#marked());
+  #mark(cursor, bars) {
+    for (const [index, bin] of this.#bins.entries())
+      bin.classList.toggle("cursor", index === cursor);
+    this.#holder.setAttribute("aria-activedescendant", this.#bins[cursor].id);
+    this.#dim(bars[0] === bars[1] ? this.#range : this.#rangeOf(bars));
   }
 
   /** @param {(range: number[]) => void} choose */
@@ -163,39 +162,18 @@ export class Histogram {
     const holder = this.#holder;
     Object.assign(holder, { tabIndex: 0, role: "listbox", ariaMultiSelectable: "true" });
     holder.ariaOrientation = "horizontal";
-    const filled = [...this.#counts.keys()].filter((index) => this.#counts[index]);
-    const indexAt = (/** @type {MouseEvent} */ { clientX }) =>
-      Math.max(
-        this.#bins.findLastIndex((bin) => bin.getBoundingClientRect().left <= clientX),
-        0,
-      );
-    holder.onpointerdown = (down) => {
-      if (down.button) return;
-      holder.setPointerCapture(down.pointerId);
-      this.#moveTo(indexAt(down), down.shiftKey);
-      holder.onpointermove = (move) => this.#moveTo(indexAt(move), true);
-      holder.onpointerup = () => {
-        holder.onpointermove = holder.onpointerup = null;
-        if (this.#counts[this.#cursor] || this.#cursor !== this.#anchor) choose(this.#marked());
-      };
-    };
-    holder.onkeydown = (event) => {
-      const move = (/** @type {number | undefined} */ index) =>
-        this.#moveTo(index ?? this.#cursor, event.shiftKey);
-      const action = {
-        ArrowLeft: () => move(filled.findLast((index) => index < this.#cursor)),
-        ArrowRight: () => move(filled.find((index) => index > this.#cursor)),
-        Home: () => move(filled[0]),
-        End: () => move(filled.at(-1)),
-        Enter: () => choose(this.#marked()),
-        " ": () => choose(this.#marked()),
-        Escape: () => choose([NaN, NaN]),
-      }[event.key];
-      if (!action || event.altKey) return;
-      event.preventDefault();
-      action();
-    };
+    listenForChoices(holder, {
+      filled: [...this.#counts.keys()].filter((index) => this.#counts[index]),
+      indexAt: ({ clientX }) =>
+        Math.max(
+          this.#bins.findLastIndex((bin) => bin.getBoundingClientRect().left <= clientX),
+          0,
+        ),
+      mark: (cursor, bars) => this.#mark(cursor, bars),
+      choose: (bars) => choose(this.#rangeOf(bars)),
+      clear: () => choose([NaN, NaN]),
+    });
     holder.onblur = () => this.#dim(this.#range);
-    this.#moveTo(0, false);
+    this.#mark(0, [0, 0]);
   }
 }

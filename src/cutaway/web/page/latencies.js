@@ -52,7 +52,10 @@ function draw(latencies) {
 
 /** @param {Asked} asked */
 export async function showLatencies(asked) {
-  if (!viewNamed("spans")) return;
+  if (!viewNamed("spans") || about.is_diff || about.trouble) {
+    byId("latencies").hidden = true;
+    return;
+  }
   if (byId("latencies").hidden) showStrip();
   const filters = { ...filtersIn(asked), edition: asked.edition ?? "" };
   const question = JSON.stringify(without(filters, ...OF_LATENCY));

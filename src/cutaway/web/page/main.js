@@ -12,7 +12,8 @@ import { showLatencyRange } from "./latency_range.js";
 import { follow, isInUse, keepingPlace } from "./live.js";
 import { problem } from "./problems.js";
 import { showRange } from "./range.js";
-import { isShownBut, markShown, state, without } from "./state.js";
+import { isShownBut, markShown, OF_THE_CHART, setAddress, state, without } from "./state.js";
+import { enterStretch, showStore } from "./store.js";
 import { summaryPane } from "./summary.js";
 import { tablePane } from "./tables.js";
 import { showTimeline } from "./timeline.js";
@@ -44,7 +45,7 @@ function completed(asked = state()) {
  * @returns {Promise<Pane>}
  */
 async function loadPane(whole, scope) {
-  const asked = without(whole, ...scope.unused, "rows", "wait", "window");
+  const asked = without(whole, ...scope.unused, "rows", "wait", "window", ...OF_THE_CHART);
   if (OF_ONE_FUNCTION.includes(asked.view)) {
     if (!scope.function) return { children: [box("notice", whyEmpty(asked))] };
     asked.function = scope.function;
@@ -59,6 +60,7 @@ async function load(asked) {
   /** @type {Pane} */
   let pane;
   try {
+    if (about.trouble) return { scope, pane: { children: [box("notice", about.trouble)] } };
     scope = await ask("scope", asked);
     pane = await loadPane(asked, scope);
   } catch (error) {
@@ -78,15 +80,13 @@ function showPane(asked, { scope, pane }) {
   fill(byId("totals"), pane.table && `Total: ${describeTotals(pane.table)}`);
   const hadFocus = byId("pane").contains(document.activeElement);
   const warnings = pane.table?.warnings.map((text) => box("warning", text)) ?? [];
-  fill(byId("pane"), ...pane.children, ...warnings);
+  const scaling = pane.table?.facts.scaling?.text;
+  fill(byId("pane"), scaling && box("scaling", scaling), ...pane.children, ...warnings);
   markShown();
   pane.show?.();
   if (hadFocus && document.activeElement === document.body)
     /** @type {HTMLElement | null} */ (document.querySelector(".grid"))?.focus();
 }
-
-/** @param {Asked} asked */
-const setAddress = (asked) => history.replaceState(null, "", `#${new URLSearchParams(asked)}`);
 
 /**
  * Goes over to a later reading in one step, unless the user has done something meanwhile.
@@ -107,8 +107,11 @@ async function renew(edition) {
 
 async function draw() {
   latest++;
-  // The history holds addresses of earlier readings.
-  if (about.edition && state().edition !== about.edition) {
+  if (about.store) {
+    if (!state().stretch) setAddress({ ...about.store.start, ...state() });
+    if (!(await enterStretch(watchTurn()))) return;
+  } else if (about.edition && state().edition !== about.edition) {
+    // The history holds addresses of earlier readings.
     const isCurrent = watchTurn();
     const carried = await ask("carried", { ...state(), to_edition: about.edition });
     if (!isCurrent()) return;
@@ -119,17 +122,19 @@ async function draw() {
   drawHeader(asked);
   showRange();
   showLatencyRange();
+  if (about.store) showStore();
   if (!isExported) showWait(asked);
-  if (isShownBut("wait", "window")) markShown();
+  if (isShownBut("wait", "window", ...OF_THE_CHART)) markShown();
   else {
     const isCurrent = watchTurn();
     const loaded = await load(asked);
     if (!isCurrent()) return;
     showPane(asked, loaded);
   }
-  if (isExported || about.is_diff) return;
+  if (isExported) return;
+  document.body.classList.remove("outdated");
   showLatencies(asked);
-  showTimeline(asked);
+  if (!about.is_diff && !about.store) showTimeline(asked);
 }
 
 try {
@@ -142,7 +147,7 @@ try {
     document.getElementById("search")?.focus();
   });
   await draw();
-  if (about.edition) follow(renew);
+  if (about.edition && !about.store) follow(renew);
 } catch (error) {
   fill(byId("pane"), problem(error));
 }

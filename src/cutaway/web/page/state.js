@@ -2,8 +2,10 @@
 
 /** These name rows or boxes of one table, so they mean nothing once that has changed. */
 const OF_THE_TABLE = ["open", "rows", "zoom", "scroll"];
+/** These only say how a store's chart is shown. */
+export const OF_THE_CHART = ["shown", "by", "zone", "drag"];
 /** These leave the table as it is. */
-const KEEP_THE_TABLE = [...OF_THE_TABLE, "sort", "wait", "window"];
+const KEEP_THE_TABLE = [...OF_THE_TABLE, "sort", "wait", "window", ...OF_THE_CHART];
 /** These belong to one tab, and no other tab gets them. */
 const OF_THE_TAB = ["sort", "search", "line", "within", "top", "lines", "asm"];
 
@@ -36,6 +38,13 @@ export function addressWith(changes) {
   }
   return `#${asked}`;
 }
+
+/**
+ * With no step in the history, and nothing drawn.
+ * @param {Asked} asked
+ */
+export const setAddress = (asked) =>
+  history.replaceState(null, "", `#${new URLSearchParams(asked)}`);
 
 /** The pane on the page is now the one that the address names. */
 export function markShown() {

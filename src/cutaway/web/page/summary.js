@@ -1,5 +1,5 @@
 // Draws the summary. views/summary.py decides what it says.
-import { isOffered } from "./about.js";
+import { about, isOffered } from "./about.js";
 import { ask } from "./ask.js";
 import { cellOf } from "./cells.js";
 import { box, element, span } from "./dom.js";
@@ -87,11 +87,11 @@ function partOf({ method, title, findings, sections }) {
 
 /** @param {Summary} summary */
 function headline({ headline: figures, self_check: check }) {
+  // A store's chart says when, and in the page's zone.
+  const shown = figures.filter(({ label }) => !about.store || label !== "from");
   return box(
     "figures",
-    ...figures.map(({ value, label }) =>
-      box("figure", element("b", {}, value), span("dim", label)),
-    ),
+    ...shown.map(({ value, label }) => box("figure", element("b", {}, value), span("dim", label))),
     check && box("check", element("b", {}, "Self-check: "), check),
   );
 }

@@ -23,7 +23,7 @@ const OWN_STACKS = "Show a pool's work on the worker's own stack, not under what
  * @param {Asked} asked
  */
 export function filterToggles({ view, method }) {
-  if (isExported || about.is_diff) return [];
+  if (isExported || (about.is_diff && !about.store)) return [];
   const hasStacks = ["Stacks", "Code"].includes(viewNamed(view)?.group ?? "");
   return [
     about.methods_with_waits.includes(method) &&
@@ -64,16 +64,29 @@ export function searchBox(onChange, onEnter) {
 
 /**
  * @param {string} label
+ * @param {string} id
+ * @param {Map<string, string>} choices the text for each value
+ * @param {string} current
+ * @param {(value: string) => void} onChange
+ */
+export function selector(label, id, choices, current, onChange) {
+  const options = [...choices].map(([value, text]) =>
+    element("option", { value, selected: value === current }, text),
+  );
+  const select = element("select", { id, disabled: choices.size < 2 }, ...options);
+  if (!label) select.ariaLabel = id;
+  select.onchange = () => onChange(select.value);
+  return element("label", { className: "chooser" }, label, select);
+}
+
+/**
+ * @param {string} label
  * @param {string} key
  * @param {string[]} choices
  * @param {string} current
  * @param {Changes} alsoChanged
  */
 export function chooser(label, key, choices, current, alsoChanged = {}) {
-  const options = choices.map((value) =>
-    element("option", { value, selected: value === current }, value || "all"),
-  );
-  const select = element("select", { id: key, disabled: choices.length < 2 }, ...options);
-  select.onchange = () => go({ [key]: select.value, ...alsoChanged });
-  return element("label", { className: "chooser" }, label, select);
+  const texts = new Map(choices.map((value) => [value, value || "all"]));
+  return selector(label, key, texts, current, (value) => go({ [key]: value, ...alsoChanged }));
 }

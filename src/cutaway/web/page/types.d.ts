@@ -155,7 +155,45 @@ interface Scope {
   labels: Asked;
 }
 
+/** Its begin and its end, in milliseconds since 1970. */
+type Stretch = number[];
+
+/** For each bar, the amount for each second; null where no slice tells. */
+type Rates = (number | null)[];
+
+interface StoreChart {
+  /** In milliseconds since 1970. There is one more than there are bars. */
+  edges: number[];
+  key: string;
+  /** The values of each key of a label. */
+  keys: Record<string, string[]>;
+  /** The heaviest comes first. The value is null for what lacks the label. */
+  series: { value: string | null; rates: Rates }[];
+  /** The sum of those that are too many to send. */
+  rest: { count: number; rates: Rates } | null;
+  warnings: string[];
+  /** These are set if there is any slice. Its time is in milliseconds. */
+  slice_time?: number;
+  method?: string;
+  title?: string;
+  unit?: Unit;
+}
+
+interface Entry {
+  address: Asked;
+  about: About;
+}
+
 interface About {
+  /** Set for a store. `start` is the address that the command line asked for. */
+  store?: { start: Asked };
+  /** What a store's chosen slices cover, for each side. */
+  covered?: Stretch[];
+  /** Of those slices: the warnings about files, and the values of each key of a label. */
+  skipped?: string[];
+  label_values?: Record<string, string[]>;
+  /** Why a store's stretch has nothing to show. */
+  trouble?: string | null;
   /** Which reading of a running recording this is. */
   edition?: string;
   is_running?: boolean;
@@ -179,6 +217,10 @@ interface Answers {
   about: About;
   news: { edition: string };
   carried: Asked;
+  extent: { extent: Stretch };
+  refresh: { extent: Stretch; end_before: number };
+  chart: StoreChart;
+  enter: Entry;
   scope: Scope;
   columns: Asked;
   table: Table;
