@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cutaway.model.columnar import NONE, Array, Table, number, small_number
+from cutaway.model.columnar import NONE, Array, Table, number, reference
 
 _LONGEST_LINE = 2**62
 
@@ -30,9 +30,9 @@ class Moments(Table):
 
     channel: Array = number()
     time: Array = number()
-    thread: Array = small_number()
-    context: Array = small_number()
-    stack: Array = small_number()
+    thread: Array = reference("threads", optional=True)
+    context: Array = reference("contexts", optional=True)
+    stack: Array = reference("stacks", optional=True)
 
     def in_order(self) -> "Moments":
         return self.take(np.lexsort((self.time, self.channel)))

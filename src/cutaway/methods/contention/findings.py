@@ -32,8 +32,11 @@ def findings(selection: Selection) -> list[Finding]:
     filters = selection.query.filters
     every_wait = selection.events(waits="all")
     deadlocks = _kept_deadlocks(selection, every_wait)
-    waits = _with_deadlocks(selection.recorded, selection.scan, deadlocks)
-    waits = waits.where("NOT is_deadlocked")
+    profile = selection.recorded
+    waits, with_work = (
+        _with_deadlocks(profile, each, deadlocks).where("NOT is_deadlocked")
+        for each in (selection.scan, every_wait)
+    )
     is_own = (
         f"(holder IS NOT DISTINCT FROM thread AND outcome != {Outcome.ACQUIRED} AND NOT is_of_task)"
     )
@@ -43,7 +46,9 @@ def findings(selection: Selection) -> list[Finding]:
         text = f"At least {text}" if len(deadlocks) >= MOST_IN_A_STORE else text
         found.append(Finding("more_deadlocks", Severity.FAILURE, text, {"count": more}, "waits"))
     found += _costliest(selection, waits.where(f"NOT {is_own}"))
-    found += _own_locks(selection, single_waits(selection.recorded, waits).where(is_own))
+    # A store counts a thread that is parked as waiting for work, but it may be stuck.
+    may_be_own = single_waits(profile, with_work) if profile.run.slice_time else waits
+    found += _own_locks(selection, may_be_own.where(is_own))
     if unseen := unseen_waiting(selection, is_all=not found):
         found.append(unseen)
     found += _slow_waking(selection, every_wait)

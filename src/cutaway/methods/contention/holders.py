@@ -36,7 +36,7 @@ def unreleased(evidence: Evidence) -> Moments:
     )
 
     # A task that gave up has no owner to ask, but its lock is next released by whoever had it.
-    is_of_task = (waits.sleeper != waits.thread) & (waits.outcome != Outcome.ACQUIRED)
+    is_of_task = waits.is_of_task & (waits.outcome != Outcome.ACQUIRED)
     holder = np.where(is_of_task, releaser, holder)
 
     sleeps = evidence.all_sleeps

@@ -1,19 +1,23 @@
 """The spool's waits and releases, as the tables of contention."""
 
 from dataclasses import replace
-from functools import cache, cached_property
+from functools import cache
+from typing import Any
 
 import numpy as np
 
+from cutaway.ingest.forgetting import Forgetting
 from cutaway.ingest.intake import Intake, MethodIngest, Slice
 from cutaway.ingest.lives import Lives
 from cutaway.ingest.moments import Moments
 from cutaway.ingest.stacks import marker_stack
 from cutaway.methods.contention.blame import Blame, share_out
+from cutaway.methods.contention.cuts import settled
 from cutaway.methods.contention.holders import parked_sleeps, unreleased
 from cutaway.methods.contention.resource_names import ResourceNamer
 from cutaway.methods.contention.resources import ResourceRows
 from cutaway.methods.contention.sleeps import Sleeps, gather
+from cutaway.methods.contention.summing import whole_length
 from cutaway.model.columnar import NONE, Array, Table, lookup, sum_by
 from cutaway.model.profile import SHORTEST_DEADLOCK, Holds, Marker, Outcome, ProfileData, Waits
 from cutaway.spool.records import Primitive
@@ -25,10 +29,18 @@ class Ingest(MethodIngest):
     def __init__(self, intake: Intake) -> None:
         super().__init__(intake)
         self._resources = ResourceRows(intake)
+        self._known_namer: ResourceNamer | None = None
+        self._cut_begin = 0
 
-    @cached_property
+    def __getstate__(self) -> dict[str, Any]:
+        return self.__dict__ | {"_known_namer": None}
+
+    @property
     def _namer(self) -> ResourceNamer:
-        return ResourceNamer(self.intake.facts, self.intake.stacks)
+        """The names of the whole run may be other than those that the slices used."""
+        if not self._known_namer or self._known_namer.names is not self.intake.stacks.names:
+            self._known_namer = ResourceNamer(self.intake.facts, self.intake.stacks)
+        return self._known_namer
 
     def take(self, piece: Slice) -> dict[str, Table]:
         evidence = gather(self.intake, piece)
@@ -40,16 +52,22 @@ class Ingest(MethodIngest):
         blame = share_out(releases, sleeps.channel, sleeps.start, sleeps.end, was_woken)
         holder = lookup(releases.thread, blame.culprit)
         resource = self._resources.rows(sleeps, holder, parked_sleeps(evidence), self._namer)
-        waits, culprit = self._waits(sleeps, resource, releases, blame)
-        return {
-            "waits": waits,
-            "holds": _holds(sleeps, resource, releases, blame, culprit[waits.contentions > 0]),
-        }
+        waits, first, culprit = self._waits(sleeps, resource, releases, blame)
+        is_blamed = ~sleeps.is_rest[first]
+        if piece.cut and (is_later := evidence.is_unblamed) is not None:
+            self._cut_begin, later = piece.cut.begin, sleeps.take(is_later)
+            theirs = share_out(releases, later.channel, later.start, later.end, was_woken[is_later])
+            blame.caused[:] -= theirs.caused
+            is_blamed &= ~is_later[first]
+            waits = waits.take((waits.blocked_time > 0) | (waits.contentions > 0))
+        holds = _holds(sleeps, resource, releases, blame, culprit[is_blamed])
+        return {"waits": waits, "holds": holds}
 
     def _waits(
         self, sleeps: Sleeps, resource: Array, releases: Moments, blame: Blame
-    ) -> tuple[Waits, Array]:
-        """One for each acquisition. Also gives the release that each is put down to."""
+    ) -> tuple[Waits, Array, Array]:
+        """One for each acquisition. Also gives its first sleep, and the release that it is put
+        down to."""
         order = np.lexsort((resource, sleeps.thread))  # It is stable, so times stay in order.
         is_new = ~sleeps.continues[order] | (np.diff(sleeps.thread[order], prepend=NONE) != 0)
         is_new |= np.diff(resource[order], prepend=NONE) != 0
@@ -68,26 +86,36 @@ class Ingest(MethodIngest):
             context=sleeps.context[first],
             stack=sleeps.stack[first],
             resource=resource[first],
-            blocked_time=sum_by(wait, (sleeps.end - sleeps.start)[order], len(first)),
-            contentions=~sleeps.is_rest[first],
+            blocked_time=sum_by(wait, sleeps.uncounted[order], len(first)),
+            contentions=sleeps.is_seen_first[first],
             outcome=sleeps.outcome[last],
             holder=lookup(releases.thread, culprit),
             holder_stack=lookup(releases.stack, culprit),
             is_owned=np.isin(sleeps.primitive[first], _OWNED_PRIMITIVES),
-            is_of_task=(sleeps.sleeper != sleeps.thread)[first],
+            is_of_task=sleeps.is_of_task[first],
         )
+        if self.intake.is_endless:
+            length = sleeps.end - sleeps.start + sleeps.earlier.clip(0)
+            whole = sum_by(wait, length[order], len(first))
+            waits.longest_wait[:] = np.where(whole > waits.blocked_time, whole, NONE)
         # Source is read only for long waits, since a deadlock needs no others.
         is_held_in_section = cache(self._namer.is_held_in_section)
-        for row in np.flatnonzero(~waits.is_owned & (waits.blocked_time > SHORTEST_DEADLOCK)):
+        for row in np.flatnonzero(~waits.is_owned & (whole_length(waits) > SHORTEST_DEADLOCK)):
             waits.is_owned[row] = is_held_in_section(
                 int(waits.stack[row]), int(waits.holder_stack[row])
             )
-        return waits, culprit
+        return waits, first, culprit
 
     def finish(self, profile: ProfileData, ending: Lives) -> ProfileData:
-        # The names of the whole run may be other than those that the slices used.
+        if self.intake.is_endless:
+            return settled(profile, self._resources, self._namer)
         namer = ResourceNamer(self.intake.facts, self.intake.stacks)
         return replace(profile, resources=self._resources.table(ending.threads, namer))
+
+    def forget(self, forgetting: Forgetting) -> None:
+        self._resources.forget(since=self.intake.origin + self._cut_begin)
+        if self._known_namer and not forgetting.is_kept["stacks"].all():
+            self._known_namer.by_use.cache_clear()
 
 
 def _holds(

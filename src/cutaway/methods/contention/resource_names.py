@@ -70,7 +70,7 @@ class Resource(NamedTuple):
 
 class ResourceNamer:
     def __init__(self, known: KnownFacts, stacks: StackRows) -> None:
-        self._stacks, self._names = stacks, stacks.names
+        self._stacks, self.names = stacks, stacks.names
         self._in_python = known.by(PythonResource, "resource")
         self._in_native = known.by(NativeResource, "resource")
         self._file = cache(lambda source: lock_names.PythonFile(self._content(source)))
@@ -79,20 +79,20 @@ class ResourceNamer:
         self.by_use = cache(self._name_by_use)
 
     def _content(self, source: int) -> bytes:
-        return (source != NONE and self._names.sources.content(source)) or b""
+        return (source != NONE and self.names.sources.content(source)) or b""
 
     def name(self, key: int, primitive: int, stack: int) -> Resource:
         """A name that the agent found beats one that is read from the waiting line."""
         resource = self.by_use(primitive, stack)
         if in_python := self._in_python.get(key):
-            source = self._names.python.source_of(owner_of(in_python.frame))
+            source = self.names.python.source_of(owner_of(in_python.frame))
             named = self._file(source).global_named(in_python.name)
             resource = resource._replace(name=storable(named.name))
             return (
                 resource._replace(source=source, line=named.made_at) if named.made_at else resource
             )
         fact = self._in_native.get(key)
-        if fact and (variable := self._names.native.variable_at(fact.module, fact.address)):
+        if fact and (variable := self.names.native.variable_at(fact.module, fact.address)):
             name, offset = variable
             if not (
                 offset and re.match(rf"{re.escape(name.rpartition('::')[2])}\.", resource.name)

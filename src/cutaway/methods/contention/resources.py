@@ -1,4 +1,9 @@
-"""The rows of resources. Each is named at the end, after its longest sleep."""
+"""The rows of resources. Each is named at the end, after its longest sleep.
+
+In a recording without end, that is the end of its first slice, and the name then stays.
+"""
+
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -6,14 +11,27 @@ from cutaway.ingest.intake import Intake
 from cutaway.ingest.numbering import Numbering
 from cutaway.methods.contention.resource_names import ResourceNamer
 from cutaway.methods.contention.sleeps import Sleeps
-from cutaway.model.columnar import NONE, Array, distinct, sum_by
-from cutaway.model.profile import Outcome, ResourceKind, Resources, Threads
+from cutaway.model.columnar import NONE, Array, Table, distinct, lookup, reference, sum_by
+from cutaway.model.profile import SHORTEST_DEADLOCK, Outcome, ResourceKind, Resources, Threads
+from cutaway.spool.extents import FOREVER
+from cutaway.spool.facts import NativeResource, PythonResource
 from cutaway.spool.records import Primitive
+
+MOST_REMEMBERED = 8192
+_TOTALS = ("parked", "woken", "acquisitions", "longest", "key", "primitive", "stack", "joined")
+_TOTALS += ("process", "last_seen")
+_NAMING_FACTS = (NativeResource, PythonResource)
+
+
+@dataclass(frozen=True, eq=False)
+class _NamingStacks(Table):
+    stack: Array = reference("stacks")
 
 
 class ResourceRows:
     def __init__(self, intake: Intake) -> None:
         self._intake, self._numbering = intake, Numbering(intake.journal, "resource_keys")
+        self._is_kept = np.zeros(0, bool)
 
     def _totals(self, name: str) -> Array:
         return self._intake.journal.totals(f"resources.{name}", len(self._numbering))
@@ -28,14 +46,22 @@ class ResourceRows:
         # From 3.13, Python's join waits twice, on things whose addresses are reused.
         is_join &= holder != NONE
         sleeps.continues[is_join & (sleeps.primitive == Primitive.JOIN)] = True
-        resource = self._numbering.rows(np.where(is_join, holder, sleeps.key))
+        identities, journal = self._intake.identities, self._intake.journal
+        stacks = journal.with_carried("resource_stacks", _NamingStacks.of()).stack
+        self._totals("stack")[: len(stacks)] = stacks
+        resource = self._numbering.rows(
+            np.where(is_join, lookup(identities.births.id, holder), sleeps.key)
+        )
 
-        length, count = sleeps.end - sleeps.start, len(self._numbering)
+        length, count = sleeps.uncounted, len(self._numbering)
         self._totals("parked")[:] += sum_by(resource, length * is_parked, count)
         self._totals("woken")[:] += sum_by(
             resource, length * (sleeps.outcome == Outcome.ACQUIRED), count
         )
-        self._totals("acquisitions")[:] += np.bincount(resource[~sleeps.continues], minlength=count)
+        is_acquisition = ~sleeps.continues & sleeps.is_seen_first
+        # Earlier slices have taken it for a wait for work.
+        is_acquisition |= is_parked & (sleeps.is_rest | (sleeps.counted > SHORTEST_DEADLOCK))
+        self._totals("acquisitions")[:] += np.bincount(resource[is_acquisition], minlength=count)
         np.maximum.at(self._totals("longest"), resource, length)
         longest = np.flatnonzero(length == self._totals("longest")[resource])
         for name, values in {
@@ -45,7 +71,57 @@ class ResourceRows:
             "joined": np.where(is_join, holder, NONE),
         }.items():
             self._totals(name)[resource[longest]] = values[longest]
+        if self._intake.is_endless:
+            self._note_use(resource, sleeps)
         return resource
+
+    def _note_use(self, resource: Array, sleeps: Sleeps) -> None:
+        identities = self._intake.identities
+        process_ids = np.array([fact.id for fact in identities.processes], np.int64)
+        self._totals("process")[resource] = process_ids[identities.births.process][sleeps.thread]
+        self._totals("last_seen")[resource] = sleeps.end
+        self._totals("longest")[:] = FOREVER
+        # Nothing says when a lock is gone, so those stay that most likely are not.
+        self._is_kept = self._worth_keeping(process_ids)
+        stacks = _NamingStacks.of(stack=self._totals("stack")[self._is_kept])
+        self._intake.journal.carry("resource_stacks", stacks)
+
+    def _worth_keeping(self, process_ids: Array) -> Array:
+        """The agent tells a variable's name only once, even if a forked child uses the lock."""
+        has_name = self._has_name(self._totals("key"))
+        is_alive = np.isin(self._totals("process"), process_ids)
+        is_reused = self._totals("acquisitions") > 1
+        order = np.lexsort((self._totals("last_seen"), is_reused, has_name, is_alive))
+        is_kept: Array = is_alive | has_name
+        is_kept[order[:-MOST_REMEMBERED]] = False
+        return is_kept
+
+    def _has_name(self, keys: Array) -> Array:
+        named = [fact.resource for kind in _NAMING_FACTS for fact in self._intake.facts.of(kind)]
+        return np.isin(keys, np.array(named, np.uint64).view(np.int64))
+
+    def forget(self, since: int) -> None:
+        """A fact from `since` or later may be of a wait that no slice has had yet."""
+        for name in _TOTALS:
+            self._intake.journal.arrays[f"resources.{name}"] = self._totals(name)[self._is_kept]
+        self._numbering.keep(self._is_kept)
+        keys = set(self._totals("key").view(np.uint64).tolist())
+        for kind in _NAMING_FACTS:
+            self._intake.facts.keep(
+                kind, lambda fact: fact.resource in keys or fact.timestamp >= since
+            )
+
+    def table_of(self, rows: Array, namer: ResourceNamer) -> tuple[Resources, Array]:
+        """For a slice that uses these rows, which may be many locks that one line makes. Those
+        that are sure to get the same name share a row; it also gives that of each.
+
+        A join goes by its line, since there is no end to the names of threads."""
+        key, primitive, stack = (self._totals(name)[rows] for name in ("key", "primitive", "stack"))
+        is_signal = self._is_signal()[rows]
+        first, new = distinct(primitive, stack, is_signal, key * self._has_name(key))
+        uses = (each[first].tolist() for each in (key.view(np.uint64), primitive, stack))
+        named = [namer.name(*use)._asdict() for use in zip(*uses, strict=True)]
+        return as_events(Resources.from_rows(named), is_signal[first]), new
 
     def table(self, threads: Threads, namer: ResourceNamer) -> Resources:
         columns = (
@@ -58,11 +134,16 @@ class ResourceRows:
             if joined != NONE:
                 named = named._replace(name=f"thread {threads.name[joined]}")
             rows.append(named._asdict())
-        resources = Resources.from_rows(rows)
-        # A lock on which a thread parks again and again serves as an event. An owner can be a
-        # moment out of date, so a few such waits prove nothing.
-        is_signal = (self._totals("acquisitions") > 1) & (
-            self._totals("parked") > self._totals("woken") / 2
-        )
-        resources.kind[is_signal & (resources.kind == ResourceKind.LOCK)] = ResourceKind.EVENT.value
-        return resources
+        return as_events(Resources.from_rows(rows), self._is_signal())
+
+    def _is_signal(self) -> Array:
+        """A lock on which a thread parks again and again serves as an event. An owner can be a
+        moment out of date, so a few such waits prove nothing."""
+        is_mostly_parked = self._totals("parked") > self._totals("woken") / 2
+        result: Array = (self._totals("acquisitions") > 1) & is_mostly_parked
+        return result
+
+
+def as_events(resources: Resources, is_signal: Array) -> Resources:
+    resources.kind[is_signal & (resources.kind == ResourceKind.LOCK)] = ResourceKind.EVENT.value
+    return resources

@@ -4,36 +4,53 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from cutaway.ingest.intake import Intake, Slice
+from cutaway.ingest.intake import Cut, Intake, Slice
 from cutaway.ingest.moments import Moments
-from cutaway.model.columnar import NONE, Array, Table, flag, lookup, number, small_number
+from cutaway.model.columnar import NONE, Array, Table, flag, lookup, max_by, number, reference, small_number, sum_by
 from cutaway.model.profile import Outcome
 from cutaway.spool import records
 
 # A sleep that follows another so soon may belong to the same acquisition.
 _LONGEST_BREAK = 1_000_000_000
 _MOST_CARRIED_RELEASES = 50_000
+# In a recording without end, a wait that is younger at a cut is blamed once it is over.
+_LONGEST_UNBLAMED = 1_000_000_000
 
 
 @dataclass(frozen=True, eq=False)
 class Sleeps(Table):
     """One acquisition may take several. They are in order of sleeper and time."""
 
-    context: Array = small_number()
-    thread: Array = small_number()
+    context: Array = reference("contexts")
+    thread: Array = reference("threads")
+    is_of_task: Array = flag()
     sleeper: Array = number()
     """The thread, or a far larger number for a task."""
     began_at: Array = number()
     start: Array = number()
     """Later than `began_at` for the rest of a sleep that was cut at a slice's end."""
     end: Array = number()
-    stack: Array = small_number()
+    stack: Array = reference("stacks")
     channel: Array = number()
     key: Array = number()
     primitive: Array = small_number()
     outcome: Array = small_number()
     continues: Array = flag()
     is_rest: Array = flag()
+    counted: Array = number()
+    """How much of it earlier profiles have, if any has seen it."""
+    earlier: Array = number()
+    """For a rest, how long its acquisition had been blocked before."""
+
+    @property
+    def uncounted(self) -> Array:
+        result: Array = np.maximum(self.end - self.start - self.counted.clip(0), 0)
+        return result
+
+    @property
+    def is_seen_first(self) -> Array:
+        result: Array = ~self.is_rest & (self.counted == NONE)
+        return result
 
 
 @dataclass
@@ -43,20 +60,27 @@ class Evidence:
     all_sleeps: Sleeps
     releases: Moments
     owners: Moments
+    is_unblamed: Array | None = None
+    """At a cut: the sleeps that count now, and that a later slice will find the holders of."""
 
 
 def gather(intake: Intake, piece: Slice) -> Evidence:
     journal = intake.journal
-    sleeps = _with_ends(intake, piece, journal.with_carried("sleeps", _new_sleeps(intake, piece)))
+    sleeps = journal.with_carried("sleeps", _new_sleeps(intake, piece))
+    # The carried ones' threads may have new numbers.
+    np.copyto(sleeps.sleeper, sleeps.thread, where=~sleeps.is_of_task)
+    sleeps = _with_ends(intake, piece, sleeps)
     releases = journal.with_carried("releases", _new_releases(intake, piece)).in_order()
     owners = journal.with_carried("owners", _new_owners(intake, piece)).in_order()
     if piece.ending:
         return Evidence(sleeps, sleeps, releases, owners)
 
-    # A thread waits for the GIL between the sleeps of another acquisition.
-    is_gil, is_held = sleeps.primitive == records.Primitive.GIL, np.zeros(len(sleeps), bool)
-    for rows in (np.flatnonzero(is_gil), np.flatnonzero(~is_gil)):
-        is_held[rows] = _may_go_on(sleeps, rows, piece.horizon)
+    acquisition = _last_acquisitions(sleeps, piece.horizon)
+    if piece.cut:
+        evidence = Evidence(sleeps, sleeps, releases, owners)
+        evidence.is_unblamed = _carry_over_cut(intake, evidence, acquisition, piece.cut)
+        return evidence
+    is_held = acquisition != NONE
     held = sleeps.take(is_held)
     # One sleep can outlast any number of releases, which cannot all be carried along.
     release_count = releases.position(held.channel, held.end, True)
@@ -66,27 +90,61 @@ def gather(intake: Intake, piece: Slice) -> Evidence:
     rests = held.take(is_cut & (held.outcome == Outcome.OPEN))
     rests.start[:], rests.is_rest[:] = piece.horizon, True
     is_held[np.flatnonzero(is_held)[is_cut]] = False
-    held = Sleeps.concatenate([held.take(~is_cut), rests])
-    journal.carry("sleeps", held)
-    starts = Moments.of(channel=held.channel, time=held.start).in_order()
-    for name, moments in (("releases", releases), ("owners", owners)):
-        moments = moments.take(np.isin(moments.channel, held.channel))
-        journal.carry(name, moments.take(starts.last_until(moments.channel, moments.time) != NONE))
+    _carry(intake, Sleeps.concatenate([held.take(~is_cut), rests]), releases, owners)
     ready = sleeps.take(~is_held)
     ready.outcome[ready.outcome == Outcome.OPEN] = Outcome.INTERRUPTED
     return Evidence(ready, sleeps, releases, owners)
 
 
-def _may_go_on(sleeps: Sleeps, rows: Array, horizon: int) -> Array:
-    """Of these rows, those of each sleeper's last acquisition, unless that is long over."""
-    sleeper = sleeps.sleeper[rows]
-    is_last = np.diff(sleeper, append=NONE) != 0
-    begins = ~sleeps.continues[rows] | (np.diff(sleeper, prepend=NONE) != 0)
-    acquisition = np.cumsum(begins) - 1
-    is_held = np.zeros(len(rows), bool)
-    is_held[acquisition[is_last & (sleeps.end[rows] > horizon - _LONGEST_BREAK)]] = True
-    result: Array = is_held[acquisition]
+def _carry(intake: Intake, held: Sleeps, releases: Moments, owners: Moments) -> None:
+    intake.journal.carry("sleeps", held)
+    starts = Moments.of(channel=held.channel, time=held.start).in_order()
+    for name, moments in (("releases", releases), ("owners", owners)):
+        moments = moments.take(np.isin(moments.channel, held.channel))
+        is_during = starts.last_until(moments.channel, moments.time) != NONE
+        intake.journal.carry(name, moments.take(is_during))
+
+
+def _carry_over_cut(intake: Intake, evidence: Evidence, acquisition: Array, cut: Cut) -> Array:
+    """Young acquisitions are carried whole, and of older ones the rest. Gives the young."""
+    sleeps, releases, owners = evidence.sleeps, evidence.releases, evidence.owners
+    is_held = (acquisition != NONE) & ~cut.is_over[sleeps.thread]
+    held, acquisition = sleeps.take(is_held), acquisition[is_held]
+    length, age = held.end - held.start, cut.lives.threads.end_time[held.thread] - held.start
+    is_young = max_by(acquisition, age, len(sleeps))[acquisition] < _LONGEST_UNBLAMED
+    young, is_rest = held.take(is_young), ~is_young & (held.outcome == Outcome.OPEN)
+    young.counted[:] = np.maximum(length, held.counted)[is_young]
+
+    rests = held.take(is_rest)
+    # The agent tells who has a lock only as that changes.
+    owner = owners.last_until(rests.channel, rests.end)
+    released_at = lookup(releases.time, releases.last_until(rests.channel, rests.end))
+    still_owners = Moments.of(
+        channel=rests.channel, time=rests.end, thread=lookup(owners.thread, owner)
+    ).take(lookup(owners.time, owner) >= np.maximum(released_at, rests.start))
+    so_far = sum_by(acquisition, length + held.earlier.clip(0), len(sleeps))
+    rests.earlier[:], rests.counted[:] = so_far[acquisition[is_rest]], NONE
+    rests.start[:], rests.is_rest[:] = rests.end, True
+    owners = Moments.concatenate([owners, still_owners])
+    _carry(intake, Sleeps.concatenate([young, rests]), releases, owners)
+    is_held[is_held] = is_young
+    result: Array = is_held
     return result
+
+
+def _last_acquisitions(sleeps: Sleeps, horizon: int) -> Array:
+    """For the sleeps of each sleeper's last one, the first's row; unless that is long over."""
+    is_gil, found = sleeps.primitive == records.Primitive.GIL, np.full(len(sleeps), NONE)
+    # A thread waits for the GIL between the sleeps of another acquisition.
+    for rows in (np.flatnonzero(is_gil), np.flatnonzero(~is_gil)):
+        sleeper = sleeps.sleeper[rows]
+        is_last = np.diff(sleeper, append=NONE) != 0
+        begins = ~sleeps.continues[rows] | (np.diff(sleeper, prepend=NONE) != 0)
+        acquisition = np.cumsum(begins) - 1
+        is_held = np.zeros(len(rows), bool)
+        is_held[acquisition[is_last & (sleeps.end[rows] > horizon - _LONGEST_BREAK)]] = True
+        found[rows] = np.where(is_held[acquisition], rows[begins][acquisition], NONE)
+    return found
 
 
 def _new_sleeps(intake: Intake, piece: Slice) -> Sleeps:
@@ -100,6 +158,7 @@ def _new_sleeps(intake: Intake, piece: Slice) -> Sleeps:
     return Sleeps.of(
         context=context[is_ours],
         thread=thread[is_ours],
+        is_of_task=objects["task"][is_ours] != 0,
         sleeper=np.where(objects["task"], objects["task"], thread)[is_ours],
         began_at=start[is_ours],
         start=start[is_ours],
@@ -126,7 +185,7 @@ def _with_ends(intake: Intake, piece: Slice, sleeps: Sleeps) -> Sleeps:
     row, outcome = row[is_known], ends["outcome"][is_known]
     is_open = sleeps.outcome == Outcome.OPEN
     sleeps.end[is_open] = (
-        piece.ending.threads.end_time[sleeps.thread[is_open]] if piece.ending else piece.horizon
+        piece.lives.threads.end_time[sleeps.thread[is_open]] if piece.lives else piece.horizon
     )
     sleeps.end[row], sleeps.outcome[row] = ends["timestamp"][is_known] - intake.origin, outcome
     if len(refused := row[outcome == records.WaitOutcome.REFUSED]):

@@ -7,8 +7,8 @@ from typing import TypeVar
 
 import numpy as np
 
-from cutaway.model.columnar import NONE, Array, distinct, max_by, sum_by
-from cutaway.model.profile import SHORTEST_DEADLOCK, Holds, Outcome, Waits
+from cutaway.model.columnar import NONE, Array, Table, distinct, max_by, sum_by
+from cutaway.model.profile import CONTENDED_KINDS, SHORTEST_DEADLOCK, Holds, Outcome, Resources, Waits
 
 T = TypeVar("T", bound=Holds)
 _MOST_FOR_LOCKS, _MOST_FOR_WORK, _MOST_RESOURCES = 32, 8, 24
@@ -25,19 +25,18 @@ def may_be_deadlocked(waits: Waits) -> Array:
     return result
 
 
-def summed_holds(holds: Holds) -> Holds:
-    return _summed(holds, *distinct(holds.resource, holds.stack, holds.context))
+def summed_events(resources: Resources, waits: Waits, holds: Holds) -> dict[str, Table]:
+    return {
+        "waits": _summed_waits(waits, np.isin(resources.kind, CONTENDED_KINDS)),
+        "holds": _summed(holds, *distinct(holds.resource, holds.stack, holds.context)),
+    }
 
 
-def summed_waits(waits: Waits, is_contended: Array, is_needed: Array | None = None) -> Waits:
-    """The longest stay single, as do those that a thread is in as the slice begins or ends.
-
-    `is_contended` is for each resource. `is_needed` says which other waits must stay single."""
+def _summed_waits(waits: Waits, is_contended: Array) -> Waits:
+    """The longest stay single, as do those that a thread is in as the slice begins or ends."""
     is_cut = (waits.outcome == Outcome.OPEN) | (waits.contentions == 0)
     is_single = (is_cut & may_be_deadlocked(waits)) | (waits.deadlocked_time != NONE)
     is_single[_longest(waits, is_contended)] = True
-    if is_needed is not None:
-        is_single |= is_needed
     rest = waits.take(~is_single)
     first, row = distinct(rest.resource, rest.stack, rest.context, rest.is_of_task)
     sums = _summed(rest, first, row)

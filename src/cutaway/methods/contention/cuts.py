@@ -1,0 +1,42 @@
+"""What must be decided of a slice's waits while each lock and each wait is still known."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from cutaway.methods.contention.deadlocks import mark_deadlocks
+from cutaway.methods.contention.resource_names import ResourceNamer
+from cutaway.methods.contention.resources import ResourceRows, as_events
+from cutaway.methods.contention.summing import may_be_deadlocked, summed_events
+from cutaway.model.columnar import NONE, Array, sum_by
+from cutaway.model.profile import Holds, Outcome, ProfileData, Waits
+from cutaway.store.memory import MemoryStore
+
+
+def settled(profile: ProfileData, locks: ResourceRows, namer: ResourceNamer) -> ProfileData:
+    """With its resources, and with its waits and holds summed."""
+    assert isinstance(profile.store, MemoryStore)
+    tables = profile.store.tables
+    waits, holds = tables.get("waits", Waits.of()), tables.get("holds", Holds.of())
+    assert isinstance(waits, Waits)
+    assert isinstance(holds, Holds)
+    used = np.flatnonzero(np.bincount(np.append(waits.resource, holds.resource)))
+    resources, new = locks.table_of(used, namer)
+    for each in (waits, holds):
+        each.resource[:] = new[np.searchsorted(used, each.resource)]
+    mark_deadlocks(replace(profile, resources=resources), waits)
+    resources = as_events(resources, _is_parked_on(waits, len(resources)))
+    sums = summed_events(resources, waits, holds)
+    return replace(profile, resources=resources, store=MemoryStore(tables | sums))
+
+
+def _is_parked_on(waits: Waits, count: int) -> Array:
+    """For each resource. It is only when a parked thread is woken that a recording learns that
+    its lock serves as an event, and that may be hours after this slice."""
+    is_parked = (waits.holder == waits.thread) & (waits.outcome == Outcome.OPEN)
+    parked = waits.blocked_time * (is_parked & may_be_deadlocked(waits))
+    result: Array = (
+        sum_by(waits.resource, parked, count) > sum_by(waits.resource, waits.blocked_time, count) / 2
+    )
+    result[waits.resource[waits.deadlocked_time != NONE]] = False
+    return result
