@@ -12,6 +12,7 @@ from cutaway.fleet.code_reading import Code
 from cutaway.fleet.key_index import KeyIndex
 from cutaway.fleet.schema import PACE, RUN_TOTALS, RowKind
 from cutaway.fleet.summed_spans import with_latencies
+from cutaway.fleet.summed_waits import resources_of
 from cutaway.fleet.survey import FoundRows, Survey
 from cutaway.model.columnar import NONE, Array, lookup
 from cutaway.model.labels import LabelBuilder
@@ -53,6 +54,9 @@ class Assembly:
         self._add_names()
         self._add_spans()
         self._add_contexts()
+        locks = _in_order(survey[RowKind.RESOURCE], survey[RowKind.RESOURCE].resource)
+        self.indexes["resources"] = KeyIndex(locks.resource)
+        self.tables |= resources_of(locks, self.tables["sources"])
         marks = _in_order(survey[RowKind.MARK], survey[RowKind.MARK].timestamp)
         self.tables |= self._labels.finish()
         self.tables["marks"] = Marks.of(

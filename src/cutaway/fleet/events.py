@@ -11,7 +11,7 @@ import numpy as np
 
 from cutaway.fleet.batch import Batch
 from cutaway.fleet.key_index import KeyIndex
-from cutaway.fleet.schema import STORED_EVENTS, among
+from cutaway.fleet.schema import STORED_AS, STORED_EVENTS, among
 from cutaway.fleet.snapshot import Snapshot
 from cutaway.fleet.sums import AMOUNTS, StackSums
 from cutaway.fleet.survey import FoundRows
@@ -55,7 +55,7 @@ class _BatchEvents(SqlStore):
             is_used = self._is_used(name) or (name == "context" and self._is_used("thread"))
             if name not in STORED_EVENTS[table] or not is_used:
                 continue
-            values[name] = f'slices."{name}"'
+            values[name] = f'slices."{STORED_AS.get(name, name)}"'
             if target:
                 index = numbers.indexes[target]
                 arrays = {"key": index.keys, "id": index.ids}

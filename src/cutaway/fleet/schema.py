@@ -34,6 +34,7 @@ class RowKind(StrEnum):
     LATENCY = "latency"
     CONTEXT = "context"
     MARK = "mark"
+    RESOURCE = "resource"
     NODE = "node"
     FRAME = "frame"
     BYTECODE = "bytecode"
@@ -50,8 +51,22 @@ LAST_SECTION = len(_BULKY_KINDS) + 1
 STORED_EVENTS: dict[str, tuple[str, ...]] = {
     "samples": ("timestamp", "context", "stack", "samples", "time"),
     "states": ("timestamp", "end_time", "context", "stack", "samples", "time", "state"),
+    "waits": (
+        *("timestamp", "end_time", "context", "stack", "resource", "blocked_time", "contentions"),
+        *("outcome", "holder", "holder_stack", "is_of_task", "longest_wait", "deadlocked_time"),
+    ),
+    "holds": (
+        *("timestamp", "end_time", "context", "stack", "resource", "blocked_time", "contentions"),
+    ),
 }
 """The columns that are kept of each event table. An event's thread is that of its context."""
+STORED_AS = {
+    "blocked_time": "time",
+    "contentions": "count",
+    "outcome": "state",
+    "longest_wait": "longest",
+}
+"""Those that share a column of another name."""
 
 RUN_TOTALS = (
     "kernel_cpu_time",
@@ -92,6 +107,11 @@ class Rows(Table):
     longest: Array = number()
     off_cpu_time: Array = number()
     runnable_time: Array = number()
+    resource: Array = number()
+    holder: Array = number()
+    holder_stack: Array = number()
+    is_of_task: Array = small_number()
+    deadlocked_time: Array = number()
     name: Array = text(optional=True)
     path: Array = text(optional=True)
     line: Array = small_number()

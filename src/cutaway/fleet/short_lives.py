@@ -22,16 +22,19 @@ class Folded(NamedTuple):
     warnings: list[str]
 
 
-def fold_short_lives(piece: TimeSlice) -> Folded:
-    """Such a row has no id, and its life begins with the recorder, so it is one in all slices."""
+def fold_short_lives(piece: TimeSlice, must_stay: Array) -> Folded:
+    """Such a row has no id, and its life begins with the recorder, so it is one in all slices.
+
+    `must_stay` is for each thread."""
     processes, threads = piece.profile.processes, piece.profile.threads
     is_short_process = _is_one_of_many(piece, processes)
+    is_short_process[threads.process[must_stay]] = False
     names = np.unique(processes.name, return_inverse=True)[1]
     processes, new_process = _folded(processes, is_short_process, names, pid=NONE, command="")
     processes = renumbered_table(processes, {"processes": new_process})
     processes = replace(processes, parent=np.where(processes.pid == NONE, NONE, processes.parent))
 
-    is_short = is_short_process[threads.process] | _is_one_of_many(piece, threads)
+    is_short = is_short_process[threads.process] | _is_one_of_many(piece, threads) & ~must_stay
     threads = renumbered_table(threads, {"processes": new_process})
     kept, new_thread = _folded(threads, is_short, threads.process, tid=NONE, name=SHORT_THREADS)
     for name in ("kernel_cpu_time", "off_cpu_time", "runnable_time"):

@@ -13,6 +13,7 @@ from cutaway.fleet.schema import (
     PACE,
     RUN_DETAILS,
     RUN_TOTALS,
+    STORED_AS,
     STORED_EVENTS,
     VERSION,
     RowKind,
@@ -20,6 +21,7 @@ from cutaway.fleet.schema import (
     details_of,
     write_rows,
 )
+from cutaway.fleet.summed_waits import resource_keys, resource_rows
 from cutaway.fleet.summing import summed
 from cutaway.model.columnar import NONE, Array, Table, lookup, sum_by
 from cutaway.model.profile import EVENT_TABLES, MOMENT_COLUMNS, Frames, Kind, ProfileData
@@ -61,7 +63,7 @@ class _Referrer:
                 values = lookup(self._keys[target], values)
             elif column.name in MOMENT_COLUMNS:
                 values = np.where(values == NONE, NONE, self._piece.since_1970(values))
-            columns[column.name] = values
+            columns[STORED_AS.get(column.name, column.name)] = values
         return Rows.of_kind(kind, **columns)
 
 
@@ -70,7 +72,7 @@ def rows_of(piece: TimeSlice, recorder: str) -> Rows:
     profile, frame_of_function = _with_bare_frames(piece.profile)
     assert isinstance(profile.store, MemoryStore)
     owners = OwnerRows(piece, recorder)
-    keys = content_keys(profile) | owners.keys
+    keys = content_keys(profile) | owners.keys | {"resources": resource_keys(profile)}
     referrer = _Referrer(piece, keys)
     events = {name: table for name, table in profile.store.tables.items() if len(table)}
     parts = [referrer.rows(name, table, STORED_EVENTS[name]) for name, table in events.items()]
@@ -78,6 +80,7 @@ def rows_of(piece: TimeSlice, recorder: str) -> Rows:
     parts += [*_about_run(profile, events), marks.take(np.arange(len(marks))[:_MOST_MARKS])]
     function_keys = keys["frames"][frame_of_function]
     parts += owners.rows(referrer.used, function_keys)
+    parts.append(resource_rows(profile).take(referrer.used["resources"]))
 
     is_used = referrer.used["stacks"]
     nodes = Nodes(profile.stacks.parent, profile.stacks.frame, keys["stacks"]).leading_to(is_used)

@@ -9,6 +9,7 @@ import numpy as np
 
 from cutaway.fleet.short_lives import fold_short_lives
 from cutaway.fleet.summed_spans import sum_spans
+from cutaway.fleet.summed_waits import deadlocked_threads, sum_waits
 from cutaway.fleet.thin_stacks import thin_stacks
 from cutaway.model.columnar import Array, Table, distinct, order_of
 from cutaway.model.profile import EVENT_TABLES, ProfileData
@@ -32,6 +33,7 @@ def _sum_samples(piece: TimeSlice, table: str, *by: str) -> dict[str, Table]:
 _SUMMERS: dict[str, Callable[[TimeSlice], dict[str, Table]]] = {
     "cpu": lambda piece: _sum_samples(piece, "samples"),
     "wall": lambda piece: _sum_samples(piece, "states", "state"),
+    "contention": sum_waits,
 }
 """For each method: its event tables summed, and any small tables that change with them."""
 
@@ -55,7 +57,7 @@ def _coarsened(piece: TimeSlice) -> ProfileData:
     """With fewer stacks, threads, spans and contexts to tell its events apart."""
     profile = piece.profile
     code, new_stack = thin_stacks(profile)
-    lives = fold_short_lives(piece)
+    lives = fold_short_lives(piece, must_stay=deadlocked_threads(profile))
     new_ids: dict[str, Array | int] = {
         "stacks": new_stack,
         "processes": lives.new_process,

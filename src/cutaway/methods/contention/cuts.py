@@ -13,7 +13,7 @@ from cutaway.model.profile import Holds, Outcome, ProfileData, Waits
 from cutaway.store.memory import MemoryStore
 
 
-def settled(profile: ProfileData, locks: ResourceRows, namer: ResourceNamer) -> ProfileData:
+def settled(profile: ProfileData, locks: ResourceRows, namer: ResourceNamer, begin: int) -> ProfileData:
     """With its resources, and with its waits and holds summed."""
     assert isinstance(profile.store, MemoryStore)
     tables = profile.store.tables
@@ -24,10 +24,10 @@ def settled(profile: ProfileData, locks: ResourceRows, namer: ResourceNamer) -> 
     resources, new = locks.table_of(used, namer)
     for each in (waits, holds):
         each.resource[:] = new[np.searchsorted(used, each.resource)]
-    mark_deadlocks(replace(profile, resources=resources), waits)
-    resources = as_events(resources, _is_parked_on(waits, len(resources)))
-    sums = summed_events(resources, waits, holds)
-    return replace(profile, resources=resources, store=MemoryStore(tables | sums))
+    profile = replace(profile, resources=resources)
+    mark_deadlocks(profile, waits)
+    profile = replace(profile, resources=as_events(resources, _is_parked_on(waits, len(resources))))
+    return replace(profile, store=MemoryStore(tables | summed_events(profile, waits, holds, begin)))
 
 
 def _is_parked_on(waits: Waits, count: int) -> Array:

@@ -108,7 +108,7 @@ class Ingest(MethodIngest):
 
     def finish(self, profile: ProfileData, ending: Lives) -> ProfileData:
         if self.intake.is_endless:
-            return settled(profile, self._resources, self._namer)
+            return settled(profile, self._resources, self._namer, self._cut_begin)
         namer = ResourceNamer(self.intake.facts, self.intake.stacks)
         return replace(profile, resources=self._resources.table(ending.threads, namer))
 

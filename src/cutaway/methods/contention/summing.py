@@ -8,7 +8,7 @@ from typing import TypeVar
 import numpy as np
 
 from cutaway.model.columnar import NONE, Array, Table, distinct, max_by, sum_by
-from cutaway.model.profile import CONTENDED_KINDS, SHORTEST_DEADLOCK, Holds, Outcome, Resources, Waits
+from cutaway.model.profile import CONTENDED_KINDS, SHORTEST_DEADLOCK, Holds, Outcome, ProfileData, Waits
 
 T = TypeVar("T", bound=Holds)
 _MOST_FOR_LOCKS, _MOST_FOR_WORK, _MOST_RESOURCES = 32, 8, 24
@@ -25,11 +25,17 @@ def may_be_deadlocked(waits: Waits) -> Array:
     return result
 
 
-def summed_events(resources: Resources, waits: Waits, holds: Holds) -> dict[str, Table]:
-    return {
-        "waits": _summed_waits(waits, np.isin(resources.kind, CONTENDED_KINDS)),
+def summed_events(profile: ProfileData, waits: Waits, holds: Holds, begin: int) -> dict[str, Table]:
+    """A sum lasts from the slice's `begin` for as long as its thread does."""
+    sums = {
+        "waits": _summed_waits(waits, np.isin(profile.resources.kind, CONTENDED_KINDS)),
         "holds": _summed(holds, *distinct(holds.resource, holds.stack, holds.context)),
     }
+    for each in sums.values():
+        is_sum = each.end_time == NONE
+        each.timestamp[is_sum] = begin
+        each.end_time[is_sum] = profile.threads.end_time[each.thread[is_sum]].clip(begin)
+    return dict(sums)
 
 
 def _summed_waits(waits: Waits, is_contended: Array) -> Waits:
@@ -66,13 +72,7 @@ def _longest(waits: Waits, is_contended: Array) -> Array:
 
 
 def _summed(events: T, first: Array, row: Array) -> T:
-    """Each row lasts from its thread's first event to its last, so that times pack well."""
-    threads, thread = distinct(events.thread)
-    begin = events.timestamp[threads]
-    np.minimum.at(begin, thread, events.timestamp)
     return events.of(
-        timestamp=begin[thread[first]],
-        end_time=max_by(thread, events.end_time, len(threads))[thread[first]],
         thread=events.thread[first],
         context=events.context[first],
         stack=events.stack[first],
