@@ -17,7 +17,7 @@ from cutaway.fleet.survey import FoundRows, Survey
 from cutaway.model.columnar import NONE, Array, lookup
 from cutaway.model.labels import LabelBuilder
 from cutaway.model.moments import format_moment
-from cutaway.model.profile import Contexts, Marks, Processes, SpanNames, Spans, Tasks, Threads
+from cutaway.model.profile import Contexts, Marks, Processes, SpanNames, Spans, Stalls, Tasks, Threads
 from cutaway.model.registry import METHODS
 from cutaway.model.run import Run
 from cutaway.model.text import counted
@@ -54,9 +54,7 @@ class Assembly:
         self._add_names()
         self._add_spans()
         self._add_contexts()
-        locks = _in_order(survey[RowKind.RESOURCE], survey[RowKind.RESOURCE].resource)
-        self.indexes["resources"] = KeyIndex(locks.resource)
-        self.tables |= resources_of(locks, self.tables["sources"])
+        self._add_stalls()
         marks = _in_order(survey[RowKind.MARK], survey[RowKind.MARK].timestamp)
         self.tables |= self._labels.finish()
         self.tables["marks"] = Marks.of(
@@ -98,6 +96,15 @@ class Assembly:
     def _by_name(self, kind: RowKind) -> FoundRows:
         return self._survey[kind].take(np.argsort(self._survey[kind].name))
 
+    def _add_stalls(self) -> None:
+        rows = self._survey[RowKind.STALL]
+        rows = _in_order(rows, rows.timestamp, rows.thread)
+        self.tables["stalls"] = Stalls.of(
+            timestamp=(rows.timestamp - self.origin).clip(0),
+            end_time=(rows.end_time - self.origin).clip(0),
+            thread=self.indexes["threads"].rows(rows.thread),
+        )
+
     def _add_names(self) -> None:
         tasks, names = self._by_name(RowKind.TASK), self._by_name(RowKind.SPAN_NAME)
         self.tables["tasks"] = Tasks.of(name=tasks.name, count=tasks.count)
@@ -106,6 +113,9 @@ class Assembly:
     def add_code(self, code: Code) -> None:
         self.tables |= code.tables
         self.indexes["stacks"] = code.stacks
+        locks = _in_order(self._survey[RowKind.RESOURCE], self._survey[RowKind.RESOURCE].resource)
+        self.indexes["resources"] = KeyIndex(locks.resource)
+        self.tables |= resources_of(locks, self.tables["sources"])
         for table, kind in (("tasks", RowKind.TASK), ("span_names", RowKind.SPAN_NAME)):
             frames = code.frames.find(self._by_name(kind).frame)
             self.tables[table].function[:] = lookup(self.tables["frames"].function, frames)

@@ -34,6 +34,7 @@ class RowKind(StrEnum):
     LATENCY = "latency"
     CONTEXT = "context"
     MARK = "mark"
+    STALL = "stall"
     RESOURCE = "resource"
     NODE = "node"
     FRAME = "frame"

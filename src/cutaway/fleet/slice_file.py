@@ -78,6 +78,7 @@ def rows_of(piece: TimeSlice, recorder: str) -> Rows:
     parts = [referrer.rows(name, table, STORED_EVENTS[name]) for name, table in events.items()]
     marks = referrer.rows(RowKind.MARK, profile.marks, ("timestamp", "thread", "name"))
     parts += [*_about_run(profile, events), marks.take(np.arange(len(marks))[:_MOST_MARKS])]
+    parts.append(referrer.rows(RowKind.STALL, profile.stalls, ("timestamp", "end_time", "thread")))
     function_keys = keys["frames"][frame_of_function]
     parts += owners.rows(referrer.used, function_keys)
     parts.append(resource_rows(profile).take(referrer.used["resources"]))

@@ -9,6 +9,7 @@ import numpy as np
 
 from cutaway.fleet.short_lives import fold_short_lives
 from cutaway.fleet.summed_spans import sum_spans
+from cutaway.fleet.summed_states import with_edges_of_sums
 from cutaway.fleet.summed_waits import deadlocked_threads, sum_waits
 from cutaway.fleet.thin_stacks import thin_stacks
 from cutaway.model.columnar import Array, Table, distinct, order_of
@@ -25,14 +26,13 @@ def _sum_samples(piece: TimeSlice, table: str, *by: str) -> dict[str, Table]:
     found = piece.profile.store.group(
         Scan(table), keys, samples=total("samples"), time=total("time")
     )
-    count = len(found["stack"])
-    edges = {"timestamp": np.full(count, piece.begin), "end_time": np.full(count, piece.end)}
-    return {table: table_type.of(**found, **edges).take(order_of(*map(found.__getitem__, keys)))}
+    found.setdefault("timestamp", np.full(len(found["stack"]), piece.begin))
+    return {table: table_type.of(**found).take(order_of(*map(found.__getitem__, keys)))}
 
 
 _SUMMERS: dict[str, Callable[[TimeSlice], dict[str, Table]]] = {
     "cpu": lambda piece: _sum_samples(piece, "samples"),
-    "wall": lambda piece: _sum_samples(piece, "states", "state"),
+    "wall": lambda piece: _sum_samples(piece, "states", "state", "timestamp", "end_time"),
     "contention": sum_waits,
 }
 """For each method: its event tables summed, and any small tables that change with them."""
@@ -42,6 +42,7 @@ def summed(piece: TimeSlice) -> TimeSlice:
     """Some rows of its small tables may be unused."""
     if piece.profile.run.slice_time:
         return piece
+    piece = replace(piece, profile=with_edges_of_sums(piece))
     piece = replace(piece, profile=_coarsened(piece))
     tables: dict[str, Any] = {}
     for method in piece.profile.run.methods:

@@ -67,6 +67,7 @@ _FEW: dict[str, _Combining] = {
     ),
     RowKind.CONTEXT: _Combining("context", "thread name span span_name labels recorder"),
     RowKind.MARK: _Combining("timestamp thread name"),
+    RowKind.STALL: _Combining("thread timestamp", max="end_time"),
     RowKind.RESOURCE: _Combining("resource", "name path line", "details", max="end_time"),
     RowKind.BYTECODE: _Combining("frame", min="file"),
     RowKind.SOURCE: _Combining("frame", min="file"),

@@ -10,6 +10,7 @@ from cutaway.methods.contention.overlaps import time_after_signal, time_caused
 from cutaway.methods.contention.single_waits import single_waits
 from cutaway.methods.contention.unseen import unseen_waiting
 from cutaway.methods.contention.views import blocked_in, resource_cells, wait_cells
+from cutaway.methods.whereabouts import where
 from cutaway.model.columnar import NONE, Array, distinct, sum_by
 from cutaway.model.profile import CONTENDED_KINDS, Outcome, ProfileData, ResourceKind, Waits
 from cutaway.model.scan import Scan, most, total
@@ -283,15 +284,6 @@ def _places(waits: Cells) -> set[tuple[int, ...]]:
     )
 
 
-def _whereabouts(profile: ProfileData, deadlock: Deadlock) -> str:
-    """Among a fleet's processes, a thread's id does not say where to look."""
-    if not profile.run.slice_time:
-        return ""
-    process = profile.threads.process[deadlock.waits.thread[0]]
-    host = profile.processes.host[process]
-    return f" in process {profile.processes.pid[process]}" + (f" on {host}" if host else "")
-
-
 def _describe_deadlock(selection: Selection, deadlock: Deadlock) -> Finding:
     cells = wait_cells(selection, deadlock.waits.columns())
     steps = []
@@ -308,7 +300,7 @@ def _describe_deadlock(selection: Selection, deadlock: Deadlock) -> Finding:
     return Finding(
         "deadlock",
         Severity.FAILURE,
-        f"Deadlock for {format_time(duration)}{_whereabouts(selection.recorded, deadlock)}: "
+        f"Deadlock for {format_time(duration)}{where(selection.recorded, deadlock.waits.thread[0])}: "
         f"{'; '.join(steps)}.",
         {"begin_time": begin, "duration": duration, "thread_count": len(steps)},
         "waits",

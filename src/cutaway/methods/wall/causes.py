@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from cutaway.methods.span_findings import short_name, span_findings, span_label
+from cutaway.methods.whereabouts import when, where
 from cutaway.model.columnar import NONE, Array, rows_by, sum_by
 from cutaway.model.methods import State
 from cutaway.model.profile import Kind, ProfileData, Role
@@ -66,7 +67,9 @@ def _of_spans(selection: Selection, rows: Array) -> Scan:
     # A task may outlive the span that started it.
     ends = np.where(profile.spans.is_single, profile.spans.end_time, np.iinfo(np.int64).max)
     scan = scan.looking_up("context", span_end=ends[span])
-    return scan.where("timestamp <= span_end")
+    scan = scan.where("timestamp <= span_end")
+    # In a store, such a task's sums take no time.
+    return scan.where("timestamp < end_time") if profile.run.slice_time else scan
 
 
 class _Cause(NamedTuple):
@@ -172,7 +175,8 @@ def _outlier(selection: Selection) -> list[Finding]:
     name = spans.span_name[slowest]
     text = (
         f"The slowest {profile.span_names.kind[name]} of {span_label(profile, name)}, at "
-        f"{format_time(spans.begin_time[slowest])}, {_about_slowest(selection, alike, slowest)}"
+        f"{when(profile, spans.begin_time[slowest])}{where(profile, spans.thread[slowest])}, "
+        f"{_about_slowest(selection, alike, slowest)}"
     )
     figures = {
         "latency": spans.latency[slowest],
@@ -182,6 +186,8 @@ def _outlier(selection: Selection) -> list[Finding]:
     options = {
         "span": f"#{slowest + 1}" if has_single_spans(profile) else profile.span_names.name[name]
     }
+    if profile.run.slice_time:  # A span's number holds only for this very stretch.
+        options = {"span": profile.span_names.name[name], "slowest": "1"}
     return [Finding("slowest_span", Severity.COST, text, figures, "call-tree", options)]
 
 

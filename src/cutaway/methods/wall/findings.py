@@ -1,5 +1,6 @@
 """What the summary says of wall time: the states, and the stalls of an event loop."""
 
+import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -8,6 +9,8 @@ import numpy as np
 from cutaway.methods.pool_findings import pool_findings
 from cutaway.methods.starvation import starvation
 from cutaway.methods.wall.causes import STATE_WORDS, shortened, span_causes, task_causes
+from cutaway.methods.wall.stalls import in_stalls
+from cutaway.methods.whereabouts import when, where
 from cutaway.model.columnar import NONE, Array, distinct, sum_by
 from cutaway.model.methods import State
 from cutaway.model.profile import Marker, ProfileData, Role
@@ -31,6 +34,7 @@ _LONG_STALL = 100_000_000
 class _Stall(NamedTuple):
     length: int
     begin_time: int
+    thread: int
     frame: int
     """The line that took most of it."""
     share: float
@@ -126,38 +130,37 @@ def _stalls(selection: Selection, scan: Scan) -> Iterator[Finding]:
     if not len(longest):
         return
     events = _within_stalls(selection.recorded, scan, longest)
+    known, is_summed = end - begin, bool(selection.recorded.run.slice_time)
+    if is_summed:  # A slice may have been summed before its part of a stall was known.
+        awake = Scan("states").where(f"state != {State.AWAIT}")
+        every = _within_stalls(selection.recorded, awake, longest)
+        known = np.minimum(known, sum_by(every["stall"], every["time"], len(stalls)))
     for row in longest:
-        is_inside = events["stall"] == row
+        own = take(events, events["stall"] == row)
         # Where the filters keep little of a stall, what they keep did not cause it.
-        if events["time"][is_inside].sum() > (end[row] - begin[row]) / 2:
-            stall = _examine(selection.recorded, take(events, is_inside), begin[row], end[row])
+        if own["time"].sum() > known[row] / 2:
+            stall = _examine(selection.recorded, own, begin[row], end[row], stalls.thread[row])
             line = frames.function[stall.frame], frames.line[stall.frame]
             at_line.setdefault(line, []).append(stall)
     for group in list(at_line.values())[:_MOST_LINES]:
-        yield _describe(selection.profile, group, is_all=len(rows) <= _MOST_STALLS)
+        yield _describe(selection.profile, group, is_all=len(rows) <= _MOST_STALLS and not is_summed)
 
 
 def _within_stalls(profile: ProfileData, scan: Scan, rows: Array) -> Cells:
     stalls = profile.stalls
-    cases = " ".join(
-        f"WHEN middle BETWEEN {stalls.timestamp[row]} AND {stalls.end_time[row]} "
-        f"AND thread = {stalls.thread[row]} THEN {row}"
-        for row in rows
-    )
     scan = scan.keeping("thread", np.isin(np.arange(len(profile.threads)), stalls.thread[rows]))
-    # A poll's edges are not exact.
-    scan = scan.adding(middle="(timestamp + end_time) // 2")
-    scan = scan.adding(stall=f"CASE {cases} END").where("stall IS NOT NULL")
+    stall = in_stalls(stalls, rows, is_summed=bool(profile.run.slice_time))
+    scan = scan.adding(stall=stall).where("stall IS NOT NULL")
     return profile.store.group(scan, ["stall", "stack", "state"], time=total("time"))
 
 
-def _examine(profile: ProfileData, events: Cells, begin: int, end: int) -> _Stall:
+def _examine(profile: ProfileData, events: Cells, begin: int, end: int, thread: int) -> _Stall:
     frame, time = profile.remembered(site_frames)[events["stack"]], events["time"]
     first, line = distinct(profile.remembered(site_lines)[events["stack"]])
     times: Array = sum_by(line, time, len(first))
     state = sum_by(events["state"], time * (line == times.argmax()), len(_WORDS)).argmax()
     share = times.max() / time.sum()
-    return _Stall(end - begin, begin, frame[first[times.argmax()]], share, int(state))
+    return _Stall(end - begin, begin, thread, frame[first[times.argmax()]], share, int(state))
 
 
 def _describe(profile: ProfileData, stalls: list[_Stall], is_all: bool) -> Finding:
@@ -167,7 +170,7 @@ def _describe(profile: ProfileData, stalls: list[_Stall], is_all: bool) -> Findi
     (code,) = SourceText(profile).of_frames(np.array([longest.frame]))
     text = (
         f"The event loop stalled for {format_time(longest.length)} from "
-        f"{format_time(longest.begin_time)}, "
+        f"{when(profile, longest.begin_time)}{where(profile, longest.thread)}, "
         + (f"{longest.share:.0%} of it " if longest.share < 0.8 else "")
         + f"{_WORDS[longest.state]} in {cells['function_name'][0]}"
         + (f" at {cells['location'][0]}" if cells["location"][0] else "")
@@ -176,14 +179,17 @@ def _describe(profile: ProfileData, stalls: list[_Stall], is_all: bool) -> Findi
     if len(stalls) > 1:
         count = f"{'' if is_all else 'at least '}{counted(len(stalls), 'stall')}"
         text += f" ({count} there, {format_time(in_all)} in all)"
+    options = {
+        "from": f"{longest.begin_time / 1e9:.4f}",
+        "to": f"{(longest.begin_time + longest.length) / 1e9:.4f}",
+    }
+    if profile.run.slice_time:  # Those would choose whole slices.
+        options = {"focus": re.escape(cells["function_name"][0])}
     return Finding(
         "stall",
         Severity.PROBLEM if longest.length >= _LONG_STALL else Severity.COST,
         f"{text}.",
         {"duration": longest.length, "begin_time": longest.begin_time, "count": len(stalls)},
         "call-tree",
-        {
-            "from": f"{longest.begin_time / 1e9:.4f}",
-            "to": f"{(longest.begin_time + longest.length) / 1e9:.4f}",
-        },
+        options,
     )
