@@ -30,7 +30,8 @@ class Ingest(MethodIngest):
         super().__init__(intake)
         self._resources = ResourceRows(intake)
         self._known_namer: ResourceNamer | None = None
-        self._cut_begin = 0
+        self._cut_begin: int | None = None
+        """Of the latest slice, in a recording without end."""
 
     def __getstate__(self) -> dict[str, Any]:
         return self.__dict__ | {"_known_namer": None}
@@ -56,6 +57,7 @@ class Ingest(MethodIngest):
         is_blamed = ~sleeps.is_rest[first]
         if piece.cut and (is_later := evidence.is_unblamed) is not None:
             self._cut_begin, later = piece.cut.begin, sleeps.take(is_later)
+            self._resources.choose_whom_to_keep()
             theirs = share_out(releases, later.channel, later.start, later.end, was_woken[is_later])
             blame.caused[:] -= theirs.caused
             is_blamed &= ~is_later[first]
@@ -94,7 +96,7 @@ class Ingest(MethodIngest):
             is_owned=np.isin(sleeps.primitive[first], _OWNED_PRIMITIVES),
             is_of_task=sleeps.is_of_task[first],
         )
-        if self.intake.is_endless:
+        if not sleeps.is_seen_first.all():
             length = sleeps.end - sleeps.start + sleeps.earlier.clip(0)
             whole = sum_by(wait, length[order], len(first))
             waits.longest_wait[:] = np.where(whole > waits.blocked_time, whole, NONE)
@@ -107,13 +109,13 @@ class Ingest(MethodIngest):
         return waits, first, culprit
 
     def finish(self, profile: ProfileData, ending: Lives) -> ProfileData:
-        if self.intake.is_endless:
+        if self._cut_begin is not None:
             return settled(profile, self._resources, self._namer, self._cut_begin)
         namer = ResourceNamer(self.intake.facts, self.intake.stacks)
         return replace(profile, resources=self._resources.table(ending.threads, namer))
 
     def forget(self, forgetting: Forgetting) -> None:
-        self._resources.forget(since=self.intake.origin + self._cut_begin)
+        self._resources.forget(since=self.intake.origin + (self._cut_begin or 0))
         if self._known_namer and not forgetting.is_kept["stacks"].all():
             self._known_namer.by_use.cache_clear()
 

@@ -71,30 +71,27 @@ class ResourceRows:
             "joined": np.where(is_join, holder, NONE),
         }.items():
             self._totals(name)[resource[longest]] = values[longest]
-        if self._intake.is_endless:
-            self._note_use(resource, sleeps)
+        self._totals("process")[resource] = self._process_ids()[
+            identities.births.process[sleeps.thread]
+        ]
+        self._totals("last_seen")[resource] = sleeps.end
         return resource
 
-    def _note_use(self, resource: Array, sleeps: Sleeps) -> None:
-        identities = self._intake.identities
-        process_ids = np.array([fact.id for fact in identities.processes], np.int64)
-        self._totals("process")[resource] = process_ids[identities.births.process][sleeps.thread]
-        self._totals("last_seen")[resource] = sleeps.end
-        self._totals("longest")[:] = FOREVER
-        # Nothing says when a lock is gone, so those stay that most likely are not.
-        self._is_kept = self._worth_keeping(process_ids)
-        stacks = _NamingStacks.of(stack=self._totals("stack")[self._is_kept])
-        self._intake.journal.carry("resource_stacks", stacks)
+    def _process_ids(self) -> Array:
+        return np.array([fact.id for fact in self._intake.identities.processes], np.int64)
 
-    def _worth_keeping(self, process_ids: Array) -> Array:
-        """The agent tells a variable's name only once, even if a forked child uses the lock."""
+    def choose_whom_to_keep(self) -> None:
+        """At a cut. Nothing says when a lock is gone, so those stay that most likely are not."""
         has_name = self._has_name(self._totals("key"))
-        is_alive = np.isin(self._totals("process"), process_ids)
+        is_alive = np.isin(self._totals("process"), self._process_ids())
         is_reused = self._totals("acquisitions") > 1
         order = np.lexsort((self._totals("last_seen"), is_reused, has_name, is_alive))
-        is_kept: Array = is_alive | has_name
-        is_kept[order[:-MOST_REMEMBERED]] = False
-        return is_kept
+        # The agent tells a variable's name only once, even if a forked child uses the lock.
+        self._is_kept = is_alive | has_name
+        self._is_kept[order[:-MOST_REMEMBERED]] = False
+        self._totals("longest")[:] = FOREVER
+        stacks = _NamingStacks.of(stack=self._totals("stack")[self._is_kept])
+        self._intake.journal.carry("resource_stacks", stacks)
 
     def _has_name(self, keys: Array) -> Array:
         named = [fact.resource for kind in _NAMING_FACTS for fact in self._intake.facts.of(kind)]

@@ -88,7 +88,7 @@ def gather(intake: Intake, piece: Slice) -> Evidence:
     too_long = held.take((release_count > _MOST_CARRIED_RELEASES) & (held.outcome == Outcome.OPEN))
     is_cut = np.isin(held.sleeper, too_long.sleeper) & np.isin(held.key, too_long.key)
     rests = held.take(is_cut & (held.outcome == Outcome.OPEN))
-    rests.start[:], rests.is_rest[:] = piece.horizon, True
+    rests.start[:], rests.is_rest[:], rests.counted[:] = piece.horizon, True, NONE
     is_held[np.flatnonzero(is_held)[is_cut]] = False
     _carry(intake, Sleeps.concatenate([held.take(~is_cut), rests]), releases, owners)
     ready = sleeps.take(~is_held)
