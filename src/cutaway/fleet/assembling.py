@@ -17,7 +17,16 @@ from cutaway.fleet.survey import FoundRows, Survey
 from cutaway.model.columnar import NONE, Array, lookup
 from cutaway.model.labels import LabelBuilder
 from cutaway.model.moments import format_moment
-from cutaway.model.profile import Contexts, Marks, Processes, SpanNames, Spans, Stalls, Tasks, Threads
+from cutaway.model.profile import (
+    Contexts,
+    Marks,
+    Processes,
+    SpanNames,
+    Spans,
+    Stalls,
+    Tasks,
+    Threads,
+)
 from cutaway.model.registry import METHODS
 from cutaway.model.run import Run
 from cutaway.model.text import counted

@@ -22,7 +22,9 @@ def with_edges_of_sums(piece: TimeSlice) -> ProfileData:
     had ended takes no time, at the slice's end."""
     profile, begin, end = piece.profile, piece.begin, piece.end
     stalls, spans = profile.stalls, profile.spans
-    stalls = stalls.take(np.argsort(stalls.timestamp - stalls.end_time, kind="stable")[:MOST_STALLS])
+    stalls = stalls.take(
+        np.argsort(stalls.timestamp - stalls.end_time, kind="stable")[:MOST_STALLS]
+    )
     span_end = lookup(np.where(spans.is_open, end, spans.end_time), profile.contexts.span)
 
     def change(scan: Scan) -> Scan:

@@ -34,7 +34,9 @@ def sum_waits(piece: TimeSlice) -> dict[str, Table]:
 
 def deadlocked_threads(profile: ProfileData) -> Array:
     waits = Scan("waits").where("deadlocked_time IS NOT NULL")
-    return np.isin(np.arange(len(profile.threads)), profile.store.group(waits, ["thread"])["thread"])
+    return np.isin(
+        np.arange(len(profile.threads)), profile.store.group(waits, ["thread"])["thread"]
+    )
 
 
 def resource_keys(profile: ProfileData) -> Array:

@@ -13,7 +13,9 @@ from cutaway.model.profile import Holds, Outcome, ProfileData, Waits
 from cutaway.store.memory import MemoryStore
 
 
-def settled(profile: ProfileData, locks: ResourceRows, namer: ResourceNamer, begin: int) -> ProfileData:
+def settled(
+    profile: ProfileData, locks: ResourceRows, namer: ResourceNamer, begin: int
+) -> ProfileData:
     """With its resources, and with its waits and holds summed."""
     assert isinstance(profile.store, MemoryStore)
     tables = profile.store.tables
@@ -36,7 +38,8 @@ def _is_parked_on(waits: Waits, count: int) -> Array:
     is_parked = (waits.holder == waits.thread) & (waits.outcome == Outcome.OPEN)
     parked = waits.blocked_time * (is_parked & may_be_deadlocked(waits))
     result: Array = (
-        sum_by(waits.resource, parked, count) > sum_by(waits.resource, waits.blocked_time, count) / 2
+        sum_by(waits.resource, parked, count)
+        > sum_by(waits.resource, waits.blocked_time, count) / 2
     )
     result[waits.resource[waits.deadlocked_time != NONE]] = False
     return result

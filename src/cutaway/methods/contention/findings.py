@@ -115,7 +115,7 @@ def _costliest(selection: Selection, scan: Scan) -> Iterator[Finding]:
         }
         waiter, time = _heaviest_site(selection, own)
         share = time / blocked[each]
-        who = "tasks" if own["of_tasks"].all() else counted(figures["thread_count"], "thread")
+        who = "tasks" if own["of_tasks"].all() else _threads(profile, own["thread"])
         text = (
             f"{label[0].upper()}{label[1:]}: {who} waited "
             f"{format_time(blocked[each])}"
@@ -128,6 +128,12 @@ def _costliest(selection: Selection, scan: Scan) -> Iterator[Finding]:
         is_slight = blocked[each] < (profile.run.wall_time or 0) * _SLIGHT_SHARE
         severity = Severity.NOTE if is_slight else Severity.COST
         yield Finding("lock", severity, f"{text}.", figures, "holders")
+
+
+def _threads(profile: ProfileData, threads: Array) -> str:
+    """In a store, a row without an id stands for many."""
+    is_more = profile.run.slice_time and (profile.threads.tid[threads] == NONE).any()
+    return "at least " * bool(is_more) + counted(len(np.unique(threads)), "thread")
 
 
 def _about_holder(selection: Selection, scan: Scan, waits: Cells, is_held: bool) -> str:
@@ -297,11 +303,11 @@ def _describe_deadlock(selection: Selection, deadlock: Deadlock) -> Finding:
         else:
             steps.append(f"{step}{_label(row)}, which {holder} holds")
     duration, begin = deadlock.end_time - deadlock.begin_time, max(deadlock.begin_time, 0)
+    process = where(selection.recorded, deadlock.waits.thread[0])
     return Finding(
         "deadlock",
         Severity.FAILURE,
-        f"Deadlock for {format_time(duration)}{where(selection.recorded, deadlock.waits.thread[0])}: "
-        f"{'; '.join(steps)}.",
+        f"Deadlock for {format_time(duration)}{process}: {'; '.join(steps)}.",
         {"begin_time": begin, "duration": duration, "thread_count": len(steps)},
         "waits",
         {"waits": "all", "sort": "duration"},

@@ -18,9 +18,11 @@ from cutaway.spool.facts import NativeResource, PythonResource
 from cutaway.spool.records import Primitive
 
 MOST_REMEMBERED = 8192
-_TOTALS = ("parked", "woken", "acquisitions", "longest", "key", "primitive", "stack", "joined")
-_TOTALS += ("process", "last_seen")
-_NAMING_FACTS = (NativeResource, PythonResource)
+_TOTALS = (
+    *("parked", "woken", "acquisitions", "longest", "process", "last_seen"),
+    *("key", "primitive", "stack", "joined"),
+)
+_NAMING_FACTS: tuple[type[NativeResource | PythonResource], ...] = (NativeResource, PythonResource)
 
 
 @dataclass(frozen=True, eq=False)

@@ -6,7 +6,18 @@ import numpy as np
 
 from cutaway.ingest.intake import Cut, Intake, Slice
 from cutaway.ingest.moments import Moments
-from cutaway.model.columnar import NONE, Array, Table, flag, lookup, max_by, number, reference, small_number, sum_by
+from cutaway.model.columnar import (
+    NONE,
+    Array,
+    Table,
+    flag,
+    lookup,
+    max_by,
+    number,
+    reference,
+    small_number,
+    sum_by,
+)
 from cutaway.model.profile import Outcome
 from cutaway.spool import records
 

@@ -8,7 +8,14 @@ from typing import TypeVar
 import numpy as np
 
 from cutaway.model.columnar import NONE, Array, Table, distinct, max_by, sum_by
-from cutaway.model.profile import CONTENDED_KINDS, SHORTEST_DEADLOCK, Holds, Outcome, ProfileData, Waits
+from cutaway.model.profile import (
+    CONTENDED_KINDS,
+    SHORTEST_DEADLOCK,
+    Holds,
+    Outcome,
+    ProfileData,
+    Waits,
+)
 
 T = TypeVar("T", bound=Holds)
 _MOST_FOR_LOCKS, _MOST_FOR_WORK, _MOST_RESOURCES = 32, 8, 24

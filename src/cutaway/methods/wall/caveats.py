@@ -19,7 +19,10 @@ def _most_threads_at_once(profile: ProfileData) -> int:
     """On one host, since each has a poller of its own."""
     host, most = np.unique(profile.processes.host.astype(str), return_inverse=True)[1], 0
     for rows in rows_by(host[profile.threads.process]).values():
-        begins, ends = np.sort(profile.threads.begin_time[rows]), np.sort(profile.threads.end_time[rows])
+        begins, ends = (
+            np.sort(profile.threads.begin_time[rows]),
+            np.sort(profile.threads.end_time[rows]),
+        )
         most = max(most, (np.arange(len(begins)) + 1 - np.searchsorted(ends, begins)).max())
     return int(most)
 

@@ -143,7 +143,9 @@ def _stalls(selection: Selection, scan: Scan) -> Iterator[Finding]:
             line = frames.function[stall.frame], frames.line[stall.frame]
             at_line.setdefault(line, []).append(stall)
     for group in list(at_line.values())[:_MOST_LINES]:
-        yield _describe(selection.profile, group, is_all=len(rows) <= _MOST_STALLS and not is_summed)
+        yield _describe(
+            selection.profile, group, is_all=len(rows) <= _MOST_STALLS and not is_summed
+        )
 
 
 def _within_stalls(profile: ProfileData, scan: Scan, rows: Array) -> Cells:
