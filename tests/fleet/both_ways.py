@@ -31,6 +31,9 @@ recorder = Launch(command, Settings(parse_methods(methods), int(rate), is_endles
 slicer = EndlessSlicer(recorder.session, recorder.spool.descriptor)
 pieces, sizes = [], []
 while recorder.wait(float(seconds)) is None:
+    if slicer.can_gather:
+        slicer.gather(deepcopy(recorder.session))
+        slicer = pickle.loads(pickle.dumps(slicer))
     until = slicer.mark_end()
     time.sleep(WRITING_DELAY / 1e9)
     pieces.append(slicer.take(deepcopy(recorder.session), until))

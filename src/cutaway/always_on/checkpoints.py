@@ -36,7 +36,7 @@ class Checkpoints:
             is_sent = _number_in(self._sent) == self._number
             return Checkpoint(slicer, None if is_sent else pickle.load(file))
 
-    def save(self, slicer: EndlessSlicer, unsent: TimeSlice) -> None:
+    def save(self, slicer: EndlessSlicer, unsent: TimeSlice | None) -> None:
         descriptor = self._turns[(self._number + 1) % 2]
         os.ftruncate(descriptor, 0)
         with open(descriptor, "r+b", closefd=False) as file:

@@ -27,7 +27,8 @@ from cutaway.spool.journal_files import JournalFiles
 from cutaway.spool.session import Session
 
 _FULL_SLICE_BYTES = 8 << 20
-"""A slice that has taken so much of the spool ends early, which bounds the worker's memory."""
+"""So much of the spool is read at once, which bounds the worker's memory. Unless that can be
+gathered for later, the slice ends early."""
 _LOOK_SECONDS = 0.5
 
 
@@ -59,8 +60,13 @@ class Worker:
                     return
                 if slicer.spool.bytes_taken() - taken > _FULL_SLICE_BYTES:
                     break
-            taken, until = slicer.spool.bytes_taken(), slicer.mark_end()
-            processors = processor_times()
+            taken = slicer.spool.bytes_taken()
+            if left > 0 and slicer.can_gather:
+                slicer.gather(self._session)
+                self._checkpoints.save(slicer, None)
+                slicer.spool.hand_back()
+                continue
+            until, processors = slicer.mark_end(), processor_times()
             if wait_for_any([descriptor], WRITING_DELAY / 1e9):
                 return
             self._take(self._session, until, processors)

@@ -26,6 +26,7 @@ from cutaway.symbols.ownership import is_about_mine, with_mine
 
 _SHORTEST_SLICE = 1_000_000
 """The names of a store's files tell no shorter ones apart."""
+_MOST_GATHERED_ROWS = 200_000
 _EXEC_PATIENCE = 5_000_000_000
 _CLOCK_DRIFT = 50_000_000
 
@@ -37,6 +38,7 @@ class EndlessSlicer(BaseSlicer):
         super().__init__(session, descriptor, Journal(None, False), embeds_sources)
         self._shares, self._retention = Shares(self._intake), Retention(self._intake)
         self._later_facts: list[RawFact] = []
+        self._gathered: dict[str, Table] = {}
         self._began_at = round((session.run.started_at or 0) * 1e9)
         self.begin = 0
         """Of the next slice, since the start."""
@@ -65,6 +67,32 @@ class EndlessSlicer(BaseSlicer):
         self._retention.have_contexts_told_again()
         return time.monotonic_ns()
 
+    @property
+    def can_gather(self) -> bool:
+        methods, contexts = self._methods, self._intake.identities.context_rows.values
+        rows = len(contexts) + len(self._intake.spans.values)
+        return (
+            any(each.fills_spool for each in methods)
+            and not any(each.needs_cuts for each in methods)
+            and rows + sum(map(len, self._gathered.values())) < _MOST_GATHERED_ROWS
+        )
+
+    def gather(self, session: Session) -> None:
+        """Takes what has been written into the slice in hand, so that the spool can be reused."""
+        self._intake.session = session
+        piece = self._absorb(self._read(time.monotonic_ns()))
+        self._retention.note_told_contexts(piece)
+        tables = self._with_gathered(self._tables_of(piece))
+        for method in self._methods:
+            tables = method.condensed(tables)
+        self._gathered = tables
+
+    def _with_gathered(self, tables: dict[str, Table]) -> dict[str, Table]:
+        earlier, self._gathered = self._gathered, {}
+        return tables | {
+            name: table.concatenate([table, tables[name]]) for name, table in earlier.items()
+        }
+
     def take(self, session: Session, until: int | None) -> TimeSlice:
         """Up to that moment, or without one to the recording's end. With a backlog it stops short.
 
@@ -86,7 +114,7 @@ class EndlessSlicer(BaseSlicer):
             intake.origin + self.begin - _EXEC_PATIENCE,
             FOREVER if is_last else intake.origin + end - _EXEC_PATIENCE,
         )
-        tables = self._tables_of(piece)
+        tables = self._with_gathered(self._tables_of(piece))
         result = TimeSlice(self._profile(tables, cut), self.begin, end, self._time_of_day())
         self.begin, self._began_at, self.is_finished = end, result.ended_at, is_last
         if not is_last:

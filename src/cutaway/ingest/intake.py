@@ -101,12 +101,21 @@ class MethodIngest(ABC):
     reads_clocks = False
     """Whether the agent reads each thread's CPU clock now and then for this method."""
 
+    fills_spool = False
+    """In a recording without end, it may write far more in a slice than can be read at once."""
+    needs_cuts = True
+    """Unless it can also take records between two cuts."""
+
     def __init__(self, intake: Intake) -> None:
         self.intake = intake
 
     @abstractmethod
     def take(self, piece: Slice) -> dict[str, Table]:
         """The rows that this slice settles, by table. They are written at once, and for good."""
+
+    def condensed(self, tables: dict[str, Table]) -> dict[str, Table]:
+        """In fewer rows, what it gave for a stretch that is to be summed anyway."""
+        return tables
 
     def finish(self, profile: ProfileData, ending: Lives) -> ProfileData:
         """Adds the method's small tables and warnings."""

@@ -69,12 +69,17 @@ class Retention:
             }
         )
 
-    def _last_heard(self, piece: Slice, used_contexts: Array) -> Array:
+    def note_told_contexts(self, piece: Slice) -> Array:
+        """Gives the time at which each context was last heard of."""
         rows = self._intake.identities.context_rows
         heard = self._intake.journal.for_each("contexts", "contexts.heard", len(rows.values))
         told = piece.records[records.Context]
         context, times = rows.find(told["id"]), told["timestamp"] - self._intake.origin
         np.maximum.at(heard, context[context != NONE], times[context != NONE])
+        return heard
+
+    def _last_heard(self, piece: Slice, used_contexts: Array) -> Array:
+        heard = self.note_told_contexts(piece)
         heard[used_contexts] = np.maximum(
             heard[used_contexts], piece.horizon - self._intake.longest_lag
         )

@@ -49,7 +49,7 @@ class _Signals(Table):
 class SamplingIngest(MethodIngest):
     """What the methods that sample have in common."""
 
-    reads_clocks = True
+    reads_clocks, needs_cuts = True, False
 
     def __init__(self, intake: Intake) -> None:
         super().__init__(intake)

@@ -7,10 +7,34 @@ import numpy as np
 from cutaway.methods.contention.deadlocks import mark_deadlocks
 from cutaway.methods.contention.resource_names import ResourceNamer
 from cutaway.methods.contention.resources import ResourceRows, as_events
-from cutaway.methods.contention.summing import may_be_deadlocked, summed_events
-from cutaway.model.columnar import NONE, Array, sum_by
-from cutaway.model.profile import Holds, Outcome, ProfileData, Waits
+from cutaway.methods.contention.summing import (
+    may_be_deadlocked,
+    summed_events,
+    summed_holds,
+    summed_waits,
+)
+from cutaway.model.columnar import NONE, Array, Table, sum_by
+from cutaway.model.profile import CONTENDED_KINDS, Holds, Outcome, ProfileData, Waits
 from cutaway.store.memory import MemoryStore
+
+
+def _events_in(tables: dict[str, Table]) -> tuple[Waits, Holds]:
+    waits, holds = tables.get("waits", Waits.of()), tables.get("holds", Holds.of())
+    assert isinstance(waits, Waits)
+    assert isinstance(holds, Holds)
+    return waits, holds
+
+
+def condensed(
+    tables: dict[str, Table], locks: ResourceRows, namer: ResourceNamer
+) -> dict[str, Table]:
+    """Before the slice is over, so all that could prove a deadlock stays."""
+    waits, holds = _events_in(tables)
+    used = np.flatnonzero(is_contended := np.bincount(waits.resource) > 0)
+    resources, new = locks.table_of(used, namer)
+    is_contended[used] = np.isin(resources.kind, CONTENDED_KINDS)[new]
+    waits = summed_waits(waits, is_contended, may_be_deadlocked(waits))
+    return tables | {"waits": waits, "holds": summed_holds(holds)}
 
 
 def settled(
@@ -19,9 +43,7 @@ def settled(
     """With its resources, and with its waits and holds summed."""
     assert isinstance(profile.store, MemoryStore)
     tables = profile.store.tables
-    waits, holds = tables.get("waits", Waits.of()), tables.get("holds", Holds.of())
-    assert isinstance(waits, Waits)
-    assert isinstance(holds, Holds)
+    waits, holds = _events_in(tables)
     used = np.flatnonzero(np.bincount(np.append(waits.resource, holds.resource)))
     resources, new = locks.table_of(used, namer)
     for each in (waits, holds):

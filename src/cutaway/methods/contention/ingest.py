@@ -12,7 +12,7 @@ from cutaway.ingest.lives import Lives
 from cutaway.ingest.moments import Moments
 from cutaway.ingest.stacks import marker_stack
 from cutaway.methods.contention.blame import Blame, share_out
-from cutaway.methods.contention.cuts import settled
+from cutaway.methods.contention.cuts import condensed, settled
 from cutaway.methods.contention.holders import parked_sleeps, unreleased
 from cutaway.methods.contention.resource_names import ResourceNamer
 from cutaway.methods.contention.resources import ResourceRows
@@ -26,6 +26,8 @@ _OWNED_PRIMITIVES = [Primitive.MUTEX, Primitive.RWLOCK, Primitive.GIL, Primitive
 
 
 class Ingest(MethodIngest):
+    fills_spool, needs_cuts = True, False
+
     def __init__(self, intake: Intake) -> None:
         super().__init__(intake)
         self._resources = ResourceRows(intake)
@@ -107,6 +109,9 @@ class Ingest(MethodIngest):
                 int(waits.stack[row]), int(waits.holder_stack[row])
             )
         return waits, first, culprit
+
+    def condensed(self, tables: dict[str, Table]) -> dict[str, Table]:
+        return condensed(tables, self._resources, self._namer)
 
     def finish(self, profile: ProfileData, ending: Lives) -> ProfileData:
         if self._cut_begin is not None:

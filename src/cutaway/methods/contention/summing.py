@@ -34,10 +34,11 @@ def may_be_deadlocked(waits: Waits) -> Array:
 
 def summed_events(profile: ProfileData, waits: Waits, holds: Holds, begin: int) -> dict[str, Table]:
     """A sum lasts from the slice's `begin` for as long as its thread does."""
-    sums = {
-        "waits": _summed_waits(waits, np.isin(profile.resources.kind, CONTENDED_KINDS)),
-        "holds": _summed(holds, *distinct(holds.resource, holds.stack, holds.context)),
-    }
+    # Views find a long wait's last part by these.
+    is_cut = (waits.outcome == Outcome.OPEN) | (waits.contentions == 0)
+    is_needed = (is_cut & may_be_deadlocked(waits)) | (waits.deadlocked_time != NONE)
+    is_contended = np.isin(profile.resources.kind, CONTENDED_KINDS)
+    sums = {"waits": summed_waits(waits, is_contended, is_needed), "holds": summed_holds(holds)}
     for each in sums.values():
         is_sum = each.end_time == NONE
         each.timestamp[is_sum] = begin
@@ -45,10 +46,13 @@ def summed_events(profile: ProfileData, waits: Waits, holds: Holds, begin: int) 
     return dict(sums)
 
 
-def _summed_waits(waits: Waits, is_contended: Array) -> Waits:
-    """The longest stay single, as do those that a thread is in as the slice begins or ends."""
-    is_cut = (waits.outcome == Outcome.OPEN) | (waits.contentions == 0)
-    is_single = (is_cut & may_be_deadlocked(waits)) | (waits.deadlocked_time != NONE)
+def summed_holds(holds: Holds) -> Holds:
+    return _summed(holds, *distinct(holds.resource, holds.stack, holds.context))
+
+
+def summed_waits(waits: Waits, is_contended: Array, is_needed: Array) -> Waits:
+    """Those that are needed stay single, and the longest. `is_contended` is for each resource."""
+    is_single = is_needed.copy()
     is_single[_longest(waits, is_contended)] = True
     rest = waits.take(~is_single)
     first, row = distinct(rest.resource, rest.stack, rest.context, rest.is_of_task)

@@ -180,6 +180,7 @@ class Ingest(SamplingIngest):
                 may_go_on &= ~piece.cut.is_over[turns.thread]
                 may_go_on &= turns.end_time > piece.horizon - intake.longest_lag
             intake.journal.carry("wall.turns", turns.take(may_go_on))
-            turns = turns.take(~may_go_on)
+            # Each slice tells of a stall that goes on. A store knows it again by its beginning.
+            turns = turns.take(turns.end_time > piece.cut.begin if piece.cut else ~may_go_on)
         turns = turns.take(turns.end_time - turns.timestamp >= _SHORTEST_STALL)
         return Stalls.of(timestamp=turns.timestamp, end_time=turns.end_time, thread=turns.thread)
