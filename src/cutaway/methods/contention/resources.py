@@ -12,7 +12,7 @@ from cutaway.ingest.numbering import Numbering
 from cutaway.methods.contention.resource_names import ResourceNamer
 from cutaway.methods.contention.sleeps import Sleeps
 from cutaway.model.columnar import NONE, Array, Table, distinct, lookup, reference, sum_by
-from cutaway.model.profile import SHORTEST_DEADLOCK, Outcome, ResourceKind, Resources, Threads
+from cutaway.model.profile import Outcome, ResourceKind, Resources, Threads
 from cutaway.spool.extents import FOREVER
 from cutaway.spool.facts import NativeResource, PythonResource
 from cutaway.spool.records import Primitive
@@ -62,7 +62,7 @@ class ResourceRows:
         )
         is_acquisition = ~sleeps.continues & sleeps.is_seen_first
         # Earlier slices have taken it for a wait for work.
-        is_acquisition |= is_parked & (sleeps.is_rest | (sleeps.counted > SHORTEST_DEADLOCK))
+        is_acquisition |= is_parked & ~sleeps.is_seen_first
         self._totals("acquisitions")[:] += np.bincount(resource[is_acquisition], minlength=count)
         np.maximum.at(self._totals("longest"), resource, length)
         longest = np.flatnonzero(length == self._totals("longest")[resource])
