@@ -30,6 +30,7 @@ ENUM_PREFIXES: dict[type[Enum], str] = {
     records.SpanStep: "SPAN",
     records.SpanKind: "SPAN_OF",
     records.Allocator: "BY",
+    records.HeapStep: "HEAP",
     facts.ModuleRole: "ROLE",
     facts.PauseScope: "PAUSE",
     facts.NoticeKind: "NOTICE",

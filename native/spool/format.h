@@ -148,6 +148,12 @@ enum allocator {
     BY_ATTRIBUTES = 268435465,
 };
 
+enum heap_step {
+    HEAP_ALLOCATED = 0,
+    HEAP_CORRECTED = 1,
+    HEAP_FREED = 2,
+};
+
 enum module_role {
     ROLE_LIBRARY = 0,
     ROLE_INTERPRETER = 1,
@@ -225,6 +231,8 @@ enum record_type {
     RECORD_AWAIT = 19,
     RECORD_SEEN_AWAIT = 20,
     RECORD_RESIDENT_GROWTH = 21,
+    RECORD_HEAP_CHANGE = 22,
+    RECORD_HEAP_BLOCK = 23,
 };
 
 enum block_type {
@@ -615,6 +623,25 @@ struct resident_growth_record {
     int64_t bytes;
 };
 _Static_assert(sizeof(struct resident_growth_record) == 32, "as in Python");
+
+struct heap_change_record {
+    uint8_t type;
+    uint8_t step;
+    uint32_t context;
+    int64_t timestamp;
+    uint64_t stack;
+    int64_t bytes;
+};
+_Static_assert(sizeof(struct heap_change_record) == 32, "as in Python");
+
+struct heap_block_record {
+    uint8_t type;
+    int64_t timestamp;
+    int64_t birth;
+    uint32_t block_type;
+    int32_t allocations;
+};
+_Static_assert(sizeof(struct heap_block_record) == 32, "as in Python");
 
 struct call_totals {
     uint64_t stack;

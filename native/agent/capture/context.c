@@ -8,6 +8,12 @@ static bool tells_spans_apart(void)
     return !(settings.methods & (METHOD_CALLS | METHOD_MEMORY)) && spool_has_many_ids_left();
 }
 
+/* A block of memory keeps its context's id, and has no room for a passing one. */
+static uint32_t new_id(void)
+{
+    return settings.methods & METHOD_MEMORY ? spool_new_id() : spool_new_passing_id();
+}
+
 uint32_t context_for(const struct owner *owner, struct context_memo *memo)
 {
     static struct cache known;
@@ -25,7 +31,7 @@ uint32_t context_for(const struct owner *owner, struct context_memo *memo)
     struct context_memo told = *memo;
     bool is_known = (!has_single_span && cache_get(&known, digest, &told, sizeof told)) ||
                     told.digest == digest;
-    uint32_t id = is_known ? told.context : spool_new_passing_id();
+    uint32_t id = is_known ? told.context : new_id();
     if (!id)
         return this_thread->id;
     *memo = (struct context_memo){.digest = digest, .context = id, .edition = edition};

@@ -41,10 +41,11 @@ static THREAD_LOCAL struct sampler {
 static _Atomic int open_events;
 static const char timer_cookie;
 
-/* Memory looks at every tick. */
+/* Memory looks at every tick, unless it is to be left on. */
 static bool is_sparse(void)
 {
-    return settings.period >= SHORTEST_SPARSE_PERIOD && !method_is_on(METHOD_MEMORY);
+    return settings.period >= SHORTEST_SPARSE_PERIOD &&
+           (settings.is_endless || !method_is_on(METHOD_MEMORY));
 }
 
 static void free_event(struct thread *thread)

@@ -201,7 +201,8 @@ void account_change_shared(struct account *account, struct heap_totals *totals, 
 
 void account_measure(struct account *account, struct block *block, enum measuring when)
 {
-    if (block->size < SMALLEST_MEASURED || block->is_measured != (when == END_CALLED_OFF))
+    if (block->size < SMALLEST_MEASURED || block->is_measured != (when == END_CALLED_OFF) ||
+        settings.is_endless)
         return;
     block->is_measured = when != END_CALLED_OFF;
     int64_t untouched = touched_count_others(block->address, block->size);
@@ -218,6 +219,10 @@ void account_measure(struct account *account, struct block *block, enum measurin
 
 static void correct(struct account *account, const struct block *block, int sign)
 {
+    if (settings.is_endless) {
+        changes_record(*block, HEAP_CORRECTED, sign);
+        return;
+    }
     /* Dated to the allocation, so that it lands in the same slice. */
     uint64_t birth = block_born_at(block, ticks());
     struct weight weight = block_weight(block);

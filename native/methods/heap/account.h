@@ -5,6 +5,7 @@
 
 #include "agent/capture/ledger.h"
 #include "methods/heap/block.h"
+#include "methods/heap/changes.h"
 #include "methods/heap/cohorts.h"
 #include "methods/heap/sites.h"
 
@@ -165,6 +166,10 @@ HOT bool is_above_peak(int64_t unshared_bytes)
 
 HOT void account_allocate(struct account *account, const struct block *block, uint64_t time)
 {
+    if (__builtin_expect(settings.is_endless, 0)) {
+        changes_record(block_copy(block), HEAP_ALLOCATED, 1);
+        return;
+    }
     struct weight weight = block_weight(block);
     struct heap_totals *totals = totals_for(account, block, time, time);
     totals->allocations += weight.allocations;
@@ -178,6 +183,10 @@ HOT void account_allocate(struct account *account, const struct block *block, ui
 
 HOT void account_free(struct account *account, const struct block *block, uint64_t time)
 {
+    if (__builtin_expect(settings.is_endless, 0)) {
+        changes_record(block_copy(block), HEAP_FREED, -1);
+        return;
+    }
     struct weight weight = block_weight(block);
     uint64_t birth = block_born_at(block, time);
     time = time > birth ? time : birth;

@@ -107,6 +107,8 @@ void census_consider(const struct residence *residence, enum census_need need)
     if (residence->heap_end < heap_end)
         census_forget_pages(residence->heap_end, heap_end - residence->heap_end);
     heap_end = residence->heap_end;
+    if (settings.is_endless)
+        return;
     uint64_t start = now();
     bool is_due = need == CENSUS_IF_HIGHER
                       ? is_higher(residence, HIGHER)

@@ -3,7 +3,6 @@
 #include "agent/capture/python.h"
 #include "agent/methods.h"
 #include "agent/pause.h"
-#include "base/forgettable.h"
 #include "base/text.h"
 #include "methods/heap/census.h"
 #include "methods/heap/clock.h"
@@ -17,9 +16,6 @@
 #include <fcntl.h>
 
 THREAD_LOCAL struct heap_thread heap_thread;
-_Atomic uint16_t heap_filter[1 << FILTER_BITS];
-FORGETTABLE(heap_filter);
-uintptr_t heap_filter_mask;
 void (*heap_when_python_idles)(void);
 
 static THREAD_LOCAL struct {
@@ -62,17 +58,16 @@ void heap_begin_process(void)
     is_python_itself = is_program_named_python();
     ledgers_begin_process();
     tables_begin_process();
-    is_ready = blocks_create() && accounts_create() && mappings_create();
+    is_ready = blocks_create() && accounts_create() && mappings_create() && changes_create() &&
+               (!settings.sample_bytes || filter_begin());
     if (is_ready)
         growth_begin_process();
     first_thread = 0;
     has_ended = has_growth_ended = false;
     own.random = own.usual_epoch = 0;
     heap_thread.until_sample = 0;
-    if (is_ready && settings.sample_bytes)
-        heap_filter_mask = COUNT_OF(heap_filter) - 1;
-    else
-        heap_filter[0] = is_ready;
+    if (!is_ready || !settings.sample_bytes)
+        filter_pass_all(is_ready);
 }
 
 __attribute__((noinline)) static struct account *take_account(void)
@@ -290,7 +285,7 @@ HOT void insert(struct account *account, const struct block *block, bool may_be_
     if (stale.site)
         end_stale_block(account, block_copy(&stale), time);
     else if (heap_filter_mask)
-        ++*heap_filter_for(block->address);
+        filter_count(block->address, 1);
     if (is_new)
         account_allocate(account, block, time);
     hold_release(&hold);
@@ -301,8 +296,7 @@ static void go_idle(enum allocator allocator)
 {
     enum { UNTIL_NEXT_LOOK = 1 << 20 };
     heap_thread.until_sample = process_terms ? 0 : UNTIL_NEXT_LOOK; /* Another attach may come. */
-    heap_filter_mask = 0;
-    heap_filter[0] = 0;
+    filter_pass_all(false);
     if (is_pythons(allocator))
         heap_when_python_idles();
 }
@@ -435,8 +429,8 @@ __attribute__((noinline)) static void record_unusual_allocation(void *address, s
     uint64_t start = start_of_work();
     see_if_usual(account);
     const struct arrival new = {.address = address, .size = size, .hits = hits, .frame = frame};
-    if (!is_shutting_down())
-        add_after_glance(account, new, allocator, glance_here(frame), false);
+    if (!is_shutting_down() && changes_catch_up())
+        add_after_glance(account, new, allocator, sites_keep_fresh(glance_here(frame)), false);
     return_account(account, start);
 }
 
@@ -496,7 +490,7 @@ HOT bool withdraw(struct account *account, uintptr_t address, bool may_be_small,
     }
     hold_remove(&hold);
     if (heap_filter_mask)
-        --*heap_filter_for(address);
+        filter_count(address, -1);
     hold_release(&hold);
     if (__builtin_expect(block->size >= SMALLEST_MEASURED, 0)) {
         struct block measured = block_copy(block);
@@ -621,7 +615,7 @@ static void add_mapping(struct account *account, void *address, size_t size,
     uint32_t site = site_of(site_stack_here(frame), allocator, false);
     uint64_t time = account_birth_time(clock_exact(&own.clock));
     const struct block block = new_block(address, size, site, own_context(account), 0, time);
-    if (site && !(size >> SIZE_BITS))
+    if (site && !(size >> SIZE_BITS) && changes_catch_up())
         mappings_add(account, &block, time);
     growth_mind_gap(frame, own.clock.time);
 }

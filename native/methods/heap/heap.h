@@ -2,6 +2,7 @@
 #pragma once
 
 #include "methods/heap/blocks.h"
+#include "methods/heap/filter.h"
 #include "spool/format.h"
 
 extern THREAD_LOCAL struct heap_thread {
@@ -11,21 +12,6 @@ extern THREAD_LOCAL struct heap_thread {
     /* operator new may throw, so it cannot set the above. It claims the next block instead. */
     bool is_in_new;
 } heap_thread;
-
-/* How many sampled blocks are live, by a hash of their addresses. With a mask of 0, the one entry
- * tells whether frees are recorded at all. */
-extern _Atomic uint16_t heap_filter[];
-extern uintptr_t heap_filter_mask;
-enum { FILTER_BITS = 17, BLOCK_ALIGNMENT_BITS = 4 };
-
-static inline _Atomic uint16_t *heap_filter_for(uintptr_t address)
-{
-    /* Blocks are aligned, so the lowest bits say nothing. The bits above the index are folded in.
-     */
-    uintptr_t number = address >> BLOCK_ALIGNMENT_BITS;
-    return &heap_filter[(number ^ address >> (BLOCK_ALIGNMENT_BITS + FILTER_BITS)) &
-                        heap_filter_mask];
-}
 
 /* Called from inside a hook on Python's allocators, once the recording is over for good. */
 extern void (*heap_when_python_idles)(void);
@@ -57,12 +43,6 @@ bool heap_record_unmapping(void *address, size_t size);
 /* Around a call that may take a range's pages out of RAM. */
 void heap_before_release(void *start, size_t size, const struct frame_link *frame);
 void heap_after_release(const struct frame_link *frame);
-
-HOT bool heap_may_hold(void *address)
-{
-    return __builtin_expect(
-        atomic_load_explicit(heap_filter_for((uintptr_t)address), memory_order_relaxed), 0);
-}
 
 /* Evaluates `call`, which frees the block. It is noted first: then another thread may be given the
  * address. */

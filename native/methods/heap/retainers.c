@@ -67,7 +67,7 @@ static bool holds_gil(void)
 void retainers_capture(void)
 {
     if (!is_recording() || spool_is_closed() || !method_is_on(METHOD_MEMORY) ||
-        heap_thread.is_inside || !process_owns_memory() || !holds_gil() ||
+        settings.is_endless || heap_thread.is_inside || !process_owns_memory() || !holds_gil() ||
         /* A collection leaves objects half cleared. */
         python_is_collecting(tap_reader(), python_own_state()))
         return;
@@ -114,7 +114,7 @@ void retainers_await_exit(void)
     enum { METH_NOARGS = 4 };
     static const struct method_entry ENTRY = {
         .name = "cutaway_retainers", .function = at_exit, .flags = METH_NOARGS};
-    if (PY(PyInterpreterState_Get)() != PY(PyInterpreterState_Main)())
+    if (settings.is_endless || PY(PyInterpreterState_Get)() != PY(PyInterpreterState_Main)())
         return;
     first_process = is_first_interpreter() ? process_id() : first_process;
     bool was_inside = heap_thread.is_inside;

@@ -19,8 +19,50 @@ FORGETTABLE(known_sites);
 
 static _Atomic uint32_t last;
 
+/* From so many, a recording without end searches round them for one to spare. */
+enum { SITES_BEFORE_REUSE = 1 << 15, LONGEST_SEARCH = 64 };
+static _Atomic uint32_t searched, rounds;
+
+void site_count_block(uint32_t number, int step)
+{
+    site_at(number)->live_blocks += step;
+    site_at(number)->is_recent = true;
+}
+
+struct glance sites_keep_fresh(struct glance glance)
+{
+    /* A site is spare only after a whole round without use, so no way of this round leads to it. */
+    if (settings.is_endless && glance.fingerprint)
+        glance.fingerprint = stack_in_edition(glance.fingerprint + mix(rounds));
+    return glance;
+}
+
+/* Those without a stack are models. A mapping's blocks cannot be counted, since it may split. */
+static bool is_spare(struct site *site)
+{
+    return !atomic_exchange(&site->is_recent, false) && !site->live_blocks && site->stack &&
+           site->type != BY_MMAP && site->type != BY_RESERVATION;
+}
+
+static uint32_t find_spare(void)
+{
+    for (int step = 0; step < LONGEST_SEARCH; step++) {
+        uint32_t number = ++searched;
+        if (number > last || number >= 1 << SITE_BITS) {
+            rounds++;
+            searched = 0;
+        } else if (site_chunks[number / SITE_CHUNK] && is_spare(site_at(number))) {
+            return number;
+        }
+    }
+    return 0;
+}
+
 static uint32_t take_number(void)
 {
+    uint32_t spare = settings.is_endless && last >= SITES_BEFORE_REUSE ? find_spare() : 0;
+    if (spare)
+        return spare;
     uint32_t number = last < 1 << SITE_BITS ? ++last : last;
     if (number >= 1 << SITE_BITS)
         return 0;
@@ -40,7 +82,9 @@ uint32_t site_of(uint64_t stack, uint32_t type, bool is_object)
     for (int index = 0; index < SITES_IN_SET; index++) {
         uint32_t word = atomic_load_explicit(&set[index], memory_order_acquire);
         number = (uint32_t)lowest_bits(word, SITE_BITS);
-        const struct site *site = number && word >> SITE_BITS == tag ? site_at(number) : NULL;
+        struct site *site = number && word >> SITE_BITS == tag ? site_at(number) : NULL;
+        if (site && settings.is_endless)
+            site->is_recent = true;
         if (site && site->stack == stack && site->type == type && site->is_object == is_object)
             return number;
     }
@@ -48,7 +92,8 @@ uint32_t site_of(uint64_t stack, uint32_t type, bool is_object)
         spool_count_loss();
         return 0;
     }
-    *site_at(number) = (struct site){.stack = stack, .type = type, .is_object = is_object};
+    *site_at(number) =
+        (struct site){.stack = stack, .type = type, .is_object = is_object, .is_recent = true};
     /* The newest comes first. */
     for (int index = SITES_IN_SET - 1; index; index--)
         atomic_store_explicit(&set[index],
@@ -104,7 +149,8 @@ void way_learn(struct way way, uint32_t site)
         return;
     remember(way.key, site);
     union lesson lesson = origin_lesson(way.origin);
-    lesson.model = site_is_untyped(site_at(site)) ? 0 : site;
+    uint32_t model = settings.is_endless ? site_like(0, site) : site;
+    lesson.model = site_is_untyped(site_at(site)) ? 0 : model;
     keep_lesson(lesson);
 }
 
@@ -147,5 +193,5 @@ void sites_forget(void)
         if (site_chunks[index])
             table_release_inherited(atomic_exchange(&site_chunks[index], NULL),
                                     SITE_CHUNK * sizeof(struct site));
-    last = 0;
+    last = searched = 0;
 }

@@ -9,9 +9,12 @@ struct site {
     uint32_t type;
     /* Otherwise its blocks are buffers, and the type is their owner's or their allocator's. */
     bool is_object;
+    /* Without an end: whether it has been used since the search for a spare one last passed it. */
+    _Atomic bool is_recent;
     /* For objects: where they start in their block, their type, and when that was last known. */
     _Atomic uint8_t prefix;
     _Atomic uint32_t type_generation;
+    _Atomic int32_t live_blocks; /* counted only without an end */
     _Atomic uintptr_t type_address;
 };
 
@@ -33,6 +36,11 @@ HOT bool site_is_untyped(const struct site *site)
 uint32_t site_of(uint64_t stack, uint32_t type, bool is_object);
 /* The site of the same type as another, on a stack. */
 uint32_t site_like(uint64_t stack, uint32_t model);
+
+/* In a recording without end, a site that has had no block for long is used again. */
+void site_count_block(uint32_t site, int step);
+/* Makes it lead to no site that has been used again, nor to a stack that ingest has forgotten. */
+struct glance sites_keep_fresh(struct glance glance);
 
 /* No thread may be using them, nor the ways that lead to them until those are forgotten too. */
 void sites_forget(void);

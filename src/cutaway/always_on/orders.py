@@ -8,7 +8,7 @@ from cutaway.model.errors import CutawayError
 from cutaway.model.methods import Method
 
 USUAL_SLICE, _LONGEST_SLICE = 60.0, 3600.0
-_METHODS = ("cpu", "wall", "contention")
+_METHODS = ("cpu", "wall", "contention", "memory")
 
 
 @dataclass(frozen=True)

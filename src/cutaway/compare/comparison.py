@@ -114,6 +114,8 @@ class Comparison:
             raise misses[-1]
         selections = [found.get(run) or run.empty_selection(query) for run in self.runs]
         shared = [m for m in selections[0].measures if all(m in s.measures for s in selections)]
+        # What is live at one moment does not go by the work that was done.
+        shared = [each for each in shared if not (each.is_balance and self.scaling)]
         if not shared or shared[0].scope != "both":
             raise CutawayError("these profiles have no measure in common; record both alike")
         return [selection.narrowed(shared) for selection in selections]

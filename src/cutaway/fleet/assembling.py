@@ -26,6 +26,7 @@ from cutaway.model.profile import (
     Stalls,
     Tasks,
     Threads,
+    Types,
 )
 from cutaway.model.registry import METHODS
 from cutaway.model.run import Run
@@ -64,6 +65,8 @@ class Assembly:
         self._add_spans()
         self._add_contexts()
         self._add_stalls()
+        self.tables["types"] = Types.of(name=np.sort(survey[RowKind.TYPE].name))
+        self.indexes["types"] = KeyIndex(self.tables["types"].name)
         marks = _in_order(survey[RowKind.MARK], survey[RowKind.MARK].timestamp)
         self.tables |= self._labels.finish()
         self.tables["marks"] = Marks.of(
@@ -74,6 +77,10 @@ class Assembly:
 
     def _life(self, rows: FoundRows) -> dict[str, Array]:
         return {"begin_time": rows.timestamp - self.origin, "end_time": rows.end_time - self.origin}
+
+    def _life_within(self, rows: FoundRows) -> dict[str, Array]:
+        """A thread that ended before the first slice may have left blocks that are still live."""
+        return {name: moments.clip(0) for name, moments in self._life(rows).items()}
 
     def _add_lives(self) -> None:
         rows = self._survey[RowKind.PROCESS]
@@ -86,7 +93,7 @@ class Assembly:
             command=_detail(rows, "command", ""),
             host=rows.host,
             parent=parent,
-            **self._life(rows),
+            **self._life_within(rows),
         )
         rows = self._survey[RowKind.THREAD]
         tid = _detail(rows, "tid").astype(int)
@@ -99,7 +106,7 @@ class Assembly:
             kernel_cpu_time=rows.time,
             off_cpu_time=rows.off_cpu_time,
             runnable_time=rows.runnable_time,
-            **self._life(rows),
+            **self._life_within(rows),
         )
 
     def _by_name(self, kind: RowKind) -> FoundRows:

@@ -13,6 +13,7 @@ from cutaway.fleet.batch import Batch
 from cutaway.fleet.key_index import KeyIndex
 from cutaway.fleet.schema import STORED_AS, STORED_EVENTS, among
 from cutaway.fleet.snapshot import Snapshot
+from cutaway.fleet.summed_allocations import AT_END
 from cutaway.fleet.sums import AMOUNTS, StackSums
 from cutaway.fleet.survey import FoundRows
 from cutaway.model.columnar import NONE, Array
@@ -35,6 +36,8 @@ class Numbers:
     indexes: Mapping[str, KeyIndex]
     thread_of_context: Array
     sizes: Mapping[str, int]
+    last_end_of_context: Array | None
+    """Of the slice that says what it has live at the end."""
 
 
 class _BatchEvents(SqlStore):
@@ -68,6 +71,13 @@ class _BatchEvents(SqlStore):
                 values[name] = f"of_{name}.id"
             elif name in MOMENT_COLUMNS:
                 values[name] += f" - {numbers.origin}"
+        if table == "allocations" and any(map(self._is_used, AT_END)):
+            index = numbers.indexes["contexts"]
+            assert numbers.last_end_of_context is not None
+            ends = attach({"key": index.keys, "moment": numbers.last_end_of_context[index.ids]})
+            joins.append(f"LEFT JOIN {ends} AS last_end ON slices.context = last_end.key")
+            for name, level in AT_END.items():
+                values[name] = f"if(slices.end_time = last_end.moment, slices.{level}, 0)"
         columns = []
         for column in EVENT_TABLES[table].schema():
             blank = "NULL" if column.metadata["blank"] == NONE else column.metadata["blank"]

@@ -82,7 +82,7 @@ class OwnerRows:
     def _life(self, begin_time: Array, end_time: Array) -> dict[str, Array]:
         piece = self._piece
         return {
-            name: piece.since_1970(moments.clip(piece.begin, piece.end))
+            name: piece.since_1970(np.minimum(moments.clip(piece.begin, piece.end), end_time))
             for name, moments in (("timestamp", begin_time), ("end_time", end_time))
         }
 

@@ -16,6 +16,7 @@ from cutaway.fleet.places import Place
 from cutaway.fleet.schema import HOST, STORED_EVENTS, RowKind, among
 from cutaway.fleet.snapshot import Snapshot
 from cutaway.fleet.stretch import Stretch, stretch_for
+from cutaway.fleet.summed_allocations import last_slice_ends
 from cutaway.fleet.sums import SUMMED_TABLES, sum_by_stack
 from cutaway.fleet.survey import combined, survey
 from cutaway.model.errors import CutawayError
@@ -73,7 +74,10 @@ class OpenStore:
         else:
             stacks = all_stacks(snapshot)
         assembly.add_code(read_code(snapshot, found, stacks))
-        numbers = Numbers(assembly.origin, assembly.indexes, threads, sizes)
+        last_ends = None
+        if "allocations" in sizes:
+            last_ends = last_slice_ends(found[RowKind.SLICE], assembly.recorder_of_context)
+        numbers = Numbers(assembly.origin, assembly.indexes, threads, sizes, last_ends)
         events = SliceEvents(snapshot, numbers, assembly.recorder_of_context, found[RowKind.SLICE])
         events.know(sums, len(assembly.tables["stacks"]))
         profile = ProfileData(assembly.run(), store=events, **assembly.tables)

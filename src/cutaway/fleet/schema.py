@@ -36,6 +36,7 @@ class RowKind(StrEnum):
     MARK = "mark"
     STALL = "stall"
     RESOURCE = "resource"
+    TYPE = "type"
     NODE = "node"
     FRAME = "frame"
     BYTECODE = "bytecode"
@@ -59,6 +60,11 @@ STORED_EVENTS: dict[str, tuple[str, ...]] = {
     "holds": (
         *("timestamp", "end_time", "context", "stack", "resource", "blocked_time", "contentions"),
     ),
+    "allocations": (
+        *("timestamp", "end_time", "context", "stack", "type", "allocations", "bytes"),
+        *("live_bytes", "live_allocations_at_end", "early_rise", "late_rise"),
+        *("resident_growth", "resident_bytes"),
+    ),
 }
 """The columns that are kept of each event table. An event's thread is that of its context."""
 STORED_AS = {
@@ -66,6 +72,9 @@ STORED_AS = {
     "contentions": "count",
     "outcome": "state",
     "longest_wait": "longest",
+    "type": "name",
+    "allocations": "count",
+    "live_allocations_at_end": "live_count",
 }
 """Those that share a column of another name."""
 
@@ -113,6 +122,13 @@ class Rows(Table):
     holder_stack: Array = number()
     is_of_task: Array = small_number()
     deadlocked_time: Array = number()
+    bytes: Array = number()
+    live_bytes: Array = number()
+    live_count: Array = number()
+    early_rise: Array = number()
+    late_rise: Array = number()
+    resident_growth: Array = number()
+    resident_bytes: Array = number()
     name: Array = text(optional=True)
     path: Array = text(optional=True)
     line: Array = small_number()

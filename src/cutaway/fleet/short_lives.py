@@ -46,11 +46,18 @@ def fold_short_lives(piece: TimeSlice, must_stay: Array) -> Folded:
         f"Where over {MOST_SHORT_LIVES} threads or processes began and ended within a slice, "
         "those that are alike share a row, which has no id."
     )
-    return Folded(processes, kept, new_process, new_thread, [warning] * bool(is_short.any()))
+    return Folded(
+        processes,
+        kept,
+        new_process,
+        new_thread,
+        [warning] * bool(is_short[threads.end_time >= piece.begin].any()),
+    )
 
 
 def _is_one_of_many(piece: TimeSlice, lives: Processes | Threads) -> Array:
     is_short = (lives.begin_time >= piece.begin) & (lives.end_time < piece.end)
+    is_short |= lives.end_time < piece.begin  # Each of these may have left a block that is live.
     result: Array = is_short & (is_short.sum() > MOST_SHORT_LIVES)
     return result
 

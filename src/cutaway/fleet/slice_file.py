@@ -73,12 +73,13 @@ def rows_of(piece: TimeSlice, recorder: str) -> Rows:
     assert isinstance(profile.store, MemoryStore)
     owners = OwnerRows(piece, recorder)
     keys = content_keys(profile) | owners.keys | {"resources": resource_keys(profile)}
-    referrer = _Referrer(piece, keys)
+    referrer = _Referrer(piece, keys | {"types": profile.types.name})
     events = {name: table for name, table in profile.store.tables.items() if len(table)}
     parts = [referrer.rows(name, table, STORED_EVENTS[name]) for name, table in events.items()]
     marks = referrer.rows(RowKind.MARK, profile.marks, ("timestamp", "thread", "name"))
     parts += [*_about_run(profile, events), marks.take(np.arange(len(marks))[:_MOST_MARKS])]
     parts.append(referrer.rows(RowKind.STALL, profile.stalls, ("timestamp", "end_time", "thread")))
+    parts.append(Rows.of_kind(RowKind.TYPE, name=profile.types.name[referrer.used["types"]]))
     function_keys = keys["frames"][frame_of_function]
     parts += owners.rows(referrer.used, function_keys)
     parts.append(resource_rows(profile).take(referrer.used["resources"]))

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from cutaway.fleet.short_lives import fold_short_lives
+from cutaway.fleet.summed_allocations import sum_allocations
 from cutaway.fleet.summed_spans import sum_spans
 from cutaway.fleet.summed_states import with_edges_of_sums
 from cutaway.fleet.summed_waits import deadlocked_threads, sum_waits
@@ -34,6 +35,7 @@ _SUMMERS: dict[str, Callable[[TimeSlice], dict[str, Table]]] = {
     "cpu": lambda piece: _sum_samples(piece, "samples"),
     "wall": lambda piece: _sum_samples(piece, "states", "state", "timestamp", "end_time"),
     "contention": sum_waits,
+    "memory": sum_allocations,
 }
 """For each method: its event tables summed, and any small tables that change with them."""
 

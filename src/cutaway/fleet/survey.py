@@ -66,6 +66,7 @@ _FEW: dict[str, _Combining] = {
         "span", "thread labels", "parent span_name", min="timestamp state", max="end_time"
     ),
     RowKind.CONTEXT: _Combining("context", "thread name span span_name labels recorder"),
+    RowKind.TYPE: _Combining("name"),
     RowKind.MARK: _Combining("timestamp thread name"),
     RowKind.STALL: _Combining("thread timestamp", max="end_time"),
     RowKind.RESOURCE: _Combining("resource", "name path line", "details", max="end_time"),

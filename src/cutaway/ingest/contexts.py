@@ -30,6 +30,10 @@ class ContextRows:
     def values(self) -> Array:
         return self._rows.values
 
+    @property
+    def ids(self) -> Array:
+        return self._numbering.ids
+
     def _with_no_thread(self) -> Array:
         """The last is for NONE."""
         return np.append(self.values["thread"], np.int32(NONE))

@@ -16,6 +16,10 @@ class Numbering:
     def __len__(self) -> int:
         return len(self._rows)
 
+    @property
+    def ids(self) -> Array:
+        return self._sorted_ids
+
     def rows(self, ids: Array) -> Array:
         """New ids get the next rows in the order in which they come, which keeps related rows
         close."""

@@ -88,13 +88,8 @@ class Retention:
     def _kept_stacks(self, piece: Slice) -> Array:
         intake, stacks = self._intake, self._intake.stacks
         count = len(stacks.parent)
-        # A site of blocks keeps its stack's id for as long as its process lives.
-        has_blocks = intake.journal.for_each("stacks", "stacks.has_blocks", count, bool)
-        for layout in records.BLOCKS.values():
-            rows = stacks.find(piece.records[layout]["stack"])
-            has_blocks[rows[rows != NONE]] = True
         if piece.horizon + intake.origin > self._stacks_asked_at + intake.longest_lag:
-            is_kept = stacks.is_used() | stacks.always_kept() | has_blocks
+            is_kept = stacks.is_used() | stacks.always_kept()
             is_kept[intake.journal.referred_to("stacks")] = True
             is_kept = ancestors_of(stacks.parent, is_kept)
             self._most_stacks = max(MOST_STACKS, 2 * int(is_kept.sum()))
@@ -204,6 +199,8 @@ class Retention:
         )
         first = FIRST_KNOWN_ID + header.settings.known_code_slots
         taken = [fact.id for kind in kinds for fact in known.of(kind) if fact.id > first]
+        contexts = self._intake.identities.context_rows.ids
+        taken += contexts[(contexts > first) & (contexts < records.ID_LIMIT)].tolist()
         edges = np.sort([first, *taken, records.ID_LIMIT])
         if edges[edges > header.last_id][0] - header.last_id < _LEAST_FREE_IDS:
             widest = np.diff(edges).argmax()

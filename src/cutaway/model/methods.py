@@ -24,6 +24,8 @@ class Measure:
     not pass to its caller when the function is hidden."""
     is_balance: bool = False
     """Its rows add up to something only over the whole run."""
+    is_in_stores: bool = True
+    """It can be known from any stretch of slices."""
     has_no_type: bool = False
     """It is not known for the blocks of one type."""
     is_state: bool = False

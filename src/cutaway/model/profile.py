@@ -387,6 +387,10 @@ class Allocations(Table):
     max_lifetime: Array = number()
     cohort: Array = number()
     resident_growth: Array = number()
+    live_bytes: Array = number()
+    early_rise: Array = number()
+    late_rise: Array = number()
+    resident_bytes: Array = number()
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -508,6 +512,7 @@ def _measures(profile: ProfileData, method: Method) -> list[Measure]:
     measures.sort(key=lambda each: each.name.endswith("_samples"))
     lacking = _lacking_columns(profile, method)
     usual = [each for each in method.measures if each.name not in lacking]
+    usual = [each for each in usual if each.is_in_stores or not profile.run.slice_time]
     is_clock = TIME in usual and (
         set(profile.events.name[:1]) <= set(CLOCK_EVENTS) or profile.run.is_imported
     )

@@ -75,7 +75,8 @@ def filtered(profile: ProfileData, method: Method, query: Query, table: str) -> 
     measures = profile.measures(method)
     scan = scan.adding(**{each.name: each.formula for each in measures if each.formula})
     if filters.has_window and "end_time" in match.columns:
-        scan = scan.adding(**{each.name: _part_within(each, filters) for each in measures})
+        amounts = [each for each in measures if not each.is_balance]
+        scan = scan.adding(**{each.name: _part_within(each, filters) for each in amounts})
     return scan
 
 

@@ -1,5 +1,6 @@
 """Reads the resident memory of a program's processes while they run."""
 
+import ctypes
 import fcntl
 import os
 import re
@@ -11,7 +12,7 @@ from pathlib import Path
 
 from cutaway.recorder.descendants import children_of
 from cutaway.recorder.spool import SpoolFolder
-from cutaway.spool.header import ResidentReading
+from cutaway.spool.header import Header, ResidentReading
 
 _SHORTEST_INTERVAL = 0.01
 _UNKNOWN = -1
@@ -21,6 +22,9 @@ _AMOUNT = re.compile(rb"^(Rss(?:Anon|Shmem)|Pss_(?:Anon|Shmem)|VmSwap):\s*(\d+) 
 _AGENTS_FLAGS = {b"rr", b"nh"} if os.path.exists("/sys/kernel/mm/transparent_hugepage") else {b"rr"}
 _MAPPING = re.compile(rb"^\w+-\w+ \S+ \S+ \S+ (\d+).*?\nRss: *(\d+) kB\nPss: *(\d+)", re.M | re.S)
 _SURVEYED_CHANGE, _IDLE_PER_BUSY = 500_000, 50
+_ENDLESS_IDLE_PER_BUSY, _LONGEST_ENDLESS_INTERVAL = 500, 1.0
+_ENDLESS_BYTES = 16384 * ctypes.sizeof(ResidentReading)
+"""Without an end, readings go round in so much room."""
 
 
 class ResidentWatch:
@@ -28,7 +32,10 @@ class ResidentWatch:
 
     def __init__(self, pid: int, spool: SpoolFolder) -> None:
         self._pids = [pid]
-        self._descriptor, self._offset = spool.descriptor, spool.capacity
+        self._descriptor, self._start, self._written = spool.descriptor, spool.capacity, 0
+        self._is_endless = bool(Header.read(spool.descriptor).settings.is_endless)
+        self._idle_per_busy = _ENDLESS_IDLE_PER_BUSY if self._is_endless else _IDLE_PER_BUSY
+        self._agents_bytes: dict[int, int] = {}
         self._inodes_in_ram = {0, *_inode_if_in_ram(spool.descriptor)}
         self._surveyed_at: dict[int, int] = {}
         """The resident bytes that each process had when the agent's part was last looked up."""
@@ -49,10 +56,27 @@ class ResidentWatch:
                 readings = self._read_all()
                 cost, age = time.thread_time() - before, time.monotonic() - started
                 self._survey(readings)
-                content = b"".join(map(bytes, readings))
-                self._offset += os.pwrite(self._descriptor, content, self._offset)
-                if self._is_over.wait(max(_SHORTEST_INTERVAL, age / 200, _IDLE_PER_BUSY * cost)):
+                self._write(readings)
+                usual = min(age / 200, _LONGEST_ENDLESS_INTERVAL) if self._is_endless else age / 200
+                if self._is_over.wait(max(_SHORTEST_INTERVAL, usual, self._idle_per_busy * cost)):
                     return
+
+    def _write(self, readings: list[ResidentReading]) -> None:
+        if self._is_endless:
+            self._recall_agents(readings)
+        content = b"".join(map(bytes, readings))
+        if self._is_endless and self._written + len(content) > _ENDLESS_BYTES:
+            self._written = 0
+        self._written += os.pwrite(self._descriptor, content, self._start + self._written)
+
+    def _recall_agents(self, readings: list[ResidentReading]) -> None:
+        """The reading that had the agent's part may be written over. Until a new process has been
+        surveyed, it is taken to be like the one before it."""
+        earlier, self._agents_bytes, last = self._agents_bytes, {}, _UNKNOWN
+        for each in readings:
+            if each.agent_bytes == _UNKNOWN:
+                each.agent_bytes = earlier.get(each.pid, last)
+            last = self._agents_bytes[each.pid] = each.agent_bytes
 
     def _survey(self, readings: list[ResidentReading]) -> None:
         """Adds the agent's part. That takes the list of all mappings, so it is done less often."""
@@ -64,7 +88,7 @@ class ResidentWatch:
                 self._surveyed_at[each.pid] = each.resident_bytes
                 is_divided = len(readings) > 1 and not each.repeats_shared_pages
                 each.agent_bytes = _agents_bytes(each.pid, self._inodes_in_ram, is_divided)
-        self._next_survey = time.monotonic() + _IDLE_PER_BUSY * (time.thread_time() - before)
+        self._next_survey = time.monotonic() + self._idle_per_busy * (time.thread_time() - before)
 
     def _read_all(self) -> list[ResidentReading]:
         """A page that several processes share is divided among them. Shares change with each fork

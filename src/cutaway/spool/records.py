@@ -6,7 +6,7 @@ tells of any other. The sampler outside does not know the agent's threads, and n
 """
 
 import ctypes
-from ctypes import c_double, c_int16, c_int64, c_uint8, c_uint32, c_uint64
+from ctypes import c_double, c_int16, c_int32, c_int64, c_uint8, c_uint32, c_uint64
 from enum import IntEnum, IntFlag
 
 RECORD_BYTES = 32
@@ -115,6 +115,13 @@ class Allocator(IntEnum):
     """A mapping with MAP_NORESERVE."""
     ATTRIBUTES = ID_LIMIT + 9
     """An instance's values, whatever its class."""
+
+
+class HeapStep(IntEnum):
+    ALLOCATED = 0
+    CORRECTED = 1
+    """An earlier allocation is taken back, or given again with another type."""
+    FREED = 2
 
 
 class Node(ctypes.Structure):
@@ -239,6 +246,30 @@ class ResidentGrowth(ctypes.Structure):
         ("timestamp", c_int64),
         ("stack", c_uint64),
         ("bytes", c_int64),
+    )
+
+
+class HeapChange(ctypes.Structure):
+    """In a recording without end, these take the place of HeapTotals. A HeapBlock follows at
+    once."""
+
+    _fields_ = (
+        ("type", c_uint8),
+        ("step", c_uint8),  # HeapStep
+        ("context", c_uint32),  # in which the block was allocated
+        ("timestamp", c_int64),
+        ("stack", c_uint64),
+        ("bytes", c_int64),  # what the live bytes rose by
+    )
+
+
+class HeapBlock(ctypes.Structure):
+    _fields_ = (
+        ("type", c_uint8),
+        ("timestamp", c_int64),  # as in its HeapChange
+        ("birth", c_int64),  # only tells the blocks apart
+        ("block_type", c_uint32),
+        ("allocations", c_int32),  # what the live blocks rose by
     )
 
 
@@ -420,6 +451,7 @@ RECORDS: dict[int, Layout] = dict(
             *(Node, Sample, OutsideSample, OffCpu, LoopTurn, ThreadClock, Runnable, Pace, Ticks),
             *(TableBytes, Wait, WaitObject, WaitEnd, Release, Owner),
             *(Context, SpanEvent, TaskStart, Await, SeenAwait, ResidentGrowth),
+            *(HeapChange, HeapBlock),
         ),
         start=1,
     )

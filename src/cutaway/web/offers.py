@@ -45,7 +45,7 @@ def _can_fill(profile: ProfileData) -> dict[str, bool]:
         "processes": has_threads or bool((profile.processes.pid != NONE).any()),
         "cpus": not is_summed and (len(profile.cpus) > 0 or _any_method_has(profile, "cpu")),
         "marks": not is_summed and (is_own or _any_method_has(profile, "timestamp")),
-        "footprint": len(profile.footprints) > 0,
+        "footprint": len(profile.footprints) > 0 or is_summed,
         "retainers": len(profile.retainers) > 0,
         "spans": len(profile.spans) > 0,
         "span-list": len(profile.spans) > 0,

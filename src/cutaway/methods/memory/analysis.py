@@ -4,6 +4,7 @@ from dataclasses import replace
 
 from cutaway.methods.analysis import Analysis
 from cutaway.methods.memory.findings import findings
+from cutaway.methods.memory.slices.findings import sliced_findings
 from cutaway.methods.memory.sums import type_sums
 from cutaway.methods.memory.tracks import memory_track
 from cutaway.query.filters import Filters
@@ -30,12 +31,20 @@ class MemoryAnalysis(Analysis):
     own_sections = (SectionKind("types", "Types and allocators", _type_rows),)
 
     def findings(self, selection: Selection) -> list[Finding]:
-        return findings(selection)
+        return (sliced_findings if selection.recorded.run.slice_time else findings)(selection)
 
     def caveats(self, selection: Selection) -> list[str]:
-        if size := selection.recorded.run.sample_bytes:
-            return [f"These are estimates, from one sample in every {size:,} bytes allocated."]
-        return []
+        run, caveats = selection.recorded.run, []
+        if size := run.sample_bytes:
+            caveats.append(
+                f"These are estimates, from one sample in every {size:,} bytes allocated."
+            )
+        if run.slice_time:
+            caveats.append(
+                "A store knows the live bytes at the end of each slice, touched or not, and no "
+                "peaks, lifetimes or retainers."
+            )
+        return caveats
 
     def next_step(self, top: Row | None) -> Step | None:
         return Step("lifetime")

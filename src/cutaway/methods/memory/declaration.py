@@ -21,6 +21,7 @@ _MEASURES = (
         "Not yet freed when their process had most",
         "inclusive",
         is_balance=True,
+        is_in_stores=False,
         is_choice=True,
         is_judged=True,  # A leak allocates no more than before.
     ),
@@ -143,7 +144,7 @@ MEMORY = Method(
     table="allocations",
     measures=_MEASURES,
     count=ALLOCATIONS,
-    ingest="cutaway.methods.memory.ingest:Ingest",
+    ingest="cutaway.methods.memory.ingest:ingest_for",
     analysis="cutaway.methods.memory.analysis:MemoryAnalysis",
     sections=("lines", "functions", "types"),
     agent_flag=8,

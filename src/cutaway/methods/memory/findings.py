@@ -20,7 +20,7 @@ from cutaway.query.selection import Selection
 from cutaway.tables.cells import Cells, take
 from cutaway.tables.finding import Finding, Severity
 
-_CHART_WIDTH = 30
+CHART_WIDTH = 30
 _NOTICEABLE_SHARE, _NOTICEABLE_BYTES = 0.05, 500_000
 _NOTICEABLE_GROWTH = 4_000_000
 
@@ -39,17 +39,21 @@ def findings(selection: Selection) -> list[Finding]:
     # A chart that is mostly reserves would contradict the sentence above it.
     is_mostly_touched = held > everything["live_bytes_at_peak"].sum() * 0.75
     charts = ["live", "resident"] if is_mostly_touched else ["resident"]
-    least = max(_touched(everything, "peak").sum() * _NOTICEABLE_SHARE, _NOTICEABLE_BYTES)
+    least = least_to_notice(_touched(everything, "peak").sum())
     left_out = everything["live_bytes_at_peak"].sum() - _stated(lines, "peak")
     return [
         _peak_and_end(selection, lines, is_of_whole_processes),
         *(residence_findings(selection) if is_of_whole_processes else []),
         *_charts(selection, charts if is_of_whole_processes else [], left_out),
-        *_unseen_growth(lines),
+        *unseen_growth(lines),
         *_arenas(selection, least),
         *_notable_lines(lines, least),
         *keepers(selection),
     ]
+
+
+def least_to_notice(live_bytes: int) -> float:
+    return max(live_bytes * _NOTICEABLE_SHARE, _NOTICEABLE_BYTES)
 
 
 def _touched(cells: Cells, moment: str) -> Array:
@@ -96,7 +100,7 @@ def _live_extent(selection: Selection, highest: int, left_out: int) -> str:
 
 
 def _charts(selection: Selection, names: list[str], left_out: int) -> Iterator[Finding]:
-    cells = footprint_cells(selection, _CHART_WIDTH) if names else {}
+    cells = footprint_cells(selection, CHART_WIDTH) if names else {}
     for name in names:
         amounts = cells[f"{name}_bytes"]
         if (highest := amounts.max()) > 0:
@@ -134,7 +138,7 @@ def _arenas(selection: Selection, least: float) -> Iterator[Finding]:
         )
 
 
-def _unseen_growth(lines: Cells) -> Iterator[Finding]:
+def unseen_growth(lines: Cells) -> Iterator[Finding]:
     """Lines that touched far more than they allocated: in an arena, or in another line's block."""
     if GROWTH not in lines:
         return

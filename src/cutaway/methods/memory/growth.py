@@ -16,8 +16,8 @@ from cutaway.tables.cells import Cells, take
 
 LEAST_GROWTH = 500_000
 _MOST_CANDIDATES = 200
-_PARTS, _POINTS_IN_PART = 4, 16
-_LAST_POINT = _PARTS * _POINTS_IN_PART
+PARTS, _POINTS_IN_PART = 4, 16
+_LAST_POINT = PARTS * _POINTS_IN_PART
 _SHORTEST_SHARE_OF_LIFE, _LARGE_SHARE_OF_LIVE = 0.05, 0.25
 
 GAINED = total("greatest(live_bytes_at_end, 0)")
@@ -69,7 +69,7 @@ def steady_growth(selection: Selection, lines: Cells) -> Array:
     return growth
 
 
-def _of_sites(selection: Selection, sites: Array) -> Scan:
+def of_sites(selection: Selection, sites: Array) -> Scan:
     profile = selection.recorded
     site = profile.remembered(site_lines)
     is_chosen = np.isin(np.arange(len(profile.frames)), sites)
@@ -79,7 +79,7 @@ def _of_sites(selection: Selection, sites: Array) -> Scan:
 
 def _candidates(selection: Selection, sites: Array) -> Cells:
     """The lines that gained most, each in one process, and when they did."""
-    scan = _of_sites(selection, sites).where("live_bytes_at_end > 0")
+    scan = of_sites(selection, sites).where("live_bytes_at_end > 0")
     found = selection.recorded.store.group(
         scan.looking_up("thread", process=selection.profile.threads.process),
         ["group", "site", "process"],
@@ -106,7 +106,7 @@ def _of_candidates(selection: Selection, candidates: Cells) -> Scan:
     cells = np.searchsorted(sites, candidates["site"]), np.searchsorted(owners, owner)
     candidate[cells] = np.arange(len(owner))
     return (
-        _of_sites(selection, sites)
+        of_sites(selection, sites)
         .keeping("thread", np.isin(owner_of_thread, owners))
         .looking_up("site", square_row=np.searchsorted(sites, np.arange(sites.max() + 1)))
         .looking_up("thread", square_column=np.searchsorted(owners, owner_of_thread))
@@ -133,17 +133,22 @@ def _curves(profile: ProfileData, scan: Scan) -> Cells:
     )
 
 
+def steady_gain(level: Array) -> float:
+    """From a level that begins at 0, with as many points in each of the PARTS."""
+    # Bytes that come and go do not count: only the level that it never again fell below.
+    floor = np.maximum(np.minimum.accumulate(level[::-1])[::-1], 0)
+    gains = np.diff(floor[:: len(level) // PARTS])
+    # One part may be flat, as when a dict doubles. A jump is not steady, so each gain is capped.
+    return float(np.minimum(gains, PARTS * np.sort(gains)[1]).sum())
+
+
 def _steady_rise(candidates: Cells, index: int, curve: Cells) -> _Rise | None:
     level = levels(curve, _LAST_POINT)
     level[0] = 0
-    # Bytes that come and go do not count: only the level that it never again fell below.
-    floor = np.maximum(np.minimum.accumulate(level[::-1])[::-1], 0)
-    gains = np.diff(floor[::_POINTS_IN_PART])
-    # One part may be flat, as when a dict doubles. A jump is not steady, so each gain is capped.
-    steady = np.minimum(gains, _PARTS * np.sort(gains)[1]).sum()
+    steady = steady_gain(level)
     # In effect: a few large blocks are no more for the many small ones beside them.
     steps = round(float(curve["gained"].sum()) ** 2 / curve["squares"].sum())
-    if steady < LEAST_GROWTH or steps < _PARTS:
+    if steady < LEAST_GROWTH or steps < PARTS:
         return None
     is_kept = bool(curve["live_bytes_at_end"].sum() > steady / 2)
     # The slice in which the blocks went also held the last of the rise, which the peak has.

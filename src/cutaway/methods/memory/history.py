@@ -6,10 +6,11 @@ import numpy as np
 
 from cutaway.methods.memory.curves import CURVE_KEYS, CURVE_SUMS, in_points, levels, share_before
 from cutaway.methods.memory.growth import GAINED
-from cutaway.methods.memory.sums import site_cells, whole_run_by_site
+from cutaway.methods.memory.slices.levels import levels_at
+from cutaway.methods.memory.sums import site_cells, whole_run_by_site, without_arenas
 from cutaway.model.columnar import NONE, Array, rows_by
-from cutaway.model.profile import Marker, ProfileData
-from cutaway.model.scan import Scan, total
+from cutaway.model.profile import ProfileData
+from cutaway.model.scan import Scan, most, total
 from cutaway.query.selection import Selection
 from cutaway.tables.cells import Cells, take
 
@@ -26,18 +27,19 @@ class History(NamedTuple):
 
 def line_history(selection: Selection, start: int, end: int, stretches: int, count: int) -> History:
     """A stretch has what was live at its end, or at a process's peak if that fell inside it.
-
-    Allocators' arenas are left out: they are no line's, and are mostly untouched."""
+    In a store, it has what was live at the end of the slice in which it ends."""
     profile = selection.recorded
-    is_arena = profile.functions.name[profile.frames.function] == Marker.ARENAS
-    scan = whole_run_by_site(selection).keeping("site", ~is_arena)
+    scan = without_arenas(profile, whole_run_by_site(selection))
     sites = _candidates(profile, scan, count)
     layer = np.full(len(profile.frames), len(sites))
     layer[sites] = np.arange(len(sites))
     scan = scan.looking_up("site", layer=layer)
-    scan = scan.looking_up("thread", process=profile.threads.process)
     bounds = np.linspace(start, end, stretches + 1).astype(np.int64)
-    found = _levels(profile, scan, bounds, len(sites) + 1)
+    if profile.run.slice_time:
+        found = levels_at(profile, scan, bounds[1:], len(sites) + 1, ["live_bytes"])["live_bytes"]
+    else:
+        scan = scan.looking_up("thread", process=profile.threads.process)
+        found = _levels(profile, scan, bounds, len(sites) + 1)
     highest = found[:-1].max(axis=1)
     chosen = np.argsort(-highest, kind="stable")[:count]
     chosen = chosen[highest[chosen] > 0]
@@ -49,9 +51,15 @@ def _candidates(profile: ProfileData, scan: Scan, count: int) -> Array:
     """A line that was high at neither the peak nor the end must at least have gained much."""
     sums = {name: total(name) for name in ("live_bytes_at_peak", "live_bytes_at_end")}
     sums["gained"] = GAINED
+    if profile.run.slice_time:
+        sums = {
+            "at_end": total("live_bytes_at_end"),
+            "all_along": total("live_bytes", is_real=True),
+        }
+        sums["at_once"] = most("live_bytes")
     found = profile.store.group(scan, ["site"], **sums)
-    most = max(count, _LEAST_CANDIDATES)
-    rows = [np.lexsort((found["site"], -found[name]))[:most] for name in sums]
+    count = max(count, _LEAST_CANDIDATES)
+    rows = [np.lexsort((found["site"], -found[name]))[:count] for name in sums]
     return np.unique(found["site"][np.concatenate(rows)])
 
 

@@ -8,14 +8,20 @@ from cutaway.ingest.intake import Intake, MethodIngest, Slice
 from cutaway.ingest.lives import Lives
 from cutaway.methods.memory.block_types import BlockTypes
 from cutaway.methods.memory.footprints import FootprintHistory
+from cutaway.methods.memory.pages import growth_rows, resident_warnings
 from cutaway.methods.memory.peaks import Peaks
 from cutaway.methods.memory.residences import residences
 from cutaway.methods.memory.retainers.ingest import HeapGraphs
+from cutaway.methods.memory.slices.ingest import SliceIngest
 from cutaway.model.columnar import NONE, Array, Table
-from cutaway.model.profile import PAGES_TYPE, Allocations, ProfileData, Residences
+from cutaway.model.profile import Allocations, ProfileData, Residences
 from cutaway.spool import facts, records
 
 _SMALLEST_MEASURED = 1 << 20
+
+
+def ingest_for(intake: Intake) -> MethodIngest:
+    return SliceIngest(intake) if intake.is_endless else Ingest(intake)
 
 
 class Ingest(MethodIngest):
@@ -47,23 +53,10 @@ class Ingest(MethodIngest):
         has_amount |= rows.untouched_bytes_at_end != 0
         if piece.ending:  # It needs stacks, which cannot be had once they are finished.
             self._residences = residences(intake)
-        growth = self._growth(piece.records[records.ResidentGrowth])
+        growth = growth_rows(intake, self._types, piece.records[records.ResidentGrowth])
         return {
             "allocations": Allocations.concatenate([rows.take(has_amount), corrections, growth])
         }
-
-    def _growth(self, found: Array) -> Allocations:
-        context = self.intake.identities.contexts(found["context"])
-        found, context = found[context != NONE], context[context != NONE]
-        time = np.maximum(found["timestamp"] - self.intake.origin, 0)
-        return Allocations.of(
-            timestamp=time,
-            end_time=time,
-            context=context,
-            stack=self.intake.stacks.rows(found["stack"]),
-            type=np.full(len(found), self._types.row(PAGES_TYPE)),
-            resident_growth=np.maximum(found["bytes"], 0),
-        )
 
     def _has_swapped(self) -> Array:
         """For each process. Pages in swap would pass for untouched."""
@@ -118,14 +111,9 @@ class Ingest(MethodIngest):
         measured += [fact.process for fact in intake.facts.of(facts.Exec)]
         is_unmeasured = ~np.isin([fact.id for fact in identities.processes], measured)
         has_large = intake.for_each_thread("memory.has_large") != 0
-        sentences = {
+        of_killed = (
             "A process was killed or still runs, so its live bytes include any that were never "
-            "touched; compare them with its resident bytes.": (
-                is_unmeasured[identities.births.process] & has_large
-            ),
-            "A process had pages in swap. Its resident bytes leave them out, and its live bytes "
-            "include any that were never touched.": readings["has_swapped"],
-            "The kernel would not tell which pages a process shares, so its resident bytes may "
-            "repeat another's.": readings["repeats_shared_pages"],
-        }
-        return [sentence for sentence, applies in sentences.items() if applies.any()]
+            "touched; compare them with its resident bytes."
+        )
+        was_killed = bool((is_unmeasured[identities.births.process] & has_large).any())
+        return [of_killed] * was_killed + resident_warnings(readings, tells_untouched=True)

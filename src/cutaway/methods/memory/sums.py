@@ -6,15 +6,15 @@ import numpy as np
 
 from cutaway.methods.memory.growth import GAINED, steady_growth
 from cutaway.model.columnar import Array, distinct, sum_by
-from cutaway.model.profile import ProfileData
-from cutaway.model.scan import Scan, total
+from cutaway.model.profile import Marker, ProfileData
+from cutaway.model.scan import Aggregate, Scan, total
 from cutaway.model.sites import site_lines
 from cutaway.query.grouping import filtered
 from cutaway.query.selection import Selection
 from cutaway.tables.cells import Cells, line_cells, percent, take
 from cutaway.tables.source_text import SourceText
 
-KEYS = ("group", "site", "name", "gained")
+KEYS = ("group", "site", "name", "gained", "rise")
 """The cells that are no column of a view."""
 GROWTH = "resident_growth"
 _NOTABLE_SHARE, _NOTABLE_BYTES = 0.05, 4_000_000
@@ -41,6 +41,12 @@ def whole_run_by_site(selection: Selection) -> Scan:
     return with_sites(replace(selection, scan=scan))
 
 
+def without_arenas(profile: ProfileData, scan: Scan) -> Scan:
+    """They are no line's, and are mostly untouched."""
+    is_arena = profile.functions.name[profile.frames.function] == Marker.ARENAS
+    return scan.keeping("site", ~is_arena)
+
+
 def site_cells(profile: ProfileData, site: Array) -> Cells:
     return line_cells(profile, site) | {"source_text": SourceText(profile).of_frames(site)}
 
@@ -61,9 +67,22 @@ def first_of_name(profile: ProfileData) -> Array:
     return result
 
 
+def _of_slices(selection: Selection) -> dict[str, Aggregate]:
+    end = selection.query.filters.window[1]
+    sums = {"rise": total("early_rise + late_rise")}
+    if end >= selection.recorded.processes.end_time.max(initial=0):
+        return sums | {
+            name: total(name) for name in ("live_bytes_at_end", "live_allocations_at_end")
+        }
+    is_last = f"timestamp < {end} AND end_time >= {end}"
+    return sums | {"live_bytes_at_end": total(f"if({is_last}, live_bytes, 0)")}
+
+
 def _by_site_and_type(selection: Selection) -> Cells:
     sums = {name: total(name) for name in _AMOUNTS}
-    if not selection.query.filters.has_window:
+    if selection.recorded.run.slice_time:
+        sums |= _of_slices(selection)
+    elif not selection.query.filters.has_window:
         sums |= {name: total(name) for name in _BALANCES} | {"gained": GAINED}
     if GROWTH in selection.totals_by_name:
         sums[GROWTH] = total(GROWTH)
@@ -79,7 +98,9 @@ def _summed(found: Cells, *keys: Array) -> tuple[Array, Cells]:
     """A row for each key in each group: a row of `found` for it, and its cells."""
     first, row = distinct(found["group"], *keys)
     cells = {"group": found["group"][first]}
-    for name in (name for name in (*_AMOUNTS, *_BALANCES, GROWTH, "gained") if name in found):
+    for name in (
+        name for name in (*_AMOUNTS, *_BALANCES, GROWTH, "gained", "rise") if name in found
+    ):
         cells[name] = sum_by(row, found[name], len(first))
         if name in _AMOUNTS:
             cells[f"{name}_pct"] = percent(cells[name], cells[name].sum())

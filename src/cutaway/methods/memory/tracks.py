@@ -4,6 +4,7 @@ from dataclasses import replace
 
 from cutaway.methods.memory.declaration import MEMORY
 from cutaway.methods.memory.history import line_history
+from cutaway.methods.memory.slices.levels import is_of_whole_processes
 from cutaway.methods.memory.views import footprint_cells
 from cutaway.model.columnar import NONE
 from cutaway.model.units import Unit
@@ -36,7 +37,8 @@ def memory_track(timeline: Timeline) -> Track:
     layers["other_lines"] = (others + levels[~is_seen].sum(axis=0)).tolist()
     filters = selection.query.filters
     # Beside a part of a process's blocks, all its resident bytes would mislead.
-    if replace(filters, process=(), own_stacks=None) == Filters():
+    is_whole = replace(filters, process=(), own_stacks=None) == Filters()
+    if is_of_whole_processes(filters) if selection.recorded.run.slice_time else is_whole:
         window = Query(filters=replace(filters, start=start / 1e9, end=end / 1e9))
         resident = footprint_cells(replace(selection, query=window), stretches)["resident_bytes"]
         layers["resident_bytes"] = resident.clip(0).tolist()

@@ -5,11 +5,14 @@ import numpy as np
 from cutaway.methods.memory.curves import bars, share_before
 from cutaway.methods.memory.history import line_history
 from cutaway.methods.memory.kept import kept_by_line
+from cutaway.methods.memory.slices.levels import sliced_footprint_cells, window_of
+from cutaway.methods.memory.slices.rises import steady_rises
 from cutaway.methods.memory.sums import (
     GROWTH,
     KEYS,
     first_of_name,
     has_unexplained_growth,
+    line_amounts,
     line_sums,
     rows_of,
     type_sums,
@@ -48,7 +51,7 @@ def _with_details(selection: Selection, scan: Scan, key: str, cells: Cells) -> C
     found = store.group(scan, ["group", key, "thread"], bytes=total("bytes"))
     row = rows_of(cells, found, key)
     cells = thread_cells(profile, row, found["thread"], found["bytes"], len(cells[key])) | cells
-    if selection.query.filters.has_window:
+    if selection.query.filters.has_window or profile.run.slice_time:
         return cells
     middle = (profile.processes.begin_time + profile.processes.end_time) // 2
     found = store.group(
@@ -77,8 +80,11 @@ def types(selection: Selection) -> Draft:
     scan = selection.events().looking_up("type", name=first_of_name(selection.profile))
     cells = _without_keys(_with_details(selection, scan, "name", type_sums(selection)))
     on_screen = ["bytes_pct", "bytes", "allocations", "live_bytes_at_peak", "live_bytes_at_end"]
+    has_any = cells["allocations"] > 0
+    if selection.recorded.run.slice_time:
+        has_any |= cells["live_bytes_at_end"] > 0
     return Draft(
-        take(cells, cells["allocations"] > 0),
+        take(cells, has_any),
         [*on_screen, *split_columns(selection), "type_name"],
         "bytes",
     )
@@ -86,6 +92,8 @@ def types(selection: Selection) -> Draft:
 
 def lifetime(selection: Selection) -> Draft:
     """A block belongs to the innermost line of the user's code that it was allocated under."""
+    if selection.recorded.run.slice_time:
+        return _lifetime_in_store(selection)
     has_window = selection.query.filters.has_window
     lines = kept_by_line(selection) if has_window else line_sums(selection)
     cells = _without_keys(_with_details(selection, with_sites(selection), "site", lines))
@@ -112,6 +120,20 @@ def lifetime(selection: Selection) -> Draft:
     return Draft(take(cells, order), on_screen, sort if is_sorted else None)
 
 
+def _lifetime_in_store(selection: Selection) -> Draft:
+    lines = line_amounts(selection)
+    lines["steady_growth"] = steady_rises(selection, lines)["steady_growth"]
+    cells = _without_keys(_with_details(selection, with_sites(selection), "site", lines))
+    cells["location"] = _named_places(cells)
+    on_screen = ["steady_growth"] * bool(cells["steady_growth"].any())
+    on_screen += ["live_bytes_at_end", "live_allocations_at_end", "bytes"]
+    on_screen += [GROWTH] * has_unexplained_growth(selection)
+    order = np.lexsort((-cells["bytes"], -cells["live_bytes_at_end"]))
+    has_any = np.any([cells[name] for name in on_screen if name in cells], axis=0)
+    on_screen += [*split_columns(selection), "location", "source_text"]
+    return Draft(take(cells, order[has_any[order]]), on_screen, "steady_growth")
+
+
 def _named_places(cells: Cells) -> Array:
     """A marker has no location, and the screen has no room for functions' names."""
     places = zip(cells["location"], cells["function_name"], strict=True)
@@ -121,6 +143,8 @@ def _named_places(cells: Cells) -> Array:
 def history(selection: Selection) -> Draft:
     start, end = selection.query.filters.window
     end = max(min(end, int(selection.recorded.processes.end_time.max(initial=0))), start + 1)
+    if selection.recorded.run.slice_time:
+        start, end = window_of(selection)
     count = (selection.query.limit or _LINES_IN_HISTORY + 1) - 1
     found = line_history(selection, start, end, _BARS_IN_HISTORY, count)
     cells, levels = found.lines, found.levels
@@ -144,7 +168,8 @@ def history(selection: Selection) -> Draft:
 
 def footprint(selection: Selection) -> Draft:
     filters = selection.query.filters
-    if filters != Filters(filters.process, start=filters.start, end=filters.end):
+    is_whole = filters == Filters(filters.process, start=filters.start, end=filters.end)
+    if not is_whole and not selection.recorded.run.slice_time:
         raise CutawayError("footprints are of whole processes; use --process, --from and --to only")
     cells = footprint_cells(selection, selection.query.limit or _MOMENTS)
     return Draft(cells, list(cells), None)
@@ -153,6 +178,8 @@ def footprint(selection: Selection) -> Draft:
 def footprint_cells(selection: Selection, count: int) -> Cells:
     """The highest sum over the chosen processes, in each of so many stretches of time."""
     profile, filters = selection.profile, selection.query.filters
+    if profile.run.slice_time:
+        return sliced_footprint_cells(selection, count)
     table = profile.footprints
     table = table.take(Matching(profile, selection.query).processes()[table.process])
     start = int(max(filters.start or 0, 0) * 1e9)

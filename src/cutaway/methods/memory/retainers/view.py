@@ -29,6 +29,11 @@ def is_of_whole_processes(selection: Selection) -> bool:
 
 
 def retainers(selection: Selection) -> Draft:
+    if selection.recorded.run.slice_time:
+        raise CutawayError(
+            "a store has no retainers, as the search pauses the program; to find them, run "
+            "`cutaway record --method memory --pid PID --duration 1`"
+        )
     if not is_of_whole_processes(selection):
         raise CutawayError("retainers are of whole processes at their end; use --process only")
     tree, cells = retainer_cells(selection)
