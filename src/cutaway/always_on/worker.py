@@ -18,7 +18,7 @@ from cutaway.always_on.checkpoints import Checkpoints
 from cutaway.always_on.courier import Courier
 from cutaway.always_on.orders import Orders
 from cutaway.fleet.places import place_named
-from cutaway.ingest.endless import EndlessSlicer
+from cutaway.ingest.endless import GATHERED_BYTES, EndlessSlicer
 from cutaway.model.time_slice import TimeSlice
 from cutaway.recorder.pidfd import wait_for_any
 from cutaway.recorder.processors import processor_times, times_between
@@ -27,8 +27,8 @@ from cutaway.spool.journal_files import JournalFiles
 from cutaway.spool.session import Session
 
 _FULL_SLICE_BYTES = 8 << 20
-"""So much of the spool is read at once, which bounds the worker's memory. Unless that can be
-gathered for later, the slice ends early."""
+"""A slice that has taken so much of the spool ends early, which bounds the worker's memory; unless
+it can be gathered bit by bit."""
 _LOOK_SECONDS = 0.5
 
 
@@ -55,10 +55,11 @@ class Worker:
         origin, slicer, taken = self._session.monotonic_start, self._slicer, 0
         while not slicer.is_finished:
             due = origin + (slicer.begin // self._slice_length + 1) * self._slice_length
+            most_bytes = GATHERED_BYTES if slicer.can_gather else _FULL_SLICE_BYTES
             while (left := (due - time.monotonic_ns()) / 1e9) > 0 and not slicer.spool.has_backlog:
                 if wait_for_any([descriptor], min(left, _LOOK_SECONDS)):
                     return
-                if slicer.spool.bytes_taken() - taken > _FULL_SLICE_BYTES:
+                if slicer.spool.bytes_taken() - taken > most_bytes:
                     break
             taken = slicer.spool.bytes_taken()
             if left > 0 and slicer.can_gather:

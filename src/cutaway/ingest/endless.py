@@ -26,6 +26,7 @@ from cutaway.symbols.ownership import is_about_mine, with_mine
 
 _SHORTEST_SLICE = 1_000_000
 """The names of a store's files tell no shorter ones apart."""
+GATHERED_BYTES = 3 << 20
 _MOST_GATHERED_ROWS = 200_000
 _EXEC_PATIENCE = 5_000_000_000
 _CLOCK_DRIFT = 50_000_000
@@ -80,7 +81,7 @@ class EndlessSlicer(BaseSlicer):
     def gather(self, session: Session) -> None:
         """Takes what has been written into the slice in hand, so that the spool can be reused."""
         self._intake.session = session
-        piece = self._absorb(self._read(time.monotonic_ns()))
+        piece = self._absorb(self._read(time.monotonic_ns(), most_bytes=GATHERED_BYTES))
         self._retention.note_told_contexts(piece)
         tables = self._with_gathered(self._tables_of(piece))
         for method in self._methods:
@@ -121,13 +122,13 @@ class EndlessSlicer(BaseSlicer):
             self._forget(piece, tables, cut)
         return result
 
-    def _read(self, until: int | None) -> RawSlice:
+    def _read(self, until: int | None, **limit: int) -> RawSlice:
         spool, soonest = self.spool, self._intake.origin + self.begin + _SHORTEST_SLICE
         # Who has ended is settled before the look, which then sees all that they wrote.
         self._ended = self._endings.by_process_id()
         spool.look()
         spool.line_up(self._ended, is_over=until is None)
-        raw = spool.next_slice(until)
+        raw = spool.next_slice(until, **limit)
         assert raw
         while raw.horizon < soonest and spool.has_backlog:
             more = spool.next_slice(until)

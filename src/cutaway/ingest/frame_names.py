@@ -87,6 +87,9 @@ class FrameNames:
         code.functions.rows += [rows[row].copy() for row in np.flatnonzero(is_wanted).tolist()]
         return code, new_function
 
+    def has_named(self, raw_frame: int) -> bool:
+        return raw_frame < len(self._length) and self._length[raw_frame] > 0
+
     def name(self, raw_frames: Array, wanted: Array, is_final: bool = False) -> None:
         """Bare addresses wait for the end, since a JIT writes its map of them as it goes. Others
         wait for their code's fact, which another thread may have written to a later slice."""

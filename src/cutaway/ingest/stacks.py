@@ -122,7 +122,8 @@ class StackRows:
         for _ in range(_DEEPEST_STACK):  # A damaged spool may have a cycle.
             if row == NONE or (raw_frame := self._raw_frame[row]) == NONE:
                 return
-            self.names.name(self._raw_frames.values, np.array([raw_frame]))
+            if not self.names.has_named(raw_frame):
+                self.names.name(self._raw_frames.values, np.array([raw_frame]))
             yield from self.names.places(raw_frame)
             row = self.parent[row]
 

@@ -148,14 +148,16 @@ class SpoolReader:
         self._queued_bytes = sum(each.size for each in self._queue)
         self._is_over, self._slices_since_look = is_over, 0
 
-    def next_slice(self, until: int | None = None) -> RawSlice | None:
+    def next_slice(
+        self, until: int | None = None, most_bytes: int = _LARGEST_SLICE
+    ) -> RawSlice | None:
         """Unless the recording is over or it is to end at a time, there is one only if a whole one
         is waiting."""
         self._slices_since_look += 1
         if not (self._is_over or until) and self._queued_bytes < self._slice_bytes:
             self._queue.clear()
             return None
-        chosen, bytes_left = [], self._queued_bytes - self._slice_bytes
+        chosen, bytes_left = [], self._queued_bytes - min(self._slice_bytes, most_bytes)
         while self._queue and self._queued_bytes > bytes_left:
             chosen.append(self._queue.popleft())
             self._queued_bytes -= chosen[-1].size
