@@ -2,7 +2,19 @@
 
 import os
 import signal
+import sys
 from contextlib import suppress
+from importlib import import_module
+
+_hidden = {}
+
+
+def hide(module):
+    _hidden[module], sys.modules[module] = import_module(module), None
+
+
+def show_again():
+    sys.modules.update(_hidden)
 
 
 def die_once(marker, work, batch):

@@ -75,7 +75,7 @@ class Seaweed:
                 *("-volume.minFreeSpace=1MiB", "-volume.max=32", "-filer.localSocket=filer.sock"),
                 *("-s3", "-s3.config=s3.json", "-s3.port.iceberg=0", "-s3.localSocket=s3.sock"),
                 *(f"-{name}={port}" for name, port in ports.items()),
-                env=plain_environment(),
+                env=plain_environment() | {"WEED_MASTER_VOLUME_GROWTH_COPY_1": "1"},
                 stdout=log,
                 stderr=log,
             )
@@ -90,6 +90,7 @@ class Seaweed:
             )
 
     def wait(self):
+        """SeaweedFS 4.18 takes one file at once, and the next only 15 s after its start."""
         from botocore.config import Config
         from botocore.exceptions import BotoCoreError, ClientError
         from botocore.session import Session
@@ -107,7 +108,7 @@ class Seaweed:
             with suppress(BotoCoreError, ClientError):
                 client.create_bucket(Bucket=BUCKET)
             with suppress(BotoCoreError, ClientError):
-                return client.put_object(Bucket=BUCKET, Key="ready", Body=bytes(10_000))
+                return [client.put_object(Bucket=BUCKET, Key=key, Body=bytes(9999)) for key in "ab"]
 
         with ExitStack() as stack:
             stack.callback(client.close)
@@ -115,19 +116,31 @@ class Seaweed:
 
 
 class Dask:
-    def __init__(self, shop, folder, environment):
-        self._shop, self._folder, self._environment = shop, folder, environment
-        self.address = f"tcp://127.0.0.1:{free_port()}"
-        self.scheduler = self._start("scheduler", "--port", self.address.rpartition(":")[2])
+    """It works in a folder of its own, with the environment as it is now."""
+
+    def __init__(self, shop):
+        self._shop, self._folder, self._port = shop, shop.folder / "dask", free_port()
+        self._folder.mkdir()
+        self.address = f"tcp://127.0.0.1:{self._port}"
+        self._start("scheduler", "--port", str(self._port))
 
     def _start(self, kind, *arguments):
+        paths = [str(Path(__file__).parent), os.environ.get("PYTHONPATH")]
+        settings = {"TMPDIR": str(self._folder), "PYTHONPATH": ":".join(filter(None, paths))}
         return self._shop.spawn(
             *(sys.executable, "-m", f"distributed.cli.dask_{kind}", *arguments),
             *("--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"),
-            env=self._environment | {"DASK_TEMPORARY_DIRECTORY": str(self._folder)},
+            env=os.environ | settings,
             cwd=self._folder,
             stderr=subprocess.DEVNULL,
         )
+
+    def wait(self):
+        def listens():
+            with socket.socket() as probe:
+                return probe.connect_ex(("127.0.0.1", self._port)) == 0
+
+        wait_until(listens, 120)
 
     def add_worker(self):
         options = ("--nthreads", "1", "--no-nanny", "--memory-limit", "0")

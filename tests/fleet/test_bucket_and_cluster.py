@@ -7,16 +7,16 @@ import signal
 import socket
 import sys
 import threading
-from contextlib import closing
+from contextlib import ExitStack, closing
 from functools import partial
 from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
 
+import mishaps
 import pytest
 from known_slices import piece, stretches, totals
-from mishaps import die_once
 from servers import BUCKET, KEY, SECRET, Dask, Seaweed, plain_environment, s3_environment
-from support import CUTAWAY, Workshop, needs, wait_until
+from support import CUTAWAY, needs, wait_until
 
 from cutaway.always_on import delivery
 from cutaway.always_on.courier import Courier
@@ -45,18 +45,6 @@ def dead_port():
         yield held.getsockname()[1]
 
 
-@pytest.fixture(scope="module")
-def s3(tmp_path_factory):
-    with (
-        closing(Workshop(tmp_path_factory.mktemp("s3"))) as shop,
-        closing(Seaweed(shop)) as server,
-        pytest.MonkeyPatch.context() as patch,
-    ):
-        use_s3_at(server.endpoint, patch)
-        server.wait()
-        yield
-
-
 def fill(place, *pieces, keep=None):
     told = []
     with pytest.MonkeyPatch.context() as patch:
@@ -69,8 +57,7 @@ def fill(place, *pieces, keep=None):
     assert told == []
 
 
-@needs("weed")
-def test_a_bucket_is_written_joined_expired_and_read(s3, shop, monkeypatch):
+def check_that_a_bucket_is_written_joined_expired_and_read(shop, monkeypatch):
     place = place_named(f"s3://{BUCKET}/a folder/kept/")
     assert (place.entries(), pickle.loads(pickle.dumps(place))) == ([], place)
     assert SECRET.encode() not in pickle.dumps(place)
@@ -95,19 +82,20 @@ def test_a_bucket_is_written_joined_expired_and_read(s3, shop, monkeypatch):
         place.get("pages/none", shop.folder / "content")
 
     assert "no such bucket" in refusal_of(totals, place_named("s3://none"))
-    monkeypatch.setenv("AWS_ACCESS_KEY_ID", "WRONG")
-    assert not any(word in refusal_of(totals, place) for word in ("WRONG", SECRET))
+    with monkeypatch.context() as patch:
+        patch.setenv("AWS_ACCESS_KEY_ID", "WRONG")
+        said = refusal_of(totals, place)
+    assert not any(word in said for word in ("WRONG", SECRET))
 
 
-@needs("weed")
-def test_a_recorder_writes_to_a_bucket_and_keeps_no_key(s3, shop):
+def check_that_a_recorder_writes_to_a_bucket_and_keeps_no_key(shop):
     place = place_named(f"s3://{BUCKET}/real")
     program = shop.script("burn(0.3); print(flush=True); input()")
     arguments = ("record", "--store", str(place), "--slice", "1", "--rate", "500")
     pipes = dict.fromkeys(("stdin", "stdout", "stderr"), -1)
     recorder = shop.spawn(*CUTAWAY, *arguments, sys.executable, program, **pipes)
     recorder.stdout.readline()
-    wait_until(place.entries, 100)
+    wait_until(lambda: list_files(place, Stretch()).names, 100)
     output = "".join(recorder.communicate("\n"))
     assert recorder.returncode == 0, output
     assert "app.py" in OpenStore(place).profile(Stretch()).run.command[-1]
@@ -125,65 +113,69 @@ def refusal_of(action, *arguments):
     return str(refusal.value)
 
 
-@needs("weed")
-def test_every_place_and_engine_gives_the_same_numbers_whatever_befalls_the_cluster(
-    s3, shop, monkeypatch
-):
-    (elsewhere := shop.folder / "cluster").mkdir()
-    paths = [str(Path(__file__).parent), *os.environ.get("PYTHONPATH", "").split(":")]
-    settings = {"TMPDIR": str(elsewhere), "PYTHONPATH": ":".join(filter(None, paths))}
-    dask = Dask(shop, elsewhere, dict(os.environ) | settings)
-    monkeypatch.chdir(shop.folder)
-    monkeypatch.setattr(cluster, "CONNECT_SECONDS", 100)
-    folder, remote = Folder(Path("store")), place_named(f"s3://{BUCKET}/fleet")
-    for host, weight in (("web", 1), ("db", 100)):
-        fill(folder, *(piece(m, weight * (m + 1), host=host) for m in range(5)))
-    for name in list_files(folder, Stretch()).names:
-        remote.put(folder.root / name.path, name.path)
-    truth = (15 * 101, 10)
+TRUTH = (15 * 101, 10)
 
-    engine = engine_named(dask.address)
-    try:
+
+def check_what_workers_lack(engine, folder, monkeypatch):
+    only_here = Folder(Path("/proc/self/cwd/store"))
+    assert "workers cannot see the files" in refusal_of(totals, only_here, engine)
+    with monkeypatch.context() as patch:
+        patch.setattr(cluster, "own_version", lambda: "0.0.0")
+        assert "install 0.0.0 there" in refusal_of(totals, folder, engine)
+    engine._client.run(mishaps.hide, "cutaway.fleet.cluster")
+    assert "lacks Cutaway" in refusal_of(totals, folder, engine)
+    engine._client.run(mishaps.show_again)
+
+
+def check_the_command_line(shop, address):
+    arguments = ("report", "store", "--view", "functions", "--label", "host=db", "--format", "json")
+    result = shop.cutaway(*arguments, "--engine", address)
+    assert (result.returncode, result.stderr) == (0, "")
+    assert json.loads(result.stdout)["rows"][0]["exclusive_samples"] == 1500
+
+
+def check_killed_workers(engine, workers, place, marker, monkeypatch):
+    share = engine.map
+    engine.map = lambda work, batches: share(partial(mishaps.die_once, marker, work), batches)
+    assert totals(place, engine) == TRUTH
+    wait_until(lambda: {each.poll() for each in workers} == {None, -signal.SIGKILL})
+    monkeypatch.setattr(cluster, "SECONDS_WITHOUT_WORKERS", 0)
+    marker.unlink()
+    assert "has no workers" in refusal_of(totals, place, engine)
+
+
+@needs("weed")
+@pytest.mark.timeout(300)
+def test_real_servers(shop, monkeypatch):
+    """It is one test, so that they start only once. What needs no bucket comes first."""
+    with ExitStack() as stack:
+        seaweed = stack.enter_context(closing(Seaweed(shop)))
+        use_s3_at(seaweed.endpoint, monkeypatch)
+        monkeypatch.chdir(shop.folder)
+        dask = Dask(shop)
+        folder, remote = Folder(Path("store")), place_named(f"s3://{BUCKET}/fleet")
+        for host, weight in (("web", 1), ("db", 100)):
+            fill(folder, *(piece(m, weight * (m + 1), host=host) for m in range(5)))
+
+        dask.wait()
+        engine = stack.enter_context(closing(engine_named(dask.address)))
         assert "has no workers" in refusal_of(totals, folder, engine)
         workers = [dask.add_worker(), dask.add_worker()]
         wait_until(lambda: len(engine._client.nthreads()) == 2, 100)
-        assert engine.batch_count(10) == 2
-        assert [totals(p, e) for p in (folder, remote) for e in (None, engine)] == [truth] * 4
+        assert (engine.batch_count(10), totals(folder), totals(folder, engine)) == (2, TRUTH, TRUTH)
+        check_the_command_line(shop, dask.address)
+        check_what_workers_lack(engine, folder, monkeypatch)
 
-        arguments = ("report", str(remote), "--view", "functions", "--label", "host=db")
-        result = shop.cutaway(*arguments, "--format", "json", "--engine", dask.address)
-        assert (result.returncode, result.stderr) == (0, "")
-        assert json.loads(result.stdout)["rows"][0]["exclusive_samples"] == 1500
-
-        only_here = Folder(Path("/proc/self/cwd/store"))
-        assert "workers cannot see the files" in refusal_of(totals, only_here, engine)
-        with monkeypatch.context() as patch:
-            patch.setattr(cluster, "own_version", lambda: "0.0.0")
-            assert "install 0.0.0 there" in refusal_of(totals, folder, engine)
-        engine._client.run(
-            exec,
-            "import sys; sys.kept = sys.modules.copy(); sys.modules['cutaway.fleet.cluster'] = None",
-            {},
-        )
-        assert "lacks Cutaway" in refusal_of(totals, folder, engine)
-        engine._client.run(exec, "import sys; sys.modules.update(sys.kept)", {})
-
-        share = engine.map
-        engine.map = lambda work, batches: share(
-            partial(die_once, shop.folder / "died", work), batches
-        )
-        assert totals(remote, engine) == truth
-        wait_until(lambda: {each.poll() for each in workers} == {None, -signal.SIGKILL})
-
-        monkeypatch.setattr(cluster, "SECONDS_WITHOUT_WORKERS", 0)
-        (shop.folder / "died").unlink()
-        assert "has no workers" in refusal_of(totals, folder, engine)
-    finally:
-        engine.close()
+        seaweed.wait()
+        check_that_a_bucket_is_written_joined_expired_and_read(shop, monkeypatch)
+        check_that_a_recorder_writes_to_a_bucket_and_keeps_no_key(shop)
+        for name in list_files(folder, Stretch()).names:
+            remote.put(folder.root / name.path, name.path)
+        assert totals(remote) == totals(remote, engine) == TRUTH
+        check_killed_workers(engine, workers, remote, shop.folder / "died", monkeypatch)
 
 
-def test_a_scheduler_that_is_not_there(dead_port, monkeypatch):
-    monkeypatch.setattr(cluster, "CONNECT_SECONDS", 0.1)
+def test_a_scheduler_that_is_not_there(dead_port):
     address = f"tcp://127.0.0.1:{dead_port}"
     assert f"no Dask scheduler answers at {address}" in refusal_of(engine_named, address)
 

@@ -5,6 +5,7 @@ import operator
 import pickle
 import pkgutil
 import re
+import socket
 import sys
 import threading
 import time
@@ -25,12 +26,12 @@ from cutaway.model.errors import CutawayError
 A = TypeVar("A")
 T = TypeVar("T")
 
-CONNECT_SECONDS = 5.0
+_CONNECT_SECONDS, _ANSWER_SECONDS = 5.0, 20.0
 SECONDS_WITHOUT_WORKERS = 10.0
 """Time for a worker that has died to be started again."""
 _LOOK_SECONDS = 0.5
 _FEWEST_FILES = 4
-_ADDRESS = re.compile(r"(tcp|tls)://([\w.-]+|\[[\da-fA-F:]+\]):(?P<port>\d{1,5})", re.ASCII)
+_ADDRESS = re.compile(r"(tcp|tls)://(?P<host>[\w.-]+|\[[\da-fA-F:]+\]):(?P<port>\d{1,5})", re.ASCII)
 
 
 @cache
@@ -50,6 +51,11 @@ class Cluster(Engine):
         if not (found := _ADDRESS.fullmatch(address)) or int(found["port"]) >= 1 << 16:
             raise CutawayError("--engine takes the address of a Dask scheduler: tcp://HOST:PORT")
         require("distributed", "--engine")
+        try:  # Dask would keep trying where nothing listens.
+            server = found["host"].strip("[]"), int(found["port"])
+            socket.create_connection(server, _CONNECT_SECONDS).close()
+        except (OSError, UnicodeError) as error:
+            raise _no_answer(address) from error
         self._address, self._client = address, _connect(address)
         self.close = weakref.finalize(self, _close, self._client)
 
@@ -140,15 +146,19 @@ def _connect(address: str) -> Any:
     try:
         # Only bytes pass between the libraries.
         with warnings.catch_warnings(action="ignore", category=VersionMismatchWarning):
-            return Client(address, timeout=CONNECT_SECONDS, set_as_default=False, name="cutaway")
+            return Client(address, timeout=_ANSWER_SECONDS, set_as_default=False, name="cutaway")
     except Exception as error:
         if address.startswith("tls") and not isinstance(error, OSError):
             raise CutawayError("tls:// needs certificates in Dask's configuration") from error
-        raise CutawayError(
-            f"no Dask scheduler answers at {address}; check that address, or leave out --engine"
-        ) from error
+        raise _no_answer(address) from error
+
+
+def _no_answer(address: str) -> CutawayError:
+    return CutawayError(
+        f"no Dask scheduler answers at {address}; check that address, or leave out --engine"
+    )
 
 
 def _close(client: Any) -> None:
     with suppress(Exception):
-        client.close(timeout=CONNECT_SECONDS)
+        client.close(timeout=_CONNECT_SECONDS)
