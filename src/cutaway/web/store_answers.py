@@ -111,6 +111,7 @@ class StoreAnswers:
         before = self._editions.choices.get(asked.get("edition", ""), choice)
         # A comparison has no numbers, and names a function in a way of its own.
         dropped = [key for key in NUMBERED if choice.base and number_in(asked.get(key, ""))]
+        dropped += ["wait"] * ("edition" in asked)  # Its times count from the stretch's start.
         if bool(before.base) != bool(choice.base):
             dropped += ["function", "line", "root", "sort", *OF_ROWS]
         kept = {key: value for key, value in asked.items() if key not in dropped}

@@ -12,7 +12,7 @@ _CONTROLS = {
     "--waits all": "“Waits for work too”",
     "--own-stacks": "“Own stacks”",
     "--view spans": "The Spans tab",
-    "Use --thread": "Click a thread's name on the timeline",
+    "Use --thread": "Double-click a row of the Threads tab",
 }
 _NO_SLICES = "nothing in the chosen stretch was recorded; choose a longer one, or press All"
 _CODE_OR_OPTION = re.compile("|".join(["`[^`]*`", *_CONTROLS]))
@@ -27,6 +27,7 @@ def for_the_page(text: str) -> str:
     """Advice on how to record stays, since that is done on the command line."""
     if "record " in text:
         return text
+    text = text.replace(" in --view spans", " in the Spans tab")
     return _FILTER_OPTION.sub(r"“\1”", _ADVICE_ON_VIEWS.sub("", text))
 
 

@@ -36,6 +36,9 @@ export const written = (moment) =>
     .replace("T", " ")
     .replace("Z", "");
 
+/** @param {number} moment */
+export const toTheSecond = (moment) => Math.round(moment / SECOND) * SECOND;
+
 /**
  * NaN if the text is no date.
  * @param {string} text

@@ -3,9 +3,9 @@
 /** These name rows or boxes of one table, so they mean nothing once that has changed. */
 const OF_THE_TABLE = ["open", "rows", "zoom", "scroll"];
 /** These only say how a store's chart is shown. */
-export const OF_THE_CHART = ["shown", "by", "zone", "drag"];
+export const OF_THE_CHART = ["shown", "by", "drag"];
 /** These leave the table as it is. */
-const KEEP_THE_TABLE = [...OF_THE_TABLE, "sort", "wait", "window", ...OF_THE_CHART];
+const KEEP_THE_TABLE = [...OF_THE_TABLE, "sort", "wait", "window", "zone", ...OF_THE_CHART];
 /** These belong to one tab, and no other tab gets them. */
 const OF_THE_TAB = ["sort", "search", "line", "within", "top", "lines", "asm"];
 

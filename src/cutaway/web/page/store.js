@@ -1,7 +1,7 @@
 // A store: its chart and controls stand above the views, which are of the chosen stretch.
 import { about, BETWEEN_LABELS, filtersIn, labelsBut, viewNamed } from "./about.js";
 import { ask } from "./ask.js";
-import { inWords, zone } from "./clock.js";
+import { inWords, toTheSecond, zone } from "./clock.js";
 import { box, byId, element, fill, span } from "./dom.js";
 import { problem } from "./problems.js";
 import { setAddress, state } from "./state.js";
@@ -80,9 +80,12 @@ function drawControls() {
     chart && comparisonChooser(chart),
   );
   sidesRow.show(chart);
-  const sides = entered === choice() ? (about.covered ?? []).map(inWords) : [];
+  const sides = entered === choice() ? (about.covered ?? []) : [];
   const names = sides.length > 1 ? ["Base", "New"] : ["Chosen slices"];
-  fill(covered, ...sides.map((words, side) => span("", `${names[side]}: ${words} `)));
+  fill(
+    covered,
+    ...sides.map((each, side) => span("", `${names[side]}: ${inWords(each.map(toTheSecond))} `)),
+  );
 }
 
 /** @param {StoreChart} chart */

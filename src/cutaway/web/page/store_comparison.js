@@ -1,5 +1,6 @@
 // The controls that compare two stretches of a store, or two values of a label.
 import { about, BETWEEN_LABELS, labelsBut } from "./about.js";
+import { toTheSecond } from "./clock.js";
 import { box, button, element, fill, span } from "./dom.js";
 import { go, state } from "./state.js";
 import { StretchBoxes } from "./store_controls.js";
@@ -35,7 +36,7 @@ function twoStretches(chart) {
   const isThere = isRecorded.some(
     (is, index) => is && edges[index] >= before[0] && edges[index + 1] <= begin,
   );
-  const middle = begin + Math.round((end - begin) / 2000) * 1000;
+  const middle = toTheSecond((begin + end) / 2);
   const half = middle > begin && middle < end ? middle : Math.round((begin + end) / 2);
   const [base, now] = isThere
     ? [before, [begin, end]]

@@ -156,5 +156,7 @@ export function chartButtons() {
 }
 
 /** @param {StoreChart} chart */
-export const keyChooser = ({ key, keys }) =>
-  chooser("By", "by", [...new Set([...Object.keys(keys), key])], key);
+export function keyChooser({ key, keys }) {
+  const choices = [...new Set([...Object.keys(keys), key, "host"])];
+  return choices.length > 1 ? chooser("By", "by", choices, key) : span("dim", `By ${key}`);
+}
