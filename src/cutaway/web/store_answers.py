@@ -45,7 +45,7 @@ class StoreAnswers:
         """The filters say where the page starts: by default, at the store's last hour."""
         self._store, self._editions = store, StoreEditions(store, mine)
         self._carrier = Carrier(self._editions.answers)
-        self._longest_slice = _USUAL_SLICE
+        self._margin = _USUAL_SLICE
         first, last = self._extent().edges
         self._end_at_refresh = last
         begin, end = store.stretch(filters)
@@ -118,10 +118,11 @@ class StoreAnswers:
         return self._carrier.carried(kept, edition.name)
 
     def _chart(self, asked: Parameters) -> Json:
-        edges, key = edges_for(stretch_in(asked["shown"])), asked["by"]
+        shown, key = stretch_in(asked["shown"]), asked["by"]
+        edges = edges_for(shown)
         blank = {"edges": (edges // MILLISECOND).tolist(), "key": key}
         try:
-            edition = self._edition_around(edges, labels_in(asked))
+            edition = self._edition_around(shown, edges, labels_in(asked))
         except NoMatchError:
             return blank | {"series": [], "rest": None, "keys": {}, "warnings": []}
         (profile,) = edition.profiles
@@ -142,15 +143,18 @@ class StoreAnswers:
             "warnings": _skipped_in(profile),
         }
 
-    def _edition_around(self, edges: Array, labels: list[str]) -> Edition:
+    def _edition_around(self, shown: Stretch, edges: Array, labels: list[str]) -> Edition:
         """With the slices that reach into the chart, though their middles lie outside it."""
+        (begin, end), (first, last) = shown.edges, self._extent().edges
+        if begin <= first and last <= end:  # The views may have this very reading.
+            return self._editions.of_choice(Choice(Side(shown, tuple(sorted(labels)))))
         while True:
-            margin = self._longest_slice
+            margin = self._margin
             stretch = Stretch(int(edges[0]) - margin, int(edges[-1]) + margin)
             edition = self._editions.of_choice(Choice(Side(stretch, tuple(sorted(labels)))))
             if (slice_time := edition.profiles[0].run.slice_time or 0) <= 2 * margin:
                 return edition
-            self._longest_slice = slice_time
+            self._margin = slice_time
 
 
 def _skipped_in(profile: ProfileData) -> list[str]:
