@@ -17,6 +17,8 @@ from cutaway.fleet.stretch import Stretch
 from cutaway.methods.memory.slices.residents import fullest_moment
 from cutaway.model.errors import CutawayError
 from cutaway.model.profile import PAGES_TYPE, Allocations, Contexts, Processes, Threads, Types
+from cutaway.query.filters import Filters
+from cutaway.web.store_answers import StoreAnswers
 from cutaway.spool.header import ResidentReading
 from cutaway.store.memory import MemoryStore
 
@@ -210,6 +212,17 @@ def test_a_fleet_has_live_only_what_was_live_at_once(tmp_path):
     assert by_function(profile, "live_bytes_at_end", label=("host=behind",)) == {"parse": 2 * MB}
     with pytest.raises(CutawayError, match="a store has no retainers"):
         table_of(profile, "retainers")
+
+
+def test_the_chart_has_levels_and_a_gap_where_memory_was_not_recorded(tmp_path):
+    put(place := Folder(tmp_path), [piece(0)], "0" * 12)
+    put(place, slices_of([0, 4 * MB, 0, 8 * MB], 1), "1" * 12)
+    answers = StoreAnswers(OpenStore(place), Filters(), ())
+    shown = answers.answer("about", {})["store"]["start"]["stretch"]
+    for amount, expected in [("", [4 * MB, 8 * MB]), ("resident_bytes", [14 * MB, 18 * MB])]:
+        asked = {"shown": shown, "by": "host", "method": "memory", "amount": amount}
+        (series,) = answers.answer("chart", asked)["series"]
+        assert series["rates"] == [level for level in (None, *expected) for _ in range(60)]
 
 
 def test_growth_is_told_from_what_only_looks_like_it(tmp_path):

@@ -9,13 +9,12 @@ from made_up_fleet import MINUTE, NOON, SECOND, cpu_slice, put
 from made_up_service import MARKUP
 from playwright.sync_api import expect
 
-from cutaway.fleet.chart import chart_of
+from cutaway.fleet.chart import amounts_for, chart_of
 from cutaway.fleet.places import Folder
 from cutaway.fleet.reading import OpenStore
 from cutaway.fleet.stretch import Stretch
 from cutaway.model.registry import METHODS
 from cutaway.query.filters import Filters
-from cutaway.query.query import Query
 from cutaway.web.store_answers import StoreAnswers
 
 HOUR_OF_NOON = "2026-03-10T12:00:00Z_2026-03-10T13:00:00Z"
@@ -181,12 +180,13 @@ def test_an_address_holds_for_another_viewer_and_for_a_forgotten_reading(fleet):
 
 def test_the_chart_spreads_each_slice_over_its_own_time(fleet):
     profile, chance = OpenStore(Folder(fleet)).profile(Stretch()), random.Random(5)
+    cpu, filters = METHODS["cpu"], Filters(focus=("parse",))
+    (amount,) = amounts_for(cpu, filters)
     # For each minute from noon, the seconds of `parse`.
     parsing = np.repeat([6, 6, 0, 18, 18, 18], 10) * SECOND
     for _ in range(5):
         minutes = np.array(sorted(chance.sample(range(61), chance.randint(2, 30))))
-        query = Query(filters=Filters(focus=("parse",)))
-        chart = chart_of(profile, METHODS["cpu"], query, "host", NOON + minutes * MINUTE)
+        chart = chart_of(profile, cpu, filters, amount, "host", NOON + minutes * MINUTE)
         web = chart.values.index("web")
         expected = np.diff(np.append(0, parsing.cumsum())[minutes])
         assert chart.amounts[web].tolist() == chart.amounts.sum(axis=0).tolist() == list(expected)

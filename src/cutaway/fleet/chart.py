@@ -1,25 +1,56 @@
 """A store's totals over time, for each value of a label."""
 
+import json
 from typing import NamedTuple
 
 import numpy as np
 
 from cutaway.fleet.events import SliceEvents
+from cutaway.fleet.survey import FoundRows
+from cutaway.methods.memory.slices.levels import is_of_whole_processes
+from cutaway.methods.memory.sums import without_arenas
 from cutaway.model.columnar import Array, distinct, rows_by
 from cutaway.model.labels import labels_by_set
-from cutaway.model.methods import Measure, Method
+from cutaway.model.methods import Method
 from cutaway.model.profile import ProfileData
 from cutaway.model.scan import Scan, total
+from cutaway.model.units import Unit
+from cutaway.query.filters import Filters
 from cutaway.query.grouping import filtered
 from cutaway.query.handovers import with_own_stacks
 from cutaway.query.no_match import NoMatchError
 from cutaway.query.query import Query
 
 
+class Amount(NamedTuple):
+    """What a chart can show."""
+
+    column: str
+    title: str
+    unit: Unit = Unit.NANOSECONDS
+    is_level: bool = False
+    """It holds throughout a slice, and is summed as that level for each second."""
+
+
+_LIVE = Amount("live_bytes", "Live", Unit.BYTES, is_level=True)
+_RESIDENT = Amount("resident_bytes", "Resident", Unit.BYTES, is_level=True)
+_AMOUNTS = {
+    "cpu": [Amount("time", "CPU time")],
+    "wall": [Amount("time", "Wall time")],
+    "contention": [Amount("blocked_time", "Blocked time")],
+    "memory": [_LIVE, _RESIDENT, Amount("bytes", "Allocated", Unit.BYTES)],
+}
+
+
+def amounts_for(method: Method, filters: Filters) -> list[Amount]:
+    """The first is the usual one."""
+    amounts = _AMOUNTS[method.name]
+    return [each for each in amounts if each != _RESIDENT or is_of_whole_processes(filters)]
+
+
 class Chart(NamedTuple):
     """A bar lies between two edges. Each slice's amount is spread evenly over its time."""
 
-    measure: Measure
     values: list[str | None]
     """Those of the label. None stands for what lacks it."""
     amounts: Array
@@ -30,40 +61,52 @@ class Chart(NamedTuple):
     """For each bar, how much of its time lies in any slice."""
 
 
-def chart_of(profile: ProfileData, method: Method, query: Query, key: str, edges: Array) -> Chart:
+def chart_of(
+    profile: ProfileData, method: Method, filters: Filters, amount: Amount, key: str, edges: Array
+) -> Chart:
     """For a store's profile. `edges` are in nanoseconds since 1970."""
     events = profile.store
     assert isinstance(events, SliceEvents)
-    edges, begins, ends = edges - events.origin, events.slice_begins, events.slice_ends
-    measure = next(each for each in profile.measures(method) if not each.is_balance)
+    slices, edges = _slices_with(events.slices, method), edges - events.origin
+    begins, ends = slices.timestamp - events.origin, slices.end_time - events.origin
     of_sets = [each.get(key) for each in labels_by_set(profile)]
     numbers = {value: number for number, value in enumerate(dict.fromkeys(of_sets))}
     value = np.array([numbers[each] for each in of_sets], np.int32)[profile.contexts.labels]
     names, recorder = np.unique(
-        np.append(events.slice_recorders, events.recorder_of_context), return_inverse=True
+        np.append(slices.recorder, events.recorder_of_context), return_inverse=True
     )
     of_slice, of_context = recorder[: len(begins)], recorder[len(begins) :]
 
-    profile = profile.remembered(with_own_stacks) if query.filters.own_stacks else profile
-    scan = _scan_for(profile, method, query).looking_up("context", value=value, recorder=of_context)
+    profile = profile.remembered(with_own_stacks) if filters.own_stacks else profile
+    scan = _scan_for(profile, method, filters)
+    if amount.is_level:
+        scan = without_arenas(profile, scan.looking_up("stack", site=profile.stacks.frame))
     found = profile.store.group(
-        scan, ["value", "recorder", "timestamp"], amount=total(f'"{measure.name}"')
+        scan.looking_up("context", value=value, recorder=of_context),
+        ["value", "recorder", "timestamp"],
+        amount=total(f'"{amount.column}"'),
     )
     within = _slices_of(found["recorder"], found["timestamp"], of_slice, begins)
-    amounts = _spread(
-        found["value"], len(numbers), begins[within], ends[within], found["amount"], edges
-    )
+    begin, end = begins[within], ends[within]
+    sums = found["amount"] * ((end - begin) / 1e9) if amount.is_level else found["amount"]
+    amounts = _spread(found["value"], len(numbers), begin, end, sums, edges)
 
     has_slices = _spread(of_slice, len(names), begins, ends, ends - begins, edges) > 0
     is_recorded = np.zeros(amounts.shape, bool)
     pairs, _ = distinct(value, of_context)
     np.logical_or.at(is_recorded, value[pairs], has_slices[of_context[pairs]])
-    return Chart(measure, list(numbers), amounts, is_recorded, _covered(begins, ends, edges))
+    return Chart(list(numbers), amounts, is_recorded, _covered(begins, ends, edges))
 
 
-def _scan_for(profile: ProfileData, method: Method, query: Query) -> Scan:
+def _slices_with(slices: FoundRows, method: Method) -> FoundRows:
+    """Where the method was off, its amounts are unknown, and not zero."""
+    has_it = {text: method.name in json.loads(text)["methods"] for text in set(slices.details)}
+    return slices.take(np.flatnonzero([has_it[text] for text in slices.details]))
+
+
+def _scan_for(profile: ProfileData, method: Method, filters: Filters) -> Scan:
     try:
-        return filtered(profile, method, query, method.table)
+        return filtered(profile, method, Query(filters=filters), method.table)
     except NoMatchError:  # A function or a span may belong to another time.
         return filtered(profile, method, Query(), method.table).where("false")
 

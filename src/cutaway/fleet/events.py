@@ -147,9 +147,7 @@ class SliceEvents(SqlStore):
     ) -> None:
         self.snapshot, self._numbers, self.origin = snapshot, numbers, numbers.origin
         self.recorder_of_context = recorder_of_context
-        self.slice_recorders = slices.recorder
-        self.slice_begins = slices.timestamp - self.origin
-        self.slice_ends = slices.end_time - self.origin
+        self.slices = slices
         self.is_costly = max(map(self.size, EVENT_TABLES)) > FEW_ROWS
         self._by_stack: dict[str, _KnownSums] = {}
         self._by_context: dict[str, MemoryStore] = {}

@@ -44,7 +44,9 @@ def _can_fill(profile: ProfileData) -> dict[str, bool]:
         "threads": has_threads,
         "processes": has_threads or bool((profile.processes.pid != NONE).any()),
         "cpus": not is_summed and (len(profile.cpus) > 0 or _any_method_has(profile, "cpu")),
-        "marks": not is_summed and (is_own or _any_method_has(profile, "timestamp")),
+        "marks": len(profile.marks) > 0
+        if is_summed
+        else is_own or _any_method_has(profile, "timestamp"),
         "footprint": len(profile.footprints) > 0 or is_summed,
         "retainers": len(profile.retainers) > 0,
         "spans": len(profile.spans) > 0,

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from cutaway.fleet.chart import chart_of
+from cutaway.fleet.chart import amounts_for, chart_of
 from cutaway.fleet.events import SliceEvents
 from cutaway.fleet.layout import HOUR, MILLISECOND
 from cutaway.fleet.reading import OpenStore
@@ -133,11 +133,16 @@ class StoreAnswers:
             carried["method"] = profile.run.methods[0]
         method = METHODS[carried["method"]]
         with edition.answering:
-            query = without_unused(profile, query_of(carried | {"view": "functions"}))
-            chart = chart_of(profile, method, query, key, edges)
+            filters = without_unused(profile, query_of(carried | {"view": "functions"})).filters
+            amounts = {each.column: each for each in amounts_for(method, filters)}
+            amount = amounts.get(asked.get("amount", "")) or next(iter(amounts.values()))
+            chart = chart_of(profile, method, filters, amount, key, edges)
         wanted = set(asked.get("values", "").split(BETWEEN_LABELS))
         return blank | {
-            **chart_payload(chart, method.name, wanted),
+            **chart_payload(chart, wanted),
+            **amount._asdict(),
+            "method": method.name,
+            "amounts": {name: each.title for name, each in amounts.items()},
             "keys": label_values([profile]),
             "slice_time": (profile.run.slice_time or 0) / MILLISECOND,
             "warnings": _skipped_in(profile),

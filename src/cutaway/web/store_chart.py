@@ -13,8 +13,6 @@ from cutaway.web.payloads import Json
 _MOST_BARS, _MOST_SERIES, _MOST_VALUES = 300, 200, 2000
 _BAR_SECONDS = [0.01, 0.02, 0.05, 0.1, 0.2, 0.5, 1, 2, 5, 10, 15, 30]
 _BAR_SECONDS += [60 * minutes for minutes in (1, 2, 5, 10, 15, 30, 60, 120, 180, 360, 720, 1440)]
-_TITLES = {"cpu": "CPU time", "wall": "Wall time", "contention": "Blocked time"}
-"""By method, where its measure's own title says too little."""
 
 
 def edges_for(stretch: Stretch) -> Array:
@@ -41,7 +39,7 @@ def label_values(profiles: list[ProfileData]) -> dict[str, list[str]]:
     }
 
 
-def chart_payload(chart: Chart, method: str, wanted: set[str]) -> Json:
+def chart_payload(chart: Chart, wanted: set[str]) -> Json:
     """The `wanted` values have series of their own, however light they are."""
 
     def rates(rows: Array) -> list[float | None]:
@@ -57,9 +55,6 @@ def chart_payload(chart: Chart, method: str, wanted: set[str]) -> Json:
     is_sent = np.array([chart.values[row] in wanted for row in order], bool)
     is_sent[:_MOST_SERIES] = True
     return {
-        "method": method,
-        "title": _TITLES.get(method, chart.measure.title),
-        "unit": chart.measure.unit,
         "series": [
             {"value": chart.values[row], "rates": rates(np.array([row]))} for row in order[is_sent]
         ],

@@ -1,6 +1,6 @@
 // One cell of a table.
 import { about, threadSuffix } from "./about.js";
-import { written } from "./clock.js";
+import { momentInWords } from "./clock.js";
 import { box, span } from "./dom.js";
 import { format } from "./format.js";
 
@@ -35,22 +35,6 @@ const NAMES = [
 
 const MOMENTS = ["begin_time", "end_time"];
 
-/**
- * In a store, a moment counts from the start of the chosen slices, and is shown on the clock.
- * @param {Column} column
- */
-const originOf = (column) => (MOMENTS.includes(column.name) ? about.covered?.[0]?.[0] : undefined);
-
-/**
- * @param {Row[string]} value
- * @param {Column} column
- */
-function textOf(value, column) {
-  const origin = originOf(column);
-  if (origin === undefined || typeof value !== "number") return format(value, column.unit);
-  return written(origin + value / 1e6).split(".")[0];
-}
-
 /** @param {Column[]} columns */
 export const pinnedAmong = (columns) =>
   NAMES.find((name) => columns.some((column) => column.name === name));
@@ -61,7 +45,7 @@ export const pinnedAmong = (columns) =>
  */
 export function widthOf(column, view) {
   if (WIDE.includes(column.name)) return "minmax(300px, 4fr)";
-  if (originOf(column)) return "164px";
+  if (about.store && MOMENTS.includes(column.name)) return "164px";
   if (column.name === "live_chart") return "320px";
   if (column.name === "span_name") return "minmax(200px, 4fr)";
   if (column.unit === "text") return "minmax(130px, 1fr)";
@@ -78,7 +62,9 @@ export function cellOf(row, column) {
   const value = row[column.name];
   const isBlank = row.tokens && value === 0;
   const isChange = column.name.endsWith("_change");
-  const text = isBlank ? "" : `${isChange && value > 0 ? "+" : ""}${textOf(value, column)}`;
+  const isMoment = MOMENTS.includes(column.name) && typeof value === "number";
+  const words = isMoment ? momentInWords(value) : format(value, column.unit);
+  const text = isBlank ? "" : `${isChange && value > 0 ? "+" : ""}${words}`;
   const cell = box(`cell ${column.unit === "text" ? "text" : "number"} ${column.name}`);
   cell.role = "gridcell";
   cell.dataset.column = column.name;

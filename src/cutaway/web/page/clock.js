@@ -1,4 +1,6 @@
 // Dates and times, in the browser's zone or in UTC. A moment is in milliseconds since 1970.
+import { about } from "./about.js";
+import { format } from "./format.js";
 import { state } from "./state.js";
 
 export const SECOND = 1000;
@@ -13,6 +15,7 @@ const TICK_STEPS = [
   ...[1, 2, 7, 14, 28, 91, 364].map((count) => count * DAY),
 ];
 const TYPED = /^(\d{4}-\d\d-\d\d)(?:[ T](\d\d:\d\d(?::\d\d(?:\.\d+)?)?) ?(Z|[+-]\d\d:\d\d)?)?$/;
+const IN_A_SENTENCE = /(?<=(?:at|from) )\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(?:Z|[+-]\d\d:\d\d)/g;
 
 export const LOCAL_ZONE = Intl.DateTimeFormat().resolvedOptions().timeZone;
 export const zone = () => (state().zone === "UTC" ? "UTC" : LOCAL_ZONE);
@@ -35,6 +38,26 @@ export const written = (moment) =>
   inUtc(moment + offsetAt(moment))
     .replace("T", " ")
     .replace("Z", "");
+
+/**
+ * On the clock for a store, and otherwise as the time since the start.
+ * @param {number} nanoseconds since the profile's start
+ */
+export function momentInWords(nanoseconds) {
+  const origin = about.covered?.[0]?.[0];
+  if (origin === undefined) return format(nanoseconds, "nanoseconds");
+  return written(origin + nanoseconds / 1e6).split(".")[0];
+}
+
+/** @param {string} time */
+const rewritten = (time) => (Number.isNaN(Date.parse(time)) ? time : written(Date.parse(time)));
+
+/**
+ * The server writes times in its own zone, and a store's page has one zone for all.
+ * @param {string} sentence
+ */
+export const inThisZone = (sentence) =>
+  about.store ? sentence.replaceAll(IN_A_SENTENCE, rewritten) : sentence;
 
 /** @param {number} moment */
 export const toTheSecond = (moment) => Math.round(moment / SECOND) * SECOND;

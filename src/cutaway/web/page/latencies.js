@@ -56,7 +56,9 @@ export async function showLatencies(asked) {
     byId("latencies").hidden = true;
     return;
   }
-  if (byId("latencies").hidden) showStrip();
+  // Another stretch of a store may have been recorded in another way.
+  if (byId("latencies").hidden || latencyControls.isConnected !== about.has_single_spans)
+    showStrip();
   const filters = { ...filtersIn(asked), edition: asked.edition ?? "" };
   const question = JSON.stringify(without(filters, ...OF_LATENCY));
   if (shown.question !== question) {

@@ -1,6 +1,7 @@
 // Draws the page for the state in its address.
 import { about, viewNamed, whyEmpty } from "./about.js";
 import { ask, isExported } from "./ask.js";
+import { inThisZone } from "./clock.js";
 import { recallColumns } from "./columns.js";
 import { drawCrumbs } from "./crumbs.js";
 import { box, byId, fill } from "./dom.js";
@@ -79,7 +80,7 @@ function showPane(asked, { scope, pane }) {
   fill(byId("selection"));
   fill(byId("totals"), pane.table && `Total: ${describeTotals(pane.table)}`);
   const hadFocus = byId("pane").contains(document.activeElement);
-  const warnings = pane.table?.warnings.map((text) => box("warning", text)) ?? [];
+  const warnings = pane.table?.warnings.map((text) => box("warning", inThisZone(text))) ?? [];
   const scaling = pane.table?.facts.scaling?.text;
   fill(byId("pane"), scaling && box("scaling", scaling), ...pane.children, ...warnings);
   markShown();

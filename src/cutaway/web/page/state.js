@@ -3,7 +3,7 @@
 /** These name rows or boxes of one table, so they mean nothing once that has changed. */
 const OF_THE_TABLE = ["open", "rows", "zoom", "scroll"];
 /** These only say how a store's chart is shown. */
-export const OF_THE_CHART = ["shown", "by", "drag"];
+export const OF_THE_CHART = ["shown", "by", "amount", "drag"];
 /** These leave the table as it is. */
 const KEEP_THE_TABLE = [...OF_THE_TABLE, "sort", "wait", "window", "zone", ...OF_THE_CHART];
 /** These belong to one tab, and no other tab gets them. */

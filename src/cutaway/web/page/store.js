@@ -7,7 +7,14 @@ import { problem } from "./problems.js";
 import { setAddress, state } from "./state.js";
 import { OverTime } from "./store_chart.js";
 import { comparisonChooser, sidesRow } from "./store_comparison.js";
-import { chartButtons, keyChooser, presets, StretchBoxes, zoneChooser } from "./store_controls.js";
+import {
+  amountChooser,
+  chartButtons,
+  keyChooser,
+  presets,
+  StretchBoxes,
+  zoneChooser,
+} from "./store_controls.js";
 import { bandsOf, keptValues, legend } from "./store_legend.js";
 import { inAddress, shownStretch } from "./stretches.js";
 
@@ -99,7 +106,7 @@ function drawChart(chart) {
   }
   plot.classList.remove("outdated");
   shown.drawn?.shade();
-  fill(keys, keyChooser(chart), ...legend(chart));
+  fill(keys, amountChooser(chart), keyChooser(chart), ...legend(chart));
   // The views name the files that were skipped in their own stretch.
   const further = chart.warnings.filter((text) => !about.skipped?.includes(text));
   fill(notes, ...further.map((text) => box("warning", text)));
@@ -116,6 +123,7 @@ function chartQuestion() {
     ...filters,
     shown: inAddress(stretch),
     by: key,
+    amount: asked.amount ?? "",
     method: viewNamed(asked.view)?.method ?? asked.method ?? "",
     // The legend chooses among the values of this key, so it needs them all.
     label: labelsBut(asked, key).join(BETWEEN_LABELS),

@@ -64,7 +64,8 @@ export class OverTime {
 
   /** @param {number} rate */
   #inWords(rate) {
-    const { unit = "count", method } = this.#chart;
+    const { unit = "count", method, is_level: isLevel } = this.#chart;
+    if (isLevel) return format(rate, unit);
     if (method !== "cpu") return `${format(rate, unit)}${unit === "nanoseconds" ? " per s" : "/s"}`;
     const cores = Number((rate / 1e9).toPrecision(3));
     return `${cores.toLocaleString("en-US", { maximumFractionDigits: 6 })} core${cores === 1 ? "" : "s"}`;

@@ -11,7 +11,7 @@ import {
   shownStretch,
   stretchAt,
 } from "./stretches.js";
-import { chooser } from "./toolbar.js";
+import { chooser, selector } from "./toolbar.js";
 
 const ZOOM_FACTOR = 4;
 /** @type {[string, number, string][]} */
@@ -159,4 +159,12 @@ export function chartButtons() {
 export function keyChooser({ key, keys }) {
   const choices = [...new Set([...Object.keys(keys), key, "host"])];
   return choices.length > 1 ? chooser("By", "by", choices, key) : span("dim", `By ${key}`);
+}
+
+/** @param {StoreChart} chart */
+export function amountChooser({ amounts = {}, column = "" }) {
+  const choices = new Map(Object.entries(amounts));
+  return (
+    choices.size > 1 && selector("Show", "amount", choices, column, (amount) => go({ amount }))
+  );
 }

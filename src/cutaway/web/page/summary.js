@@ -2,6 +2,7 @@
 import { about, isOffered } from "./about.js";
 import { ask } from "./ask.js";
 import { cellOf } from "./cells.js";
+import { inThisZone } from "./clock.js";
 import { box, element, span } from "./dom.js";
 import { showRowMenu, stepFrom } from "./drill.js";
 import { titleOf } from "./format.js";
@@ -63,7 +64,7 @@ function linkTo({ method, view: given, options }) {
 function item(finding) {
   const pieces = finding.text
     .split("`")
-    .map((piece, index) => (index % 2 ? element("code", {}, piece) : piece));
+    .map((piece, index) => (index % 2 ? element("code", {}, piece) : inThisZone(piece)));
   const className = STYLES[finding.severity] ?? "";
   return element("li", { className }, ...pieces, " ", linkTo(finding));
 }

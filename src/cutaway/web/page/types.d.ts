@@ -175,8 +175,12 @@ interface StoreChart {
   /** These are set if there is any slice. Its time is in milliseconds. */
   slice_time?: number;
   method?: string;
+  /** What is charted, and the titles of all that could be. A level is not for each second. */
+  column?: string;
+  amounts?: Asked;
   title?: string;
   unit?: Unit;
+  is_level?: boolean;
 }
 
 interface Entry {

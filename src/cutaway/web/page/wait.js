@@ -1,6 +1,7 @@
 // One wait: the waiter's stack beside the holder's.
 import { filtersIn, threadSuffix } from "./about.js";
 import { ask } from "./ask.js";
+import { momentInWords } from "./clock.js";
 import { box, button, byId, element, fill, span } from "./dom.js";
 import { format } from "./format.js";
 import { problem } from "./problems.js";
@@ -39,7 +40,7 @@ export async function showWait(asked) {
     const [row] = (await ask("wait", { ...filtersIn(asked), frames, wait, edition })).rows;
     if (wait !== state().wait) return;
     if (!row) return fill(panel, close, box("notice", "No wait here matches the filters."));
-    const times = `${format(row.duration, "nanoseconds")} from ${format(row.begin_time, "nanoseconds")}`;
+    const times = `${format(row.duration, "nanoseconds")} from ${momentInWords(row.begin_time)}`;
     fill(
       panel,
       close,
