@@ -18,9 +18,9 @@ from cutaway.methods.memory.slices.residents import fullest_moment
 from cutaway.model.errors import CutawayError
 from cutaway.model.profile import PAGES_TYPE, Allocations, Contexts, Processes, Threads, Types
 from cutaway.query.filters import Filters
-from cutaway.web.store_answers import StoreAnswers
 from cutaway.spool.header import ResidentReading
 from cutaway.store.memory import MemoryStore
+from cutaway.web.store_answers import StoreAnswers
 
 MB, GRAIN = 1_000_000, 512 << 10
 # Blocks of twice the sampling size are counted exactly, so `kept` has a known answer.

@@ -110,6 +110,8 @@ async function draw() {
   latest++;
   if (about.store) {
     if (!state().stretch) setAddress({ ...about.store.start, ...state() });
+    // A tab that is clicked during the reading must lead to this stretch, and not to the last.
+    drawHeader(completed());
     if (!(await enterStretch(watchTurn()))) return;
   } else if (about.edition && state().edition !== about.edition) {
     // The history holds addresses of earlier readings.
