@@ -48,7 +48,7 @@ class Batch:
                 condition = f"coalesce({middle} >= {within[0]} AND {middle} < {within[1]}, true)"
             selects.append(
                 f"SELECT {', '.join(COLUMNS)}, file_row_number AS row, "
-                f"{[part.number for part in parts]}[file_index::INTEGER + 1] AS file "
+                f"{_number_of_file([part.number for part in parts])} AS file "
                 f"FROM read_parquet([{files}], hive_partitioning = false) WHERE {condition}"
             )
         return f"({' UNION ALL '.join(selects)})"
@@ -61,6 +61,13 @@ class Batch:
 
     def run(self, work: Callable[[Database], T]) -> T:
         return with_database(self.size, work)
+
+
+def _number_of_file(numbers: list[int]) -> str:
+    """A look-up for each row costs a quarter of a scan, so it is avoided where it can be."""
+    if numbers == list(range(numbers[0], numbers[0] + len(numbers))):
+        return f"file_index::INTEGER + {numbers[0]}"
+    return f"{numbers}[file_index::INTEGER + 1]"
 
 
 class Trouble(NamedTuple):
