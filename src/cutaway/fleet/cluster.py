@@ -14,7 +14,7 @@ import weakref
 from collections.abc import Callable, Sequence
 from concurrent.futures import CancelledError, Future, wait
 from contextlib import suppress
-from functools import cache
+from functools import cache, partial
 from importlib import metadata
 from typing import Any, TypeVar
 from uuid import uuid4
@@ -80,26 +80,24 @@ class Cluster(Engine):
             time.sleep(_LOOK_SECONDS)
 
     def _lost(self) -> CutawayError:
-        return CutawayError(f"lost the Dask scheduler at {self._address}")
+        return CutawayError(
+            f"lost the Dask scheduler at {self._address}; check that it runs, and that it has "
+            f"distributed {metadata.version('distributed')}, as here"
+        )
 
     def map(self, work: Callable[[A], T], batches: Sequence[A]) -> list[T]:
         if not batches:
             return []
         workers, futures = sorted(self._workers()), list[Any]()
-        answers = Future[list[bytes]]()
 
-        def compute() -> None:
-            try:
-                # As a task, and not scattered, it outlasts the worker that has it.
-                shared = self._client.submit(bytes, pickle.dumps(work), key=f"work-{uuid4().hex}")
-                for number, batch in enumerate(batches):
-                    futures.append(self._submit(shared, batch, workers[number % len(workers)]))
-                answers.set_result(self._client.gather(futures))
-            except BaseException as error:
-                answers.set_exception(error)
+        def compute() -> Any:
+            # As a task, and not scattered, it outlasts the worker that has it.
+            shared = self._client.submit(bytes, pickle.dumps(work), key=f"work-{uuid4().hex}")
+            for number, batch in enumerate(batches):
+                futures.append(self._submit(shared, batch, workers[number % len(workers)]))
+            return self._client.gather(futures)
 
-        # Dask would wait for ever for workers that have all gone.
-        threading.Thread(target=compute, daemon=True).start()
+        answers = _in_background(compute)
         try:
             while not wait([answers], _LOOK_SECONDS).done:
                 self._workers(SECONDS_WITHOUT_WORKERS)
@@ -135,18 +133,34 @@ class Cluster(Engine):
         return CutawayError(f"a Dask worker has failed: {reason}")
 
 
+def _in_background(call: Callable[[], T]) -> Future[T]:
+    """Dask would wait for ever for a server that is silent, or for workers that have all gone."""
+    result = Future[T]()
+
+    def run() -> None:
+        try:
+            result.set_result(call())
+        except BaseException as error:
+            result.set_exception(error)
+
+    threading.Thread(target=run, daemon=True).start()
+    return result
+
+
 def _connect(address: str) -> Any:
     is_first_import = "distributed" not in sys.modules
     from distributed import Client
     from distributed.versions import VersionMismatchWarning
 
     if is_first_import:  # Otherwise the program uses Dask itself, and may want to hear from it.
-        logging.getLogger("distributed").setLevel(logging.CRITICAL + 1)
-    warnings.filterwarnings("ignore", "Sending large graph")
+        for name in list(logging.root.manager.loggerDict):
+            if name.partition(".")[0] == "distributed":
+                logging.getLogger(name).disabled = True
+        warnings.filterwarnings("ignore", category=VersionMismatchWarning)
+        warnings.filterwarnings("ignore", "Sending large graph")
+    connect = partial(Client, address, timeout=_ANSWER_SECONDS, set_as_default=False)
     try:
-        # Only bytes pass between the libraries.
-        with warnings.catch_warnings(action="ignore", category=VersionMismatchWarning):
-            return Client(address, timeout=_ANSWER_SECONDS, set_as_default=False, name="cutaway")
+        return _in_background(connect).result(_ANSWER_SECONDS)
     except Exception as error:
         if address.startswith("tls") and not isinstance(error, OSError):
             raise CutawayError("tls:// needs certificates in Dask's configuration") from error
