@@ -47,8 +47,10 @@ def findings(selection: Selection) -> list[Finding]:
         text = f"At least {text}" if len(deadlocks) >= MOST_IN_A_STORE else text
         found.append(Finding("more_deadlocks", Severity.FAILURE, text, {"count": more}, "waits"))
     found += _costliest(selection, waits.where(f"NOT {is_own}"))
-    # A store counts a thread that is parked as waiting for work, but it may be stuck.
-    may_be_own = single_waits(profile, with_work) if profile.run.slice_time else waits
+    may_be_own = waits
+    if profile.run.slice_time:  # It counts a parked thread as waiting for work. It may be stuck.
+        is_lock = np.isin(profile.resources.kind, [ResourceKind.LOCK, ResourceKind.EVENT])
+        may_be_own = single_waits(profile, with_work.keeping("resource", is_lock))
     found += _own_locks(selection, may_be_own.where(is_own))
     if unseen := unseen_waiting(selection, is_all=not found):
         found.append(unseen)
@@ -146,7 +148,7 @@ def _about_holder(selection: Selection, scan: Scan, waits: Cells, is_held: bool)
     who = f"`{name}`" if name else counted(holder["thread_count"], "thread")
     who = "another task" if waits["of_tasks"].all() else who
     text = f"; {who} {'held it' if is_held else 'ended the wait'}"
-    if blocked != waits["blocked_time"].sum():
+    if blocked * _NEARLY_ALL > waits["blocked_time"].sum():
         text += f" for {min(share, 1):.0%} of all {format_time(blocked)} of waiting for it"
     elif share <= _NEARLY_ALL:
         text += f" for {share:.0%} of that"

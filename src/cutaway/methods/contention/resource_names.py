@@ -134,6 +134,9 @@ class ResourceNamer:
                 evidence.append(f"{place.module} {function['name']}")
             if is_users:
                 break
+        # The agent cannot tell whose a semaphore is that was made before it came.
+        if primitive == Primitive.SEMAPHORE and "PyThread_acquire_lock" in " ".join(evidence):
+            primitive = Primitive.INTERPRETER
         source, line, named = place.source, place.line, None
         if place.function["kind"] == Kind.PYTHON:
             named = self._file(source).used_at(line, _earlier_withs(place))
