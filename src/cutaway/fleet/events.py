@@ -26,6 +26,8 @@ from cutaway.store.sql import SqlStore, sql_of
 
 T = TypeVar("T")
 Answer = dict[str, Array]
+_OF_LOCKS = {"thread", "stack", "resource", "is_of_task"}
+_AMOUNTS_OF_LOCKS = ("blocked_time", "contentions")
 
 
 @dataclass(frozen=True)
@@ -126,6 +128,30 @@ def _sums_an_amount(value: Aggregate) -> bool:
     return value.function == "sum" and bool(set(re.findall(r"\w+", value.expression)) & {*AMOUNTS})
 
 
+def _needs_only_lock_sums(scan: Scan, by: Sequence[str], values: dict[str, Aggregate]) -> bool:
+    """Whether the answer is the same once the waits or holds of all slices are summed."""
+    if scan.table not in ("waits", "holds"):
+        return False
+    # Rows without any cost add nothing.
+    steps = [
+        step._replace(condition=re.sub(r'"\w+" != 0', "", step.condition))
+        if isinstance(step, Where)
+        else step
+        for step in scan.steps
+    ]
+    others = [
+        each.expression
+        for each in values.values()
+        if each.function != "sum" or each.expression.strip('"') not in _AMOUNTS_OF_LOCKS
+    ]
+    counts_rows = any(
+        each.function == "sum" and each.expression in others for each in values.values()
+    )
+    needed = _words_in(Scan(scan.table, tuple(steps)), [*by, *others])
+    columns = {column.name for column in EVENT_TABLES[scan.table].schema()}
+    return not counts_rows and needed & columns <= _OF_LOCKS
+
+
 def _without_idle_steps(scan: Scan) -> Scan:
     """A filter on labels keeps every context, once the other recorders have been left out."""
     steps = (
@@ -151,6 +177,7 @@ class SliceEvents(SqlStore):
         self.is_costly = max(map(self.size, EVENT_TABLES)) > FEW_ROWS
         self._by_stack: dict[str, _KnownSums] = {}
         self._by_context: dict[str, MemoryStore] = {}
+        self._by_lock: dict[str, MemoryStore | None] = {}
 
     def know(self, sums: Mapping[str, StackSums], stack_count: int) -> None:
         stacks = self._numbers.indexes["stacks"]
@@ -201,6 +228,16 @@ class SliceEvents(SqlStore):
             )
         return self._by_context[table]
 
+    def _lock_sums(self, table: str) -> MemoryStore | None:
+        """None if a count outgrows its column."""
+        if table not in self._by_lock:
+            by = [name for name in EVENT_TABLES[table].of().columns() if name in _OF_LOCKS]
+            sums = {name: total(name) for name in _AMOUNTS_OF_LOCKS}
+            found = self._from_files(Scan(table), by, "true", sums)
+            store = MemoryStore({table: EVENT_TABLES[table].of(**found)})
+            self._by_lock[table] = store if found["contentions"].max(initial=0) < 2**31 else None
+        return self._by_lock[table]
+
     def _whole(self) -> _BatchEvents:
         return _BatchEvents(Batch(self.snapshot.place, self.snapshot.parts), self._numbers)
 
@@ -247,6 +284,8 @@ class SliceEvents(SqlStore):
         self, scan: Scan, by: Sequence[str], having: str = "true", /, **values: Aggregate
     ) -> Answer:
         scan = _without_idle_steps(scan)
+        if _needs_only_lock_sums(scan, by, values) and (sums := self._lock_sums(scan.table)):
+            return sums.group(scan, by, having, **values)
         known = self._from_sums(scan, by, having, values)
         return self._from_files(scan, by, having, values) if known is None else known
 

@@ -9,11 +9,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cutaway.methods.contention.single_waits import last_parts
+from cutaway.methods.contention.single_waits import last_parts, rare_waits
 from cutaway.methods.contention.summing import may_be_deadlocked, whole_length
 from cutaway.model.columnar import NONE, Array, rows_by
 from cutaway.model.profile import SHORTEST_DEADLOCK, Kind, Outcome, ProfileData, ResourceKind, Waits
-from cutaway.model.scan import Scan, least, total
+from cutaway.model.scan import Scan, least
 
 _HELD_KINDS = [ResourceKind.LOCK, ResourceKind.GIL, ResourceKind.JOIN]
 _FAILURES = [Outcome.INTERRUPTED, Outcome.OPEN]
@@ -55,7 +55,7 @@ def _marked_deadlocks(profile: ProfileData) -> list[Deadlock]:
     """The longest first. A cycle counts as its last slice saw it: if its waits went on there
     without a mark, or only timed out, it was none."""
     marked, store = Scan("waits").where("deadlocked_time IS NOT NULL"), profile.store
-    if not store.totals(marked, count=total("1"))["count"]:
+    if not profile.remembered(rare_waits)["deadlocked"]:
         return []
     lengths = store.group(
         last_parts(profile, Scan("waits")).where(f"deadlocked_time IS NOT NULL AND {_HAS_FAILED}"),

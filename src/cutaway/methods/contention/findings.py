@@ -7,7 +7,12 @@ import numpy as np
 
 from cutaway.methods.contention.deadlocks import MOST_IN_A_STORE, Deadlock, find_deadlocks
 from cutaway.methods.contention.overlaps import time_after_signal, time_caused
-from cutaway.methods.contention.single_waits import single_waits
+from cutaway.methods.contention.single_waits import (
+    IS_FOR_OWN_LOCK,
+    MAY_BE_OWN,
+    rare_waits,
+    single_waits,
+)
 from cutaway.methods.contention.unseen import unseen_waiting
 from cutaway.methods.contention.views import blocked_in, resource_cells, wait_cells
 from cutaway.methods.whereabouts import where
@@ -38,20 +43,21 @@ def findings(selection: Selection) -> list[Finding]:
         _with_deadlocks(profile, each, deadlocks).where("NOT is_deadlocked")
         for each in (selection.scan, every_wait)
     )
-    is_own = (
-        f"(holder IS NOT DISTINCT FROM thread AND outcome != {Outcome.ACQUIRED} AND NOT is_of_task)"
-    )
     found = [_describe_deadlock(selection, each) for each in deadlocks[:_MOST_DEADLOCKS]]
     if more := len(deadlocks[_MOST_DEADLOCKS:]):
         text = f"{counted(more, 'more deadlock')}."
         text = f"At least {text}" if len(deadlocks) >= MOST_IN_A_STORE else text
         found.append(Finding("more_deadlocks", Severity.FAILURE, text, {"count": more}, "waits"))
-    found += _costliest(selection, waits.where(f"NOT {is_own}"))
-    may_be_own = waits
-    if profile.run.slice_time:  # It counts a parked thread as waiting for work. It may be stuck.
-        is_lock = np.isin(profile.resources.kind, [ResourceKind.LOCK, ResourceKind.EVENT])
+    may_be_own: Scan | None
+    if not profile.run.slice_time:
+        may_be_own = waits
+    elif profile.remembered(rare_waits)["own"]:
+        is_lock = np.isin(profile.resources.kind, MAY_BE_OWN)
         may_be_own = single_waits(profile, with_work.keeping("resource", is_lock))
-    found += _own_locks(selection, may_be_own.where(is_own))
+    else:
+        may_be_own = None
+    found += _costliest(selection, waits.where(f"NOT {IS_FOR_OWN_LOCK}") if may_be_own else waits)
+    found += _own_locks(selection, may_be_own.where(IS_FOR_OWN_LOCK)) if may_be_own else []
     if unseen := unseen_waiting(selection, is_all=not found):
         found.append(unseen)
     found += _slow_waking(selection, every_wait)
