@@ -81,7 +81,8 @@ def chart_of(
     scan = _scan_for(profile, method, filters)
     if amount.is_level:
         scan = without_arenas(profile, scan.looking_up("stack", site=profile.stacks.frame))
-    found = profile.store.group(
+    store = events.by_slice() if profile.store is events else profile.store
+    found = store.group(
         scan.looking_up("context", value=value, recorder=of_context),
         ["value", "recorder", "timestamp"],
         amount=total(f'"{amount.column}"'),

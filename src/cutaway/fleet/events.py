@@ -3,7 +3,8 @@ are put together."""
 
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from copy import copy
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, NamedTuple, TypeVar
 
@@ -40,6 +41,8 @@ class Numbers:
     sizes: Mapping[str, int]
     last_end_of_context: Array | None
     """Of the slice that says what it has live at the end."""
+    is_by_slice: bool = False
+    """Then each event's timestamp is its slice's beginning."""
 
 
 class _BatchEvents(SqlStore):
@@ -71,6 +74,8 @@ class _BatchEvents(SqlStore):
                     f"LEFT JOIN {attach(arrays)} AS of_{name} ON {values[name]} = of_{name}.key"
                 )
                 values[name] = f"of_{name}.id"
+            elif name == "timestamp" and numbers.is_by_slice:
+                values[name] = f"slices.slice_begin - {numbers.origin}"
             elif name in MOMENT_COLUMNS:
                 values[name] += f" - {numbers.origin}"
         if table == "allocations" and any(map(self._is_used, AT_END)):
@@ -237,6 +242,12 @@ class SliceEvents(SqlStore):
             store = MemoryStore({table: EVENT_TABLES[table].of(**found)})
             self._by_lock[table] = store if found["contentions"].max(initial=0) < 2**31 else None
         return self._by_lock[table]
+
+    def by_slice(self) -> "SliceEvents":
+        """For sums over time, in which single waits would each make a row."""
+        events = copy(self)
+        events._numbers = replace(self._numbers, is_by_slice=True)
+        return events
 
     def _whole(self) -> _BatchEvents:
         return _BatchEvents(Batch(self.snapshot.place, self.snapshot.parts), self._numbers)

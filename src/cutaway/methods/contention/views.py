@@ -101,6 +101,8 @@ def _cells_by_column(selection: Selection) -> dict[str, Callable[[Array], Cells]
     profile, site = selection.profile, selection.recorded.remembered(site_frames)
     outcomes = np.array([each.name.lower() for each in Outcome], object)
 
+    host = profile.processes.host[profile.threads.process]
+
     def of_holder_stack(stack: Array) -> Cells:
         place = line_cells(profile, lookup(site, stack))
         return {
@@ -111,7 +113,9 @@ def _cells_by_column(selection: Selection) -> dict[str, Callable[[Array], Cells]
 
     return {
         "outcome": lambda outcome: {"outcome": outcomes[outcome]},
-        "thread": lambda ids: take(thread_columns(profile), ids) | {"unique_thread_id": ids + 1},
+        "thread": lambda ids: (
+            take(thread_columns(profile), ids) | {"unique_thread_id": ids + 1, "host": host[ids]}
+        ),
         "resource": lambda ids: resource_cells(profile, ids),
         "stack": lambda ids: line_cells(profile, site[ids]) | {"stack": stack_text(selection, ids)},
         "holder": lambda ids: {
@@ -164,6 +168,8 @@ def waits(selection: Selection) -> Draft:
     left_out = store.totals(scan, rows=total("1"))["rows"] - len(events["thread"])
     if selection.recorded.run.slice_time:
         selection.warnings.extend(_about_summed(selection))
-    on_screen = ["begin_time", "duration", "thread_name", "resource_name", "location"]
+    has_hosts = len(set(selection.recorded.processes.host)) > 1
+    on_screen = ["begin_time", "duration", *["host", "process_id"] * has_hosts]
+    on_screen += ["thread_name", "resource_name", "location"]
     on_screen += ["holder_thread_name", "holder_location", "outcome"]
     return Draft(cells, on_screen, None, rows_left_out=left_out)
