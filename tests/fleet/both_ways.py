@@ -18,6 +18,7 @@ from cutaway.fleet.places import Folder
 from cutaway.fleet.slice_file import write_slice
 from cutaway.ingest import retention
 from cutaway.ingest.endless import EndlessSlicer
+from cutaway.methods.contention import resources
 from cutaway.recorder.launch import Launch
 from cutaway.recorder.settings import Settings, parse_methods
 from cutaway.spool.extents import WRITING_DELAY
@@ -27,6 +28,7 @@ from cutaway.unfinished import read_spool
 
 methods, rate, seconds, *command = sys.argv[1:]
 retention.MOST_STACKS = 0
+resources.MOST_REMEMBERED = 20
 recorder = Launch(command, Settings(parse_methods(methods), int(rate), is_endless=True))
 slicer = EndlessSlicer(recorder.session, recorder.spool.descriptor)
 pieces, sizes = [], []

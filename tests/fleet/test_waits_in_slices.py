@@ -233,6 +233,7 @@ def test_stalls_and_spans_are_explained_as_in_one_recording(tmp_path):
     frozen = min(each for each in list_files(store.place, Stretch()).names if each.end > middle)
     alone = findings(store.profile(Stretch(frozen.begin, frozen.end)), "stall")
     (span,) = findings(summed, "span")
+    assert sums(summed, "tasks", "task_name", "count") == sums(whole, "tasks", "task_name", "count")
     with by_the_clock():
         assert ours.figures["duration"] == theirs.figures["duration"]
         assert "in app.outlast" in str(alone)

@@ -196,7 +196,7 @@ class EndlessSlicer(BaseSlicer):
         self._endings.forget(self.spool.writers())
         self._retention.keep_ids_apart()
         intake.told_losses = intake.spool.header.lost_records
-        del intake.journal.arrays["speeds"]
+        del intake.journal.arrays["speeds"], intake.journal.arrays["task_starts"]
 
 
 def _references(tables: dict[str, Table], target: str) -> Array:

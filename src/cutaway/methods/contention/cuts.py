@@ -58,7 +58,7 @@ def _is_parked_on(waits: Waits, count: int) -> Array:
     """For each resource. It is only when a parked thread is woken that a recording learns that
     its lock serves as an event, and that may be hours after this slice."""
     is_parked = (waits.holder == waits.thread) & (waits.outcome == Outcome.OPEN)
-    parked = waits.blocked_time * (is_parked & ~waits.is_of_task)
+    parked = waits.blocked_time * (is_parked & ~waits.is_of_task & ~waits.is_owned)
     result: Array = (
         sum_by(waits.resource, parked, count)
         > sum_by(waits.resource, waits.blocked_time, count) / 2

@@ -102,9 +102,11 @@ class Ingest(MethodIngest):
             length = sleeps.end - sleeps.start + sleeps.earlier.clip(0)
             whole = sum_by(wait, length[order], len(first))
             waits.longest_wait[:] = np.where(whole > waits.blocked_time, whole, NONE)
-        # Source is read only for long waits, since a deadlock needs no others.
+        # Source is read only for the waits that a deadlock needs, or that may grow into one.
+        is_wanted = (waits.outcome == Outcome.OPEN) & (waits.holder == sleeps.thread[first])
+        is_wanted |= whole_length(waits) > SHORTEST_DEADLOCK
         is_held_in_section = cache(self._namer.is_held_in_section)
-        for row in np.flatnonzero(~waits.is_owned & (whole_length(waits) > SHORTEST_DEADLOCK)):
+        for row in np.flatnonzero(~waits.is_owned & is_wanted):
             waits.is_owned[row] = is_held_in_section(
                 int(waits.stack[row]), int(waits.holder_stack[row])
             )

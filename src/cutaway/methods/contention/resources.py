@@ -62,7 +62,7 @@ class ResourceRows:
         )
         is_acquisition = ~sleeps.continues & sleeps.is_seen_first
         # Earlier slices have taken it for a wait for work.
-        is_acquisition |= is_parked & ~sleeps.is_seen_first
+        is_acquisition |= is_parked & ~sleeps.is_seen_first & (length > 0)
         self._totals("acquisitions")[:] += np.bincount(resource[is_acquisition], minlength=count)
         np.maximum.at(self._totals("longest"), resource, length)
         longest = np.flatnonzero(length == self._totals("longest")[resource])

@@ -24,7 +24,7 @@ from cutaway.spool import records
 # A sleep that follows another so soon may belong to the same acquisition.
 _LONGEST_BREAK = 1_000_000_000
 _MOST_CARRIED_RELEASES = 50_000
-# In a recording without end, a wait that is younger at a cut is blamed once it is over.
+# In a recording without end, an open wait that is younger at a cut is blamed once it is over.
 _LONGEST_UNBLAMED = 1_000_000_000
 
 
@@ -117,22 +117,26 @@ def _carry(intake: Intake, held: Sleeps, releases: Moments, owners: Moments) -> 
 
 
 def _carry_over_cut(intake: Intake, evidence: Evidence, acquisition: Array, cut: Cut) -> Array:
-    """Young acquisitions are carried whole, and of older ones the rest. Gives the young."""
+    """Young acquisitions that are open are carried whole, and it gives their sleeps. Of others that
+    may go on, it is the rest, which so far takes no time."""
     sleeps, releases, owners = evidence.sleeps, evidence.releases, evidence.owners
     is_held = (acquisition != NONE) & ~cut.is_over[sleeps.thread]
     held, acquisition = sleeps.take(is_held), acquisition[is_held]
-    length, age = held.end - held.start, cut.lives.threads.end_time[held.thread] - held.start
-    is_young = max_by(acquisition, age, len(sleeps))[acquisition] < _LONGEST_UNBLAMED
-    young, is_rest = held.take(is_young), ~is_young & (held.outcome == Outcome.OPEN)
+    length, last = held.end - held.start, max_by(acquisition, np.arange(len(held)), len(sleeps))
+    last = last[acquisition]
+    is_young = held.outcome[last] == Outcome.OPEN
+    is_young &= held.end[last] - sleeps.start[acquisition] < _LONGEST_UNBLAMED
+    young, is_rest = held.take(is_young), ~is_young & (last == np.arange(len(held)))
     young.counted[:] = np.maximum(length, held.counted)[is_young]
 
     rests = held.take(is_rest)
     # The agent tells who has a lock only as that changes.
     owner = owners.last_until(rests.channel, rests.end)
     released_at = lookup(releases.time, releases.last_until(rests.channel, rests.end))
+    is_still_owned = lookup(owners.time, owner) >= np.maximum(released_at, rests.start)
     still_owners = Moments.of(
         channel=rests.channel, time=rests.end, thread=lookup(owners.thread, owner)
-    ).take(lookup(owners.time, owner) >= np.maximum(released_at, rests.start))
+    ).take(is_still_owned & (rests.outcome == Outcome.OPEN))
     so_far = sum_by(acquisition, length + held.earlier.clip(0), len(sleeps))
     rests.earlier[:], rests.counted[:] = so_far[acquisition[is_rest]], NONE
     rests.start[:], rests.is_rest[:] = rests.end, True
