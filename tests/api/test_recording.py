@@ -1,10 +1,14 @@
 import sys
+from dataclasses import replace
 
 import pytest
 from pytest import approx
-from support import Recording, by_the_clock
+from support import ROOT, Recording, by_the_clock, table_of
 
 import cutaway
+from cutaway.store.derived import DerivedStore, Member
+from cutaway.store.stretch import stretch_of
+from soak.laws import broken_in_tables
 
 
 def run(shop, source, *names):
@@ -277,3 +281,17 @@ def test_blocks_on_two_threads_get_a_profile_each(shop, method):
         assert row["function_name"] == name
         assert row["calls"] == 30 if method == "calls" else row["inclusive_time"] > 120e6
         assert "recorded at the same time" in recording.warnings
+
+
+def test_polls_that_were_missed_outside_a_block_add_nothing_to_it():
+    def stretched(scan):
+        is_polled = scan.table == "states"
+        return scan.adding(time="if(state = 0, time, time * 2)") if is_polled else scan
+
+    whole = Recording(ROOT / "tests/recordings/v2-wall-contention-memory.cutaway").profile
+    whole = replace(whole, store=DerivedStore(Member(whole.store, stretched)))
+    block = stretch_of(whole, 0, whole.run.wall_time, ())
+    for profile, is_too_long in ((whole, True), (block, False)):
+        assert ("wall time <= the thread's life" in broken_in_tables(profile)) == is_too_long
+    for row in table_of(block, "threads", method="wall", waits="all").rows:
+        assert row["inclusive_time"] == pytest.approx(row["life_time"], abs=1e6)

@@ -7,9 +7,13 @@ from typing import Any
 import numpy as np
 
 from cutaway.model.columnar import NONE
-from cutaway.model.profile import EVENT_TABLES, MOMENT_COLUMNS, ProfileData
-from cutaway.model.scan import Scan
+from cutaway.model.methods import State
+from cutaway.model.profile import EVENT_TABLES, MOMENT_COLUMNS, ProfileData, Threads
+from cutaway.model.scan import Scan, total
+from cutaway.model.store import Store
 from cutaway.store.derived import DerivedStore, Member
+
+_MILLION = 1_000_000
 
 
 def stretch_of(
@@ -68,6 +72,30 @@ def stretch_of(
         profile,
         run=run,
         contexts=contexts,
-        store=DerivedStore(Member(profile.store, change)),
+        store=_within_lives(DerivedStore(Member(profile.store, change)), tables["threads"]),
         **tables,
     )
+
+
+def _within_lives(store: Store, threads: Threads) -> Store:
+    """Polls were stretched to make up for those that were missed, which may have been outside."""
+    is_polled = f"state NOT IN ({State.RUNNING:d}, {State.AWAIT:d})"
+    sums = store.group(
+        Scan("states"),
+        ["thread"],
+        polled=total(f"if({is_polled}, time, 0)"),
+        running=total(f"if(state = {State.RUNNING:d}, time, 0)"),
+    )
+    room = (threads.end_time - threads.begin_time)[sums["thread"]] - sums["running"]
+    kept = np.full(len(threads), _MILLION, np.int32)
+    kept[sums["thread"]] = (room / np.maximum(sums["polled"], 1)).clip(0, 1) * _MILLION
+
+    def change(scan: Scan) -> Scan:
+        if scan.table != "states":
+            return scan
+        share = f"if({is_polled}, kept / {_MILLION}, 1)"
+        return scan.looking_up("thread", kept=kept).adding(
+            **{name: f"({name} * {share})::BIGINT" for name in ("samples", "time")}
+        )
+
+    return DerivedStore(Member(store, change))
