@@ -5,14 +5,16 @@ them, so that they hold whatever ingest and the store become. Only `_report` and
 to get those. docs/architecture.md lists the laws.
 """
 
+import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
 from cutaway.model.profile import ProfileData
 from cutaway.query.query import Query
+from cutaway.store.database import small_database
+from cutaway.store.tables import expose
 from cutaway.views.engine import Views
-from cutaway.views.sql import run_sql
 
 Row = dict[str, Any]
 Report = dict[str, Any]
@@ -254,8 +256,10 @@ def _report(views: Views, view: str, method: str, **options: Any) -> Report:
 
 
 def _query(profile: ProfileData, sql: str) -> list[tuple[Any, ...]]:
-    with run_sql(profile, sql) as (_, rows):
-        return list(rows)
+    """On the tables of `cutaway sql`. Setting them all up would take longer than the query."""
+    with small_database() as database:
+        expose(database, profile, set(re.findall(r"\w+", sql)))
+        return database.execute(sql).fetchall()
 
 
 def reports(profile: ProfileData) -> Iterator[Report]:
