@@ -2,6 +2,7 @@
 
 import fcntl
 import os
+import re
 import select
 import struct
 import termios
@@ -20,6 +21,11 @@ UP, DOWN, RIGHT, LEFT, HOME, ENTER, BACK = (
     "\x7f",
 )
 _LEAVES_FULL_SCREEN = b"\x1b[?1049l"
+
+
+def _name_in(row):
+    """Without the figures before it."""
+    return re.sub(r"^( +[\d.,]+(%| [mµn]?s\b)?)* *", "", row).strip()
 
 
 def _take_terminal():
@@ -92,7 +98,8 @@ class Terminal:
             rows = self.screen.display[3:]
             is_below = any(text in row for row in rows[rows.index(before) :]) if before else True
             self.press(DOWN if is_below else UP)
-            self.until(lambda: self.cursor_row not in (before, ""))
+            # New figures in the same row would pass for a move, and the next key go too far.
+            self.until(lambda: _name_in(self.cursor_row) not in (_name_in(before), ""))
 
     def ending(self):
         """The status, and what was printed after the full screen. Nothing may be left behind."""

@@ -37,7 +37,9 @@ def seconds_shown(terminal):
 
 def test_a_command_from_start_to_end(shop):
     shop.script(TWO_PHASES)
-    with closing(Terminal(shop, "-o", "run.cutaway", sys.executable, "app.py")) as top:
+    # However many functions of Python's start get a sample, the program's stay in sight.
+    lines = 80
+    with closing(Terminal(shop, "-o", "run.cutaway", sys.executable, "app.py", lines=lines)) as top:
         top.shows("with lock: pass", "def first()", "· live", "q end program")
         assert "begun" not in top.text
         top.press("o", "begun True")
@@ -76,7 +78,7 @@ def test_a_command_from_start_to_end(shop):
         top.until(
             lambda: top.screen.display[-1].startswith(" q end") and "app.first" in top.cursor_row
         )
-        top.resize(80, 24)
+        top.resize(80, lines)
 
         (shop.folder / "stop").touch()
         top.shows("exited with status 3", "q quit", "app.second")
