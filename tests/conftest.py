@@ -7,15 +7,22 @@ from pathlib import Path
 
 import audit
 import pytest
+from fork_server import ForkServer
 from support import NOBODY, PYTHONS, Workshop, as_user, unavailable
 
 
 @pytest.fixture(scope="session", autouse=True)
-def private_cache(tmp_path_factory):
-    root = tmp_path_factory.getbasetemp()
-    is_worker = "PYTEST_XDIST_WORKER" in os.environ
-    os.environ["XDG_CACHE_HOME"] = str((root.parent if is_worker else root) / "cache")
-    os.environ["XDG_STATE_HOME"] = str(root / "state")
+def private_folders(tmp_path_factory):
+    """Also a $TMPDIR, which takes with it the spools of recorders that tests have killed."""
+    os.environ["XDG_CACHE_HOME"] = str(tmp_path_factory.mktemp("cache"))
+    os.environ["XDG_STATE_HOME"] = str(tmp_path_factory.mktemp("state"))
+    # Other users cannot enter pytest's folders.
+    with tempfile.TemporaryDirectory(prefix="cutaway-tests-", ignore_cleanup_errors=True) as folder:
+        os.chmod(folder, 0o1777)
+        with pytest.MonkeyPatch.context() as patch:
+            patch.setenv("TMPDIR", folder)
+            patch.setattr(tempfile, "tempdir", folder)
+            yield
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -24,6 +31,13 @@ def interruptible():
     signal.signal(signal.SIGINT, signal.default_int_handler)
     for number in (signal.SIGQUIT, signal.SIGHUP):
         signal.signal(number, signal.SIG_DFL)
+
+
+@pytest.fixture(scope="session", autouse=True)
+def fork_server(private_folders, interruptible):
+    with closing(ForkServer()) as server:
+        Workshop.fork_server = server
+        yield server
 
 
 @pytest.fixture(autouse=True)

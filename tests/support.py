@@ -26,6 +26,9 @@ ROOT = Path(__file__).resolve().parent.parent
 CUTAWAY = [sys.executable, "-Werror", "-m", "cutaway"]
 _OTHERS = os.environ.get("CUTAWAY_TEST_PYTHONS", "").split(":")
 PYTHONS = {"own": sys.executable} | {Path(p).parent.parent.name: p for p in _OTHERS if p}
+# For a test whose neighbours cover what differs between versions: the oldest, and one with no GIL.
+_FEW = {name: path for name, path in PYTHONS.items() if name in ("own", "3.10", "3.14t")}
+on_few_pythons = pytest.mark.parametrize("python", _FEW.values(), ids=_FEW)
 
 IS_CI = os.environ.get("CI") == "true"
 NOBODY = 65534
@@ -92,18 +95,23 @@ static void until_others_are_blocked(void) {
 """
 
 
+class NoCostError(AssertionError):
+    """A function has no row, as when a stalled sampler has missed all of it."""
+
+
 class by_the_clock:  # noqa: N801
     """Around assertions on measured time, which a stall of a shared machine can upset.
 
     A miss is noted and the test goes on. It is run again if nothing else fails. Only the block's
-    own `assert` statements count as misses, not those of the functions that it calls.
+    own `assert` statements count as misses, not those of the functions that it calls. So does a
+    function that has no cost at all.
     """
 
     def __enter__(self):
         pass
 
     def __exit__(self, kind, error, traceback):
-        is_miss = kind is AssertionError and traceback.tb_next is None
+        is_miss = kind is NoCostError or (kind is AssertionError and traceback.tb_next is None)
         if is_miss:
             clock_misses.append(error)
         return is_miss
@@ -177,7 +185,9 @@ class Recording:
         found = [row for row in rows if f".{row['function_name']}".endswith(f".{name}")]
         # A stray sample in a library may have the same last name.
         found = [row for row in found if row["function_name"] == f"app.{name}"] or found
-        assert len(found) == 1, (name, [row["function_name"] for row in rows][:15])
+        if not found:
+            raise NoCostError(name, [row["function_name"] for row in rows][:15])
+        assert len(found) == 1, [row["function_name"] for row in found]
         return found[0]
 
     def seconds_in(self, name, **options):
@@ -201,6 +211,9 @@ class Recording:
 
 
 class Workshop:
+    fork_server = None
+    """Without one, every `cutaway` command starts a new interpreter."""
+
     def __init__(self, folder):
         self.folder = folder
         self.prefix = []
@@ -242,15 +255,16 @@ class Workshop:
         return binary
 
     def run(self, *command, **settings):
-        settings = {"input": "", "cwd": self.folder} | settings
+        command = [*self.prefix, *command]
+        is_plain_cutaway = command[: len(CUTAWAY)] == CUTAWAY and not settings
         audit.collect(self.folder)
-        result = subprocess.run(
-            [*self.prefix, *command],
-            capture_output=True,
-            text=True,
-            errors="surrogateescape",
-            **settings,
-        )
+        if is_plain_cutaway and self.fork_server and self.fork_server.has_our_environment():
+            result = self.fork_server.run(command[len(CUTAWAY) :], self.folder)
+        else:
+            settings = {"input": "", "cwd": self.folder} | settings
+            result = subprocess.run(
+                command, capture_output=True, text=True, errors="surrogateescape", **settings
+            )
         audit.collect(self.folder)
 
         # Even as an error, this one is only printed.

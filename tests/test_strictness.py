@@ -9,7 +9,7 @@ from support import ROOT, wait_until
 
 HEAD = """
     import ctypes, pathlib, pytest, signal, subprocess
-    from support import by_the_clock
+    from support import NoCostError, by_the_clock
     def helper(): assert False
     @pytest.fixture(scope="module")
     def shared(): return []
@@ -38,6 +38,7 @@ def run(shop, *lines):
         (["with by_the_clock(): assert False", "assert count == 2"], 1, 1),
         (["with by_the_clock(): helper()"], 1, 1),
         (["with by_the_clock(): raise KeyError"], 1, 1),
+        (["with by_the_clock(): raise NoCostError"], 1, 3),
     ],
 )
 def test_only_a_missed_clock_is_retried(shop, lines, status, tries):

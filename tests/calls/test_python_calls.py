@@ -152,7 +152,7 @@ def test_calls_that_never_return(shop, ending):
 
 
 def test_recursion_and_other_tracers_work_as_alone(shop, python):
-    deepest = 40_000 if python == sys.executable else 5000  # The laws take long at that depth.
+    deepest = 40_000 if python == sys.executable else 2000  # The laws take long at that depth.
     script = shop.script(f"""
         import dis, sys, threading
         def probe(depth=0):

@@ -4,7 +4,7 @@ import shutil
 from pathlib import Path
 
 import pytest
-from support import ask
+from support import ask, on_few_pythons
 
 LOADER = """
     #include <dlfcn.h>
@@ -49,6 +49,7 @@ def home_and_library(python):
     return home, installed
 
 
+@on_few_pythons
 def test_an_interpreter_may_be_unloaded_without_being_finalised(shop, python):
     home, library = home_and_library(python)
     host = shop.compile(

@@ -61,8 +61,9 @@ def test_unseen_time_goes_to_no_function(shop, hide, is_sandboxed):
         }}
     """)
     recording = shop.record(program, under=shop.sandbox() if is_sandboxed else ())
-    assert "meanwhile is [not sampled]" in recording.warnings
     with by_the_clock():
+        # On a busy processor, no tick may fall in the hidden stretch.
+        assert "meanwhile is [not sampled]" in recording.warnings
         assert recording.seconds_in("main") == approx(0.405, abs=0.03)
         assert recording.seconds_in("[not sampled]") == approx(0.065, abs=0.025)
         assert 0.75 < observed_share(recording) < 0.9

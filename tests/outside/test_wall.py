@@ -5,7 +5,7 @@ import time
 
 import pytest
 from pytest import approx
-from support import ask, by_the_clock
+from support import ask, by_the_clock, on_few_pythons
 
 STATES = ["running", "runnable", "gil", "lock", "io", "sleep"]
 PHASES = """
@@ -52,8 +52,8 @@ def check_states(recording, times, has_gil=True):
         ("starve", "gil"),
     ):
         if has_gil or state != "gil":
-            row = recording.function(f"app.{name}")
             with by_the_clock():
+                row = recording.function(f"app.{name}")
                 assert row[f"{state}_time"] / 1e9 == approx(times[name], rel=0.1), name
     for row in recording.rows("functions") + recording.rows("lines"):
         assert sum(row[f"{state}_time"] for state in STATES) == row["inclusive_time"]
@@ -68,7 +68,8 @@ def test_states_of_a_launched_program(shop, python):
     check_states(
         recording, recording.printed, not ask(python, "sysconfig.get_config_var('Py_GIL_DISABLED')")
     )
-    assert recording.function("app.nap")["thread_name"] == "MainThread"
+    with by_the_clock():
+        assert recording.function("app.nap")["thread_name"] == "MainThread"
 
 
 def test_states_where_perf_and_ptrace_are_denied(shop):
@@ -171,6 +172,7 @@ def test_waiting_for_a_processor(shop):
         )
 
 
+@on_few_pythons
 def test_event_loop_stalls_name_their_lines(shop, python):
     script = shop.write(
         "app.py",

@@ -4,7 +4,7 @@ import sys
 
 import pytest
 from pytest import approx
-from support import by_the_clock
+from support import by_the_clock, on_few_pythons
 
 ASYNC = """
 import json, {library} as library
@@ -85,6 +85,7 @@ def test_other_libraries(shop, source):
     check(shop, sys.executable, source)
 
 
+@on_few_pythons
 def test_a_wait_that_is_cancelled_is_no_deadlock_and_locks_are_not_confused(shop, python):
     source = """
         import asyncio

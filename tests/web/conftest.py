@@ -7,6 +7,8 @@ import pytest
 from playwright.sync_api import sync_playwright
 from support import CUTAWAY, unavailable
 
+from cutaway.symbols.cache import cache_folder
+
 BROWSERS = os.environ.get("CUTAWAY_TEST_BROWSERS", "chromium").split(":")
 _QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-quic"]
 _OPTIONS = {
@@ -53,21 +55,22 @@ def page(browser, downloads):
 
 
 @pytest.fixture(autouse=True)
-def own_cache(monkeypatch, tmp_path_factory):
-    """The chosen columns are kept there, and must not reach another test."""
-    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.mktemp("cache")))
+def default_columns():
+    """The chosen columns are kept in the cache, and must not reach another test."""
+    shutil.rmtree(cache_folder("viewer"), ignore_errors=True)
 
 
 @pytest.fixture
-def serve():
+def serve(fork_server):
     """Starts `cutaway open` or `cutaway diff --open`, and gives the address that it prints."""
     servers = []
 
     def start(*arguments):
+        words = [*arguments, "--no-browser"]
         servers.append(
-            subprocess.Popen(
-                [*CUTAWAY, *arguments, "--no-browser"], stdout=subprocess.PIPE, text=True
-            )
+            fork_server.start(words, os.getcwd())
+            if fork_server.has_our_environment()
+            else subprocess.Popen([*CUTAWAY, *words], stdout=subprocess.PIPE, text=True)
         )
         return servers[-1].stdout.readline().strip()
 
