@@ -15,6 +15,8 @@ from cutaway.fleet.places import Folder
 from cutaway.fleet.reading import OpenStore
 from cutaway.fleet.stretch import Stretch
 from cutaway.methods.memory.slices.residents import fullest_moment
+from cutaway.methods.memory.slices.thinning import thinned
+from cutaway.model.columnar import sum_by
 from cutaway.model.errors import CutawayError
 from cutaway.model.profile import PAGES_TYPE, Allocations, Contexts, Processes, Threads, Types
 from cutaway.query.filters import Filters
@@ -143,10 +145,10 @@ def test_no_free_is_lost_when_sites_are_used_again_or_the_spool_is_full(shop, sp
     assert max(live[name] for name in ("left", "right", "drop")) < 10_000
     assert bool(profile.run.lost_records) == bool(spool_bytes)
     if not spool_bytes:
-        rows = table_of(profile, "lifetime", type=("bytes",)).rows
-        of_paths = [row["bytes"] for row in rows if "path >> 1" in (row["source_text"] or "")]
+        of_paths = by_function(profile, "bytes", type=("bytes",))
         assert live["keep"] == 10 * 50_033
-        assert sum(of_paths) == 40_000 * 3033
+        assert of_paths["left"] + of_paths["right"] == pytest.approx(40_000 * 3033, rel=0.2)
+        assert profile.run.thinned_bytes
 
 
 def slices_of(levels, first_minute=0, life=None, **whose):
@@ -229,7 +231,7 @@ def test_growth_is_told_from_what_only_looks_like_it(tmp_path):
     random, half = np.random.default_rng(5), np.arange(12)
     cases = {
         # No worker has enough samples to prove it alone.
-        "leak": (random.poisson(1.5, (6, 2)).cumsum(axis=1).ravel() * GRAIN, 1),
+        "leak": (random.poisson(2, (6, 2)).cumsum(axis=1).ravel() * GRAIN, 1),
         "warm-up": (np.full(12, 50 * MB), 1),
         "jumps": (np.array([9, 9, 9, 9, 0, 0, 9, 9, 0, 0, 0, 9]) * MB, 2),
         "swings": ((half + 20 * (half % 2)) * MB, None),
@@ -252,3 +254,34 @@ def test_resident_bytes_are_of_one_moment():
         assert (
             dict(zip(process.tolist(), found["resident_bytes"].tolist(), strict=True)) == expected
         )
+
+
+def test_thinning_keeps_totals_and_has_no_bias():
+    random, count = np.random.default_rng(3), 3000
+    profile = slices_of([0, 0])[0].profile
+    rows = Allocations.of(
+        context=random.integers(0, 3, count),
+        stack=random.integers(0, 3, count),
+        type=np.arange(count),
+        bytes=random.zipf(1.8, count).clip(max=10**4) * GRAIN,
+        allocations=random.integers(0, 1000, count),
+        live_bytes_at_end=random.integers(0, 3, count) * GRAIN,
+        live_allocations_at_end=np.zeros(count),
+        **dict.fromkeys(("early_rise", "resident_growth", "resident_bytes"), np.zeros(count)),
+        late_rise=np.arange(count) < 5,
+    )
+    drawn = [thinned(profile, rows, seed) for seed in range(100)]
+    for kept, step in drawn:
+        assert len(kept) < 300
+        assert kept.type[kept.late_rise > 0].tolist() == [0, 1, 2, 3, 4]
+
+        def errors(name, by, kept=kept):
+            sums = (sum_by(by(each), getattr(each, name), 9) for each in (kept, rows))
+            return np.abs(np.subtract(*sums))
+
+        for name in ("bytes", "allocations"):
+            assert not errors(name, lambda each: each.context).any()
+        assert not errors("live_bytes_at_end", lambda each: each.context * 3 + each.stack).any()
+        assert errors("bytes", lambda each: each.context * 3 + each.stack).max() < 1.5 * step
+    of_odd = np.mean([kept.bytes[kept.type % 2 == 1].sum() for kept, _ in drawn])
+    assert of_odd == pytest.approx(rows.bytes[1::2].sum(), rel=0.02)

@@ -205,6 +205,7 @@ class Assembly:
             # The coarsest, so that no noise is taken for a change.
             period=max(run.get("period", 0) for run in runs) or None,
             sample_bytes=max(run.get("sample_bytes", 0) for run in runs) or None,
+            thinned_bytes=max(run.get("thinned_bytes", 0) for run in runs) or None,
             wall_time=int(slices.end_time.max()) - self.origin,
             fixed_work_time=float(paces[0]) if len(paces) else None,
             is_wide=any(run["is_wide"] for run in runs),

@@ -88,8 +88,8 @@ RUN_TOTALS = (
 """The fields of a Run that add up over slices."""
 PACE = "pace"
 """The total that has `fixed_work_time`, of which the mean counts."""
-RUN_DETAILS = ("command", "methods", "period", "sample_bytes", "is_wide")
-"""The fields that stay the same."""
+RUN_DETAILS = ("command", "methods", "period", "sample_bytes", "thinned_bytes", "is_wide")
+"""The fields that seldom change."""
 
 
 @dataclass(frozen=True, eq=False, repr=False)

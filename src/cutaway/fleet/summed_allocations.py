@@ -1,11 +1,14 @@
 """Memory in a store: a slice's sums, and which slices say what is live at a stretch's end."""
 
 import json
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
 from cutaway.fleet.survey import FoundRows
-from cutaway.model.columnar import NONE, Array, Table, order_of
+from cutaway.methods.memory.slices.thinning import thinned
+from cutaway.model.columnar import NONE, Array, order_of
 from cutaway.model.profile import Allocations
 from cutaway.model.scan import Scan, total
 from cutaway.model.time_slice import TimeSlice
@@ -18,17 +21,18 @@ _AMOUNTS = ("allocations", "bytes", *AT_END, "early_rise", "late_rise", "residen
 _SLICES_OF_DELAY = 2
 
 
-def sum_allocations(piece: TimeSlice) -> dict[str, Table]:
-    sums = {name: total(name) for name in (*_AMOUNTS, "resident_bytes")}
-    found = piece.profile.store.group(Scan("allocations"), _KEYS, **sums)
-    count = len(found["stack"])
-    rows = Allocations.of(
-        **found,
-        timestamp=np.full(count, piece.begin),
-        end_time=np.full(count, piece.end),
-        live_bytes=found["live_bytes_at_end"],
-    )
-    return {"allocations": rows.take(order_of(*(found[key] for key in _KEYS)))}
+def sum_allocations(piece: TimeSlice) -> dict[str, Any]:
+    profile, sums = piece.profile, {name: total(name) for name in (*_AMOUNTS, "resident_bytes")}
+    found = profile.store.group(Scan("allocations"), _KEYS, **sums)
+    rows = Allocations.of(**found).take(order_of(*(found[key] for key in _KEYS)))
+    rows, step = thinned(profile, rows, seed=piece.began_at)
+    rows.timestamp[:], rows.end_time[:] = piece.begin, piece.end
+    return {
+        "allocations": replace(rows, live_bytes=rows.live_bytes_at_end),
+        "run": replace(
+            profile.run, thinned_bytes=max(step, profile.run.thinned_bytes or 0) or None
+        ),
+    }
 
 
 def last_slice_ends(slices: FoundRows, recorders: Array) -> Array:

@@ -31,13 +31,13 @@ def _sum_samples(piece: TimeSlice, table: str, *by: str) -> dict[str, Table]:
     return {table: table_type.of(**found).take(order_of(*map(found.__getitem__, keys)))}
 
 
-_SUMMERS: dict[str, Callable[[TimeSlice], dict[str, Table]]] = {
+_SUMMERS: dict[str, Callable[[TimeSlice], dict[str, Any]]] = {
     "cpu": lambda piece: _sum_samples(piece, "samples"),
     "wall": lambda piece: _sum_samples(piece, "states", "state", "timestamp", "end_time"),
     "contention": sum_waits,
     "memory": sum_allocations,
 }
-"""For each method: its event tables summed, and any small tables that change with them."""
+"""For each method: its event tables summed, and any small tables or run that change with them."""
 
 
 def summed(piece: TimeSlice) -> TimeSlice:
@@ -50,7 +50,7 @@ def summed(piece: TimeSlice) -> TimeSlice:
     for method in piece.profile.run.methods:
         tables |= _SUMMERS[method](piece)
     events = {name: tables.pop(name) for name in EVENT_TABLES if name in tables}
-    run = replace(piece.profile.run, slice_time=max(piece.end - piece.begin, 1))
+    run = replace(tables.pop("run", piece.profile.run), slice_time=max(piece.end - piece.begin, 1))
     return replace(
         piece, profile=replace(piece.profile, run=run, store=MemoryStore(events), **tables)
     )

@@ -16,6 +16,8 @@ class Run:
     """Nanoseconds a sample, if samples were taken by a clock."""
     sample_bytes: int | None = None
     """Set if allocations were sampled."""
+    thinned_bytes: int | None = None
+    """Set if a busy slice kept only one light stack in so many bytes allocated."""
     wall_time: int | None = None
     paused_time: int = 0
     """Of the first process."""

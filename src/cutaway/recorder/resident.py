@@ -22,7 +22,7 @@ _AMOUNT = re.compile(rb"^(Rss(?:Anon|Shmem)|Pss_(?:Anon|Shmem)|VmSwap):\s*(\d+) 
 _AGENTS_FLAGS = {b"rr", b"nh"} if os.path.exists("/sys/kernel/mm/transparent_hugepage") else {b"rr"}
 _MAPPING = re.compile(rb"^\w+-\w+ \S+ \S+ \S+ (\d+).*?\nRss: *(\d+) kB\nPss: *(\d+)", re.M | re.S)
 _SURVEYED_CHANGE, _IDLE_PER_BUSY = 500_000, 50
-_ENDLESS_IDLE_PER_BUSY, _LONGEST_ENDLESS_INTERVAL = 500, 1.0
+_ENDLESS_IDLE_PER_BUSY, _LONGEST_ENDLESS_INTERVAL = 1000, 1.0
 _ENDLESS_BYTES = 16384 * ctypes.sizeof(ResidentReading)
 """Without an end, readings go round in so much room."""
 

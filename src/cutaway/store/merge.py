@@ -125,6 +125,7 @@ def _merged_run(runs: list[Run]) -> Run:
         command=first.command if all(run.command == first.command for run in runs) else [],
         methods=list(dict.fromkeys(method for run in runs for method in run.methods)),
         period=first.period if all(run.period == first.period for run in runs) else None,
+        thinned_bytes=max(run.thinned_bytes or 0 for run in runs) or None,
         sample_bytes=max(run.sample_bytes or 0 for run in runs) or None,
         wall_time=total([run.wall_time for run in runs]),
         paused_time=sum(run.paused_time for run in runs),

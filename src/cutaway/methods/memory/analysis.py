@@ -7,6 +7,7 @@ from cutaway.methods.memory.findings import findings
 from cutaway.methods.memory.slices.findings import sliced_findings
 from cutaway.methods.memory.sums import type_sums
 from cutaway.methods.memory.tracks import memory_track
+from cutaway.model.units import format_bytes
 from cutaway.query.filters import Filters
 from cutaway.query.selection import Selection
 from cutaway.tables.cells import Cells, take
@@ -39,6 +40,10 @@ class MemoryAnalysis(Analysis):
             caveats.append(
                 f"These are estimates, from one sample in every {size:,} bytes allocated."
             )
+        if run.thinned_bytes:
+            caveats[-1] += (
+                f" Busy slices keep one light stack in up to {format_bytes(run.thinned_bytes)}."
+            )
         if run.slice_time:
             caveats.append(
                 "A store knows the live bytes at the end of each slice, touched or not, and no "
@@ -50,7 +55,8 @@ class MemoryAnalysis(Analysis):
         return Step("lifetime")
 
     def grain(self, selection: Selection) -> float:
-        return selection.recorded.run.sample_bytes or 0
+        run = selection.recorded.run
+        return max(run.sample_bytes or 0, run.thinned_bytes or 0)
 
     def timeline_filters(self, filters: Filters) -> Filters:
         return replace(filters, resource=(), cpu=(), event=(), waits="locks")

@@ -73,7 +73,7 @@ def of_sites(selection: Selection, sites: Array) -> Scan:
     profile = selection.recorded
     site = profile.remembered(site_lines)
     is_chosen = np.isin(np.arange(len(profile.frames)), sites)
-    scan = selection.events().keeping("stack", is_chosen[site] & profile.remembered(_may_grow))
+    scan = selection.events().keeping("stack", is_chosen[site] & profile.remembered(may_grow))
     return scan.looking_up("stack", site=site)
 
 
@@ -196,7 +196,7 @@ def _work_around(
     return works
 
 
-def _may_grow(profile: ProfileData) -> Array:
+def may_grow(profile: ProfileData) -> Array:
     """For each stack. What an import adds comes once, and an arena is nobody's line."""
     functions = profile.functions
 

@@ -27,7 +27,8 @@ def sliced_findings(selection: Selection) -> list[Finding]:
     if not everything["bytes"].any() and not everything[_LIVE].any():
         return list(_charts(selection))
     lines = take(everything, everything["function_name"] != Marker.ARENAS)
-    live, growing = lines[_LIVE], top_rows(lines["steady_growth"], 0)
+    growth = lines["steady_growth"]
+    live, growing = lines[_LIVE], top_rows(growth, least_to_notice(growth.sum()))
     least = least_to_notice(live.sum())
     text = f"Live at the end, in the processes that still ran: {format_bytes(live.sum())}."
     return [

@@ -10,6 +10,7 @@ from cutaway.ingest.stacks import marker_stack
 from cutaway.methods.memory.block_types import BlockTypes
 from cutaway.methods.memory.pages import growth_rows, resident_warnings
 from cutaway.methods.memory.slices.residents import fullest_moment
+from cutaway.methods.memory.slices.thinning import thinned_unnamed
 from cutaway.model.columnar import NONE, Array, Table, change, distinct, number, reference, sum_by
 from cutaway.model.profile import PAGES_TYPE, Allocations, Marker, Processes, ProfileData
 from cutaway.spool import records
@@ -23,6 +24,7 @@ class _Sums(Table):
     context: Array = reference("contexts")
     stack: Array = reference("stacks")
     type_id: Array = number()
+    timestamp: Array = number()
     allocations: Array = change()
     bytes: Array = change()
     live_allocations: Array = change()
@@ -35,23 +37,44 @@ class _Sums(Table):
         first, row = distinct(*(getattr(self, name) for name in keys))
         return _Sums.of(
             **{
-                name: values[first] if name in keys else sum_by(row, values, len(first))
+                name: values[first]
+                if name in (*keys, "timestamp")
+                else sum_by(row, values, len(first))
                 for name, values in self.columns().items()
             }
         )
 
 
+def _summed_growth(rows: Allocations) -> Allocations:
+    rows = rows.take(rows.resident_growth > 0)
+    first, row = distinct(rows.context, rows.stack)
+    none = np.zeros(len(first), np.int64)
+    growth = sum_by(row, rows.resident_growth, len(first))
+    return replace(rows.take(first), resident_growth=growth, early_rise=none, late_rise=none)
+
+
 class SliceIngest(MethodIngest):
+    fills_spool, needs_cuts = True, False
+
     def __init__(self, intake: Intake) -> None:
         super().__init__(intake)
         self._types = BlockTypes(intake)
         self._warnings: list[str] = []
+        self._step = 0
 
     def take(self, piece: Slice) -> dict[str, Table]:
-        assert piece.cut
-        intake, processes = self.intake, piece.cut.lives.processes
+        intake, changes = self.intake, self._changes(piece.records)
+        growth = growth_rows(intake, self._types, piece.records[records.ResidentGrowth])
+        growth = _summed_growth(intake.journal.with_carried("gathered_growth", growth))
+        if not piece.cut:
+            self._gather(changes)
+            intake.journal.carry("gathered_growth", growth)
+            return {}
+        processes = piece.cut.lives.processes
         edges = range(piece.cut.begin, piece.cut.begin + piece.cut.lives.wall_time)
-        changes = self._changes(piece.records, processes, edges)
+        changes = self._with_rises(
+            intake.journal.with_carried("gathered", changes), processes, edges
+        )
         sums = intake.journal.with_carried("live", changes).summed()
         process = self._process_of(sums.context)
         is_kept = ((sums.live_bytes != 0) | (sums.live_allocations != 0)) & ~piece.settled[process]
@@ -66,13 +89,17 @@ class SliceIngest(MethodIngest):
             # They ended with the program, and none took their place, so they all ran at once.
             counts = processes.end_time >= processes.begin_time.max(initial=0)
             has_ended[:] = True
-        rows = Allocations.concatenate(
-            [
-                self._block_rows(sums, counts[process], has_ended[process]),
-                growth_rows(intake, self._types, piece.records[records.ResidentGrowth]),
-                self._resident_rows(processes, edges),
-            ]
+        blocks = self._block_rows(sums, counts[process], has_ended[process])
+        rows, self._step = thinned_unnamed(
+            intake.stacks.parent,
+            Allocations.concatenate([blocks, growth]),
+            intake.origin + edges.start,
         )
+        has_blocks = rows.resident_growth == 0
+        rows.stack[has_blocks], rows.type[has_blocks] = self._types.classify(
+            rows.stack[has_blocks], rows.type[has_blocks]
+        )
+        rows = Allocations.concatenate([rows, self._resident_rows(processes, edges)])
         rows.timestamp[:], rows.end_time[:] = edges.start, edges.stop
         return {"allocations": rows}
 
@@ -81,9 +108,7 @@ class SliceIngest(MethodIngest):
         result: Array = identities.births.process[identities.thread_of(context)]
         return result
 
-    def _changes(
-        self, found: dict[records.Layout, Array], processes: Processes, edges: range
-    ) -> _Sums:
+    def _changes(self, found: dict[records.Layout, Array]) -> _Sums:
         changes, blocks = found[records.HeapChange], found[records.HeapBlock]
         context = self.intake.identities.contexts(changes["context"])
         changes, blocks, context = (each[context != NONE] for each in (changes, blocks, context))
@@ -91,32 +116,41 @@ class SliceIngest(MethodIngest):
         # A block's type may come to light only after its slice is written.
         is_corrected = changes["step"] == HeapStep.CORRECTED
         is_new[is_corrected] = np.isin(blocks["birth"][is_corrected], blocks["birth"][is_new])
-        begin, end = (
-            each.clip(edges.start, edges.stop)
-            for each in (processes.begin_time, processes.end_time)
-        )
-        middle = self.intake.origin + (begin + end) // 2
-        is_early = changes["timestamp"] < middle[self._process_of(context)]
         return _Sums.of(
             context=context,
             stack=self.intake.stacks.rows(changes["stack"]),
             type_id=blocks["block_type"],
+            timestamp=changes["timestamp"] - self.intake.origin,
             allocations=blocks["allocations"] * is_new,
             bytes=changes["bytes"] * is_new,
             live_allocations=blocks["allocations"],
             live_bytes=changes["bytes"],
-            early_rise=changes["bytes"] * is_early,
-            late_rise=changes["bytes"] * ~is_early,
         )
 
+    def _gather(self, changes: _Sums) -> None:
+        """Until the slice ends, nobody knows where its middle is."""
+        if len(changes):
+            changes.timestamp[:] = np.median(changes.timestamp)
+            journal = self.intake.journal
+            journal.carry("gathered", journal.with_carried("gathered", changes.summed()))
+
+    def _with_rises(self, changes: _Sums, processes: Processes, edges: range) -> _Sums:
+        begin, end = (
+            each.clip(edges.start, edges.stop)
+            for each in (processes.begin_time, processes.end_time)
+        )
+        is_early = changes.timestamp < ((begin + end) // 2)[self._process_of(changes.context)]
+        rise = changes.live_bytes
+        return replace(changes, early_rise=rise * is_early, late_rise=rise * ~is_early)
+
     def _block_rows(self, sums: _Sums, counts_at_end: Array, has_ended: Array) -> Allocations:
-        stack, type_row = self._types.classify(sums.stack, sums.type_id)
+        """With the agent's stacks and types."""
         # A thread that was interrupted may tell of a block after another has told of its free.
         live_bytes = sums.live_bytes.clip(0) * counts_at_end
-        rows = Allocations.of(
+        return Allocations.of(
             context=sums.context,
-            stack=stack,
-            type=type_row,
+            stack=sums.stack,
+            type=sums.type_id,
             allocations=sums.allocations,
             bytes=sums.bytes,
             resident_growth=np.zeros(len(sums), np.int64),
@@ -126,7 +160,6 @@ class SliceIngest(MethodIngest):
             # What a process lets go of as it ends does not undo its growth.
             late_rise=np.where(has_ended, sums.late_rise.clip(0), sums.late_rise),
         )
-        return rows.take(np.any([rows.bytes, live_bytes, rows.early_rise, rows.late_rise], axis=0))
 
     def _resident_rows(self, processes: Processes, edges: range) -> Allocations:
         intake = self.intake
@@ -147,5 +180,9 @@ class SliceIngest(MethodIngest):
         )
 
     def finish(self, profile: ProfileData, ending: Lives) -> ProfileData:
-        run = replace(profile.run, warnings=profile.run.warnings + self._warnings)
+        run = replace(
+            profile.run,
+            warnings=profile.run.warnings + self._warnings,
+            thinned_bytes=self._step or None,
+        )
         return replace(profile, run=run, types=self._types.table())

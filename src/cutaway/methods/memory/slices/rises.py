@@ -50,6 +50,8 @@ def steady_rises(selection: Selection, lines: Cells) -> Cells:
     swinging = np.sqrt(by_line(usual_fall**2))
     usual_step = by_line(found["squares"]) / np.maximum(by_line(found["gained"]), 1)
     is_sure = steady >= np.maximum(least, _DEVIATIONS * np.maximum(wandering, swinging))
+    # Each process's end may catch a sample that was about to go.
+    is_sure &= steady >= _DEVIATIONS * grain * np.sqrt(by_line(np.ones(len(row))))
     is_sure &= steady >= PARTS * usual_step
     is_rising = gains.sum(axis=1) > 0
     return {
