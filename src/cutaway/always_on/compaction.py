@@ -17,7 +17,7 @@ YOUNGEST = _MINUTE
 """Younger files are left alone: they are those that a live view reads."""
 _LEAST_WINDOWS_KEPT = 5
 """A file goes when its last slice is too old, so its first outlives --keep by up to a window."""
-_MOST_BYTES = 16_000_000
+_MOST_BYTES = 8_000_000
 """Larger files gain little, and take the recorder's memory."""
 
 

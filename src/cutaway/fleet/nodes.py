@@ -64,8 +64,11 @@ class Nodes(NamedTuple):
         )
 
     def rows(self) -> Rows:
+        return Rows.of_kind(RowKind.NODE, **self.columns())
+
+    def columns(self) -> dict[str, Array]:
         """Depth first, so that most follow their caller at once."""
         place = Tree(self.parent).preorder()
         up = np.where(self.parent == NONE, 0, place - lookup(place, self.parent))
         order = np.argsort(place)
-        return Rows.of_kind(RowKind.NODE, up=up, frame=self.frame, stack=self.stack).take(order)
+        return {"up": up[order], "frame": self.frame[order], "stack": self.stack[order]}

@@ -170,6 +170,8 @@ COLUMNS = (*STAMP_COLUMNS, *(column.name for column in Rows.schema()))
 
 _MOST_IN_A_GROUP = 50_000
 """A writer holds a whole group of rows in memory."""
+_MOST_KEYS = 16_384
+"""In a dictionary. A writer sets aside room for so many in every column."""
 _FEW_ROWS, _CHUNK = 8192, 2048
 """DuckDB ends a group at a multiple of a chunk."""
 
@@ -179,7 +181,7 @@ def write_rows(database: Database, select: str, path: Path, bulky_rows: int = 0)
     if bulky_rows > _FEW_ROWS:
         size = bulky_rows // -(-bulky_rows // _MOST_IN_A_GROUP) // _CHUNK * _CHUNK
         # A key has 8 bytes that do not compress, so it should stand in a group only once.
-        options = {"row_group_size": size, "dictionary_size_limit": size}
+        options = {"row_group_size": size, "dictionary_size_limit": min(size, _MOST_KEYS)}
     else:  # Compression then finds the repeats, and runs of them too.
         options = {"dictionary_size_limit": 200, "parquet_version": 1, "compression_level": 12}
     write_parquet(database, select, path, write_bloom_filter=False, **options)
