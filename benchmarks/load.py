@@ -3,13 +3,13 @@
 import re
 import socket
 import subprocess
-import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from contextlib import closing, suppress
 from http.client import HTTPConnection
 from pathlib import Path
 
 from benchmarks.harness import Command, Figures
+from benchmarks.recorder_costs import cpu_seconds
 from cutaway.recorder.descendants import family_of
 
 _CONNECTIONS, _PATIENCE, _WARM_UP_REQUESTS = 32, 60, 50
@@ -21,18 +21,10 @@ def _ask(port: int, path: str) -> None:
         connection.getresponse().read()
 
 
-def _cpu_seconds(pids: Iterable[int]) -> float:
-    seconds = 0.0
-    for pid in pids:
-        with suppress(OSError):
-            seconds += time.clock_gettime(~pid << 3 | 2)  # as clock_getcpuclockid makes it
-    return seconds
-
-
 def _load(port: int, path: str, seconds: int, leader: int) -> Figures:
     family = family_of(leader)
     server = [each for each in family if not _module_of(each).startswith("cutaway")]
-    before = _cpu_seconds(server), _cpu_seconds(family)
+    before = cpu_seconds(server), cpu_seconds(family)
     wrk = ["wrk", "-t1", f"-c{_CONNECTIONS}", f"-d{seconds}s", f"http://127.0.0.1:{port}/{path}"]
     report = subprocess.check_output(wrk, text=True)
     if "Non-2xx" in report or "Socket errors" in report:
@@ -40,8 +32,8 @@ def _load(port: int, path: str, seconds: int, leader: int) -> Figures:
     requests = int(re.findall(r"(\d+) requests in", report)[0])
     return {
         f"{path} rate": float(re.findall(r"Requests/sec:\s+(\S+)", report)[0]),
-        f"{path} cpu": (_cpu_seconds(server) - before[0]) / requests,
-        f"{path} all cpu": (_cpu_seconds(family_of(leader)) - before[1]) / requests,
+        f"{path} cpu": (cpu_seconds(server) - before[0]) / requests,
+        f"{path} all cpu": (cpu_seconds(family_of(leader)) - before[1]) / requests,
     }
 
 

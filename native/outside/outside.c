@@ -14,6 +14,8 @@
 #include <sys/prctl.h>
 
 enum { LONGEST_TICK = 2000000, TICK_BESIDE_HOLDERS = 8000000, CLOCK_INTERVAL = 50000000 };
+/* Those are for rates down to here. A lower one makes do with fewer wake-ups. */
+enum { LONGEST_USUAL_PERIOD = 10000000, MOST_SLOWDOWN = 5 };
 
 static _Atomic bool is_over;
 
@@ -92,28 +94,31 @@ void cutaway_run(void)
     prctl(PR_SET_NAME, "cutaway-sampler");
     if (request.uses_stops) /* A thread is stopped while it waits for this one. */
         ask_to_go_first();
+    const uint64_t slowdown = 1 + earlier((settings.period - 1) / LONGEST_USUAL_PERIOD, MOST_SLOWDOWN - 1);
+    /* Without rings to drain, there is nothing to do between polls. */
+    const uint64_t tick = LONGEST_TICK * slowdown * (request.event_count ? 1 : slowdown);
     uint64_t next_poll = 0, next_stops = 0, next_clocks = 0;
     while (!is_over && !spool_is_closed()) {
         sampler_lock();
         rings_drain();
-        uint64_t time = now(), wake = time + LONGEST_TICK / 2;
+        uint64_t time = now(), wake = time + (slowdown > 1 ? tick : tick / 2);
         /* Each time this thread's processor falls idle, it takes over a thread that is held. */
-        if (holders_active_since(time - LONGEST_TICK))
-            wake = time + TICK_BESIDE_HOLDERS;
+        if (holders_active_since(time - tick))
+            wake = time + TICK_BESIDE_HOLDERS * slowdown;
         if (settings.methods & METHOD_WALL || request.watches_idleness) {
             next_poll = time >= next_poll ? poll_waits(time) : next_poll;
-            wake = earlier(next_poll, time + LONGEST_TICK);
+            wake = earlier(next_poll, time + tick);
         }
         if (request.uses_stops) {
             next_stops = time >= next_stops ? sample_by_stops(next_stops) : next_stops;
-            wake = earlier(next_stops, settings.methods & METHOD_WALL ? wake : time + LONGEST_TICK);
+            wake = earlier(next_stops, settings.methods & METHOD_WALL ? wake : time + tick);
         }
         if (!request.event_count)
             discover();
         if (time >= next_clocks) {
             threads_record_clocks();
             check_idleness();
-            next_clocks = time + CLOCK_INTERVAL;
+            next_clocks = time + CLOCK_INTERVAL * slowdown;
         }
         sampler_unlock();
         time = now();

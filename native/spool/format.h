@@ -293,13 +293,14 @@ struct settings {
     uint32_t nonce;
     uint32_t most_paths;
     uint32_t is_endless;
+    uint32_t is_frugal;
     uint64_t owner;
     uint8_t password[16];
     uint8_t countersign[16];
     uint8_t patterns[1472];
     uint8_t span_patterns[320];
 };
-_Static_assert(sizeof(struct settings) == 1928, "as in Python");
+_Static_assert(sizeof(struct settings) == 1936, "as in Python");
 
 struct spool_header {
     char magic[8];
@@ -319,7 +320,7 @@ struct spool_header {
     _Atomic uint32_t title_count;
     struct settings settings;
 };
-_Static_assert(sizeof(struct spool_header) == 2000, "as in Python");
+_Static_assert(sizeof(struct spool_header) == 2008, "as in Python");
 
 struct free_extents {
     _Atomic uint64_t taken;

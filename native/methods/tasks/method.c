@@ -10,14 +10,14 @@
 
 enum { LONGEST_MODULE_NAME = 64 };
 
-static void announce(uintptr_t name_object)
+static void announce(uintptr_t name_object, void (*tell)(const char *name))
 {
     struct text text = python_text(tap_reader(), name_object);
     char name[LONGEST_MODULE_NAME] = "";
     if (text.width != 1 || text.characters.size >= sizeof name)
         return;
     memcpy(name, text.characters.bytes, text.characters.size);
-    methods_import_module(name);
+    tell(name);
 }
 
 /* An import ends with the module's code, which is given to exec. */
@@ -32,7 +32,7 @@ TAP(execute)
     struct items items = python_dict_items(reader, globals);
     if (items.count && text_equals(python_text(reader, items_key(reader, items, 0)), "__name__")) {
         methods_set_own_work(true);
-        announce(items_value(reader, items, 0));
+        announce(items_value(reader, items, 0), methods_import_module);
         PY(PyErr_Clear)();
         methods_set_own_work(false);
     }
@@ -47,27 +47,46 @@ static void begin_python(void)
     methods_set_own_work(false);
 }
 
+static void for_each_module(void (*tell)(const char *name))
+{
+    void *modules = PY(PySys_GetObject)("modules"),
+         *names = modules ? PY(PyDict_Keys)(modules) : NULL;
+    struct sequence all = python_sequence(tap_reader(), (uintptr_t)names);
+    for (size_t i = 0; i < all.count; i++)
+        announce(sequence_item(tap_reader(), all, i), tell);
+    python_succeeded(names);
+}
+
 static void enter_python(size_t skipped_frames)
 {
     (void)skipped_frames;
     begin_python();
     methods_set_own_work(true);
-    void *modules = PY(PySys_GetObject)("modules"),
-         *names = modules ? PY(PyDict_Keys)(modules) : NULL;
-    struct sequence all = python_sequence(tap_reader(), (uintptr_t)names);
-    for (size_t i = 0; i < all.count; i++)
-        announce(sequence_item(tap_reader(), all, i));
-    python_succeeded(names);
+    for_each_module(methods_import_module);
     methods_set_own_work(false);
     awaiting_note_start();
 }
 
-static void import_module(const char *name)
+static void follow_work_of(const char *name)
 {
     coroutines_import_module(name);
     greenlets_import_module(name);
     pools_import_module(name);
-    spans_import_module(name);
+}
+
+static void import_module(const char *name)
+{
+    /* Labels and blocks are right only if they go along with tasks and jobs. */
+    static bool may_have_blocks;
+    if (!settings.is_frugal) {
+        follow_work_of(name);
+        spans_import_module(name);
+    } else if (may_have_blocks) {
+        follow_work_of(name);
+    } else if (strcmp(name, "cutaway") == 0) {
+        may_have_blocks = true;
+        for_each_module(follow_work_of);
+    }
 }
 
 static enum interest start_function(const struct function_start *start)

@@ -82,6 +82,7 @@ class Launch(Recorder):
         self._helpers.append(door)
         # wait4 would also take the stops that are meant for the sampler.
         self._ending = open_pidfd(pid) if sampler and sampler.events else None
+        self._nap = 0.2 if settings.is_endless else 0.01
         if sampler:
             sampler.start(
                 self.spool.lasting_path,
@@ -103,7 +104,7 @@ class Launch(Recorder):
         while not (ended := os.wait4(pid, 0 if seconds is None else os.WNOHANG))[0]:
             if time.monotonic() >= deadline:
                 return None
-            time.sleep(0.01)
+            time.sleep(min(self._nap, max(deadline - time.monotonic(), 0)))
         _, status, usage = ended
         run.wall_time = time.monotonic_ns() - self.session.monotonic_start
         run.exit_status = os.waitstatus_to_exitcode(status)

@@ -23,7 +23,7 @@ from cutaway.recorder.settings import Settings
 
 _REQUEST = struct.Struct(f"<{7 + 3 * MOST_EVENTS}Q")
 _ENABLE, _SET_OUTPUT, _GET_ID = 0x2400, 0x2405, 0x80082407
-_STACK_BYTES_IF_FREQUENT = 16 << 10
+_STACK_BYTES_IF_FREQUENT, _HIGHEST_SPARSE_RATE = 16 << 10, 100
 _SPARE_DESCRIPTORS, _DESCRIPTORS_FOR_FILES = 16, 128
 
 
@@ -86,8 +86,9 @@ class OutsideSampler:
             flags |= Flag.USER_ONLY
         if not self._settings.is_wide:
             flags |= Flag.NO_KERNEL_FRAMES
+        is_sparse = self._settings.is_endless and self._settings.rate <= _HIGHEST_SPARSE_RATE
         with _many_descriptors():
-            rings = map_rings(self._opened)
+            rings = map_rings(self._opened, is_sparse)
             for ring in rings:
                 start = ctypes.c_void_p(ctypes.addressof(ctypes.c_char.from_buffer(ring.memory)))
                 size = ctypes.c_uint64(ring.size)

@@ -15,7 +15,7 @@ from cutaway.recorder.processors import processor_times
 LOCKING_REMEDY = "raise `ulimit -l` or kernel.perf_event_mlock_kb, or end another recording"
 FULL_STACK_BYTES = 48 << 10
 _ALL_RINGS, _LARGEST_RING, _SMALLEST_RING = 256 << 20, 32 << 20, 16 << 10
-_FEWEST_SAMPLES = 8
+_FEWEST_SAMPLES, _RING_FOR_FEW_SAMPLES = 8, 1 << 20
 _NOTHING = Event("dummy", SOFTWARE, 9, 0)
 
 
@@ -32,10 +32,11 @@ class Ring(NamedTuple):
         return min(FULL_STACK_BYTES, self.size // _FEWEST_SAMPLES)
 
 
-def map_rings(cleanup: ExitStack) -> list[Ring]:
+def map_rings(cleanup: ExitStack, is_sparse: bool = False) -> list[Ring]:
     """All of one size. Only trying tells how much the user's other recordings have left."""
     cpus = [int(cpu) for cpu in processor_times()]
     size = first_size(len(cpus), _own_limit(), capabilities.perf_allowance())
+    size = min(size, _RING_FOR_FEW_SAMPLES) if is_sparse else size
     while size >= _SMALLEST_RING:
         with ExitStack() as attempt:
             descriptors = {cpu: _open_owner(cpu, attempt) for cpu in cpus}

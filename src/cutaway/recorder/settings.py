@@ -123,6 +123,11 @@ class Settings:
         return any(method.polls_threads for method in self.methods)
 
     @property
+    def is_frugal(self) -> bool:
+        """To follow requests costs several percent, which is too much for what is always on."""
+        return self.is_endless and self.methods == parse_methods("cpu") and not self.spans
+
+    @property
     def is_wide(self) -> bool:
         return self.is_all or bool(self.cgroup)
 

@@ -218,6 +218,7 @@ class SpoolFolder:
             nonce=secrets.randbits(31) | 1,
             most_paths=settings.most_paths,
             is_endless=settings.is_endless,
+            is_frugal=settings.is_frugal,
             owner=os.geteuid(),
         )
         if settings.duration is not None:

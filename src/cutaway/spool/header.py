@@ -69,6 +69,8 @@ class AgentSettings(ctypes.Structure):
         ("nonce", c_uint32),
         ("most_paths", c_uint32),
         ("is_endless", c_uint32),  # Ingest forgets, and asks to be told again.
+        # Requests are not followed, and tasks and pools only in a program that imports cutaway.
+        ("is_frugal", c_uint32),
         ("owner", c_uint64),  # the recorder's user id
         # By these, a process that has the spool and the recorder know each other.
         ("password", c_uint8 * PASSWORD_BYTES),
