@@ -15,7 +15,7 @@ from cutaway.recorder.descendants import family_of
 _CONNECTIONS, _PATIENCE, _WARM_UP_REQUESTS = 32, 60, 50
 
 
-def _ask(port: int, path: str) -> None:
+def ask(port: int, path: str) -> None:
     with closing(HTTPConnection("127.0.0.1", port, _PATIENCE)) as connection:
         connection.request("GET", f"/{path}")
         connection.getresponse().read()
@@ -56,10 +56,10 @@ def figures_under_load(command: Command, paths: Sequence[str], seconds: int) -> 
     with leader:
         try:
             for path in [*paths] * _WARM_UP_REQUESTS:
-                _ask(port, path)
+                ask(port, path)
             for path in paths:
                 figures |= _load(port, path, seconds, leader.pid)
-            _ask(port, "stop")
+            ask(port, "stop")
             leader.wait(_PATIENCE)
         finally:
             leader.terminate()

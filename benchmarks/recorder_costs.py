@@ -2,6 +2,7 @@
 
 import re
 import time
+from collections import Counter
 from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
@@ -9,6 +10,9 @@ from pathlib import Path
 from cutaway.recorder.descendants import children_of
 
 _HELPERS = (b"signal-witness", b"cutaway.always_on.worker")
+_MAPPING = re.compile(
+    rb"^\w+-\w+ \S+ \S+ (\S+ \d+).*?\nRss: *(\d+).*?\nAnonymous: *(\d+)", re.M | re.S
+)
 
 
 def recorder_processes(recorder: int) -> list[int]:
@@ -28,11 +32,15 @@ def cpu_seconds(pids: Iterable[int]) -> float:
     return seconds
 
 
-def resident_bytes(pids: Iterable[int], field: str = "VmRSS") -> int:
-    """A page that several share counts for each. VmHWM gives the sum of their peaks."""
-    kibibytes = 0
+def resident_bytes(pids: Iterable[int]) -> int:
+    """What they have in RAM together, with their libraries, whoever else has those too."""
+    anonymous, of_files = 0, Counter[bytes]()
     for pid in pids:
         with suppress(OSError, IndexError):
-            status = Path(f"/proc/{pid}/status").read_text()
-            kibibytes += int(re.findall(rf"{field}:\s+(\d+)", status)[0])
-    return kibibytes * 1024
+            totals = Path(f"/proc/{pid}/smaps_rollup").read_bytes()
+            anonymous += int(re.findall(rb"Pss_Anon: *(\d+)", totals)[0])
+            own = Counter[bytes]()
+            for file, whole, copied in _MAPPING.findall(Path(f"/proc/{pid}/smaps").read_bytes()):
+                own[file] += int(whole) - int(copied)
+            of_files |= own
+    return (anonymous + of_files.total()) * 1024

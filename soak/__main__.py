@@ -8,7 +8,9 @@ TOPICS = ["always-on", "attaches", "corpus", "cpython", "loops", "server", "serv
 topic, *arguments = sys.argv[1:] or [""]
 if topic not in ("", *TOPICS):
     sys.exit(f"The topics are: {', '.join(TOPICS)}")
-modules = [import_module(f"soak.{name.replace('-', '_')}") for name in ([topic] if topic else TOPICS)]
+modules = [
+    import_module(f"soak.{name.replace('-', '_')}") for name in ([topic] if topic else TOPICS)
+]
 faults = []
 with tempfile.TemporaryDirectory() as folder:
     os.chmod(folder, 0o755)

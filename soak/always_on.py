@@ -22,6 +22,7 @@ from soak.methods import RECORD
 
 _REQUESTS_A_SECOND, _REQUESTS_OF_A_WORKER, _LINES = 50, 100, 30
 _MOST_MEMORY, _LATE_GROWTH, _LATE_SLOWDOWN = 150e6, 5e6, 1.5
+_SCRATCH_VARIABLES = ("TMPDIR", "XDG_STATE_HOME", "XDG_RUNTIME_DIR")
 _ANSWERS = list(map(answer_to, range(1000)))
 
 
@@ -58,7 +59,7 @@ def _kill_a_worker() -> None:
 
 def run(minutes: str = "10", methods: str = "cpu", store: str = "store") -> list[str]:
     (scratch := Path("scratch").absolute()).mkdir()
-    environment = os.environ | {"TMPDIR": str(scratch), "XDG_STATE_HOME": str(scratch)}
+    environment = os.environ | dict.fromkeys(_SCRATCH_VARIABLES, str(scratch))
     with socket.create_server(("127.0.0.1", 0)) as listener:
         command = [*RECORD, f"--store={store}", "--slice=1", f"--method={methods}", sys.executable]
         command += ["-m", "gunicorn", "--preload", "--workers=2", "--log-level=critical"]
@@ -67,7 +68,9 @@ def run(minutes: str = "10", methods: str = "cpu", store: str = "store") -> list
         command += ["soak.restless:application"]
         with subprocess.Popen(command, pass_fds=[listener.fileno()], env=environment) as recorder:
             try:
-                answers, readings = _watch(recorder.pid, listener.getsockname()[1], scratch, float(minutes) * 60)
+                answers, readings = _watch(
+                    recorder.pid, listener.getsockname()[1], scratch, float(minutes) * 60
+                )
             finally:
                 recorder.terminate()
     spans = {row["span_name"]: row["count"] for row in load(store).view("spans").rows}

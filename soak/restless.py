@@ -9,10 +9,8 @@ import cutaway
 from soak.application import answer_to
 
 STEPS = 40
-application = Flask(__name__)
 
 
-@application.get("/<int:number>")
 def answer(number: int) -> str:
     with cutaway.label(request=str(number)), cutaway.span("answer"):
         for _ in range(STEPS):
@@ -24,3 +22,7 @@ def answer(number: int) -> str:
         if number % 100 == 0:
             subprocess.run(["true"], check=True)
         return answer_to(number % 1000)
+
+
+application = Flask(__name__)
+application.get("/<int:number>")(answer)

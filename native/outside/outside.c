@@ -94,7 +94,8 @@ void cutaway_run(void)
     prctl(PR_SET_NAME, "cutaway-sampler");
     if (request.uses_stops) /* A thread is stopped while it waits for this one. */
         ask_to_go_first();
-    const uint64_t slowdown = 1 + earlier((settings.period - 1) / LONGEST_USUAL_PERIOD, MOST_SLOWDOWN - 1);
+    const uint64_t slowdown =
+        1 + earlier((settings.period - 1) / LONGEST_USUAL_PERIOD, MOST_SLOWDOWN - 1);
     /* Without rings to drain, there is nothing to do between polls. */
     const uint64_t tick = LONGEST_TICK * slowdown * (request.event_count ? 1 : slowdown);
     uint64_t next_poll = 0, next_stops = 0, next_clocks = 0;

@@ -16,13 +16,23 @@ from cutaway.fleet.layout import new_recorder_id
 from cutaway.recorder.base import Recorder
 from cutaway.spool.journal_files import JournalFiles
 
+CHOKED = 3
+"""A worker ends with this if it could make nothing of what it read. The program can write there."""
 _SHORTEST_PAUSE, _LONGEST_PAUSE = 0.25, 30.0
 _MOST_TRIES_AT_END = 2
+_SPARING = {
+    "OPENBLAS_NUM_THREADS": "1",
+    # The worker sleeps nearly all the time, so its allocators should keep nothing for later.
+    "DUCKDB_JE_MALLOC_CONF": "dirty_decay_ms:0,muzzy_decay_ms:0,narenas:1,tcache:false",
+    "MALLOC_ARENA_MAX": "1",
+    "MALLOC_MMAP_THRESHOLD_": str(1 << 18),
+}
 
 
 class Foreman:
     def __init__(self, recorder: Recorder, orders: Orders, tell: Callable[[str], None]) -> None:
-        self._recorder, self._orders, self._tell = recorder, orders, tell
+        self._recorder, self._orders, self._tell_user = recorder, orders, tell
+        self._last_told = ""
         self._id = new_recorder_id()
         self._checkpoints = JournalFiles.create(Path(tempfile.gettempdir()), is_named=False)
         self._worker: subprocess.Popen[bytes] | None = None
@@ -41,11 +51,11 @@ class Foreman:
         return self._has_finished
 
     def _keep_working(self) -> None:
-        pause, tries_at_end = _SHORTEST_PAUSE, 0
+        pause, tries_at_end, status = _SHORTEST_PAUSE, 0, 0
         while tries_at_end < _MOST_TRIES_AT_END:
             sent = os.pread(self._checkpoints.log, 8, 0)
             try:
-                status = self._run_worker()
+                status = self._run_worker(has_choked=status == CHOKED)
             except OSError as error:
                 status = 1
                 self._tell(f"cannot start the process that makes slices: {error.strerror}")
@@ -61,23 +71,24 @@ class Foreman:
             tries_at_end += self._is_over.is_set()
             self._is_over.wait(pause)
 
-    def _run_worker(self) -> int:
+    def _run_worker(self, has_choked: bool) -> int:
         spool = self._recorder.spool.descriptor
         with self._turn:
             worker = self._worker = subprocess.Popen(
                 [sys.executable, "-P", "-m", "cutaway.always_on.worker"],
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
-                stderr=None if os.environ.get("CUTAWAY_DEBUG") else subprocess.DEVNULL,
+                stderr=subprocess.DEVNULL,
                 bufsize=0,
                 pass_fds=[spool, *self._checkpoints],
-                env=os.environ | {"OPENBLAS_NUM_THREADS": "1"},
+                env=os.environ | _SPARING,
                 process_group=0,  # out of reach of the terminal's signals
             )
             self._say(
                 {
                     "orders": asdict(self._orders),
                     "recorder": self._id,
+                    "has_choked": has_choked,
                     "session": self._recorder.session.to_bytes().decode(),
                     "spool": spool,
                     "checkpoints": self._checkpoints._asdict(),
@@ -92,6 +103,11 @@ class Foreman:
         with self._turn, worker:
             self._worker = None
         return worker.returncode
+
+    def _tell(self, message: str) -> None:
+        if message != self._last_told:
+            self._tell_user(message)
+        self._last_told = message
 
     def _say(self, message: object) -> None:
         if self._worker and self._worker.stdin:

@@ -9,33 +9,44 @@ import os
 import shutil
 import sys
 import time
+from collections import deque
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from cutaway.always_on.checkpoints import Checkpoints
 from cutaway.always_on.courier import Courier
+from cutaway.always_on.foreman import CHOKED
 from cutaway.always_on.orders import Orders
+from cutaway.always_on.own_memory import give_back_memory
 from cutaway.fleet.places import place_named
-from cutaway.ingest.endless import GATHERED_BYTES, EndlessSlicer
+from cutaway.ingest.endless import EndlessSlicer
 from cutaway.model.time_slice import TimeSlice
 from cutaway.recorder.pidfd import wait_for_any
 from cutaway.recorder.processors import processor_times, times_between
 from cutaway.spool.extents import WRITING_DELAY
 from cutaway.spool.journal_files import JournalFiles
 from cutaway.spool.session import Session
+from cutaway.store.database import small_database
 
 _FULL_SLICE_BYTES = 8 << 20
-"""A slice that has taken so much of the spool ends early, which bounds the worker's memory; unless
-it can be gathered bit by bit."""
-_LOOK_SECONDS = 0.5
+"""A slice that has taken so much of the spool ends early, which bounds the worker's memory."""
+_LOOK_INTERVAL, _TIDYING_INTERVAL = 500_000_000, 10_000_000_000
+
+
+class _End(NamedTuple):
+    """Of a slice that is taken once all who were writing then have done so."""
+
+    moment: int
+    processors: dict[str, list[int]]
 
 
 class Worker:
     def __init__(self, given: dict[str, Any]) -> None:
         orders = Orders(**given["orders"])
         self._session = Session.from_bytes(given["session"].encode())
+        self._is_next_damaged = given["has_choked"]
         self._slice_length = round(orders.slice_seconds * 1e9)
         self._checkpoints = Checkpoints(JournalFiles(**given["checkpoints"]))
         place = place_named(orders.store) if orders.store else None
@@ -43,6 +54,8 @@ class Worker:
         self._courier = Courier(
             place, host, given["recorder"], orders.keep_seconds, orders.push, _tell
         )
+        with small_database() as database:  # No file is read twice.
+            database.execute("SET GLOBAL enable_external_file_cache = false")
         self._processors = processor_times()
         if latest := self._checkpoints.latest():
             self._slicer = latest.slicer
@@ -52,25 +65,32 @@ class Worker:
             self._slicer = EndlessSlicer(self._session, given["spool"], orders.embeds_sources)
 
     def work_until_readable(self, descriptor: int) -> None:
-        origin, slicer, taken = self._session.monotonic_start, self._slicer, 0
+        origin, slicer, length = self._session.monotonic_start, self._slicer, self._slice_length
+        ends = deque[_End]()
+        last_end, taken, next_tidying = origin + slicer.begin, 0, 0
         while not slicer.is_finished:
-            due = origin + (slicer.begin // self._slice_length + 1) * self._slice_length
-            most_bytes = GATHERED_BYTES if slicer.can_gather else _FULL_SLICE_BYTES
-            while (left := (due - time.monotonic_ns()) / 1e9) > 0 and not slicer.spool.has_backlog:
-                if wait_for_any([descriptor], min(left, _LOOK_SECONDS)):
+            now, due = time.monotonic_ns(), last_end + length - (last_end - origin) % length
+            is_full = slicer.spool.bytes_taken() - taken > _FULL_SLICE_BYTES
+            if now >= due or is_full:
+                taken, last_end = slicer.spool.bytes_taken(), slicer.mark_end()
+                ends.append(_End(last_end, processor_times()))
+            elif ends and now >= ends[0].moment + WRITING_DELAY:
+                while len(ends) > 1 and now >= ends[1].moment + WRITING_DELAY:
+                    ends.popleft()  # Slices are asked for faster than they can be made.
+                self._take(self._session, *ends[0])
+                if origin + slicer.begin >= ends[0].moment:  # Otherwise there is a backlog.
+                    ends.popleft()
+                if now > next_tidying:
+                    give_back_memory()
+                    next_tidying = now + _TIDYING_INTERVAL
+                if wait_for_any([descriptor], 0):
                     return
-                if slicer.spool.bytes_taken() - taken > most_bytes:
-                    break
-            taken = slicer.spool.bytes_taken()
-            if left > 0 and slicer.can_gather:
-                slicer.gather(self._session)
-                self._checkpoints.save(slicer, None)
-                slicer.spool.hand_back()
-                continue
-            until, processors = slicer.mark_end(), processor_times()
-            if wait_for_any([descriptor], WRITING_DELAY / 1e9):
-                return
-            self._take(self._session, until, processors)
+            else:
+                wake = min(
+                    due, now + _LOOK_INTERVAL, ends[0].moment + WRITING_DELAY if ends else due
+                )
+                if wait_for_any([descriptor], (wake - now) / 1e9):
+                    return
 
     def finish(self, session: Session) -> None:
         while not self._slicer.is_finished:
@@ -89,7 +109,10 @@ class Worker:
 
     def _take(self, session: Session, until: int | None, processors: dict[str, list[int]]) -> None:
         cpu_times, self._processors = times_between(self._processors, processors), processors
-        piece = self._slicer.take(replace(session, cpu_times=cpu_times), until)
+        piece = self._slicer.take(
+            replace(session, cpu_times=cpu_times), until, self._is_next_damaged
+        )
+        self._is_next_damaged = False
         self._checkpoints.save(self._slicer, piece)
         self._slicer.spool.hand_back()
         self._send(piece)
@@ -115,11 +138,7 @@ def main() -> None:
             worker.finish_as_orphan()
     except Exception as error:
         _tell(f"a slice could not be made ({type(error).__name__}: {str(error)[:100]})")
-        if os.environ.get("CUTAWAY_DEBUG"):
-            import traceback
-
-            traceback.print_exc()
-        os._exit(1)
+        os._exit(1 if isinstance(error, OSError | MemoryError) else CHOKED)
     os._exit(0)  # A thread may hang on the store.
 
 

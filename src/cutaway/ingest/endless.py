@@ -94,13 +94,18 @@ class EndlessSlicer(BaseSlicer):
             name: table.concatenate([table, tables[name]]) for name, table in earlier.items()
         }
 
-    def take(self, session: Session, until: int | None) -> TimeSlice:
+    def take(self, session: Session, until: int | None, is_damaged: bool = False) -> TimeSlice:
         """Up to that moment, or without one to the recording's end. With a backlog it stops short.
 
-        The spool keeps all until `spool.hand_back()`."""
+        The spool keeps all until `spool.hand_back()`. A damaged slice's records count as lost."""
         intake = self._intake
         intake.session = session
-        piece = self._absorb(self._read(until))
+        raw = self._read(until)
+        if is_damaged:
+            intake.told_losses -= sum(map(len, raw.arrays.values()))
+            raw.arrays = {layout: values[:0] for layout, values in raw.arrays.items()}
+            intake.spool.raise_in_header("stack_edition")
+        piece = self._absorb(raw)
         is_last = piece.horizon + intake.origin == FOREVER
         end = max(
             (session.run.wall_time or 0) if is_last else piece.horizon, self.begin + _SHORTEST_SLICE
