@@ -78,11 +78,16 @@ def _command(service: str, tool: str, store: str, collector: str) -> Command:
 
 @contextmanager
 def _serving(service: str, tool: str, collector: str) -> Iterator[_Server]:
-    with tempfile.TemporaryDirectory() as folder, socket.create_server(("127.0.0.1", 0)) as listener:
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        socket.create_server(("127.0.0.1", 0)) as listener,
+    ):
         command = [*_command(service, tool, f"{folder}/store", collector), str(listener.fileno())]
         steady = {"PYTHONHASHSEED": "0", "NO_PROXY": "127.0.0.1"}
         steady |= {"XDG_STATE_HOME": folder, "XDG_RUNTIME_DIR": folder}
-        with subprocess.Popen(command, pass_fds=[listener.fileno()], env=os.environ | steady) as leader:
+        with subprocess.Popen(
+            command, pass_fds=[listener.fileno()], env=os.environ | steady
+        ) as leader:
             try:
                 yield _Server(leader.pid, listener.getsockname()[1], Path(folder, "store"))
             finally:
@@ -167,7 +172,13 @@ def _busy_minute(service: str, tool: str, collector: str) -> list[str]:
         written = sum(file.stat().st_size for file in server.store.rglob("*.parquet"))
         size = written + _Collector.received - received
     memory = f"{most_memory / 1e6:.0f} MB" if recorder else "in the program"
-    return [tool, f"{requests / (_MINUTE + 1):,.0f}", f"{share:.2%}", memory, f"{size / 1e3:.0f} kB"]
+    return [
+        tool,
+        f"{requests / (_MINUTE + 1):,.0f}",
+        f"{share:.2%}",
+        memory,
+        f"{size / 1e3:.0f} kB",
+    ]
 
 
 def run(rounds: int = 7) -> None:
@@ -178,4 +189,6 @@ def run(rounds: int = 7) -> None:
         _slowdowns(tools, address, rounds)
         rows = [_busy_minute(next(iter(_SERVICES)), tool, address) for tool in tools]
         collector.shutdown()
-    print_table(["Tool", "Requests a second", "Its share of a core", "Its memory", "A busy minute"], rows)
+    print_table(
+        ["Tool", "Requests a second", "Its share of a core", "Its memory", "A busy minute"], rows
+    )

@@ -2,9 +2,9 @@
 
     python both_ways.py METHODS RATE SLICE_SECONDS COMMAND...
 
-It leaves the folder `store`, the file `whole.cutaway`, and `kept.json` with the most rows of each
-table that were remembered at once, and how many at the end. The slicer forgets all that it may, and
-is pickled after each slice.
+It leaves the folder `store`, the file `whole.cutaway`, an empty `slice-N` after each slice, and
+`kept.json` with what was remembered after each. The slicer forgets all that it may, and is pickled
+after each slice. The spool's counters begin near their ends, as after months.
 """
 
 import json
@@ -22,6 +22,7 @@ from cutaway.methods.contention import resources
 from cutaway.recorder.launch import Launch
 from cutaway.recorder.settings import Settings, parse_methods
 from cutaway.spool.extents import WRITING_DELAY
+from cutaway.spool.records import ID_LIMIT
 from cutaway.store.archive import save
 from cutaway.store.validate import validate
 from cutaway.unfinished import read_spool
@@ -31,6 +32,9 @@ retention.MOST_STACKS = 0
 resources.MOST_REMEMBERED = 20
 recorder = Launch(command, Settings(parse_methods(methods), int(rate), is_endless=True))
 slicer = EndlessSlicer(recorder.session, recorder.spool.descriptor)
+slicer.spool.set_in_header("last_span", 2**32 - 50)
+slicer.spool.set_in_header("last_passing_id", 2**32 - 50)
+slicer.spool.set_in_header("last_id", ID_LIMIT - 2**21)
 pieces, sizes = [], []
 while recorder.wait(float(seconds)) is None:
     if slicer.can_gather:
@@ -40,8 +44,8 @@ while recorder.wait(float(seconds)) is None:
     time.sleep(WRITING_DELAY / 1e9)
     pieces.append(slicer.take(deepcopy(recorder.session), until))
     slicer = pickle.loads(pickle.dumps(slicer))
-    sizes.append(slicer.sizes())
-    Path("slices").write_text(str(len(pieces)))
+    sizes.append(slicer.sizes() | {"last_id": slicer.spool.header.last_id})
+    Path(f"slice-{len(pieces)}").touch()
 recorder.stop_recording()
 while not slicer.is_finished:
     pieces.append(slicer.take(deepcopy(recorder.session), None))

@@ -36,8 +36,8 @@ def parse_orders(
         if slice_seconds is not None:
             raise CutawayError("--slice goes with --store or --push")
         return None
-    if slice_seconds is not None and not 0.001 <= slice_seconds <= _LONGEST_SLICE:
-        raise CutawayError(f"--slice takes a number of seconds, from 0.001 to {_LONGEST_SLICE:g}")
+    if slice_seconds is not None and not 0.01 <= slice_seconds <= _LONGEST_SLICE:
+        raise CutawayError(f"--slice takes a number of seconds, from 0.01 to {_LONGEST_SLICE:g}")
     keep_seconds = None if keep is None else parse_duration("--keep", keep)
     return Orders(store, push, slice_seconds or USUAL_SLICE, keep_seconds, embeds_sources)
 

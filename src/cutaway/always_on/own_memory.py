@@ -8,7 +8,8 @@ from contextlib import suppress
 from pathlib import Path
 
 _READ_ONLY_FILE = re.compile(
-    rb"^(\w+)-(\w+) r-.. \S+ \S+ [1-9]\d* .*?\nAnonymous: *(\d+) kB.*?\nSwap: *(\d+) kB", re.M | re.S
+    rb"^(\w+)-(\w+) r-.. \S+ \S+ [1-9]\d* .*?\nAnonymous: *(\d+) kB.*?\nSwap: *(\d+) kB",
+    re.M | re.S,
 )
 
 
