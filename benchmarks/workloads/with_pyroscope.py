@@ -1,4 +1,4 @@
-"""Runs a script under pyroscope-io's defaults: `now` or `after-fork`, ADDRESS, SCRIPT, ARGUMENT..."""
+"""pyroscope-io's defaults around a script: `now` or `after-fork`, ADDRESS, SCRIPT, ARGUMENT..."""
 
 import os
 import runpy

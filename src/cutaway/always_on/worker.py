@@ -21,7 +21,7 @@ from cutaway.always_on.foreman import CHOKED
 from cutaway.always_on.orders import Orders
 from cutaway.always_on.own_memory import give_back_memory
 from cutaway.fleet.places import place_named
-from cutaway.ingest.endless import EndlessSlicer
+from cutaway.ingest.endless import GATHERED_BYTES, EndlessSlicer
 from cutaway.model.time_slice import TimeSlice
 from cutaway.recorder.pidfd import wait_for_any
 from cutaway.recorder.processors import processor_times, times_between
@@ -31,7 +31,8 @@ from cutaway.spool.session import Session
 from cutaway.store.database import small_database
 
 _FULL_SLICE_BYTES = 8 << 20
-"""A slice that has taken so much of the spool ends early, which bounds the worker's memory."""
+"""A slice that has taken so much of the spool ends early, which bounds the worker's memory; unless
+it can be gathered bit by bit."""
 _LOOK_INTERVAL, _TIDYING_INTERVAL = 500_000_000, 10_000_000_000
 
 
@@ -63,34 +64,47 @@ class Worker:
                 self._send(latest.unsent)
         else:
             self._slicer = EndlessSlicer(self._session, given["spool"], orders.embeds_sources)
+        self._ends = deque[_End]()
+        self._last_end = self._session.monotonic_start + self._slicer.begin
+        self._bytes_taken = self._next_tidying = 0
 
     def work_until_readable(self, descriptor: int) -> None:
-        origin, slicer, length = self._session.monotonic_start, self._slicer, self._slice_length
-        ends = deque[_End]()
-        last_end, taken, next_tidying = origin + slicer.begin, 0, 0
-        while not slicer.is_finished:
-            now, due = time.monotonic_ns(), last_end + length - (last_end - origin) % length
-            is_full = slicer.spool.bytes_taken() - taken > _FULL_SLICE_BYTES
-            if now >= due or is_full:
-                taken, last_end = slicer.spool.bytes_taken(), slicer.mark_end()
-                ends.append(_End(last_end, processor_times()))
-            elif ends and now >= ends[0].moment + WRITING_DELAY:
-                while len(ends) > 1 and now >= ends[1].moment + WRITING_DELAY:
-                    ends.popleft()  # Slices are asked for faster than they can be made.
-                self._take(self._session, *ends[0])
-                if origin + slicer.begin >= ends[0].moment:  # Otherwise there is a backlog.
-                    ends.popleft()
-                if now > next_tidying:
-                    give_back_memory()
-                    next_tidying = now + _TIDYING_INTERVAL
-                if wait_for_any([descriptor], 0):
-                    return
-            else:
-                wake = min(
-                    due, now + _LOOK_INTERVAL, ends[0].moment + WRITING_DELAY if ends else due
-                )
-                if wait_for_any([descriptor], (wake - now) / 1e9):
-                    return
+        while not self._slicer.is_finished and not wait_for_any([descriptor], self._step() / 1e9):
+            pass
+
+    def _step(self) -> int:
+        """Does what is due. Gives the nanoseconds until more may be."""
+        slicer, ends, now = self._slicer, self._ends, time.monotonic_ns()
+        since_start = self._last_end - self._session.monotonic_start
+        due = self._last_end + self._slice_length - since_start % self._slice_length
+        taken = slicer.spool.bytes_taken()
+        can_gather, new_bytes = slicer.can_gather, taken - self._bytes_taken
+        if now >= due or (not can_gather and new_bytes > _FULL_SLICE_BYTES):
+            self._bytes_taken, self._last_end = taken, slicer.mark_end()
+            ends.append(_End(self._last_end, processor_times()))
+        if ends and now >= ends[0].moment + WRITING_DELAY:
+            self._take_latest(now)
+        elif not ends and can_gather and (new_bytes > GATHERED_BYTES or slicer.spool.has_backlog):
+            self._bytes_taken = taken
+            slicer.gather(self._session)
+            self._checkpoints.save(slicer, None)
+            slicer.spool.hand_back()
+        else:
+            ripe = ends[0].moment + WRITING_DELAY if ends else due
+            return max(min(due, ripe, now + _LOOK_INTERVAL) - now, 0)
+        return 0
+
+    def _take_latest(self, now: int) -> None:
+        ends = self._ends
+        while len(ends) > 1 and now >= ends[1].moment + WRITING_DELAY:
+            ends.popleft()  # Slices are asked for faster than they can be made.
+        self._take(self._session, *ends[0])
+        has_backlog = self._session.monotonic_start + self._slicer.begin < ends[0].moment
+        if not has_backlog:
+            ends.popleft()
+        if now > self._next_tidying:
+            give_back_memory()
+            self._next_tidying = now + _TIDYING_INTERVAL
 
     def finish(self, session: Session) -> None:
         while not self._slicer.is_finished:
