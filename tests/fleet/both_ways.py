@@ -28,8 +28,8 @@ from cutaway.store.validate import validate
 from cutaway.unfinished import read_spool
 
 methods, rate, seconds, *command = sys.argv[1:]
-retention.MOST_STACKS = 0
 resources.MOST_REMEMBERED = 20
+retention.MOST_STACKS = retention.STACK_GROWTH = 0
 recorder = Launch(command, Settings(parse_methods(methods), int(rate), is_endless=True))
 slicer = EndlessSlicer(recorder.session, recorder.spool.descriptor)
 slicer.spool.set_in_header("last_span", 2**32 - 50)

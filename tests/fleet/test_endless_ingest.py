@@ -3,7 +3,6 @@
 import json
 import sys
 from collections import Counter
-from itertools import pairwise
 from pathlib import Path
 
 import pytest
@@ -123,4 +122,4 @@ def test_slices_add_up_to_one_recording(shop, method, rate):
     assert least["processes"] == 1 and least["threads"] == 2
     assert least["spans"] < 20 and least["contexts"] < 1100
     assert least["last_id"] < ID_LIMIT // 2
-    assert any(a["stacks"] > b["stacks"] for a, b in pairwise(kept))
+    assert least["stacks"] < max(each["stacks"] for each in kept)

@@ -18,8 +18,9 @@ from cutaway.spool import facts, records
 from cutaway.spool.extents import FOREVER
 from cutaway.spool.header import FIRST_KNOWN_ID
 
-MOST_STACKS = 100_000
-"""Up to here none is forgotten, which spares the program and the naming of frames."""
+MOST_STACKS, STACK_GROWTH = 100_000, 2
+"""None is forgotten until there are so many, and so many times those that were last kept. That
+spares the program, and the naming of frames."""
 # A thread that stays in one context tells of it no more, and which one that is nobody knows.
 _LATEST_CONTEXTS, _LATEST_OF_ENDED_SPANS = 1000, 8
 _LEAST_FREE_IDS = 1 << 23
@@ -92,7 +93,7 @@ class Retention:
             is_kept = stacks.is_used() | stacks.always_kept()
             is_kept[intake.journal.referred_to("stacks")] = True
             is_kept = ancestors_of(stacks.parent, is_kept)
-            self._most_stacks = max(MOST_STACKS, 2 * int(is_kept.sum()))
+            self._most_stacks = max(MOST_STACKS, STACK_GROWTH * int(is_kept.sum()))
             self._stacks_asked_at = FOREVER
             return is_kept
         if count > self._most_stacks and self._stacks_asked_at == FOREVER:
