@@ -2,7 +2,7 @@
 
     python both_ways.py METHODS RATE SLICE_SECONDS COMMAND...
 
-It leaves the folder `store`, the file `whole.cutaway`, an empty `slice-N` after each slice, and
+It leaves the folder `store`, the file `whole.cutaway`, the count so far in `slices`, and
 `kept.json` with what was remembered after each. The slicer forgets all that it may, and is pickled
 after each slice. The spool's counters begin near their ends, as after months.
 """
@@ -45,7 +45,8 @@ while recorder.wait(float(seconds)) is None:
     pieces.append(slicer.take(deepcopy(recorder.session), until))
     slicer = pickle.loads(pickle.dumps(slicer))
     sizes.append(slicer.sizes() | {"last_id": slicer.spool.header.last_id})
-    Path(f"slice-{len(pieces)}").touch()
+    Path("slices.new").write_text(str(len(pieces)))
+    Path("slices.new").replace("slices")
 recorder.stop_recording()
 while not slicer.is_finished:
     pieces.append(slicer.take(deepcopy(recorder.session), None))

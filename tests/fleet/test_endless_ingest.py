@@ -16,12 +16,14 @@ from cutaway.spool.records import ID_LIMIT
 from soak.laws import broken_laws
 
 PROGRAM = """
-    import asyncio, glob, json, os, signal, subprocess, threading
+    import asyncio, json, os, signal, subprocess, threading
+    from pathlib import Path
     import cutaway
 
+    def made(): return int(Path("slices").read_text()) if os.path.exists("slices") else 0
     async def slices(count):
-        wanted = len(glob.glob("slice-*")) + count
-        while not os.path.exists(f"slice-{wanted}"): await asyncio.sleep(0.02)
+        wanted = made() + count
+        while made() < wanted: await asyncio.sleep(0.02)
     async def job(number):
         with cutaway.label(kind="odd" if number % 2 else "even"), cutaway.span("job"):
             await asyncio.sleep(0.001)
@@ -119,7 +121,8 @@ def test_slices_add_up_to_one_recording(shop, method, rate):
 
     kept = json.loads((shop.folder / "kept.json").read_text())
     least = {name: min(each[name] for each in kept[-5:]) for name in kept[-1]}
-    assert least["processes"] == 1 and least["threads"] == 2
-    assert least["spans"] < 20 and least["contexts"] < 1100
+    assert (least["processes"], least["threads"]) == (1, 2)
+    assert least["spans"] < 20
+    assert least["contexts"] < 1100
     assert least["last_id"] < ID_LIMIT // 2
     assert least["stacks"] < max(each["stacks"] for each in kept)

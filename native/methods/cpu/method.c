@@ -125,29 +125,31 @@ static struct timespec as_timespec(uint64_t time)
     return (struct timespec){.tv_sec = (time_t)(time / SECOND), .tv_nsec = (long)(time % SECOND)};
 }
 
-static void start_timer(void)
+static void open_timer(int clock, uint64_t first, uint64_t interval)
 {
     struct sigevent event = {.sigev_notify = SIGEV_THREAD_ID,
                              .sigev_signo = AGENT_SIGNAL,
                              .sigev_value.sival_ptr = (void *)&timer_cookie};
     event._sigev_un._tid = this_thread->tid;
-    /* Shorter than any tick, so that every tick fires. */
-    struct itimerspec times = {{0, SHORTEST_PERIOD}, {0, SHORTEST_PERIOD}};
-    int clock = CLOCK_THREAD_CPUTIME_ID;
-    if (is_sparse()) {
-        times = (struct itimerspec){.it_interval = as_timespec(steady_period()),
-                                    .it_value = as_timespec(first_period())};
-        /* On the exact clock, a thread would lose what is due between its last tick and its end. */
-        clock = thread_clock(0, TICKS_ALL);
-    }
-    sampler.ticks_all = thread_cpu_time(0, TICKS_ALL);
-    sampler.ticks_system = sampler.ticks_all - thread_cpu_time(0, TICKS_USER);
+    const struct itimerspec times = {.it_interval = as_timespec(interval),
+                                     .it_value = as_timespec(first)};
     int timer;
     if (SYSCALL(SYS_timer_create, clock, &event, &timer) == 0) {
         SYSCALL(SYS_timer_settime, timer, 0, &times);
         this_thread->timer_plus_one = timer + 1;
     } else if (method_is_on(METHOD_CPU))
         process_notice(NOTICE_NO_TIMER);
+}
+
+static void start_timer(void)
+{
+    sampler.ticks_all = thread_cpu_time(0, TICKS_ALL);
+    sampler.ticks_system = sampler.ticks_all - thread_cpu_time(0, TICKS_USER);
+    /* On the exact clock, short threads would lose what falls due after their last tick. */
+    if (is_sparse())
+        open_timer(thread_clock(0, TICKS_ALL), first_period(), steady_period());
+    else /* Shorter than any tick, so that every tick fires. */
+        open_timer(CLOCK_THREAD_CPUTIME_ID, SHORTEST_PERIOD, SHORTEST_PERIOD);
 }
 
 /* The handler changes the same state, so it must not run meanwhile. */
@@ -246,7 +248,7 @@ static uint64_t tick_length(void)
     return known;
 }
 
-/* Ticks only choose the moments. The first came after a random part of a period. */
+/* The first came after a random part of a period. */
 static uint64_t weigh_sparse_tick(const siginfo_t *info)
 {
     uint64_t before = sampler.started_at;
@@ -254,6 +256,9 @@ static uint64_t weigh_sparse_tick(const siginfo_t *info)
     if (!sampler.is_first_period)
         return sampler.started_at - before;
     sampler.is_first_period = false;
+    /* On a busy machine some code meets few ticks, so their count must not set the pace. */
+    free_timer(this_thread);
+    open_timer(CLOCK_THREAD_CPUTIME_ID, steady_period(), steady_period());
     return steady_period() * (1 + (uint64_t)info->si_overrun);
 }
 
@@ -267,12 +272,12 @@ static uint64_t weigh_tick(const siginfo_t *info, uint8_t *flags)
     uint64_t weight = sampler.event ? new_system : new_all;
     *flags = sampler.event ? SAMPLE_SYSTEM : SAMPLE_TICK;
     /* Each tick in user mode signals at once, so more than two mean that the signal was blocked. */
-    bool is_late =
-        new_all > new_system + tick_length() * 5 / 2 + (is_sparse() ? steady_period() : 0);
+    uint64_t most_user_time = tick_length() * 5 / 2;
     if (is_sparse()) {
-        *flags |= is_late ? SAMPLE_HELD_UP : 0;
         weight = weigh_sparse_tick(info);
-    } else if (is_late) {
+        if (info->si_overrun && new_all > new_system + most_user_time + steady_period())
+            *flags |= SAMPLE_HELD_UP;
+    } else if (new_all > new_system + most_user_time) {
         *flags |= SAMPLE_HELD_UP;
         weight = new_all > sampler.periods_since_tick ? new_all - sampler.periods_since_tick : 0;
     }
