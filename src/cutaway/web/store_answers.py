@@ -1,5 +1,6 @@
 """What the page can ask of a store."""
 
+import time
 from collections.abc import Sequence
 
 from cutaway.fleet.chart import amounts_for, chart_of
@@ -50,7 +51,7 @@ class StoreAnswers:
         self._end_at_refresh = last
         begin, end = store.stretch(filters)
         if end is None:
-            end = last if begin is None or begin < last else begin + HOUR
+            end = last if begin is None or begin < last else max(time.time_ns(), begin + 10**9)
         if begin is None:
             begin = max(end - HOUR, first) if first < end else end - HOUR
         self._start = {"stretch": in_address(Stretch(begin, max(end, begin + 1)))}

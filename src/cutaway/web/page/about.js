@@ -7,6 +7,12 @@ export const about = /** @type {About} */ ({});
 export const viewNamed = (name) => about.views.find((view) => view.name === name);
 
 /** @param {Asked} asked */
+export const methodFor = (asked) =>
+  viewNamed(asked.view)?.method ??
+  about.methods.find((name) => name === asked.method) ??
+  about.methods[0];
+
+/** @param {Asked} asked */
 export const filtersIn = (asked) =>
   Object.fromEntries(Object.entries(asked).filter(([key]) => about.filters.includes(key)));
 

@@ -1,5 +1,5 @@
 // Draws the page for the state in its address.
-import { about, viewNamed, whyEmpty } from "./about.js";
+import { about, methodFor, viewNamed, whyEmpty } from "./about.js";
 import { ask, isExported } from "./ask.js";
 import { inThisZone } from "./clock.js";
 import { recallColumns } from "./columns.js";
@@ -36,8 +36,8 @@ function watchTurn() {
 /** @returns {Asked} the address, with the defaults */
 function completed(asked = state()) {
   const view = viewNamed(asked.view) ?? about.views[0];
-  const method = view.method ?? about.methods.find((name) => name === asked.method);
-  return { frames: about.frames[0], ...asked, view: view.name, method: method ?? about.methods[0] };
+  const method = methodFor({ ...asked, view: view.name });
+  return { frames: about.frames[0], ...asked, view: view.name, method };
 }
 
 /**

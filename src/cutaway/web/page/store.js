@@ -1,9 +1,9 @@
 // A store: its chart and controls stand above the views, which are of the chosen stretch.
-import { about, BETWEEN_LABELS, filtersIn, labelsBut, viewNamed } from "./about.js";
+import { about, BETWEEN_LABELS, filtersIn, labelsBut, methodFor } from "./about.js";
 import { ask } from "./ask.js";
 import { inWords, toTheSecond, zone } from "./clock.js";
 import { box, byId, element, fill, span } from "./dom.js";
-import { problem } from "./problems.js";
+import { problem, Refusal } from "./problems.js";
 import { setAddress, state } from "./state.js";
 import { OverTime } from "./store_chart.js";
 import { comparisonChooser, sidesRow } from "./store_comparison.js";
@@ -104,7 +104,6 @@ function drawChart(chart) {
     shown = { ...shown, look, drawn: new OverTime(chart, bands) };
     fill(plot, ...(shown.drawn?.parts ?? []));
   }
-  plot.classList.remove("outdated");
   shown.drawn?.shade();
   fill(keys, amountChooser(chart), keyChooser(chart), ...legend(chart));
   // The views name the files that were skipped in their own stretch.
@@ -124,7 +123,7 @@ function chartQuestion() {
     shown: inAddress(stretch),
     by: key,
     amount: asked.amount ?? "",
-    method: viewNamed(asked.view)?.method ?? asked.method ?? "",
+    method: methodFor(asked) ?? asked.method ?? shown.chart?.method ?? "",
     // The legend chooses among the values of this key, so it needs them all.
     label: labelsBut(asked, key).join(BETWEEN_LABELS),
     values: keptValues(key).join(BETWEEN_LABELS),
@@ -132,25 +131,30 @@ function chartQuestion() {
   };
 }
 
+/** @param {Asked} question */
+async function loadChart(question) {
+  shown.question = question;
+  plot.classList.add("outdated");
+  try {
+    const chart = await ask("chart", question);
+    if (shown.question !== question) return;
+    shown = { question: { ...question, method: question.method || (chart.method ?? "") }, chart };
+    plot.classList.remove("outdated");
+    await showStore();
+  } catch (error) {
+    if (shown.question !== question && error instanceof Refusal) return;
+    shown = {};
+    plot.classList.remove("outdated");
+    fill(plot, problem(error));
+    fill(keys);
+  }
+}
+
 export async function showStore() {
   drawControls();
-  const question = chartQuestion();
-  if (!question) return;
-  if (JSON.stringify(shown.question) !== JSON.stringify(question)) {
-    shown.question = question;
-    plot.classList.add("outdated");
-    try {
-      const chart = await ask("chart", question);
-      if (shown.question !== question) return;
-      shown = { question, chart };
-    } catch (error) {
-      if (shown.question !== question) return;
-      shown = {};
-      plot.classList.remove("outdated");
-      fill(plot, problem(error));
-      fill(keys);
-    }
-    drawControls();
-  } else if (plot.classList.contains("outdated")) return;
-  if (shown.chart) drawChart(shown.chart);
+  const [question, isLoading] = [chartQuestion(), plot.classList.contains("outdated")];
+  // The first chart is asked for before the method is known, and mostly has the right one.
+  if (!question || (isLoading && shown.question?.method === "")) return;
+  if (JSON.stringify(shown.question) !== JSON.stringify(question)) await loadChart(question);
+  else if (shown.chart && !isLoading) drawChart(shown.chart);
 }

@@ -107,7 +107,11 @@ function valueChoosers(key, values) {
     const current = state()[side] ?? "";
     const labels = [...values.map((value) => `${key}=${value}`), current];
     const choices = new Map(labels.map((label) => [label, label]));
-    return selector(title, side, choices, current, (label) => go({ [side]: label }));
+    const other = side === "base-label" ? "new-label" : "base-label";
+    // Taking the other side's value swaps the two.
+    return selector(title, side, choices, current, (label) =>
+      go({ [side]: label, ...(label === state()[other] && { [other]: current }) }),
+    );
   });
 }
 

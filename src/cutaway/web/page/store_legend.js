@@ -77,6 +77,7 @@ export function dotOf(colour) {
 
 /** @param {string} label */
 function toggleLabel(label) {
+  if (!label) return;
   const labels = labelsIn(state());
   const others = labels.filter((each) => each !== label);
   go({ label: (labels.includes(label) ? others : [...labels, label]).join(BETWEEN_LABELS) });
