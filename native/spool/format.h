@@ -20,6 +20,7 @@ enum { FIRST_KNOWN_ID = 2 };
 enum { RECORD_BYTES = 32 };
 enum { ID_LIMIT = 268435456 };
 enum { FIRST_PASSING_ID = 536870912 };
+enum { REMEMBERED_CONTEXTS = 128 };
 enum { FRAME_KIND_SHIFT = 62 };
 enum { FRAME_ID_SHIFT = 34 };
 #define WHOLE_FUNCTION 0x3fffffffful
@@ -313,7 +314,6 @@ struct spool_header {
     _Atomic uint32_t lacked_memory;
     _Atomic uint32_t started_samplers;
     _Atomic uint32_t awaits_resume;
-    _Atomic uint32_t context_edition;
     _Atomic uint32_t stack_edition;
     _Atomic uint32_t last_passing_id;
     _Atomic uint32_t label_count;

@@ -54,12 +54,7 @@ uint32_t spool_new_span(void);
  * but come round again after thousands of millions. */
 uint32_t spool_new_passing_id(void);
 
-/* When one of these has moved on, what ingest was told before may be forgotten. */
-static inline uint32_t spool_context_edition(void)
-{
-    return atomic_load_explicit(&spool->context_edition, memory_order_relaxed);
-}
-
+/* When it has moved on, ingest may forget the stacks that it was told of before. */
 static inline uint32_t spool_stack_edition(void)
 {
     return atomic_load_explicit(&spool->stack_edition, memory_order_relaxed);

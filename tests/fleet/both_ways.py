@@ -40,7 +40,7 @@ while recorder.wait(float(seconds)) is None:
     if slicer.can_gather:
         slicer.gather(deepcopy(recorder.session))
         slicer = pickle.loads(pickle.dumps(slicer))
-    until = slicer.mark_end()
+    until = time.monotonic_ns()
     time.sleep(WRITING_DELAY / 1e9)
     pieces.append(slicer.take(deepcopy(recorder.session), until))
     slicer = pickle.loads(pickle.dumps(slicer))

@@ -34,6 +34,9 @@ PROGRAM = """
     async def never(): await asyncio.sleep(1000)
     def late(): burn(0.25)
     def early(): burn(0.25)
+    def staying(before):
+        while made() == before: burn(0.001), time.sleep(0.01)
+        burn(0.2)
     def short(): burn(0.005)
 
     async def main():
@@ -50,6 +53,7 @@ PROGRAM = """
             for number in range(1000):
                 with cutaway.label(request=f"{turn}-{number}"), cutaway.span("request"): pass
             cutaway.mark("turn")
+            staying(made())
             await slices(1)
         await slices(6)
         go.set()
@@ -101,6 +105,7 @@ def test_slices_add_up_to_one_recording(shop, method, rate):
     with by_the_clock():
         assert sliced.sampled_cpu_time == approx(whole.sampled_cpu_time, abs=2 * period, rel=0.02)
         assert sliced.sampled_cpu_time == approx(json.loads(result.stdout) * 1e9, rel=0.1)
+        assert after["app.staying"] == approx(before["app.staying"], abs=3 * period, rel=0.1)
         assert after["app.late"] == approx(0.25e9, abs=2 * period + 3e7)
         assert after["app.early"] == approx(1e9, abs=4 * period + 5e7)
         assert labelled["request=last"]["app.early"] == approx(0.25e9, abs=2 * period + 3e7)
@@ -122,7 +127,7 @@ def test_slices_add_up_to_one_recording(shop, method, rate):
     kept = json.loads((shop.folder / "kept.json").read_text())
     least = {name: min(each[name] for each in kept[-5:]) for name in kept[-1]}
     assert (least["processes"], least["threads"]) == (1, 2)
-    assert least["spans"] < 20
-    assert least["contexts"] < 1100
+    assert least["spans"] < 300
+    assert least["contexts"] < 1500
     assert least["last_id"] < ID_LIMIT // 2
     assert least["stacks"] < max(each["stacks"] for each in kept)

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 from pytest import approx
-from support import CUTAWAY, by_the_clock, wait_until
+from support import CUTAWAY, by_the_clock, needs, needs_root, wait_until
 
 import cutaway
 from benchmarks.recorder_costs import recorder_processes
@@ -142,6 +142,20 @@ def test_a_running_process(shop, method):
         assert sum(row[measure] for row in rows if row["function_name"] == "app.burn") == approx(
             6e8, abs=2e8
         )
+
+
+@needs_root
+@needs("unshare")
+def test_the_whole_of_a_pid_namespace(shop):
+    shop.compile("int main() { burn(0.15); }")
+    loop = "until ls store/*/*/*.parquet; do sleep 0.1; done; for n in 1 2 3 4; do ./prog; done"
+    record = [*CUTAWAY, "record", "--store=store", "--slice=0.2", "--all", "sh", "-c", loop]
+    assert shop.run("unshare", "--pid", "--fork", "--mount-proc", *record).returncode == 0
+    rows = cutaway.load(shop.folder / "store").view("processes").rows
+    times = [row["inclusive_time"] for row in rows if row["process_name"] == "prog"]
+    with by_the_clock():
+        assert len(times) == 4
+        assert sum(times) == approx(6e8, abs=2.5e8)
 
 
 @pytest.mark.parametrize(

@@ -14,6 +14,13 @@ static uint32_t new_id(void)
     return settings.methods & METHOD_MEMORY ? spool_new_id() : spool_new_passing_id();
 }
 
+static THREAD_LOCAL uint32_t told_count;
+
+static bool is_remembered(const struct context_memo *memo)
+{
+    return !settings.is_endless || told_count - memo->told_at < REMEMBERED_CONTEXTS;
+}
+
 uint32_t context_for(const struct owner *owner, struct context_memo *memo)
 {
     static struct cache known;
@@ -25,18 +32,17 @@ uint32_t context_for(const struct owner *owner, struct context_memo *memo)
     uint64_t digest = digest_add(join_halves(this_thread->id, owner->task),
                                  mix(join_halves(span, owner->labels)) + has_single_span) |
                       1;
-    const uint32_t edition = spool_context_edition();
-    if (memo->digest == digest && memo->edition == edition)
+    if (memo->digest == digest && is_remembered(memo))
         return memo->context;
     struct context_memo told = *memo;
     bool is_known = (!has_single_span && cache_get(&known, digest, &told, sizeof told)) ||
                     told.digest == digest;
+    if (is_known && is_remembered(&told))
+        return (*memo = told).context;
     uint32_t id = is_known ? told.context : new_id();
     if (!id)
         return this_thread->id;
-    *memo = (struct context_memo){.digest = digest, .context = id, .edition = edition};
-    if (is_known && told.edition == edition)
-        return id;
+    *memo = (struct context_memo){.digest = digest, .context = id, .told_at = ++told_count};
     record_all(&(struct context_record){.type = RECORD_CONTEXT,
                                         .span_kind = owner->span_kind,
                                         .has_single_span = has_single_span,

@@ -6,7 +6,8 @@
 /* Saves a second record for one who comes back with the same owner. */
 struct context_memo {
     uint64_t digest;
-    uint32_t context, edition;
+    uint32_t context;
+    uint32_t told_at; /* by the count of those that its thread has told of */
 };
 
 /* That of the calling thread's work for this owner. */

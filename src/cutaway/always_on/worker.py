@@ -80,7 +80,7 @@ class Worker:
         taken = slicer.spool.bytes_taken()
         can_gather, new_bytes = slicer.can_gather, taken - self._bytes_taken
         if now >= due or (not can_gather and new_bytes > _FULL_SLICE_BYTES):
-            self._bytes_taken, self._last_end = taken, slicer.mark_end()
+            self._bytes_taken, self._last_end = taken, time.monotonic_ns()
             ends.append(_End(self._last_end, processor_times()))
         if ends and now >= ends[0].moment + WRITING_DELAY:
             self._take_latest(now)

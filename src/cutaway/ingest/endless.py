@@ -63,11 +63,6 @@ class EndlessSlicer(BaseSlicer):
             ),
         }
 
-    def mark_end(self) -> int:
-        """Gives the moment, up to which `take` can go once WRITING_DELAY has passed."""
-        self._retention.have_contexts_told_again()
-        return time.monotonic_ns()
-
     @property
     def can_gather(self) -> bool:
         methods, contexts = self._methods, self._intake.identities.context_rows.values
@@ -95,7 +90,8 @@ class EndlessSlicer(BaseSlicer):
         }
 
     def take(self, session: Session, until: int | None, is_damaged: bool = False) -> TimeSlice:
-        """Up to that moment, or without one to the recording's end. With a backlog it stops short.
+        """Up to a moment that is WRITING_DELAY ago or more, or without one to the recording's end.
+        With a backlog it stops short.
 
         The spool keeps all until `spool.hand_back()`. A damaged slice's records count as lost."""
         intake = self._intake

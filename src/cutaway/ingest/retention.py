@@ -1,7 +1,7 @@
 """What a recording without end must remember after a slice, and what it can forget.
 
-The agent tells of a context or a stack once. So before one is forgotten, the header gets a new
-*edition*, and whatever is used after that is told of again.
+The agent tells of a stack once. So before any is forgotten, the header gets a new *edition*, and
+those that are used after that are told of again. Of contexts, it counts only on a thread's latest.
 """
 
 import time
@@ -21,8 +21,9 @@ from cutaway.spool.header import FIRST_KNOWN_ID
 MOST_STACKS, STACK_GROWTH = 100_000, 2
 """None is forgotten until there are so many, and so many times those that were last kept. That
 spares the program, and the naming of frames."""
-# A thread that stays in one context tells of it no more, and which one that is nobody knows.
-_LATEST_CONTEXTS, _LATEST_OF_ENDED_SPANS = 1000, 8
+_LATEST_CONTEXTS = 2 * records.REMEMBERED_CONTEXTS
+_LATEST_UNENDED_CONTEXTS = 1000
+"""They keep the labels of suspended tasks, and the contexts of the sampler outside."""
 _LEAST_FREE_IDS = 1 << 23
 _OF_THREADS = (facts.ThreadEnd, facts.KernelThreadName, facts.PythonThreadName)
 _OF_PROCESSES = (facts.ProcessEnd, facts.Title, facts.Interpreter)
@@ -34,18 +35,16 @@ class Retention:
         self._most_stacks, self._stacks_asked_at = MOST_STACKS, FOREVER
         self._has_moved_ids = False
 
-    def have_contexts_told_again(self) -> None:
-        self._intake.spool.raise_in_header("context_edition")
-
     def choose(self, piece: Slice, used_contexts: Array, cut: Cut) -> Forgetting:
         intake, identities = self._intake, self._intake.identities
         told, spans = identities.context_rows.values, intake.spans.values
         span = np.where(told["has_single_span"], intake.spans.find(told["span"]), NONE)
         is_span_kept = ~intake.spans.is_told
         has_ended = told["has_single_span"] & ~np.append(is_span_kept, False)[span]
-        heard = self._last_heard(piece, used_contexts)
-        is_kept = _latest(told["thread"], heard, ~has_ended, _LATEST_CONTEXTS)
-        is_kept |= _latest(told["thread"], heard, has_ended, _LATEST_OF_ENDED_SPANS)
+        heard = self.note_told_contexts(piece)
+        is_kept = _latest(told["thread"], heard, np.ones(len(told), bool), _LATEST_CONTEXTS)
+        is_kept |= _latest(told["thread"], heard, ~has_ended, _LATEST_UNENDED_CONTEXTS)
+        is_kept[used_contexts] = True
         is_kept &= ~cut.is_over[told["thread"]]
         is_kept[intake.journal.referred_to("contexts")] = True
         is_span_kept[span[is_kept & (span != NONE)]] = True
@@ -71,19 +70,12 @@ class Retention:
         )
 
     def note_told_contexts(self, piece: Slice) -> Array:
-        """Gives the time at which each context was last heard of."""
+        """Gives the time at which each context was last told of."""
         rows = self._intake.identities.context_rows
         heard = self._intake.journal.for_each("contexts", "contexts.heard", len(rows.values))
         told = piece.records[records.Context]
         context, times = rows.find(told["id"]), told["timestamp"] - self._intake.origin
         np.maximum.at(heard, context[context != NONE], times[context != NONE])
-        return heard
-
-    def _last_heard(self, piece: Slice, used_contexts: Array) -> Array:
-        heard = self.note_told_contexts(piece)
-        heard[used_contexts] = np.maximum(
-            heard[used_contexts], piece.horizon - self._intake.longest_lag
-        )
         return heard
 
     def _kept_stacks(self, piece: Slice) -> Array:

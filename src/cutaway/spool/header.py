@@ -94,8 +94,7 @@ class Header(ctypes.Structure):
         ("lacked_memory", c_uint32),  # in some process, under that process's limits
         ("started_samplers", c_uint32),
         ("awaits_resume", c_uint32),  # All processes are paused until one resumes.
-        # Endless ingest raises these. Whatever is used after that must be told of again.
-        ("context_edition", c_uint32),
+        # Endless ingest raises it. A stack that is used after that must be told of again.
         ("stack_edition", c_uint32),
         ("last_passing_id", c_uint32),  # counts round and round, from 0
         # So many have places in the table of known code.

@@ -13,6 +13,8 @@ RECORD_BYTES = 32
 ID_LIMIT = 1 << 28
 FIRST_PASSING_ID = 1 << 29
 """In a recording without end, contexts take ids from here up, which come round again."""
+REMEMBERED_CONTEXTS = 128
+"""There, a thread tells of a context again if it has told of so many others since."""
 FRAME_KIND_SHIFT, FRAME_ID_SHIFT = 62, 34
 WHOLE_FUNCTION = (1 << FRAME_ID_SHIFT) - 1
 """The offset of a frame that stands for a whole Python function."""

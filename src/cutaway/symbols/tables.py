@@ -2,9 +2,11 @@
 
 import os
 import re
+from array import array
 from bisect import bisect_right
+from collections.abc import Iterator
 from contextlib import suppress
-from pathlib import Path
+from functools import cache
 from typing import NamedTuple
 
 from cutaway.model.text import decode
@@ -19,23 +21,46 @@ class Symbol(NamedTuple):
     module: str
 
 
+class _KernelTable:
+    """In a tenth of the memory that an object for each would take."""
+
+    def __init__(self, of_modules: bool) -> None:
+        self._starts, self._name_ends, self._names = array("Q"), array("I", [0]), bytearray()
+        for start, name in (
+            sorted(_kernel_functions(True)) if of_modules else _kernel_functions(False)
+        ):
+            self._starts.append(start)
+            self._names += name
+            self._name_ends.append(len(self._names))
+
+    def spans(self, address: int) -> bool:
+        return bool(self._starts) and self._starts[0] <= address <= self._starts[-1]
+
+    def symbol_at(self, address: int) -> Symbol | None:
+        if not (index := bisect_right(self._starts, address)):
+            return None
+        words = bytes(self._names[self._name_ends[index - 1] : self._name_ends[index]]).split()
+        name, module, *_ = *map(decode, words), "[kernel]"
+        return Symbol(self._starts[index - 1], address + 1, name, module)
+
+
+def _kernel_functions(of_modules: bool) -> Iterator[tuple[int, bytes]]:
+    """The kernel's own come first, in order. A module's have its name after theirs."""
+    with suppress(OSError), open("/proc/kallsyms", "rb") as lines:
+        for start, kind, name in (line.split(None, 2) for line in lines):
+            if kind in b"tTwW" and (b"\t" in name) == of_modules and int(start, 16):
+                yield int(start, 16), name
+
+
+_own_table = cache(lambda: _KernelTable(of_modules=False))
+
+
 def kernel_symbols(addresses: list[int]) -> dict[int, Symbol]:
-    """Finds none if kernel.kptr_restrict hides them."""
-    rows = []
-    with suppress(OSError):
-        rows = [
-            words
-            for words in map(bytes.split, Path("/proc/kallsyms").read_bytes().splitlines())
-            if words[1] in b"tTwW"
-        ]
-    rows.sort(key=lambda words: words[0])
-    found = {}
-    for address in addresses:
-        index = bisect_right(rows, b"%016x" % address, key=lambda words: words[0])
-        if index and (start := int(rows[index - 1][0], 16)):
-            name, module, *_ = *map(decode, rows[index - 1][2:]), "[kernel]"
-            found[address] = Symbol(start, address + 1, name, module)
-    return found
+    """Finds none if kernel.kptr_restrict hides them. Those of modules are read anew."""
+    own = _own_table()
+    modules = own if all(map(own.spans, addresses)) else _KernelTable(of_modules=True)
+    found = {each: (own if own.spans(each) else modules).symbol_at(each) for each in addresses}
+    return {address: symbol for address, symbol in found.items() if symbol}
 
 
 def jit_symbols(path: str, written_since: float, addresses: list[int]) -> dict[int, Symbol]:
