@@ -1,6 +1,7 @@
 """Sampled memory in slices: what any stretch allocated, what was live at its end, and what grew."""
 
 import os
+import subprocess
 import sys
 from collections import Counter
 from dataclasses import replace
@@ -9,7 +10,7 @@ import numpy as np
 import pytest
 from cutting import put
 from known_slices import MINUTE, START, piece
-from support import by_the_clock, table_of
+from support import CUTAWAY, by_the_clock, table_of
 
 from cutaway.fleet.places import Folder
 from cutaway.fleet.reading import OpenStore
@@ -149,6 +150,33 @@ def test_no_free_is_lost_when_sites_are_used_again_or_the_spool_is_full(shop, sp
         assert live["keep"] == 10 * 50_033
         assert of_paths["left"] + of_paths["right"] == pytest.approx(40_000 * 3033, rel=0.2)
         assert profile.run.thinned_bytes
+
+
+def test_an_attach_ends_with_what_was_live(shop):
+    shop.script(
+        """
+        import glob, sys, time
+        old = bytes(5_000_000)
+        def keep():
+            return bytes(3_000_000)
+        print(flush=True)
+        while not glob.glob("store/*/*/*.parquet"):
+            time.sleep(0.05)
+        kept = keep()
+        print(flush=True)
+        sys.stdin.read()
+        """
+    )
+    with shop.running(sys.executable, "app.py") as program:
+        options = f"--store store --slice 0.3 --method memory --pid {program.pid}".split()
+        recorder = shop.spawn(*CUTAWAY, "record", *options, stderr=subprocess.PIPE)
+        assert recorder.stderr.readline().startswith("Recording")
+        program.stdout.readline()
+        recorder.terminate()
+        recorder.communicate()
+    profile = OpenStore(Folder(shop.folder / "store")).profile(Stretch())
+    assert by_function(profile, "live_bytes_at_end")["keep"] == 3_000_033
+    assert any("older than the attach" in each for each in profile.run.warnings)
 
 
 def slices_of(levels, first_minute=0, life=None, **whose):

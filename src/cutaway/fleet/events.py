@@ -88,7 +88,7 @@ class _BatchEvents(SqlStore):
         columns = []
         for column in EVENT_TABLES[table].schema():
             blank = "NULL" if column.metadata["blank"] == NONE else column.metadata["blank"]
-            value = values.get(column.name, blank)
+            value = values.get(column.name, blank if isinstance(blank, bool) else "NULL")
             if column.name in values and blank != "NULL":
                 value = f"coalesce(({value})::{column.metadata['sql_type']}, {blank})"
             columns.append(f'({value})::{column.metadata["sql_type"]} AS "{column.name}"')

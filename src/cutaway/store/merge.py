@@ -102,6 +102,9 @@ def check_alike(profiles: Sequence[ProfileData], use: str) -> None:
             raise CutawayError(
                 f"only some of these profiles {some}, so they cannot be {use}; open each alone"
             )
+    of_memory = [profile.run for profile in profiles if "memory" in profile.run.methods]
+    if use != "compared" and len({bool(run.slice_time) for run in of_memory}) > 1:
+        raise CutawayError(f"a store's memory and a recording's cannot be {use}; open each alone")
 
 
 def renumbered_table(table: T, new_ids: Mapping[str, Array | int]) -> T:

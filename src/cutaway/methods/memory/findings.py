@@ -13,6 +13,7 @@ from cutaway.methods.memory.sums import GROWTH, line_sums, type_sums, unexplaine
 from cutaway.methods.memory.views import footprint_cells
 from cutaway.model.columnar import NONE, Array
 from cutaway.model.profile import ARENA_PREFIX, Marker
+from cutaway.model.run import Run
 from cutaway.model.text import counted
 from cutaway.model.units import format_bytes, format_time
 from cutaway.query.filters import Filters
@@ -45,7 +46,7 @@ def findings(selection: Selection) -> list[Finding]:
         _peak_and_end(selection, lines, is_of_whole_processes),
         *(residence_findings(selection) if is_of_whole_processes else []),
         *_charts(selection, charts if is_of_whole_processes else [], left_out),
-        *unseen_growth(lines),
+        *unseen_growth(selection.recorded.run, lines),
         *_arenas(selection, least),
         *_notable_lines(lines, least),
         *keepers(selection),
@@ -138,13 +139,13 @@ def _arenas(selection: Selection, least: float) -> Iterator[Finding]:
         )
 
 
-def unseen_growth(lines: Cells) -> Iterator[Finding]:
+def unseen_growth(run: Run, lines: Cells) -> Iterator[Finding]:
     """Lines that touched far more than they allocated: in an arena, or in another line's block."""
     if GROWTH not in lines:
         return
     growth = lines[GROWTH]
     least = max(growth.sum() * _NOTICEABLE_SHARE, _NOTICEABLE_GROWTH)
-    for row in top_rows(growth * (unexplained_growth(lines) > growth / 2), least):
+    for row in top_rows(growth * (unexplained_growth(run, lines) > growth / 2), least):
         yield Finding(
             "resident_growth",
             Severity.COST,

@@ -7,6 +7,7 @@ import numpy as np
 from cutaway.methods.memory.growth import GAINED, steady_growth
 from cutaway.model.columnar import Array, distinct, sum_by
 from cutaway.model.profile import Marker, ProfileData
+from cutaway.model.run import Run
 from cutaway.model.scan import Aggregate, Scan, total
 from cutaway.model.sites import site_lines
 from cutaway.query.grouping import filtered
@@ -18,6 +19,7 @@ KEYS = ("group", "site", "name", "gained", "rise")
 """The cells that are no column of a view."""
 GROWTH = "resident_growth"
 _NOTABLE_SHARE, _NOTABLE_BYTES = 0.05, 4_000_000
+_DOUBTFUL_SHARE = 0.1
 _AMOUNTS = ("bytes", "allocations")
 _BALANCES = (
     "live_bytes_at_peak",
@@ -122,9 +124,12 @@ def line_amounts(selection: Selection) -> Cells:
     return cells | {"site": site[first]} | site_cells(profile, site[first])
 
 
-def unexplained_growth(lines: Cells) -> Array:
-    """A line's own blocks explain its resident growth, unless its allocator has no hook."""
-    result: Array = np.maximum(lines.get(GROWTH, 0) - lines["bytes"], 0)
+def unexplained_growth(run: Run, lines: Cells) -> Array:
+    """A line's own blocks explain its resident growth, unless its allocator has no hook. Where
+    slices were thinned, a line may have been drawn for the one and not for the other."""
+    growth = lines.get(GROWTH, np.zeros_like(lines["bytes"]))
+    doubt = run.thinned_bytes + int(growth.sum() * _DOUBTFUL_SHARE) if run.thinned_bytes else 0
+    result: Array = np.maximum(growth - lines["bytes"] - doubt, 0)
     return result
 
 
@@ -133,7 +138,10 @@ def has_unexplained_growth(selection: Selection) -> bool:
         return False
     found = _by_site_and_type(selection)
     _, lines = _summed(found, found["site"])
-    return bool(unexplained_growth(lines).sum() > max(growth * _NOTABLE_SHARE, _NOTABLE_BYTES))
+    return bool(
+        unexplained_growth(selection.recorded.run, lines).sum()
+        > max(growth * _NOTABLE_SHARE, _NOTABLE_BYTES)
+    )
 
 
 def line_sums(selection: Selection) -> Cells:

@@ -107,7 +107,7 @@ def lifetime(selection: Selection) -> Draft:
         for name in _OF_LIFETIME
         if name in cells and (name not in _ONLY_IF_ANY or cells[name].any())
     ]
-    unexplained = unexplained_growth(cells)
+    unexplained = unexplained_growth(selection.recorded.run, cells)
     if has_unexplained_growth(selection):
         on_screen = [GROWTH, *(name for name in on_screen if name not in _OF_FREED_BLOCKS)]
         # The lines that grew stand for the arenas that they filled.

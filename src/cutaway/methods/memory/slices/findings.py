@@ -35,7 +35,7 @@ def sliced_findings(selection: Selection) -> list[Finding]:
         *(_grows(lines, row) for row in growing),
         Finding("live", Severity.NOTE, text, {_LIVE: live.sum()}, "lifetime"),
         *_charts(selection),
-        *unseen_growth(lines),
+        *unseen_growth(selection.recorded.run, lines),
         *_arenas(selection, least),
         *(_holds(lines, row) for row in top_rows(live, least) if row not in growing),
     ]

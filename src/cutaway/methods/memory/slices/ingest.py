@@ -16,6 +16,8 @@ from cutaway.model.profile import PAGES_TYPE, Allocations, Marker, Processes, Pr
 from cutaway.spool import records
 from cutaway.spool.records import HeapStep
 
+_MOMENTS_IN_A_GATHERING = 100
+
 
 @dataclass(frozen=True, eq=False)
 class _Sums(Table):
@@ -32,17 +34,12 @@ class _Sums(Table):
     early_rise: Array = change()
     late_rise: Array = change()
 
-    def summed(self) -> "_Sums":
-        keys = ("context", "stack", "type_id")
+    def summed(self, *more_keys: str) -> "_Sums":
+        keys = ("context", "stack", "type_id", *more_keys)
         first, row = distinct(*(getattr(self, name) for name in keys))
-        return _Sums.of(
-            **{
-                name: values[first]
-                if name in (*keys, "timestamp")
-                else sum_by(row, values, len(first))
-                for name, values in self.columns().items()
-            }
-        )
+        amounts = self.columns().keys() - {*keys, "timestamp"}
+        sums = {name: sum_by(row, getattr(self, name), len(first)) for name in amounts}
+        return replace(self.take(first), **sums)
 
 
 def _summed_growth(rows: Allocations) -> Allocations:
@@ -85,8 +82,8 @@ class SliceIngest(MethodIngest):
 
         has_ended = processes.end_time < edges.stop
         counts = ~has_ended
-        if piece.ending and intake.session.run.exit_status is not None:
-            # They ended with the program, and none took their place, so they all ran at once.
+        if piece.ending:
+            # They ended with the recording, and none took their place, so they all ran at once.
             counts = processes.end_time >= processes.begin_time.max(initial=0)
             has_ended[:] = True
         blocks = self._block_rows(sums, counts[process], has_ended[process])
@@ -129,10 +126,13 @@ class SliceIngest(MethodIngest):
 
     def _gather(self, changes: _Sums) -> None:
         """Until the slice ends, nobody knows where its middle is."""
-        if len(changes):
-            changes.timestamp[:] = np.median(changes.timestamp)
-            journal = self.intake.journal
-            journal.carry("gathered", journal.with_carried("gathered", changes.summed()))
+        if not len(changes):
+            return
+        journal, times = self.intake.journal, changes.timestamp
+        times -= times % (np.ptp(times) // _MOMENTS_IN_A_GATHERING + 1)
+        changes = changes.summed("timestamp")
+        changes.timestamp[changes.live_bytes == 0] = 0  # These make no rise, whenever they were.
+        journal.carry("gathered", journal.with_carried("gathered", changes).summed("timestamp"))
 
     def _with_rises(self, changes: _Sums, processes: Processes, edges: range) -> _Sums:
         begin, end = (
@@ -180,6 +180,8 @@ class SliceIngest(MethodIngest):
         )
 
     def finish(self, profile: ProfileData, ending: Lives) -> ProfileData:
+        if self.intake.session.verdict is None:
+            self._warnings.append("Live bytes leave out the blocks that are older than the attach.")
         run = replace(
             profile.run,
             warnings=profile.run.warnings + self._warnings,

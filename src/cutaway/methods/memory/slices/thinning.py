@@ -15,7 +15,7 @@ from cutaway.model.profile import Allocations, ProfileData
 from cutaway.model.sites import site_lines
 from cutaway.model.tree import Tree
 
-_MOST_OF_BYTES, _MOST_OF_LIVE, _MOST_OF_PAGES = 150, 30, 20
+_MOST_OF_BYTES, _MOST_OF_LIVE, _MOST_OF_PAGES = 140, 30, 30
 """About how many rows a slice keeps for each."""
 
 
