@@ -1,5 +1,6 @@
 """A real service's recording, and a store of the same run."""
 
+import re
 import sys
 from collections import Counter
 from contextlib import closing
@@ -9,7 +10,7 @@ import pytest
 from click.testing import CliRunner
 from cutting import cut, put
 from known_slices import START
-from support import Workshop, table_of
+from support import ROOT, Workshop, table_of
 
 import cutaway
 from cutaway.cli.export import export
@@ -140,15 +141,9 @@ def test_every_view_and_export_takes_a_store(both, tmp_path):
 
 
 def test_the_documented_query_reads_it_without_cutaway(both):
-    query = f"""
-        WITH slices AS (FROM read_parquet('{both[2]}/*/*/*.parquet', filename = true)),
-        events AS (
-            FROM slices WHERE kind = 'states'
-            QUALIFY filename = max(filename) OVER (PARTITION BY recorder, slice_begin)),
-        leaves AS (SELECT DISTINCT stack, frame FROM slices WHERE kind = 'node'),
-        frames AS (SELECT DISTINCT frame, name FROM slices WHERE kind = 'frame')
-        SELECT frames.name, sum(time) FROM events
-        JOIN leaves USING (stack) JOIN frames ON leaves.frame = frames.frame GROUP BY frames.name"""
+    (query,) = re.findall(r"```sql\n(.*?)```", (ROOT / "docs/always-on.md").read_text(), re.DOTALL)
+    query = query.replace("profiles/2027-01-02", f"{both[2]}/*").replace("'samples'", "'states'")
     with duckdb.connect() as database:
         found = dict(database.execute(query).fetchall())
-    assert sum(found.values()) == table_of(both[0], "functions", waits="all").totals["time"]
+    total = table_of(both[0], "functions", waits="all").totals["time"]
+    assert sum(found.values()) == pytest.approx(total / 1e9)
