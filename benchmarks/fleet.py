@@ -39,7 +39,9 @@ def _cluster() -> Iterator[str]:
 
 
 def _row(title: str, words: str) -> list[str]:
-    seconds, peaks = zip(*(cost_of([*CUTAWAY, *words.split()]) for _ in range(_ROUNDS)), strict=True)
+    seconds, peaks = zip(
+        *(cost_of([*CUTAWAY, *words.split()]) for _ in range(_ROUNDS)), strict=True
+    )
     return [title, spread(seconds, " s"), f"{max(peaks) / 1e6:,.0f} MB"]
 
 

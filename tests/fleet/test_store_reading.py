@@ -15,6 +15,7 @@ from support import table_of
 
 import cutaway
 from cutaway.fleet import engines
+from cutaway.fleet.chart import amounts_for, chart_of
 from cutaway.fleet.joining import join_files
 from cutaway.fleet.layout import FileName
 from cutaway.fleet.places import Folder
@@ -24,6 +25,8 @@ from cutaway.model.durations import parse_duration
 from cutaway.model.errors import CutawayError
 from cutaway.model.labels import LabelBuilder
 from cutaway.model.profile import Contexts, Samples, SpanNames, Spans, Threads
+from cutaway.model.registry import METHODS
+from cutaway.query.filters import Filters
 from cutaway.store.memory import MemoryStore
 
 
@@ -84,9 +87,10 @@ def test_a_stretch_has_the_slices_whose_middles_are_in_it(place, monkeypatch):
     assert parse_samples(store.filter(last="2m")) == 32
     with pytest.raises(CutawayError, match=r"has no slices from .*; it has some from"):
         store.filter(last="30s").view()
-    chart = OpenStore(place).chart(Stretch(), "host")
-    assert chart.series["web"].tolist() == [(2**number + 1) * 1000 for number in range(6)]
-    assert chart.edges.tolist() == [START + minute * MINUTE for minute in range(56, 63)]
+    edges, amount = START + np.arange(56, 63) * MINUTE, amounts_for(METHODS["cpu"], Filters())[0]
+    whole = OpenStore(place).profile(Stretch())
+    chart = chart_of(whole, METHODS["cpu"], Filters(), amount, "host", edges)
+    assert chart.amounts.tolist() == [[(2**number + 1) * 1000 for number in range(6)]]
 
 
 def test_only_the_slices_that_are_needed_are_read(place):

@@ -7,9 +7,10 @@ from functools import partial
 
 from cutaway.fleet.assembling import Assembly
 from cutaway.fleet.batch import Batch
+from cutaway.fleet.batch_events import Numbers
 from cutaway.fleet.code_reading import Wanted, all_of, all_stacks, read_code
 from cutaway.fleet.engines import Embedded, Engine
-from cutaway.fleet.events import Numbers, SliceEvents
+from cutaway.fleet.events import SliceEvents
 from cutaway.fleet.layout import host_in_names
 from cutaway.fleet.listing import extent_of
 from cutaway.fleet.places import Place
@@ -79,7 +80,7 @@ class OpenStore:
             last_ends = last_slice_ends(found[RowKind.SLICE], assembly.recorder_of_context)
         numbers = Numbers(assembly.origin, assembly.indexes, threads, sizes, last_ends)
         events = SliceEvents(snapshot, numbers, assembly.recorder_of_context, found[RowKind.SLICE])
-        events.know(sums, len(assembly.tables["stacks"]))
+        events.shortcuts.know(sums, len(assembly.tables["stacks"]))
         profile = ProfileData(assembly.run(), store=events, **assembly.tables)
         profile.run.warnings += snapshot.warnings()
         validate_tables(profile)
