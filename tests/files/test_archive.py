@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 from support import ROOT, Recording
 
+from cutaway.fleet import schema
 from cutaway.loading import open_profile
 from cutaway.model.errors import CutawayError
 from cutaway.model.profile import TABLE_TYPES
@@ -15,9 +16,10 @@ from cutaway.store.archive import save
 from cutaway.store.upgrades import FORMAT_VERSION
 
 FROZEN = sorted((ROOT / "tests/recordings").glob("*.cutaway"))
+STORES = sorted((ROOT / "tests/recordings").glob("*.store"))
 
 
-@pytest.mark.parametrize("path", FROZEN, ids=lambda path: path.stem)
+@pytest.mark.parametrize("path", FROZEN + STORES, ids=lambda path: path.stem)
 def test_a_frozen_recording_opens_whole(path):
     recording = Recording(path)
     for view in json.loads(path.with_suffix(".json").read_text()):
@@ -28,6 +30,7 @@ def test_a_frozen_recording_opens_whole(path):
 
 def test_the_current_version_is_frozen():
     assert any(path.stem.startswith(f"v{FORMAT_VERSION}-") for path in FROZEN)
+    assert any(path.stem.startswith(f"v{schema.VERSION}-") for path in STORES)
 
 
 def test_saving_loses_nothing(tmp_path):

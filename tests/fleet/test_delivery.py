@@ -186,7 +186,7 @@ def test_one_folder_that_refuses_holds_up_no_later_hour(bench):
 
 def test_the_next_recorder_delivers_what_a_killed_one_left(bench, shop):
     program = f"""
-        import sys; sys.path.append({str(Path(__file__).parent)!r})
+        import sys; sys.path += {list(map(str, Path(__file__).parents[:3]))!r}
         import threading
         from pathlib import Path
         from known_slices import piece

@@ -10,11 +10,14 @@ import numpy as np
 import pytest
 from cutting import put
 from known_slices import MINUTE, START, piece
+from otlp_receiver import Message
 from support import CUTAWAY, by_the_clock, table_of
 
+from cutaway.always_on.pushing import encoded
 from cutaway.fleet.places import Folder
 from cutaway.fleet.reading import OpenStore
 from cutaway.fleet.stretch import Stretch
+from cutaway.fleet.summing import summed
 from cutaway.methods.memory.slices.residents import fullest_moment
 from cutaway.methods.memory.slices.thinning import thinned
 from cutaway.model.columnar import sum_by
@@ -242,6 +245,12 @@ def test_a_fleet_has_live_only_what_was_live_at_once(tmp_path):
     assert by_function(profile, "live_bytes_at_end", label=("host=behind",)) == {"parse": 2 * MB}
     with pytest.raises(CutawayError, match="a store has no retainers"):
         table_of(profile, "retainers")
+
+
+def test_a_pushed_slice_has_what_was_live_at_its_end():
+    _, second = slices_of([MB, 2 * MB, 3 * MB, 5 * MB], 0, life=2)
+    samples = Message(encoded(summed(second))).samples
+    assert sum(each.value for each in samples if each.type == "inuse_space") == 5 * MB
 
 
 def test_the_chart_has_levels_and_a_gap_where_memory_was_not_recorded(tmp_path):

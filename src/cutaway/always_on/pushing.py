@@ -30,8 +30,9 @@ def encoded(piece: TimeSlice) -> bytes | None:
     selections = []
     for method in piece.profile.methods:
         selection = select(piece.profile, {}, Query(method=method.name))
-        # What a slice has of a balance is only its change.
-        selections.append(selection.narrowed([m for m in selection.measures if not m.is_balance]))
+        # A slice has no peak.
+        known = [m for m in selection.measures if not m.is_balance or m.name == "live_bytes_at_end"]
+        selections.append(selection.narrowed(known))
     request = request_for(selections, Stretch(piece.began_at, piece.end - piece.begin))
     scopes = (scope for each in request.resource_profiles for scope in each.scope_profiles)
     return request.SerializeToString() if any(scope.profiles for scope in scopes) else None
