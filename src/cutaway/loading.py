@@ -80,6 +80,12 @@ def files_in(path: Path) -> list[Path]:
     if not path.is_dir() or _is_store(path):
         return [Path("/dev/stdin") if str(path) == "-" else path]
     files = sorted(each for each in path.iterdir() if each.is_file() and each.name[0] != ".")
+    if not files and any(path.glob("[0-9][0-9]/*.parquet")):
+        raise CutawayError(
+            f"{path} is one day of a store; name {path.parent}, and choose with --from and --to"
+        )
+    if not files and any(each.name[0] != "." for each in path.iterdir()):
+        raise CutawayError(f"the folder {path} has only folders; name one of those")
     if not files:
         raise CutawayError(
             f"the folder {path} is empty; `record --repeat N -o {path}` fills it, as does "

@@ -2,6 +2,7 @@
 
 import json
 import random
+import shutil
 import time
 from dataclasses import replace
 from datetime import UTC, datetime
@@ -20,11 +21,12 @@ from cutaway.fleet.joining import join_files
 from cutaway.fleet.layout import FileName
 from cutaway.fleet.places import Folder
 from cutaway.fleet.reading import OpenStore
+from cutaway.fleet.slice_file import write_slice
 from cutaway.fleet.stretch import Stretch
 from cutaway.model.durations import parse_duration
 from cutaway.model.errors import CutawayError
 from cutaway.model.labels import LabelBuilder
-from cutaway.model.profile import Contexts, Samples, SpanNames, Spans, Threads
+from cutaway.model.profile import Contexts, Samples, SpanNames, Spans, Threads, Types
 from cutaway.model.registry import METHODS
 from cutaway.query.filters import Filters
 from cutaway.store.memory import MemoryStore
@@ -116,6 +118,7 @@ def test_cut_and_foreign_files_are_named_and_skipped(place, shop):
         database.execute(f"CREATE TABLE rows AS SELECT * REPLACE ({newer}) FROM '{paths[5]}'")
         database.execute(f"COPY rows TO '{paths[5]}'")
     (paths[0].parent / "notes.txt").write_text("mine")
+    copy = shutil.copy(paths[1], paths[1].with_name(paths[1].name.replace("0" * 12, "1" * 12)))
     (paths[0].parent / ".hidden").write_text("mine")
     result = shop.cutaway("report", place.root, "--view", "functions", "--format", "json")
     answer = json.loads(result.stdout)
@@ -126,6 +129,7 @@ def test_cut_and_foreign_files_are_named_and_skipped(place, shop):
         f"{paths[2].name} is cut short or damaged, and was skipped.",
         f"{paths[3].name} is not a slice, and was skipped.",
         f"{paths[5].name} needs a newer Cutaway, and was skipped.",
+        f"{copy.name} has the name of another slice, and was skipped.",
     ]
 
 
@@ -168,6 +172,32 @@ def test_two_versions_are_compared_for_equal_work(place, shop):
     assert "both --base and --new" in shop.refusal("diff", place.root, *versions[:2])
 
 
+def test_names_that_are_not_utf8(tmp_path):
+    place = Folder(tmp_path / "st\udcffre[1]")
+    one = piece(0, 5, host="web\udcff")
+    place.put(content := tmp_path / "slice", write_slice(one, "0" * 12, content).path)
+    assert parse_samples(cutaway.load(place.root)) == 5
+
+
+def test_spans_of_a_host_that_records_memory_have_no_time_of_their_own(place):
+    for number, methods in enumerate((["cpu"], ["cpu", "memory"])):
+        one = with_spans(piece(0, 5, host=f"web{number}"), 1)
+        one.profile.spans.end_time[0] = (number + 1) * 10**9
+        contexts = Contexts.of(thread=[0], span_name=[0], span=[-number])
+        run, types = replace(one.profile.run, methods=methods), Types.of(name=["dict"])
+        profile = replace(one.profile, run=run, contexts=contexts, types=types)
+        put(place, [replace(one, profile=profile)], f"{number}" * 12)
+    store = cutaway.load(place.root)
+    rows = store.view("span-list").rows
+    assert [(row["host"], row["inclusive_time"]) for row in rows] == [
+        ("web1", None),
+        ("web0", 6000),
+    ]
+    slowest = store.filter(slowest=1).view("functions")
+    assert slowest.totals["time"] == 6000
+    assert "misses 1 span" in " ".join(slowest.warnings)
+
+
 def test_many_short_threads_share_a_row(place):
     one, count = piece(0), 500
     threads = Threads.of(
@@ -187,6 +217,7 @@ def test_many_short_threads_share_a_row(place):
         store=MemoryStore({"samples": events}),
     )
     put(place, [replace(one, profile=profile)])
+    assert "1 process · 500 threads" in repr(cutaway.load(place.root))
     rows = cutaway.load(place.root).view("threads").rows
     assert [
         (row["thread_id"], row["inclusive_samples"], row["kernel_cpu_time"]) for row in rows

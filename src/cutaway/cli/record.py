@@ -13,6 +13,7 @@ from cutaway.cli.ending import end_like, fork_for_each_run
 from cutaway.cli.finishing import finish
 from cutaway.cli.options import PATH, Command, option
 from cutaway.cli.remarks import remark
+from cutaway.model.durations import parse_duration
 from cutaway.model.errors import CutawayError
 from cutaway.model.files import writable, writable_recording
 from cutaway.model.registry import METHODS
@@ -37,6 +38,13 @@ from cutaway.unfinished import leave_pointers
 FAILED = 125
 _SINGLE, _RUNNING = "For single methods", "What is running already (until Ctrl-C or --duration)"
 _ALWAYS_ON = "Always on"
+
+
+def _seconds(text: str) -> float:
+    try:
+        return float(text)
+    except ValueError:
+        return parse_duration("--slice", text)
 
 
 def start_recorder(command: tuple[str, ...], settings: Settings) -> Recorder:
@@ -100,7 +108,7 @@ def start_recorder(command: tuple[str, ...], settings: Settings) -> Recorder:
     "SECONDS",
     f"How often a slice is written. By default, {USUAL_SLICE:g}.",
     _ALWAYS_ON,
-    type=float,
+    type=_seconds,
 )
 @option("--keep", "DURATION", "Delete this recorder's older slices, as in 7d.", _ALWAYS_ON)
 @option("--push", "URL", "Send each slice to this OTLP receiver.", _ALWAYS_ON)

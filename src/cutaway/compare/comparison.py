@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,7 +11,7 @@ from cutaway.compare.noise import Side, noise_of, slowdown
 from cutaway.model.columnar import NONE, Array, distinct, sum_by
 from cutaway.model.errors import CutawayError
 from cutaway.model.methods import Column, Measure, RowIdentity
-from cutaway.model.profile import ProfileData
+from cutaway.model.profile import ProfileData, Role
 from cutaway.model.units import Unit
 from cutaway.query.no_match import NoMatchError
 from cutaway.query.query import Query
@@ -100,6 +99,18 @@ class Comparison:
         labels = self._labels[self.runs.index(run)]
         return replace(query, filters=replace(query.filters, label=labels))
 
+    def _side_of(self, run: Views) -> str:
+        return "base" if self.runs.index(run) < self.base_runs else "new side"
+
+    def _warnings(self, selections: Sequence[Selection]) -> list[str]:
+        """Within a store, one that only one side has says which."""
+        warnings = list(self.warnings)
+        for run, selection in zip(self.runs, selections, strict=True):
+            for text in selection.warnings:
+                is_shared = not self._labels or all(text in each.warnings for each in selections)
+                warnings.append(text if is_shared else f"{self._side_of(run).capitalize()}: {text}")
+        return list(dict.fromkeys(warnings))
+
     def selections(self, query: Query) -> list[Selection]:
         """Each with only the measures that all have, so that one and the same ranks them."""
         implied = VIEWS[query.view].method or query.filters.implied_method
@@ -110,6 +121,10 @@ class Comparison:
                 found[run] = run.selection(self.query_for(run, query))
             except NoMatchError as error:  # A module or a lock may be new, or gone.
                 misses.append(error)
+            except CutawayError as error:
+                if query.method in run.profile.run.methods or not self._labels:
+                    raise
+                raise CutawayError(f"the {self._side_of(run)} has no {query.method}") from error
         if not found:
             raise misses[-1]
         selections = [found.get(run) or run.empty_selection(query) for run in self.runs]
@@ -155,9 +170,7 @@ class Comparison:
             measures=measures,
             chosen=choose_columns(draft, query.columns, for_screen),
             totals=_by_name(measures, totals.new),
-            warnings=list(
-                dict.fromkeys(chain(self.warnings, *(each.warnings for each in selections)))
-            ),
+            warnings=self._warnings(selections),
             rows_left_out=left_out,
             facts=draft.facts,
             draft=draft,
@@ -190,7 +203,8 @@ class Comparison:
                 ranked |= {name: change} if ranks else {}
                 for column, numbers in _columns(name, measure.unit, change, is_known, ranks):
                     columns[column.name], cells[column.name] = column, numbers
-        order, cells["verdict"] = _ranking(ranked)
+        is_library = cells.get("function_role", np.full(count, Role.USER)) != Role.USER
+        order, cells["verdict"] = _ranking(ranked, is_library)
         name, *others_judged = ranked
         on_screen = [f"base_{name}", f"new_{name}", f"{name}_change", f"{name}_relative_change"]
         on_screen += [f"{name}_noise", *(f"{each}_change" for each in others_judged), "verdict"]
@@ -203,8 +217,9 @@ def judged(measures: list[Measure]) -> list[Measure]:
     return [measures[0], *(each for each in measures if each.is_judged)]
 
 
-def _ranking(changes: dict[str, Change]) -> tuple[Array, Array]:
-    """The rows' order and verdicts. A row's own change counts before one in its callees."""
+def _ranking(changes: dict[str, Change], is_library: Array) -> tuple[Array, Array]:
+    """The rows' order and verdicts. A row's own change counts before one in its callees, and of
+    those, the user's functions come before the framework that calls them."""
     first, last = next(iter(changes.values())), next(reversed(changes.values()))
     size, verdict, tier = np.abs(first.amount), first.verdict, np.where(first.is_real, 0, 2)
     for name, change in changes.items():
@@ -217,7 +232,7 @@ def _ranking(changes: dict[str, Change]) -> tuple[Array, Array]:
         )
         tier = np.where(leads, own_tier, tier)
     # Of callers with one and the same change, the innermost has least.
-    return np.lexsort((last.new, -first.new, -size, tier)), verdict
+    return np.lexsort((last.new, -first.new, -size, is_library & (tier == 1), tier)), verdict
 
 
 def _by_name(measures: list[Measure], values: Array) -> dict[str, Any]:

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple, TypeVar
 
-from cutaway.fleet.layout import FileName
+from cutaway.fleet.layout import MILLISECOND, FileName
 from cutaway.fleet.places import Place
 from cutaway.fleet.schema import COLUMNS, VERSION, RowKind
 from cutaway.model.errors import CutawayError
@@ -119,6 +119,21 @@ def _faults(batch: Batch, is_thorough: bool) -> dict[FileName, str]:
     return _faults(first, is_thorough) | _faults(second, is_thorough)
 
 
+def has_misnamed(batch: Batch, database: Database, rows: str) -> bool:
+    """A copy under another recorder's name, or another time's, would count twice."""
+    names = {part.number: part.name for part in batch.parts}
+    found = database.execute(
+        f"SELECT file, recorder, min(slice_begin), max(slice_begin) FROM {rows} "
+        f"WHERE kind = '{RowKind.SLICE}' GROUP BY ALL"
+    ).fetchall()
+    return any(
+        recorder != names[file].recorder
+        or first < names[file].begin
+        or last - MILLISECOND > names[file].end
+        for file, recorder, first, last in found
+    )
+
+
 def _fault(batch: Batch, is_thorough: bool) -> str | None:
     version = f"max(if(kind = '{RowKind.SLICE}', (details ->> 'version')::INTEGER, NULL))"
     checks = [version, "count(*) FILTER (up < 0 OR up > row)"]
@@ -129,10 +144,13 @@ def _fault(batch: Batch, is_thorough: bool) -> str | None:
                 f"SELECT {', '.join(checks)} FROM {batch.rows()}"
             ).fetchall()
         )
+        is_misnamed = batch.run(lambda database: has_misnamed(batch, database, batch.rows()))
     except (duckdb.BinderException, duckdb.ConversionException):
         return "is not a slice"
     except duckdb.Error as error:
         return FORBIDDEN if "Permission denied" in str(error) else "is cut short or damaged"
     if (newest or 0) > VERSION:
         return "needs a newer Cutaway"
+    if is_misnamed:
+        return "has the name of another slice"
     return "is cut short or damaged" if orphans else None

@@ -9,6 +9,7 @@ from cutaway.fleet.summed_spans import inner_labels, step_of
 from cutaway.model.columnar import NONE, Array, distinct, lookup, max_by, sum_by
 from cutaway.model.labels import labels_by_set
 from cutaway.model.profile import ProfileData
+from cutaway.model.text import storable
 from cutaway.model.time_slice import TimeSlice
 from cutaway.model.tree import Tree
 from cutaway.store.keys import chained, of_paths, of_texts
@@ -20,7 +21,7 @@ def host_of(profile: ProfileData) -> str:
     """`record --label host=NAME` replaces the machine's own. The first context is a thread's."""
     sets = [*labels_by_set(profile), {}]
     labels = sets[profile.contexts.labels[0]] if len(profile.contexts) else {}
-    return labels.get(HOST) or profile.run.host or "unknown"
+    return storable(labels.get(HOST) or profile.run.host or "unknown")
 
 
 class OwnerRows:

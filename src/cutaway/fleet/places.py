@@ -8,10 +8,12 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 
 from cutaway.model.errors import CutawayError
 from cutaway.model.files import sync
+from cutaway.model.text import storable
 
 _URL = re.compile(r"(?P<scheme>[a-zA-Z][\w+.:-]*)://(?P<rest>.*)", re.DOTALL)
 _TRIES = 5
@@ -127,8 +129,15 @@ class Folder(Place):
                 (self.root / each).rmdir()
 
     def local_files(self, paths: Sequence[str]) -> list[str]:
-        root = self.root.absolute()
+        root = str(self.root.absolute())
+        root = root if storable(root) == root else _by_descriptor(root, os.getpid())
         return [f"{root}/{path}" for path in paths]
+
+
+@cache
+def _by_descriptor(folder: str, pid: int) -> str:
+    """DuckDB takes only names in UTF-8."""
+    return f"/proc/{pid}/fd/{os.open(folder, os.O_PATH | os.O_DIRECTORY)}"
 
 
 def _mode_within(of_root: int) -> int:

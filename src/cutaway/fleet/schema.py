@@ -84,6 +84,8 @@ RUN_TOTALS = (
     "unfollowed_cpu_time",
     "lost_records",
     "unfollowed_processes",
+    "short_processes",
+    "short_threads",
 )
 """The fields of a Run that add up over slices."""
 PACE = "pace"

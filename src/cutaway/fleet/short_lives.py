@@ -11,7 +11,7 @@ from cutaway.model.time_slice import TimeSlice
 from cutaway.store.merge import renumbered_table
 
 MOST_SHORT_LIVES = 64
-SHORT_THREADS = "[short-lived threads]"
+SHORT_THREADS, SHORT_RUNS = "[short-lived threads]", "[many short runs]"
 
 
 class Folded(NamedTuple):
@@ -19,7 +19,9 @@ class Folded(NamedTuple):
     threads: Threads
     new_process: Array
     new_thread: Array
-    warnings: list[str]
+    process_count: int
+    thread_count: int
+    """Of those that were folded, and lived in this slice."""
 
 
 def fold_short_lives(piece: TimeSlice, must_stay: Array) -> Folded:
@@ -30,7 +32,9 @@ def fold_short_lives(piece: TimeSlice, must_stay: Array) -> Folded:
     is_short_process = _is_one_of_many(piece, processes)
     is_short_process[threads.process[must_stay]] = False
     names = np.unique(processes.name, return_inverse=True)[1]
-    processes, new_process = _folded(processes, is_short_process, names, pid=NONE, command="")
+    processes, new_process = _folded(processes, is_short_process, names, pid=NONE)
+    is_folded = processes.pid == NONE
+    processes.command[is_folded] = [f"{name} {SHORT_RUNS}" for name in processes.name[is_folded]]
     processes = renumbered_table(processes, {"processes": new_process})
     processes = replace(processes, parent=np.where(processes.pid == NONE, NONE, processes.parent))
 
@@ -42,16 +46,14 @@ def fold_short_lives(piece: TimeSlice, must_stay: Array) -> Folded:
         is_known = sum_by(new_thread, (amounts != NONE).astype(int), len(kept)) > 0
         sums = sum_by(new_thread, amounts.clip(0), len(kept))
         getattr(kept, name)[:] = np.where(is_known, sums, NONE)
-    warning = (
-        f"Where over {MOST_SHORT_LIVES} threads or processes began and ended within a slice, "
-        "those that are alike share a row, which has no id."
-    )
+    lived_here = piece.profile.processes.end_time >= piece.begin
     return Folded(
         processes,
         kept,
         new_process,
         new_thread,
-        [warning] * bool(is_short[threads.end_time >= piece.begin].any()),
+        int(np.count_nonzero(is_short_process & lived_here)),
+        int(np.count_nonzero(is_short & (threads.end_time >= piece.begin))),
     )
 
 

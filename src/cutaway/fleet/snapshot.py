@@ -1,7 +1,7 @@
 """The slices that a store had at one moment. They stay the same while compaction moves them."""
 
 import os
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Sequence
 from functools import partial
 from typing import TypeVar
@@ -16,7 +16,7 @@ from cutaway.model.errors import CutawayError
 from cutaway.model.text import counted
 
 T = TypeVar("T")
-_MOST_TRIES, _MOST_NAMED = 20, 5
+_MOST_TRIES, _MOST_NAMED = 20, 20
 
 
 class _ChangedError(Exception):
@@ -117,7 +117,7 @@ class Snapshot:
     def warnings(self) -> list[str]:
         skipped = sorted(self._skipped.items(), key=lambda each: each[1] == "is not a slice")
         warnings = [f"{path} {reason}, and was skipped." for path, reason in skipped[:_MOST_NAMED]]
-        if more := skipped[_MOST_NAMED:]:
-            warnings.append(f"So were {counted(len(more), 'more file')}, up to {more[-1][0]}.")
+        for reason, count in Counter(reason for _, reason in skipped[_MOST_NAMED:]).items():
+            warnings.append(f"{counted(count, 'more file')} skipped, as each {reason}.")
         deleted = "Some slices were deleted while the store was open, and their time is missing."
         return warnings + [deleted] * self._is_incomplete

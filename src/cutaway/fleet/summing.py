@@ -74,7 +74,9 @@ def _coarsened(piece: TimeSlice) -> ProfileData:
     first, new_ids["contexts"] = distinct(*contexts.columns().values())
     tables["contexts"] = contexts.take(first)
     return ProfileData(
-        run=replace(profile.run, warnings=profile.run.warnings + lives.warnings),
+        run=replace(
+            profile.run, short_processes=lives.process_count, short_threads=lives.thread_count
+        ),
         store=DerivedStore(Member(profile.store, partial(renumbered, new_ids=new_ids))),
         **tables,
     )

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from cutaway.fleet.batch import Batch
+from cutaway.fleet.batch import Batch, has_misnamed
 from cutaway.fleet.schema import VERSION, RowKind, Rows, among
 from cutaway.model.columnar import Array, small_number, text
 from cutaway.store.database import Database, attacher, fetch_table, select_table, with_database
@@ -88,12 +88,14 @@ def survey(batch: Batch) -> Survey:
         columns = {name for each in _FEW.values() for name in each.columns} - set(defaults)
         columns |= {f"coalesce({name}, {value}) AS {name}" for name, value in defaults.items()}
         database.execute(
-            f"CREATE OR REPLACE TEMP TABLE few AS SELECT kind, {', '.join(columns)} "
+            f"CREATE OR REPLACE TEMP TABLE few AS SELECT kind, slice_begin, {', '.join(columns)} "
             f"FROM {batch.rows()} WHERE {among(*_FEW)}"
         )
         newer = f"kind = '{RowKind.SLICE}' AND (details ->> 'version')::INTEGER > {VERSION}"
         if database.execute(f"FROM few WHERE {newer} LIMIT 1").fetchall():
             raise ValueError("a slice needs a newer Cutaway")
+        if has_misnamed(batch, database, "few"):
+            raise ValueError("a file has the name of another slice")
         present = {kind for (kind,) in database.execute("SELECT DISTINCT kind FROM few").fetchall()}
         found = dict.fromkeys(_FEW | _MANY, FoundRows.of())
         for kind in present:

@@ -1,7 +1,7 @@
 """Dates and times of day, as nanoseconds since 1970."""
 
 import re
-from datetime import datetime
+from datetime import date, datetime
 
 from cutaway.model.errors import CutawayError
 
@@ -9,8 +9,10 @@ _FIRST_YEAR, _LAST_YEAR = 1971, 2090
 
 
 def parse_moment(text: str) -> int | None:
-    """None unless it begins like an ISO date. Without a zone, it is in the local one."""
-    if not re.match(r"\d{4}-\d", text := text.strip()):
+    """None unless it begins like an ISO date, or a time of today. The zone is by default local."""
+    if re.match(r"\d\d:\d\d", text := text.strip()):
+        text = f"{date.today()}T{text}"
+    if not re.match(r"\d{4}-\d", text):
         return None
     try:
         moment = datetime.fromisoformat(text.upper())

@@ -35,6 +35,9 @@ class Run:
     """Of a whole machine or cgroup."""
     slice_time: int | None = None
     """Set if the events are sums over slices of time: how long those usually are."""
+    short_processes: int = 0
+    short_threads: int = 0
+    """In a store, so many have no rows of their own, but share those without an id."""
     exit_status: int | None = None
     """Negative for a signal."""
     lost_records: int = 0

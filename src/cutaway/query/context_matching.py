@@ -21,6 +21,16 @@ def has_single_spans(profile: ProfileData) -> bool:
     return bool((profile.contexts.span != NONE).any())
 
 
+def has_own_events(profile: ProfileData) -> Array:
+    """For each span. In one store, some hosts may record with `memory`, and others without."""
+    contexts, process = profile.contexts, profile.threads.process
+    knows_spans = np.zeros(len(profile.processes), bool)
+    knows_spans[process[contexts.thread[contexts.span != NONE]]] = True
+    knows_spans |= "memory" not in profile.run.methods and knows_spans.any()
+    result: Array = profile.spans.is_single & knows_spans[process[profile.spans.thread]]
+    return result
+
+
 def span_tree(profile: ProfileData) -> Tree:
     return Tree(profile.spans.parent)
 
@@ -132,22 +142,28 @@ class ContextMatching:
     def spans(self) -> Array:
         """By their names, their labels, their time and their latency."""
         filters, spans, chosen = self._filters, self._profile.spans, self._matching_spans.copy()
-        if filters.picks_single_spans:  # The events of summed spans cannot be told apart.
-            chosen &= spans.is_single
+        if filters.picks_single_spans:
+            chosen &= self._can_be_picked
         if filters.slowest:
             rows = np.flatnonzero(chosen)
             chosen[rows[np.argsort(-spans.latency[rows], kind="stable")[filters.slowest :]]] = False
         return chosen
 
+    @cached_property
+    def _can_be_picked(self) -> Array:
+        """The events of the others cannot be told apart."""
+        profile = self._profile
+        return has_own_events(profile) if has_single_spans(profile) else profile.spans.is_single
+
     def summed_spans_missed(self) -> int:
         """How many spans the filters would keep, had a store kept them whole."""
         spans = self._profile.spans
-        if not self._filters.picks_single_spans or spans.is_single.all():
+        if not self._filters.picks_single_spans or self._can_be_picked.all():
             return 0
         rows = np.flatnonzero(self._matching_spans)
         rows = rows[np.argsort(-spans.latency[rows], kind="stable")]
         so_far = np.cumsum(spans.weight[rows]).clip(max=self._filters.slowest or 2**62)
-        return int(np.diff(so_far, prepend=0)[~spans.is_single[rows]].sum())
+        return int(np.diff(so_far, prepend=0)[~self._can_be_picked[rows]].sum())
 
     def of_spans(self) -> Array:
         """With the spans that lie within those."""

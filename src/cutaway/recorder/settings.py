@@ -95,6 +95,8 @@ class Settings:
             raise CutawayError(f"--span takes {SPAN_PATTERN_BYTES} characters in all; use *")
         if odd := [label for label in self.labels if not all(label.partition("=")[:2])]:
             raise CutawayError(f"--label takes KEY=VALUE, not {odd[0]!r}")
+        if self.is_endless and "host=" in self.labels:
+            raise CutawayError("--label host= names no host")
         if len(self.patterns) >= PATTERN_BYTES - 1:
             raise CutawayError(
                 f"--include and --exclude take {PATTERN_BYTES} characters in all; use *"

@@ -139,6 +139,8 @@ def _merged_run(runs: list[Run]) -> Run:
         kernel_cpu_time=total([run.kernel_cpu_time for run in runs]),
         estimated_cpu_time=sum(run.estimated_cpu_time for run in runs),
         unfollowed_cpu_time=total([run.unfollowed_cpu_time for run in runs]),
+        short_processes=sum(run.short_processes for run in runs),
+        short_threads=sum(run.short_threads for run in runs),
         lost_records=sum(run.lost_records for run in runs),
         unfollowed_processes=sum(run.unfollowed_processes for run in runs),
         warnings=list(dict.fromkeys(warning for run in runs for warning in run.warnings)),

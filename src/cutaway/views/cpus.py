@@ -28,6 +28,8 @@ def cpus(selection: Selection) -> Draft:
             f"{name}_pct": np.where(busy + idle, 100 * time / whole, NONE)
             for name, time in (("busy", busy), ("idle", idle))
         }
+    elif selection.profile.run.slice_time:
+        selection.warnings.append("A store keeps no processor numbers.")
     else:
         selection.warnings.append(
             "Busy and idle time are known only for the whole of a run that Cutaway recorded."

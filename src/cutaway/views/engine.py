@@ -22,7 +22,9 @@ from cutaway.views.registry import VIEWS
 _DEFAULTS = Query()
 _LEAST_WORK = 60_000_000
 _ALL_WAITS_SHOWN = "Waiting for work is shown too, as with --waits all: there was nothing else."
-_SPANS_MISSED = "A store keeps only each slice's slowest spans whole, so this misses {} that match."
+_SPANS_MISSED = (
+    "A store knows the time in only some single spans, so this misses {} that would match."
+)
 
 
 class Views:

@@ -50,11 +50,13 @@ def _has_titles(table: Processes) -> bool:
 def threads(selection: Selection) -> Draft:
     profile = selection.profile
     on_screen = ["process_id", "thread_id", "begin_time", "life_time", "thread_name"]
+    on_screen = ["host"] * (len(set(profile.processes.host)) > 1) + on_screen
     return _draft(
         selection,
         profile.threads,
         thread_columns(profile)
         | {
+            "host": profile.processes.host[profile.threads.process],
             "kernel_cpu_time": profile.threads.kernel_cpu_time,
             "unique_thread_id": np.arange(len(profile.threads)) + 1,
         },

@@ -6,7 +6,12 @@ import numpy as np
 
 from cutaway.model.columnar import NONE, Array, lookup, sum_by
 from cutaway.model.text import counted
-from cutaway.query.context_matching import has_single_spans, span_name_tree, span_tree
+from cutaway.query.context_matching import (
+    has_own_events,
+    has_single_spans,
+    span_name_tree,
+    span_tree,
+)
 from cutaway.query.owners import thread_columns
 from cutaway.query.selection import Selection
 from cutaway.tables.cells import Cells, function_cells, take
@@ -29,7 +34,13 @@ def _name_cells(selection: Selection) -> Cells:
 
 
 def _warn_if_none(selection: Selection) -> None:
-    if not len(selection.recorded.spans):
+    run = selection.recorded.run
+    if not len(selection.recorded.spans) and run.slice_time and run.methods == ["cpu"]:
+        selection.warnings.append(
+            "These slices have no spans. With --store, cpu alone follows no requests, jobs or "
+            "tests; --method wall does."
+        )
+    elif not len(selection.recorded.spans):
         selection.warnings.append(
             "This profile has no spans: no WSGI or ASGI request, Celery task or pytest test was "
             "seen. `record --span FUNCTION` and `cutaway.span` make others."
@@ -86,6 +97,9 @@ def span_list(selection: Selection) -> Draft:
         table, rows, left_out = table.take(slowest), rows[slowest], len(rows) - limit
     has_totals = has_single_spans(profile)
     cells = total_cells(selection, _sums_with_inner(selection)[rows]) if has_totals else {}
+    is_known = has_own_events(profile)[rows]
+    cells = {name: np.where(is_known, values, NONE) for name, values in cells.items()}
+    cells["host"] = profile.processes.host[profile.threads.process[table.thread]]
     cells |= take(_name_cells(selection), table.span_name) | take(
         thread_columns(profile), table.thread
     )
@@ -99,4 +113,5 @@ def span_list(selection: Selection) -> Draft:
     _warn_if_none(selection)
     totals = total_columns(selection)[1:] if has_totals else []
     columns = ["span_id", "begin_time", "latency", *totals, "span_name", "thread_name"]
+    columns += ["host"] * (len(set(profile.processes.host)) > 1)
     return Draft(cells, columns, "latency", rows_left_out=left_out)

@@ -6,6 +6,7 @@ import numpy as np
 
 from cutaway.methods.analysis import analysis_of
 from cutaway.methods.starvation import starvation_by_clocks
+from cutaway.model.columnar import NONE, Array
 from cutaway.query.query import Query
 from cutaway.query.selection import Selection
 from cutaway.tables.call_graph import call_graph
@@ -29,6 +30,10 @@ _RUN_FACTS = (
 )
 
 
+def _lives(ids: Array, short_ones: int) -> int:
+    return int(np.count_nonzero(ids != NONE)) + short_ones if short_ones else len(ids)
+
+
 def summary_table(selection: Selection) -> Draft:
     profile, query, method = selection.profile, selection.query, selection.method
     plain = replace(selection, query=Query(by=query.by, filters=query.filters))
@@ -45,8 +50,8 @@ def summary_table(selection: Selection) -> Draft:
             "run": run
             | {
                 "hosts": len(set(profile.processes.host)),
-                "processes": len(profile.processes),
-                "threads": len(profile.threads),
+                "processes": _lives(profile.processes.pid, profile.run.short_processes),
+                "threads": _lives(profile.threads.tid, profile.run.short_threads),
             },
             "self_check": asdict(check(selection)),
         },

@@ -11,6 +11,8 @@ from cutaway.model.scan import Scan
 from cutaway.query.selection import Selection
 from cutaway.tables.finding import Finding
 
+_SPARSE_PERIOD = 10_000_000
+
 
 class WallAnalysis(SampledAnalysis):
     def findings(self, selection: Selection) -> list[Finding]:
@@ -18,6 +20,14 @@ class WallAnalysis(SampledAnalysis):
 
     def caveats(self, selection: Selection) -> list[str]:
         return wall_caveats(selection)
+
+    def grain(self, selection: Selection) -> float:
+        """A thread's wait for a processor goes with its last sample. At a low rate on a busy
+        machine, one sample so brings many periods."""
+        totals, grain = selection.totals_by_name, super().grain(selection)
+        running, runnable = totals.get("running_time"), totals.get("runnable_time")
+        is_sparse = (selection.recorded.run.period or 0) > _SPARSE_PERIOD
+        return grain * (1 + runnable / running) if is_sparse and running and runnable else grain
 
     def coverage(self, profile: ProfileData) -> Coverage:
         states = Scan(WALL.table)

@@ -13,7 +13,7 @@ from cutaway.model.profile import Kind, ProfileData, Role
 from cutaway.model.scan import Scan, total
 from cutaway.model.sites import site_frames, site_lines
 from cutaway.model.units import format_time
-from cutaway.query.context_matching import has_single_spans, span_tree
+from cutaway.query.context_matching import has_own_events, has_single_spans, span_tree
 from cutaway.query.selection import Selection
 from cutaway.tables.cells import Cells, line_cells
 from cutaway.tables.finding import Finding, Severity
@@ -122,7 +122,7 @@ def _about_slowest(selection: Selection, rows: Array, slowest: int) -> str:
     """The cause is the user's function that has most of its excess, and is rarest elsewhere."""
     profile, spans = selection.recorded, selection.recorded.spans
     text = f"took {format_time(spans.latency[slowest])}"
-    if not has_single_spans(profile):
+    if not has_own_events(profile)[slowest]:
         return f"{text}."
     events = _events_in(selection, _of_spans(selection, np.array([slowest])))
     others = _events_in(selection, _of_spans(selection, rows[rows != slowest]))
@@ -184,7 +184,9 @@ def _outlier(selection: Selection) -> list[Finding]:
         "span_id": slowest + 1,
     }
     options = {
-        "span": f"#{slowest + 1}" if has_single_spans(profile) else profile.span_names.name[name]
+        "span": f"#{slowest + 1}"
+        if has_own_events(profile)[slowest]
+        else profile.span_names.name[name]
     }
     if profile.run.slice_time:  # A span's number holds only for this very stretch.
         options = {"span": profile.span_names.name[name], "slowest": "1"}

@@ -14,7 +14,6 @@ from cutaway.model.columnar import (
     Array,
     Table,
     distinct,
-    lookup,
     max_by,
     number,
     reference,
@@ -144,11 +143,22 @@ class Ingest(SamplingIngest):
         sampled = self._with_last_samples(piece, running)
         preempted = np.flatnonzero(polls.stack == NONE)
         latest = sampled.last_until(polls.thread[preempted], polls.end_time[preempted])
-        polls.stack[preempted] = np.where(
-            latest == NONE, marker_stack(Marker.NOT_SAMPLED), lookup(sampled.stack, latest)
+        polls.stack[preempted] = marker_stack(Marker.NOT_SAMPLED)
+        preempted, latest = preempted[latest != NONE], latest[latest != NONE]
+        # At a low rate the last sample is often of an earlier span. Its stack is as good a guess
+        # as any if that had the same name, but the time is the later span's.
+        own, earlier = (
+            self._span_of(each) for each in (polls.context[preempted], sampled.context[latest])
         )
-        polls.context[preempted[latest != NONE]] = sampled.context[latest[latest != NONE]]
+        names = np.append(intake.spans.values["name"].astype(np.int64), NONE)
+        is_alike = names[own] == names[earlier]
+        polls.stack[preempted[is_alike]] = sampled.stack[latest[is_alike]]
+        polls.context[preempted[own == earlier]] = sampled.context[latest[own == earlier]]
         return polls
+
+    def _span_of(self, context: Array) -> Array:
+        told = self.intake.identities.context_rows.values[context]
+        return np.where(told["has_single_span"], self.intake.spans.find(told["span"]), NONE)
 
     def _with_last_samples(self, piece: Slice, running: Samples) -> Moments:
         """By thread, with each one's last from earlier slices."""
