@@ -147,3 +147,5 @@ def test_the_documented_query_reads_it_without_cutaway(both):
         found = dict(database.execute(query).fetchall())
     total = table_of(both[0], "functions", waits="all").totals["time"]
     assert sum(found.values()) == pytest.approx(total / 1e9)
+    own = sums(both[0], "functions", "function_name", "exclusive_time", waits="all")
+    assert found["app.burn"] == pytest.approx(own["app.burn",] / 1e9, rel=0.1)

@@ -443,3 +443,22 @@ def test_slices_lose_no_span_or_await(shop, monkeypatch):
         assert counts(recording) == {"quick": 90_000, "lasting": 1}
         row = row_of(recording, "lasting")
         assert row["await_time"] == approx(row["max_latency"], rel=0.01)
+
+
+def test_a_wait_for_a_processor_stays_with_its_own_span(shop):
+    """The second span runs too little for a sample, so the thread's last is of the first."""
+    script = shop.script("""
+        import os, subprocess, cutaway
+        os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
+        with cutaway.span("first"): burn(0.15)
+        with subprocess.Popen(["sh", "-c", "while :; do :; done"]) as rival:
+            with cutaway.span("second"):
+                end = time.monotonic() + 0.6
+                while time.monotonic() < end: os.sched_yield()
+            rival.kill()
+    """)
+    recording = shop.record(sys.executable, script, options="--method wall --rate 19")
+    rows = recording.rows("spans", process=(str(recording.profile.processes.pid[0]),))
+    (second,) = (row for row in rows if row["span_name"] == "second")
+    with by_the_clock():
+        assert second["inclusive_time"] > 0.6 * second["max_latency"]

@@ -25,6 +25,12 @@ def is_store(place: Place) -> bool:
     )
 
 
+def store_beneath(place: Place) -> str | None:
+    """For a place that was named one level too high."""
+    folders = (each for each in sorted(place.entries())[:20] if not _is_day(each))
+    return next((each for each in folders if any(map(_is_day, place.entries(each)))), None)
+
+
 def _is_hour(entry: str) -> bool:
     return bool(re.fullmatch(r"\d\d", entry, re.ASCII))
 

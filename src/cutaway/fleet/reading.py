@@ -12,7 +12,7 @@ from cutaway.fleet.code_reading import Wanted, all_of, all_stacks, read_code
 from cutaway.fleet.engines import Embedded, Engine
 from cutaway.fleet.events import SliceEvents
 from cutaway.fleet.layout import host_in_names
-from cutaway.fleet.listing import extent_of
+from cutaway.fleet.listing import extent_of, store_beneath
 from cutaway.fleet.places import Place
 from cutaway.fleet.schema import HOST, STORED_EVENTS, RowKind, among
 from cutaway.fleet.snapshot import Snapshot
@@ -89,7 +89,9 @@ class OpenStore:
 
     def _about_nothing(self, snapshot: Snapshot, stretch: Stretch) -> str:
         skipped = "".join(f"; {each.rstrip('.')}" for each in snapshot.warnings()[:1])
-        if stretch == Stretch() or not (extent := self.extent()):
+        if not (extent := self.extent()) and (beneath := store_beneath(self.place)):
+            return f"{self.place} is not a store, but {self.place}/{beneath} is"
+        if stretch == Stretch() or not extent:
             return f"{self.place} has no slices yet{skipped}"
         return f"{self.place} has no slices {stretch}; it has some {extent}{skipped}"
 

@@ -32,7 +32,9 @@ def marks(selection: Selection) -> Draft:
         "thread_name": lookup(profile.threads.name, thread),
     }
     name = f"inclusive_{measure.name}"
-    if moments["any_lacks"] != 1:
+    if profile.run.slice_time:
+        selection.warnings.append("A store sums whole slices, so it has no cost between marks.")
+    elif moments["any_lacks"] != 1:
         of_groups = amounts_between(
             profile.store, selection.events(), "group", [0], [measure.name], times
         )
