@@ -171,8 +171,10 @@ static void poll_thread(struct thread *thread)
         add_blocked_time(thread, length, time);
         return;
     }
-    const struct off_cpu_record woken =
-        was_blocked ? thread->blocked : (struct off_cpu_record){.who = (uint32_t)thread->tid};
+    uint32_t context = walk_context_of(thread);
+    const struct off_cpu_record preempted = {.has_context = context != 0,
+                                             .who = context ? context : (uint32_t)thread->tid};
+    const struct off_cpu_record woken = was_blocked ? thread->blocked : preempted;
     /* Whatever changed, it did so half-way, on average. */
     uint64_t delay = thread->schedule.runnable - before.runnable;
     if (was_blocked) {

@@ -228,6 +228,11 @@ static struct presence presence_of(const struct thread *thread)
     return request.has_agent && (int)found.tid == thread->inner_tid ? found : (struct presence){0};
 }
 
+uint32_t walk_context_of(const struct thread *thread)
+{
+    return presence_of(thread).context;
+}
+
 struct walked walk_still(struct thread *thread, const struct registers *registers,
                          bool (*has_stood_still)(struct thread *))
 {

@@ -33,3 +33,6 @@ struct walked walk_held(struct thread *thread, const struct sampled *sampled);
 struct walked walk_sample(struct thread *thread, const struct sampled *sampled);
 
 void record_loop_turn(const struct thread *thread, uint64_t time, uint64_t turn);
+
+/* Whom it works for now, by the agent's word; or 0. */
+uint32_t walk_context_of(const struct thread *thread);

@@ -1,5 +1,6 @@
 """Slices with a known total, and what a store has of them."""
 
+from dataclasses import replace
 from functools import cache
 
 import numpy as np
@@ -10,6 +11,7 @@ from cutaway.fleet.listing import list_files
 from cutaway.fleet.reading import OpenStore
 from cutaway.fleet.stretch import Stretch
 from cutaway.model.builder import CodeBuilder
+from cutaway.model.labels import LabelBuilder
 from cutaway.model.profile import Contexts, Processes, ProfileData, Samples, Stacks, Threads
 from cutaway.model.run import Run
 from cutaway.model.time_slice import TimeSlice
@@ -52,6 +54,12 @@ def piece(minute, samples=1, minutes=1, command="serve", host="web"):
         **_code(),
     )
     return TimeSlice(profile, begin, end, START + begin)
+
+
+def labelled(one, **labels):
+    builder = LabelBuilder()
+    contexts = Contexts.of(thread=[0], labels=[builder.add(labels)])
+    return replace(one, profile=replace(one.profile, contexts=contexts, **builder.finish()))
 
 
 def samples_in(profile):

@@ -9,11 +9,12 @@ import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
+from functools import partial
 from itertools import combinations, pairwise
 from pathlib import Path
 
 import pytest
-from known_slices import MINUTE, SECOND, START, piece, samples_in, stretches, totals
+from known_slices import MINUTE, SECOND, START, labelled, piece, samples_in, stretches, totals
 from otlp_receiver import Receiver
 from support import wait_until
 
@@ -294,13 +295,16 @@ def test_joined_files_never_overlap_in_part():
 
 def test_keep_deletes_only_this_service_s_older_slices(bench, monkeypatch, tmp_path):
     root, day = bench.folder.root, 24 * 60
-    earlier = bench.run(piece(-day), piece(0), piece(100))
-    others = [bench.run(piece(0, command="other")), bench.run(piece(0, host="db"))]
+    run = partial(bench.run, keep_minutes=30)
+    ended_long_ago, earlier = run(piece(-day)), run(piece(-20), piece(0))
+    others = [run(piece(0, command="other")), run(piece(0, host="db"))]
+    others += [bench.run(piece(0)), bench.run(piece(0), keep_minutes=day)]
+    others.append(run(labelled(piece(0), service="billing")))
     with monkeypatch.context() as patch:
         patch.setenv("XDG_STATE_HOME", str(tmp_path / "another user's"))
-        others.append(bench.run(piece(0)))
+        others.append(run(piece(0)))
     others.append(new_recorder_id())
-    twin = bench.courier(recorder=others[-1])
+    twin = bench.courier(recorder=others[-1], keep_minutes=30)
     twin.send(piece(0))
     wait_until(lambda: not bench.waiting())
     (stored,) = root.glob(f"*/00/*{earlier}.{START // 10**6}*")
@@ -308,10 +312,12 @@ def test_keep_deletes_only_this_service_s_older_slices(bench, monkeypatch, tmp_p
     for each in foreign:
         shutil.copy(stored, each)
 
-    own = bench.run(piece(70), piece(109), piece(119), keep_minutes=30)
+    recent = run(piece(100))
+    own = run(piece(70), piece(109), piece(119))
     assert stretches(bench.folder, own) == [(109, 110), (119, 120)]
-    assert stretches(bench.folder, earlier) == [(100, 101)]
-    assert [stretches(bench.folder, each) for each in others] == [[(0, 1)]] * 4
+    assert stretches(bench.folder, recent) == [(100, 101)]
+    assert stretches(bench.folder, earlier) == stretches(bench.folder, ended_long_ago) == []
+    assert [stretches(bench.folder, each) for each in others] == [[(0, 1)]] * 7
     assert all(each.exists() for each in foreign)
     assert (len(os.listdir(root)), bench.told) == (1, []), "the emptied day has gone"
 

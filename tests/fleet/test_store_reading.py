@@ -11,7 +11,7 @@ import duckdb
 import numpy as np
 import pytest
 from cutting import cut, put
-from known_slices import MINUTE, START, piece, samples_in
+from known_slices import MINUTE, START, labelled, piece, samples_in
 from support import table_of
 
 import cutaway
@@ -25,7 +25,6 @@ from cutaway.fleet.slice_file import write_slice
 from cutaway.fleet.stretch import Stretch
 from cutaway.model.durations import parse_duration
 from cutaway.model.errors import CutawayError
-from cutaway.model.labels import LabelBuilder
 from cutaway.model.profile import Contexts, Samples, SpanNames, Spans, Threads, Types
 from cutaway.model.registry import METHODS
 from cutaway.query.filters import Filters
@@ -35,12 +34,6 @@ from cutaway.store.memory import MemoryStore
 @pytest.fixture
 def place(tmp_path):
     return Folder(tmp_path / "store")
-
-
-def labelled(one, **labels):
-    builder = LabelBuilder()
-    contexts = Contexts.of(thread=[0], labels=[builder.add(labels)])
-    return replace(one, profile=replace(one.profile, contexts=contexts, **builder.finish()))
 
 
 def with_spans(one, count):

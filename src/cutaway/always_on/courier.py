@@ -61,7 +61,7 @@ class _StoreSender:
         tell: Callable[[str], None],
     ) -> None:
         self._place, self._host, self._recorder, self._tell = place, host, recorder, tell
-        self._state = State(place)
+        self._state, self._keep = State(place), keep
         self._outbox, self._ledger = Outbox(self._state), Ledger(self._state)
         self._first_hour: Hour | None = None
         self._has_told_of_drops = self._is_losing = False
@@ -96,7 +96,11 @@ class _StoreSender:
 
     def _find_first_hour(self, piece: TimeSlice, name: FileName) -> Hour:
         """A restarted worker finds it in the ledger."""
-        service = digest(json.dumps([self._host, name.host, piece.profile.run.command]))
+        labels = piece.profile.labels
+        named = labels.value[labels.key == "service"][:1].tolist()
+        # With --keep in it, no run's slices go sooner than that run itself asked for.
+        same = [self._host, name.host, piece.profile.run.command, named, self._keep]
+        service = digest(json.dumps(same))
         earlier = (hour for hour in self._ledger.open_hours() if hour.recorder == self._recorder)
         return next(earlier, Hour.of(name, service))
 

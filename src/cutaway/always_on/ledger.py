@@ -25,7 +25,7 @@ class Hour(NamedTuple):
     host: str
     recorder: str
     service: str
-    """The same for each run of one command on one host."""
+    """The same for each run of one command on one host, with the same --keep and `service`."""
 
     @classmethod
     def of(cls, name: FileName, service: str) -> Self:

@@ -197,6 +197,8 @@ class Assembly:
         totals = {name: self.totals()[name] for name in RUN_TOTALS if is_whole.get(name)}
         if not totals.get("kernel_cpu_time"):  # Some methods read no clock while a process runs.
             totals.pop("kernel_cpu_time", None)
+        if len(set(slices.recorder)) > 1:  # It is a part of the wall time, which they share.
+            totals.pop("paused_time", None)
         methods = shared("methods") or [m for m in METHODS if any(m in r["methods"] for r in runs)]
         hosts, paces = set(slices.host), (rows.count / rows.samples)[rows.name == PACE]
         return Run(

@@ -84,6 +84,7 @@ RUN_TOTALS = (
     "unfollowed_cpu_time",
     "lost_records",
     "unfollowed_processes",
+    "paused_time",
     "short_processes",
     "short_threads",
 )

@@ -25,6 +25,7 @@ from cutaway.spool import records
 
 _MOST_STRETCH = 1.25
 _SHORTEST_STALL = 10_000_000
+_FRESH_SAMPLE = 20_000_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -151,9 +152,10 @@ class Ingest(SamplingIngest):
             self._span_of(each) for each in (polls.context[preempted], sampled.context[latest])
         )
         names = np.append(intake.spans.values["name"].astype(np.int64), NONE)
-        is_alike = names[own] == names[earlier]
+        is_fresh = polls.end_time[preempted] - sampled.time[latest] < _FRESH_SAMPLE
+        is_same, is_alike = is_fresh | (own == earlier), is_fresh | (names[own] == names[earlier])
         polls.stack[preempted[is_alike]] = sampled.stack[latest[is_alike]]
-        polls.context[preempted[own == earlier]] = sampled.context[latest[own == earlier]]
+        polls.context[preempted[is_same]] = sampled.context[latest[is_same]]
         return polls
 
     def _span_of(self, context: Array) -> Array:
