@@ -51,6 +51,13 @@ static inline bool python_has_subinterpreters(const struct interpreter *python)
     return interpreters->newest != interpreters->main;
 }
 
+/* The address of its state, or 0 if there are several or none. */
+static inline uintptr_t python_only_interpreter(const struct interpreter *python)
+{
+    uintptr_t newest = *(uintptr_t *)(python->runtime + python->at.runtime_interpreters);
+    return python_has_subinterpreters(python) ? 0 : newest;
+}
+
 /* The state of the thread that is shutting the interpreter down, or 0. It frees all others. */
 static inline uintptr_t python_finalizer(const struct interpreter *python)
 {

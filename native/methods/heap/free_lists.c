@@ -124,7 +124,7 @@ static void close_all(uintptr_t base)
     }
 }
 
-void free_lists_watch(void)
+__attribute__((noinline)) static void watch_own_lists(void)
 {
     void *state = current_state();
     if (!state)
@@ -136,6 +136,16 @@ void free_lists_watch(void)
     /* A dict that grows gives up its keys with no deallocation. */
     else if (*(int32_t *)(base + watched.keys) > 0)
         empty(base, list_of_kind[KEYS]);
+}
+
+/* Asking for the thread's state takes as long as the allocation, and is seldom needed. */
+void free_lists_watch(void)
+{
+    const struct interpreter *python = own_python;
+    uintptr_t owner = python && !python->is_free_threaded ? python_only_interpreter(python) : 0;
+    if (!owner || *(int32_t *)(owner + place + watched.floats) != watched.closed_floats ||
+        *(int32_t *)(owner + place + watched.keys) > 0)
+        watch_own_lists();
 }
 
 typedef void destructor(void *object);

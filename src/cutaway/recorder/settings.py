@@ -127,7 +127,8 @@ class Settings:
     @property
     def is_frugal(self) -> bool:
         """To follow requests costs several percent, which is too much for what is always on."""
-        return self.is_endless and self.methods == parse_methods("cpu") and not self.spans
+        is_plain = set(self.methods) <= set(parse_methods("cpu,memory"))
+        return self.is_endless and is_plain and not self.spans
 
     @property
     def is_wide(self) -> bool:
