@@ -68,7 +68,7 @@ def at(minute):
 def test_a_stretch_has_the_slices_whose_middles_are_in_it(place, monkeypatch):
     paths = put(place, [piece(minute, 2**number) for number, minute in enumerate(range(56, 62))])
     join(place, paths[:4])
-    monkeypatch.setattr(engines, "_MOST_FILES", 2)
+    monkeypatch.setattr(engines, "_FEWEST_FILES", 1)
     store = cutaway.load(place.root)
     for filters, expected in [
         ({}, 63),

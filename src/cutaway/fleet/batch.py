@@ -10,7 +10,7 @@ from cutaway.fleet.layout import MILLISECOND, FileName
 from cutaway.fleet.places import Place
 from cutaway.fleet.schema import COLUMNS, VERSION, RowKind
 from cutaway.model.errors import CutawayError
-from cutaway.store.database import Database, literal, with_database
+from cutaway.store.database import Database, literal, small_database
 from cutaway.store.driver import duckdb
 from cutaway.store.sql import UnreadableError
 
@@ -60,7 +60,9 @@ class Batch:
         return minutes * _ROWS_IN_A_MINUTE
 
     def run(self, work: Callable[[Database], T]) -> T:
-        return with_database(self.size, work)
+        """On this thread alone: the engine has others for other batches."""
+        with small_database() as database:
+            return work(database)
 
 
 def _number_of_file(numbers: list[int]) -> str:

@@ -32,6 +32,8 @@ class Numbers:
 
 
 class BatchEvents(SqlStore):
+    may_use_threads = False
+
     def __init__(self, batch: Batch, numbers: Numbers, words: set[str] | None = None) -> None:
         """Columns that are not among the `words` are blank, which saves their joins."""
         self._batch, self._numbers, self._words = batch, numbers, words

@@ -10,6 +10,7 @@ import os
 import re
 from collections.abc import Iterable
 from datetime import UTC, datetime
+from functools import lru_cache
 from typing import NamedTuple, Self
 
 MILLISECOND, HOUR = 10**6, 3600 * 10**9
@@ -32,7 +33,12 @@ def host_in_names(host: str) -> str:
 
 
 def folder_of(moment: int) -> str:
-    return f"{datetime.fromtimestamp(moment // 10**9, UTC):%Y-%m-%d/%H}"
+    return _folder_of_hour(moment // HOUR)
+
+
+@lru_cache(64)
+def _folder_of_hour(hour: int) -> str:
+    return f"{datetime.fromtimestamp(hour * 3600, UTC):%Y-%m-%d/%H}"
 
 
 class FileName(NamedTuple):

@@ -31,6 +31,8 @@ class UnreadableError(CutawayError):
 class SqlStore(Store):
     """Answers with DuckDB, in this process."""
 
+    may_use_threads = True
+
     def group(
         self, scan: Scan, by: Sequence[str], having: str = "true", /, **values: Aggregate
     ) -> dict[str, Array]:
@@ -87,7 +89,7 @@ class SqlStore(Store):
             return database.execute(text).fetchnumpy()
 
         try:
-            result = with_database(work, fetch)
+            result = with_database(work if self.may_use_threads else 0, fetch)
         except (duckdb.ParserException, duckdb.BinderException):
             raise  # The fault is in the question.
         except duckdb.Error as error:
