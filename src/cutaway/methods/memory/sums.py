@@ -129,6 +129,8 @@ def unexplained_growth(run: Run, lines: Cells) -> Array:
     slices were thinned, a line may have been drawn for the one and not for the other."""
     growth = lines.get(GROWTH, np.zeros_like(lines["bytes"]))
     doubt = run.thinned_bytes + int(growth.sum() * _DOUBTFUL_SHARE) if run.thinned_bytes else 0
+    if run.slice_time:  # Readings are so few that small blocks' pages can go to any line.
+        doubt += int(lines["rise"].clip(0).sum())
     result: Array = np.maximum(growth - lines["bytes"] - doubt, 0)
     return result
 
