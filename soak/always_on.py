@@ -20,7 +20,7 @@ from cutaway.recorder.descendants import children_of
 from soak.application import answer_to
 from soak.methods import RECORD
 
-_REQUESTS_A_SECOND, _REQUESTS_OF_A_WORKER, _LINES = 50, 100, 30
+_REQUESTS_A_SECOND, _REQUESTS_OF_A_WORKER, _LINES, _LOOKS = 50, 100, 30, 31
 _MOST_MEMORY, _LATE_GROWTH, _LATE_SLOWDOWN = 150e6, 5e6, 1.5
 _SCRATCH_VARIABLES = ("TMPDIR", "XDG_STATE_HOME", "XDG_RUNTIME_DIR")
 _ANSWERS = list(map(answer_to, range(1000)))
@@ -96,14 +96,18 @@ def _watch(
     answers, readings, numbers, start = Counter[bool](), [], count(), time.monotonic()
     for _ in range(_LINES):
         before, began = cpu_seconds(recorder_processes(recorder)), time.monotonic()
-        answers += _load(port, numbers, seconds / _LINES)
+        sizes = []
+        for _ in range(_LOOKS):
+            answers += _load(port, numbers, seconds / _LINES / _LOOKS)
+            sizes.append(resident_bytes(recorder_processes(recorder)))
         _kill_a_worker()
         processes = recorder_processes(recorder)
         share = (cpu_seconds(processes) - before) / (time.monotonic() - began)
-        readings.append((share, resident_bytes(processes), _scratch_bytes(scratch, recorder)))
+        readings.append((share, int(median(sizes)), _scratch_bytes(scratch, recorder)))
         print(
             f"{(time.monotonic() - start) / 60:5.1f} min: {answers.total():7,} requests; the "
-            f"recorder has {share:.1%} of a core, {readings[-1][1] / 1e6:.1f} MB of memory and "
+            f"recorder has {share:.1%} of a core, {readings[-1][1] / 1e6:.1f} MB of memory (up to "
+            f"{max(sizes) / 1e6:.0f}) and "
             f"{readings[-1][2] / 1e6:.1f} MB of spool, checkpoints and queue",
             flush=True,
         )

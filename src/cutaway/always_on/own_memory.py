@@ -4,16 +4,42 @@ import ctypes
 import gc
 import mmap
 import re
+import time
 from contextlib import suppress
 from pathlib import Path
 
+from cutaway.store.database import Database, renew_small_database, small_database
+
+_SLICES_FOR_A_DATABASE, _GIVING_BACK_SECONDS = 200, 10
 _READ_ONLY_FILE = re.compile(
     rb"^(\w+)-(\w+) r-.. \S+ \S+ [1-9]\d* .*?\nAnonymous: *(\d+) kB.*?\nSwap: *(\d+) kB",
     re.M | re.S,
 )
 
 
-def give_back_memory() -> None:
+class OwnMemory:
+    def __init__(self) -> None:
+        self._slice_count, self._next_giving_back = 0, 0.0
+        self._earlier_database: Database | None = None
+        _cache_no_files()
+
+    def tidy(self) -> None:
+        """After each slice."""
+        self._slice_count += 1
+        if self._slice_count % _SLICES_FOR_A_DATABASE == 0:
+            self._earlier_database = renew_small_database()
+            _cache_no_files()
+        if time.monotonic() > self._next_giving_back:
+            _give_back()
+            self._next_giving_back = time.monotonic() + _GIVING_BACK_SECONDS
+
+
+def _cache_no_files() -> None:
+    with small_database() as database:
+        database.execute("SET GLOBAL enable_external_file_cache = false")
+
+
+def _give_back() -> None:
     """Freed blocks, and the pages of libraries and symbol tables, most of which were needed once.
     Those stay in the page cache for as long as the kernel has room."""
     libc = ctypes.CDLL(None)

@@ -19,7 +19,7 @@ from cutaway.always_on.checkpoints import Checkpoints
 from cutaway.always_on.courier import Courier
 from cutaway.always_on.foreman import CHOKED
 from cutaway.always_on.orders import Orders
-from cutaway.always_on.own_memory import give_back_memory
+from cutaway.always_on.own_memory import OwnMemory
 from cutaway.fleet.places import place_named
 from cutaway.ingest.endless import GATHERED_BYTES, EndlessSlicer
 from cutaway.model.time_slice import TimeSlice
@@ -28,12 +28,11 @@ from cutaway.recorder.processors import processor_times, times_between
 from cutaway.spool.extents import WRITING_DELAY
 from cutaway.spool.journal_files import JournalFiles
 from cutaway.spool.session import Session
-from cutaway.store.database import small_database
 
 _FULL_SLICE_BYTES = 8 << 20
 """A slice that has taken so much of the spool ends early, which bounds the worker's memory; unless
 it can be gathered bit by bit."""
-_LOOK_INTERVAL, _TIDYING_INTERVAL = 500_000_000, 10_000_000_000
+_LOOK_INTERVAL = 500_000_000
 
 
 class _End(NamedTuple):
@@ -55,8 +54,7 @@ class Worker:
         self._courier = Courier(
             place, host, given["recorder"], orders.keep_seconds, orders.push, _tell
         )
-        with small_database() as database:  # No file is read twice.
-            database.execute("SET GLOBAL enable_external_file_cache = false")
+        self._memory = OwnMemory()
         self._processors = processor_times()
         if latest := self._checkpoints.latest():
             self._slicer = latest.slicer
@@ -66,7 +64,7 @@ class Worker:
             self._slicer = EndlessSlicer(self._session, given["spool"], orders.embeds_sources)
         self._ends = deque[_End]()
         self._last_end = self._session.monotonic_start + self._slicer.begin
-        self._bytes_taken = self._next_tidying = 0
+        self._bytes_taken = 0
 
     def work_until_readable(self, descriptor: int) -> None:
         while not self._slicer.is_finished and not wait_for_any([descriptor], self._step() / 1e9):
@@ -102,9 +100,7 @@ class Worker:
         has_backlog = self._session.monotonic_start + self._slicer.begin < ends[0].moment
         if not has_backlog:
             ends.popleft()
-        if now > self._next_tidying:
-            give_back_memory()
-            self._next_tidying = now + _TIDYING_INTERVAL
+        self._memory.tidy()
 
     def finish(self, session: Session) -> None:
         while not self._slicer.is_finished:

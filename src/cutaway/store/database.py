@@ -53,6 +53,14 @@ def small_database() -> Database:
     return _shared_database(os.getpid()).cursor()
 
 
+def renew_small_database() -> Database:
+    """DuckDB keeps some bytes of each statement for as long as a database lasts. This gives the old
+    one, to be held while another thread may still use it."""
+    old = _shared_database(os.getpid())
+    _shared_database.cache_clear()
+    return old
+
+
 def with_database(rows: int, work: Callable[[Database], T]) -> T:
     """For work on so many rows. The memory is bounded where that can be, and freed at the end."""
     if rows <= _ROWS_FOR_ONE_THREAD:
