@@ -8,6 +8,7 @@ import sys
 import tempfile
 import threading
 import time
+from collections import deque
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -28,7 +29,7 @@ _SERVICES = {
 }
 _METHODS = {"Cutaway": "cpu", "Cutaway, `--method wall`": "wall"}
 _PEER, _CONTROL = "pyroscope-io", "Nothing, for the noise"
-_LOAD_SECONDS, _WARM_UP_REQUESTS, _MINUTE = 4, 200, 60
+_LOAD_SECONDS, _WARM_UP_REQUESTS, _MINUTE = 3, 200, 60
 
 
 class _Collector(BaseHTTPRequestHandler):
@@ -136,7 +137,10 @@ def _one_round(service: str, tools: list[str], collector: str) -> dict[str, tupl
 def _slowdowns(tools: list[str], collector: str, rounds: int) -> None:
     rows = []
     for service in _SERVICES:
-        runs = [_one_round(service, ["alone", _CONTROL, *tools], collector) for _ in range(rounds)]
+        order, runs = deque(["alone", _CONTROL, *tools]), []
+        for _ in range(rounds):
+            runs.append(_one_round(service, list(order), collector))
+            order.rotate()
         alone = [run["alone"] for run in runs]
         for tool in (*tools, _CONTROL):
             pairs = list(zip(alone, (run[tool] for run in runs), strict=True))
@@ -181,7 +185,7 @@ def _busy_minute(service: str, tool: str, collector: str) -> list[str]:
     ]
 
 
-def run(rounds: int = 7) -> None:
+def run(rounds: int = 10) -> None:
     tools = [*_METHODS, *[_PEER] * bool(find_spec("pyroscope"))]
     with ThreadingHTTPServer(("127.0.0.1", 0), _Collector) as collector:
         threading.Thread(target=collector.serve_forever, daemon=True).start()

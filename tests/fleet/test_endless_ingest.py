@@ -16,7 +16,8 @@ from cutaway.spool.records import ID_LIMIT
 from soak.laws import broken_laws
 
 PROGRAM = """
-    import asyncio, json, os, signal, subprocess, threading
+    import asyncio, io, json, os, signal, subprocess, sys, threading
+    from wsgiref.handlers import SimpleHandler
     from pathlib import Path
     import cutaway
 
@@ -62,6 +63,8 @@ PROGRAM = """
 
     threading.Thread(target=time.sleep, args=[1000], daemon=True, name="sleeper").start()
     with cutaway.span("whole"): asyncio.run(main())
+    def application(environ, start_response): return start_response("200 OK", []) and []
+    SimpleHandler(io.BytesIO(), io.BytesIO(), sys.stderr, {"SERVER_PROTOCOL": "HTTP/1.0"}).run(application)
     print(json.dumps(time.process_time()))
 """
 
@@ -84,6 +87,8 @@ def test_slices_add_up_to_one_recording(shop, method, rate):
     assert list(broken_laws(sliced)) == []
 
     counts = {"job": 120, "request": 3000, "starter": 1, "whole": 1}
+    if method == "wall":  # Plain cpu leaves requests alone.
+        counts["application"] = 1
     assert column(sliced, "spans", "span_name", "count") == counts
     for label, count in (("kind=odd", 60), ("request=0-7", 1), ("request=2-999", 1)):
         found = column(sliced, "spans", "span_name", "count", label=(label,))

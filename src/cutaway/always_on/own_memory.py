@@ -22,6 +22,7 @@ class OwnMemory:
         self._slice_count, self._next_giving_back = 0, 0.0
         self._earlier_database: Database | None = None
         _cache_no_files()
+        _give_back()
 
     def tidy(self) -> None:
         """After each slice."""

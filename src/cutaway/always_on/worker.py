@@ -29,9 +29,6 @@ from cutaway.spool.extents import WRITING_DELAY
 from cutaway.spool.journal_files import JournalFiles
 from cutaway.spool.session import Session
 
-_FULL_SLICE_BYTES = 8 << 20
-"""A slice that has taken so much of the spool ends early, which bounds the worker's memory; unless
-it can be gathered bit by bit."""
 _LOOK_INTERVAL = 500_000_000
 
 
@@ -77,7 +74,7 @@ class Worker:
         due = self._last_end + self._slice_length - since_start % self._slice_length
         taken = slicer.spool.bytes_taken()
         can_gather, new_bytes = slicer.can_gather, taken - self._bytes_taken
-        if now >= due or (not can_gather and new_bytes > _FULL_SLICE_BYTES):
+        if now >= due or (not can_gather and new_bytes > GATHERED_BYTES):
             self._bytes_taken, self._last_end = taken, time.monotonic_ns()
             ends.append(_End(self._last_end, processor_times()))
         if ends and now >= ends[0].moment + WRITING_DELAY:

@@ -65,13 +65,9 @@ class EndlessSlicer(BaseSlicer):
 
     @property
     def can_gather(self) -> bool:
-        methods, contexts = self._methods, self._intake.identities.context_rows.values
-        rows = len(contexts) + len(self._intake.spans.values)
-        return (
-            any(each.fills_spool for each in methods)
-            and not any(each.needs_cuts for each in methods)
-            and rows + sum(map(len, self._gathered.values())) < _MOST_GATHERED_ROWS
-        )
+        """Unless the slice in hand takes so much memory that it should end."""
+        rows = len(self._intake.identities.context_rows.values) + len(self._intake.spans.values)
+        return rows + sum(map(len, self._gathered.values())) < _MOST_GATHERED_ROWS
 
     def gather(self, session: Session) -> None:
         """Takes what has been written into the slice in hand, so that the spool can be reused."""

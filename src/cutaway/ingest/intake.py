@@ -1,8 +1,9 @@
 """What each method's ingest is given, and what it must do.
 
 In a recording without end, each slice becomes a profile of its own. A method then gets `take`, with
-`Slice.cut` set, then `finish` and then `forget`. All that it holds is pickled after that, so it
-must not hold `stacks.names`, which is also made anew now and then.
+`Slice.cut` set, then `finish` and then `forget`; and in a busy slice, `take` without a cut and
+`condensed` before that. All that it holds is pickled each time, so it must not hold `stacks.names`,
+which is also made anew now and then.
 """
 
 from abc import ABC, abstractmethod
@@ -100,11 +101,6 @@ class Slice:
 class MethodIngest(ABC):
     reads_clocks = False
     """Whether the agent reads each thread's CPU clock now and then for this method."""
-
-    fills_spool = False
-    """In a recording without end, it may write far more in a slice than can be read at once."""
-    needs_cuts = True
-    """Unless it can also take records between two cuts."""
 
     def __init__(self, intake: Intake) -> None:
         self.intake = intake

@@ -49,7 +49,7 @@ class _Signals(Table):
 class SamplingIngest(MethodIngest):
     """What the methods that sample have in common."""
 
-    reads_clocks, needs_cuts = True, False
+    reads_clocks = True
 
     def __init__(self, intake: Intake) -> None:
         super().__init__(intake)

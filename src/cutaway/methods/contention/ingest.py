@@ -26,8 +26,6 @@ _OWNED_PRIMITIVES = [Primitive.MUTEX, Primitive.RWLOCK, Primitive.GIL, Primitive
 
 
 class Ingest(MethodIngest):
-    fills_spool, needs_cuts = True, False
-
     def __init__(self, intake: Intake) -> None:
         super().__init__(intake)
         self._resources = ResourceRows(intake)

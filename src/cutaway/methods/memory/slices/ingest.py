@@ -51,8 +51,6 @@ def _summed_growth(rows: Allocations) -> Allocations:
 
 
 class SliceIngest(MethodIngest):
-    fills_spool, needs_cuts = True, False
-
     def __init__(self, intake: Intake) -> None:
         super().__init__(intake)
         self._types = BlockTypes(intake)
