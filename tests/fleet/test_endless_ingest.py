@@ -88,7 +88,7 @@ def test_slices_add_up_to_one_recording(shop, method, rate):
 
     counts = {"job": 120, "request": 3000, "starter": 1, "whole": 1}
     if method == "wall":  # Plain cpu leaves requests alone.
-        counts["application"] = 1
+        counts["app.application"] = 1
     assert column(sliced, "spans", "span_name", "count") == counts
     for label, count in (("kind=odd", 60), ("request=0-7", 1), ("request=2-999", 1)):
         found = column(sliced, "spans", "span_name", "count", label=(label,))
