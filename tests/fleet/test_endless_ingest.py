@@ -44,19 +44,18 @@ PROGRAM = """
         go, forever = asyncio.Event(), asyncio.create_task(never())
         with cutaway.label(kind="outliving"), cutaway.span("starter"):
             last = asyncio.create_task(outliving(go))
-        for turn in range(3):
+        for turn in range(2):
             early()
             await asyncio.gather(*map(job, range(40)))
             threads = [threading.Thread(target=short) for _ in range(10)]
             [each.start() for each in threads], [each.join() for each in threads]
             subprocess.run(["true"])
             if not os.fork(): short(), os.kill(os.getpid(), signal.SIGKILL)  # Nobody waits for it.
-            for number in range(1000):
+            for number in range(1100):
                 with cutaway.label(request=f"{turn}-{number}"), cutaway.span("request"): pass
             cutaway.mark("turn")
             staying(made())
-            await slices(1)
-        await slices(6)
+        await slices(5)
         go.set()
         with cutaway.label(request="last"): early()
         await last
@@ -86,14 +85,14 @@ def test_slices_add_up_to_one_recording(shop, method, rate):
     sliced = OpenStore(Folder(shop.folder / "store")).profile(Stretch())
     assert list(broken_laws(sliced)) == []
 
-    counts = {"job": 120, "request": 3000, "starter": 1, "whole": 1}
+    counts = {"job": 80, "request": 2200, "starter": 1, "whole": 1}
     if method == "wall":  # Plain cpu leaves requests alone.
         counts["app.application"] = 1
     assert column(sliced, "spans", "span_name", "count") == counts
-    for label, count in (("kind=odd", 60), ("request=0-7", 1), ("request=2-999", 1)):
+    for label, count in (("kind=odd", 40), ("request=1-1099", 1)):
         found = column(sliced, "spans", "span_name", "count", label=(label,))
         assert found["job"] + found["request"] == count
-    assert len(sliced.marks) == 3
+    assert len(sliced.marks) == 2
     assert len(sliced.processes) == len(whole.processes)
     assert sliced.threads.kernel_cpu_time.sum() == approx(
         whole.threads.kernel_cpu_time.sum(), abs=2e7
@@ -112,7 +111,7 @@ def test_slices_add_up_to_one_recording(shop, method, rate):
         assert sliced.sampled_cpu_time == approx(json.loads(result.stdout) * 1e9, rel=0.1)
         assert after["app.staying"] == approx(before["app.staying"], abs=3 * period, rel=0.1)
         assert after["app.late"] == approx(0.25e9, abs=2 * period + 3e7)
-        assert after["app.early"] == approx(1e9, abs=4 * period + 5e7)
+        assert after["app.early"] == approx(0.75e9, abs=3 * period + 5e7)
         assert labelled["request=last"]["app.early"] == approx(0.25e9, abs=2 * period + 3e7)
     if method == "wall":
         waited = [

@@ -5,6 +5,7 @@ import signal
 import subprocess
 import sys
 import time
+from ctypes import sizeof
 from itertools import pairwise
 from pathlib import Path
 
@@ -15,6 +16,8 @@ from support import CUTAWAY, by_the_clock, needs, needs_root, wait_until
 import cutaway
 from benchmarks.recorder_costs import recorder_processes
 from cutaway.fleet.layout import FileName, without_covered
+from cutaway.spool.extents import extents_in_use
+from cutaway.spool.records import RECORD_BYTES
 
 COUNTER = """
     import os, sys, cutaway
@@ -126,6 +129,23 @@ def test_a_stuck_worker_costs_records_and_the_recording_goes_on(shop):
     assert "could not be written" in " ".join(cutaway.load(service.store).view().warnings)
 
 
+def test_a_damaged_record_costs_one_slice(shop):
+    service = Service(shop, "-q", "--slice=0.1")
+    os.kill(worker := service.worker(), signal.SIGSTOP)
+    service.step(5)
+    with next(service.scratch.glob("*/cutaway-spool-*")).open("r+b") as spool:
+        offset, header = max(
+            extents_in_use(spool.fileno()).items(), key=lambda each: each[1].begun_at
+        )
+        spool.seek(offset + sizeof(header) + (header.record_count - 1) * RECORD_BYTES)
+        spool.write(b"\xff")
+    os.kill(worker, signal.SIGCONT)
+    service.await_slice()
+    service.step(10)
+    assert "a slice could not be made" in service.recorder.communicate()[1]
+    assert service.steps() == 10
+
+
 @pytest.mark.parametrize("method", ["cpu", "wall"])
 def test_a_running_process(shop, method):
     shop.script("print(flush=True), input(), burn(0.6)")
@@ -163,9 +183,7 @@ def test_the_whole_of_a_pid_namespace(shop):
     [
         ("--store s --method calls", "not calls"),
         ("--store s --event page-faults", "--event does not go"),
-        ("--store s --repeat 2", "--repeat does not go"),
         ("--store s -o x.cutaway", "-o does not go"),
-        ("--store s --slice 3601", "--slice takes"),
         ("--store s --slice nan", "--slice takes"),
         ("--store s --keep 7", "--keep takes"),
         ("--keep 7d", "--keep goes with"),

@@ -73,7 +73,8 @@ class Worker:
         since_start = self._last_end - self._session.monotonic_start
         due = self._last_end + self._slice_length - since_start % self._slice_length
         taken = slicer.spool.bytes_taken()
-        can_gather, new_bytes = slicer.can_gather, taken - self._bytes_taken
+        can_gather = slicer.can_gather and not self._is_next_damaged
+        new_bytes = taken - self._bytes_taken
         if now >= due or (not can_gather and new_bytes > GATHERED_BYTES):
             self._bytes_taken, self._last_end = taken, time.monotonic_ns()
             ends.append(_End(self._last_end, processor_times()))

@@ -16,7 +16,7 @@ from cutaway.ingest.slicer import BaseSlicer
 from cutaway.model.columnar import NONE, Array, Table, lookup, new_rows
 from cutaway.model.profile import EVENT_TABLES, ProfileData
 from cutaway.model.time_slice import TimeSlice
-from cutaway.spool.decoding import RawFact
+from cutaway.spool.decoding import RawFact, decode_fact
 from cutaway.spool.extents import FOREVER, RawSlice, SpoolReader
 from cutaway.spool.facts import FACTS
 from cutaway.spool.session import Session
@@ -96,6 +96,7 @@ class EndlessSlicer(BaseSlicer):
         if is_damaged:
             intake.told_losses -= sum(map(len, raw.arrays.values()))
             raw.arrays = {layout: values[:0] for layout, values in raw.arrays.items()}
+            raw.facts = list(filter(_is_sound, raw.facts))
             intake.spool.raise_in_header("stack_edition")
         piece = self._absorb(raw)
         is_last = piece.horizon + intake.origin == FOREVER
@@ -133,7 +134,7 @@ class EndlessSlicer(BaseSlicer):
             raw = raw.followed_by(more)
         facts, raw.facts, self._later_facts = self._later_facts + raw.facts, [], []
         for fact in facts:
-            is_due = fact.timestamp < raw.horizon or FACTS[fact.type] in LASTING
+            is_due = fact.timestamp < raw.horizon or FACTS.get(fact.type) in LASTING
             (raw.facts if is_due else self._later_facts).append(fact)
         return raw
 
@@ -194,6 +195,14 @@ class EndlessSlicer(BaseSlicer):
         self._retention.keep_ids_apart()
         intake.told_losses = intake.spool.header.lost_records
         del intake.journal.arrays["speeds"], intake.journal.arrays["task_starts"]
+
+
+def _is_sound(fact: RawFact) -> bool:
+    try:
+        decode_fact(fact)
+    except (LookupError, ValueError):
+        return False
+    return True
 
 
 def _references(tables: dict[str, Table], target: str) -> Array:

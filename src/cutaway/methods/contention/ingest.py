@@ -61,6 +61,7 @@ class Ingest(MethodIngest):
             theirs = share_out(releases, later.channel, later.start, later.end, was_woken[is_later])
             blame.caused[:] -= theirs.caused
             is_blamed &= ~is_later[first]
+        if self.intake.is_endless:  # A wait that might have gone on leaves an empty rest.
             waits = waits.take((waits.blocked_time > 0) | (waits.contentions > 0))
         holds = _holds(sleeps, resource, releases, blame, culprit[is_blamed])
         return {"waits": waits, "holds": holds}
