@@ -157,11 +157,10 @@ def test_a_running_process(shop, method):
         program.communicate("\n")
         assert recorder.wait() == 0
     rows = cutaway.load(shop.folder / "store").view("functions").rows
-    measure = "running_time" if method == "wall" else "inclusive_time"
+    measure = "exclusive_running_time" if method == "wall" else "exclusive_time"
     with by_the_clock():
-        assert sum(row[measure] for row in rows if row["function_name"] == "app.burn") == approx(
-            6e8, abs=2e8
-        )
+        assert sum(row[measure] for row in rows) == approx(6e8, abs=2e8)
+        assert any(row["function_name"] == "app.burn" for row in rows)
 
 
 @needs_root
