@@ -185,6 +185,9 @@ bool transfer_goes_on(struct transfer *transfer, int pid, int tid, bool is_at_ca
     long result = traced_call_of(&registers).result;
     bool may_go_on = !signal || is_ignored(pid, signal);
     if (!transfer->has_begun) {
+        if (traced_is_to_restart(&registers,
+                                 ptrace(PTRACE_PEEKTEXT, tid, traced_pc(&registers), 0)))
+            return false;
         *transfer = (struct transfer){.original = registers, .done = result};
     } else if (!is_at_call) { /* between two calls, for a signal or a stop of the whole process */
         may_go_on &= signal != 0;

@@ -62,7 +62,7 @@ def check_that_a_bucket_is_written_joined_expired_and_read(shop, monkeypatch):
     assert (place.entries(), pickle.loads(pickle.dumps(place))) == ([], place)
     assert SECRET.encode() not in pickle.dumps(place)
     fill(place, piece(0, command="other"))
-    fill(place, piece(0), piece(1))
+    fill(place, piece(0), piece(1), keep=5 * 3600)
     fill(place, piece(340, 10), piece(350, 100), piece(361, 1000), keep=5 * 3600)
     assert stretches(place) == [(0, 1), (340, 351), (361, 362)]
     assert totals(place) == (1111, 4)

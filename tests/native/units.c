@@ -16,6 +16,9 @@
 
 #define KEEP __attribute__((noinline))
 
+static struct spool_header header;
+struct spool_header *spool = &header;
+
 /* What the parts would write goes here, and not to a spool. */
 static struct node_record nodes[64];
 static size_t node_count;

@@ -109,8 +109,11 @@ def state_of(pid):
 
 def stopper_of(recorder):
     def find():
-        names = {pid: Path(f"/proc/{pid}/comm").read_text() for pid in children_of(recorder.pid)}
-        return next((pid for pid, name in names.items() if name == "cutaway-stopper\n"), None)
+        for pid in children_of(recorder.pid):
+            with suppress(OSError):  # Other children come and go.
+                if Path(f"/proc/{pid}/comm").read_text() == "cutaway-stopper\n":
+                    return pid
+        return None
 
     wait_until(find)
     return find()
@@ -156,7 +159,7 @@ def test_no_call_is_disturbed_whatever_befalls_the_recorder(shop, monkeypatch):
         stopper_of(recorder)
         assert recorder.wait() == 0
         interrupted, _, transfers = program.communicate()[0].partition(", ")
-    assert transfers == "0 cut, 0 wrong"
+    assert (program.returncode, transfers) == (0, "0 cut, 0 wrong")
     with by_the_clock():
         assert interrupted == "0 interrupted"  # A signal in a stop's last microsecond can get by.
         assert (
