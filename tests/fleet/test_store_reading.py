@@ -165,6 +165,13 @@ def test_two_versions_are_compared_for_equal_work(place, shop):
     assert "both --base and --new" in shop.refusal("diff", place.root, *versions[:2])
 
 
+def test_a_slice_of_many_rows_and_no_spans(place):
+    one = piece(0, 5)
+    run = replace(one.profile.run, warnings=[f"warning {number}" for number in range(3000)])
+    put(place, [replace(one, profile=replace(one.profile, run=run))])
+    assert parse_samples(cutaway.load(place.root)) == 5
+
+
 def test_names_that_are_not_utf8(tmp_path):
     place = Folder(tmp_path / "st\udcffre[1]")
     one = piece(0, 5, host="web\udcff")

@@ -40,7 +40,10 @@ def write(selection: Selection, file: IO[bytes]) -> None:
         stacks[at] = names[path[::-1]].tolist()
     amounts = {each.name: costs.values[:, at].copy() for at, each in enumerate(selection.measures)}
     rows = {"position": np.arange(len(leaf)), "timestamp": costs.timestamp, "thread": costs.thread}
-    with tempfile.TemporaryDirectory() as folder, connect() as database:
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        connect(pandas_analyze_sample=len(leaves) + len(profile.threads)) as database,  # For lists.
+    ):
         database.register("costs", rows | {"leaf": leaf} | amounts)
         database.register("places", places | {"leaf": np.arange(len(leaves)), "stack": stacks})
         database.register("threads", threads | {"thread": np.arange(len(profile.threads))})

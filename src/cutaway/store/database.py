@@ -33,6 +33,8 @@ def connect(**settings: Any) -> Database:
         "autoinstall_known_extensions": False,
         "python_enable_replacements": False,
         "temp_directory": "",
+        # Objects are then text. Version 1.4 fails where a sample of them has only None.
+        "pandas_analyze_sample": 0,
         "perfect_ht_threshold": _BITS_FOR_AN_ARRAY,
     }
     database = duckdb.connect(config=usual | settings)
