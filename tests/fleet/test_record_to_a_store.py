@@ -5,6 +5,7 @@ import signal
 import subprocess
 import sys
 import time
+from contextlib import suppress
 from ctypes import sizeof
 from itertools import pairwise
 from pathlib import Path
@@ -49,8 +50,15 @@ class Service:
         return float(self.recorder.stdout.readline())
 
     def worker(self):
-        wait_until(lambda: len(recorder_processes(self.recorder.pid)) == 3)
-        return recorder_processes(self.recorder.pid)[-1]
+        found = []
+
+        def has_one():
+            with suppress(OSError):  # One may end as it is looked at.
+                found[:] = recorder_processes(self.recorder.pid)
+            return len(found) == 3
+
+        wait_until(has_one)
+        return found[-1]
 
     def names(self):
         paths = (str(each.relative_to(self.store)) for each in self.store.glob("*/*/*.parquet"))
@@ -90,6 +98,25 @@ def test_a_killed_worker_changes_no_number(shop):
     rows = cutaway.load(service.store).view("functions").rows
     with by_the_clock():
         assert sum(row["exclusive_time"] for row in rows) == approx(cpu_time * 1e9, abs=1e8)
+
+
+def test_a_worker_that_has_grown_makes_way_and_changes_no_number(shop):
+    hurry = """
+        import sys
+        if "cutaway.always_on.worker" in sys.orig_argv:
+            from cutaway.always_on import own_memory
+            own_memory.SETTLING_SLICES = own_memory.MOST_GROWTH = 0
+    """
+    path = [shop.write("hurry/sitecustomize.py", hurry).parent, os.environ.get("PYTHONPATH", "")]
+    service = Service(shop, "-q", "--slice=0.5", PYTHONPATH=":".join(map(str, path)))
+    service.step(100)
+    first = service.worker()
+    wait_until(lambda: not Path(f"/proc/{first}").exists(), 100)
+    service.step(20)
+    service.await_slice()
+    service.step(3)
+    assert (service.recorder.communicate()[1], service.recorder.returncode) == ("", 7)
+    assert service.steps() == 123
 
 
 def test_sigterm_to_every_process_writes_the_last_slice(shop):

@@ -1,8 +1,10 @@
 """Takes slices from the recorder, and never makes it wait for a store or a collector."""
 
 import json
+import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext, suppress
+from pathlib import Path
 
 from cutaway.always_on.delivery import Delivery, reason_of
 from cutaway.always_on.ledger import Hour, Ledger
@@ -44,6 +46,11 @@ class Courier:
         if self._pusher:
             self._pusher.send(piece)
 
+    @property
+    def is_idle(self) -> bool:
+        """Whether every slice has arrived."""
+        return all(each.is_idle for each in (self._store, self._pusher) if each)
+
     def close(self) -> None:
         """Takes a few seconds at most. A thread that hangs on the store is left behind."""
         with self._store.closing() if self._store else nullcontext():
@@ -64,6 +71,7 @@ class _StoreSender:
         self._state, self._keep = State(place), keep
         self._outbox, self._ledger = Outbox(self._state), Ledger(self._state)
         self._first_hour: Hour | None = None
+        self._newest_file: Path | None = None
         self._has_told_of_drops = self._is_losing = False
         nanoseconds = round(keep * 1e9) if keep else None
         self._delivery = Delivery(place, self._state, recorder, nanoseconds, tell)
@@ -77,6 +85,11 @@ class _StoreSender:
             self._is_losing = True
         else:
             self._is_losing = False
+
+    @property
+    def is_idle(self) -> bool:
+        """The newest goes last."""
+        return not (self._newest_file and os.path.exists(self._newest_file))
 
     def _queue(self, piece: TimeSlice) -> None:
         if self._outbox.make_room():
@@ -92,6 +105,7 @@ class _StoreSender:
             name = name._replace(host=first.host)
             self._ledger.open(Hour.of(name, first.service))
             self._outbox.add(scratch / "slice.parquet", name)
+            self._newest_file = self._outbox.file(name)
         self._delivery.notice(Newest(name, first.service))
 
     def _find_first_hour(self, piece: TimeSlice, name: FileName) -> Hour:

@@ -18,6 +18,8 @@ from cutaway.spool.journal_files import JournalFiles
 
 CHOKED = 3
 """A worker ends with this if it could make nothing of what it read. The program can write there."""
+WORN = 4
+"""And with this to make way for a fresh one, which goes on from its checkpoint."""
 _SHORTEST_PAUSE, _LONGEST_PAUSE = 0.25, 30.0
 _MOST_TRIES_AT_END = 2
 _SPARING = {
@@ -68,7 +70,7 @@ class Foreman:
                 )
             has_got_on = sent != os.pread(self._checkpoints.log, 8, 0)
             pause = _SHORTEST_PAUSE if has_got_on else min(2 * pause, _LONGEST_PAUSE)
-            tries_at_end += self._is_over.is_set()
+            tries_at_end += self._is_over.is_set() and status != WORN
             self._is_over.wait(pause)
 
     def _run_worker(self, has_choked: bool) -> int:

@@ -11,6 +11,7 @@ from pathlib import Path
 from cutaway.store.database import Database, renew_small_database, small_database
 
 _SLICES_FOR_A_DATABASE, _GIVING_BACK_SECONDS = 200, 10
+SETTLING_SLICES, MOST_GROWTH = 200, 12_000_000
 _READ_ONLY_FILE = re.compile(
     rb"^(\w+)-(\w+) r-.. \S+ \S+ [1-9]\d* .*?\nAnonymous: *(\d+) kB.*?\nSwap: *(\d+) kB",
     re.M | re.S,
@@ -21,6 +22,9 @@ class OwnMemory:
     def __init__(self) -> None:
         self._slice_count, self._next_giving_back = 0, 0.0
         self._earlier_database: Database | None = None
+        self._settled_bytes: int | None = None
+        self.has_grown = False
+        """Libraries and heaps keep a little of each slice, which only a new process is rid of."""
         _cache_no_files()
         _give_back()
 
@@ -33,6 +37,15 @@ class OwnMemory:
         if time.monotonic() > self._next_giving_back:
             _give_back()
             self._next_giving_back = time.monotonic() + _GIVING_BACK_SECONDS
+            if self._slice_count >= SETTLING_SLICES:
+                now = _anonymous_bytes()
+                self._settled_bytes = self._settled_bytes or now
+                self.has_grown = now >= self._settled_bytes + MOST_GROWTH
+
+
+def _anonymous_bytes() -> int:
+    _, resident, of_files, *_ = map(int, Path("/proc/self/statm").read_text().split())
+    return (resident - of_files) * mmap.PAGESIZE
 
 
 def _cache_no_files() -> None:

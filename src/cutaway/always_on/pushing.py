@@ -77,6 +77,10 @@ class Pusher:
         if is_behind:
             self._tell_once("behind", "is too far behind, so the oldest slices are not pushed")
 
+    @property
+    def is_idle(self) -> bool:
+        return not self._waiting
+
     def close(self) -> None:
         """What still waits gets one more try."""
         with self._changed:

@@ -17,7 +17,7 @@ from typing import Any, NamedTuple
 
 from cutaway.always_on.checkpoints import Checkpoints
 from cutaway.always_on.courier import Courier
-from cutaway.always_on.foreman import CHOKED
+from cutaway.always_on.foreman import CHOKED, WORN
 from cutaway.always_on.orders import Orders
 from cutaway.always_on.own_memory import OwnMemory
 from cutaway.fleet.places import place_named
@@ -65,7 +65,8 @@ class Worker:
 
     def work_until_readable(self, descriptor: int) -> None:
         while not self._slicer.is_finished and not wait_for_any([descriptor], self._step() / 1e9):
-            pass
+            if self._memory.has_grown and not self._ends and self._courier.is_idle:
+                os._exit(WORN)
 
     def _step(self) -> int:
         """Does what is due. Gives the nanoseconds until more may be."""
