@@ -5,8 +5,9 @@ from typing import Any
 import numpy as np
 
 from cutaway.model.builder import distinct_stacks
-from cutaway.model.columnar import NONE, Array
-from cutaway.model.profile import Frames, Functions, Kind, Marker, Modules, ProfileData, Role
+from cutaway.model.columnar import Array
+from cutaway.model.profile import Kind, Marker, ProfileData, Role
+from cutaway.query.frame_modes import with_marker
 from cutaway.query.idle import may_tell_idleness
 
 
@@ -27,22 +28,6 @@ def thin_stacks(profile: ProfileData) -> tuple[dict[str, Any], Array]:
     skips_caller = is_python[is_kept] & tree.of_parent(is_folded[is_kept] & is_inside_python)
     parent = np.where(skips_caller, tree.of_parent(tree.parent), tree.parent)
     stacks, new = distinct_stacks(parent, frame[is_kept])
-    return _with_stand_in(profile) | {"stacks": stacks}, new[shortened]
-
-
-def _with_stand_in(profile: ProfileData) -> dict[str, Any]:
-    name = [Marker.INTERPRETER.value]
-    function = Functions.of(
-        name=name,
-        module=[len(profile.modules)],
-        kind=[Kind.NATIVE.value],
-        role=[Role.INTERPRETER.value],
-        source=[NONE],
-    )
-    return {
-        "modules": Modules.concatenate([profile.modules, Modules.of(name=name, package=name)]),
-        "functions": Functions.concatenate([profile.functions, function]),
-        "frames": Frames.concatenate(
-            [profile.frames, Frames.of(function=[len(profile.functions)])]
-        ),
-    }
+    code = with_marker(profile, Marker.INTERPRETER, Kind.NATIVE, Role.INTERPRETER)
+    tables = {"modules": code.modules, "functions": code.functions, "frames": code.frames}
+    return tables | {"stacks": stacks}, new[shortened]

@@ -52,7 +52,7 @@ def _show(profile: ProfileData, mode: FrameMode) -> ShownStacks:
     tree.depth = np.append(
         profile.tree.along_paths(np.add, levels_added)[is_shown] - 1, np.int32(0)
     )
-    extended = _with_marker(profile, _STAND_INS[mode])
+    extended = with_marker(profile, _STAND_INS[mode])
     return ShownStacks(
         extended,
         tree,
@@ -85,13 +85,16 @@ def _is_shown(profile: ProfileData, function: Array, mode: FrameMode) -> Array:
     return np.asarray(shown)
 
 
-def _with_marker(profile: ProfileData, marker: Marker) -> ProfileData:
+def with_marker(
+    profile: ProfileData, marker: Marker, kind: Kind = Kind.MARKER, role: Role = Role.LIBRARY
+) -> ProfileData:
+    """Its frame is the last."""
     module = Modules.of(name=[marker.value], package=[marker.value])
     function = Functions.of(
         name=[marker.value],
         module=[len(profile.modules)],
-        kind=[Kind.MARKER.value],
-        role=[Role.LIBRARY.value],
+        kind=[kind.value],
+        role=[role.value],
     )
     return replace(
         profile,
