@@ -8,6 +8,7 @@
 #include "outside/states.h"
 #include "outside/stopped_samples.h"
 #include "outside/stops.h"
+#include "outside/system_time.h"
 #include "outside/tasks.h"
 
 #include <signal.h>
@@ -119,6 +120,7 @@ void cutaway_run(void)
         if (time >= next_clocks) {
             threads_record_clocks();
             check_idleness();
+            turn_to_stops_if_much_is_missed();
             next_clocks = time + CLOCK_INTERVAL * slowdown;
         }
         sampler_unlock();

@@ -9,7 +9,7 @@ EXPORT bool cutaway_begin(const char *spool_path, const struct request *asked);
 /* A mapped perf buffer, of a page and then `size` bytes. */
 EXPORT void cutaway_add_ring(void *start, uint64_t size, int cpu, int descriptor);
 /* The samples that carry this id are of that one of the request's events. */
-EXPORT void cutaway_add_event_id(uint64_t id, uint64_t event);
+EXPORT void cutaway_add_event_id(uint64_t id, uint64_t event, int descriptor);
 /* A process that is there from the start. */
 EXPORT void cutaway_follow(int pid);
 /* Until cutaway_end. */

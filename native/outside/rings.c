@@ -8,6 +8,7 @@
 
 #include <linux/perf_event.h>
 #include <stdlib.h>
+#include <sys/ioctl.h>
 
 enum { FEWEST_SAMPLES = 7 }; /* that a ring has room for */
 
@@ -22,6 +23,7 @@ static size_t ring_count;
 
 static struct event_id {
     uint64_t id, event;
+    int descriptor;
 } *ids; /* The kernel gives them out in rising order. */
 static size_t id_count;
 
@@ -33,11 +35,11 @@ void cutaway_add_ring(void *start, uint64_t size, int cpu, int descriptor)
         (struct ring){.control = start, .size = size, .cpu = cpu, .descriptor = descriptor};
 }
 
-void cutaway_add_event_id(uint64_t id, uint64_t event)
+void cutaway_add_event_id(uint64_t id, uint64_t event, int descriptor)
 {
     if (!(ids = reallocarray(ids, id_count + 1, sizeof *ids)))
         abort();
-    ids[id_count++] = (struct event_id){.id = id, .event = event};
+    ids[id_count++] = (struct event_id){.id = id, .event = event, .descriptor = descriptor};
 }
 
 static int by_id(const void *left, const void *right)
@@ -260,6 +262,13 @@ void rings_drain(void)
             return;
         take_next(earliest, time);
     }
+}
+
+void rings_stop_events(void)
+{
+    for (size_t i = 0; i < id_count; i++)
+        ioctl(ids[i].descriptor, PERF_EVENT_IOC_DISABLE, 0);
+    rings_drain();
 }
 
 /* The kernel tells of a loss with the next record that fits, so of none at the very end. */

@@ -3,4 +3,6 @@
 
 /* Deals with everything that is waiting, in order of time. */
 void rings_drain(void);
+/* Disables every event, and deals with what they have delivered. */
+void rings_stop_events(void);
 void rings_finish(void);

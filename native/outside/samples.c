@@ -4,6 +4,8 @@
 
 enum { MOST_OWED = 16, FEWEST_FOR_NOTICE = 100 };
 
+static uint64_t taken;
+
 static bool is_software(uint8_t event, uint64_t config)
 {
     return request.events[event].type == PERF_TYPE_SOFTWARE &&
@@ -52,6 +54,7 @@ static void notice_if_seldom_held(uint64_t weight, bool is_held)
 void samples_take(struct thread *thread, struct outside_sample_record record,
                   struct sampled *sampled)
 {
+    taken++;
     sampled->comes_in_bursts = !is_steady(record.event);
     bool has_python = thread->process->target.has_python;
     if (has_python && is_own_switch(thread, record, sampled))
@@ -77,6 +80,11 @@ void samples_take(struct thread *thread, struct outside_sample_record record,
         return;
     notice_if_seldom_held(record.periods, walked.stack != 0);
     settle(owed);
+}
+
+uint64_t samples_taken(void)
+{
+    return taken;
 }
 
 void samples_end_thread(struct thread *thread)

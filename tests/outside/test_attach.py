@@ -60,9 +60,9 @@ def test_merged_stacks_are_never_impossible(shop, python):
         assert not ("y" in path and any("crc32" in name for name in path))
     with by_the_clock():
         assert recording.profile.run.kernel_cpu_time / 1e9 == approx(0.6, rel=0.15)
-        if os.geteuid() == 0:  # Others may not sample system time.
-            assert recording.seconds_in("alternate") == approx(0.4, rel=0.15)
-            assert recording.seconds_in("in_kernel") == approx(0.2, rel=0.1)
+        # Without privileges, the first system time is missed.
+        assert recording.seconds_in("alternate") == approx(0.38, rel=0.15)
+        assert recording.seconds_in("in_kernel") == approx(0.2, rel=0.1)
 
 
 def test_new_threads_and_children_are_followed(shop):

@@ -9,10 +9,9 @@ import pytest
 from pytest import approx
 from support import UNTIL_BLOCKED_PY, Recording, needs_root, wait_until
 
-from cutaway.model.living import age_of
+from cutaway.model.living import age_of, status_of
 from cutaway.recorder.agent import agent_path
 from cutaway.recorder.injection.seccomp import fatal_call
-from cutaway.recorder.injection.target import status_of
 
 # Each line of input has it do one round of work, and say what hooks it can see.
 SERVICE = """

@@ -6,7 +6,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from cutaway.model.errors import CutawayError
-from cutaway.model.living import age_of, threads_of
+from cutaway.model.living import age_of, status_of, threads_of
 from cutaway.recorder.base import Recorder, check_machine
 from cutaway.recorder.capabilities import (
     attach_refusal,
@@ -60,8 +60,13 @@ class Attachment(Recorder):
             sampler.watch_everything(settings.cgroup)
         may_become_wall = is_plain and not settings.polls_threads and not settings.is_endless
         watches_idleness = may_become_wall and _is_readable(folder)
-        origin = self.session.monotonic_start
-        sampler.start(self.spool.path, origin, pids, watches_idleness=watches_idleness)
+        sampler.start(
+            self.spool.path,
+            self.session.monotonic_start,
+            pids,
+            watches_idleness=watches_idleness,
+            may_turn_to_stops=is_plain and sampler.lacks_system_time and _is_stoppable(folder),
+        )
         self._helpers.append(sampler)
 
     def _describe(self, folder: Path) -> None:
@@ -120,13 +125,23 @@ def _check_readable(folder: Path) -> None:
         raise CutawayError(f"the kernel refuses to let that process be read; {ptrace_remedy()}")
 
 
+def _debugger_of(folder: Path) -> int:
+    """The process that traces it, or 0. Another recorder's stopper is there only for a moment."""
+    with suppress(OSError):
+        tracer = int(status_of(folder.name)["TracerPid"])
+        if tracer and status_of(tracer)["Name"] != "cutaway-stopper":
+            return tracer
+    return 0
+
+
+def _is_stoppable(folder: Path) -> bool:
+    return _is_readable(folder) and may_call_ptrace() and not _debugger_of(folder)
+
+
 def _check_stoppable(folder: Path) -> None:
     _check_readable(folder)
-    tracer = int((folder / "status").read_bytes().partition(b"\nTracerPid:")[2].split()[0])
-    with suppress(OSError):
-        # Another recorder's is there only for a moment.
-        if tracer and Path(f"/proc/{tracer}/comm").read_bytes() != b"cutaway-stopper\n":
-            raise CutawayError(
-                f"process {tracer} traces that process, and without perf events --pid needs to; "
-                "detach it first"
-            )
+    if tracer := _debugger_of(folder):
+        raise CutawayError(
+            f"process {tracer} traces that process, and without perf events --pid needs to; "
+            "detach it first"
+        )

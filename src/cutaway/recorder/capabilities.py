@@ -12,6 +12,7 @@ from functools import cache
 from pathlib import Path
 
 from cutaway.model import processor
+from cutaway.model.living import status_of
 from cutaway.recorder.perf import Flag, open_event
 from cutaway.recorder.perf_events import KNOWN, SOFTWARE, Event
 
@@ -32,13 +33,12 @@ def unsupported_reason() -> str | None:
 
 
 def is_confined() -> bool:
-    return b"Seccomp:\t0" not in Path("/proc/self/status").read_bytes()
+    return status_of("self").get("Seccomp") != "0"
 
 
 def has(capability: int) -> bool:
     """Root may lack one, as in a container, and another user may have it."""
-    status = Path("/proc/self/status").read_bytes()
-    effective = int(status.partition(b"\nCapEff:")[2].split()[0], 16)
+    effective = int(status_of("self")["CapEff"], 16)
     return bool(effective & (1 << capability))
 
 

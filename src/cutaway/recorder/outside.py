@@ -21,7 +21,7 @@ from cutaway.recorder.processors import processor_times
 from cutaway.recorder.rings import Ring, map_rings
 from cutaway.recorder.settings import Settings
 
-_REQUEST = struct.Struct(f"<{7 + 3 * MOST_EVENTS}Q")
+_REQUEST = struct.Struct(f"<{8 + 3 * MOST_EVENTS}Q")
 _ENABLE, _SET_OUTPUT, _GET_ID = 0x2400, 0x2405, 0x80082407
 _STACK_BYTES_IF_FREQUENT, _HIGHEST_SPARSE_RATE = 16 << 10, 100
 _SPARE_DESCRIPTORS, _DESCRIPTORS_FOR_FILES = 16, 128
@@ -115,7 +115,9 @@ class OutsideSampler:
             self._opened.callback(os.close, descriptor)
             self._descriptors.append(descriptor)
             (event_id,) = struct.unpack("Q", fcntl.ioctl(descriptor, _GET_ID, bytes(8)))
-            self._library.cutaway_add_event_id(ctypes.c_uint64(event_id), ctypes.c_uint64(index))
+            self._library.cutaway_add_event_id(
+                ctypes.c_uint64(event_id), ctypes.c_uint64(index), descriptor
+            )
             fcntl.ioctl(descriptor, _SET_OUTPUT, ring.descriptor)
 
     def start(
@@ -125,6 +127,7 @@ class OutsideSampler:
         pids: Sequence[int],
         child: int = 0,
         watches_idleness: bool = False,
+        may_turn_to_stops: bool = False,
     ) -> None:
         _allow_many_descriptors()
         request = request_bytes(
@@ -133,6 +136,7 @@ class OutsideSampler:
             self._settings.is_wide,
             self.events,
             uses_stops=self._uses_stops,
+            may_turn_to_stops=may_turn_to_stops and self.lacks_system_time,
             watches_idleness=watches_idleness,
             reads_ahead=self._reads_ahead,
         )
@@ -166,10 +170,12 @@ def request_bytes(
     events: Sequence[Event],
     *,
     uses_stops: bool = False,
+    may_turn_to_stops: bool = False,
     watches_idleness: bool = False,
     reads_ahead: bool = False,
 ) -> bytes:
-    numbers = [origin, has_agent, is_wide, uses_stops, watches_idleness, reads_ahead, len(events)]
+    numbers = [origin, has_agent, is_wide, uses_stops, may_turn_to_stops, watches_idleness]
+    numbers += [reads_ahead, len(events)]
     numbers += [number for event in events for number in event[1:]]
     return _REQUEST.pack(*numbers, *[0] * 3 * (MOST_EVENTS - len(events)))
 

@@ -13,11 +13,12 @@ from pathlib import Path
 from typing import NamedTuple
 
 from cutaway.model import processor
+from cutaway.model.living import status_of
 from cutaway.model.registry import METHODS
 from cutaway.recorder.agent import agent_path, library_path
 from cutaway.recorder.injection import safe_points, seccomp
 from cutaway.recorder.injection.refusal import NotNowError, RefusalError
-from cutaway.recorder.injection.target import AGENT_FILE_PREFIX, Target, status_of
+from cutaway.recorder.injection.target import AGENT_FILE_PREFIX, Target
 from cutaway.recorder.injection.tracing import StoppedThread, stopped
 from cutaway.recorder.pidfd import copy_descriptor
 from cutaway.spool.attaching import LOADER_PATIENCE_SECONDS, ORDER_BYTES, TOKEN_BYTES, LoadingOrder

@@ -13,8 +13,8 @@ from enum import IntEnum
 from pathlib import Path
 
 from cutaway.model import processor
-from cutaway.model.living import threads_of
-from cutaway.recorder.injection.target import Target, status_of
+from cutaway.model.living import status_of, threads_of
+from cutaway.recorder.injection.target import Target
 from cutaway.recorder.injection.tracing import Registers
 
 _NAMES = {number: name for name, number in processor.SYSTEM_CALLS.items()}

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from cutaway.model import processor
+from cutaway.model.living import status_of
 from cutaway.recorder.capabilities import ptrace_remedy
 from cutaway.recorder.injection.refusal import NotNowError, RefusalError
 from cutaway.symbols import elf
@@ -32,12 +33,6 @@ class Binary(NamedTuple):
     code_end: int
     """From there to the end of that page, nothing is in use."""
     is_go: bool
-
-
-def status_of(pid: int | str, tid: int | None = None) -> dict[str, str]:
-    text = Path(f"/proc/{pid}/{f'task/{tid}/' if tid else ''}status").read_bytes()
-    fields = (line.partition(":") for line in os.fsdecode(text).split("\n"))
-    return {name: value.strip() for name, _, value in fields}
 
 
 class Target:

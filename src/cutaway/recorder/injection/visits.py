@@ -6,11 +6,10 @@ from collections import Counter
 from contextlib import suppress
 
 from cutaway.model.errors import CutawayError
-from cutaway.model.living import age_of, threads_of
+from cutaway.model.living import age_of, status_of, threads_of
 from cutaway.model.text import counted
 from cutaway.recorder.descendants import family_of
 from cutaway.recorder.injection.refusal import RefusalError
-from cutaway.recorder.injection.target import status_of
 from cutaway.recorder.injection.visit import Visit
 from cutaway.recorder.settings import Settings
 from cutaway.recorder.spool import SpoolFolder
