@@ -2,7 +2,7 @@
 
 #include <linux/perf_event.h>
 
-enum { MOST_OWED = 16, FEWEST_FOR_NOTICE = 100 };
+enum { MOST_OWED = 16, FEWEST_FOR_NOTICE = 100, LONGEST_WAIT_FOR_CALL = 500000000 };
 
 static uint64_t taken;
 
@@ -51,6 +51,30 @@ static void notice_if_seldom_held(uint64_t weight, bool is_held)
         notice_once(NOTICE_NO_STOPS);
 }
 
+/* A short system call is over before its Python frames can be read. If they cannot be recalled
+ * either, its sample goes to the next whole one that is at the same place in the C stack. */
+static void take_in_kernel(struct thread *thread, struct outside_sample_record record,
+                           const struct registers *registers, bool lacks_python)
+{
+    uintptr_t pc = registers->value[REGISTER_PC], sp = registers->value[REGISTER_SP];
+    struct missed_call *vacant = NULL;
+    for (size_t i = 0; i < COUNT_OF(thread->missed_calls); i++) {
+        struct missed_call *missed = &thread->missed_calls[i];
+        if (missed->sample.periods >= MOST_OWED ||
+            record.timestamp - missed->sample.timestamp > LONGEST_WAIT_FOR_CALL)
+            settle(&missed->sample);
+        if (missed->pc == pc && missed->sp == sp && missed->sample.event == record.event) {
+            record.periods += missed->sample.periods;
+            missed->sample.periods = 0;
+        }
+        vacant = missed->sample.periods ? vacant : missed;
+    }
+    if (lacks_python && vacant)
+        *vacant = (struct missed_call){.pc = pc, .sp = sp, .sample = record};
+    else
+        spool_write(&writer, &record);
+}
+
 void samples_take(struct thread *thread, struct outside_sample_record record,
                   struct sampled *sampled)
 {
@@ -66,8 +90,12 @@ void samples_take(struct thread *thread, struct outside_sample_record record,
     record_loop_turn(thread, record.timestamp, walked.loop_turn);
     record.stack = walked.stack;
     if (!may_wait) {
-        record.stack = record.stack ? record.stack : walk_sample(thread, sampled).stack;
-        spool_write(&writer, &record);
+        walked = walked.stack ? walked : walk_sample(thread, sampled);
+        record.stack = walked.stack;
+        if (has_python && !sampled->comes_in_bursts)
+            take_in_kernel(thread, record, &sampled->registers, walked.lacks_python);
+        else
+            spool_write(&writer, &record);
         return;
     }
     struct outside_sample_record *owed = &thread->owed[record.event];
@@ -91,4 +119,6 @@ void samples_end_thread(struct thread *thread)
 {
     for (size_t event = 0; event < request.event_count; event++)
         settle(&thread->owed[event]);
+    for (size_t i = 0; i < COUNT_OF(thread->missed_calls); i++)
+        settle(&thread->missed_calls[i].sample);
 }

@@ -41,6 +41,10 @@ struct thread {
 
     struct outside_sample_record
         owed[MOST_EVENTS]; /* samples that wait for the next that is held */
+    struct missed_call {
+        uintptr_t pc, sp;
+        struct outside_sample_record sample;
+    } missed_calls[4]; /* and those that wait for one in the same system call */
     struct registers last_sampled;
     uint64_t last_sampled_at;
 

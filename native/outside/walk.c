@@ -399,9 +399,11 @@ struct walked walk_sample(struct thread *thread, const struct sampled *sampled)
                  sampled->registers, &native);
     native.is_complete |=
         native.count && !sampled->registers.value[REGISTER_PC]; /* a thread of the kernel's */
-    if (target->has_python && runs_interpreter())
+    bool is_python = target->has_python && runs_interpreter();
+    if (is_python)
         recall_python(thread, sampled);
-    return (struct walked){.stack = write_stack((struct footing){0})};
+    return (struct walked){.stack = write_stack((struct footing){0}),
+                           .lacks_python = is_python && (!python.count || !python.is_complete)};
 }
 
 void record_loop_turn(const struct thread *thread, uint64_t time, uint64_t turn)

@@ -5,7 +5,8 @@
 
 struct walked {
     uint64_t stack, loop_turn;
-    uint32_t context; /* 0 if it works for itself */
+    uint32_t context;  /* 0 if it works for itself */
+    bool lacks_python; /* Not all of its Python frames could be recalled. */
 };
 
 /* For a thread that is off its processor. Nothing is recorded if it has run meanwhile. */

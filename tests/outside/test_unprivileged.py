@@ -31,6 +31,30 @@ def test_attaching(user_shop, method):
         check_burn(user_shop.record(options=options))
 
 
+def test_short_system_calls_keep_their_python_frames(user_shop):
+    script = user_shop.script("""
+        import json, os, sys
+        def look(count):
+            for _ in range(count): os.listdir("/etc")
+        def seldom(): look(5)
+        def often(): look(15)
+        spent = {"seldom": 0, "often": 0}
+        print(flush=True), sys.stdin.read()
+        while sum(spent.values()) < 0.8:
+            for caller in (seldom, often):
+                start = time.thread_time()
+                caller()
+                spent[caller.__name__] += time.thread_time() - start
+        print(json.dumps(spent))
+    """)
+    with user_shop.running(sys.executable, script) as program:
+        recording = user_shop.attach(program)
+    with by_the_clock():
+        for name, seconds in recording.printed.items():
+            assert recording.seconds_in(name) == pytest.approx(seconds, abs=0.1)
+        assert sum(n for path, n in recording.stacks().items() if "[stack cut]" in path) < 20
+
+
 def test_an_event_and_a_static_program(user_shop):
     script = user_shop.script("burn(0.3)")
     check_burn(user_shop.record(sys.executable, script, options="--event task-clock"))
