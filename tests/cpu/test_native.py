@@ -38,14 +38,14 @@ def test_a_stripped_program_has_whole_stacks_and_says_why_names_lack(shop):
     assert "without names, most in prog" in recording.warnings
 
 
-def test_assembly_without_unwind_tables_is_named_and_marked_as_cut(shop):
+def test_assembly_without_unwind_tables_is_named_and_has_its_callers(shop):
     program = shop.compile(r"""
         __asm__(".text; .type kernel,@function; kernel: mov $400000000,%ecx\n"
                 "1: dec %ecx; jnz 1b; ret; .size kernel,.-kernel");
         void kernel(void);
         int main() { kernel(); }
     """)
-    assert heaviest(shop.record(program)) == ("[stack cut]", "kernel")
+    assert heaviest(shop.record(program))[-2:] == ("main", "kernel")
 
 
 def test_cpp_names_and_overloads(shop):

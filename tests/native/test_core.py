@@ -1,5 +1,6 @@
 """The C core, under the address and undefined-behaviour sanitizers."""
 
+import platform
 import re
 import subprocess
 from pathlib import Path
@@ -12,9 +13,8 @@ FLAGS = "-O1 -g -D_GNU_SOURCE -Wall -Werror -fsanitize=address,undefined -fno-sa
 
 
 def build(folder, main, *parts):
-    sources = [
-        path for part in ("base/system.c", "walk/unwind/*.c", *parts) for path in NATIVE.glob(part)
-    ]
+    walker = ["base/system.c", "walk/unwind/*.c", f"arch/{platform.machine()}/effects.c"]
+    sources = [path for part in (*walker, *parts) for path in NATIVE.glob(part)]
     command = ["cc", *FLAGS.split(), "-DSEEDED", f"-I{NATIVE}", "-o", folder / "checked"]
     subprocess.run([*command, HERE / main, *sources, "-ldl"], check=True)
     return folder / "checked"

@@ -65,7 +65,7 @@ static bool follow_trail(struct lane *lane, const struct native_trail *trail, en
     }
     registers->value[REGISTER_SP] = trail->steps[0].sp;
     registers->value[REGISTER_FP] = trail->steps[0].fp;
-    registers->value[REGISTER_PC] = trail->steps[0].pc - 1;
+    registers->value[REGISTER_PC] = trail->steps[0].pc;
     return true;
 }
 
@@ -76,9 +76,12 @@ static uint64_t capture_whole(struct lane *lane, struct thread *thread, bool has
     registers_here(&registers);
     trust_stack(lane, thread, registers.value[REGISTER_SP]);
     lane->native.count = lane->python.count = 0;
-    if (!has_trails || !follow_trail(lane, &thread->native_trail, detail, &registers))
+    if (has_trails && follow_trail(lane, &thread->native_trail, detail, &registers)) {
+        unwind_from_return(&own_address_space, lane, lane->memory, registers, &lane->native);
+    } else {
         lane->native.count = 0;
-    unwind_stack(&own_address_space, lane, lane->memory, registers, &lane->native);
+        unwind_stack(&own_address_space, lane, lane->memory, registers, &lane->native);
+    }
     lane->memory->trusting = has_trails; /* They have just followed the same pointers. */
     return add_python(lane, thread, registers.value[REGISTER_SP], detail);
 }

@@ -68,7 +68,7 @@ static bool find_evaluator(const struct jit_walk *walk, uintptr_t sp, uintptr_t 
             continue;
         struct plain_step step =
             unwind_plain_step(walk->space, walk->context, walk->memory, pc - 1);
-        registers->value[REGISTER_PC] = pc - 1;
+        registers->value[REGISTER_PC] = pc;
         registers->value[REGISTER_SP] = end;
         registers->value[REGISTER_FP] = step.kind == STEP_FROM_FP
                                             ? evaluators_frame_pointer(walk, fp, sp, end, anchor)
@@ -91,12 +91,11 @@ static bool reach_evaluator(const struct jit_walk *walk, uintptr_t sp, uintptr_t
         frame[1].stack_end > anchor)
         return true;
     struct registers registers = {{0}};
-    /* The walk has followed the frame pointer, to the end of the link that it points at. */
-    if (!find_evaluator(walk, sp, frame->stack_end - sizeof(struct frame_link), anchor, &registers))
+    if (!find_evaluator(walk, sp, frame->fp, anchor, &registers))
         return false;
     frame->stack_end = registers.value[REGISTER_SP];
     native->count = index + 1;
-    unwind_stack(walk->space, walk->context, walk->memory, registers, native);
+    unwind_from_return(walk->space, walk->context, walk->memory, registers, native);
     return true;
 }
 

@@ -3,6 +3,7 @@
 #include "spool/frame.h"
 #include "walk/unwind/expression.h"
 #include "walk/unwind/frame_link.h"
+#include "walk/unwind/untabled.h"
 
 enum rule_kind {
     RULE_SIMPLE, /* a register plus an offset: nearly all compiled code */
@@ -10,7 +11,7 @@ enum rule_kind {
     RULE_SIGNAL, /* the same, and the caller was interrupted, not calling */
     RULE_OUTERMOST,
     RULE_NO_TABLE,  /* in a module, but not in its unwind tables */
-    RULE_GENERATED, /* in no module: a JIT's code, which keeps frame pointers */
+    RULE_GENERATED, /* in no module: a JIT's code */
     RULE_GO,
 };
 
@@ -60,8 +61,10 @@ static void compile_rule(const struct walk *walk, uintptr_t pc, struct rule *rul
     *rule = (struct rule){.frame = make_address_frame(walk->space->tag, pc),
                           .kind = RULE_GENERATED,
                           .follows_call = code && ends_in_call(code)};
-    if (!module)
+    if (!module) {
+        rule->follows_call = rule->follows_call || untabled_is_resumption(walk->memory, pc + 1);
         return;
+    }
     rule->frame = make_frame(FRAME_NATIVE, module->id, pc - module->image.bias);
     rule->role = module->role;
     rule->kind = module->is_go ? RULE_GO : RULE_NO_TABLE;
@@ -162,7 +165,6 @@ static bool step(const struct walk *walk, uintptr_t pc, const struct rule *rule,
     case RULE_FULL: return step_full(walk, pc, registers) && registers->value[REGISTER_SP] >= sp;
     case RULE_SIGNAL: /* The handler may have had a stack of its own, anywhere. */
         return step_full(walk, pc, registers);
-    case RULE_GENERATED:
     case RULE_GO:
         return step_frame_pointer(walk->memory, registers) && registers->value[REGISTER_SP] > sp;
     default: return false;
@@ -203,10 +205,12 @@ struct plain_step unwind_plain_step(struct address_space *space, void *context,
 {
     struct rule rule;
     find_rule(&(struct walk){space, context, memory}, pc, &rule);
+    if (rule.kind == RULE_NO_TABLE)
+        return untabled_plain_step(space, memory, pc + 1);
     struct plain_step plain = {.kind = STEP_INTRICATE,
                                .frame_offset = rule.frame_offset,
                                .fp_saved_at_word = rule.saved_at_word[FP_AMONG_SAVED]};
-    if (rule.kind == RULE_OUTERMOST || rule.kind == RULE_NO_TABLE)
+    if (rule.kind == RULE_OUTERMOST)
         plain.kind = STEP_LAST;
     else if (rule.kind == RULE_SIMPLE && rule.frame_register == REGISTER_SP)
         plain.kind = STEP_FROM_SP;
@@ -227,33 +231,87 @@ bool unwind_name_caller(struct address_space *space, void *context, struct memor
     return rule.follows_call;
 }
 
-void unwind_stack(struct address_space *space, void *context, struct memory *memory,
-                  struct registers registers, struct native_stack *stack)
+static bool lacks_table(const struct rule *rule)
 {
-    const struct walk walk = {space, context, memory};
-    bool is_return_address = false;
+    return rule->kind == RULE_NO_TABLE || rule->kind == RULE_GENERATED;
+}
+
+static const size_t NO_FRAME = SIZE_MAX;
+
+/* Returns the frame whose table led to no caller, or NO_FRAME. That of `distrusted` is not used. */
+static size_t walk_frames(const struct walk *walk, struct registers registers,
+                          bool is_return_address, size_t distrusted, struct native_stack *stack)
+{
+    size_t first = stack->count, by_table = NO_FRAME, first_gap = NO_FRAME;
     stack->is_complete = false;
     while (stack->count < stack->capacity && registers.value[REGISTER_PC] >= SMALLEST_PAGE) {
         /* A call can be a function's last instruction, so its return address is not its own. */
         uintptr_t pc = registers.value[REGISTER_PC] - is_return_address;
         struct rule rule;
-        find_rule(&walk, pc, &rule);
+        find_rule(walk, pc, &rule);
         /* Hand-written assembly often has wrong tables. Stop before inventing a caller. */
-        if (is_return_address && !rule.follows_call && rule.kind != RULE_SIGNAL)
-            return;
-        struct native_frame *frame = &stack->frames[stack->count++];
-        *frame = (struct native_frame){
-            .frame = rule.frame, .offset_in_function = rule.offset_in_function, .role = rule.role};
+        if (is_return_address && stack->count > first && !rule.follows_call &&
+            rule.kind != RULE_SIGNAL)
+            break;
+        size_t index = stack->count++;
+        struct native_frame *frame = &stack->frames[index];
+        *frame = (struct native_frame){.frame = rule.frame,
+                                       .fp = registers.value[REGISTER_FP],
+                                       .offset_in_function = rule.offset_in_function,
+                                       .role = rule.role};
         if (rule.kind == RULE_GO && !is_return_address)
-            adapt_to_go_leaf(&walk, pc, registers.value[REGISTER_SP], &rule);
+            adapt_to_go_leaf(walk, pc, registers.value[REGISTER_SP], &rule);
         if (registers.value[REGISTER_FP] == UNKNOWN_REGISTER && needs_frame_pointer(&rule))
             registers.value[REGISTER_FP] =
-                find_frame_pointer(&walk, pc, &rule, registers.value[REGISTER_SP]);
+                find_frame_pointer(walk, pc, &rule, registers.value[REGISTER_SP]);
         stack->is_complete =
             rule.kind == RULE_OUTERMOST || (rule.kind == RULE_GO && !registers.value[REGISTER_FP]);
-        if (!step(&walk, pc, &rule, &registers))
-            return;
+        by_table = rule.kind == RULE_SIMPLE || rule.kind == RULE_FULL ? index : NO_FRAME;
+        enum untabled_step found;
+        if (lacks_table(&rule) || index == distrusted)
+            found =
+                untabled_step((struct untabled_frame){walk->space, walk->memory, is_return_address,
+                                                      rule.kind == RULE_GENERATED},
+                              index != distrusted, &registers);
+        else
+            found = step(walk, pc, &rule, &registers) ? UNTABLED_CALLER : UNTABLED_STUCK;
+        if (found == UNTABLED_STUCK)
+            break;
+        if (found == UNTABLED_ANCESTOR && stack->count < stack->capacity) {
+            first_gap = first_gap == NO_FRAME ? stack->count : first_gap;
+            frame = &stack->frames[stack->count++];
+            *frame = (struct native_frame){.frame = make_frame(FRAME_MARKER, 0, MARKER_CUT)};
+        }
         frame->stack_end = registers.value[REGISTER_SP];
         is_return_address = rule.kind != RULE_SIGNAL;
     }
+    /* Only the thread's root shows that what lies beyond a gap are frames. */
+    if (first_gap != NO_FRAME && !stack->is_complete)
+        stack->count = first_gap;
+    return by_table < stack->count && stack->count < stack->capacity ? by_table : NO_FRAME;
+}
+
+static void unwind(const struct walk *walk, const struct registers *registers,
+                   bool is_return_address, struct native_stack *stack)
+{
+    size_t first = stack->count;
+    size_t suspect = walk_frames(walk, *registers, is_return_address, NO_FRAME, stack);
+    if (suspect == NO_FRAME)
+        return;
+    stack->count = first;
+    walk_frames(walk, *registers, is_return_address, suspect, stack);
+    if (!stack->is_complete && stack->count > suspect)
+        stack->count = suspect + 1;
+}
+
+void unwind_stack(struct address_space *space, void *context, struct memory *memory,
+                  struct registers registers, struct native_stack *stack)
+{
+    unwind(&(struct walk){space, context, memory}, &registers, false, stack);
+}
+
+void unwind_from_return(struct address_space *space, void *context, struct memory *memory,
+                        struct registers registers, struct native_stack *stack)
+{
+    unwind(&(struct walk){space, context, memory}, &registers, true, stack);
 }

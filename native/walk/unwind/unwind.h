@@ -33,6 +33,7 @@ enum { UNKNOWN_REGISTER = 1 };
 struct native_frame {
     uint64_t frame;      /* as in the spool */
     uintptr_t stack_end; /* the frame's locals lie below this address; 0 if unknown */
+    uintptr_t fp;        /* as the frame had it; 0 if unknown */
     uint32_t offset_in_function;
     uint8_t role;
 };
@@ -61,3 +62,7 @@ bool unwind_name_caller(struct address_space *space, void *context, struct memor
  * address. */
 void unwind_stack(struct address_space *space, void *context, struct memory *memory,
                   struct registers registers, struct native_stack *stack);
+
+/* The same, for registers whose pc is a return address. */
+void unwind_from_return(struct address_space *space, void *context, struct memory *memory,
+                        struct registers registers, struct native_stack *stack);

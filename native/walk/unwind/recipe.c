@@ -1,0 +1,203 @@
+#include "walk/unwind/recipe.h"
+
+#include "walk/unwind/rehearsal.h"
+
+enum {
+    WORD = sizeof(uintptr_t),
+    BUDGET = 12000, /* instructions, for each search */
+    MOST_PROLOGUES = 3,
+    FURTHEST_PROLOGUE = 32 << 10,
+    FURTHEST_SAVED_WORD = 2047,
+};
+
+static bool is_saved_from(struct symbol origin, struct symbol place, enum saved_kind kind,
+                          struct saved_register *saved)
+{
+    int64_t distance;
+    if (!symbol_distance(origin, place, &distance) || distance % WORD ||
+        distance / WORD > FURTHEST_SAVED_WORD || distance / WORD < -FURTHEST_SAVED_WORD)
+        return false;
+    *saved = (struct saved_register){.word = (int16_t)(distance / WORD), .kind = kind};
+    return true;
+}
+
+/* `values` are the caller's registers. */
+static bool write_recipe(struct symbol return_address, const struct symbol *values,
+                         struct recipe *recipe)
+{
+    struct symbol end = symbol_plus(symbol_source(return_address), -RETURN_ADDRESS_OFFSET);
+    if (end.root >= NO_REGISTER || (end.loads && end.offsets[0] != (int16_t)end.offsets[0]))
+        return false;
+    *recipe = (struct recipe){.kind = RECIPE_SURE,
+                              .base = end.root,
+                              .has_slot = end.loads,
+                              .slot = end.loads ? (int16_t)end.offsets[0] : 0,
+                              .offset = end.offsets[end.loads]};
+    for (int i = 0; i < CALLEE_SAVED_COUNT; i++) {
+        struct symbol value = values[CALLEE_SAVED[i]], place = symbol_source(value);
+        struct saved_register *saved = &recipe->saved[i];
+        if (!symbols_are_equal(value, symbol_of(CALLEE_SAVED[i])) &&
+            !is_saved_from(end, place, SAVED_FROM_END, saved) &&
+            !is_saved_from(symbol_of(REGISTER_SP), place, SAVED_FROM_SP, saved) &&
+            !is_saved_from(symbol_of(REGISTER_FP), place, SAVED_FROM_FP, saved))
+            saved->kind = SAVED_LOST;
+    }
+    return recipe->base != REGISTER_SP || recipe->has_slot || recipe->offset > 0;
+}
+
+static struct symbol link_field(const struct rehearsal *rehearsal, size_t offset)
+{
+    return rehearsal_load(rehearsal,
+                          symbol_plus(rehearsal->registers[REGISTER_FP], (int64_t)offset));
+}
+
+static bool has_made_link(const struct rehearsal *rehearsal)
+{
+    return symbols_are_equal(link_field(rehearsal, offsetof(struct frame_link, fp)),
+                             symbol_of(REGISTER_FP));
+}
+
+/* Whether the last thing taken off the stack was the caller's frame pointer. */
+static bool has_left_frame(const struct rehearsal *rehearsal)
+{
+    return symbols_are_equal(symbol_source(rehearsal->registers[REGISTER_FP]),
+                             symbol_plus(rehearsal->registers[REGISTER_SP], -WORD));
+}
+
+/* After a call that never returns lies another function, whose return would seem to be ours. Its
+ * stack would be misaligned at the call. */
+static bool is_misaligned_at_call(const struct rehearsal *rehearsal, struct symbol return_address)
+{
+    int64_t distance;
+    return symbol_distance(rehearsal->sp_at_call, symbol_source(return_address), &distance) &&
+           (distance - RETURN_ADDRESS_OFFSET) % CALL_ALIGNMENT;
+}
+
+static struct recipe recipe_at_end(struct rehearsal *rehearsal, enum flow flow)
+{
+    struct symbol return_address = rehearsal_load(rehearsal, rehearsal->registers[REGISTER_SP]);
+    enum recipe_kind kind = RECIPE_SURE;
+    if (flow != FLOW_RETURN && has_made_link(rehearsal)) {
+        return_address = link_field(rehearsal, offsetof(struct frame_link, return_address));
+        rehearsal->registers[REGISTER_FP] = symbol_of(REGISTER_FP);
+    } else if (flow == FLOW_DISPATCH && !has_left_frame(rehearsal)) {
+        kind = RECIPE_IF_TAIL_CALL;
+    } else if (flow == FLOW_END) {
+        kind = RECIPE_NONE;
+    }
+    if (kind == RECIPE_SURE && is_misaligned_at_call(rehearsal, return_address))
+        kind = flow == FLOW_RETURN ? RECIPE_IF_CALLS_RETURN : RECIPE_NONE;
+    struct recipe recipe = {0};
+    recipe.kind = write_recipe(return_address, rehearsal->registers, &recipe) ? kind : RECIPE_NONE;
+    return recipe;
+}
+
+/* Improves on the recipe, if any path to a return can. */
+static uintptr_t read_ahead(struct memory *memory, struct reading reading, bool passes_calls,
+                            struct recipe *best)
+{
+    struct code_reader code = {memory, BUDGET};
+    struct path_search search = {&code, reading.next, .passes_calls = passes_calls};
+    struct rehearsal rehearsal;
+    while (path_search_next(&search) && rehearse(&search, reading.is_after_call, &rehearsal)) {
+        struct recipe found = recipe_at_end(&rehearsal, search.last_flow);
+        bool uses_fp = best->uses_fp || rehearsal.uses_fp;
+        if (found.kind && (!best->kind || found.kind < best->kind))
+            *best = found;
+        best->uses_fp = uses_fp;
+        if (found.kind == RECIPE_SURE)
+            return search.end;
+    }
+    return 0;
+}
+
+static struct saved_register saved_since_entry(const struct rehearsal *rehearsal, unsigned number,
+                                               struct symbol end)
+{
+    struct saved_register saved = {.kind = SAVED_LOST};
+    if (symbols_are_equal(rehearsal->registers[number], symbol_of(number)))
+        return (struct saved_register){.kind = SAVED_UNCHANGED};
+    for (size_t i = 0; i < rehearsal->store_count; i++)
+        if (symbols_are_equal(rehearsal->stores[i].value, symbol_of(number)) &&
+            is_saved_from(end, rehearsal->stores[i].place, SAVED_FROM_END, &saved))
+            break;
+    return saved;
+}
+
+static bool read_from_entry(struct code_reader *code, uintptr_t entry, struct reading reading,
+                            struct recipe *recipe)
+{
+    struct path_search search = {code, entry, .goal = reading.next, .passes_calls = true};
+    struct rehearsal rehearsal;
+    while (search.end != reading.next)
+        if (!path_search_next(&search))
+            return false;
+    if (!rehearse(&search, false, &rehearsal))
+        return false;
+    struct symbol end = symbol_plus(symbol_of(REGISTER_SP), -RETURN_ADDRESS_OFFSET);
+    unsigned base = has_made_link(&rehearsal) && !reading.lacks_fp ? REGISTER_FP : REGISTER_SP;
+    int64_t offset;
+    if (!symbol_distance(rehearsal.registers[base], end, &offset) || offset <= 0)
+        return false;
+    *recipe = (struct recipe){.kind = RECIPE_SURE, .base = base, .offset = (int32_t)offset};
+    for (int i = 0; i < CALLEE_SAVED_COUNT; i++)
+        recipe->saved[i] = saved_since_entry(&rehearsal, CALLEE_SAVED[i], end);
+    return true;
+}
+
+/* For code that never returns. Bytes that look like a prologue count if a path leads here from
+ * them. */
+static uintptr_t read_behind(struct memory *memory, struct reading reading, struct recipe *recipe)
+{
+    enum { STRIDE = 1024 };
+    struct code_reader code = {memory, BUDGET};
+    const uint8_t *bytes = NULL;
+    int tries = 0;
+    for (uintptr_t at = reading.next; reading.next - at < FURTHEST_PROLOGUE;
+         at -= INSTRUCTION_ALIGNMENT) {
+        if (!bytes || at % STRIDE == STRIDE - INSTRUCTION_ALIGNMENT)
+            bytes = memory_view(memory, at - at % STRIDE, at % STRIDE + PROLOGUE_BYTES);
+        if (!bytes || tries == MOST_PROLOGUES)
+            break;
+        if (!starts_prologue(bytes + at % STRIDE))
+            continue;
+        if (read_from_entry(&code, at, reading, recipe))
+            return at;
+        tries++;
+    }
+    return 0;
+}
+
+uintptr_t recipe_read(struct memory *memory, struct reading reading, struct recipe *recipe)
+{
+    *recipe = (struct recipe){0};
+    uintptr_t decider = 0;
+    /* A path without calls is the better proof, since not every call returns. */
+    for (int passes_calls = 0; passes_calls <= 1 && !decider && !reading.lacks_fp; passes_calls++)
+        decider = read_ahead(memory, reading, passes_calls, recipe);
+    decider = decider ? decider : read_behind(memory, reading, recipe);
+    return decider ? decider : reading.next;
+}
+
+bool recipe_follow(struct memory *memory, const struct recipe *recipe, uintptr_t unknown,
+                   struct registers *registers)
+{
+    uintptr_t *value = registers->value, end = value[recipe->base];
+    if (recipe->has_slot)
+        end = memory_word(memory, end + (uintptr_t)recipe->slot);
+    end += (uintptr_t)recipe->offset;
+    const uintptr_t origins[] = {[SAVED_FROM_END] = end,
+                                 [SAVED_FROM_SP] = value[REGISTER_SP],
+                                 [SAVED_FROM_FP] = value[REGISTER_FP]};
+    for (int i = 0; i < CALLEE_SAVED_COUNT; i++) {
+        struct saved_register saved = recipe->saved[i];
+        uintptr_t *restored = &value[CALLEE_SAVED[i]];
+        if (saved.kind == SAVED_LOST ||
+            (saved.kind != SAVED_UNCHANGED &&
+             !memory_read(memory, origins[saved.kind] + (uintptr_t)(saved.word * WORD), restored,
+                          WORD)))
+            *restored = unknown;
+    }
+    value[REGISTER_SP] = end;
+    return memory_read(memory, end + RETURN_ADDRESS_OFFSET, &value[REGISTER_PC], WORD);
+}

@@ -1,0 +1,30 @@
+/* Steps out of a frame that has no unwind table, or a wrong one. */
+#pragma once
+
+#include "walk/unwind/recipe.h"
+#include "walk/unwind/unwind.h"
+
+struct untabled_frame {
+    struct address_space *space;
+    struct memory *memory;
+    bool is_after_call;
+    bool is_generated; /* Other code may take its place at any time. */
+};
+
+enum untabled_step {
+    UNTABLED_STUCK,
+    UNTABLED_CALLER,
+    UNTABLED_ANCESTOR, /* Frames may be missing on the way, and it may be no frame at all. */
+};
+
+/* The caller's return address is still to be checked. Unless `may_use_link`, only the code's own
+ * way to its caller counts. */
+enum untabled_step untabled_step(struct untabled_frame frame, bool may_use_link,
+                                 struct registers *registers);
+
+/* For a return address in a module. */
+struct plain_step untabled_plain_step(struct address_space *space, struct memory *memory,
+                                      uintptr_t return_address);
+
+/* Whether generated code expects to be returned to there, though no call comes before. */
+bool untabled_is_resumption(struct memory *memory, uintptr_t address);
