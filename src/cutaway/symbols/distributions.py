@@ -3,7 +3,6 @@
 import csv
 import json
 import os
-from collections import defaultdict
 from contextlib import suppress
 from functools import cache, cached_property
 from pathlib import Path
@@ -21,30 +20,36 @@ class Site:
         self._distributions = {
             path.name.partition("-")[0]: path for path in sorted(self._folder.glob("*.dist-info"))
         }
-        self._files = {name: self._files_of(name) for name in self._distributions}
-        self._owners = defaultdict(list)
-        for name, files in self._files.items():
-            for top in {file.partition("/")[0] for file in files}:
-                self._owners[top].append(name)
+        self._records = {name: "\n" + self._text(name, "RECORD") for name in self._distributions}
+        self._files, self._owners = cache(self._files_of), cache(self._owners_of)
         self.is_users = cache(self._is_users)
 
     def package_of(self, relative: str) -> str:
         """The distribution that installed a file or folder; without one, its top-level name."""
         top = relative.partition("/")[0]
-        owners = self._owners.get(top, [])
+        owners = self._owners(top)
         for name in owners:
             if len(owners) == 1 or self._has(name, relative):
                 return name
         return top.partition(".")[0]
 
+    def _owners_of(self, top: str) -> list[str]:
+        """A search of the text comes first, since a run uses few of the packages."""
+        return [
+            name
+            for name, record in self._records.items()
+            if f"\n{top}" in record or f'\n"{top}' in record
+            if self._has(name, top)
+        ]
+
     def _files_of(self, package: str) -> set[str]:
         """`Distribution.files` takes several times as long: it makes an object for each file."""
         with suppress(csv.Error):
-            return {row[0] for row in csv.reader(self._text(package, "RECORD").splitlines()) if row}
+            return {row[0] for row in csv.reader(self._records[package].splitlines()) if row}
         return set()
 
     def _has(self, package: str, relative: str) -> bool:
-        files, folder = self._files[package], f"{relative}/"
+        files, folder = self._files(package), f"{relative}/"
         return relative in files or any(file.startswith(folder) for file in files)
 
     def _is_users(self, package: str) -> bool:
@@ -69,7 +74,11 @@ class Site:
         for script in self._targets.scripts:
             relative = os.path.relpath(script, self._folder)
             if relative.startswith(".."):  # A script that was installed as a plain file.
-                packages |= {name for name, files in self._files.items() if relative in files}
+                packages |= {
+                    name
+                    for name, record in self._records.items()
+                    if relative in record and relative in self._files(name)
+                }
             else:
                 packages.add(self.package_of(relative))
         return packages
