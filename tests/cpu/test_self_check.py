@@ -183,6 +183,12 @@ def test_generated_code_gets_no_advice_about_builds(shop):
 
 
 def test_many_cut_stacks_are_told_of(shop):
-    flags = ("-fno-asynchronous-unwind-tables", "-fno-unwind-tables")
-    recording = shop.record(shop.compile("int main(void) { burn(0.1); }", *flags))
+    source = """
+        int main(void) {
+            ((void *volatile *)__builtin_frame_address(0))[1] = 0;  // its return address
+            burn(0.1);
+            __builtin_exit(0);
+        }
+    """
+    recording = shop.record(shop.compile(source))
     assert "could not be followed to their start" in recording.warnings

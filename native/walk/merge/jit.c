@@ -80,15 +80,24 @@ static bool find_evaluator(const struct jit_walk *walk, uintptr_t sp, uintptr_t 
     return false;
 }
 
+static bool is_just_below_evaluator(const struct native_stack *native, size_t index, uintptr_t sp,
+                                    uintptr_t anchor)
+{
+    const struct native_frame *frame = &native->frames[index];
+    return index + 1 < native->count && frame->stack_end - sp <= JIT_REACH &&
+           frame->stack_end <= anchor && frame[1].role == ROLE_INTERPRETER &&
+           frame[1].stack_end > anchor;
+}
+
 /* Returns whether the frame is the JIT's, and then leaves the evaluator as its caller. */
 static bool reach_evaluator(const struct jit_walk *walk, uintptr_t sp, uintptr_t anchor,
                             struct native_stack *native, size_t index)
 {
     struct native_frame *frame = &native->frames[index];
     walk->memory->trusting = false; /* The words that are tried may be anything. */
-    if (index + 1 < native->count && frame->stack_end - sp <= JIT_REACH &&
-        frame->stack_end <= anchor && frame[1].role == ROLE_INTERPRETER &&
-        frame[1].stack_end > anchor)
+    bool has_shim = index + 1 < native->count && frame[1].role == ROLE_INTERPRETER;
+    if (is_just_below_evaluator(native, index, sp, anchor) ||
+        (has_shim && is_just_below_evaluator(native, index + 1, sp, anchor)))
         return true;
     struct registers registers = {{0}};
     if (!find_evaluator(walk, sp, frame->fp, anchor, &registers))
