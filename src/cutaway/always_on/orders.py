@@ -3,11 +3,12 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
+from cutaway.fleet.layout import LONGEST_SLICE
 from cutaway.model.durations import parse_duration
 from cutaway.model.errors import CutawayError
 from cutaway.model.methods import Method
 
-USUAL_SLICE, _LONGEST_SLICE = 60.0, 3600.0
+USUAL_SLICE, _LONGEST_SECONDS = 60.0, LONGEST_SLICE / 1e9
 _METHODS = ("cpu", "wall", "contention", "memory")
 
 
@@ -36,8 +37,8 @@ def parse_orders(
         if slice_seconds is not None:
             raise CutawayError("--slice goes with --store or --push")
         return None
-    if slice_seconds is not None and not 0.01 <= slice_seconds <= _LONGEST_SLICE:
-        raise CutawayError(f"--slice takes a number of seconds, from 0.01 to {_LONGEST_SLICE:g}")
+    if slice_seconds is not None and not 0.01 <= slice_seconds <= _LONGEST_SECONDS:
+        raise CutawayError(f"--slice takes a number of seconds, from 0.01 to {_LONGEST_SECONDS:g}")
     keep_seconds = None if keep is None else parse_duration("--keep", keep)
     return Orders(store, push, slice_seconds or USUAL_SLICE, keep_seconds, embeds_sources)
 

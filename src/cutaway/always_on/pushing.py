@@ -10,7 +10,7 @@ from contextlib import closing
 
 from cutaway.always_on.push_connection import Answer, Connection, Verdict
 from cutaway.always_on.push_settings import push_settings
-from cutaway.exports.otlp import Stretch, request_for
+from cutaway.exports.otlp import Coverage, request_for
 from cutaway.model.text import counted
 from cutaway.model.time_slice import TimeSlice
 from cutaway.query.query import Query
@@ -33,7 +33,7 @@ def encoded(piece: TimeSlice) -> bytes | None:
         # A slice has no peak.
         known = [m for m in selection.measures if not m.is_balance or m.name == "live_bytes_at_end"]
         selections.append(selection.narrowed(known))
-    request = request_for(selections, Stretch(piece.began_at, piece.end - piece.begin))
+    request = request_for(selections, Coverage(piece.began_at, piece.end - piece.begin))
     scopes = (scope for each in request.resource_profiles for scope in each.scope_profiles)
     return request.SerializeToString() if any(scope.profiles for scope in scopes) else None
 

@@ -34,7 +34,7 @@ _PROFILE_ID_BYTES = 16
 _HOST_LABEL, _SERVICE_LABEL = "host", "service"
 
 
-class Stretch(NamedTuple):
+class Coverage(NamedTuple):
     began_at: int
     """Nanoseconds since 1970, or 0 if that is not known."""
     length: int
@@ -53,11 +53,13 @@ def recognises(start: bytes, is_whole: bool) -> bool:
 
 def write(selection: Selection, file: IO[bytes]) -> None:
     selections = [selection] if selection.query.method else _of_every_method(selection)
-    file.write(request_for(selections, _stretch_of(selection)).SerializeToString())
+    file.write(request_for(selections, _coverage_of(selection)).SerializeToString())
 
 
-def request_for(selections: Sequence[Selection], stretch: Stretch) -> ExportProfilesServiceRequest:
-    builder = _Builder(stretch)
+def request_for(
+    selections: Sequence[Selection], coverage: Coverage
+) -> ExportProfilesServiceRequest:
+    builder = _Builder(coverage)
     for selection in selections:
         builder.add(selection)
     return builder.finish(selections[0].recorded)
@@ -80,15 +82,15 @@ def _of_every_method(first: Selection) -> list[Selection]:
     return selections
 
 
-def _stretch_of(selection: Selection) -> Stretch:
+def _coverage_of(selection: Selection) -> Coverage:
     run = selection.recorded.run
     begin, end = (min(max(each, 0), run.wall_time or 0) for each in selection.query.filters.window)
-    return Stretch(round(run.started_at * 1e9) + begin if run.started_at else 0, end - begin)
+    return Coverage(round(run.started_at * 1e9) + begin if run.started_at else 0, end - begin)
 
 
 class _Builder:
-    def __init__(self, stretch: Stretch) -> None:
-        self._stretch = stretch
+    def __init__(self, coverage: Coverage) -> None:
+        self._coverage = coverage
         self._request = ExportProfilesServiceRequest()
         self._dictionary = Dictionary(self._request.dictionary)
         self._given = resource_attributes()
@@ -158,7 +160,7 @@ class _Builder:
     def _profile(self, scope: int, selection: Selection, measure: Measure) -> Profile:
         text = self._dictionary.text
         profile: Profile = self._scopes[scope].profiles.add(
-            time_unix_nano=self._stretch.began_at, duration_nano=self._stretch.length
+            time_unix_nano=self._coverage.began_at, duration_nano=self._coverage.length
         )
         profile.sample_type.type_strindex = text(sample_type(selection.method, measure))
         profile.sample_type.unit_strindex = text(measure.unit.value)
