@@ -8,7 +8,7 @@
 #include <sys/stat.h>
 #include <sys/un.h>
 
-enum { PATIENCE_SECONDS = 5 };
+enum { PATIENCE_SECONDS = 5, PATIENCE_FOR_GUEST = 1 };
 
 /* After a deletion, another user could have put a file of that name there. */
 static bool is_own_file(long found, const struct stat *status)
@@ -27,7 +27,7 @@ static long open_own_file(const char *path)
 }
 
 /* The door is an abstract socket with the spool's own name. Returns the length of the answer. */
-static long knock(const char *spool_path, const void *word, size_t size, struct msghdr *answer)
+static long knock(const char *spool_path, const void *word, size_t size, struct msghdr *answer, int seconds)
 {
     const char *slash = strrchr(spool_path, '/'), *name = slash ? slash + 1 : spool_path;
     struct sockaddr_un address = {AF_UNIX};
@@ -36,7 +36,7 @@ static long knock(const char *spool_path, const void *word, size_t size, struct 
     long door = SYSCALL(SYS_socket, AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0);
     if (door < 0)
         return door;
-    const struct timeval patience = {PATIENCE_SECONDS};
+    const struct timeval patience = {seconds};
     SYSCALL(SYS_setsockopt, door, SOL_SOCKET, SO_SNDTIMEO, &patience, sizeof patience);
     SYSCALL(SYS_setsockopt, door, SOL_SOCKET, SO_RCVTIMEO, &patience, sizeof patience);
     long result =
@@ -57,8 +57,23 @@ bool door_expect_program(const char *spool_path)
     uint8_t countersign[PASSWORD_BYTES];
     struct msghdr answer = {.msg_iov = &(struct iovec){countersign, sizeof countersign},
                             .msg_iovlen = 1};
-    return knock(spool_path, settings.password, PASSWORD_BYTES, &answer) == PASSWORD_BYTES &&
+    return knock(spool_path, settings.password, PASSWORD_BYTES, &answer, PATIENCE_SECONDS) == PASSWORD_BYTES &&
            memcmp(countersign, settings.countersign, PASSWORD_BYTES) == 0;
+}
+
+void door_announce_guest(const char *spool_path, enum arrival_stage stage, uint32_t exec_id,
+                         int task)
+{
+    struct {
+        uint8_t password[PASSWORD_BYTES];
+        uint32_t stage, exec_id;
+        int32_t pid, task;
+    } word = {.stage = stage, .exec_id = exec_id, .pid = (int)SYSCALL(SYS_getpid), .task = task};
+    memcpy(word.password, settings.password, PASSWORD_BYTES);
+    struct msghdr answer = {.msg_iov = &(struct iovec){(char[1]){0}, 1}, .msg_iovlen = 1};
+    /* A recorder that is stopped must not hold up every program. It says when it is back. */
+    if (knock(spool_path, &word, sizeof word, &answer, PATIENCE_FOR_GUEST) == -EAGAIN)
+        spool->receives_guests = false;
 }
 
 long door_open_spool(const char *spool_path)
@@ -72,7 +87,7 @@ long door_open_spool(const char *spool_path)
                             .msg_control = control,
                             .msg_controllen = sizeof control};
     const struct cmsghdr *rights =
-        knock(spool_path, "?", 1, &answer) > 0 ? CMSG_FIRSTHDR(&answer) : NULL;
+        knock(spool_path, "?", 1, &answer, PATIENCE_SECONDS) > 0 ? CMSG_FIRSTHDR(&answer) : NULL;
     int handed = -1;
     if (rights && rights->cmsg_type == SCM_RIGHTS && rights->cmsg_len == CMSG_LEN(sizeof handed))
         memcpy(&handed, CMSG_DATA(rights), sizeof handed);

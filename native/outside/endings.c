@@ -12,7 +12,7 @@ static void write_clock(struct thread *thread, const struct schedule *schedule, 
 {
     cpu_time += schedule->running - thread->recorded_clock;
     thread->recorded_clock = schedule->running;
-    if (request.has_agent)
+    if (thread->process->has_agent)
         return;
     uint64_t waited = schedule->runnable - thread->runnable_before;
     spool_write(&writer, &(struct thread_clock_record){.type = RECORD_THREAD_CLOCK,
@@ -44,7 +44,7 @@ void thread_end(struct thread *thread, uint64_t time)
     thread_remove(thread, time);
 }
 
-void threads_note_exec(int pid, const char *name, uint64_t time)
+static struct process *replace_process(int pid, const char *name, uint64_t time)
 {
     struct process *old = find_process(pid), *process = begin_process(pid, old, name, time);
     for (struct thread *thread = threads, *next; old && thread; thread = next) {
@@ -52,6 +52,17 @@ void threads_note_exec(int pid, const char *name, uint64_t time)
         if (thread->process == old)
             thread_end(thread, time);
     }
+    return process;
+}
+
+void threads_note_spawn(int pid, const char *name, uint64_t time)
+{
+    begin_thread(replace_process(pid, name, time), pid, time, false);
+}
+
+void threads_note_exec(int pid, const char *name, uint64_t time)
+{
+    struct process *process = replace_process(pid, name, time);
     /* A thread's clocks run on across an exec, so they are read as if it had been there before. */
     thread_rename(begin_thread(process, pid, time, true), name, time);
 }
@@ -66,7 +77,7 @@ void threads_record_clocks(void)
     rota_begin_round(&idle, IDLE_READINGS_A_ROUND);
     for (struct thread *thread = threads, *next; thread; thread = next) {
         next = thread->next;
-        if (!request.has_agent && (thread->has_run || rota_is_turn_of_next(&idle)))
+        if (!thread->process->has_agent && (thread->has_run || rota_is_turn_of_next(&idle)))
             record_clock(thread);
         if (thread->exited_at && time - thread->exited_at > LINGERING)
             thread_end(thread, time);

@@ -2,6 +2,7 @@
 
 #include "outside/discovery.h"
 #include "outside/endings.h"
+#include "outside/guests.h"
 #include "outside/holders.h"
 #include "outside/precedence.h"
 #include "outside/rings.h"
@@ -11,6 +12,7 @@
 #include "outside/system_time.h"
 #include "outside/tasks.h"
 
+#include <semaphore.h>
 #include <signal.h>
 #include <sys/prctl.h>
 
@@ -19,17 +21,55 @@ enum { LONGEST_TICK = 2000000, TICK_BESIDE_HOLDERS = 8000000, CLOCK_INTERVAL = 5
 enum { LONGEST_USUAL_PERIOD = 10000000, MOST_SLOWDOWN = 5 };
 
 static _Atomic bool is_over;
+static sem_t doorbell; /* Between guests, a sampler that is only there for them sleeps. */
 
 bool cutaway_begin(const char *spool_path, const struct request *asked)
 {
     request = *asked;
+    sem_init(&doorbell, 0, 0);
     find_clock();
     return spool_open(spool_path);
 }
 
 void cutaway_follow(int pid)
 {
-    threads_discover_threads(process_for(pid, 0), 0);
+    sampler_lock();
+    uint64_t born = request.is_for_guests ? now() : 0;
+    threads_discover_threads(process_for(pid, born), born);
+    sampler_unlock();
+}
+
+void cutaway_admit_guests(const struct request *asked)
+{
+    sampler_lock();
+    request = *asked;
+    sampler_unlock();
+}
+
+void cutaway_expect_guest(int pid, uint32_t exec_id)
+{
+    sampler_lock();
+    rings_drain(); /* Its earlier execs may be among the news. */
+    if (exec_id)
+        guests_expect(pid, exec_id);
+    else
+        guests_take(pid);
+    sampler_unlock();
+    sem_post(&doorbell);
+}
+
+void cutaway_adopt_guest(int pid, uint32_t exec_id)
+{
+    char name[NAME_ROOM];
+    sampler_lock();
+    rings_drain();
+    if (read_name(pid, pid, name)) {
+        guests_expect(pid, exec_id);
+        threads_note_spawn(pid, name, now());
+        target_read_maps(&find_process(pid)->target);
+    }
+    sampler_unlock();
+    sem_post(&doorbell);
 }
 
 /* Uneven, so that polls do not keep step with a program's own timers. */
@@ -93,16 +133,14 @@ void cutaway_run(void)
     sigfillset(&all);
     pthread_sigmask(SIG_BLOCK, &all, NULL);
     prctl(PR_SET_NAME, "cutaway-sampler");
-    if (request.uses_stops) /* A thread is stopped while it waits for this one. */
-        ask_to_go_first();
     const uint64_t slowdown =
         1 + earlier((settings.period - 1) / LONGEST_USUAL_PERIOD, MOST_SLOWDOWN - 1);
-    /* Without rings to drain, there is nothing to do between polls. */
-    const uint64_t tick = LONGEST_TICK * slowdown * (request.event_count ? 1 : slowdown);
     uint64_t next_poll = 0, next_stops = 0, next_clocks = 0;
     while (!is_over && !spool_is_closed()) {
         sampler_lock();
         rings_drain();
+        /* Without rings to drain, there is nothing to do between polls. */
+        const uint64_t tick = LONGEST_TICK * slowdown * (request.event_count ? 1 : slowdown);
         uint64_t time = now(), wake = time + (slowdown > 1 ? tick : tick / 2);
         /* Each time this thread's processor falls idle, it takes over a thread that is held. */
         if (holders_active_since(time - tick))
@@ -112,10 +150,12 @@ void cutaway_run(void)
             wake = earlier(next_poll, time + tick);
         }
         if (request.uses_stops) {
+            if (!next_stops) /* A thread is stopped while it waits for this one. */
+                ask_to_go_first();
             next_stops = time >= next_stops ? sample_by_stops(next_stops) : next_stops;
             wake = earlier(next_stops, settings.methods & METHOD_WALL ? wake : time + tick);
         }
-        if (!request.event_count)
+        if (!request.event_count || request.is_for_guests)
             discover();
         if (time >= next_clocks) {
             threads_record_clocks();
@@ -123,7 +163,10 @@ void cutaway_run(void)
             turn_to_stops_if_much_is_missed();
             next_clocks = time + CLOCK_INTERVAL * slowdown;
         }
+        bool is_idle = request.is_for_guests && !processes && !guests_are_expected();
         sampler_unlock();
+        if (is_idle)
+            sem_wait(&doorbell);
         time = now();
         nanosleep(&(struct timespec){0, wake > time ? (long)(wake - time) : 0}, NULL);
     }
@@ -142,4 +185,5 @@ bool cutaway_saw_only_waits(void)
 void cutaway_end(void)
 {
     is_over = true;
+    sem_post(&doorbell);
 }

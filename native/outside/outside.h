@@ -8,9 +8,18 @@
 EXPORT bool cutaway_begin(const char *spool_path, const struct request *asked);
 /* A mapped perf buffer, of a page and then `size` bytes. */
 EXPORT void cutaway_add_ring(void *start, uint64_t size, int cpu, int descriptor);
-/* The samples that carry this id are of that one of the request's events. */
-EXPORT void cutaway_add_event_id(uint64_t id, uint64_t event, int descriptor);
-/* A process that is there from the start. */
+/* The samples that carry this id are of that one of the request's events. A watch is
+ * all that was opened on one thread, and has a number above 0. */
+EXPORT void cutaway_add_event_id(uint64_t id, uint64_t event, int descriptor, uint64_t watch);
+/* Once all its threads have ended. */
+EXPORT void cutaway_forget_watch(uint64_t watch);
+/* Before the first guest (guests.h): takes this request's events or stops, for guests alone. */
+EXPORT void cutaway_admit_guests(const struct request *asked);
+/* The process is about to exec a guest; or with an id of 0, no longer. */
+EXPORT void cutaway_expect_guest(int pid, uint32_t exec_id);
+/* It has just been spawned. */
+EXPORT void cutaway_adopt_guest(int pid, uint32_t exec_id);
+/* A process that is there from the start, or was there before its events. */
 EXPORT void cutaway_follow(int pid);
 /* Until cutaway_end. */
 EXPORT void cutaway_run(void);

@@ -22,30 +22,56 @@ static struct ring {
 static size_t ring_count;
 
 static struct event_id {
-    uint64_t id, event;
-    int descriptor;
+    uint64_t id, event, watch;
+int descriptor;
 } *ids; /* The kernel gives them out in rising order. */
 static size_t id_count;
 
 void cutaway_add_ring(void *start, uint64_t size, int cpu, int descriptor)
 {
+    sampler_lock();
     if (!(rings = reallocarray(rings, ring_count + 1, sizeof *rings)))
         abort();
     rings[ring_count++] =
         (struct ring){.control = start, .size = size, .cpu = cpu, .descriptor = descriptor};
+    sampler_unlock();
 }
 
-void cutaway_add_event_id(uint64_t id, uint64_t event, int descriptor)
+void cutaway_add_event_id(uint64_t id, uint64_t event, int descriptor, uint64_t watch)
 {
+    sampler_lock();
     if (!(ids = reallocarray(ids, id_count + 1, sizeof *ids)))
         abort();
-    ids[id_count++] = (struct event_id){.id = id, .event = event, .descriptor = descriptor};
+    ids[id_count++] = (struct event_id){.id = id, .event = event, .watch = watch, .descriptor = descriptor};
+    sampler_unlock();
+}
+
+void cutaway_forget_watch(uint64_t watch)
+{
+    sampler_lock();
+    rings_drain();
+    size_t count = 0;
+    for (size_t i = 0; i < id_count; i++)
+        if (ids[i].watch != watch)
+            ids[count++] = ids[i];
+    id_count = count;
+    sampler_unlock();
 }
 
 static int by_id(const void *left, const void *right)
 {
     uint64_t a = *(const uint64_t *)left, b = *(const uint64_t *)right;
     return (a > b) - (a < b);
+}
+
+/* A thread that began while events were being opened may have inherited some and got its own too.
+ * It goes by those that are heard from first. */
+static bool is_second_watch(struct thread *thread, uint64_t id)
+{
+    const struct event_id *found = bsearch(&id, ids, id_count, sizeof *ids, by_id);
+    if (found && !thread->watch)
+        thread->watch = found->watch;
+    return found && thread->watch != found->watch;
 }
 
 struct sample_start {
@@ -139,6 +165,8 @@ static void take_sample(struct ring *ring, const struct sample_start *sample)
     if (!found || sample->pid <= 0 || sample->tid <= 0 || sample->time < request.start)
         return;
     struct thread *thread = thread_for(sample->pid, sample->tid, 0);
+    if (is_second_watch(thread, sample->id))
+        return;
     struct outside_sample_record record = {.type = RECORD_OUTSIDE_SAMPLE,
                                            .event = (uint8_t)found->event,
                                            .cpu = (int16_t)sample->cpu,

@@ -255,13 +255,18 @@ void target_read_maps(struct target *target)
     target->may_lack_mappings = false;
 }
 
+bool target_has_events(const struct target *target)
+{
+    return target->had_events && request.event_count;
+}
+
 bool target_is_gone(struct target *target)
 {
     return target->has_moved_on || pread(target->descriptor, (char[1]){0}, 1, 0) == 0;
 }
 
 /* The kernel's words to a program at its start, which hold addresses in it and on its stack. */
-static uint64_t digest_of_program(int pid)
+uint64_t digest_of_program(int pid)
 {
     char name[32], words[1024];
     snprintf(name, sizeof name, "/proc/%d/auxv", pid);
@@ -273,20 +278,20 @@ static uint64_t digest_of_program(int pid)
 
 bool target_look_for_exec(struct target *target)
 {
-    if (!request.event_count && digest_of_program(target->pid) != target->program)
+    if (!target_has_events(target) && digest_of_program(target->pid) != target->program)
         target->has_moved_on = true;
     return target_is_gone(target);
 }
 
-void target_open(struct target *target, int pid, uint32_t process_id)
+void target_open(struct target *target, int pid, uint32_t process_id, bool has_events)
 {
     char name[32];
     snprintf(name, sizeof name, "/proc/%d/mem", pid);
     /* Before its memory is opened, so that an exec between the two is noticed. */
-    uint64_t program =
-        request.event_count && !request.may_turn_to_stops ? 0 : digest_of_program(pid);
+    uint64_t program = has_events && !request.may_turn_to_stops ? 0 : digest_of_program(pid);
     *target = (struct target){.memory.fetch = fetch,
                               .program = program,
+.had_events = has_events,
                               .pid = pid,
                               .descriptor = open(name, O_RDONLY | O_CLOEXEC),
                               .space = {find_module, .tag = process_id % KERNEL_TAG},

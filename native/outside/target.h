@@ -34,6 +34,7 @@ struct target {
     uint64_t maps_read_at;
     bool may_lack_mappings; /* an address was in none, too soon after reading them */
     uint64_t program;       /* a digest that an exec changes */
+    bool had_events; /* when it was opened */
     bool has_moved_on;
     bool has_python;
     struct interpreter python;
@@ -42,7 +43,7 @@ struct target {
     const struct stack_copy *copy;
 };
 
-void target_open(struct target *target, int pid, uint32_t process_id);
+void target_open(struct target *target, int pid, uint32_t process_id, bool has_events);
 void target_close(struct target *target);
 void target_add_mapping(struct target *target, struct mapping mapping);
 void target_read_maps(struct target *target);
@@ -52,6 +53,10 @@ struct memory *target_begin_walk(struct target *target, const struct stack_copy 
 /* At the start of a walk: reads those blocks with one call, and notes the ones that it then uses.
  */
 void target_read_ahead(struct target *target, struct footprint *footprint);
+/* Whether perf events tell of its execs, threads and children. */
+bool target_has_events(const struct target *target);
+/* It changes with an exec. */
+uint64_t digest_of_program(int pid);
 /* Whether the process has since ended, or become another program. */
 bool target_is_gone(struct target *target);
 /* The same, but slower. It also notices the exec of a child of vfork, whose earlier memory lives on

@@ -234,10 +234,10 @@ void tasks_poll(void)
 {
     static uint64_t last_pass, next_pass;
     uint64_t time = now();
-    if (request.has_agent || time < next_pass)
+    if (time < next_pass)
         return;
     for (struct process *process = processes; process; process = process->next)
-        if (process->target.has_python && last_pass)
+        if (!process->has_agent && process->target.has_python && last_pass)
             sample(process, time, time - last_pass);
     last_pass = time;
     next_pass = time + REST * (now() - time);

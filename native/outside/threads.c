@@ -1,5 +1,7 @@
 #include "outside/threads.h"
 
+#include "outside/guests.h"
+
 #include <dirent.h>
 #include <fcntl.h>
 #include <stdio.h>
@@ -47,7 +49,7 @@ static ssize_t read_file(int pid, int tid, const char *name, int *kept, char *te
     return length;
 }
 
-static bool read_name(int pid, int tid, char name[NAME_ROOM])
+bool read_name(int pid, int tid, char name[NAME_ROOM])
 {
     ssize_t length = read_file(pid, tid, "comm", NULL, name, NAME_ROOM);
     name[strcspn(name, "\n")] = 0;
@@ -82,9 +84,9 @@ static int status_number(int pid, int tid, const char *label)
 }
 
 /* An agent tells of processes and threads itself. A time of 0 is the recording's start. */
-#define UNLESS_AGENT_TELLS(name, time, ...) \
+#define UNLESS_AGENT_TELLS(owner, name, time, ...) \
     do { \
-        if (!request.has_agent) \
+        if (!(owner)->has_agent) \
             write_##name##_fact( \
                 &writer, \
                 (struct name##_fact){.timestamp = (time) ? (time) : request.start, __VA_ARGS__}); \
@@ -142,7 +144,10 @@ struct process *begin_process(int pid, const struct process *parent, const char 
 {
     struct process *process = zeroed(sizeof *process);
     *process = (struct process){.next = processes, .pid = pid, .id = spool_new_id()};
-    target_open(&process->target, pid, process->id);
+    uint32_t announced = name && time ? guests_take(pid) : 0;
+    process->has_agent = request.has_agent && !announced && (!parent || parent->has_agent);
+    target_open(&process->target, pid, process->id,
+                request.event_count && !(request.is_for_guests && process->has_agent));
     char line[4096];
     struct field words[MOST_ARGUMENTS];
     size_t count = 0;
@@ -155,9 +160,9 @@ struct process *begin_process(int pid, const struct process *parent, const char 
     if (name && !count)
         words[count++] = string_field(name);
     static bool is_first = true;
-    uint64_t exec_id = is_first ? FIRST_EXEC_ID : name ? process->id : 0;
+    uint64_t exec_id = announced ? announced : is_first ? FIRST_EXEC_ID : name ? process->id : 0;
     is_first = false;
-    UNLESS_AGENT_TELLS(process, time, .id = process->id, .pid = pid, .exec_id = exec_id,
+    UNLESS_AGENT_TELLS(process, process, time, .id = process->id, .pid = pid, .exec_id = exec_id,
                        .forked_from = parent ? parent->id : 0,
                        .arguments = {.items = words, .count = count});
     record_address_space(process);
@@ -187,7 +192,7 @@ struct thread *thread_find(int tid)
 static void record_name(struct thread *thread, const char *name, uint64_t time)
 {
     snprintf(thread->name, sizeof thread->name, "%.*s", LONGEST_NAME, name);
-    UNLESS_AGENT_TELLS(kernel_thread_name, time, .thread = thread->id, .name = string_field(name));
+    UNLESS_AGENT_TELLS(thread->process, kernel_thread_name, time, .thread = thread->id, .name = string_field(name));
 }
 
 void thread_rename(struct thread *thread, const char *name, uint64_t time)
@@ -198,7 +203,7 @@ void thread_rename(struct thread *thread, const char *name, uint64_t time)
     int pid = thread->process->pid;
     if (*name && read_file(pid, pid, "cmdline", NULL, title, sizeof title) > 0 &&
         strncmp(title, name, LONGEST_NAME) == 0)
-        UNLESS_AGENT_TELLS(title, time, .process = thread->process->id,
+        UNLESS_AGENT_TELLS(thread->process, title, time, .process = thread->process->id,
                            .title = string_field(title));
 }
 
@@ -222,7 +227,7 @@ struct thread *begin_thread(struct process *process, int tid, uint64_t born, boo
         thread_read_schedule(thread, &thread->schedule);
     thread->stops.sampled_clock = thread->recorded_clock = thread->schedule.running;
     thread->runnable_before = thread->schedule.runnable;
-    UNLESS_AGENT_TELLS(thread, born, .id = thread->id, .process = process->id, .tid = tid,
+    UNLESS_AGENT_TELLS(process, thread, born, .id = thread->id, .process = process->id, .tid = tid,
                        .cpu_time = thread->schedule.running, .was_running = true);
     char name[NAME_ROOM];
     if (read_name(process->pid, tid, name))
@@ -238,7 +243,7 @@ struct thread *thread_for(int pid, int tid, uint64_t born)
 
 static void end_process(struct process *process, uint64_t time)
 {
-    UNLESS_AGENT_TELLS(process_end, time, .process = process->id);
+    UNLESS_AGENT_TELLS(process, process_end, time, .process = process->id);
     struct process **link = &processes;
     while (*link != process)
         link = &(*link)->next;
@@ -260,7 +265,7 @@ void thread_remove(struct thread *thread, uint64_t time)
     thread->process->exited_count -= thread->exited_at != 0;
     time = thread->exited_at ? thread->exited_at : time;
 
-    UNLESS_AGENT_TELLS(thread_end, time, .thread = thread->id);
+    UNLESS_AGENT_TELLS(thread->process, thread_end, time, .thread = thread->id);
     close(thread->schedstat);
     close(thread->syscall);
     struct thread **link = &threads,
@@ -291,7 +296,7 @@ void threads_note_fork(int parent_pid, int pid, uint64_t time)
 void threads_reopen(struct process *process)
 {
     target_close(&process->target);
-    target_open(&process->target, process->pid, process->id);
+    target_open(&process->target, process->pid, process->id, process->target.had_events);
     struct thread *leader = thread_find(process->pid);
     if (leader)
         leader->handle = leader->python_state = 0;

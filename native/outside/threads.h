@@ -11,6 +11,7 @@ struct process {
     struct process *next;
     int pid;
     uint32_t id;
+    bool has_agent; /* which then tells of the process and its threads itself */
     struct target target;
     struct recalled_stack *recalled[256]; /* owned; see walk.c */
     uintptr_t task_set;                   /* see tasks.c */
@@ -36,6 +37,7 @@ struct thread {
     uint64_t exited_at; /* It is kept a while longer, since the kernel's clean-up is sampled too. */
     uintptr_t python_state, handle;
     uint64_t name_digest, walk_count;
+    uint64_t watch; /* see rings.c */
     bool runs_loop;
     struct footprint footprint;
 
@@ -95,6 +97,7 @@ bool threads_discover_children(const struct thread *thread, uint64_t born);
 /* Returns false if the process has ended, or is in the middle of an exec. */
 bool process_read_program(const struct process *process, char name[NAME_ROOM]);
 
+bool read_name(int pid, int tid, char name[NAME_ROOM]);
 /* Reads one of a thread's files in /proc, keeping it open if given a place for the descriptor. */
 bool thread_read(const struct thread *thread, const char *name, int *descriptor, char *text,
                  size_t size);

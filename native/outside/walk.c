@@ -225,7 +225,7 @@ static uint64_t write_stack(struct footing footing)
 static struct presence presence_of(const struct thread *thread)
 {
     const struct presence found = *spool_presence(thread->inner_tid);
-    return request.has_agent && (int)found.tid == thread->inner_tid ? found : (struct presence){0};
+    return thread->process->has_agent && (int)found.tid == thread->inner_tid ? found : (struct presence){0};
 }
 
 uint32_t walk_context_of(const struct thread *thread)
@@ -262,7 +262,7 @@ struct walked walk_still(struct thread *thread, const struct registers *register
     uint64_t turn = python.count ? python_loop_turn(reader_of(thread), &python) : 0;
     for (size_t i = 0; i < python.count; i++)
         thread->runs_loop |= python.frames[i].role == CODE_LOOP;
-    struct recalled_stack *copy = request.event_count ? copy_python(thread) : NULL;
+    struct recalled_stack *copy = target_has_events(target) ? copy_python(thread) : NULL;
     if (python.count && thread->walk_count++ % NAME_INTERVAL == 0)
         python_record_thread_name(reader_of(thread), &writer,
                                   python.frames[python.count - 1].address, thread->id,

@@ -318,9 +318,10 @@ struct spool_header {
     _Atomic uint32_t last_passing_id;
     _Atomic uint32_t label_count;
     _Atomic uint32_t title_count;
+    _Atomic uint64_t receives_guests;
     struct settings settings;
 };
-_Static_assert(sizeof(struct spool_header) == 2008, "as in Python");
+_Static_assert(sizeof(struct spool_header) == 2016, "as in Python");
 
 struct free_extents {
     _Atomic uint64_t taken;

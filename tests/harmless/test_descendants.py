@@ -85,7 +85,7 @@ def test_an_exec_gives_a_new_unique_id(shop):
 
 def test_a_static_child_runs_and_is_reported(shop):
     program = shop.compile('int main() { puts(getenv("LD_PRELOAD") ?: "none"); }', "-static")
-    recording = shop.record_unharmed("sh", "-c", f"{program}; true")
+    recording = shop.record_unharmed("sh", "-c", f"{program}; true", options="--method memory")
     assert "prog ran but was not recorded: it is statically linked" in recording.result.stderr
     assert recording.self_check["unfollowed_processes"] == 1
 

@@ -136,6 +136,34 @@ static int call_with_agent(const struct launch *launch, char *const *environment
     return error == E2BIG ? call_real(launch, environment) : error;
 }
 
+/* Whether the recorder samples such a program from outside. */
+static bool is_guest(enum verdict verdict)
+{
+    return (verdict == VERDICT_STATIC || verdict == VERDICT_GO || verdict == VERDICT_FOREIGN ||
+            verdict == VERDICT_NO_ROOM) &&
+           spool->receives_guests;
+}
+
+/* Events that the spawning thread held would pass to its later children too. So a spawned program
+ * gets its own, a moment after its start. */
+static int call_with_guest(struct launch launch, char *const *environment, const char *spool_path,
+                           uint32_t exec_id)
+{
+    if (launch.way < BY_SPAWN) {
+        door_announce_guest(spool_path, BEFORE_EXEC, exec_id, (int)SYSCALL(SYS_gettid));
+        int error = call_real(&launch, environment);
+        door_announce_guest(spool_path, EXEC_FAILED, exec_id, 0);
+        return error;
+    }
+    pid_t child;
+    launch.pid = launch.pid ? launch.pid : &child;
+    door_announce_guest(spool_path, BEFORE_SPAWN, exec_id, 0);
+    int error = call_real(&launch, environment);
+    if (!error && spool->receives_guests)
+        door_announce_guest(spool_path, SPAWNED, exec_id, *launch.pid);
+    return error;
+}
+
 static int launch_program(struct launch launch, char *const *environment)
 {
     const struct invitation *invitation = invitation_for(environment);
@@ -156,7 +184,7 @@ static int launch_program(struct launch launch, char *const *environment)
     if (launch.way < BY_SPAWN && (!invitation || verdict != VERDICT_MISSING))
         limits_take_back_extra();
     int error = attempt.agent ? call_with_agent(&launch, environment, attempt)
-                              : call_real(&launch, environment);
+: is_guest(verdict) ? call_with_guest(launch, environment, invitation->spool_path, attempt.exec_id) : call_real(&launch, environment);
     signals_reclaim();
     if (replaces_process && verdict != VERDICT_MISSING)
         methods_continue_process();

@@ -11,7 +11,9 @@ from cutaway.spool import facts
 from cutaway.spool.facts import NoticeKind
 from cutaway.spool.header import FIRST_EXEC_ID, Verdict
 
-_FROM_OUTSIDE = "`--event task-clock` samples it from outside, given perf events"
+_FROM_OUTSIDE = (
+    "`cutaway record` samples it from outside under cpu and wall, given perf events or ptrace"
+)
 _REASONS = {
     Verdict.FOLLOWED: "it ended, or changed its environment, before the agent was loaded",
     Verdict.STATIC: f"it is statically linked; {_FROM_OUTSIDE}",

@@ -5,6 +5,7 @@ import socket
 import subprocess
 import sys
 import threading
+from collections.abc import Callable
 from contextlib import suppress
 
 from cutaway.recorder import doorkeeper
@@ -22,11 +23,11 @@ class Door:
         with suppress(OSError):
             self._socket = doorkeeper.open_door(spool.path.name)
 
-    def serve_in_thread(self) -> None:
+    def serve_in_thread(self, receive: Callable[[doorkeeper.Arrival], None] | None = None) -> None:
         if self._socket:
             spool = self._spool
             keeper = doorkeeper.Doorkeeper(
-                self._socket, spool.descriptor, spool.password, spool.countersign, os.getpid()
+                self._socket, spool.descriptor, spool.password, spool.countersign, os.getpid(), receive
             )
             self._thread = threading.Thread(target=keeper.serve, daemon=True)
             self._thread.start()

@@ -9,7 +9,9 @@ import socket
 import struct
 import sys
 import time
+from collections.abc import Callable
 from contextlib import suppress
+from enum import IntEnum
 from hmac import compare_digest
 from pathlib import Path
 from typing import NamedTuple
@@ -17,6 +19,24 @@ from typing import NamedTuple
 _CREDENTIALS = struct.Struct("iII")
 _MOST_WAITING, _EXPECTED_SECONDS, _PATIENCE_SECONDS = 128, 60, 5
 _ASKS_FOR_SPOOL = b"?"
+_ARRIVAL = struct.Struct("IIii")
+
+
+class Stage(IntEnum):
+    BEFORE_EXEC = 0
+    EXEC_FAILED = 1
+    BEFORE_SPAWN = 2
+    SPAWNED = 3
+
+
+class Arrival(NamedTuple):
+    """Of a program that the agent cannot enter. It follows the password."""
+
+    stage: int
+    exec_id: int
+    pid: int
+    task: int
+    """The thread that execs, or the child that was spawned."""
 
 
 class _Process(NamedTuple):
@@ -53,10 +73,11 @@ def dismiss(spool_name: str, countersign: bytes) -> None:
 
 class Doorkeeper:
     def __init__(
-        self, door: socket.socket, spool: int, password: bytes, countersign: bytes, recorder: int
+        self, door: socket.socket, spool: int, password: bytes, countersign: bytes, recorder: int, receive: Callable[[Arrival], None] | None = None
     ) -> None:
         self._door, self._spool, self._recorder = door, spool, recorder
         self._password, self._countersign = password, countersign
+        self._receive = receive
         self._vouched_at: dict[_Process, float] = {}
 
     def _is_on_duty(self) -> bool:
@@ -88,11 +109,15 @@ class Doorkeeper:
             caller.close()
 
     def _answer(self, caller: socket.socket) -> None:
-        word, now = caller.recv(len(self._password) + 1), time.monotonic()
+        word, now = caller.recv(len(self._password) + _ARRIVAL.size + 1), time.monotonic()
         peer = caller.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, _CREDENTIALS.size)
         pid, _user, _group = _CREDENTIALS.unpack(peer)
         if pid == self._recorder and compare_digest(word, self._countersign):
             self._door.close()
+            return
+        password, rest = word[: len(self._password)], word[len(self._password) :]
+        if len(rest) == _ARRIVAL.size and compare_digest(password, self._password):
+            self._announce(Arrival(*_ARRIVAL.unpack(rest)), pid)
             return
         process, parent = _status(pid)
         self._vouched_at = {
@@ -107,6 +132,15 @@ class Doorkeeper:
             # Opened anew, or the caller would share the recorder's lock and flags.
             with open(f"/proc/self/fd/{self._spool}", "r+b", buffering=0) as spool:
                 socket.send_fds(caller, [b"!"], [spool.fileno()], socket.MSG_NOSIGNAL)
+
+    def _announce(self, arrival: Arrival, pid: int) -> None:
+        """In another PID namespace, the caller's ids are not the recorder's."""
+        if arrival.pid != pid:
+            is_known = arrival.task == arrival.pid and arrival.stage == Stage.BEFORE_EXEC
+            stage = Stage.BEFORE_EXEC if is_known else Stage.EXEC_FAILED
+            arrival = Arrival(stage, arrival.exec_id, pid, pid)
+        if self._receive:
+            self._receive(arrival)
 
 
 if __name__ == "__main__":

@@ -11,9 +11,10 @@ from cutaway.model.living import clocks_of
 from cutaway.model.masking import masked_text
 from cutaway.recorder.agent import inspect_program, original_environment, with_agent
 from cutaway.recorder.base import Recorder, check_machine
-from cutaway.recorder.capabilities import perf_refusal
+from cutaway.recorder.capabilities import may_call_ptrace, perf_refusal
 from cutaway.recorder.descendants import family_of
 from cutaway.recorder.door import Door
+from cutaway.recorder.guests import Guests
 from cutaway.recorder.outside import OutsideSampler
 from cutaway.recorder.pidfd import open_pidfd, wait_for_any
 from cutaway.recorder.relay import SignalRelay
@@ -66,6 +67,10 @@ class Launch(Recorder):
         if has_agent:
             environment = with_agent(environment, self.spool.agent, self.spool.path)
         door = Door(self.spool)
+        guests = None
+        if has_agent and settings.is_sampled:
+            guests = Guests(settings, self.spool, self.session, sampler)
+            self.spool.receive_guests()
         try:
             if sampler and settings.is_wide:
                 sampler.watch_everything(settings.cgroup)
@@ -78,7 +83,6 @@ class Launch(Recorder):
             self.spool.remove()
             raise
         self._relay.direct_to(pid)
-        door.serve_in_thread()
         self._helpers.append(door)
         # wait4 would also take the stops that are meant for the sampler.
         self._ending = open_pidfd(pid) if sampler and sampler.events else None
@@ -91,6 +95,8 @@ class Launch(Recorder):
                 pid,
             )
             self._helpers.append(sampler)
+        self._helpers += [guests] if guests else []
+        door.serve_in_thread(guests.receive if guests else None)
         if any(method.reads_resident_memory for method in settings.methods):
             self._helpers.append(ResidentWatch(pid, self.spool))
 
@@ -124,13 +130,14 @@ def _choose_ways(settings: Settings, verdict: Verdict) -> tuple[bool, OutsideSam
     has_agent = verdict == Verdict.FOLLOWED and (
         settings.needs_agent or settings.is_paused or not needs_events
     )
-    if has_agent:
-        is_wanted = needs_events or settings.polls_threads
-    else:  # The kernel turns perf events off for a program that gains privileges.
-        is_wanted = needs_events or (
-            settings.is_sampled and verdict != Verdict.PRIVILEGED and not perf_refusal()
-        )
-    return has_agent, OutsideSampler(settings, has_agent) if is_wanted else None
+    if needs_events or (has_agent and settings.polls_threads):
+        return has_agent, OutsideSampler(settings, has_agent)
+    # The kernel turns perf events off for a program that gains privileges.
+    if has_agent or not settings.is_sampled or verdict == Verdict.PRIVILEGED:
+        return has_agent, None
+    if perf_refusal() and not may_call_ptrace():
+        return False, None
+    return False, OutsideSampler(settings, has_agent=False, uses_stops=bool(perf_refusal()))
 
 
 def _start(

@@ -3,14 +3,17 @@
 import ctypes
 import errno
 import fcntl
+import itertools
 import os
 import resource
+import select
 import struct
 import threading
 import time
-from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager, suppress
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager, nullcontext
 from pathlib import Path
+from typing import NamedTuple
 
 from cutaway.model.errors import CutawayError
 from cutaway.recorder import capabilities
@@ -21,10 +24,17 @@ from cutaway.recorder.processors import processor_times
 from cutaway.recorder.rings import Ring, map_rings
 from cutaway.recorder.settings import Settings
 
-_REQUEST = struct.Struct(f"<{8 + 3 * MOST_EVENTS}Q")
+_REQUEST = struct.Struct(f"<{9 + 3 * MOST_EVENTS}Q")
 _ENABLE, _SET_OUTPUT, _GET_ID = 0x2400, 0x2405, 0x80082407
 _STACK_BYTES_IF_FREQUENT, _HIGHEST_SPARSE_RATE = 16 << 10, 100
 _SPARE_DESCRIPTORS, _DESCRIPTORS_FOR_FILES = 16, 128
+
+
+class _Watch(NamedTuple):
+    """The events that were opened on one thread. Its later threads and children inherit them."""
+
+    task: int
+    descriptors: list[int]
 
 
 class OutsideSampler:
@@ -43,7 +53,12 @@ class OutsideSampler:
         self._library = ctypes.CDLL(str(library_path("outside")))
         self._reads_ahead = not has_agent and capabilities.may_copy_own_memory()
         self._opened = ExitStack()
-        self._descriptors: list[int] = []
+        self._rings: list[Ring] = []
+        self._watches: dict[int, _Watch] = {}
+        self._watch_numbers = itertools.count(1)
+        self._expected: dict[int, list[int]] = {}
+        self._is_for_guests = False
+        self._origin = 0
         self.ended_at = 0
         """On the monotonic clock. To close thousands of events takes a while more."""
         self._thread = threading.Thread(target=self._library.cutaway_run, daemon=True)
@@ -60,8 +75,78 @@ class OutsideSampler:
             raise CutawayError(
                 f"the kernel refuses to sample that process; {capabilities.ptrace_remedy()}"
             ) from error
-        for descriptor in self._descriptors:
-            fcntl.ioctl(descriptor, _ENABLE, 0)
+        self._enable(list(self._watches))
+
+    def _enable(self, numbers: Sequence[int]) -> None:
+        for number in numbers:
+            for descriptor in self._watches[number].descriptors:
+                fcntl.ioctl(descriptor, _ENABLE, 0)
+
+    def admit_guests(self) -> bool:
+        """Whether they can be sampled. Call it before each; see guests.py."""
+        if self._is_for_guests or self.events:
+            return True
+        if not capabilities.perf_refusal():
+            self._map_rings()
+            self.events = (KNOWN["task-clock"]._replace(period=self._settings.period),)
+            self.lacks_system_time = not capabilities.may_see_kernel()
+        elif capabilities.may_call_ptrace():
+            self._uses_stops = True
+        else:
+            return False
+        self._is_for_guests = True
+        request = request_bytes(
+            self._origin,
+            has_agent=True,
+            is_wide=False,
+            events=self.events,
+            uses_stops=self._uses_stops,
+            is_for_guests=True,
+        )
+        self._library.cutaway_admit_guests(request)
+        return True
+
+    def expect_guest(self, pid: int, tid: int, exec_id: int) -> None:
+        if self._is_for_guests:
+            self._close_finished()
+            flags = Flag.INHERIT | Flag.DISABLED | Flag.START_AT_EXEC
+            self._expected[pid] = self._watch([tid], flags)
+        self._library.cutaway_expect_guest(pid, exec_id)
+
+    def forget_guest(self, pid: int) -> None:
+        for number in self._expected.pop(pid, []):
+            self._close(number)
+        self._library.cutaway_expect_guest(pid, 0)
+
+    def adopt_guest(self, family: Mapping[int, Sequence[int]], exec_id: int) -> None:
+        """The threads of each process, with the spawned one first."""
+        self._library.cutaway_adopt_guest(next(iter(family)), exec_id)
+        for pid in family:
+            self._library.cutaway_follow(pid)
+        if self._is_for_guests:
+            tids = [tid for threads in family.values() for tid in threads]
+            self._enable(self._watch(tids, Flag.INHERIT | Flag.DISABLED))
+            self._close_finished()
+
+    def _close_finished(self) -> None:
+        """An event hangs up once its thread has ended, and all that inherited it."""
+        poll, number_of = select.poll(), {}
+        for number, watch in self._watches.items():
+            for descriptor in watch.descriptors[:1]:
+                poll.register(descriptor, 0)
+                number_of[descriptor] = number
+        for descriptor, _ in poll.poll(0):
+            self._close(number_of[descriptor])
+        self._expected = {
+            pid: numbers
+            for pid, numbers in self._expected.items()
+            if any(number in self._watches for number in numbers)
+        }
+
+    def _close(self, number: int) -> None:
+        self._library.cutaway_forget_watch(ctypes.c_uint64(number))
+        for descriptor in self._watches.pop(number).descriptors:
+            os.close(descriptor)
 
     def watch_everything(self, cgroup: Path | None) -> None:
         task = os.open(cgroup, os.O_RDONLY | os.O_DIRECTORY) if cgroup else -1
@@ -79,26 +164,41 @@ class OutsideSampler:
                 "cgroup2 tree"
             ) from error
 
-    def _watch(self, tasks: Sequence[int], flags: Flag, is_cgroup: bool = False) -> None:
+    def _watch(self, tasks: Sequence[int], flags: Flag, is_cgroup: bool = False) -> list[int]:
+        """Returns the numbers of the new watches."""
         if not self.events:
-            return
+            return []
         if not capabilities.may_see_kernel():
             flags |= Flag.USER_ONLY
         if not self._settings.is_wide:
             flags |= Flag.NO_KERNEL_FRAMES
-        is_sparse = self._settings.is_endless and self._settings.rate <= _HIGHEST_SPARSE_RATE
-        with _many_descriptors():
-            rings = map_rings(self._opened, is_sparse)
-            for ring in rings:
-                start = ctypes.c_void_p(ctypes.addressof(ctypes.c_char.from_buffer(ring.memory)))
-                size = ctypes.c_uint64(ring.size)
-                self._library.cutaway_add_ring(start, size, ring.cpu, ring.descriptor)
+        numbers = []
+        with nullcontext() if self._is_for_guests else _many_descriptors():
+            self._map_rings()
             for task in tasks:
-                with suppress(ProcessLookupError):
-                    for ring in rings:
-                        self._open_events(task, ring, flags, is_cgroup)
+                numbers.append(number := next(self._watch_numbers))
+                self._watches[number] = _Watch(task, [])
+                try:
+                    for ring in self._rings:
+                        self._open_events(number, ring, flags, is_cgroup)
+                except OSError as error:
+                    self._close(numbers.pop())
+                    if not isinstance(error, ProcessLookupError):
+                        raise
+        return numbers
 
-    def _open_events(self, task: int, ring: Ring, flags: Flag, is_cgroup: bool) -> None:
+    def _map_rings(self) -> None:
+        if self._rings:
+            return
+        is_sparse = self._settings.is_endless and self._settings.rate <= _HIGHEST_SPARSE_RATE
+        self._rings = map_rings(self._opened, is_sparse)
+        for ring in self._rings:
+            start = ctypes.c_void_p(ctypes.addressof(ctypes.c_char.from_buffer(ring.memory)))
+            size = ctypes.c_uint64(ring.size)
+            self._library.cutaway_add_ring(start, size, ring.cpu, ring.descriptor)
+
+    def _open_events(self, number: int, ring: Ring, flags: Flag, is_cgroup: bool) -> None:
+        task, descriptors = self._watches[number]
         holds_threads = not self._settings.is_wide  # See native/outside/holders.h.
         news = Flag.NEWS | Flag.SWITCHES if holds_threads else Flag.NEWS
         for index, event in enumerate(self.events):
@@ -112,11 +212,10 @@ class OutsideSampler:
                 # To hold a thread is itself a context switch, which must not lead to the next.
                 wakes_reader=holds_threads and not event.needs_kernel,
             )
-            self._opened.callback(os.close, descriptor)
-            self._descriptors.append(descriptor)
+            descriptors.append(descriptor)
             (event_id,) = struct.unpack("Q", fcntl.ioctl(descriptor, _GET_ID, bytes(8)))
             self._library.cutaway_add_event_id(
-                ctypes.c_uint64(event_id), ctypes.c_uint64(index), descriptor
+                ctypes.c_uint64(event_id), ctypes.c_uint64(index), descriptor, ctypes.c_uint64(number)
             )
             fcntl.ioctl(descriptor, _SET_OUTPUT, ring.descriptor)
 
@@ -130,6 +229,7 @@ class OutsideSampler:
         may_turn_to_stops: bool = False,
     ) -> None:
         _allow_many_descriptors()
+        self._origin = origin
         request = request_bytes(
             origin,
             self._has_agent,
@@ -149,6 +249,9 @@ class OutsideSampler:
         self._library.cutaway_end()
         self._thread.join()
         self.ended_at = time.monotonic_ns()
+        for watch in self._watches.values():
+            for descriptor in watch.descriptors:
+                os.close(descriptor)
         self._opened.close()
 
     @property
@@ -173,9 +276,10 @@ def request_bytes(
     may_turn_to_stops: bool = False,
     watches_idleness: bool = False,
     reads_ahead: bool = False,
+    is_for_guests: bool = False,
 ) -> bytes:
     numbers = [origin, has_agent, is_wide, uses_stops, may_turn_to_stops, watches_idleness]
-    numbers += [reads_ahead, len(events)]
+    numbers += [reads_ahead, is_for_guests, len(events)]
     numbers += [number for event in events for number in event[1:]]
     return _REQUEST.pack(*numbers, *[0] * 3 * (MOST_EVENTS - len(events)))
 

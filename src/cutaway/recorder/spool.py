@@ -182,6 +182,9 @@ class SpoolFolder:
     def open(self) -> None:
         os.pwrite(self.descriptor, b"\0", Header.closed.offset)
 
+    def receive_guests(self) -> None:
+        os.pwrite(self.descriptor, b"\1", Header.receives_guests.offset)
+
     def close(self) -> None:
         """Tell every process that is still running to stop recording."""
         os.pwrite(self.descriptor, b"\1", Header.closed.offset)

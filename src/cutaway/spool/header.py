@@ -100,6 +100,8 @@ class Header(ctypes.Structure):
         # So many have places in the table of known code.
         ("label_count", c_uint32),
         ("title_count", c_uint32),
+        # The recorder wants to hear of programs that the agent cannot enter, and answers in time.
+        ("receives_guests", c_uint64),
         ("settings", AgentSettings),
     )
 

@@ -1,0 +1,75 @@
+"""Samples from outside the programs that the agent cannot enter, when one that it is in starts them.
+
+The agent waits at the door while this happens. Nothing is set up until the first comes.
+"""
+
+import threading
+import time
+from contextlib import suppress
+from pathlib import Path
+
+from cutaway.model.errors import CutawayError
+from cutaway.model.living import threads_of
+from cutaway.recorder.descendants import children_of, family_of
+from cutaway.recorder.doorkeeper import Arrival, Stage
+from cutaway.recorder.outside import OutsideSampler
+from cutaway.recorder.settings import Settings
+from cutaway.recorder.spool import SpoolFolder
+from cutaway.spool.session import Session
+
+_LONGEST_EXEC_SECONDS = 0.1
+
+
+class Guests:
+    def __init__(
+        self,
+        settings: Settings,
+        spool: SpoolFolder,
+        session: Session,
+        sampler: OutsideSampler | None,
+    ) -> None:
+        """`sampler` is the one that works beside the agent anyway, if any."""
+        self._settings, self._spool, self._session = settings, spool, session
+        self._sampler, self._is_own_sampler = sampler, sampler is None
+        self._is_over = False
+        self._lock = threading.Lock()
+
+    def receive(self, arrival: Arrival) -> None:
+        """One that cannot be sampled is never heard from, and is reported for that."""
+        self._spool.receive_guests()  # The agent takes that back if an answer is late.
+        with self._lock, suppress(OSError, CutawayError):
+            if self._is_over or not (sampler := self._ready_sampler()):
+                return
+            if arrival.stage == Stage.BEFORE_EXEC:
+                sampler.expect_guest(arrival.pid, arrival.task, arrival.exec_id)
+            elif arrival.stage == Stage.EXEC_FAILED:
+                sampler.forget_guest(arrival.pid)
+            elif arrival.stage == Stage.SPAWNED and arrival.task in children_of(arrival.pid):
+                _await_exec(arrival.task)
+                family = {pid: threads_of(pid) for pid in family_of(arrival.task)}
+                sampler.adopt_guest(family, arrival.exec_id)
+
+    def _ready_sampler(self) -> OutsideSampler | None:
+        if not self._sampler:
+            sampler = OutsideSampler(self._settings, has_agent=True)
+            sampler.start(self._spool.lasting_path, self._session.monotonic_start, [])
+            self._sampler = sampler
+        if not self._sampler.admit_guests():
+            return None
+        self._session.lacks_system_time = self._sampler.lacks_system_time
+        return self._sampler
+
+    def stop(self) -> None:
+        with self._lock:
+            self._is_over = True
+        if self._sampler and self._is_own_sampler:
+            self._sampler.stop()
+
+
+def _await_exec(pid: int) -> None:
+    """posix_spawn returns a little before the new program has its name and its arguments."""
+    folder, deadline = Path(f"/proc/{pid}"), time.monotonic() + _LONGEST_EXEC_SECONDS
+    while not (folder / "cmdline").read_bytes() and time.monotonic() < deadline:
+        if (folder / "stat").read_bytes().rpartition(b")")[2].split()[0] == b"Z":
+            return
+        time.sleep(0.0001)
