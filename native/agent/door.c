@@ -27,7 +27,8 @@ static long open_own_file(const char *path)
 }
 
 /* The door is an abstract socket with the spool's own name. Returns the length of the answer. */
-static long knock(const char *spool_path, const void *word, size_t size, struct msghdr *answer, int seconds)
+static long knock(const char *spool_path, const void *word, size_t size, struct msghdr *answer,
+                  int seconds)
 {
     const char *slash = strrchr(spool_path, '/'), *name = slash ? slash + 1 : spool_path;
     struct sockaddr_un address = {AF_UNIX};
@@ -57,7 +58,8 @@ bool door_expect_program(const char *spool_path)
     uint8_t countersign[PASSWORD_BYTES];
     struct msghdr answer = {.msg_iov = &(struct iovec){countersign, sizeof countersign},
                             .msg_iovlen = 1};
-    return knock(spool_path, settings.password, PASSWORD_BYTES, &answer, PATIENCE_SECONDS) == PASSWORD_BYTES &&
+    return knock(spool_path, settings.password, PASSWORD_BYTES, &answer, PATIENCE_SECONDS) ==
+               PASSWORD_BYTES &&
            memcmp(countersign, settings.countersign, PASSWORD_BYTES) == 0;
 }
 
@@ -73,7 +75,7 @@ void door_announce_guest(const char *spool_path, enum arrival_stage stage, uint3
     struct msghdr answer = {.msg_iov = &(struct iovec){(char[1]){0}, 1}, .msg_iovlen = 1};
     /* A recorder that is stopped must not hold up every program. It says when it is back. */
     if (knock(spool_path, &word, sizeof word, &answer, PATIENCE_FOR_GUEST) == -EAGAIN)
-        spool->receives_guests = false;
+        spool_stop_announcing_guests();
 }
 
 long door_open_spool(const char *spool_path)

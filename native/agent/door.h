@@ -11,8 +11,8 @@
 /* Whether a program that this process is about to start will get the spool. */
 bool door_expect_program(const char *spool_path);
 
-/* Tells of a program that the agent cannot enter, and waits until the recorder is ready to sample it
- * from outside. `task` is the thread that execs, or the child that was spawned. */
+/* Tells of a program that the agent cannot enter, and waits until the recorder is ready to sample
+ * it from outside. `task` is the thread that execs, or the child that was spawned. */
 enum arrival_stage { BEFORE_EXEC, EXEC_FAILED, BEFORE_SPAWN, SPAWNED };
 void door_announce_guest(const char *spool_path, enum arrival_stage stage, uint32_t exec_id,
                          int task);

@@ -179,7 +179,8 @@ bool signals_begin_thread(void)
     signal_stack_begin_thread();
     uint64_t mask = 0;
     SYSCALL(SYS_rt_sigprocmask, SIG_BLOCK, 0, &mask, KERNEL_SIGSET_BYTES);
-    is_blocked_for_program = this_thread->blocks_agent_signal || mask & AGENT_BIT;
+    is_blocked_for_program =
+        !this_thread->unblocks_unseen && (this_thread->blocks_agent_signal || mask & AGENT_BIT);
     is_yielded = false;
     if (is_blocked_for_program && program_has_handler())
         yield_signal();

@@ -4,6 +4,7 @@
 #if defined(__x86_64__)
 #include "arch/x86_64/borrowing.h"
 #include "arch/x86_64/effects.h"
+#include "arch/x86_64/go.h"
 #include "arch/x86_64/instructions.h"
 #include "arch/x86_64/platform.h"
 #include "arch/x86_64/registers.h"

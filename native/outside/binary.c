@@ -17,7 +17,8 @@ static const void *within(const struct binary *binary, uint64_t offset, uint64_t
     return offset <= binary->size && size <= binary->size - offset ? binary->bytes + offset : NULL;
 }
 
-const void *binary_view(const struct binary *binary, uintptr_t address, size_t size)
+static const void *view(const struct binary *binary, uintptr_t address, size_t size,
+                        bool may_be_writable)
 {
     uintptr_t offset = address - binary->index_address;
     if (offset < binary->index_size && size <= binary->index_size - offset)
@@ -25,11 +26,40 @@ const void *binary_view(const struct binary *binary, uintptr_t address, size_t s
     for (const Elf64_Phdr *each = binary->segments; each < binary->segments + binary->segment_count;
          each++) {
         offset = address - each->p_vaddr;
-        if (each->p_type == PT_LOAD && !(each->p_flags & PF_W) && offset < each->p_filesz &&
-            size <= each->p_filesz - offset)
+        if (each->p_type == PT_LOAD && (may_be_writable || !(each->p_flags & PF_W)) &&
+            offset < each->p_filesz && size <= each->p_filesz - offset)
             return within(binary, each->p_offset + offset, size);
     }
     return NULL;
+}
+
+const void *binary_view(const struct binary *binary, uintptr_t address, size_t size)
+{
+    return view(binary, address, size, address >= binary->go.start && address < binary->go.end);
+}
+
+struct file_memory {
+    struct memory memory;
+    const struct binary *binary;
+};
+
+static const void *fetch_from_file(struct memory *memory, uintptr_t address, size_t size)
+{
+    return view(((struct file_memory *)memory)->binary, address, size, true);
+}
+
+/* Linkers write out the pointers that the loader will move, so the file has them too. */
+static void find_go_table(struct binary *binary)
+{
+    struct file_memory file = {.memory.fetch = fetch_from_file, .binary = binary};
+    struct image image = {.code_end = UINTPTR_MAX};
+    for (size_t i = 0; i < binary->segment_count && !binary->go.start; i++) {
+        const Elf64_Phdr *segment = &binary->segments[i];
+        image.data_start = segment->p_vaddr;
+        image.end = segment->p_vaddr + segment->p_filesz;
+        if (segment->p_type == PT_LOAD && segment->p_flags & PF_W)
+            binary->go = go_table_find(&file.memory, &image);
+    }
 }
 
 static const Elf64_Shdr *find_section(const struct binary *binary, const char *name)
@@ -85,7 +115,8 @@ static bool parse(struct binary *binary)
         !(binary->segments = within(binary, header->e_phoff, header->e_phnum * sizeof(Elf64_Phdr))))
         return false;
     binary->segment_count = header->e_phnum;
-    binary->is_go = find_section(binary, ".go.buildinfo") || find_section(binary, ".gopclntab");
+    if (find_section(binary, ".go.buildinfo") || find_section(binary, ".gopclntab"))
+        find_go_table(binary);
     uintptr_t image_start = 0;
     for (size_t i = header->e_phnum; i-- > 0;)
         if (binary->segments[i].p_type == PT_GNU_EH_FRAME)

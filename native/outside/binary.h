@@ -2,7 +2,7 @@
  * there when a sample is looked at after the process has ended. */
 #pragma once
 
-#include "base/memory.h"
+#include "walk/unwind/go_table.h"
 
 #include <elf.h>
 
@@ -17,7 +17,7 @@ struct binary {
     size_t size;
     const Elf64_Phdr *segments;
     size_t segment_count;
-    bool is_go;
+    struct go_table go; /* at the file's own addresses */
     /* A static program has no .eh_frame_hdr, so one is made. It stands just below the image. */
     int32_t *index;
     size_t index_size;

@@ -40,7 +40,8 @@ void discover(void)
         if (thread->has_stirred && !target_has_events(&thread->process->target)) {
             thread->has_stirred = false;
             thread->process->has_stirred = true;
-            thread->has_had_children |= threads_discover_children(thread, birth_under(thread->process));
+            thread->has_had_children |=
+                threads_discover_children(thread, birth_under(thread->process));
         }
     for (struct process *process = processes, *next; process; process = next) {
         next = process->next;

@@ -13,7 +13,7 @@ struct request {
     uint64_t may_turn_to_stops; /* See system_time.h. */
     uint64_t watches_idleness;  /* Waits are polled too, until there has been CPU time to show. */
     uint64_t reads_ahead;       /* with process_vm_readv, for which a seccomp filter might kill */
-    uint64_t is_for_guests;    /* The events and the stops are for guests alone; see guests.h. */
+    uint64_t is_for_guests;     /* The events and the stops are for guests alone; see guests.h. */
     uint64_t event_count;
     struct event {
         uint64_t type, config, period;

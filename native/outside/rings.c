@@ -23,7 +23,7 @@ static size_t ring_count;
 
 static struct event_id {
     uint64_t id, event, watch;
-int descriptor;
+    int descriptor;
 } *ids; /* The kernel gives them out in rising order. */
 static size_t id_count;
 
@@ -42,7 +42,8 @@ void cutaway_add_event_id(uint64_t id, uint64_t event, int descriptor, uint64_t 
     sampler_lock();
     if (!(ids = reallocarray(ids, id_count + 1, sizeof *ids)))
         abort();
-    ids[id_count++] = (struct event_id){.id = id, .event = event, .watch = watch, .descriptor = descriptor};
+    ids[id_count++] =
+        (struct event_id){.id = id, .event = event, .watch = watch, .descriptor = descriptor};
     sampler_unlock();
 }
 
@@ -178,7 +179,8 @@ static void take_sample(struct ring *ring, const struct sample_start *sample)
     sampled.is_in_user_mode =
         (sample->header.misc & PERF_RECORD_MISC_CPUMODE_MASK) == PERF_RECORD_MISC_USER;
     sampled.has_stayed_off = has_stayed_off;
-    if (thread->process->target.has_python) {
+    if (thread->process->target.has_python ||
+        (thread->process->target.has_go && !request.is_wide)) {
         sampled.is_held =
             has_switch(ring, thread->tid, OFF_PROCESSOR, sample->time + longest_handover());
         if (!ring->has_holder)

@@ -81,12 +81,13 @@ void samples_take(struct thread *thread, struct outside_sample_record record,
     taken++;
     sampled->comes_in_bursts = !is_steady(record.event);
     bool has_python = thread->process->target.has_python;
-    if (has_python && is_own_switch(thread, record, sampled))
+    if ((has_python || thread->process->target.has_go) && is_own_switch(thread, record, sampled))
         return;
     /* Whether a thread is held hardly depends on what it runs, unlike whether a stack can be
      * recalled. So a sample that was missed goes to the next one that is held. */
     bool may_wait = has_python && sampled->is_in_user_mode && !sampled->comes_in_bursts;
-    struct walked walked = sampled->is_held ? walk_held(thread, sampled) : (struct walked){0};
+    struct walked walked =
+        sampled->is_held && has_python ? walk_held(thread, sampled) : (struct walked){0};
     record_loop_turn(thread, record.timestamp, walked.loop_turn);
     record.stack = walked.stack;
     if (!may_wait) {

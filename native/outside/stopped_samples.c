@@ -137,7 +137,8 @@ void stopped_samples_take(void)
     rota_begin_round(&idle, IDLE_LOOKS);
     for (struct thread *thread = threads; thread; thread = thread->next) {
         bool is_idle = thread->stops.seen_at && time - thread->stops.stirred_at > IDLE_AFTER;
-        if (thread->exited_at || thread->process->has_agent || (is_idle && !rota_is_turn_of_next(&idle)) || !look_at(thread))
+        if (thread->exited_at || thread->process->has_agent ||
+            (is_idle && !rota_is_turn_of_next(&idle)) || !look_at(thread))
             continue;
         thread->stops.next_due = due;
         due = thread;

@@ -165,8 +165,13 @@ static void examine(struct target *target, struct mapping *mapping)
     *module = (struct module){.image = image,
                               .id = binary->id,
                               .role = ROLE_LIBRARY,
-                              .is_go = binary->is_go,
                               .is_greenlet = is_path_of_greenlet(mapping->path)};
+    if (binary->go.start) {
+        module->go = (struct go_table){.start = bias + binary->go.start,
+                                       .end = bias + binary->go.end,
+                                       .text = bias + binary->go.text};
+        target->has_go = true;
+    }
     if (request.has_agent && strstr(mapping->path, "/cutaway_agent"))
         module->role = ROLE_AGENT;
     else if (!request.is_wide)
@@ -291,7 +296,7 @@ void target_open(struct target *target, int pid, uint32_t process_id, bool has_e
     uint64_t program = has_events && !request.may_turn_to_stops ? 0 : digest_of_program(pid);
     *target = (struct target){.memory.fetch = fetch,
                               .program = program,
-.had_events = has_events,
+                              .had_events = has_events,
                               .pid = pid,
                               .descriptor = open(name, O_RDONLY | O_CLOEXEC),
                               .space = {find_module, .tag = process_id % KERNEL_TAG},

@@ -34,9 +34,9 @@ struct target {
     uint64_t maps_read_at;
     bool may_lack_mappings; /* an address was in none, too soon after reading them */
     uint64_t program;       /* a digest that an exec changes */
-    bool had_events; /* when it was opened */
+    bool had_events;        /* when it was opened */
     bool has_moved_on;
-    bool has_python;
+    bool has_python, has_go;
     struct interpreter python;
     uint32_t process_id;
     /* While a sample is unwound, the live stack is not the one that was sampled. */

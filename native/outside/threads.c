@@ -192,7 +192,8 @@ struct thread *thread_find(int tid)
 static void record_name(struct thread *thread, const char *name, uint64_t time)
 {
     snprintf(thread->name, sizeof thread->name, "%.*s", LONGEST_NAME, name);
-    UNLESS_AGENT_TELLS(thread->process, kernel_thread_name, time, .thread = thread->id, .name = string_field(name));
+    UNLESS_AGENT_TELLS(thread->process, kernel_thread_name, time, .thread = thread->id,
+                       .name = string_field(name));
 }
 
 void thread_rename(struct thread *thread, const char *name, uint64_t time)

@@ -225,7 +225,8 @@ static uint64_t write_stack(struct footing footing)
 static struct presence presence_of(const struct thread *thread)
 {
     const struct presence found = *spool_presence(thread->inner_tid);
-    return thread->process->has_agent && (int)found.tid == thread->inner_tid ? found : (struct presence){0};
+    return thread->process->has_agent && (int)found.tid == thread->inner_tid ? found
+                                                                             : (struct presence){0};
 }
 
 uint32_t walk_context_of(const struct thread *thread)
@@ -387,9 +388,21 @@ static void recall_python(struct thread *thread, const struct sampled *sampled)
         drop_uncertain_callers(best, certain_count);
 }
 
-struct walked walk_sample(struct thread *thread, const struct sampled *sampled)
+/* On its thread's own stack, a sample of Go lacks the goroutine's. Above the frames that it has,
+ * its copy may hold other goroutines' stacks, which need not stand still. */
+static struct walked walk_held_go(struct thread *thread, struct sampled sampled)
 {
-    struct target *target = &thread->process->target;
+    size_t own_size = 0;
+    for (size_t i = 0; i < native.count; i++) {
+        size_t end = native.frames[i].stack_end - sampled.copy.start;
+        own_size = end <= sampled.copy.size && end > own_size ? end : own_size;
+    }
+    sampled.copy.size = own_size ? own_size : sizeof(uintptr_t);
+    return walk_held(thread, &sampled);
+}
+
+static void unwind_copy(struct target *target, const struct sampled *sampled)
+{
     native = (struct native_stack){.frames = native_frames, .capacity = DEEPEST_STACK};
     python = (struct python_stack){.is_complete = true};
     for (size_t i = 0; i < sampled->kernel_count && i < DEEPEST_STACK / 2; i++)
@@ -399,6 +412,19 @@ struct walked walk_sample(struct thread *thread, const struct sampled *sampled)
                  sampled->registers, &native);
     native.is_complete |=
         native.count && !sampled->registers.value[REGISTER_PC]; /* a thread of the kernel's */
+}
+
+struct walked walk_sample(struct thread *thread, const struct sampled *sampled)
+{
+    struct target *target = &thread->process->target;
+    unwind_copy(target, sampled);
+    if (!native.is_complete && target->has_go && !target->has_python && sampled->is_held &&
+        sampled->copy.size) {
+        struct walked held = walk_held_go(thread, *sampled);
+        if (held.stack)
+            return held;
+        unwind_copy(target, sampled);
+    }
     bool is_python = target->has_python && runs_interpreter();
     if (is_python)
         recall_python(thread, sampled);

@@ -71,3 +71,14 @@ void *spool_shared_area(void);
 struct free_extents *spool_free_extents(unsigned size_class);
 /* The slots of the table of known code. */
 _Atomic uint64_t *spool_known_code(void);
+
+/* Whether the recorder wants to hear of programs that the agent cannot enter. */
+static inline bool spool_receives_guests(void)
+{
+    return spool->receives_guests;
+}
+
+static inline void spool_stop_announcing_guests(void)
+{
+    spool->receives_guests = false;
+}

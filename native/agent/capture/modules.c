@@ -144,6 +144,9 @@ static const struct module *note_module(struct lane *lane, uintptr_t address)
                                    .id = identify(lane, &image, path, role),
                                    .role = role,
                                    .is_greenlet = is_path_of_greenlet(path)};
+    /* Go's libraries all export this, and its programs never have the agent. */
+    if (image_symbol(lane->memory, &image, "_cgo_topofstack"))
+        slot->module.go = go_table_find(lane->memory, &image);
     note_if_runtime(slot->module.id, path);
     slot->state = SLOT_READY;
     return &slot->module;

@@ -42,6 +42,7 @@ struct thread {
     void *(*routine)(void *);
     void *argument;
     bool blocks_agent_signal;
+    bool unblocks_unseen; /* as Go's threads do, without the C library */
 
     struct nesting nesting;
     struct python_trail python_trail;

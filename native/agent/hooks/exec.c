@@ -141,7 +141,7 @@ static bool is_guest(enum verdict verdict)
 {
     return (verdict == VERDICT_STATIC || verdict == VERDICT_GO || verdict == VERDICT_FOREIGN ||
             verdict == VERDICT_NO_ROOM) &&
-           spool->receives_guests;
+           spool_receives_guests();
 }
 
 /* Events that the spawning thread held would pass to its later children too. So a spawned program
@@ -159,7 +159,7 @@ static int call_with_guest(struct launch launch, char *const *environment, const
     launch.pid = launch.pid ? launch.pid : &child;
     door_announce_guest(spool_path, BEFORE_SPAWN, exec_id, 0);
     int error = call_real(&launch, environment);
-    if (!error && spool->receives_guests)
+    if (!error && spool_receives_guests())
         door_announce_guest(spool_path, SPAWNED, exec_id, *launch.pid);
     return error;
 }
@@ -184,7 +184,9 @@ static int launch_program(struct launch launch, char *const *environment)
     if (launch.way < BY_SPAWN && (!invitation || verdict != VERDICT_MISSING))
         limits_take_back_extra();
     int error = attempt.agent ? call_with_agent(&launch, environment, attempt)
-: is_guest(verdict) ? call_with_guest(launch, environment, invitation->spool_path, attempt.exec_id) : call_real(&launch, environment);
+                : is_guest(verdict)
+                    ? call_with_guest(launch, environment, invitation->spool_path, attempt.exec_id)
+                    : call_real(&launch, environment);
     signals_reclaim();
     if (replaces_process && verdict != VERDICT_MISSING)
         methods_continue_process();

@@ -1,5 +1,6 @@
 /* Hooks on the ways to start a thread or to fork. */
 #include "agent/agent.h"
+#include "agent/capture/modules.h"
 #include "agent/capture/process.h"
 #include "agent/capture/python.h"
 #include "agent/capture/thread.h"
@@ -52,6 +53,16 @@ static void name_after_creator(struct thread *thread)
     lane_return(lane);
 }
 
+static bool is_in_go(uintptr_t code)
+{
+    struct lane *lane = lane_borrow();
+    if (!lane)
+        return false;
+    const struct module *module = modules_find(lane, code);
+    lane_return(lane);
+    return module && module->go.start;
+}
+
 static struct thread *prepare_thread(const pthread_attr_t *attributes, void *(*routine)(void *),
                                      void *argument)
 {
@@ -63,6 +74,7 @@ static struct thread *prepare_thread(const pthread_attr_t *attributes, void *(*r
     thread->argument = argument;
     thread->stack_size = stack_size_for(attributes);
     thread->blocks_agent_signal = signals_blocked_for_program();
+    thread->unblocks_unseen = thread->blocks_agent_signal && is_in_go((uintptr_t)routine);
     name_after_creator(thread);
     return thread;
 }

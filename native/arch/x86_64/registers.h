@@ -13,6 +13,8 @@ enum { CALLEE_SAVED_COUNT = 6, FP_AMONG_SAVED = 1 };
 static const uint8_t CALLEE_SAVED[CALLEE_SAVED_COUNT] = {3, 6, 12, 13, 14, 15};
 static const uint8_t SYSCALL_ARGUMENTS[] = {5, 4, 1, 10, 8, 9};
 
+enum { UNKNOWN_REGISTER = 1 }; /* in place of a value */
+
 struct registers {
     uintptr_t value[REGISTER_COUNT];
 };

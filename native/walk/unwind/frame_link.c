@@ -93,38 +93,3 @@ uintptr_t frame_link_find(struct memory *memory, const struct unwind_entry *entr
     }
     return NO_LINK;
 }
-
-/* How many links the code makes, from the target of the call that returns there up to `pc`. If
- * `pc` lies in another function than the one called, that one's link counts too. */
-static int links_made_since_call(struct memory *memory, uintptr_t return_address, uintptr_t pc)
-{
-    const uint8_t *call = call_before(memory, return_address);
-    uintptr_t start = call ? direct_call_target(call, return_address) : 0;
-    if (!start || pc < start || pc - start > LARGEST_FUNCTION)
-        return UNKNOWN;
-    size_t size = pc - start;
-    const uint8_t *code = memory_view(memory, start, size + 1);
-    if (!code)
-        return UNKNOWN;
-    int count = 0;
-    for (size_t at = 0; at < size; at++)
-        count += sets_frame_pointer(code + at, size - at);
-    return count;
-}
-
-uintptr_t frame_link_find_in_go(struct memory *memory, uintptr_t pc, uintptr_t sp)
-{
-    struct frame_link link;
-    for (uintptr_t at = sp; at < sp + LARGEST_FRAME && memory_read(memory, at, &link, sizeof link);
-         at += sizeof(uintptr_t)) {
-        bool leads_up = link.fp > at && link.fp - at <= LARGEST_FRAME;
-        if (leads_up && links_made_since_call(memory, link.return_address, pc) == 1)
-            return at;
-    }
-    return NO_LINK;
-}
-
-bool frame_link_is_absent_in_go(struct memory *memory, uintptr_t pc, uintptr_t sp)
-{
-    return links_made_since_call(memory, memory_word(memory, sp), pc) == 0;
-}

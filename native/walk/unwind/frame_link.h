@@ -10,10 +10,3 @@ enum { NO_LINK = 0 };
 /* The link's address, for the function that `entry` describes. */
 uintptr_t frame_link_find(struct memory *memory, const struct unwind_entry *entry, uintptr_t pc,
                           uintptr_t sp);
-
-/* The same for Go, which has no tables to tell where a function begins. */
-uintptr_t frame_link_find_in_go(struct memory *memory, uintptr_t pc, uintptr_t sp);
-
-/* Whether a Go function has made no link, so that its return address is at the stack pointer and
- * the frame pointer is still its caller's. */
-bool frame_link_is_absent_in_go(struct memory *memory, uintptr_t pc, uintptr_t sp);

@@ -3,6 +3,7 @@
 #include "spool/frame.h"
 #include "walk/unwind/expression.h"
 #include "walk/unwind/frame_link.h"
+#include "walk/unwind/go.h"
 #include "walk/unwind/untabled.h"
 
 enum rule_kind {
@@ -21,7 +22,10 @@ struct rule {
     int32_t frame_offset;
     uint32_t offset_in_function;
     unsigned kind : 3, frame_register : 5, follows_call : 1, role : 7;
-    int8_t saved_at_word[CALLEE_SAVED_COUNT];
+    union {
+        int8_t saved_at_word[CALLEE_SAVED_COUNT];
+        uint8_t go_kind;
+    };
 };
 _Static_assert(sizeof(struct rule) <= CACHE_VALUE_WORDS * 8, "a rule fits a cache entry");
 
@@ -53,6 +57,23 @@ static bool simplify(const struct unwind_row *row, struct rule *rule)
     return true;
 }
 
+static bool compile_go_rule(const struct walk *walk, const struct module *module, uintptr_t pc,
+                            struct rule *rule)
+{
+    struct go_rule go;
+    if (!go_find_rule(walk->memory, &module->go, pc, &go))
+        return false;
+    pc = pc < go.entry ? go.entry : pc;
+    rule->frame = make_frame(FRAME_NATIVE, module->id, pc - module->image.bias);
+    rule->offset_in_function = (uint32_t)(pc - go.entry);
+    rule->kind = go.kind == GO_ROOT ? RULE_OUTERMOST : RULE_GO;
+    rule->go_kind = go.kind;
+    rule->frame_offset = go.frame_bytes;
+    /* The runtime makes up the return addresses that lead to these. */
+    rule->follows_call |= go.kind == GO_ROOT || go.kind == GO_SIGNAL_RETURN;
+    return true;
+}
+
 static void compile_rule(const struct walk *walk, uintptr_t pc, struct rule *rule)
 {
     /* First, since another process's code can be read only once its module is known. */
@@ -67,11 +88,11 @@ static void compile_rule(const struct walk *walk, uintptr_t pc, struct rule *rul
     }
     rule->frame = make_frame(FRAME_NATIVE, module->id, pc - module->image.bias);
     rule->role = module->role;
-    rule->kind = module->is_go ? RULE_GO : RULE_NO_TABLE;
-    rule->follows_call |= module->is_go; /* Its runtime makes up return addresses. */
+    rule->kind = RULE_NO_TABLE;
     rule->offset_in_function = UNKNOWN_OFFSET;
     struct unwind_entry entry;
-    if (!eh_frame_find(walk->memory, module->image.unwind_index, pc, &entry))
+    if (compile_go_rule(walk, module, pc, rule) ||
+        !eh_frame_find(walk->memory, module->image.unwind_index, pc, &entry))
         return;
     rule->offset_in_function = (uint32_t)(pc - entry.function_start);
     if (entry.row.saved[REGISTER_PC].kind == LOCATION_UNDEFINED || module->is_greenlet)
@@ -103,15 +124,6 @@ static bool step_simple(struct memory *memory, const struct rule *rule, struct r
     registers->value[REGISTER_SP] = end;
     return memory_read(memory, end + RETURN_ADDRESS_OFFSET, &registers->value[REGISTER_PC],
                        sizeof(uintptr_t));
-}
-
-static bool step_frame_pointer(struct memory *memory, struct registers *registers)
-{
-    uintptr_t link = registers->value[REGISTER_FP];
-    registers->value[REGISTER_SP] = link + sizeof(struct frame_link);
-    registers->value[REGISTER_FP] = memory_word(memory, link + offsetof(struct frame_link, fp));
-    return memory_read(memory, link + offsetof(struct frame_link, return_address),
-                       &registers->value[REGISTER_PC], sizeof(uintptr_t));
 }
 
 static bool recover(struct memory *memory, const struct location *location, uintptr_t end,
@@ -155,8 +167,20 @@ static bool step_full(const struct walk *walk, uintptr_t pc, struct registers *r
     return true;
 }
 
+static bool step_go(const struct walk *walk, uintptr_t pc, const struct rule *rule,
+                    bool is_return_address, struct registers *registers)
+{
+    const struct module *module =
+        rule->go_kind == GO_SWITCH ? walk->space->find_module(walk->context, pc) : NULL;
+    const struct go_rule go = {.kind = rule->go_kind,
+                               .frame_bytes = rule->frame_offset,
+                               .entry = pc - rule->offset_in_function};
+    return go_step(walk->memory, module ? &module->go : &(struct go_table){0}, go,
+                   is_return_address, registers);
+}
+
 static bool step(const struct walk *walk, uintptr_t pc, const struct rule *rule,
-                 struct registers *registers)
+                 bool is_return_address, struct registers *registers)
 {
     uintptr_t sp = registers->value[REGISTER_SP];
     switch (rule->kind) {
@@ -165,39 +189,24 @@ static bool step(const struct walk *walk, uintptr_t pc, const struct rule *rule,
     case RULE_FULL: return step_full(walk, pc, registers) && registers->value[REGISTER_SP] >= sp;
     case RULE_SIGNAL: /* The handler may have had a stack of its own, anywhere. */
         return step_full(walk, pc, registers);
-    case RULE_GO:
-        return step_frame_pointer(walk->memory, registers) && registers->value[REGISTER_SP] > sp;
+    case RULE_GO: return step_go(walk, pc, rule, is_return_address, registers);
     default: return false;
     }
 }
 
 static bool needs_frame_pointer(const struct rule *rule)
 {
-    return rule->kind == RULE_GO ||
-           (rule->kind == RULE_SIMPLE && rule->frame_register == REGISTER_FP);
+    return rule->kind == RULE_SIMPLE && rule->frame_register == REGISTER_FP;
 }
 
-static uintptr_t find_frame_pointer(const struct walk *walk, uintptr_t pc, const struct rule *rule,
-                                    uintptr_t sp)
+static uintptr_t find_frame_pointer(const struct walk *walk, uintptr_t pc, uintptr_t sp)
 {
     const struct module *module = walk->space->find_module(walk->context, pc);
     struct unwind_entry entry;
     uintptr_t link = NO_LINK;
-    if (rule->kind == RULE_GO)
-        link = frame_link_find_in_go(walk->memory, pc, sp);
-    else if (module && eh_frame_find(walk->memory, module->image.unwind_index, pc, &entry))
+    if (module && eh_frame_find(walk->memory, module->image.unwind_index, pc, &entry))
         link = frame_link_find(walk->memory, &entry, pc, sp);
     return link == NO_LINK ? UNKNOWN_REGISTER : link;
-}
-
-/* Go gives a function that calls none no link, and the frame pointer would skip its caller. */
-static void adapt_to_go_leaf(const struct walk *walk, uintptr_t pc, uintptr_t sp, struct rule *rule)
-{
-    if (!frame_link_is_absent_in_go(walk->memory, pc, sp))
-        return;
-    rule->kind = RULE_SIMPLE;
-    rule->frame_register = REGISTER_SP;
-    rule->frame_offset = -RETURN_ADDRESS_OFFSET;
 }
 
 struct plain_step unwind_plain_step(struct address_space *space, void *context,
@@ -259,13 +268,10 @@ static size_t walk_frames(const struct walk *walk, struct registers registers,
                                        .fp = registers.value[REGISTER_FP],
                                        .offset_in_function = rule.offset_in_function,
                                        .role = rule.role};
-        if (rule.kind == RULE_GO && !is_return_address)
-            adapt_to_go_leaf(walk, pc, registers.value[REGISTER_SP], &rule);
         if (registers.value[REGISTER_FP] == UNKNOWN_REGISTER && needs_frame_pointer(&rule))
             registers.value[REGISTER_FP] =
-                find_frame_pointer(walk, pc, &rule, registers.value[REGISTER_SP]);
-        stack->is_complete =
-            rule.kind == RULE_OUTERMOST || (rule.kind == RULE_GO && !registers.value[REGISTER_FP]);
+                find_frame_pointer(walk, pc, registers.value[REGISTER_SP]);
+        stack->is_complete = rule.kind == RULE_OUTERMOST;
         by_table = rule.kind == RULE_SIMPLE || rule.kind == RULE_FULL ? index : NO_FRAME;
         enum untabled_step found;
         if (lacks_table(&rule) || index == distrusted)
@@ -274,7 +280,8 @@ static size_t walk_frames(const struct walk *walk, struct registers registers,
                                                       rule.kind == RULE_GENERATED},
                               index != distrusted, &registers);
         else
-            found = step(walk, pc, &rule, &registers) ? UNTABLED_CALLER : UNTABLED_STUCK;
+            found = step(walk, pc, &rule, is_return_address, &registers) ? UNTABLED_CALLER
+                                                                         : UNTABLED_STUCK;
         if (found == UNTABLED_STUCK)
             break;
         if (found == UNTABLED_ANCESTOR && stack->count < stack->capacity) {
@@ -283,7 +290,8 @@ static size_t walk_frames(const struct walk *walk, struct registers registers,
             *frame = (struct native_frame){.frame = make_frame(FRAME_MARKER, 0, MARKER_CUT)};
         }
         frame->stack_end = registers.value[REGISTER_SP];
-        is_return_address = rule.kind != RULE_SIGNAL;
+        is_return_address = rule.kind != RULE_SIGNAL &&
+                            !(rule.kind == RULE_GO && go_interrupts_caller(rule.go_kind));
     }
     /* Only the thread's root shows that what lies beyond a gap are frames. */
     if (first_gap != NO_FRAME && !stack->is_complete)

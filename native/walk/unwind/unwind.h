@@ -2,14 +2,15 @@
 #pragma once
 
 #include "base/cache.h"
+#include "walk/unwind/go_table.h"
 #include "walk/unwind/image.h"
 
 struct module {
     struct image image;
     uint32_t id;
     uint8_t role; /* copied to each of the module's frames */
-    bool is_go;   /* It keeps frame pointers, and no tables that are loaded. */
     bool is_greenlet;
+    struct go_table go;
 };
 
 /* Greenlets take turns on one stack, so what lies above their library's frames is left over from
@@ -27,8 +28,6 @@ struct address_space {
     struct cache *rules;
     uint16_t tag; /* for the frames of generated code */
 };
-
-enum { UNKNOWN_REGISTER = 1 };
 
 struct native_frame {
     uint64_t frame;      /* as in the spool */

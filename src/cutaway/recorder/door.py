@@ -27,7 +27,12 @@ class Door:
         if self._socket:
             spool = self._spool
             keeper = doorkeeper.Doorkeeper(
-                self._socket, spool.descriptor, spool.password, spool.countersign, os.getpid(), receive
+                self._socket,
+                spool.descriptor,
+                spool.password,
+                spool.countersign,
+                os.getpid(),
+                receive,
             )
             self._thread = threading.Thread(target=keeper.serve, daemon=True)
             self._thread.start()

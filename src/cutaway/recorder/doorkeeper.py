@@ -73,7 +73,13 @@ def dismiss(spool_name: str, countersign: bytes) -> None:
 
 class Doorkeeper:
     def __init__(
-        self, door: socket.socket, spool: int, password: bytes, countersign: bytes, recorder: int, receive: Callable[[Arrival], None] | None = None
+        self,
+        door: socket.socket,
+        spool: int,
+        password: bytes,
+        countersign: bytes,
+        recorder: int,
+        receive: Callable[[Arrival], None] | None = None,
     ) -> None:
         self._door, self._spool, self._recorder = door, spool, recorder
         self._password, self._countersign = password, countersign

@@ -1,4 +1,4 @@
-"""Samples from outside the programs that the agent cannot enter, when one that it is in starts them.
+"""Samples from outside the children that the agent cannot enter, such as static and Go programs.
 
 The agent waits at the door while this happens. Nothing is set up until the first comes.
 """

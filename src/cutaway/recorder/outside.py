@@ -215,7 +215,10 @@ class OutsideSampler:
             descriptors.append(descriptor)
             (event_id,) = struct.unpack("Q", fcntl.ioctl(descriptor, _GET_ID, bytes(8)))
             self._library.cutaway_add_event_id(
-                ctypes.c_uint64(event_id), ctypes.c_uint64(index), descriptor, ctypes.c_uint64(number)
+                ctypes.c_uint64(event_id),
+                ctypes.c_uint64(index),
+                descriptor,
+                ctypes.c_uint64(number),
             )
             fcntl.ioctl(descriptor, _SET_OUTPUT, ring.descriptor)
 

@@ -18,6 +18,7 @@ from symbolic.symcache import SymCache
 from cutaway.model.columnar import NONE
 from cutaway.symbols import elf
 from cutaway.symbols.cache import cache_folder, keep, prune
+from cutaway.symbols.go import GoTable
 
 LINKER_STUB = "[linker stub]"
 _LARGEST_CACHE = 1 << 30
@@ -52,6 +53,7 @@ class Symbols:
         self._tables: list[Any] = []
         self._stubs: list[range] = []
         self._base = 0
+        self._go: GoTable | None = None
         self._files: list[str] = []
         self._public_names: dict[int, str] = {}
         with suppress(*elf.UNREADABLE), elf.open_elf(path) as binary:
@@ -59,6 +61,7 @@ class Symbols:
                 return
             self.is_available = True
             self._base = next(binary.iter_segments("PT_LOAD"))["p_vaddr"]
+            self._go = GoTable.of(binary)
             self._stubs = [
                 range(section["sh_addr"], section["sh_addr"] + section["sh_size"])
                 for section in binary.iter_sections("SHT_PROGBITS")
@@ -76,6 +79,8 @@ class Symbols:
         """Outermost first. `code_start` begins the address's unwind-table entry, if it has one."""
         if any(address in stubs for stubs in self._stubs):
             return [Place(LINKER_STUB, None, NONE, NONE)]
+        if self._go and (in_go := self._go.places(address)):
+            return [Place(*place) for place in in_go]
         for table in self._tables if address >= self._base else []:
             found = table.lookup(address - self._base)[::-1]
             if not found or not found[0].symbol or found[0].symbol == "?":

@@ -1,0 +1,32 @@
+/* How Go lays out a frame, and a little of its code. */
+#pragma once
+
+#include "arch/x86_64/instructions.h"
+#include "arch/x86_64/registers.h"
+
+enum { GO_INSTRUCTION_UNIT = 1 };
+
+/* `frame_bytes` is what Go's table says: it leaves out the return address. */
+static inline uintptr_t go_callers_sp(uintptr_t sp, int32_t frame_bytes)
+{
+    return sp + (uintptr_t)frame_bytes - RETURN_ADDRESS_OFFSET;
+}
+
+/* Where a function that has a frame keeps its link, and the other way round. */
+static inline uintptr_t go_link_below(uintptr_t callers_sp)
+{
+    return callers_sp - sizeof(struct frame_link);
+}
+
+static inline uintptr_t go_sp_above(uintptr_t link)
+{
+    return link + sizeof(struct frame_link);
+}
+
+/* The address that `lea N(%rip),%reg` loads, if code starts with that; or 0. */
+enum { ADDRESS_LOAD_BYTES = 7 };
+static inline uintptr_t loaded_address(const uint8_t code[ADDRESS_LOAD_BYTES], uintptr_t address)
+{
+    bool is_load = (code[0] == 0x48 || code[0] == 0x4c) && code[1] == 0x8d && (code[2] & 0xc7) == 5;
+    return is_load ? relative_target(code + 3, address + ADDRESS_LOAD_BYTES) : 0;
+}
