@@ -63,6 +63,8 @@ struct method {
     /* The ticks since `start` went to another method's probe. */
     void (*discount)(uint64_t start);
 
+    /* The thread is about to start another, which will run this. */
+    void (*create_thread)(void *(*routine)(void *));
     /* The program has named this moment. */
     void (*note_mark)(void);
     /* In the handler of a sample. For a method that has this, the sampler runs at the kernel's

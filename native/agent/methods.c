@@ -68,6 +68,11 @@ static void await_python(void)
         python_when_ready(begin_python);
 }
 
+void methods_create_thread(void *(*routine)(void *))
+{
+    TELL_THOSE_ON(create_thread, routine);
+}
+
 void methods_begin_process(void)
 {
     methods_want = find_wants();

@@ -12,6 +12,7 @@ extern struct methods_want {
 } methods_want;
 
 void methods_begin_process(void);
+void methods_create_thread(void *(*routine)(void *));
 void methods_end_process(void);
 void methods_continue_process(void);
 void methods_load_python(void);

@@ -5,7 +5,7 @@
 #include <stdatomic.h>
 
 /* The functions whose callers were turned to a hook after they had been loaded. */
-enum { MOST_REBOUND = 160 };
+enum { MOST_REBOUND = 320 };
 extern struct rebound {
     char name[48];
     uintptr_t real, hook;

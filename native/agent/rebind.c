@@ -142,13 +142,25 @@ bool rebind_choose(const struct link_map *provider, const char *name, uintptr_t 
             return false;
     const struct link_map *link = provider;
     const Elf64_Sym *real = find_definition(&link, name);
-    if (!real || link != provider || link->l_addr + real->st_value == hook ||
-        rebound_count == MOST_REBOUND || strlen(name) >= sizeof rebound->name)
+    return real && link == provider && rebind_add(name, link->l_addr + real->st_value, hook);
+}
+
+bool rebind_add(const char *name, uintptr_t real, uintptr_t hook)
+{
+    if (real == hook || rebound_count == MOST_REBOUND || strlen(name) >= sizeof rebound->name)
         return false;
-    rebound[rebound_count] = (struct rebound){.real = link->l_addr + real->st_value, .hook = hook};
+    rebound[rebound_count] = (struct rebound){.real = real, .hook = hook};
     strcpy(rebound[rebound_count].name, name);
     rebound_count++;
     return true;
+}
+
+bool rebind_knows(uintptr_t address)
+{
+    for (size_t i = 0; i < rebound_count; i++)
+        if (address == rebound[i].real || address == rebound[i].hook)
+            return true;
+    return false;
 }
 
 void cutaway_choose_hook(const char *name)

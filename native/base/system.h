@@ -21,6 +21,8 @@
 #define SYSCALL(...) SYSCALL_PADDED(__VA_ARGS__, 0, 0, 0, 0, 0, 0, 0)
 
 enum { KERNEL_SIGSET_BYTES = 8 };
+/* Newer than some headers, and the same on every processor. */
+enum { CLONE3_CALL = 435 };
 
 static inline void *mapping_or_null(long result)
 {

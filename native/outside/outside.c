@@ -6,6 +6,7 @@
 #include "outside/holders.h"
 #include "outside/precedence.h"
 #include "outside/rings.h"
+#include "outside/sampled_waits.h"
 #include "outside/states.h"
 #include "outside/stopped_samples.h"
 #include "outside/stops.h"
@@ -17,6 +18,7 @@
 #include <sys/prctl.h>
 
 enum { LONGEST_TICK = 2000000, TICK_BESIDE_HOLDERS = 8000000, CLOCK_INTERVAL = 50000000 };
+enum { LONGEST_NAP = 50000000 };
 /* Those are for rates down to here. A lower one makes do with fewer wake-ups. */
 enum { LONGEST_USUAL_PERIOD = 10000000, MOST_SLOWDOWN = 5 };
 
@@ -101,6 +103,15 @@ static void check_idleness(void)
         request.watches_idleness = false;
 }
 
+/* Beside an agent, most programs have no wait to sample. Polls are few until one has come and gone. */
+static uint64_t interval_for_unhooked_waits(uint64_t time, uint64_t usual)
+{
+    enum { ALERTNESS = 1000000000, INTERVAL_WHILE_QUIET = 8000000 };
+    bool is_quiet = request.has_agent && time > sampled_waits_last_end() + ALERTNESS;
+    return is_quiet && settings.period < INTERVAL_WHILE_QUIET ? jittered(INTERVAL_WHILE_QUIET)
+                                                              : usual;
+}
+
 /* These return when they are next due. */
 static uint64_t poll_waits(uint64_t time)
 {
@@ -109,6 +120,8 @@ static uint64_t poll_waits(uint64_t time)
     if (!states_poll())
         return now() + INTERVAL_OF_FIRST_LOOKS;
     uint64_t interval = interval_after_poll(thread_cpu_time(0, CPU_EXACT) - before);
+    if (settings.methods & METHOD_CONTENTION && !(settings.methods & METHOD_WALL))
+        return time + interval_for_unhooked_waits(time, interval);
     tasks_poll();
     return time + (request.watches_idleness ? jittered(INTERVAL_WHILE_IDLE) : interval);
 }
@@ -135,6 +148,8 @@ void cutaway_run(void)
     prctl(PR_SET_NAME, "cutaway-sampler");
     const uint64_t slowdown =
         1 + earlier((settings.period - 1) / LONGEST_USUAL_PERIOD, MOST_SLOWDOWN - 1);
+    const bool only_samples_waits = settings.methods & METHOD_CONTENTION &&
+ !(settings.methods & METHOD_WALL) && !request.event_count && !request.is_for_guests;
     uint64_t next_poll = 0, next_stops = 0, next_clocks = 0;
     while (!is_over && !spool_is_closed()) {
         sampler_lock();
@@ -145,9 +160,9 @@ void cutaway_run(void)
         /* Each time this thread's processor falls idle, it takes over a thread that is held. */
         if (holders_active_since(time - tick))
             wake = time + TICK_BESIDE_HOLDERS * slowdown;
-        if (settings.methods & METHOD_WALL || request.watches_idleness) {
+        if (settings.methods & (METHOD_WALL | METHOD_CONTENTION) || request.watches_idleness) {
             next_poll = time >= next_poll ? poll_waits(time) : next_poll;
-            wake = earlier(next_poll, time + tick);
+            wake = earlier(next_poll, time + (only_samples_waits ? LONGEST_NAP : tick));
         }
         if (request.uses_stops) {
             if (!next_stops) /* A thread is stopped while it waits for this one. */

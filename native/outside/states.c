@@ -1,6 +1,7 @@
 #include "outside/states.h"
 
 #include "outside/rota.h"
+#include "outside/sampled_waits.h"
 #include "outside/walk.h"
 #include "walk/cpython/threads.h"
 
@@ -18,12 +19,18 @@ enum {
 };
 
 /* Newer than some headers, and the same on every processor. */
-enum { CLONE3_CALL = 435, FUTEX_WAITV_CALL = 449, FUTEX_WAIT_CALL = 455 };
+enum { FUTEX_WAITV_CALL = 449, FUTEX_WAIT_CALL = 455 };
+
+/* Otherwise threads are polled only for their waits on futexes. */
+static bool records_states(void)
+{
+    return settings.methods & METHOD_WALL || !(settings.methods & METHOD_CONTENTION);
+}
 
 static void flush(struct thread *thread)
 {
     struct off_cpu_record *blocked = &thread->blocked;
-    if (!blocked->length)
+    if (!blocked->length || !records_states())
         return;
     spool_write(&writer, blocked);
     record_loop_turn(thread, blocked->timestamp - blocked->length, thread->blocked_turn);
@@ -121,19 +128,30 @@ static bool has_stood_still(struct thread *thread)
            after.running == thread->schedule.running;
 }
 
-/* Returns whether the thread is blocked, and if so begins a record of where. */
-static bool look_at(struct thread *thread)
+/* Returns whether the thread is blocked, and if so begins a record of where. `since` is when it
+ * presumably came there. */
+static bool look_at(struct thread *thread, uint64_t since)
 {
     char text[256];
     long call;
     uintptr_t words[8];
     if (!thread_read(thread, "syscall", &thread->syscall, text, sizeof text) &&
         (errno == EPERM || errno == EACCES) && !target_is_gone(&thread->process->target))
-        notice_once(NOTICE_NO_READING);
+        notice_once(records_states() ? NOTICE_NO_READING : NOTICE_NO_SAMPLED_WAITS);
     int count = sscanf(text, "%ld %lx %lx %lx %lx %lx %lx %lx %lx", &call, &words[0], &words[1],
                        &words[2], &words[3], &words[4], &words[5], &words[6], &words[7]);
+    if (count < 3)
+        return false;
+    target_begin_walk(&thread->process->target, NULL);
+    uint64_t seen_at = now();
+    bool is_unhooked_wait = count > 3 && sampled_wait_is_wanted(thread, call, words) &&
+                            state_in(thread, call, words) != STATE_GIL;
+    if (!is_unhooked_wait && !records_states()) {
+        thread->needs_another_look = false;
+        return true;
+    }
     enum thread_state state = count == 3 ? state_outside_calls(thread) : STATE_IO;
-    if (count < 3 || state == STATE_RUNNING)
+    if (state == STATE_RUNNING)
         return false;
     struct registers registers = {{0}};
     registers.value[REGISTER_FP] = UNKNOWN_REGISTER;
@@ -141,6 +159,9 @@ static bool look_at(struct thread *thread)
     registers.value[REGISTER_PC] = words[count - 2];
     struct walked walked = walk_still(thread, &registers, has_stood_still);
     state = count == 3 ? state : state_in(thread, call, words);
+    thread->needs_another_look = !walked.stack;
+    if (is_unhooked_wait && walked.stack)
+        sampled_wait_begin(thread, words, walked.stack, since, seen_at);
     uint32_t who = walked.context ? walked.context : (uint32_t)thread->tid;
     if (walked.stack != thread->blocked.stack || who != thread->blocked.who ||
         state != thread->blocked.state || walked.loop_turn != thread->blocked_turn)
@@ -159,6 +180,7 @@ static void poll_thread(struct thread *thread)
 {
     struct schedule before = thread->schedule;
     if (!thread_read_schedule(thread, &thread->schedule)) {
+        sampled_wait_end(thread, thread->polled_at + (now() - thread->polled_at) / 2);
         thread_note_exit(thread, now());
         thread->process->has_stirred = true;
         return;
@@ -167,7 +189,7 @@ static void poll_thread(struct thread *thread)
     bool was_blocked = thread->is_blocked, has_run = thread->schedule.slices != before.slices ||
                                                      thread->schedule.running != before.running;
     thread->polled_at = time;
-    if (was_blocked && !has_run && thread->blocked.stack) {
+    if (was_blocked && !has_run && !thread->needs_another_look) {
         add_blocked_time(thread, length, time);
         return;
     }
@@ -178,6 +200,7 @@ static void poll_thread(struct thread *thread)
     /* Whatever changed, it did so half-way, on average. */
     uint64_t delay = thread->schedule.runnable - before.runnable;
     if (was_blocked) {
+        sampled_wait_end(thread, time - length / 2);
         add_blocked_time(thread, length / 2, time - length / 2);
         /* A thread that was woken looks blocked until it has run. */
         int64_t awake =
@@ -188,12 +211,12 @@ static void poll_thread(struct thread *thread)
     bool has_waited_all_along = !thread->was_looked_at && !has_run;
     thread->stirred_at = has_waited_all_along ? time - length : time;
     thread->has_stirred = thread->was_looked_at = true;
-    thread->is_blocked = look_at(thread);
+    thread->is_blocked = look_at(thread, time - (has_waited_all_along ? length : length / 2));
     if (thread->is_blocked)
         add_blocked_time(thread, has_waited_all_along ? length : length / 2, time);
     else
         flush(thread);
-    if (delay)
+    if (delay && records_states())
         spool_write(&writer, &(struct off_cpu_record){.type = RECORD_OFF_CPU,
                                                       .state = STATE_RUNNABLE,
                                                       .has_context = woken.has_context,

@@ -24,6 +24,12 @@ struct schedule {
     uint64_t running, runnable, slices;
 };
 
+struct sampled_wait {
+    uint64_t start; /* 0 if there is none */
+    uintptr_t address;
+    uint32_t expected;
+};
+
 struct thread {
     struct thread *next, *next_in_bucket;
     struct process *process;
@@ -56,7 +62,8 @@ struct thread {
     bool is_blocked;
     struct off_cpu_record blocked; /* the time in one place that is yet to be recorded */
     uint64_t blocked_turn;
-    bool was_looked_at;
+    bool was_looked_at, needs_another_look;
+    struct sampled_wait sampled_wait;
 
     bool has_stirred, has_had_children; /* see discovery.c */
     struct {

@@ -112,6 +112,16 @@ enum primitive {
     WAIT_INTERPRETER = 8,
     WAIT_TASK_LOCK = 9,
     WAIT_TASK_SEMAPHORE = 10,
+    WAIT_FUTEX = 11,
+    WAIT_FUTEX_LOCK = 12,
+    WAIT_FUTEX_SEMAPHORE = 13,
+    WAIT_FUTEX_CONDITION = 14,
+    WAIT_FUTEX_EVENT = 15,
+    WAIT_FUTEX_JOIN = 16,
+    WAIT_ONCE = 17,
+    WAIT_OMP_CRITICAL = 18,
+    WAIT_OMP_ATOMIC = 19,
+    WAIT_OMP_ORDERED = 20,
 };
 
 enum wait_outcome {
@@ -119,6 +129,12 @@ enum wait_outcome {
     WAIT_TIMED_OUT = 1,
     WAIT_INTERRUPTED = 2,
     WAIT_REFUSED = 3,
+};
+
+enum futex_word {
+    WORD_UNKNOWN = 0,
+    WORD_NO_HIGHER = 1,
+    WORD_HIGHER = 2,
 };
 
 enum span_step {
@@ -184,6 +200,7 @@ enum notice_kind {
     NOTICE_NO_RESIDENCE = 14,
     NOTICE_OLD_WAITS = 15,
     NOTICE_STOPS_REFUSED = 16,
+    NOTICE_NO_SAMPLED_WAITS = 17,
 };
 
 enum graph_array {
@@ -334,7 +351,8 @@ struct presence {
     uint32_t context;
     uint64_t base;
     uint64_t root_frame;
-    uint64_t padding;
+    uint32_t waiting_tid;
+    uint32_t padding;
 };
 _Static_assert(sizeof(struct presence) == 32, "as in Python");
 
@@ -521,6 +539,7 @@ _Static_assert(sizeof(struct table_bytes_record) == 32, "as in Python");
 struct wait_record {
     uint8_t type;
     uint8_t primitive;
+    uint8_t is_sampled;
     uint32_t context;
     int64_t timestamp;
     uint64_t stack;
@@ -531,15 +550,20 @@ _Static_assert(sizeof(struct wait_record) == 32, "as in Python");
 struct wait_object_record {
     uint8_t type;
     uint8_t continues;
+    uint16_t operation;
+    uint32_t expected;
     int64_t resource;
     int64_t task;
-    uint64_t padding;
+    uint32_t word_before;
+    uint32_t seen_after;
 };
 _Static_assert(sizeof(struct wait_object_record) == 32, "as in Python");
 
 struct wait_end_record {
     uint8_t type;
     uint8_t outcome;
+    uint8_t is_sampled;
+    uint8_t word;
     uint32_t context;
     int64_t timestamp;
     int64_t began_at;

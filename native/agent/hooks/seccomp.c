@@ -2,11 +2,11 @@
 #include "agent/agent.h"
 #include "agent/capture/lane.h"
 #include "agent/capture/process.h"
+#include "agent/futexes.h"
 #include "agent/real.h"
 #include "agent/signal_stack.h"
 #include "base/system.h"
 
-#include <errno.h>
 #include <linux/seccomp.h>
 #include <stdarg.h>
 #include <sys/prctl.h>
@@ -49,24 +49,25 @@ EXPORT int prctl(int option, ...)
     return REAL(prctl)(option, given[0], given[1], given[2], given[3]);
 }
 
-/* Allocators call this before anything can be looked up, so it does not forward. */
-EXPORT long syscall(long number, ...)
+/* Each returns twice, perhaps on another stack, which only the C library's own code survives. */
+static bool makes_task(long number)
 {
-    long given[6];
-    va_list rest;
-    va_start(rest, number);
-    read_arguments(rest, given, 6);
-    va_end(rest);
-    bool is_strict = (int)given[0] == SECCOMP_SET_MODE_STRICT && (int)given[1] == 0;
-    if (number == SYS_seccomp &&
-        (is_strict || ((int)given[0] == SECCOMP_SET_MODE_FILTER && given[2])))
+    return number == SYS_clone || number == CLONE3_CALL || number == VFORK_CALL;
+}
+
+/* Allocators call this before anything can be looked up, so it seldom forwards. It is declared with
+ * all its arguments so that the calls which it does pass on are jumps, and leave no frame. */
+EXPORT long syscall_hook(long number, long a, long b, long c, long d, long e,
+                         long f) __asm__("syscall");
+long syscall_hook(long number, long a, long b, long c, long d, long e, long f)
+{
+    if (number == SYS_futex && futex_taker)
+        return futex_taker(a, b, c, d, e, f);
+    if (makes_task(number))
+        return REAL(syscall)(number, a, b, c, d, e);
+    bool is_strict = (int)a == SECCOMP_SET_MODE_STRICT && (int)b == 0;
+    if (number == SYS_seccomp && (is_strict || ((int)a == SECCOMP_SET_MODE_FILTER && c)))
         agent_stand_down();
-    long result =
-        number == SYS_sigaltstack
-            ? signal_stack_change((void *)given[0], (void *)given[1])
-            : raw_syscall(number, given[0], given[1], given[2], given[3], given[4], given[5]);
-    if ((unsigned long)result < -4095ul)
-        return result;
-    errno = (int)-result;
-    return -1;
+    return as_library_result(number == SYS_sigaltstack ? signal_stack_change((void *)a, (void *)b)
+                                                       : raw_syscall(number, a, b, c, d, e, f));
 }

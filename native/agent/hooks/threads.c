@@ -4,6 +4,7 @@
 #include "agent/capture/process.h"
 #include "agent/capture/python.h"
 #include "agent/capture/thread.h"
+#include "agent/methods.h"
 #include "agent/real.h"
 #include "agent/signals.h"
 
@@ -76,6 +77,7 @@ static struct thread *prepare_thread(const pthread_attr_t *attributes, void *(*r
     thread->blocks_agent_signal = signals_blocked_for_program();
     thread->unblocks_unseen = thread->blocks_agent_signal && is_in_go((uintptr_t)routine);
     name_after_creator(thread);
+    methods_create_thread(routine);
     return thread;
 }
 

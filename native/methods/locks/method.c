@@ -1,4 +1,9 @@
+#include "agent/futexes.h"
 #include "agent/method.h"
+#include "methods/locks/futex_hook.h"
+#include "agent/rebind.h"
+#include "methods/locks/c11_hooks.h"
+#include "methods/locks/openmp_hooks.h"
 #include "base/sanitizers.h"
 #include "methods/locks/python_locks.h"
 #include "methods/locks/task_locks.h"
@@ -11,6 +16,13 @@ static void load_python(void)
         python_locks_install();
 }
 
+static void hook_unexported(void)
+{
+    bool has_c11 = c11_choose_hooks(), has_openmp = openmp_choose_hooks();
+    if (has_c11 || has_openmp)
+        cutaway_bind_hooks();
+}
+
 static void begin_process(void)
 {
     if (sanitizer_watches_locks()) {
@@ -18,9 +30,13 @@ static void begin_process(void)
         return;
     }
     wait_forget_open();
+    /* Not in a forked child, where the loader's lock may be held for good. */
+    if (!channel_slots || process_joined_late())
+        hook_unexported();
     if (!channel_slots)
         channel_slots = allocate_pages_wiped_on_fork(sizeof *channel_slots << CHANNEL_SLOT_BITS);
     channels_are_open = channel_slots != NULL;
+    futex_taker = futex_hook;
     load_python();
 }
 
@@ -43,6 +59,7 @@ static void forget_recording(void)
 static const struct method LOCKS = {.flag = METHOD_CONTENTION,
                                     .begin_process = begin_process,
                                     .load_python = load_python,
+.create_thread = openmp_note_new_thread,
                                     .import_module = task_locks_import_module,
                                     .start_function = task_locks_start_function,
                                     .suspend_task = task_locks_suspend,

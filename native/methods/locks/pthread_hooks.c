@@ -206,9 +206,15 @@ KEEP_FIRST_VERSION(pthread_cond_wait)
 
 /* A thread that has already run its destructors leaves no holder, and nothing worth a record. */
 #define JOIN(block) \
-    int tid = waits_are_recorded() ? threads_find_tid(handle) : 0; \
-    if (!tid) \
+    if (!waits_are_recorded()) \
         return block; \
+    int tid = threads_find_tid(handle); \
+    if (!tid) { \
+        wait_hide_from_sampler(true); \
+        int result_of_join = block; \
+        wait_hide_from_sampler(false); \
+        return result_of_join; \
+    } \
     struct wait wait = {.channel = private_channel((void *)handle), \
                         .kind = WAIT_JOIN, \
                         .resource = mix(handle + (uint32_t)tid), \

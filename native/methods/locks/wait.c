@@ -6,6 +6,17 @@
 /* A copy, since a cancelled thread's stack is gone before anyone hears of it. */
 static THREAD_LOCAL struct wait open_wait;
 
+THREAD_LOCAL bool wait_is_timed_by_caller;
+
+void wait_hide_from_sampler(bool is_hidden)
+{
+    if (!thread_is_recorded())
+        return;
+    uint32_t tid = (uint32_t)this_thread->tid, *waiting = &spool_presence((int)tid)->waiting_tid;
+    if (is_hidden || *waiting == tid)
+        *waiting = is_hidden ? tid : 0;
+}
+
 void wait_forget_open(void)
 {
     open_wait = (struct wait){0};
@@ -41,7 +52,10 @@ void wait_record_beginning(struct wait *wait, uint64_t stack)
         .object = {.type = RECORD_WAIT_OBJECT,
                    .continues = wait->continues,
                    .resource = wait->resource,
-                   .task = wait->task},
+                   .task = wait->task,
+                   .operation = wait->futex.operation,
+                   .expected = wait->futex.expected,
+                   .word_before = wait->futex.word_before},
         .owner = {.type = RECORD_OWNER,
                   .tid = wait->owner,
                   .timestamp = wait->start,
@@ -53,8 +67,9 @@ void wait_record_beginning(struct wait *wait, uint64_t stack)
 
 void wait_begin(struct wait *wait, const struct frame_link *frame)
 {
-    wait->start = now();
+    wait->start = wait->start ? wait->start : now();
     open_wait = *wait;
+    wait_hide_from_sampler(true);
     wait_record_beginning(wait, capture_here(this_thread, frame));
 }
 
@@ -71,6 +86,7 @@ void wait_record_end(const struct wait *wait, int error)
     if (wait->start && thread_is_recorded())
         record_all(&(struct wait_end_record){.type = RECORD_WAIT_END,
                                              .outcome = outcome,
+.word = wait->futex.word,
                                              .context = this_thread->context,
                                              .timestamp = now(),
                                              .began_at = wait->start,
@@ -81,6 +97,8 @@ void wait_record_end(const struct wait *wait, int error)
 void wait_end(struct wait *wait, int error)
 {
     wait_record_end(wait, error);
+    if (wait->start)
+        wait_hide_from_sampler(false);
     open_wait.start = 0;
     python_semaphores_look_ahead(error);
 }

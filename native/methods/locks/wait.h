@@ -14,7 +14,18 @@ struct wait {
     bool continues; /* an acquisition that has waited before */
     int64_t task;   /* 0 if it is the thread that waits */
     uint64_t start;
+    struct {
+        uint16_t operation;
+        uint32_t expected, word_before;
+        uint8_t word;
+    } futex; /* as in the records */
 };
+
+/* Set by a hook whose lock may sleep through other hooks, which then stand back. */
+extern THREAD_LOCAL bool wait_is_timed_by_caller;
+
+/* Keeps the sampler outside from recording the thread's sleeps. wait_begin and wait_end do this. */
+void wait_hide_from_sampler(bool is_hidden);
 
 /* Counts the thread in. Try the lock once more after this. */
 void wait_announce(struct wait *wait);

@@ -43,19 +43,19 @@ def resource_keys(profile: ProfileData) -> Array:
     """Without the source's digest, so that a lock outlasts an edit further down."""
     table = profile.resources
     path = lookup(profile.sources.path, table.source)
-    return chained(of_texts(table.name, table.kind, path), table.line)
+    return chained(of_texts(table.name, table.kind, path), table.line) ^ table.is_sampled
 
 
 def resource_rows(profile: ProfileData) -> Rows:
     table, sources = profile.resources, profile.sources
-    facts = zip(table.kind, lookup(sources.digest, table.source), strict=True)
+    facts = zip(table.kind, lookup(sources.digest, table.source), table.is_sampled, strict=True)
     return Rows.of_kind(
         RowKind.RESOURCE,
         resource=resource_keys(profile),
         name=table.name,
         path=lookup(sources.path, table.source),
         line=table.line,
-        details=[details_of(kind=kind, digest=digest) for kind, digest in facts],
+        details=[details_of(kind=kind, digest=digest, is_sampled=bool(is_sampled) or None) for kind, digest, is_sampled in facts],
     )
 
 
@@ -69,7 +69,8 @@ def resources_of(rows: Rows, sources: Sources) -> dict[str, Table]:
             added.append({"path": path, "digest": facts.get("digest")})
         source.append(ids.get((path, facts.get("digest")), NONE))
     kind = [facts["kind"] for facts in details]
+    is_sampled = [bool(facts.get("is_sampled")) for facts in details]
     return {
-        "resources": Resources.of(name=rows.name, kind=kind, source=source, line=rows.line),
+        "resources": Resources.of(name=rows.name, kind=kind, source=source, line=rows.line, is_sampled=is_sampled),
         "sources": Sources.concatenate([sources, Sources.from_rows(added)]),
     }

@@ -49,6 +49,10 @@ _NOTICES: dict[int, str] = {
         "A process's memory could not be read, so it lacks Python frames and blocked time. That "
         "takes CAP_SYS_PTRACE, or the same user and kernel.yama.ptrace_scope=0."
     ),
+    NoticeKind.NO_SAMPLED_WAITS: (
+        "A process could not be read from outside, so it lacks the waits that no hook sees. That "
+        "takes CAP_SYS_PTRACE, or the same user and kernel.yama.ptrace_scope=0."
+    ),
     NoticeKind.SAMPLES_LOST: (
         "The kernel's buffer filled before the recorder read it, so samples were lost. It lasts "
         "longer at a lower --rate, or with a longer period."
@@ -73,8 +77,8 @@ _NOTICES: dict[int, str] = {
         "A process could not read its own status in /proc, so its resident growth is missing."
     ),
     NoticeKind.OLD_WAITS: (
-        "Some threads never ran during the recording. A wait that began before it is not seen; "
-        "`cutaway dump` shows where they are."
+        "Some threads never ran during the recording. A wait that began before it is only "
+        "sampled, and has no holder; `cutaway dump` shows more."
     ),
     NoticeKind.FREE_LISTS: (
         "An interpreter's free lists could not be closed, so a float, tuple, list or dict may "

@@ -114,6 +114,14 @@ class Identities:
     def thread_of(self, context: Array) -> Array:
         return self.context_rows.thread_of(context)
 
+    def contexts_of_waits(self, waits: Array) -> Array:
+        """For Wait and WaitEnd records."""
+        contexts, is_sampled = self.contexts(waits["context"]), waits["is_sampled"] != 0
+        if is_sampled.any():
+            tid, time = waits["context"][is_sampled], waits["timestamp"][is_sampled]
+            contexts[is_sampled] = self.own_context(self.threads_by_tid(tid, time - self._origin))
+        return contexts
+
     def contexts_of_polls(self, polls: Array) -> Array:
         """For OffCpu records."""
         threads = self.threads_by_tid(polls["who"], polls["timestamp"] - self._origin)

@@ -79,18 +79,16 @@ class Signs:
     def note(self, arrays: dict[records.Layout, Array], ticks: TickClock) -> None:
         identities = self._identities
         layout: records.Layout
-        for layout in (
-            records.Sample,
-            records.Wait,
-            records.WaitEnd,
-            records.Release,
-            records.SpanEvent,
-        ):
+        for layout in (records.Sample, records.Release, records.SpanEvent):
             thread = identities.thread_of(identities.contexts(arrays[layout]["context"]))
             self._raise("active", thread, arrays[layout]["timestamp"] - self._origin)
-            if step := (layout is records.Wait) - (layout is records.WaitEnd):
-                counts = np.bincount(thread[thread != NONE], minlength=identities.thread_count)
-                self._totals("open_waits")[:] += step * counts
+        for layout, step in ((records.Wait, 1), (records.WaitEnd, -1)):
+            waits = arrays[layout]
+            thread = identities.thread_of(identities.contexts_of_waits(waits))
+            is_timed = waits["is_sampled"] == 0
+            self._raise("active", thread[is_timed], waits["timestamp"][is_timed] - self._origin)
+            counts = np.bincount(thread[thread != NONE], minlength=identities.thread_count)
+            self._totals("open_waits")[:] += step * counts
         for layout in records.BLOCKS.values():
             thread = identities.thread_of(identities.contexts(arrays[layout]["context"]))
             self._raise("active", thread, ticks.time_at(arrays[layout]["last"]))

@@ -125,6 +125,8 @@ class Method:
     """It looks at running threads at a rate."""
     needs_ticks: bool = False
     """The agent looks at running threads at the kernel's ticks, whatever the rate."""
+    samples_waits: bool = False
+    """Threads are polled for the waits that its hooks miss, where that is allowed."""
     polls_threads: bool = False
     """The recorder also looks at those that are not running."""
     reads_resident_memory: bool = False

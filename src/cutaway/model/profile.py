@@ -80,10 +80,12 @@ class ResourceKind(StrEnum):
     EVENT = "event"
     QUEUE = "queue"
     JOIN = "join"
+    FUTEX = "futex"
+    """The recording cannot tell whether it is a lock, or brings work."""
 
 
 CONTENDED_KINDS = [ResourceKind.GIL, ResourceKind.LOCK, ResourceKind.SEMAPHORE]
-"""The others are waits for work."""
+"""The others are waits for work, or may be."""
 SHORTEST_DEADLOCK = 100_000_000
 
 
@@ -292,6 +294,7 @@ class Resources(Table):
     kind: Array = text()
     source: Array = reference("sources", optional=True)
     line: Array = small_number()
+    is_sampled: Array = flag()
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -11,14 +11,19 @@ _MODULES = re.compile(
     r"threading|queue|contextlib|multiprocessing\.synchronize|concurrent\.futures\._base"
     r"|asyncio\.locks|trio\._(sync|core\._(parking_lot|traps|ki))|gevent\.(lock|thread)"
     r"|anyio\._(backends\._asyncio|core\._synchronization)|(_gevent_c\w*|_greenlet)\..*"
-    r"|(libc|libpthread|libstdc\+\+|_multiprocessing|_queue)[.-].*"
+    r"|(libc|libpthread|libstdc\+\+|lib[gi]?omp5?|_multiprocessing|_queue)[.-].*"
+)
+_TEMPLATES = re.compile(
+    r"<?(std|core|alloc|parking_lot|parking_lot_core|lock_api|once_cell)::|__gthread|__gnu_cxx"
+    # The C library and OpenMP, in a static program.
+    r"|_*(lll_|futex_(wait|wake|abstimed)|pthread_|GI_|gomp_|GOMP_)|syscall$"
 )
 _ANONYMOUS = re.compile(r"<(?:lambda|genexpr|\w+comp)>|\{lambda|\{closure")
 
 
 def is_machinery(name: str, module: str, role: str) -> bool:
     """Whether a function only carries out locking or allocation for its caller."""
-    is_template = name.startswith(("std::", "__gthread", "__gnu_cxx"))
+    is_template = bool(_TEMPLATES.match(name))
     return is_template or role == Role.INTERPRETER or bool(_MODULES.fullmatch(module))
 
 

@@ -6,6 +6,7 @@ import os
 import sys
 import threading
 import time
+from contextlib import suppress
 from functools import cache
 
 from cutaway.model.errors import CutawayError
@@ -59,12 +60,20 @@ class _Agent:
 _agent = cache(_Agent)
 
 
+def _poller_for(settings: Settings, spool: SpoolFolder) -> Poller | None:
+    if settings.polls_threads:
+        return Poller(spool)
+    with suppress(CutawayError):  # Hooks see nearly every wait without it.
+        return Poller(spool) if settings.samples_waits else None
+    return None
+
+
 class InsideRecorder(Recorder):
     def __init__(self, settings: Settings) -> None:
         check_machine(settings)
         agent = _agent()
         spool = agent.prepare(settings)
-        self._poller = Poller(spool) if settings.polls_threads else None
+        self._poller = _poller_for(settings, spool)
         super().__init__(sys.orig_argv, settings, spool)
         self.settings = settings
         self.library, self._is_sampling = agent.library, settings.signals_threads

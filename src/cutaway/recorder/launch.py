@@ -130,13 +130,13 @@ def _choose_ways(settings: Settings, verdict: Verdict) -> tuple[bool, OutsideSam
     has_agent = verdict == Verdict.FOLLOWED and (
         settings.needs_agent or settings.is_paused or not needs_events
     )
-    if needs_events or (has_agent and settings.polls_threads):
+    if needs_events or (has_agent and (settings.polls_threads or settings.samples_waits)):
         return has_agent, OutsideSampler(settings, has_agent)
     # The kernel turns perf events off for a program that gains privileges.
-    if has_agent or not settings.is_sampled or verdict == Verdict.PRIVILEGED:
+    if has_agent or verdict == Verdict.PRIVILEGED:
         return has_agent, None
-    if perf_refusal() and not may_call_ptrace():
-        return False, None
+    if not settings.is_sampled or (perf_refusal() and not may_call_ptrace()):
+        return False, OutsideSampler(settings, False) if settings.samples_waits else None
     return False, OutsideSampler(settings, has_agent=False, uses_stops=bool(perf_refusal()))
 
 

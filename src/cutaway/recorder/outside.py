@@ -43,8 +43,9 @@ class OutsideSampler:
     def __init__(self, settings: Settings, has_agent: bool, uses_stops: bool = False) -> None:
         self._settings, self._has_agent, self._uses_stops = settings, has_agent, uses_stops
         clock = KNOWN["cpu-clock" if settings.is_wide else "task-clock"]
+        needs_clock = settings.is_sampled and not has_agent and not uses_stops
         self.events = settings.sampled_events or (
-            () if has_agent or uses_stops else (clock._replace(period=settings.period),)
+            (clock._replace(period=settings.period),) if needs_clock else ()
         )
         for event in self.events:
             if refusal := capabilities.event_refusal(event):

@@ -125,6 +125,10 @@ class Settings:
         return any(method.polls_threads for method in self.methods)
 
     @property
+    def samples_waits(self) -> bool:
+        return any(method.samples_waits for method in self.methods)
+
+    @property
     def is_frugal(self) -> bool:
         """To follow requests costs several percent, which is too much for what is always on."""
         is_plain = set(self.methods) <= set(parse_methods("cpu,memory"))

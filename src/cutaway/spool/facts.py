@@ -50,6 +50,7 @@ class NoticeKind(IntEnum):
     NO_RESIDENCE = 14
     OLD_WAITS = 15
     STOPS_REFUSED = 16
+    NO_SAMPLED_WAITS = 17
 
 
 class Process(NamedTuple):

@@ -130,7 +130,8 @@ class Presence(ctypes.Structure):
         ("context", c_uint32),
         ("base", c_uint64),  # the stack that its frames stand under
         ("root_frame", c_uint64),  # the address of the outermost frame that counts
-        ("padding", c_uint64),
+        ("waiting_tid", c_uint32),  # set while a hook times the thread's wait
+        ("padding", c_uint32),
     )
 
 

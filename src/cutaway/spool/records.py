@@ -6,7 +6,7 @@ tells of any other. The sampler outside does not know the agent's threads, and n
 """
 
 import ctypes
-from ctypes import c_double, c_int16, c_int32, c_int64, c_uint8, c_uint32, c_uint64
+from ctypes import c_double, c_int16, c_int32, c_int64, c_uint8, c_uint16, c_uint32, c_uint64
 from enum import IntEnum, IntFlag
 
 RECORD_BYTES = 32
@@ -77,6 +77,25 @@ class Primitive(IntEnum):
     INTERPRETER = 8
     TASK_LOCK = 9
     TASK_SEMAPHORE = 10
+    FUTEX = 11
+    """Ingest works out what it is used for, and then calls it one of the next five if it can."""
+    FUTEX_LOCK = 12
+    FUTEX_SEMAPHORE = 13
+    FUTEX_CONDITION = 14
+    FUTEX_EVENT = 15
+    FUTEX_JOIN = 16
+    ONCE = 17
+    OMP_CRITICAL = 18
+    OMP_ATOMIC = 19
+    OMP_ORDERED = 20
+
+
+class FutexWord(IntEnum):
+    """A futex's value after a sleep, beside the one that was slept on."""
+
+    UNKNOWN = 0
+    NO_HIGHER = 1
+    HIGHER = 2
 
 
 class SpanStep(IntEnum):
@@ -282,6 +301,7 @@ class Wait(ctypes.Structure):
     _fields_ = (
         ("type", c_uint8),
         ("primitive", c_uint8),  # Primitive
+        ("is_sampled", c_uint8),  # by the sampler outside, which gives a tid for the context
         ("context", c_uint32),
         ("timestamp", c_int64),
         ("stack", c_uint64),
@@ -295,9 +315,12 @@ class WaitObject(ctypes.Structure):
     _fields_ = (
         ("type", c_uint8),
         ("continues", c_uint8),  # an acquisition that has slept before
+        ("operation", c_uint16),  # of a futex call
+        ("expected", c_uint32),  # the value that a futex is slept on
         ("resource", c_int64),
         ("task", c_int64),  # as in Await, or 0 if it is the thread that sleeps
-        ("padding", c_uint64),
+        ("word_before", c_uint32),  # what lies in front of a futex
+        ("seen_after", c_uint32),  # microseconds from a sampled wait's timestamp to the poll
     )
 
 
@@ -305,6 +328,8 @@ class WaitEnd(ctypes.Structure):
     _fields_ = (
         ("type", c_uint8),
         ("outcome", c_uint8),  # WaitOutcome
+        ("is_sampled", c_uint8),  # as in its Wait
+        ("word", c_uint8),  # FutexWord
         ("context", c_uint32),
         ("timestamp", c_int64),
         ("began_at", c_int64),  # the timestamp of its Wait

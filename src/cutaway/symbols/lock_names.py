@@ -11,9 +11,10 @@ _WAITING_METHODS = {"acquire", "__enter__", "wait", "wait_for", "get", "put", "j
 _NATIVE_USES = [
     re.compile(pattern)
     for pattern in (
-        r"\b(?:pthread|sem)_\w+\s*\(\s*&?([^,()\"']+)[,)]",
+        r"\b(?:pthread_|sem_|mtx_|cnd_|omp_set_|call_once)\w*\s*\(\s*&?([^,()\"']+)[,)]",
         r"_(?:guard|lock)\b\s*(?:<[^()]*>)?\s*\w+\s*[({]\s*([^,(){}\"']+)[)}]",
-        r"((?:\w+(?:\.|->))*\w+)(?:\.|->)(?:lock|lock_shared|wait|wait_for|wait_until)\(",
+        r"((?:\w+(?:\.|->))*\w+)(?:\.|->)(?:lock|lock_shared|wait|wait_for|wait_until"
+        r"|wait_while|wait_timeout|acquire|read|write|call_once|get_or_init|recv)\(",
     )
 ]
 _Scope = ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef

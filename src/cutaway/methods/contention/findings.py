@@ -57,6 +57,7 @@ def findings(selection: Selection) -> list[Finding]:
     else:
         may_be_own = None
     found += _costliest(selection, waits.where(f"NOT {IS_FOR_OWN_LOCK}") if may_be_own else waits)
+    found += _of_unknown_use(selection, every_wait)
     found += _own_locks(selection, may_be_own.where(IS_FOR_OWN_LOCK)) if may_be_own else []
     if unseen := unseen_waiting(selection, is_all=not found):
         found.append(unseen)
@@ -75,8 +76,7 @@ def _nothing_found(selection: Selection) -> Finding:
         text = "No wait for a lock is in what was recorded, which may not be the whole run."
         return Finding("no_match", Severity.NOTE, text)
     text = (
-        "No thread waited for the GIL, or for a lock of Python's or of the C library's. "
-        "This method does not see spin locks, or those of Rust, Go and OpenMP."
+        "No thread waited for the GIL, or for a lock. This method does not see spin locks."
     )
     return Finding("no_lock_waits", Severity.NOTE, text)
 
@@ -107,7 +107,7 @@ def _costliest(selection: Selection, scan: Scan) -> Iterator[Finding]:
         **sums_of(selection.measures),
     )
     names = np.unique(table.name, return_inverse=True)[1]
-    first, family = distinct(names, table.source, table.line)
+    first, family = distinct(names, table.source, table.line, table.is_sampled)
     blocked = sum_by(family[waits["resource"]], waits["blocked_time"], len(first))
     for each in np.argsort(-blocked)[:_MOST_LOCKS]:
         if blocked[each] <= blocked.max() * _FAINTEST_LOCK:
@@ -124,11 +124,9 @@ def _costliest(selection: Selection, scan: Scan) -> Iterator[Finding]:
         waiter, time = _heaviest_site(selection, own)
         share = time / blocked[each]
         who = "tasks" if own["of_tasks"].all() else _threads(profile, own["thread"])
+        amount = _amount(blocked[each], figures["contentions"], table.is_sampled[first[each]])
         text = (
-            f"{label[0].upper()}{label[1:]}: {who} waited "
-            f"{format_time(blocked[each])}"
-            # A wait is counted where it began, which may be before the stretch that is shown.
-            + (f" in {counted(figures['contentions'], 'wait')}" if figures["contentions"] else "")
+            f"{label[0].upper()}{label[1:]}: {who} waited {amount}"
             + (" " if share > _NEARLY_ALL else f", {share:.0%} of it ")
             + _place(waiter)
             + _about_holder(selection, scan, own, table.kind[first[each]] in CONTENDED_KINDS)
@@ -136,6 +134,37 @@ def _costliest(selection: Selection, scan: Scan) -> Iterator[Finding]:
         is_slight = blocked[each] < (profile.run.wall_time or 0) * _SLIGHT_SHARE
         severity = Severity.NOTE if is_slight else Severity.COST
         yield Finding("lock", severity, f"{text}.", figures, "holders")
+
+
+def _amount(time: int, count: int, is_sampled: bool) -> str:
+    if is_sampled:
+        return f"about {format_time(time)} (sampled)"
+    # A wait is counted where it began, which may be before the stretch that is shown.
+    return format_time(time) + (f" in {counted(count, 'wait')}" if count else "")
+
+
+def _of_unknown_use(selection: Selection, waits: Scan) -> Iterator[Finding]:
+    profile, filters = selection.recorded, selection.query.filters
+    is_futex = profile.resources.kind == ResourceKind.FUTEX
+    if not is_futex.any() or filters.waits == "all" or filters.resource:
+        return
+    sums = profile.store.group(
+        waits.keeping("resource", is_futex),
+        ["thread", "stack", "resource"],
+        blocked_time=total("blocked_time"),
+    )
+    time = int(sums["blocked_time"].sum())
+    if time <= (profile.run.wall_time or 0) * _SLIGHT_SHARE:
+        return
+    waiter, at_site = _heaviest_site(selection, sums)
+    amount = _amount(time, 0, profile.resources.is_sampled[sums["resource"]].any())
+    share = " " if at_site > time * _NEARLY_ALL else f", {at_site / time:.0%} of it "
+    text = (
+        f"{_threads(profile, sums['thread']).capitalize()} waited {amount} on futexes{share}"
+        f"{_place(waiter)}. The recording cannot tell whether for a lock or for work: --waits all."
+    )
+    figures, options = {"blocked_time": time}, {"waits": "all"}
+    yield Finding("unknown_waits", Severity.NOTE, text, figures, "resources", options)
 
 
 def _threads(profile: ProfileData, threads: Array) -> str:
@@ -221,7 +250,7 @@ def _own_locks(selection: Selection, scan: Scan) -> Iterator[Finding]:
 
 def _waits_for_work(selection: Selection, waits: Scan) -> Iterator[Finding]:
     profile, options = selection.recorded, {"waits": "all"}
-    is_work = ~np.isin(profile.resources.kind, CONTENDED_KINDS)
+    is_work = ~np.isin(profile.resources.kind, [*CONTENDED_KINDS, ResourceKind.FUTEX])
     time = blocked_in(profile, waits.keeping("resource", is_work))
     if time <= (profile.run.wall_time or 0) * _SLIGHT_SHARE:
         return

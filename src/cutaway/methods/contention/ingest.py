@@ -13,7 +13,7 @@ from cutaway.ingest.moments import Moments
 from cutaway.ingest.stacks import marker_stack
 from cutaway.methods.contention.blame import Blame, share_out
 from cutaway.methods.contention.cuts import condensed, settled
-from cutaway.methods.contention.holders import parked_sleeps, unreleased
+from cutaway.methods.contention.holders import unreleased
 from cutaway.methods.contention.resource_names import ResourceNamer
 from cutaway.methods.contention.resources import ResourceRows
 from cutaway.methods.contention.sleeps import Sleeps, gather
@@ -23,6 +23,7 @@ from cutaway.model.profile import SHORTEST_DEADLOCK, Holds, Marker, Outcome, Pro
 from cutaway.spool.records import Primitive
 
 _OWNED_PRIMITIVES = [Primitive.MUTEX, Primitive.RWLOCK, Primitive.GIL, Primitive.JOIN]
+_OWNED_PRIMITIVES += [Primitive.OMP_CRITICAL]
 
 
 class Ingest(MethodIngest):
@@ -52,7 +53,7 @@ class Ingest(MethodIngest):
         was_woken = sleeps.outcome == Outcome.ACQUIRED
         blame = share_out(releases, sleeps.channel, sleeps.start, sleeps.end, was_woken)
         holder = lookup(releases.thread, blame.culprit)
-        resource = self._resources.rows(sleeps, holder, parked_sleeps(evidence), self._namer)
+        resource = self._resources.rows(evidence, holder, self._namer)
         waits, first, culprit = self._waits(sleeps, resource, releases, blame)
         is_blamed = ~sleeps.is_rest[first]
         if piece.cut and (is_later := evidence.is_unblamed) is not None:
@@ -123,7 +124,7 @@ class Ingest(MethodIngest):
     def forget(self, forgetting: Forgetting) -> None:
         self._resources.forget(since=self.intake.origin + (self._cut_begin or 0))
         if self._known_namer and not forgetting.is_kept["stacks"].all():
-            self._known_namer.by_use.cache_clear()
+            self._known_namer.forget_stacks()
 
 
 def _holds(

@@ -3,11 +3,14 @@
 import re
 from collections.abc import Iterator
 from functools import cache
+from hashlib import blake2b
+from itertools import islice
 from typing import NamedTuple
 
 from cutaway.ingest.frame_names import Place
 from cutaway.ingest.known_facts import KnownFacts
 from cutaway.ingest.stacks import StackRows
+from cutaway.methods.contention.futexes import Caller, use_by_names
 from cutaway.model.columnar import NONE
 from cutaway.model.profile import Kind, Marker, ResourceKind
 from cutaway.model.sites import is_machinery
@@ -17,8 +20,15 @@ from cutaway.spool.facts import NativeResource, PythonResource
 from cutaway.spool.records import Primitive
 from cutaway.symbols import disassembly, lock_names
 from cutaway.symbols.critical_sections import critical_sections
+from cutaway.symbols.rust import is_built_from_rust
 from cutaway.symbols.sources import split_lines
 
+_OPENMP_NAMES = {
+    Primitive.OMP_CRITICAL: "omp critical",
+    Primitive.OMP_ATOMIC: "omp atomic",
+    Primitive.OMP_ORDERED: "omp ordered",
+}
+_CRITICAL_VARIABLE = re.compile(r"\.gomp_critical_user_(\w*)")
 # The first pattern that fits the library functions under a wait gives its kind.
 _JOINS = (r"threading\.(Thread\.(join|_wait_for_tstate_lock)|_shutdown)", ResourceKind.JOIN)
 _KINDS = {
@@ -27,6 +37,14 @@ _KINDS = {
     Primitive.CONDITION: [("", ResourceKind.CONDITION)],
     Primitive.JOIN: [("", ResourceKind.JOIN)],
     Primitive.GIL: [("", ResourceKind.GIL)],
+    Primitive.ONCE: [("", ResourceKind.LOCK)],
+    **{primitive: [("", ResourceKind.LOCK)] for primitive in _OPENMP_NAMES},
+    Primitive.FUTEX: [("", ResourceKind.FUTEX)],
+    Primitive.FUTEX_LOCK: [("", ResourceKind.LOCK)],
+    Primitive.FUTEX_SEMAPHORE: [("", ResourceKind.SEMAPHORE)],
+    Primitive.FUTEX_CONDITION: [("", ResourceKind.CONDITION)],
+    Primitive.FUTEX_EVENT: [("", ResourceKind.EVENT)],
+    Primitive.FUTEX_JOIN: [("", ResourceKind.JOIN)],
     Primitive.TASK_LOCK: [("", ResourceKind.LOCK)],
     Primitive.TASK_SEMAPHORE: [("", ResourceKind.SEMAPHORE)],
     Primitive.PYTHON_LOCK: [_JOINS, ("", ResourceKind.LOCK)],
@@ -46,6 +64,8 @@ _KINDS = {
         (r"multiprocessing\.queues\.\w+\.(get|join)|queues\.Queue\.put", ResourceKind.QUEUE),
         (r"synchronize\.Event\.wait", ResourceKind.EVENT),
         (r"synchronize\.Condition\.(wait|notify)", ResourceKind.CONDITION),
+        # Their helper threads sleep on semaphores until there is something to do.
+        (r"\blibjvm\.so |\buv_sem_wait", ResourceKind.EVENT),
         (r"Semaphore\(", ResourceKind.SEMAPHORE),
         (r"multiprocessing|semlock", ResourceKind.LOCK),
         ("", ResourceKind.SEMAPHORE),
@@ -58,6 +78,9 @@ _ENTERS_WITH = (
     "BEFORE_ASYNC_WITH",
     "LOAD_SPECIAL 2",
 )
+_MOST_FRAMES_OF_LOCKING = 24
+_PARKING = re.compile(r"ThreadParker|thread::(\w+::)?park\b|thread_parker")
+_POOL_OF_WAITERS = re.compile(r"__waiter_pool|_S_for|__waitable_state")
 _NOWHERE = Place({"name": Marker.CUT, "kind": Kind.MARKER}, Marker.CUT, NONE, NONE, NONE)
 
 
@@ -76,7 +99,31 @@ class ResourceNamer:
         self._file = cache(lambda source: lock_names.PythonFile(self._content(source)))
         self._lines = cache(lambda source: split_lines(self._content(source)))
         self._sections = cache(lambda source: critical_sections(self._content(source)))
+        self._is_rust = cache(is_built_from_rust)
         self.by_use = cache(self._name_by_use)
+        self.caller_of_futex = cache(self._caller_of_futex)
+
+    def forget_stacks(self) -> None:
+        self.by_use.cache_clear()
+        self.caller_of_futex.cache_clear()
+
+    def _caller_of_futex(self, stack: int, may_be_rust: bool) -> Caller:
+        places = list(islice(self._stacks.places(stack), _MOST_FRAMES_OF_LOCKING)) or [_NOWHERE]
+        use, innermost = use_by_names(places), places[0]
+        names = " ".join(place.function["name"] for place in places)
+        module = innermost.function.get("module", NONE)
+        path = self.names.code.modules.rows[module]["path"] if module != NONE else None
+        return Caller(
+            use,
+            is_rust=may_be_rust and use == Primitive.FUTEX and bool(path and self._is_rust(path)),
+            is_openmp=innermost.module.startswith("libgomp"),
+            sleeps_on_own_word=use == Primitive.FUTEX_LOCK and bool(_PARKING.search(names)),
+        )
+
+    def site_key(self, primitive: int, stack: int) -> int:
+        """The same for all stacks whose waiting lines give the same name and place."""
+        digest = blake2b(repr(self.by_use(primitive, stack)).encode(), digest_size=7).digest()
+        return int.from_bytes(digest)
 
     def _content(self, source: int) -> bytes:
         return (source != NONE and self.names.sources.content(source)) or b""
@@ -94,7 +141,9 @@ class ResourceNamer:
         fact = self._in_native.get(key)
         if fact and (variable := self.names.native.variable_at(fact.module, fact.address)):
             name, offset = variable
-            if not (
+            if section := _CRITICAL_VARIABLE.match(name):
+                return resource._replace(name=f"omp critical({section[1]})".removesuffix("()"))
+            if not _POOL_OF_WAITERS.search(name) and not (
                 offset and re.match(rf"{re.escape(name.rpartition('::')[2])}\.", resource.name)
             ):
                 return resource._replace(name=f"{name}+{offset:#x}" if offset else name)
@@ -143,6 +192,8 @@ class ResourceNamer:
         elif 0 < line <= len(self._lines(source)):
             name = lock_names.in_native_line(self._lines(source)[line - 1])
             named = lock_names.Named(name) if name else None
+        if primitive in _OPENMP_NAMES:
+            named = lock_names.Named(_OPENMP_NAMES[Primitive(primitive)])
         noun = "interpreter lock" if primitive == Primitive.INTERPRETER else ""
         text = " ".join(
             [*evidence, f"{named.maker}( {named.name}.{named.method}(" if named else ""]

@@ -9,8 +9,10 @@ import numpy as np
 
 from cutaway.ingest.intake import Intake
 from cutaway.ingest.numbering import Numbering
+from cutaway.methods.contention.futexes import behaves_as_lock, settle_uses
+from cutaway.methods.contention.holders import parked_sleeps
 from cutaway.methods.contention.resource_names import ResourceNamer
-from cutaway.methods.contention.sleeps import Sleeps
+from cutaway.methods.contention.sleeps import Evidence, Sleeps
 from cutaway.model.columnar import NONE, Array, Table, distinct, lookup, reference, sum_by
 from cutaway.model.profile import Outcome, ResourceKind, Resources, Threads
 from cutaway.spool.extents import FOREVER
@@ -20,7 +22,8 @@ from cutaway.spool.records import Primitive
 MOST_REMEMBERED = 8192
 _TOTALS = (
     *("parked", "woken", "acquisitions", "longest", "process", "last_seen"),
-    *("key", "primitive", "stack", "joined"),
+    *("key", "primitive", "stack", "joined", "is_sampled"),
+    *("as_lock", "expected", "varies"),
 )
 _NAMING_FACTS: tuple[type[NativeResource | PythonResource], ...] = (NativeResource, PythonResource)
 
@@ -38,8 +41,11 @@ class ResourceRows:
     def _totals(self, name: str) -> Array:
         return self._intake.journal.totals(f"resources.{name}", len(self._numbering))
 
-    def rows(self, sleeps: Sleeps, holder: Array, is_parked: Array, namer: ResourceNamer) -> Array:
-        """Each sleep's. It also marks the sleeps that only continue a join."""
+    def rows(self, evidence: Evidence, holder: Array, namer: ResourceNamer) -> Array:
+        """Each sleep's. It also marks the sleeps that only continue a join, and settles what futexes
+        are used for."""
+        sleeps, is_parked = evidence.sleeps, parked_sleeps(evidence)
+        identity = settle_uses(sleeps, namer)
         first, use = distinct(sleeps.primitive, sleeps.stack)
         uses = zip(sleeps.primitive[first].tolist(), sleeps.stack[first].tolist(), strict=True)
         is_join = np.array([namer.by_use(*each).kind == ResourceKind.JOIN for each in uses], bool)[
@@ -52,8 +58,9 @@ class ResourceRows:
         stacks = journal.with_carried("resource_stacks", _NamingStacks.of()).stack
         self._totals("stack")[: len(stacks)] = stacks
         resource = self._numbering.rows(
-            np.where(is_join, lookup(identities.births.id, holder), sleeps.key)
+            np.where(is_join, lookup(identities.births.id, holder), identity)
         )
+        self._note_habits(sleeps, resource, behaves_as_lock(sleeps, evidence.releases))
 
         length, count = sleeps.uncounted, len(self._numbering)
         self._totals("parked")[:] += sum_by(resource, length * is_parked, count)
@@ -70,6 +77,7 @@ class ResourceRows:
             "key": sleeps.key,
             "primitive": sleeps.primitive,
             "stack": sleeps.stack,
+            "is_sampled": sleeps.is_sampled,
             "joined": np.where(is_join, holder, NONE),
         }.items():
             self._totals(name)[resource[longest]] = values[longest]
@@ -78,6 +86,20 @@ class ResourceRows:
         ]
         self._totals("last_seen")[resource] = sleeps.end
         return resource
+
+    def _note_habits(self, sleeps: Sleeps, resource: Array, is_like_lock: Array) -> None:
+        """Of futexes whose use is not known."""
+        is_futex = sleeps.primitive == Primitive.FUTEX
+        rows, value = resource[is_futex], sleeps.expected[is_futex] + 1  # 0 is for none so far.
+        known = self._totals("expected")
+        known[rows] = np.where(known[rows] == 0, value, known[rows])
+        self._totals("varies")[rows[known[rows] != value]] = True
+        self._totals("as_lock")[resource[is_like_lock]] = True
+
+    def _primitives(self) -> Array:
+        """Waiters for a lock always sleep on the same value. A condition's or a barrier's moves."""
+        is_lock = (self._totals("as_lock") != 0) & (self._totals("varies") == 0)
+        return np.where(is_lock, Primitive.FUTEX_LOCK, self._totals("primitive"))
 
     def _process_ids(self) -> Array:
         return np.array([fact.id for fact in self._intake.identities.processes], np.int64)
@@ -115,17 +137,19 @@ class ResourceRows:
         that are sure to get the same name share a row; it also gives that of each.
 
         A join goes by its line, since there is no end to the names of threads."""
-        key, primitive, stack = (self._totals(name)[rows] for name in ("key", "primitive", "stack"))
-        is_signal = self._is_signal()[rows]
-        first, new = distinct(primitive, stack, is_signal, key * self._has_name(key))
+        key, stack, is_sampled = (self._totals(name)[rows] for name in ("key", "stack", "is_sampled"))
+        primitive, is_signal = self._primitives()[rows], self._is_signal()[rows]
+        first, new = distinct(primitive, stack, is_signal, is_sampled, key * self._has_name(key))
         uses = (each[first].tolist() for each in (key.view(np.uint64), primitive, stack))
         named = [namer.name(*use)._asdict() for use in zip(*uses, strict=True)]
-        return as_events(Resources.from_rows(named), is_signal[first]), new
+        resources = Resources.from_rows(named)
+        resources.is_sampled[:] = is_sampled[first]
+        return as_events(resources, is_signal[first]), new
 
     def table(self, threads: Threads, namer: ResourceNamer) -> Resources:
         columns = (
             self._totals("key").view(np.uint64),
-            *map(self._totals, ("primitive", "stack", "joined")),
+            self._primitives(), *map(self._totals, ("stack", "joined")),
         )
         rows = []
         for key, primitive, stack, joined in zip(*(each.tolist() for each in columns), strict=True):
@@ -133,7 +157,9 @@ class ResourceRows:
             if joined != NONE:
                 named = named._replace(name=f"thread {threads.name[joined]}")
             rows.append(named._asdict())
-        return as_events(Resources.from_rows(rows), self._is_signal())
+        resources = Resources.from_rows(rows)
+        resources.is_sampled[:] = self._totals("is_sampled")
+        return as_events(resources, self._is_signal())
 
     def _is_signal(self) -> Array:
         """A lock on which a thread parks again and again serves as an event. An owner can be a

@@ -52,6 +52,15 @@ class Sleeps(Table):
     """How much of it earlier profiles have, if any has seen it."""
     earlier: Array = number()
     """For a rest, how long its acquisition had been blocked before."""
+    is_sampled: Array = flag()
+    """Its times are estimates, and nothing is known of its holder."""
+    operation: Array = small_number()
+    expected: Array = number()
+    word_before: Array = number()
+    word: Array = small_number()
+    """These four are a futex's, as in the records."""
+    seen_at: Array = number()
+    """When a poll found a sampled one."""
 
     @property
     def uncounted(self) -> Array:
@@ -150,8 +159,9 @@ def _carry_over_cut(intake: Intake, evidence: Evidence, acquisition: Array, cut:
 def _last_acquisitions(sleeps: Sleeps, horizon: int) -> Array:
     """For the sleeps of each sleeper's last one, the first's row; unless that is long over."""
     is_gil, found = sleeps.primitive == records.Primitive.GIL, np.full(len(sleeps), NONE)
-    # A thread waits for the GIL between the sleeps of another acquisition.
-    for rows in (np.flatnonzero(is_gil), np.flatnonzero(~is_gil)):
+    # A thread waits for the GIL between the sleeps of another acquisition, and the end of a
+    # sampled wait is noticed late.
+    for rows in map(np.flatnonzero, (is_gil, sleeps.is_sampled, ~is_gil & ~sleeps.is_sampled)):
         sleeper = sleeps.sleeper[rows]
         is_last = np.diff(sleeper, append=NONE) != 0
         begins = ~sleeps.continues[rows] | (np.diff(sleeper, prepend=NONE) != 0)
@@ -164,10 +174,7 @@ def _last_acquisitions(sleeps: Sleeps, horizon: int) -> Array:
 
 def _new_sleeps(intake: Intake, piece: Slice) -> Sleeps:
     begun, objects = piece.records[records.Wait], piece.records[records.WaitObject]
-    context, start = (
-        intake.identities.contexts(begun["context"]),
-        begun["timestamp"] - intake.origin,
-    )
+    context, start = intake.identities.contexts_of_waits(begun), begun["timestamp"] - intake.origin
     is_ours = context != NONE
     thread = intake.identities.thread_of(context)
     return Sleeps.of(
@@ -183,6 +190,11 @@ def _new_sleeps(intake: Intake, piece: Slice) -> Sleeps:
         primitive=begun["primitive"][is_ours],
         outcome=np.full(is_ours.sum(), Outcome.OPEN),
         continues=objects["continues"][is_ours],
+        is_sampled=begun["is_sampled"][is_ours],
+        operation=objects["operation"][is_ours],
+        expected=objects["expected"][is_ours],
+        word_before=objects["word_before"][is_ours],
+        seen_at=(start + objects["seen_after"].astype(np.int64) * 1000)[is_ours],
     )
 
 
@@ -192,7 +204,7 @@ def _with_ends(intake: Intake, piece: Slice, sleeps: Sleeps) -> Sleeps:
         sleeps.take(np.lexsort((sleeps.began_at, sleeps.sleeper))),
         piece.records[records.WaitEnd],
     )
-    thread = intake.identities.thread_of(intake.identities.contexts(ends["context"]))
+    thread = intake.identities.thread_of(intake.identities.contexts_of_waits(ends))
     began_at = ends["began_at"] - intake.origin
     sleeper = np.where(ends["task"], ends["task"], thread)
     row = Moments.of(channel=sleeps.sleeper, time=sleeps.began_at).last_until(sleeper, began_at)
@@ -203,13 +215,36 @@ def _with_ends(intake: Intake, piece: Slice, sleeps: Sleeps) -> Sleeps:
         piece.lives.threads.end_time[sleeps.thread[is_open]] if piece.lives else piece.horizon
     )
     sleeps.end[row], sleeps.outcome[row] = ends["timestamp"][is_known] - intake.origin, outcome
+    sleeps.word[row] = ends["word"][is_known]
     if len(refused := row[outcome == records.WaitOutcome.REFUSED]):
         sleeps = sleeps.take(np.delete(np.arange(len(sleeps)), refused))
+    if sleeps.is_sampled.any():
+        sleeps = _within_lives(intake, piece, _without_doubles(sleeps))
     # A wait that was left by longjmp has no end, but is over when the next begins.
-    left = np.flatnonzero((sleeps.outcome[:-1] == Outcome.OPEN) & (np.diff(sleeps.sleeper) == 0))
-    sleeps.end[left], sleeps.outcome[left] = sleeps.start[left + 1], Outcome.INTERRUPTED
+    timed = np.flatnonzero(~sleeps.is_sampled)
+    is_left = (sleeps.outcome[timed[:-1]] == Outcome.OPEN) & (np.diff(sleeps.sleeper[timed]) == 0)
+    left, following = timed[:-1][is_left], timed[1:][is_left]
+    sleeps.end[left], sleeps.outcome[left] = sleeps.start[following], Outcome.INTERRUPTED
     # An end that was written late may lie before the cut.
     np.maximum(sleeps.end, sleeps.start, out=sleeps.end)
+    return sleeps
+
+
+def _without_doubles(sleeps: Sleeps) -> Sleeps:
+    """The sampler passes over a thread that a hook is timing, but threads can share the mark."""
+    timed = sleeps.take(~sleeps.is_sampled)
+    around = Moments.of(channel=timed.sleeper, time=timed.began_at)
+    hooked_end = lookup(timed.end, around.last_until(sleeps.sleeper, sleeps.seen_at))
+    return sleeps.take(~sleeps.is_sampled | (hooked_end <= sleeps.seen_at))
+
+
+def _within_lives(intake: Intake, piece: Slice, sleeps: Sleeps) -> Sleeps:
+    """A sampled wait reaches half-way to the polls on either side, and its thread may not."""
+    rows = np.flatnonzero(sleeps.is_sampled)
+    thread = sleeps.thread[rows]
+    sleeps.start[rows] = np.maximum(sleeps.start[rows], intake.identities.births.timestamp[thread])
+    if piece.lives:
+        sleeps.end[rows] = np.minimum(sleeps.end[rows], piece.lives.threads.end_time[thread])
     return sleeps
 
 

@@ -39,7 +39,7 @@ def unseen_waiting(selection: Selection, is_all: bool) -> Finding | None:
     text += "" if filters.keeps_whole_threads else "over the whole run "
     text += f"{who(profile, threads)} waited {format_time(time)} "
     text += "in ways that this method does not see: "
-    locks = "locks and queues that bypass the C library's, as Rust's, Go's and OpenMP's do"
+    locks = "locks that are no futexes, such as those on files"
     figures = {"blocked_time": time, "thread_count": len(threads)}
     severity = Severity.COST if is_all else Severity.NOTE
     if has_states:

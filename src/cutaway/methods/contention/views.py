@@ -36,8 +36,20 @@ def resource_cells(profile: ProfileData, resource: Array) -> Cells:
         "resource_name": table.name,
         "resource_kind": table.kind,
         "resource_location": place["location"],
+        "measured": np.where(table.is_sampled, "sampled", "exact").astype(object),
     }
     return take(cells, resource)
+
+
+def _about_sampled(selection: Selection, resource: Array) -> list[str]:
+    """Warns if any of these is sampled, and then gives the column that says which."""
+    if not selection.profile.resources.is_sampled[resource].any():
+        return []
+    selection.warnings.append(
+        "A sampled wait's time is an estimate, and its holder is not known. Waits that fall "
+        "between two polls are not counted, though their time is allowed for."
+    )
+    return ["measured"]
 
 
 def resources(selection: Selection) -> Draft:
@@ -59,6 +71,7 @@ def resources(selection: Selection) -> Draft:
         selection.warnings.append("In a store, locks with the same name and place count as one.")
     on_screen = ["blocked_time_pct", "blocked_time", "contentions", "longest_wait", "thread_count"]
     on_screen += [*split_columns(selection), "resource_kind", "resource_name", "resource_location"]
+    on_screen += _about_sampled(selection, resource)
     return Draft(cells, on_screen, "blocked_time")
 
 
@@ -172,4 +185,5 @@ def waits(selection: Selection) -> Draft:
     on_screen = ["begin_time", "duration", *["host", "process_id"] * has_hosts]
     on_screen += ["thread_name", "resource_name", "location"]
     on_screen += ["holder_thread_name", "holder_location", "outcome"]
+    on_screen += _about_sampled(selection, events["resource"])
     return Draft(cells, on_screen, None, rows_left_out=left_out)

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 from cutaway.recorder.attach import Attachment
 from cutaway.recorder.descendants import family_of
+from cutaway.recorder.injection.target import status_of
 from cutaway.recorder.injection.visits import Visits
 from cutaway.recorder.outside import OutsideSampler
 from cutaway.recorder.resident import ResidentWatch
@@ -18,7 +19,9 @@ class Injection(Attachment):
     def _begin(self, settings: Settings) -> None:
         assert settings.pid
         self._helpers.append(Visits(settings, self.spool, self.session.run.warnings))
-        if settings.polls_threads:
+        # The agent gives a thread's id as its own PID namespace has it, and the poller as ours does.
+        is_in_our_namespace = len(status_of(settings.pid)["NSpid"].split()) == 1
+        if settings.polls_threads or (settings.samples_waits and is_in_our_namespace):
             poller = OutsideSampler(settings, has_agent=True)
             poller.start(self.spool.path, self.session.monotonic_start, family_of(settings.pid))
             self._helpers.append(poller)

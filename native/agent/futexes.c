@@ -1,0 +1,3 @@
+#include "agent/futexes.h"
+
+__typeof__(futex_taker) futex_taker;

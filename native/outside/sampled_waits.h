@@ -1,0 +1,15 @@
+/* Waits on futexes that no hook sees. They begin and end half-way between two polls. */
+#pragma once
+
+#include "outside/threads.h"
+
+/* Whether a thread that is blocked in this call needs a sampled wait. */
+bool sampled_wait_is_wanted(const struct thread *thread, long call, const uintptr_t *arguments);
+/* `arguments` are those of the futex call, which the thread was in at `seen_at`. */
+void sampled_wait_begin(struct thread *thread, const uintptr_t *arguments, uint64_t stack,
+                        uint64_t start, uint64_t seen_at);
+/* Does nothing unless the thread has one. */
+void sampled_wait_end(struct thread *thread, uint64_t end);
+
+/* When the latest one ended, or 0. */
+uint64_t sampled_waits_last_end(void);
