@@ -103,7 +103,8 @@ static void check_idleness(void)
         request.watches_idleness = false;
 }
 
-/* Beside an agent, most programs have no wait to sample. Polls are few until one has come and gone. */
+/* Beside an agent, most programs have no wait to sample. Polls are few until one has come and gone.
+ */
 static uint64_t interval_for_unhooked_waits(uint64_t time, uint64_t usual)
 {
     enum { ALERTNESS = 1000000000, INTERVAL_WHILE_QUIET = 8000000 };
@@ -120,7 +121,7 @@ static uint64_t poll_waits(uint64_t time)
     if (!states_poll())
         return now() + INTERVAL_OF_FIRST_LOOKS;
     uint64_t interval = interval_after_poll(thread_cpu_time(0, CPU_EXACT) - before);
-    if (settings.methods & METHOD_CONTENTION && !(settings.methods & METHOD_WALL))
+    if (polls_only_for_futexes())
         return time + interval_for_unhooked_waits(time, interval);
     tasks_poll();
     return time + (request.watches_idleness ? jittered(INTERVAL_WHILE_IDLE) : interval);
@@ -148,8 +149,6 @@ void cutaway_run(void)
     prctl(PR_SET_NAME, "cutaway-sampler");
     const uint64_t slowdown =
         1 + earlier((settings.period - 1) / LONGEST_USUAL_PERIOD, MOST_SLOWDOWN - 1);
-    const bool only_samples_waits = settings.methods & METHOD_CONTENTION &&
- !(settings.methods & METHOD_WALL) && !request.event_count && !request.is_for_guests;
     uint64_t next_poll = 0, next_stops = 0, next_clocks = 0;
     while (!is_over && !spool_is_closed()) {
         sampler_lock();
@@ -162,7 +161,7 @@ void cutaway_run(void)
             wake = time + TICK_BESIDE_HOLDERS * slowdown;
         if (settings.methods & (METHOD_WALL | METHOD_CONTENTION) || request.watches_idleness) {
             next_poll = time >= next_poll ? poll_waits(time) : next_poll;
-            wake = earlier(next_poll, time + (only_samples_waits ? LONGEST_NAP : tick));
+            wake = earlier(next_poll, time + (polls_only_for_futexes() && !request.event_count ? LONGEST_NAP : tick));
         }
         if (request.uses_stops) {
             if (!next_stops) /* A thread is stopped while it waits for this one. */

@@ -7,7 +7,7 @@ static uint64_t last_end;
 bool sampled_wait_is_wanted(const struct thread *thread, long call, const uintptr_t *arguments)
 {
     bool is_timed_by_hook =
-        request.has_agent &&
+        thread->process->has_agent &&
         (int)spool_presence(thread->inner_tid)->waiting_tid == thread->inner_tid;
     return settings.methods & METHOD_CONTENTION && call == SYS_futex &&
            futex_is_wait((int)arguments[1]) && !is_timed_by_hook;
@@ -72,14 +72,14 @@ void sampled_wait_end(struct thread *thread, uint64_t end)
         return;
     struct memory *memory = target_begin_walk(&thread->process->target, NULL);
     enum futex_word word = futex_word(memory, wait.address, wait.expected);
-    spool_write(&writer,
-                &(struct wait_end_record){.type = RECORD_WAIT_END,
-                                          .outcome = word == WORD_UNKNOWN ? WAIT_INTERRUPTED : WAIT_ACQUIRED,
-                                          .is_sampled = true,
-                                          .word = word,
-                                          .context = (uint32_t)thread->tid,
-                                          .timestamp = end > wait.start ? end : wait.start,
-                                          .began_at = wait.start});
+    spool_write(&writer, &(struct wait_end_record){
+                             .type = RECORD_WAIT_END,
+                             .outcome = word == WORD_UNKNOWN ? WAIT_INTERRUPTED : WAIT_ACQUIRED,
+                             .is_sampled = true,
+                             .word = word,
+                             .context = (uint32_t)thread->tid,
+                             .timestamp = end > wait.start ? end : wait.start,
+                             .began_at = wait.start});
     thread->sampled_wait.start = 0;
     last_end = end;
 }

@@ -3,6 +3,11 @@
 
 #include "outside/threads.h"
 
+static inline bool polls_only_for_futexes(void)
+{
+    return settings.methods & METHOD_CONTENTION && !(settings.methods & METHOD_WALL);
+}
+
 /* Whether a thread that is blocked in this call needs a sampled wait. */
 bool sampled_wait_is_wanted(const struct thread *thread, long call, const uintptr_t *arguments);
 /* `arguments` are those of the futex call, which the thread was in at `seen_at`. */

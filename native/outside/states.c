@@ -21,16 +21,10 @@ enum {
 /* Newer than some headers, and the same on every processor. */
 enum { FUTEX_WAITV_CALL = 449, FUTEX_WAIT_CALL = 455 };
 
-/* Otherwise threads are polled only for their waits on futexes. */
-static bool records_states(void)
-{
-    return settings.methods & METHOD_WALL || !(settings.methods & METHOD_CONTENTION);
-}
-
 static void flush(struct thread *thread)
 {
     struct off_cpu_record *blocked = &thread->blocked;
-    if (!blocked->length || !records_states())
+    if (!blocked->length || polls_only_for_futexes())
         return;
     spool_write(&writer, blocked);
     record_loop_turn(thread, blocked->timestamp - blocked->length, thread->blocked_turn);
@@ -137,7 +131,7 @@ static bool look_at(struct thread *thread, uint64_t since)
     uintptr_t words[8];
     if (!thread_read(thread, "syscall", &thread->syscall, text, sizeof text) &&
         (errno == EPERM || errno == EACCES) && !target_is_gone(&thread->process->target))
-        notice_once(records_states() ? NOTICE_NO_READING : NOTICE_NO_SAMPLED_WAITS);
+        notice_once(polls_only_for_futexes() ? NOTICE_NO_SAMPLED_WAITS : NOTICE_NO_READING);
     int count = sscanf(text, "%ld %lx %lx %lx %lx %lx %lx %lx %lx", &call, &words[0], &words[1],
                        &words[2], &words[3], &words[4], &words[5], &words[6], &words[7]);
     if (count < 3)
@@ -146,7 +140,7 @@ static bool look_at(struct thread *thread, uint64_t since)
     uint64_t seen_at = now();
     bool is_unhooked_wait = count > 3 && sampled_wait_is_wanted(thread, call, words) &&
                             state_in(thread, call, words) != STATE_GIL;
-    if (!is_unhooked_wait && !records_states()) {
+    if (!is_unhooked_wait && polls_only_for_futexes()) {
         thread->needs_another_look = false;
         return true;
     }
@@ -216,7 +210,7 @@ static void poll_thread(struct thread *thread)
         add_blocked_time(thread, has_waited_all_along ? length : length / 2, time);
     else
         flush(thread);
-    if (delay && records_states())
+    if (delay && !polls_only_for_futexes())
         spool_write(&writer, &(struct off_cpu_record){.type = RECORD_OFF_CPU,
                                                       .state = STATE_RUNNABLE,
                                                       .has_context = woken.has_context,

@@ -36,15 +36,15 @@ static long sleep_on(const struct futex_call *call, const struct frame_link *fra
     /* Such a call returns at once. If the word changes back meanwhile, the wait is sampled. */
     if (!word || (!takes_lock && *word != expected))
         return make(call);
-    struct wait wait = {
-        .channel = private_channel((void *)address),
-        .kind = WAIT_FUTEX,
-        .resource = identity_by_address(address),
-        .owner = takes_lock ? (int)(*word & FUTEX_TID_MASK) : 0,
-        .continues = woken.address == address && woken.is_like_mutex && expected == CONTENDED,
-        .futex = {.operation = (uint16_t)call->operation,
-                  .expected = expected,
-                  .word_before = futex_word_before(memory, address)}};
+    struct wait wait = {.channel = private_channel((void *)address),
+                        .kind = WAIT_FUTEX,
+                        .resource = identity_by_address(address),
+                        .owner = takes_lock ? (int)(*word & FUTEX_TID_MASK) : 0,
+                        .continues = woken.address == address && woken.is_like_mutex &&
+                                     expected == CONTENDED,
+                        .futex = {.operation = (uint16_t)call->operation,
+                                  .expected = expected,
+                                  .word_before = futex_word_before(memory, address)}};
     wait_announce(&wait);
     describe_native(wait.resource, (void *)address);
     wait_begin(&wait, frame);

@@ -1,10 +1,10 @@
-#include "agent/futexes.h"
 #include "agent/method.h"
-#include "methods/locks/futex_hook.h"
+#include "agent/futexes.h"
 #include "agent/rebind.h"
 #include "methods/locks/c11_hooks.h"
 #include "methods/locks/openmp_hooks.h"
 #include "base/sanitizers.h"
+#include "methods/locks/futex_hook.h"
 #include "methods/locks/python_locks.h"
 #include "methods/locks/task_locks.h"
 

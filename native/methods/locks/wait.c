@@ -86,7 +86,7 @@ void wait_record_end(const struct wait *wait, int error)
     if (wait->start && thread_is_recorded())
         record_all(&(struct wait_end_record){.type = RECORD_WAIT_END,
                                              .outcome = outcome,
-.word = wait->futex.word,
+                                             .word = wait->futex.word,
                                              .context = this_thread->context,
                                              .timestamp = now(),
                                              .began_at = wait->start,

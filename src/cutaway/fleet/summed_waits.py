@@ -55,7 +55,10 @@ def resource_rows(profile: ProfileData) -> Rows:
         name=table.name,
         path=lookup(sources.path, table.source),
         line=table.line,
-        details=[details_of(kind=kind, digest=digest, is_sampled=bool(is_sampled) or None) for kind, digest, is_sampled in facts],
+        details=[
+            details_of(kind=kind, digest=digest, is_sampled=bool(is_sampled) or None)
+            for kind, digest, is_sampled in facts
+        ],
     )
 
 
@@ -71,6 +74,8 @@ def resources_of(rows: Rows, sources: Sources) -> dict[str, Table]:
     kind = [facts["kind"] for facts in details]
     is_sampled = [bool(facts.get("is_sampled")) for facts in details]
     return {
-        "resources": Resources.of(name=rows.name, kind=kind, source=source, line=rows.line, is_sampled=is_sampled),
+        "resources": Resources.of(
+            name=rows.name, kind=kind, source=source, line=rows.line, is_sampled=is_sampled
+        ),
         "sources": Sources.concatenate([sources, Sources.from_rows(added)]),
     }

@@ -22,6 +22,8 @@ from cutaway.recorder.stop_request import listen_for_stop
 
 
 class Attachment(Recorder):
+    loads_agent = False
+
     def __init__(self, settings: Settings) -> None:
         self._endings = [listen_for_stop()]
         check_machine(settings)
@@ -31,7 +33,7 @@ class Attachment(Recorder):
         if settings.pid:
             folder = Path(f"/proc/{settings.pid}")
             command = os.fsdecode((folder / "cmdline").read_bytes()).rstrip("\0").split("\0")
-            if settings.polls_threads:
+            if settings.polls_threads or (settings.samples_waits and not self.loads_agent):
                 _check_readable(folder)
         super().__init__(command, settings)
         self._is_over = False
@@ -47,7 +49,7 @@ class Attachment(Recorder):
     def _begin(self, settings: Settings) -> None:
         pids = family_of(settings.pid) if settings.pid else []
         folder = Path(f"/proc/{settings.pid}")
-        is_plain = bool(pids) and not settings.sampled_events
+        is_plain = bool(pids) and settings.is_sampled and not settings.sampled_events
         if uses_stops := is_plain and _needs_stops(pids):
             _check_stoppable(folder)
         sampler = self._sampler = OutsideSampler(settings, has_agent=False, uses_stops=uses_stops)
@@ -58,7 +60,9 @@ class Attachment(Recorder):
             self.session.monotonic_start = time.monotonic_ns()
         else:
             sampler.watch_everything(settings.cgroup)
-        may_become_wall = is_plain and not settings.polls_threads and not settings.is_endless
+        may_become_wall = is_plain and not (
+            settings.polls_threads or settings.samples_waits or settings.is_endless
+        )
         watches_idleness = may_become_wall and _is_readable(folder)
         sampler.start(
             self.spool.path,

@@ -68,7 +68,7 @@ class Launch(Recorder):
             environment = with_agent(environment, self.spool.agent, self.spool.path)
         door = Door(self.spool)
         guests = None
-        if has_agent and settings.is_sampled:
+        if has_agent and (settings.is_sampled or settings.samples_waits):
             guests = Guests(settings, self.spool, self.session, sampler)
             self.spool.receive_guests()
         try:

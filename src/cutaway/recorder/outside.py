@@ -85,7 +85,7 @@ class OutsideSampler:
 
     def admit_guests(self) -> bool:
         """Whether they can be sampled. Call it before each; see guests.py."""
-        if self._is_for_guests or self.events:
+        if self._is_for_guests or self.events or not self._settings.is_sampled:
             return True
         if not capabilities.perf_refusal():
             self._map_rings()

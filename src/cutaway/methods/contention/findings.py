@@ -75,9 +75,7 @@ def _nothing_found(selection: Selection) -> Finding:
     if run.is_imported or run.lost_records or run.unfollowed_processes:
         text = "No wait for a lock is in what was recorded, which may not be the whole run."
         return Finding("no_match", Severity.NOTE, text)
-    text = (
-        "No thread waited for the GIL, or for a lock. This method does not see spin locks."
-    )
+    text = "No thread waited for the GIL, or for a lock. This method does not see spin locks."
     return Finding("no_lock_waits", Severity.NOTE, text)
 
 
@@ -157,7 +155,7 @@ def _of_unknown_use(selection: Selection, waits: Scan) -> Iterator[Finding]:
     if time <= (profile.run.wall_time or 0) * _SLIGHT_SHARE:
         return
     waiter, at_site = _heaviest_site(selection, sums)
-    amount = _amount(time, 0, profile.resources.is_sampled[sums["resource"]].any())
+    amount = _amount(time, 0, bool(profile.resources.is_sampled[sums["resource"]].any()))
     share = " " if at_site > time * _NEARLY_ALL else f", {at_site / time:.0%} of it "
     text = (
         f"{_threads(profile, sums['thread']).capitalize()} waited {amount} on futexes{share}"

@@ -1,7 +1,7 @@
 """What a futex is used for. The kernel's call is the same for a lock and for waiting for work.
 
 The names on the stack decide. Without them, the values tell for Rust's standard library and for
-OpenMP. What remains is a lock if it behaves as one (`behaves_as_lock`), and otherwise stays a futex.
+OpenMP. What remains is a lock if it behaves as one, and otherwise stays a futex.
 """
 
 import re
@@ -112,7 +112,9 @@ def settle_uses(sleeps: Sleeps, namer: "ResourceNamer") -> Array:
     sleeps.primitive[rows] = use
     key = futexes.key
     if is_own_word.any():
-        sites = [namer.site_key(int(use[row]), stack) for row, stack in zip(first, stacks)]  # noqa: B905
+        sites = [
+            namer.site_key(int(use[row]), stack) for row, stack in zip(first, stacks, strict=True)
+        ]
         key = np.where(is_own_word, np.array(sites)[which] ^ futexes.is_sampled, key)
     # An address is used again without a word, and must not join a lock to a condition.
     identity[rows] = key + use

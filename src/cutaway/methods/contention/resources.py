@@ -42,8 +42,8 @@ class ResourceRows:
         return self._intake.journal.totals(f"resources.{name}", len(self._numbering))
 
     def rows(self, evidence: Evidence, holder: Array, namer: ResourceNamer) -> Array:
-        """Each sleep's. It also marks the sleeps that only continue a join, and settles what futexes
-        are used for."""
+        """Each sleep's. It also marks the sleeps that only continue a join, and settles what
+        futexes are used for."""
         sleeps, is_parked = evidence.sleeps, parked_sleeps(evidence)
         identity = settle_uses(sleeps, namer)
         first, use = distinct(sleeps.primitive, sleeps.stack)
@@ -137,7 +137,9 @@ class ResourceRows:
         that are sure to get the same name share a row; it also gives that of each.
 
         A join goes by its line, since there is no end to the names of threads."""
-        key, stack, is_sampled = (self._totals(name)[rows] for name in ("key", "stack", "is_sampled"))
+        key, stack, is_sampled = (
+            self._totals(name)[rows] for name in ("key", "stack", "is_sampled")
+        )
         primitive, is_signal = self._primitives()[rows], self._is_signal()[rows]
         first, new = distinct(primitive, stack, is_signal, is_sampled, key * self._has_name(key))
         uses = (each[first].tolist() for each in (key.view(np.uint64), primitive, stack))
@@ -149,7 +151,8 @@ class ResourceRows:
     def table(self, threads: Threads, namer: ResourceNamer) -> Resources:
         columns = (
             self._totals("key").view(np.uint64),
-            self._primitives(), *map(self._totals, ("stack", "joined")),
+            self._primitives(),
+            *map(self._totals, ("stack", "joined")),
         )
         rows = []
         for key, primitive, stack, joined in zip(*(each.tolist() for each in columns), strict=True):

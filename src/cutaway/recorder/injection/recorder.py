@@ -2,9 +2,9 @@
 
 from dataclasses import replace
 
+from cutaway.model.living import status_of
 from cutaway.recorder.attach import Attachment
 from cutaway.recorder.descendants import family_of
-from cutaway.recorder.injection.target import status_of
 from cutaway.recorder.injection.visits import Visits
 from cutaway.recorder.outside import OutsideSampler
 from cutaway.recorder.resident import ResidentWatch
@@ -12,6 +12,8 @@ from cutaway.recorder.settings import Settings
 
 
 class Injection(Attachment):
+    loads_agent = True
+
     def __init__(self, settings: Settings) -> None:
         # The agent learns of the end from the recorder, and must outlast --duration to finish.
         super().__init__(replace(settings, duration=None))
@@ -19,7 +21,7 @@ class Injection(Attachment):
     def _begin(self, settings: Settings) -> None:
         assert settings.pid
         self._helpers.append(Visits(settings, self.spool, self.session.run.warnings))
-        # The agent gives a thread's id as its own PID namespace has it, and the poller as ours does.
+        # In another PID namespace, the agent and the poller would give a thread different ids.
         is_in_our_namespace = len(status_of(settings.pid)["NSpid"].split()) == 1
         if settings.polls_threads or (settings.samples_waits and is_in_our_namespace):
             poller = OutsideSampler(settings, has_agent=True)
