@@ -51,10 +51,7 @@ PROGRAMS = {
     "rust": Program(
         "rust_job.rs",
         "rustc",
-        (
-            Gap("calls", "native code is probed only if it was built for that", (Check.COUNT,)),
-            Gap("contention", "Rust's locks are not seen"),
-        ),
+        (Gap("calls", "native code is probed only if it was built for that", (Check.COUNT,)),),
         compiler_flags=("--edition=2021", "-O", "-g"),
     ),
 }

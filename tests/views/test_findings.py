@@ -9,17 +9,16 @@ from support import by_the_clock
 
 import cutaway
 
-RAW_FUTEX = """
-    #include <linux/futex.h>
-    #include <sys/syscall.h>
-    int word;
-    void *waiter(void *_) { while (!word) syscall(SYS_futex, &word, FUTEX_WAIT_PRIVATE, 0, 0); }
+FILE_LOCK = """
+    #include <fcntl.h>
+    #include <sys/file.h>
+    void *waiter(void *_) { flock(open("prog.c", O_RDONLY), LOCK_EX); }
     int main() {
-        pthread_t thread;
+        pthread_t thread; int file = open("prog.c", O_RDONLY);
+        flock(file, LOCK_EX);
         pthread_create(&thread, 0, waiter, 0);
         burn(0.3);
-        word = 1;
-        syscall(SYS_futex, &word, FUTEX_WAKE_PRIVATE, 1);
+        flock(file, LOCK_UN);
         pthread_join(thread, 0);
     }
 """
@@ -47,7 +46,7 @@ def by_kind(table):
 
 @pytest.mark.parametrize("method", ["contention", "wall,contention"])
 def test_no_all_clear_when_threads_waited_unseen(shop, method):
-    recording = shop.record(shop.compile(RAW_FUTEX), options=f"--method {method}")
+    recording = shop.record(shop.compile(FILE_LOCK), options=f"--method {method}")
     found = by_kind(recording.table("summary"))
     assert "no_lock_waits" not in found
     with by_the_clock():
