@@ -161,7 +161,9 @@ void cutaway_run(void)
             wake = time + TICK_BESIDE_HOLDERS * slowdown;
         if (settings.methods & (METHOD_WALL | METHOD_CONTENTION) || request.watches_idleness) {
             next_poll = time >= next_poll ? poll_waits(time) : next_poll;
-            wake = earlier(next_poll, time + (polls_only_for_futexes() && !request.event_count ? LONGEST_NAP : tick));
+            wake = earlier(
+                next_poll,
+                time + (polls_only_for_futexes() && !request.event_count ? LONGEST_NAP : tick));
         }
         if (request.uses_stops) {
             if (!next_stops) /* A thread is stopped while it waits for this one. */

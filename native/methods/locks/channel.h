@@ -10,7 +10,7 @@
 struct channel_slot {
     _Atomic uint32_t waiters;
     _Atomic uint32_t releases; /* counted only for locks that cannot be tried */
-    _Atomic uint64_t owner; /* the key's low half, then a tid */
+    _Atomic uint64_t owner;    /* the key's low half, then a tid */
 };
 
 /* Channels may share a slot, which costs only releases that nobody needed. */

@@ -1,10 +1,10 @@
 #include "agent/method.h"
 #include "agent/futexes.h"
 #include "agent/rebind.h"
-#include "methods/locks/c11_hooks.h"
-#include "methods/locks/openmp_hooks.h"
 #include "base/sanitizers.h"
+#include "methods/locks/c11_hooks.h"
 #include "methods/locks/futex_hook.h"
+#include "methods/locks/openmp_hooks.h"
 #include "methods/locks/python_locks.h"
 #include "methods/locks/task_locks.h"
 
@@ -59,7 +59,7 @@ static void forget_recording(void)
 static const struct method LOCKS = {.flag = METHOD_CONTENTION,
                                     .begin_process = begin_process,
                                     .load_python = load_python,
-.create_thread = openmp_note_new_thread,
+                                    .create_thread = openmp_note_new_thread,
                                     .import_module = task_locks_import_module,
                                     .start_function = task_locks_start_function,
                                     .suspend_task = task_locks_suspend,

@@ -174,10 +174,10 @@ static bool choose_hooks_in(const struct image *image)
 bool openmp_choose_hooks(void)
 {
     bool is_any_chosen = false;
-    for (const struct link_map *link = _r_debug.r_map;
-         find_definition(&link, FUNCTIONS[0].name); link = link->l_next)
-        is_any_chosen |=
-            choose_hooks_in(&(struct image){.bias = link->l_addr, .dynamic = (uintptr_t)link->l_ld});
+    for (const struct link_map *link = _r_debug.r_map; find_definition(&link, FUNCTIONS[0].name);
+         link = link->l_next)
+        is_any_chosen |= choose_hooks_in(
+            &(struct image){.bias = link->l_addr, .dynamic = (uintptr_t)link->l_ld});
     return is_any_chosen;
 }
 
