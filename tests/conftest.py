@@ -16,6 +16,8 @@ def private_folders(tmp_path_factory):
     """Also a $TMPDIR, which takes with it the spools of recorders that tests have killed."""
     os.environ["XDG_CACHE_HOME"] = str(tmp_path_factory.mktemp("cache"))
     os.environ["XDG_STATE_HOME"] = str(tmp_path_factory.mktemp("state"))
+    for name in [name for name in os.environ if name.startswith("DEBUGINFOD_")]:
+        del os.environ[name]
     # Other users cannot enter pytest's folders.
     with tempfile.TemporaryDirectory(prefix="cutaway-tests-", ignore_cleanup_errors=True) as folder:
         os.chmod(folder, 0o1777)

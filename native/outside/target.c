@@ -213,6 +213,33 @@ static const struct module *find_module(void *context, uintptr_t address)
     return mapping && mapping->binary ? &mapping->module : NULL;
 }
 
+static uintptr_t find_llvm_descriptor(void *context)
+{
+    struct target *target = context;
+    uintptr_t found = 0;
+    for (size_t i = 0; !found && i < target->mapping_count; i++) {
+        struct mapping *mapping = &target->mappings[i];
+        if (!is_path_of_llvm(mapping->path))
+            continue;
+        if (!mapping->is_examined)
+            examine(target, mapping);
+        found = llvm_find_descriptor(&target->memory, &mapping->module.image);
+    }
+    return found;
+}
+
+void target_name_compiled_code(struct target *target, const struct native_stack *stack)
+{
+    if (target->has_python)
+        llvm_name_frames(
+            &(struct llvm_walk){.list = &target->llvm_list,
+                                .find_descriptor = find_llvm_descriptor,
+                                .context = target,
+                                .reader = {&target->python, target_begin_walk(target, NULL)},
+                                .writer = &writer},
+            stack);
+}
+
 void target_add_mapping(struct target *target, struct mapping added)
 {
     for (size_t i = target->mapping_count; i-- > 0;) {

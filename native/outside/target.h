@@ -2,6 +2,7 @@
 #pragma once
 
 #include "walk/cpython/interpreter.h"
+#include "walk/cpython/llvm_code.h"
 #include "walk/unwind/unwind.h"
 
 struct mapping {
@@ -38,6 +39,7 @@ struct target {
     bool has_moved_on;
     bool has_python, has_go;
     struct interpreter python;
+    struct llvm_list llvm_list;
     uint32_t process_id;
     /* While a sample is unwound, the live stack is not the one that was sampled. */
     const struct stack_copy *copy;
@@ -62,3 +64,5 @@ bool target_is_gone(struct target *target);
 /* The same, but slower. It also notices the exec of a child of vfork, whose earlier memory lives on
  * as its parent's. */
 bool target_look_for_exec(struct target *target);
+/* Tells of the functions in a stack that LLVM has compiled into memory. It begins a walk. */
+void target_name_compiled_code(struct target *target, const struct native_stack *stack);

@@ -274,6 +274,7 @@ struct walked walk_still(struct thread *thread, const struct registers *register
         return (struct walked){0};
     }
     keep(thread->process, copy);
+    target_name_compiled_code(target, &native);
     return (struct walked){.stack = write_stack((struct footing){
                                .base = presence.base, .root_frame = presence.root_frame}),
                            .loop_turn = turn,
@@ -428,6 +429,7 @@ struct walked walk_sample(struct thread *thread, const struct sampled *sampled)
     bool is_python = target->has_python && runs_interpreter();
     if (is_python)
         recall_python(thread, sampled);
+    target_name_compiled_code(target, &native);
     return (struct walked){.stack = write_stack((struct footing){0}),
                            .lacks_python = is_python && (!python.count || !python.is_complete)};
 }

@@ -583,3 +583,27 @@ static inline bool write_heap_graph_fact(struct spool_writer *writer, struct hea
 {
     return spool_write_fact(writer, FACT_HEAP_GRAPH, fact.timestamp, encode_heap_graph_fact, &fact);
 }
+
+struct compiled_function_fact {
+    uint64_t timestamp;
+    uint64_t start;
+    uint64_t size;
+    struct field symbol;
+    struct field lifted_from;
+    uint64_t module_parts;
+    struct text file;
+};
+static inline void encode_compiled_function_fact(struct encoder *encoder, const void *untyped)
+{
+    const struct compiled_function_fact *fact = untyped;
+    encode_number(encoder, fact->start);
+    encode_number(encoder, fact->size);
+    encode_bytes(encoder, fact->symbol);
+    encode_bytes(encoder, fact->lifted_from);
+    encode_number(encoder, fact->module_parts);
+    encode_text(encoder, fact->file);
+}
+static inline bool write_compiled_function_fact(struct spool_writer *writer, struct compiled_function_fact fact)
+{
+    return spool_write_fact(writer, FACT_COMPILED_FUNCTION, fact.timestamp, encode_compiled_function_fact, &fact);
+}

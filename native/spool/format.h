@@ -290,6 +290,7 @@ enum fact_type {
     FACT_LABEL = 92,
     FACT_GRAPH_PIECE = 93,
     FACT_HEAP_GRAPH = 94,
+    FACT_COMPILED_FUNCTION = 95,
 };
 
 struct settings {

@@ -20,6 +20,7 @@ from cutaway.spool.journal_files import JournalFiles
 from cutaway.spool.session import SPOOL_FOLDER_PREFIX, SPOOL_PREFIX, Session
 
 if TYPE_CHECKING:
+    from cutaway.ingest.debug_files import Fetch
     from cutaway.ingest.frame_names import KeptNames
     from cutaway.model.profile import ProfileData
 
@@ -38,6 +39,7 @@ def read_spool(
     scratch_places: Sequence[Path | None] = (),
     embed_sources: bool = False,
     kept_names: "KeptNames | None" = None,
+    fetch: "Fetch | None" = None,
 ) -> "ProfileData":
     """Every recorded process could write to it, whether by a wild pointer or as another user."""
     from cutaway.ingest.slicer import Slicer
@@ -47,7 +49,7 @@ def read_spool(
         slicer = Slicer(
             session, descriptor, journal_files, scratch_places, embed_sources, kept_names=kept_names
         )
-        profile = slicer.finish(session)
+        profile = slicer.finish(session, fetch)
         del slicer  # and with it much memory
         validate(profile)
     except _DAMAGE as error:

@@ -4,6 +4,7 @@
 #include "base/forgettable.h"
 #include "base/text.h"
 #include "spool/known.h"
+#include "walk/cpython/llvm_code.h"
 
 #include <fcntl.h>
 #include <link.h>
@@ -173,6 +174,36 @@ static const struct module *find_for_unwinder(void *lane, uintptr_t address)
 {
     const struct module *module = modules_find(lane, address);
     return module && image_has_code_at(&module->image, address) ? module : NULL;
+}
+
+static uintptr_t find_llvm_descriptor(void *context)
+{
+    struct lane *lane = context;
+    struct link_map link = {.l_next = _r_debug.r_map};
+    uintptr_t found = 0;
+    for (int i = 0; !found && i < MOST_LINKS &&
+                    memory_read(lane->memory, (uintptr_t)link.l_next, &link, sizeof link);
+         i++) {
+        struct image image;
+        memory_string(lane->memory, (uintptr_t)link.l_name, lane->scratch->path, PATH_MAX);
+        if (is_path_of_llvm(lane->scratch->path) &&
+            image_from_header(lane->memory, link.l_addr, &image))
+            found = llvm_find_descriptor(lane->memory, &image);
+    }
+    return found;
+}
+
+void modules_name_compiled_code(struct lane *lane)
+{
+    static struct llvm_list list;
+    FORGETTABLE(list);
+    if (own_python)
+        llvm_name_frames(&(struct llvm_walk){.list = &list,
+                                             .find_descriptor = find_llvm_descriptor,
+                                             .context = lane,
+                                             .reader = {own_python, lane->memory},
+                                             .writer = &lane->writer},
+                         &lane->native);
 }
 
 static struct cache unwind_rules;

@@ -16,3 +16,6 @@ const char *modules_find_path(struct lane *lane, const struct image *image);
 
 /* Call after anything that may have unloaded a library. Returns whether it did. */
 bool modules_forget_unloaded(void);
+
+/* Tells of the functions in the lane's native stack that LLVM has compiled into memory. */
+void modules_name_compiled_code(struct lane *lane);

@@ -37,6 +37,7 @@ static uint64_t add_python(struct lane *lane, struct thread *thread, uintptr_t s
                                         .memory = lane->memory,
                                         .python = own_python},
                      sp, &lane->native, &lane->python);
+    modules_name_compiled_code(lane);
     return stack_write(&lane->writer, &lane->native, &lane->python,
                        interpreter_code.size ? detail : EVERY_FRAME, thread->footing,
                        lane->scratch->merged);

@@ -32,6 +32,11 @@ static uintptr_t imported_module(struct python_reader reader, struct text name)
     return items_find_text(reader, python_dict_items(reader, modules), name);
 }
 
+struct text generated_file_of_module(struct python_reader reader, struct text name)
+{
+    return python_text(reader, attribute(reader, imported_module(reader, name), "__file__"));
+}
+
 static bool runs(struct python_reader reader, uintptr_t function, uintptr_t code)
 {
     return python_word(reader, function, reader.python->at.function_code) == code;
@@ -64,8 +69,7 @@ static bool note_if_defined_by(struct python_reader reader, struct code_notes *n
             continue;
         struct text owner = python_text(reader, python_word(reader, type, at->type_qualified_name));
         struct text module = python_text(reader, items_find(reader, members, "__module__"));
-        struct text file =
-            python_text(reader, attribute(reader, imported_module(reader, module), "__file__"));
+        struct text file = generated_file_of_module(reader, module);
         notes->method = (struct generated_method_fact){
             .owner = owner, .name = name, .module = module, .file = file};
         return true;

@@ -26,3 +26,6 @@ struct code_notes generated_describe(struct python_reader reader, struct cache *
 uint64_t generated_digest(const struct code_notes *notes);
 bool generated_write(struct python_reader reader, struct cache *known, struct spool_writer *writer,
                      const struct code_notes *notes, uint32_t code_id);
+
+/* The __file__ of an imported module. */
+struct text generated_file_of_module(struct python_reader reader, struct text name);

@@ -21,6 +21,22 @@ if TYPE_CHECKING:
     from cutaway.model.profile import ProfileData
 
 
+def _fetch_debug_files(binaries: dict[str, str]) -> bool:
+    from cutaway.symbols.debuginfod_client import Fetching
+
+    fetching = Fetching(binaries)
+    fetching.run(tell=_remark_over_progress)
+    for problem in dict.fromkeys(fetching.problems):
+        _remark_over_progress(problem)
+    return fetching.has_fetched
+
+
+def _remark_over_progress(message: str) -> None:
+    with suppress(OSError):
+        print("\r\x1b[K" if sys.stderr.isatty() else "", end="", file=sys.stderr)
+        remark(message)
+
+
 def _write(recorder: Recorder, output: Path, embed_sources: bool) -> "ProfileData":
     background, spool = recorder.background, recorder.spool
     assert background
@@ -39,7 +55,12 @@ def _write(recorder: Recorder, output: Path, embed_sources: bool) -> "ProfileDat
             return archive.load(output, output, is_checked=True)
         places = [spool.folder, output.parent]
         profile = read_spool(
-            recorder.session, spool.descriptor, background.journal_files, places, embed_sources
+            recorder.session,
+            spool.descriptor,
+            background.journal_files,
+            places,
+            embed_sources,
+            fetch=_fetch_debug_files,
         )
         archive.save(profile, output)
     except ModuleNotFoundError as error:

@@ -12,10 +12,12 @@ from cutaway.model.columnar import NONE, Array, distinct, sum_by
 from cutaway.model.errors import CutawayError
 from cutaway.model.methods import Column, Measure, RowIdentity
 from cutaway.model.profile import ProfileData, Role
+from cutaway.model.short_names import ShortNames
 from cutaway.model.units import Unit
 from cutaway.query.no_match import NoMatchError
 from cutaway.query.query import Query
 from cutaway.query.selection import Selection
+from cutaway.query.shown_names import compiled_names
 from cutaway.store.merge import check_alike, unlike_measures
 from cutaway.tables.call_graph import call_graph
 from cutaway.tables.cells import (
@@ -175,6 +177,9 @@ class Comparison:
             facts=draft.facts,
             draft=draft,
             draft_rows=rows,
+            short_names=ShortNames(
+                name for run in self.runs for name in compiled_names(run.profile)
+            ),
         )
 
     def _draft(

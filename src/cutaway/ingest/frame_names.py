@@ -8,11 +8,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from cutaway.ingest.address_frames import address_frames, jit_frame
+from cutaway.ingest.compiled_frames import CompiledFrames
 from cutaway.ingest.known_facts import KnownFacts
 from cutaway.ingest.native_frames import NativeFrames
 from cutaway.ingest.python_frames import PythonFrames
 from cutaway.ingest.source_files import SourceFiles
 from cutaway.ingest.stack_marks import unmark_entry_functions
+from cutaway.ingest.wrappers import Wrappers
 from cutaway.model.builder import CodeBuilder
 from cutaway.model.columnar import NONE, Array, ColumnBuilder, new_rows
 from cutaway.model.profile import Frames, Marker
@@ -56,7 +58,11 @@ class FrameNames:
         self._frames = ColumnBuilder(Frames)
         self.code = CodeBuilder(self._frames)
         self.sources = SourceFiles(self.code, session, embeds, origins.root)
-        self.native = NativeFrames(known, self.code, self.sources, origins)
+        self.wrappers = Wrappers()
+        self._compiled = CompiledFrames(self.code, self.sources, origins, self.wrappers)
+        # Where calls are counted, a wrapper's and its body's must not be added up.
+        wrappers = None if "calls" in session.run.methods else self.wrappers
+        self.native = NativeFrames(known, self.code, self.sources, origins, wrappers)
         self.python = PythonFrames(known, session, self.code, self.sources, origins)
         self._start, self._length = np.zeros((2, 0), np.int32)
         self._chained = array("i")
@@ -103,7 +109,9 @@ class FrameNames:
         native = raw_frames["frame"][new[kind == FrameKind.NATIVE]]
         self.native.prepare(sorted(set(owner_of(native).tolist())))
         bare = raw_frames["frame"][new[kind == FrameKind.ADDRESS]].tolist() if is_final else []
-        addresses = address_frames(self._known, self._session, self.code, bare) if bare else {}
+        addresses = self._compiled.frames(self._known, self._session, bare) if bare else {}
+        if bare := [frame for frame in bare if frame not in addresses]:
+            addresses |= address_frames(self._known, self._session, self.code, bare)
         for row in new if is_final else new[kind != FrameKind.ADDRESS]:
             frame, offset_in_function = raw_frames[row].item()
             if not (is_final or self._is_told(frame)):

@@ -13,7 +13,7 @@ F = TypeVar("F")
 LASTING = (
     *(facts.Module, facts.Code, facts.Builtin, facts.ObjectType, facts.Interpreter),
     *(facts.GeneratedMethod, facts.NotebookCell, facts.GeneratedText, facts.GeneratedLines),
-    *(facts.NativeResource, facts.PythonResource),
+    *(facts.NativeResource, facts.PythonResource, facts.CompiledFunction),
 )
 
 

@@ -8,20 +8,25 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from cutaway.ingest.cython_places import CythonPlaces
 from cutaway.ingest.known_facts import KnownFacts
 from cutaway.ingest.source_files import SourceFiles
+from cutaway.ingest.wrappers import Wrappers
 from cutaway.model.builder import CodeBuilder
 from cutaway.model.columnar import NONE
 from cutaway.model.profile import Kind, Marker, Role
 from cutaway.model.text import storable
 from cutaway.spool.facts import Module, ModuleRole
 from cutaway.symbols import elf
+from cutaway.symbols.cython_names import CythonName, is_cython_runtime
 from cutaway.symbols.native import Place, Symbols, demangle
 from cutaway.symbols.origins import Origins
 from cutaway.symbols.paths import is_dependency_source
 from cutaway.symbols.runtimes import is_native_runtime, is_runtime_binary
 
 _PYTHON_API = re.compile(r"_?Py[A-Z_]")
+_WITH_CYTHON = ("numpy.", "cpython.", "libc.", "libcpp.")
+"""Declarations with inline functions, which become part of the module that imports them."""
 _VDSO_INTERNALS = "[kernel clock]"
 
 
@@ -38,13 +43,21 @@ class _Binary:
     holds_python: bool
     built_at: float
     symbols: Symbols
+    cython: CythonPlaces
     homes: dict[int, Place] = field(default_factory=dict)
 
 
 class NativeFrames:
     def __init__(
-        self, known: KnownFacts, code: CodeBuilder, sources: SourceFiles, origins: Origins
+        self,
+        known: KnownFacts,
+        code: CodeBuilder,
+        sources: SourceFiles,
+        origins: Origins,
+        wrappers: Wrappers | None,
     ) -> None:
+        """Without `wrappers`, each stays a function of its own."""
+        self._wrappers = wrappers
         self._code = code
         self._sources = sources
         self._symbol_of: dict[int, str] = {}
@@ -107,9 +120,9 @@ class NativeFrames:
             package="python" if is_interpreter else storable(origin.package),
             identity=build.identity,
         )
-        self._binaries[build] = _Binary(
-            module, storable(origin.module), role, holds_python, fact.modified_at / 1e9, symbols
-        )
+        name, built_at = storable(origin.module), fact.modified_at / 1e9
+        cython = CythonPlaces(name, symbols, built_at, self._origins.root)
+        self._binaries[build] = _Binary(module, name, role, holds_python, built_at, symbols, cython)
 
     def frames(self, module_id: int, address: int, code_start: int) -> list[int]:
         """Outermost first."""
@@ -134,17 +147,31 @@ class NativeFrames:
                     function=function, address=address, code_start=code_start, inline_depth=0
                 )
             ]
-        return [
-            self._code.frames.add(
-                function=self._function(binary, place),
-                source=self._source(binary, place.file),
-                line=place.line,
-                address=address,
-                code_start=code_start,
-                inline_depth=depth,
+        frames: list[int] = []
+        wrapped, is_in_cython = NONE, "__pyx_" in places[0].symbol.lower()
+        for place in places:
+            if cython := binary.cython.name_of(place):
+                function = self._cython_function(binary, place, cython)
+                place = binary.cython.in_source(place)
+            else:
+                function = self._function(binary, place, is_in_cython)
+            if function == wrapped:
+                frames.pop()
+            frames.append(
+                self._code.frames.add(
+                    function=function,
+                    source=self._source(binary, place.file),
+                    line=place.line,
+                    address=address,
+                    code_start=code_start,
+                    inline_depth=len(frames),
+                )
             )
-            for depth, place in enumerate(places)
-        ]
+            wrapped = NONE
+            if cython and cython.is_wrapper and self._wrappers:
+                wrapped = function
+                self._wrappers.add(frames[-1])
+        return frames
 
     def variable_at(self, module_id: int, address: int) -> tuple[str, int] | None:
         """Its name, and how far into it the address lies."""
@@ -155,16 +182,32 @@ class NativeFrames:
         # A relative path is relative to wherever the binary was built.
         return self._sources.add(file, binary.built_at if file[0] == "/" else 0) if file else NONE
 
-    def _function(self, binary: _Binary, place: Place) -> int:
-        start = place.function_start
-        if start != NONE and start not in binary.homes:
-            binary.homes[start] = (binary.symbols.places(start, start) or [place])[0]
-        home = binary.homes.get(start, place._replace(line=NONE))
-        role = binary.role
-        if binary.holds_python and _PYTHON_API.match(place.symbol):
+    def _cython_function(self, binary: _Binary, place: Place, cython: CythonName) -> int:
+        home = binary.cython.in_source(_home(binary, place))
+        file = binary.cython.in_source(place).file
+        is_borrowed = cython.name.startswith(_WITH_CYTHON)
+        function = self._code.functions.add(
+            (binary.module, cython.name, cython.serial if self._wrappers else place.symbol),
+            name=cython.name,
+            module=binary.module,
+            kind=Kind.NATIVE.value,
+            role=(Role.LIBRARY if is_borrowed else binary.role).value,
+        )
+        row = self._code.functions.rows[function]
+        if row.get("source", NONE) == NONE:
+            row["source"] = self._source(binary, file)
+        self._note_start(function, place.function_start, home.line)
+        return function
+
+    def _function(self, binary: _Binary, place: Place, is_in_cython: bool) -> int:
+        home, role = _home(binary, place), binary.role
+        if is_cython_runtime(place.symbol) or (
+            (binary.holds_python or is_in_cython) and _PYTHON_API.match(place.symbol)
+        ):
             role = Role.INTERPRETER
         elif role == Role.USER and (
-            is_native_runtime(demangle(place.symbol), binary.name, home.file)
+            "__pyx_" in place.symbol
+            or is_native_runtime(demangle(place.symbol), binary.name, home.file)
             or is_dependency_source(home.file or "")
         ):
             role = Role.LIBRARY
@@ -177,11 +220,18 @@ class NativeFrames:
             source=self._source(binary, home.file),
         )
         self._symbol_of[function] = place.symbol
-        # A function may be met first where it was inlined, or in its cold piece.
-        row = self._code.functions.rows[function]
-        if start != NONE and ("address" not in row or NONE < home.line < row["first_line"]):
-            row |= {"address": start, "first_line": home.line}
+        self._note_start(function, place.function_start, home.line)
         return function
+
+    def _note_start(self, function: int, start: int, line: int) -> None:
+        """A function may be met first where it was inlined, or in its cold piece."""
+        row = self._code.functions.rows[function]
+        if start != NONE and (
+            "address" not in row
+            or NONE < line < row["first_line"]
+            or row["first_line"] == NONE < line
+        ):
+            row |= {"address": start, "first_line": line}
 
     def tell_overloads_apart(self) -> None:
         rows = {function: self._code.functions.rows[function] for function in self._symbol_of}
@@ -189,6 +239,14 @@ class NativeFrames:
         for function, row in rows.items():
             if uses[row["module"], row["name"]] > 1:
                 row["name"] = demangle(self._symbol_of[function], with_parameters=True)
+
+
+def _home(binary: _Binary, place: Place) -> Place:
+    """Where its function begins. For one that was inlined, only the file is known."""
+    start = place.function_start
+    if start != NONE and start not in binary.homes:
+        binary.homes[start] = (binary.symbols.places(start, start) or [place])[0]
+    return binary.homes.get(start, place._replace(line=NONE))
 
 
 def _load_symbols(build: _Build, fact: Module) -> Symbols:

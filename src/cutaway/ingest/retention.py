@@ -126,6 +126,10 @@ class Retention:
             facts.Notice,
             lambda fact: fact.kind == facts.NoticeKind.SECCOMP and fact.process in processes,
         )
+        tags = {process % records.KERNEL_TAG for process in processes}
+        known.keep(
+            facts.CompiledFunction, lambda fact: fact.start >> records.SPACE_TAG_SHIFT in tags
+        )
         known.keep(facts.Mark, lambda _: False)
         kind: Any
         for kind in _OF_THREADS:

@@ -12,6 +12,7 @@ import numpy as np
 
 from cutaway.ingest.clocks import ThreadClocks, TickClock
 from cutaway.ingest.cpu_time import with_cpu_time
+from cutaway.ingest.debug_files import Fetch, lacking_debug_files
 from cutaway.ingest.frame_names import FrameNames, KeptNames
 from cutaway.ingest.gaps import describe_gaps, unfollowed_programs
 from cutaway.ingest.identities import Endings, Identities
@@ -36,6 +37,7 @@ from cutaway.spool import facts, records
 from cutaway.spool.extents import FOREVER, RawSlice, SpoolReader
 from cutaway.spool.journal_files import JournalFiles
 from cutaway.spool.session import Session
+from cutaway.symbols import debuginfod
 from cutaway.symbols.ownership import with_mine
 
 # These say nothing of when a thread did what, so they need not wait for the horizon.
@@ -217,7 +219,7 @@ class Slicer(BaseSlicer):
         self._intake.stacks.name_ahead()
         return True
 
-    def finish(self, session: Session) -> ProfileData:
+    def finish(self, session: Session, fetch: Fetch | None = None) -> ProfileData:
         """Takes all that is left. It changes neither the spool nor the journal."""
         intake = self._intake
         intake.session, intake.journal.is_writing = session, False
@@ -233,8 +235,16 @@ class Slicer(BaseSlicer):
             assert raw
             tables, ending = self._take(raw)
             if ending:
+                if fetch and debuginfod.servers():
+                    self._fetch_debug_files(fetch)
                 return self._profile(tables, ending)
             self._outputs.keep(tables)
+
+    def _fetch_debug_files(self, fetch: Fetch) -> None:
+        stacks, modules = self._intake.stacks, self._intake.facts.by(facts.Module, "id")
+        used = (modules[each] for each in stacks.modules_with_cost() if each in modules)
+        if (lacking := lacking_debug_files(used)) and fetch(lacking):
+            stacks.forget_names()
 
     def _take(self, raw: RawSlice) -> tuple[dict[str, Table], Lives | None]:
         piece = self._absorb(raw)

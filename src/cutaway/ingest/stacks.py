@@ -13,7 +13,7 @@ from cutaway.ingest.stack_marks import ancestors_of, mark_collections, mark_entr
 from cutaway.model.builder import CodeBuilder
 from cutaway.model.columnar import NONE, Array, distinct, lookup, new_rows
 from cutaway.model.profile import Marker, Stacks
-from cutaway.spool.decoding import kind_of, offset_of
+from cutaway.spool.decoding import kind_of, offset_of, owner_of
 from cutaway.spool.records import FrameKind, FrameMarker
 
 # These take the first rows, under ids that no hash will be. The agent's id for no stack is 0.
@@ -135,6 +135,16 @@ class StackRows:
         result: Array = np.array(answers, bool)[position]
         return result
 
+    def modules_with_cost(self) -> set[int]:
+        """The ids of the binaries that are in the stack of some event."""
+        self._grow()
+        raw_frame = self._raw_frame[ancestors_of(self.parent, self.is_used())]
+        frames = self._raw_frames.values["frame"][raw_frame[raw_frame != NONE]]
+        return set(owner_of(frames[kind_of(frames) == FrameKind.NATIVE]).tolist())
+
+    def forget_names(self) -> None:
+        self._names = None
+
     def settle_names(self, names: FrameNames) -> FrameNames:
         """`names` are those of the whole run. The ones in use are kept if they agree."""
         if not (self._names and self._names.origins.agrees_with(names.origins)):
@@ -212,7 +222,8 @@ class StackRows:
         added_parent = (len(parent) + added - 1).astype(np.int32)
         added_parent[first_added] = parent[inlining]
         parent[inlining] = len(parent) + first_added + count - 1
-        return np.append(parent, added_parent), np.append(frame, added_frame)
+        parent, frame = np.append(parent, added_parent), np.append(frame, added_frame)
+        return self.names.wrappers.skipped(self.names.code, parent, frame), frame
 
 
 def _marked_tables(

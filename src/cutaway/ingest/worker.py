@@ -13,6 +13,11 @@ from pathlib import Path
 _IDLE_SECONDS = 0.05
 
 
+def _leave_to_recorder(_binaries: dict[str, str]) -> bool:
+    """Only the recorder can tell the user that it waits for debug files."""
+    os._exit(0)
+
+
 def main() -> None:
     commands = os.fdopen(sys.stdin.fileno(), "rb", buffering=0)
     orders = json.loads(commands.readline())
@@ -32,7 +37,7 @@ def main() -> None:
     while not select.select([commands], [], [], pause)[0]:
         pause = 0 if slicer.advance() else _IDLE_SECONDS
     if ending := commands.readall():  # If the recorder was killed, there is none.
-        profile = slicer.finish(Session.from_bytes(json.loads(ending).encode()))
+        profile = slicer.finish(Session.from_bytes(json.loads(ending).encode()), _leave_to_recorder)
         del slicer  # and with it much memory
         folder = UnpackingFolder(*places)
         save(profile, saved := folder.path / "recording")

@@ -9,8 +9,10 @@ import numpy as np
 from cutaway.model.columnar import NONE, Array
 from cutaway.model.errors import CutawayError
 from cutaway.model.profile import ProfileData
+from cutaway.model.short_names import shortened
 from cutaway.query.no_match import some_of
 from cutaway.query.selection import Selection
+from cutaway.query.shown_names import short_names_of, shown_as
 
 
 def find_function(selection: Selection, wanted: str | None, option: str = "--function") -> int:
@@ -32,7 +34,7 @@ def find_function(selection: Selection, wanted: str | None, option: str = "--fun
             f"{wanted} is hidden by --frames {selection.query.frames}; use --frames all"
         )
     names = {re.split(r"\.|::", name)[-1]: name for name in profile.functions.name[shown]}
-    close = [names[name] for name in difflib.get_close_matches(wanted, names, 3)]
+    close = [shortened(names[name]) for name in difflib.get_close_matches(wanted, names, 3)]
     advice = f"did you mean {' or '.join(close)}?" if close else "`--view functions` lists them"
     raise CutawayError(f"no recorded function is named {wanted!r}; {advice}")
 
@@ -44,6 +46,8 @@ def _matches(profile: ProfileData, candidates: Array, wanted: str) -> list[int]:
     names = dict(zip(candidates.tolist(), functions.name[candidates], strict=True))
     if exact := [function for function, name in names.items() if name == wanted]:
         return exact
+    if shown := shown_as(profile, names, wanted):
+        return shown
     if place := re.fullmatch(r"(.+):(\d{1,9})", wanted):
         return _at_line(profile, candidates, place[1], int(place[2]))
     module, _, name = wanted.partition("!")
@@ -51,7 +55,11 @@ def _matches(profile: ProfileData, candidates: Array, wanted: str) -> list[int]:
         return _matches(profile, candidates[inside], name)
     # C++ overloads and templates may be named without their arguments.
     suffix = re.compile(rf"(^|\.|::){re.escape(wanted)}(<.*>)?(\(.*\)( const)?)?$")
-    return [function for function, name in names.items() if wanted in name and suffix.search(name)]
+    return [
+        function
+        for function, name in names.items()
+        if any(wanted in each and suffix.search(each) for each in (name, shortened(name)))
+    ]
 
 
 def _at_line(profile: ProfileData, candidates: Array, file: str, line: int) -> list[int]:
@@ -89,6 +97,7 @@ def _unambiguous(profile: ProfileData, function: int) -> str:
     twins = np.flatnonzero(functions.name == name)
     modules = profile.modules.name[functions.module[twins]].tolist()
     module = profile.modules.name[functions.module[function]]
+    name = profile.remembered(short_names_of).of(name)
     if len(twins) == 1:
         return str(name)
     if modules.count(module) == 1 or source == NONE:

@@ -18,6 +18,7 @@ from cutaway.query.frame_modes import shown_stacks
 from cutaway.query.idle import BLOCKED_STATES, idle_stacks
 from cutaway.query.no_match import NoMatchError, some_of
 from cutaway.query.query import Query
+from cutaway.query.shown_names import short_names_of, shown_as
 
 
 def with_marks_resolved(profile: ProfileData, filters: Filters) -> Filters:
@@ -135,14 +136,26 @@ class Matching:
     def stacks_containing(self, patterns: Sequence[str], option: str) -> Array:
         """Hidden frames count too, so that the frame mode changes no total."""
         profile = self.profile
+        names, short = profile.functions.name, profile.remembered(short_names_of).of
+        # A C++ name from the screen is seldom the regular expression for itself.
+        copied = {
+            pattern: shown_as(profile, dict(enumerate(names)), pattern)
+            for pattern in patterns
+            if re.search(r"[<(\[…]", pattern)
+        }
         try:
-            expressions = [re.compile(pattern) for pattern in patterns]
+            expressions = [re.compile(pattern) for pattern in patterns if not copied.get(pattern)]
         except re.error as error:
             raise CutawayError(f"{option} takes a regular expression: {error}") from error
         matches = np.array(
-            [any(each.search(name) for each in expressions) for name in profile.functions.name],
+            [
+                any(each.search(name) or each.search(short(name)) for each in expressions)
+                for name in names
+            ],
             bool,
         )
+        for functions in copied.values():
+            matches[functions] = True
         return profile.tree.along_paths(
             np.logical_or, matches[profile.frames.function][profile.stacks.frame]
         )

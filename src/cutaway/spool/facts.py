@@ -262,6 +262,21 @@ class Notice(NamedTuple):
     lost_count: int
 
 
+class CompiledFunction(NamedTuple):
+    """One that LLVM has compiled into memory."""
+
+    timestamp: int
+    start: int
+    """As a frame, which tells the process too."""
+    size: int
+    symbol: bytes
+    lifted_from: bytes
+    """If numba made it of a loop or an expression: the symbol of the function that has that."""
+    module_parts: int
+    """How many parts of that name are its Python module's."""
+    file: str
+
+
 class Mark(NamedTuple):
     timestamp: int
     context: int
@@ -330,6 +345,7 @@ FACTS: dict[int, type] = dict(
             *(Census, MappedPages),
             *(NativeResource, PythonResource, Notice, Mark, Pause, SpanTitle, Label),
             *(GraphPiece, HeapGraph),
+            CompiledFunction,
         ),
         start=FIRST_FACT_TYPE,
     )

@@ -14,6 +14,7 @@ from elftools.common.exceptions import ELFError
 from elftools.elf.elffile import ELFFile
 
 from cutaway.model.text import decode
+from cutaway.symbols import debuginfod
 
 _VARIABLE, _FUNCTION = 1, 2
 EXECUTABLE = 1
@@ -66,6 +67,10 @@ def is_same_build(elf: Any, path: str, expected: str | None) -> bool:
     return expected in (identity(build_id_of(elf), modified), identity("", modified))
 
 
+def has_dwarf(elf: Any) -> bool:
+    return any(map(elf.get_section_by_name, (".debug_info", ".zdebug_info")))
+
+
 def find_debug_file(elf: Any, path: str) -> str | None:
     """Looks where gdb does, and takes only a file that belongs to this build."""
     build_id = build_id_of(elf)
@@ -78,6 +83,8 @@ def find_debug_file(elf: Any, path: str) -> str | None:
         candidates += [
             f"{root}/{name}" for root in (folder, f"{folder}/.debug", DEBUG_ROOT + folder)
         ]
+    if fetched := debuginfod.cached_file(build_id):
+        candidates.append(str(fetched))
     for candidate in candidates:
         try:
             with open_elf(candidate) as debug:
@@ -153,3 +160,8 @@ def read_code(elf: Any, start: int, end: int) -> bytes:
             elf.stream.seek(segment["p_offset"] + inside)
             return bytes(elf.stream.read(min(end - start, segment["p_filesz"] - inside)))
     return b""
+
+
+def symbols_containing(elf: Any, part: bytes) -> list[str]:
+    section = elf.get_section_by_name(".strtab")
+    return [decode(name) for name in section.data().split(b"\0") if part in name] if section else []

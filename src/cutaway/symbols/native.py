@@ -7,6 +7,7 @@ import re
 from bisect import bisect_right
 from contextlib import suppress
 from functools import cached_property, lru_cache
+from itertools import islice
 from typing import Any, NamedTuple
 
 import symbolic
@@ -22,6 +23,7 @@ from cutaway.symbols.go import GoTable
 
 LINKER_STUB = "[linker stub]"
 _LARGEST_CACHE = 1 << 30
+_MOST_ENDS = 64
 _NO_ADDRESS = 0xFFFFFFFF
 # The pieces and copies that a compiler makes of one function, and glibc's internal aliases.
 _DECORATION = re.compile(
@@ -42,7 +44,14 @@ def demangle(symbol: str, with_parameters: bool = False) -> str:
     if not symbol.startswith(("_Z", "_R")):
         return symbol
     options = DemangleOptions(return_type=False, parameters=with_parameters)
-    return str(demangle_symbol(symbol, options=options))
+    name = str(demangle_symbol(symbol, options=options))
+    if name != symbol:
+        return name
+    # The library fails on some of GCC's return types, which follow the E that ends the name.
+    heads = (symbol[: end.end()] for end in islice(re.finditer("E", symbol), _MOST_ENDS))
+    names = ((head, str(demangle_symbol(head, options=options))) for head in heads)
+    name = next((name for head, name in names if name != head), symbol)
+    return f"{name}({symbol})" if with_parameters and name != symbol else name
 
 
 class Symbols:
@@ -90,6 +99,14 @@ class Symbols:
                 continue
             return [self._place(location) for location in found if location.symbol]
         return []
+
+    def function_symbols(self, part: bytes) -> list[str]:
+        """Those that contain it."""
+        found = []
+        for file in self._files:
+            with suppress(*elf.UNREADABLE), elf.open_elf(file) as binary:
+                found += elf.symbols_containing(binary, part)
+        return found
 
     @cached_property
     def _variables(self) -> list[tuple[int, int, str]]:

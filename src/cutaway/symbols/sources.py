@@ -25,12 +25,14 @@ _SOURCE_SUFFIXES = {
 }
 
 
-def _read(path: Path, unchanged_since: float = math.inf) -> bytes | None:
+def read_unchanged(
+    path: str | Path, unchanged_since: float = math.inf, largest: int = LARGEST_SOURCE
+) -> bytes | None:
     with suppress(OSError, ValueError):
-        if path.is_file():  # Opening a device could have effects.
+        if os.path.isfile(path):  # Opening a device could have effects.
             with open(os.open(path, os.O_RDONLY | os.O_NONBLOCK), "rb") as file:
                 status = os.fstat(file.fileno())
-                is_fit = stat.S_ISREG(status.st_mode) and status.st_size <= LARGEST_SOURCE
+                is_fit = stat.S_ISREG(status.st_mode) and status.st_size <= largest
                 if is_fit and status.st_mtime <= unchanged_since:
                     return file.read(status.st_size)
     return None
@@ -50,7 +52,7 @@ def _may_be_source(path: str, content: bytes) -> bool:
 
 def snapshot(path: str, unchanged_since: float, archives: Archives | None = None) -> str | None:
     """Cache a file and return its digest; None if it is gone, or was edited after that time."""
-    content = _read(Path(path), unchanged_since)
+    content = read_unchanged(path, unchanged_since)
     if content is None and path.endswith(".py"):
         content = (archives or Archives()).read(path, unchanged_since, LARGEST_SOURCE)
     return None if content is None or not _may_be_source(path, content) else remember(content)
@@ -68,7 +70,7 @@ def find_content(path: str, digest: str | None) -> bytes | None:
     if not digest or not re.fullmatch("[0-9a-f]{64}", digest):
         return None
     for candidate in (cache_folder("sources") / digest, Path(path)):
-        content = _read(candidate)
+        content = read_unchanged(candidate)
         if content is None:
             content = Archives().read(str(candidate), math.inf, LARGEST_SOURCE)
         if content is not None and hashlib.sha256(content).hexdigest() == digest:

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 from cutaway.model.columnar import NONE, Array
 from cutaway.model.methods import Column, Measure
 from cutaway.model.registry import METHODS
+from cutaway.model.short_names import ShortNames
 from cutaway.model.text import counted
 from cutaway.model.units import Unit, format_value
 from cutaway.tables.cells import Cells
@@ -14,6 +15,14 @@ from cutaway.tables.columns import column_named, of_measure
 from cutaway.tables.finding import Finding, worst_first
 
 Row = dict[str, Any]
+_OF_FUNCTIONS = (
+    "name",
+    "function_name",
+    "root_function_name",
+    "holder_function_name",
+    "heaviest_callee",
+)
+_OF_STACKS = ("stack", "holder_stack")
 
 
 class Members(NamedTuple):
@@ -66,6 +75,7 @@ class ViewTable:
     """The draft's rows that are shown, in their final order."""
     other_methods: list["ViewTable"] = field(default_factory=list)
     """In a summary of a whole recording: the summaries of the methods after this one."""
+    short_names: ShortNames = field(default_factory=ShortNames)
 
     @property
     def names(self) -> list[str]:
@@ -126,6 +136,21 @@ class ViewTable:
         columns = [self.values(name, rows) for name in names]
         return [dict(zip(names, row, strict=True)) for row in zip(*columns, strict=True)]
 
+    def screen_rows(self, rows: slice | Array = slice(None)) -> list[Row]:
+        """With every column. `short` has those whose text a screen shows in a shorter form."""
+        result, short = self.rows_at(rows, self.names), self.short_names.of
+        columns = [name for name in (*_OF_FUNCTIONS, *_OF_STACKS) if name in self.draft.cells]
+        for row in result:
+            for name in columns:
+                if not isinstance(whole := row[name], str):
+                    continue
+                text = (
+                    ";".join(map(short, whole.split(";"))) if name in _OF_STACKS else short(whole)
+                )
+                if text != whole:
+                    row.setdefault("short", {})[name] = text
+        return result
+
     def iter_rows(self, names: list[str] | None = None) -> Iterator[Row]:
         for start in range(0, len(self), 10_000):
             yield from self.rows_at(slice(start, start + 10_000), names or self.chosen)
@@ -133,6 +158,11 @@ class ViewTable:
     @property
     def rows(self) -> list[Row]:
         return list(self.iter_rows())
+
+
+def on_screen(row: Row, column: str) -> Any:
+    """A cell of one of `screen_rows`."""
+    return row.get("short", {}).get(column, row[column])
 
 
 def _amount_in_words(amount: int, measure: Measure) -> str:

@@ -61,7 +61,7 @@ def print_comparison(screen: Screen, table: ViewTable) -> None:
             DIM,
         )
     screen.line()
-    columns, rows = table.columns, list(table.iter_rows(table.names))
+    columns, rows = table.columns, table.screen_rows()
     screen.grid(
         [[_cell(row, column) for column in columns] for row in rows],
         [column.unit != Unit.TEXT for column in columns],

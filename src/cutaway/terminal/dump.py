@@ -4,6 +4,7 @@ import os
 from collections import Counter
 
 from cutaway.dump.result import Activity, Dump, Frame, Link, ProcessDump, State, Wait, Who
+from cutaway.model.short_names import shortened
 from cutaway.model.text import counted
 from cutaway.terminal.screen import BOLD, CYAN, DIM, RED, YELLOW, Screen
 
@@ -75,7 +76,7 @@ def _print_frame(screen: Screen, frame: Frame, indent: str, has_variables: bool)
     place = frame.module if frame.module != frame.function else ""
     if frame.file and frame.line:
         place = f"{os.path.basename(frame.file)}:{frame.line}"
-    screen.unbroken(f"{indent}{frame.function}  {place}", "" if frame.is_mine else DIM)
+    screen.unbroken(f"{indent}{shortened(frame.function)}  {place}", "" if frame.is_mine else DIM)
     if frame.is_mine and frame.source:
         screen.line(f"{indent}    {frame.source}", BOLD)
     for name, value in frame.locals or () if has_variables else ():

@@ -6,7 +6,7 @@ from cutaway.model.methods import Column
 from cutaway.model.text import counted
 from cutaway.model.units import Unit
 from cutaway.tables.finding import Finding, Severity, Step
-from cutaway.tables.result import Row, ViewTable
+from cutaway.tables.result import Row, ViewTable, on_screen
 from cutaway.terminal.screen import BOLD, DIM, RED, YELLOW, Cell, Screen
 from cutaway.terminal.view_table import cell_for, print_warnings
 from cutaway.views.registry import VIEWS
@@ -81,7 +81,7 @@ def _print_rows(screen: Screen, section: Section) -> None:
 
 def _cell(row: Row, column: Column) -> Cell:
     if column.name == "heaviest_callee" and row[column.name]:
-        return Cell(f"→ {row[column.name]}", DIM, keeps_end=True)
+        return Cell(f"→ {on_screen(row, column.name)}", DIM, keeps_end=True)
     return cell_for(row, column)
 
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 from cutaway.model.methods import Column
 from cutaway.model.text import counted
 from cutaway.model.units import Unit, format_value
-from cutaway.tables.result import Row, ViewTable
+from cutaway.tables.result import Row, ViewTable, on_screen
 from cutaway.terminal.screen import BOLD, CYAN, DIM, RED, YELLOW, Cell, Screen
 
 _GRIDS = {1: "Called by", 0: "Current function", 2: "Calls"}
@@ -13,7 +13,7 @@ _DEEPEST_GUIDES = 36
 
 
 def cell_for(row: Row, column: Column) -> Cell:
-    value = row[column.name]
+    value = on_screen(row, column.name)
     text = format_value(value, column.unit)
     if column.unit == Unit.PERCENT:
         return Cell(text, RED if (value or 0) >= 20 else YELLOW if (value or 0) >= 5 else "")
@@ -41,7 +41,7 @@ class Grid(NamedTuple):
 
 
 def grid_of(table: ViewTable) -> Grid:
-    rows, columns = list(table.iter_rows(table.names)), table.columns
+    rows, columns = table.screen_rows(), table.columns
     if table.view == "source":
         columns = [
             column for column in columns if any(row[column.name] is not None for row in rows)
@@ -63,7 +63,9 @@ def grid_of(table: ViewTable) -> Grid:
 
 def print_table(screen: Screen, table: ViewTable) -> None:
     if table.view == "source":
-        screen.line(f"{table.facts['function']}  {table.facts['location']}", BOLD)
+        screen.line(
+            f"{table.short_names.of(table.facts['function'])}  {table.facts['location']}", BOLD
+        )
     columns, rows, lines = grid_of(table)
     is_number = [column.unit != Unit.TEXT for column in columns]
     has_paths = table.view == "retainers" and "name" in table.chosen

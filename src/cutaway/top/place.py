@@ -9,7 +9,7 @@ from cutaway.model.profile import ProfileData
 from cutaway.query.filters import Filters
 from cutaway.query.query import FrameMode, Query
 from cutaway.tables.recognition import Numbered, identity_of, number_of
-from cutaway.tables.result import Row
+from cutaway.tables.result import Row, on_screen
 from cutaway.views.registry import VIEWS
 from cutaway.web.offers import offered_views, without_unused
 
@@ -107,7 +107,7 @@ class Place:
         if not row.get("function_id"):
             return None
         identity = identity_of(profile, "function", row["function_id"])
-        function = Choice("function", row["function_name"], identity)
+        function = Choice("function", on_screen(row, "function_name"), identity)
         return type(self)(view, self.chosen, function, row.get("line_number"))
 
     def at_tab(self, view: str) -> Self:

@@ -14,6 +14,7 @@ from cutaway.query.filters import Filters
 from cutaway.query.matching import with_marks_resolved
 from cutaway.query.query import METHODS_WITH_WAITS, Query
 from cutaway.query.selection import Selection, is_large, select
+from cutaway.query.shown_names import short_names_of
 from cutaway.tables.call_graph import graph_kind
 from cutaway.tables.result import Draft, ViewTable
 from cutaway.tables.shape import arrange_rows, choose_columns
@@ -118,6 +119,7 @@ class Views:
             facts=draft.facts,
             draft=draft,
             draft_rows=rows,
+            short_names=self.profile.remembered(short_names_of),
         )
 
 

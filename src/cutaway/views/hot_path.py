@@ -5,7 +5,7 @@ import numpy as np
 from cutaway.model.columnar import NONE, Array, distinct, sum_by
 from cutaway.model.profile import Role
 from cutaway.model.tree import Tree
-from cutaway.tables.result import Row
+from cutaway.tables.result import Row, on_screen
 
 _KEPT_ROWS = 9
 _BONUS_FOR_NEW_PACKAGE, _BONUS_FOR_USERS_CODE = 5, 20
@@ -55,7 +55,8 @@ def shortened(path: list[Row], share: str) -> list[Row]:
     rows, previous = [], -1
     for index in kept:
         skipped = index - previous - 1
-        name = path[index]["name"]
-        rows.append(path[index] | {"name": f"(+{skipped}) {name}" if skipped else name})
+        row, prefix = path[index], f"(+{skipped}) " if skipped else ""
+        short = {"short": {"name": prefix + on_screen(row, "name")}} if "short" in row else {}
+        rows.append(row | {"name": prefix + row["name"]} | short)
         previous = index
     return rows

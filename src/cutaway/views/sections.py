@@ -6,6 +6,7 @@ import numpy as np
 
 from cutaway.methods.analysis import analysis_of
 from cutaway.model.methods import Method
+from cutaway.query.inlining import without_inlined_helpers
 from cutaway.query.selection import Selection
 from cutaway.tables.cells import Cells, take
 from cutaway.tables.section import SectionKind
@@ -16,12 +17,13 @@ from cutaway.views.users_lines import users_lines
 
 
 def _hot_path(selection: Selection) -> Cells:
+    selection = without_inlined_helpers(selection)
     path = call_tree(replace(selection, query=replace(selection.query, hot_path=True))).cells
     return take(path, np.argsort(path["level"]))
 
 
 def _functions(selection: Selection) -> Cells:
-    cells = functions(selection).cells
+    cells = functions(without_inlined_helpers(selection)).cells
     return cells | {"name": cells["function_name"]}
 
 

@@ -1,6 +1,7 @@
 """The summary as data. The terminal and the page draw this, and decide nothing of what it says."""
 
 import signal
+from dataclasses import replace
 from itertools import groupby
 from typing import Any, NamedTuple
 
@@ -73,7 +74,7 @@ def summary_of(table: ViewTable) -> Summary:
     return Summary(
         command=run["command"],
         headline=[Figure(table.describe_totals())] if is_imported else _headline(table),
-        findings=leading,
+        findings=_with_short_names(table, leading),
         parts=parts,
         notice="Nothing was recorded that matches." if is_empty else None,
         self_check=None if is_imported else _self_check(tables),
@@ -82,14 +83,18 @@ def summary_of(table: ViewTable) -> Summary:
     )
 
 
+def _with_short_names(table: ViewTable, findings: list[Finding]) -> list[Finding]:
+    return [replace(each, text=table.short_names.within(each.text)) for each in findings]
+
+
 def _part(table: ViewTable, findings: list[Finding], has_title: bool) -> Part:
     method = METHODS[table.method]
     kinds = section_kinds(method)
-    rows_by_section = groupby(table.iter_rows(table.names), lambda row: row["section"])
+    rows_by_section = groupby(table.screen_rows(), lambda row: row["section"])
     return Part(
         method.name,
         f"{method.title}: {table.describe_totals()}" if has_title else None,
-        [each for each in findings if each in table.draft.findings],
+        _with_short_names(table, [each for each in findings if each in table.draft.findings]),
         [_section(table, kinds[name], list(rows)) for name, rows in rows_by_section],
     )
 
@@ -107,7 +112,10 @@ def _section(table: ViewTable, kind: SectionKind, rows: list[Row]) -> Section:
 
     details = filled(*table.draft.details.get(kind.name, []))
     columns = map(table.described, filled(share, amount, *details, *kind.text_columns))
-    return Section(kind.name, kind.title, list(columns), rows, needs_titles=bool(details))
+    title = kind.title
+    if kind.name == "functions" and table.facts.get("folds_inlined_helpers"):
+        title += ", with their inlined helpers"
+    return Section(kind.name, title, list(columns), rows, needs_titles=bool(details))
 
 
 def _headline(table: ViewTable) -> list[Figure]:

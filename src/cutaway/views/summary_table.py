@@ -7,6 +7,7 @@ import numpy as np
 from cutaway.methods.analysis import analysis_of
 from cutaway.methods.starvation import starvation_by_clocks
 from cutaway.model.columnar import NONE, Array
+from cutaway.query.inlining import without_inlined_helpers
 from cutaway.query.query import Query
 from cutaway.query.selection import Selection
 from cutaway.tables.call_graph import call_graph
@@ -54,6 +55,7 @@ def summary_table(selection: Selection) -> Draft:
                 "threads": _lives(profile.threads.tid, profile.run.short_threads),
             },
             "self_check": asdict(check(selection)),
+            "folds_inlined_helpers": without_inlined_helpers(plain) is not plain,
         },
         findings=[
             replace(finding, method=finding.method or method.name)

@@ -113,7 +113,7 @@ class Listing:
 
     def window(self, start: int, count: int) -> list[Row]:
         rows = self.rows[start : start + count]
-        result = self.table.rows_at(rows, self.table.names)
+        result = self.table.screen_rows(rows)
         for row, cells in zip(rows.tolist(), result, strict=True):
             cells["row"] = row
             cells["is_open"] = bool(self._is_open[row]) if self._has_children[row] else None
@@ -128,7 +128,9 @@ def _containing(table: ViewTable, word: str) -> Array:
     found = np.zeros(len(table), bool)
     for name in choose_columns(table.draft, None, for_screen=True):
         if name in _SEARCHED or name.endswith(("_name", "_names")):
-            found |= np.array(
-                [word in (text or "").casefold() for text in table.column(name)], bool
+            texts = (
+                f"{text}\n{table.short_names.of(text)}" if text else ""
+                for text in table.column(name)
             )
+            found |= np.array([word in text.casefold() for text in texts], bool)
     return found

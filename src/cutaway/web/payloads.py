@@ -104,10 +104,14 @@ def flame(table: ViewTable, key: Array, boxes: Cells, names: Cells) -> Json:
     each function's `names` are sent once."""
     _, first, function = np.unique(key, return_index=True, return_inverse=True)
     of_functions = zip(*(values[first].tolist() for values in names.values()), strict=True)
+    functions = [dict(zip(names, row, strict=True)) for row in of_functions]
+    for row in functions:
+        if (short := table.short_names.of(row["function_name"])) != row["function_name"]:
+            row["short"] = {"function_name": short}
     return describe(table) | {
         **{name: values.tolist() for name, values in boxes.items()},
         "function": function.tolist(),
-        "functions": [dict(zip(names, row, strict=True)) for row in of_functions],
+        "functions": functions,
     }
 
 

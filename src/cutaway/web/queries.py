@@ -11,6 +11,7 @@ from cutaway.model.profile import ProfileData
 from cutaway.model.registry import METHODS
 from cutaway.query.filters import FILTERS, Filters
 from cutaway.query.query import FrameMode, Query
+from cutaway.query.shown_names import short_names_of
 from cutaway.views.registry import VIEWS
 
 MOST_TREE_ROWS = 10_000
@@ -79,7 +80,8 @@ def labels_of(profile: ProfileData, asked: Parameters) -> dict[str, str]:
             word = f"#{rows[-1] + 1}"
         if word[:1] == "#" and word[1:].isdecimal() and 0 < int(word[1:]) <= len(names):
             row = int(word[1:]) - 1
-            labels[key] = names[row] + ("" if ids is None or ids[row] < 0 else f" ({ids[row]})")
+            name = profile.remembered(short_names_of).of(names[row])
+            labels[key] = name + ("" if ids is None or ids[row] < 0 else f" ({ids[row]})")
     if 0 < (number := number_in(asked.get("span", "")) or 0) <= len(profile.spans):
         name = profile.span_names.name[profile.spans.span_name[number - 1]]
         labels["span"] = f"#{number} {name}"

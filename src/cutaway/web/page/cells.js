@@ -2,7 +2,7 @@
 import { about, threadSuffix } from "./about.js";
 import { momentInWords } from "./clock.js";
 import { box, span } from "./dom.js";
-import { format } from "./format.js";
+import { format, onScreen } from "./format.js";
 
 const DEEPEST_INDENT = 24;
 const WIDE = [
@@ -59,7 +59,7 @@ export function widthOf(column, view) {
  * @param {Column} column
  */
 export function cellOf(row, column) {
-  const value = row[column.name];
+  const value = onScreen(row, column.name);
   const isBlank = row.tokens && value === 0;
   const isChange = column.name.endsWith("_change");
   const isMoment = MOMENTS.includes(column.name) && typeof value === "number";
@@ -69,6 +69,7 @@ export function cellOf(row, column) {
   cell.role = "gridcell";
   cell.dataset.column = column.name;
   if (column.unit === "text" && text.length > 16) cell.title = text;
+  if (value !== row[column.name]) cell.title = row[column.name];
   if (column.unit === "percent" && value && !isChange) {
     cell.classList.add("bar");
     cell.style.setProperty("--share", `${Math.min(Math.abs(value), 100)}%`);

@@ -3,7 +3,7 @@ import { whyEmpty } from "./about.js";
 import { ask, isExported } from "./ask.js";
 import { box, button, byId, colour, element, fill, keepDrawn, pen, showTip, span } from "./dom.js";
 import { drill, showRowMenu } from "./drill.js";
-import { format } from "./format.js";
+import { format, onScreen } from "./format.js";
 import { note, state, without } from "./state.js";
 import { chooser, filterToggles, searchBox, toggle } from "./toolbar.js";
 
@@ -68,7 +68,7 @@ class FlameGraph {
   matches() {
     const word = state().search?.toLowerCase();
     return this.flame.functions.map(
-      (row) => Boolean(word) && row.function_name.toLowerCase().includes(word),
+      (row) => Boolean(word) && `${row.function_name}\n${onScreen(row, "function_name")}`.toLowerCase().includes(word),
     );
   }
 
@@ -129,7 +129,8 @@ class FlameGraph {
       deepest = Math.max(deepest, level);
       const top = level * LEVEL_HEIGHT - scroller.scrollTop;
       if (top < -LEVEL_HEIGHT || top > canvas.clientHeight) return;
-      const { function_name: name, function_kind: kind } = this.functionOf(node);
+      const { function_kind: kind } = this.functionOf(node);
+      const name = onScreen(this.functionOf(node), "function_name");
       const isMatch = matches[flame.function[node]];
       const change =
         flame.change && flame.is_real?.[node] && flame.change[node] / flame.inclusive[node];

@@ -111,3 +111,10 @@ export function unpacked(text, limit = 1e7) {
     return Array.from({ length: Math.min(last + 1, limit) - first }, (_, index) => first + index);
   });
 }
+
+/**
+ * A cell's value, with C++ and Rust names shortened.
+ * @param {Row} row
+ * @param {string} column
+ */
+export const onScreen = (row, column) => row.short?.[column] ?? row[column];

@@ -5,7 +5,7 @@ import { cellOf } from "./cells.js";
 import { inThisZone } from "./clock.js";
 import { box, element, span } from "./dom.js";
 import { showRowMenu, stepFrom } from "./drill.js";
-import { titleOf } from "./format.js";
+import { onScreen, titleOf } from "./format.js";
 import { addressWith } from "./state.js";
 
 /** @type {Record<string, string>} */
@@ -18,7 +18,8 @@ const STYLES = { failure: "error", problem: "problem" };
  */
 function linkedRow({ name, columns }, { level: _, ...row }, method) {
   const step = name === "types" ? stepFrom("types", { type_name: row.name }) : stepFrom(name, row);
-  const shown = { ...row, heaviest_callee: row.heaviest_callee && `→ ${row.heaviest_callee}` };
+  const callee = row.heaviest_callee && `→ ${onScreen(row, "heaviest_callee")}`;
+  const shown = { ...row, short: { ...row.short, heaviest_callee: callee } };
   const cells = columns.map((column) => cellOf(shown, column));
   for (const cell of cells) cell.role = null;
   const link = element("a", step ? { href: addressWith({ ...step, method }) } : {}, ...cells);

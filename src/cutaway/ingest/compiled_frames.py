@@ -1,0 +1,93 @@
+"""Frames for the functions that LLVM compiled while the program ran, which are mostly numba's."""
+
+import os
+from bisect import bisect_right
+from functools import cache
+
+from cutaway.ingest.known_facts import KnownFacts
+from cutaway.ingest.source_files import SourceFiles
+from cutaway.ingest.wrappers import Wrappers
+from cutaway.model.builder import CodeBuilder
+from cutaway.model.columnar import NONE
+from cutaway.model.profile import Kind, Role
+from cutaway.model.text import decode, storable
+from cutaway.spool.facts import CompiledFunction
+from cutaway.spool.session import Session
+from cutaway.symbols.native import demangle
+from cutaway.symbols.numba_names import Definition, definitions, lifted_name, numba_name
+from cutaway.symbols.origins import Origin, Origins
+
+_NOWHERE = Definition(NONE, NONE, NONE)
+_OF_NO_MODULE = Origin("[jit]", "[jit]", False)
+
+
+class CompiledFrames:
+    def __init__(
+        self, code: CodeBuilder, sources: SourceFiles, origins: Origins, wrappers: Wrappers
+    ) -> None:
+        self._code, self._sources, self._origins, self._wrappers = code, sources, origins, wrappers
+        self._definitions = cache(lambda source: definitions(sources.content(source) or b""))
+
+    def frames(self, known: KnownFacts, session: Session, raw_frames: list[int]) -> dict[int, int]:
+        """For those of the bare addresses that lie in such a function."""
+        by_start = {fact.start: fact for fact in known.in_time_order(CompiledFunction)}
+        starts, frames = sorted(by_start), {}
+        frame_of = cache(lambda start: self._frame(by_start[start], session))
+        for raw in raw_frames if starts else ():
+            start = starts[bisect_right(starts, raw) - 1]
+            if 0 <= raw - start < by_start[start].size:
+                frames[raw] = frame_of(start)
+        return frames
+
+    def _frame(self, fact: CompiledFunction, session: Session) -> int:
+        symbol = decode(fact.symbol)
+        if not (own := numba_name(symbol)):
+            return self._add(demangle(symbol), _OF_NO_MODULE)
+        parts, lifted = own.parts, []
+        if parts[0] == "<dynamic>":
+            outer = numba_name(decode(fact.lifted_from))
+            parts, lifted = outer.parts if outer else ["numba"], [lifted_name(own)]
+        if not fact.file:
+            origin = Origin(parts[0], parts[0], is_user=parts[0] == "__main__")
+            frame = self._add(".".join(parts + lifted), origin)
+        else:
+            path = os.path.normpath(os.path.join(session.directory, fact.file))
+            origin, inner = self._origins.of_python(path), parts[fact.module_parts :]
+            seen_at = (fact.timestamp - session.monotonic_start) / 1e9
+            source = self._sources.add(
+                path, session.running_since or (session.run.started_at or 0) + seen_at
+            )
+            place = self._definitions(source).get(".".join(inner), _NOWHERE)
+            frame = self._add(
+                ".".join([origin.module, *inner, *lifted]), origin, path, source, place
+            )
+        if own.is_wrapper:
+            self._wrappers.add(frame)
+        return frame
+
+    def _add(
+        self,
+        name: str,
+        origin: Origin,
+        path: str | None = None,
+        source: int = NONE,
+        place: Definition = _NOWHERE,
+    ) -> int:
+        """numba keeps no lines, so all of a function's cost stands at its `def`."""
+        module = self._code.modules.add(
+            name=storable(origin.module),
+            path=path and storable(path),
+            package=storable(origin.package),
+        )
+        function = self._code.functions.add(
+            name=storable(name),
+            module=module,
+            kind=Kind.NATIVE.value,
+            role=(Role.USER if origin.is_user else Role.LIBRARY).value,
+            source=source,
+            first_line=place.first_line,
+            last_line=place.last_line,
+        )
+        return self._code.frames.add(
+            function=function, source=source, line=place.def_line, inline_depth=0
+        )
