@@ -1,5 +1,6 @@
 #include "agent/signals.h"
 
+#include "agent/capture/modules.h"
 #include "agent/capture/process.h"
 #include "agent/capture/thread.h"
 #include "agent/masking_handlers.h"
@@ -88,12 +89,31 @@ struct delivery {
     bool is_ours;
 };
 
+/* The kernel drops a signal while another of its kind is pending. Go stops a goroutine with this
+ * one, and sends no second until the first has arrived. It expects spurious ones, so it is given
+ * one of the agent's as often as it would send its own. */
+static bool may_stand_for_gos(const ucontext_t *context)
+{
+    enum { INTERVAL = 10000000 };
+    static THREAD_LOCAL uint64_t next_time;
+    if (!program_has_handler() || is_blocked_for_program || now() < next_time)
+        return false;
+    struct registers registers;
+    registers_from_signal(&registers, context);
+    if (!modules_is_known_go(registers.value[REGISTER_PC]) ||
+        !modules_is_known_go((uintptr_t)program_action.sa_handler))
+        return false;
+    next_time = now() + INTERVAL;
+    return true;
+}
+
 static void offer_to_methods(void *argument)
 {
     struct delivery *delivery = argument;
     int saved_errno = errno;
     delivery->is_ours = (signals_take_invitation && signals_take_invitation(delivery->info)) ||
                         methods_take_signal(delivery->info, delivery->context);
+    delivery->is_ours = delivery->is_ours && !may_stand_for_gos(delivery->context);
     errno = saved_errno;
 }
 

@@ -170,6 +170,14 @@ const struct module *modules_find(struct lane *lane, uintptr_t address)
     return module;
 }
 
+bool modules_is_known_go(uintptr_t address)
+{
+    for (size_t i = 0, count = slots_in_use; i < count; i++)
+        if (slots[i].state == SLOT_READY && holds(&slots[i].module.image, address))
+            return slots[i].module.go.start != 0;
+    return false;
+}
+
 static const struct module *find_for_unwinder(void *lane, uintptr_t address)
 {
     const struct module *module = modules_find(lane, address);

@@ -19,3 +19,5 @@ bool modules_forget_unloaded(void);
 
 /* Tells of the functions in the lane's native stack that LLVM has compiled into memory. */
 void modules_name_compiled_code(struct lane *lane);
+/* Whether the address is in a library of Go's that has been noted. */
+bool modules_is_known_go(uintptr_t address);

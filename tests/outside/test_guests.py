@@ -1,0 +1,88 @@
+"""Children that the agent cannot enter are sampled from outside, with no option."""
+
+import sys
+
+import pytest
+from pytest import approx
+from support import by_the_clock
+
+STATIC = """
+    static void *beside(void *unused) { burn(0.05); return unused; }
+    int main(int count, char **words) {
+        pthread_t thread;
+        pthread_create(&thread, NULL, beside, NULL);
+        burn(0.05);
+        pthread_join(thread, NULL);
+        usleep(30000);
+        puts(words[1]);
+        fflush(stdout);
+        if (count > 2) execv(words[2], words + 2);
+    }
+"""
+WAYS = ["subprocess", "spawn", "shell", "exec"]
+PARENT = """
+    import os, subprocess, sys
+    subprocess.run(["./prog", "subprocess", "/bin/true"])
+    os.waitpid(os.posix_spawn("./prog", ["prog", "spawn"], os.environ), 0)
+    subprocess.run([sys.executable, "-S", "-c", "sum(range(1_000_000))"])
+    try: os.execv("./not_executable", ["not_executable"])
+    except PermissionError: print("refused", flush=True)
+    os.system("./prog shell; true")
+    os.execv("./prog", ["prog", "exec"])
+"""
+
+
+def record_every_way(shop, **settings):
+    program = shop.compile(STATIC, "-static")
+    (shop.folder / "not_executable").write_bytes(program.read_bytes())
+    recording = shop.record(sys.executable, shop.script(PARENT), **settings)
+    assert recording.result.stdout.split() == [*WAYS[:2], "refused", *WAYS[2:]]
+    return recording
+
+
+def check_every_way(recording):
+    assert recording.self_check["unfollowed_processes"] == 0
+    processes = recording.profile.processes
+    assert list(processes.name).count("prog") == len(WAYS)
+    assert all(processes.parent[1:] >= 0)
+    assert all(processes.begin_time[1:] > 0)
+
+
+@pytest.mark.parametrize("method", ["cpu", "wall"])
+def test_a_static_child_is_sampled_however_it_starts(user_shop, method):
+    recording = record_every_way(user_shop, options=f"--method {method}")
+    check_every_way(recording)
+    measure = "inclusive_time" if method == "cpu" else "inclusive_running_time"
+    with by_the_clock():
+        assert "true" in recording.profile.processes.name
+        burnt = recording.function("beside", process=("prog",))[measure]
+        assert burnt / 1e9 == approx(0.05 * len(WAYS), rel=0.3)
+        check = recording.self_check
+        assert check["recorded_cpu_time"] > 0.7 * check["kernel_cpu_time"]
+        if method == "wall":
+            asleep = recording.function("usleep")["inclusive_time"] / 1e9
+            assert asleep >= 0.02 * len(WAYS)
+
+
+def test_without_perf_events_it_is_stopped(shop):
+    recording = record_every_way(shop, under=shop.sandbox(allows_ptrace=True))
+    with by_the_clock():
+        check_every_way(recording)
+        assert recording.seconds_in("beside") == approx(0.05 * len(WAYS), rel=0.4)
+
+
+def test_without_ptrace_too_it_is_reported(shop):
+    recording = record_every_way(shop, under=shop.sandbox())
+    assert recording.self_check["unfollowed_processes"] == len(WAYS)
+    assert "prog ran 4 times but was not recorded: it is statically linked" in recording.warnings
+
+
+def test_events_are_opened_for_such_children_alone_and_closed_again(shop):
+    shop.compile("int main() { return 0; }", "-static")
+    count = "ls -l /proc/$PPID/fd | grep -c perf_event"
+    script = f"{count}; ./prog; {count}; for i in $(seq 50); do ./prog; done; {count}"
+    recording = shop.record("sh", "-c", script)
+    before, after_one, after_all = map(int, recording.result.stdout.split())
+    assert before == 0 < after_all <= 2 * after_one
+    with by_the_clock():
+        assert list(recording.profile.processes.name).count("prog") == 51
