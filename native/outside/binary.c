@@ -115,7 +115,8 @@ static bool parse(struct binary *binary)
         !(binary->segments = within(binary, header->e_phoff, header->e_phnum * sizeof(Elf64_Phdr))))
         return false;
     binary->segment_count = header->e_phnum;
-    if (find_section(binary, ".go.buildinfo") || find_section(binary, ".gopclntab"))
+    binary->is_go = find_section(binary, ".go.buildinfo") || find_section(binary, ".gopclntab");
+    if (binary->is_go)
         find_go_table(binary);
     uintptr_t image_start = 0;
     for (size_t i = header->e_phnum; i-- > 0;)

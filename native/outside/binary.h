@@ -17,6 +17,7 @@ struct binary {
     size_t size;
     const Elf64_Phdr *segments;
     size_t segment_count;
+    bool is_go;
     struct go_table go; /* at the file's own addresses */
     /* A static program has no .eh_frame_hdr, so one is made. It stands just below the image. */
     int32_t *index;

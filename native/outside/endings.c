@@ -1,5 +1,6 @@
 #include "outside/endings.h"
 
+#include "outside/go_locks.h"
 #include "outside/rota.h"
 #include "outside/samples.h"
 #include "outside/states.h"
@@ -39,6 +40,8 @@ void thread_end(struct thread *thread, uint64_t time)
 {
     if (thread->stops.seen.running > thread->recorded_clock)
         write_clock(thread, &thread->stops.seen, thread->stops.seen_at);
+    if (thread->tid == thread->process->pid)
+        go_locks_end(thread->process, thread->exited_at ? thread->exited_at : time);
     samples_end_thread(thread);
     states_end_thread(thread);
     thread_remove(thread, time);

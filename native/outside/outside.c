@@ -2,6 +2,7 @@
 
 #include "outside/discovery.h"
 #include "outside/endings.h"
+#include "outside/go_locks.h"
 #include "outside/guests.h"
 #include "outside/holders.h"
 #include "outside/precedence.h"
@@ -36,8 +37,14 @@ bool cutaway_begin(const char *spool_path, const struct request *asked)
 void cutaway_follow(int pid)
 {
     sampler_lock();
-    uint64_t born = request.is_for_guests ? now() : 0;
-    threads_discover_threads(process_for(pid, born), born);
+    threads_discover_threads(process_for(pid, 0), 0);
+    sampler_unlock();
+}
+
+void cutaway_follow_guest(int pid)
+{
+    sampler_lock();
+    threads_discover_threads(process_for(pid, now()), now());
     sampler_unlock();
 }
 
@@ -117,6 +124,7 @@ static uint64_t interval_for_unhooked_waits(uint64_t time, uint64_t usual)
 static uint64_t poll_waits(uint64_t time)
 {
     enum { INTERVAL_WHILE_IDLE = 10000000, INTERVAL_OF_FIRST_LOOKS = 300000 };
+    go_locks_poll(); /* First, before the program has reacted to losing this processor. */
     uint64_t before = thread_cpu_time(0, CPU_EXACT);
     if (!states_poll())
         return now() + INTERVAL_OF_FIRST_LOOKS;

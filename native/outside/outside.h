@@ -19,7 +19,9 @@ EXPORT void cutaway_admit_guests(const struct request *asked);
 EXPORT void cutaway_expect_guest(int pid, uint32_t exec_id);
 /* It has just been spawned. */
 EXPORT void cutaway_adopt_guest(int pid, uint32_t exec_id);
-/* A process that is there from the start, or was there before its events. */
+/* It, or a child of its, may have begun threads before it had events. */
+EXPORT void cutaway_follow_guest(int pid);
+/* A process that is there from the start. */
 EXPORT void cutaway_follow(int pid);
 /* Until cutaway_end. */
 EXPORT void cutaway_run(void);

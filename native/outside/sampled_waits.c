@@ -33,16 +33,22 @@ static void describe(struct thread *thread, uint64_t resource, uintptr_t address
     }
 }
 
+uint64_t sampled_wait_resource(struct thread *thread, uintptr_t address)
+{
+    uint64_t resource = mix(mix(address) + thread->process->id);
+    describe(thread, resource, address);
+    return resource;
+}
+
 void sampled_wait_begin(struct thread *thread, const uintptr_t *arguments, uint64_t stack,
                         uint64_t start, uint64_t seen_at)
 {
     enum { NANOSECONDS_IN_MICROSECOND = 1000 };
     uintptr_t address = arguments[0];
-    uint64_t resource = mix(mix(address) + thread->process->id);
+    uint64_t resource = sampled_wait_resource(thread, address);
     start = start > request.start ? start : request.start;
     thread->sampled_wait = (struct sampled_wait){
         .start = start, .address = address, .expected = (uint32_t)arguments[2]};
-    describe(thread, resource, address);
     struct memory *memory = target_begin_walk(&thread->process->target, NULL);
     const struct {
         struct wait_record wait;

@@ -10,6 +10,8 @@ static inline bool polls_only_for_futexes(void)
 
 /* Whether a thread that is blocked in this call needs a sampled wait. */
 bool sampled_wait_is_wanted(const struct thread *thread, long call, const uintptr_t *arguments);
+/* The key of the lock at that address. */
+uint64_t sampled_wait_resource(struct thread *thread, uintptr_t address);
 /* `arguments` are those of the futex call, which the thread was in at `seen_at`. */
 void sampled_wait_begin(struct thread *thread, const uintptr_t *arguments, uint64_t stack,
                         uint64_t start, uint64_t seen_at);

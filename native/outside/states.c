@@ -151,6 +151,7 @@ static bool look_at(struct thread *thread, uint64_t since)
     registers.value[REGISTER_FP] = UNKNOWN_REGISTER;
     registers.value[REGISTER_SP] = words[count - 3];
     registers.value[REGISTER_PC] = words[count - 2];
+    thread->blocked_sp = registers.value[REGISTER_SP];
     struct walked walked = walk_still(thread, &registers, has_stood_still);
     state = count == 3 ? state : state_in(thread, call, words);
     thread->needs_another_look = !walked.stack;

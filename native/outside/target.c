@@ -170,8 +170,8 @@ static void examine(struct target *target, struct mapping *mapping)
         module->go = (struct go_table){.start = bias + binary->go.start,
                                        .end = bias + binary->go.end,
                                        .text = bias + binary->go.text};
-        target->has_go = true;
     }
+    target->has_go |= binary->is_go;
     if (request.has_agent && strstr(mapping->path, "/cutaway_agent"))
         module->role = ROLE_AGENT;
     else if (!request.is_wide)

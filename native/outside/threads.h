@@ -14,6 +14,7 @@ struct process {
     bool has_agent; /* which then tells of the process and its threads itself */
     struct target target;
     struct recalled_stack *recalled[256]; /* owned; see walk.c */
+    struct go_locks *go_locks;            /* owned; see go_locks.c */
     uintptr_t task_set;                   /* see tasks.c */
     uint64_t next_task_search, next_state_search;
     bool has_stirred, is_in_other_namespace; /* of PIDs */
@@ -60,6 +61,7 @@ struct thread {
     struct schedule schedule;
     uint64_t runnable_before; /* the recording began */
     bool is_blocked;
+    uintptr_t blocked_sp;          /* when its stack was last walked for that */
     struct off_cpu_record blocked; /* the time in one place that is yet to be recorded */
     uint64_t blocked_turn;
     bool was_looked_at, needs_another_look;

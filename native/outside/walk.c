@@ -281,6 +281,25 @@ struct walked walk_still(struct thread *thread, const struct registers *register
                            .context = presence.context};
 }
 
+struct thread *walk_find_caller_of_go(struct thread *leader, const struct registers *registers)
+{
+    enum { DEEPEST_SCHEDULER = 16 << 10 };
+    struct target *target = &leader->process->target;
+    if (!target->has_python)
+        return leader;
+    native = (struct native_stack){.frames = native_frames, .capacity = DEEPEST_STACK};
+    unwind_stack(&target->space, target, target_begin_walk(target, NULL), *registers, &native);
+    if (!runs_interpreter())
+        return native.is_complete ? leader : NULL;
+    /* That thread sleeps in Go's scheduler, just below the frames by which it came in. */
+    for (struct thread *thread = threads; thread; thread = thread->next)
+        for (size_t i = 1; thread->process == leader->process && i < native.count; i++)
+            if (native.frames[i].role == ROLE_INTERPRETER &&
+                native.frames[i - 1].stack_end - thread->blocked_sp < DEEPEST_SCHEDULER)
+                return thread;
+    return NULL;
+}
+
 /* The evaluator keeps its next instruction in a register, or has it saved on the stack. Returns how
  * far past the stack's own the nearest such pointer is. */
 static uintptr_t misfit(const struct recalled_stack *stack, const struct sampled *sampled)

@@ -13,6 +13,10 @@ struct walked {
 struct walked walk_still(struct thread *thread, const struct registers *registers,
                          bool (*has_stood_still)(struct thread *));
 
+/* The thread to walk a parked goroutine as: the one that called into Go, if Python did, and else
+ * the leader. NULL if that cannot be told yet. */
+struct thread *walk_find_caller_of_go(struct thread *leader, const struct registers *registers);
+
 /* The longest time from a sample to the context switch that it brings about. */
 enum { LONGEST_HANDOVER = 100000 };
 

@@ -201,6 +201,7 @@ enum notice_kind {
     NOTICE_OLD_WAITS = 15,
     NOTICE_STOPS_REFUSED = 16,
     NOTICE_NO_SAMPLED_WAITS = 17,
+    NOTICE_GO_LOCKS = 18,
 };
 
 enum graph_array {

@@ -2,6 +2,7 @@
 
 import sys
 
+from pytest import approx
 from support import by_the_clock, needs
 
 STRIPPED = "-ldflags=-s -w"
@@ -83,3 +84,62 @@ def test_a_library_stands_under_the_python_line_and_keeps_its_signals(shop):
     recording = shop.record(sys.executable, script, options="--rate 10000")
     check_stacks(recording, above="caller")
     assert "blocked SIGURG" not in recording.warnings
+
+
+LOCKS = """
+package main
+import ("os"; "strconv"; "sync"; "sync/atomic"; "time")
+var ledger sync.Mutex
+var waited [2]int64
+func timed(which int, lock, unlock func()) {
+    for i := 0; i < 10; i++ {
+        start := time.Now()
+        lock()
+        atomic.AddInt64(&waited[which], int64(time.Since(start)))
+        time.Sleep(10 * time.Millisecond)
+        unlock()
+        time.Sleep(time.Millisecond)
+    }
+}
+func main() {
+    index, work, ready := new(sync.RWMutex), make(chan int), sync.NewCond(new(sync.Mutex))
+    go func() { <-work }()
+    go func() { ready.L.Lock(); ready.Wait() }()
+    var all sync.WaitGroup
+    run := func(which int, lock, unlock func()) {
+        all.Add(1)
+        go func() { timed(which, lock, unlock); all.Done() }()
+    }
+    for i := 0; i < 3; i++ {
+        run(0, func() { ledger.Lock() }, ledger.Unlock)
+    }
+    run(1, func() { index.RLock() }, index.RUnlock)
+    run(1, func() { index.Lock() }, index.Unlock)
+    run(1, func() { index.Lock() }, index.Unlock)
+    all.Wait()
+    text := func(which int) string { return strconv.FormatInt(waited[which], 10) }
+    os.Stdout.WriteString(`{"ledger": ` + text(0) + `, "index": ` + text(1) + "}\\n")
+}
+"""
+
+
+@needs("go")
+def test_mutexes_are_ranked_and_waiting_for_work_is_not(shop):
+    build(shop, LOCKS)
+    recording = shop.record("sh", "-c", "./app; true", options="--method contention")
+    ranked = {row["resource_name"]: row["blocked_time"] for row in recording.rows("resources")}
+    assert set(ranked) <= set(recording.printed)
+    with by_the_clock():
+        assert ranked == approx(recording.printed, rel=0.15)
+        assert "goroutines waited about" in shop.cutaway("report", recording.path).stdout
+
+
+@needs("go")
+def test_a_runtime_that_cannot_be_read_gives_no_all_clear(shop):
+    build(shop, LOCKS)
+    program = shop.folder / "app"
+    program.write_bytes(program.read_bytes().replace(b"semacquire1", b"semacquire2"))
+    recording = shop.record(program, options="--method contention")
+    with by_the_clock():
+        assert "waiting goroutines could not be read" in recording.warnings
+        assert "No thread waited" not in shop.cutaway("report", recording.path).stdout

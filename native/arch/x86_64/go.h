@@ -4,7 +4,7 @@
 #include "arch/x86_64/instructions.h"
 #include "arch/x86_64/registers.h"
 
-enum { GO_INSTRUCTION_UNIT = 1 };
+enum { GO_INSTRUCTION_UNIT = 1, GO_CACHE_LINE = 64 };
 
 /* `frame_bytes` is what Go's table says: it leaves out the return address. */
 static inline uintptr_t go_callers_sp(uintptr_t sp, int32_t frame_bytes)

@@ -12,7 +12,7 @@ from cutaway.spool.facts import NoticeKind
 from cutaway.spool.header import FIRST_EXEC_ID, Verdict
 
 _FROM_OUTSIDE = (
-    "`cutaway record` samples it from outside under cpu and wall, given perf events or ptrace"
+    "`cutaway record` samples it from outside for cpu and wall, given perf events or ptrace"
 )
 _REASONS = {
     Verdict.FOLLOWED: "it ended, or changed its environment, before the agent was loaded",
@@ -52,6 +52,10 @@ _NOTICES: dict[int, str] = {
     NoticeKind.NO_SAMPLED_WAITS: (
         "A process could not be read from outside, so it lacks the waits that no hook sees. That "
         "takes CAP_SYS_PTRACE, or the same user and kernel.yama.ptrace_scope=0."
+    ),
+    NoticeKind.GO_LOCKS: (
+        "A Go runtime's waiting goroutines could not be read, so waits for its locks are missing. "
+        "That takes Go 1.18 or later, and only one runtime in a process."
     ),
     NoticeKind.SAMPLES_LOST: (
         "The kernel's buffer filled before the recorder read it, so samples were lost. It lasts "

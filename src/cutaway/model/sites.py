@@ -15,6 +15,7 @@ _MODULES = re.compile(
 )
 _TEMPLATES = re.compile(
     r"<?(std|core|alloc|parking_lot|parking_lot_core|lock_api|once_cell)::|__gthread|__gnu_cxx"
+    r"|(runtime|(internal/)?sync)\.[\w(]"
     # The C library and OpenMP, in a static program.
     r"|_*(lll_|futex_(wait|wake|abstimed)|pthread_|GI_|gomp_|GOMP_)|syscall$"
 )

@@ -71,7 +71,8 @@ _OTHER_WAITS = _any_of(
 )
 # Under Python, these say too little: subprocess and many a client wait in them.
 _NATIVE_WAITS_FOR_WORK = _any_of(
-    r"pthread_cond_(timed|clock)?wait|pthread_(timed|clock)?join(_np)?|epoll_p?wait2?"
+    r"pthread_cond_(timed|clock)?wait|pthread_(timed|clock)?join(_np)?|epoll_p?wait2?",
+    r"runtime\.(find[Rr]unnable|stop(locked)?m|sysmon|templateThread|notetsleepg)",
 )
 _WAITS_FOR_CHILDREN = _any_of(r"_*wait[34]?|waitpid|waitid")
 _RUNS_PROGRAMS = _any_of(r"subprocess\..*|system|do_system|pclose")

@@ -123,7 +123,7 @@ class OutsideSampler:
         """The threads of each process, with the spawned one first."""
         self._library.cutaway_adopt_guest(next(iter(family)), exec_id)
         for pid in family:
-            self._library.cutaway_follow(pid)
+            self._library.cutaway_follow_guest(pid)
         if self._is_for_guests:
             tids = [tid for threads in family.values() for tid in threads]
             self._enable(self._watch(tids, Flag.INHERIT | Flag.DISABLED))

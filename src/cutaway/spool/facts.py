@@ -51,6 +51,7 @@ class NoticeKind(IntEnum):
     OLD_WAITS = 15
     STOPS_REFUSED = 16
     NO_SAMPLED_WAITS = 17
+    GO_LOCKS = 18
 
 
 class Process(NamedTuple):

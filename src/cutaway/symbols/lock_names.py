@@ -14,7 +14,7 @@ _NATIVE_USES = [
         r"\b(?:pthread_|sem_|mtx_|cnd_|omp_set_|call_once)\w*\s*\(\s*&?([^,()\"']+)[,)]",
         r"_(?:guard|lock)\b\s*(?:<[^()]*>)?\s*\w+\s*[({]\s*([^,(){}\"']+)[)}]",
         r"((?:\w+(?:\.|->))*\w+)(?:\.|->)(?:lock|lock_shared|wait|wait_for|wait_until"
-        r"|wait_while|wait_timeout|acquire|read|write|call_once|get_or_init|recv)\(",
+        r"|wait_while|wait_timeout|acquire|read|write|call_once|get_or_init|recv|R?Lock)\(",
     )
 ]
 _Scope = ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef

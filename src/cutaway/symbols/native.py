@@ -120,7 +120,9 @@ class Symbols:
         index = bisect_right(self._variables, address, key=lambda variable: variable[0])
         for start, size, name in self._variables[:index][-1:]:
             if address < start + size:
-                return demangle(re.sub(r"[.@].*", "", name)), address - start
+                # In Go, a dot follows the package. Elsewhere it begins what the compiler added.
+                plain = name if self._go else re.sub(r"[.@].*", "", name)
+                return demangle(plain), address - start
         return None
 
     @cached_property

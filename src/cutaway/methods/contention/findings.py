@@ -121,7 +121,8 @@ def _costliest(selection: Selection, scan: Scan) -> Iterator[Finding]:
         }
         waiter, time = _heaviest_site(selection, own)
         share = time / blocked[each]
-        who = "tasks" if own["of_tasks"].all() else _threads(profile, own["thread"])
+        tasks = "goroutines" if table.is_sampled[first[each]] else "tasks"
+        who = tasks if own["of_tasks"].all() else _threads(profile, own["thread"])
         amount = _amount(blocked[each], figures["contentions"], table.is_sampled[first[each]])
         text = (
             f"{label[0].upper()}{label[1:]}: {who} waited {amount}"

@@ -26,6 +26,8 @@ _CONDITION = Primitive.FUTEX_CONDITION
 _BY_FUNCTION = [
     (re.compile(pattern), use)
     for pattern, use in (
+        # Go's threads only wait for work. Its locks hold up goroutines, which are sampled apart.
+        (r"^runtime\.futex(sleep)?$", _EVENT),
         (r"(?i)condvar|condition_variable|pthread_cond_|\bcnd_(timed)?wait", _CONDITION),
         (r"pthread_\w*join|\bthrd_join|JoinHandle|JoinInner", Primitive.FUTEX_JOIN),
         (r"(?i)barrier|\blatch\b|WaitGroup", _EVENT),
