@@ -25,6 +25,14 @@ add_part(walkers ${arch}/*.c native/base/*.c native/spool/*.c native/walk/*/*.c)
 add_part(core native/agent/*.c native/agent/*/*.c native/methods/cpu/*.c
          native/methods/tasks/*.c)
 add_part(calls native/methods/calls/*.c)
+# Functions are patched only on a processor that has a folder for it.
+if(EXISTS ${arch}/patching)
+  file(GLOB patching CONFIGURE_DEPENDS ${arch}/patching/*.c native/methods/calls/patching/*.c)
+  target_sources(calls PRIVATE ${patching})
+  target_compile_definitions(calls PRIVATE CAN_PATCH)
+  set_source_files_properties(native/methods/calls/patching/probes.c
+                              PROPERTIES COMPILE_OPTIONS -mgeneral-regs-only)
+endif()
 add_part(locks native/methods/locks/*.c)
 add_part(memory native/methods/heap/*.c)
 

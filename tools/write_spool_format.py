@@ -8,7 +8,7 @@ from enum import Enum
 from pathlib import Path
 from types import ModuleType
 
-from cutaway.spool import attaching, facts, graph, header, records
+from cutaway.spool import attaching, facts, graph, header, patching, records
 
 FOLDER = Path(__file__).parent.parent / "native" / "spool"
 PREAMBLE = """\
@@ -35,6 +35,7 @@ ENUM_PREFIXES: dict[type[Enum], str] = {
     facts.ModuleRole: "ROLE",
     facts.PauseScope: "PAUSE",
     facts.NoticeKind: "NOTICE",
+    facts.PatchOutcome: "PATCHING",
     graph.GraphArray: "GRAPH",
     graph.GraphOutcome: "GRAPH",
     graph.StepKind: "STEP",
@@ -53,6 +54,9 @@ STRUCT_NAMES: dict[records.Layout, str] = {
     header.ExtentHeader: "extent_header",
     attaching.LoadingOrder: "loading_order",
     attaching.Terms: "terms",
+    patching.PlanRequest: "plan_request",
+    patching.PlanHeader: "plan_header",
+    patching.Patch: "function_patch",
     facts.FactRecord: "fact_record",
     graph.Node: "graph_node",
     graph.Edge: "graph_edge",
@@ -143,7 +147,7 @@ static inline bool write_{name}(struct spool_writer *writer, struct {name} fact)
 def format_header() -> Iterator[str]:
     yield "#include <stdatomic.h>\n#include <stdint.h>"
     yield "\n".join(
-        [*constants(header), *constants(records), *constants(graph), *constants(attaching)]
+        dict.fromkeys(line for each in (header, records, graph, attaching, patching) for line in constants(each))
     )
     for declared, prefix in ENUM_PREFIXES.items():
         members = {f"{prefix}_{name}": each.value for name, each in declared.__members__.items()}

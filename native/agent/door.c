@@ -26,23 +26,33 @@ static long open_own_file(const char *path)
     return -EPERM;
 }
 
-/* The door is an abstract socket with the spool's own name. Returns the length of the answer. */
-static long knock(const char *spool_path, const void *word, size_t size, struct msghdr *answer,
-                  int seconds)
+long door_connect(const char *spool_path, const char *suffix, int type, int patience_seconds)
 {
     const char *slash = strrchr(spool_path, '/'), *name = slash ? slash + 1 : spool_path;
     struct sockaddr_un address = {AF_UNIX};
-    size_t length = strnlen(name, sizeof address.sun_path - 1);
-    memcpy(address.sun_path + 1, name, length);
-    long door = SYSCALL(SYS_socket, AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0);
+    char *end = mempcpy(address.sun_path + 1, name, strnlen(name, sizeof address.sun_path - 1));
+    end = mempcpy(end, suffix, strnlen(suffix, (size_t)((char *)(&address + 1) - end)));
+    long door = SYSCALL(SYS_socket, AF_UNIX, type | SOCK_CLOEXEC, 0);
     if (door < 0)
         return door;
-    const struct timeval patience = {seconds};
+    const struct timeval patience = {patience_seconds};
     SYSCALL(SYS_setsockopt, door, SOL_SOCKET, SO_SNDTIMEO, &patience, sizeof patience);
     SYSCALL(SYS_setsockopt, door, SOL_SOCKET, SO_RCVTIMEO, &patience, sizeof patience);
-    long result =
-        SYSCALL(SYS_connect, door, &address, offsetof(struct sockaddr_un, sun_path) + 1 + length);
-    if (result == 0 && (result = SYSCALL(SYS_sendto, door, word, size, MSG_NOSIGNAL, 0, 0)) > 0)
+    long error = SYSCALL(SYS_connect, door, &address, end - (char *)&address);
+    if (error)
+        SYSCALL(SYS_close, door);
+    return error ? error : door;
+}
+
+/* Returns the length of the answer. */
+static long knock(const char *spool_path, const void *word, size_t size, struct msghdr *answer,
+                  int seconds)
+{
+    long door = door_connect(spool_path, "", SOCK_SEQPACKET, seconds);
+    if (door < 0)
+        return door;
+    long result = SYSCALL(SYS_sendto, door, word, size, MSG_NOSIGNAL, 0, 0);
+    if (result > 0)
         while ((result = SYSCALL(SYS_recvmsg, door, answer, MSG_CMSG_CLOEXEC)) == -EINTR) {}
     SYSCALL(SYS_close, door);
     return result;

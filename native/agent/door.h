@@ -19,3 +19,6 @@ void door_announce_guest(const char *spool_path, enum arrival_stage stage, uint3
 
 /* A descriptor, or a negative number. */
 long door_open_spool(const char *spool_path);
+
+/* To the recorder's abstract socket that has the spool's own name and a suffix. Likewise. */
+long door_connect(const char *spool_path, const char *suffix, int type, int patience_seconds);

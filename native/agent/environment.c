@@ -96,6 +96,11 @@ void environment_set_invitation(const char *agent_path, const char *spool_path)
     find_agent_copy();
 }
 
+const char *environment_spool_path(void)
+{
+    return invitation.spool_path;
+}
+
 const struct invitation *environment_invitation_for(char *const *environment)
 {
     return invitation.spool_path[0] && !find_entry(environment, SPOOL) ? &invitation : NULL;

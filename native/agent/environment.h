@@ -19,6 +19,7 @@ struct invitation {
 const struct invitation *environment_take_invitation(void);
 
 void environment_set_invitation(const char *agent_path, const char *spool_path);
+const char *environment_spool_path(void);
 /* NULL outside a recording, and for an environment that belongs to another one. */
 const struct invitation *environment_invitation_for(char *const *environment);
 

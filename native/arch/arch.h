@@ -6,6 +6,7 @@
 #include "arch/x86_64/effects.h"
 #include "arch/x86_64/go.h"
 #include "arch/x86_64/instructions.h"
+#include "arch/x86_64/patching/patching.h"
 #include "arch/x86_64/platform.h"
 #include "arch/x86_64/registers.h"
 #include "arch/x86_64/traced.h"

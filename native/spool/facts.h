@@ -607,3 +607,25 @@ static inline bool write_compiled_function_fact(struct spool_writer *writer, str
 {
     return spool_write_fact(writer, FACT_COMPILED_FUNCTION, fact.timestamp, encode_compiled_function_fact, &fact);
 }
+
+struct patching_fact {
+    uint64_t timestamp;
+    uint64_t outcome;
+    uint64_t patched_count;
+    uint64_t unsafe_count;
+    struct field path;
+    struct field note;
+};
+static inline void encode_patching_fact(struct encoder *encoder, const void *untyped)
+{
+    const struct patching_fact *fact = untyped;
+    encode_number(encoder, fact->outcome);
+    encode_number(encoder, fact->patched_count);
+    encode_number(encoder, fact->unsafe_count);
+    encode_bytes(encoder, fact->path);
+    encode_bytes(encoder, fact->note);
+}
+static inline bool write_patching_fact(struct spool_writer *writer, struct patching_fact fact)
+{
+    return spool_write_fact(writer, FACT_PATCHING, fact.timestamp, encode_patching_fact, &fact);
+}

@@ -35,6 +35,9 @@ enum { SMALLEST_GRAPHED_CHILD = 8000000 };
 enum { ORDER_BYTES = 512 };
 enum { TOKEN_BYTES = 16 };
 enum { LOADER_PATIENCE_SECONDS = 3 };
+#define PLANNER_SUFFIX "-plans"
+enum { CHECKED_BYTES = 16 };
+enum { STUB_ALIGNMENT = 16 };
 
 enum method_flag {
     METHOD_CPU = 1,
@@ -204,6 +207,18 @@ enum notice_kind {
     NOTICE_GO_LOCKS = 18,
 };
 
+enum patch_outcome {
+    PATCHING_DONE = 0,
+    PATCHING_NOT_ASKED = 1,
+    PATCHING_PASSED_BY = 2,
+    PATCHING_REFUSED = 3,
+    PATCHING_NO_PLAN = 4,
+    PATCHING_DENIED = 5,
+    PATCHING_SHADOW_STACK = 6,
+    PATCHING_NO_SITES = 7,
+    PATCHING_CALLS_LOST = 8,
+};
+
 enum graph_array {
     GRAPH_NODES = 0,
     GRAPH_EDGES = 1,
@@ -292,6 +307,7 @@ enum fact_type {
     FACT_GRAPH_PIECE = 93,
     FACT_HEAP_GRAPH = 94,
     FACT_COMPILED_FUNCTION = 95,
+    FACT_PATCHING = 96,
 };
 
 struct settings {
@@ -408,6 +424,33 @@ struct terms {
     char hooks[4032];
 };
 _Static_assert(sizeof(struct terms) == 4096, "as in Python");
+
+struct plan_request {
+    uint8_t password[16];
+    uint32_t is_program;
+    uint32_t is_interpreter;
+};
+_Static_assert(sizeof(struct plan_request) == 24, "as in Python");
+
+struct plan_header {
+    uint32_t outcome;
+    uint32_t patch_count;
+    uint32_t fixup_count;
+    uint32_t note_bytes;
+    uint32_t code_bytes;
+    uint32_t unsafe_count;
+};
+_Static_assert(sizeof(struct plan_header) == 24, "as in Python");
+
+struct function_patch {
+    uint64_t function;
+    uint64_t entry;
+    uint64_t jump;
+    uint32_t stub;
+    uint32_t checked_bytes;
+    uint8_t expected[16];
+};
+_Static_assert(sizeof(struct function_patch) == 48, "as in Python");
 
 struct fact_record {
     uint8_t type;

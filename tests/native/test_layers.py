@@ -15,6 +15,8 @@ AGENT = [*WALKERS, "agent/capture", "agent"]
 
 
 def layer_of(file):
+    if file.parts[0] == "methods":
+        return "/".join(file.parts[:2])
     return "arch" if file.parts[0] == "arch" else str(file.parent)
 
 

@@ -186,3 +186,14 @@ void calibrate_native(void (*enter)(void *, void *), void (*leave)(void *, void 
     void (*hooks[])(void *, void *) = {enter, leave};
     set_cost(PROBE_NATIVE, time_loop(run_native, hooks, 1), (struct timing){0}, (struct timing){0});
 }
+
+static void run_loop(void *loop)
+{
+    ((call_loop *)loop)(CALLS);
+}
+
+void calibrate_patched(call_loop *probed, call_loop *plain, call_loop *empty)
+{
+    set_cost(PROBE_PATCHED, time_loop(run_loop, probed, 1), time_loop(run_loop, plain, 1),
+             time_loop(run_loop, empty, 1));
+}

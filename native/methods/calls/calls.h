@@ -12,6 +12,8 @@ void calls_settle_thread(void);
 void calls_end_thread(void);
 void calls_forget_recording(void);
 void calls_discount_other_probe(uint64_t start);
+/* The thread has waited for the recorder since then, which is no time of the program's. */
+void calls_skip_time(uint64_t start);
 
 /* In a program that is under way: enters the calls that are open, but for some innermost. */
 void calls_enter_open_frames(size_t skipped);
@@ -26,6 +28,9 @@ void evaluator_end_thread(void);
 /* Measures the probes of Python calls, which `install` switches on. */
 bool calibrate_python(bool (*install)(void));
 void calibrate_native(void (*enter)(void *, void *), void (*leave)(void *, void *));
+/* Each runs so many calls of one function: with probes, without, and the loop alone. */
+typedef void call_loop(int count);
+void calibrate_patched(call_loop *probed, call_loop *plain, call_loop *empty);
 /* Scales the costs to the processor's speed of the moment, which load and clock rate change. */
 void calibration_follow_speed(void);
 

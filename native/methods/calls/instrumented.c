@@ -64,6 +64,10 @@ static void leave_for_jump(const void *buffer)
     if (!calls)
         return;
     struct open_call *kept = calls->top;
+    /* A handler's stack may lie above the one that it jumps to. */
+    uintptr_t here = (uintptr_t)THIS_FRAME;
+    while (here > jump_target_sp(buffer) && kept->sp > here)
+        kept--;
     while (kept->sp && kept->sp < jump_target_sp(buffer))
         kept--;
     calls_leave_down_to(calls, kept);

@@ -3,6 +3,7 @@
 #include "agent/watch.h"
 #include "methods/calls/calls.h"
 #include "methods/calls/parking.h"
+#include "methods/calls/patching/binaries.h"
 
 static bool has_monitoring(void)
 {
@@ -12,6 +13,9 @@ static bool has_monitoring(void)
 static void begin_process(void)
 {
     calls_begin_process(calibration_follow_speed);
+#ifdef CAN_PATCH
+    patching_begin_process();
+#endif
 }
 
 static void begin_python(void)

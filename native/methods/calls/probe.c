@@ -106,6 +106,16 @@ void calls_discount_other_probe(uint64_t start)
         calls_discount(calls, start);
 }
 
+void calls_skip_time(uint64_t start)
+{
+    struct calls *calls = own_calls;
+    if (!calls || calls->is_busy || calls->epoch != process->epoch)
+        return;
+    calls->switches = count_switches();
+    sync_clocks(calls, now());
+    calls->last_probe += ticks() - start;
+}
+
 static void note_transitions(struct calls *calls, int64_t net)
 {
     uint64_t time = now(), switches = count_switches();

@@ -9,7 +9,7 @@
 #include "methods/calls/suspended.h"
 #include "methods/calls/tree.h"
 
-enum probe_kind { PROBE_PYTHON, PROBE_RESUME, PROBE_BUILTIN, PROBE_NATIVE, PROBE_KIND_COUNT };
+enum probe_kind { PROBE_PYTHON, PROBE_RESUME, PROBE_BUILTIN, PROBE_NATIVE, PROBE_PATCHED, PROBE_KIND_COUNT };
 
 /* In ticks: the part of a pair of probes that falls in the caller, and in the callee. */
 extern struct probe_cost {
@@ -30,10 +30,18 @@ struct open_call {
     struct spent spent; /* The inclusive parts start as minus the thread's clocks. */
 };
 
+/* A call of a patched function by a signal handler that interrupted a probe. */
+struct missed_call {
+    uint64_t frame;
+    uintptr_t sp;
+};
+enum { MOST_MISSED_CALLS = 1024 };
+
 struct calls {
     uint32_t epoch;
     bool is_busy, counts_events;
     bool lacks_old_calls; /* those that were open when a recorder attached */
+    _Atomic uint32_t missed_count;
     struct open_call *top, *end_of_room;
     struct call_totals *totals; /* the top call's */
     const struct thread *thread;
@@ -52,6 +60,7 @@ struct calls {
     uint64_t switches, synced_at, synced_cpu;
     struct counter counter;
     struct call_totals unrecorded;
+    struct missed_call missed[MOST_MISSED_CALLS]; /* Last, since few threads touch it. */
 };
 
 extern THREAD_LOCAL struct calls *own_calls;

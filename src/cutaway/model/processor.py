@@ -10,6 +10,8 @@ CAPSTONE_ARCH, CAPSTONE_MODE = "CS_ARCH_X86", "CS_MODE_64"
 """Names in `capstone`, which is too slow to import here."""
 FINAL_MNEMONICS = ("ret", "jmp", "ud2")
 """Instructions that never go on to the next."""
+CAN_PATCH = True
+"""Whether `cutaway.patching` and the agent can give probes to functions that were built without."""
 
 PIDFD_GETFD, MEMFD_CREATE = 438, 319
 GENERAL_REGISTERS = (

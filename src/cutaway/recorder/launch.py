@@ -5,7 +5,9 @@ import os
 import shutil
 import time
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
+from cutaway.model import processor
 from cutaway.model.errors import CutawayError
 from cutaway.model.living import clocks_of
 from cutaway.model.masking import masked_text
@@ -21,8 +23,12 @@ from cutaway.recorder.relay import SignalRelay
 from cutaway.recorder.resident import ResidentWatch
 from cutaway.recorder.settings import Settings
 from cutaway.recorder.spawn import spawn
+from cutaway.recorder.spool import SpoolFolder
 from cutaway.spool.header import Verdict
 from cutaway.symbols.sources import snapshot
+
+if TYPE_CHECKING:
+    from cutaway.recorder.planner import Planner
 
 CANNOT_RUN, NOT_FOUND = 126, 127
 
@@ -71,6 +77,7 @@ class Launch(Recorder):
         if has_agent and (settings.is_sampled or settings.samples_waits):
             guests = Guests(settings, self.spool, self.session, sampler)
             self.spool.receive_guests()
+        planner = _planner(self.spool, settings, arguments) if has_agent else None
         try:
             if sampler and settings.is_wide:
                 sampler.watch_everything(settings.cgroup)
@@ -79,11 +86,16 @@ class Launch(Recorder):
             pid = self.pid = _start(path, arguments, environment, self._relay)
         except BaseException:
             door.close()
+            if planner:
+                planner.stop()
             self._relay.close()
             self.spool.remove()
             raise
         self._relay.direct_to(pid)
         self._helpers.append(door)
+        if planner:
+            planner.serve_in_thread()
+            self._helpers.append(planner)
         # wait4 would also take the stops that are meant for the sampler.
         self._ending = open_pidfd(pid) if sampler and sampler.events else None
         self._nap = 0.2 if settings.is_endless else 0.01
@@ -138,6 +150,14 @@ def _choose_ways(settings: Settings, verdict: Verdict) -> tuple[bool, OutsideSam
     if not settings.is_sampled or (perf_refusal() and not may_call_ptrace()):
         return False, OutsideSampler(settings, False) if settings.samples_waits else None
     return False, OutsideSampler(settings, has_agent=False, uses_stops=bool(perf_refusal()))
+
+
+def _planner(spool: SpoolFolder, settings: Settings, command: list[str]) -> "Planner | None":
+    if not (processor.CAN_PATCH and settings.takes("include")):
+        return None
+    from cutaway.recorder.planner import Planner
+
+    return Planner(spool, settings, command)
 
 
 def _start(

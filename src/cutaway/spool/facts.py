@@ -54,6 +54,20 @@ class NoticeKind(IntEnum):
     GO_LOCKS = 18
 
 
+class PatchOutcome(IntEnum):
+    DONE = 0
+    NOT_ASKED = 1
+    """Nothing is recorded of such a library."""
+    PASSED_BY = 2
+    """A program that is taken to be on the way to the user's."""
+    REFUSED = 3
+    NO_PLAN = 4
+    DENIED = 5
+    SHADOW_STACK = 6
+    NO_SITES = 7
+    CALLS_LOST = 8
+
+
 class Process(NamedTuple):
     timestamp: int
     id: int
@@ -232,6 +246,17 @@ class PythonResource(NamedTuple):
     name: str
 
 
+class Patching(NamedTuple):
+    """What became of a binary whose functions were to be patched."""
+
+    timestamp: int
+    outcome: int
+    patched_count: int
+    unsafe_count: int
+    path: bytes
+    note: bytes
+
+
 class Census(NamedTuple):
     """What a process had in RAM, without the agent's part."""
 
@@ -347,6 +372,7 @@ FACTS: dict[int, type] = dict(
             *(NativeResource, PythonResource, Notice, Mark, Pause, SpanTitle, Label),
             *(GraphPiece, HeapGraph),
             CompiledFunction,
+            Patching,
         ),
         start=FIRST_FACT_TYPE,
     )

@@ -7,6 +7,7 @@ import numpy as np
 from cutaway.ingest.gaps import unfollowed_programs
 from cutaway.ingest.intake import MethodIngest, Slice
 from cutaway.ingest.lives import Lives
+from cutaway.methods.calls.patching import patching_warnings, why_no_native_calls
 from cutaway.model.columnar import NONE, Array, Table, flag, max_by, number, sum_by
 from cutaway.model.profile import Calls, ProfileData
 from cutaway.spool import facts, records
@@ -141,12 +142,13 @@ class Ingest(MethodIngest):
 
     def finish(self, profile: ProfileData, ending: Lives) -> ProfileData:
         intake, warnings = self.intake, list(profile.run.warnings)
+        patched = intake.facts.of(facts.Patching)
+        warnings += patching_warnings(patched)
+        has_python = bool(intake.facts.of(facts.Interpreter))
+        was_running = any(thread.was_running for thread in intake.facts.of(facts.Thread))
         if not intake.journal.count("calls.rows"):
-            needs = []
-            if not intake.facts.of(facts.Interpreter):
-                needs.append(
-                    "Native code has probes only if it was built with -finstrument-functions."
-                )
+            why = None if has_python else why_no_native_calls(patched, was_running)
+            needs = [why] if why else []
             if any(intake.spool.header.settings.patterns):
                 needs.append("--include and --exclude take names as the functions view shows them.")
             warnings.append(" ".join(["No call was probed.", *needs]))

@@ -1,0 +1,1 @@
+"""All of patching that knows instructions and registers."""
