@@ -55,10 +55,6 @@ def test_exceptions_and_selection_in_cpp(shop):
     assert paths(recording) == [(0, "main", 1), (1, "serve", 5), (2, "shop::Till::ring", 5)]
 
 
-def test_a_program_without_probes_is_told_how_to_get_them(shop):
-    assert "-finstrument-functions" in shop.record("true", options=CALLS).warnings
-
-
 def test_a_forked_child_may_jump_before_its_first_call(shop):
     program = shop.compile(
         """

@@ -40,11 +40,9 @@ class Branches:
 
     def confirmed(self, is_wanted: Array) -> Iterator[Branch]:
         """What cannot be decoded counts as a branch."""
-        columns = (self.places, self.sources, self.targets, self.target_pieces, self._opcodes, self.is_near)
-        for place, source, target, piece, opcode, is_near in zip(*(each[is_wanted].tolist() for each in columns), strict=True):
-            # 32 bits seldom lead into the code by chance, and decoding their function is dear.
-            is_likely = is_near and source != piece and place - self._code.starts[source] > 256
-            found = self._code.instruction_over(source, place) if source >= 0 and not is_likely else None
+        columns = (self.places, self.sources, self.targets, self.target_pieces, self._opcodes)
+        for place, source, target, piece, opcode in zip(*(each[is_wanted].tolist() for each in columns), strict=True):
+            found = self._code.instruction_over(source, place) if source >= 0 else None
             if not found or found.target == target:
                 yield Branch(source, target, piece, opcode not in (CALL, JUMP, HOP))
 

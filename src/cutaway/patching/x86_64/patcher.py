@@ -32,7 +32,7 @@ class Patcher:
         # How many bytes from each entry on can be reached only from there.
         self._room = np.full(len(pieces), JUMP_BYTES)
         targets = [each.target for each in branches.into_entries()]
-        targets += self._loops_through_parts(branches, names)
+        targets += self._loops_through_parts(branches)
         inner = np.concatenate([np.array(targets, np.int64), indirect_targets(code)])
         owners = code.owners(inner)
         inner, owners = inner[owners >= 0], owners[owners >= 0]
@@ -57,14 +57,16 @@ class Patcher:
         returning = branches.confirmed(is_across & ~to_start & is_doubtful[branches.sources])
         return parts | {jump.source for jump in returning if jump.target_piece not in parts}
 
-    def _loops_through_parts(self, branches: Branches, names: list[str]) -> list[int]:
+    def _loops_through_parts(self, branches: Branches) -> list[int]:
         """A jump from a part to the start of its own function is no tail call."""
-        is_part = np.zeros(len(names) + 1, bool)
+        is_part = np.zeros(len(self._code.pieces) + 1, bool)
         is_part[list(self._parts)] = True
         targets = branches.target_pieces
         to_start = (targets >= 0) & (branches.targets == self._code.starts[targets])
         jumps = branches.confirmed(to_start & ~branches.is_call & is_part[branches.sources] & ~is_part[targets])
-        return [each.target for each in jumps if _COLD.sub("", names[each.source]) in ("", names[each.target_piece])]
+        is_to_part = is_part[targets] & ~branches.is_call & branches.is_near
+        uses = set(zip(branches.sources[is_to_part].tolist(), targets[is_to_part].tolist(), strict=True))
+        return [each.target for each in jumps if (each.target_piece, each.source) in uses]
 
     def is_function(self, index: int) -> bool:
         return index not in self._parts

@@ -1,0 +1,264 @@
+"""Calls in native programs as they were built."""
+
+import re
+import sys
+from collections import Counter
+from pathlib import Path
+
+import pytest
+from support import by_the_clock, needs
+
+from cutaway.model import processor
+from cutaway.patching.choice import Choice, is_on_the_way
+
+pytestmark = pytest.mark.skipif(not processor.CAN_PATCH, reason="functions are not patched here")
+
+CALLS = "--method calls"
+TAIL_CALLS = "-foptimize-sibling-calls"
+
+
+def counts(recording):
+    return {row["function_name"]: row["calls"] for row in recording.rows("functions")}
+
+
+def paths(recording):
+    path, found = [], Counter()
+    for row in recording.rows("call-tree"):
+        path[row["level"] :] = [row["name"]]
+        found[" ".join(path)] += row["calls"]
+    return found
+
+
+@pytest.mark.parametrize("flags", [["-pie"], ["-no-pie", "-fno-pie", "-O0"]], ids=["pie", "fixed"])
+def test_awkward_entries_are_moved_or_left_alone(shop, flags):
+    assembly = Path(__file__).with_name("awkward_entries.S")
+    names = re.findall(r"^ *(?:function|\.globl) (\w+)", assembly.read_text(), re.MULTILINE)
+    called = [name for name in names if name not in ("empty", "leaf", "alone_too_short")]
+    source = f"""
+        #include <dlfcn.h>
+        #include <immintrin.h>
+        int {", ".join(f"{name}(int)" for name in names)};
+        KEEP void *alone_knows_caller(void) {{ return __builtin_return_address(0); }}
+        KEEP long many(long a, long b, long c, long d, long e, long f, long g, double h, long double i) {{
+            return a + b + c + d + e + f + g * h * i;
+        }}
+        #define WIDE KEEP __attribute__((target("avx")))
+        WIDE __m256d twice(__m256d x) {{ usleep(1); return x; }}
+        WIDE double wide(void) {{ return twice(_mm256_set1_pd(5))[3]; }}
+        int main() {{
+            for (int i = 0; i < 3; i++) {{
+                empty(0), alone_too_short(0);
+                {"".join(f'printf("%d ", {name}(2 * i));' for name in called)}
+                printf("%ld %ld ", (char *)alone_knows_caller() - (char *)main, many(1, 2, 3, 4, 5, 6, 7, 8, 9));
+                printf("%f\\n", __builtin_cpu_supports("avx") ? wide() : 5);
+            }}
+        }}
+    """
+    recording = shop.record_unharmed(shop.compile(source, assembly, *flags), options=CALLS)
+    found = counts(recording)
+    expected = {name: 3 for name in [*names, "many"] if not name.startswith("alone_")}
+    assert found.items() >= (expected | {"reads_data": 12, "calls_early": 6}).items()
+    assert not [name for name in found if name.startswith("alone_")]
+    assert paths(recording)["main only_jumps calls_early reads_data"] == 3
+    assert re.search(r"5 of \d+ functions in prog could not be patched safely \(alone_", recording.warnings)
+
+
+def test_jumps_tail_calls_signals_threads_and_coroutines(shop):
+    source = """
+        #include <setjmp.h>
+        #include <sys/time.h>
+        #include <ucontext.h>
+        jmp_buf escape; void *raw[5]; ucontext_t home, away; volatile int ticks, sink;
+        KEEP void after(void) { sink++; }
+        KEEP void deep(int depth) { if (depth) deep(depth - 1); else longjmp(escape, 1); sink++; }
+        KEEP void unhooked(void) { __builtin_longjmp(raw, 1); }
+        KEEP int odd(int n);
+        KEEP int even(int n) { return n ? odd(n - 1) : 1; }
+        KEEP int odd(int n) { return n ? even(n - 1) : 0; }
+        KEEP void tock(void) { ticks++; }
+        KEEP void tick(int signal) { tock(); sink++; }
+        KEEP void spin(void) { sink++; }
+        KEEP void yield(void) { swapcontext(&away, &home); sink++; }
+        KEEP void coroutine(void) { for (int i = 0; i < 3; i++) yield(); }
+        KEEP void *resume(void *unused) { swapcontext(&home, &away); return 0; }
+        KEEP void in_child(void) { _exit(0); }
+        int main() {
+            for (volatile int i = 0; i < 3; i++) { if (!setjmp(escape)) deep(1); after(); }
+            if (!__builtin_setjmp(raw)) unhooked();
+            after();
+            sink = even(100000);
+
+            getcontext(&away);
+            away.uc_stack = (stack_t){malloc(65536), 0, 65536}, away.uc_link = &home;
+            makecontext(&away, coroutine, 0);
+            pthread_t thread;
+            for (int i = 0; i < 2; i++) {
+                resume(0);
+                pthread_create(&thread, 0, resume, 0), pthread_join(thread, 0);
+            }
+            if (!vfork()) in_child();
+            if (!fork()) in_child();
+            while (wait(0) > 0) {}
+
+            char room[65536];
+            sigaltstack(&(stack_t){room, 0, sizeof room}, 0);
+            sigaction(SIGALRM, &(struct sigaction){.sa_handler = tick, .sa_flags = SA_ONSTACK}, 0);
+            setitimer(ITIMER_REAL, &(struct itimerval){{0, 500}, {0, 500}}, 0);
+            long spins = 0;
+            for (; ticks < 50; spins++) spin();
+            signal(SIGALRM, SIG_IGN);
+            after();
+            printf("[%d, %ld]", ticks, spins);
+        }
+    """
+    recording = shop.record(shop.compile(source, TAIL_CALLS), options=CALLS)
+    ticks, spins = recording.printed
+    assert counts(recording) == {
+        "main": 1, "deep": 6, "after": 5, "unhooked": 1, "even": 50001, "odd": 50000, "tick": ticks,
+        "tock": ticks, "spin": spins, "yield": 3, "coroutine": 1, "resume": 4, "in_child": 2,
+    }  # fmt: skip
+    expected = {"main after": 5, "main deep deep": 3, "main even odd": 50000, "main spin": spins}
+    assert paths(recording).items() >= expected.items()
+
+
+@pytest.mark.parametrize("flags", [[], ["-static-libgcc", "-static-libstdc++"]], ids=["shared", "static"])
+def test_unwinders_pass_patched_functions(shop, flags):
+    source = """
+        #include <dlfcn.h>
+        #include <execinfo.h>
+        KEEP void tidy() { puts("tidy"); }
+        struct Guard { ~Guard() { tidy(); } };
+        KEEP void fail() { throw 1; }
+        KEEP void forward() { fail(); }
+        KEEP void guarded() { Guard guard; forward(); }
+        KEEP void quit() { pthread_exit(0); }
+        KEEP void *side(void *) { Guard guard; quit(); return 0; }
+        KEEP void *next(const char *name) { return dlsym(RTLD_DEFAULT, name); }
+        KEEP void trace() {
+            void *frames[32]; Dl_info place;
+            for (int i = 0, count = backtrace(frames, 32); i < count; i++)
+                if (dladdr(frames[i], &place) && place.dli_sname) puts(place.dli_sname);
+        }
+        int main() {
+            for (int i = 0; i < 5; i++) try { guarded(); } catch (int) { usleep(20000); }
+            trace(), next("puts");
+            if (EXITS) { pthread_t thread; pthread_create(&thread, 0, side, 0); pthread_join(thread, 0); }
+        }
+    """
+    program = shop.compile(source, TAIL_CALLS, "-rdynamic", f"-DEXITS={int(not flags)}", "-ldl", *flags, name="prog.cpp")
+    recording = shop.record_unharmed(program, options=CALLS)
+    assert "main" in recording.result.stdout
+    found = paths(recording)
+    assert found.items() >= {"main guarded forward fail": 5, "main guarded tidy": 5}.items()
+    assert found["side tidy"] == (not flags)
+    assert "main next" not in found
+    with by_the_clock():
+        assert recording.function("main")["exclusive_elapsed_time"] > 95e6
+
+
+@needs("rustc")
+@needs("valgrind")
+def test_counts_in_rust_are_callgrinds(shop):
+    source = """
+        use std::collections::BTreeMap;
+        #[inline(never)] fn check(n: usize) -> usize { assert!(n % 50 != 0); n }
+        fn main() {
+            std::panic::set_hook(Box::new(|_| {}));
+            let mut seen = BTreeMap::new();
+            for n in 0..200 {
+                let is_fine = std::panic::catch_unwind(|| check(std::hint::black_box(n))).is_ok();
+                seen.insert(format!("{:x}", n * 7919 % 1000), is_fine);
+            }
+            println!("{seen:?}");
+        }
+    """
+    assert not shop.run("rustc", "-O", "-g", shop.write("job.rs", source)).returncode
+    recording = shop.record_unharmed("./job", options=CALLS)
+    flags = "--tool=callgrind --callgrind-out-file=cg --demangle=no --compress-strings=no --separate-recs=1"
+    assert not shop.run("valgrind", *flags.split(), "./job").returncode
+    theirs = Counter()
+    for name, count in re.findall(r"cfn=(.*)\ncalls=(\d+)", (shop.folder / "cg").read_text()):
+        theirs[name] += int(count)
+    ours = counts(recording)
+    assert ours["job::check"] == 200
+    for name in ("rust_panic", "format_inner", "insert_recursing", "pad_integral", "5check"):
+        mine = sum(count for each, count in ours.items() if re.search(rf"\b{name.lstrip('5')}\b", each))
+        symbol = name if name[0].isdigit() else f"{len(name)}{name}"
+        assert mine == sum(count for each, count in theirs.items() if symbol in each), name
+
+
+def test_children_are_patched_and_launchers_are_not(shop):
+    source = "KEEP void work(void) {} int main() { for (int i = 0; i < 7; i++) work(); }"
+    shop.compile(source)
+    shop.compile(source, "-s", output="stripped")
+    script = shop.write("run.sh", "./prog; env ./prog | cat; ./stripped")
+    found = counts(shop.record("sh", script, options=CALLS))
+    assert (found.pop("main"), found.pop("work")) == (2, 14)
+    assert sorted(found.values()) == [1, 7]
+    assert all(name.startswith("stripped+0x") for name in found)
+    assert "only if --include names them: here env" in shop.record("env", options=CALLS).warnings
+
+
+def test_a_library_that_python_loads_is_patched_on_request(shop):
+    source = """
+        KEEP void inner(void) {} KEEP void skipped(void) {}
+        KEEP void outer(void) { inner(), inner(), skipped(); }
+        __attribute__((constructor)) KEEP void begin(void) { inner(); }
+    """
+    shop.compile(source, "-shared", "-fPIC", output="libwork.so")
+    script = shop.script("""
+        import _ctypes, ctypes, cutaway
+        def use():
+            library = ctypes.CDLL("./libwork.so")
+            library.outer()
+            cutaway.pause(); library.outer(); cutaway.resume()
+            _ctypes.dlclose(library._handle)
+        use(); use()
+    """)
+    options = f"{CALLS} --include app.use,libwork --exclude skipped"
+    found = paths(shop.record(sys.executable, script, options=options))
+    assert {path: count for path, count in found.items() if re.search("inner|outer|skipped", path)} == {
+        "app.use begin inner": 2, "app.use outer": 2, "app.use outer inner": 4
+    }  # fmt: skip
+
+
+def test_other_methods_see_through_patches(shop):
+    source = """
+        void *volatile kept;
+        KEEP void take(void) { kept = malloc(1 << 20); burn(0.05); }
+        KEEP void middle(void) { take(); kept = 0; }
+        int main() { middle(); }
+    """
+    recording = shop.record(shop.compile(source), options="--method calls,cpu,memory")
+    for method, measure in (("cpu", "samples"), ("memory", "allocated_bytes")):
+        stacks = [stack for stack in recording.stacks(measure, method=method) if "take" in stack]
+        with by_the_clock():
+            assert stacks
+        assert all("main middle take" in " ".join(stack) for stack in stacks), stacks
+
+
+def test_stubs_skip_the_probes_once_the_recording_is_over(shop):
+    source = """
+        KEEP void *seen(void) { return 0; }
+        int main() {
+            unsigned char *entry = (unsigned char *)seen + (*(unsigned char *)seen == 0xf3) * 4;
+            volatile unsigned char *stub = entry + 5 + *(int *)(entry + 1);
+            printf("%x ", *entry);
+            while (*stub != 0xeb) seen(), usleep(1000);
+            printf("%p", seen());
+        }
+    """
+    recording = shop.record(shop.compile(source), options=f"{CALLS} --duration 1.5")
+    assert recording.result.stdout == "e9 (nil)"
+
+
+def test_what_is_chosen():
+    assert all(is_on_the_way(path, []) for path in ("/opt/x/make", "/usr/bin/sed", "/h/.rustup/t/bin/x"))
+    assert is_on_the_way("/usr/bin/python3.12", ["/usr/bin/python3.12"])
+    assert not is_on_the_way("/usr/bin/sed", ["/usr/bin/sed"])
+    assert not is_on_the_way("/home/me/target/debug/deps/shop-1f", [])
+    assert Choice("libz.so.1", ("libz.inflate",), ()).wants("inflate")
+    assert not Choice("libz.so.1", ("libz.inflate",), ()).wants("inflateEnd")
+    assert not Choice("app", (), ("std",)).wants("<std::fs::File as Read>::read")
+    assert Choice("libz.so.1", ("lib*",), ()).names_binary
+    assert not Choice("libz.so.1", ("*.inflate", "so"), ()).names_binary
