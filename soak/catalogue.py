@@ -43,15 +43,11 @@ PROGRAMS = {
     "c++": Program(
         "cpp_job.cpp",
         "c++",
-        compiler_flags=(
-            *("-std=c++17", "-O2", "-g", "-pthread"),
-            *("-finstrument-functions", "-finstrument-functions-exclude-file-list=/include/"),
-        ),
+        compiler_flags=("-std=c++17", "-O2", "-g", "-pthread"),
     ),
     "rust": Program(
         "rust_job.rs",
         "rustc",
-        (Gap("calls", "native code is probed only if it was built for that", (Check.COUNT,)),),
         compiler_flags=("--edition=2021", "-O", "-g"),
     ),
 }

@@ -147,7 +147,11 @@ static inline bool write_{name}(struct spool_writer *writer, struct {name} fact)
 def format_header() -> Iterator[str]:
     yield "#include <stdatomic.h>\n#include <stdint.h>"
     yield "\n".join(
-        dict.fromkeys(line for each in (header, records, graph, attaching, patching) for line in constants(each))
+        dict.fromkeys(
+            line
+            for each in (header, records, graph, attaching, patching)
+            for line in constants(each)
+        )
     )
     for declared, prefix in ENUM_PREFIXES.items():
         members = {f"{prefix}_{name}": each.value for name, each in declared.__members__.items()}

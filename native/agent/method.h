@@ -65,6 +65,8 @@ struct method {
 
     /* The thread is about to start another, which will run this. */
     void (*create_thread)(void *(*routine)(void *));
+    /* The process has resumed. */
+    void (*end_pause)(void);
     /* The program has named this moment. */
     void (*note_mark)(void);
     /* In the handler of a sample. For a method that has this, the sampler runs at the kernel's

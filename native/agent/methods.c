@@ -166,6 +166,11 @@ void methods_discount(uint64_t start)
     TELL_THOSE_ON(discount, start);
 }
 
+void methods_end_pause(void)
+{
+    TELL_THOSE_ON(end_pause);
+}
+
 void methods_note_mark(void)
 {
     TELL_THOSE_ON(note_mark);

@@ -29,6 +29,7 @@ void methods_end_task(struct task *task);
 void methods_set_own_work(bool is_own);
 void methods_disown_object(void *object);
 void methods_discount(uint64_t start);
+void methods_end_pause(void);
 void methods_note_mark(void);
 void methods_note_sample(uint64_t stack, uint32_t context);
 void methods_release_signal(void);

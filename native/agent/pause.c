@@ -25,6 +25,8 @@ static void announce(enum pause_scope scope, bool is_on)
     else if (!method_is_on(METHOD_CPU))
         threads_record_clocks(CLOCK_PLAIN);
     process->epoch = spool_new_id();
+    if (scope == PAUSE_PROCESS && !is_on)
+        methods_end_pause();
 }
 
 void cutaway_pause(bool is_of_thread)

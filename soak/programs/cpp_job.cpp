@@ -10,9 +10,7 @@
 
 using namespace std::chrono_literals;
 
-#define UNPROBED __attribute__((no_instrument_function))
-
-UNPROBED static long now(clockid_t clock) {
+static long now(clockid_t clock) {
     timespec time;
     clock_gettime(clock, &time);
     return time.tv_sec * 1'000'000'000 + time.tv_nsec;
@@ -24,9 +22,9 @@ struct Plant {
     clockid_t clock;
     int line;
     long start;
-    UNPROBED Plant(const char *method, clockid_t clock, int line = __builtin_LINE() + 1)
+    Plant(const char *method, clockid_t clock, int line = __builtin_LINE() + 1)
         : method(method), clock(clock), line(line), start(now(clock)) {}
-    UNPROBED ~Plant() { std::printf("planted %s %d %ld\n", method, line, now(clock) - start); }
+    ~Plant() { std::printf("planted %s %d %ld\n", method, line, now(clock) - start); }
 };
 
 constexpr int BLOCK = 1'200'000, KEYS = 100'000, ROUNDS = 50;

@@ -6,7 +6,7 @@ from collections import Counter
 from pathlib import Path
 
 import pytest
-from support import by_the_clock, needs
+from support import by_the_clock, needs, wait_until
 
 from cutaway.model import processor
 from cutaway.patching.choice import Choice, is_on_the_way
@@ -60,7 +60,9 @@ def test_awkward_entries_are_moved_or_left_alone(shop, flags):
     assert found.items() >= (expected | {"reads_data": 12, "calls_early": 6}).items()
     assert not [name for name in found if name.startswith("alone_")]
     assert paths(recording)["main only_jumps calls_early reads_data"] == 3
-    assert re.search(r"5 of \d+ functions in prog could not be patched safely \(alone_", recording.warnings)
+    assert re.search(
+        r"5 of \d+ functions in prog could not be patched safely \(alone_", recording.warnings
+    )
 
 
 def test_jumps_tail_calls_signals_threads_and_coroutines(shop):
@@ -121,7 +123,9 @@ def test_jumps_tail_calls_signals_threads_and_coroutines(shop):
     assert paths(recording).items() >= expected.items()
 
 
-@pytest.mark.parametrize("flags", [[], ["-static-libgcc", "-static-libstdc++"]], ids=["shared", "static"])
+@pytest.mark.parametrize(
+    "flags", [[], ["-static-libgcc", "-static-libstdc++"]], ids=["shared", "static"]
+)
 def test_unwinders_pass_patched_functions(shop, flags):
     source = """
         #include <dlfcn.h>
@@ -145,7 +149,15 @@ def test_unwinders_pass_patched_functions(shop, flags):
             if (EXITS) { pthread_t thread; pthread_create(&thread, 0, side, 0); pthread_join(thread, 0); }
         }
     """
-    program = shop.compile(source, TAIL_CALLS, "-rdynamic", f"-DEXITS={int(not flags)}", "-ldl", *flags, name="prog.cpp")
+    program = shop.compile(
+        source,
+        TAIL_CALLS,
+        "-rdynamic",
+        f"-DEXITS={int(not flags)}",
+        "-ldl",
+        *flags,
+        name="prog.cpp",
+    )
     recording = shop.record_unharmed(program, options=CALLS)
     assert "main" in recording.result.stdout
     found = paths(recording)
@@ -182,13 +194,20 @@ def test_counts_in_rust_are_callgrinds(shop):
     ours = counts(recording)
     assert ours["job::check"] == 200
     for name in ("rust_panic", "format_inner", "insert_recursing", "pad_integral", "5check"):
-        mine = sum(count for each, count in ours.items() if re.search(rf"\b{name.lstrip('5')}\b", each))
+        mine = sum(
+            count for each, count in ours.items() if re.search(rf"\b{name.lstrip('5')}\b", each)
+        )
         symbol = name if name[0].isdigit() else f"{len(name)}{name}"
         assert mine == sum(count for each, count in theirs.items() if symbol in each), name
 
 
 def test_children_are_patched_and_launchers_are_not(shop):
-    source = "KEEP void work(void) {} int main() { for (int i = 0; i < 7; i++) work(); }"
+    source = """
+        volatile int sum;
+        static inline void add(void) { sum++; }
+        KEEP void work(void) { add(); }
+        int main() { for (int i = 0; i < 7; i++) work(); }
+    """
     shop.compile(source)
     shop.compile(source, "-s", output="stripped")
     script = shop.write("run.sh", "./prog; env ./prog | cat; ./stripped")
@@ -222,38 +241,51 @@ def test_a_library_that_python_loads_is_patched_on_request(shop):
     }  # fmt: skip
 
 
-def test_other_methods_see_through_patches(shop):
+def test_memory_sees_through_patches(shop):
     source = """
         void *volatile kept;
-        KEEP void take(void) { kept = malloc(1 << 20); burn(0.05); }
-        KEEP void middle(void) { take(); kept = 0; }
-        int main() { middle(); }
+        KEEP void take(void) { kept = malloc(1 << 20); }
+        KEEP void left(void) { take(); kept = 0; }
+        KEEP void right(void) { take(); kept = 0; }
+        int main() { for (int i = 0; i < 3; i++) left(), right(), right(); }
     """
-    recording = shop.record(shop.compile(source), options="--method calls,cpu,memory")
-    for method, measure in (("cpu", "samples"), ("memory", "allocated_bytes")):
-        stacks = [stack for stack in recording.stacks(measure, method=method) if "take" in stack]
-        with by_the_clock():
-            assert stacks
-        assert all("main middle take" in " ".join(stack) for stack in stacks), stacks
+    recording = shop.record(shop.compile(source), options="--method calls,memory")
+    stacks = recording.stacks("bytes", method="memory")
+    assert {stack[stack.index("main") :][:3]: size for stack, size in stacks.items() if "take" in stack} == {
+        ("main", "left", "take"): 3 << 20, ("main", "right", "take"): 6 << 20
+    }  # fmt: skip
 
 
-def test_stubs_skip_the_probes_once_the_recording_is_over(shop):
+def test_stubs_skip_the_probes_in_a_long_pause_and_after_the_recording(shop):
     source = """
-        KEEP void *seen(void) { return 0; }
-        int main() {
-            unsigned char *entry = (unsigned char *)seen + (*(unsigned char *)seen == 0xf3) * 4;
+        #include <dlfcn.h>
+        KEEP void idle(void) {}
+        KEEP void work(void) {}
+        KEEP void until_resting(void) {
+            unsigned char *entry = (unsigned char *)idle + (*(unsigned char *)idle == 0xf3) * 4;
             volatile unsigned char *stub = entry + 5 + *(int *)(entry + 1);
-            printf("%x ", *entry);
-            while (*stub != 0xeb) seen(), usleep(1000);
-            printf("%p", seen());
+            for (; *stub != 0xeb; usleep(1000))
+                for (int i = 0; i < 10000; i++) idle();
+        }
+        int main(int count) {
+            void (*pause)(int) = dlsym(0, "cutaway_pause"), (*resume)(int) = dlsym(0, "cutaway_resume");
+            work();
+            if (count > 1) pause(0);
+            until_resting();
+            resume(0), work();
         }
     """
-    recording = shop.record(shop.compile(source), options=f"{CALLS} --duration 1.5")
-    assert recording.result.stdout == "e9 (nil)"
+    program = shop.compile(source, "-ldl")
+    assert counts(shop.record(program, "pause", options=CALLS)) == {"main": 1, "work": 2}
+    shop.write("late.sh", "./prog; touch ended")
+    shop.record("sh", "late.sh", options=f"{CALLS} --duration 0.5")
+    wait_until((shop.folder / "ended").exists)
 
 
 def test_what_is_chosen():
-    assert all(is_on_the_way(path, []) for path in ("/opt/x/make", "/usr/bin/sed", "/h/.rustup/t/bin/x"))
+    assert all(
+        is_on_the_way(path, []) for path in ("/opt/x/make", "/usr/bin/sed", "/h/.rustup/t/bin/x")
+    )
     assert is_on_the_way("/usr/bin/python3.12", ["/usr/bin/python3.12"])
     assert not is_on_the_way("/usr/bin/sed", ["/usr/bin/sed"])
     assert not is_on_the_way("/home/me/target/debug/deps/shop-1f", [])

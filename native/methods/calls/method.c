@@ -4,6 +4,7 @@
 #include "methods/calls/calls.h"
 #include "methods/calls/parking.h"
 #include "methods/calls/patching/binaries.h"
+#include "methods/calls/patching/stubs.h"
 
 static bool has_monitoring(void)
 {
@@ -57,6 +58,9 @@ static const struct method CALLS = {.flag = METHOD_CALLS,
                                     .enter_python = enter_python,
                                     .leave_python = leave_python,
                                     .discount = calls_discount_other_probe,
+#ifdef CAN_PATCH
+                                    .end_pause = stubs_wake,
+#endif
                                     .suspend_task = parking_suspend,
                                     .resume_task = parking_resume,
                                     .end_task = parking_forget,

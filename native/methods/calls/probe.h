@@ -9,7 +9,14 @@
 #include "methods/calls/suspended.h"
 #include "methods/calls/tree.h"
 
-enum probe_kind { PROBE_PYTHON, PROBE_RESUME, PROBE_BUILTIN, PROBE_NATIVE, PROBE_PATCHED, PROBE_KIND_COUNT };
+enum probe_kind {
+    PROBE_PYTHON,
+    PROBE_RESUME,
+    PROBE_BUILTIN,
+    PROBE_NATIVE,
+    PROBE_PATCHED,
+    PROBE_KIND_COUNT
+};
 
 /* In ticks: the part of a pair of probes that falls in the caller, and in the callee. */
 extern struct probe_cost {

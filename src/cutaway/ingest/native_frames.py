@@ -16,7 +16,7 @@ from cutaway.model.builder import CodeBuilder
 from cutaway.model.columnar import NONE
 from cutaway.model.profile import Kind, Marker, Role
 from cutaway.model.text import storable
-from cutaway.spool.facts import Module, ModuleRole
+from cutaway.spool.facts import Module, ModuleRole, Patching
 from cutaway.symbols import elf
 from cutaway.symbols.cython_names import CythonName, is_cython_runtime
 from cutaway.symbols.native import Place, Symbols, demangle
@@ -60,6 +60,7 @@ class NativeFrames:
         self._wrappers = wrappers
         self._code = code
         self._sources = sources
+        self._has_patches = False
         self._symbol_of: dict[int, str] = {}
         self._origins, self._binaries = origins, dict[_Build, _Binary]()
         self._binary_of_module: dict[int, _Binary] = {}
@@ -67,6 +68,7 @@ class NativeFrames:
 
     def use_facts(self, known: KnownFacts) -> None:
         self._modules = known.by(Module, "id")
+        self._has_patches = any(fact.patched_count for fact in known.of(Patching))
 
     def prepare(self, module_ids: Iterable[int]) -> None:
         """Reads the symbols of several binaries at once, which can take seconds each."""
@@ -131,6 +133,8 @@ class NativeFrames:
         places = binary.symbols.places(address, code_start)
         if places and code_start == NONE:
             code_start = places[0].function_start
+        if self._has_patches and address == code_start:
+            places = places[:1]  # The call is of this function, whatever is inlined at its start.
         if not places and _build(self._modules[module_id]).path == elf.VDSO:
             places = [Place(_VDSO_INTERNALS, None, NONE, NONE)]
         if not places:

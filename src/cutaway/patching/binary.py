@@ -1,4 +1,4 @@
-"""The parts of an ELF file that a plan needs. pyelftools takes longer to import than a plan to make."""
+"""The parts of an ELF file that a plan needs. pyelftools would take longer than the plan."""
 
 import struct
 from functools import cached_property
@@ -13,7 +13,14 @@ _LOAD, _UNWIND_INDEX = 1, 0x6474E550
 _RUNS, _WRITABLE = 1, 2
 _SYMBOLS, _RELOCATIONS, _DYNAMIC_SYMBOLS = 2, 4, 11
 _FUNCTION_KINDS = (2, 10)
-_SYMBOL = [("name", "<u4"), ("info", "u1"), ("other", "u1"), ("section", "<u2"), ("address", "<i8"), ("size", "<i8")]
+_SYMBOL = [
+    ("name", "<u4"),
+    ("info", "u1"),
+    ("other", "u1"),
+    ("section", "<u2"),
+    ("address", "<i8"),
+    ("size", "<i8"),
+]
 _RELOCATION = [("place", "<i8"), ("kind", "<u4"), ("symbol", "<u4"), ("addend", "<i8")]
 
 
@@ -97,13 +104,23 @@ class Binary:
     def _symbols_in(self, table: Section) -> list[Symbol]:
         names = self._bytes_of(self._sections[table.link]).decode("latin-1")
         return [
-            Symbol(names[name : names.index("\0", name)], address, size, info & 15 in _FUNCTION_KINDS, bool(section))
-            for name, info, _, section, address, size in np.frombuffer(self._bytes_of(table), _SYMBOL).tolist()
+            Symbol(
+                names[name : names.index("\0", name)],
+                address,
+                size,
+                info & 15 in _FUNCTION_KINDS,
+                bool(section),
+            )
+            for name, info, _, section, address, size in np.frombuffer(
+                self._bytes_of(table), _SYMBOL
+            ).tolist()
         ]
 
     @cached_property
     def _dynamic_symbols(self) -> list[Symbol]:
-        return [each for table in self._of_kind(_DYNAMIC_SYMBOLS) for each in self._symbols_in(table)]
+        return [
+            each for table in self._of_kind(_DYNAMIC_SYMBOLS) for each in self._symbols_in(table)
+        ]
 
     @cached_property
     def symbols(self) -> list[Symbol]:
@@ -120,4 +137,6 @@ class Binary:
         """Where the loader puts the addresses of these imported functions."""
         indexes = [index for index, each in enumerate(self._dynamic_symbols) if each.name in names]
         rows = self.relocations
-        return [place for index in indexes for place in rows["place"][rows["symbol"] == index].tolist()]
+        return [
+            place for index in indexes for place in rows["place"][rows["symbol"] == index].tolist()
+        ]

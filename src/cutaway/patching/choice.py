@@ -1,4 +1,4 @@
-"""Which binaries and functions the user means. Every program waits for this, so it imports little."""
+"""Which binaries and functions the user means. Every program waits for this: import little."""
 
 import os
 import re

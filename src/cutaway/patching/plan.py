@@ -27,7 +27,9 @@ _REFUSALS = {
     "crosscall2": _WALKS_STACKS,
 }
 """By a function that the binary defines."""
-_MACHINERY = re.compile(r"_Unwind_|uw_|__gcc_personality|__x86_|__llvm_retpoline|_start$|_dl_relocate_static_pie$")
+_MACHINERY = re.compile(
+    r"_Unwind_|uw_|__gcc_personality|__x86_|__llvm_retpoline|_start$|_dl_relocate_static_pie$"
+)
 """The program's start and its unwinder, which nobody misses."""
 _EXAMPLES = 3
 
@@ -59,9 +61,15 @@ def make_plan(binary: Binary, choice: Choice) -> bytes:
         return answer(PatchOutcome.NOT_ASKED)  # It has its probes already.
     if not (pieces := pieces_of(binary)):
         return answer(PatchOutcome.REFUSED, "it has no unwind tables")
-    functions = {each.address: each for each in reversed(binary.symbols) if each.is_function and each.is_defined}
+    functions = {
+        each.address: each
+        for each in reversed(binary.symbols)
+        if each.is_function and each.is_defined
+    }
     names = [functions[piece.start].name if piece.start in functions else "" for piece in pieces]
-    wholes = {name.partition(".")[0] for name in names if ".part." not in name and ".cold" not in name}
+    wholes = {
+        name.partition(".")[0] for name in names if ".part." not in name and ".cold" not in name
+    }
 
     def is_wanted(name: str) -> bool:
         # GCC splits the rest of a function off its first tests. Both have one name in a profile.
@@ -74,7 +82,11 @@ def make_plan(binary: Binary, choice: Choice) -> bytes:
         return answer(PatchOutcome.DONE)
     patcher = Patcher(binary, pieces, names)
     patches = {index: patcher.patch(index) for index in wanted if patcher.is_function(index)}
-    unsafe = [names[index] for index, patch in patches.items() if not patch and pieces[index].start != binary.entry]
+    unsafe = [
+        names[index]
+        for index, patch in patches.items()
+        if not patch and pieces[index].start != binary.entry
+    ]
     starts = {piece.start for piece in pieces}
     unsafe += [
         each.name

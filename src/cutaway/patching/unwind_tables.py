@@ -88,7 +88,9 @@ def _common(table: bytes, at: int) -> _Common:
             reader.take(1)
         elif letter == "R":
             encoding = reader.take(1)
-    return _Common(column, code_factor, bool(letters), encoding == _RELATIVE_32, "S" in letters, program)
+    return _Common(
+        column, code_factor, bool(letters), encoding == _RELATIVE_32, "S" in letters, program
+    )
 
 
 def _rules(common: _Common, program: bytes) -> Rules:
@@ -158,6 +160,13 @@ def pieces_of(binary: Binary) -> list[Piece]:
             reader.skip_block()
         is_apart = not pieces or pieces[-1].end <= start
         is_code = size and start in code and start + size <= code.stop
-        if common.is_understood and is_apart and is_code and not any(start in each for each in linkers):
-            pieces.append(Piece(start, start + size, rules_of(common, table[reader.at : at + 4 + length])))
+        if (
+            common.is_understood
+            and is_apart
+            and is_code
+            and not any(start in each for each in linkers)
+        ):
+            pieces.append(
+                Piece(start, start + size, rules_of(common, table[reader.at : at + 4 + length]))
+            )
     return pieces

@@ -8,6 +8,7 @@ import socket
 import threading
 from collections.abc import Sequence
 from contextlib import suppress
+from functools import cache
 from hmac import compare_digest
 from mmap import PROT_READ, mmap
 from pathlib import Path
@@ -17,6 +18,7 @@ from cutaway.patching.answers import answer
 from cutaway.patching.choice import Choice, is_on_the_way
 from cutaway.recorder.settings import Settings
 from cutaway.recorder.spool import SpoolFolder
+from cutaway.spool import patching as protocol
 from cutaway.spool.facts import PatchOutcome
 from cutaway.spool.patching import PLANNER_SUFFIX, PlanRequest
 from cutaway.symbols.cache import cache_folder, keep, prune
@@ -51,7 +53,9 @@ class Planner:
         """Any user can connect, so one who says nothing must not hold up the others."""
         with self._socket, suppress(OSError, RuntimeError):
             while self._places.acquire():
-                threading.Thread(target=self._answer, args=[self._socket.accept()[0]], daemon=True).start()
+                threading.Thread(
+                    target=self._answer, args=[self._socket.accept()[0]], daemon=True
+                ).start()
 
     def _answer(self, caller: socket.socket) -> None:
         files: list[int] = []
@@ -74,7 +78,9 @@ class Planner:
         if not choice.names_binary:
             if request.is_interpreter or not request.is_program:
                 return answer(PatchOutcome.NOT_ASKED)
-            named = [os.path.realpath(found) for word in self._command if (found := shutil.which(word))]
+            named = [
+                os.path.realpath(found) for word in self._command if (found := shutil.which(word))
+            ]
             if is_on_the_way(path, named):
                 return answer(PatchOutcome.PASSED_BY)
         with self._planning:
@@ -84,8 +90,7 @@ class Planner:
 def _cached_plan(file: int, choice: Choice) -> bytes:
     """A build id would not do: stripping keeps it, and changes what is known of the code."""
     status = os.fstat(file)
-    planner = [each.stat().st_mtime_ns for each in sorted(Path(patching.__file__).parent.rglob("*.py"))]
-    key = (status.st_dev, status.st_ino, status.st_size, status.st_ctime_ns, choice, planner)
+    key = (status.st_dev, status.st_ino, status.st_size, status.st_ctime_ns, choice, _own_version())
     name = hashlib.sha256(ascii(key).encode()).hexdigest()
     with suppress(OSError):
         digest, _, plan = (cache_folder(_CACHE) / name).read_bytes().partition(b"\n")
@@ -107,3 +112,9 @@ def _cached_plan(file: int, choice: Choice) -> bytes:
 def _digest(plan: bytes) -> bytes:
     """A plan is code to run, so a damaged one must never be used."""
     return hashlib.sha256(plan).hexdigest().encode()
+
+
+@cache
+def _own_version() -> bytes:
+    sources = sorted(Path(patching.__file__).parent.rglob("*.py"))
+    return _digest(b"".join(each.read_bytes() for each in [*sources, Path(protocol.__file__)]))

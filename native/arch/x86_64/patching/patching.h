@@ -9,8 +9,8 @@
  *     body: the moved instructions, and a jump to the rest
  *
  * A *site* stands for one return address, for good. So the way back depends on no thread's state,
- * and survives longjmp, vfork and coroutines. The sites have unwind tables that lead to that address,
- * and every call is matched by a return, as the processor predicts. */
+ * and survives longjmp, vfork and coroutines. The sites have unwind tables that lead to that
+ * address, and every call is matched by a return, as the processor predicts. */
 #pragma once
 
 #include <stdbool.h>
@@ -40,8 +40,8 @@ uintptr_t patching_prepare(struct patch_handlers handlers);
 /* A function that does nothing, with a stub and without. */
 void patched_sample(void), plain_sample(void);
 
-/* Defines `name`_keeping, which calls `name` and keeps all vector registers. A caller that knows its
- * callee may have values in any register, whatever the ABI says. */
+/* Defines `name`_keeping, which calls `name` and keeps all vector registers. A caller that knows
+ * its callee may have values in any register, whatever the ABI says. */
 #define DEFINE_KEEPING(name) \
     __asm__(".pushsection .text\n" \
             ".type " #name "_keeping, @function\n" #name "_keeping:\n" \
@@ -78,5 +78,6 @@ static inline void write_hop(uint8_t *at, const uint8_t *target)
 static inline void switch_stub(uint8_t *stub, bool is_probed)
 {
     enum { CALL_THROUGH_SLOT = 0x15ff, HOP_TO_BODY = 0x0deb };
-    __atomic_store_n((uint16_t *)stub, is_probed ? CALL_THROUGH_SLOT : HOP_TO_BODY, __ATOMIC_RELAXED);
+    __atomic_store_n((uint16_t *)stub, is_probed ? CALL_THROUGH_SLOT : HOP_TO_BODY,
+                     __ATOMIC_RELAXED);
 }

@@ -38,20 +38,24 @@ static void patch_module(struct lane *lane, const struct module *module, bool is
     const char *path = modules_find_path(lane, &module->image);
     if (*path != '/') /* the vDSO */
         return;
-    long file = SYSCALL(SYS_openat, AT_FDCWD, is_program ? "/proc/self/exe" : path, O_RDONLY | O_CLOEXEC);
+    long file =
+        SYSCALL(SYS_openat, AT_FDCWD, is_program ? "/proc/self/exe" : path, O_RDONLY | O_CLOEXEC);
     if (file < 0 && !is_program)
         return;
-    struct plan plan = plan_fetch(file, (struct plan_request){.is_program = is_program, .is_interpreter = module->role == ROLE_INTERPRETER});
+    struct plan plan =
+        plan_fetch(file, (struct plan_request){.is_program = is_program,
+                                               .is_interpreter = module->role == ROLE_INTERPRETER});
     if (file >= 0)
         SYSCALL(SYS_close, file);
     carry_out(module, &plan);
     if (plan.header.outcome != PATCHING_NOT_ASKED)
-        write_patching_fact(&lane->writer,
-                            (struct patching_fact){.outcome = plan.header.outcome,
-                                                   .patched_count = plan.header.patch_count,
-                                                   .unsafe_count = plan.header.unsafe_count,
-                                                   .path = string_field(path),
-                                                   .note = {.bytes = plan.note, .size = plan.header.note_bytes}});
+        write_patching_fact(
+            &lane->writer,
+            (struct patching_fact){.outcome = plan.header.outcome,
+                                   .patched_count = plan.header.patch_count,
+                                   .unsafe_count = plan.header.unsafe_count,
+                                   .path = string_field(path),
+                                   .note = {.bytes = plan.note, .size = plan.header.note_bytes}});
     plan_release(&plan);
 }
 
@@ -61,7 +65,8 @@ static void patch_binary_at(uintptr_t address, bool is_program)
     if (!lane)
         return;
     const struct module *module = modules_find(lane, address);
-    bool is_wanted = module && module->role != ROLE_AGENT && (module->role != ROLE_INTERPRETER || wants_libraries);
+    bool is_wanted = module && module->role != ROLE_AGENT &&
+                     (module->role != ROLE_INTERPRETER || wants_libraries);
     if (is_wanted && !stubs_are_installed(module, lane->memory))
         patch_module(lane, module, is_program);
     lane_return(lane);
@@ -70,6 +75,7 @@ static void patch_binary_at(uintptr_t address, bool is_program)
 void patching_begin_process(void)
 {
     static bool has_begun; /* A forked child has its parent's patches. */
+    stubs_wake();
     if (has_begun || process_joined_late())
         return;
     has_begun = true;

@@ -9,7 +9,7 @@
 #define calls_read_counter calls_read_counter_keeping
 #define totals_note_call totals_note_call_keeping
 #define suspended_carry_over suspended_carry_over_keeping
-#define stubs_rest_if_done stubs_rest_if_done_keeping
+#define stubs_rest stubs_rest_keeping
 #define stubs_report_limit stubs_report_limit_keeping
 
 #include "methods/calls/patching/probes.h"
@@ -28,7 +28,7 @@ DEFINE_KEEPING(calls_leave_down_to);
 DEFINE_KEEPING(calls_read_counter);
 DEFINE_KEEPING(totals_note_call);
 DEFINE_KEEPING(suspended_carry_over);
-DEFINE_KEEPING(stubs_rest_if_done);
+DEFINE_KEEPING(stubs_rest);
 DEFINE_KEEPING(stubs_report_limit);
 
 enum { INDEX_BITS = 17, LONGEST_TAIL_CHAIN = 8 };
@@ -41,7 +41,8 @@ static _Atomic uint32_t site_count;
 /* 0 once they have run out. */
 HOT uintptr_t site_for(uintptr_t return_address)
 {
-    for (size_t at = hash_index(return_address, INDEX_BITS);; at = (at + 1) % COUNT_OF(site_index)) {
+    for (size_t at = hash_index(return_address, INDEX_BITS);;
+         at = (at + 1) % COUNT_OF(site_index)) {
         uint32_t found = atomic_load_explicit(&site_index[at], memory_order_acquire);
         if (__builtin_expect(!found, 0)) {
             uint32_t fresh = site_count < RETURN_SITE_COUNT ? site_count++ : RETURN_SITE_COUNT;
@@ -146,20 +147,28 @@ HOT void end_probe(struct calls *calls)
     calls_end_probe(calls);
 }
 
+/* To switch the stubs off takes system calls, which a short pause would not repay. */
+static uintptr_t pass_unprobed(void)
+{
+    enum { CALLS_BEFORE_REST = 1 << 16 };
+    static THREAD_LOCAL uint32_t count;
+    if (++count % CALLS_BEFORE_REST == 0)
+        stubs_rest();
+    return 0;
+}
+
 static uintptr_t enter(uint64_t frame, const uintptr_t *slot)
 {
     uintptr_t sp = (uintptr_t)slot;
     struct calls *calls = own_calls;
-    if (__builtin_expect(is_paused(), 0) && !(calls && calls->tree.is_scratch))
-        return 0;
+    if (__builtin_expect(is_paused() || !process->epoch, 0) && !(calls && calls->tree.is_scratch))
+        return pass_unprobed();
     if (__builtin_expect(calls && calls->is_busy, 0)) {
         note_missed(calls, frame, sp);
         return 0;
     }
-    if (__builtin_expect(!(calls = calls_begin_probe()), 0)) {
-        stubs_rest_if_done();
-        return 0;
-    }
+    if (__builtin_expect(!(calls = calls_begin_probe()), 0))
+        return pass_unprobed();
     bool is_tail_call = is_site(*slot);
     uintptr_t site = is_tail_call ? 0 : site_for(*slot);
     if (is_tail_call)

@@ -16,17 +16,27 @@ static struct area {
     const uint8_t *first_jump;
     uint8_t first_jump_bytes[JUMP_BYTES];
 } areas[MOST_AREAS];
-/* The id of the process that is changing them, so that a forked child never waits for its parent. */
+/* The id of the process that is changing them, so that a forked child never waits for its parent.
+ */
 static _Atomic int changer;
+static _Atomic bool may_be_resting;
 
 static bool try_to_change(void)
 {
-    return atomic_exchange(&changer, process->pid) != process->pid;
+    int pid = (int)SYSCALL(SYS_getpid);
+    return atomic_exchange(&changer, pid) != pid;
+}
+
+static void wait_to_change(void)
+{
+    while (!try_to_change())
+        SYSCALL(SYS_nanosleep, (&(struct timespec){0, 1000}));
 }
 
 static bool protect(uintptr_t start, uintptr_t end, int protection)
 {
-    return !SYSCALL(SYS_mprotect, page_floor(start), page_ceiling(end) - page_floor(start), protection);
+    return !SYSCALL(SYS_mprotect, page_floor(start), page_ceiling(end) - page_floor(start),
+                    protection);
 }
 
 static uint8_t *map_at(uintptr_t address, size_t bytes)
@@ -47,7 +57,8 @@ static uint8_t *map_near(const struct image *image, size_t bytes)
     for (uintptr_t back = bytes; !pages && back + size < STUB_REACH && back + LOWEST <= start;
          back += STEP + page_floor(back / 8))
         pages = map_at(start - back, bytes);
-    for (uintptr_t ahead = page_floor(STUB_REACH); !pages && ahead > size + bytes + STEP; ahead -= STEP)
+    for (uintptr_t ahead = page_floor(STUB_REACH); !pages && ahead > size + bytes + STEP;
+         ahead -= STEP)
         pages = map_at(start + ahead - bytes, bytes);
     return pages;
 }
@@ -66,7 +77,8 @@ static struct area *take_area(const struct image *image)
     return vacant;
 }
 
-static void fill(struct area *area, const struct module *module, const struct plan *plan, uintptr_t probe)
+static void fill(struct area *area, const struct module *module, const struct plan *plan,
+                 uintptr_t probe)
 {
     uint8_t *code = memcpy(area->code, plan->code, plan->header.code_bytes);
     memcpy(code, &probe, sizeof probe);
@@ -113,11 +125,13 @@ static long install(const struct module *module, const struct plan *plan, uintpt
 {
     const struct image *image = &module->image;
     struct area *area = take_area(image);
-    size_t bytes = page_ceiling(plan->header.code_bytes + plan->header.patch_count * sizeof *area->stubs);
+    size_t bytes =
+        page_ceiling(plan->header.code_bytes + plan->header.patch_count * sizeof *area->stubs);
     uint8_t *code = area ? map_near(image, bytes) : NULL;
     if (!code)
         return -1;
-    *area = (struct area){.image_start = image->start, .image_end = image->end, .code = code, .bytes = bytes};
+    *area = (struct area){
+        .image_start = image->start, .image_end = image->end, .code = code, .bytes = bytes};
     fill(area, module, plan, probe);
     /* The code stays executable throughout: a system may refuse to make it so again. */
     if (!protect((uintptr_t)code, (uintptr_t)code + bytes, READ_AND_RUN) ||
@@ -130,8 +144,7 @@ static long install(const struct module *module, const struct plan *plan, uintpt
 
 long stubs_install(const struct module *module, const struct plan *plan, uintptr_t probe)
 {
-    if (!try_to_change()) /* The recording has just ended. */
-        return 0;
+    wait_to_change();
     long count = install(module, plan, probe);
     changer = 0;
     return count;
@@ -147,21 +160,42 @@ bool stubs_are_installed(const struct module *module, struct memory *memory)
     return false;
 }
 
-/* The jumps stay, since their library may be on its way out in another thread. */
-void stubs_rest_if_done(void)
+static bool should_rest(void)
 {
-    static _Atomic bool is_resting;
-    if (is_resting || process_is_confined || !spool_is_closed() || !try_to_change())
-        return;
-    is_resting = true;
+    return spool_is_closed() || process->pauses;
+}
+
+/* The jumps stay, since their library may be on its way out in another thread. */
+static void switch_all(bool is_probed)
+{
     for (const struct area *area = areas; area < areas + MOST_AREAS; area++) {
         uintptr_t start = (uintptr_t)area->code, end = start + area->bytes;
         if (!start || !protect(start, end, READ_AND_RUN | PROT_WRITE))
             continue;
         for (uint32_t i = 0; i < area->stub_count; i++)
-            switch_stub(area->code + area->stubs[i], false);
+            switch_stub(area->code + area->stubs[i], is_probed);
         protect(start, end, READ_AND_RUN);
     }
+}
+
+void stubs_rest(void)
+{
+    if (process_is_confined || !should_rest() || !try_to_change())
+        return;
+    /* First, so that a thread which resumes either sees this or is seen. */
+    may_be_resting = true;
+    if (should_rest())
+        switch_all(false);
+    changer = 0;
+}
+
+void stubs_wake(void)
+{
+    if (!may_be_resting || should_rest())
+        return;
+    wait_to_change();
+    may_be_resting = false;
+    switch_all(true);
     changer = 0;
 }
 

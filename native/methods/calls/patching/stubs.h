@@ -10,6 +10,8 @@ long stubs_install(const struct module *module, const struct plan *plan, uintptr
 /* False again once the module has been unloaded, even if it is back in the same place. */
 bool stubs_are_installed(const struct module *module, struct memory *memory);
 
-/* Once the recording is over, makes all stubs skip their probes. */
-void stubs_rest_if_done(void);
+/* Makes all stubs skip their probes, if the process is paused or the recording is over. */
+void stubs_rest(void);
+/* Takes that back, if neither is so. */
+void stubs_wake(void);
 void stubs_report_limit(enum patch_outcome limit);

@@ -15,8 +15,8 @@ _WHY_NOT = {
 }
 _LIMITS = {
     PatchOutcome.NO_SITES: (
-        "Native calls came from over 65,536 places. Those from the rest are counted, but their time "
-        "and their callees go to the caller; probe less with --include or --exclude."
+        "Native calls came from over 65,536 places. Those from the rest are counted, but their "
+        "time and their callees go to the caller; probe less with --include or --exclude."
     ),
     PatchOutcome.CALLS_LOST: (
         "A signal handler interrupted a probe and made over 1,024 calls, so some are not counted."
@@ -47,11 +47,15 @@ def _left_alone(facts: Sequence[Patching]) -> str:
 
 def patching_warnings(facts: Sequence[Patching]) -> Iterator[str]:
     facts = list({(fact.path, fact.outcome): fact for fact in facts}.values())
-    if partly := [each for each in facts if each.outcome == PatchOutcome.DONE and each.unsafe_count]:
+    if partly := [
+        each for each in facts if each.outcome == PatchOutcome.DONE and each.unsafe_count
+    ]:
         yield _left_alone(partly)
     unpatched: dict[str, list[str]] = {}
     for fact in facts:
-        outcome = PatchOutcome(fact.outcome) if fact.outcome in set(PatchOutcome) else PatchOutcome.DONE
+        outcome = (
+            PatchOutcome(fact.outcome) if fact.outcome in set(PatchOutcome) else PatchOutcome.DONE
+        )
         if outcome in _LIMITS:
             yield _LIMITS[outcome]
         elif why := decode(fact.note) if outcome == PatchOutcome.REFUSED else _WHY_NOT.get(outcome):
@@ -66,7 +70,9 @@ def why_no_native_calls(facts: Sequence[Patching], was_running: bool) -> str | N
         return f"Functions are patched only on x86-64, {rebuild}"
     if was_running:
         return f"A process that is already running is not patched, {rebuild}"
-    passed = list(dict.fromkeys(_name(each) for each in facts if each.outcome == PatchOutcome.PASSED_BY))
+    passed = list(
+        dict.fromkeys(_name(each) for each in facts if each.outcome == PatchOutcome.PASSED_BY)
+    )
     if not passed:
         return None
     return (

@@ -28,9 +28,13 @@ class Branches:
         self._code, octets, base = code, code.octets, code.binary.code_start
         short = code.find(among(*range(0x70, 0x80), *range(0xE0, 0xE4), HOP))
         conditional = code.find(among(*range(0x80, 0x90)))
-        near = np.concatenate([code.find(among(CALL, JUMP)), conditional[octets[conditional - 1] == ESCAPE]])
+        near = np.concatenate(
+            [code.find(among(CALL, JUMP)), conditional[octets[conditional - 1] == ESCAPE]]
+        )
         positions = np.concatenate([short, near])
-        targets = base + np.concatenate([short + 2 + octets[short + 1].view(np.int8), near + 5 + code.distances(near + 1)])
+        targets = base + np.concatenate(
+            [short + 2 + octets[short + 1].view(np.int8), near + 5 + code.distances(near + 1)]
+        )
         is_inside = (targets >= base) & (targets < base + len(octets))
         self._opcodes = octets[positions[is_inside]]
         self.places, self.targets = base + positions[is_inside], targets[is_inside]
@@ -41,7 +45,9 @@ class Branches:
     def confirmed(self, is_wanted: Array) -> Iterator[Branch]:
         """What cannot be decoded counts as a branch."""
         columns = (self.places, self.sources, self.targets, self.target_pieces, self._opcodes)
-        for place, source, target, piece, opcode in zip(*(each[is_wanted].tolist() for each in columns), strict=True):
+        for place, source, target, piece, opcode in zip(
+            *(each[is_wanted].tolist() for each in columns), strict=True
+        ):
             found = self._code.instruction_over(source, place) if source >= 0 else None
             if not found or found.target == target:
                 yield Branch(source, target, piece, opcode not in (CALL, JUMP, HOP))
@@ -83,11 +89,13 @@ def _table_targets(code: Code, places: Array, bases: Array) -> Iterator[Array]:
             pieces = code.owners(targets)
             yield targets[(pieces >= 0) & ((pieces == users) | (targets != code.starts[pieces]))]
             goes_on = (pieces >= 0) & (index + 1 < limit)
-            tables, users, index, limit = (each[goes_on] for each in (tables, users, index + 1, limit))
+            tables, users, index, limit = (
+                each[goes_on] for each in (tables, users, index + 1, limit)
+            )
 
 
 def _stored_labels(code: Code) -> Iterator[Array]:
-    """Among a function's other labels, its first byte is one too, and no pointer to the function."""
+    """Among a function's other labels, its first byte is one too, and no mere pointer."""
     lists = [code.binary.relocations["addend"]]
     if code.binary.has_fixed_address or code.binary.ranges_of(b".relr"):
         lists += [words for _, words in _words(code, 8)]
@@ -104,7 +112,9 @@ def _stored_labels(code: Code) -> Iterator[Array]:
 def indirect_targets(code: Code) -> Array:
     """What jump tables, computed gotos and other symbols may lead to."""
     places, taken = _taken_addresses(code)
-    named = np.array([each.address for each in code.binary.symbols if each.is_defined and each.name], np.int64)
+    named = np.array(
+        [each.address for each in code.binary.symbols if each.is_defined and each.name], np.int64
+    )
     inner = np.concatenate([taken, named])
     inner = inner[inner != code.starts[code.owners(inner)]]
     return np.concatenate([inner, *_table_targets(code, places, taken), *_stored_labels(code)])

@@ -21,7 +21,10 @@ class Padding:
         found = _PADDING.match(code.binary.code_at(piece.end, limit))
         # Code without unwind tables may follow, and begin with a nop. It would be aligned.
         size = found.end() if found else 0
-        return range(piece.end, piece.end + (size if piece.end + size == limit else min(size, -piece.end % 16)))
+        return range(
+            piece.end,
+            piece.end + (size if piece.end + size == limit else min(size, -piece.end % 16)),
+        )
 
     def _free_after(self, index: int) -> range:
         """Less what the function itself may need, and nothing if it runs on into the padding."""

@@ -48,8 +48,13 @@ class Patcher:
             for index, piece in enumerate(code.pieces)
             if not begins_as_function(piece) or (_COLD.search(names[index]) and index not in called)
         }
-        is_doubtful = np.array([not (name or index in called or index in parts) for index, name in enumerate(names)] + [False])
-        is_across = branches.is_near & ~branches.is_call & (targets >= 0) & (branches.sources != targets)
+        is_doubtful = np.array(
+            [not (name or index in called or index in parts) for index, name in enumerate(names)]
+            + [False]
+        )
+        is_across = (
+            branches.is_near & ~branches.is_call & (targets >= 0) & (branches.sources != targets)
+        )
         for jump in branches.confirmed(is_across & is_doubtful[targets]):
             piece = code.pieces[jump.target_piece]
             if jump.is_conditional or jump.target != piece.start or uses_red_zone(code, piece):
@@ -63,9 +68,13 @@ class Patcher:
         is_part[list(self._parts)] = True
         targets = branches.target_pieces
         to_start = (targets >= 0) & (branches.targets == self._code.starts[targets])
-        jumps = branches.confirmed(to_start & ~branches.is_call & is_part[branches.sources] & ~is_part[targets])
+        jumps = branches.confirmed(
+            to_start & ~branches.is_call & is_part[branches.sources] & ~is_part[targets]
+        )
         is_to_part = is_part[targets] & ~branches.is_call & branches.is_near
-        uses = set(zip(branches.sources[is_to_part].tolist(), targets[is_to_part].tolist(), strict=True))
+        uses = set(
+            zip(branches.sources[is_to_part].tolist(), targets[is_to_part].tolist(), strict=True)
+        )
         return [each.target for each in jumps if (each.target_piece, each.source) in uses]
 
     def is_function(self, index: int) -> bool:
@@ -87,6 +96,12 @@ class Patcher:
         if not moved or jump is None:
             return None
         expected = code.binary.code_at(entry, max(moved[-1].end, entry + size))[:CHECKED_BYTES]
-        patch = Patch(function=piece.start, entry=entry, jump=jump, stub=self.stubs.add(moved), checked_bytes=len(expected))
+        patch = Patch(
+            function=piece.start,
+            entry=entry,
+            jump=jump,
+            stub=self.stubs.add(moved),
+            checked_bytes=len(expected),
+        )
         patch.expected[: len(expected)] = expected
         return patch

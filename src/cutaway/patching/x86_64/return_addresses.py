@@ -31,7 +31,9 @@ def _stack_operands(code: Code) -> tuple[Array, Array, Array]:
     at = code.find(among(_FROM_STACK_POINTER))
     at = at[(octets[at - 1] & 7 == 4) & (octets[at - 1] < 0xC0)]
     mode = octets[at - 1] // 64
-    offsets = np.select([mode == 1, mode == 2], [octets[at + 1].view(np.int8), code.distances(at + 1)])
+    offsets = np.select(
+        [mode == 1, mode == 2], [octets[at + 1].view(np.int8), code.distances(at + 1)]
+    )
     framed = code.find(among(*range(0x45, 0x80, 8)))
     framed = framed[octets[framed + 1] == _WORD]
     return (
@@ -44,7 +46,10 @@ def _stack_operands(code: Code) -> tuple[Array, Array, Array]:
 def _direct_readers(code: Code) -> set[int]:
     rows = [
         # A frame that is realigned has a copy of the address in the usual place.
-        (piece.start + begins, *((_FRAME_POINTER, 2 * _WORD) if register == BY_EXPRESSION else (register, offset)))
+        (
+            piece.start + begins,
+            *((_FRAME_POINTER, 2 * _WORD) if register == BY_EXPRESSION else (register, offset)),
+        )
         for piece in code.pieces
         for begins, register, offset in piece.rules.rows
         if piece.start + begins < piece.end
@@ -56,7 +61,9 @@ def _direct_readers(code: Code) -> set[int]:
     is_slot = (row_registers[row] == registers) & (row_offsets[row] - _WORD == offsets)
     places, offsets = places[is_slot], offsets[is_slot]
     readers = set()
-    for owner, place, offset in zip(code.owners(places).tolist(), places.tolist(), offsets.tolist(), strict=True):
+    for owner, place, offset in zip(
+        code.owners(places).tolist(), places.tolist(), offsets.tolist(), strict=True
+    ):
         if owner < 0 or owner in readers:
             continue
         found = code.instruction_over(owner, place)
@@ -83,7 +90,9 @@ def _jumps_to_loader(code: Code, branches: Branches) -> set[int]:
             # The linker's stub may begin with endbr64 and a prefix, or with mold's index.
             is_to_stub = (branches.targets <= place) & (branches.targets >= place - 10)
             is_to_stub &= ~branches.is_call & (branches.target_pieces < 0)
-            pieces.update(branches.sources[is_to_stub].tolist(), code.owners(np.array([place])).tolist())
+            pieces.update(
+                branches.sources[is_to_stub].tolist(), code.owners(np.array([place])).tolist()
+            )
     return pieces - {-1}
 
 

@@ -27,14 +27,18 @@ def _distance_at(instruction: Instruction, content: bytes) -> int | None:
         return None
     wanted = struct.pack("<i", int((operand[1] or "") + (operand[2] or "0"), 0))
     places = range(2, len(content) - 3)
-    return next(at for at in places if content[at - 1] & 0xC7 == 5 and content.startswith(wanted, at))
+    return next(
+        at for at in places if content[at - 1] & 0xC7 == 5 and content.startswith(wanted, at)
+    )
 
 
 def _can_move(instruction: Instruction, content: bytes) -> bool:
     if instruction.verb == "call" and instruction.target is None:
         return "rsp" not in instruction.operands and bool(_INDIRECT_CALL.match(content))
     pops_arguments = instruction.verb == "ret" and instruction.operands
-    return not (_IMMOVABLE.fullmatch(instruction.verb) or pops_arguments or "eip" in instruction.operands)
+    return not (
+        _IMMOVABLE.fullmatch(instruction.verb) or pops_arguments or "eip" in instruction.operands
+    )
 
 
 def movable(code: Code, entry: int, end: int, size: int) -> list[Instruction] | None:
