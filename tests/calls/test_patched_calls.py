@@ -89,6 +89,7 @@ def test_jumps_tail_calls_signals_threads_and_coroutines(shop):
             if (!__builtin_setjmp(raw)) unhooked();
             after();
             sink = even(100000);
+            burn(0.05);
 
             getcontext(&away);
             away.uc_stack = (stack_t){malloc(65536), 0, 65536}, away.uc_link = &home;
@@ -116,7 +117,7 @@ def test_jumps_tail_calls_signals_threads_and_coroutines(shop):
     recording = shop.record(shop.compile(source, TAIL_CALLS), options=CALLS)
     ticks, spins = recording.printed
     assert counts(recording) == {
-        "main": 1, "deep": 6, "after": 5, "unhooked": 1, "even": 50001, "odd": 50000, "tick": ticks,
+        "burn": 1, "main": 1, "deep": 6, "after": 5, "unhooked": 1, "even": 50001, "odd": 50000, "tick": ticks,
         "tock": ticks, "spin": spins, "yield": 3, "coroutine": 1, "resume": 4, "in_child": 2,
     }  # fmt: skip
     expected = {"main after": 5, "main deep deep": 3, "main even odd": 50000, "main spin": spins}
@@ -263,9 +264,10 @@ def test_stubs_skip_the_probes_in_a_long_pause_and_after_the_recording(shop):
         KEEP void work(void) {}
         KEEP void until_resting(void) {
             unsigned char *entry = (unsigned char *)idle + (*(unsigned char *)idle == 0xf3) * 4;
+            if (*entry != 0xe9) exit(0); /* The recording was over before the program began. */
             volatile unsigned char *stub = entry + 5 + *(int *)(entry + 1);
-            for (; *stub != 0xeb; usleep(1000))
-                for (int i = 0; i < 10000; i++) idle();
+            for (; *stub != 0xeb; usleep(100))
+                for (int i = 0; i < 100; i++) idle();
         }
         int main(int count) {
             void (*pause)(int) = dlsym(0, "cutaway_pause"), (*resume)(int) = dlsym(0, "cutaway_resume");

@@ -16,6 +16,15 @@ static inline bool ends_in_call(const uint8_t before[LONGEST_CALL])
     return false;
 }
 
+/* Whether a function begins with a jump, perhaps after endbr64. A patch there may have overwritten
+ * the start of a call, which still returns to its old place. */
+enum { PATCH_SIGN_BYTES = 5, LONGEST_PATCH = 8 + LONGEST_CALL };
+static inline bool is_patched_entry(const uint8_t code[PATCH_SIGN_BYTES])
+{
+    uint8_t opcode = code[code[0] == 0xf3 && code[1] == 0x0f ? 4 : 0];
+    return opcode == 0xe9 || opcode == 0xeb;
+}
+
 /* Where an instruction points that ends in a 32-bit distance from its own end. */
 static inline uintptr_t relative_target(const uint8_t distance_bytes[4], uintptr_t end)
 {

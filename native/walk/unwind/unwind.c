@@ -95,6 +95,10 @@ static void compile_rule(const struct walk *walk, uintptr_t pc, struct rule *rul
         !eh_frame_find(walk->memory, module->image.unwind_index, pc, &entry))
         return;
     rule->offset_in_function = (uint32_t)(pc - entry.function_start);
+    if (!rule->follows_call && rule->offset_in_function < LONGEST_PATCH) {
+        code = memory_view(walk->memory, entry.function_start, PATCH_SIGN_BYTES);
+        rule->follows_call = code && is_patched_entry(code);
+    }
     if (entry.row.saved[REGISTER_PC].kind == LOCATION_UNDEFINED || module->is_greenlet)
         rule->kind = RULE_OUTERMOST;
     else if (entry.is_signal_frame)

@@ -113,7 +113,11 @@ def start_recorder(command: tuple[str, ...], settings: Settings) -> Recorder:
 @option("--keep", "DURATION", "Delete this recorder's older slices, as in 7d.", _ALWAYS_ON)
 @option("--push", "URL", "Send each slice to this OTLP receiver.", _ALWAYS_ON)
 @option(
-    "--include", "NAME", "calls: probe only this module, class or function.", _SINGLE, multiple=True
+    "--include",
+    "NAME",
+    "calls: probe only this module, library or function.",
+    _SINGLE,
+    multiple=True,
 )
 @option(
     "--exclude", "NAME", "calls: do not probe this one. * matches anything.", _SINGLE, multiple=True

@@ -13,7 +13,7 @@ _LAUNCHER = re.compile(
     r"|(.*-)?(cc|c\+\+|gcc|g\+\+|clang|clang\+\+|as|ld|ld\.\w+)(-\d+)?|cc1(plus)?|collect2|lto1"
 )
 _INSTALLED = re.compile(
-    r"/(usr/(local/)?)?(s?bin|lib\w*)/|/(snap|nix/store)/|.*/(\.rustup|toolchains|\.cargo/bin)/"
+    r"/(usr/(local/)?)?(s?bin|lib(32|64|exec)?)/|/(snap|nix/store)/|.*/(\.rustup|toolchains|\.cargo/bin)/"
 )
 
 

@@ -67,8 +67,11 @@ class Ingest(MethodIngest):
 
     def _calls(self, blocks: Array, context: Array) -> Calls:
         intake, nanoseconds = self.intake, self.intake.ticks.nanoseconds
-        elapsed = nanoseconds(blocks["elapsed"] - blocks["overhead"])
-        switched = np.minimum(nanoseconds(blocks["switched"]), elapsed)
+        whole, switched = nanoseconds(blocks["elapsed"]), nanoseconds(blocks["switched"])
+        # The overhead is an estimate, which must not reach into time off the processor.
+        away = np.clip(blocks["off_cpu"], 0, np.minimum(switched, whole))
+        elapsed = np.maximum(nanoseconds(blocks["elapsed"] - blocks["overhead"]), away)
+        switched = np.minimum(switched, elapsed)
         has_ended = blocks["inverted_shortest"][:, 0] != 0
         extremes = {"min": (~blocks["inverted_shortest"]).view("i8"), "max": blocks["longest"]}
         return Calls.of(
@@ -80,8 +83,8 @@ class Ingest(MethodIngest):
             resumes=blocks["resumes"],
             elapsed_time=elapsed,
             application_time=elapsed - switched,
-            cpu_time=elapsed - np.clip(blocks["off_cpu"], 0, switched),
-            probe_overhead=nanoseconds(blocks["elapsed"]) - elapsed,
+            cpu_time=elapsed - away,
+            probe_overhead=whole - elapsed,
             transitions=blocks["transitions"],
             event=np.full(len(blocks), 0 if intake.spool.header.settings.call_event_type else NONE),
             events=blocks["events"],
