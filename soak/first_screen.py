@@ -81,7 +81,8 @@ class FirstScreen:
         if method == "calls":
             for row in profile.view("functions", columns="function_name,function_role,calls").rows:
                 if row["function_role"] == "user":
-                    calls[row["function_name"].partition("(")[0].rpartition(".")[2]] += row["calls"]
+                    name = re.split(r"\.|::", row["function_name"].partition("(")[0])[-1]
+                    calls[name] += row["calls"]
         return cls(method, text, summary.findings, summary.rows, calls)
 
 
