@@ -36,6 +36,7 @@ PROGRAMS = {
     "polars": Program("polars_job.py", "polars"),
     "sklearn": Program("sklearn_job.py", "sklearn"),
     "torch": Program("torch_job.py", "torch", (_POOL,)),
+    "numba": Program("numba_job.py", "numba"),
     "fastapi": Program("fastapi_service.py", "fastapi", is_service=True),
     "flask": Program("flask_service.py", "flask", is_service=True),
     "gevent": Program("gevent_service.py", "gevent", is_service=True),

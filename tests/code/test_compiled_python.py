@@ -6,6 +6,7 @@ import pytest
 from support import on_few_pythons
 
 from cutaway.symbols.cython_names import CythonNames
+from cutaway.symbols.cython_tables import functions_in_tables
 
 SYMBOLS = {
     "__pyx_pw_4shop_4grid_1get_value": "shop.grid.get_value",
@@ -21,6 +22,7 @@ SYMBOLS = {
     "__pyx_fuse_1_0__pyx_f_4shop_4grid__scale": "shop.grid._scale",
     "__pyx_f_4shop_4grid_scan._omp_fn.0": "shop.grid.scan.<parallel loop>",
     "_ZL31__pyx_f_4shop_4grid_4Tree_applyP7_objecti": "shop.grid.Tree.apply",
+    "__pyx_pw_4shop_4grid_4scan___pyx_lambda_funcdef_lambda4": "shop.grid.<lambda>",
     "__pyx_pymod_exec_grid": "shop.grid.<module>",
 }
 
@@ -61,6 +63,29 @@ def test_cython_has_its_own_lines_and_one_call(shop):
     shop.write("grid.c", "\n" * 5, source)
     work = shop.record(sys.executable, app).function("grid.work")
     assert (work["location"], work["function_role"]) == ("grid.so", "user")
+
+
+def test_a_stripped_cython_module_is_named_by_its_tables(shop):
+    source = """
+        #define WORK(name, n) static KEEP void name(void) { for (volatile int i = n; i; i--); }
+        WORK(plain, 1) WORK(method, 2) WORK(getter, 3) WORK(twin, 4) WORK(other_twin, 5)
+        struct { char *name; void *function; int flags; char *doc; }
+            functions[] = {{"__pyx_fuse_1total", plain, 0x82}},
+            twins[] = {{"run", twin, 4}, {"run", other_twin, 8}},
+            methods[] = {{"fill", method, 4}, {0}};
+        void *properties[10] = {"size", getter};
+        void *type[50] = {[3] = "shop.grid.Grid", [29] = methods, [31] = properties};
+        const char *sign = "cython_runtime";
+    """
+    binary = shop.compile(source, "-shared", "-fPIC", "-s", "-Wl,-Bsymbolic")
+    names = set(functions_in_tables(str(binary), "shop.grid").values())
+    twins = {name for name in names if name.startswith("shop.grid.run at 0x")}
+    assert len(twins) == 2
+    assert names - twins == {
+        "shop.grid.total",
+        "shop.grid.Grid.fill",
+        "shop.grid.Grid.size.__get__",
+    }
 
 
 TAIL = "B2v1B4c8tJEd"

@@ -12,6 +12,7 @@ from cutaway.model.columnar import NONE
 from cutaway.model.profile import Kind, Role
 from cutaway.model.text import decode, storable
 from cutaway.spool.facts import CompiledFunction
+from cutaway.spool.records import SPACE_TAG_SHIFT
 from cutaway.spool.session import Session
 from cutaway.symbols.native import demangle
 from cutaway.symbols.numba_names import Definition, definitions, lifted_name, numba_name
@@ -32,24 +33,23 @@ class CompiledFrames:
         """For those of the bare addresses that lie in such a function."""
         by_start = {fact.start: fact for fact in known.in_time_order(CompiledFunction)}
         starts, frames = sorted(by_start), {}
-        frame_of = cache(lambda start: self._frame(by_start[start], session))
         for raw in raw_frames if starts else ():
             start = starts[bisect_right(starts, raw) - 1]
             if 0 <= raw - start < by_start[start].size:
-                frames[raw] = frame_of(start)
+                frames[raw] = self._frame(by_start[start], session, raw % (1 << SPACE_TAG_SHIFT))
         return frames
 
-    def _frame(self, fact: CompiledFunction, session: Session) -> int:
+    def _frame(self, fact: CompiledFunction, session: Session, address: int) -> int:
         symbol = decode(fact.symbol)
         if not (own := numba_name(symbol)):
-            return self._add(demangle(symbol), _OF_NO_MODULE)
+            return self._add(address, demangle(symbol), _OF_NO_MODULE)
         parts, lifted = own.parts, []
         if parts[0] == "<dynamic>":
             outer = numba_name(decode(fact.lifted_from))
             parts, lifted = outer.parts if outer else ["numba"], [lifted_name(own)]
         if not fact.file:
             origin = Origin(parts[0], parts[0], is_user=parts[0] == "__main__")
-            frame = self._add(".".join(parts + lifted), origin)
+            frame = self._add(address, ".".join(parts + lifted), origin)
         else:
             path = os.path.normpath(os.path.join(session.directory, fact.file))
             origin, inner = self._origins.of_python(path), parts[fact.module_parts :]
@@ -59,7 +59,7 @@ class CompiledFrames:
             )
             place = self._definitions(source).get(".".join(inner), _NOWHERE)
             frame = self._add(
-                ".".join([origin.module, *inner, *lifted]), origin, path, source, place
+                address, ".".join([origin.module, *inner, *lifted]), origin, path, source, place
             )
         if own.is_wrapper:
             self._wrappers.add(frame)
@@ -67,6 +67,7 @@ class CompiledFrames:
 
     def _add(
         self,
+        address: int,
         name: str,
         origin: Origin,
         path: str | None = None,
@@ -89,5 +90,5 @@ class CompiledFrames:
             last_line=place.last_line,
         )
         return self._code.frames.add(
-            function=function, source=source, line=place.def_line, inline_depth=0
+            function=function, source=source, line=place.def_line, address=address, inline_depth=0
         )

@@ -123,7 +123,7 @@ class NativeFrames:
             identity=build.identity,
         )
         name, built_at = storable(origin.module), fact.modified_at / 1e9
-        cython = CythonPlaces(name, symbols, built_at, self._origins.root)
+        cython = CythonPlaces(build.path, symbols, built_at, self._origins.root)
         self._binaries[build] = _Binary(module, name, role, holds_python, built_at, symbols, cython)
 
     def frames(self, module_id: int, address: int, code_start: int) -> list[int]:
@@ -138,12 +138,14 @@ class NativeFrames:
         if not places and _build(self._modules[module_id]).path == elf.VDSO:
             places = [Place(_VDSO_INTERNALS, None, NONE, NONE)]
         if not places:
+            name = binary.cython.without_symbols.get(code_start)
             function = self._code.functions.add(
-                name=f"{binary.name}+{'?' if code_start == NONE else hex(code_start)}",
+                name and (binary.module, name),
+                name=name or f"{binary.name}+{'?' if code_start == NONE else hex(code_start)}",
                 module=binary.module,
                 kind=Kind.NATIVE.value,
                 role=binary.role.value,
-                is_unnamed=True,
+                is_unnamed=not name,
                 address=code_start,
             )
             return [

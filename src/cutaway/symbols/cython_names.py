@@ -79,11 +79,11 @@ class CythonNames:
             return None
         kind, readings = found["kind"], _readings(found["rest"])
         scopes, serial, name = readings[-1]
+        unnumbered_scopes, unnumbered = _without_serial(found["rest"])
         if kind in ("f", "getprop", "setprop"):
-            scopes, name = _without_serial(found["rest"])
+            scopes, name = unnumbered_scopes, unnumbered
         elif kind == "pf":
             # Its wrapper has the next number, and the first of a scope has no number at all.
-            unnumbered_scopes, unnumbered = _without_serial(found["rest"])
             is_first = self._wrapped.get((unnumbered_scopes, 1)) == unnumbered
             if is_first or _WITHOUT_WRAPPER.fullmatch(unnumbered):
                 scopes, name = unnumbered_scopes, unnumbered
@@ -92,6 +92,8 @@ class CythonNames:
             if not (wrapped := self._wrapped.get((scopes, serial - 1))):
                 return CythonName(".".join([*scopes, "<genexpr>"]), False, name)
             name = wrapped
+        if _LAMBDA.fullmatch(unnumbered):
+            name = unnumbered
         if _LAMBDA.fullmatch(name):
             return CythonName(f"{self._module}.<lambda>", True, name.rpartition("_")[2])
         name = "<genexpr>" if _GENERATOR_EXPRESSION.fullmatch(name) else _FUSED.sub("", name)

@@ -58,7 +58,7 @@ class Symbols:
     """Knows nothing if the file is gone or was rebuilt: its names would be another program's."""
 
     def __init__(self, path: str, identity: str | None) -> None:
-        self.is_available = False
+        self.path, self.is_available, self.is_stripped = path, False, False
         self._tables: list[Any] = []
         self._stubs: list[range] = []
         self._base = 0
@@ -80,6 +80,7 @@ class Symbols:
                 # Their debug information has inner names, such as __pthread_create_2_1.
                 self._public_names = elf.exported_functions(binary)
             self._files = list(filter(None, (elf.find_debug_file(binary, path), path)))
+            self.is_stripped = len(self._files) == 1 and not binary.get_section_by_name(".symtab")
             for file in self._files:
                 with suppress(SymbolicError):
                     self._tables.append(_prepared(file))

@@ -29,6 +29,9 @@ def disassemble(selection: Selection, function: int) -> list[disassembly.Instruc
     own = (frames.function == function) & (frames.code_start != NONE)
     places = sorted(zip(frames.code_start[own].tolist(), frames.address[own].tolist(), strict=True))
     path, identity = profile.modules.path[module], profile.modules.identity[module]
+    if path and not identity and not profile.run.is_imported:
+        selection.warnings.append("It was compiled in memory, so it is not disassembled.")
+        return []
     listing = (
         disassembly.of_native(path, identity, functions.name[function], places)
         if places and path
