@@ -3,8 +3,9 @@
 #include <string.h>
 
 /* Registers by their numbers in an instruction, and from those to DWARF's. */
-enum { AX, CX, DX, BX, SP, BP, SI, DI, R8, R9, R10, R11, NONE = 16 };
-static const uint8_t DWARF[] = {0, 2, 1, 3, 7, 6, 4, 5, 8, 9, 10, 11, 12, 13, 14, 15, NO_REGISTER};
+enum { AX, CX, DX, BX, SP, BP, SI, DI, R8, R9, R10, R11, NONE = 16, SPARE };
+static const uint8_t DWARF[] = {0, 2,  1,  3,  7,  6,  4,  5,           8,
+                                9, 10, 11, 12, 13, 14, 15, NO_REGISTER, SPARE_REGISTER};
 
 /* What follows an opcode, and which general registers it writes. */
 enum form {
@@ -261,6 +262,14 @@ static void push(struct instruction *out, unsigned subject)
     add(out, EFFECT_SET, SP, SP, -8);
 }
 
+static void push_operand(const struct encoding *e, struct instruction *out)
+{
+    bool has_place = e->base != NONE && !e->has_index;
+    if (has_place)
+        add(out, EFFECT_LOAD, SPARE, e->base, e->displacement);
+    push(out, has_place ? SPARE : e->rm);
+}
+
 static void pop(struct instruction *out, unsigned subject)
 {
     add(out, EFFECT_SET, SP, SP, 8);
@@ -335,7 +344,7 @@ static void describe_plain(const struct encoding *e, struct instruction *out)
         else if (e->extension == JUMP)
             out->flow = e->is_from_pc ? FLOW_RETURN : FLOW_DISPATCH;
         else if (e->extension == PUSH)
-            push(out, e->rm);
+            push_operand(e, out);
         else if (e->extension > LAST_INCREMENT)
             out->flow = FLOW_END;
         break;
@@ -357,6 +366,7 @@ void instruction_decode(const uint8_t code[DECODED_BYTES], struct instruction *o
     bool is_hint = e.map == MAP_0F && e.opcode == 0x1f;
     *out = (struct instruction){.length = (uint8_t)(e.at - code),
                                 .pointer = DWARF[is_hint ? NONE : e.base],
+                                .jumps_to = DWARF[e.rm],
                                 .overwrites = overwritten(&e, form),
                                 .distance = e.immediate};
     if (!has(form, KNOWN) || out->length > LONGEST_ENCODING)
@@ -385,7 +395,7 @@ bool is_exactly_after_call(const uint8_t *before, size_t size)
 
 #define STARTS_WITH(code, bytes) (memcmp(code, bytes, sizeof bytes - 1) == 0)
 
-bool starts_prologue(const uint8_t code[PROLOGUE_BYTES])
+static bool starts_prologue(const uint8_t code[PROLOGUE_BYTES])
 {
     switch (code[0]) {
     case 0x55: /* push %rbp; mov %rsp,%rbp */
@@ -397,6 +407,17 @@ bool starts_prologue(const uint8_t code[PROLOGUE_BYTES])
                STARTS_WITH(code + 4, "\0\0\0\x48\x89\x6c\x24") && code[11] == code[3] - 8;
     default: return false;
     }
+}
+
+enum prologue prologue_at(const uint8_t code[PROLOGUE_BYTES])
+{
+    if (starts_prologue(code))
+        return PROLOGUE_SURE;
+    /* GCC puts other work between the push and the move. */
+    for (int at = 2; code[0] == 0x55 && at + 3 <= PROLOGUE_BYTES; at++)
+        if (STARTS_WITH(code + at, "\x48\x89\xe5"))
+            return PROLOGUE_IF_IT_LINKS;
+    return PROLOGUE_NONE;
 }
 
 bool resumes_java_interpreter(const uint8_t code[RESUMPTION_BYTES])

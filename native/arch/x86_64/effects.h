@@ -15,7 +15,8 @@ enum flow {
     FLOW_END,      /* a trap, or no instruction that is known */
 };
 
-enum { NO_REGISTER = REGISTER_COUNT };
+/* A copy from memory to memory goes through the spare one. */
+enum { NO_REGISTER = REGISTER_COUNT, SPARE_REGISTER = REGISTER_PC };
 
 struct effect {
     enum {
@@ -31,6 +32,7 @@ struct instruction {
     enum flow flow;
     uint8_t length, effect_count;
     uint8_t pointer;     /* the register through which it reaches memory, or NO_REGISTER */
+    uint8_t jumps_to;    /* the register that holds a computed jump's target, or NO_REGISTER */
     uint32_t overwrites; /* a bit for each register that it changes in any other way */
     int64_t distance;    /* of its target, from its end */
     struct effect effects[3];
@@ -48,8 +50,9 @@ enum { CALL_ALIGNMENT = 16 };
 bool is_exactly_after_call(const uint8_t *before, size_t size);
 
 /* Whether code starts as a function does that keeps a frame pointer, or that HotSpot compiled. */
-enum { PROLOGUE_BYTES = 12, INSTRUCTION_ALIGNMENT = 1 };
-bool starts_prologue(const uint8_t code[PROLOGUE_BYTES]);
+enum { PROLOGUE_BYTES = 32, INSTRUCTION_ALIGNMENT = 1 };
+enum prologue { PROLOGUE_NONE, PROLOGUE_SURE, PROLOGUE_IF_IT_LINKS };
+enum prologue prologue_at(const uint8_t code[PROLOGUE_BYTES]);
 
 /* HotSpot's interpreter calls by pushing the address of such code, and jumping. */
 enum { RESUMPTION_BYTES = 9 };

@@ -50,13 +50,13 @@ static bool is_new(struct path_search *search, uintptr_t address)
 /* False if the path joins one that has been followed before. */
 static bool follow(struct path_search *search, uintptr_t at)
 {
-    for (struct instruction instruction;;) {
+    for (const struct instruction *instruction = &search->last;;) {
         search->end = at;
         if (at == search->goal)
             return true;
-        read_instruction(search->code, at, &instruction);
-        uintptr_t next = at + instruction.length;
-        switch (search->last_flow = instruction.flow) {
+        read_instruction(search->code, at, &search->last);
+        uintptr_t next = at + instruction->length;
+        switch (instruction->flow) {
         case FLOW_ON: break;
         case FLOW_CALL:
             if (!search->passes_calls)
@@ -65,15 +65,15 @@ static bool follow(struct path_search *search, uintptr_t at)
         case FLOW_JUMP:
             if (!is_new(search, at))
                 return false;
-            next += (uintptr_t)instruction.distance;
+            next += (uintptr_t)instruction->distance;
             break;
         case FLOW_BRANCH:
             if (!is_new(search, at) || search->turn_count == MOST_TURNS)
                 return false;
             search->is_second_way[search->turn_count] = false;
             search->other_ways[search->turn_count++] =
-                (int32_t)(way_from(search, next, &instruction, true) - search->start);
-            next = way_from(search, next, &instruction, false);
+                (int32_t)(way_from(search, next, instruction, true) - search->start);
+            next = way_from(search, next, instruction, false);
             break;
         default: return true;
         }

@@ -22,7 +22,7 @@ struct path_search {
 
     /* The present path ends at this instruction. */
     uintptr_t end;
-    enum flow last_flow;
+    struct instruction last;
 
     size_t turn_count;
     int32_t other_ways[MOST_TURNS]; /* from the start */

@@ -42,13 +42,13 @@ static bool write_recipe(struct symbol return_address, const struct symbol *valu
             !is_saved_from(symbol_of(REGISTER_FP), place, SAVED_FROM_FP, saved))
             saved->kind = SAVED_LOST;
     }
-    return recipe->base != REGISTER_SP || recipe->has_slot || recipe->offset > 0;
+    return recipe->offset == end.offsets[end.loads] &&
+           (recipe->base != REGISTER_SP || recipe->has_slot || recipe->offset > 0);
 }
 
-static struct symbol link_field(const struct rehearsal *rehearsal, size_t offset)
+static struct symbol link_field(const struct rehearsal *rehearsal, int64_t offset)
 {
-    return rehearsal_load(rehearsal,
-                          symbol_plus(rehearsal->registers[REGISTER_FP], (int64_t)offset));
+    return rehearsal_load(rehearsal, symbol_plus(rehearsal->registers[REGISTER_FP], offset));
 }
 
 static bool has_made_link(const struct rehearsal *rehearsal)
@@ -69,26 +69,42 @@ static bool has_left_frame(const struct rehearsal *rehearsal)
 static bool is_misaligned_at_call(const struct rehearsal *rehearsal, struct symbol return_address)
 {
     int64_t distance;
+    if (symbol_distance(symbol_of(REGISTER_SP), rehearsal->sp_at_call, &distance) && distance < 0)
+        return false; /* That return would lie below the frame, and is refused as such. */
     return symbol_distance(rehearsal->sp_at_call, symbol_source(return_address), &distance) &&
            (distance - RETURN_ADDRESS_OFFSET) % CALL_ALIGNMENT;
 }
 
-static struct recipe recipe_at_end(struct rehearsal *rehearsal, enum flow flow)
+static bool is_plain_register(struct symbol value)
 {
-    struct symbol return_address = rehearsal_load(rehearsal, rehearsal->registers[REGISTER_SP]);
+    return value.root < REGISTER_PC && value.root != REGISTER_SP &&
+           symbols_are_equal(value, symbol_of(value.root));
+}
+
+static struct recipe recipe_at_end(struct rehearsal *rehearsal, const struct instruction *last)
+{
+    struct symbol *registers = rehearsal->registers, callers_sp = registers[REGISTER_SP];
+    struct symbol return_address = rehearsal_load(rehearsal, registers[REGISTER_SP]);
     enum recipe_kind kind = RECIPE_SURE;
-    if (flow != FLOW_RETURN && has_made_link(rehearsal)) {
+    if (last->flow != FLOW_RETURN && has_made_link(rehearsal)) {
         return_address = link_field(rehearsal, offsetof(struct frame_link, return_address));
-        rehearsal->registers[REGISTER_FP] = symbol_of(REGISTER_FP);
-    } else if (flow == FLOW_DISPATCH && !has_left_frame(rehearsal)) {
+        callers_sp = link_field(rehearsal, JAVA_CALLERS_SP_OFFSET);
+        registers[REGISTER_FP] = symbol_of(REGISTER_FP);
+    } else if (last->flow == FLOW_DISPATCH && !has_left_frame(rehearsal)) {
         kind = RECIPE_IF_TAIL_CALL;
-    } else if (flow == FLOW_END) {
-        kind = RECIPE_NONE;
+        /* A jump that comes with another stack pointer is itself the return. */
+        if (is_plain_register(callers_sp) && last->jumps_to != NO_REGISTER)
+            return_address = registers[last->jumps_to];
+    } else if (last->flow == FLOW_END) {
+        return (struct recipe){0};
     }
     if (kind == RECIPE_SURE && is_misaligned_at_call(rehearsal, return_address))
-        kind = flow == FLOW_RETURN ? RECIPE_IF_CALLS_RETURN : RECIPE_NONE;
-    struct recipe recipe = {0};
-    recipe.kind = write_recipe(return_address, rehearsal->registers, &recipe) ? kind : RECIPE_NONE;
+        kind = last->flow == FLOW_RETURN ? RECIPE_IF_CALLS_RETURN : RECIPE_NONE;
+    struct recipe recipe = {.kind = RECIPE_IN_REGISTER, .base = return_address.root};
+    if (!is_plain_register(return_address) ||
+        !symbols_are_equal(registers[REGISTER_FP], symbol_of(REGISTER_FP)))
+        recipe.kind = write_recipe(return_address, registers, &recipe) ? kind : RECIPE_NONE;
+    recipe.sp_keeper = is_plain_register(callers_sp) ? callers_sp.root : REGISTER_SP;
     return recipe;
 }
 
@@ -100,13 +116,15 @@ static uintptr_t read_ahead(struct memory *memory, struct reading reading, bool 
     struct path_search search = {&code, reading.next, .passes_calls = passes_calls};
     struct rehearsal rehearsal;
     while (path_search_next(&search) && rehearse(&search, reading.is_after_call, &rehearsal)) {
-        struct recipe found = recipe_at_end(&rehearsal, search.last_flow);
-        bool uses_fp = best->uses_fp || rehearsal.uses_fp;
+        struct recipe found = recipe_at_end(&rehearsal, &search.last);
+        found.uses_fp = best->uses_fp |= rehearsal.uses_fp;
+        found.dispatches = best->dispatches |= search.last.flow == FLOW_DISPATCH;
         if (found.kind && (!best->kind || found.kind < best->kind))
             *best = found;
-        best->uses_fp = uses_fp;
-        if (found.kind == RECIPE_SURE)
+        if (found.kind == RECIPE_SURE) {
+            best->dispatches = search.last.flow == FLOW_DISPATCH;
             return search.end;
+        }
     }
     return 0;
 }
@@ -124,8 +142,8 @@ static struct saved_register saved_since_entry(const struct rehearsal *rehearsal
     return saved;
 }
 
-static bool read_from_entry(struct code_reader *code, uintptr_t entry, struct reading reading,
-                            struct recipe *recipe)
+static bool read_from_entry(struct code_reader *code, uintptr_t entry, bool must_link,
+                            struct reading reading, struct recipe *recipe)
 {
     struct path_search search = {code, entry, .goal = reading.next, .passes_calls = true};
     struct rehearsal rehearsal;
@@ -137,9 +155,14 @@ static bool read_from_entry(struct code_reader *code, uintptr_t entry, struct re
     struct symbol end = symbol_plus(symbol_of(REGISTER_SP), -RETURN_ADDRESS_OFFSET);
     unsigned base = has_made_link(&rehearsal) && !reading.lacks_fp ? REGISTER_FP : REGISTER_SP;
     int64_t offset;
-    if (!symbol_distance(rehearsal.registers[base], end, &offset) || offset <= 0)
+    if ((must_link && !has_made_link(&rehearsal)) ||
+        !symbol_distance(rehearsal.registers[base], end, &offset) || offset <= 0)
         return false;
-    *recipe = (struct recipe){.kind = RECIPE_SURE, .base = base, .offset = (int32_t)offset};
+    *recipe = (struct recipe){.kind = RECIPE_SURE,
+                              .dispatches = recipe->dispatches,
+                              .base = base,
+                              .sp_keeper = REGISTER_SP,
+                              .offset = (int32_t)offset};
     for (int i = 0; i < CALLEE_SAVED_COUNT; i++)
         recipe->saved[i] = saved_since_entry(&rehearsal, CALLEE_SAVED[i], end);
     return true;
@@ -159,9 +182,10 @@ static uintptr_t read_behind(struct memory *memory, struct reading reading, stru
             bytes = memory_view(memory, at - at % STRIDE, at % STRIDE + PROLOGUE_BYTES);
         if (!bytes || tries == MOST_PROLOGUES)
             break;
-        if (!starts_prologue(bytes + at % STRIDE))
+        enum prologue prologue = prologue_at(bytes + at % STRIDE);
+        if (prologue == PROLOGUE_NONE)
             continue;
-        if (read_from_entry(&code, at, reading, recipe))
+        if (read_from_entry(&code, at, prologue == PROLOGUE_IF_IT_LINKS, reading, recipe))
             return at;
         tries++;
     }
@@ -183,6 +207,10 @@ bool recipe_follow(struct memory *memory, const struct recipe *recipe, uintptr_t
                    struct registers *registers)
 {
     uintptr_t *value = registers->value, end = value[recipe->base];
+    if (recipe->kind == RECIPE_IN_REGISTER) {
+        value[REGISTER_PC] = value[recipe->base];
+        return true;
+    }
     if (recipe->has_slot)
         end = memory_word(memory, end + (uintptr_t)recipe->slot);
     end += (uintptr_t)recipe->offset;

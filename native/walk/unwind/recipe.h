@@ -13,15 +13,22 @@ enum recipe_kind {
     RECIPE_IF_TAIL_CALL,
     /* The path went through a call on a misaligned stack, which perhaps never returns. */
     RECIPE_IF_CALLS_RETURN,
+    /* The return address has been taken off the stack, and is in the register `base`. */
+    RECIPE_IN_REGISTER,
 };
 
 enum saved_kind { SAVED_UNCHANGED, SAVED_LOST, SAVED_FROM_END, SAVED_FROM_SP, SAVED_FROM_FP };
 
 /* The frame ends at the register `base`, or at the word `slot` beyond it, plus `offset`. */
 struct recipe {
-    int32_t offset;
+    int32_t offset : 26;
+    /* One that may hold the caller's stack pointer, if the return address has been moved away from
+     * that; or else REGISTER_SP. */
+    uint32_t sp_keeper : 6;
     int16_t slot;
-    uint16_t kind : 2, base : 6, has_slot : 1, uses_fp : 1;
+    uint16_t kind : 3, base : 6, has_slot : 1;
+    uint16_t uses_fp : 1;    /* on any path that was tried */
+    uint16_t dispatches : 1; /* It leaves by computed jumps, as an interpreter does. */
     struct saved_register {
         int16_t word : 12;
         uint16_t kind : 4;

@@ -56,76 +56,109 @@ bool untabled_is_resumption(struct memory *memory, uintptr_t address)
     return code && resumes_java_interpreter(code);
 }
 
-static bool follow(struct memory *memory, const struct recipe *recipe, struct registers *registers)
+/* HotSpot's interpreter makes room for locals above its return address, and knows where its
+ * caller's stack ends. `callee` has its own registers, and `caller` has been found from them. */
+static bool correct_for_java(struct untabled_frame frame, const struct recipe *recipe,
+                             const struct registers *callee, struct registers *caller)
 {
-    uintptr_t sp = registers->value[REGISTER_SP];
-    return recipe_follow(memory, recipe, UNKNOWN_REGISTER, registers) &&
-           registers->value[REGISTER_SP] - sp - 1 < LARGEST_FRAME;
+    uintptr_t link = callee->value[REGISTER_FP], *sp = &caller->value[REGISTER_SP], kept;
+    if (!frame.is_generated || !recipe->dispatches)
+        return false;
+    if (recipe->kind && recipe->sp_keeper != REGISTER_SP)
+        kept = callee->value[recipe->sp_keeper];
+    else if (*sp == link + sizeof(struct frame_link))
+        kept = memory_word(frame.memory, link + JAVA_CALLERS_SP_OFFSET);
+    else
+        return false;
+    if (kept - *sp >= LARGEST_JAVA_LOCALS)
+        return false;
+    *sp = kept;
+    return true;
+}
+
+static bool follow(struct memory *memory, const struct recipe *recipe,
+                   const struct registers *callee, struct registers *caller)
+{
+    *caller = *callee;
+    return recipe_follow(memory, recipe, UNKNOWN_REGISTER, caller) &&
+           (recipe->kind == RECIPE_IN_REGISTER ||
+            caller->value[REGISTER_SP] - callee->value[REGISTER_SP] - 1 < LARGEST_FRAME);
+}
+
+static bool keeps_fp(const struct recipe *recipe)
+{
+    return recipe->kind == RECIPE_SURE ? recipe->base == REGISTER_FP : recipe->uses_fp;
 }
 
 /* The word may point at anything, and one in a hundred places in data looks like a call's end. */
-static bool is_return_address(struct untabled_frame callee, uintptr_t address)
+static bool is_return_address(struct untabled_frame callee, uintptr_t address, bool must_keep_fp)
 {
     const uint8_t *call = memory_view(callee.memory, address - LONGEST_CALL, LONGEST_CALL);
-    if (!call || !ends_in_call(call) || !is_exactly_after_call(call, LONGEST_CALL))
-        return call && untabled_is_resumption(callee.memory, address);
-    struct recipe next = find_recipe(
+    if (!call || untabled_is_resumption(callee.memory, address))
+        return call != NULL;
+    if (!ends_in_call(call) || !is_exactly_after_call(call, LONGEST_CALL))
+        return false;
+    struct recipe caller = find_recipe(
         (struct untabled_frame){callee.space, callee.memory, true, true}, address, false);
-    return next.kind == RECIPE_SURE || (next.kind == RECIPE_IF_TAIL_CALL && next.uses_fp);
+    return keeps_fp(&caller) || (caller.kind == RECIPE_SURE && !must_keep_fp);
 }
 
 /* A recipe that rests on an assumption counts if it finds a return address. Where it is wrong, the
  * word lies where calls on an aligned stack leave none. */
 static bool try_doubtful(struct untabled_frame frame, const struct recipe *recipe,
-                         struct registers *registers)
+                         const struct registers *callee, struct registers *caller)
 {
-    struct registers caller = *registers;
-    bool is_found = recipe->kind != RECIPE_NONE &&
-                    !(recipe->kind == RECIPE_IF_CALLS_RETURN && frame.is_generated) &&
-                    follow(frame.memory, recipe, &caller);
-    uintptr_t address = caller.value[REGISTER_PC];
-    if (!is_found || !(recipe->kind == RECIPE_IF_CALLS_RETURN || is_return_address(frame, address)))
+    if (!recipe->kind || !follow(frame.memory, recipe, callee, caller))
         return false;
-    *registers = caller;
-    return true;
+    bool knows_sp = correct_for_java(frame, recipe, callee, caller);
+    uintptr_t return_address = caller->value[REGISTER_PC];
+    switch (recipe->kind) {
+    case RECIPE_IF_CALLS_RETURN: return !frame.is_generated; /* Data follows a JIT's last call. */
+    case RECIPE_IN_REGISTER:
+        return !frame.is_after_call && is_return_address(frame, return_address, !knows_sp);
+    default: return is_return_address(frame, return_address, false);
+    }
 }
 
 /* The frame pointer may be left over from a caller. It is the frame's own if the code uses it. */
 static enum untabled_step follow_link(struct untabled_frame frame, const struct recipe *recipe,
-                                      struct registers *registers)
+                                      const struct registers *callee, struct registers *caller)
 {
-    struct recipe by_link = {.base = REGISTER_FP, .offset = sizeof(struct frame_link)};
+    struct recipe by_link = {.base = REGISTER_FP,
+                             .offset = sizeof(struct frame_link),
+                             .dispatches = recipe->dispatches || recipe->uses_fp};
     for (int i = 0; i < CALLEE_SAVED_COUNT; i++)
         by_link.saved[i].kind = SAVED_LOST;
     by_link.saved[FP_AMONG_SAVED] = (struct saved_register){
         .kind = SAVED_FROM_FP, .word = offsetof(struct frame_link, fp) / WORD};
-    uintptr_t link = registers->value[REGISTER_FP];
-    if (link % WORD || link - registers->value[REGISTER_SP] >= LARGEST_FRAME ||
-        !follow(frame.memory, &by_link, registers))
+    uintptr_t link = callee->value[REGISTER_FP];
+    if (link % WORD || link < callee->value[REGISTER_SP] ||
+        !follow(frame.memory, &by_link, callee, caller))
         return UNTABLED_STUCK;
-    uintptr_t java_sp = memory_word(frame.memory, link + JAVA_CALLERS_SP_OFFSET);
-    bool is_interpreting_java = frame.is_generated &&
-                                (recipe->uses_fp || recipe->kind == RECIPE_IF_TAIL_CALL) &&
-                                java_sp - registers->value[REGISTER_SP] < LARGEST_JAVA_LOCALS;
-    if (is_interpreting_java)
-        registers->value[REGISTER_SP] = java_sp;
-    return recipe->uses_fp || is_interpreting_java ? UNTABLED_CALLER : UNTABLED_ANCESTOR;
+    bool is_own = correct_for_java(frame, &by_link, callee, caller) || recipe->uses_fp;
+    return is_own && recipe->kind != RECIPE_IN_REGISTER ? UNTABLED_CALLER : UNTABLED_ANCESTOR;
 }
 
-enum untabled_step untabled_step(struct untabled_frame frame, bool may_use_link,
+enum untabled_step untabled_step(struct untabled_frame frame, bool may_doubt,
                                  struct registers *registers)
 {
-    uintptr_t next = registers->value[REGISTER_PC];
+    const struct registers callee = *registers;
+    uintptr_t next = callee.value[REGISTER_PC];
     struct recipe recipe = find_recipe(frame, next, false);
     if (recipe.kind == RECIPE_SURE && recipe.base == REGISTER_FP &&
-        registers->value[REGISTER_FP] == UNKNOWN_REGISTER)
+        callee.value[REGISTER_FP] == UNKNOWN_REGISTER)
         recipe = find_recipe(frame, next, true);
-    if (recipe.kind == RECIPE_SURE)
-        return follow(frame.memory, &recipe, registers) ? UNTABLED_CALLER : UNTABLED_STUCK;
-    if (!may_use_link)
+    if (recipe.kind == RECIPE_SURE) {
+        if (!follow(frame.memory, &recipe, &callee, registers))
+            return UNTABLED_STUCK;
+        correct_for_java(frame, &recipe, &callee, registers);
+        return UNTABLED_CALLER;
+    }
+    if (!may_doubt)
         return UNTABLED_STUCK;
-    return try_doubtful(frame, &recipe, registers) ? UNTABLED_CALLER
-                                                   : follow_link(frame, &recipe, registers);
+    return try_doubtful(frame, &recipe, &callee, registers)
+               ? UNTABLED_LIKELY_CALLER
+               : follow_link(frame, &recipe, &callee, registers);
 }
 
 struct plain_step untabled_plain_step(struct address_space *space, struct memory *memory,

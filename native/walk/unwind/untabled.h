@@ -14,12 +14,13 @@ struct untabled_frame {
 enum untabled_step {
     UNTABLED_STUCK,
     UNTABLED_CALLER,
-    UNTABLED_ANCESTOR, /* Frames may be missing on the way, and it may be no frame at all. */
+    UNTABLED_LIKELY_CALLER, /* It holds unless the walk then meets something that is no frame. */
+    UNTABLED_ANCESTOR,      /* Frames may be missing on the way, and it may be no frame at all. */
 };
 
-/* The caller's return address is still to be checked. Unless `may_use_link`, only the code's own
+/* The caller's return address is still to be checked. Unless `may_doubt`, only the code's own
  * way to its caller counts. */
-enum untabled_step untabled_step(struct untabled_frame frame, bool may_use_link,
+enum untabled_step untabled_step(struct untabled_frame frame, bool may_doubt,
                                  struct registers *registers);
 
 /* For a return address in a module. */

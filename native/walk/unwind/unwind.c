@@ -255,7 +255,7 @@ static const size_t NO_FRAME = SIZE_MAX;
 static size_t walk_frames(const struct walk *walk, struct registers registers,
                           bool is_return_address, size_t distrusted, struct native_stack *stack)
 {
-    size_t first = stack->count, by_table = NO_FRAME, first_gap = NO_FRAME;
+    size_t first = stack->count, by_table = NO_FRAME, first_gap = NO_FRAME, first_doubt = NO_FRAME;
     stack->is_complete = false;
     while (stack->count < stack->capacity && registers.value[REGISTER_PC] >= SMALLEST_PAGE) {
         /* A call can be a function's last instruction, so its return address is not its own. */
@@ -264,8 +264,10 @@ static size_t walk_frames(const struct walk *walk, struct registers registers,
         find_rule(walk, pc, &rule);
         /* Hand-written assembly often has wrong tables. Stop before inventing a caller. */
         if (is_return_address && stack->count > first && !rule.follows_call &&
-            rule.kind != RULE_SIGNAL)
+            rule.kind != RULE_SIGNAL) {
+            stack->count = first_doubt < stack->count ? first_doubt : stack->count;
             break;
+        }
         size_t index = stack->count++;
         struct native_frame *frame = &stack->frames[index];
         *frame = (struct native_frame){.frame = rule.frame,
@@ -288,6 +290,8 @@ static size_t walk_frames(const struct walk *walk, struct registers registers,
                                                                          : UNTABLED_STUCK;
         if (found == UNTABLED_STUCK)
             break;
+        if (found == UNTABLED_LIKELY_CALLER && first_doubt == NO_FRAME)
+            first_doubt = stack->count;
         if (found == UNTABLED_ANCESTOR && stack->count < stack->capacity) {
             first_gap = first_gap == NO_FRAME ? stack->count : first_gap;
             frame = &stack->frames[stack->count++];
@@ -298,7 +302,7 @@ static size_t walk_frames(const struct walk *walk, struct registers registers,
                             !(rule.kind == RULE_GO && go_interrupts_caller(rule.go_kind));
     }
     /* Only the thread's root shows that what lies beyond a gap are frames. */
-    if (first_gap != NO_FRAME && !stack->is_complete)
+    if (first_gap < stack->count && !stack->is_complete)
         stack->count = first_gap;
     return by_table < stack->count && stack->count < stack->capacity ? by_table : NO_FRAME;
 }
