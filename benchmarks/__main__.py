@@ -5,7 +5,7 @@ import tempfile
 from importlib import import_module
 
 TOPICS = ["sampling", "accuracy", "attach", "dump", "contention", "calls", "native-calls"]
-TOPICS += ["memory", "services"]
+TOPICS += ["stacks", "memory", "services"]
 TOPICS += ["latency", "finishing", "reports", "large", "gate", "viewer", "fleet", "always-on"]
 
 topics = sys.argv[1:] or TOPICS

@@ -9,5 +9,5 @@ function b2() { b3(); sink++; }
 function b1() { b2(); sink++; }
 function b0() { b1(); sink++; }
 
-const end = Date.now() + Number(process.argv[2]);
-while (Date.now() < end) for (let i = 0; i < 100000; i++) { a0(); b0(); }
+const end = process.cpuUsage().user + 1000 * Number(process.argv[2]);
+while (process.cpuUsage().user < end) for (let i = 0; i < 100000; i++) { a0(); b0(); }

@@ -12,10 +12,10 @@ HERE, NATIVE = Path(__file__).parent, ROOT / "native"
 FLAGS = "-O1 -g -D_GNU_SOURCE -Wall -Werror -fsanitize=address,undefined -fno-sanitize-recover=all"
 
 
-def build(folder, main, *parts):
+def build(folder, main, *parts, flags=FLAGS):
     walker = ["base/system.c", "walk/unwind/*.c", f"arch/{platform.machine()}/effects.c"]
     sources = [path for part in (*walker, *parts) for path in NATIVE.glob(part)]
-    command = ["cc", *FLAGS.split(), "-DSEEDED", f"-I{NATIVE}", "-o", folder / "checked"]
+    command = ["cc", *flags.split(), "-DSEEDED", f"-I{NATIVE}", "-o", folder / "checked"]
     subprocess.run([*command, HERE / main, *sources, "-ldl"], check=True)
     return folder / "checked"
 
@@ -40,3 +40,12 @@ def test_unit(units, unit):
 
 def test_damaged_unwind_tables(tmp_path):
     run(build(tmp_path, "fuzz_unwind.c"))
+
+
+def test_reading_code_agrees_with_the_tables_at_every_instruction(tmp_path):
+    # The sanitizers' own functions would be most of the instructions.
+    program = build(tmp_path, "step_by_step.c", "base/own_memory.c", flags="-O1 -D_GNU_SOURCE")
+    stops, cut, impossible = map(int, subprocess.check_output(program).split())
+    assert stops > 10_000
+    assert cut < stops / 2
+    assert not impossible

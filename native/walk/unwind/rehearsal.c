@@ -69,7 +69,10 @@ static void run(struct rehearsal *rehearsal, const struct instruction *instructi
     struct symbol *registers = rehearsal->registers;
     if (instruction->pointer == REGISTER_FP)
         rehearsal->uses_fp |= symbols_are_equal(registers[REGISTER_FP], symbol_of(REGISTER_FP));
-    if (instruction->flow == FLOW_CALL)
+    int64_t rise;
+    if (instruction->flow == FLOW_CALL &&
+        (rehearsal->sp_at_call.root == NO_REGISTER ||
+         (symbol_distance(rehearsal->sp_at_call, registers[REGISTER_SP], &rise) && rise > 0)))
         rehearsal->sp_at_call = registers[REGISTER_SP];
     for (size_t i = 0; i < instruction->effect_count; i++)
         apply(rehearsal, &instruction->effects[i]);

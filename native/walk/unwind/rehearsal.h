@@ -15,7 +15,7 @@ struct symbol {
 
 struct rehearsal {
     struct symbol registers[REGISTER_COUNT];
-    struct symbol sp_at_call; /* the last one; its root is NO_REGISTER if there was none */
+    struct symbol sp_at_call; /* the highest; its root is NO_REGISTER if there was none */
     bool uses_fp;             /* It reached memory through the frame pointer that it began with. */
     uint16_t last_root;
     size_t store_count;
