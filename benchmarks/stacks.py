@@ -25,7 +25,7 @@ _COMPILED_AT_ONCE = [
 _FRAME_POINTER = "-XX:+PreserveFramePointer"
 # The C library keeps no frame pointer, so perf's walk ends at its first function.
 _ROOTS = re.compile(r"_start|__libc_start_(call_)?main|start_thread|(__)?clone3?")
-_TURN = re.compile(r"\b[ab][0-3]\b")
+_TURN = re.compile(r"\b([ab])([0-3])\b")
 _RATE = 10_000
 
 
@@ -78,7 +78,7 @@ def _is_possible(stack: tuple[str, ...]) -> bool:
         if name == _CUT:
             caller = _CUT
         elif found := _TURN.search(name):
-            chain, depth = found[0]
+            chain, depth = found[1], found[2]
             expected = f"{chain}{int(depth) - 1}" if int(depth) else ""
             # The JVM names a method's stubs after the method.
             if caller not in (_CUT, expected, found[0]):

@@ -102,7 +102,9 @@ bool native_trail_update(struct native_trail *trail, const struct frame_link *fr
         if (kept && steps[kept - 1].sp == at.sp && steps[kept - 1].fp == at.fp)
             break;
         union packed_step step = step_at(at.pc);
-        if (__builtin_expect(step.kind == STEP_INTRICATE || fresh == kept, 0)) {
+        /* Where a table is wrong, a full walk may go on, through frames that the trail lacks. */
+        bool has_lost_link = step.kind == STEP_FROM_FP && at.fp - at.sp > stack_top - at.sp;
+        if (__builtin_expect(step.kind == STEP_INTRICATE || has_lost_link || fresh == kept, 0)) {
             trail->count = trail->whole_count = 0;
             return false;
         }
