@@ -79,8 +79,8 @@ void door_announce_guest(const char *spool_path, enum arrival_stage stage, uint3
     struct {
         uint8_t password[PASSWORD_BYTES];
         uint32_t stage, exec_id;
-        int32_t pid, task;
-    } word = {.stage = stage, .exec_id = exec_id, .pid = (int)SYSCALL(SYS_getpid), .task = task};
+        int32_t task;
+    } word = {.stage = stage, .exec_id = exec_id, .task = task};
     memcpy(word.password, settings.password, PASSWORD_BYTES);
     struct msghdr answer = {.msg_iov = &(struct iovec){(char[1]){0}, 1}, .msg_iovlen = 1};
     /* A recorder that is stopped must not hold up every program. It says when it is back. */

@@ -87,9 +87,15 @@ struct sample_start {
 static struct sampled unpack(const struct sample_start *sample)
 {
     const uint64_t *word = sample->rest + sample->chain_length;
-    bool has_marker = sample->chain_length && sample->rest[0] >= (uint64_t)PERF_CONTEXT_MAX;
+    /* Each part of the chain has a marker, the sampled address, and then return addresses. */
+    const uint64_t *user = sample->rest;
+    while (user < word && *user != (uint64_t)PERF_CONTEXT_USER)
+        user++;
+    bool has_marker = user > sample->rest && sample->rest[0] >= (uint64_t)PERF_CONTEXT_MAX;
     struct sampled sampled = {.kernel = sample->rest + has_marker,
-                              .kernel_count = sample->chain_length - has_marker};
+                              .kernel_count = (size_t)(user - sample->rest) - has_marker};
+    if (word - user > 2)
+        sampled.by_frame_pointers = (struct return_addresses){user + 2, (size_t)(word - user) - 2};
     if (*word++ == PERF_SAMPLE_REGS_ABI_NONE)
         return sampled;
     registers_from_perf(&sampled.registers, word);
@@ -180,7 +186,7 @@ static void take_sample(struct ring *ring, const struct sample_start *sample)
         (sample->header.misc & PERF_RECORD_MISC_CPUMODE_MASK) == PERF_RECORD_MISC_USER;
     sampled.has_stayed_off = has_stayed_off;
     if (thread->process->target.has_python ||
-        (thread->process->target.has_go && !request.is_wide)) {
+        (thread->process->target.has_cut_go && !request.is_wide)) {
         sampled.is_held =
             has_switch(ring, thread->tid, OFF_PROCESSOR, sample->time + longest_handover());
         if (!ring->has_holder)

@@ -38,6 +38,7 @@ struct target {
     bool had_events;        /* when it was opened */
     bool has_moved_on;
     bool has_python, has_go;
+    bool has_cut_go; /* A sample of it could be whole only if its thread were held. */
     struct interpreter python;
     struct llvm_list llvm_list;
     uint32_t process_id;

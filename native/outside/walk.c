@@ -438,8 +438,13 @@ struct walked walk_sample(struct thread *thread, const struct sampled *sampled)
 {
     struct target *target = &thread->process->target;
     unwind_copy(target, sampled);
-    if (!native.is_complete && target->has_go && !target->has_python && sampled->is_held &&
-        sampled->copy.size) {
+    if (!native.is_complete && target->has_go)
+        go_chain_complete(target, sampled->registers.value[REGISTER_FP], sampled->by_frame_pointers,
+                          &native);
+    bool is_cut_go =
+        !native.is_complete && target->has_go && !target->has_python && sampled->copy.size;
+    target->has_cut_go |= is_cut_go;
+    if (is_cut_go && sampled->is_held) {
         struct walked held = walk_held_go(thread, *sampled);
         if (held.stack)
             return held;

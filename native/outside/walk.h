@@ -1,6 +1,7 @@
 /* The stacks of another process's threads. No stack is put together from different moments. */
 #pragma once
 
+#include "outside/go_chain.h"
 #include "outside/threads.h"
 
 struct walked {
@@ -25,6 +26,7 @@ struct sampled {
     struct stack_copy copy;
     const uint64_t *kernel; /* return addresses, innermost first */
     size_t kernel_count;
+    struct return_addresses by_frame_pointers;
     bool is_in_user_mode;
     bool is_held;         /* The thread left its processor at once. */
     bool comes_in_bursts; /* as page faults do, and time does not */

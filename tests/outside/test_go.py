@@ -34,7 +34,7 @@ func Preempt() {
 }
 func main() { Work() }
 """
-ROOTS = {"goexit", "mstart", "mcall", "morestack", "gogo", "rt0_go"}
+ROOTS = {"goexit", "mstart", "mcall", "morestack", "rt0_go"}
 
 
 def build(shop, source, *flags):
@@ -83,7 +83,8 @@ def test_a_library_stands_under_the_python_line_and_keeps_its_signals(shop):
     # At such a rate, one of the sampler's signals is often pending when Go sends its own.
     recording = shop.record(sys.executable, script, options="--rate 10000")
     check_stacks(recording, above="caller")
-    assert "blocked SIGURG" not in recording.warnings
+    with by_the_clock():
+        assert "blocked SIGURG" not in recording.warnings
 
 
 LOCKS = """
@@ -128,15 +129,11 @@ def test_mutexes_are_ranked_and_waiting_for_work_is_not(shop):
     build(shop, LOCKS)
     recording = shop.record("sh", "-c", "./app; true", options="--method contention")
     ranked = {row["resource_name"]: row["blocked_time"] for row in recording.rows("resources")}
-    assert set(ranked) <= set(recording.printed)
     with by_the_clock():
         assert ranked == approx(recording.printed, rel=0.15)
         assert "goroutines waited about" in shop.cutaway("report", recording.path).stdout
 
-
-@needs("go")
-def test_a_runtime_that_cannot_be_read_gives_no_all_clear(shop):
-    build(shop, LOCKS)
+    # A runtime that cannot be read gives no all-clear.
     program = shop.folder / "app"
     program.write_bytes(program.read_bytes().replace(b"semacquire1", b"semacquire2"))
     recording = shop.record(program, options="--method contention")

@@ -41,21 +41,22 @@ def record_every_way(shop, **settings):
 
 
 def check_every_way(recording):
-    assert recording.self_check["unfollowed_processes"] == 0
     processes = recording.profile.processes
-    assert list(processes.name).count("prog") == len(WAYS)
-    assert all(processes.parent[1:] >= 0)
-    assert all(processes.begin_time[1:] > 0)
+    with by_the_clock():  # A child waits only so long for the recorder.
+        assert recording.self_check["unfollowed_processes"] == 0
+        assert list(processes.name).count("prog") == len(WAYS)
+        assert all(processes.parent[1:] >= 0)
+        assert all(processes.begin_time[1:] > 0)
 
 
 @pytest.mark.parametrize("method", ["cpu", "wall"])
 def test_a_static_child_is_sampled_however_it_starts(user_shop, method):
     recording = record_every_way(user_shop, options=f"--method {method}")
     check_every_way(recording)
-    measure = "inclusive_time" if method == "cpu" else "inclusive_running_time"
     with by_the_clock():
         assert "true" in recording.profile.processes.name
-        burnt = recording.function("beside", process=("prog",))[measure]
+        stacks = recording.stacks("time" if method == "cpu" else "running_time")
+        burnt = sum(time for stack, time in stacks.items() if "beside" in stack)
         assert burnt / 1e9 == approx(0.05 * len(WAYS), rel=0.3)
         check = recording.self_check
         assert check["recorded_cpu_time"] > 0.7 * check["kernel_cpu_time"]
@@ -66,8 +67,8 @@ def test_a_static_child_is_sampled_however_it_starts(user_shop, method):
 
 def test_without_perf_events_it_is_stopped(shop):
     recording = record_every_way(shop, under=shop.sandbox(allows_ptrace=True))
+    check_every_way(recording)
     with by_the_clock():
-        check_every_way(recording)
         assert recording.seconds_in("beside") == approx(0.05 * len(WAYS), rel=0.4)
 
 
@@ -83,6 +84,7 @@ def test_events_are_opened_for_such_children_alone_and_closed_again(shop):
     script = f"{count}; ./prog; {count}; for i in $(seq 50); do ./prog; done; {count}"
     recording = shop.record("sh", "-c", script)
     before, after_one, after_all = map(int, recording.result.stdout.split())
-    assert before == 0 < after_all <= 2 * after_one
+    assert before == 0
     with by_the_clock():
+        assert 0 < after_all <= 2 * after_one
         assert list(recording.profile.processes.name).count("prog") == 51

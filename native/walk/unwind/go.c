@@ -45,8 +45,7 @@ bool go_find_rule(struct memory *memory, const struct go_table *table, uintptr_t
     return rule->frame_bytes >= 0;
 }
 
-/* 0 if the call that returns there is indirect, or there is none. */
-static uintptr_t callee_before(struct memory *memory, uintptr_t return_address)
+uintptr_t go_callee_before(struct memory *memory, uintptr_t return_address)
 {
     const uint8_t *code = memory_view(memory, return_address - LONGEST_CALL, LONGEST_CALL);
     return code ? direct_call_target(code, return_address) : 0;
@@ -75,10 +74,11 @@ static bool step_below_link(struct memory *memory, const struct go_table *table,
          fp - sp < LARGEST_FRAME && memory_read(memory, sp + RETURN_ADDRESS_OFFSET, &pc, sizeof pc);
          sp -= sizeof sp) {
         struct go_rule caller;
-        if (!go_find_rule(memory, table, pc - 1, &caller) || callee_before(memory, pc) != entry ||
+        if (!go_find_rule(memory, table, pc - 1, &caller) ||
+            go_callee_before(memory, pc) != entry ||
             go_link_below(go_callers_sp(sp, caller.frame_bytes)) != fp)
             continue;
-        uintptr_t called = callee_before(memory, link.return_address);
+        uintptr_t called = go_callee_before(memory, link.return_address);
         if (called && called != caller.entry)
             continue;
         value[REGISTER_SP] = sp;
@@ -97,14 +97,14 @@ static bool step_across(struct memory *memory, const struct go_table *table, str
     if (value[REGISTER_FP] == UNKNOWN_REGISTER) {
         struct registers caller = *registers;
         if (!step_plain(memory, rule.frame_bytes, is_return_address, &caller) ||
-            callee_before(memory, caller.value[REGISTER_PC]) != rule.entry)
+            go_callee_before(memory, caller.value[REGISTER_PC]) != rule.entry)
             return false;
         *registers = caller;
         return true;
     }
     if (!memory_read(memory, value[REGISTER_FP], &link, sizeof link))
         return false;
-    if (!rule.frame_bytes || callee_before(memory, link.return_address) != rule.entry)
+    if (!rule.frame_bytes || go_callee_before(memory, link.return_address) != rule.entry)
         return step_below_link(memory, table, rule.entry, link, registers);
     value[REGISTER_SP] = go_sp_above(value[REGISTER_FP]);
     value[REGISTER_FP] = link.fp;

@@ -30,6 +30,9 @@ static inline bool go_interrupts_caller(enum go_kind kind)
     return kind == GO_INJECTED || kind == GO_SIGNAL_RETURN;
 }
 
+/* 0 if the call that returns there is indirect, or there is none. */
+uintptr_t go_callee_before(struct memory *memory, uintptr_t return_address);
+
 /* Only GO_SWITCH needs the table. */
 bool go_step(struct memory *memory, const struct go_table *table, struct go_rule rule,
              bool is_return_address, struct registers *registers);

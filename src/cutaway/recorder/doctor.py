@@ -66,7 +66,7 @@ def _sentence(text: str) -> str:
 def _from_outside() -> Iterator[Finding]:
     if capabilities.perf_refusal():
         remedy = _sentence(capabilities.perf_remedy(2))
-        yield Finding("Events", "--event, --all and static programs need perf events", remedy)
+        yield Finding("Events", "--event and --all need perf events", remedy)
         yield _attaching_without_perf()
         return
     events = capabilities.available_events()

@@ -19,7 +19,7 @@ from typing import NamedTuple
 _CREDENTIALS = struct.Struct("iII")
 _MOST_WAITING, _EXPECTED_SECONDS, _PATIENCE_SECONDS = 128, 60, 5
 _ASKS_FOR_SPOOL = b"?"
-_ARRIVAL = struct.Struct("IIii")
+_ARRIVAL = struct.Struct("IIi")
 
 
 class Stage(IntEnum):
@@ -30,13 +30,13 @@ class Stage(IntEnum):
 
 
 class Arrival(NamedTuple):
-    """Of a program that the agent cannot enter. It follows the password."""
+    """Of a program that the agent cannot enter. All but `pid` follows the password."""
 
+    pid: int
     stage: int
     exec_id: int
-    pid: int
     task: int
-    """The thread that execs, or the child that was spawned."""
+    """The thread that execs, or the spawned child, as the caller's PID namespace has it."""
 
 
 class _Process(NamedTuple):
@@ -123,7 +123,8 @@ class Doorkeeper:
             return
         password, rest = word[: len(self._password)], word[len(self._password) :]
         if len(rest) == _ARRIVAL.size and compare_digest(password, self._password):
-            self._announce(Arrival(*_ARRIVAL.unpack(rest)), pid)
+            if self._receive:
+                self._receive(Arrival(pid, *_ARRIVAL.unpack(rest)))
             return
         process, parent = _status(pid)
         self._vouched_at = {
@@ -138,15 +139,6 @@ class Doorkeeper:
             # Opened anew, or the caller would share the recorder's lock and flags.
             with open(f"/proc/self/fd/{self._spool}", "r+b", buffering=0) as spool:
                 socket.send_fds(caller, [b"!"], [spool.fileno()], socket.MSG_NOSIGNAL)
-
-    def _announce(self, arrival: Arrival, pid: int) -> None:
-        """In another PID namespace, the caller's ids are not the recorder's."""
-        if arrival.pid != pid:
-            is_known = arrival.task == arrival.pid and arrival.stage == Stage.BEFORE_EXEC
-            stage = Stage.BEFORE_EXEC if is_known else Stage.EXEC_FAILED
-            arrival = Arrival(stage, arrival.exec_id, pid, pid)
-        if self._receive:
-            self._receive(arrival)
 
 
 if __name__ == "__main__":

@@ -5,11 +5,12 @@ The agent waits at the door while this happens. Nothing is set up until the firs
 
 import threading
 import time
+from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
 from cutaway.model.errors import CutawayError
-from cutaway.model.living import threads_of
+from cutaway.model.living import status_of, threads_of
 from cutaway.recorder.descendants import children_of, family_of
 from cutaway.recorder.doorkeeper import Arrival, Stage
 from cutaway.recorder.outside import OutsideSampler
@@ -41,12 +42,15 @@ class Guests:
             if self._is_over or not (sampler := self._ready_sampler()):
                 return
             if arrival.stage == Stage.BEFORE_EXEC:
-                sampler.expect_guest(arrival.pid, arrival.task, arrival.exec_id)
+                sampler.expect_guest(
+                    arrival.pid, _own_id(arrival.task, threads_of(arrival.pid)), arrival.exec_id
+                )
             elif arrival.stage == Stage.EXEC_FAILED:
                 sampler.forget_guest(arrival.pid)
-            elif arrival.stage == Stage.SPAWNED and arrival.task in children_of(arrival.pid):
-                _await_exec(arrival.task)
-                family = {pid: threads_of(pid) for pid in family_of(arrival.task)}
+            elif arrival.stage == Stage.SPAWNED:
+                child = _own_id(arrival.task, children_of(arrival.pid))
+                _await_exec(child)
+                family = {pid: threads_of(pid) for pid in family_of(child)}
                 sampler.adopt_guest(family, arrival.exec_id)
 
     def _ready_sampler(self) -> OutsideSampler | None:
@@ -64,6 +68,17 @@ class Guests:
             self._is_over = True
         if self._sampler and self._is_own_sampler:
             self._sampler.stop()
+
+
+def _own_id(inner_id: int, candidates: Sequence[int]) -> int:
+    """The recorder's id for a thread or a process, which may be in another PID namespace."""
+    if len(candidates) == 1 and inner_id in candidates:
+        return inner_id
+    for each in sorted(candidates, key=lambda each: each != inner_id):
+        with suppress(OSError):
+            if status_of(each)["NSpid"].split()[-1] == str(inner_id):
+                return each
+    raise ProcessLookupError
 
 
 def _await_exec(pid: int) -> None:

@@ -29,8 +29,8 @@ class Flag(IntFlag):
     """Of mappings, names, forks, exits and execs."""
     SWITCHES = 1 << 26
     """A record whenever a thread comes onto a processor or leaves it."""
-    ALWAYS = 1 << 18 | 1 << 22 | 1 << 25
-    """Every record has a time, on our clock; the kernel does not walk the user's stack."""
+    ALWAYS = 1 << 18 | 1 << 25
+    """Every record has a time, on our clock."""
 
 
 def open_event(
