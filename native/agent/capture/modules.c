@@ -153,16 +153,34 @@ static const struct module *note_module(struct lane *lane, uintptr_t address)
     return &slot->module;
 }
 
+/* Changes when a library comes or goes, at most SEARCH_INTERVAL later; and every few seconds. */
+static uint64_t digest_of_links(struct memory *memory)
+{
+    enum { INTERVALS_ALIKE = 64 };
+    static _Atomic uint64_t known_digest, known_at;
+    uint64_t interval = now() / SEARCH_INTERVAL;
+    if (known_at == interval)
+        return known_digest;
+    uint64_t digest = interval / INTERVALS_ALIKE;
+    struct link_map link = {.l_next = _r_debug.r_map};
+    for (int i = 0;
+         i < MOST_LINKS && memory_read(memory, (uintptr_t)link.l_next, &link, sizeof link); i++)
+        digest = digest_add(digest, (uintptr_t)link.l_ld);
+    known_digest = digest;
+    known_at = interval;
+    return digest;
+}
+
 const struct module *modules_find(struct lane *lane, uintptr_t address)
 {
     for (size_t i = 0, count = slots_in_use; i < count; i++)
         if (slots[i].state == SLOT_READY && holds(&slots[i].module.image, address))
             return &slots[i].module;
 
-    /* Generated code is in no module. Search for each such page some 15 times a second at most. */
-    static _Atomic uint64_t recent_misses[64];
+    /* Generated code is in no module. A page of it is searched for again when libraries change. */
+    static _Atomic uint64_t recent_misses[4096];
     FORGETTABLE(recent_misses);
-    uint64_t page = address / SMALLEST_PAGE, miss = digest_add(page, now() / SEARCH_INTERVAL);
+    uint64_t page = address / SMALLEST_PAGE, miss = digest_add(page, digest_of_links(lane->memory));
     _Atomic uint64_t *recent = &recent_misses[page % COUNT_OF(recent_misses)];
     const struct module *module = *recent == miss ? NULL : note_module(lane, address);
     if (!module)
