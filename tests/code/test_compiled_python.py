@@ -7,6 +7,7 @@ from support import on_few_pythons
 
 from cutaway.symbols.cython_names import CythonNames
 from cutaway.symbols.cython_tables import functions_in_tables
+from cutaway.symbols.numba_names import numba_name
 
 SYMBOLS = {
     "__pyx_pw_4shop_4grid_1get_value": "shop.grid.get_value",
@@ -86,6 +87,12 @@ def test_a_stripped_cython_module_is_named_by_its_tables(shop):
         "shop.grid.Grid.fill",
         "shop.grid.Grid.size.__get__",
     }
+
+
+def test_numba_symbols_give_the_authors_names():
+    symbol = "cfunc._ZN4kern7make_2d12_3clocals_3e15gr_c3_b6_c3_9feB2v9B4c8tJEd"
+    assert numba_name(symbol) == (["kern", "make_2d", "<locals>", "größe"], True)
+    assert numba_name("_ZN3std6vector4sizeEv") is None
 
 
 TAIL = "B2v1B4c8tJEd"

@@ -133,6 +133,7 @@ static const char *function_at(struct object *object, uintptr_t address, Elf64_S
 
 /* numba lifts a parallel loop or an array expression out into a function of this module. */
 static const char LIFTED[] = "13_3cdynamic_3e", OF_WRAPPER[] = "_ZN7cpython";
+static const char OF_VARIABLE[] = "_ZN08NumbaEnv";
 
 /* What the object was compiled for, if it also has or uses the lifted function. */
 static const char *user_of(const struct object *object, const char *lifted)
@@ -166,6 +167,24 @@ static const char *origin_of(struct memory *memory, uintptr_t newest, const char
     return oldest;
 }
 
+/* Python calls a jitclass's method through a lifted function, which has it inlined. The object has
+ * a variable for each function that went into it, so with only one of the user's, that is it. */
+static const char *method_in(const struct object *object)
+{
+    const char *method = "";
+    for (size_t i = 0; i < object->symbol_count; i++) {
+        Elf64_Sym symbol;
+        const char *name = symbol_of(object, i, &symbol);
+        if (!starts_with(name, OF_VARIABLE) || strstr(name, LIFTED) ||
+            starts_with(name + strlen(OF_VARIABLE), "5numba"))
+            continue;
+        if (*method)
+            return "";
+        method = name;
+    }
+    return method;
+}
+
 /* A name begins with the parts of its module's, each after its length. Which of them are the
  * module's, only sys.modules can tell. */
 static void find_module(struct python_reader reader, const char *name,
@@ -175,7 +194,9 @@ static void find_module(struct python_reader reader, const char *name,
     const char *at = strstr(name, "_ZN");
     if (!at)
         return;
-    at += starts_with(at, OF_WRAPPER) ? strlen(OF_WRAPPER) : strlen("_ZN");
+    at += starts_with(at, OF_WRAPPER)    ? strlen(OF_WRAPPER)
+          : starts_with(at, OF_VARIABLE) ? strlen(OF_VARIABLE)
+                                         : strlen("_ZN");
     for (uint64_t parts = 1;; parts++) {
         size_t length = 0;
         while (*at >= '0' && *at <= '9' && length < sizeof module)
@@ -210,7 +231,11 @@ static bool tell_of(const struct llvm_walk *walk, uintptr_t newest, uint64_t fra
         if (!name)
             continue;
         const char *lifted = strstr(name, LIFTED);
-        const char *origin = lifted ? origin_of(memory, newest, lifted) : "";
+        const char *origin = "";
+        if (lifted && starts_with(lifted + strlen(LIFTED), "6method"))
+            origin = method_in(&object);
+        else if (lifted)
+            origin = origin_of(memory, newest, lifted);
         struct compiled_function_fact fact = {.start = frame - (address - symbol.st_value),
                                               .size = symbol.st_size,
                                               .symbol = string_field(name),

@@ -15,7 +15,7 @@ from cutaway.spool.facts import CompiledFunction
 from cutaway.spool.records import SPACE_TAG_SHIFT
 from cutaway.spool.session import Session
 from cutaway.symbols.native import demangle
-from cutaway.symbols.numba_names import Definition, definitions, lifted_name, numba_name
+from cutaway.symbols.numba_names import Definition, definitions, lifted_names, numba_name
 from cutaway.symbols.origins import Origin, Origins
 
 _NOWHERE = Definition(NONE, NONE, NONE)
@@ -43,11 +43,10 @@ class CompiledFrames:
         symbol = decode(fact.symbol)
         if not (own := numba_name(symbol)):
             return self._add(address, demangle(symbol), _OF_NO_MODULE)
-        parts, lifted = own.parts, []
+        parts, lifted = own.parts, list[str]()
         if parts[0] == "<dynamic>":
-            outer = numba_name(decode(fact.lifted_from))
-            parts, lifted = outer.parts if outer else ["numba"], [lifted_name(own)]
-        if not fact.file:
+            parts, lifted = lifted_names(own, numba_name(decode(fact.lifted_from)))
+        if not fact.file or parts == ["numba"]:
             origin = Origin(parts[0], parts[0], is_user=parts[0] == "__main__")
             frame = self._add(address, ".".join(parts + lifted), origin)
         else:

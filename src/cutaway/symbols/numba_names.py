@@ -10,6 +10,7 @@ _LENGTH = re.compile(r"\d{1,4}")
 _VERSION_TAG = re.compile(r"B\d+v\d")
 # Other escapes cannot be told from a name such as `rotate_2d`.
 _ESCAPED = re.compile(r"^_3c(\w+)_3e$")
+_BEYOND_ASCII = re.compile(r"_[c-f][0-9a-f](_[89ab][0-9a-f]){1,3}")
 PARALLEL_LOOP = "<parallel loop>"
 
 
@@ -25,16 +26,30 @@ def numba_name(symbol: str) -> NumbaName | None:
     parts, at = [], 0
     while length := _LENGTH.match(rest, at):
         at = length.end() + int(length[0])
-        parts.append(_ESCAPED.sub(r"<\1>", rest[length.end() : at]))
+        parts.append(_unescaped(rest[length.end() : at]))
     if not (mark and len(parts) > 1 and _VERSION_TAG.match(rest, at)):
         return None
+    parts = parts[1:] if parts[0] == "NumbaEnv" else parts
     is_for_python = parts[0] == "cpython" and len(parts) > 2
     return NumbaName(parts[1:] if is_for_python else parts, is_for_python or bool(prefix))
 
 
-def lifted_name(name: NumbaName) -> str:
-    """For a piece that numba has made a function of, whose own name has an address in it."""
-    return PARALLEL_LOOP if "parfor" in name.parts[-1] else "<array expression>"
+def _unescaped(part: str) -> str:
+    def character(found: re.Match[str]) -> str:
+        return bytes.fromhex(found[0].replace("_", "")).decode(errors="ignore") or found[0]
+
+    return _BEYOND_ASCII.sub(character, _ESCAPED.sub(r"<\1>", part))
+
+
+def lifted_names(name: NumbaName, outer: NumbaName | None) -> tuple[list[str], list[str]]:
+    """For a function that numba made up: the parts of the name that it belongs to, and its own."""
+    own = name.parts[-1]
+    if "parfor" in own or "array_expr" in own:  # These have an address in their names.
+        own = PARALLEL_LOOP if "parfor" in own else "<array expression>"
+        return outer.parts if outer else ["numba"], [own]
+    if own == "method":
+        return (outer.parts, []) if outer else (["numba"], ["<method of a jitclass>"])
+    return ["numba"], [f"<{own}>"]
 
 
 class Definition(NamedTuple):
