@@ -156,7 +156,7 @@ static void read_table(struct target *target, struct go_locks *locks, uint64_t t
 
 /* Of a parked goroutine's innermost frames; or 0 if it is not parked. */
 static uint64_t look_at(struct target *target, const struct go_locks *locks, uintptr_t address,
-                        struct registers *registers)
+                        struct registers *registers, struct stack_copy *copy)
 {
     enum { MOST_BYTES = 4096 };
     struct memory *memory = target_begin_walk(target, NULL);
@@ -172,6 +172,7 @@ static uint64_t look_at(struct target *target, const struct go_locks *locks, uin
     size_t size = goroutine.stack_high - goroutine.sp;
     size = size < MOST_BYTES ? size : MOST_BYTES;
     const void *bytes = memory_view(memory, goroutine.sp, size);
+    *copy = (struct stack_copy){.start = goroutine.sp, .size = size, .bytes = bytes};
     return bytes ? digest_add(digest_of(bytes, size), goroutine.sp) | 1 : 0;
 }
 
@@ -252,7 +253,7 @@ static struct {
 static bool has_stood_still(struct thread *thread)
 {
     return look_at(&thread->process->target, being_walked.locks, being_walked.goroutine,
-                   &(struct registers){{0}}) == being_walked.digest;
+                   &(struct registers){{0}}, &(struct stack_copy){0}) == being_walked.digest;
 }
 
 /* One that is in no table has been woken, and is taken to wait for what the last did that stood in
@@ -276,11 +277,14 @@ static void sample(struct thread *leader, struct go_locks *locks, struct watched
 {
     struct process *process = leader->process;
     struct registers registers;
-    uint64_t digest = look_at(&process->target, locks, watched->address, &registers);
+    struct stack_copy copy;
+    uint64_t digest = look_at(&process->target, locks, watched->address, &registers, &copy);
     if (digest && digest == watched->digest)
         return;
     watched->digest = digest;
+    process->target.copy = &copy; /* It may have run on since. */
     size_t offset = digest ? offset_in_lock(&process->target.memory, &locks->table, registers) : 0;
+    process->target.copy = NULL;
     if (!offset) {
         end_wait(process, watched, since);
         return;
