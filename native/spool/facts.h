@@ -613,6 +613,7 @@ struct patching_fact {
     uint64_t outcome;
     uint64_t patched_count;
     uint64_t unsafe_count;
+    uint64_t waited;
     struct field path;
     struct field note;
 };
@@ -622,6 +623,7 @@ static inline void encode_patching_fact(struct encoder *encoder, const void *unt
     encode_number(encoder, fact->outcome);
     encode_number(encoder, fact->patched_count);
     encode_number(encoder, fact->unsafe_count);
+    encode_number(encoder, fact->waited);
     encode_bytes(encoder, fact->path);
     encode_bytes(encoder, fact->note);
 }

@@ -284,6 +284,16 @@ def test_stubs_skip_the_probes_in_a_long_pause_and_after_the_recording(shop):
     wait_until((shop.folder / "ended").exists)
 
 
+def test_calls_from_more_places_than_there_are_sites_are_counted(shop):
+    source = """
+        KEEP void work(void) { getpid(); }
+        int main() { burn(0.05); asm(".rept 66000; call work; .endr" ::: "memory"); _exit(0); }
+    """
+    recording = shop.record(shop.compile(source), options=CALLS)
+    assert paths(recording)["main work"] == 66000
+    assert "over 65,536 places" in recording.warnings
+
+
 def test_what_is_chosen():
     assert all(
         is_on_the_way(path, []) for path in ("/opt/x/make", "/usr/bin/sed", "/h/.rustup/t/bin/x")

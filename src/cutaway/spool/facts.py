@@ -253,6 +253,8 @@ class Patching(NamedTuple):
     outcome: int
     patched_count: int
     unsafe_count: int
+    waited: int
+    """For the plan, in nanoseconds."""
     path: bytes
     note: bytes
 

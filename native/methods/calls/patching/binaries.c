@@ -42,9 +42,11 @@ static void patch_module(struct lane *lane, const struct module *module, bool is
         SYSCALL(SYS_openat, AT_FDCWD, is_program ? "/proc/self/exe" : path, O_RDONLY | O_CLOEXEC);
     if (file < 0 && !is_program)
         return;
+    uint64_t asked_at = now();
     struct plan plan =
         plan_fetch(file, (struct plan_request){.is_program = is_program,
                                                .is_interpreter = module->role == ROLE_INTERPRETER});
+    uint64_t waited = now() - asked_at;
     if (file >= 0)
         SYSCALL(SYS_close, file);
     carry_out(module, &plan);
@@ -54,7 +56,7 @@ static void patch_module(struct lane *lane, const struct module *module, bool is
             (struct patching_fact){.outcome = plan.header.outcome,
                                    .patched_count = plan.header.patch_count,
                                    .unsafe_count = plan.header.unsafe_count,
-                                   .path = string_field(path),
+                                   .waited = waited, .path = string_field(path),
                                    .note = {.bytes = plan.note, .size = plan.header.note_bytes}});
     plan_release(&plan);
 }

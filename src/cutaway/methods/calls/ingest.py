@@ -150,7 +150,8 @@ class Ingest(MethodIngest):
         has_python = bool(intake.facts.of(facts.Interpreter))
         was_running = any(thread.was_running for thread in intake.facts.of(facts.Thread))
         if not intake.journal.count("calls.rows"):
-            why = None if has_python else why_no_native_calls(patched, was_running)
+            may_mean_native = not has_python or any(intake.spool.header.settings.patterns)
+            why = why_no_native_calls(patched, was_running) if may_mean_native else None
             needs = [why] if why else []
             if any(intake.spool.header.settings.patterns):
                 needs.append("--include and --exclude take names as the functions view shows them.")

@@ -5,9 +5,10 @@ from collections.abc import Iterator, Sequence
 
 from cutaway.model import processor
 from cutaway.model.text import decode
+from cutaway.model.units import format_time
 from cutaway.spool.facts import Patching, PatchOutcome
 
-_MOST_NAMED = 3
+_MOST_NAMED, _LONG_WAIT = 3, 500_000_000
 _WHY_NOT = {
     PatchOutcome.NO_PLAN: "it could not reach the recorder",
     PatchOutcome.DENIED: "the system did not let its code be changed",
@@ -46,6 +47,12 @@ def _left_alone(facts: Sequence[Patching]) -> str:
 
 
 def patching_warnings(facts: Sequence[Patching]) -> Iterator[str]:
+    slowest = max(facts, key=lambda fact: fact.waited, default=None)
+    if slowest and slowest.waited > _LONG_WAIT:
+        yield (
+            f"The wall time includes {format_time(slowest.waited)} of planning how to patch "
+            f"{_name(slowest)}, which is in no call. The plan is cached for the next run."
+        )
     facts = list({(fact.path, fact.outcome): fact for fact in facts}.values())
     if partly := [
         each for each in facts if each.outcome == PatchOutcome.DONE and each.unsafe_count
