@@ -206,15 +206,17 @@ def test_children_are_patched_and_launchers_are_not(shop):
     source = """
         volatile int sum;
         static inline void add(void) { sum++; }
-        KEEP void work(void) { add(); }
+        void rest(void) asm("work.part.0");
+        KEEP void rest(void) { add(); }
+        KEEP void work(void) { add(); rest(); }
         int main() { for (int i = 0; i < 7; i++) work(); }
     """
     shop.compile(source)
     shop.compile(source, "-s", output="stripped")
     script = shop.write("run.sh", "./prog; env ./prog | cat; ./stripped")
     found = counts(shop.record("sh", script, options=CALLS))
-    assert (found.pop("main"), found.pop("work")) == (2, 14)
-    assert sorted(found.values()) == [1, 7]
+    assert (found.pop("main"), found.pop("work"), found.pop("work.part.0")) == (2, 14, 14)
+    assert sorted(found.values()) == [1, 7, 7]
     assert all(name.startswith("stripped+0x") for name in found)
     assert "only if --include names them: here env" in shop.record("env", options=CALLS).warnings
 

@@ -133,8 +133,11 @@ class NativeFrames:
         places = binary.symbols.places(address, code_start)
         if places and code_start == NONE:
             code_start = places[0].function_start
-        if self._has_patches and address == code_start:
-            places = places[:1]  # The call is of this function, whatever is inlined at its start.
+        if places and self._has_patches and address == code_start:
+            # The call is of this function, whatever is inlined at its start. The calls of a part
+            # must not be added to those of the function that it was split from.
+            part = binary.symbols.part_suffixes.get(address, "")
+            places = [places[0]._replace(symbol=places[0].symbol + part)]
         if not places and _build(self._modules[module_id]).path == elf.VDSO:
             places = [Place(_VDSO_INTERNALS, None, NONE, NONE)]
         if not places:
@@ -213,13 +216,13 @@ class NativeFrames:
             role = Role.INTERPRETER
         elif role == Role.USER and (
             "__pyx_" in place.symbol
-            or is_native_runtime(demangle(place.symbol), binary.name, home.file)
+            or is_native_runtime(_name(place.symbol), binary.name, home.file)
             or is_dependency_source(home.file or "")
         ):
             role = Role.LIBRARY
         function = self._code.functions.add(
             (binary.module, place.symbol, home.file),
-            name=demangle(place.symbol),
+            name=_name(place.symbol),
             module=binary.module,
             kind=Kind.NATIVE.value,
             role=role.value,
@@ -244,7 +247,12 @@ class NativeFrames:
         uses = Counter((row["module"], row["name"]) for row in rows.values())
         for function, row in rows.items():
             if uses[row["module"], row["name"]] > 1:
-                row["name"] = demangle(self._symbol_of[function], with_parameters=True)
+                row["name"] = _name(self._symbol_of[function], with_parameters=True)
+
+
+def _name(symbol: str, with_parameters: bool = False) -> str:
+    whole, mark, number = symbol.partition(".part.")
+    return demangle(whole, with_parameters) + mark + number
 
 
 def _home(binary: _Binary, place: Place) -> Place:

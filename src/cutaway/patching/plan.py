@@ -67,13 +67,9 @@ def make_plan(binary: Binary, choice: Choice) -> bytes:
         if each.is_function and each.is_defined
     }
     names = [functions[piece.start].name if piece.start in functions else "" for piece in pieces]
-    wholes = {
-        name.partition(".")[0] for name in names if ".part." not in name and ".cold" not in name
-    }
 
     def is_wanted(name: str) -> bool:
-        # GCC splits the rest of a function off its first tests. Both have one name in a profile.
-        if _MACHINERY.match(name) or (".part." in name and name.partition(".")[0] in wholes):
+        if _MACHINERY.match(name):
             return False
         return not choice.has_patterns or choice.wants(_demangle(name))
 

@@ -149,6 +149,10 @@ def exported_addresses(elf: Any) -> dict[str, int]:
     return {name: address for address, _, name in _symbols(elf, ".dynsym", _FUNCTION)}
 
 
+def functions(elf: Any) -> Iterator[tuple[int, int, str]]:
+    return _symbols(elf, ".symtab", _FUNCTION)
+
+
 def variables(elf: Any) -> list[tuple[int, int, str]]:
     return [*_symbols(elf, ".symtab", _VARIABLE), *_symbols(elf, ".dynsym", _VARIABLE)]
 

@@ -117,6 +117,19 @@ class Symbols:
                 found += elf.variables(binary)
         return sorted(found)
 
+    @cached_property
+    def part_suffixes(self) -> dict[int, str]:
+        """By address. GCC splits the rest of a function off its first tests, to inline those."""
+        found: dict[int, str] = {}
+        for file in self._files:
+            with suppress(*elf.UNREADABLE), elf.open_elf(file) as binary:
+                found |= {
+                    address: suffix[0]
+                    for address, _, name in elf.functions(binary)
+                    if (suffix := re.search(r"\.part\.\d+", name))
+                }
+        return found
+
     def variable_at(self, address: int) -> tuple[str, int] | None:
         index = bisect_right(self._variables, address, key=lambda variable: variable[0])
         for start, size, name in self._variables[:index][-1:]:
