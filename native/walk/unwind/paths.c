@@ -38,13 +38,18 @@ static uintptr_t way_from(const struct path_search *search, uintptr_t next,
     return jumps_first != is_second ? next + (uintptr_t)branch->distance : next;
 }
 
-/* Two addresses may share a bit, which only hides a path. */
+/* A Bloom filter. Its rare mistake only hides a path. */
 static bool is_new(struct path_search *search, uintptr_t address)
 {
-    size_t index = hash_index(address - search->start, __builtin_ctz(SEEN_BITS));
-    uint8_t *byte = &search->seen[index / 8], before = *byte;
-    *byte |= 1 << index % 8;
-    return *byte != before;
+    enum { BITS_FOR_EACH = 3 };
+    bool lacked_bit = false;
+    uint64_t hash = mix(address - search->start + 1);
+    for (int i = 0; i < BITS_FOR_EACH; i++, hash /= SEEN_BITS) {
+        uint8_t *byte = &search->seen[hash % SEEN_BITS / 8], bit = 1 << hash % 8;
+        lacked_bit |= !(*byte & bit);
+        *byte |= bit;
+    }
+    return lacked_bit;
 }
 
 /* False if the path joins one that has been followed before. */
