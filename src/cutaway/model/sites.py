@@ -16,15 +16,18 @@ _MODULES = re.compile(
 _TEMPLATES = re.compile(
     r"<?(std|core|alloc|parking_lot|parking_lot_core|lock_api|once_cell)::|__gthread|__gnu_cxx"
     r"|(runtime|(internal/)?sync)\.[\w(]"
-    # The C library and OpenMP, in a static program.
-    r"|_*(lll_|futex_(wait|wake|abstimed)|pthread_|GI_|gomp_|GOMP_)|syscall$"
 )
+# In a static program the C library and OpenMP pass for the user's code, and so does a wrapper of
+# the futex call.
+_LOCKING_IN_C = re.compile(r"_*(lll_|pthread_|GI_|gomp_|GOMP_|(sys_|do_)?futex(_|$|\()|syscall$)")
+_RUST_TRAIT = re.compile(r"<.* as (std|core|alloc)::")
 _ANONYMOUS = re.compile(r"<(?:lambda|genexpr|\w+comp)>|\{lambda|\{closure")
 
 
 def is_machinery(name: str, module: str, role: str) -> bool:
     """Whether a function only carries out locking or allocation for its caller."""
-    is_template = bool(_TEMPLATES.match(name))
+    is_template = bool(_TEMPLATES.match(name) or _LOCKING_IN_C.match(name))
+    is_template |= role != Role.USER and bool(_RUST_TRAIT.match(name))
     return is_template or role == Role.INTERPRETER or bool(_MODULES.fullmatch(module))
 
 
@@ -36,8 +39,10 @@ def machinery_of(profile: ProfileData) -> Array:
 
 def site_frames(profile: ProfileData) -> Array:
     """For each stack: its innermost frame in the user's code, or else outside such machinery."""
-    site = profile.stacks.frame
-    for is_better in (~machinery_of(profile), profile.functions.role == Role.USER):
+    site, functions = profile.stacks.frame, profile.functions
+    is_users = functions.role == Role.USER
+    is_users[is_users] = [not _LOCKING_IN_C.match(name) for name in functions.name[is_users]]
+    for is_better in (~machinery_of(profile), is_users):
         nearest = profile.tree.nearest(is_better[profile.frames.function][profile.stacks.frame])
         site = np.where(nearest == NONE, site, profile.stacks.frame[nearest])
     return site

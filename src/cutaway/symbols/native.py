@@ -135,7 +135,7 @@ class Symbols:
         for start, size, name in self._variables[:index][-1:]:
             if address < start + size:
                 # In Go, a dot follows the package. Elsewhere it begins what the compiler added.
-                plain = name if self._go else re.sub(r"[.@].*", "", name)
+                plain = name if self._go else re.sub(r"(?!^)[.@].*", "", name)
                 return demangle(plain), address - start
         return None
 

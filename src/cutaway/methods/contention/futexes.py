@@ -32,8 +32,9 @@ _BY_FUNCTION = [
         (r"pthread_\w*join|\bthrd_join|JoinHandle|JoinInner", Primitive.FUTEX_JOIN),
         (r"(?i)barrier|\blatch\b|WaitGroup", _EVENT),
         (r"\b(mpsc|mpmc|crossbeam_channel|flume|rayon_core::sleep|tokio::\S*park)\b", _EVENT),
+        (r"rayon_core::.*::wait_until_cold", _EVENT),
         (r"(counting|__atomic)_semaphore", Primitive.FUTEX_SEMAPHORE),
-        (r"\bOnce\b|::once(_cell|_lock)?::|pthread_once|call_once|__cxa_guard_acquire", _LOCK),
+        (r"\bOnce\b|::once(_cell|_lock)?::|pthread_once|^call_once|__cxa_guard_acquire", _LOCK),
         (r"(?i)mutex|rw_?lock|lll_lock_wait|gomp_set_\w*lock|gomp_critical|gomp_ordered", _LOCK),
         (r"\b(_int_)?(malloc|free|calloc|realloc)\b|\barena_get", _LOCK),
     )
@@ -125,7 +126,7 @@ def settle_uses(sleeps: Sleeps, namer: "ResourceNamer") -> Array:
 
 def _use_in_rust(sleeps: Sleeps) -> Array:
     expected, is_higher = sleeps.expected, sleeps.word == FutexWord.HIGHER
-    return np.select(
+    use = np.select(
         [
             # A thread parks on this, but it is also an RwLock for which both sides wait.
             expected == _MINUS_ONE,
@@ -139,6 +140,13 @@ def _use_in_rust(sleeps: Sleeps) -> Array:
         [_UNKNOWN, _LOCK, _LOCK, _LOCK, _UNKNOWN, _LOCK, _UNKNOWN],
         _CONDITION,  # Its word counts the notifications.
     )
+    # Other sleeps on the same word may settle it.
+    is_open, is_minus_one = use == _UNKNOWN, expected == _MINUS_ONE
+    rwlocks = sleeps.key[_is_busy_rwlock(expected, _READERS_WAIT) & ~is_minus_one]
+    conditions = sleeps.key[use == _CONDITION]
+    use[is_open & is_minus_one & np.isin(sleeps.key, rwlocks)] = _LOCK
+    use[is_open & (expected == _ONCE_VALUES[0]) & np.isin(sleeps.key, conditions)] = _CONDITION
+    return use
 
 
 def _is_busy_rwlock(state: Array, flag: int) -> Array:
@@ -152,6 +160,7 @@ def behaves_as_lock(sleeps: Sleeps, releases: Moments) -> Array:
     sleeper then woke the futex in turn. No wake is seen of a sampled wait, so there the word must
     be that of the usual mutex."""
     is_like = (sleeps.primitive == Primitive.FUTEX) & (sleeps.word == FutexWord.NO_HIGHER)
+    is_like &= sleeps.expected != 0  # To sleep on 0 is to wait for something to come.
     rows = np.flatnonzero(is_like & ~sleeps.is_sampled)
     is_like &= sleeps.is_sampled & (sleeps.expected == _CONTENDED)
     if len(rows):

@@ -64,8 +64,6 @@ _KINDS = {
         (r"multiprocessing\.queues\.\w+\.(get|join)|queues\.Queue\.put", ResourceKind.QUEUE),
         (r"synchronize\.Event\.wait", ResourceKind.EVENT),
         (r"synchronize\.Condition\.(wait|notify)", ResourceKind.CONDITION),
-        # Their helper threads sleep on semaphores until there is something to do.
-        (r"\blibjvm\.so |\buv_sem_wait", ResourceKind.EVENT),
         (r"Semaphore\(", ResourceKind.SEMAPHORE),
         (r"multiprocessing|semlock", ResourceKind.LOCK),
         ("", ResourceKind.SEMAPHORE),
@@ -81,6 +79,8 @@ _ENTERS_WITH = (
 _MOST_FRAMES_OF_LOCKING = 24
 _PARKING = re.compile(r"ThreadParker|thread::(\w+::)?park\b|thread_parker")
 _POOL_OF_WAITERS = re.compile(r"__waiter_pool|_S_for|__waitable_state")
+_LIBUV_SEMAPHORE = re.compile(r"^uv_+(custom_)?sem_wait|^node::inspector::")
+_JAVA_MONITOR = re.compile(r"ObjectMonitor::(enter|EnterI|ReenterI)")
 _NOWHERE = Place({"name": Marker.CUT, "kind": Kind.MARKER}, Marker.CUT, NONE, NONE, NONE)
 
 
@@ -143,6 +143,8 @@ class ResourceNamer:
             name, offset = variable
             if section := _CRITICAL_VARIABLE.match(name):
                 return resource._replace(name=f"omp critical({section[1]})".removesuffix("()"))
+            if resource.name == name.rpartition("::")[2]:
+                offset = 0  # The futex is somewhere inside what the line names.
             if not _POOL_OF_WAITERS.search(name) and not (
                 offset and re.match(rf"{re.escape(name.rpartition('::')[2])}\.", resource.name)
             ):
@@ -171,6 +173,17 @@ class ResourceNamer:
             if place.function["kind"] == Kind.PYTHON and place.source != NONE:
                 yield place
 
+    def _of_runtime(self, primitive: int, stack: int, site: Place) -> Resource | None:
+        """The JVM and Node use the C library's primitives for other than their usual ends."""
+        is_jvm, function = site.module.startswith("libjvm."), site.function["name"]
+        if primitive == Primitive.SEMAPHORE and (is_jvm or _LIBUV_SEMAPHORE.search(function)):
+            return Resource(f"event in {function}", ResourceKind.EVENT.value)
+        if primitive == Primitive.CONDITION and is_jvm:
+            places = islice(self._stacks.places(stack), _MOST_FRAMES_OF_LOCKING)
+            if any(_JAVA_MONITOR.match(each.function["name"]) for each in places):
+                return Resource("synchronized", ResourceKind.LOCK.value)
+        return None
+
     def _name_by_use(self, primitive: int, stack: int) -> Resource:
         if primitive == Primitive.GIL:
             return Resource("GIL", ResourceKind.GIL.value)
@@ -183,6 +196,11 @@ class ResourceNamer:
                 evidence.append(f"{place.module} {function['name']}")
             if is_users:
                 break
+        if place.module.startswith("libc."):  # Where the thread began says nothing.
+            places = self._stacks.places(stack)
+            place = next((each for each in places if not each.module.startswith("libc.")), place)
+        if of_runtime := self._of_runtime(primitive, stack, place):
+            return of_runtime
         # The agent cannot tell whose a semaphore is that was made before it came.
         if primitive == Primitive.SEMAPHORE and "PyThread_acquire_lock" in " ".join(evidence):
             primitive = Primitive.INTERPRETER
@@ -194,6 +212,8 @@ class ResourceNamer:
             named = lock_names.Named(name) if name else None
         if primitive in _OPENMP_NAMES:
             named = lock_names.Named(_OPENMP_NAMES[Primitive(primitive)])
+        elif primitive == Primitive.FUTEX_EVENT and re.search(r"gomp[-._]", " ".join(evidence)):
+            named = lock_names.Named("omp barrier")
         noun = "interpreter lock" if primitive == Primitive.INTERPRETER else ""
         text = " ".join(
             [*evidence, f"{named.maker}( {named.name}.{named.method}(" if named else ""]
