@@ -5,11 +5,8 @@ import tempfile
 from importlib import import_module
 
 TOPICS = ["sampling", "accuracy", "attach", "dump", "contention", "calls", "native-calls"]
-<<<<<<< HEAD
 TOPICS += ["stacks", "memory", "services"]
-=======
-TOPICS += ["lock-kinds", "memory", "services"]
->>>>>>> 5e0562f (Measure the error of blocked time for each kind of lock)
+TOPICS += ["lock-kinds"]
 TOPICS += ["latency", "finishing", "reports", "large", "gate", "viewer", "fleet", "always-on"]
 
 topics = sys.argv[1:] or TOPICS

@@ -24,7 +24,9 @@ _SLEEPING, _COMPUTING, _BRIEFLY = ["80", "3000", "0"], ["200", "1000", "1"], ["4
 def _cases() -> Iterator[tuple[str, Command]]:
     """Each is built just before it runs, in the place of the one before."""
     if shutil.which("rustc"):
-        subprocess.run(["rustc", "--edition=2021", "-O", "-g", WORKLOADS / "one_lock.rs"], check=True)
+        subprocess.run(
+            ["rustc", "--edition=2021", "-O", "-g", WORKLOADS / "one_lock.rs"], check=True
+        )
         yield "Rust's `Mutex`", ["./one_lock"]
         yield "Rust's `RwLock`", ["./one_lock", "rwlock"]
         subprocess.run(["strip", "one_lock"], check=True)

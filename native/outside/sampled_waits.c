@@ -40,6 +40,19 @@ uint64_t sampled_wait_resource(struct thread *thread, uintptr_t address)
     return resource;
 }
 
+uint64_t sampled_wait_stack(const struct thread *thread, const struct registers *registers,
+                            uintptr_t futex, uint64_t walked)
+{
+    static struct cache stacks;
+    uint64_t place = mix(mix(registers->value[REGISTER_PC]) + registers->value[REGISTER_SP]);
+    uint64_t key = mix(mix(place + futex) + thread->id) | 1;
+    if (walked)
+        cache_put(&stacks, key, &walked, sizeof walked);
+    else if (!cache_get(&stacks, key, &walked, sizeof walked))
+        return 0;
+    return walked;
+}
+
 void sampled_wait_begin(struct thread *thread, const uintptr_t *arguments, uint64_t stack,
                         uint64_t start, uint64_t seen_at)
 {

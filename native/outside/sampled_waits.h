@@ -12,6 +12,10 @@ static inline bool polls_only_for_futexes(void)
 bool sampled_wait_is_wanted(const struct thread *thread, long call, const uintptr_t *arguments);
 /* The key of the lock at that address. */
 uint64_t sampled_wait_resource(struct thread *thread, uintptr_t address);
+/* A short wait is over before its stack has been read, and `walked` is then 0. This gives the stack
+ * that the thread last had with the same futex and registers, or 0. */
+uint64_t sampled_wait_stack(const struct thread *thread, const struct registers *registers,
+                            uintptr_t futex, uint64_t walked);
 /* `arguments` are those of the futex call, which the thread was in at `seen_at`. */
 void sampled_wait_begin(struct thread *thread, const uintptr_t *arguments, uint64_t stack,
                         uint64_t start, uint64_t seen_at);

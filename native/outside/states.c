@@ -155,8 +155,10 @@ static bool look_at(struct thread *thread, uint64_t since)
     struct walked walked = walk_still(thread, &registers, has_stood_still);
     state = count == 3 ? state : state_in(thread, call, words);
     thread->needs_another_look = !walked.stack;
-    if (is_unhooked_wait && walked.stack)
-        sampled_wait_begin(thread, words, walked.stack, since, seen_at);
+    uint64_t waiting_stack =
+        is_unhooked_wait ? sampled_wait_stack(thread, &registers, words[0], walked.stack) : 0;
+    if (waiting_stack)
+        sampled_wait_begin(thread, words, waiting_stack, since, seen_at);
     uint32_t who = walked.context ? walked.context : (uint32_t)thread->tid;
     if (walked.stack != thread->blocked.stack || who != thread->blocked.who ||
         state != thread->blocked.state || walked.loop_turn != thread->blocked_turn)
