@@ -54,7 +54,11 @@ def test_a_tight_limit_keeps_the_agent_out(shop, method):
     command = ["sh", "-c", f"ulimit -v 65536; exec {shop.compile(STARTS_THREADS)}"]
     recording = shop.record_unharmed(*command, options=f"--method {method}")
     assert recording.result.stdout.startswith("200 ")
-    assert "prog ran but was not recorded: its limit on memory" in recording.warnings
+    if method in ("cpu", "contention"):  # They sample it from outside.
+        assert "not recorded" not in recording.warnings
+        assert len(recording.profile.threads) > 200
+    else:
+        assert "prog ran but was not recorded: its limit on memory" in recording.warnings
 
 
 @pytest.mark.parametrize("method", METHODS)
