@@ -55,8 +55,9 @@ def test_a_tight_limit_keeps_the_agent_out(shop, method):
     recording = shop.record_unharmed(*command, options=f"--method {method}")
     assert recording.result.stdout.startswith("200 ")
     if method in ("cpu", "contention"):  # They sample it from outside.
-        assert "not recorded" not in recording.warnings
-        assert len(recording.profile.threads) > 200
+        with by_the_clock():  # Polls must come while it lives.
+            assert "not recorded" not in recording.warnings
+            assert len(recording.profile.threads) > 200
     else:
         assert "prog ran but was not recorded: its limit on memory" in recording.warnings
 
