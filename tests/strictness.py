@@ -6,7 +6,7 @@ import signal
 
 import pytest
 from _pytest.runner import runtestprotocol
-from support import clock_misses, unavailable
+from support import SLOWNESS, clock_misses, unavailable
 from watchdog import Watchdog, now
 
 TIMEOUT = 150
@@ -26,7 +26,7 @@ def pytest_configure(config):
 
 def _within_limit(item):
     marker = item.get_closest_marker("timeout")
-    seconds = marker.args[0] if marker else TIMEOUT
+    seconds = (marker.args[0] if marker else TIMEOUT) * SLOWNESS
     signal.signal(signal.SIGALRM, lambda *_: pytest.fail(f"timed out after {seconds} s"))
     with item.config.stash[_WATCHDOG].limit(seconds, item.stash[_STARTED]):
         return (yield)

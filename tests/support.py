@@ -31,6 +31,7 @@ _FEW = {name: path for name, path in PYTHONS.items() if name in ("own", "3.10", 
 on_few_pythons = pytest.mark.parametrize("python", _FEW.values(), ids=_FEW)
 
 IS_CI = os.environ.get("CI") == "true"
+SLOWNESS = int(os.environ.get("CUTAWAY_TEST_SLOWNESS", 1))  # It lengthens every time-out.
 NOBODY = 65534
 
 needs_root = pytest.mark.needs_root
@@ -142,7 +143,7 @@ def minor_of(python):
 
 
 def wait_until(condition, seconds=30):
-    deadline = time.monotonic() + seconds
+    deadline = time.monotonic() + seconds * SLOWNESS
     while not condition():
         assert time.monotonic() < deadline, "timed out"
         time.sleep(0.01)

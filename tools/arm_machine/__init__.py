@@ -1,0 +1,1 @@
+"""An emulated aarch64 machine, made from Debian's packages."""
