@@ -63,7 +63,7 @@ def _emulator(options: argparse.Namespace, disks: list[Path], job_folder: Path) 
     words += ["-kernel", str(kernel / "kernel"), "-initrd", str(kernel / "initrd")]
     words += ["-append", " ".join(_KERNEL_OPTIONS)]
     if options.counters is not None:
-        words += ["-icount", f"shift={options.counters},sleep=off"]
+        words += ["-icount", f"shift={options.counters}"]
     for disk in disks:
         words += ["-drive", f"file={disk},format=raw,if=virtio,snapshot=on"]
     for tag, folder in {"run": job_folder, "shared": options.share or job_folder}.items():
