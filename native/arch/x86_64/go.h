@@ -13,15 +13,18 @@ static inline uintptr_t go_callers_sp(uintptr_t sp, int32_t frame_bytes)
 }
 
 /* Where a function that has a frame keeps its link, and the other way round. */
-static inline uintptr_t go_link_below(uintptr_t callers_sp)
+static inline uintptr_t go_link_of(uintptr_t sp, int32_t frame_bytes)
 {
-    return callers_sp - sizeof(struct frame_link);
+    return go_callers_sp(sp, frame_bytes) - sizeof(struct frame_link);
 }
 
-static inline uintptr_t go_sp_above(uintptr_t link)
+static inline uintptr_t go_sp_of(uintptr_t link, int32_t frame_bytes)
 {
-    return link + sizeof(struct frame_link);
+    return link - go_link_of(0, frame_bytes);
 }
+
+/* No register holds a return address, and an injected call is like any other. */
+enum { GO_HAS_LINK_REGISTER = false, GO_LINK_REGISTER = REGISTER_PC, GO_INJECTION_BYTES = 0 };
 
 /* The address that `lea N(%rip),%reg` loads, if code starts with that; or 0. */
 enum { ADDRESS_LOAD_BYTES = 7 };

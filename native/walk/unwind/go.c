@@ -54,13 +54,30 @@ uintptr_t go_callee_before(struct memory *memory, uintptr_t return_address)
 static bool step_plain(struct memory *memory, int32_t frame_bytes, bool is_return_address,
                        struct registers *registers)
 {
-    uintptr_t *value = registers->value, sp = go_callers_sp(value[REGISTER_SP], frame_bytes);
+    uintptr_t *value = registers->value, link = go_link_of(value[REGISTER_SP], frame_bytes);
     /* In a prologue, the link may be yet to be written. The register is then still the caller's. */
-    if (frame_bytes && (is_return_address || value[REGISTER_FP] == go_link_below(sp) ||
-                        value[REGISTER_FP] == UNKNOWN_REGISTER))
-        value[REGISTER_FP] = memory_word(memory, go_link_below(sp));
-    value[REGISTER_SP] = sp;
-    return memory_read(memory, sp + RETURN_ADDRESS_OFFSET, &value[REGISTER_PC], sizeof sp);
+    if (frame_bytes &&
+        (is_return_address || value[REGISTER_FP] == link || value[REGISTER_FP] == UNKNOWN_REGISTER))
+        value[REGISTER_FP] = memory_word(memory, link);
+    value[REGISTER_SP] = go_callers_sp(value[REGISTER_SP], frame_bytes);
+    if (GO_HAS_LINK_REGISTER && !frame_bytes) {
+        value[REGISTER_PC] = value[GO_LINK_REGISTER];
+        return !is_return_address && value[REGISTER_PC] != UNKNOWN_REGISTER;
+    }
+    return memory_read(memory, link + offsetof(struct frame_link, return_address),
+                       &value[REGISTER_PC], sizeof link);
+}
+
+static bool step_out_of_injection(struct memory *memory, int32_t frame_bytes,
+                                  bool is_return_address, struct registers *registers)
+{
+    uintptr_t *value = registers->value;
+    if (!step_plain(memory, frame_bytes, is_return_address, registers))
+        return false;
+    if (GO_HAS_LINK_REGISTER)
+        value[GO_LINK_REGISTER] = memory_word(memory, value[REGISTER_SP]);
+    value[REGISTER_SP] += GO_INJECTION_BYTES;
+    return true;
 }
 
 /* For a function without a link of its own. The frame pointer is its caller's, whose frame ends in
@@ -71,12 +88,11 @@ static bool step_below_link(struct memory *memory, const struct go_table *table,
     enum { LARGEST_FRAME = 2048 };
     uintptr_t *value = registers->value, fp = value[REGISTER_FP], pc;
     for (uintptr_t sp = fp;
-         fp - sp < LARGEST_FRAME && memory_read(memory, sp + RETURN_ADDRESS_OFFSET, &pc, sizeof pc);
+         fp - sp < LARGEST_FRAME && memory_read(memory, sp - sizeof pc, &pc, sizeof pc);
          sp -= sizeof sp) {
         struct go_rule caller;
         if (!go_find_rule(memory, table, pc - 1, &caller) ||
-            go_callee_before(memory, pc) != entry ||
-            go_link_below(go_callers_sp(sp, caller.frame_bytes)) != fp)
+            go_callee_before(memory, pc) != entry || go_link_of(sp, caller.frame_bytes) != fp)
             continue;
         uintptr_t called = go_callee_before(memory, link.return_address);
         if (called && called != caller.entry)
@@ -94,7 +110,7 @@ static bool step_across(struct memory *memory, const struct go_table *table, str
     uintptr_t *value = registers->value;
     struct frame_link link;
     /* The kernel does not tell a blocked thread's frame pointer. No system call is a switch. */
-    if (value[REGISTER_FP] == UNKNOWN_REGISTER) {
+    if (value[REGISTER_FP] == UNKNOWN_REGISTER || (GO_HAS_LINK_REGISTER && !rule.frame_bytes)) {
         struct registers caller = *registers;
         if (!step_plain(memory, rule.frame_bytes, is_return_address, &caller) ||
             go_callee_before(memory, caller.value[REGISTER_PC]) != rule.entry)
@@ -105,8 +121,9 @@ static bool step_across(struct memory *memory, const struct go_table *table, str
     if (!memory_read(memory, value[REGISTER_FP], &link, sizeof link))
         return false;
     if (!rule.frame_bytes || go_callee_before(memory, link.return_address) != rule.entry)
-        return step_below_link(memory, table, rule.entry, link, registers);
-    value[REGISTER_SP] = go_sp_above(value[REGISTER_FP]);
+        return !GO_HAS_LINK_REGISTER && step_below_link(memory, table, rule.entry, link, registers);
+    value[REGISTER_SP] =
+        go_callers_sp(go_sp_of(value[REGISTER_FP], rule.frame_bytes), rule.frame_bytes);
     value[REGISTER_FP] = link.fp;
     value[REGISTER_PC] = link.return_address;
     return true;
@@ -126,8 +143,9 @@ bool go_step(struct memory *memory, const struct go_table *table, struct go_rule
              bool is_return_address, struct registers *registers)
 {
     switch (rule.kind) {
-    case GO_PLAIN:
-    case GO_INJECTED: return step_plain(memory, rule.frame_bytes, is_return_address, registers);
+    case GO_PLAIN: return step_plain(memory, rule.frame_bytes, is_return_address, registers);
+    case GO_INJECTED:
+        return step_out_of_injection(memory, rule.frame_bytes, is_return_address, registers);
     case GO_SWITCH: return step_across(memory, table, rule, is_return_address, registers);
     case GO_SIGNAL_RETURN: return step_out_of_handler(memory, registers);
     default: return false;
