@@ -125,6 +125,7 @@ enum primitive {
     WAIT_OMP_CRITICAL = 18,
     WAIT_OMP_ATOMIC = 19,
     WAIT_OMP_ORDERED = 20,
+    WAIT_EMPTY_SEMAPHORE = 21,
 };
 
 enum wait_outcome {

@@ -116,7 +116,11 @@ def test_errors_timeouts_and_cancellation_behave_as_before(shop):
         }
     """
     )
-    waits = shop.record_unharmed(program, options=CONTENTION).rows("waits")
+    recording = shop.record_unharmed(program, options=CONTENTION)
+    # A semaphore that is made empty brings work, and is not ranked.
+    assert [row["resource_name"] for row in recording.rows("resources")] == ["plain"]
+    waits = recording.rows("waits", waits="all")
+    waits = [wait for wait in waits if wait["resource_name"] in ("plain", "empty")]
     assert [(wait["resource_name"], wait["outcome"]) for wait in waits] == [
         ("plain", "timed_out"),
         ("empty", "timed_out"),

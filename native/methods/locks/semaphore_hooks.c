@@ -18,7 +18,7 @@ struct semaphore {
 _Static_assert(sizeof(struct semaphore) == sizeof(sem_t), "the spare words are in the semaphore");
 
 /* From 3.13, a thread parks on a semaphore of its own. The word before names what it waits for. */
-enum use { USE_PARKING = 0x6b726170, USE_INTERPRETER };
+enum use { USE_PARKING = 0x6b726170, USE_INTERPRETER, USE_SIGNAL };
 
 static THREAD_LOCAL uint64_t interrupted_resource;
 
@@ -32,6 +32,8 @@ EXPORT int sem_init(sem_t *semaphore, int is_shared, unsigned value)
     if (python_has_code_at(__builtin_return_address(0)) && !is_shared) {
         bool is_on_stack = (uintptr_t)semaphore - (uintptr_t)&result < SMALLEST_PAGE;
         own->use = is_on_stack && own_python->minor >= 13 ? USE_PARKING : USE_INTERPRETER;
+    } else if (value == 0) {
+        own->use = USE_SIGNAL;
     }
     return 0;
 }
@@ -56,6 +58,8 @@ static void describe(sem_t *semaphore, struct wait *wait)
     python_locks_describe(wait);
     if (wait->kind == WAIT_SEMAPHORE)
         describe_native(wait->resource, semaphore);
+    if (wait->kind == WAIT_SEMAPHORE && own->use == USE_SIGNAL)
+        wait->kind = WAIT_EMPTY_SEMAPHORE;
 }
 
 EXPORT int sem_trywait(sem_t *semaphore)

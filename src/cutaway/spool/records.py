@@ -88,6 +88,8 @@ class Primitive(IntEnum):
     OMP_CRITICAL = 18
     OMP_ATOMIC = 19
     OMP_ORDERED = 20
+    EMPTY_SEMAPHORE = 21
+    """It was made without permits, so there is nothing to hold: it brings work, or a signal."""
 
 
 class FutexWord(IntEnum):

@@ -44,6 +44,7 @@ _KINDS = {
     Primitive.FUTEX_SEMAPHORE: [("", ResourceKind.SEMAPHORE)],
     Primitive.FUTEX_CONDITION: [("", ResourceKind.CONDITION)],
     Primitive.FUTEX_EVENT: [("", ResourceKind.EVENT)],
+    Primitive.EMPTY_SEMAPHORE: [("", ResourceKind.EVENT)],
     Primitive.FUTEX_JOIN: [("", ResourceKind.JOIN)],
     Primitive.TASK_LOCK: [("", ResourceKind.LOCK)],
     Primitive.TASK_SEMAPHORE: [("", ResourceKind.SEMAPHORE)],
@@ -79,7 +80,9 @@ _ENTERS_WITH = (
 _MOST_FRAMES_OF_LOCKING = 24
 _PARKING = re.compile(r"ThreadParker|thread::(\w+::)?park\b|thread_parker")
 _POOL_OF_WAITERS = re.compile(r"__waiter_pool|_S_for|__waitable_state")
-_LIBUV_SEMAPHORE = re.compile(r"^uv_+(custom_)?sem_wait|^node::inspector::")
+# How a semaphore was made is not known after an attach.
+_AWAITS_SIGNAL = re.compile(r"^uv_+(custom_)?sem_wait|^node::inspector::")
+_MODULES_OF_SIGNALS = re.compile(r"libjvm\.|(_|lib)?duckdb\b")
 _JAVA_MONITOR = re.compile(r"ObjectMonitor::(enter|EnterI|ReenterI)")
 _NOWHERE = Place({"name": Marker.CUT, "kind": Kind.MARKER}, Marker.CUT, NONE, NONE, NONE)
 
@@ -174,9 +177,10 @@ class ResourceNamer:
                 yield place
 
     def _of_runtime(self, primitive: int, stack: int, site: Place) -> Resource | None:
-        """The JVM and Node use the C library's primitives for other than their usual ends."""
+        """The JVM, Node and DuckDB use the C library's primitives for unusual ends."""
         is_jvm, function = site.module.startswith("libjvm."), site.function["name"]
-        if primitive == Primitive.SEMAPHORE and (is_jvm or _LIBUV_SEMAPHORE.search(function)):
+        is_signal = _MODULES_OF_SIGNALS.match(site.module) or _AWAITS_SIGNAL.search(function)
+        if primitive == Primitive.SEMAPHORE and is_signal:
             return Resource(f"event in {function}", ResourceKind.EVENT.value)
         if primitive == Primitive.CONDITION and is_jvm:
             places = islice(self._stacks.places(stack), _MOST_FRAMES_OF_LOCKING)
