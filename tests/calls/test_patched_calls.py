@@ -124,6 +124,30 @@ def test_jumps_tail_calls_signals_threads_and_coroutines(shop):
     assert paths(recording).items() >= expected.items()
 
 
+def test_a_jump_out_of_a_probe_or_a_vfork_leaves_the_thread_as_it_was(shop):
+    source = """
+        #include <setjmp.h>
+        sigjmp_buf escape; volatile int sink;
+        KEEP void give_up(int signal) { siglongjmp(escape, 1); }
+        KEEP void step(void) { sink++; }
+        KEEP void nap(void) { usleep(1); sink++; }
+        int main() {
+            for (int i = 0; i < 20; i++) nap(), step();
+            if (!vfork()) nap(), _exit(0);
+            wait(0);
+            signal(SIGALRM, give_up);
+            for (volatile int i = 0; i < 400; i++)
+                if (!sigsetjmp(escape, 1)) for (ualarm(100, 0);;) step();
+            nap();
+        }
+    """
+    recording = shop.record(shop.compile(source), options=CALLS)
+    found = paths(recording)
+    assert found["main nap"] == 22
+    assert all(path.startswith("main") for path in found)
+    assert recording.function("main")["inclusive_transitions"] < 1_000_000
+
+
 @pytest.mark.parametrize(
     "flags", [[], ["-static-libgcc", "-static-libstdc++"]], ids=["shared", "static"]
 )

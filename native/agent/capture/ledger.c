@@ -2,6 +2,7 @@
 
 #include "agent/capture/lane.h"
 #include "agent/capture/processor_speed.h"
+#include "base/held_signals.h"
 
 enum { SHORTEST_SLICE = 10000, LONGEST_EARLY_SLICE = 200000 }; /* microseconds */
 enum { UPDATES_FOR_A_BLOCK = 256, FREE_BLOCKS = 32 };
@@ -44,8 +45,10 @@ void *ledger_take(struct ledger *ledger, enum block_type type, size_t size)
         /* Room for all that is in use, or every page would be turned early. */
         size_t count = 2 * (size_t)ledger->blocks_on_page + 1;
         ledger_turn_page(ledger);
+        uint64_t mask = signals_hold();
         if (spool_begin_blocks(&ledger->writer, type, size, count))
             block = spool_take_block(&ledger->writer, size);
+        signals_let_in(mask);
     }
     ledger->blocks_on_page++;
     return block;

@@ -57,9 +57,8 @@ void __cyg_profile_func_exit(void *function, void *site)
 
 static void leave_for_jump(const void *buffer)
 {
-    /* A handler that interrupted a probe may jump away from it. */
-    if (own_calls)
-        own_calls->is_busy = false;
+    if (own_calls && own_calls->is_busy)
+        calls_abandon_probe(own_calls);
     struct calls *calls = own_calls ? calls_begin_probe() : NULL;
     if (!calls)
         return;

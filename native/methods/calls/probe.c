@@ -3,6 +3,7 @@
 #include "agent/capture/thread_facts.h"
 #include "agent/method.h"
 #include "agent/pause.h"
+#include "base/held_signals.h"
 #include "base/lock.h"
 #include "methods/calls/calls.h"
 
@@ -61,6 +62,8 @@ static void note_switched(struct calls *calls, uint64_t switches, int64_t length
  * the moment at which the probe's time ends. */
 __attribute__((noinline)) static uint64_t discount_long(struct calls *calls, uint64_t start)
 {
+    if (!process_owns_memory()) /* A vfork child has clocks of its own. */
+        return ticks();
     uint64_t switches = count_switches(), end = ticks();
     int64_t length = (int64_t)(end - start);
     int64_t off_cpu = sync_clocks(calls, now());
@@ -122,6 +125,8 @@ static void note_transitions(struct calls *calls, int64_t net)
     bool has_switched = switches != calls->switches;
     if (!has_switched && net < LONG_INTERVAL * (int64_t)ticks_per_microsecond)
         return;
+    if (!process_owns_memory())
+        return;
     /* The tick rate is known to a hundredth or so; ingest caps this exactly. */
     int64_t off_cpu = sync_clocks(calls, time), most = net / (int64_t)ticks_per_microsecond * 1020;
     if (has_switched || off_cpu > most / 2)
@@ -140,7 +145,8 @@ void calls_examine_interval(struct calls *calls, int64_t length, int64_t net)
             process->epoch = 0;
         } else {
             rescale_costs();
-            if (page != calls->ledger.page) /* In case the thread is killed. */
+            if (page != calls->ledger.page &&
+                process_owns_memory()) /* In case the thread is killed. */
                 thread_record_own_clock(CLOCK_PLAIN);
         }
     }
@@ -188,9 +194,11 @@ struct call_totals *calls_find_totals(struct calls *calls, uint32_t index)
         (totals = ledger_take(&calls->ledger, BLOCK_CALL_TOTALS, sizeof *totals)))
         *totals = (struct call_totals){
             .stack = path->stack, .context = context, .first = calls->last_probe};
+    path->totals = totals ? totals : &calls->unrecorded;
+    atomic_signal_fence(memory_order_seq_cst); /* The page vouches for the pointer. */
     path->page = calls->ledger.page;
     path->context = context;
-    return path->totals = totals ? totals : &calls->unrecorded;
+    return path->totals;
 }
 
 void calls_open_totals(struct calls *calls)
@@ -215,12 +223,24 @@ uint32_t calls_find_path(struct calls *calls, struct call call, call_namer *name
 bool calls_make_room(struct calls *calls)
 {
     size_t depth = (size_t)(calls->top - (struct open_call *)calls->open_calls.start);
-    if (!pages_reserve(&calls->open_calls, calls->open_calls.bytes + 1))
-        return false;
-    struct open_call *bottom = calls->open_calls.start;
-    calls->top = bottom + depth;
-    calls->end_of_room = bottom + calls->open_calls.bytes / sizeof *bottom;
-    return true;
+    uint64_t mask = signals_hold();
+    bool has_grown = pages_reserve(&calls->open_calls, calls->open_calls.bytes + 1);
+    if (has_grown) {
+        struct open_call *bottom = calls->open_calls.start;
+        calls->top = bottom + depth;
+        calls->end_of_room = bottom + calls->open_calls.bytes / sizeof *bottom;
+    }
+    signals_let_in(mask);
+    return has_grown;
+}
+
+void calls_abandon_probe(struct calls *calls)
+{
+    /* Its totals may be in an extent that is gone. */
+    calls->totals = &calls->unrecorded;
+    if (calls->epoch == process->epoch)
+        calls_run_top(calls);
+    calls->is_busy = false;
 }
 
 void calls_leave_down_to(struct calls *calls, struct open_call *call)

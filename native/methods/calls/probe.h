@@ -90,6 +90,8 @@ struct call_totals *calls_find_totals(struct calls *calls, uint32_t path);
 void calls_open_totals(struct calls *calls);
 bool calls_make_room(struct calls *calls);
 void calls_leave_down_to(struct calls *calls, struct open_call *call);
+/* A signal handler has interrupted a probe, and is about to jump away from it. */
+void calls_abandon_probe(struct calls *calls);
 
 /* The events since the last reading are the running call's, or else the probe's own. */
 void calls_read_counter(struct calls *calls, bool is_the_programs);
@@ -169,11 +171,15 @@ HOT bool calls_enter(struct calls *calls, enum probe_kind kind, uintptr_t token,
     if (path == NOT_PROBED || (calls->top + 1 == calls->end_of_room && !calls_make_room(calls)))
         return false;
     calls_end_interval(calls, probe_costs[kind].outside);
-    *++calls->top = (struct open_call){
+    calls->top[1] = (struct open_call){
         .token = token,
+        .sp = kind == PROBE_PATCHED ? token : 0,
         .path = path,
         .kind = kind,
         .spent = {.inclusive = -calls->clock, .inclusive_switched = -calls->switched_clock}};
+    /* A signal handler may jump away from here, and half a call would pass for the root. */
+    atomic_signal_fence(memory_order_seq_cst);
+    calls->top++;
     calls_run_top(calls);
     calls->probe_count++;
     ++*(kind == PROBE_RESUME ? &calls->totals->resumes : &calls->totals->calls);

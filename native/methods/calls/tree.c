@@ -1,6 +1,7 @@
 #include "methods/calls/tree.h"
 
 #include "agent/capture/stack.h"
+#include "base/held_signals.h"
 
 enum { FIRST_CAPACITY = 256, EDGES_FOR_A_PATH = 2, RECURSION_REACH = 64, LANDMARKS_FOR_A_SITE = 4 };
 enum { SPARE_PATHS = 250000 };
@@ -72,13 +73,23 @@ static uint32_t find(const struct tree *tree, uint64_t stack)
 /* ROOT_PATH if there is no memory. */
 static uint32_t add(struct tree *tree, struct path path)
 {
-    if (tree->path_count == capacity_of(tree) && !grow(tree, 2 * capacity_of(tree)))
-        return ROOT_PATH;
+    if (tree->path_count == capacity_of(tree)) {
+        uint64_t mask = signals_hold();
+        bool has_grown = grow(tree, 2 * capacity_of(tree));
+        signals_let_in(mask);
+        if (!has_grown)
+            return ROOT_PATH;
+    }
     if (!tree->is_scratch)
         stack_extend(path.caller_stack, path.frame);
-    *tree_path(tree, tree->path_count) = path;
-    link_path(tree, tree->path_count);
-    return tree->path_count++;
+    /* A handler may jump away between any two of these steps. */
+    uint32_t index = tree->path_count;
+    *tree_path(tree, index) = path;
+    atomic_signal_fence(memory_order_seq_cst);
+    tree->path_count++;
+    atomic_signal_fence(memory_order_seq_cst);
+    link_path(tree, index);
+    return index;
 }
 
 static bool has_room_for_landmark(const struct tree *tree, const struct path *path)

@@ -71,10 +71,8 @@ static struct named_call name_patched(struct call call, void *context)
 /* A call is known by where its return address lies, which a tail call shares with its caller. */
 HOT bool open_call(struct calls *calls, uint64_t frame, uintptr_t sp)
 {
-    if (!calls_enter(calls, PROBE_PATCHED, sp, (struct call){.callee = frame}, name_patched, NULL))
-        return false;
-    calls->top->sp = sp;
-    return true;
+    return calls_enter(calls, PROBE_PATCHED, sp, (struct call){.callee = frame}, name_patched,
+                       NULL);
 }
 
 __attribute__((noinline)) static void leave_down_to(struct calls *calls, struct open_call *kept)
