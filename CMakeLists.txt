@@ -10,6 +10,8 @@ add_compile_options(-O2 -U_FORTIFY_SOURCE -D_GNU_SOURCE -fasynchronous-unwind-ta
                     -Wshadow -Wno-missing-field-initializers)
 # A wide load of fields that were just stored one by one stalls the probes.
 add_compile_options(-fno-tree-vectorize)
+# It is unsigned on Arm.
+add_compile_options(-fsigned-char)
 option(CUTAWAY_WERROR "Treat warnings as errors" OFF)
 if(CUTAWAY_WERROR)
   add_compile_options(-Werror)

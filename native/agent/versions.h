@@ -7,6 +7,7 @@
 
 #include <dlfcn.h>
 
+#ifdef FIRST_GLIBC_VERSION
 /* Six words carry the arguments of each. */
 #define KEEP_FIRST_VERSION(name) \
     EXPORT long first_##name(long a, long b, long c, long d, long e, long f); \
@@ -18,3 +19,6 @@
         return real(a, b, c, d, e, f); \
     } \
     __asm__(".symver first_" #name ", " #name "@" FIRST_GLIBC_VERSION);
+#else /* The processor is younger than those versions. */
+#define KEEP_FIRST_VERSION(name)
+#endif

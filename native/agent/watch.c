@@ -49,7 +49,7 @@ static bool is_deep(void)
         return false;
     bool is_main = thread->stack_top == (uintptr_t)__libc_stack_end;
     size_t reach = is_main ? main_stack_reach : thread->stack_size;
-    return thread->stack_top - (uintptr_t)THIS_FRAME >
+    return thread->stack_top - (uintptr_t)__builtin_frame_address(0) >
            (reach < MOST_STACK_BYTES ? reach : MOST_STACK_BYTES);
 }
 

@@ -4,15 +4,66 @@
 #include "agent/capture/python.h"
 #include "base/forgettable.h"
 
-enum { INDEX_BITS = 13, MOST_FRAME_WORDS = 1 << 18 };
+enum { INDEX_BITS = 13 };
 
-/* A plain step and its address in one word, which no other thread can tear. */
+/* A plain step and its address in one word, which no other thread can tear. Depths are in words
+ * below the frame's end. */
 union packed_step {
     struct {
+#if HAS_LINK_REGISTER
+        uint64_t kind : 2, pc_depth : 12, fp_below_pc : 2, frame_words : 13, upper_pc : 35;
+#else
         uint64_t kind : 2, fp_depth : 8, frame_words : 18, upper_pc : 36;
+#endif
     };
     uint64_t word;
 };
+
+#if HAS_LINK_REGISTER
+HOT int pc_depth_of(union packed_step step)
+{
+    return step.pc_depth;
+}
+
+HOT int fp_depth_of(union packed_step step)
+{
+    return step.fp_below_pc ? step.pc_depth + step.fp_below_pc : 0;
+}
+
+static union packed_step pack_depths(int pc_depth, int fp_depth)
+{
+    return (union packed_step){.pc_depth = pc_depth,
+                               .fp_below_pc = fp_depth ? fp_depth - pc_depth : 0};
+}
+
+HOT void set_slot(struct native_step *step, const uintptr_t *slot)
+{
+    step->pc_slot = slot;
+}
+#else
+HOT int pc_depth_of(union packed_step step)
+{
+    (void)step;
+    return -RETURN_ADDRESS_OFFSET / (int)sizeof(uintptr_t);
+}
+
+HOT int fp_depth_of(union packed_step step)
+{
+    return step.fp_depth;
+}
+
+static union packed_step pack_depths(int pc_depth, int fp_depth)
+{
+    (void)pc_depth;
+    return (union packed_step){.fp_depth = fp_depth};
+}
+
+HOT void set_slot(struct native_step *step, const uintptr_t *slot)
+{
+    (void)step, (void)slot;
+}
+#endif
+
 static _Atomic uint64_t packed_steps[1 << INDEX_BITS];
 FORGETTABLE(packed_steps);
 
@@ -29,13 +80,14 @@ __attribute__((noinline)) static union packed_step learn_step(uintptr_t pc)
         return (union packed_step){.word = 0};
     struct plain_step plain = unwind_plain_step(&own_address_space, lane, lane->memory, pc - 1);
     lane_return(lane);
-    uint32_t words = (uint32_t)plain.frame_offset / 8;
-    bool fits =
-        words < MOST_FRAME_WORDS && plain.frame_offset % 8 == 0 && plain.fp_saved_at_word <= 0;
-    return (union packed_step){.kind = fits ? plain.kind : STEP_INTRICATE,
-                               .fp_depth = (uint8_t)-plain.fp_saved_at_word,
-                               .frame_words = words % MOST_FRAME_WORDS,
-                               .upper_pc = pc >> INDEX_BITS};
+    union packed_step step = pack_depths(-plain.pc_saved_at_word, -plain.fp_saved_at_word);
+    step.frame_words = (uint32_t)plain.frame_offset / 8;
+    bool fits = (int32_t)step.frame_words * 8 == plain.frame_offset && plain.pc_saved_at_word &&
+                pc_depth_of(step) == -plain.pc_saved_at_word &&
+                fp_depth_of(step) == -plain.fp_saved_at_word;
+    step.kind = fits || plain.kind == STEP_LAST ? plain.kind : STEP_INTRICATE;
+    step.upper_pc = pc >> INDEX_BITS;
+    return step;
 }
 
 HOT union packed_step step_at(uintptr_t pc)
@@ -53,20 +105,39 @@ HOT union packed_step step_at(uintptr_t pc)
 HOT bool take_step(union packed_step step, struct native_step *at, uintptr_t stack_top)
 {
     uintptr_t *end = (uintptr_t *)(step.kind == STEP_FROM_SP ? at->sp : at->fp) + step.frame_words;
+    const uintptr_t *pc_slot = end - pc_depth_of(step), *fp_slot = end - fp_depth_of(step);
     if (__builtin_expect(step.kind == STEP_LAST || (uintptr_t)end > stack_top ||
-                             (uintptr_t)(end - step.fp_depth) < at->sp || (uintptr_t)end <= at->sp,
+                             (uintptr_t)fp_slot < at->sp || (uintptr_t)pc_slot < at->sp,
                          0))
         return false;
     at->sp = (uintptr_t)end;
-    at->pc = return_address_below(at->sp);
-    at->fp = step.fp_depth ? *(end - step.fp_depth) : at->fp;
+    at->pc = plain_return_address(*pc_slot);
+    at->fp = fp_slot != end ? *fp_slot : at->fp;
+    set_slot(at, pc_slot);
     return true;
 }
 
 HOT struct native_step caller_of(const struct frame_link *frame)
 {
-    return (struct native_step){
-        .sp = (uintptr_t)(frame + 1), .pc = frame->return_address, .fp = frame->fp};
+    struct native_step caller = {
+        .sp = callers_sp_of(frame), .pc = frame->return_address, .fp = frame->fp};
+    set_slot(&caller, &frame->return_address);
+    return caller;
+}
+
+HOT void copy_place(struct native_step *to, const struct native_step *from)
+{
+    to->sp = from->sp;
+    to->pc = from->pc;
+    to->fp = from->fp;
+    set_slot(to, native_step_slot(from));
+}
+
+/* With a link register, another callee may keep its return address elsewhere, and leave the old one
+ * lying in place. */
+HOT bool is_same_place(const struct native_step *old, const struct native_step *at)
+{
+    return old->sp == at->sp && old->fp == at->fp && (!HAS_LINK_REGISTER || old->pc == at->pc);
 }
 
 /* How many of the trail's outer frames still have their return addresses in place. These loads do
@@ -78,7 +149,7 @@ HOT size_t count_intact(const struct native_trail *trail, uintptr_t sp, uintptr_
     while (intact && steps[intact - 1].sp < sp)
         intact--;
     for (size_t index = intact; index-- && steps[index].sp <= still_from;)
-        if (__builtin_expect(return_address_below(steps[index].sp) != steps[index].pc, 0))
+        if (__builtin_expect(!native_step_is_in_place(&steps[index]), 0))
             intact = index;
     return intact;
 }
@@ -99,8 +170,10 @@ bool native_trail_update(struct native_trail *trail, const struct frame_link *fr
     for (;;) {
         while (kept && steps[kept - 1].sp < at.sp)
             kept--;
-        if (kept && steps[kept - 1].sp == at.sp && steps[kept - 1].fp == at.fp)
+        if (kept && is_same_place(&steps[kept - 1], &at)) {
+            set_slot(&steps[kept - 1], native_step_slot(&at));
             break;
+        }
         union packed_step step = step_at(at.pc);
         /* Where a table is wrong, a full walk may go on, through frames that the trail lacks. */
         bool has_lost_link = step.kind == STEP_FROM_FP && at.fp - at.sp > stack_top - at.sp;
@@ -108,10 +181,7 @@ bool native_trail_update(struct native_trail *trail, const struct frame_link *fr
             trail->count = trail->whole_count = 0;
             return false;
         }
-        fresh--;
-        steps[fresh].sp = at.sp;
-        steps[fresh].pc = at.pc;
-        steps[fresh].fp = at.fp;
+        copy_place(&steps[--fresh], &at);
         if (!take_step(step, &at, stack_top)) {
             kept = 0;
             break;
@@ -121,9 +191,7 @@ bool native_trail_update(struct native_trail *trail, const struct frame_link *fr
     uint64_t outline = native_trail_outline(trail, kept);
     for (; fresh < DEEPEST_STACK; fresh++, kept++) {
         uintptr_t pc = steps[fresh].pc;
-        steps[kept].sp = steps[fresh].sp;
-        steps[kept].pc = pc;
-        steps[kept].fp = steps[fresh].fp;
+        copy_place(&steps[kept], &steps[fresh]);
         if (!python_owns_code_at(pc))
             outline = fingerprint_extend(outline, pc);
         steps[kept].outline = outline;
@@ -201,7 +269,7 @@ const struct inner_path *native_trail_learn_path(struct native_trail *trail,
         return NULL;
     const struct native_step *outer = &trail->steps[trail->outer_count - 1];
     size_t count = trail->count - trail->outer_count;
-    uintptr_t sp = (uintptr_t)(frame + 1), length = (outer->sp - sp) / sizeof sp;
+    uintptr_t sp = callers_sp_of(frame), length = (outer->sp - sp) / sizeof sp;
     /* The innermost return address is the hook's own, which needs no offset. */
     if (count - 1 > LONGEST_PATH || length > UINT16_MAX)
         return NULL;
@@ -212,7 +280,7 @@ const struct inner_path *native_trail_learn_path(struct native_trail *trail,
     memmove(set + 1, set, (PATHS_IN_SET - 1) * sizeof *set);
     *set = (struct inner_path){.origin = native_trail_origin(trail), .length = (uint32_t)length};
     for (size_t index = 1; index < count; index++)
-        set->word_offsets[index - 1] = (uint16_t)((outer[index].sp - sp) / sizeof sp);
+        set->word_offsets[index - 1] = (uint16_t)(native_step_slot(&outer[index]) - path_words(frame));
     for (size_t index = 1; index <= count; index++)
         if (!python_owns_code_at(outer[index].pc))
             set->outline = fingerprint_extend(set->outline, outer[index].pc);

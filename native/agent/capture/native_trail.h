@@ -12,7 +12,7 @@ struct inner_path {
     _Alignas(64) uint64_t seal; /* a hash of the return addresses */
     uint64_t outline;           /* of those that are not the interpreter's, or 0 if all are */
     uint32_t origin, length;
-    /* Of the return addresses, from the hook's. Those that are not needed are 0. */
+    /* Of the return addresses, from the word below the hook's caller. Those that are not needed are 0. */
     uint16_t word_offsets[LONGEST_PATH];
 };
 
@@ -25,11 +25,34 @@ struct native_trail {
     /* Outermost first. Each has two hashes of the frames up to itself. */
     struct native_step {
         uintptr_t sp, pc, fp;
+#if HAS_LINK_REGISTER
+        const uintptr_t *pc_slot;
+#endif
         uint64_t outline; /* without the interpreter's */
         uint64_t whole;
     } steps[DEEPEST_STACK];
     struct inner_path paths[1 << PATH_INDEX_BITS][PATHS_IN_SET];
 };
+
+/* Where the step's callee had its return address. */
+HOT const uintptr_t *native_step_slot(const struct native_step *step)
+{
+#if HAS_LINK_REGISTER
+    return step->pc_slot;
+#else
+    return (const uintptr_t *)(step->sp + RETURN_ADDRESS_OFFSET);
+#endif
+}
+
+HOT bool native_step_is_in_place(const struct native_step *step)
+{
+    return plain_return_address(*native_step_slot(step)) == step->pc;
+}
+
+HOT const uintptr_t *path_words(const struct frame_link *frame)
+{
+    return (const uintptr_t *)callers_sp_of(frame) - 1;
+}
 
 /* Half the work of digest_add. The product carries bits upwards, and the shift brings them down. */
 HOT uint64_t fingerprint_extend(uint64_t fingerprint, uint64_t word)
@@ -67,19 +90,25 @@ HOT struct inner_path *paths_for(struct native_trail *trail, const struct frame_
         ->paths[hash_index(frame->return_address ^ rotate_left(length, 32), PATH_INDEX_BITS)];
 }
 
+/* With a link register, the first word is any local of the hook's. */
+HOT uintptr_t path_word(const uintptr_t *words, uint16_t offset)
+{
+    return HAS_LINK_REGISTER && !offset ? 0 : plain_return_address(words[offset]);
+}
+
 /* A group at a time, so that nearly all paths take the same branches. */
 HOT uint64_t path_seal(const struct inner_path *path, const struct frame_link *frame)
 {
     enum { ROTATION = 7 };
-    const uintptr_t *words = &frame->return_address;
+    const uintptr_t *words = path_words(frame);
     const uint16_t *offsets = path->word_offsets;
     uint64_t seal =
-        words[0] + atomic_load_explicit(&own_address_space.generation, memory_order_relaxed) *
+        frame->return_address + atomic_load_explicit(&own_address_space.generation, memory_order_relaxed) *
                        GOLDEN_MULTIPLIER;
     do {
 #pragma GCC unroll 8
         for (int index = 0; index < PATH_GROUP; index++)
-            seal = rotate_left(seal, ROTATION) + words[offsets[index]];
+            seal = rotate_left(seal, ROTATION) + path_word(words, offsets[index]);
         offsets += PATH_GROUP;
     } while (offsets < path->word_offsets + LONGEST_PATH && *offsets);
     return seal;
@@ -99,13 +128,13 @@ native_trail_match(struct native_trail *trail, const struct frame_link *frame, u
     if (!trail->outer_count)
         return NULL;
     const struct native_step *step = &trail->steps[trail->outer_count - 1];
-    uintptr_t length = (step->sp - (uintptr_t)(frame + 1)) / sizeof(uintptr_t);
+    uintptr_t length = (step->sp - callers_sp_of(frame)) / sizeof(uintptr_t);
     const struct inner_path *path = paths_for(trail, frame, length);
     if (__builtin_expect(!path_is_taken(path, frame, length), 0) &&
         !path_is_taken(++path, frame, length))
         return NULL;
     for (; step >= trail->steps && step->sp <= still_from; step--)
-        if (__builtin_expect(return_address_below(step->sp) != step->pc, 0))
+        if (__builtin_expect(!native_step_is_in_place(step), 0))
             return NULL;
     return path;
 }

@@ -52,7 +52,7 @@ HOT struct glance shortcut_glance(struct thread *thread, const struct frame_link
                                   enum detail detail, enum haste haste)
 {
     /* A signal handler that interrupts this must leave the trails alone. */
-    if (thread->stack_top - (uintptr_t)(frame + 1) >= thread->stack_size ||
+    if (thread->stack_top - callers_sp_of(frame) >= thread->stack_size ||
         thread_set_walking(thread, true))
         return (struct glance){0};
     struct native_trail *native = &thread->native_trail;

@@ -6,11 +6,15 @@
 
 #include <ucontext.h>
 
+/* A call pushes its return address. */
+#define HAS_LINK_REGISTER 0
+
 /* Registers go by their DWARF numbers. */
 enum { REGISTER_FP = 6, REGISTER_SP = 7, REGISTER_PC = 16, REGISTER_COUNT = 17 };
 enum { RETURN_ADDRESS_COLUMN = REGISTER_PC }; /* of an unwind table */
 enum { CALLEE_SAVED_COUNT = 6, FP_AMONG_SAVED = 1 };
 static const uint8_t CALLEE_SAVED[CALLEE_SAVED_COUNT] = {3, 6, 12, 13, 14, 15};
+typedef int8_t saved_word; /* a distance in words from a frame's end */
 static const uint8_t SYSCALL_ARGUMENTS[] = {5, 4, 1, 10, 8, 9};
 
 enum { UNKNOWN_REGISTER = 1 }; /* in place of a value */
@@ -18,6 +22,16 @@ enum { UNKNOWN_REGISTER = 1 }; /* in place of a value */
 struct registers {
     uintptr_t value[REGISTER_COUNT];
 };
+
+/* Other processors sign it. */
+static inline uintptr_t plain_return_address(uintptr_t address)
+{
+    return address;
+}
+
+/* Where a handler's ucontext_t lies, from the stack pointer with which the handler returns. */
+enum { SIGNAL_CONTEXT_OFFSET = 0 };
+enum { SIGNAL_REGISTERS_BYTES = sizeof(gregset_t) }; /* of its mcontext_t */
 
 static inline void registers_from_signal(struct registers *registers, const ucontext_t *context)
 {
@@ -49,13 +63,14 @@ struct frame_link {
 #define THIS_FRAME ((const struct frame_link *)__builtin_frame_address(0))
 enum { LINK_ALIGNMENT = 16 };
 
+static inline uintptr_t callers_sp_of(const struct frame_link *frame)
+{
+    return (uintptr_t)(frame + 1);
+}
+#define CALLERS_SP callers_sp_of(THIS_FRAME)
+
 /* A call pushes its return address, so that lies this far from the caller's stack pointer. */
 enum { RETURN_ADDRESS_OFFSET = -8 };
-
-static inline uintptr_t return_address_below(uintptr_t callers_sp)
-{
-    return *(const uintptr_t *)(callers_sp + RETURN_ADDRESS_OFFSET);
-}
 
 /* A perf sample has ax to ip, and then r8 to r15. */
 static inline void registers_from_perf(struct registers *registers, const uint64_t *sampled)

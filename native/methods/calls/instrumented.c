@@ -41,7 +41,7 @@ void __cyg_profile_func_enter(void *function, void *site)
         return;
     if (calls_enter(calls, PROBE_NATIVE, (uintptr_t)function,
                     (struct call){.callee = (uintptr_t)function}, name_native, calls))
-        calls->top->sp = (uintptr_t)(THIS_FRAME + 1);
+        calls->top->sp = CALLERS_SP;
     calls_end_probe(calls);
 }
 
@@ -64,10 +64,10 @@ static void leave_for_jump(const void *buffer)
         return;
     struct open_call *kept = calls->top;
     /* A handler's stack may lie above the one that it jumps to. */
-    uintptr_t here = (uintptr_t)THIS_FRAME;
-    while (here > jump_target_sp(buffer) && kept->sp > here)
+    uintptr_t here = (uintptr_t)__builtin_frame_address(0), target = jump_target_sp(buffer);
+    while (here > target && kept->sp > here)
         kept--;
-    while (kept->sp && kept->sp < jump_target_sp(buffer))
+    while (kept->sp && kept->sp < target)
         kept--;
     calls_leave_down_to(calls, kept);
     calls_end_probe(calls);

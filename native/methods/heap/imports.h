@@ -43,7 +43,7 @@ HOT bool imports_notice(const struct frame_link *frame)
 HOT struct way imports_way(enum allocator allocator, const struct frame_link *frame)
 {
     const struct thread *thread = this_thread;
-    bool is_on_stack = thread->stack_top - (uintptr_t)(frame + 1) < thread->stack_size;
+    bool is_on_stack = thread->stack_top - callers_sp_of(frame) < thread->stack_size;
     uint32_t origin = is_pythons(allocator) && is_on_stack
                           ? native_trail_origin_at(&thread->native_trail, frame, thread->stack_top)
                           : 0;

@@ -196,6 +196,10 @@ static bool run_instruction(struct machine *m, struct cursor *cursor)
     case 0x13:
         m->row.frame_address = scaled(m, LOCATION_IS_OFFSET, cursor_leb(cursor, true));
         break;
+#if HAS_LINK_REGISTER
+    case 0x2c:
+    case 0x2d: break; /* negate_ra_state: every return address is stripped, signed or not */
+#endif
     case 0x2e: cursor_uleb(cursor); break; /* GNU_args_size */
     case 0x40: m->pc += embedded * m->common->code_scale; break;
     case 0x80: locate(m, embedded, scaled(m, LOCATION_AT_OFFSET, cursor_uleb(cursor))); break;

@@ -1,5 +1,28 @@
 #include "walk/unwind/frame_link.h"
 
+#include "walk/unwind/rehearsal.h"
+
+#if HAS_LINK_REGISTER
+/* Every instruction can be decoded, so the way from the function's entry tells exactly. */
+uintptr_t frame_link_find(struct memory *memory, const struct unwind_entry *entry, uintptr_t pc,
+                          uintptr_t sp)
+{
+    enum { BUDGET = 12000 };
+    struct code_reader code = {memory, BUDGET};
+    uintptr_t goal = pc - pc % INSTRUCTION_ALIGNMENT;
+    struct path_search search = {&code, entry->function_start, .goal = goal, .passes_calls = true};
+    while (search.end != goal)
+        if (!path_search_next(&search))
+            return NO_LINK;
+    struct rehearsal rehearsal;
+    int64_t distance;
+    return rehearse(&search, false, &rehearsal) &&
+                   symbol_distance(rehearsal.registers[REGISTER_SP],
+                                   rehearsal.registers[REGISTER_FP], &distance)
+               ? sp + (uintptr_t)distance
+               : NO_LINK;
+}
+#else
 enum {
     LARGEST_FRAME = 64 << 10,
     LARGEST_FUNCTION = 16 << 10,
@@ -93,3 +116,4 @@ uintptr_t frame_link_find(struct memory *memory, const struct unwind_entry *entr
     }
     return NO_LINK;
 }
+#endif

@@ -1,9 +1,11 @@
 #include "walk/unwind/recipe.h"
 
 #include "walk/unwind/rehearsal.h"
+#include "walk/unwind/returning.h"
 
 enum {
     WORD = sizeof(uintptr_t),
+    SMALLEST_FRAME = HAS_LINK_REGISTER ? 0 : WORD, /* what a call itself takes of the stack */
     BUDGET = 12000, /* instructions, for each search */
     MOST_PROLOGUES = 3,
     FURTHEST_PROLOGUE = 32 << 10,
@@ -22,10 +24,8 @@ static bool is_saved_from(struct symbol origin, struct symbol place, enum saved_
 }
 
 /* `values` are the caller's registers. */
-static bool write_recipe(struct symbol return_address, const struct symbol *values,
-                         struct recipe *recipe)
+static bool write_recipe(struct symbol end, const struct symbol *values, struct recipe *recipe)
 {
-    struct symbol end = symbol_plus(symbol_source(return_address), -RETURN_ADDRESS_OFFSET);
     if (end.root >= NO_REGISTER || (end.loads && end.offsets[0] != (int16_t)end.offsets[0]))
         return false;
     *recipe = (struct recipe){.kind = RECIPE_SURE,
@@ -43,7 +43,7 @@ static bool write_recipe(struct symbol return_address, const struct symbol *valu
             saved->kind = SAVED_LOST;
     }
     return recipe->offset == end.offsets[end.loads] &&
-           (recipe->base != REGISTER_SP || recipe->has_slot || recipe->offset > 0);
+           (recipe->base != REGISTER_SP || recipe->has_slot || recipe->offset >= SMALLEST_FRAME);
 }
 
 static struct symbol link_field(const struct rehearsal *rehearsal, int64_t offset)
@@ -57,6 +57,48 @@ static bool has_made_link(const struct rehearsal *rehearsal)
                              symbol_of(REGISTER_FP));
 }
 
+#if HAS_LINK_REGISTER
+/* The link register is the proof here. A path through a call that never returns, and on through
+ * another function, ends with nothing in it. */
+static struct recipe recipe_at_end(struct rehearsal *rehearsal, const struct path_search *search)
+{
+    struct symbol *registers = rehearsal->registers, end = registers[REGISTER_SP];
+    const struct instruction *last = &search->last;
+    enum recipe_kind kind = RECIPE_SURE;
+    if (last->flow == FLOW_RETURN) {
+        registers[REGISTER_LR] = registers[last->jumps_to];
+    } else if (last->flow == FLOW_DISPATCH) {
+        const uint8_t *code = memory_view(search->code->memory,
+                                          search->end + INSTRUCTION_BYTES - STUB_BYTES, STUB_BYTES);
+        int pushed;
+        int64_t below;
+        if (code && ends_linkers_stub(code, &pushed))
+            end = symbol_plus(end, pushed);
+        else if (!symbol_distance(symbol_source(registers[REGISTER_LR]), end, &below) || below <= 0)
+            kind = RECIPE_IF_TAIL_CALL; /* It has not just given up a frame. */
+    } else {
+        return (struct recipe){0};
+    }
+    struct recipe recipe;
+    if (!write_recipe(end, registers, &recipe) || recipe.saved[LR_AMONG_SAVED].kind == SAVED_LOST)
+        return (struct recipe){0};
+    recipe.kind = kind;
+    recipe.sp_keeper = REGISTER_SP;
+    return recipe;
+}
+
+/* A large frame is made in several steps, and its link may be stored with the last. */
+static uintptr_t start_of_prologue(struct memory *memory, uintptr_t at)
+{
+    enum { MOST_STEPS = 4 };
+    for (int step = 0; step < MOST_STEPS; step++, at -= INSTRUCTION_BYTES) {
+        const uint8_t *before = memory_view(memory, at - INSTRUCTION_BYTES, INSTRUCTION_BYTES);
+        if (!before || !grows_stack(before))
+            break;
+    }
+    return at;
+}
+#else
 /* Whether the last thing taken off the stack was the caller's frame pointer. */
 static bool has_left_frame(const struct rehearsal *rehearsal)
 {
@@ -81,8 +123,9 @@ static bool is_plain_register(struct symbol value)
            symbols_are_equal(value, symbol_of(value.root));
 }
 
-static struct recipe recipe_at_end(struct rehearsal *rehearsal, const struct instruction *last)
+static struct recipe recipe_at_end(struct rehearsal *rehearsal, const struct path_search *search)
 {
+    const struct instruction *last = &search->last;
     struct symbol *registers = rehearsal->registers, callers_sp = registers[REGISTER_SP];
     struct symbol return_address = rehearsal_load(rehearsal, registers[REGISTER_SP]);
     enum recipe_kind kind = RECIPE_SURE;
@@ -101,12 +144,20 @@ static struct recipe recipe_at_end(struct rehearsal *rehearsal, const struct ins
     if (kind == RECIPE_SURE && is_misaligned_at_call(rehearsal, return_address))
         kind = last->flow == FLOW_RETURN ? RECIPE_IF_CALLS_RETURN : RECIPE_NONE;
     struct recipe recipe = {.kind = RECIPE_IN_REGISTER, .base = return_address.root};
+    struct symbol end = symbol_plus(symbol_source(return_address), -RETURN_ADDRESS_OFFSET);
     if (!is_plain_register(return_address) ||
         !symbols_are_equal(registers[REGISTER_FP], symbol_of(REGISTER_FP)))
-        recipe.kind = write_recipe(return_address, registers, &recipe) ? kind : RECIPE_NONE;
+        recipe.kind = write_recipe(end, registers, &recipe) ? kind : RECIPE_NONE;
     recipe.sp_keeper = is_plain_register(callers_sp) ? callers_sp.root : REGISTER_SP;
     return recipe;
 }
+
+static uintptr_t start_of_prologue(struct memory *memory, uintptr_t at)
+{
+    (void)memory;
+    return at;
+}
+#endif
 
 /* Improves on the recipe, if any path to a return can. */
 static uintptr_t read_ahead(struct memory *memory, struct reading reading, bool passes_calls,
@@ -116,7 +167,7 @@ static uintptr_t read_ahead(struct memory *memory, struct reading reading, bool 
     struct path_search search = {&code, reading.next, .passes_calls = passes_calls};
     struct rehearsal rehearsal;
     while (path_search_next(&search) && rehearse(&search, reading.is_after_call, &rehearsal)) {
-        struct recipe found = recipe_at_end(&rehearsal, &search.last);
+        struct recipe found = recipe_at_end(&rehearsal, &search);
         found.uses_fp = best->uses_fp |= rehearsal.uses_fp;
         found.dispatches = best->dispatches |= search.last.flow == FLOW_DISPATCH;
         if (found.kind && (!best->kind || found.kind < best->kind))
@@ -152,11 +203,11 @@ static bool read_from_entry(struct code_reader *code, uintptr_t entry, bool must
             return false;
     if (!rehearse(&search, false, &rehearsal))
         return false;
-    struct symbol end = symbol_plus(symbol_of(REGISTER_SP), -RETURN_ADDRESS_OFFSET);
+    struct symbol end = symbol_plus(symbol_of(REGISTER_SP), SMALLEST_FRAME);
     unsigned base = has_made_link(&rehearsal) && !reading.lacks_fp ? REGISTER_FP : REGISTER_SP;
     int64_t offset;
     if ((must_link && !has_made_link(&rehearsal)) ||
-        !symbol_distance(rehearsal.registers[base], end, &offset) || offset <= 0)
+        !symbol_distance(rehearsal.registers[base], end, &offset) || offset < SMALLEST_FRAME)
         return false;
     *recipe = (struct recipe){.kind = RECIPE_SURE,
                               .dispatches = recipe->dispatches,
@@ -185,7 +236,7 @@ static uintptr_t read_behind(struct memory *memory, struct reading reading, stru
         enum prologue prologue = prologue_at(bytes + at % STRIDE);
         if (prologue == PROLOGUE_NONE)
             continue;
-        if (read_from_entry(&code, at, prologue == PROLOGUE_IF_IT_LINKS, reading, recipe))
+        if (read_from_entry(&code, start_of_prologue(memory, at), prologue == PROLOGUE_IF_IT_LINKS, reading, recipe))
             return at;
         tries++;
     }
@@ -227,5 +278,5 @@ bool recipe_follow(struct memory *memory, const struct recipe *recipe, uintptr_t
             *restored = unknown;
     }
     value[REGISTER_SP] = end;
-    return memory_read(memory, end + RETURN_ADDRESS_OFFSET, &value[REGISTER_PC], WORD);
+    return take_return_address(memory, registers);
 }

@@ -36,18 +36,28 @@ static bool may_be_needed(struct symbol value)
 
 /* When there is no more room, the earliest stores stay: they are the prologue's. */
 static void store(struct rehearsal *rehearsal, struct symbol place, struct symbol value,
-                  bool is_push)
+                  bool must_keep)
 {
     size_t index = 0;
     while (index < rehearsal->store_count &&
            !symbols_are_equal(rehearsal->stores[index].place, place))
         index++;
     if (index == rehearsal->store_count) {
-        if (index == MOST_STORES || place.root == NO_REGISTER || !(is_push || may_be_needed(value)))
+        if (index == MOST_STORES || place.root == NO_REGISTER || !(must_keep || may_be_needed(value)))
             return;
         rehearsal->store_count++;
     }
     rehearsal->stores[index] = (struct store){place, value};
+}
+
+/* What it hides must not be taken for a word of the frame as it was at the start. */
+static bool is_push(const struct effect *effect)
+{
+#if HAS_LINK_REGISTER
+    if (effect->subject == REGISTER_LR)
+        return true;
+#endif
+    return effect->base == REGISTER_SP && effect->offset < 0;
 }
 
 static void apply(struct rehearsal *rehearsal, const struct effect *effect)
@@ -60,7 +70,7 @@ static void apply(struct rehearsal *rehearsal, const struct effect *effect)
     case EFFECT_STORE:
         store(rehearsal, place,
               effect->subject == NO_REGISTER ? symbol_of(NO_REGISTER) : registers[effect->subject],
-              effect->base == REGISTER_SP && effect->offset < 0);
+              is_push(effect));
     }
 }
 
@@ -91,6 +101,10 @@ bool rehearse(const struct path_search *search, bool starts_after_call, struct r
         result->registers[i] = symbol_of(starts_after_call && i != REGISTER_SP ? NO_REGISTER : i);
     for (int i = 0; i < CALLEE_SAVED_COUNT; i++)
         result->registers[CALLEE_SAVED[i]] = symbol_of(CALLEE_SAVED[i]);
+#if HAS_LINK_REGISTER
+    if (starts_after_call)
+        result->registers[REGISTER_LR] = symbol_of(NO_REGISTER);
+#endif
     struct path_replay replay = {search, search->start};
     for (struct instruction instruction; path_replay_next(&replay, &instruction);)
         run(result, &instruction);

@@ -1,8 +1,9 @@
 #include "walk/unwind/untabled.h"
 
 #include "base/hash.h"
+#include "walk/unwind/returning.h"
 
-enum { WORD = sizeof(uintptr_t), LARGEST_FRAME = 64 << 20, LARGEST_JAVA_LOCALS = 4096 };
+enum { WORD = sizeof(uintptr_t), LARGEST_JAVA_LOCALS = 4096 };
 
 /* A recipe for generated code is kept with a digest of the code that decided it. */
 enum { WITNESS_BYTES = 32 };
@@ -76,13 +77,15 @@ static bool correct_for_java(struct untabled_frame frame, const struct recipe *r
     return true;
 }
 
-static bool follow(struct memory *memory, const struct recipe *recipe,
+static bool follow(struct untabled_frame frame, const struct recipe *recipe,
                    const struct registers *callee, struct registers *caller)
 {
     *caller = *callee;
-    return recipe_follow(memory, recipe, UNKNOWN_REGISTER, caller) &&
-           (recipe->kind == RECIPE_IN_REGISTER ||
-            caller->value[REGISTER_SP] - callee->value[REGISTER_SP] - 1 < LARGEST_FRAME);
+    if (!recipe_follow(frame.memory, recipe, UNKNOWN_REGISTER, caller))
+        return false;
+    uintptr_t sp = callee->value[REGISTER_SP], end = caller->value[REGISTER_SP];
+    return recipe->kind == RECIPE_IN_REGISTER ||
+           (is_above_frame(end, sp, frame.is_after_call) && end - sp <= LARGEST_UNTABLED_FRAME);
 }
 
 static bool keeps_fp(const struct recipe *recipe)
@@ -108,7 +111,7 @@ static bool is_return_address(struct untabled_frame callee, uintptr_t address, b
 static bool try_doubtful(struct untabled_frame frame, const struct recipe *recipe,
                          const struct registers *callee, struct registers *caller)
 {
-    if (!recipe->kind || !follow(frame.memory, recipe, callee, caller))
+    if (!recipe->kind || !follow(frame, recipe, callee, caller))
         return false;
     bool knows_sp = correct_for_java(frame, recipe, callee, caller);
     uintptr_t return_address = caller->value[REGISTER_PC];
@@ -122,7 +125,7 @@ static bool try_doubtful(struct untabled_frame frame, const struct recipe *recip
 
 /* The frame pointer may be left over from a caller. It is the frame's own if the code uses it. */
 static enum untabled_step follow_link(struct untabled_frame frame, const struct recipe *recipe,
-                                      const struct registers *callee, struct registers *caller)
+                                      const struct registers *callee, struct registers *caller, bool *is_sp_low)
 {
     struct recipe by_link = {.base = REGISTER_FP,
                              .offset = sizeof(struct frame_link),
@@ -131,25 +134,33 @@ static enum untabled_step follow_link(struct untabled_frame frame, const struct 
         by_link.saved[i].kind = SAVED_LOST;
     by_link.saved[FP_AMONG_SAVED] = (struct saved_register){
         .kind = SAVED_FROM_FP, .word = offsetof(struct frame_link, fp) / WORD};
+#if HAS_LINK_REGISTER
+    by_link.saved[LR_AMONG_SAVED] = (struct saved_register){
+        .kind = SAVED_FROM_FP, .word = offsetof(struct frame_link, return_address) / WORD};
+#endif
     uintptr_t link = callee->value[REGISTER_FP];
     if (link % WORD || link < callee->value[REGISTER_SP] ||
-        !follow(frame.memory, &by_link, callee, caller))
+        !follow(frame, &by_link, callee, caller))
         return UNTABLED_STUCK;
-    bool is_own = correct_for_java(frame, &by_link, callee, caller) || recipe->uses_fp;
+    bool knows_sp = correct_for_java(frame, &by_link, callee, caller);
+    bool is_own = knows_sp || recipe->uses_fp;
+    *is_sp_low = HAS_LINK_REGISTER && !knows_sp;
     return is_own && recipe->kind != RECIPE_IN_REGISTER ? UNTABLED_CALLER : UNTABLED_ANCESTOR;
 }
 
 enum untabled_step untabled_step(struct untabled_frame frame, bool may_doubt,
-                                 struct registers *registers)
+                                 struct registers *registers, bool *is_sp_low)
 {
     const struct registers callee = *registers;
     uintptr_t next = callee.value[REGISTER_PC];
     struct recipe recipe = find_recipe(frame, next, false);
+    if (HAS_LINK_REGISTER && *is_sp_low)
+        return follow_link(frame, &recipe, &callee, registers, is_sp_low);
     if (recipe.kind == RECIPE_SURE && recipe.base == REGISTER_FP &&
         callee.value[REGISTER_FP] == UNKNOWN_REGISTER)
         recipe = find_recipe(frame, next, true);
     if (recipe.kind == RECIPE_SURE) {
-        if (!follow(frame.memory, &recipe, &callee, registers))
+        if (!follow(frame, &recipe, &callee, registers))
             return UNTABLED_STUCK;
         correct_for_java(frame, &recipe, &callee, registers);
         return UNTABLED_CALLER;
@@ -158,19 +169,28 @@ enum untabled_step untabled_step(struct untabled_frame frame, bool may_doubt,
         return UNTABLED_STUCK;
     return try_doubtful(frame, &recipe, &callee, registers)
                ? UNTABLED_LIKELY_CALLER
-               : follow_link(frame, &recipe, &callee, registers);
+               : follow_link(frame, &recipe, &callee, registers, is_sp_low);
+}
+
+static bool is_saved_plainly(struct saved_register saved)
+{
+    return saved.kind == SAVED_UNCHANGED || (saved.kind == SAVED_FROM_END && saved.word < 0);
 }
 
 struct plain_step untabled_plain_step(struct address_space *space, struct memory *memory,
-                                      uintptr_t return_address)
+                                      uintptr_t return_address, bool is_generated)
 {
-    struct recipe recipe =
-        find_recipe((struct untabled_frame){space, memory, true, false}, return_address, false);
+    struct recipe recipe = find_recipe((struct untabled_frame){space, memory, true, is_generated},
+                                       return_address, false);
     struct saved_register fp = recipe.saved[FP_AMONG_SAVED];
-    bool is_fp_plain = fp.kind == SAVED_UNCHANGED ||
-                       (fp.kind == SAVED_FROM_END && fp.word < 0 && fp.word >= INT8_MIN);
-    struct plain_step plain = {STEP_INTRICATE, recipe.offset, (int8_t)fp.word};
-    if (recipe.kind == RECIPE_SURE && !recipe.has_slot && is_fp_plain)
+#if HAS_LINK_REGISTER
+    struct saved_register pc = recipe.saved[LR_AMONG_SAVED];
+#else
+    struct saved_register pc = {.kind = SAVED_FROM_END, .word = RETURN_ADDRESS_OFFSET / WORD};
+#endif
+    struct plain_step plain = {STEP_INTRICATE, recipe.offset, fp.word, pc.word};
+    if (recipe.kind == RECIPE_SURE && !recipe.has_slot && is_saved_plainly(fp) &&
+        is_saved_plainly(pc))
         plain.kind = recipe.base == REGISTER_SP   ? STEP_FROM_SP
                      : recipe.base == REGISTER_FP ? STEP_FROM_FP
                                                   : STEP_INTRICATE;

@@ -4,6 +4,8 @@
 #include "walk/unwind/recipe.h"
 #include "walk/unwind/unwind.h"
 
+enum { LARGEST_UNTABLED_FRAME = 64 << 20 };
+
 struct untabled_frame {
     struct address_space *space;
     struct memory *memory;
@@ -19,13 +21,13 @@ enum untabled_step {
 };
 
 /* The caller's return address is still to be checked. Unless `may_doubt`, only the code's own
- * way to its caller counts. */
+ * way to its caller counts. `is_sp_low` says that the stack pointer may lie below the true one: of
+ * the frame beforehand, and of its caller afterwards. */
 enum untabled_step untabled_step(struct untabled_frame frame, bool may_doubt,
-                                 struct registers *registers);
+                                 struct registers *registers, bool *is_sp_low);
 
-/* For a return address in a module. */
 struct plain_step untabled_plain_step(struct address_space *space, struct memory *memory,
-                                      uintptr_t return_address);
+                                      uintptr_t return_address, bool is_generated);
 
 /* Whether generated code expects to be returned to there, though no call comes before. */
 bool untabled_is_resumption(struct memory *memory, uintptr_t address);

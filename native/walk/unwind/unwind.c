@@ -4,6 +4,7 @@
 #include "walk/unwind/expression.h"
 #include "walk/unwind/frame_link.h"
 #include "walk/unwind/go.h"
+#include "walk/unwind/returning.h"
 #include "walk/unwind/untabled.h"
 
 enum rule_kind {
@@ -14,6 +15,7 @@ enum rule_kind {
     RULE_NO_TABLE,  /* in a module, but not in its unwind tables */
     RULE_GENERATED, /* in no module: a JIT's code */
     RULE_GO,
+    RULE_SIGNAL_RETURN, /* known by its code, where the kernel gives it no table */
 };
 
 /* All that a walk needs to know about one instruction, small enough to cache. */
@@ -21,9 +23,9 @@ struct rule {
     uint64_t frame;
     int32_t frame_offset;
     uint32_t offset_in_function;
-    unsigned kind : 3, frame_register : 5, follows_call : 1, role : 7;
+    uint16_t kind : 3, frame_register : 5, follows_call : 1, role : 7;
     union {
-        int8_t saved_at_word[CALLEE_SAVED_COUNT];
+        saved_word saved_at_word[CALLEE_SAVED_COUNT];
         uint8_t go_kind;
     };
 };
@@ -35,20 +37,37 @@ struct walk {
     struct memory *memory;
 };
 
+/* Whether a walk knows the register's value in every frame. */
+static bool is_followed(uint64_t number)
+{
+    for (int i = 0; i < CALLEE_SAVED_COUNT; i++)
+        if (number == CALLEE_SAVED[i])
+            return true;
+    return number == REGISTER_SP || number == REGISTER_PC;
+}
+
+static bool returns_simply(const struct unwind_row *row)
+{
+#if HAS_LINK_REGISTER
+    return is_followed(row->frame_register);
+#else
+    const struct location *returns = &row->saved[RETURN_ADDRESS_COLUMN];
+    return returns->kind == LOCATION_AT_OFFSET && returns->operand == RETURN_ADDRESS_OFFSET;
+#endif
+}
+
 static bool simplify(const struct unwind_row *row, struct rule *rule)
 {
-    const struct location *returns = &row->saved[REGISTER_PC];
     int64_t offset = row->frame_address.operand;
     if (row->frame_address.kind != LOCATION_IS_OFFSET || row->frame_register >= REGISTER_PC ||
-        offset != (int32_t)offset || returns->kind != LOCATION_AT_OFFSET ||
-        returns->operand != RETURN_ADDRESS_OFFSET ||
+        offset != (int32_t)offset || !returns_simply(row) ||
         row->saved[REGISTER_SP].kind != LOCATION_UNCHANGED)
         return false;
     for (int i = 0; i < CALLEE_SAVED_COUNT; i++) {
         const struct location *saved = &row->saved[CALLEE_SAVED[i]];
         if (saved->kind == LOCATION_UNCHANGED)
             continue;
-        rule->saved_at_word[i] = (int8_t)(saved->operand / 8);
+        rule->saved_at_word[i] = (saved_word)(saved->operand / 8);
         if (saved->kind != LOCATION_AT_OFFSET || rule->saved_at_word[i] * 8 != saved->operand)
             return false;
     }
@@ -74,6 +93,40 @@ static bool compile_go_rule(const struct walk *walk, const struct module *module
     return true;
 }
 
+#if HAS_LINK_REGISTER
+/* The pc is in either instruction, or stands for a return to the first. */
+static bool is_in_signal_return(struct memory *memory, uintptr_t pc)
+{
+    for (uintptr_t start = (pc + 1) / INSTRUCTION_BYTES * INSTRUCTION_BYTES;
+         start + SIGNAL_RETURN_BYTES > pc; start -= INSTRUCTION_BYTES) {
+        const uint8_t *code = memory_view(memory, start, SIGNAL_RETURN_BYTES);
+        if (code && is_signal_return(code))
+            return true;
+    }
+    return false;
+}
+
+static bool is_in_patch(struct memory *memory, const struct unwind_entry *entry, uintptr_t pc)
+{
+    (void)memory, (void)entry, (void)pc;
+    return false;
+}
+#else
+static bool is_in_signal_return(struct memory *memory, uintptr_t pc)
+{
+    (void)memory, (void)pc;
+    return false; /* It is the C library's, and has a table. */
+}
+
+static bool is_in_patch(struct memory *memory, const struct unwind_entry *entry, uintptr_t pc)
+{
+    const uint8_t *code = pc - entry->function_start < LONGEST_PATCH
+                              ? memory_view(memory, entry->function_start, PATCH_SIGN_BYTES)
+                              : NULL;
+    return code && is_patched_entry(code);
+}
+#endif
+
 static void compile_rule(const struct walk *walk, uintptr_t pc, struct rule *rule)
 {
     /* First, since another process's code can be read only once its module is known. */
@@ -82,24 +135,26 @@ static void compile_rule(const struct walk *walk, uintptr_t pc, struct rule *rul
     *rule = (struct rule){.frame = make_address_frame(walk->space->tag, pc),
                           .kind = RULE_GENERATED,
                           .follows_call = code && ends_in_call(code)};
+    bool ends_handler = !rule->follows_call && is_in_signal_return(walk->memory, pc);
+    if (ends_handler)
+        rule->kind = RULE_SIGNAL_RETURN;
     if (!module) {
         rule->follows_call = rule->follows_call || untabled_is_resumption(walk->memory, pc + 1);
         return;
     }
     rule->frame = make_frame(FRAME_NATIVE, module->id, pc - module->image.bias);
     rule->role = module->role;
-    rule->kind = RULE_NO_TABLE;
     rule->offset_in_function = UNKNOWN_OFFSET;
+    if (ends_handler)
+        return;
+    rule->kind = RULE_NO_TABLE;
     struct unwind_entry entry;
     if (compile_go_rule(walk, module, pc, rule) ||
         !eh_frame_find(walk->memory, module->image.unwind_index, pc, &entry))
         return;
     rule->offset_in_function = (uint32_t)(pc - entry.function_start);
-    if (!rule->follows_call && rule->offset_in_function < LONGEST_PATCH) {
-        code = memory_view(walk->memory, entry.function_start, PATCH_SIGN_BYTES);
-        rule->follows_call = code && is_patched_entry(code);
-    }
-    if (entry.row.saved[REGISTER_PC].kind == LOCATION_UNDEFINED || module->is_greenlet)
+    rule->follows_call = rule->follows_call || is_in_patch(walk->memory, &entry, pc);
+    if (entry.row.saved[RETURN_ADDRESS_COLUMN].kind == LOCATION_UNDEFINED || module->is_greenlet)
         rule->kind = RULE_OUTERMOST;
     else if (entry.is_signal_frame)
         rule->kind = RULE_SIGNAL;
@@ -126,8 +181,7 @@ static bool step_simple(struct memory *memory, const struct rule *rule, struct r
             registers->value[CALLEE_SAVED[i]] =
                 memory_word(memory, end + (uintptr_t)(rule->saved_at_word[i] * 8));
     registers->value[REGISTER_SP] = end;
-    return memory_read(memory, end + RETURN_ADDRESS_OFFSET, &registers->value[REGISTER_PC],
-                       sizeof(uintptr_t));
+    return take_return_address(memory, registers);
 }
 
 static bool recover(struct memory *memory, const struct location *location, uintptr_t end,
@@ -153,12 +207,15 @@ static bool recover(struct memory *memory, const struct location *location, uint
     return false;
 }
 
-static bool step_full(const struct walk *walk, uintptr_t pc, struct registers *registers)
+static bool step_full(const struct walk *walk, uintptr_t pc, bool is_return_address, struct registers *registers)
 {
     const struct module *module = walk->space->find_module(walk->context, pc);
     struct unwind_entry entry;
     if (!module || !eh_frame_find(walk->memory, module->image.unwind_index, pc, &entry))
         return false;
+    for (int i = 0; HAS_LINK_REGISTER && is_return_address && i < REGISTER_COUNT; i++)
+        if (!is_followed((uint64_t)i))
+            registers->value[i] = UNKNOWN_REGISTER;
     const struct registers callee = *registers;
     uintptr_t end = 0;
     if (!recover(walk->memory, &entry.row.frame_address,
@@ -168,7 +225,8 @@ static bool step_full(const struct walk *walk, uintptr_t pc, struct registers *r
     for (int i = 0; i < REGISTER_COUNT; i++)
         if (!recover(walk->memory, &entry.row.saved[i], end, &callee, &registers->value[i]))
             return false;
-    return true;
+    bool has_pc = !HAS_LINK_REGISTER || entry.row.saved[REGISTER_PC].kind != LOCATION_UNCHANGED;
+    return has_pc || take_return_address(walk->memory, registers);
 }
 
 static bool step_go(const struct walk *walk, uintptr_t pc, const struct rule *rule,
@@ -189,10 +247,11 @@ static bool step(const struct walk *walk, uintptr_t pc, const struct rule *rule,
     uintptr_t sp = registers->value[REGISTER_SP];
     switch (rule->kind) {
     case RULE_SIMPLE:
-        return step_simple(walk->memory, rule, registers) && registers->value[REGISTER_SP] > sp;
-    case RULE_FULL: return step_full(walk, pc, registers) && registers->value[REGISTER_SP] >= sp;
+        return step_simple(walk->memory, rule, registers) && is_above_frame(registers->value[REGISTER_SP], sp, is_return_address);
+    case RULE_FULL: return step_full(walk, pc, is_return_address, registers) && registers->value[REGISTER_SP] >= sp;
     case RULE_SIGNAL: /* The handler may have had a stack of its own, anywhere. */
-        return step_full(walk, pc, registers);
+        return step_full(walk, pc, is_return_address, registers);
+    case RULE_SIGNAL_RETURN: return step_out_of_handler(walk->memory, registers);
     case RULE_GO: return step_go(walk, pc, rule, is_return_address, registers);
     default: return false;
     }
@@ -213,16 +272,16 @@ static uintptr_t find_frame_pointer(const struct walk *walk, uintptr_t pc, uintp
     return link == NO_LINK ? UNKNOWN_REGISTER : link;
 }
 
-struct plain_step unwind_plain_step(struct address_space *space, void *context,
-                                    struct memory *memory, uintptr_t pc)
+static struct plain_step plain_step_of(struct rule rule)
 {
-    struct rule rule;
-    find_rule(&(struct walk){space, context, memory}, pc, &rule);
-    if (rule.kind == RULE_NO_TABLE)
-        return untabled_plain_step(space, memory, pc + 1);
     struct plain_step plain = {.kind = STEP_INTRICATE,
                                .frame_offset = rule.frame_offset,
                                .fp_saved_at_word = rule.saved_at_word[FP_AMONG_SAVED]};
+#if HAS_LINK_REGISTER
+    plain.pc_saved_at_word = rule.saved_at_word[LR_AMONG_SAVED];
+#else
+    plain.pc_saved_at_word = RETURN_ADDRESS_OFFSET / 8;
+#endif
     if (rule.kind == RULE_OUTERMOST)
         plain.kind = STEP_LAST;
     else if (rule.kind == RULE_SIMPLE && rule.frame_register == REGISTER_SP)
@@ -230,6 +289,15 @@ struct plain_step unwind_plain_step(struct address_space *space, void *context,
     else if (rule.kind == RULE_SIMPLE && rule.frame_register == REGISTER_FP)
         plain.kind = STEP_FROM_FP;
     return plain;
+}
+
+struct plain_step unwind_plain_step(struct address_space *space, void *context,
+                                    struct memory *memory, uintptr_t pc)
+{
+    struct rule rule;
+    find_rule(&(struct walk){space, context, memory}, pc, &rule);
+    return rule.kind == RULE_NO_TABLE ? untabled_plain_step(space, memory, pc + 1, false)
+                                      : plain_step_of(rule);
 }
 
 bool unwind_name_caller(struct address_space *space, void *context, struct memory *memory,
@@ -249,6 +317,30 @@ static bool lacks_table(const struct rule *rule)
     return rule->kind == RULE_NO_TABLE || rule->kind == RULE_GENERATED;
 }
 
+static bool is_of_signal(const struct rule *rule)
+{
+    return rule->kind == RULE_SIGNAL || rule->kind == RULE_SIGNAL_RETURN;
+}
+
+/* Where a link does not end its frame, it leads to a caller whose stack pointer is only known not
+ * to lie lower. The caller's own link may then tell where its frame ends. */
+static bool settle_sp(const struct walk *walk, const struct rule *rule, struct registers *registers)
+{
+    uintptr_t *value = registers->value;
+    struct plain_step plain =
+        lacks_table(rule) ? untabled_plain_step(walk->space, walk->memory, value[REGISTER_PC], rule->kind == RULE_GENERATED)
+                          : plain_step_of(*rule);
+    if (plain.kind == STEP_FROM_FP || plain.kind == STEP_LAST)
+        return true;
+    uintptr_t sp = value[REGISTER_FP] - (uintptr_t)(plain.fp_saved_at_word * 8) -
+                   (uintptr_t)plain.frame_offset;
+    if (plain.kind != STEP_FROM_SP || plain.pc_saved_at_word != plain.fp_saved_at_word + 1 ||
+        !plain.pc_saved_at_word || sp - value[REGISTER_SP] >= LARGEST_UNTABLED_FRAME)
+        return false;
+    value[REGISTER_SP] = sp;
+    return true;
+}
+
 static const size_t NO_FRAME = SIZE_MAX;
 
 /* Returns the frame whose table led to no caller, or NO_FRAME. That of `distrusted` is not used. */
@@ -256,6 +348,7 @@ static size_t walk_frames(const struct walk *walk, struct registers registers,
                           bool is_return_address, size_t distrusted, struct native_stack *stack)
 {
     size_t first = stack->count, by_table = NO_FRAME, first_gap = NO_FRAME, first_doubt = NO_FRAME;
+    bool is_sp_low = false;
     stack->is_complete = false;
     while (stack->count < stack->capacity && registers.value[REGISTER_PC] >= SMALLEST_PAGE) {
         /* A call can be a function's last instruction, so its return address is not its own. */
@@ -264,7 +357,7 @@ static size_t walk_frames(const struct walk *walk, struct registers registers,
         find_rule(walk, pc, &rule);
         /* Hand-written assembly often has wrong tables. Stop before inventing a caller. */
         if (is_return_address && stack->count > first && !rule.follows_call &&
-            rule.kind != RULE_SIGNAL) {
+            !is_of_signal(&rule)) {
             stack->count = first_doubt < stack->count ? first_doubt : stack->count;
             break;
         }
@@ -278,13 +371,16 @@ static size_t walk_frames(const struct walk *walk, struct registers registers,
             registers.value[REGISTER_FP] =
                 find_frame_pointer(walk, pc, registers.value[REGISTER_SP]);
         stack->is_complete = rule.kind == RULE_OUTERMOST;
-        by_table = rule.kind == RULE_SIMPLE || rule.kind == RULE_FULL ? index : NO_FRAME;
+        if (HAS_LINK_REGISTER && is_sp_low && settle_sp(walk, &rule, &registers)) {
+            is_sp_low = false;
+            frame[-1].stack_end = registers.value[REGISTER_SP];
+        }
+        by_table = (rule.kind == RULE_SIMPLE || rule.kind == RULE_FULL) && !is_sp_low ? index : NO_FRAME;
+        const struct untabled_frame untabled = {walk->space, walk->memory, is_return_address,
+                                                rule.kind == RULE_GENERATED};
         enum untabled_step found;
-        if (lacks_table(&rule) || index == distrusted)
-            found =
-                untabled_step((struct untabled_frame){walk->space, walk->memory, is_return_address,
-                                                      rule.kind == RULE_GENERATED},
-                              index != distrusted, &registers);
+        if (lacks_table(&rule) || index == distrusted || (HAS_LINK_REGISTER && is_sp_low))
+            found = untabled_step(untabled, index != distrusted, &registers, &is_sp_low);
         else
             found = step(walk, pc, &rule, is_return_address, &registers) ? UNTABLED_CALLER
                                                                          : UNTABLED_STUCK;
@@ -298,7 +394,7 @@ static size_t walk_frames(const struct walk *walk, struct registers registers,
             *frame = (struct native_frame){.frame = make_frame(FRAME_MARKER, 0, MARKER_CUT)};
         }
         frame->stack_end = registers.value[REGISTER_SP];
-        is_return_address = rule.kind != RULE_SIGNAL &&
+        is_return_address = !is_of_signal(&rule) &&
                             !(rule.kind == RULE_GO && go_interrupts_caller(rule.go_kind));
     }
     /* Only the thread's root shows that what lies beyond a gap are frames. */

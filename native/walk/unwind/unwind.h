@@ -47,7 +47,7 @@ struct native_stack {
 struct plain_step {
     enum { STEP_INTRICATE, STEP_FROM_SP, STEP_FROM_FP, STEP_LAST } kind;
     int32_t frame_offset;
-    int8_t fp_saved_at_word;
+    int32_t fp_saved_at_word, pc_saved_at_word; /* from the frame's end, or 0 if it is not saved */
 };
 
 struct plain_step unwind_plain_step(struct address_space *space, void *context,

@@ -1,0 +1,59 @@
+/* What the kernel, the loader and the C library do in their own way on this processor. */
+#pragma once
+
+#include <elf.h>
+#include <setjmp.h>
+#include <stdbool.h>
+#include <stdint.h>
+#include <sys/syscall.h>
+
+enum { ARCH_ELF_MACHINE = EM_AARCH64, USER_ADDRESS_BITS = 48 };
+/* The kernel's frame for a signal, where it does not tell: that without long vectors. */
+enum { USUAL_SIGNAL_FRAME = 5120 };
+
+/* System calls that this processor lacks get numbers that no call has. */
+enum { SELECT_CALL = 0x7f00, POLL_CALL, PAUSE_CALL, VFORK_CALL };
+
+/* A clock of constant but unknown rate, the same on every processor. Without the barrier, it could
+ * be read long before the instructions ahead of it have run. */
+static inline uint64_t ticks(void)
+{
+    uint64_t count;
+    __asm__ volatile("isb; mrs %0, cntvct_el0" : "=r"(count));
+    return count;
+}
+
+/* The stack pointer that longjmp will restore. glibc scrambles it with a secret that only the loader
+ * may name, but which a buffer with a known stack pointer shows. */
+__attribute__((noinline, unused)) static uintptr_t jump_target_sp(const void *jump_buffer)
+{
+    enum { SP_IN_BUFFER = 13 };
+    jmp_buf own;
+    uintptr_t own_sp;
+    (void)_setjmp(own);
+    __asm__ volatile("mov %0, sp" : "=r"(own_sp));
+    uintptr_t secret = own->__jmpbuf[SP_IN_BUFFER] ^ own_sp;
+    return ((const uintptr_t *)jump_buffer)[SP_IN_BUFFER] ^ secret;
+}
+
+/* Whether a relocation of this type puts a symbol's address in a word. */
+static inline bool is_symbol_address(uint64_t type)
+{
+    return type == R_AARCH64_JUMP_SLOT || type == R_AARCH64_GLOB_DAT || type == R_AARCH64_ABS64;
+}
+
+/* Where a pthread_t leads to the thread's id, in glibc and in musl. */
+enum { GLIBC_TID_OFFSET = 208, MUSL_TID_OFFSET = 32 };
+
+/* Leaves errno alone, and cannot land in a hook, ours or another library's. */
+static inline long raw_syscall(long number, long a, long b, long c, long d, long e, long f)
+{
+    register long x8 __asm__("x8") = number, x0 __asm__("x0") = a, x1 __asm__("x1") = b,
+                     x2 __asm__("x2") = c, x3 __asm__("x3") = d, x4 __asm__("x4") = e,
+                     x5 __asm__("x5") = f;
+    __asm__ volatile("svc #0"
+                     : "+r"(x0)
+                     : "r"(x8), "r"(x1), "r"(x2), "r"(x3), "r"(x4), "r"(x5)
+                     : "memory");
+    return x0;
+}
