@@ -280,7 +280,8 @@ const struct inner_path *native_trail_learn_path(struct native_trail *trail,
     memmove(set + 1, set, (PATHS_IN_SET - 1) * sizeof *set);
     *set = (struct inner_path){.origin = native_trail_origin(trail), .length = (uint32_t)length};
     for (size_t index = 1; index < count; index++)
-        set->word_offsets[index - 1] = (uint16_t)(native_step_slot(&outer[index]) - path_words(frame));
+        set->word_offsets[index - 1] =
+            (uint16_t)(native_step_slot(&outer[index]) - path_words(frame));
     for (size_t index = 1; index <= count; index++)
         if (!python_owns_code_at(outer[index].pc))
             set->outline = fingerprint_extend(set->outline, outer[index].pc);

@@ -12,7 +12,8 @@ struct inner_path {
     _Alignas(64) uint64_t seal; /* a hash of the return addresses */
     uint64_t outline;           /* of those that are not the interpreter's, or 0 if all are */
     uint32_t origin, length;
-    /* Of the return addresses, from the word below the hook's caller. Those that are not needed are 0. */
+    /* Of the return addresses, from the word below the hook's caller. Those that are not needed are
+     * 0. */
     uint16_t word_offsets[LONGEST_PATH];
 };
 
@@ -102,9 +103,9 @@ HOT uint64_t path_seal(const struct inner_path *path, const struct frame_link *f
     enum { ROTATION = 7 };
     const uintptr_t *words = path_words(frame);
     const uint16_t *offsets = path->word_offsets;
-    uint64_t seal =
-        frame->return_address + atomic_load_explicit(&own_address_space.generation, memory_order_relaxed) *
-                       GOLDEN_MULTIPLIER;
+    uint64_t seal = frame->return_address +
+                    atomic_load_explicit(&own_address_space.generation, memory_order_relaxed) *
+                        GOLDEN_MULTIPLIER;
     do {
 #pragma GCC unroll 8
         for (int index = 0; index < PATH_GROUP; index++)

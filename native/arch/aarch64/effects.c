@@ -287,8 +287,8 @@ enum prologue prologue_at(const uint8_t code[PROLOGUE_BYTES])
     /* The frame begins where the stack first grows, which may be after an early return. */
     uint32_t first = instruction_at(code, 0);
     struct instruction far = {0};
-    if (!grows_stack(code) && !(describe_far_move(first, instruction_at(code, 1), &far) &&
-                                far.effects[0].offset < 0))
+    if (!grows_stack(code) &&
+        !(describe_far_move(first, instruction_at(code, 1), &far) && far.effects[0].offset < 0))
         return PROLOGUE_NONE;
     for (int index = 0; index < PROLOGUE_BYTES / INSTRUCTION_BYTES; index++)
         if (matches(instruction_at(code, index), 0xff407fff, 0xa9007bfd)) /* stp x29, x30, [sp */

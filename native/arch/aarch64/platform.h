@@ -2,7 +2,6 @@
 #pragma once
 
 #include <elf.h>
-#include <setjmp.h>
 #include <stdbool.h>
 #include <stdint.h>
 #include <sys/syscall.h>
@@ -23,18 +22,8 @@ static inline uint64_t ticks(void)
     return count;
 }
 
-/* The stack pointer that longjmp will restore. glibc scrambles it with a secret that only the loader
- * may name, but which a buffer with a known stack pointer shows. */
-__attribute__((noinline, unused)) static uintptr_t jump_target_sp(const void *jump_buffer)
-{
-    enum { SP_IN_BUFFER = 13 };
-    jmp_buf own;
-    uintptr_t own_sp;
-    (void)_setjmp(own);
-    __asm__ volatile("mov %0, sp" : "=r"(own_sp));
-    uintptr_t secret = own->__jmpbuf[SP_IN_BUFFER] ^ own_sp;
-    return ((const uintptr_t *)jump_buffer)[SP_IN_BUFFER] ^ secret;
-}
+/* The stack pointer that longjmp will restore. */
+uintptr_t jump_target_sp(const void *jump_buffer);
 
 /* Whether a relocation of this type puts a symbol's address in a word. */
 static inline bool is_symbol_address(uint64_t type)

@@ -52,13 +52,13 @@ static inline void registers_from_signal(struct registers *registers, const ucon
 __attribute__((always_inline)) static inline void registers_here(struct registers *registers)
 {
     uintptr_t *value = registers->value;
-    __asm__ volatile("adr x16, .; str x16, %[pc]; mov x16, sp; str x16, %[sp];"
-                     "str x29, %[fp]; str x30, %[lr]; str x19, %[x19]"
-                     : [pc] "=m"(value[REGISTER_PC]), [sp] "=m"(value[REGISTER_SP]),
-                       [fp] "=m"(value[REGISTER_FP]), [lr] "=m"(value[REGISTER_LR]),
-                       [x19] "=m"(value[19])
-                     :
-                     : "x16", "memory");
+    __asm__ volatile(
+        "adr x16, .; str x16, %[pc]; mov x16, sp; str x16, %[sp];"
+        "str x29, %[fp]; str x30, %[lr]; str x19, %[x19]"
+        : [pc] "=m"(value[REGISTER_PC]), [sp] "=m"(value[REGISTER_SP]),
+          [fp] "=m"(value[REGISTER_FP]), [lr] "=m"(value[REGISTER_LR]), [x19] "=m"(value[19])
+        :
+        : "x16", "memory");
 }
 
 /* What a function's frame pointer points at. It may lie anywhere in the frame. */

@@ -112,10 +112,11 @@ static void *evaluate_with_probes(void *state, void *frame, int is_throwing)
     }
     if (__builtin_expect(!room.mark, 0))
         measure_room();
-    void *result = __builtin_expect(room.mark - (uintptr_t)__builtin_frame_address(0) < room.reach, 0)
-                       ? evaluate_on_new_stack((struct evaluation){
-                             .state = state, .frame = frame, .is_throwing = is_throwing})
-                       : PY(_PyEval_EvalFrameDefault)(state, frame, is_throwing);
+    void *result =
+        __builtin_expect(room.mark - (uintptr_t)__builtin_frame_address(0) < room.reach, 0)
+            ? evaluate_on_new_stack(
+                  (struct evaluation){.state = state, .frame = frame, .is_throwing = is_throwing})
+            : PY(_PyEval_EvalFrameDefault)(state, frame, is_throwing);
     if (is_probed && (calls = calls_begin_probe())) {
         calls_leave(calls, (uintptr_t)frame, may_suspend && result && has_yielded(frame));
         calls_end_probe(calls);

@@ -35,8 +35,8 @@ static bool is_link_above(const struct jit_walk *walk, uintptr_t fp, uintptr_t a
     struct native_frame caller = {0};
     return fp > anchor && fp - anchor < LARGEST_EVALUATOR_FRAME &&
            memory_read(walk->memory, fp, &link, sizeof link) &&
-           unwind_name_caller(walk->space, walk->context, walk->memory, plain_return_address(link.return_address),
-                              &caller) &&
+           unwind_name_caller(walk->space, walk->context, walk->memory,
+                              plain_return_address(link.return_address), &caller) &&
            !is_generated(&caller);
 }
 

@@ -1,6 +1,7 @@
 #include "walk/unwind/go.h"
 
 #include "base/system.h"
+#include "walk/unwind/returning.h"
 
 static enum go_kind kind_of(struct memory *memory, const struct go_function *function)
 {
@@ -126,16 +127,6 @@ static bool step_across(struct memory *memory, const struct go_table *table, str
         go_callers_sp(go_sp_of(value[REGISTER_FP], rule.frame_bytes), rule.frame_bytes);
     value[REGISTER_FP] = link.fp;
     value[REGISTER_PC] = link.return_address;
-    return true;
-}
-
-static bool step_out_of_handler(struct memory *memory, struct registers *registers)
-{
-    const ucontext_t *context = memory_view(memory, registers->value[REGISTER_SP],
-                                            offsetof(ucontext_t, uc_mcontext) + sizeof(mcontext_t));
-    if (!context || (uintptr_t)context % _Alignof(ucontext_t))
-        return false;
-    registers_from_signal(registers, context);
     return true;
 }
 

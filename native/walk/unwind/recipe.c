@@ -6,7 +6,7 @@
 enum {
     WORD = sizeof(uintptr_t),
     SMALLEST_FRAME = HAS_LINK_REGISTER ? 0 : WORD, /* what a call itself takes of the stack */
-    BUDGET = 12000, /* instructions, for each search */
+    BUDGET = 12000,                                /* instructions, for each search */
     MOST_PROLOGUES = 3,
     FURTHEST_PROLOGUE = 32 << 10,
     FURTHEST_SAVED_WORD = 2047,
@@ -236,7 +236,8 @@ static uintptr_t read_behind(struct memory *memory, struct reading reading, stru
         enum prologue prologue = prologue_at(bytes + at % STRIDE);
         if (prologue == PROLOGUE_NONE)
             continue;
-        if (read_from_entry(&code, start_of_prologue(memory, at), prologue == PROLOGUE_IF_IT_LINKS, reading, recipe))
+        if (read_from_entry(&code, start_of_prologue(memory, at), prologue == PROLOGUE_IF_IT_LINKS,
+                            reading, recipe))
             return at;
         tries++;
     }

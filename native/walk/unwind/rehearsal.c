@@ -43,7 +43,8 @@ static void store(struct rehearsal *rehearsal, struct symbol place, struct symbo
            !symbols_are_equal(rehearsal->stores[index].place, place))
         index++;
     if (index == rehearsal->store_count) {
-        if (index == MOST_STORES || place.root == NO_REGISTER || !(must_keep || may_be_needed(value)))
+        if (index == MOST_STORES || place.root == NO_REGISTER ||
+            !(must_keep || may_be_needed(value)))
             return;
         rehearsal->store_count++;
     }

@@ -125,7 +125,8 @@ static bool try_doubtful(struct untabled_frame frame, const struct recipe *recip
 
 /* The frame pointer may be left over from a caller. It is the frame's own if the code uses it. */
 static enum untabled_step follow_link(struct untabled_frame frame, const struct recipe *recipe,
-                                      const struct registers *callee, struct registers *caller, bool *is_sp_low)
+                                      const struct registers *callee, struct registers *caller,
+                                      bool *is_sp_low)
 {
     struct recipe by_link = {.base = REGISTER_FP,
                              .offset = sizeof(struct frame_link),

@@ -207,7 +207,8 @@ static bool recover(struct memory *memory, const struct location *location, uint
     return false;
 }
 
-static bool step_full(const struct walk *walk, uintptr_t pc, bool is_return_address, struct registers *registers)
+static bool step_full(const struct walk *walk, uintptr_t pc, bool is_return_address,
+                      struct registers *registers)
 {
     const struct module *module = walk->space->find_module(walk->context, pc);
     struct unwind_entry entry;
@@ -247,8 +248,11 @@ static bool step(const struct walk *walk, uintptr_t pc, const struct rule *rule,
     uintptr_t sp = registers->value[REGISTER_SP];
     switch (rule->kind) {
     case RULE_SIMPLE:
-        return step_simple(walk->memory, rule, registers) && is_above_frame(registers->value[REGISTER_SP], sp, is_return_address);
-    case RULE_FULL: return step_full(walk, pc, is_return_address, registers) && registers->value[REGISTER_SP] >= sp;
+        return step_simple(walk->memory, rule, registers) &&
+               is_above_frame(registers->value[REGISTER_SP], sp, is_return_address);
+    case RULE_FULL:
+        return step_full(walk, pc, is_return_address, registers) &&
+               registers->value[REGISTER_SP] >= sp;
     case RULE_SIGNAL: /* The handler may have had a stack of its own, anywhere. */
         return step_full(walk, pc, is_return_address, registers);
     case RULE_SIGNAL_RETURN: return step_out_of_handler(walk->memory, registers);
@@ -328,7 +332,8 @@ static bool settle_sp(const struct walk *walk, const struct rule *rule, struct r
 {
     uintptr_t *value = registers->value;
     struct plain_step plain =
-        lacks_table(rule) ? untabled_plain_step(walk->space, walk->memory, value[REGISTER_PC], rule->kind == RULE_GENERATED)
+        lacks_table(rule) ? untabled_plain_step(walk->space, walk->memory, value[REGISTER_PC],
+                                                rule->kind == RULE_GENERATED)
                           : plain_step_of(*rule);
     if (plain.kind == STEP_FROM_FP || plain.kind == STEP_LAST)
         return true;
@@ -375,7 +380,8 @@ static size_t walk_frames(const struct walk *walk, struct registers registers,
             is_sp_low = false;
             frame[-1].stack_end = registers.value[REGISTER_SP];
         }
-        by_table = (rule.kind == RULE_SIMPLE || rule.kind == RULE_FULL) && !is_sp_low ? index : NO_FRAME;
+        by_table =
+            (rule.kind == RULE_SIMPLE || rule.kind == RULE_FULL) && !is_sp_low ? index : NO_FRAME;
         const struct untabled_frame untabled = {walk->space, walk->memory, is_return_address,
                                                 rule.kind == RULE_GENERATED};
         enum untabled_step found;
@@ -394,8 +400,8 @@ static size_t walk_frames(const struct walk *walk, struct registers registers,
             *frame = (struct native_frame){.frame = make_frame(FRAME_MARKER, 0, MARKER_CUT)};
         }
         frame->stack_end = registers.value[REGISTER_SP];
-        is_return_address = !is_of_signal(&rule) &&
-                            !(rule.kind == RULE_GO && go_interrupts_caller(rule.go_kind));
+        is_return_address =
+            !is_of_signal(&rule) && !(rule.kind == RULE_GO && go_interrupts_caller(rule.go_kind));
     }
     /* Only the thread's root shows that what lies beyond a gap are frames. */
     if (first_gap < stack->count && !stack->is_complete)

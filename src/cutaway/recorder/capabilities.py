@@ -25,7 +25,7 @@ _PTRACE_SEIZE = 0x4206
 def unsupported_reason() -> str | None:
     if platform.system() != "Linux" or platform.machine() != processor.MACHINE:
         here = f"{platform.system()} on {platform.machine()}"
-        return f"recording needs Linux on {processor.NAME}, not {here}"
+        return f"recording needs Linux on x86-64 or aarch64, not {here}"
     if tuple(map(int, re.findall(r"\d+", platform.release())[:2])) < OLDEST_KERNEL:
         # Before that, a CPU timer's signal can interrupt a system call.
         return f"recording needs Linux 5.10 or later, not {platform.release()}; upgrade the kernel"

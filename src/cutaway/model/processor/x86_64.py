@@ -1,7 +1,7 @@
-"""All that the Python side knows of the processor. native/arch has the C side's."""
+"""What is particular to x86-64."""
 
-MACHINE, NAME = "x86_64", "x86-64"
-"""As `uname` has it, and as people write it."""
+MACHINE = "x86_64"
+"""As `uname` has it."""
 PERF_EVENT_OPEN, PIDFD_OPEN = 298, 434
 """System calls' numbers."""
 SAMPLED_REGISTERS = 0xFF01FF
