@@ -1,5 +1,6 @@
 """Calls between the C files point one way, as do those between their folders."""
 
+import platform
 import re
 import subprocess
 from graphlib import TopologicalSorter
@@ -7,6 +8,8 @@ from graphlib import TopologicalSorter
 import pytest
 from elftools.elf.elffile import ELFFile
 from support import ROOT
+
+from cutaway.model import processor
 
 NATIVE = ROOT / "native"
 SOURCES = sorted(path.relative_to(NATIVE) for path in NATIVE.rglob("*.[ch]"))
@@ -18,6 +21,12 @@ def layer_of(file):
     if file.parts[0] == "methods":
         return "/".join(file.parts[:2])
     return "arch" if file.parts[0] == "arch" else str(file.parent)
+
+
+def is_built_here(file):
+    is_foreign = file.parts[0] == "arch" and file.parts[1] != platform.machine()
+    can_be_built = processor.CAN_PATCH or "patching" not in file.parts
+    return file.suffix == ".c" and can_be_built and not is_foreign
 
 
 def usable_from(layer):
@@ -37,7 +46,7 @@ def stands_in_for_a_library(symbol):
 def uses(tmp_path_factory):
     """For each file, those whose functions or variables its object code refers to."""
     built, homes, needs = tmp_path_factory.mktemp("objects") / "each.o", {}, {}
-    for source in (each for each in SOURCES if each.suffix == ".c"):
+    for source in filter(is_built_here, SOURCES):
         flags = ["-c", "-D_GNU_SOURCE", "-fvisibility=hidden", "-I.", "-o", built]
         subprocess.run(["cc", *flags, source], cwd=NATIVE, check=True)
         with built.open("rb") as file:
