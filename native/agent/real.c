@@ -1,5 +1,6 @@
 #include "agent/real.h"
 
+#include "base/order.h"
 #include "base/own_memory.h"
 #include "walk/unwind/image.h"
 
@@ -40,6 +41,7 @@ const struct link_map *real_provider(const char *name)
 
 void *find_real(const char *name)
 {
+    finish_reads(); /* Of the word that led to a hook, which was changed after this table. */
     for (size_t i = 0; i < rebound_count; i++)
         if (strcmp(rebound[i].name, name) == 0)
             return (void *)rebound[i].real;

@@ -1,5 +1,6 @@
 #include "outside/states.h"
 
+#include "base/order.h"
 #include "outside/rota.h"
 #include "outside/sampled_waits.h"
 #include "outside/walk.h"
@@ -118,6 +119,7 @@ static enum thread_state state_outside_calls(const struct thread *thread)
 static bool has_stood_still(struct thread *thread)
 {
     struct schedule after;
+    finish_reads(); /* of its stack and its presence, for which this is to vouch */
     return thread_read_schedule(thread, &after) && after.slices == thread->schedule.slices &&
            after.running == thread->schedule.running;
 }

@@ -1,5 +1,6 @@
 #include "outside/target.h"
 
+#include "base/order.h"
 #include "outside/binary.h"
 #include "outside/request.h"
 
@@ -31,6 +32,7 @@ static const uint8_t *read_anew(const struct target *target, uintptr_t address, 
     if (size > ARENA_BYTES - seen.used ||
         pread(target->descriptor, bytes, size, (off_t)address) != (ssize_t)size)
         return NULL;
+    finish_reads(); /* A check that its thread has not moved comes after this. */
     seen.used += (size + 7) & -8ul;
     return bytes;
 }
@@ -81,6 +83,7 @@ static const void *fetch(struct memory *memory, uintptr_t address, size_t size)
 
 struct memory *target_begin_walk(struct target *target, const struct stack_copy *copy)
 {
+    finish_reads(); /* of whatever showed that the thread stands still */
     seen.walk++;
     seen.used = 0;
     seen.footprint = NULL;
@@ -95,6 +98,7 @@ void target_read_ahead(struct target *target, struct footprint *footprint)
     for (size_t i = 0; i < footprint->count; i++)
         theirs[i] = (struct iovec){(void *)(footprint->blocks[i] * BLOCK_BYTES), BLOCK_BYTES};
     ssize_t size = process_vm_readv(target->pid, &ours, 1, theirs, footprint->count, 0);
+    finish_reads();
     for (ssize_t i = 0; i < size / BLOCK_BYTES; i++, seen.used += BLOCK_BYTES)
         seen.blocks[mix(footprint->blocks[i]) % COUNT_OF(seen.blocks)] = (struct block){
             .walk = seen.walk, .number = footprint->blocks[i], .bytes = seen.arena + seen.used};

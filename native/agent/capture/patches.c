@@ -4,7 +4,7 @@
 #include "base/system.h"
 
 static struct patch {
-    void *_Atomic *slot;
+    void *_Atomic *_Atomic slot; /* Set last, and read first. */
     void *original, *replacement;
 } patches[256];
 static _Atomic size_t count;
@@ -15,15 +15,16 @@ static _Atomic size_t count;
 
 void patch_pointer(void *slot, void *replacement)
 {
-    const struct patch fresh = {.slot = slot,
-                                .original = atomic_exchange((void *_Atomic *)slot, replacement),
-                                .replacement = replacement};
+    void *original = atomic_exchange((void *_Atomic *)slot, replacement);
     EACH_PATCH (patch)
-        if (patch->slot == fresh.slot && patch->replacement == replacement)
+        if (patch->slot == slot && patch->replacement == replacement)
             return;
     size_t index = count++;
-    if (index < COUNT_OF(patches))
-        patches[index] = fresh;
+    if (index >= COUNT_OF(patches))
+        return;
+    patches[index].original = original;
+    patches[index].replacement = replacement;
+    patches[index].slot = slot;
 }
 
 /* The slot may have been in an object that is gone. */
@@ -36,11 +37,13 @@ static void exchange(void *_Atomic *slot, void *expected, void *wanted)
 void patches_undo(void)
 {
     EACH_PATCH (patch)
-        exchange(patch->slot, patch->replacement, patch->original);
+        if (patch->slot)
+            exchange(patch->slot, patch->replacement, patch->original);
 }
 
 void patches_redo(void)
 {
     EACH_PATCH (patch)
-        exchange(patch->slot, patch->original, patch->replacement);
+        if (patch->slot)
+            exchange(patch->slot, patch->original, patch->replacement);
 }

@@ -3,6 +3,7 @@
 #include "agent/capture/patches.h"
 #include "agent/capture/process.h"
 #include "base/forgettable.h"
+#include "base/order.h"
 
 #include <pthread.h>
 
@@ -27,7 +28,7 @@ static void forget_and_free_code(void *code)
     python_code_deaths++;
     if (untagged(python_importer) == (uintptr_t)code)
         python_importer = NO_IMPORTER;
-    free_code(code);
+    ORIGINAL(free_code)(code);
 }
 
 bool python_adopt(struct lane *lane, const struct image *image, const char *path)

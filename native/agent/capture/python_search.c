@@ -2,6 +2,7 @@
 
 #include "agent/capture/modules.h"
 #include "agent/capture/python.h"
+#include "base/order.h"
 
 #include <dlfcn.h>
 
@@ -18,7 +19,7 @@ static void release_arena(void *context, void *arena, size_t size)
 {
     if (own_python && python_finalizer(own_python))
         threads_await_walks();
-    arenas.release(context, arena, size);
+    ORIGINAL(arenas.release)(context, arena, size);
 }
 
 void python_watch_arenas(bool is_wanted)
@@ -33,6 +34,7 @@ void python_watch_arenas(bool is_wanted)
     if (is_wanted && (!arenas.release || current.release == arenas.release)) {
         arenas = current;
         current.release = release_arena;
+        finish_writes();
         set(&current);
     } else if (!is_wanted && current.release == release_arena) {
         set(&arenas);

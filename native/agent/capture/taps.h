@@ -4,6 +4,7 @@
 #pragma once
 
 #include "agent/capture/python_api.h"
+#include "base/order.h"
 
 /* Five pointers carry the arguments of every slot and calling convention. */
 typedef void *tap_function(void *, void *, void *, void *, void *);
@@ -18,7 +19,7 @@ struct tap {
     static struct tap name = {.replacement = name##_replacement}; \
     static void *name##_replacement(void *self, void *second, void *third, void *fourth, \
                                     void *fifth)
-#define TAP_PASS_ON(name) name.original(self, second, third, fourth, fifth)
+#define TAP_PASS_ON(name) ORIGINAL(name.original)(self, second, third, fourth, fifth)
 
 /* A tap serves one original. Each returns whether it is in place, and takes a missing owner. */
 bool tap_pointer(struct tap *tap, void *pointer);

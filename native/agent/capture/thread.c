@@ -1,5 +1,7 @@
 #include "agent/capture/thread.h"
 
+#include "base/reusable.h"
+
 /* Roomy, because the program's own SA_ONSTACK handlers land here too. There is no guard page: it
  * would add two mappings a thread, and a process may have only so many. */
 enum { SIGNAL_STACK_BYTES = 448 << 10 };
@@ -10,17 +12,15 @@ struct thread *_Atomic threads;
 
 static struct thread *take_or_allocate(void)
 {
-    for (struct thread *thread = threads; thread; thread = thread->next)
-        if (!thread->is_taken && !atomic_exchange(&thread->is_taken, true))
-            return thread;
+    struct thread *thread = REUSABLE_TAKE(threads);
+    if (thread)
+        return thread;
     char *pages = allocate_pages(SIGNAL_STACK_BYTES + sizeof(struct thread));
     if (!pages)
         return NULL;
-    struct thread *thread = (struct thread *)(pages + SIGNAL_STACK_BYTES);
-    thread->is_taken = true;
+    thread = (struct thread *)(pages + SIGNAL_STACK_BYTES);
     thread->signal_stack = (stack_t){.ss_sp = pages, .ss_size = SIGNAL_STACK_BYTES};
-    thread->next = threads;
-    while (!atomic_compare_exchange_weak(&threads, &thread->next, thread)) {}
+    REUSABLE_ADD(threads, thread);
     return thread;
 }
 
@@ -63,7 +63,7 @@ void threads_await_walks(void)
 struct thread *threads_find(uintptr_t handle)
 {
     struct thread *thread = threads;
-    while (thread && !(thread->handle == handle && thread->tid))
+    while (thread && !(thread->tid && thread->handle == handle))
         thread = thread->next;
     return thread;
 }

@@ -12,9 +12,9 @@
 #include <signal.h>
 
 struct thread {
-    struct thread *next; /* Entries are reused but never freed, so the list needs no lock. */
+    struct thread *next; /* See base/reusable.h. */
     _Atomic bool is_taken;
-    _Atomic int tid; /* 0 unless the thread is running */
+    _Atomic int tid; /* 0 unless the thread is running. Set last, and read first. */
     uint32_t id, process;
     bool was_running; /* before the recording began */
     uintptr_t handle; /* its pthread_t */
@@ -82,7 +82,8 @@ static inline bool thread_set_walking(struct thread *thread, bool is_walking)
 {
     bool was_walking = atomic_load_explicit(&thread->is_walking, memory_order_relaxed);
     atomic_signal_fence(memory_order_seq_cst);
-    atomic_store_explicit(&thread->is_walking, is_walking, memory_order_relaxed);
+    /* The frames may be unmapped once this is seen to be false, so their reads come first. */
+    atomic_store_explicit(&thread->is_walking, is_walking, memory_order_release);
     atomic_signal_fence(memory_order_seq_cst);
     return was_walking;
 }

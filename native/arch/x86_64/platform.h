@@ -18,6 +18,9 @@ enum {
     VFORK_CALL = SYS_vfork
 };
 
+/* No read or write passes a locked instruction. */
+#define EXCHANGES_ARE_FENCES
+
 #define FIRST_GLIBC_VERSION "GLIBC_2.2.5"
 
 /* A clock of constant but unknown rate, the same on every processor. */

@@ -152,7 +152,7 @@ static void *set_profile_quietly(void *module, void *a, void *b, void *c)
 {
     profiler **slot = &PYTHON_FIELD(profiler *, PY(PyThreadState_Get)(), thread_profiler),
              *earlier = *slot;
-    void *result = set_profile(module, a, b, c);
+    void *result = ORIGINAL(set_profile)(module, a, b, c);
     if (!earlier && *slot) {
         new_profiler = *slot;
         *slot = skip_first_return;

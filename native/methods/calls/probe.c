@@ -5,6 +5,7 @@
 #include "agent/pause.h"
 #include "base/held_signals.h"
 #include "base/lock.h"
+#include "base/reusable.h"
 #include "methods/calls/calls.h"
 
 #include <sys/resource.h>
@@ -291,15 +292,9 @@ static void release_tree(struct calls *calls)
 /* One of an ended thread is better than a new one, for its place in the spool. */
 static struct calls *take_or_allocate(void)
 {
-    for (struct calls *calls = all->newest; calls; calls = calls->next)
-        if (!calls->is_taken && !atomic_exchange(&calls->is_taken, true))
-            return calls;
-    struct calls *calls = allocate_pages(sizeof *calls);
-    if (!calls)
-        return NULL;
-    calls->is_taken = true;
-    calls->next = all->newest;
-    while (!atomic_compare_exchange_weak(&all->newest, &calls->next, calls)) {}
+    struct calls *calls = REUSABLE_TAKE(all->newest);
+    if (!calls && (calls = allocate_pages(sizeof *calls)))
+        REUSABLE_ADD(all->newest, calls);
     return calls;
 }
 
@@ -331,7 +326,7 @@ void calls_forget_recording(void)
 {
     for (struct calls *calls = all ? all->newest : NULL; calls; calls = calls->next) {
         lock_take(&all->lock);
-        if ((!calls->is_busy || !calls->is_taken) && !calls->tree.is_scratch) {
+        if ((!flag_is_up(&calls->is_busy) || !calls->is_taken) && !calls->tree.is_scratch) {
             release_tree(calls);
             spool_finish(&calls->ledger.writer);
             calls->totals = &calls->unrecorded;

@@ -5,6 +5,7 @@
 
 #include "agent/capture/ledger.h"
 #include "agent/capture/python.h"
+#include "base/order.h"
 #include "methods/calls/counter.h"
 #include "methods/calls/suspended.h"
 #include "methods/calls/tree.h"
@@ -59,7 +60,7 @@ struct calls {
     struct pages open_calls;
     struct pages other_totals; /* of paths that several contexts take */
 
-    struct calls *next; /* Once made, one is reused and never freed. */
+    struct calls *next; /* See base/reusable.h. */
     _Atomic bool is_taken;
     uint32_t process, spool_generation;
     int pid;
@@ -104,7 +105,8 @@ HOT struct calls *calls_begin_probe(void)
     struct calls *calls = own_calls;
     if (calls && calls->is_busy)
         return NULL;
-    /* It is busy first, so that whoever ends the epoch can tell when it is out of use. */
+    /* It is busy first, so that whoever ends the epoch can tell when it is out of use. That
+     * thread waits before it looks, which spares every probe a fence between the two. */
     for (;; calls->is_busy = false, calls = NULL) {
         if (__builtin_expect(!calls, 0) && !(calls = calls_prepare()))
             return NULL;
@@ -123,8 +125,7 @@ static inline void calls_end_probe(struct calls *calls)
 {
     if (__builtin_expect(calls->counts_events, 0))
         calls_read_counter(calls, false);
-    atomic_signal_fence(memory_order_seq_cst);
-    calls->is_busy = false;
+    flag_lower(&calls->is_busy);
 }
 
 HOT void calls_end_interval(struct calls *calls, int64_t overhead)

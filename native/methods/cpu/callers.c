@@ -6,6 +6,7 @@
 #include "agent/capture/stack.h"
 #include "base/copied_memory.h"
 #include "base/forgettable.h"
+#include "base/order.h"
 #include "base/text.h"
 #include "base/thread_file.h"
 
@@ -103,6 +104,7 @@ static bool glimpse(struct python_reader reader, struct thread *thread, uintptr_
     if (clock == thread->glimpsed_at || clock != thread_cpu_time(tid, CPU_EXACT))
         return false;
     thread->glimpsed_at = clock;
+    finish_reads(); /* The two readings of its clock vouch only for what is read between them. */
     struct registers registers;
     struct lane *lane = read_blocked_registers(tid, &registers) ? lane_borrow() : NULL;
     if (!lane)
@@ -112,6 +114,7 @@ static bool glimpse(struct python_reader reader, struct thread *thread, uintptr_
     lane->native.capacity = FRAMES_GLIMPSED;
     unwind_stack(&own_address_space, lane, reader.memory, registers, &lane->native);
     python_walk_thread(&walk, state, &lane->python);
+    finish_reads();
     if (lane->python.count && clock == thread_cpu_time(tid, CPU_EXACT) &&
         key == key_of_place(reader, thread, lane->python.frames[0].address))
         learn(lane, thread, key);

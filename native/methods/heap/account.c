@@ -1,6 +1,8 @@
 #include "methods/heap/account.h"
 
+#include "base/order.h"
 #include "base/own_memory.h"
+#include "base/reusable.h"
 #include "methods/heap/sites.h"
 #include "methods/heap/tables.h"
 #include "methods/heap/touched.h"
@@ -38,16 +40,10 @@ static bool ready_for_use(struct account *account, const bool *is_in_use)
 
 struct account *account_take(const bool *is_in_use)
 {
-    EACH_ACCOUNT (account)
-        if (!account->is_taken && !atomic_exchange(&account->is_taken, true))
-            return ready_for_use(account, is_in_use) ? account : NULL;
-    struct account *account = allocate_pages(sizeof *account);
-    if (!account)
-        return NULL;
-    account->is_taken = true;
-    account->next = all_accounts->newest;
-    while (!atomic_compare_exchange_weak(&all_accounts->newest, &account->next, account)) {}
-    return ready_for_use(account, is_in_use) ? account : NULL;
+    struct account *account = REUSABLE_TAKE(all_accounts->newest);
+    if (!account && (account = allocate_pages(sizeof *account)))
+        REUSABLE_ADD(all_accounts->newest, account);
+    return account && ready_for_use(account, is_in_use) ? account : NULL;
 }
 
 bool accounts_rest(void)
@@ -57,9 +53,11 @@ bool accounts_rest(void)
     EACH_ACCOUNT (account) {
         /* The thread may be ending, so the read is checked. */
         struct own_memory own;
-        if (account->is_taken &&
-            (!account->is_in_use ||
-             memory_byte(own_memory_begin(&own), (uintptr_t)account->is_in_use)))
+        if (!account->is_taken)
+            continue;
+        const bool *is_in_use = account->is_in_use;
+        if (!is_in_use ||
+            (memory_view(own_memory_begin(&own), (uintptr_t)is_in_use, 1) && flag_is_up(is_in_use)))
             return false;
     }
     EACH_ACCOUNT (account) {

@@ -34,9 +34,9 @@ struct owner_search {
 };
 
 struct account {
-    struct account *next;
+    struct account *next; /* See base/reusable.h. */
     _Atomic bool is_taken;
-    const bool *is_in_use; /* its thread's own variable */
+    const bool *_Atomic is_in_use; /* its thread's own variable */
     uint32_t process;
     struct cohort cohort, older_cohort; /* the newest, and the last other one that was needed */
     uint64_t opened, updates;           /* since it last asked for the newest */

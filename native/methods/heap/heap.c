@@ -42,7 +42,8 @@ static THREAD_LOCAL struct {
 
 enum { SMALLEST_SOUGHT_IN_C = 1024 };
 
-static bool is_ready, is_python_itself;
+static _Atomic bool is_ready; /* It publishes the tables to hooks that are running already. */
+static bool is_python_itself;
 static uint32_t first_thread;
 static _Atomic bool has_ended, has_growth_ended;
 
@@ -593,7 +594,7 @@ void heap_settle(const struct block *block, bool is_freed)
             statement; \
             return_account(account, time); \
         } \
-        heap_thread.is_inside = false; \
+        flag_lower(&heap_thread.is_inside); \
     } while (0)
 
 static void take_back(struct account *account, void *address)
@@ -688,7 +689,8 @@ void heap_before_release(void *start, size_t size, const struct frame_link *fram
     heap_thread.is_inside = true;
     growth_before_release(size, was_inside ? NULL : frame);
     census_forget_pages((uintptr_t)start, size);
-    heap_thread.is_inside = was_inside;
+    if (!was_inside)
+        flag_lower(&heap_thread.is_inside);
 }
 
 void heap_after_release(const struct frame_link *frame)

@@ -1,6 +1,7 @@
 /* What the hooks on allocators call. The inline parts are all that an unsampled block pays. */
 #pragma once
 
+#include "base/order.h"
 #include "methods/heap/blocks.h"
 #include "methods/heap/filter.h"
 #include "spool/format.h"
@@ -54,7 +55,7 @@ void heap_after_release(const struct frame_link *frame);
             heap_thread.is_inside = true; \
             heap_record_free(address, allocator); \
             call; \
-            heap_thread.is_inside = false; \
+            flag_lower(&heap_thread.is_inside); \
         } \
     } while (0)
 
@@ -79,7 +80,7 @@ void heap_after_release(const struct frame_link *frame);
             if (is_withdrawn) \
                 heap_settle(&replaced, allocated || !(size)); \
             HEAP_NOTE_ALLOCATION(allocated, size, allocator); \
-            heap_thread.is_inside = false; \
+            flag_lower(&heap_thread.is_inside); \
         } \
         allocated; \
     })

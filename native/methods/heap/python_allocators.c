@@ -26,20 +26,22 @@ void PyMem_SetAllocator(enum domain domain, const struct allocator_functions *fu
     { \
         if (allocator == BY_PYOBJECT && free_lists_need_watching && !heap_thread.is_inside) \
             free_lists_watch(); \
-        return HEAP_ALLOCATE(allocator, NULL, size, name##_inner.malloc(context, size)); \
+        return HEAP_ALLOCATE(allocator, NULL, size, ORIGINAL(name##_inner.malloc)(context, size)); \
     } \
     static void *name##_calloc(void *context, size_t count, size_t size) \
     { \
         size_t bytes = count * size; \
-        return HEAP_ALLOCATE(allocator, NULL, bytes, name##_inner.calloc(context, count, size)); \
+        return HEAP_ALLOCATE(allocator, NULL, bytes, \
+                             ORIGINAL(name##_inner.calloc)(context, count, size)); \
     } \
     static void *name##_realloc(void *context, void *old, size_t size) \
     { \
-        return HEAP_ALLOCATE(allocator, old, size, name##_inner.realloc(context, old, size)); \
+        return HEAP_ALLOCATE(allocator, old, size, \
+                             ORIGINAL(name##_inner.realloc)(context, old, size)); \
     } \
     static void name##_free(void *context, void *block) \
     { \
-        HEAP_FREE(allocator, block, name##_inner.free(context, block)); \
+        HEAP_FREE(allocator, block, ORIGINAL(name##_inner.free)(context, block)); \
     } \
     static const struct allocator_functions name##_outer = {NULL, name##_malloc, name##_calloc, \
                                                             name##_realloc, name##_free}
@@ -84,6 +86,7 @@ static void wrap(enum domain domain, struct allocator_functions *inner,
     struct allocator_functions *below = is_tracemalloc(&current) ? current.context : NULL;
     *inner = below ? *below : current;
     outer.context = inner->context;
+    finish_writes(); /* Without a GIL, other threads are allocating. */
     if (below)
         *below = outer;
     else

@@ -82,7 +82,7 @@ void retainers_capture(void)
     if (is_held)
         growth_release();
     growth_disown();
-    heap_thread.is_inside = false;
+    flag_lower(&heap_thread.is_inside);
     errno = saved_errno;
 }
 

@@ -135,7 +135,8 @@ static void remember(uint64_t key, uint32_t site)
     _Atomic uint64_t *set = known_ways[key % COUNT_OF(known_ways)];
     uint64_t word = pack(site, SITE_BITS, key >> SITE_BITS);
     for (int index = 0; index < WAYS_IN_SET; index++) {
-        uint64_t pushed_out = atomic_load_explicit(&set[index], memory_order_relaxed);
+        /* Its site is published again in the next place, so this thread must have seen it. */
+        uint64_t pushed_out = atomic_load_explicit(&set[index], memory_order_acquire);
         atomic_store_explicit(&set[index], word, memory_order_release);
         if (!pushed_out || !((pushed_out ^ key) >> SITE_BITS))
             return;

@@ -21,6 +21,7 @@ struct site {
 enum { SITE_CHUNK = 1 << 11 };
 extern struct site *_Atomic site_chunks[];
 
+/* A number comes by an acquiring read or under a lock, so its chunk has been seen. */
 HOT struct site *site_at(uint32_t number)
 {
     return &atomic_load_explicit(&site_chunks[number / SITE_CHUNK],

@@ -2,6 +2,7 @@
 
 #include "agent/capture/patches.h"
 #include "base/forgettable.h"
+#include "base/order.h"
 
 enum { HAS_SLOTS_BEFORE = TYPE_HAS_MANAGED_DICT | TYPE_HAS_MANAGED_WEAK_LIST };
 
@@ -14,7 +15,7 @@ static void forget_and_free_type(void *type)
 {
     if (cache_forget(&known_types, (uintptr_t)type))
         freed_type_count++;
-    free_type(type);
+    ORIGINAL(free_type)(type);
 }
 
 static uintptr_t type_of_types(void)

@@ -5,7 +5,7 @@
 static const uint64_t IS_SHARED = 1ul << 63;
 
 struct channel_slot *channel_slots;
-bool channels_are_open;
+_Atomic bool channels_are_open;
 THREAD_LOCAL uint16_t channel_uses;
 
 struct channel shared_channel(uint64_t identity)

@@ -25,16 +25,17 @@ struct channel {
 
 /* NULL unless contention is being recorded. */
 extern struct channel_slot *channel_slots;
-/* Until the recording is over for good. */
-extern bool channels_are_open;
+/* Until the recording is over for good. It publishes the slots. */
+extern _Atomic bool channels_are_open;
 extern THREAD_LOCAL uint16_t channel_uses;
 
 /* A program that never waits must learn of the end too, so now and then this looks. */
 static inline bool channels_stay_open(void)
 {
-    if (channels_are_open && __builtin_expect(!++channel_uses, 0) && process_is_done_recording())
-        channels_are_open = false;
-    return channels_are_open;
+    bool are_open = channels_are_open;
+    if (are_open && __builtin_expect(!++channel_uses, 0) && process_is_done_recording())
+        channels_are_open = are_open = false;
+    return are_open;
 }
 
 static inline struct channel private_channel(const void *address)
@@ -46,9 +47,10 @@ static inline struct channel private_channel(const void *address)
 /* For a lock in shared memory, whose address differs between processes. */
 struct channel shared_channel(uint64_t identity);
 
+/* A weaker read could be done before the release of the lock that precedes it. */
 static inline bool channel_has_waiters(struct channel channel)
 {
-    return __builtin_expect(atomic_load_explicit(&channel.slot->waiters, memory_order_relaxed), 0);
+    return __builtin_expect(atomic_load(&channel.slot->waiters), 0);
 }
 
 void channel_record_owner(struct channel channel, int tid);

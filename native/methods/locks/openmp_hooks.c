@@ -6,6 +6,7 @@
 #include "agent/capture/modules.h"
 #include "agent/real.h"
 #include "agent/rebind.h"
+#include "base/order.h"
 #include "base/own_memory.h"
 #include "methods/locks/identity.h"
 #include "methods/locks/wait.h"
@@ -131,7 +132,7 @@ static struct hooked hooked[MOST_COPIES][FUNCTION_COUNT];
 #define DEFINE_HOOK(copy, name, action, ...) \
     static void name##_in_##copy(void *a, void *b, void *c, void *d) \
     { \
-        action(a, b, c, d, &hooked[copy][FUNCTION_##name]); \
+        action(a, b, c, d, ORIGINAL(&hooked[copy][FUNCTION_##name])); \
     }
 #define DEFINE_HOOKS(copy) EACH_FUNCTION(DEFINE_HOOK, copy)
 EACH_COPY(DEFINE_HOOKS)

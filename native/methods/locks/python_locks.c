@@ -2,6 +2,7 @@
 
 #include "agent/capture/patches.h"
 #include "agent/capture/python_api.h"
+#include "base/order.h"
 #include "methods/locks/identity.h"
 #include "methods/locks/python_semaphores.h"
 
@@ -43,7 +44,7 @@ static void *acquire(method_function *original, void *lock, void *a, void *b, vo
 #define WRAPPER(index) \
     static void *acquire_##index(void *lock, void *a, void *b, void *c) \
     { \
-        return acquire(originals[index], lock, a, b, c); \
+        return acquire(ORIGINAL(originals[index]), lock, a, b, c); \
     }
 /* clang-format off */
 WRAPPER(0) WRAPPER(1) WRAPPER(2) WRAPPER(3) WRAPPER(4) WRAPPER(5) WRAPPER(6) WRAPPER(7)
@@ -107,13 +108,13 @@ static struct watched_type {
 static void destroy_first(void *lock)
 {
     identity_forget((uintptr_t)lock);
-    watched_types[0].destroy(lock);
+    ORIGINAL(watched_types[0].destroy)(lock);
 }
 
 static void destroy_second(void *lock)
 {
     identity_forget((uintptr_t)lock);
-    watched_types[1].destroy(lock);
+    ORIGINAL(watched_types[1].destroy)(lock);
 }
 
 static uint64_t identity_of(struct python_reader reader, uintptr_t lock)

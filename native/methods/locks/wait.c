@@ -1,6 +1,7 @@
 #include "methods/locks/wait.h"
 
 #include "agent/capture/stack.h"
+#include "base/order.h"
 #include "methods/locks/python_semaphores.h"
 
 /* A copy, since a cancelled thread's stack is gone before anyone hears of it. */
@@ -32,6 +33,7 @@ void wait_announce(struct wait *wait)
 {
     spool_mind_deadline();
     wait->channel.slot->waiters++;
+    finish_exchange(); /* The next try of the lock may begin with a plain read. */
 }
 
 void wait_record_beginning(struct wait *wait, uint64_t stack)

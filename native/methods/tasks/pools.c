@@ -66,7 +66,7 @@ static void *get_with(const struct tap *tap, void *a, void *b, void *c, void *d,
     enum code_role role = role_of_frame(frame);
     if (role == CODE_TAKES_ITEMS || role == CODE_TAKES_NUMBERED)
         jobs_end();
-    void *result = tap->original(a, b, c, d, e);
+    void *result = ORIGINAL(tap->original)(a, b, c, d, e);
     uintptr_t item = (uintptr_t)result;
     if (!item || !is_on())
         return result;

@@ -31,6 +31,7 @@ from cutaway.spool.header import (
     Presence,
     free_extents_at,
 )
+from cutaway.spool.order import fence
 from cutaway.spool.session import SPOOL_FOLDER_PREFIX, SPOOL_PREFIX
 
 LARGEST_SPOOL = 8 << 30
@@ -180,6 +181,7 @@ class SpoolFolder:
         os.pwrite(self.descriptor, bytes(new), 0)
 
     def open(self) -> None:
+        fence()  # Whoever finds it open must find the new settings.
         os.pwrite(self.descriptor, b"\0", Header.closed.offset)
 
     def receive_guests(self) -> None:

@@ -25,6 +25,7 @@ from cutaway.spool.header import (
     ResidentReading,
     free_extents_at,
 )
+from cutaway.spool.order import fence
 from cutaway.spool.records import BLOCKS, RECORD_BYTES, RECORDS, Layout
 
 FOREVER = 2**62
@@ -131,6 +132,7 @@ class SpoolReader:
         """With one store, since a writer must never see half of it."""
         with mmap.mmap(self._descriptor, ctypes.sizeof(Header)) as start:
             shared = Header.from_buffer(start)
+            fence()
             setattr(shared, name, value)
             del shared
 
@@ -217,6 +219,7 @@ class SpoolReader:
         queue_bytes, slots = ctypes.sizeof(FreeExtents), self.header.settings.free_extent_slots
         queue = FreeExtents.from_buffer_copy(os.pread(self._descriptor, queue_bytes, queue_at))
         room = max(slots - (queue.offered - queue.taken), 0)
+        fence()  # The extents have been read, and so have the slots that `taken` has passed.
         for offset, begun_at in extents[:room]:
             self._store("<q", 0, offset + ExtentHeader.begun_at.offset)
             slot_at = (
@@ -228,6 +231,7 @@ class SpoolReader:
         # A write is copied in pieces, and a writer must never see half of this count.
         with mmap.mmap(self._descriptor, queue_at + queue_bytes) as start:
             shared = FreeExtents.from_buffer(start, queue_at)
+            fence()  # A writer that sees the count must see the slots.
             shared.offered = queue.offered
             del shared
 
@@ -241,12 +245,32 @@ class SpoolReader:
 
 
 def extents_in_use(descriptor: int) -> dict[int, ExtentHeader]:
-    """By their offsets."""
+    """By their offsets.
+
+    A header is copied in no certain order, so it is read twice. The counts of the second reading
+    are then no older than the beginning and the seal that the first one saw.
+    """
+    begun, extents = _begun_extents(descriptor), {}
+    fence()
+    for offset, first in begun.items():
+        header = _header_at(descriptor, offset)
+        if header.begun_at == first.begun_at and header.size == first.size:
+            header.sealed_at = header.sealed_at if first.sealed_at else 0
+            extents[offset] = header
+    fence()  # What the counts cover is read after them.
+    return extents
+
+
+def _header_at(descriptor: int, offset: int) -> ExtentHeader:
+    return ExtentHeader.from_buffer_copy(os.pread(descriptor, _HEADER_BYTES, offset))
+
+
+def _begun_extents(descriptor: int) -> dict[int, ExtentHeader]:
     spool = Header.read(descriptor)
     end = min(spool.used, spool.settings.capacity, os.fstat(descriptor).st_size - _HEADER_BYTES)
     extents, offset = {}, spool.settings.first_extent
     while offset < end:
-        header = ExtentHeader.from_buffer_copy(os.pread(descriptor, _HEADER_BYTES, offset))
+        header = _header_at(descriptor, offset)
         if header.magic != EXTENT_MAGIC or header.size not in _SIZES:
             offset += SMALLEST_EXTENT  # Its writer has yet to begin it, or was killed first.
             continue
