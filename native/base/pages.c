@@ -67,6 +67,7 @@ static void *map_unlocked(size_t bytes)
 static void *allocate(size_t bytes, int flags)
 {
     void *pages = NULL;
+    bytes = page_ceiling(bytes);
     if ((mapped_bytes += bytes) <= most_bytes)
         pages = pages_would_be_locked ? map_unlocked(bytes) : map_anonymous(bytes, flags);
     if (pages) {
@@ -96,6 +97,8 @@ void *allocate_pages_wiped_on_fork(size_t bytes)
 
 void *resize_pages(void *pages, size_t old_bytes, size_t bytes)
 {
+    old_bytes = page_ceiling(old_bytes);
+    bytes = page_ceiling(bytes);
     size_t total = mapped_bytes += bytes - old_bytes;
     void *moved = total <= most_bytes || bytes <= old_bytes ? remap(pages, old_bytes, bytes) : NULL;
     if (!moved)
@@ -106,5 +109,5 @@ void *resize_pages(void *pages, size_t old_bytes, size_t bytes)
 void release_pages(void *pages, size_t bytes)
 {
     SYSCALL(SYS_munmap, pages, bytes);
-    mapped_bytes -= bytes;
+    mapped_bytes -= page_ceiling(bytes);
 }

@@ -77,7 +77,8 @@ static struct extent take_free(struct window *window, unsigned size_class)
 static bool back_with_disk(char *start, size_t bytes)
 {
     enum { POPULATE_WRITE = 23 }; /* From Linux 5.14, this does it in one call. */
-    if (SYSCALL(SYS_madvise, start, bytes, POPULATE_WRITE) == 0)
+    uintptr_t page = page_floor((uintptr_t)start); /* A large page holds several extents. */
+    if (SYSCALL(SYS_madvise, page, (uintptr_t)start + bytes - page, POPULATE_WRITE) == 0)
         return true;
     for (size_t offset = 0; offset < bytes; offset += SMALLEST_EXTENT)
         if (SYSCALL(SYS_rt_sigprocmask, 0, 0, start + offset, KERNEL_SIGSET_BYTES) != 0)

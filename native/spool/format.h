@@ -5,7 +5,7 @@
 #include <stdatomic.h>
 #include <stdint.h>
 
-#define SPOOL_MAGIC "CWSPOOL4"
+#define SPOOL_MAGIC "CWSPOOL5"
 #define EXTENT_MAGIC "CWEXTENT"
 enum { SHARED_AREA_OFFSET = 2048 };
 enum { SHARED_AREA_BYTES = 2048 };
@@ -24,8 +24,8 @@ enum { REMEMBERED_CONTEXTS = 128 };
 enum { FRAME_KIND_SHIFT = 62 };
 enum { FRAME_ID_SHIFT = 34 };
 #define WHOLE_FUNCTION 0x3fffffffful
-enum { SPACE_TAG_SHIFT = 47 };
-enum { KERNEL_TAG = 32767 };
+enum { SPACE_TAG_SHIFT = 48 };
+enum { KERNEL_TAG = 16383 };
 #define UNKNOWN_OFFSET 0xfffffffful
 enum { EXTREME_COUNT = 5 };
 enum { MOST_GRAPH_SECONDS = 5 };
@@ -206,6 +206,7 @@ enum notice_kind {
     NOTICE_STOPS_REFUSED = 16,
     NOTICE_NO_SAMPLED_WAITS = 17,
     NOTICE_GO_LOCKS = 18,
+    NOTICE_WIDE_ADDRESSES = 24,
 };
 
 enum patch_outcome {

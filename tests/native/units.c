@@ -42,6 +42,13 @@ void spool_count_loss(void)
     abort();
 }
 
+static int notice_count;
+
+void process_notice(enum notice_kind notice)
+{
+    notice_count += notice == NOTICE_WIDE_ADDRESSES;
+}
+
 static struct own_memory own;
 static struct cache cache;
 
@@ -68,6 +75,23 @@ static void numbers(void)
         cursor_sleb(&cut);
         assert(cut.failed);
     }
+}
+
+static void wide_addresses(void)
+{
+    const uintptr_t highest = (1ul << 48) - 4096, tag = 0x0bul << 56;
+    struct hold hold;
+    struct block stale, found, block = new_block((void *)highest, 4000, 7, 1, 0, 160);
+    this_process.id = 1;
+    assert(blocks_create() && blocks_add(&block, false, &hold, &stale));
+    hold_release(&hold);
+    block.address |= tag;
+    for (int attempt = 0; attempt < 2; attempt++)
+        assert(!blocks_add(&block, false, &hold, &stale) && notice_count == 1);
+    assert(!blocks_peek(highest | tag, &found));
+    assert(blocks_peek(highest, &found) && found.address == highest && found.birth == block.birth);
+    uint64_t frame = make_address_frame(5, highest);
+    assert(frame >> SPACE_TAG_SHIFT == 5 && frame % (1ul << SPACE_TAG_SHIFT) == highest);
 }
 
 static void reads(void)

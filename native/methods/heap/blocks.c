@@ -1,5 +1,7 @@
 #include "methods/heap/blocks.h"
 
+#include "agent/capture/process.h"
+
 bool blocks_create(void)
 {
     return small_blocks_create() && wide_blocks_create();
@@ -24,4 +26,11 @@ void blocks_forget(void)
 {
     small_blocks_forget();
     wide_blocks_forget();
+}
+
+void blocks_report_wide_address(void)
+{
+    static _Atomic uint32_t reported_in;
+    if (reported_in != process_id() && atomic_exchange(&reported_in, process_id()) != process_id())
+        process_notice(NOTICE_WIDE_ADDRESSES);
 }

@@ -88,7 +88,10 @@ HOT bool hold_small_place(const struct block *block, struct hold *hold)
     return slot != NULL;
 }
 
-/* Stores a block and holds it, unless there is no memory. `stale` gets a site of 0, or else the
+/* A slot has no room for a tag, and without its tag the block could not be read. */
+void blocks_report_wide_address(void);
+
+/* Stores a block and holds it, unless it finds no room. `stale` gets a site of 0, or else the
  * block that had the address, and that a function without a hook must have freed. */
 HOT bool blocks_add(const struct block *block, bool may_be_small, struct hold *hold,
                     struct block *stale)
@@ -100,6 +103,9 @@ HOT bool blocks_add(const struct block *block, bool may_be_small, struct hold *h
             *stale = small_slot_read(hold->small, block->address);
         else
             hold->pool->count++;
+    } else if (__builtin_expect(block->address >> ADDRESS_BITS, 0)) {
+        blocks_report_wide_address();
+        return false;
     } else {
         struct shard *shard = shard_lock(block->address);
         if (!shard_make_room(shard)) {

@@ -10,7 +10,7 @@
 
 enum { LONG_GAP = 100, GAP_AFTER_LARGE_BLOCK = 10 }; /* microseconds */
 enum { FRESH_BYTES_FOR_A_READING = 128 << 10, FAULTS_FOR_A_READING = 16 };
-enum { LARGE_RELEASE = 1 << 20, SMALLEST_BULK = 1 << 20 };
+enum { LARGE_RELEASE = 1 << 20, FEWEST_PAGES_IN_BULK = 256 };
 
 THREAD_LOCAL struct growth_thread growth_thread;
 uint64_t growth_long_gap;
@@ -98,8 +98,8 @@ static void read_process(void)
     int64_t net = next.private - last->private;
     int64_t grown = not_negative(net + least(released, not_negative(faulted - net)));
     grown += not_negative(next.shared - last->shared);
-    /* The kernel's count of bytes lags a little on each processor. */
-    int64_t bulk = grown - faulted >= SMALLEST_BULK ? grown - faulted : 0;
+    /* The kernel's count lags by some pages on each processor. */
+    int64_t bulk = grown - faulted >= FEWEST_PAGES_IN_BULK * (int64_t)page_bytes() ? grown - faulted : 0;
     whole->by_page += grown - bulk;
     whole->in_bulk += bulk;
     whole->last = next;

@@ -23,7 +23,7 @@ bool wide_blocks_create(void)
 
 bool shard_grow(struct shard *shard)
 {
-    enum { CAPACITY_STEP = 512 /* whole pages */, SMALL_CAPACITY = 1 << 12 };
+    enum { CAPACITY_STEP = 512, SMALL_CAPACITY = 1 << 12 };
     const struct shard old = {.capacity = shard->capacity, .slots = shard->slots};
     size_t capacity = (old.capacity * 3 / 2 / CAPACITY_STEP + 1) * CAPACITY_STEP;
     struct wide_slot *slots = table_allocate(capacity * sizeof *slots, false);

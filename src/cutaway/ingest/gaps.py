@@ -78,6 +78,10 @@ _NOTICES: dict[int, str] = {
     NoticeKind.OWN_MALLOC: (
         "A program's malloc is its own or a sanitizer's, so those blocks are not recorded."
     ),
+    NoticeKind.WIDE_ADDRESSES: (
+        "An allocator gave out addresses of over 48 bits, as memory tagging does, so those blocks "
+        "are not recorded."
+    ),
     NoticeKind.NO_RESIDENCE: (
         "A process could not read its own status in /proc, so its resident growth is missing."
     ),

@@ -14,7 +14,7 @@ from cutaway.recorder.processors import processor_times
 
 LOCKING_REMEDY = "raise `ulimit -l` or kernel.perf_event_mlock_kb, or end another recording"
 FULL_STACK_BYTES = 48 << 10
-_ALL_RINGS, _LARGEST_RING, _SMALLEST_RING = 256 << 20, 32 << 20, 16 << 10
+_ALL_RINGS, _LARGEST_RING, _SMALLEST_RING = 256 << 20, 32 << 20, max(16 << 10, mmap.PAGESIZE)
 _FEWEST_SAMPLES, _RING_FOR_FEW_SAMPLES = 8, 1 << 20
 _NOTHING = Event("dummy", SOFTWARE, 9, 0)
 

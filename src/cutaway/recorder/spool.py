@@ -3,6 +3,7 @@
 import ctypes
 import fcntl
 import math
+import mmap
 import os
 import re
 import resource
@@ -125,8 +126,9 @@ class SpoolFolder:
             fcntl.flock(descriptor, fcntl.LOCK_SH)
         with suppress(OSError):  # On btrfs, rewriting a page would need new space.
             fcntl.ioctl(descriptor, _SET_FLAGS, struct.pack("l", _NO_COPY_ON_WRITE))
-        # On a full disk, an agent's store to a hole in this part would kill the program.
-        os.posix_fallocate(descriptor, 0, self._layout.first_extent)
+        # On a full disk, an agent's store to a hole in these pages would kill the program.
+        front_pages = math.ceil(self._layout.first_extent / mmap.PAGESIZE)
+        os.posix_fallocate(descriptor, 0, min(front_pages * mmap.PAGESIZE, self.capacity))
         os.pwrite(descriptor, bytes(self._header(settings)), 0)
         os.ftruncate(descriptor, self.capacity)
 

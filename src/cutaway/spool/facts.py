@@ -52,6 +52,7 @@ class NoticeKind(IntEnum):
     STOPS_REFUSED = 16
     NO_SAMPLED_WAITS = 17
     GO_LOCKS = 18
+    WIDE_ADDRESSES = 24
 
 
 class PatchOutcome(IntEnum):

@@ -11,7 +11,7 @@ from ctypes import c_char, c_int16, c_int32, c_int64, c_uint8, c_uint32, c_uint6
 from enum import IntEnum, IntFlag
 from typing import Self
 
-SPOOL_MAGIC = b"CWSPOOL4"
+SPOOL_MAGIC = b"CWSPOOL5"
 EXTENT_MAGIC = b"CWEXTENT"
 SHARED_AREA_OFFSET, SHARED_AREA_BYTES = 2048, 2048
 FREE_EXTENTS_OFFSET = 4096

@@ -18,7 +18,7 @@ REMEMBERED_CONTEXTS = 128
 FRAME_KIND_SHIFT, FRAME_ID_SHIFT = 62, 34
 WHOLE_FUNCTION = (1 << FRAME_ID_SHIFT) - 1
 """The offset of a frame that stands for a whole Python function."""
-SPACE_TAG_SHIFT, KERNEL_TAG = 47, (1 << 15) - 1
+SPACE_TAG_SHIFT, KERNEL_TAG = 48, (1 << 14) - 1
 """A frame of kind ADDRESS has, above the address, its address space's tag or the kernel's."""
 UNKNOWN_OFFSET = (1 << 32) - 1
 EXTREME_COUNT = 5
