@@ -1,5 +1,6 @@
-/* The order of reads and writes between threads, where no atomic variable carries it. x86-64 keeps
- * these orders by itself, so they are no instruction there. docs/architecture.md lists each use. */
+/* The order of reads and writes between threads, where no atomic variable carries it. A processor
+ * that keeps these orders by itself needs no instruction for them. docs/architecture.md has the
+ * uses. */
 #pragma once
 
 #include "arch/arch.h"

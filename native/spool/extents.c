@@ -76,7 +76,7 @@ static struct extent take_free(struct window *window, unsigned size_class)
  * first store on our behalf, it returns an error instead. */
 static bool back_with_disk(char *start, size_t bytes)
 {
-    enum { POPULATE_WRITE = 23 }; /* From Linux 5.14, this does it in one call. */
+    enum { POPULATE_WRITE = 23 };                  /* From Linux 5.14, this does it in one call. */
     uintptr_t page = page_floor((uintptr_t)start); /* A large page holds several extents. */
     if (SYSCALL(SYS_madvise, page, (uintptr_t)start + bytes - page, POPULATE_WRITE) == 0)
         return true;

@@ -9,7 +9,7 @@ static inline uint64_t make_frame(enum frame_kind kind, uint64_t id, uint64_t of
 }
 
 _Static_assert(KERNEL_TAG + 1 == 1 << (FRAME_KIND_SHIFT - SPACE_TAG_SHIFT),
-"the top of a kernel address is its tag");
+               "the top of a kernel address is its tag");
 
 /* For code that is in no module. */
 static inline uint64_t make_address_frame(uint64_t space_tag, uint64_t address)

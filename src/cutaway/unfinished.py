@@ -2,6 +2,7 @@
 
 import fcntl
 import os
+import platform
 import shutil
 import stat
 import struct
@@ -77,6 +78,12 @@ def open_unfinished(pointer: Path, kept_names: "KeptNames | None" = None) -> "Pr
         spool_path = Path(session.spool_path)
     except _DAMAGE as error:
         raise CutawayError(f"{pointer} is unfinished and damaged; record it again") from error
+    if session.run.architectures not in ([], [platform.machine()]):
+        # Its processes, its kernel's symbols and its libraries are all another machine's.
+        raise CutawayError(
+            f"{pointer} was never finished, and is from another kind of processor; run `cutaway "
+            "report` on it where it was recorded, and then copy it"
+        )
     if not spool_path.is_file():
         raise CutawayError(f"{pointer} was never finished, and its spool is gone; record it again")
     with spool_path.open("rb") as spool:

@@ -322,7 +322,8 @@ static void addresses(void)
 
 int main(int count, char **words)
 {
-    return !(count == 2 && (RUN(numbers) || RUN(reads) || RUN(forgetting) || RUN(live_blocks) ||
-                            RUN(new_blocks) || RUN(expressions) || RUN(symbols) || RUN(unwinding) ||
-                            RUN(merging) || RUN(addresses) || RUN(bit_sets)));
+    return !(count == 2 &&
+             (RUN(numbers) || RUN(reads) || RUN(wide_addresses) || RUN(forgetting) ||
+              RUN(live_blocks) || RUN(new_blocks) || RUN(expressions) || RUN(symbols) ||
+              RUN(unwinding) || RUN(merging) || RUN(addresses) || RUN(bit_sets)));
 }

@@ -99,7 +99,8 @@ static void read_process(void)
     int64_t grown = not_negative(net + least(released, not_negative(faulted - net)));
     grown += not_negative(next.shared - last->shared);
     /* The kernel's count lags by some pages on each processor. */
-    int64_t bulk = grown - faulted >= FEWEST_PAGES_IN_BULK * (int64_t)page_bytes() ? grown - faulted : 0;
+    int64_t bulk =
+        grown - faulted >= FEWEST_PAGES_IN_BULK * (int64_t)page_bytes() ? grown - faulted : 0;
     whole->by_page += grown - bulk;
     whole->in_bulk += bulk;
     whole->last = next;

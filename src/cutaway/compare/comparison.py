@@ -91,6 +91,12 @@ class Comparison:
         statuses = {profile.run.exit_status for profile in profiles} - {None}
         self.has_unlike_endings = len(statuses) > 1
         self.warnings = unlike_measures(profiles)
+        if len({tuple(each.run.architectures) for each in profiles} - {()}) > 1:
+            names = sorted({name for each in profiles for name in each.run.architectures})
+            self.warnings.append(
+                f"The runs are from different processors ({' and '.join(names)}), so times and "
+                "native functions differ even where the source does not."
+            )
         if self.has_unlike_endings:
             endings = " and ".join(map(str, statuses))
             self.warnings.append(f"The runs ended differently (status {endings}).")

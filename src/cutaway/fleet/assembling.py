@@ -29,7 +29,7 @@ from cutaway.model.profile import (
     Types,
 )
 from cutaway.model.registry import METHODS
-from cutaway.model.run import Run
+from cutaway.model.run import FIRST_ARCHITECTURE, Run
 from cutaway.model.text import counted
 
 _MOST_WARNINGS = 5
@@ -205,6 +205,9 @@ class Assembly:
             command=shared("command") or [],
             methods=methods,
             host=hosts.pop() if len(hosts) == 1 else None,
+            architectures=sorted(
+                {name for run in runs for name in run.get("architectures", [FIRST_ARCHITECTURE])}
+            ),
             started_at=self.origin / 1e9,
             # The coarsest, so that no noise is taken for a change.
             period=max(run.get("period", 0) for run in runs) or None,

@@ -91,7 +91,10 @@ RUN_TOTALS = (
 """The fields of a Run that add up over slices."""
 PACE = "pace"
 """The total that has `fixed_work_time`, of which the mean counts."""
-RUN_DETAILS = ("command", "methods", "period", "sample_bytes", "thinned_bytes", "is_wide")
+RUN_DETAILS = (
+    *("command", "methods", "period", "sample_bytes", "thinned_bytes", "is_wide"),
+    "architectures",
+)
 """The fields that seldom change."""
 
 

@@ -4,12 +4,17 @@ from dataclasses import dataclass, field
 
 from cutaway.model.masking import masked
 
+FIRST_ARCHITECTURE = "x86_64"
+"""That of recordings and slices from before they named theirs."""
+
 
 @dataclass
 class Run:
     command: list[str] = field(default_factory=list)
     methods: list[str] = field(default_factory=lambda: ["cpu"])
     host: str | None = None
+    architectures: list[str] = field(default_factory=list)
+    """The kinds of processor that it ran on, as `uname` has them. None is known of an import."""
     started_at: float | None = None
     """Seconds since 1970."""
     period: int | None = None

@@ -40,6 +40,7 @@ class Recorder:
             command=[storable(word) for word in command],
             methods=[method.name for method in settings.methods],
             host=storable(platform.node()),
+            architectures=[platform.machine()],
             started_at=time.time(),
             period=settings.period if has_time else None,
             sample_bytes=settings.sample_bytes,

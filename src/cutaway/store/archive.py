@@ -16,7 +16,7 @@ from cutaway.model.errors import CutawayError
 from cutaway.model.files import most_unpacked, replacing
 from cutaway.model.privacy import mask_secrets
 from cutaway.model.profile import EVENT_TABLES, TABLE_TYPES, ProfileData
-from cutaway.model.run import Run
+from cutaway.model.run import FIRST_ARCHITECTURE, Run
 from cutaway.store.database import (
     FEW_ROWS,
     attacher,
@@ -118,9 +118,7 @@ def _read(
         name: _read_table(name, parts.pop(name, []), table) for name, table in TABLE_TYPES.items()
     }
     store = PartsStore(parts, keep_alive=folder)
-    profile = ProfileData(
-        Run(**_renamed(manifest["run"], "pace", "fixed_work_time")), store=store, **tables
-    )
+    profile = ProfileData(_read_run(manifest["run"]), store=store, **tables)
     for name, files in parts.items():
         _check_size(name, store.size(name), files)
     if sum(map(store.size, parts)) <= FEW_ROWS:  # Then it needs no folder, and answers sooner.
@@ -129,6 +127,13 @@ def _read(
         }
         profile = replace(profile, store=MemoryStore(events))
     return upgraded(profile, manifest["version"])
+
+
+def _read_run(fields: dict[str, Any]) -> Run:
+    run = Run(**_renamed(fields, "pace", "fixed_work_time"))
+    if "architectures" not in fields and not run.is_imported:
+        run.architectures = [FIRST_ARCHITECTURE]
+    return run
 
 
 def _unpack(archive: zipfile.ZipFile, table: str, count: int, folder: Path) -> list[Path]:

@@ -127,6 +127,7 @@ def _merged_run(runs: list[Run]) -> Run:
     return Run(
         command=first.command if all(run.command == first.command for run in runs) else [],
         methods=list(dict.fromkeys(method for run in runs for method in run.methods)),
+        architectures=sorted({name for run in runs for name in run.architectures}),
         period=first.period if all(run.period == first.period for run in runs) else None,
         thinned_bytes=max(run.thinned_bytes or 0 for run in runs) or None,
         sample_bytes=max(run.sample_bytes or 0 for run in runs) or None,

@@ -2,13 +2,30 @@
 
 from bisect import bisect_right
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from cutaway.model import processor
 from cutaway.model.columnar import NONE
 from cutaway.symbols import python_code
 
 _ROOM_TO_FINISH = 256
+
+
+class _InstructionSet(NamedTuple):
+    capstone_arch: str
+    capstone_mode: str
+    """Names in `capstone`, which is too slow to import here."""
+    alignment: int
+    final_mnemonics: tuple[str, ...]
+    """Instructions that never go on to the next."""
+
+
+_INSTRUCTION_SETS = {
+    "EM_X86_64": _InstructionSet("CS_ARCH_X86", "CS_MODE_64", 1, ("ret", "jmp", "ud2")),
+    "EM_AARCH64": _InstructionSet(
+        "CS_ARCH_ARM64", "CS_MODE_ARM", 4, ("ret", "retaa", "retab", "b", "br", "brk", "udf")
+    ),
+}
+"""By the binary's own header, since it may have run on another kind of processor than this."""
 
 
 class Instruction(NamedTuple):
@@ -25,6 +42,17 @@ def of_python(bytecode: bytes, line_table: bytes, first_line: int, minor: int) -
     ]
 
 
+def _decoder(kind: _InstructionSet) -> Any:
+    import capstone
+
+    decoder = capstone.Cs(
+        getattr(capstone, kind.capstone_arch), getattr(capstone, kind.capstone_mode)
+    )
+    # Where all have one length, an instruction that it does not know need not end the listing.
+    decoder.skipdata = kind.alignment > 1
+    return decoder
+
+
 def of_native(
     path: str, identity: str | None, function: str, sampled: Sequence[tuple[int, int]]
 ) -> list[Instruction] | None:
@@ -32,23 +60,22 @@ def of_native(
 
     Returns None if the binary that ran is not on this machine.
     """
-    import capstone
-
     from cutaway.symbols import elf
     from cutaway.symbols.native import Symbols, demangle
 
     symbols = Symbols(path, identity)
     if not symbols.is_available:
         return None
-    decoder = capstone.Cs(
-        getattr(capstone, processor.CAPSTONE_ARCH), getattr(capstone, processor.CAPSTONE_MODE)
-    )
     wanted = {address for _, address in sampled}
     listing = {}
     with elf.open_elf(path) as binary:
+        if not (kind := _INSTRUCTION_SETS.get(binary["e_machine"])):
+            return []
+        decoder = _decoder(kind)
         for start, last in dict(sampled).items():
-            code = elf.read_code(binary, start, last + _ROOM_TO_FINISH)
-            for address, size, mnemonic, operands in decoder.disasm_lite(code, start):
+            first = start - start % kind.alignment
+            code = elf.read_code(binary, first, last + _ROOM_TO_FINISH)
+            for address, size, mnemonic, operands in decoder.disasm_lite(code, first):
                 places = symbols.places(address, start)
                 lines = [
                     place.line
@@ -58,6 +85,6 @@ def of_native(
                 if lines or not places or wanted.intersection(range(address, address + size)):
                     text = f"{mnemonic} {operands}".strip()
                     listing[address] = Instruction(address, (lines + [NONE])[0], text)
-                if address >= last and mnemonic in processor.FINAL_MNEMONICS:
+                if address >= last and mnemonic in kind.final_mnemonics:
                     break
     return sorted(listing.values())

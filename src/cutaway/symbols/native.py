@@ -74,7 +74,7 @@ class Symbols:
             self._stubs = [
                 range(section["sh_addr"], section["sh_addr"] + section["sh_size"])
                 for section in binary.iter_sections("SHT_PROGBITS")
-                if section.name.startswith(".plt")
+                if section.name.startswith((".plt", ".iplt"))
             ]
             if os.path.basename(path).startswith(("libc.so", "libm.so")):
                 # Their debug information has inner names, such as __pthread_create_2_1.

@@ -21,6 +21,7 @@ from cutaway.views.self_check import check
 _RUN_FACTS = (
     "command",
     "host",
+    "architectures",
     "started_at",
     "period",
     "sample_bytes",
