@@ -128,6 +128,22 @@ def test_errors_timeouts_and_cancellation_behave_as_before(shop):
     ]
 
 
+def test_a_join_is_seen_though_its_thread_has_yet_to_start(shop):
+    source = """
+        #include <sched.h>
+        void *late(void *unused) { until_others_are_blocked(); }
+        int main() {
+            cpu_set_t one; CPU_ZERO(&one); CPU_SET(sched_getcpu(), &one);
+            sched_setaffinity(0, sizeof one, &one);
+            pthread_t thread;
+            for (int i = 0; i < 5; i++) pthread_create(&thread, 0, late, 0), pthread_join(thread, 0);
+        }
+    """
+    recording = shop.record(shop.compile(UNTIL_BLOCKED_C + source), options=CONTENTION)
+    rows = recording.rows("resources", waits="all")
+    assert [(row["resource_kind"], row["contentions"]) for row in rows] == [("join", 1)] * 5
+
+
 def test_a_deadlock_in_a_killed_child(shop):
     program = shop.compile("""
         pthread_mutex_t left, right; pthread_barrier_t both;

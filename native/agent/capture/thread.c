@@ -48,6 +48,7 @@ struct thread *thread_reserve(void)
 
 void thread_release(struct thread *thread)
 {
+    thread->creator = NULL;
     thread->tid = 0;
     thread->is_taken = false;
 }
@@ -72,6 +73,14 @@ int threads_find_tid(uintptr_t handle)
 {
     const struct thread *thread = threads_find(handle);
     return thread ? thread->tid : 0;
+}
+
+bool threads_have_unborn_child(void)
+{
+    for (const struct thread *thread = threads; thread; thread = thread->next)
+        if (thread->creator == this_thread && thread->is_taken && !thread->tid)
+            return true;
+    return false;
 }
 
 void threads_forget_others(void)

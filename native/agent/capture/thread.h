@@ -39,6 +39,7 @@ struct thread {
     uint64_t python_name_digest, kernel_name_digest;
 
     /* How a thread that is being created starts. */
+    const struct thread *creator;
     void *(*routine)(void *);
     void *argument;
     bool blocks_agent_signal;
@@ -94,6 +95,8 @@ void threads_await_walks(void);
 /* By a pthread_t: the running thread or NULL, and the kernel's id for it or 0. */
 struct thread *threads_find(uintptr_t handle);
 int threads_find_tid(uintptr_t handle);
+/* Whether the caller has created a thread that has yet to run, and so cannot be found. */
+bool threads_have_unborn_child(void);
 
 /* In a forked child: only the caller lives on, and it needs a new id. */
 void threads_forget_others(void);

@@ -71,6 +71,7 @@ static struct thread *prepare_thread(const pthread_attr_t *attributes, void *(*r
     struct thread *thread = is_recording() && !spool_is_closed() ? thread_reserve() : NULL;
     if (!thread)
         return NULL;
+    thread->creator = this_thread;
     thread->routine = routine;
     thread->argument = argument;
     thread->stack_size = stack_size_for(attributes);

@@ -208,8 +208,9 @@ KEEP_FIRST_VERSION(pthread_cond_wait)
 #define JOIN(block) \
     if (!waits_are_recorded()) \
         return block; \
+    bool may_be_unborn = threads_have_unborn_child(); \
     int tid = threads_find_tid(handle); \
-    if (!tid) { \
+    if (!tid && !may_be_unborn) { \
         wait_hide_from_sampler(true); \
         int result_of_join = block; \
         wait_hide_from_sampler(false); \
