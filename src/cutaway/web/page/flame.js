@@ -12,6 +12,9 @@ const LEVELS_IN_SIGHT = 8;
 const KINDS = ["python", "native", "marker"];
 const OF_WORK = ["span", "slowest", "min-latency", "max-latency", "task", "label"];
 
+// One that only arguments follow, as in Rust's `reserve::<Global>`, is the function's own name.
+const QUALIFIER = /^(\w*<[^:.]*>|\w+)(\.|::(?!<[^:]*$))/;
+
 /**
  * Drops qualifiers from the front, and then letters from the end.
  * @param {string} name
@@ -19,8 +22,7 @@ const OF_WORK = ["span", "slowest", "min-latency", "max-latency", "task", "label
  */
 function shortened(name, room) {
   let rest = name;
-  while (rest.length > room && /^[\w<>]+(\.|::)/.test(rest))
-    rest = rest.replace(/^[\w<>]+(\.|::)/, "");
+  while (rest.length > room && QUALIFIER.test(rest)) rest = rest.replace(QUALIFIER, "");
   return rest.length > room ? `${rest.slice(0, room - 1)}…` : rest;
 }
 
