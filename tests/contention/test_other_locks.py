@@ -305,6 +305,8 @@ def test_a_raw_futex_is_a_lock_only_if_it_behaves_as_one(shop, way, measured):
         findings = {each.kind: each.text for each in recording.table("summary").findings[::-1]}
         assert ("(sampled)" in findings["lock"]) == (measured == "sampled")
         assert "cannot tell whether for a lock or for work" in findings["unknown_waits"]
+        views = [each.view for each in recording.table("summary").findings if each.kind == "lock"]
+        assert (views[0] == "holders") == (measured == "exact")
     assert "not recorded" not in recording.warnings
 
 

@@ -12,8 +12,8 @@ from cutaway.spool.facts import NoticeKind
 from cutaway.spool.header import FIRST_EXEC_ID, Verdict
 
 _FROM_OUTSIDE = (
-    "`cutaway record` samples it from outside for cpu and wall, given perf events, or ptrace and "
-    "a few milliseconds"
+    "`cutaway record` samples it from outside for cpu, wall and contention, given perf events, or "
+    "ptrace and a few milliseconds"
 )
 _REASONS = {
     Verdict.FOLLOWED: "it ended, or changed its environment, before the agent was loaded",

@@ -132,7 +132,8 @@ def _costliest(selection: Selection, scan: Scan) -> Iterator[Finding]:
         )
         is_slight = blocked[each] < (profile.run.wall_time or 0) * _SLIGHT_SHARE
         severity = Severity.NOTE if is_slight else Severity.COST
-        yield Finding("lock", severity, f"{text}.", figures, "holders")
+        view = "call-tree" if table.is_sampled[first[each]] else "holders"  # A poll sees no holder.
+        yield Finding("lock", severity, f"{text}.", figures, view)
 
 
 def _amount(time: int, count: int, is_sampled: bool) -> str:
