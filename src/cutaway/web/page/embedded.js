@@ -58,7 +58,11 @@ function table(answers, asked) {
   const word = (asked.search ?? "").toLowerCase();
   /** @type {Row[]} */
   const rows = (isFlat ? [...answers.byId.values()] : callerCallee(answers, asked))
-    .filter((row) => `${row.short?.function_name ?? ""}\n${row.function_name} ${row.location}`.toLowerCase().includes(word))
+    .filter((row) =>
+      `${row.short?.function_name ?? ""}\n${row.function_name} ${row.location}`
+        .toLowerCase()
+        .includes(word),
+    )
     .map((row) => ({ ...row, row: row.function_id * PARTS + (row.type ?? 0) }))
     .sort((a, b) => compared(a, b, sort, direction === "asc"));
   const start = Number(asked.start ?? 0);

@@ -70,7 +70,9 @@ class FlameGraph {
   matches() {
     const word = state().search?.toLowerCase();
     return this.flame.functions.map(
-      (row) => Boolean(word) && `${row.function_name}\n${onScreen(row, "function_name")}`.toLowerCase().includes(word),
+      (row) =>
+        Boolean(word) &&
+        `${row.function_name}\n${onScreen(row, "function_name")}`.toLowerCase().includes(word),
     );
   }
 
