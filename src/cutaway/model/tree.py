@@ -1,15 +1,25 @@
 """A forest as a parent array, with the passes that views are made of.
 
-Each pass handles a whole level at a time, so it costs no Python work for each node. There may
+Each pass handles many nodes in a step, so it costs no Python work for each node. There may
 be millions of nodes, so ids have 32 bits, and what is needed only for a while is a level's size.
 """
 
+from collections.abc import Iterator
 from functools import cached_property
 from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
 
 from cutaway.model.columnar import NONE, Array, distinct, lookup, order_of
+
+_NODES_WORTH_A_STEP = 40
+"""Below this width of an average level, a step costs more than its nodes do in a few jumps."""
+
+
+class _Step(NamedTuple):
+    nodes: Array
+    ancestors: Array
 
 
 class Tree:
@@ -40,19 +50,40 @@ class Tree:
         bounds = [0, *np.cumsum(np.bincount(depth)).tolist()]
         return [order[start:end] for start, end in pairwise(bounds)]
 
+    @cached_property
+    def _jumps(self) -> list[_Step]:
+        """From each node to its ancestor 1, 2, 4 and so on levels up."""
+        jumps, ancestor = [], np.append(self.parent, [NONE]).astype(np.int32)
+        for _ in range(int(self.depth.max(initial=0)).bit_length()):
+            nodes = np.flatnonzero(ancestor != NONE).astype(np.int32)
+            jumps.append(_Step(nodes, ancestor[nodes]))
+            ancestor = ancestor[ancestor]
+        return jumps
+
+    @cached_property
+    def _is_narrow(self) -> bool:
+        return len(self) < _NODES_WORTH_A_STEP * int(self.depth.max(initial=0))
+
+    def _steps(self, is_upward: bool = False) -> Iterator[_Step]:
+        """Taken in turn, they lead from each node to each of its ancestors in exactly one way."""
+        if self._is_narrow:
+            return iter(self._jumps)
+        levels = self.levels[:0:-1] if is_upward else self.levels[1:]
+        return (_Step(level, self.parent[level]) for level in levels)
+
     def along_paths(self, operation: np.ufunc, values: Array) -> Array:
-        """Combine each node's value with those of all its ancestors."""
+        """Combine each node's value with those of all its ancestors, in any grouping."""
         result = values.copy()
-        for level in self.levels[1:]:
-            result[level] = operation(result[self.parent[level]], result[level])
+        for nodes, ancestors in self._steps():
+            result[nodes] = operation(result[ancestors], result[nodes])
         return result
 
     def nearest(self, is_chosen: Array) -> Array:
         """Each node itself if it is chosen, or else its nearest chosen ancestor, or NONE."""
         result = np.where(is_chosen, np.arange(len(self), dtype=np.int32), NONE)
-        for level in self.levels[1:]:
-            others = level[~is_chosen[level]]
-            result[others] = result[self.parent[others]]
+        for nodes, ancestors in self._steps():
+            is_open = result[nodes] == NONE
+            result[nodes[is_open]] = result[ancestors[is_open]]
         return result
 
     def of_parent(self, values: Array) -> Array:
@@ -65,24 +96,27 @@ class Tree:
     @cached_property
     def size(self) -> Array:
         size = np.ones(len(self), np.int32)
-        for level in self.levels[:0:-1]:
-            np.add.at(size, self.parent[level], size[level])
+        for nodes, ancestors in self._steps(is_upward=True):
+            np.add.at(size, ancestors, size[nodes])
         return size
 
     def preorder(self, rank: Array | None = None) -> Array:
         """Each node's place in a depth-first walk that takes siblings by rising rank."""
-        place = np.full(len(self) + 1, -1, np.int32)  # The last is that of the roots' parent.
-        for level in self.levels:
-            parent = self.parent[level]
+        # Siblings are all on one level, so a wide tree is sorted a level at a time.
+        groups = [np.arange(len(self), dtype=np.int32)] if self._is_narrow else self.levels
+        past_parent = np.empty(len(self), np.int32)
+        for nodes in groups:
+            parent = self.parent[nodes]
             order = (
-                np.argsort(parent, kind="stable") if rank is None else order_of(parent, rank[level])
+                np.argsort(parent, kind="stable") if rank is None else order_of(parent, rank[nodes])
             )
-            level, parent = level[order], parent[order]
-            size = self.size[level]
-            before = np.cumsum(size) - size
+            nodes, parent = nodes[order], parent[order]
+            size = self.size[nodes]
+            before = np.cumsum(size, dtype=np.int64) - size
             is_eldest = np.append(True, parent[1:] != parent[:-1])
-            place[level] = place[parent] + 1 + before - np.maximum.accumulate(before * is_eldest)
-        return place[:-1]
+            past_parent[nodes] = 1 + before - np.maximum.accumulate(before * is_eldest)
+        place: Array = self.along_paths(np.add, past_parent) - 1
+        return place
 
     @cached_property
     def _place(self) -> Array:
@@ -105,8 +139,8 @@ class Tree:
         """Whether each node is one of these, or an ancestor of one."""
         result = np.zeros(len(self), bool)
         result[nodes] = True
-        for level in self.levels[:0:-1]:
-            result[self.parent[level[result[level]]]] = True
+        for step in self._steps(is_upward=True):
+            result[step.ancestors[result[step.nodes]]] = True
         return result
 
     def pruned(self, is_kept: Array) -> tuple["Tree", Array]:
