@@ -103,6 +103,7 @@ bool agent_prepare(void)
         !(process = allocate_pages_wiped_on_fork(sizeof *process)))
         return false;
     find_clock();
+    ticks_choose(settings.may_use_counter);
     methods_gather();
     pthread_atfork(NULL, NULL, agent_start_forked);
     at_quick_exit(agent_end);

@@ -58,6 +58,27 @@ void find_clock(void);
 
 extern int (*read_clock)(clockid_t, struct timespec *);
 
+/* Takes the counter or the monotonic clock for ticks(). All processes of a recording choose alike.
+ */
+void ticks_choose(bool may_use_counter);
+/* Before a thread makes it a fault to read the counter, which the C library's clock does too. */
+void ticks_give_up_counter(void);
+
+extern bool ticks_are_from_clock __attribute__((visibility("hidden")));
+__attribute__((cold)) uint64_t ticks_from_clock(void);
+
+/* A quick clock of constant but unknown rate, the same on every processor. */
+HOT uint64_t ticks(void)
+{
+    return __builtin_expect(ticks_are_from_clock, 0) ? ticks_from_clock() : read_counter();
+}
+
+/* By how much it may move at once. A reading of the monotonic clock takes longer than its step. */
+HOT uint64_t ticks_step(void)
+{
+    return __builtin_expect(ticks_are_from_clock, 0) ? 1 : counter_step();
+}
+
 /* A number that changes at each of the kernel's ticks, and is cheaper to read than any clock. */
 static inline long coarse_moment(void)
 {

@@ -328,6 +328,7 @@ struct settings {
     uint32_t may_use_perf;
     uint32_t may_see_kernel;
     uint32_t may_copy_memory;
+    uint32_t may_use_counter;
     uint32_t nonce;
     uint32_t most_paths;
     uint32_t is_endless;

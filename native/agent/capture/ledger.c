@@ -16,17 +16,26 @@ void record_ticks(void)
                1);
 }
 
-void ledgers_begin_process(void)
+/* Preemption between the two clocks spoils a reading, so it is taken until two agree. */
+static uint64_t measure_rate(void)
 {
-    record_ticks();
-    /* Preemption between the two clocks spoils a reading, so it is taken until two agree. */
-    for (uint64_t previous = 0; !ticks_per_microsecond;) {
+    for (uint64_t previous = 0;;) {
         uint64_t start = now(), first = ticks(), elapsed;
         while ((elapsed = now() - start) < 20000) {}
         uint64_t rate = (ticks() - first) * 1000 / elapsed + 1;
-        ticks_per_microsecond = rate - previous + rate / 100 <= rate / 50 ? rate : 0;
+        if (rate - previous + rate / 100 <= rate / 50)
+            return rate;
         previous = rate;
     }
+}
+
+void ledgers_begin_process(void)
+{
+    static bool is_rate_of_counter; /* An earlier recording may have had the other clock. */
+    record_ticks();
+    if (!ticks_per_microsecond || is_rate_of_counter != !ticks_are_from_clock)
+        ticks_per_microsecond = measure_rate();
+    is_rate_of_counter = !ticks_are_from_clock;
     process_start = ticks();
     record_ticks();
 }

@@ -72,7 +72,7 @@ HOT size_t last_still_step(struct python_trail *trail)
 {
     uint64_t earlier = trail->updated_at;
     trail->updated_at = is_deep(trail) && ticks_per_microsecond ? ticks() : 0;
-    uint64_t elapsed = trail->updated_at - earlier + 1;
+    uint64_t elapsed = trail->updated_at - earlier + ticks_step();
     /* It is huge if another processor's clock was ahead. */
     if (!trail->updated_at || elapsed > UINT32_MAX / 1000)
         return 0;

@@ -100,6 +100,7 @@ bool cutaway_is_recording(void)
 void late_begin_process(void)
 {
     thread_adopter = NULL;
+    ticks_choose(settings.may_use_counter);
     process->pauses = 0;
     process->unrecorded_time = process_cpu_time();
     agent_begin_process(FIRST_EXEC_ID, (char **)__libc_stack_end + 1);

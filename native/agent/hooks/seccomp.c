@@ -33,6 +33,12 @@ static void look_for_title(void)
     }
 }
 
+static void mind_counter(long option, long mode)
+{
+    if (process && (int)option == PR_SET_TSC && (int)mode == PR_TSC_SIGSEGV)
+        ticks_give_up_counter();
+}
+
 EXPORT int prctl(int option, ...)
 {
     agent_start();
@@ -46,6 +52,7 @@ EXPORT int prctl(int option, ...)
         agent_stand_down();
     if (option == PR_SET_NAME)
         look_for_title();
+    mind_counter(option, given[0]);
     return REAL(prctl)(option, given[0], given[1], given[2], given[3]);
 }
 
@@ -65,6 +72,8 @@ long syscall_hook(long number, long a, long b, long c, long d, long e, long f)
         return futex_taker(a, b, c, d, e, f);
     if (makes_task(number))
         return REAL(syscall)(number, a, b, c, d, e);
+    if (number == SYS_prctl)
+        mind_counter(a, b);
     bool is_strict = (int)a == SECCOMP_SET_MODE_STRICT && (int)b == 0;
     if (number == SYS_seccomp && (is_strict || ((int)a == SECCOMP_SET_MODE_FILTER && c)))
         agent_stand_down();

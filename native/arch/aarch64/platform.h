@@ -13,13 +13,23 @@ enum { USUAL_SIGNAL_FRAME = 5120 };
 /* System calls that this processor lacks get numbers that no call has. */
 enum { SELECT_CALL = 0x7f00, POLL_CALL, PAUSE_CALL, VFORK_CALL };
 
-/* A clock of constant but unknown rate, the same on every processor. Without the barrier, it could
- * be read long before the instructions ahead of it have run. */
-static inline uint64_t ticks(void)
+/* Many counters run at 25 MHz, but a probe's cost and a block's birth are kept in whole ticks. So
+ * the count is multiplied by a power of two, up to a rate of 1 to 2 GHz. */
+static inline uint64_t counter_step(void)
+{
+    const uint64_t slowest = 1 << 20, fastest = 1 << 30;
+    uint64_t rate;
+    __asm__ volatile("mrs %0, cntfrq_el0" : "=r"(rate));
+    return rate >= fastest ? 1 : 1ul << (__builtin_clzl(rate | slowest) - __builtin_clzl(fastest));
+}
+
+/* The processor's own clock, of an unknown rate. See ticks(). Without the barrier, it could be read
+ * long before the instructions ahead of it have run. */
+static inline uint64_t read_counter(void)
 {
     uint64_t count;
     __asm__ volatile("isb; mrs %0, cntvct_el0" : "=r"(count));
-    return count;
+    return count * counter_step();
 }
 
 /* The stack pointer that longjmp will restore. */

@@ -23,10 +23,16 @@ enum {
 
 #define FIRST_GLIBC_VERSION "GLIBC_2.2.5"
 
-/* A clock of constant but unknown rate, the same on every processor. */
-static inline uint64_t ticks(void)
+/* The processor's own clock, of an unknown rate. See ticks(). */
+static inline uint64_t read_counter(void)
 {
     return __builtin_ia32_rdtsc();
+}
+
+/* By how much it moves at once. */
+static inline uint64_t counter_step(void)
+{
+    return 1;
 }
 
 /* The stack pointer that longjmp will restore. glibc scrambles it with a secret of the thread's. */

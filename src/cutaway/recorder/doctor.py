@@ -14,6 +14,7 @@ from typing import NamedTuple
 from cutaway.model.errors import CutawayError
 from cutaway.recorder import capabilities
 from cutaway.recorder.agent import agent_path, inspect_program
+from cutaway.recorder.clock import counter_doubt
 from cutaway.recorder.perf import Flag, open_event
 from cutaway.recorder.perf_events import KNOWN
 from cutaway.recorder.rings import FULL_STACK_BYTES, LOCKING_REMEDY, map_rings
@@ -43,6 +44,7 @@ def examine() -> Iterator[Finding]:
         return
     yield Finding("Agent", "built; it needs neither privileges nor ptrace")
     yield _sampling()
+    yield _clock()
     yield from _from_outside()
     yield _python()
     yield _system_symbols()
@@ -57,6 +59,12 @@ def _sampling() -> Finding:
     detail = "at the kernel's tick only (100 to 1000 Hz): perf events fail with "
     detail += errno.errorcode[refusal]
     return Finding("CPU sampling", detail, _sentence(capabilities.perf_remedy(2)))
+
+
+def _clock() -> Finding:
+    if doubt := counter_doubt():
+        return Finding("Clock", f"the monotonic clock, so calls and memory cost more: {doubt}")
+    return Finding("Clock", "the processor's counter, which the kernel trusts")
 
 
 def _sentence(text: str) -> str:

@@ -19,6 +19,7 @@ from cutaway.model.errors import CutawayError
 from cutaway.model.processor import MEMFD_CREATE
 from cutaway.recorder.agent import agent_path
 from cutaway.recorder.capabilities import may_copy_own_memory, may_see_kernel, may_try_perf
+from cutaway.recorder.clock import counter_doubt
 from cutaway.recorder.settings import Settings
 from cutaway.spool.header import (
     EXTENT_SIZE_COUNT,
@@ -222,6 +223,7 @@ class SpoolFolder:
             may_use_perf=may_try_perf(),
             may_see_kernel=bool(counted) and may_see_kernel(),
             may_copy_memory=settings.signals_threads and may_copy_own_memory(),
+            may_use_counter=not counter_doubt(),
             nonce=secrets.randbits(31) | 1,
             most_paths=settings.most_paths,
             is_endless=settings.is_endless,

@@ -66,6 +66,7 @@ class AgentSettings(ctypes.Structure):
         ("may_use_perf", c_uint32),
         ("may_see_kernel", c_uint32),
         ("may_copy_memory", c_uint32),  # with process_vm_readv
+        ("may_use_counter", c_uint32),  # the processor's own clock
         ("nonce", c_uint32),
         ("most_paths", c_uint32),
         ("is_endless", c_uint32),  # Ingest forgets, and asks to be told again.

@@ -4,8 +4,6 @@ MACHINE = "aarch64"
 PERF_EVENT_OPEN, PIDFD_OPEN = 241, 434
 SAMPLED_REGISTERS = (1 << 33) - 1
 """x0 to x30, sp and pc."""
-CAPSTONE_ARCH, CAPSTONE_MODE = "CS_ARCH_ARM64", "CS_MODE_ARM"
-FINAL_MNEMONICS = ("ret", "retaa", "retab", "b", "br", "brk", "udf")
 CAN_PATCH = False
 
 PIDFD_GETFD, MEMFD_CREATE = 438, 279

@@ -6,10 +6,6 @@ PERF_EVENT_OPEN, PIDFD_OPEN = 298, 434
 """System calls' numbers."""
 SAMPLED_REGISTERS = 0xFF01FF
 """perf's mask for ax to ip and r8 to r15, which `registers_from_perf` expects."""
-CAPSTONE_ARCH, CAPSTONE_MODE = "CS_ARCH_X86", "CS_MODE_64"
-"""Names in `capstone`, which is too slow to import here."""
-FINAL_MNEMONICS = ("ret", "jmp", "ud2")
-"""Instructions that never go on to the next."""
 CAN_PATCH = True
 """Whether `cutaway.patching` and the agent can give probes to functions that were built without."""
 
