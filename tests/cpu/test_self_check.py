@@ -43,7 +43,8 @@ def observed_share(recording):
     [
         "signal(SIGURG, hidden); sigprocmask(SIG_BLOCK, &urgent, 0); hidden(0);"
         "sigprocmask(SIG_UNBLOCK, &urgent, 0);",
-        "syscall(14, SIG_BLOCK, &urgent, 0, 8); hidden(0); syscall(14, SIG_UNBLOCK, &urgent, 0, 8);",
+        "syscall(SYS_rt_sigprocmask, SIG_BLOCK, &urgent, 0, 8); hidden(0);"
+        "syscall(SYS_rt_sigprocmask, SIG_UNBLOCK, &urgent, 0, 8);",
         "sigaltstack(&(stack_t){malloc(1 << 16), 0, 1 << 16}, 0);"
         "sigaction(SIGUSR1, &(struct sigaction){.sa_handler = hidden, .sa_flags = SA_ONSTACK}, 0);"
         "raise(SIGUSR1);",

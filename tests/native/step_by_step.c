@@ -10,7 +10,10 @@
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/ptrace.h>
+#include <sys/wait.h>
 #include <time.h>
+#include <unistd.h>
 
 enum { MOST_MODULES = 32, DEEPEST = 128 };
 static struct module tabled[MOST_MODULES], bare[MOST_MODULES];
@@ -77,11 +80,49 @@ static void on_step(int number, siginfo_t *info, void *context)
     }
 }
 
+#ifdef __x86_64__
 static void toggle_stepping(int number, siginfo_t *info, void *context)
 {
     enum { TRAP_FLAG = 0x100 };
     ((ucontext_t *)context)->uc_mcontext.gregs[REG_EFL] ^= TRAP_FLAG;
 }
+
+/* From then on, SIGUSR1 turns stepping on and off. */
+static void prepare_stepping(void)
+{
+    sigaction(SIGTRAP, &(struct sigaction){.sa_sigaction = on_step, .sa_flags = SA_SIGINFO}, NULL);
+    sigaction(SIGUSR1, &(struct sigaction){.sa_sigaction = toggle_stepping, .sa_flags = SA_SIGINFO},
+              NULL);
+}
+#else
+static void ask_for_next_step(int number, siginfo_t *info, void *context)
+{
+    on_step(number, info, context);
+    raise(SIGUSR2); /* It arrives once the handler has returned. */
+}
+
+/* Only a tracer can step here, so a child does the work. */
+static void prepare_stepping(void)
+{
+    struct sigaction action = {.sa_sigaction = ask_for_next_step, .sa_flags = SA_SIGINFO};
+    sigaddset(&action.sa_mask, SIGUSR2);
+    sigaction(SIGTRAP, &action, NULL);
+    pid_t child = fork();
+    if (!child) {
+        ptrace(PTRACE_TRACEME, 0, 0, 0);
+        return;
+    }
+    int status;
+    for (bool is_on = false; waitpid(child, &status, 0) == child && WIFSTOPPED(status);) {
+        long number = WSTOPSIG(status);
+        is_on ^= number == SIGUSR1;
+        bool is_request = number == SIGUSR1 || number == SIGUSR2;
+        ptrace(is_request && is_on ? PTRACE_SINGLESTEP : PTRACE_CONT, child, 0,
+               is_request ? 0 : number);
+    }
+    exit(status != 0);
+}
+#endif
 
 static int by_text(const void *one, const void *other)
 {
@@ -116,9 +157,7 @@ int main(void)
 {
     dl_iterate_phdr(note_module, NULL);
     learn_outer_frames();
-    sigaction(SIGTRAP, &(struct sigaction){.sa_sigaction = on_step, .sa_flags = SA_SIGINFO}, NULL);
-    sigaction(SIGUSR1, &(struct sigaction){.sa_sigaction = toggle_stepping, .sa_flags = SA_SIGINFO},
-              NULL);
+    prepare_stepping();
     raise(SIGUSR1);
     work();
     raise(SIGUSR1);
