@@ -16,6 +16,7 @@ from pathlib import Path
 import audit
 import pytest
 
+from cutaway.model import processor
 from cutaway.model.profile import EVENT_TABLES
 from cutaway.model.scan import Scan
 from cutaway.query.filters import Filters
@@ -55,6 +56,7 @@ BURN_C = """
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 #include <time.h>
 #include <unistd.h>
@@ -69,13 +71,13 @@ KEEP void burn(double seconds) {
 }
 """
 # These wait until another thread has begun its wait, which no sleep can promise.
-UNTIL_BLOCKED_PY = """
+UNTIL_BLOCKED_PY = f"""
 import threading, time
 def until_blocked(thread=threading.main_thread()):
     while True:
-        with open(f"/proc/self/task/{thread.native_id}/syscall") as file: call = file.read().split()
+        with open(f"/proc/self/task/{{thread.native_id}}/syscall") as file: call = file.read().split()
         # A futex without a time-out: a wait for the GIL has one.
-        if call[0] == "202" and call[4] == "0x0": return
+        if call[0] == "{processor.SYSTEM_CALLS["futex"]}" and call[4] == "0x0": return
         time.sleep(0.001)
 """
 UNTIL_BLOCKED_C = """
@@ -93,6 +95,21 @@ static void until_others_are_blocked(void) {
         globfree(&threads);
     }
 }
+"""
+
+
+def on_this_processor(*, x86_64, aarch64):
+    return {"x86_64": x86_64, "aarch64": aarch64}[processor.MACHINE]
+
+
+# Assembly, and machine code, that counts the first argument down to zero.
+COUNT_DOWN = on_this_processor(x86_64="1: dec %edi; jnz 1b", aarch64="1: subs w0, w0, 1; b.ne 1b")
+COUNT_DOWN_CODE = on_this_processor(x86_64="0xff, 0xcf, 0x75, 0xfc", aarch64="0, 4, 0, 0x71, 0xe1, 0xff, 0xff, 0x54")
+RETURN_CODE = on_this_processor(x86_64="0xc3", aarch64="0xc0, 3, 0x5f, 0xd6")
+PUT_CODE_C = """
+#include <sys/mman.h>
+#define PUT(at, ...) memcpy(at, (char[]){__VA_ARGS__}, sizeof (char[]){__VA_ARGS__}), \\
+    __builtin___clear_cache(at, at + sizeof (char[]){__VA_ARGS__})
 """
 
 

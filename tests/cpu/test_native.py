@@ -2,8 +2,11 @@
 
 import subprocess
 
+import pytest
 from pytest import approx
-from support import by_the_clock, needs
+from support import COUNT_DOWN, by_the_clock, needs, on_this_processor
+
+from cutaway.model import processor
 
 CHAIN = """
     static inline __attribute__((always_inline)) void inlined(void) { burn(0.2); }
@@ -22,7 +25,7 @@ def test_inlined_frames_lines_and_disassembly(shop):
     assert "volatile int i" in recording.rows("lines")[0]["source_text"]
     listing = recording.rows("source", function="middle", asm=True)
     calls = [row for row in listing if row["kind"] == "instruction" and row["inclusive_samples"]]
-    assert [row["source_text"].split()[0] for row in calls] == ["call"]
+    assert [row["source_text"].split()[0] for row in calls] == [on_this_processor(x86_64="call", aarch64="bl")]
 
 
 def test_a_separate_debug_file(shop):
@@ -39,11 +42,10 @@ def test_a_stripped_program_has_whole_stacks_and_says_why_names_lack(shop):
 
 
 def test_assembly_without_unwind_tables_is_named_and_has_its_callers(shop):
-    program = shop.compile(r"""
-        __asm__(".text; .type kernel,@function; kernel: mov $400000000,%ecx\n"
-                "1: dec %ecx; jnz 1b; ret; .size kernel,.-kernel");
-        void kernel(void);
-        int main() { kernel(); }
+    program = shop.compile(f"""
+        __asm__(".text; .type kernel,@function; kernel: {COUNT_DOWN}; ret; .size kernel,.-kernel");
+        void kernel(int rounds);
+        int main() {{ kernel(400000000); }}
     """)
     assert heaviest(shop.record(program))[-2:] == ("main", "kernel")
 
@@ -116,3 +118,32 @@ def test_a_rebuilt_binary_lends_no_names(shop):
     recording = shop.record("sh", "-c", f"{program}; mv {other} {program}")
     assert "prog changed or vanished" in recording.warnings
     assert "burn" not in heaviest(recording)
+
+
+@pytest.mark.skipif(processor.MACHINE != "aarch64", reason="only Arm signs return addresses")
+@pytest.mark.parametrize("protection", ["standard", "pac-ret+leaf+b-key"])
+def test_signed_return_addresses(shop, protection):
+    """Through a leaf, a handler, and a frame whose link lies far from its end."""
+    source = """
+        void *volatile block;
+        KEEP void leaf(void) { for (volatile int i = 0; i < 500000; i++) {} }
+        KEEP void handler(int number) {
+            for (double end = cpu() + 0.2; cpu() < end;) leaf();
+        }
+        KEEP void shared(void) { free(block = malloc(100)); }
+        KEEP void large(void) { volatile char locals[9000]; locals[0] = 0; shared(); shared(); }
+        KEEP void small(void) { shared(); }
+        KEEP void interrupted(void) { raise(SIGUSR1); }
+        int main() {
+            for (int i = 0; i < 100; i++) large(), small();
+            signal(SIGUSR1, handler), interrupted();
+        }
+    """
+    program = shop.compile(source, f"-mbranch-protection={protection}")
+    recording = shop.record(program, options="--method cpu,memory")
+    [stack] = [each for each in recording.stacks(method="cpu") if each[-1] == "leaf"]
+    assert stack[-2] == "handler"
+    assert stack[stack.index("main") + 1] == "interrupted"
+    stacks = recording.stacks("allocations", method="memory")
+    counts = {stack[-3:]: count for stack, count in stacks.items() if "shared" in stack}
+    assert counts == {("main", "small", "shared"): 100, ("main", "large", "shared"): 200}

@@ -6,7 +6,7 @@ import sys
 
 import pytest
 from pytest import approx
-from support import Recording, by_the_clock, wait_until
+from support import COUNT_DOWN_CODE, PUT_CODE_C, RETURN_CODE, Recording, by_the_clock, wait_until
 
 from cutaway.model.living import clocks_of
 
@@ -170,13 +170,12 @@ def test_waiting_for_a_processor_is_no_probe_overhead(shop):
 
 
 def test_generated_code_gets_no_advice_about_builds(shop):
-    program = shop.compile("""
-        #include <sys/mman.h>
-        int main() {
+    program = shop.compile(f"""{PUT_CODE_C}
+        int main() {{
             char *code = mmap(0, 4096, 7, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-            memcpy(code, "\\xff\\xcf\\x75\\xfc\\xc3", 5); /* Counts its argument down. */
-            while (cpu() < 0.1) ((void (*)(int))code)(1000000);
-        }
+            PUT(code, {COUNT_DOWN_CODE}, {RETURN_CODE});
+            for (double end = cpu() + 0.1; cpu() < end;) ((void (*)(int))code)(1000000);
+        }}
     """)
     warnings = shop.record(program).warnings
     assert "perf-PID.map" in warnings

@@ -4,7 +4,7 @@ import re
 import sys
 
 import pytest
-from support import ROOT, needs
+from support import COUNT_DOWN, COUNT_DOWN_CODE, PUT_CODE_C, RETURN_CODE, ROOT, needs, on_this_processor
 
 WORKLOADS = ROOT / "benchmarks/workloads"
 NO_TABLES = ("-fno-asynchronous-unwind-tables", "-fno-unwind-tables")
@@ -57,13 +57,14 @@ def test_chains_in_v8(shop):
 
 def test_frames_that_may_be_missing_are_marked(shop):
     """`endless` never returns, makes no frame, and leaves the frame pointer as `outer` set it."""
+    jump = on_this_processor(x86_64="jmp", aarch64="b")
     program = shop.compile(
         r"""
         #include <signal.h>
         #include <sys/time.h>
         #include <unistd.h>
-        __asm__(".text; .fill 64,1,0xcc; .type endless,@function;"
-                "endless: pause; jmp endless; .size endless,.-endless");
+        __asm__(".text; .fill 64,1,0xff; .type endless,@function;"
+                "endless: nop; " JUMP " endless; .size endless,.-endless");
         void endless(void);
         KEEP void skipped(void) { endless(); }
         KEEP __attribute__((optimize("no-omit-frame-pointer"))) void outer(void) { skipped(); }
@@ -73,19 +74,23 @@ def test_frames_that_may_be_missing_are_marked(shop):
             setitimer(ITIMER_VIRTUAL, &(struct itimerval){.it_value.tv_usec = 100000}, 0);
             outer();
         }
-        """
+        """,
+        f'-DJUMP="{jump}"',
     )
     stacks = shop.record(program).stacks()
     assert {stack[-3:] for stack in stacks if stack[-1] == "endless"} == {("main", CUT, "endless")}
 
 
 def test_a_wrong_table_gives_way_to_the_code(shop):
-    program = shop.compile(r"""
-        __asm__(".text; .type kernel,@function; kernel: .cfi_startproc; push $0;"
-                "mov $200000000,%ecx; 1: dec %ecx; jnz 1b; pop %rax; ret;"
+    body = on_this_processor(
+        x86_64=f"push $0; {COUNT_DOWN}; pop %rax",
+        aarch64=f"stp xzr, x30, [sp, -16]!; mov x30, 0; {COUNT_DOWN}; ldp x0, x30, [sp], 16",
+    )
+    program = shop.compile(f"""
+        __asm__(".text; .type kernel,@function; kernel: .cfi_startproc; {body}; ret;"
                 ".cfi_endproc; .size kernel,.-kernel");
-        void kernel(void);
-        int main() { kernel(); }
+        void kernel(int rounds);
+        int main() {{ kernel(200000000); }}
     """)
     stacks = shop.record(program).stacks()
     assert {stack[-2:] for stack in stacks if "kernel" in stack} == {("main", "kernel")}
@@ -93,24 +98,30 @@ def test_a_wrong_table_gives_way_to_the_code(shop):
 
 def test_code_that_takes_the_place_of_other_code(shop):
     """The two differ only in the size of their frames, far from the loop."""
-    program = shop.compile(r"""
-        #include <string.h>
-        #include <sys/mman.h>
-        static unsigned char *code;
-        static void generate(int frame) {
-            memset(code, 0x90, 400);
-            memcpy(code, (char[]){0x48, 0x83, 0xec, frame}, 4);
-            memcpy(code + 128, "\xff\xcf\x75\xfc", 4);  // dec %edi; jnz
-            memcpy(code + 300, (char[]){0x48, 0x83, 0xc4, frame, 0xc3}, 5);
-        }
-        KEEP void first(void) { generate(8); ((void (*)(int))code)(150000000); }
-        KEEP void second(void) { generate(72); ((void (*)(int))code)(150000000); }
-        int main() {
+    nothing, enter, leave = on_this_processor(
+        x86_64=("0x90, 0x90, 0x90, 0x90", "0x48, 0x83, 0xec, frame + 8", "0x48, 0x83, 0xc4, frame + 8"),
+        aarch64=(
+            "0x1f, 0x20, 3, 0xd5",
+            "0xff, frame * 4 + 3, frame / 64, 0xd1",
+            "0xff, frame * 4 + 3, frame / 64, 0x91",
+        ),
+    )
+    program = shop.compile(f"""{PUT_CODE_C}
+        static char *code;
+        static void generate(int frame) {{
+            for (int at = 0; at < 400; at += 4) PUT(code + at, {nothing});
+            PUT(code, {enter});
+            PUT(code + 128, {COUNT_DOWN_CODE});
+            PUT(code + 300, {leave}, {RETURN_CODE});
+        }}
+        KEEP void first(void) {{ generate(0); ((void (*)(int))code)(150000000); }}
+        KEEP void second(void) {{ generate(64); ((void (*)(int))code)(150000000); }}
+        int main() {{
             code = mmap(0, 4096, PROT_READ | PROT_WRITE | PROT_EXEC,
                         MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
             first();
             second();
-        }
+        }}
     """)
     stacks = shop.record(program).stacks()
     callers = {stack[-3:-1] for stack in stacks if stack[-1] == "[generated code]"}

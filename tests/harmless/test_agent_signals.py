@@ -1,7 +1,7 @@
 """The agent's signal interrupts nothing, and overflows no stack."""
 
 import pytest
-from support import by_the_clock
+from support import on_this_processor, by_the_clock
 
 CHILDREN_END_BESIDE_A_WAIT = """
     #include <sys/epoll.h>
@@ -26,9 +26,9 @@ GUARDED_STACK = """
     #include <sys/mman.h>
     #include <sys/syscall.h>
     stack_t guarded(size_t size) {
-        char *pages = mmap(0, 4096 + size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-        mprotect(pages, 4096, PROT_NONE);
-        return (stack_t){pages + 4096, 0, size};
+        char *pages = mmap(0, getpagesize() + size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+        mprotect(pages, getpagesize(), PROT_NONE);
+        return (stack_t){pages + getpagesize(), 0, size};
     }
 """
 
@@ -41,9 +41,10 @@ def test_ignored_signals_interrupt_no_other_thread(shop, method):
 
 @pytest.mark.parametrize("call", ["sigaltstack(&small, 0)", "syscall(SYS_sigaltstack, &small, 0)"])
 def test_a_signal_stack_too_small_for_any_signal(shop, call):
+    smallest = on_this_processor(x86_64=2048, aarch64=5120)  # that the kernel accepts
     main = f"""
     int main() {{
-        stack_t small = guarded(2048), seen;
+        stack_t small = guarded({smallest}), seen;
         printf("%d ", (int){call});
         burn(0.05);
         sigaltstack(&(stack_t){{.ss_flags = SS_DISABLE}}, &seen);

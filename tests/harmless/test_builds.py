@@ -3,6 +3,8 @@
 import pytest
 from support import by_the_clock
 
+from cutaway.model import processor
+
 THREADS_AND_LOCKS = """
     pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
     KEEP void *work(void *unused) {
@@ -42,6 +44,7 @@ def test_a_sanitizer_still_finds_faults(shop):
     assert "heap-use-after-free" in recording.result.stderr
 
 
+@pytest.mark.skipif(processor.MACHINE != "x86_64", reason="only there do they have two versions")
 def test_the_first_versions_of_the_c_librarys_functions(shop):
     shop.write("bare", "echo by the shell").chmod(0o755)
     program = shop.compile("""

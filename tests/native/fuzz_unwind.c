@@ -58,6 +58,32 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size)
 
 #ifdef SEEDED
 /* clang-format off */
+#if HAS_LINK_REGISTER
+#define WORD(bits) (bits) & 0xff, (bits) >> 8 & 0xff, (bits) >> 16 & 0xff, (bits) >> 24
+static const uint8_t TABLE[256] = {
+    /* The index, of one function at 192. */
+    1, 0x1b, 0x03, 0x3b, 0, 0, 0, 0, 1, 0, 0, 0, 192, 0, 0, 0, 44, 0, 0, 0,
+    /* The common part: the frame address is sp, and the return address is in x30. */
+    20, 0, 0, 0, 0, 0, 0, 0, 1, 'z', 'R', 0, 1, 0x78, 30, 1, 0x1b, 0x0c, 31, 0, 0, 0, 0, 0,
+    /* The function signs x30 and saves it, and then gives its frame address by an expression. */
+    40, 0, 0, 0, 28, 0, 0, 0, 140, 0, 0, 0, 64, 0, 0, 0, 0,
+    0x41, 0x2d, 0x0e, 16, 0x9e, 1, 0x0a, 0x41, 0x0b, 0x0f, 4, 0x8f, 8, 0x38, 0x22,
+    /* Its stack holds a return address, which follows a call. */
+    [STACK + 8] = 216, 0, 1, [212] = WORD(0x94000000),
+};
+
+/* Code is read in blocks, so this fills one. */
+static const uint8_t CODE[512] = {
+    /* Two frames: one keeps its link in the register, and the other has saved it. */
+    [LINK] = 160, 0, 1, [LINK + 8] = 244, 0, 1, [168] = 244, 0, 1,
+    /* stp x29, x30, [sp, #-16]!; mov x29, sp; sub sp, sp, x0 */
+    [188] = WORD(0xa9bf7bfd), WORD(0x910003fd), WORD(0xcb2063ff),
+    /* A loop with a vector instruction, a push, a pop, and a jump to the return. */
+    [200] = WORD(0x4e61d400), WORD(0xf81f0fe1), WORD(0xf84107e1), WORD(0x35ffffa0), WORD(0x14000007),
+    /* A call, and then mov sp, x29; ldp x29, x30, [sp], #16; ret */
+    [240] = WORD(0x97fffff3), WORD(0x910003bf), WORD(0xa8c17bfd), WORD(0xd65f03c0),
+};
+#else
 static const uint8_t TABLE[256] = {
     /* The index, of one function at 192. */
     1, 0x1b, 0x03, 0x3b, 0, 0, 0, 0, 1, 0, 0, 0, 192, 0, 0, 0, 44, 0, 0, 0,
@@ -81,6 +107,7 @@ static const uint8_t CODE[512] = {
     /* A call, and then leave; ret */
     [240] = 0xe8, 0xc7, 0xff, 0xff, 0xff, 0xc9, 0xc3,
 };
+#endif
 /* clang-format on */
 
 static void damage_code(void)

@@ -208,11 +208,11 @@ static void bit_sets(void)
 
 static void expressions(void)
 {
-    /* The frame address in a linker's stub: rsp + 8, and 8 more from its twelfth byte. */
-    static const uint8_t stub[] = {0x77, 8, 0x80, 0, 0x3f, 0x1a, 0x3b, 0x2a, 0x33, 0x24, 0x22};
+    /* The frame address in a linker's stub: register 7 plus 8, and 8 more once register 0, in place of the pc, is at its twelfth byte. */
+    static const uint8_t stub[] = {0x77, 8, 0x70, 0, 0x3f, 0x1a, 0x3b, 0x2a, 0x33, 0x24, 0x22};
     struct location location = {LOCATION_IS_EXPRESSION, sizeof stub, (int64_t)stub};
     for (uintptr_t pc = 0x1000, result = 0; pc < 0x1010; pc++) {
-        struct registers registers = {{[REGISTER_SP] = 500, [REGISTER_PC] = pc}};
+        struct registers registers = {{[0] = pc, [7] = 500}};
         assert(expression_evaluate(own_memory_begin(&own), &location, &registers, &result));
         assert(result == (pc < 0x100b ? 508 : 516));
     }

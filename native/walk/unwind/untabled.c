@@ -51,6 +51,11 @@ static struct recipe find_recipe(struct untabled_frame frame, uintptr_t next, bo
     return known.recipe;
 }
 
+bool untabled_is_sure(struct address_space *space, struct memory *memory, uintptr_t pc)
+{
+    return find_recipe((struct untabled_frame){space, memory, false, false}, pc, false).kind == RECIPE_SURE;
+}
+
 bool untabled_is_resumption(struct memory *memory, uintptr_t address)
 {
     const uint8_t *code = memory_view(memory, address, RESUMPTION_BYTES);
