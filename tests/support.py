@@ -104,7 +104,9 @@ def on_this_processor(*, x86_64, aarch64):
 
 # Assembly, and machine code, that counts the first argument down to zero.
 COUNT_DOWN = on_this_processor(x86_64="1: dec %edi; jnz 1b", aarch64="1: subs w0, w0, 1; b.ne 1b")
-COUNT_DOWN_CODE = on_this_processor(x86_64="0xff, 0xcf, 0x75, 0xfc", aarch64="0, 4, 0, 0x71, 0xe1, 0xff, 0xff, 0x54")
+COUNT_DOWN_CODE = on_this_processor(
+    x86_64="0xff, 0xcf, 0x75, 0xfc", aarch64="0, 4, 0, 0x71, 0xe1, 0xff, 0xff, 0x54"
+)
 RETURN_CODE = on_this_processor(x86_64="0xc3", aarch64="0xc0, 3, 0x5f, 0xd6")
 PUT_CODE_C = """
 #include <sys/mman.h>

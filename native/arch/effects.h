@@ -21,9 +21,11 @@ enum { NO_REGISTER = REGISTER_COUNT, SPARE_REGISTER = REGISTER_PC };
 
 struct effect {
     enum {
-        EFFECT_SET,   /* subject = base + offset */
-        EFFECT_LOAD,  /* subject = the word at base + offset */
-        EFFECT_STORE, /* that word = subject, which may be NO_REGISTER */
+        EFFECT_SET,      /* subject = base + offset */
+        EFFECT_LOAD,     /* subject = the word at base + offset */
+        EFFECT_STORE,    /* that word = subject, which may be NO_REGISTER */
+        EFFECT_CONSTANT, /* subject = offset */
+        EFFECT_ADD,      /* subject += offset times the register `base`, if that holds a constant */
     } kind;
     uint8_t subject, base;
     int32_t offset;

@@ -25,7 +25,9 @@ def test_inlined_frames_lines_and_disassembly(shop):
     assert "volatile int i" in recording.rows("lines")[0]["source_text"]
     listing = recording.rows("source", function="middle", asm=True)
     calls = [row for row in listing if row["kind"] == "instruction" and row["inclusive_samples"]]
-    assert [row["source_text"].split()[0] for row in calls] == [on_this_processor(x86_64="call", aarch64="bl")]
+    assert [row["source_text"].split()[0] for row in calls] == [
+        on_this_processor(x86_64="call", aarch64="bl")
+    ]
 
 
 def test_a_separate_debug_file(shop):

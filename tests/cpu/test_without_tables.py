@@ -4,7 +4,15 @@ import re
 import sys
 
 import pytest
-from support import COUNT_DOWN, COUNT_DOWN_CODE, PUT_CODE_C, RETURN_CODE, ROOT, needs, on_this_processor
+from support import (
+    COUNT_DOWN,
+    COUNT_DOWN_CODE,
+    PUT_CODE_C,
+    RETURN_CODE,
+    ROOT,
+    needs,
+    on_this_processor,
+)
 
 WORKLOADS = ROOT / "benchmarks/workloads"
 NO_TABLES = ("-fno-asynchronous-unwind-tables", "-fno-unwind-tables")
@@ -99,7 +107,11 @@ def test_a_wrong_table_gives_way_to_the_code(shop):
 def test_code_that_takes_the_place_of_other_code(shop):
     """The two differ only in the size of their frames, far from the loop."""
     nothing, enter, leave = on_this_processor(
-        x86_64=("0x90, 0x90, 0x90, 0x90", "0x48, 0x83, 0xec, frame + 8", "0x48, 0x83, 0xc4, frame + 8"),
+        x86_64=(
+            "0x90, 0x90, 0x90, 0x90",
+            "0x48, 0x83, 0xec, frame + 8",
+            "0x48, 0x83, 0xc4, frame + 8",
+        ),
         aarch64=(
             "0x1f, 0x20, 3, 0xd5",
             "0xff, frame * 4 + 3, frame / 64, 0xd1",

@@ -1,7 +1,7 @@
 """The agent's signal interrupts nothing, and overflows no stack."""
 
 import pytest
-from support import on_this_processor, by_the_clock
+from support import by_the_clock, on_this_processor
 
 CHILDREN_END_BESIDE_A_WAIT = """
     #include <sys/epoll.h>

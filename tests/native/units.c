@@ -208,7 +208,8 @@ static void bit_sets(void)
 
 static void expressions(void)
 {
-    /* The frame address in a linker's stub: register 7 plus 8, and 8 more once register 0, in place of the pc, is at its twelfth byte. */
+    /* The frame address in a linker's stub: register 7 plus 8, and 8 more once register 0, in place
+     * of the pc, is at its twelfth byte. */
     static const uint8_t stub[] = {0x77, 8, 0x70, 0, 0x3f, 0x1a, 0x3b, 0x2a, 0x33, 0x24, 0x22};
     struct location location = {LOCATION_IS_EXPRESSION, sizeof stub, (int64_t)stub};
     for (uintptr_t pc = 0x1000, result = 0; pc < 0x1010; pc++) {

@@ -50,6 +50,8 @@ static void describe_immediate(uint32_t word, struct instruction *out)
             overwrite_even_sp(out, target_of(word));
     } else if (matches(word, 0x1f800000, 0x12000000) && field_of(word, 30, 29) != 3) {
         overwrite_even_sp(out, target_of(word)); /* and, orr, eor */
+    } else if (matches(word, 0xffe00000, 0xd2800000) && target_of(word) != SP_OR_ZERO) {
+        add(out, EFFECT_CONSTANT, target_of(word), target_of(word), field_of(word, 20, 5));
     } else {
         overwrite(out, target_of(word));
     }
@@ -63,23 +65,12 @@ static void describe_registers(uint32_t word, struct instruction *out)
     bool signs = matches(word, 0xffffc000, 0xdac10000);           /* pacia, autia and their kin */
     if (is_move && source != SP_OR_ZERO && target_of(word) != SP_OR_ZERO)
         add(out, EFFECT_SET, target_of(word), source, 0);
+    else if (matches(word, 0xbfe0ffff, 0x8b2063ff) && source != SP_OR_ZERO) /* add sp, sp, xN */
+        add(out, EFFECT_ADD, REGISTER_SP, source, field_of(word, 30, 30) ? -1 : 1);
     else if (matches(word, 0x3f200000, 0x0b200000)) /* add, sub, with an extended register */
         overwrite_even_sp(out, target_of(word));
     else if (!only_sets_flags && !signs)
         overwrite(out, target_of(word));
-}
-
-/* Compilers move the stack pointer far by `mov xN, #size; add sp, sp, xN`. */
-static bool describe_far_move(uint32_t word, uint32_t next, struct instruction *out)
-{
-    if (!matches(word, 0xffe00000, 0xd2800000) || !matches(next, 0xbfe0ffff, 0x8b2063ff) ||
-        field_of(next, 20, 16) != target_of(word))
-        return false;
-    int64_t size = field_of(word, 20, 5);
-    add(out, EFFECT_SET, REGISTER_SP, REGISTER_SP, field_of(next, 30, 30) ? -size : size);
-    overwrite(out, target_of(word));
-    out->length += INSTRUCTION_BYTES;
-    return true;
 }
 
 static void describe_call(struct instruction *out)
@@ -251,8 +242,6 @@ void instruction_decode(const uint8_t code[DECODED_BYTES], struct instruction *o
     uint32_t word = instruction_at(code, 0);
     *out = (struct instruction){
         .length = INSTRUCTION_BYTES, .pointer = NO_REGISTER, .jumps_to = NO_REGISTER};
-    if (describe_far_move(word, instruction_at(code, 1), out))
-        return;
     if (matches(word, 0x1c000000, 0x10000000))
         describe_immediate(word, out);
     else if (matches(word, 0x1c000000, 0x14000000))
@@ -286,9 +275,9 @@ enum prologue prologue_at(const uint8_t code[PROLOGUE_BYTES])
 {
     /* The frame begins where the stack first grows, which may be after an early return. */
     uint32_t first = instruction_at(code, 0);
-    struct instruction far = {0};
-    if (!grows_stack(code) &&
-        !(describe_far_move(first, instruction_at(code, 1), &far) && far.effects[0].offset < 0))
+    bool names_size = matches(first, 0xffe00000, 0xd2800000) && /* mov xN, #size; sub sp, sp, xN */
+                      instruction_at(code, 1) == (0xcb2063ff | target_of(first) << 16);
+    if (!grows_stack(code) && !names_size)
         return PROLOGUE_NONE;
     for (int index = 0; index < PROLOGUE_BYTES / INSTRUCTION_BYTES; index++)
         if (matches(instruction_at(code, index), 0xff407fff, 0xa9007bfd)) /* stp x29, x30, [sp */

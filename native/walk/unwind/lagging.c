@@ -45,10 +45,15 @@ static bool begins_with_frame(struct memory *memory, uintptr_t start, uintptr_t 
 
 bool table_may_lag(struct memory *memory, const struct unwind_entry *entry, uintptr_t pc)
 {
-    /* A call is looked up by its last byte, and every table is right there. */
+    /* The loader's resolver does not count what the linker's stub has pushed. */
+    const struct location *returns = &entry->row.saved[REGISTER_LR];
+    if (returns->kind == LOCATION_AT_OFFSET && returns->operand >= 0)
+        return true;
+    /* A call is looked up by its last byte, and other tables are right there. */
     if (pc % INSTRUCTION_BYTES)
         return false;
-    bool is_frameless = entry->row.frame_register == REGISTER_SP && !entry->row.frame_address.operand;
+    bool is_frameless =
+        entry->row.frame_register == REGISTER_SP && !entry->row.frame_address.operand;
     return has_just_moved_frame(memory, entry->function_start, pc) ||
            (is_frameless && begins_with_frame(memory, entry->function_start, pc));
 }

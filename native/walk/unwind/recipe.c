@@ -64,7 +64,6 @@ static struct recipe recipe_at_end(struct rehearsal *rehearsal, const struct pat
 {
     struct symbol *registers = rehearsal->registers, end = registers[REGISTER_SP];
     const struct instruction *last = &search->last;
-    enum recipe_kind kind = RECIPE_SURE;
     if (last->flow == FLOW_RETURN) {
         registers[REGISTER_LR] = registers[last->jumps_to];
     } else if (last->flow == FLOW_DISPATCH) {
@@ -72,19 +71,27 @@ static struct recipe recipe_at_end(struct rehearsal *rehearsal, const struct pat
                                           search->end + INSTRUCTION_BYTES - STUB_BYTES, STUB_BYTES);
         int pushed;
         int64_t below;
+        /* Unless a frame has just been given up, this may be a switch. The register then holds the
+         * return address of a call that has ended, which no check can tell from a caller's. */
         if (code && ends_linkers_stub(code, &pushed))
             end = symbol_plus(end, pushed);
         else if (!symbol_distance(symbol_source(registers[REGISTER_LR]), end, &below) || below <= 0)
-            kind = RECIPE_IF_TAIL_CALL; /* It has not just given up a frame. */
+            return (struct recipe){0};
     } else {
         return (struct recipe){0};
     }
     struct recipe recipe;
     if (!write_recipe(end, registers, &recipe) || recipe.saved[LR_AMONG_SAVED].kind == SAVED_LOST)
         return (struct recipe){0};
-    recipe.kind = kind;
     recipe.sp_keeper = REGISTER_SP;
     return recipe;
+}
+
+/* Past a call that never returns, a second prologue would have made a second link. */
+static bool has_run_into_next_function(const struct rehearsal *rehearsal)
+{
+    struct symbol saved_fp = link_field(rehearsal, offsetof(struct frame_link, fp));
+    return saved_fp.root == REGISTER_SP && !saved_fp.loads;
 }
 
 /* A large frame is made in several steps, and its link may be stored with the last. */
@@ -152,6 +159,12 @@ static struct recipe recipe_at_end(struct rehearsal *rehearsal, const struct pat
     return recipe;
 }
 
+static bool has_run_into_next_function(const struct rehearsal *rehearsal)
+{
+    (void)rehearsal;
+    return false; /* Its prologue would have been found first. */
+}
+
 static uintptr_t start_of_prologue(struct memory *memory, uintptr_t at)
 {
     (void)memory;
@@ -185,11 +198,20 @@ static struct saved_register saved_since_entry(const struct rehearsal *rehearsal
 {
     struct saved_register saved = {.kind = SAVED_LOST};
     if (symbols_are_equal(rehearsal->registers[number], symbol_of(number)))
-        return (struct saved_register){.kind = SAVED_UNCHANGED};
-    for (size_t i = 0; i < rehearsal->store_count; i++)
-        if (symbols_are_equal(rehearsal->stores[i].value, symbol_of(number)) &&
-            is_saved_from(end, rehearsal->stores[i].place, SAVED_FROM_END, &saved))
+        saved.kind = SAVED_UNCHANGED;
+    /* The stack comes first: the way that was really taken may have changed the register. */
+    for (size_t i = 0; i < rehearsal->store_count; i++) {
+        struct store store = rehearsal->stores[i];
+        int64_t height;
+        bool is_given_up =
+            symbol_distance(rehearsal->registers[REGISTER_SP], store.place, &height) && height < 0;
+        if (!symbols_are_equal(store.value, symbol_of(number)) || is_given_up)
+            continue;
+        saved.kind = SAVED_LOST;
+        if (is_saved_from(end, store.place, SAVED_FROM_END, &saved) ||
+            is_saved_from(rehearsal->registers[REGISTER_SP], store.place, SAVED_FROM_SP, &saved))
             break;
+    }
     return saved;
 }
 
@@ -206,6 +228,8 @@ static bool read_from_entry(struct code_reader *code, uintptr_t entry, bool must
     struct symbol end = symbol_plus(symbol_of(REGISTER_SP), SMALLEST_FRAME);
     unsigned base = has_made_link(&rehearsal) && !reading.lacks_fp ? REGISTER_FP : REGISTER_SP;
     int64_t offset;
+    if (has_run_into_next_function(&rehearsal))
+        return false;
     if ((must_link && !has_made_link(&rehearsal)) ||
         !symbol_distance(rehearsal.registers[base], end, &offset) || offset < SMALLEST_FRAME)
         return false;

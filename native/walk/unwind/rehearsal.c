@@ -1,5 +1,7 @@
 #include "walk/unwind/rehearsal.h"
 
+enum { ZERO_ROOT = UINT16_MAX }; /* Constants are reckoned from it. */
+
 bool symbol_distance(struct symbol from, struct symbol to, int64_t *distance)
 {
     *distance = (int64_t)to.offsets[to.loads] - from.offsets[from.loads];
@@ -65,9 +67,19 @@ static void apply(struct rehearsal *rehearsal, const struct effect *effect)
 {
     struct symbol *registers = rehearsal->registers;
     struct symbol place = symbol_plus(registers[effect->base], effect->offset);
+    int64_t constant;
     switch (effect->kind) {
     case EFFECT_SET: registers[effect->subject] = place; break;
     case EFFECT_LOAD: registers[effect->subject] = rehearsal_load(rehearsal, place); break;
+    case EFFECT_CONSTANT:
+        registers[effect->subject] = symbol_plus(symbol_of(ZERO_ROOT), effect->offset);
+        break;
+    case EFFECT_ADD:
+        registers[effect->subject] =
+            symbol_distance(symbol_of(ZERO_ROOT), registers[effect->base], &constant)
+                ? symbol_plus(registers[effect->subject], effect->offset * constant)
+                : symbol_of(NO_REGISTER);
+        break;
     case EFFECT_STORE:
         store(rehearsal, place,
               effect->subject == NO_REGISTER ? symbol_of(NO_REGISTER) : registers[effect->subject],

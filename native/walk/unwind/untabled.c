@@ -53,7 +53,10 @@ static struct recipe find_recipe(struct untabled_frame frame, uintptr_t next, bo
 
 bool untabled_is_sure(struct address_space *space, struct memory *memory, uintptr_t pc)
 {
-    return find_recipe((struct untabled_frame){space, memory, false, false}, pc, false).kind == RECIPE_SURE;
+    bool is_after_call = pc % INSTRUCTION_ALIGNMENT;
+    return find_recipe((struct untabled_frame){space, memory, is_after_call, false},
+                       pc + is_after_call, false)
+               .kind == RECIPE_SURE;
 }
 
 bool untabled_is_resumption(struct memory *memory, uintptr_t address)

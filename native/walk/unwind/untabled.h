@@ -29,7 +29,7 @@ enum untabled_step untabled_step(struct untabled_frame frame, bool may_doubt,
 struct plain_step untabled_plain_step(struct address_space *space, struct memory *memory,
                                       uintptr_t return_address, bool is_generated);
 
-/* Whether the code itself proves the caller, for an interrupted instruction in a module. */
+/* Whether the code itself proves the caller, for a pc in a module. A call goes by its last byte. */
 bool untabled_is_sure(struct address_space *space, struct memory *memory, uintptr_t pc);
 
 /* Whether generated code expects to be returned to there, though no call comes before. */

@@ -159,7 +159,8 @@ static void compile_rule(const struct walk *walk, uintptr_t pc, struct rule *rul
         rule->kind = RULE_OUTERMOST;
     else if (entry.is_signal_frame)
         rule->kind = RULE_SIGNAL;
-    else if (table_may_lag(walk->memory, &entry, pc) && untabled_is_sure(walk->space, walk->memory, pc))
+    else if (table_may_lag(walk->memory, &entry, pc) &&
+             untabled_is_sure(walk->space, walk->memory, pc))
         rule->kind = RULE_NO_TABLE;
     else
         rule->kind = simplify(&entry.row, rule) ? RULE_SIMPLE : RULE_FULL;
