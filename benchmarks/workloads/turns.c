@@ -9,9 +9,15 @@ static volatile int sink, size = 24;
 
 /* As in BLAS: it keeps the stack pointer in a register, and moves to an aligned one. */
 void b3(void);
+#ifdef __aarch64__
+__asm__(".text; .type b3,@function; b3: stp x19, x20, [sp, -16]!; mov x19, sp; sub x0, sp, 200;"
+        "and sp, x0, -64; mov w20, 6; 1: subs w20, w20, 1; b.ne 1b;"
+        "mov sp, x19; ldp x19, x20, [sp], 16; ret; .size b3,.-b3");
+#else
 __asm__(".text; .type b3,@function; b3: push %rbx; push %rbp; mov %rsp,%rbx; sub $200,%rsp;"
         "and $-64,%rsp; mov $6,%ebp; 1: dec %ebp; jnz 1b;"
         "mov %rbx,%rsp; pop %rbp; pop %rbx; ret; .size b3,.-b3");
+#endif
 
 KEEP void a3(void)
 {
