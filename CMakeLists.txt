@@ -46,7 +46,8 @@ function(add_agent)
   # Lazy binding would run the loader inside a signal handler.
   target_link_options(${name} PRIVATE -Wl,-z,now -Wl,-z,nodelete -Wl,-Bsymbolic -Wl,--build-id
                       -Wl,--version-script=${arch}/versions.map -Wl,-soname,${name}.so)
-  target_link_libraries(${name} PRIVATE walkers core ${ARGN} dl pthread)
+  # Not libdl or libpthread: on an old glibc, they would change a program that lacks them.
+  target_link_libraries(${name} PRIVATE walkers core ${ARGN})
   install(TARGETS ${name} LIBRARY DESTINATION cutaway)
 endfunction()
 
@@ -69,4 +70,6 @@ add_library(cutaway_loader MODULE native/loader/loader.c)
 set_target_properties(cutaway_loader PROPERTIES PREFIX "")
 target_compile_options(cutaway_loader PRIVATE -Os -fno-stack-protector -fno-builtin
                        -fno-jump-tables -fcf-protection=none)
+target_compile_options(cutaway_loader PRIVATE
+                       $<$<C_COMPILER_ID:Clang>:-Wno-gnu-variable-sized-type-not-at-end>)
 install(TARGETS cutaway_loader LIBRARY DESTINATION cutaway)

@@ -10,6 +10,7 @@
 #include "agent/limits.h"
 #include "agent/methods.h"
 #include "agent/pause.h"
+#include "agent/real.h"
 #include "agent/rebind.h"
 #include "agent/signal_stack.h"
 #include "agent/signals.h"
@@ -22,6 +23,7 @@
 
 THREAD_LOCAL bool agent_has_left_thread;
 static pthread_key_t thread_key;
+static bool has_thread_key;
 
 static void leave_thread(void *thread)
 {
@@ -33,10 +35,21 @@ static void leave_thread(void *thread)
     thread_end();
 }
 
+bool agent_watch_thread_ends(void)
+{
+    if (has_thread_key)
+        return true;
+    has_thread_key = REAL(pthread_key_create)(&thread_key, leave_thread) == 0;
+    if (has_thread_key && this_thread)
+        REAL(pthread_setspecific)(thread_key, this_thread);
+    return has_thread_key;
+}
+
 void agent_note_thread(struct thread *thread)
 {
     thread_begin(thread);
-    pthread_setspecific(thread_key, thread);
+    if (has_thread_key)
+        REAL(pthread_setspecific)(thread_key, thread);
     methods_begin_thread();
 }
 
@@ -99,7 +112,7 @@ bool agent_prepare(void)
     if (sanitizer_is_present())
         rebind_own_calls();
     limits_obey();
-    if (!lanes_create() || pthread_key_create(&thread_key, leave_thread) != 0 ||
+    if (!lanes_create() || (real_provider("pthread_key_create") && !agent_watch_thread_ends()) ||
         !(process = allocate_pages_wiped_on_fork(sizeof *process)))
         return false;
     find_clock();
@@ -114,7 +127,10 @@ bool agent_prepare(void)
 static void join_recording(void)
 {
     const struct invitation *invitation = environment_take_invitation();
-    if (!invitation || !spool_map(door_open_spool(invitation->spool_path)) || !agent_prepare())
+    if (!invitation)
+        return;
+    rebind_hide_lone_hooks();
+    if (!spool_map(door_open_spool(invitation->spool_path)) || !agent_prepare())
         return;
     agent_begin_process(invitation->exec_id, (char **)__libc_stack_end + 1);
     python_find();

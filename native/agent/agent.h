@@ -26,3 +26,6 @@ extern THREAD_LOCAL bool agent_has_left_thread;
 
 /* Stops all work in this process and its descendants for good. */
 void agent_stand_down(void);
+/* Before glibc 2.34 this takes libpthread, which the agent does not bring along: libraries that
+ * find it loaded begin to lock. So it is tried again when the first thread is made. */
+bool agent_watch_thread_ends(void);

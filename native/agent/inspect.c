@@ -1,6 +1,8 @@
 #include "agent/inspect.h"
 
+#include "agent/glibc_versions.h"
 #include "agent/limits.h"
+#include "base/files.h"
 #include "base/text.h"
 
 #include <fcntl.h>
@@ -9,11 +11,6 @@
 #include <unistd.h>
 
 enum { DEEPEST_SCRIPT = 4, SCRIPT_LINE_BYTES = 256 };
-
-static bool read_at(long file, void *out, size_t size, uint64_t offset)
-{
-    return SYSCALL(SYS_pread64, file, out, size, offset) == (long)size;
-}
 
 static struct stat own_loader;
 
@@ -25,16 +22,22 @@ __attribute__((constructor)) static void find_own_loader(void)
             SYSCALL(SYS_newfstatat, AT_FDCWD, link->l_name, &own_loader, 0);
 }
 
-static bool is_own_loader(long file, const Elf64_Phdr *segment)
+static bool can_load_agent(const char *path, const struct stat *loader)
+{
+    if (!own_loader.st_ino)
+        find_own_loader();
+    return (loader->st_ino == own_loader.st_ino && loader->st_dev == own_loader.st_dev) ||
+           glibc_suits_agent(path);
+}
+
+static bool names_suitable_loader(long file, const Elf64_Phdr *segment)
 {
     char path[SCRIPT_LINE_BYTES] = "";
     struct stat loader;
-    if (!own_loader.st_ino)
-        find_own_loader();
     return segment->p_filesz < sizeof path &&
            read_at(file, path, segment->p_filesz, segment->p_offset) &&
            SYSCALL(SYS_newfstatat, AT_FDCWD, path, &loader, 0) == 0 &&
-           loader.st_ino == own_loader.st_ino && loader.st_dev == own_loader.st_dev;
+           can_load_agent(path, &loader);
 }
 
 /* Go's runtime takes over signals and threads behind the C library's back. */
@@ -53,7 +56,7 @@ static bool has_go_note(long file, const Elf64_Phdr *segment)
     return false;
 }
 
-static enum verdict inspect_binary(long file, const struct stat *status)
+static enum verdict inspect_binary(long file, const char *path, const struct stat *status)
 {
     Elf64_Ehdr header;
     if (!read_at(file, &header, sizeof header, 0) || header.e_ident[EI_CLASS] != ELFCLASS64 ||
@@ -64,19 +67,17 @@ static enum verdict inspect_binary(long file, const struct stat *status)
         (status->st_mode & S_ISGID ? status->st_gid : SYSCALL(SYS_getegid)) != group ||
         (user != 0 && SYSCALL(SYS_fgetxattr, file, "security.capability", 0, 0) > 0))
         return VERDICT_PRIVILEGED;
-    enum verdict verdict =
-        status->st_ino == own_loader.st_ino && status->st_dev == own_loader.st_dev
-            ? VERDICT_FOLLOWED
-            : VERDICT_STATIC;
+    enum verdict verdict = VERDICT_STATIC;
     Elf64_Phdr segment;
     for (size_t i = 0; i < header.e_phnum &&
                        read_at(file, &segment, sizeof segment, header.e_phoff + i * sizeof segment);
          i++)
         if (segment.p_type == PT_INTERP)
-            verdict = is_own_loader(file, &segment) ? VERDICT_FOLLOWED : VERDICT_FOREIGN;
+            verdict = names_suitable_loader(file, &segment) ? VERDICT_FOLLOWED : VERDICT_FOREIGN;
         else if (segment.p_type == PT_NOTE && has_go_note(file, &segment))
             return VERDICT_GO;
-    return verdict;
+    /* A loader may be run by itself. */
+    return verdict == VERDICT_STATIC && can_load_agent(path, status) ? VERDICT_FOLLOWED : verdict;
 }
 
 static enum verdict inspect(int directory, const char *path, int depth)
@@ -90,7 +91,7 @@ static enum verdict inspect(int directory, const char *path, int depth)
     char start[SCRIPT_LINE_BYTES + 1] = "";
     read_at(file, start, SCRIPT_LINE_BYTES, 0);
     bool is_binary = starts_with(start, ELFMAG);
-    enum verdict verdict = is_binary ? inspect_binary(file, &status) : VERDICT_FOREIGN;
+    enum verdict verdict = is_binary ? inspect_binary(file, path, &status) : VERDICT_FOREIGN;
     SYSCALL(SYS_close, file);
     if (is_binary || depth == DEEPEST_SCRIPT)
         return verdict;

@@ -2,7 +2,10 @@
 
 #include "base/order.h"
 #include "base/own_memory.h"
+#include "base/text.h"
 #include "walk/unwind/image.h"
+
+#include <errno.h>
 
 struct rebound rebound[MOST_REBOUND];
 _Atomic size_t rebound_count;
@@ -48,4 +51,37 @@ void *find_real(const char *name)
     const struct link_map *link = real_provider(name);
     const Elf64_Sym *symbol = find_definition(&link, name);
     return symbol ? (void *)(link->l_addr + symbol->st_value) : NULL;
+}
+
+void *find_outdated_real(const char *name)
+{
+    struct own_memory own;
+    struct memory *memory = own_memory_begin(&own);
+    memory->trusting = true;
+    uintptr_t function = 0;
+    for (const struct link_map *link = real_provider(name); link && !function;
+         link = link->l_next) {
+        const struct image image = {.bias = link->l_addr, .dynamic = (uintptr_t)link->l_ld};
+        function = link == own_link() ? 0 : image_outdated_symbol(memory, &image, name);
+    }
+    return (void *)function;
+}
+
+static long fail_by_result(void)
+{
+    return ENOSYS;
+}
+
+static long fail_by_errno(void)
+{
+    errno = ENOSYS;
+    return -1;
+}
+
+void *find_real_or_failing(void **found, const char *name)
+{
+    void *function = find_real(name);
+    if (function)
+        return *found = function;
+    return starts_with(name, "pthread_") ? fail_by_result : fail_by_errno;
 }

@@ -19,9 +19,15 @@ Elf64_Sym *find_definition(const struct link_map **link, const char *name);
 const struct link_map *real_provider(const char *name);
 /* Takes no lock and allocates nothing, unlike dlsym: allocators call the hooks as they start. */
 void *find_real(const char *name);
+/* The version of it that only old programs call. */
+void *find_outdated_real(const char *name);
+/* Sets `found`, if there is such a function. If not, as on an old glibc, the result fails with
+ * ENOSYS, and the next call looks again: libpthread may have come by then. */
+void *find_real_or_failing(void **found, const char *name);
 
 #define REAL(name) \
     __extension__({ \
-        static __typeof__(name) *found; \
-        __builtin_expect(!!found, 1) ? found : (found = find_real(#name)); \
+        static void *found; \
+        (__typeof__(name) *)(__builtin_expect(!!found, 1) ? found \
+                                                          : find_real_or_failing(&found, #name)); \
     })

@@ -5,10 +5,10 @@
 #include "agent/rebind.h"
 
 #include "agent/real.h"
+#include "base/lookup.h"
 #include "base/own_memory.h"
+#include "base/text.h"
 #include "walk/unwind/image.h"
-
-#include <dlfcn.h>
 
 static int access_at(const struct dl_phdr_info *object, uintptr_t address)
 {
@@ -41,7 +41,7 @@ static void overwrite(const struct dl_phdr_info *object, uintptr_t *word, uintpt
     SYSCALL(SYS_mprotect, page, page_bytes(), access);
 }
 
-/* What a word that holds a function's address should hold instead, or 0. */
+/* What a word that holds a function's address should hold. */
 typedef uintptr_t replacer(const char *name, uintptr_t bound);
 
 static void rebind_table(const struct dl_phdr_info *object, struct memory *memory,
@@ -58,8 +58,9 @@ static void rebind_table(const struct dl_phdr_info *object, struct memory *memor
         uintptr_t *slot = (uintptr_t *)(image->bias + entry->r_offset);
         if (!is_symbol_address(ELF64_R_TYPE(entry->r_info)) || (uintptr_t)slot % sizeof *slot)
             continue;
-        uintptr_t address = replace(names + symbols[ELF64_R_SYM(entry->r_info)].st_name, *slot);
-        if (address && address != *slot)
+        uintptr_t bound = *slot;
+        uintptr_t address = replace(names + symbols[ELF64_R_SYM(entry->r_info)].st_name, bound);
+        if (address != bound)
             overwrite(object, slot, address);
     }
 }
@@ -69,7 +70,7 @@ static uintptr_t chosen_hook(const char *name, uintptr_t bound)
     for (size_t i = 0; i < rebound_count; i++)
         if (bound == rebound[i].real && strcmp(name, rebound[i].name) == 0)
             return rebound[i].hook;
-    return 0;
+    return bound;
 }
 
 static uintptr_t real_function(const char *name, uintptr_t bound)
@@ -77,15 +78,44 @@ static uintptr_t real_function(const char *name, uintptr_t bound)
     for (size_t i = 0; i < rebound_count; i++)
         if (bound == rebound[i].hook && strcmp(name, rebound[i].name) == 0)
             return rebound[i].real;
-    return 0;
+    return bound;
 }
 
 static uintptr_t in_c_library(const char *name, uintptr_t bound)
 {
-    (void)bound;
-    static void *library;
-    library = library ? library : dlopen("libc.so.6", RTLD_LAZY | RTLD_NOLOAD);
-    return library ? (uintptr_t)dlsym(library, name) : 0;
+    uintptr_t function = (uintptr_t)lookup_in_c_library(name);
+    return function ? function : bound;
+}
+
+static uintptr_t null_if_only_a_hook(const char *name, uintptr_t bound)
+{
+    extern char __ehdr_start[] __attribute__((visibility("hidden"))),
+        _end[] __attribute__((visibility("hidden")));
+    bool is_hook = bound >= (uintptr_t)__ehdr_start && bound < (uintptr_t)_end &&
+                   !starts_with(name, "cutaway_") && !starts_with(name, "__");
+    return is_hook && !real_provider(name) ? 0 : bound;
+}
+
+/* What glibc has gained since 2.17. Other hooks stay, for a libpthread that dlopen brings. */
+static const char *const NEWER_FUNCTIONS[] = {"_Fork",
+                                              "execveat",
+                                              "thrd_create",
+                                              "sem_clockwait",
+                                              "pthread_clockjoin_np",
+                                              "pthread_cond_clockwait",
+                                              "pthread_mutex_clocklock",
+                                              "pthread_rwlock_clockrdlock",
+                                              "pthread_rwlock_clockwrlock"};
+
+/* The loader passes over a symbol whose value is 0. */
+static void hide_newer_hooks(const struct dl_phdr_info *agent, struct memory *memory,
+                             const struct image *image)
+{
+    for (size_t i = 0; i < COUNT_OF(NEWER_FUNCTIONS); i++) {
+        Elf64_Sym *symbol = (void *)image_symbol_entry(memory, image, NEWER_FUNCTIONS[i]);
+        if (symbol && !real_provider(NEWER_FUNCTIONS[i]))
+            overwrite(agent, &symbol->st_value, 0);
+    }
 }
 
 enum rebinding {
@@ -93,7 +123,8 @@ enum rebinding {
     CALLS_TO_HOOKS,
     SYMBOLS_TO_REAL,
     CALLS_TO_REAL,
-    OWN_CALLS_TO_C_LIBRARY
+    OWN_CALLS_TO_C_LIBRARY,
+    LONE_HOOKS_TO_NULL
 };
 
 static int rebind_object(struct dl_phdr_info *object, size_t size, void *asked)
@@ -126,13 +157,22 @@ static int rebind_object(struct dl_phdr_info *object, size_t size, void *asked)
     }
     if (rebinding == OWN_CALLS_TO_C_LIBRARY && is_agent)
         rebind_table(object, memory, &image, DT_JMPREL, DT_PLTRELSZ, in_c_library);
+    if (rebinding == LONE_HOOKS_TO_NULL && is_agent)
+        hide_newer_hooks(object, memory, &image);
+    else if (rebinding == LONE_HOOKS_TO_NULL)
+        rebind_table(object, memory, &image, DT_RELA, DT_RELASZ, null_if_only_a_hook);
     return 0;
 }
 
 void rebind_own_calls(void)
 {
     dl_iterate_phdr(rebind_object, &(enum rebinding){OWN_CALLS_TO_C_LIBRARY});
-    dlerror();
+}
+
+void rebind_hide_lone_hooks(void)
+{
+    if (!real_provider("_Fork")) /* It came with glibc 2.34, which has all the others too. */
+        dl_iterate_phdr(rebind_object, &(enum rebinding){LONE_HOOKS_TO_NULL});
 }
 
 bool rebind_choose(const struct link_map *provider, const char *name, uintptr_t hook)
@@ -168,9 +208,8 @@ void cutaway_choose_hook(const char *name)
     const struct link_map *link = own_link(), *provider = _r_debug.r_map;
     const Elf64_Sym *own = find_definition(&link, name);
     /* Only what is global: a library that was loaded for one extension may be unloaded. */
-    bool is_global = dlsym(dlopen(NULL, RTLD_LAZY), name);
-    dlerror();
-    if (own && link == own_link() && is_global && find_definition(&provider, name))
+    bool is_global = !lookup_is_possible() || lookup_global(name);
+    if (own && own->st_value && link == own_link() && is_global && find_definition(&provider, name))
         rebind_choose(provider, name, link->l_addr + own->st_value);
 }
 

@@ -18,5 +18,8 @@ bool rebind_knows(uintptr_t address);
 
 /* Takes the agent's own calls past a sanitizer, which would check its memcpy as the program's. */
 void rebind_own_calls(void);
+/* A program may ask whether its C library has a function, by a weak reference or with dlsym. It
+ * must not be given a hook that has nothing behind it. */
+void rebind_hide_lone_hooks(void);
 /* Takes the hooks off again. They stay chosen. */
 void rebind_undo(void);

@@ -314,6 +314,17 @@ sighandler_t signals_set_handler(int number, sighandler_t handler, int flags, ha
     return masking_handler_unwrap(previous);
 }
 
+/* Before glibc 2.32, only libpthread has pthread_sigmask. */
+static int set_mask_in_library(int how, const sigset_t *set, sigset_t *previous)
+{
+    static enum { UNKNOWN, PRESENT, ABSENT } for_threads;
+    if (for_threads == UNKNOWN)
+        for_threads = real_provider("pthread_sigmask") ? PRESENT : ABSENT;
+    if (for_threads == PRESENT)
+        return REAL(pthread_sigmask)(how, set, previous);
+    return REAL(sigprocmask)(how, set, previous) == 0 ? 0 : errno;
+}
+
 int signals_set_mask(int how, const sigset_t *set, sigset_t *previous)
 {
     bool was_blocked = is_blocked_for_program, is_blocked = was_blocked;
@@ -321,7 +332,7 @@ int signals_set_mask(int how, const sigset_t *set, sigset_t *previous)
     if (set && (is_named || how == SIG_SETMASK))
         is_blocked = is_named && how != SIG_UNBLOCK;
     if (!this_thread || !is_recording() || (is_blocked != was_blocked && !process_owns_memory()))
-        return REAL(pthread_sigmask)(how, set, previous);
+        return set_mask_in_library(how, set, previous);
 
     sigset_t filtered;
     if (is_named && is_blocked && program_has_handler() && !is_yielded)
@@ -333,7 +344,7 @@ int signals_set_mask(int how, const sigset_t *set, sigset_t *previous)
     }
     /* Set first: a pending signal arrives before the call returns. */
     is_blocked_for_program = is_blocked;
-    int error = REAL(pthread_sigmask)(how, set, previous);
+    int error = set_mask_in_library(how, set, previous);
     if (error)
         is_blocked_for_program = was_blocked;
     else if (previous && was_blocked)

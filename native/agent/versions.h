@@ -3,9 +3,8 @@
  * the older pass by. */
 #pragma once
 
+#include "agent/real.h"
 #include "base/system.h"
-
-#include <dlfcn.h>
 
 #ifdef FIRST_GLIBC_VERSION
 /* Six words carry the arguments of each. */
@@ -15,7 +14,7 @@
     { \
         static __typeof__(first_##name) *real; \
         if (!real) \
-            *(void **)&real = dlvsym(RTLD_NEXT, #name, FIRST_GLIBC_VERSION); \
+            *(void **)&real = find_outdated_real(#name); \
         return real(a, b, c, d, e, f); \
     } \
     __asm__(".symver first_" #name ", " #name "@" FIRST_GLIBC_VERSION);

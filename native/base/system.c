@@ -2,7 +2,8 @@
 
 #include "base/order.h"
 
-#include <dlfcn.h>
+#include "base/lookup.h"
+
 #include <sys/auxv.h>
 #include <sys/prctl.h>
 
@@ -18,9 +19,9 @@ int (*read_clock)(clockid_t, struct timespec *) = clock_gettime;
 /* Sanitizers and libfaketime replace clock_gettime, so take the C library's own. */
 void find_clock(void)
 {
-    void *libc = dlopen("libc.so.6", RTLD_LAZY | RTLD_NOLOAD);
-    if (libc)
-        *(void **)&read_clock = dlsym(libc, "clock_gettime");
+    void *own = lookup_in_c_library("clock_gettime");
+    if (own)
+        *(void **)&read_clock = own;
 }
 
 uint64_t now(void)

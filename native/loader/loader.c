@@ -77,7 +77,7 @@ HOT void run_agent(struct loading_order *order, const int *descriptors)
         entry(descriptors[SPOOL], descriptors[LINE]);
         return;
     }
-    const char *reason = ((__typeof__(dlerror) *)order->dlerror)();
+    const char *reason = order->dlerror ? ((__typeof__(dlerror) *)order->dlerror)() : NULL;
     size_t length = 0;
     while (reason && reason[length])
         length++;

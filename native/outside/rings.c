@@ -30,7 +30,7 @@ static size_t id_count;
 void cutaway_add_ring(void *start, uint64_t size, int cpu, int descriptor)
 {
     sampler_lock();
-    if (!(rings = reallocarray(rings, ring_count + 1, sizeof *rings)))
+    if (!(rings = realloc(rings, (ring_count + 1) * sizeof *rings)))
         abort();
     rings[ring_count++] =
         (struct ring){.control = start, .size = size, .cpu = cpu, .descriptor = descriptor};
@@ -40,7 +40,7 @@ void cutaway_add_ring(void *start, uint64_t size, int cpu, int descriptor)
 void cutaway_add_event_id(uint64_t id, uint64_t event, int descriptor, uint64_t watch)
 {
     sampler_lock();
-    if (!(ids = reallocarray(ids, id_count + 1, sizeof *ids)))
+    if (!(ids = realloc(ids, (id_count + 1) * sizeof *ids)))
         abort();
     ids[id_count++] =
         (struct event_id){.id = id, .event = event, .watch = watch, .descriptor = descriptor};

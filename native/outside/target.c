@@ -263,7 +263,7 @@ void target_add_mapping(struct target *target, struct mapping added)
         free(old->path);
         *old = target->mappings[--target->mapping_count];
     }
-    struct mapping *grown = reallocarray(target->mappings, target->mapping_count + 1, sizeof added);
+    struct mapping *grown = realloc(target->mappings, (target->mapping_count + 1) * sizeof added);
     if (grown && (target->mappings = grown, added.path = strdup(added.path)))
         target->mappings[target->mapping_count++] = added;
 }

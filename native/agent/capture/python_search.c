@@ -4,7 +4,7 @@
 #include "agent/capture/python.h"
 #include "base/order.h"
 
-#include <dlfcn.h>
+#include "base/lookup.h"
 
 /* Probes keep the addresses of the interpreter's functions, so they serve only the first. */
 static _Atomic bool has_found;
@@ -56,11 +56,9 @@ bool python_find_at(uintptr_t address)
 
 void python_find(void)
 {
-    void *function = dlsym(RTLD_DEFAULT, "Py_GetVersion");
+    void *function = lookup_anywhere("Py_GetVersion");
     if (function)
         python_find_at((uintptr_t)function);
-    else
-        dlerror();
 }
 
 bool python_set_aside(void)

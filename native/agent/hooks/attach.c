@@ -11,8 +11,8 @@
 #include "agent/signals.h"
 #include "agent/watch.h"
 #include "base/forgettable.h"
+#include "base/lookup.h"
 
-#include <dlfcn.h>
 #include <errno.h>
 #include <poll.h>
 #include <pthread.h>
@@ -86,10 +86,9 @@ static bool await_end(struct line line)
 /* Runs a function with the GIL, if the program has a Python that is running. */
 static void with_gil(void (*function)(bool has_gil))
 {
-    int (*is_initialised)(void) = dlsym(RTLD_DEFAULT, "Py_IsInitialized");
-    int (*take)(void) = dlsym(RTLD_DEFAULT, "PyGILState_Ensure");
-    void (*release)(int) = dlsym(RTLD_DEFAULT, "PyGILState_Release");
-    dlerror();
+    int (*is_initialised)(void) = lookup_anywhere("Py_IsInitialized");
+    int (*take)(void) = lookup_anywhere("PyGILState_Ensure");
+    void (*release)(int) = lookup_anywhere("PyGILState_Release");
     bool has_gil = is_initialised && take && release && is_initialised();
     int state = has_gil ? take() : 0;
     function(has_gil);

@@ -13,8 +13,12 @@
 #include <stdarg.h>
 #include <sys/resource.h>
 #include <sys/wait.h>
-#include <threads.h>
 #include <unistd.h>
+
+/* Newer than some C libraries' headers. */
+enum { THRD_SUCCESS };
+int thrd_create(pthread_t *, int (*)(void *), void *);
+pid_t _Fork(void);
 
 static void *run_thread(void *reserved)
 {
@@ -35,7 +39,7 @@ static size_t stack_size_for(const pthread_attr_t *attributes)
     pthread_attr_t defaults;
     size_t size = 0;
     pthread_attr_init(&defaults);
-    pthread_attr_getstacksize(attributes ? attributes : &defaults, &size);
+    REAL(pthread_attr_getstacksize)(attributes ? attributes : &defaults, &size);
     pthread_attr_destroy(&defaults);
     return size / 2;
 }
@@ -68,7 +72,8 @@ static struct thread *prepare_thread(const pthread_attr_t *attributes, void *(*r
                                      void *argument)
 {
     agent_start();
-    struct thread *thread = is_recording() && !spool_is_closed() ? thread_reserve() : NULL;
+    struct thread *thread =
+        is_recording() && !spool_is_closed() && agent_watch_thread_ends() ? thread_reserve() : NULL;
     if (!thread)
         return NULL;
     thread->creator = this_thread;
@@ -94,14 +99,14 @@ EXPORT int pthread_create(pthread_t *handle, const pthread_attr_t *attributes,
     return error;
 }
 
-EXPORT int thrd_create(thrd_t *handle, thrd_start_t routine, void *argument)
+EXPORT int thrd_create(pthread_t *handle, int (*routine)(void *), void *argument)
 {
     struct thread *thread =
         prepare_thread(NULL, (void *(*)(void *))(void (*)(void))routine, argument);
     if (!thread)
         return REAL(thrd_create)(handle, routine, argument);
     int result = REAL(thrd_create)(handle, run_c11_thread, thread);
-    if (result != thrd_success)
+    if (result != THRD_SUCCESS)
         thread_release(thread);
     return result;
 }

@@ -77,7 +77,7 @@ void heap_after_release(const struct frame_link *frame);
             bool is_withdrawn = \
                 (old) && heap_may_hold(old) && heap_withdraw(old, allocator, &replaced); \
             allocated = (call); \
-            if (is_withdrawn) \
+            if ((old) && is_withdrawn) \
                 heap_settle(&replaced, allocated || !(size)); \
             HEAP_NOTE_ALLOCATION(allocated, size, allocator); \
             flag_lower(&heap_thread.is_inside); \

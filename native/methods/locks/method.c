@@ -1,11 +1,13 @@
 #include "agent/method.h"
 #include "agent/futexes.h"
+#include "agent/real.h"
 #include "agent/rebind.h"
 #include "base/sanitizers.h"
 #include "methods/locks/c11_hooks.h"
 #include "methods/locks/futex_hook.h"
 #include "methods/locks/openmp_hooks.h"
 #include "methods/locks/python_locks.h"
+#include "methods/locks/semaphore_hooks.h"
 #include "methods/locks/task_locks.h"
 
 #include <pthread.h>
@@ -35,9 +37,20 @@ static void begin_process(void)
         hook_unexported();
     if (!channel_slots)
         channel_slots = allocate_pages_wiped_on_fork(sizeof *channel_slots << CHANNEL_SLOT_BITS);
-    channels_are_open = channel_slots != NULL;
+    semaphores_learn_layout();
+    /* Before glibc 2.34, a program without libpthread has locks that do nothing. */
+    channels_are_open = channel_slots && real_provider("pthread_mutex_trylock");
     futex_taker = futex_hook;
     load_python();
+}
+
+static void create_thread(void *(*routine)(void *))
+{
+    if (channel_slots && !channels_are_open) {
+        semaphores_learn_layout();
+        channels_are_open = true;
+    }
+    openmp_note_new_thread(routine);
 }
 
 static void end_thread(void)
@@ -59,7 +72,7 @@ static void forget_recording(void)
 static const struct method LOCKS = {.flag = METHOD_CONTENTION,
                                     .begin_process = begin_process,
                                     .load_python = load_python,
-                                    .create_thread = openmp_note_new_thread,
+                                    .create_thread = create_thread,
                                     .import_module = task_locks_import_module,
                                     .start_function = task_locks_start_function,
                                     .suspend_task = task_locks_suspend,

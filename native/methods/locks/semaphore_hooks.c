@@ -1,4 +1,6 @@
 /* Hooks on POSIX semaphores, which all of Python's locks sleep on too. */
+#include "methods/locks/semaphore_hooks.h"
+
 #include "agent/capture/python.h"
 #include "agent/real.h"
 #include "methods/locks/identity.h"
@@ -11,8 +13,7 @@ int sem_clockwait(sem_t *, clockid_t, const struct timespec *);
 
 /* glibc uses the first half of a sem_t. */
 struct semaphore {
-    uint64_t value;
-    int is_shared, padding;
+    int words[4];
     uint64_t stamp, use;
 };
 _Static_assert(sizeof(struct semaphore) == sizeof(sem_t), "the spare words are in the semaphore");
@@ -21,6 +22,33 @@ _Static_assert(sizeof(struct semaphore) == sizeof(sem_t), "the spare words are i
 enum use { USE_PARKING = 0x6b726170, USE_INTERPRETER, USE_SIGNAL };
 
 static THREAD_LOCAL uint64_t interrupted_resource;
+
+/* Which word tells a shared semaphore, and by what value. Both changed in glibc 2.21, and some
+ * distributions have changed them in older versions. */
+static size_t sharing_word;
+static int sharing_value;
+
+void semaphores_learn_layout(void)
+{
+    union {
+        sem_t real;
+        struct semaphore own;
+    } shared = {0}, private = {0};
+    int saved_errno = errno;
+    REAL(sem_init)(&shared.real, true, 0);
+    REAL(sem_init)(&private.real, false, 0);
+    errno = saved_errno;
+    for (size_t word = 0; word < COUNT_OF(shared.own.words); word++)
+        if (shared.own.words[word] != private.own.words[word]) {
+            sharing_word = word;
+            sharing_value = shared.own.words[word];
+        }
+}
+
+static bool is_between_processes(const struct semaphore *semaphore)
+{
+    return semaphore->words[sharing_word] == sharing_value;
+}
 
 EXPORT int sem_init(sem_t *semaphore, int is_shared, unsigned value)
 {
@@ -41,7 +69,7 @@ EXPORT int sem_init(sem_t *semaphore, int is_shared, unsigned value)
 static struct channel channel_of(sem_t *semaphore)
 {
     struct semaphore *own = (struct semaphore *)semaphore;
-    if (own->is_shared)
+    if (is_between_processes(own))
         return shared_channel(identity_by_stamp(&own->stamp, true));
     return private_channel(own->use == USE_PARKING ? ((void **)semaphore)[-1] : semaphore);
 }
@@ -51,8 +79,9 @@ static void describe(sem_t *semaphore, struct wait *wait)
     struct semaphore *own = (struct semaphore *)semaphore;
     wait->kind =
         own->use == USE_PARKING || own->use == USE_INTERPRETER ? WAIT_INTERPRETER : WAIT_SEMAPHORE;
-    wait->resource = own->use == USE_PARKING ? channel_id(wait->channel)
-                                             : identity_by_stamp(&own->stamp, own->is_shared);
+    wait->resource = own->use == USE_PARKING
+                         ? channel_id(wait->channel)
+                         : identity_by_stamp(&own->stamp, is_between_processes(own));
     wait->owner = own->use == USE_PARKING ? 0 : channel_owner(wait->channel);
     wait->continues = wait->resource == interrupted_resource;
     python_locks_describe(wait);
@@ -73,7 +102,7 @@ EXPORT int sem_trywait(sem_t *semaphore)
 /* Returns whether the semaphore was taken. If not, the wait has begun. */
 static bool take_or_begin(sem_t *semaphore, struct wait *wait, const struct frame_link *frame)
 {
-    pthread_testcancel();
+    REAL(pthread_testcancel)();
     int saved_errno = errno;
     bool is_taken = sem_trywait(semaphore) == 0;
     if (!is_taken) {

@@ -80,6 +80,7 @@ struct lookup {
     const struct image *image;
     uintptr_t symbols, names, versions;
     const char *name;
+    bool wants_outdated;
 };
 
 static uintptr_t entry_if_named(const struct lookup *lookup, uint32_t index)
@@ -91,8 +92,9 @@ static uintptr_t entry_if_named(const struct lookup *lookup, uint32_t index)
         symbol.st_shndx == SHN_UNDEF)
         return 0;
     enum { OUTDATED = 0x80 };
-    if (lookup->versions &&
-        memory_byte(lookup->memory, lookup->versions + 2 * index + 1) & OUTDATED)
+    bool is_outdated = lookup->versions &&
+                       memory_byte(lookup->memory, lookup->versions + 2 * index + 1) & OUTDATED;
+    if (is_outdated != lookup->wants_outdated)
         return 0;
     const char *name = memory_view(lookup->memory, lookup->names + symbol.st_name, size);
     return name && memcmp(name, lookup->name, size) == 0 ? lookup->symbols + index * sizeof symbol
@@ -141,21 +143,37 @@ static uintptr_t search_sysv_hash(const struct lookup *lookup, uintptr_t table)
     return address;
 }
 
-uintptr_t image_symbol_entry(struct memory *memory, const struct image *image, const char *name)
+static uintptr_t search(struct memory *memory, const struct image *image, const char *name,
+                        bool wants_outdated)
 {
     struct lookup lookup = {.memory = memory,
                             .image = image,
                             .symbols = image_dynamic_table(memory, image, DT_SYMTAB),
                             .names = image_dynamic_table(memory, image, DT_STRTAB),
                             .versions = image_dynamic_table(memory, image, DT_VERSYM),
-                            .name = name};
+                            .name = name,
+                            .wants_outdated = wants_outdated};
     uintptr_t table = image_dynamic_table(memory, image, DT_GNU_HASH);
     return table ? search_gnu_hash(&lookup, table)
                  : search_sysv_hash(&lookup, image_dynamic_table(memory, image, DT_HASH));
 }
 
+static uintptr_t address_in(struct memory *memory, const struct image *image, uintptr_t entry)
+{
+    return entry ? image->bias + memory_word(memory, entry + offsetof(Elf64_Sym, st_value)) : 0;
+}
+
+uintptr_t image_symbol_entry(struct memory *memory, const struct image *image, const char *name)
+{
+    return search(memory, image, name, false);
+}
+
 uintptr_t image_symbol(struct memory *memory, const struct image *image, const char *name)
 {
-    uintptr_t entry = image_symbol_entry(memory, image, name);
-    return entry ? image->bias + memory_word(memory, entry + offsetof(Elf64_Sym, st_value)) : 0;
+    return address_in(memory, image, search(memory, image, name, false));
+}
+
+uintptr_t image_outdated_symbol(struct memory *memory, const struct image *image, const char *name)
+{
+    return address_in(memory, image, search(memory, image, name, true));
 }

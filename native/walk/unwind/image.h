@@ -29,5 +29,7 @@ bool image_from_header(struct memory *memory, uintptr_t bias, struct image *imag
 uintptr_t image_symbol(struct memory *memory, const struct image *image, const char *name);
 /* The address of that symbol's Elf64_Sym. */
 uintptr_t image_symbol_entry(struct memory *memory, const struct image *image, const char *name);
+/* The address of a version of that symbol which is kept only for old programs, or 0. */
+uintptr_t image_outdated_symbol(struct memory *memory, const struct image *image, const char *name);
 /* Where an entry of the dynamic section points, or 0. */
 uintptr_t image_dynamic_table(struct memory *memory, const struct image *image, int64_t tag);

@@ -149,6 +149,16 @@ def exported_addresses(elf: Any) -> dict[str, int]:
     return {name: address for address, _, name in _symbols(elf, ".dynsym", _FUNCTION)}
 
 
+def defined_versions(elf: Any) -> set[str]:
+    sections = elf.iter_sections("SHT_GNU_verdef")
+    return {next(names).name for each in sections for _, names in each.iter_versions()}
+
+
+def needed_versions(elf: Any) -> set[str]:
+    sections = elf.iter_sections("SHT_GNU_verneed")
+    return {name.name for each in sections for _, names in each.iter_versions() for name in names}
+
+
 def functions(elf: Any) -> Iterator[tuple[int, int, str]]:
     return _symbols(elf, ".symtab", _FUNCTION)
 

@@ -116,7 +116,7 @@ def is_safe(target: Target, tid: int, registers: Registers) -> bool:
     if _is_call_cut_short(registers):
         name = _NAMES.get(registers.call)
         choice = _choice_in_call(name, registers.second, registers.third, registers.fourth)
-        if choice is None or code.path != target.c_library:
+        if choice is None or code.path not in target.c_libraries:
             return False
     else:
         binary = target.binary(code.path) if target.is_examined(code.path) else None
@@ -130,11 +130,12 @@ def _may_be_in_handler(target: Target, tid: int, sp: int, stack_end: int) -> boo
     status = status_of(target.pid, tid)
     if not int(status["SigBlk"], 16) & int(status["SigCgt"], 16):
         return False
-    library = [each for each in target.mappings if each.path == target.c_library]
+    paths = target.c_libraries
+    libraries = [each for each in target.mappings if each.path in paths and "x" in each.access]
     words = os.pread(target.memory, min(stack_end - sp, _STACK_SEARCHED) // 8 * 8, sp // 8 * 8)
     code = processor.SIGNAL_RETURN_CODE
     return any(
         os.pread(target.memory, len(code), word) == code
         for word in set(memoryview(words).cast("Q"))
-        if library[0].start <= word < library[-1].end - len(code)
+        if any(each.start <= word < each.end - len(code) for each in libraries)
     )

@@ -8,14 +8,18 @@ from typing import NamedTuple
 
 from cutaway.model import processor
 from cutaway.model.living import status_of
+from cutaway.recorder.agent import agent_path
 from cutaway.recorder.capabilities import ptrace_remedy
 from cutaway.recorder.injection.refusal import NotNowError, RefusalError
 from cutaway.symbols import elf
 
 _MAPPING = re.compile(rb"^(\w+)-(\w+) (\S+) (\w+) \S+ \d+ *(.*)$", re.MULTILINE)
 _C_LIBRARY = re.compile(r"/libc(\.so\.6|-[\d.]+\.so)( \(deleted\))?$")
-_NEVER_UNLOADED = re.compile(r"/(ld-linux|libm\.so|libpython|libstdc\+\+|libgcc_s)")
+# Before glibc 2.34, threads and dlopen are in libraries of their own.
+_SPLIT_OFF = re.compile(r"/lib(pthread|dl)(\.so\.\d|-[\d.]+\.so)( \(deleted\))?$")
+_NEVER_UNLOADED = re.compile(r"/(ld-linux|ld-2\.|libpthread|libm\.so|libm-2\.|libpython|libstdc\+\+|libgcc_s)")
 _NEEDED = ("__errno_location", "pthread_create", "pthread_detach", "dlopen", "dlsym", "dlerror")
+_WITHOUT_LIBDL = {"dlopen": "__libc_dlopen_mode", "dlsym": "__libc_dlsym"}
 AGENT_FILE_PREFIX = "cutaway-agent-"
 
 
@@ -33,6 +37,7 @@ class Binary(NamedTuple):
     code_end: int
     """From there to the end of that page, nothing is in use."""
     is_go: bool
+    versions: set[str]
 
 
 class Target:
@@ -97,19 +102,26 @@ class Target:
                 return each.path
         if any("ld-musl" in each.path for each in self.mappings):
             raise RefusalError("is built for musl, and the agent needs glibc")
-        if any("/ld-linux" in each.path for each in self.mappings) or not self.mappings:
+        if any(re.search(r"/ld-(linux|2\.)", each.path) for each in self.mappings) or not self.mappings:
             raise NotNowError("is still starting")
         raise RefusalError("is statically linked, and so cannot load a library")
 
+    @property
+    def c_libraries(self) -> list[str]:
+        others = (each.path for each in self.mappings if _SPLIT_OFF.search(each.path))
+        return [self.c_library, *dict.fromkeys(others)]
+
     def check(self, agent_name: str) -> None:
         """Raises the reason why it cannot take the agent."""
-        library, program = self.binary(self.c_library), self.binary(self.program)
-        if not library or not program:
+        program = self.binary(self.program)
+        if not all(map(self.binary, self.c_libraries)) or not program:
             raise RefusalError("has a C library that was replaced after it started; restart it")
         if program.is_go:
             raise RefusalError("is a Go program, whose threads have no room for C code")
-        if not library.functions.keys() >= set(_NEEDED):
-            raise RefusalError("has a C library older than glibc 2.34")
+        if not self._has_versions_for_agent():
+            raise RefusalError("has a glibc that is too old for this build of the agent")
+        if not self.functions()["pthread_create"]:
+            raise RefusalError("has no libpthread, which a glibc before 2.34 needs for a thread")
         for path in {each.path for each in self.mappings}:
             if "/cutaway_agent" in path and self._has_spool():
                 raise RefusalError("was started by `cutaway record`, or records itself")
@@ -122,13 +134,24 @@ class Target:
         if processor.FLAG_FOR_BORROWING not in Path("/proc/cpuinfo").read_bytes().split():
             raise RefusalError("runs on a processor that cannot save all its registers")
 
+    def _has_versions_for_agent(self) -> bool:
+        library = self.binary(self.c_library)
+        with elf.open_elf(str(agent_path())) as agent:
+            return library is not None and elf.needed_versions(agent) <= library.versions
+
     def _has_spool(self) -> bool:
         return any("cutaway-spool-" in each.path for each in self.mappings)
 
     def functions(self) -> dict[str, int]:
-        library = self.binary(self.c_library)
-        assert library
-        return {name.lstrip("_"): library.bias + library.functions[name] for name in _NEEDED}
+        """0 for one that it lacks."""
+        found: dict[str, int] = {}
+        for library in filter(None, map(self.binary, self.c_libraries)):
+            for name in {*_NEEDED, *_WITHOUT_LIBDL.values()} & library.functions.keys():
+                found.setdefault(name, library.bias + library.functions[name])
+        return {
+            name.lstrip("_"): found.get(name) or found.get(_WITHOUT_LIBDL.get(name, name), 0)
+            for name in _NEEDED
+        }
 
     def room_for(self, size: int) -> int:
         """The address of so many unused bytes in a page of code."""
@@ -149,6 +172,7 @@ def _read_binary(path: str, start: int) -> Binary:
         return Binary(
             bias=start - (segments[0]["p_vaddr"] - segments[0]["p_offset"]),
             functions=elf.exported_addresses(file),
+            versions=elf.defined_versions(file),
             code_end=max((each["p_vaddr"] + each["p_memsz"] for each in code), default=0),
             is_go=any(
                 note["n_name"] == "Go"
