@@ -9,7 +9,7 @@ include_directories(native)
 add_compile_options(-O2 -U_FORTIFY_SOURCE -D_GNU_SOURCE -fasynchronous-unwind-tables -Wall -Wextra
                     -Wshadow -Wno-missing-field-initializers)
 # A wide load of fields that were just stored one by one stalls the probes.
-add_compile_options(-fno-tree-vectorize)
+add_compile_options(-fno-tree-vectorize -fno-tree-slp-vectorize)
 # It is unsigned on Arm.
 add_compile_options(-fsigned-char)
 option(CUTAWAY_WERROR "Treat warnings as errors" OFF)
@@ -46,6 +46,8 @@ function(add_agent)
   # Lazy binding would run the loader inside a signal handler.
   target_link_options(${name} PRIVATE -Wl,-z,now -Wl,-z,nodelete -Wl,-Bsymbolic -Wl,--build-id
                       -Wl,--version-script=${arch}/versions.map -Wl,-soname,${name}.so)
+  # The versions are also of hooks that only some agents have.
+  target_link_options(${name} PRIVATE $<$<C_COMPILER_ID:Clang>:-Wl,--undefined-version>)
   # Not libdl or libpthread: on an old glibc, they would change a program that lacks them.
   target_link_libraries(${name} PRIVATE walkers core ${ARGN})
   install(TARGETS ${name} LIBRARY DESTINATION cutaway)

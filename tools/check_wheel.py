@@ -44,7 +44,7 @@ def faults_of_library(name: str, elf: Any, processor: str, glibc: str) -> Iterat
 def faults_of_wheel(wheel: Path, glibc: str) -> Iterator[str]:
     claimed = TAG.search(wheel.stem)
     assert claimed, "the wheel has no manylinux tag"
-    audit = [sys.executable, "-m", "auditwheel", "show", wheel]
+    audit = [sys.executable, "-m", "auditwheel", "show", str(wheel)]
     found = TAG.search(subprocess.check_output(audit, text=True).split("platform", 1)[-1])
     if not found or found[3] != claimed[3] or int(found[2]) > int(claimed[2]):
         yield f"auditwheel finds it fit for {found[0] if found else 'no manylinux'}"

@@ -17,7 +17,9 @@ _MAPPING = re.compile(rb"^(\w+)-(\w+) (\S+) (\w+) \S+ \d+ *(.*)$", re.MULTILINE)
 _C_LIBRARY = re.compile(r"/libc(\.so\.6|-[\d.]+\.so)( \(deleted\))?$")
 # Before glibc 2.34, threads and dlopen are in libraries of their own.
 _SPLIT_OFF = re.compile(r"/lib(pthread|dl)(\.so\.\d|-[\d.]+\.so)( \(deleted\))?$")
-_NEVER_UNLOADED = re.compile(r"/(ld-linux|ld-2\.|libpthread|libm\.so|libm-2\.|libpython|libstdc\+\+|libgcc_s)")
+_NEVER_UNLOADED = re.compile(
+    r"/(ld-linux|ld-2\.|libpthread|libm\.so|libm-2\.|libpython|libstdc\+\+|libgcc_s)"
+)
 _NEEDED = ("__errno_location", "pthread_create", "pthread_detach", "dlopen", "dlsym", "dlerror")
 _WITHOUT_LIBDL = {"dlopen": "__libc_dlopen_mode", "dlsym": "__libc_dlsym"}
 AGENT_FILE_PREFIX = "cutaway-agent-"
@@ -102,7 +104,10 @@ class Target:
                 return each.path
         if any("ld-musl" in each.path for each in self.mappings):
             raise RefusalError("is built for musl, and the agent needs glibc")
-        if any(re.search(r"/ld-(linux|2\.)", each.path) for each in self.mappings) or not self.mappings:
+        if (
+            any(re.search(r"/ld-(linux|2\.)", each.path) for each in self.mappings)
+            or not self.mappings
+        ):
             raise NotNowError("is still starting")
         raise RefusalError("is statically linked, and so cannot load a library")
 
