@@ -46,8 +46,11 @@ function(add_agent)
   # Lazy binding would run the loader inside a signal handler.
   target_link_options(${name} PRIVATE -Wl,-z,now -Wl,-z,nodelete -Wl,-Bsymbolic -Wl,--build-id
                       -Wl,--version-script=${arch}/versions.map -Wl,-soname,${name}.so)
-  # The versions are also of hooks that only some agents have.
-  target_link_options(${name} PRIVATE $<$<C_COMPILER_ID:Clang>:-Wl,--undefined-version>)
+  # The versions are also of hooks that only some agents have. Nothing names the entries in the
+  # sections of methods and of forgettable variables, so lld would drop them.
+  if(CMAKE_C_COMPILER_ID STREQUAL Clang)
+    target_link_options(${name} PRIVATE -Wl,--undefined-version -Wl,--no-gc-sections)
+  endif()
   # Not libdl or libpthread: on an old glibc, they would change a program that lacks them.
   target_link_libraries(${name} PRIVATE walkers core ${ARGN})
   install(TARGETS ${name} LIBRARY DESTINATION cutaway)

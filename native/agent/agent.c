@@ -118,7 +118,7 @@ bool agent_prepare(void)
     find_clock();
     ticks_choose(settings.may_use_counter);
     methods_gather();
-    pthread_atfork(NULL, NULL, agent_start_forked);
+    run_in_forked_children(agent_start_forked);
     at_quick_exit(agent_end);
     signals_install();
     return true;

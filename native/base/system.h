@@ -103,3 +103,5 @@ static inline uint64_t thread_cpu_time(int tid, enum cpu_clock clock)
     SYSCALL(SYS_clock_gettime, thread_clock(tid, clock), &time);
     return nanoseconds(time);
 }
+
+void run_in_forked_children(void (*routine)(void));

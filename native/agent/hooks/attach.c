@@ -176,7 +176,7 @@ static bool prepare(int spool_descriptor, struct line line)
     if (!spool_replace(spool_descriptor))
         return false;
     if (!process)
-        pthread_atfork(NULL, NULL, hang_up_in_child);
+        run_in_forked_children(hang_up_in_child);
     return process || agent_prepare();
 }
 
