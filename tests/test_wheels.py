@@ -21,7 +21,7 @@ from support import BURN_C, UNTIL_BLOCKED_C, UNTIL_BLOCKED_PY, Recording, unavai
 WHEELS = os.environ.get("CUTAWAY_TEST_WHEELS")
 pytestmark = pytest.mark.skipif(not WHEELS, reason="CUTAWAY_TEST_WHEELS names no folder of wheels")
 
-METHODS = ["cpu,calls,contention,memory", "wall"]
+METHODS = ["cpu,contention,memory", "calls", "wall"]
 ROUNDS, BLOCK = 100, 2_000_000
 
 # Each does its work once for each line of input.
@@ -221,7 +221,11 @@ def test_a_program_on_an_old_glibc(installed, old, shop, language, way):
     assert shop.run(*command).stdout == f"{old.version}\n"
     for methods in METHODS:
         recording = getattr(installed, way)(shop, command, methods)
-        check_work(recording, methods, counts_calls=language == "python")
+        is_patched = way == "launch" and platform.machine() == "x86_64"
+        check_work(recording, methods, counts_calls=language == "python" or is_patched)
+        if language == "c" and "contention" in methods:  # Semaphores have had several layouts.
+            holders = recording.rows("holders", method="contention")
+            assert {"work", "post"} <= {row["function_name"] for row in holders}
 
 
 def test_a_program_without_threads_stays_so(installed, old, shop):
@@ -231,5 +235,6 @@ def test_a_program_without_threads_stays_so(installed, old, shop):
         recording = installed.launch(shop, [loner], METHODS[0])
         assert recording.result.stdout == shop.run(loner).stdout
         assert recording.result.stdout.startswith("0 0 0\n0\n0 0\n")
-        assert len(recording.rows("threads", method="cpu")) == 2
+        # Its child, or the plugin's thread.
+        assert len({row["thread_id"] for row in recording.rows("threads", method="cpu")}) == 2
     check_work(recording, "cpu,contention,memory")
