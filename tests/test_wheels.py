@@ -224,8 +224,9 @@ def test_a_program_on_an_old_glibc(installed, old, shop, language, way):
         is_patched = way == "launch" and platform.machine() == "x86_64"
         check_work(recording, methods, counts_calls=language == "python" or is_patched)
         if language == "c" and "contention" in methods:  # Semaphores have had several layouts.
-            holders = recording.rows("holders", method="contention")
-            assert {"work", "post"} <= {row["function_name"] for row in holders}
+            waits = recording.rows("waits", method="contention")
+            blamed = {(row["function_name"], row["holder_function_name"]) for row in waits}
+            assert {("take", "work"), ("await_post", "post")} <= blamed
 
 
 def test_a_program_without_threads_stays_so(installed, old, shop):

@@ -110,7 +110,8 @@ void ticks_choose(bool may_use_counter)
 }
 
 /* What pthread_atfork calls. That may be taken from libpthread, when linking for an old glibc. */
-int __register_atfork(void (*before)(void), void (*in_parent)(void), void (*in_child)(void), void *library);
+int __register_atfork(void (*before)(void), void (*in_parent)(void), void (*in_child)(void),
+                      void *library);
 
 void run_in_forked_children(void (*routine)(void))
 {
