@@ -1,8 +1,7 @@
 #include "base/system.h"
 
-#include "base/order.h"
-
 #include "base/lookup.h"
+#include "base/order.h"
 
 #include <sys/auxv.h>
 #include <sys/prctl.h>

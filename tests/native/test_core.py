@@ -13,7 +13,12 @@ FLAGS = "-O1 -g -D_GNU_SOURCE -Wall -Werror -fsanitize=address,undefined -fno-sa
 
 
 def build(folder, main, *parts, flags=FLAGS):
-    walker = ["base/system.c", "walk/unwind/*.c", f"arch/{platform.machine()}/effects.c"]
+    walker = [
+        "base/system.c",
+        "base/lookup.c",
+        "walk/unwind/*.c",
+        f"arch/{platform.machine()}/effects.c",
+    ]
     sources = [path for part in (*walker, *parts) for path in NATIVE.glob(part)]
     command = ["cc", *flags.split(), "-DSEEDED", f"-I{NATIVE}", "-o", folder / "checked"]
     subprocess.run([*command, HERE / main, *sources, "-ldl"], check=True)

@@ -124,7 +124,10 @@ def new_spool(monkeypatch):
 @pytest.fixture(scope="module")
 def writer(tmp_path_factory):
     program, native = tmp_path_factory.mktemp("writer") / "writer", ROOT / "native"
-    sources = [*native.glob("spool/*.c"), native / "base/system.c", native / "base/pages.c"]
+    sources = [
+        *native.glob("spool/*.c"),
+        *(native / f"base/{name}.c" for name in ("system", "lookup", "pages")),
+    ]
     flags = ["-D_GNU_SOURCE", "-Wall", "-Werror", f"-I{native}", "-o", program]
     subprocess.run(["cc", *flags, ROOT / "tests/native/write_spool.c", *sources], check=True)
 

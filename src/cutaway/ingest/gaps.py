@@ -19,7 +19,8 @@ _REASONS = {
     Verdict.FOLLOWED: "it ended, or changed its environment, before the agent was loaded",
     Verdict.STATIC: f"it is statically linked; {_FROM_OUTSIDE}",
     Verdict.PRIVILEGED: "it runs set-uid, set-gid or with capabilities; record a plain copy",
-    Verdict.FOREIGN: f"it is built for another C library or processor; {_FROM_OUTSIDE}",
+    Verdict.FOREIGN: "it is built for another C library, too old a glibc, or another processor; "
+    f"{_FROM_OUTSIDE}",
     Verdict.GO: f"it is a Go program; {_FROM_OUTSIDE}",
     Verdict.UNREADABLE: "its file cannot be read",
     Verdict.OUT_OF_REACH: "it cannot read the agent or reach the spool, as in another root",
