@@ -88,3 +88,8 @@ def test_foreign_and_future_files_get_one_line(shop):
     assert "is a program" in shop.refusal("report", "/bin/sh")
     assert "not a profile" in shop.refusal("report", shop.write("notes", "Some notes."))
     assert "empty" in shop.refusal("report", shop.write("empty", ""))
+
+
+def test_what_is_older_than_the_port_to_arm_is_from_x86_64():
+    for path in [each for each in FROZEN + STORES if each.stem.startswith("v1-")]:
+        assert open_profile(path).run.architectures == ["x86_64"], path

@@ -270,3 +270,13 @@ def test_a_recording_takes_dates_and_last_too():
     profile = cutaway.Profile(replace(piece(0).profile, store=MemoryStore({"samples": events})))
     assert parse_samples(profile.filter(last="20s")) == 2
     assert parse_samples(profile.filter(end=at(0.5))) == 1
+
+
+def test_hosts_may_have_either_processor(place):
+    for number, architecture in enumerate(["aarch64", "x86_64"]):
+        one = piece(0, samples=number + 1, host=architecture)
+        one.profile.run.architectures = [architecture]
+        put(place, [one], str(number) * 12)
+    profile = OpenStore(place, None).profile(Stretch())
+    assert profile.run.architectures == ["aarch64", "x86_64"]
+    assert sorted(profile.processes.host) == ["aarch64", "x86_64"]
