@@ -45,7 +45,7 @@ def write_binary(path, machine, build_id, address, code):
 )  # fmt: skip
 def test_disassembly(tmp_path, monkeypatch, path, function, machine, code, expected, costly):
     monkeypatch.chdir(tmp_path)
-    asked = {"function": function, "method": "cpu", "asm": True}
+    asked = {"function": function, "method": "cpu", "asm": True, "frames": "all"}
     assert "not on this machine" in " ".join(Recording(path).table("source", **asked).warnings)
     profile = Recording(path).profile
     row = profile.functions.name.tolist().index(function)
@@ -66,11 +66,17 @@ def test_arms_symbols_are_plain():
 
 def test_recordings_say_their_processor_and_can_be_merged(shop):
     arm, x86 = Recording(OF_ARM), Recording(OF_X86)
-    assert (arm.profile.run.architectures, x86.profile.run.architectures) == (["aarch64"], ["x86_64"])
+    assert (arm.profile.run.architectures, x86.profile.run.architectures) == (
+        ["aarch64"],
+        ["x86_64"],
+    )
     assert shop.folded("main;work 3\n").profile.run.architectures == []
     both = open_profiles([OF_ARM, OF_X86])
     assert both.run.architectures == ["aarch64", "x86_64"]
-    totals = [table_of(each, "functions", method="cpu").totals for each in (arm.profile, x86.profile, both)]
+    totals = [
+        table_of(each, "functions", method="cpu").totals
+        for each in (arm.profile, x86.profile, both)
+    ]
     assert totals[0]["time"] + totals[1]["time"] == totals[2]["time"]
 
 

@@ -26,9 +26,9 @@ LOCKS_MEMORY = """
         pthread_attr_t small; pthread_t thread;
         pthread_attr_init(&small), pthread_attr_setstacksize(&small, 64 << 10);
         pthread_create(&thread, &small, work, 0), pthread_join(thread, 0);
-        static char data[8192];
+        static char data[128 << 10]; size_t page = getpagesize();
         /* Locked pages cannot be discarded. */
-        printf("%d ", madvise((char *)((size_t)(data + 4095) & -4096), 4096, MADV_DONTNEED));
+        printf("%d ", madvise((char *)((size_t)(data + page - 1) & -page), page, MADV_DONTNEED));
         for (int megabytes = 4; megabytes <= 8; megabytes += 4)
             printf("%d ", mmap(0, megabytes << 20, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0) != MAP_FAILED);
     }

@@ -1,4 +1,5 @@
 import glob
+import mmap
 import os
 
 import pytest
@@ -21,6 +22,7 @@ def test_every_way_to_allocate_is_counted_once(shop, preload):
         #include <new>
         #include <sys/mman.h>
         void *volatile p;
+        #define PAGE getpagesize()
         struct alignas(64) Wide { char bytes[128]; };
         #define REPEAT(name, body) extern "C" KEEP void name() { for (int i = 0; i < 100; i++) { body; } }
         REPEAT(plain, p = malloc(1000); if (i % 2) free(p))
@@ -31,9 +33,9 @@ def test_every_way_to_allocate_is_counted_once(shop, preload):
         REPEAT(aligned, posix_memalign((void **)&p, 64, 64); p = aligned_alloc(64, 128); p = memalign(32, 8); free(p))
         REPEAT(objects, p = new long; p = new char[100]; delete[] (char *)p; p = new Wide; delete (Wide *)p;
                         p = new (std::nothrow) int; delete (int *)p)
-        REPEAT(mapped, p = mmap(0, 5 * 4096, 3, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-                       munmap((char *)p + 4096, 4096); if (i % 2) munmap(p, 5 * 4096))
-        REPEAT(remapped, p = mmap(0, 4096, 3, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0); p = mremap(p, 4096, 8192, MREMAP_MAYMOVE))
+        REPEAT(mapped, p = mmap(0, 5 * PAGE, 3, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+                       munmap((char *)p + PAGE, PAGE); if (i % 2) munmap(p, 5 * PAGE))
+        REPEAT(remapped, p = mmap(0, PAGE, 3, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0); p = mremap(p, PAGE, 2 * PAGE, MREMAP_MAYMOVE))
         int main() {
             try { p = new char[1ul << 60]; } catch (std::bad_alloc &) { puts("refused"); }
             plain(), tiny(), zeroed(), grown(), refused(), aligned(), objects(), mapped(), remapped();
@@ -50,8 +52,8 @@ def test_every_way_to_allocate_is_counted_once(shop, preload):
     assert figures(recording, "refused") == (100, 700, 700)
     assert figures(recording, "aligned") == (300, 20_000, 19_200)
     assert figures(recording, "objects") == (400, 24_000, 800)
-    assert figures(recording, "mapped") == (100, 500 * 4096, 200 * 4096)
-    assert figures(recording, "remapped") == (200, 300 * 4096, 200 * 4096)
+    assert figures(recording, "mapped") == (100, 500 * mmap.PAGESIZE, 200 * mmap.PAGESIZE)
+    assert figures(recording, "remapped") == (200, 300 * mmap.PAGESIZE, 200 * mmap.PAGESIZE)
     types = {row["type_name"]: row for row in recording.rows("types")}
     assert types["new"]["allocations"] == 400
     assert types["mmap"]["live_allocations_at_end"] == 150
