@@ -49,7 +49,8 @@ def test_disassembly(tmp_path, monkeypatch, path, function, machine, code, expec
     assert "not on this machine" in " ".join(Recording(path).table("source", **asked).warnings)
     profile = Recording(path).profile
     row = profile.functions.name.tolist().index(function)
-    module, address = profile.functions.module[row], profile.functions.address[row]
+    module = profile.functions.module[row]
+    address = profile.frames.code_start[profile.frames.function == row][0]
     build_id = bytes.fromhex(profile.modules.identity[module])
     binary = tmp_path / profile.modules.path[module]
     write_binary(binary, machine, build_id, address, bytes.fromhex(code))
