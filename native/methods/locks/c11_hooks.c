@@ -74,6 +74,20 @@ static int hook_thrd_join(pthread_t handle, int *result)
     return as_c11_result(error);
 }
 
+static THREAD_LOCAL struct first_call {
+    void (*routine)(void);
+    struct channel channel;
+    uint64_t awaited_until;
+} *next_first_call;
+
+/* Afterwards would be too late to look for waiters: a woken one may preempt this thread. */
+static void run_and_look_for_waiters(void)
+{
+    struct first_call *call = next_first_call;
+    call->routine();
+    call->awaited_until = channel_has_waiters(call->channel) ? now() : 0;
+}
+
 /* If two threads find it untouched at once, the wait of the one that loses is sampled. */
 static int hook_pthread_once(pthread_once_t *once, void (*routine)(void))
 {
@@ -81,8 +95,16 @@ static int hook_pthread_once(pthread_once_t *once, void (*routine)(void))
     if (state & ONCE_IS_DONE || !waits_are_recorded())
         return REAL(pthread_once)(once, routine);
     struct wait wait = {.channel = private_channel(once), .kind = WAIT_ONCE};
-    if (!(state & ONCE_IS_RUNNING))
-        return RELEASE(wait.channel, REAL(pthread_once)(once, routine));
+    if (!(state & ONCE_IS_RUNNING)) {
+        struct first_call call = {.routine = routine, .channel = wait.channel};
+        __typeof__(pthread_once) *real = REAL(pthread_once); /* The look-up may come back here. */
+        next_first_call = &call;
+        int error = real(once, run_and_look_for_waiters);
+        next_first_call = NULL;
+        if (call.awaited_until)
+            channel_record_release(call.channel, call.awaited_until, THIS_FRAME);
+        return error;
+    }
     wait.resource = identity_by_address((uintptr_t)once);
     wait_announce(&wait);
     describe_native(wait.resource, once);
