@@ -203,7 +203,7 @@ def test_counts_in_rust_are_callgrinds(shop):
             std::panic::set_hook(Box::new(|_| {}));
             let mut seen = BTreeMap::new();
             for n in 0..200 {
-                let is_fine = std::panic::catch_unwind(|| check(std::hint::black_box(n))).is_ok();
+                let is_fine = std::panic::catch_unwind(|| check(n + std::env::args().count() - 1)).is_ok();
                 seen.insert(format!("{:x}", n * 7919 % 1000), is_fine);
             }
             println!("{seen:?}");
@@ -218,12 +218,10 @@ def test_counts_in_rust_are_callgrinds(shop):
         theirs[name] += int(count)
     ours = counts(recording)
     assert ours["job::check"] == 200
-    for name in ("rust_panic", "format_inner", "insert_recursing", "pad_integral", "5check"):
-        mine = sum(
-            count for each, count in ours.items() if re.search(rf"\b{name.lstrip('5')}\b", each)
-        )
-        symbol = name if name[0].isdigit() else f"{len(name)}{name}"
-        assert mine == sum(count for each, count in theirs.items() if symbol in each), name
+    for name in ("rust_panic", "format_inner", "insert_recursing", "pad_integral", "check"):
+        mine = sum(count for each, count in ours.items() if re.search(rf"\b{name}\b", each))
+        symbols = [each for each in theirs if each == name or f"{len(name)}{name}" in each]
+        assert mine == sum(theirs[symbol] for symbol in symbols), name
 
 
 def test_children_are_patched_and_launchers_are_not(shop):
