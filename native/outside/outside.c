@@ -48,6 +48,14 @@ void cutaway_follow_guest(int pid)
     sampler_unlock();
 }
 
+void cutaway_note_counter_times(struct counter_times_record *times)
+{
+    times->type = RECORD_COUNTER_TIMES;
+    sampler_lock();
+    spool_write(&writer, times);
+    sampler_unlock();
+}
+
 void cutaway_admit_guests(const struct request *asked)
 {
     sampler_lock();

@@ -11,6 +11,7 @@ EXPORT void cutaway_add_ring(void *start, uint64_t size, int cpu, int descriptor
 /* The samples that carry this id are of that one of the request's events. A watch is
  * all that was opened on one thread, and has a number above 0. */
 EXPORT void cutaway_add_event_id(uint64_t id, uint64_t event, int descriptor, uint64_t watch);
+EXPORT void cutaway_note_counter_times(struct counter_times_record *times);
 /* Once all its threads have ended. */
 EXPORT void cutaway_forget_watch(uint64_t watch);
 /* Before the first guest (guests.h): takes this request's events or stops, for guests alone. */

@@ -77,12 +77,17 @@ static bool is_second_watch(struct thread *thread, uint64_t id)
 
 struct sample_start {
     struct perf_event_header header;
-    uint64_t id;
+    uint64_t id, address;
     int32_t pid, tid;
     uint64_t time;
     uint32_t cpu, padding;
     uint64_t chain_length, rest[];
 };
+
+static bool is_in_kernel(const struct sample_start *sample)
+{
+    return (sample->header.misc & PERF_RECORD_MISC_CPUMODE_MASK) == PERF_RECORD_MISC_KERNEL;
+}
 
 static struct sampled unpack(const struct sample_start *sample)
 {
@@ -94,6 +99,10 @@ static struct sampled unpack(const struct sample_start *sample)
     bool has_marker = user > sample->rest && sample->rest[0] >= (uint64_t)PERF_CONTEXT_MAX;
     struct sampled sampled = {.kernel = sample->rest + has_marker,
                               .kernel_count = (size_t)(user - sample->rest) - has_marker};
+    if (sampled.kernel_count && is_in_kernel(sample))
+        sampled.kernel_address = sample->address;
+    if (word - user > 1 && !is_in_kernel(sample))
+        sampled.interrupted_at = user[1];
     if (word - user > 2)
         sampled.by_frame_pointers = (struct return_addresses){user + 2, (size_t)(word - user) - 2};
     if (*word++ == PERF_SAMPLE_REGS_ABI_NONE)
@@ -181,6 +190,10 @@ static void take_sample(struct ring *ring, const struct sample_start *sample)
                                            .timestamp = sample->time,
                                            .periods = 1};
     thread->has_run = true;
+    /* Only a sample tells. Arm's kernel accepts any precision, and delivers none. */
+    if (request.events[found->event].type != PERF_TYPE_SOFTWARE &&
+        !(sample->header.misc & PERF_RECORD_MISC_EXACT_IP))
+        notice_once(NOTICE_SKID);
     struct sampled sampled = unpack(sample);
     sampled.is_in_user_mode =
         (sample->header.misc & PERF_RECORD_MISC_CPUMODE_MASK) == PERF_RECORD_MISC_USER;

@@ -83,6 +83,8 @@ void samples_take(struct thread *thread, struct outside_sample_record record,
     bool has_python = thread->process->target.has_python;
     if ((has_python || thread->process->target.has_go) && is_own_switch(thread, record, sampled))
         return;
+    if (request.events[record.event].type != PERF_TYPE_SOFTWARE)
+        walk_choose_start(thread, sampled);
     /* Whether a thread is held hardly depends on what it runs, unlike whether a stack can be
      * recalled. So a sample that was missed goes to the next one that is held. */
     bool may_wait = has_python && sampled->is_in_user_mode && !sampled->comes_in_bursts;

@@ -3,6 +3,7 @@
  * C stack shows the same runs of the evaluator, making the same call from the same instruction. */
 #include "outside/walk.h"
 
+#include "outside/precise.h"
 #include "walk/cpython/threads.h"
 #include "walk/merge/jit.h"
 #include "walk/merge/merge.h"
@@ -234,8 +235,19 @@ uint32_t walk_context_of(const struct thread *thread)
     return presence_of(thread).context;
 }
 
-struct walked walk_still(struct thread *thread, const struct registers *registers,
-                         bool (*has_stood_still)(struct thread *))
+static void set_precise_leaf(struct target *target, uintptr_t address)
+{
+    struct native_frame leaf = {0};
+    if (!address)
+        return;
+    /* A caller is named by the address before the one given. */
+    unwind_name_caller(&target->space, target, &target->memory, address + 1, &leaf);
+    precise_set_leaf(&native, leaf);
+}
+
+static struct walked walk_still_at(struct thread *thread, const struct registers *registers,
+                                   uintptr_t precise_address,
+                                   bool (*has_stood_still)(struct thread *))
 {
     struct target *target = &thread->process->target;
     native = (struct native_stack){.frames = native_frames, .capacity = DEEPEST_STACK};
@@ -274,11 +286,18 @@ struct walked walk_still(struct thread *thread, const struct registers *register
         return (struct walked){0};
     }
     keep(thread->process, copy);
+    set_precise_leaf(target, precise_address);
     target_name_compiled_code(target, &native);
     return (struct walked){.stack = write_stack((struct footing){
                                .base = presence.base, .root_frame = presence.root_frame}),
                            .loop_turn = turn,
                            .context = presence.context};
+}
+
+struct walked walk_still(struct thread *thread, const struct registers *registers,
+                         bool (*has_stood_still)(struct thread *))
+{
+    return walk_still_at(thread, registers, 0, has_stood_still);
 }
 
 struct thread *walk_find_caller_of_go(struct thread *leader, const struct registers *registers)
@@ -347,7 +366,8 @@ struct walked walk_held(struct thread *thread, const struct sampled *sampled)
     if (!sampled->copy.size || !sampled->has_stayed_off(thread) ||
         !is_stack_unchanged(&thread->process->target, sampled, true))
         return (struct walked){0};
-    return walk_still(thread, &sampled->registers, sampled->has_stayed_off);
+    return walk_still_at(thread, &sampled->registers, sampled->precise_address,
+                         sampled->has_stayed_off);
 }
 
 /* A thread that is still in the sampled call stands as still as a held one. */
@@ -428,10 +448,29 @@ static void unwind_copy(struct target *target, const struct sampled *sampled)
     for (size_t i = 0; i < sampled->kernel_count && i < DEEPEST_STACK / 2; i++)
         native.frames[native.count++] = (struct native_frame){
             .frame = make_address_frame(KERNEL_TAG, sampled->kernel[i] - (i > 0))};
+    if (sampled->kernel_address)
+        native.frames[0].frame = make_address_frame(KERNEL_TAG, sampled->kernel_address);
     unwind_stack(&target->space, target, target_begin_walk(target, &sampled->copy),
                  sampled->registers, &native);
     native.is_complete |=
         native.count && !sampled->registers.value[REGISTER_PC]; /* a thread of the kernel's */
+}
+
+void walk_choose_start(struct thread *thread, struct sampled *sampled)
+{
+    uintptr_t address = sampled->registers.value[REGISTER_PC];
+    if (!sampled->interrupted_at || sampled->interrupted_at == address)
+        return;
+    unwind_copy(&thread->process->target, sampled);
+    if (native.is_complete)
+        return;
+    size_t count = native.count;
+    sampled->registers.value[REGISTER_PC] = sampled->interrupted_at;
+    unwind_copy(&thread->process->target, sampled);
+    if (native.is_complete || native.count > count)
+        sampled->precise_address = address;
+    else
+        sampled->registers.value[REGISTER_PC] = address;
 }
 
 struct walked walk_sample(struct thread *thread, const struct sampled *sampled)
@@ -453,6 +492,7 @@ struct walked walk_sample(struct thread *thread, const struct sampled *sampled)
     bool is_python = target->has_python && runs_interpreter();
     if (is_python)
         recall_python(thread, sampled);
+    set_precise_leaf(target, sampled->precise_address);
     target_name_compiled_code(target, &native);
     return (struct walked){.stack = write_stack((struct footing){0}),
                            .lacks_python = is_python && (!python.count || !python.is_complete)};

@@ -27,11 +27,17 @@ struct sampled {
     const uint64_t *kernel; /* return addresses, innermost first */
     size_t kernel_count;
     struct return_addresses by_frame_pointers;
+    /* A precise sample's own address is earlier than where its interrupt came; see precise.h. */
+    uintptr_t kernel_address, interrupted_at;
+    uintptr_t precise_address; /* if the registers no longer have it */
     bool is_in_user_mode;
     bool is_held;         /* The thread left its processor at once. */
     bool comes_in_bursts; /* as page faults do, and time does not */
     bool (*has_stayed_off)(struct thread *);
 };
+
+/* Leaves a precise sample's registers with an address from which its stack can be walked. */
+void walk_choose_start(struct thread *thread, struct sampled *sampled);
 
 /* For a thread that has left its processor. Nothing is recorded unless it is where it was. */
 struct walked walk_held(struct thread *thread, const struct sampled *sampled);

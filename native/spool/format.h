@@ -12,8 +12,9 @@ enum { SHARED_AREA_BYTES = 2048 };
 enum { FREE_EXTENTS_OFFSET = 4096 };
 enum { SMALLEST_EXTENT = 4096 };
 enum { EXTENT_SIZE_COUNT = 14 };
-enum { PATTERN_BYTES = 1472 };
+enum { PATTERN_BYTES = 1440 };
 enum { SPAN_PATTERN_BYTES = 320 };
+enum { MOST_CORE_KINDS = 4 };
 enum { PASSWORD_BYTES = 16 };
 enum { FIRST_EXEC_ID = 1 };
 enum { FIRST_KNOWN_ID = 2 };
@@ -207,6 +208,8 @@ enum notice_kind {
     NOTICE_NO_SAMPLED_WAITS = 17,
     NOTICE_GO_LOCKS = 18,
     NOTICE_WIDE_ADDRESSES = 24,
+    NOTICE_COUNTER_TAKEN = 25,
+    NOTICE_SKID = 26,
 };
 
 enum patch_outcome {
@@ -269,6 +272,7 @@ enum record_type {
     RECORD_RESIDENT_GROWTH = 21,
     RECORD_HEAP_CHANGE = 22,
     RECORD_HEAP_BLOCK = 23,
+    RECORD_COUNTER_TIMES = 24,
 };
 
 enum block_type {
@@ -322,8 +326,9 @@ struct settings {
     uint64_t deadline;
     uint64_t period;
     uint64_t sample_bytes;
-    uint64_t call_event_config;
-    uint32_t call_event_type;
+    uint64_t call_event_configs[4];
+    uint32_t call_event_types[4];
+    uint32_t call_event_count;
     uint32_t methods;
     uint32_t may_use_perf;
     uint32_t may_see_kernel;
@@ -336,10 +341,10 @@ struct settings {
     uint64_t owner;
     uint8_t password[16];
     uint8_t countersign[16];
-    uint8_t patterns[1472];
+    uint8_t patterns[1440];
     uint8_t span_patterns[320];
 };
-_Static_assert(sizeof(struct settings) == 1936, "as in Python");
+_Static_assert(sizeof(struct settings) == 1944, "as in Python");
 
 struct spool_header {
     char magic[8];
@@ -359,7 +364,7 @@ struct spool_header {
     _Atomic uint64_t receives_guests;
     struct settings settings;
 };
-_Static_assert(sizeof(struct spool_header) == 2016, "as in Python");
+_Static_assert(sizeof(struct spool_header) == 2024, "as in Python");
 
 struct free_extents {
     _Atomic uint64_t taken;
@@ -716,6 +721,17 @@ struct heap_block_record {
     int32_t allocations;
 };
 _Static_assert(sizeof(struct heap_block_record) == 32, "as in Python");
+
+struct counter_times_record {
+    uint8_t type;
+    uint8_t event;
+    int16_t cpu;
+    uint32_t core_kind;
+    int64_t timestamp;
+    int64_t wanted;
+    int64_t missed;
+};
+_Static_assert(sizeof(struct counter_times_record) == 32, "as in Python");
 
 struct call_totals {
     uint64_t stack;

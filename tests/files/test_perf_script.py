@@ -29,7 +29,9 @@ def test_periods_come_from_the_line_or_the_header(shop):
         4000,
         3,
     )
-    assert recording.function("inner")["cpi"] == approx(0.25)
+    assert recording.function("inner")["cpi"] is None
+    many = shop.folded("\n\n".join([TEXT.rpartition("\n\n")[0]] * 30), "many.txt")
+    assert many.function("inner")["cpi"] == approx(0.25)
     assert recording.function("main")["thread_id"] == 8
     assert recording.function("schedule")["module_name"] == "[kernel]"
     assert recording.table("functions", start=0.05, event=("cycles",)).totals["samples"] == 1

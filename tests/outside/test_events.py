@@ -92,15 +92,11 @@ def test_an_event_for_each_call(shop):
     assert recording.function("touch")["calls"] == 2
 
 
-def test_hardware_events_or_what_there_is_instead(shop):
-    program = shop.compile("int main(void) { burn(0.3); }")
-    if "cycles" not in EVENTS:
-        refusal = shop.refusal("record", "--event", "cpi", program, status=125)
-        assert "no hardware counters" in refusal
-        assert "page-faults" in refusal
-        return
-    row = shop.record(program, options="--event cpi").function("burn")
-    assert row["cpi"] == row["exclusive_cycles_events"] / row["exclusive_instructions_events"]
+@pytest.mark.skipif("cycles" in EVENTS, reason="test_counters.py is for this machine")
+def test_what_there_is_instead_of_hardware_events(shop):
+    refusal = shop.refusal("record", "--event", "cpi", "true", status=125)
+    assert "no hardware counters" in refusal
+    assert "page-faults" in refusal
 
 
 def test_stopping_at_every_fault_does_not_repeat_them(shop):

@@ -84,6 +84,7 @@ void calibration_follow_speed(void)
 
 struct timing {
     int64_t whole, in_callee, yardstick; /* for CALLS calls */
+    int64_t events, events_in_callee;    /* of --event, as they would be counted */
 };
 
 typedef void loop_runner(void *loop);
@@ -93,6 +94,7 @@ static struct timing time_loop(loop_runner *run, void *loop, uint32_t depth)
 {
     struct calls *recorded = own_calls, *scratch = own_calls = create_scratch();
     int64_t wholes[ROUNDS], callees[ROUNDS] = {0}, yardsticks[ROUNDS];
+    int64_t events[ROUNDS], callees_events[ROUNDS];
     for (int round = -2; round < ROUNDS && scratch; round++) {
         struct call_totals of_callees = {0};
         for (uint32_t i = 1; i < scratch->tree.path_count; i++) {
@@ -100,10 +102,17 @@ static struct timing time_loop(loop_runner *run, void *loop, uint32_t depth)
             if ((path->parent ? 2 : 1) == depth)
                 path->totals = &of_callees;
         }
+        if (scratch->counts_events)
+            calls_read_counter(scratch, false);
+        scratch->unrecorded.events = 0;
         uint64_t start = ticks();
         run(loop);
         size_t slot = round < 0 ? 0 : (size_t)round;
         wholes[slot] = (int64_t)(ticks() - start);
+        if (scratch->counts_events)
+            calls_read_counter(scratch, true);
+        events[slot] = scratch->unrecorded.events + of_callees.events;
+        callees_events[slot] = of_callees.events;
         callees[slot] = of_callees.elapsed;
         yardsticks[slot] = time_yardstick();
     }
@@ -113,7 +122,9 @@ static struct timing time_loop(loop_runner *run, void *loop, uint32_t depth)
     calls_destroy(scratch);
     return (struct timing){.whole = median(wholes, ROUNDS),
                            .in_callee = median(callees, ROUNDS),
-                           .yardstick = median(yardsticks, ROUNDS)};
+                           .yardstick = median(yardsticks, ROUNDS),
+                           .events = median(events, ROUNDS),
+                           .events_in_callee = median(callees_events, ROUNDS)};
 }
 
 static int64_t at_yardstick(struct timing timing, int64_t wanted)
@@ -122,16 +133,22 @@ static int64_t at_yardstick(struct timing timing, int64_t wanted)
 }
 
 /* Of what a call costs without probes, half is taken to be the callee's. */
+static struct probe_cost cost_of(int64_t probed, int64_t in_callee, int64_t plain, int64_t empty)
+{
+    int64_t call = plain - empty, added = probed > plain ? probed - plain : 0;
+    int64_t inside = in_callee - (call > 0 ? call / 2 : 0);
+    inside = inside < 0 ? 0 : inside > added ? added : inside;
+    return (struct probe_cost){.outside = (added - inside) / CALLS, .inside = inside / CALLS};
+}
+
 static void set_cost(enum probe_kind kind, struct timing probed, struct timing plain,
                      struct timing empty)
 {
-    int64_t unprobed = at_yardstick(plain, probed.yardstick),
-            call = unprobed - at_yardstick(empty, probed.yardstick);
-    int64_t added = probed.whole > unprobed ? probed.whole - unprobed : 0;
-    int64_t inside = probed.in_callee - (call > 0 ? call / 2 : 0);
-    inside = inside < 0 ? 0 : inside > added ? added : inside;
     probe_costs[kind] = measured_costs[kind] =
-        (struct probe_cost){.outside = (added - inside) / CALLS, .inside = inside / CALLS};
+        cost_of(probed.whole, probed.in_callee, at_yardstick(plain, probed.yardstick),
+                at_yardstick(empty, probed.yardstick));
+    probe_events[kind] =
+        cost_of(probed.events, probed.events_in_callee, plain.events, empty.events);
     measured_yardstick[kind] = probed.yardstick;
 }
 

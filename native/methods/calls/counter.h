@@ -2,11 +2,17 @@
 #pragma once
 
 #include "base/system.h"
+#include "spool/format.h"
 
+/* A hardware event counts on only one kind of core, so there is one for each kind. */
 struct counter {
-    bool is_open;
-    int descriptor;
-    uint64_t id, value;
+    uint32_t open_count;
+    bool has_gap; /* since it was last read */
+    struct counter_part {
+        int descriptor;
+        uint64_t id;
+    } parts[MOST_CORE_KINDS];
+    uint64_t value;
 };
 
 /* The events since the last call. */

@@ -11,7 +11,7 @@
 #include <sys/resource.h>
 
 THREAD_LOCAL struct calls *own_calls;
-struct probe_cost probe_costs[PROBE_KIND_COUNT];
+struct probe_cost probe_costs[PROBE_KIND_COUNT], probe_events[PROBE_KIND_COUNT];
 int64_t shortest_transition;
 static void (*rescale_costs)(void);
 
@@ -99,7 +99,18 @@ void calls_discount(struct calls *calls, uint64_t start)
 void calls_read_counter(struct calls *calls, bool is_the_programs)
 {
     uint64_t start = ticks(), events = counter_advance(&calls->counter);
-    calls->totals->events += is_the_programs ? (int64_t)events : 0;
+    size_t depth = (size_t)(calls->top - (struct open_call *)calls->open_calls.start);
+    if (is_the_programs) {
+        calls->totals->events += (int64_t)events - calls->probe_events_owed;
+        calls->depth_before_probe = depth;
+    }
+    /* The ways into and out of a probe lie outside its readings. A call owes for them when it
+     * begins, and its caller when it has ended. */
+    calls->probe_events_owed = 0;
+    if (!is_the_programs && !calls->tree.is_scratch && depth > calls->depth_before_probe)
+        calls->probe_events_owed = probe_events[calls->top->kind].inside;
+    else if (!is_the_programs && !calls->tree.is_scratch && depth < calls->depth_before_probe)
+        calls->probe_events_owed = probe_events[calls->top[1].kind].outside;
     calls_discount(calls, start);
 }
 
@@ -349,7 +360,7 @@ void calls_restart(struct calls *calls)
     calls->epoch = process->epoch;
     ledger_turn_page(&calls->ledger);
     counter_close(&calls->counter);
-    calls->counts_events = settings.call_event_type;
+    calls->counts_events = settings.call_event_count;
     calls->switches = count_switches();
     sync_clocks(calls, now());
     calls->last_probe = ticks();

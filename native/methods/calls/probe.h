@@ -23,6 +23,8 @@ enum probe_kind {
 extern struct probe_cost {
     int64_t outside, inside;
 } probe_costs[PROBE_KIND_COUNT];
+/* The same in counts of --event. */
+extern struct probe_cost probe_events[PROBE_KIND_COUNT];
 
 /* The lowest bit of call_totals' `last`. */
 enum { IS_RUNNING = 1 };
@@ -67,6 +69,8 @@ struct calls {
     uint64_t paused_ticks;
     uint64_t switches, synced_at, synced_cpu;
     struct counter counter;
+    int64_t probe_events_owed;
+    size_t depth_before_probe;
     struct call_totals unrecorded;
     struct missed_call missed[MOST_MISSED_CALLS]; /* Last, since few threads touch it. */
 };

@@ -27,6 +27,7 @@ from cutaway.tables.cells import (
     stacked,
 )
 from cutaway.tables.columns import column_named
+from cutaway.tables.cpi import cpi_of, has_cpi
 from cutaway.tables.result import Draft, ViewTable
 from cutaway.tables.shape import arrange_rows, choose_columns
 from cutaway.tables.source_text import SourceText
@@ -201,7 +202,7 @@ class Comparison:
         row, count = row[::-1], len(last)
         cells = {name: every[name][::-1][last] for name in identity.on_screen + identity.others}
         columns, ranked = {_VERDICT.name: _VERDICT}, dict[str, Change]()
-        measures = list(identity.measures) or selections[0].measures
+        measures, changes = list(identity.measures) or selections[0].measures, dict[str, Change]()
         for measure in measures:
             for name in (f"exclusive_{measure.name}", f"inclusive_{measure.name}", measure.name):
                 if name not in every:
@@ -209,7 +210,9 @@ class Comparison:
                 values = sum_by(run * count + row, every[name], len(parts) * count)
                 is_known = sum_by(row, (every[name] == NONE).astype(int), count) == 0
                 change = self.change(selections, values.reshape(len(parts), count) * is_known)
-                change = change._replace(noise=change.noise.clip(identity.least_noise))
+                changes[name] = change = change._replace(
+                    noise=change.noise.clip(identity.least_noise)
+                )
                 ranks = measure in judged(measures)
                 ranked |= {name: change} if ranks else {}
                 for column, numbers in _columns(name, measure.unit, change, is_known, ranks):
@@ -219,6 +222,9 @@ class Comparison:
         name, *others_judged = ranked
         on_screen = [f"base_{name}", f"new_{name}", f"{name}_change", f"{name}_relative_change"]
         on_screen += [f"{name}_noise", *(f"{each}_change" for each in others_judged), "verdict"]
+        for column, numbers in _cpi_columns(changes):
+            columns[column.name], cells[column.name] = column, numbers
+            on_screen.append(column.name)
         on_screen += identity.on_screen
         return Draft({k: v[order] for k, v in cells.items()}, on_screen, None, columns=columns)
 
@@ -274,6 +280,18 @@ def _columns(
     return columns + [
         (Column(f"{name}_relative_change", f"{title} Change %", Unit.PERCENT, "Of base"), relative),
         (noise, blanked(change.noise)),
+    ]
+
+
+def _cpi_columns(changes: dict[str, Change]) -> list[tuple[Column, Array]]:
+    """They tell whether cycles changed by more instructions, or by slower ones."""
+    base = {name: change.base for name, change in changes.items()}
+    new = {name: change.new for name, change in changes.items()}
+    if not has_cpi(base, "exclusive_"):
+        return []
+    return [
+        (Column("base_cpi", "Base CPI", Unit.RATIO, "Before"), cpi_of(base, "exclusive_")),
+        (Column("new_cpi", "New CPI", Unit.RATIO, "After"), cpi_of(new, "exclusive_")),
     ]
 
 

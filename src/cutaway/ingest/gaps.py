@@ -67,11 +67,20 @@ _NOTICES: dict[int, str] = {
         "The kernel refused a thread's event counter, so its events are missing; each counter "
         "counts against `ulimit -n`."
     ),
+    NoticeKind.COUNTER_TAKEN: (
+        "For part of the time a thread had no counter for its event, so the counts of its calls "
+        "are too low; end what else uses the counters."
+    ),
+    NoticeKind.SKID: (
+        "Samples of a hardware event have skid here: they land some instructions after their "
+        "cause, so trust functions more than lines."
+    ),
     NoticeKind.TOO_DEEP: (
         "With greenlet, calls that lie deeper than half of a thread's stack are not counted."
     ),
     NoticeKind.THROTTLED: (
-        "The kernel paused an event that fired too often, so its count is low; raise its period."
+        "The kernel paused an event that fired too often, so its count is too low, and any CPI "
+        "is wrong; raise its period, or kernel.perf_event_max_sample_rate."
     ),
     NoticeKind.SANITIZED_LOCKS: (
         "ThreadSanitizer watches a process's locks, so they are not recorded; use a plain build."

@@ -7,6 +7,7 @@ import numpy as np
 from cutaway.ingest.clocks import Spans
 from cutaway.ingest.intake import Intake, MethodIngest, Slice
 from cutaway.ingest.lives import Lives
+from cutaway.ingest.multiplexing import multiplexing_warnings, note_scaling, scaled, take_scales
 from cutaway.ingest.stacks import marker_stack
 from cutaway.model.columnar import (
     NONE,
@@ -68,7 +69,7 @@ class SamplingIngest(MethodIngest):
                 waits &= ~is_over & (signals.timestamp >= cut.begin)
             intake.journal.carry("samples", signals.take(waits))
             signals = signals.take(~waits)
-        parts = []
+        parts, scales = [], take_scales(intake, piece)
         for event, period in enumerate(self._periods.values()):
             own = signals.take(signals.event == event)
             if self._is_clock[event]:
@@ -79,7 +80,10 @@ class SamplingIngest(MethodIngest):
                 no_time = np.full(len(own), 0 if intake.session.run.period else NONE)
                 samples = replace(_as_samples(own, no_time), samples=own.weight)
             if intake.session.events:
-                samples.events[:], samples.event[:] = samples.samples * period, event
+                counts, own_scales = samples.samples * period, scales.take(scales.event == event)
+                samples.events[:] = scaled(counts, samples.cpu, samples.timestamp, own_scales)
+                samples.event[:] = event
+                note_scaling(intake, event, counts, samples.events)
             parts.append(samples.take(samples.samples != 0))
         return Samples.concatenate(parts)
 
@@ -205,6 +209,7 @@ class SamplingIngest(MethodIngest):
         }
         noticeable = max(ending.cpu_time * _NOTICEABLE_SHARE, _NOTICEABLE_TIME)
         warnings = [cause for cause, time in causes.items() if time > noticeable]
+        warnings += multiplexing_warnings(self.intake)
         is_above_tick_rate = self.intake.spool.header.settings.period < _USUAL_TICK
         if is_above_tick_rate and count("tick_samples") > count("agent_samples") / 10:
             warnings.append(

@@ -54,6 +54,7 @@ class Attachment(Recorder):
             _check_stoppable(folder)
         sampler = self._sampler = OutsideSampler(settings, has_agent=False, uses_stops=uses_stops)
         self.session.lacks_system_time = sampler.lacks_system_time
+        self.session.run.warnings += sampler.warnings
         if pids:
             sampler.watch_threads([tid for pid in pids for tid in threads_of(pid)])
             self.session.run.started_at = time.time()

@@ -13,11 +13,12 @@ from pathlib import Path
 
 from cutaway.model import processor
 from cutaway.model.living import status_of
-from cutaway.recorder.perf import Flag, open_event
-from cutaway.recorder.perf_events import KNOWN, SOFTWARE, Event
+from cutaway.recorder.perf import Flag, refusal_of
+from cutaway.recorder.perf_events import KNOWN, Event
 
 OLDEST_KERNEL = (5, 10)
-CAP_IPC_LOCK, CAP_SYS_PTRACE = 14, 19
+CAP_IPC_LOCK, CAP_SYS_PTRACE, CAP_SYS_ADMIN = 14, 19, 21
+_HIGHEST_USUAL_PARANOIA = 2
 _YAMA_FORBIDS_ALL = 3
 _PTRACE_SEIZE = 0x4206
 
@@ -42,14 +43,6 @@ def has(capability: int) -> bool:
     return bool(effective & (1 << capability))
 
 
-def _try_event(event: Event, flags: Flag) -> int:
-    try:
-        os.close(open_event(event._replace(period=event.period or 10**6), flags | Flag.DISABLED))
-    except OSError as error:
-        return error.errno or errno.EPERM
-    return 0
-
-
 def _safely(attempt: Callable[[], int]) -> int:
     """The errno that it gives. A seccomp filter may kill whoever asks, so then a child does."""
     if not is_confined():
@@ -67,7 +60,7 @@ def _safely(attempt: Callable[[], int]) -> int:
 @cache
 def perf_refusal(event: Event = KNOWN["task-clock"], flags: Flag = Flag.USER_ONLY) -> int:
     """The errno with which the kernel refuses an event for this process, or 0."""
-    return _safely(lambda: _try_event(event, flags))
+    return _safely(lambda: refusal_of([event._replace(period=event.period or 10**6)], flags))
 
 
 @cache
@@ -106,13 +99,17 @@ def perf_remedy(level: int) -> str:
     paranoid = _setting("perf_event_paranoid")
     if paranoid is None:
         return "use a kernel built with CONFIG_PERF_EVENTS"
-    if is_confined() and perf_refusal():
-        return "allow perf_event_open in the seccomp filter (Docker: `--cap-add PERFMON`)"
-    if paranoid > level:
-        # The levels above 2 are Debian's and Ubuntu's own.
-        capability = "CAP_SYS_ADMIN" if paranoid > 2 else "CAP_PERFMON"
-        return f"run with {capability}, or `sudo sysctl kernel.perf_event_paranoid={level}`"
-    if (refusal := perf_refusal()) not in (0, errno.EACCES, errno.EPERM):
+    refusal, by_setting = perf_refusal(), f"`sudo sysctl kernel.perf_event_paranoid={level}`"
+    # At their own levels above 2, Debian and Ubuntu refuse all events, even with CAP_PERFMON.
+    # Other kernels take those levels for 2.
+    needs_admin = paranoid > _HIGHEST_USUAL_PARANOIA and refusal and not has(CAP_SYS_ADMIN)
+    # The setting refuses with EACCES, and filters with something else.
+    if is_confined() and refusal and not (needs_admin and refusal == errno.EACCES):
+        step = "allow perf_event_open in the seccomp filter (Docker: `--cap-add PERFMON`)"
+        return f"{step}, and run {by_setting} on the host" if needs_admin else step
+    if paranoid > level and (needs_admin or not refusal):
+        return f"run with {'CAP_SYS_ADMIN' if needs_admin else 'CAP_PERFMON'}, or {by_setting}"
+    if refusal not in (0, errno.EACCES, errno.EPERM):
         return f"use a kernel that has them; this one answers '{os.strerror(refusal)}'"
     return "perf_event_paranoid allows it, so look for a security policy (SELinux, AppArmor)"
 
@@ -157,12 +154,18 @@ def event_refusal(event: Event, lists_others: bool = True) -> str | None:
         return (
             f"{event.name} happen in the kernel, which this user may not sample; {perf_remedy(1)}"
         )
-    if not perf_refusal(event):
+    if not (refusal := perf_refusal(event)):
         return None
-    has_none = event.type != SOFTWARE and perf_refusal(KNOWN["instructions"])
-    reason = (
-        "this machine has no hardware counters" if has_none else "this processor lacks that event"
-    )
+    if refusal == errno.EBUSY:
+        reason = "another program has taken the counters for itself"
+    elif refusal in (errno.EACCES, errno.EPERM):
+        reason = "a security policy forbids it"
+    elif not event.is_hardware or not perf_refusal(KNOWN["instructions"]):
+        reason = "this processor lacks that event"
+    elif not _safely(lambda: refusal_of([event._replace(period=0)], Flag.USER_ONLY)):
+        reason = "this machine's counters cannot interrupt, which sampling needs"
+    else:
+        reason = "this machine has no hardware counters (a virtual one needs a PMU from its host)"
     return (
         f"cannot record {event.name}: {reason}; it has: "
         f"{', '.join(available_events()) if lists_others else ''}"

@@ -69,6 +69,7 @@ class Launch(Recorder):
         super().__init__(arguments, settings)
         self.session.verdict, self.session.sources_at_start = verdict, digests
         self.session.lacks_system_time = bool(sampler and sampler.lacks_system_time)
+        self.session.run.warnings += sampler.warnings if sampler else []
         environment = original_environment()
         if has_agent:
             environment = with_agent(environment, self.spool.agent, self.spool.path)

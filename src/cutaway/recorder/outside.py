@@ -18,8 +18,10 @@ from typing import NamedTuple
 from cutaway.model.errors import CutawayError
 from cutaway.recorder import capabilities
 from cutaway.recorder.agent import library_path
-from cutaway.recorder.perf import Flag, open_event
-from cutaway.recorder.perf_events import KNOWN, MOST_EVENTS, Event
+from cutaway.recorder.counter_times import Counted, CounterTimesReader, Place
+from cutaway.recorder.counters import SamplingPlan
+from cutaway.recorder.perf import Flag, Precision, open_event
+from cutaway.recorder.perf_events import KNOWN, MOST_EVENTS, NOTHING, Event
 from cutaway.recorder.processors import processor_times
 from cutaway.recorder.rings import Ring, map_rings
 from cutaway.recorder.settings import Settings
@@ -35,6 +37,7 @@ class _Watch(NamedTuple):
 
     task: int
     descriptors: list[int]
+    places: list[Place]
 
 
 class OutsideSampler:
@@ -51,6 +54,9 @@ class OutsideSampler:
             if refusal := capabilities.event_refusal(event):
                 raise CutawayError(refusal)
         self.lacks_system_time = bool(self.events) and not capabilities.may_see_kernel()
+        self._plan = self._plan_events()
+        self.warnings = self._plan.warnings()
+        self._times_reader: CounterTimesReader | None = None
         self._library = ctypes.CDLL(str(library_path("outside")))
         self._reads_ahead = not has_agent and capabilities.may_copy_own_memory()
         self._opened = ExitStack()
@@ -63,6 +69,9 @@ class OutsideSampler:
         self.ended_at = 0
         """On the monotonic clock. To close thousands of events takes a while more."""
         self._thread = threading.Thread(target=self._library.cutaway_run, daemon=True)
+
+    def _plan_events(self) -> SamplingPlan:
+        return SamplingPlan(self.events, Flag.USER_ONLY if self.lacks_system_time else Flag(0))
 
     def watch_next_child(self) -> None:
         flags = Flag.INHERIT | Flag.DISABLED | Flag.START_AT_EXEC
@@ -80,7 +89,8 @@ class OutsideSampler:
 
     def _enable(self, numbers: Sequence[int]) -> None:
         for number in numbers:
-            for descriptor in self._watches[number].descriptors:
+            # A group's leader comes after its members, and a reference after what it times.
+            for descriptor in reversed(self._watches[number].descriptors):
                 fcntl.ioctl(descriptor, _ENABLE, 0)
 
     def admit_guests(self) -> bool:
@@ -91,6 +101,7 @@ class OutsideSampler:
             self._map_rings()
             self.events = (KNOWN["task-clock"]._replace(period=self._settings.period),)
             self.lacks_system_time = not capabilities.may_see_kernel()
+            self._plan = self._plan_events()
         elif capabilities.may_call_ptrace():
             self._uses_stops = True
         else:
@@ -152,7 +163,7 @@ class OutsideSampler:
     def watch_everything(self, cgroup: Path | None) -> None:
         task = os.open(cgroup, os.O_RDONLY | os.O_DIRECTORY) if cgroup else -1
         try:
-            self._watch([task], Flag.NOT_IDLE, is_cgroup=bool(cgroup))
+            self._enable(self._watch([task], Flag.NOT_IDLE | Flag.DISABLED, bool(cgroup)))
         except PermissionError as error:
             raise CutawayError(
                 f"the kernel refuses to sample other processes; {capabilities.perf_remedy(0)}"
@@ -178,7 +189,7 @@ class OutsideSampler:
             self._map_rings()
             for task in tasks:
                 numbers.append(number := next(self._watch_numbers))
-                self._watches[number] = _Watch(task, [])
+                self._watches[number] = _Watch(task, [], [])
                 try:
                     for ring in self._rings:
                         self._open_events(number, ring, flags, is_cgroup)
@@ -199,29 +210,45 @@ class OutsideSampler:
             self._library.cutaway_add_ring(start, size, ring.cpu, ring.descriptor)
 
     def _open_events(self, number: int, ring: Ring, flags: Flag, is_cgroup: bool) -> None:
-        task, descriptors = self._watches[number]
+        task, descriptors, places = self._watches[number]
         holds_threads = not self._settings.is_wide  # See native/outside/holders.h.
         news = Flag.NEWS | Flag.SWITCHES if holds_threads else Flag.NEWS
-        for index, event in enumerate(self.events):
+        indexes = {event.name: index for index, event in enumerate(self.events)}
+        earlier_count = len(descriptors)
+
+        def add(event: Event, leader: int = -1, precision: Precision = Precision.SKID) -> int:
             descriptor = open_event(
                 event,
-                flags if index else flags | news,
+                flags | news if len(descriptors) == earlier_count else flags,
                 task,
                 ring.cpu,
                 _stack_bytes(event, ring),
                 is_cgroup,
                 # To hold a thread is itself a context switch, which must not lead to the next.
                 wakes_reader=holds_threads and not event.needs_kernel,
+                leader=leader,
+                precision=precision,
             )
             descriptors.append(descriptor)
             (event_id,) = struct.unpack("Q", fcntl.ioctl(descriptor, _GET_ID, bytes(8)))
             self._library.cutaway_add_event_id(
                 ctypes.c_uint64(event_id),
-                ctypes.c_uint64(index),
+                ctypes.c_uint64(indexes.get(event.name, 0)),
                 descriptor,
                 ctypes.c_uint64(number),
             )
             fcntl.ioctl(descriptor, _SET_OUTPUT, ring.descriptor)
+            return descriptor
+
+        if ring.cpu in self._plan.kind_of:
+            places.append(Place(ring.cpu, self._plan.kind_of[ring.cpu], reference=add(NOTHING)))
+        for group in self._plan.groups_on(ring.cpu):
+            leader = -1
+            for event in group.events:
+                descriptor = add(event, leader, group.precision)
+                leader = descriptor if leader < 0 else leader
+                if event.is_hardware:
+                    places[-1].counted.append(Counted(indexes[event.name], descriptor))
 
     def start(
         self,
@@ -248,8 +275,14 @@ class OutsideSampler:
         for pid in pids:
             self._library.cutaway_follow(pid)
         self._thread.start()
+        if places := [place for watch in self._watches.values() for place in watch.places]:
+            self._times_reader = CounterTimesReader(
+                places, lambda times: self._library.cutaway_note_counter_times(ctypes.byref(times))
+            )
 
     def stop(self) -> None:
+        if self._times_reader:
+            self._times_reader.stop()
         self._library.cutaway_end()
         self._thread.join()
         self.ended_at = time.monotonic_ns()

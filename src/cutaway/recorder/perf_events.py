@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from cutaway.model.errors import CutawayError
-from cutaway.model.event_names import CLOCK_EVENTS, EVENT_ALIASES
+from cutaway.model.event_names import CLOCK_EVENTS, CPI_EVENTS, EVENT_ALIASES
 
 HARDWARE, SOFTWARE, RAW = 0, 1, 4
 MOST_EVENTS = 8
@@ -24,20 +24,26 @@ class Event(NamedTuple):
         return self.name in CLOCK_EVENTS
 
     @property
+    def is_hardware(self) -> bool:
+        return self.type != SOFTWARE
+
+    @property
     def needs_kernel(self) -> bool:
         """It only ever happens there."""
         return self.name in ("context-switches", "cpu-migrations")
 
 
+NOTHING = Event("dummy", SOFTWARE, 9, 0)
+# The periods of hardware events are primes, or all samples of a loop might hit one instruction.
 KNOWN = {
     event.name: event
     for event in (
-        Event("cycles", HARDWARE, 0, 3_000_000),
-        Event("instructions", HARDWARE, 1, 3_000_000),
-        Event("cache-references", HARDWARE, 2, 100_000),
-        Event("cache-misses", HARDWARE, 3, 10_000),
-        Event("branches", HARDWARE, 4, 1_000_000),
-        Event("branch-misses", HARDWARE, 5, 10_000),
+        Event("cycles", HARDWARE, 0, 2_999_999),
+        Event("instructions", HARDWARE, 1, 2_999_999),
+        Event("cache-references", HARDWARE, 2, 100_003),
+        Event("cache-misses", HARDWARE, 3, 10_007),
+        Event("branches", HARDWARE, 4, 1_000_003),
+        Event("branch-misses", HARDWARE, 5, 10_007),
         Event("cpu-clock", SOFTWARE, 0, 0),
         Event("task-clock", SOFTWARE, 1, 0),
         Event("page-faults", SOFTWARE, 2, 50),
@@ -47,7 +53,7 @@ KNOWN = {
         Event("major-faults", SOFTWARE, 6, 1),
     )
 }
-_SHORT_FORMS = {"cpi": ["cycles", "instructions"]} | {k: [v] for k, v in EVENT_ALIASES.items()}
+_SHORT_FORMS = {"cpi": list(CPI_EVENTS)} | {k: [v] for k, v in EVENT_ALIASES.items()}
 
 
 def parse_events(words: Iterable[str], clock_period: int) -> tuple[Event, ...]:
@@ -82,7 +88,7 @@ def parse_events(words: Iterable[str], clock_period: int) -> tuple[Event, ...]:
 
 def _named(name: str) -> Event:
     if re.fullmatch(r"r[0-9a-f]{1,16}", name):
-        return Event(name, RAW, int(name[1:], 16), 100_000)
+        return Event(name, RAW, int(name[1:], 16), 100_003)
     if name not in KNOWN:
         raise CutawayError(
             f"there is no event {name!r}; there are: cpi, {', '.join(KNOWN)}, and raw codes "

@@ -9,14 +9,13 @@ from typing import NamedTuple
 from cutaway.model.errors import CutawayError
 from cutaway.recorder import capabilities
 from cutaway.recorder.perf import Flag, open_event
-from cutaway.recorder.perf_events import SOFTWARE, Event
+from cutaway.recorder.perf_events import NOTHING
 from cutaway.recorder.processors import processor_times
 
 LOCKING_REMEDY = "raise `ulimit -l` or kernel.perf_event_mlock_kb, or end another recording"
 FULL_STACK_BYTES = 48 << 10
 _ALL_RINGS, _LARGEST_RING, _SMALLEST_RING = 256 << 20, 32 << 20, max(16 << 10, mmap.PAGESIZE)
 _FEWEST_SAMPLES, _RING_FOR_FEW_SAMPLES = 8, 1 << 20
-_NOTHING = Event("dummy", SOFTWARE, 9, 0)
 
 
 class Ring(NamedTuple):
@@ -74,7 +73,7 @@ def _own_limit() -> int:
 
 def _open_owner(cpu: int, cleanup: ExitStack) -> int:
     """An event of the recorder's own, which outlives every thread that is sampled."""
-    descriptor = open_event(_NOTHING, Flag.USER_ONLY | Flag.DISABLED, cpu=cpu)
+    descriptor = open_event(NOTHING, Flag.USER_ONLY | Flag.DISABLED, cpu=cpu)
     cleanup.callback(os.close, descriptor)
     return descriptor
 

@@ -20,6 +20,7 @@ from cutaway.model.processor import MEMFD_CREATE
 from cutaway.recorder.agent import agent_path
 from cutaway.recorder.capabilities import may_copy_own_memory, may_see_kernel, may_try_perf
 from cutaway.recorder.clock import counter_doubt
+from cutaway.recorder.counters import counted_forms
 from cutaway.recorder.settings import Settings
 from cutaway.spool.header import (
     EXTENT_SIZE_COUNT,
@@ -213,8 +214,6 @@ class SpoolFolder:
             handover_slots=self._layout.handover_slots,
             period=settings.period,
             sample_bytes=settings.sample_bytes or 0,
-            call_event_config=counted.config if counted else 0,
-            call_event_type=counted.type + 1 if counted else 0,
             methods=sum(
                 method.agent_flag
                 for method in settings.methods
@@ -230,6 +229,9 @@ class SpoolFolder:
             is_frugal=settings.is_frugal,
             owner=os.geteuid(),
         )
+        for index, form in enumerate(counted_forms(counted) if counted else []):
+            asked.call_event_types[index], asked.call_event_configs[index] = form.type, form.config
+            asked.call_event_count += 1
         if settings.duration is not None:
             asked.deadline = time.monotonic_ns() + round(settings.duration * 1e9) + _GRACE
         asked.password[:], asked.countersign[:] = self.password, self.countersign

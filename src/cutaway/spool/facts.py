@@ -53,6 +53,8 @@ class NoticeKind(IntEnum):
     NO_SAMPLED_WAITS = 17
     GO_LOCKS = 18
     WIDE_ADDRESSES = 24
+    COUNTER_TAKEN = 25
+    SKID = 26
 
 
 class PatchOutcome(IntEnum):

@@ -18,7 +18,8 @@ FREE_EXTENTS_OFFSET = 4096
 SMALLEST_EXTENT = 4096
 """Every extent's size is this times a power of two, and its offset a multiple of this."""
 EXTENT_SIZE_COUNT = 14
-PATTERN_BYTES, SPAN_PATTERN_BYTES = 1472, 320
+PATTERN_BYTES, SPAN_PATTERN_BYTES = 1440, 320
+MOST_CORE_KINDS = 4
 PASSWORD_BYTES = 16
 FIRST_EXEC_ID = 1
 FIRST_KNOWN_ID = 2
@@ -60,8 +61,10 @@ class AgentSettings(ctypes.Structure):
         ("deadline", c_uint64),  # on the monotonic clock, or 0
         ("period", c_uint64),
         ("sample_bytes", c_uint64),
-        ("call_event_config", c_uint64),
-        ("call_event_type", c_uint32),  # one more than its perf type, or 0
+        # The event to count in each call, as each kind of core knows it.
+        ("call_event_configs", c_uint64 * MOST_CORE_KINDS),
+        ("call_event_types", c_uint32 * MOST_CORE_KINDS),
+        ("call_event_count", c_uint32),
         ("methods", c_uint32),
         ("may_use_perf", c_uint32),
         ("may_see_kernel", c_uint32),

@@ -183,6 +183,20 @@ class OutsideSample(ctypes.Structure):
     )
 
 
+class CounterTimes(ctypes.Structure):
+    """Of a hardware event on a processor, since its last such record."""
+
+    _fields_ = (
+        ("type", c_uint8),
+        ("event", c_uint8),  # its place in the request
+        ("cpu", c_int16),
+        ("core_kind", c_uint32),
+        ("timestamp", c_int64),
+        ("wanted", c_int64),  # how long it should have counted
+        ("missed", c_int64),  # how much of that it had no counter
+    )
+
+
 class OffCpu(ctypes.Structure):
     _fields_ = (
         ("type", c_uint8),
@@ -480,7 +494,7 @@ RECORDS: dict[int, Layout] = dict(
             *(Node, Sample, OutsideSample, OffCpu, LoopTurn, ThreadClock, Runnable, Pace, Ticks),
             *(TableBytes, Wait, WaitObject, WaitEnd, Release, Owner),
             *(Context, SpanEvent, TaskStart, Await, SeenAwait, ResidentGrowth),
-            *(HeapChange, HeapBlock),
+            *(HeapChange, HeapBlock, CounterTimes),
         ),
         start=1,
     )

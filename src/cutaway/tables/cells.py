@@ -9,6 +9,7 @@ from cutaway.model.profile import Marker, ProfileData
 from cutaway.query.grouping import CEILING
 from cutaway.query.selection import Selection
 from cutaway.tables.columns import CATALOGUE
+from cutaway.tables.cpi import cpi_of, has_cpi
 
 Cells = dict[str, Array]
 
@@ -31,11 +32,9 @@ def measured(selection: Selection, inclusive: Array, exclusive: Array) -> Cells:
             cells[name] = sums[:, index]
             if measure.scope == "both" or f"{name}_pct" in CATALOGUE:
                 cells[f"{name}_pct"] = percent(sums[:, index], selection.totals[index])
-    if cells.keys() >= {"exclusive_cycles_events", "exclusive_instructions_events"}:
-        instructions = cells["exclusive_instructions_events"]
-        cells["cpi"] = np.where(
-            instructions, cells["exclusive_cycles_events"] / np.maximum(instructions, 1), NONE
-        )
+    if has_cpi(cells, "exclusive_"):
+        cells["cpi"] = cpi_of(cells, "exclusive_")
+        cells["inclusive_cpi"] = cpi_of(cells, "inclusive_")
     return cells
 
 

@@ -81,6 +81,7 @@ _LAST = [
     *THREAD_COLUMNS,
     DURATION,
     Column("cpi", "CPI", Unit.RATIO, "Exclusive cycles for each exclusive instruction"),
+    Column("inclusive_cpi", "Inclusive CPI", Unit.RATIO, "The same with its callees"),
     Column("cpu", "CPU", _ID, "A logical processor"),
     Column("busy_time", "Busy Time", _TIME, "With any program, or the kernel"),
     Column("idle_time", "Idle Time", _TIME, "With nothing to run"),

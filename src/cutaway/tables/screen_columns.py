@@ -16,12 +16,20 @@ def measure_columns(selection: Selection, *scopes: str) -> list[str]:
     return columns + detail_columns(selection, scopes[0])
 
 
+def event_columns(selection: Selection, scope: str) -> list[str]:
+    """The counts of events other than clocks, and their CPI."""
+    counts = [
+        f"{scope}_{each.name}"
+        for each in selection.measures
+        if each.event and each.name.endswith("_events") and each.event not in CLOCK_EVENTS
+    ]
+    return [*counts, "inclusive_cpi" if scope == "inclusive" else "cpi"]
+
+
 def detail_columns(selection: Selection, scope: str) -> list[str]:
     """What stands beside a ranking of this scope. States are parts of it, so they share it."""
     columns = [
-        f"{scope}_{each.name}"
-        for each in selection.measures[1:]
-        if each.event and each.name.endswith("_events") and each.event not in CLOCK_EVENTS
+        name for name in event_columns(selection, scope) if name != ranking(selection, scope)
     ]
     states = [
         f"exclusive_{each.name}" if scope == "exclusive" else each.name
@@ -39,7 +47,7 @@ def detail_columns(selection: Selection, scope: str) -> list[str]:
         for each in selection.measures
         if each.on_screen_if and pkgutil.resolve_name(each.on_screen_if)(selection)
     ]
-    return [*columns, "cpi", *states, *selection.method.screen_columns, *brought, *notable]
+    return [*columns, *states, *selection.method.screen_columns, *brought, *notable]
 
 
 def split_columns(selection: Selection) -> list[str]:

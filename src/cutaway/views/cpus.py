@@ -6,7 +6,9 @@ from cutaway.model.columnar import NONE, sum_by
 from cutaway.model.methods import SAMPLES, TIME
 from cutaway.model.profile import EVENT_TABLES
 from cutaway.query.selection import Selection
+from cutaway.tables.cpi import cpi_of, has_cpi
 from cutaway.tables.result import Draft
+from cutaway.tables.screen_columns import event_columns
 
 
 def cpus(selection: Selection) -> Draft:
@@ -40,6 +42,10 @@ def cpus(selection: Selection) -> Draft:
         cells["exclusive_samples"] = sum_by(
             row[len(table) :], events["samples"][is_known], len(numbers)
         )
+    for name in [each.name for each in selection.measures if each.event and events]:
+        cells[f"exclusive_{name}"] = sum_by(row[len(table) :], events[name][is_known], len(numbers))
+    if has_cpi(cells, "exclusive_"):
+        cells["cpi"] = cpi_of(cells, "exclusive_")
     chosen = np.isin(numbers, filters.cpu or numbers)
     return Draft(
         {name: values[chosen] for name, values in cells.items()},
@@ -51,6 +57,7 @@ def cpus(selection: Selection) -> Draft:
             "idle_time",
             "recorded_time",
             "exclusive_samples",
+            *event_columns(selection, "exclusive"),
         ],
         None,
     )

@@ -5,7 +5,9 @@ import numpy as np
 from cutaway.model.columnar import NONE, lookup
 from cutaway.model.scan import most
 from cutaway.query.selection import Selection
+from cutaway.tables.cpi import cpi_of, has_cpi
 from cutaway.tables.result import Draft
+from cutaway.tables.screen_columns import event_columns
 from cutaway.tables.stretches import amounts_between
 
 
@@ -35,14 +37,12 @@ def marks(selection: Selection) -> Draft:
     if profile.run.slice_time:
         selection.warnings.append("A store sums whole slices, so it has no cost between marks.")
     elif moments["any_lacks"] != 1:
-        of_groups = amounts_between(
-            profile.store, selection.events(), "group", [0], [measure.name], times
-        )
-        amounts = of_groups[0][measure.name]
-        cells |= {
-            name: np.append(amounts, [NONE]),
-            f"{name}_pct": np.append(amounts * 100 / max(selection.totals[0], 1), NONE),
-        }
-    return Draft(
-        cells, ["begin_time", "duration", f"{name}_pct", name, "thread_name", "name"], None
-    )
+        names = [each.name for each in selection.measures if each == measure or each.event]
+        amounts = amounts_between(profile.store, selection.events(), "group", [0], names, times)[0]
+        cells |= {f"inclusive_{each}": np.append(amounts[each], [NONE]) for each in names}
+        share = amounts[measure.name] * 100 / max(selection.totals[0], 1)
+        cells[f"{name}_pct"] = np.append(share, NONE)
+        if has_cpi(cells, "inclusive_"):
+            cells["inclusive_cpi"] = cpi_of(cells, "inclusive_")
+    measured = dict.fromkeys([f"{name}_pct", name, *event_columns(selection, "inclusive")])
+    return Draft(cells, ["begin_time", "duration", *measured, "thread_name", "name"], None)

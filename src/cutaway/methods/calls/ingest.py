@@ -86,8 +86,10 @@ class Ingest(MethodIngest):
             cpu_time=elapsed - away,
             probe_overhead=whole - elapsed,
             transitions=blocks["transitions"],
-            event=np.full(len(blocks), 0 if intake.spool.header.settings.call_event_type else NONE),
-            events=blocks["events"],
+            event=np.full(
+                len(blocks), 0 if intake.spool.header.settings.call_event_count else NONE
+            ),
+            events=np.maximum(blocks["events"], 0),
             suspended_time=nanoseconds(blocks["suspended"]),
             ended_calls=blocks["ended_calls"],
             latency_sum=nanoseconds(blocks["latencies"]),
