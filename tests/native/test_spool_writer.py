@@ -18,6 +18,7 @@ from cutaway.model.registry import METHODS
 from cutaway.recorder.settings import Settings
 from cutaway.recorder.spool import SpoolFolder
 from cutaway.spool import facts, records
+from cutaway.spool.extents import extents_in_use
 from cutaway.spool.header import (
     EXTENT_MAGIC,
     FIRST_EXEC_ID,
@@ -224,3 +225,20 @@ def test_executed_processes_tell_of_their_code_once(new_spool):
 def test_a_bad_capacity_is_refused(new_spool, text):
     with pytest.raises(CutawayError, match="CUTAWAY_SPOOL_BYTES must be a whole number"):
         new_spool(text)
+
+
+def test_a_header_that_changes_while_it_is_copied_is_not_believed(new_spool, writer, monkeypatch):
+    """The first copy has the seal, but a count from before the writer's last records."""
+    spool = new_spool(1 << 20)
+    with writer(spool) as do:
+        do("rr")
+    (offset, whole), *_ = spool.extents()
+    assert whole.sealed_at
+    torn = ExtentHeader.from_buffer_copy(whole)
+    torn.record_count = 1
+    copies, read = [bytes(torn)], os.pread
+    monkeypatch.setattr(
+        os, "pread", lambda *call: copies.pop() if copies and call[2] == offset else read(*call)
+    )
+    assert bytes(extents_in_use(spool.folder.descriptor)[offset]) == bytes(whole)
+    assert not copies
