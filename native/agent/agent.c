@@ -129,6 +129,8 @@ static void join_recording(void)
     const struct invitation *invitation = environment_take_invitation();
     if (!invitation)
         return;
+    /* Where huge pages are the rule, each scattered touch of a cache would take 2 MB. */
+    pages_mark((void *)pages_of_variables().start, pages_of_variables().bytes);
     rebind_hide_lone_hooks();
     if (!spool_map(door_open_spool(invitation->spool_path)) || !agent_prepare())
         return;

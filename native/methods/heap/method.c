@@ -5,6 +5,7 @@
 #include "methods/heap/free_lists.h"
 #include "methods/heap/heap.h"
 #include "methods/heap/python_allocators.h"
+#include "methods/heap/residence.h"
 #include "methods/heap/retainers.h"
 #include "walk/unwind/image.h"
 
@@ -25,8 +26,10 @@ static void begin_process(void)
         process_notice(NOTICE_OWN_MALLOC);
     /* The recorder takes what is marked out of the resident bytes. */
     pages_mark((void *)pages_of_variables().start, pages_of_variables().bytes);
-    heap_begin_process();
     static bool is_forked;
+    if (!is_forked && !process_terms)
+        residence_drop_blank_variables();
+    heap_begin_process();
     if (!is_forked || process_terms)
         python_allocators_wrap();
     is_forked = true;

@@ -12,6 +12,20 @@ uintptr_t residence_heap_end(void)
     return (uintptr_t)__curbrk;
 }
 
+static int64_t drop_if_blank(uintptr_t page, bool is_resident)
+{
+    const uintptr_t *words = (const uintptr_t *)(page * page_bytes());
+    for (size_t i = 0; is_resident && i < page_bytes() / sizeof *words; i++)
+        if (words[i])
+            return 0;
+    return is_resident ? SYSCALL(SYS_madvise, words, page_bytes(), MADV_DONTNEED) : 0;
+}
+
+void residence_drop_blank_variables(void)
+{
+    sum_over_pages(pages_of_variables().start, pages_of_variables().bytes, drop_if_blank);
+}
+
 /* -1 if the field is missing. */
 static int64_t bytes_after(const char *text, const char *field)
 {

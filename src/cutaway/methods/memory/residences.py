@@ -1,6 +1,7 @@
 """What each process's resident memory consisted of, from the agent's censuses."""
 
 from collections import defaultdict
+from ctypes import c_int64
 
 import numpy as np
 
@@ -44,8 +45,13 @@ def _by_process(intake: Intake) -> dict[int, list[Census]]:
     censuses = defaultdict[int, list[Census]](list)
     for census in intake.facts.in_time_order(Census):
         if census.process in intake.identities.row_of_process:
-            censuses[census.process].append(census)
+            censuses[census.process].append(_with_signs(census))
     return censuses
+
+
+def _with_signs(census: Census) -> Census:
+    """A fact's numbers are unsigned, but these are differences, which may come out below zero."""
+    return Census._make(c_int64(number).value for number in census)
 
 
 def _is_arena(intake: Intake, pages: MappedPages) -> bool:
