@@ -20,6 +20,6 @@ uintptr_t residence_heap_end(void);
 /* Until the program maps shared memory, all that it has is a spool on tmpfs. */
 extern bool residence_counts_shared;
 
-/* One read of a variable may have mapped a huge page of zeros, which would pass for the agent's part
- * of the resident bytes. No other thread may be running. */
+/* One read of a variable may have mapped a huge page of zeros, which would pass for the agent's
+ * part of the resident bytes. No other thread may be running. */
 void residence_drop_blank_variables(void);

@@ -54,13 +54,24 @@ static uintptr_t evaluators_frame_pointer(const struct jit_walk *walk, uintptr_t
     return nearest == UINTPTR_MAX ? UNKNOWN_REGISTER : nearest;
 }
 
+/* With a link register, the return address does not end the frame that saved it. The frame pointer
+ * that lies beside it tells where the evaluator's begins. */
+static bool place_evaluator(struct plain_step step, uintptr_t fp, uintptr_t end, uintptr_t anchor,
+                            struct registers *registers)
+{
+    uintptr_t sp = plain_step_sp_by_link(step, fp);
+    registers->value[REGISTER_SP] = sp;
+    registers->value[REGISTER_FP] = fp;
+    return sp - end <= JIT_REACH && anchor - sp < (uintptr_t)step.frame_offset;
+}
+
 /* Looks just above `sp` for the return address into the frame that holds the anchor, and gives that
  * frame's registers. `fp` is the frame pointer as the generated code has it. */
 static bool find_evaluator(const struct jit_walk *walk, uintptr_t sp, uintptr_t fp,
                            uintptr_t anchor, struct registers *registers)
 {
     for (uintptr_t end = sp + WORD; end <= sp + JIT_REACH && end <= anchor; end += WORD) {
-        uintptr_t pc = memory_word(walk->memory, end - WORD);
+        uintptr_t pc = plain_return_address(memory_word(walk->memory, end - WORD));
         struct native_frame frame = {0};
         if (!image_has_code_at(&walk->python->image, pc) ||
             !unwind_name_caller(walk->space, walk->context, walk->memory, pc, &frame) ||
@@ -69,6 +80,12 @@ static bool find_evaluator(const struct jit_walk *walk, uintptr_t sp, uintptr_t 
         struct plain_step step =
             unwind_plain_step(walk->space, walk->context, walk->memory, pc - 1);
         registers->value[REGISTER_PC] = pc;
+        if (HAS_LINK_REGISTER && step.kind == STEP_FROM_SP) {
+            if (place_evaluator(step, memory_word(walk->memory, end - 2 * WORD), end, anchor,
+                                registers))
+                return true;
+            continue;
+        }
         registers->value[REGISTER_SP] = end;
         registers->value[REGISTER_FP] = step.kind == STEP_FROM_FP
                                             ? evaluators_frame_pointer(walk, fp, sp, end, anchor)

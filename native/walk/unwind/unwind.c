@@ -137,8 +137,10 @@ static void compile_rule(const struct walk *walk, uintptr_t pc, struct rule *rul
                           .kind = RULE_GENERATED,
                           .follows_call = code && ends_in_call(code)};
     bool ends_handler = !rule->follows_call && is_in_signal_return(walk->memory, pc);
-    if (ends_handler)
+    if (ends_handler) {
         rule->kind = RULE_SIGNAL_RETURN;
+        pc += pc % INSTRUCTION_ALIGNMENT != 0; /* No call comes before, so it is named by itself. */
+    }
     if (!module) {
         rule->follows_call = rule->follows_call || untabled_is_resumption(walk->memory, pc + 1);
         return;
@@ -341,10 +343,8 @@ static bool settle_sp(const struct walk *walk, const struct rule *rule, struct r
                           : plain_step_of(*rule);
     if (plain.kind == STEP_FROM_FP || plain.kind == STEP_LAST)
         return true;
-    uintptr_t sp = value[REGISTER_FP] - (uintptr_t)(plain.fp_saved_at_word * 8) -
-                   (uintptr_t)plain.frame_offset;
-    if (plain.kind != STEP_FROM_SP || plain.pc_saved_at_word != plain.fp_saved_at_word + 1 ||
-        !plain.pc_saved_at_word || sp - value[REGISTER_SP] >= LARGEST_UNTABLED_FRAME)
+    uintptr_t sp = plain_step_sp_by_link(plain, value[REGISTER_FP]);
+    if (!sp || sp - value[REGISTER_SP] >= LARGEST_UNTABLED_FRAME)
         return false;
     value[REGISTER_SP] = sp;
     return true;

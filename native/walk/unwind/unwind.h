@@ -50,6 +50,15 @@ struct plain_step {
     int32_t fp_saved_at_word, pc_saved_at_word; /* from the frame's end, or 0 if it is not saved */
 };
 
+/* The stack pointer of a frame that has its link at `fp`; or 0, if the step knows of no link. */
+static inline uintptr_t plain_step_sp_by_link(struct plain_step step, uintptr_t fp)
+{
+    bool has_link = step.pc_saved_at_word && step.pc_saved_at_word == step.fp_saved_at_word + 1;
+    return step.kind == STEP_FROM_SP && has_link
+               ? fp - (uintptr_t)(step.fp_saved_at_word * 8) - (uintptr_t)step.frame_offset
+               : 0;
+}
+
 struct plain_step unwind_plain_step(struct address_space *space, void *context,
                                     struct memory *memory, uintptr_t pc);
 
