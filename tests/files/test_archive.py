@@ -1,6 +1,7 @@
 import json
 import random
 import sys
+import time
 import zipfile
 
 import duckdb
@@ -93,3 +94,11 @@ def test_foreign_and_future_files_get_one_line(shop):
 def test_what_is_older_than_the_port_to_arm_is_from_x86_64():
     for path in [each for each in FROZEN + STORES if each.stem.startswith("v1-")]:
         assert open_profile(path).run.architectures == ["x86_64"], path
+
+
+def test_a_machine_whose_clock_says_1970_can_save(tmp_path, monkeypatch):
+    profile = open_profile(FROZEN[0])
+    with monkeypatch.context() as patch:
+        patch.setattr(time, "localtime", lambda *_: time.gmtime(0))
+        save(profile, tmp_path / "copy")
+    assert open_profile(tmp_path / "copy").run == profile.run

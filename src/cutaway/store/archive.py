@@ -56,8 +56,12 @@ def save(profile: ProfileData, path: Path) -> None:
             "tables": [name for name, files in parts.items() if files],
             "parts": {name: len(files) for name, files in parts.items() if len(files) > 1},
         }
-        with replacing(path) as file, zipfile.ZipFile(file, "w") as archive:
-            archive.writestr(MANIFEST, json.dumps(manifest, indent=1))
+        # A board without a clock of its own starts in 1970, and zip's dates in 1980.
+        with (
+            replacing(path) as file,
+            zipfile.ZipFile(file, "w", strict_timestamps=False) as archive,
+        ):
+            archive.writestr(zipfile.ZipInfo(MANIFEST), json.dumps(manifest, indent=1))
             for name, files in parts.items():
                 for number, part in enumerate(files):
                     archive.write(part, _name_of_part(name, number, len(files)))
