@@ -21,6 +21,8 @@ pytestmark = pytest.mark.skipif(bool(capabilities.perf_refusal()), reason="needs
 
 def mocked(shop, **variables):
     """A command prefix."""
+    if len(list(cores.UNITS.glob("*/cpus"))) > 1:
+        pytest.skip("this processor's own kinds of core would contradict the mock's")
     source = (ROOT / "tests/native/counters_mock.c").read_text()
     mock = shop.compile(source, "-shared", "-fPIC", name="mock.c")
     variables |= {"LD_PRELOAD": mock, "COUNTERS_LOG": shop.folder / "log"}

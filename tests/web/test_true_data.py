@@ -265,3 +265,14 @@ def test_a_stopped_server_is_told_of(shop, page, serve):
         expect(page.get_by_role("alert")).to_contain_text("has stopped")
     # Firefox logs a rejection even if the page has dealt with it.
     page.errors[:] = [error for error in page.errors if "has stopped" not in str(error)]
+
+
+def test_cpi_and_whole_counts_of_cycles(page, serve):
+    path = RECORDINGS / "v2-cpi-aarch64.cutaway"
+    loop, url = Recording(path).function("three_parts"), serve("open", path)
+    visit(page, f"{url}#view=functions")
+    for name, text in (("three_parts", f"{loop['cpi']:.2f}"), ("main", "")):
+        expect(row(page, name).locator("[data-column=cpi]")).to_have_text(text)
+    visit(page, f"{url}#view=summary")
+    count = page.get_by_text(f"{loop['exclusive_cycles_events']:,}", exact=True).first
+    assert count.evaluate("cell => cell.scrollWidth <= cell.clientWidth")

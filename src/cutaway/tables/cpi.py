@@ -21,6 +21,7 @@ def cpi_of(amounts: Mapping[str, ArrayLike], prefix: str = "") -> Array:
     cycles, instructions = (np.asarray(amounts[f"{prefix}{each}_events"]) for each in CPI_EVENTS)
     is_known = instructions > 0
     for event in CPI_EVENTS:
-        samples = amounts.get(f"{prefix}{event}_samples", FEWEST_SAMPLES)
-        is_known = is_known & (np.asarray(samples) >= FEWEST_SAMPLES)
+        # Read back from an export, the number of samples is an event of its own.
+        for name in amounts.keys() & {f"{prefix}{event}_samples{end}" for end in ("", "_events")}:
+            is_known = is_known & (np.asarray(amounts[name]) >= FEWEST_SAMPLES)
     return np.where(is_known, cycles / np.maximum(instructions, 1), NONE)

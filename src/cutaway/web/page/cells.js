@@ -40,6 +40,12 @@ export const pinnedAmong = (columns) =>
   NAMES.find((name) => columns.some((column) => column.name === name));
 
 /**
+ * An hour of cycles has fourteen digits.
+ * @param {Column} column
+ */
+const isEventCount = ({ name, unit }) => unit === "count" && name.includes("_events");
+
+/**
  * @param {Column} column
  * @param {string} view
  */
@@ -50,6 +56,7 @@ export function widthOf(column, view) {
   if (column.name === "span_name") return "minmax(200px, 4fr)";
   if (column.unit === "text") return "minmax(130px, 1fr)";
   if (column.unit === "id") return "72px";
+  if (isEventCount(column)) return "136px";
   // Its latencies come after every state, and must not end up under the name.
   return view === "spans" ? "minmax(80px, 100px)" : "100px";
 }

@@ -45,7 +45,7 @@ function card(section, method) {
     ...section.rows.map((row) => linkedRow(section, row, method)),
   );
   list.style.gridTemplateColumns = columns
-    .map(({ unit }) => (unit === "text" ? "minmax(80px, auto)" : "88px"))
+    .map(({ unit }) => (unit === "text" ? "minmax(80px, auto)" : "minmax(88px, max-content)"))
     .join(" ");
   const className = `card ${section.name}${section.needs_titles ? " wide" : ""}`;
   return element("section", { className }, element("h2", {}, section.title), list);
