@@ -32,8 +32,10 @@ if(EXISTS ${arch}/patching)
   file(GLOB patching CONFIGURE_DEPENDS ${arch}/patching/*.c native/methods/calls/patching/*.c)
   target_sources(calls PRIVATE ${patching})
   target_compile_definitions(calls PRIVATE CAN_PATCH)
+  # Zig's compiler takes the first option and ignores it.
+  set(no_vectors -mgeneral-regs-only -mno-sse -mno-sse2 -mno-mmx)
   set_source_files_properties(native/methods/calls/patching/probes.c
-                              PROPERTIES COMPILE_OPTIONS -mgeneral-regs-only)
+                              PROPERTIES COMPILE_OPTIONS "${no_vectors}")
 endif()
 add_part(locks native/methods/locks/*.c)
 add_part(memory native/methods/heap/*.c)

@@ -48,8 +48,8 @@ WORKER_C = f"""
     pthread_cond_t condition = PTHREAD_COND_INITIALIZER;
     sem_t semaphore;
     void *volatile kept;
-    volatile int sum, is_told;
-    KEEP void leaf(void) {{ sum++, sum++; }}
+    volatile int is_told;
+    KEEP void leaf(double one) {{ if (one != 1) abort(); }}
     KEEP void spin(void) {{ burn(0.1); }}
     KEEP void leak(void) {{ kept = malloc({BLOCK}); }}
     KEEP void post(void) {{ sem_post(&semaphore); }}
@@ -62,7 +62,7 @@ WORKER_C = f"""
     }}
     KEEP void work(void) {{
         pthread_t waiter;
-        for (int i = 0; i < {ROUNDS}; i++) leaf();
+        for (int i = 0; i < {ROUNDS}; i++) leaf(1);
         leak(), sem_init(&semaphore, 0, is_told = 0);
         pthread_mutex_lock(&lock), pthread_create(&waiter, 0, take, 0);
         until_others_are_blocked(), spin(), pthread_mutex_unlock(&lock);

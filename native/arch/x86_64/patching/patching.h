@@ -81,3 +81,10 @@ static inline void switch_stub(uint8_t *stub, bool is_probed)
     __atomic_store_n((uint16_t *)stub, is_probed ? CALL_THROUGH_SLOT : HOP_TO_BODY,
                      __ATOMIC_RELAXED);
 }
+
+/* Whether the compiler may, in the file at hand. */
+#if defined(__SSE__) || defined(__MMX__)
+#define MAY_USE_VECTOR_REGISTERS 1
+#else
+#define MAY_USE_VECTOR_REGISTERS 0
+#endif

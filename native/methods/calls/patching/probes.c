@@ -19,6 +19,8 @@
 #include "methods/calls/patching/stubs.h"
 #include "methods/calls/probe.h"
 
+_Static_assert(!MAY_USE_VECTOR_REGISTERS, "a probe would change the arguments of a function");
+
 DEFINE_KEEPING(calls_prepare);
 DEFINE_KEEPING(calls_examine_interval);
 DEFINE_KEEPING(calls_find_path);
