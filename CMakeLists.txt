@@ -66,7 +66,7 @@ foreach(calls "" calls)
   endforeach()
 endforeach()
 
-file(GLOB outside CONFIGURE_DEPENDS native/outside/*.c)
+file(GLOB outside CONFIGURE_DEPENDS native/outside/*.c ${arch}/tracing/*.c)
 add_library(cutaway_outside MODULE ${outside})
 set_target_properties(cutaway_outside PROPERTIES PREFIX "")
 target_link_libraries(cutaway_outside PRIVATE walkers dl pthread)

@@ -14,21 +14,9 @@
 #include <sys/uio.h>
 #include <unistd.h>
 
-/* Results that the kernel keeps to itself. The second becomes EINTR only if a handler runs. */
-enum { ERESTARTSYS = 512, ERESTARTNOHAND = 514 };
+enum { ERESTARTSYS = 512 }; /* a result that the kernel keeps to itself */
 /* Newer than some headers, and the same on every processor. */
 enum { IO_URING_ENTER_CALL = 426, EPOLL_PWAIT2_CALL = 441 };
-
-bool traced_read(int tid, traced_registers *registers)
-{
-    return !ptrace(PTRACE_GETREGSET, tid, NT_PRSTATUS,
-                   &(struct iovec){registers, sizeof *registers});
-}
-
-static void traced_write(int tid, traced_registers registers)
-{
-    ptrace(PTRACE_SETREGSET, tid, NT_PRSTATUS, &(struct iovec){&registers, sizeof registers});
-}
 
 /* As signal(7) lists them. Each has done nothing if it fails with EINTR, unlike close. */
 bool is_fragile_call(long number)
@@ -62,18 +50,6 @@ bool is_fragile_call(long number)
     }
 }
 
-void restart_if_interrupted(int tid)
-{
-    traced_registers registers;
-    if (!traced_read(tid, &registers))
-        return;
-    struct traced_call call = traced_call_of(&registers);
-    if (call.result != -EINTR || !is_fragile_call(call.number))
-        return;
-    traced_set_result(&registers, -ERESTARTNOHAND);
-    traced_write(tid, registers);
-}
-
 static unsigned long number_in(const char *path, const char *label, int base)
 {
     char text[4096] = "";
@@ -83,14 +59,55 @@ static unsigned long number_in(const char *path, const char *label, int base)
     return found ? strtoul(found + strlen(label), NULL, base) : 0;
 }
 
-static bool is_ignored(int pid, int signal)
+static unsigned long signals_of(int tid, const char *label)
 {
     char path[32];
-    snprintf(path, sizeof path, "/proc/%d/status", pid);
-    unsigned long bit = 1ul << (signal - 1);
+    snprintf(path, sizeof path, "/proc/%d/status", tid);
+    return number_in(path, label, 16);
+}
+
+static unsigned long bit_of(int signal)
+{
+    return signal ? 1ul << (signal - 1) : 0;
+}
+
+static bool is_ignored(int pid, int signal)
+{
     if (signal == SIGCHLD || signal == SIGURG || signal == SIGWINCH || signal == SIGCONT)
-        return !(number_in(path, "\nSigCgt:", 16) & bit);
-    return number_in(path, "\nSigIgn:", 16) & bit;
+        return !(signals_of(pid, "\nSigCgt:") & bit_of(signal));
+    return signals_of(pid, "\nSigIgn:") & bit_of(signal);
+}
+
+static bool is_handler_due(int tid, int signal)
+{
+    unsigned long waiting = signals_of(tid, "\nSigPnd:") | signals_of(tid, "\nShdPnd:");
+    unsigned long due = bit_of(signal) | (waiting ? waiting & ~signals_of(tid, "\nSigBlk:") : 0);
+    return due && due & signals_of(tid, "\nSigCgt:");
+}
+
+static bool is_sure_of_call(int tid, const traced_registers *registers)
+{
+    enum { GLIBC_CANCEL_SIGNAL = 32, GLIBC_SET_ID_SIGNAL = 33 }; /* caught once there are threads */
+    unsigned long of_glibc = bit_of(GLIBC_CANCEL_SIGNAL) | bit_of(GLIBC_SET_ID_SIGNAL);
+    return traced_call_is_sure(tid, registers, signals_of(tid, "\nSigCgt:") & ~of_glibc);
+}
+
+void restart_if_interrupted(struct restart *restart, int tid, int signal)
+{
+    if (!restart->is_set_up) {
+        if (!traced_read(tid, &restart->failed))
+            return;
+        struct traced_call call = traced_call_of(&restart->failed);
+        if (call.result != -EINTR || !is_fragile_call(call.number) ||
+            !is_sure_of_call(tid, &restart->failed))
+            return;
+    }
+    /* The program may count on its handler to end the wait. */
+    restart->is_set_up = !(RESTART_IS_FINAL && is_handler_due(tid, signal));
+    if (restart->is_set_up)
+        traced_restart(tid, restart->failed);
+    else
+        traced_write(tid, restart->failed);
 }
 
 static bool peek(int tid, uintptr_t address, void *into, size_t size)
@@ -185,8 +202,7 @@ bool transfer_goes_on(struct transfer *transfer, int pid, int tid, bool is_at_ca
     long result = traced_call_of(&registers).result;
     bool may_go_on = !signal || is_ignored(pid, signal);
     if (!transfer->has_begun) {
-        if (traced_is_to_restart(&registers,
-                                 ptrace(PTRACE_PEEKTEXT, tid, traced_pc(&registers), 0)))
+        if (traced_is_to_restart(tid, &registers))
             return false;
         *transfer = (struct transfer){.original = registers, .done = result};
     } else if (!is_at_call) { /* between two calls, for a signal or a stop of the whole process */
@@ -200,7 +216,7 @@ bool transfer_goes_on(struct transfer *transfer, int pid, int tid, bool is_at_ca
     registers = transfer->original;
     struct traced_call next = traced_call_of(&registers);
     may_go_on = may_go_on && transfer->done > 0 && advance(tid, &next, (size_t)transfer->done) &&
-                (transfer->has_begun || promises_all(tid, &next));
+                (transfer->has_begun || (promises_all(tid, &next) && is_sure_of_call(tid, &registers)));
     if (may_go_on)
         traced_call_again(&registers, &next);
     else

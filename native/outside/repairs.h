@@ -1,13 +1,20 @@
 /* To a system call, a stop looks like a signal. These undo that, in a thread that is stopped. */
 #pragma once
 
+#include "arch/tracing.h"
 #include "base/system.h"
-
-bool traced_read(int tid, traced_registers *registers);
 
 /* Whether it may fail with EINTR or return early, even for a signal that has no handler. */
 bool is_fragile_call(long number);
-void restart_if_interrupted(int tid);
+
+/* Of one stop. All zero at first. */
+struct restart {
+    bool is_set_up;
+    traced_registers failed;
+};
+
+/* Call it last just before the thread resumes, with the signal that it will be given. */
+void restart_if_interrupted(struct restart *restart, int tid, int signal);
 
 /* A read or write that a stop has cut short. All zero until then. */
 struct transfer {

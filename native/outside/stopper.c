@@ -25,6 +25,7 @@ struct tracee {
     bool is_outside_calls; /* known only of the chosen thread */
     int signal;            /* that it was about to take */
     struct transfer transfer;
+    struct restart restart;
 };
 
 /* The first is the thread that was asked for. */
@@ -102,7 +103,8 @@ static void resume(struct tracees *all, struct tracee *tracee)
                                                        tracee->is_at_call, tracee->signal);
     if (may_need_repair && !goes_on) {
         tracee->transfer = (struct transfer){0};
-        restart_if_interrupted(tid);
+        restart_if_interrupted(&tracee->restart, tid, tracee->signal);
+        tracee->restart.is_set_up = false;
     }
     /* To detach also puts a thread back into a stop of its whole process. */
     tracee->is_attached =
@@ -173,7 +175,7 @@ static struct stop make_stop(const struct stop_request *asked, struct tracees *a
     registers_from_traced(&stop.registers, &registers);
     chosen->is_outside_calls = stop.call.number < 0;
     if (stop.call.result == -EINTR) /* at once, in case this process is killed */
-        restart_if_interrupted(chosen->tid);
+        restart_if_interrupted(&chosen->restart, chosen->tid, chosen->signal);
     return stop;
 }
 

@@ -8,6 +8,9 @@
 
 enum { EPOLL_WAIT_CALL = -10 }; /* There is none, and no call has this number. */
 
+/* Whether a restart that a tracer has set up holds even if a signal handler runs first. */
+enum { RESTART_IS_FINAL = true };
+
 /* A system call that the thread is on its way out of. Outside one, the number is negative. */
 struct traced_call {
     long number, result;
@@ -43,17 +46,6 @@ static inline struct traced_call traced_call_of(const traced_registers *from)
 static inline void traced_set_result(traced_registers *registers, long result)
 {
     registers->user.regs[0] = (uintptr_t)result;
-}
-
-static inline bool traced_is_to_restart(const traced_registers *registers, long code)
-{
-    (void)code;
-    return registers->is_to_restart;
-}
-
-static inline uintptr_t traced_pc(const traced_registers *registers)
-{
-    return registers->user.pc;
 }
 
 /* Steps back onto the instruction of the call that has just ended, to make this one with it. */

@@ -10,6 +10,9 @@ typedef struct user_regs_struct traced_registers;
 
 enum { EPOLL_WAIT_CALL = SYS_epoll_wait }; /* Newer processors lack it. */
 
+/* Whether a restart that a tracer has set up holds even if a signal handler runs first. */
+enum { RESTART_IS_FINAL = false };
+
 /* A system call that the thread is on its way out of. Outside one, the number is negative. */
 struct traced_call {
     long number, result;
@@ -36,20 +39,6 @@ static inline struct traced_call traced_call_of(const traced_registers *from)
 static inline void traced_set_result(traced_registers *registers, long result)
 {
     registers->rax = (uintptr_t)result;
-}
-
-/* To restart a call, the kernel steps back onto its instruction and puts its number where the
- * result was. The thread can be stopped again before it gets there, and then only the code tells
- * that from a call that has returned such a result. `code` is the word at the thread's pc. */
-static inline bool traced_is_to_restart(const traced_registers *registers, long code)
-{
-    enum { CALL_INSTRUCTION = 0x050f };
-    return registers->rax == registers->orig_rax && (uint16_t)code == CALL_INSTRUCTION;
-}
-
-static inline uintptr_t traced_pc(const traced_registers *registers)
-{
-    return registers->rip;
 }
 
 /* Steps back onto the instruction of the call that has just ended, to make this one with it. */
