@@ -1,5 +1,6 @@
 #include "outside/dump.h"
 
+#include "outside/blocked.h"
 #include "outside/dump_objects.h"
 #include "outside/outside.h"
 #include "outside/repairs.h"
@@ -115,10 +116,7 @@ static struct dumped_stack walk_thread(struct thread *thread, const struct regis
 
 struct dumped_stack cutaway_dump_blocked(int tid, uintptr_t sp, uintptr_t pc)
 {
-    struct registers registers = {{0}};
-    registers.value[REGISTER_FP] = UNKNOWN_REGISTER;
-    registers.value[REGISTER_SP] = sp;
-    registers.value[REGISTER_PC] = pc;
+    const struct registers registers = blocked_registers(sp, pc);
     return walk_thread(thread_find(tid), &registers);
 }
 

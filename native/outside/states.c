@@ -1,6 +1,7 @@
 #include "outside/states.h"
 
 #include "base/order.h"
+#include "outside/blocked.h"
 #include "outside/rota.h"
 #include "outside/sampled_waits.h"
 #include "outside/walk.h"
@@ -149,10 +150,7 @@ static bool look_at(struct thread *thread, uint64_t since)
     enum thread_state state = count == 3 ? state_outside_calls(thread) : STATE_IO;
     if (state == STATE_RUNNING)
         return false;
-    struct registers registers = {{0}};
-    registers.value[REGISTER_FP] = UNKNOWN_REGISTER;
-    registers.value[REGISTER_SP] = words[count - 3];
-    registers.value[REGISTER_PC] = words[count - 2];
+    const struct registers registers = blocked_registers(words[count - 3], words[count - 2]);
     thread->blocked_sp = registers.value[REGISTER_SP];
     struct walked walked = walk_still(thread, &registers, has_stood_still);
     state = count == 3 ? state : state_in(thread, call, words);

@@ -4,6 +4,7 @@
 #include "outside/walk.h"
 
 #include "outside/precise.h"
+#include "outside/blocked.h"
 #include "walk/cpython/threads.h"
 #include "walk/merge/jit.h"
 #include "walk/merge/merge.h"
@@ -257,6 +258,7 @@ static struct walked walk_still_at(struct thread *thread, const struct registers
     if (request.reads_ahead)
         target_read_ahead(target, &thread->footprint);
     unwind_stack(&target->space, target, memory, *registers, &native);
+    blocked_complete(target, registers, &native);
     if (!native.is_complete && target_look_for_exec(target))
         return (struct walked){0}; /* An exec that is yet to be noticed. */
     /* This stack stands for the whole of a wait, which may begin just after a library is loaded. */
@@ -264,6 +266,7 @@ static struct walked walk_still_at(struct thread *thread, const struct registers
         target_read_maps(target);
         native.count = 0;
         unwind_stack(&target->space, target, target_begin_walk(target, NULL), *registers, &native);
+        blocked_complete(target, registers, &native);
     }
     if (target->has_python && (runs_interpreter() || !native.is_complete))
         walk_python(thread);

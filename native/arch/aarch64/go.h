@@ -1,9 +1,8 @@
 /* How Go lays out a frame, and a little of its code. */
 #pragma once
 
+#include "arch/aarch64/linkage.h"
 #include "arch/aarch64/registers.h"
-
-#include <string.h>
 
 enum { GO_INSTRUCTION_UNIT = 4, GO_CACHE_LINE = 64 };
 
@@ -37,13 +36,8 @@ enum { GO_INJECTION_BYTES = 16 };
 enum { ADDRESS_LOAD_BYTES = 8 };
 static inline uintptr_t loaded_address(const uint8_t code[ADDRESS_LOAD_BYTES], uintptr_t address)
 {
-    enum { PAGE = 4096, REGISTER_MASK = 31 };
-    uint32_t adrp, add;
-    memcpy(&adrp, code, sizeof adrp);
-    memcpy(&add, code + sizeof adrp, sizeof add);
-    if ((adrp & 0x9f000000) != 0x90000000 || (add & 0xffc00000) != 0x91000000 ||
-        (add >> 5 & REGISTER_MASK) != (adrp & REGISTER_MASK))
-        return 0;
-    int64_t high_bits = (int32_t)(adrp << 8) >> 13, pages = high_bits * 4 + (adrp >> 29 & 3);
-    return address / PAGE * PAGE + (uintptr_t)(pages * PAGE) + (add >> 10 & (PAGE - 1));
+    uint32_t adrp = instruction_at(code, 0), add = instruction_at(code, 1);
+    uintptr_t page = page_loaded_by(adrp, address);
+    bool adds_to_it = (add & 0xffc00000) == 0x91000000 && field_of(add, 9, 5) == field_of(adrp, 4, 0);
+    return page && adds_to_it ? page + field_of(add, 21, 10) : 0;
 }
