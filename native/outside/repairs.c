@@ -110,6 +110,11 @@ void restart_if_interrupted(struct restart *restart, int tid, int signal)
         traced_write(tid, restart->failed);
 }
 
+void cutaway_restart_if_interrupted(int tid)
+{
+    restart_if_interrupted(&(struct restart){0}, tid, 0);
+}
+
 static bool peek(int tid, uintptr_t address, void *into, size_t size)
 {
     errno = 0;

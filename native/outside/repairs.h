@@ -15,6 +15,8 @@ struct restart {
 
 /* Call it last just before the thread resumes, with the signal that it will be given. */
 void restart_if_interrupted(struct restart *restart, int tid, int signal);
+/* For src/cutaway/recorder/injection, which makes stops of its own. */
+EXPORT void cutaway_restart_if_interrupted(int tid);
 
 /* A read or write that a stop has cut short. All zero until then. */
 struct transfer {

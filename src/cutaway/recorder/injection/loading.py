@@ -16,7 +16,8 @@ from cutaway.model import processor
 from cutaway.model.living import status_of
 from cutaway.model.registry import METHODS
 from cutaway.recorder.agent import agent_path, library_path
-from cutaway.recorder.injection import safe_points, seccomp
+from cutaway.recorder.injection import aarch64, safe_points, seccomp, x86_64
+from cutaway.recorder.injection.position import Detour
 from cutaway.recorder.injection.refusal import NotNowError, RefusalError
 from cutaway.recorder.injection.target import AGENT_FILE_PREFIX, Target
 from cutaway.recorder.injection.tracing import StoppedThread, stopped
@@ -25,7 +26,7 @@ from cutaway.spool.attaching import LOADER_PATIENCE_SECONDS, ORDER_BYTES, TOKEN_
 from cutaway.symbols import elf
 
 _DESCRIPTORS = b"/proc/thread-self/fd/"
-_WORD = struct.Struct("<q")
+_REGISTERS = aarch64 if processor.MACHINE == "aarch64" else x86_64
 _TRIES_IN_A_ROUND = 4
 _PATIENCE_FOR_BETTER = {safe_points.Choice.WAITING_AFRESH: 0.1, safe_points.Choice.INTERRUPTED: 1}
 """Seconds."""
@@ -126,33 +127,32 @@ def _borrow(target: Target, tid: int, place: int, order: bytes) -> bool:
     if status["TracerPid"] != "0":
         raise NotNowError(f"is being traced by process {status['TracerPid']}")
     with stopped(tid) as thread:
-        registers = thread.registers
-        if safe_points.mend_interrupted_call(registers):
-            thread.store_registers()
-        if safe_points.is_safe(target, tid, registers):
+        at = _REGISTERS.position_of(thread, target.memory)
+        if at.call and at.call.has_failed and safe_points.may_repeat(at.call):
+            thread.repeat_failed_call()
+            at = _REGISTERS.position_of(thread, target.memory)
+        entry, order = place + _loader().borrow, order.ljust(ORDER_BYTES, b"\0")
+        if safe_points.is_safe(target, tid, at) and (
+            detour := _REGISTERS.plan_detour(thread, at, entry, order)
+        ):
             _check_filters(target, thread, status)
-            _send_to_loader(target, thread, place, order)
+            _send_to_loader(target, thread, place, detour)
             return True
-    if code := target.mapping_at(registers.pc):
+    if code := target.mapping_at(at.pc):
         target.binary(code.path)  # For the next try.
     return False
 
 
-def _send_to_loader(target: Target, thread: StoppedThread, place: int, order: bytes) -> None:
+def _send_to_loader(target: Target, thread: StoppedThread, place: int, detour: Detour) -> None:
     """Nothing that the program uses changes until the last step, which is one system call."""
-    registers, loader = thread.registers, _loader()
-    resume_at, registers.result = safe_points.resuming_point(registers)
-    frame = _WORD.pack(resume_at) + order.ljust(ORDER_BYTES, b"\0")
-    registers.sp -= processor.RED_ZONE_BYTES + len(frame)
-    registers.pc, registers.call = place + loader.borrow, -1
-    for address, content in ((place, loader.code), (registers.sp, frame)):
+    for address, content in ((place, _loader().code), (detour.sp, detour.stack)):
         try:
             is_written = os.pwrite(target.memory, content, address) == len(content)
         except OSError as error:
             raise NotNowError("has memory that the kernel will not let be written") from error
         if not is_written:
             raise RefusalError("has ended, or become another program")
-    thread.store_registers()
+    thread.store_registers(detour.registers)
 
 
 def _check_filters(target: Target, thread: StoppedThread, status: dict[str, str]) -> None:

@@ -21,7 +21,7 @@ AGENTS_CALLS = (
     *("munmap", "mprotect", "madvise", "mincore", "clone", "clone3", "exit", "futex", "gettid"),
     *("rt_sigaction", "rt_sigprocmask", "sigaltstack", "prctl", "prlimit64", "getrusage"),
     *("timer_create", "timer_settime", "timer_delete", "clock_gettime", "nanosleep"),
-    *("restart_syscall", "process_vm_readv"),
+    *("restart_syscall", "rt_sigreturn", "process_vm_readv"),
 )
 
 
