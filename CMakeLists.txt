@@ -79,4 +79,7 @@ target_compile_options(cutaway_loader PRIVATE -Os -fno-stack-protector -fno-buil
                        -fno-jump-tables -fcf-protection=none)
 target_compile_options(cutaway_loader PRIVATE
                        $<$<C_COMPILER_ID:Clang>:-Wno-gnu-variable-sized-type-not-at-end>)
+if(CMAKE_SYSTEM_PROCESSOR STREQUAL aarch64) # That page may demand landing pads.
+  target_compile_options(cutaway_loader PRIVATE -mbranch-protection=bti)
+endif()
 install(TARGETS cutaway_loader LIBRARY DESTINATION cutaway)

@@ -7,12 +7,6 @@ SAMPLED_REGISTERS = (1 << 33) - 1
 CAN_PATCH = False
 
 PIDFD_GETFD, MEMFD_CREATE = 438, 279
-GENERAL_REGISTERS = (
-    *("first", "second", "third", "fourth", "x4", "x5", "x6", "x7", "call"),
-    *(f"x{number}" for number in range(9, 31)),
-    *("sp", "pc", "flags"),
-)
-CALL_INSTRUCTION_BYTES, RED_ZONE_BYTES = 4, 0
 SIGNAL_RETURN_CODE = bytes.fromhex("681180d2010000d4")
 FLAG_FOR_BORROWING = b"asimd"
 SECCOMP_ARCH = 0xC00000B7
@@ -45,6 +39,7 @@ SYSTEM_CALLS = {
     "rt_sigaction": 134,
     "rt_sigprocmask": 135,
     "rt_sigtimedwait": 137,
+    "rt_sigreturn": 139,
     "getrusage": 165,
     "prctl": 167,
     "gettid": 178,

@@ -10,13 +10,6 @@ CAN_PATCH = True
 """Whether `cutaway.patching` and the agent can give probes to functions that were built without."""
 
 PIDFD_GETFD, MEMFD_CREATE = 438, 319
-GENERAL_REGISTERS = (
-    *("r15", "r14", "r13", "r12", "bp", "bx", "r11", "fourth", "r9", "r8", "result", "cx"),
-    *("third", "second", "first", "call", "pc", "cs", "flags", "sp", "ss"),
-    *("fs_base", "gs_base", "ds", "es", "fs", "gs"),
-)
-"""As ptrace has them. Those of a system call go by their part in it."""
-CALL_INSTRUCTION_BYTES, RED_ZONE_BYTES = 2, 128
 SIGNAL_RETURN_CODE = bytes.fromhex("48c7c00f0000000f05")
 """What a signal handler returns to."""
 FLAG_FOR_BORROWING = b"xsave"
@@ -32,6 +25,7 @@ SYSTEM_CALLS = {
     "munmap": 11,
     "rt_sigaction": 13,
     "rt_sigprocmask": 14,
+    "rt_sigreturn": 15,
     "pread64": 17,
     "readv": 19,
     "select": 23,
