@@ -92,7 +92,10 @@ static struct shape shape_at(struct target *target, uintptr_t pc)
     struct go_function go;
     if (module && go_function_at(memory, &module->go, pc, &go)) {
         int32_t bytes = go_frame_bytes(memory, &go, pc);
-        return (struct shape){go.entry, go.end, bytes > 0 ? 0 : bytes ? NOT_KNOWN : IN_REGISTER,
+        return (struct shape){go.entry, go.end,
+                              bytes > 0 ? 0
+                              : bytes   ? NOT_KNOWN
+                                        : IN_REGISTER,
                               bytes};
     }
     struct unwind_entry entry;
@@ -173,18 +176,13 @@ static struct calls find_caller(struct target *target, uintptr_t leaf, uintptr_t
     return found;
 }
 
-static bool resume_at_caller(struct target *target, const struct registers *registers,
+static bool resume_at_caller(struct target *target, uintptr_t leaf, uintptr_t sp,
                              struct native_stack *stack)
 {
-    const struct shape leaf = shape_at(target, registers->value[REGISTER_PC]);
-    if (leaf.to_return_address != IN_REGISTER)
-        return false;
-    uintptr_t sp = registers->value[REGISTER_SP] + (uintptr_t)leaf.to_frame_end;
-    const struct calls calls = find_caller(target, leaf.start, sp);
+    const struct calls calls = find_caller(target, leaf, sp);
     if (!calls.count)
         return false;
     struct native_frame *caller = &stack->frames[stack->count];
-    caller[-1].stack_end = sp;
     unwind_from_return(&target->space, target, &target->memory,
                        blocked_registers(sp, calls.return_address), stack);
     if (calls.count > 1) { /* The function is sure, and no line in it is. */
@@ -194,57 +192,65 @@ static bool resume_at_caller(struct target *target, const struct registers *regi
     return true;
 }
 
-/* The registers of the function that a link returns to, if both can be part of a live chain. */
-static bool follow_link(struct target *target, uintptr_t at, struct frame_link link,
-                        struct registers *caller)
+/* Below the stack pointer lie the links of earlier callees. If the last was called from a function
+ * that also calls the leaf, and with this stack pointer, it leads to the caller's link. */
+static uintptr_t find_link_of_caller(struct target *target, uintptr_t leaf, uintptr_t sp)
 {
-    uintptr_t pc = plain_return_address(link.return_address), callees[MOST_JUMPS];
-    /* A call that names its function was tried before. */
-    if (link.fp < at + sizeof link || !follows_call(target, pc) ||
-        list_callees(target, pc, callees))
-        return false;
-    const struct shape shape = shape_at(target, pc - INSTRUCTION_BYTES);
-    uintptr_t own_slot = link.fp + offsetof(struct frame_link, return_address);
-    uintptr_t next = plain_return_address(memory_word(&target->memory, own_slot));
-    if (!shape.start || !follows_call(target, next) ||
-        (list_callees(target, next, callees) && !is_call_of(target, next, shape.start)))
-        return false;
-    /* A frame of varying size is left by its frame pointer, so any lower address will do. */
-    *caller = blocked_registers(shape.to_return_address < 0
-                                    ? at + sizeof link
-                                    : own_slot - (uintptr_t)shape.to_return_address,
-                                pc);
-    caller->value[REGISTER_FP] = link.fp;
-    return caller->value[REGISTER_SP] >= at + sizeof link;
+    struct frame_link left;
+    for (uintptr_t at = sp - sizeof left;
+         sp - at < USUAL_FRAME && memory_read(&target->memory, at, &left, sizeof left);
+         at -= LINK_ALIGNMENT) {
+        uintptr_t pc = plain_return_address(left.return_address);
+        if (left.fp - sp >= LARGEST_FRAME || !follows_call(target, pc))
+            continue;
+        uintptr_t function = shape_at(target, pc - INSTRUCTION_BYTES).start;
+        const struct calls calls = function ? calls_of(target, function, leaf) : (struct calls){0};
+        uintptr_t slot = left.fp + offsetof(struct frame_link, return_address);
+        return calls.count && sp + (uintptr_t)calls.to_own_return_address == slot ? left.fp
+                                                                                  : NO_LINK;
+    }
+    return NO_LINK;
 }
 
-/* A caller that was called through a pointer stays unknown. */
-static void resume_beyond_gap(struct target *target, uintptr_t sp, struct native_stack *stack)
+/* A caller that was called through a pointer stays unnamed: those links may be left by another
+ * that was called in its place. */
+static void resume_beyond_caller(struct target *target, uintptr_t leaf, uintptr_t sp,
+                                 struct native_stack *stack)
 {
     struct frame_link link;
-    struct registers caller;
-    for (uintptr_t at = sp;
-         at < sp + LARGEST_FRAME && memory_read(&target->memory, at, &link, sizeof link);
-         at += LINK_ALIGNMENT) {
-        if (!follow_link(target, at, link, &caller))
-            continue;
-        stack->frames[stack->count++] =
-            (struct native_frame){.frame = make_frame(FRAME_MARKER, 0, MARKER_CUT),
-                                  .stack_end = caller.value[REGISTER_SP]};
-        unwind_from_return(&target->space, target, &target->memory, caller, stack);
-        if (stack->is_complete) /* Only the thread's root shows that those are frames. */
-            return;
+    uintptr_t at = find_link_of_caller(target, leaf, sp);
+    if (at == NO_LINK || !memory_read(&target->memory, at, &link, sizeof link))
+        return;
+    uintptr_t pc = plain_return_address(link.return_address), lowest = at + sizeof link;
+    int64_t distance = shape_at(target, pc - INSTRUCTION_BYTES).to_return_address;
+    /* A frame of varying size is left by its frame pointer, so any lower address will do. */
+    uintptr_t its_sp =
+        distance < 0 ? lowest
+                     : link.fp + offsetof(struct frame_link, return_address) - (uintptr_t)distance;
+    if (!follows_call(target, pc) || its_sp - lowest >= LARGEST_FRAME)
+        return;
+    struct registers registers = blocked_registers(its_sp, pc);
+    registers.value[REGISTER_FP] = link.fp;
+    stack->frames[stack->count++] = (struct native_frame){
+        .frame = make_frame(FRAME_MARKER, 0, MARKER_CUT), .stack_end = its_sp};
+    unwind_from_return(&target->space, target, &target->memory, registers, stack);
+    if (!stack->is_complete) /* Only the thread's root shows that those are frames. */
         stack->count = 1;
-    }
 }
 
 void blocked_complete(struct target *target, const struct registers *registers,
                       struct native_stack *stack)
 {
-    if (stack->count == 1 && !stack->is_complete &&
-        registers->value[REGISTER_LR] == UNKNOWN_REGISTER &&
-        !resume_at_caller(target, registers, stack))
-        resume_beyond_gap(target, registers->value[REGISTER_SP], stack);
+    if (stack->count != 1 || stack->is_complete ||
+        registers->value[REGISTER_LR] != UNKNOWN_REGISTER)
+        return;
+    const struct shape leaf = shape_at(target, registers->value[REGISTER_PC]);
+    if (leaf.to_return_address != IN_REGISTER)
+        return;
+    uintptr_t sp = registers->value[REGISTER_SP] + (uintptr_t)leaf.to_frame_end;
+    stack->frames[0].stack_end = sp;
+    if (!resume_at_caller(target, leaf.start, sp, stack))
+        resume_beyond_caller(target, leaf.start, sp, stack);
 }
 #else
 void blocked_complete(struct target *target, const struct registers *registers,

@@ -220,8 +220,9 @@ bool transfer_goes_on(struct transfer *transfer, int pid, int tid, bool is_at_ca
     }
     registers = transfer->original;
     struct traced_call next = traced_call_of(&registers);
-    may_go_on = may_go_on && transfer->done > 0 && advance(tid, &next, (size_t)transfer->done) &&
-                (transfer->has_begun || (promises_all(tid, &next) && is_sure_of_call(tid, &registers)));
+    may_go_on =
+        may_go_on && transfer->done > 0 && advance(tid, &next, (size_t)transfer->done) &&
+        (transfer->has_begun || (promises_all(tid, &next) && is_sure_of_call(tid, &registers)));
     if (may_go_on)
         traced_call_again(&registers, &next);
     else

@@ -1,22 +1,30 @@
 """Where a blocked thread stands, and in which state."""
 
+import platform
+import re
 import signal
 import sys
 from pathlib import Path
 
 import pytest
-from support import needs, wait_until
+from support import SLOWNESS, UNTIL_BLOCKED_C, needs, wait_until
 
 from cutaway.methods.wall.declaration import STATE_MEASURES
 
 WALL = "--method wall"
+HAS_LINK_REGISTER = platform.machine() == "aarch64"
 
 # `decoy` calls through pointers, and so fills the stack with links that could lead anywhere.
 STALE_LINKS = """
     #include <alloca.h>
     #include <sys/syscall.h>
+    #ifdef __x86_64__
     #define NAP() { struct timespec t = {0, 200000000}; long call = SYS_nanosleep; \\
         __asm__ volatile("syscall" : "+a"(call) : "D"(&t), "S"(0) : "rcx", "r11", "memory"); }
+    #else
+    #define NAP() { struct timespec t = {0, 200000000}; __asm__ volatile("mov x0, %0; mov x1, 0; mov x8, %1; svc 0" \\
+        : : "r"(&t), "i"(SYS_nanosleep) : "x0", "x1", "x8", "memory"); }
+    #endif
     KEEP void touch(char *room) {}
     KEEP void decoy(int depth);
     void (*volatile again)(int) = decoy;
@@ -34,7 +42,7 @@ STALE_LINKS = """
     [
         ("fixed", "fixed", "caller"),
         ("fixed", "pointer", "caller"),
-        ("growing", "growing", "caller"),
+        ("growing", "growing", "[stack cut]" if HAS_LINK_REGISTER else "caller"),
         ("growing", "pointer", "[stack cut]"),
     ],
 )
@@ -43,6 +51,56 @@ def test_no_caller_is_taken_from_a_stale_link(shop, sleeper, call, above):
     stacks = shop.record(shop.compile(STALE_LINKS, *flags), options=WALL).stacks("sleep_time")
     ((stack, _),) = stacks.most_common(1)
     assert stack[-2:] == (above, sleeper)
+
+
+# On Arm, `syscall` and the wait of a mutex keep their return address in a register.
+IN_LEAVES = """
+    #include <sys/syscall.h>
+    #define WAIT(seconds) syscall(SYS_nanosleep, &(struct timespec){seconds}, 0)
+    #define THREAD(name, body) KEEP void *name(void *_) { decoy(100); body; }
+    static pthread_mutex_t mutex;
+    KEEP void touch(char *room) {}
+    KEEP void decoy(int depth);
+    void (*volatile pointer)(int) = decoy;
+    KEEP void decoy(int depth) { if (depth) pointer(depth - 1); }
+    KEEP void earlier(int seconds) { decoy(1), WAIT(seconds); }
+    KEEP void later(int seconds) { WAIT(seconds); }
+    KEEP void roomy(int seconds) { char room[900]; touch(room), WAIT(seconds); }
+    void (*volatile pointers[])(int) = {earlier, later, roomy};
+    THREAD(names, earlier(0); later(999))
+    THREAD(has_room, roomy(999))
+    THREAD(locks, pthread_mutex_lock(&mutex))
+    THREAD(points, pointers[0](999))
+    THREAD(points_twice, pointers[0](0); pointers[1](999))
+    THREAD(points_at_room, pointers[2](999))
+    int main(void) {
+        void *(*each[])(void *) = {names, has_room, locks, points, points_twice, points_at_room};
+        pthread_mutex_lock(&mutex);
+        for (int i = 0; i < 6; i++) pthread_create(&(pthread_t){0}, 0, each[i], 0);
+        until_others_are_blocked(), puts(""), fflush(stdout), pause();
+    }
+"""
+HARDENED = [
+    "-fstack-protector-strong",
+    "-fno-plt",
+    *["-mbranch-protection=standard"] * HAS_LINK_REGISTER,
+]
+
+
+@pytest.mark.parametrize("flags", [[], HARDENED, ["-static"]], ids=["plain", "hardened", "static"])
+def test_a_leaf_has_its_true_callers_or_none(shop, flags):
+    binary = shop.compile(UNTIL_BLOCKED_C + IN_LEAVES, "-fno-omit-frame-pointer", *flags)
+    with shop.running(binary) as program:
+        recording = shop.record(options=f"--pid {program.pid} --duration {0.2 * SLOWNESS} {WALL}")
+    ours = set(re.findall(r"(?:THREAD\(|KEEP void )(\w+)", IN_LEAVES))
+    stacks = recording.stacks("time", waits="all")
+    found = {tuple(name for name in stack if name in ours) for stack in stacks} - {()}
+    by_name = {("names", "later"), ("has_room", "roomy"), ("locks",)}
+    by_pointer = {("points", "earlier"), ("points_twice", "later"), ("points_at_room", "roomy")}
+    if HAS_LINK_REGISTER:
+        assert by_name | {("points",)} <= found <= by_name | {each[:1] for each in by_pointer}
+    else:
+        assert found == by_name | by_pointer
 
 
 @needs("go")

@@ -10,6 +10,7 @@ from pytest import approx
 from support import UNTIL_BLOCKED_PY, Recording, needs_root, wait_until
 
 from cutaway.model.living import age_of, status_of
+from cutaway.model.processor import MACHINE, SYSTEM_CALLS
 from cutaway.recorder.agent import agent_path
 from cutaway.recorder.injection.seccomp import fatal_call
 
@@ -147,6 +148,48 @@ def test_a_thread_that_computes_keeps_its_registers(shop):
         assert running.poll() is None
 
 
+@pytest.mark.skipif(MACHINE != "aarch64", reason="is written in Arm's assembly")
+@pytest.mark.parametrize("vector", ["z", "v"])
+def test_every_register_of_arm_is_kept(shop, vector):
+    if vector == "z" and "sve" not in Path("/proc/cpuinfo").read_text().split():
+        pytest.skip("needs scalable vectors")
+    general, vectors = range(1, 31), range(1, 32)
+    fill = [f"mov x{n}, {n}" for n in general]
+    check = [f"sub x0, x{n}, {n}; cbnz x0, 2f" for n in general]
+    if vector == "z":
+        fill += ["ptrue p7.b", *(f"dup z{n}.b, {n}" for n in vectors)]
+        check += [
+            f"uminv b0, p7, z{n}.b; umov w0, v0.b[0]; sub x0, x0, {n}; cbnz x0, 2f" for n in vectors
+        ]
+    else:
+        fill += [f"movi v{n}.16b, {n}" for n in vectors]
+        check += [
+            f"uminv b0, v{n}.16b; umov w0, v0.b[0]; sub x0, x0, {n}; cbnz x0, 2f" for n in vectors
+        ]
+    code = "; ".join([*fill, "cmp x1, x2; 1: b.pl 2f", *check, "b 1b; 2: brk 0"])
+    source = f'int main(void) {{ puts(""), fflush(stdout); __asm__("{code}"); }}'
+    with shop.running(shop.compile(source, "-march=armv8-a+sve")) as running:
+        before = traces(running.pid)
+        shop.record(options=f"--pid {running.pid} --method contention --duration 0")
+        wait_until(lambda: traces(running.pid) == before)
+        assert running.poll() is None
+
+
+def test_a_sleep_goes_on_where_it_was(shop):
+    source = """
+        int main(void) {
+            puts(""), fflush(stdout);
+            nanosleep(&(struct timespec){9999}, 0);
+            return 1;
+        }
+    """
+    with shop.running(shop.compile(source)) as program:
+        wait_until(lambda: status_of(program.pid)["State"].startswith("S"))
+        shop.record(options=f"--pid {program.pid} --method contention --duration 0")
+        call = Path(f"/proc/{program.pid}/syscall").read_text().split()[0]
+        assert int(call) == SYSTEM_CALLS["restart_syscall"]
+
+
 @pytest.mark.parametrize(
     ("flags", "source", "reason"),
     [
@@ -174,7 +217,7 @@ def test_refusals(shop, flags, source, reason):
 
 def test_a_filter_that_would_kill_is_told_from_one_that_refuses():
     def against_socket(action, *tests):
-        steps = [(0x20, 0, 0, 0), (0x15, 0, len(tests) + 1, 41), *tests]
+        steps = [(0x20, 0, 0, 0), (0x15, 0, len(tests) + 1, SYSTEM_CALLS["socket"]), *tests]
         steps += [(0x06, 0, 0, action), (0x06, 0, 0, 0x7FFF0000)]
         return b"".join(struct.pack("<HBBI", *step) for step in steps)
 

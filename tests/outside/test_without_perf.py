@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pytest
 from pytest import approx
-from support import CUTAWAY, Recording, by_the_clock, wait_until
+from support import CUTAWAY, SLOWNESS, Recording, by_the_clock, wait_until
 
 from cutaway.recorder.descendants import children_of
 
@@ -165,6 +165,37 @@ def test_no_call_is_disturbed_whatever_befalls_the_recorder(shop, monkeypatch):
         assert (
             Recording(shop.folder / "run.cutaway").function("transfers")["inclusive_samples"] > 50
         )
+
+
+@pytest.mark.parametrize("flags", ["0", "SA_ONSTACK"])
+def test_a_handler_still_ends_the_call_that_it_interrupts(shop, flags):
+    """The signal comes only within the call, which nothing else would end."""
+    deny_perf(shop)
+    source = """
+        #include <poll.h>
+        #include <sys/epoll.h>
+        #include <sys/time.h>
+        static volatile int handled;
+        static void handle(int _) { handled++; }
+        int main(void) {
+            sigset_t all, none;
+            sigfillset(&all), sigemptyset(&none), sigprocmask(SIG_SETMASK, &all, 0);
+            sigaltstack(&(stack_t){malloc(1 << 16), 0, 1 << 16}, 0);
+            sigaction(SIGALRM, &(struct sigaction){.sa_handler = handle, .sa_flags = FLAGS}, 0);
+            puts(""), fflush(stdout);
+            for (int poller = epoll_create1(0), turn = 0; !poll(&(struct pollfd){0, POLLIN}, 1, 0); turn++) {
+                handled = 0;
+                setitimer(ITIMER_REAL, &(struct itimerval){.it_value.tv_usec = 1 + turn % 100}, 0);
+                while (!handled)
+                    if (epoll_pwait(poller, &(struct epoll_event){0}, 1, -1, &none) != -1 || errno != EINTR) return 1;
+            }
+        }
+    """
+    with shop.running(shop.compile(source, f"-DFLAGS={flags}")) as program:
+        duration = 0.3 * SLOWNESS
+        shop.record(options=f"--rate 20000 --pid {program.pid} --duration {duration}")
+        program.communicate(timeout=30 * SLOWNESS)
+    assert program.returncode == 0
 
 
 def test_signals_and_stops_reach_the_program(shop):

@@ -38,6 +38,7 @@ static inline uintptr_t loaded_address(const uint8_t code[ADDRESS_LOAD_BYTES], u
 {
     uint32_t adrp = instruction_at(code, 0), add = instruction_at(code, 1);
     uintptr_t page = page_loaded_by(adrp, address);
-    bool adds_to_it = (add & 0xffc00000) == 0x91000000 && field_of(add, 9, 5) == field_of(adrp, 4, 0);
+    bool adds_to_it =
+        (add & 0xffc00000) == 0x91000000 && field_of(add, 9, 5) == field_of(adrp, 4, 0);
     return page && adds_to_it ? page + field_of(add, 21, 10) : 0;
 }

@@ -34,8 +34,8 @@ static inline bool leaves_function(uint32_t word)
 /* The word from which the last of some instructions, a `br` or `blr`, has its target by way of
  * `adrp` and `ldr`; or 0. `address` is the first one's. */
 enum { SLOT_LOAD_INSTRUCTIONS = 12 };
-static inline uintptr_t slot_of_branch(const uint8_t code[SLOT_LOAD_INSTRUCTIONS * INSTRUCTION_BYTES],
-                                       uintptr_t address)
+static inline uintptr_t
+slot_of_branch(const uint8_t code[SLOT_LOAD_INSTRUCTIONS * INSTRUCTION_BYTES], uintptr_t address)
 {
     int index = SLOT_LOAD_INSTRUCTIONS - 1;
     uint32_t wanted = field_of(instruction_at(code, index), 9, 5);

@@ -130,7 +130,8 @@ void traced_restart(int tid, traced_registers registers)
     const struct traced_call call = traced_call_of(&registers);
     traced_call_again(&registers, &call);
     traced_write(tid, registers);
-    /* This ends a mask that held only for the call, under which a signal must not come before it. */
+    /* This ends a mask that held only for the call, under which a signal must not come before it.
+     */
     uint64_t mask;
     if (ptrace(PTRACE_GETSIGMASK, tid, sizeof mask, &mask) == 0)
         ptrace(PTRACE_SETSIGMASK, tid, sizeof mask, &mask);

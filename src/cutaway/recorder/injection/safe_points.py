@@ -102,7 +102,9 @@ def _may_be_in_handler(target: Target, tid: int, at: Position, stack_end: int) -
     if not int(status["SigBlk"], 16) & int(status["SigCgt"], 16):
         return False
     homes = [each for each in target.mappings if each.path in (*target.c_libraries, "[vdso]")]
-    stack = os.pread(target.memory, min(stack_end - at.sp, _STACK_SEARCHED) // 8 * 8, at.sp // 8 * 8)
+    stack = os.pread(
+        target.memory, min(stack_end - at.sp, _STACK_SEARCHED) // 8 * 8, at.sp // 8 * 8
+    )
     # The bits above the highest address may hold a signature.
     address_limit = 1 << (target.mappings[-1].end - 1).bit_length()
     words = {word % address_limit for word in (at.link_register, *memoryview(stack).cast("Q"))}
