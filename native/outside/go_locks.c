@@ -7,15 +7,14 @@
 
 #include <stdlib.h>
 
-enum { ROOT_COUNT = 251, MOST_WAITERS = 1 << 17, MOST_MISFITS = 100 };
+enum { ROOT_COUNT = 251, LARGEST_ROOT = 128, MOST_WAITERS = 1 << 17, MOST_MISFITS = 100 };
 /* A goroutine that was woken is in no table, and waits on until it runs. So one that has been seen
  * there is looked at for a while longer. */
 enum { WATCH_TIME = 1000000000 };
 
 /* These follow the runtime's semaRoot, sudog and g. */
 struct root {
-    uintptr_t lock, tree;
-    uint8_t rest[GO_CACHE_LINE - 2 * sizeof(uintptr_t)];
+    uintptr_t lock, tree; /* Each root fills a cache line. */
 };
 
 struct waiter {
@@ -42,7 +41,7 @@ struct watched {
 
 struct go_locks {
     struct go_table table;
-    uintptr_t roots; /* 0 if they cannot be found */
+    struct go_array roots; /* all 0 if they cannot be found */
     struct go_function park;
     uint64_t polled_at;
     unsigned misfits;
@@ -50,19 +49,20 @@ struct go_locks {
 };
 
 /* The first variable whose address semacquire1 takes. */
-static uintptr_t find_roots(struct memory *memory, const struct module *module)
+static struct go_array find_roots(struct memory *memory, const struct module *module)
 {
     struct go_function function;
     if (!go_function_named(memory, &module->go, "runtime.semacquire1", &function))
-        return 0;
+        return (struct go_array){0};
     for (uintptr_t at = function.entry; at < function.end; at += GO_INSTRUCTION_UNIT) {
-        const uint8_t *code = memory_view(memory, at, ADDRESS_LOAD_BYTES);
-        uintptr_t address = code ? loaded_address(code, at) : 0;
-        if (address >= module->image.data_start &&
-            address + ROOT_COUNT * sizeof(struct root) <= module->image.end)
-            return address;
+        const uint8_t *code = memory_view(memory, at, ARRAY_LOAD_BYTES);
+        struct go_array array = code ? loaded_array(code, at) : (struct go_array){0};
+        if (array.address >= module->image.data_start && array.entry_bytes >= sizeof(struct root) &&
+            array.entry_bytes <= LARGEST_ROOT &&
+            array.address + ROOT_COUNT * array.entry_bytes <= module->image.end)
+            return array;
     }
-    return 0;
+    return (struct go_array){0};
 }
 
 static struct go_locks *prepare(struct target *target)
@@ -81,7 +81,7 @@ static struct go_locks *prepare(struct target *target)
         if (go_function_named(memory, &module->go, "runtime.gopark", &locks->park))
             locks->roots = find_roots(memory, module);
     }
-    if (locks && !locks->roots)
+    if (locks && !locks->roots.address)
         notice_once(NOTICE_GO_LOCKS);
     return locks;
 }
@@ -140,13 +140,17 @@ static bool list_waiters(struct target *target, struct go_locks *locks, size_t r
 
 static void read_table(struct target *target, struct go_locks *locks, uint64_t time)
 {
-    static struct root roots[ROOT_COUNT];
-    if (!memory_read(target_begin_walk(target, NULL), locks->roots, roots, sizeof roots))
+    static uint8_t roots[ROOT_COUNT * LARGEST_ROOT];
+    size_t root_bytes = locks->roots.entry_bytes;
+    if (!memory_read(target_begin_walk(target, NULL), locks->roots.address, roots,
+                     ROOT_COUNT * root_bytes))
         return;
     bool has_trees = false, has_waiters = false;
     for (size_t i = 0; i < ROOT_COUNT; i++) {
-        has_trees |= roots[i].tree != 0;
-        has_waiters |= roots[i].tree && list_waiters(target, locks, i, roots[i].tree, time);
+        struct root root;
+        memcpy(&root, roots + i * root_bytes, sizeof root);
+        has_trees |= root.tree != 0;
+        has_waiters |= root.tree && list_waiters(target, locks, i, root.tree, time);
     }
     /* As it would be if a later Go had changed its structs. */
     locks->misfits = has_trees && !has_waiters ? locks->misfits + 1 : 0;
@@ -342,7 +346,7 @@ void go_locks_poll(void)
         }
         process->go_locks = process->go_locks ? process->go_locks : prepare(&process->target);
         before = before ? before : thread_cpu_time(0, CPU_EXACT);
-        if (process->go_locks && process->go_locks->roots)
+        if (process->go_locks && process->go_locks->roots.address)
             poll_process(leader, process->go_locks);
     }
     if (!before)

@@ -19,6 +19,7 @@ static enum go_kind kind_of(struct memory *memory, const struct go_function *fun
         {"gogo", GO_ROOT},
         {"runtime.asyncPreempt", GO_INJECTED},
         {"runtime.sigpanic", GO_INJECTED},
+        {"crosscall2", GO_CALLED_BY_C},
         {"runtime.sigreturn", GO_SIGNAL_RETURN},
         {"runtime.sigreturn__sigaction", GO_SIGNAL_RETURN},
     };
@@ -67,6 +68,21 @@ static bool step_plain(struct memory *memory, int32_t frame_bytes, bool is_retur
     }
     return memory_read(memory, link + offsetof(struct frame_link, return_address),
                        &value[REGISTER_PC], sizeof link);
+}
+
+static bool step_into_c(struct memory *memory, int32_t frame_bytes, bool is_return_address,
+                        struct registers *registers)
+{
+    if (!GO_HAS_LINK_REGISTER || !frame_bytes)
+        return step_plain(memory, frame_bytes, is_return_address, registers);
+    uintptr_t *value = registers->value, sp = go_callers_sp(value[REGISTER_SP], frame_bytes);
+    struct frame_link link;
+    if (!is_return_address || !memory_read(memory, sp - sizeof link, &link, sizeof link))
+        return false;
+    value[REGISTER_SP] = sp;
+    value[REGISTER_FP] = link.fp;
+    value[REGISTER_PC] = link.return_address;
+    return true;
 }
 
 static bool step_out_of_injection(struct memory *memory, int32_t frame_bytes,
@@ -130,6 +146,30 @@ static bool step_across(struct memory *memory, const struct go_table *table, str
     return true;
 }
 
+/* With a link register, asmcgocall gives up the frame pointer. It notes the goroutine on the new
+ * stack, and how deep in its own that was. */
+static bool step_by_noted_depth(struct memory *memory, struct go_rule rule,
+                                struct registers *registers)
+{
+    struct {
+        uintptr_t goroutine, depth;
+    } note;
+    struct {
+        uintptr_t low, high;
+    } stack;
+    if (!memory_read(memory, registers->value[REGISTER_SP], &note, sizeof note) ||
+        !memory_read(memory, note.goroutine, &stack, sizeof stack) ||
+        note.depth >= stack.high - stack.low)
+        return false;
+    struct registers caller = *registers;
+    caller.value[REGISTER_SP] = stack.high - note.depth;
+    if (!step_plain(memory, rule.frame_bytes, true, &caller) ||
+        go_callee_before(memory, caller.value[REGISTER_PC]) != rule.entry)
+        return false;
+    *registers = caller;
+    return true;
+}
+
 bool go_step(struct memory *memory, const struct go_table *table, struct go_rule rule,
              bool is_return_address, struct registers *registers)
 {
@@ -137,7 +177,10 @@ bool go_step(struct memory *memory, const struct go_table *table, struct go_rule
     case GO_PLAIN: return step_plain(memory, rule.frame_bytes, is_return_address, registers);
     case GO_INJECTED:
         return step_out_of_injection(memory, rule.frame_bytes, is_return_address, registers);
-    case GO_SWITCH: return step_across(memory, table, rule, is_return_address, registers);
+    case GO_CALLED_BY_C: return step_into_c(memory, rule.frame_bytes, is_return_address, registers);
+    case GO_SWITCH:
+        return step_across(memory, table, rule, is_return_address, registers) ||
+               (GO_HAS_LINK_REGISTER && step_by_noted_depth(memory, rule, registers));
     case GO_SIGNAL_RETURN: return step_out_of_handler(memory, registers);
     default: return false;
     }

@@ -10,6 +10,7 @@ enum go_kind {
     GO_PLAIN,
     GO_ROOT,          /* Whatever lies above it is left over from earlier. */
     GO_SWITCH,        /* It may be on another stack than its caller. */
+    GO_CALLED_BY_C,   /* Its link ends its frame, as in C. */
     GO_INJECTED,      /* A signal handler made it seem to have been called. */
     GO_SIGNAL_RETURN, /* The kernel's record of the registers lies at the stack pointer. */
 };

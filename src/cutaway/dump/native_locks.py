@@ -5,7 +5,6 @@ from collections.abc import Iterable
 
 from cutaway.dump.objects import Objects
 from cutaway.dump.sighting import Futex
-from cutaway.model.processor import GLIBC_TID_OFFSET
 from cutaway.spool.records import Primitive
 
 _COMMAND, _IS_PRIVATE = 0x7F, 0x80
@@ -15,6 +14,9 @@ _CONTENDED = 2
 """What a plain mutex holds while threads wait for it."""
 _OWNER_IN_MUTEX, _WRITER_IN_RWLOCK = 8, 24
 _PHASE_IN_RWLOCK, _WRITERS_IN_RWLOCK, _LARGEST_PHASE = 8, 12, 3
+_THREAD_LIST_BEFORE_TID, _PREVIOUS_IN_LIST = 16, 8
+_ROBUST_OFFSET_AFTER_TID, _ROBUST_OFFSET = 24, -32
+"""Every thread tells the kernel how far a robust mutex's word is from its link."""
 CONDITION_BYTES = 48
 _FUNCTIONS = {
     Primitive.MUTEX: re.compile(r"pthread_mutex_(cond_|timed|clock)?lock|^mtx_(timed)?lock"),
@@ -33,9 +35,11 @@ def is_shared(futex: Futex) -> bool:
 
 
 def joined_tid(objects: Objects, futex: Futex) -> int:
-    """A join waits on the tid in a thread's descriptor, which begins with its own address."""
-    descriptor = futex.address - GLIBC_TID_OFFSET
-    return futex.expected if objects.number(descriptor) == descriptor else 0
+    """A join waits on the tid in a thread's descriptor, which its neighbours there give away."""
+    link = futex.address - _THREAD_LIST_BEFORE_TID
+    is_listed = objects.number(objects.number(link) + _PREVIOUS_IN_LIST) == link
+    robust_offset = objects.number(futex.address + _ROBUST_OFFSET_AFTER_TID, 8, signed=True)
+    return futex.expected if is_listed and robust_offset == _ROBUST_OFFSET else 0
 
 
 def mutex_owner(objects: Objects, futex: Futex) -> int:

@@ -64,4 +64,3 @@ SYSTEM_CALLS = {
     "process_vm_readv": 270,
     "clone3": 435,
 }
-GLIBC_TID_OFFSET = 208

@@ -73,5 +73,3 @@ SYSTEM_CALLS = {
     "process_vm_readv": 310,
     "perf_event_open": PERF_EVENT_OPEN,
 }
-GLIBC_TID_OFFSET = 720
-"""Where a pthread_t leads to the thread's id."""
