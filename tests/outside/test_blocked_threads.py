@@ -75,7 +75,7 @@ IN_LEAVES = """
     THREAD(points_at_room, pointers[2](999))
     int main(void) {
         void *(*each[])(void *) = {names, has_room, locks, points, points_twice, points_at_room};
-        pthread_mutex_lock(&mutex);
+        pthread_mutex_lock(&mutex), WAIT(0);
         for (int i = 0; i < 6; i++) pthread_create(&(pthread_t){0}, 0, each[i], 0);
         until_others_are_blocked(), puts(""), fflush(stdout), pause();
     }

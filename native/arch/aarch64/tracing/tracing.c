@@ -4,7 +4,6 @@
 #include "arch/tracing.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <signal.h>
 #include <stddef.h>
 #include <stdio.h>
@@ -25,28 +24,24 @@ static bool is_system_call_at(int tid, uintptr_t address)
     return (uint32_t)(peek(tid, address - within_word) >> within_word * 8) == SVC_0;
 }
 
-static bool exchange_call(int request, int tid, int *number)
+/* From Linux 5.3 on, ptrace tells that copy at a stop that is labelled as seccomp's. To give the
+ * thread its call's number back would make /proc show it too, but newer kernels then overwrite it. */
+static bool read_first_argument(int tid, uintptr_t *argument)
 {
-    return !ptrace(request, tid, NT_ARM_SYSTEM_CALL, &(struct iovec){number, sizeof *number});
-}
-
-/* /proc shows that copy for as long as the thread is said to be in a call. Should this process die
- * meanwhile, the number is dropped unused as the thread next enters the kernel. */
-static bool read_first_argument(int tid, int call, uintptr_t *argument)
-{
-    int before;
-    char path[32], text[64] = "";
-    snprintf(path, sizeof path, "/proc/%d/syscall", tid);
-    if (!exchange_call(PTRACE_GETREGSET, tid, &before))
+    enum { GET_SYSCALL_INFO = 0x420e, SECCOMP_INFO = 3 };
+    struct {
+        uint8_t kind;
+        uint32_t processor;
+        uint64_t pc, sp, number, first_argument;
+    } call = {0};
+    siginfo_t label, of_seccomp = {.si_signo = SIGTRAP, .si_code = SIGTRAP | PTRACE_EVENT_SECCOMP << 8};
+    if (ptrace(PTRACE_GETSIGINFO, tid, 0, &label) != 0 ||
+        ptrace(PTRACE_SETSIGINFO, tid, 0, &of_seccomp) != 0)
         return false;
-    if (before == NO_CALL)
-        exchange_call(PTRACE_SETREGSET, tid, &call);
-    int file = open(path, O_RDONLY | O_CLOEXEC), shown;
-    bool is_read = read(file, text, sizeof text - 1) > 0;
-    close(file);
-    if (before == NO_CALL)
-        exchange_call(PTRACE_SETREGSET, tid, &before);
-    return is_read && sscanf(text, "%d %lx", &shown, argument) == 2 && shown == call;
+    syscall(SYS_ptrace, GET_SYSCALL_INFO, tid, sizeof call, &call);
+    ptrace(PTRACE_SETSIGINFO, tid, 0, &label);
+    *argument = call.first_argument;
+    return call.kind == SECCOMP_INFO;
 }
 
 bool traced_read(int tid, traced_registers *registers)
@@ -63,7 +58,7 @@ bool traced_read(int tid, traced_registers *registers)
         registers->call = call;
         registers->first_argument = registers->user.regs[0];
     } else if (is_system_call_at(tid, registers->user.pc - SYSTEM_CALL_BYTES) &&
-               read_first_argument(tid, call, &registers->first_argument)) {
+               read_first_argument(tid, &registers->first_argument)) {
         registers->call = call;
     }
     return true;
@@ -111,12 +106,10 @@ static bool is_fitting_descriptor(int tid, const traced_registers *registers)
  * that away, unless it is on a stack of its own. So the argument must also make sense. */
 bool traced_call_is_sure(int tid, const traced_registers *registers, bool has_handlers)
 {
-    if (!has_handlers)
-        return true;
-    if (is_signal_frame_below(tid, &registers->user))
+    if (has_handlers && is_signal_frame_below(tid, &registers->user))
         return false;
     switch (registers->call) {
-    case SYS_getrandom: return false; /* Any address would make sense, and be written to. */
+    case SYS_getrandom: return !has_handlers; /* Any address would make sense, and be written to. */
     case SYS_rt_sigtimedwait:
     case SYS_io_getevents: return registers->first_argument > UINT16_MAX;
     case SYS_semop:
