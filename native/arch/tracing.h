@@ -6,6 +6,9 @@
 #include <sys/ptrace.h>
 #include <sys/uio.h>
 
+/* Whether this kernel tells enough to repair a call that a stop has cut short. */
+bool traced_calls_can_be_told(void);
+
 bool traced_read(int tid, traced_registers *registers);
 
 static inline void traced_write(int tid, traced_registers registers)

@@ -8,6 +8,7 @@
 #include <stddef.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/utsname.h>
 #include <unistd.h>
 
 enum { NO_CALL = -1 };
@@ -42,6 +43,14 @@ static bool read_first_argument(int tid, uintptr_t *argument)
     ptrace(PTRACE_SETSIGINFO, tid, 0, &label);
     *argument = call.first_argument;
     return call.kind == SECCOMP_INFO;
+}
+
+bool traced_calls_can_be_told(void)
+{
+    struct utsname system;
+    int major, minor;
+    return uname(&system) == 0 && sscanf(system.release, "%d.%d", &major, &minor) == 2 &&
+           (major > 5 || (major == 5 && minor >= 3));
 }
 
 bool traced_read(int tid, traced_registers *registers)

@@ -1,5 +1,10 @@
 #include "arch/tracing.h"
 
+bool traced_calls_can_be_told(void)
+{
+    return true;
+}
+
 bool traced_read(int tid, traced_registers *registers)
 {
     return !ptrace(PTRACE_GETREGSET, tid, NT_PRSTATUS,
