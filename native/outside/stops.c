@@ -20,7 +20,8 @@ static cpu_set_t callers_processors;
 bool stops_begin(void)
 {
     int ends[2];
-    if (line >= 0 || !traced_calls_can_be_told() || socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) != 0)
+    if (line >= 0 || !traced_calls_can_be_told() ||
+        socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) != 0)
         return line >= 0;
     sigset_t all, before;
     sigfillset(&all);

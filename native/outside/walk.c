@@ -3,8 +3,8 @@
  * C stack shows the same runs of the evaluator, making the same call from the same instruction. */
 #include "outside/walk.h"
 
-#include "outside/precise.h"
 #include "outside/blocked.h"
+#include "outside/precise.h"
 #include "walk/cpython/threads.h"
 #include "walk/merge/jit.h"
 #include "walk/merge/merge.h"

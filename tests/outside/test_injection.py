@@ -133,6 +133,11 @@ def test_in_other_namespaces_that_have_nothing_installed(shop):
     assert recording.profile.processes.pid.tolist() == [int(pid)]
 
 
+def borrow_from(shop, program):
+    shop.record(options=f"--pid {program.pid} --method contention --duration 0")
+    assert "cutaway-agent" in Path(f"/proc/{program.pid}/maps").read_text()
+
+
 def test_a_thread_that_computes_keeps_its_registers(shop):
     program = shop.compile(
         """
@@ -144,7 +149,7 @@ def test_a_thread_that_computes_keeps_its_registers(shop):
         """
     )
     with shop.running(program) as running:
-        shop.record(options=f"--pid {running.pid} --method contention --duration 0")
+        borrow_from(shop, running)
         assert running.poll() is None
 
 
@@ -170,7 +175,7 @@ def test_every_register_of_arm_is_kept(shop, vector):
     source = f'int main(void) {{ puts(""), fflush(stdout); __asm__("{code}"); }}'
     with shop.running(shop.compile(source, "-march=armv8-a+sve")) as running:
         before = traces(running.pid)
-        shop.record(options=f"--pid {running.pid} --method contention --duration 0")
+        borrow_from(shop, running)
         wait_until(lambda: traces(running.pid) == before)
         assert running.poll() is None
 
@@ -185,7 +190,7 @@ def test_a_sleep_goes_on_where_it_was(shop):
     """
     with shop.running(shop.compile(source)) as program:
         wait_until(lambda: status_of(program.pid)["State"].startswith("S"))
-        shop.record(options=f"--pid {program.pid} --method contention --duration 0")
+        borrow_from(shop, program)
         call = Path(f"/proc/{program.pid}/syscall").read_text().split()[0]
         assert int(call) == SYSTEM_CALLS["restart_syscall"]
 

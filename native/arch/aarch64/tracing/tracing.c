@@ -26,7 +26,8 @@ static bool is_system_call_at(int tid, uintptr_t address)
 }
 
 /* From Linux 5.3 on, ptrace tells that copy at a stop that is labelled as seccomp's. To give the
- * thread its call's number back would make /proc show it too, but newer kernels then overwrite it. */
+ * thread its call's number back would make /proc show it too, but newer kernels then overwrite it.
+ */
 static bool read_first_argument(int tid, uintptr_t *argument)
 {
     enum { GET_SYSCALL_INFO = 0x420e, SECCOMP_INFO = 3 };
@@ -35,7 +36,8 @@ static bool read_first_argument(int tid, uintptr_t *argument)
         uint32_t processor;
         uint64_t pc, sp, number, first_argument;
     } call = {0};
-    siginfo_t label, of_seccomp = {.si_signo = SIGTRAP, .si_code = SIGTRAP | PTRACE_EVENT_SECCOMP << 8};
+    siginfo_t label,
+        of_seccomp = {.si_signo = SIGTRAP, .si_code = SIGTRAP | PTRACE_EVENT_SECCOMP << 8};
     if (ptrace(PTRACE_GETSIGINFO, tid, 0, &label) != 0 ||
         ptrace(PTRACE_SETSIGINFO, tid, 0, &of_seccomp) != 0)
         return false;
