@@ -224,7 +224,7 @@ def test_a_program_on_an_old_glibc(installed, old, shop, language, way):
         is_patched = way == "launch" and platform.machine() == "x86_64"
         check_work(recording, methods, counts_calls=language == "python" or is_patched)
         if language == "c" and "contention" in methods:  # Semaphores have had several layouts.
-            waits = recording.rows("waits", method="contention")
+            waits = recording.rows("waits", method="contention", waits="all")
             blamed = {(row["function_name"], row["holder_function_name"]) for row in waits}
             assert {("take", "work"), ("await_post", "post")} <= blamed
 
