@@ -85,6 +85,13 @@ class OutsideSampler:
             raise CutawayError(
                 f"the kernel refuses to sample that process; {capabilities.ptrace_remedy()}"
             ) from error
+        except OSError as error:
+            if error.errno != errno.EMFILE:
+                raise
+            raise CutawayError(
+                f"each event takes a descriptor for each of {len(tids):,} threads on each "
+                "processor; raise `ulimit -n`, or record fewer events"
+            ) from error
         self._enable(list(self._watches))
 
     def _enable(self, numbers: Sequence[int]) -> None:
