@@ -69,3 +69,9 @@ def test_the_first_versions_of_the_c_librarys_functions(shop):
     """)
     recording = shop.record_unharmed(program, options="--method contention")
     assert (recording.result.returncode, recording.result.stdout) == (0, "by the shell\n")
+
+
+def test_a_method_that_needs_the_agent_is_said_to_be_missing(shop):
+    program = shop.compile("int main(void) { burn(0.05); }", "-static")
+    recording = shop.record(program, options="--method cpu,memory")
+    assert "`memory` has nothing of it" in recording.warnings

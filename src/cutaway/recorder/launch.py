@@ -70,6 +70,13 @@ class Launch(Recorder):
         self.session.verdict, self.session.sources_at_start = verdict, digests
         self.session.lacks_system_time = bool(sampler and sampler.lacks_system_time)
         self.session.run.warnings += sampler.warnings if sampler else []
+        if sampler and not has_agent:
+            self.session.run.warnings += [
+                f"The program cannot load the agent, so `{method.name}` has nothing of it. That "
+                "takes a dynamic link to a glibc that is new enough, and room in memory."
+                for method in settings.methods
+                if method.hooks and not method.samples_waits
+            ]
         environment = original_environment()
         if has_agent:
             environment = with_agent(environment, self.spool.agent, self.spool.path)
