@@ -12,7 +12,8 @@ STARTS_THREADS = """
         if (count > 1) setrlimit(RLIMIT_AS, &limit);
         getrlimit(RLIMIT_AS, &limit);
         pthread_attr_t small; pthread_t thread; int started = 0;
-        pthread_attr_init(&small), pthread_attr_setstacksize(&small, 280 << 10);
+        pthread_attr_init(&small), pthread_attr_setguardsize(&small, 0);
+        pthread_attr_setstacksize(&small, (284 << 10) & -getpagesize());
         while (started < 200 && !pthread_create(&thread, &small, idle, 0)) started++;
         burn(0.03);
         printf("%d %lu %lu", started, limit.rlim_cur, limit.rlim_max);
@@ -24,7 +25,7 @@ LOCKS_MEMORY = """
     int main() {
         printf("%d ", mlockall(MCL_CURRENT | MCL_FUTURE));
         pthread_attr_t small; pthread_t thread;
-        pthread_attr_init(&small), pthread_attr_setstacksize(&small, 64 << 10);
+        pthread_attr_init(&small), pthread_attr_setstacksize(&small, 128 << 10);
         pthread_create(&thread, &small, work, 0), pthread_join(thread, 0);
         static char data[128 << 10]; size_t page = getpagesize();
         /* Locked pages cannot be discarded. */
