@@ -17,7 +17,7 @@ export CUTAWAY_TEST_SLOWNESS={slowness}
 busybox stty -onlcr
 cd /checkout
 echo "$(uname -srm), pages of $(getconf PAGESIZE) bytes"
-busybox setsid {command} </dev/null
+setsid --wait {command} </dev/null
 echo $? >/run/status
 busybox poweroff -f
 """
