@@ -67,7 +67,8 @@ KEEP void b0(void)
 
 int main(int count, char **arguments)
 {
-    while (clock() < atol(arguments[count - 1]) * (CLOCKS_PER_SEC / 1000))
+    clock_t end = clock() + atol(arguments[count - 1]) * (CLOCKS_PER_SEC / 1000);
+    while (clock() < end)
         for (int i = 0; i < 100000; i++) {
             a0();
             b0();

@@ -87,11 +87,30 @@ static struct recipe recipe_at_end(struct rehearsal *rehearsal, const struct pat
     return recipe;
 }
 
-/* Past a call that never returns, a second prologue would have made a second link. */
-static bool has_run_into_next_function(const struct rehearsal *rehearsal)
+/* Whether the path ends in what may be a function without a frame: it begins where functions do,
+ * after a call, and has not touched the stack. */
+static bool ends_without_frame(const struct path_search *search)
+{
+    enum { FUNCTION_ALIGNMENT = 16 };
+    bool is_in_padding = false, has_begun = false;
+    struct path_replay replay = {search, search->start};
+    for (struct instruction each; path_replay_next(&replay, &each);) {
+        bool does_nothing = each.flow == FLOW_ON && !each.effect_count && !each.overwrites;
+        is_in_padding = each.flow == FLOW_CALL || (is_in_padding && does_nothing);
+        if (each.flow == FLOW_CALL || each.pointer == REGISTER_SP || each.pointer == REGISTER_FP)
+            has_begun = false;
+        has_begun |= is_in_padding && replay.at % FUNCTION_ALIGNMENT == 0;
+    }
+    return has_begun || replay.at != search->end;
+}
+
+/* Past a call that never returns. A second prologue would have made a second link. */
+static bool has_run_into_next_function(const struct rehearsal *rehearsal,
+                                       const struct path_search *search, struct reading reading)
 {
     struct symbol saved_fp = link_field(rehearsal, offsetof(struct frame_link, fp));
-    return saved_fp.root == REGISTER_SP && !saved_fp.loads;
+    return (saved_fp.root == REGISTER_SP && !saved_fp.loads) ||
+           (!reading.is_after_call && ends_without_frame(search));
 }
 
 /* A large frame is made in several steps, and its link may be stored with the last. */
@@ -159,9 +178,10 @@ static struct recipe recipe_at_end(struct rehearsal *rehearsal, const struct pat
     return recipe;
 }
 
-static bool has_run_into_next_function(const struct rehearsal *rehearsal)
+static bool has_run_into_next_function(const struct rehearsal *rehearsal,
+                                       const struct path_search *search, struct reading reading)
 {
-    (void)rehearsal;
+    (void)rehearsal, (void)search, (void)reading;
     return false; /* Its prologue would have been found first. */
 }
 
@@ -228,7 +248,7 @@ static bool read_from_entry(struct code_reader *code, uintptr_t entry, bool must
     struct symbol end = symbol_plus(symbol_of(REGISTER_SP), SMALLEST_FRAME);
     unsigned base = has_made_link(&rehearsal) && !reading.lacks_fp ? REGISTER_FP : REGISTER_SP;
     int64_t offset;
-    if (has_run_into_next_function(&rehearsal))
+    if (has_run_into_next_function(&rehearsal, &search, reading))
         return false;
     if ((must_link && !has_made_link(&rehearsal)) ||
         !symbol_distance(rehearsal.registers[base], end, &offset) || offset < SMALLEST_FRAME)
@@ -251,6 +271,9 @@ static uintptr_t read_behind(struct memory *memory, struct reading reading, stru
     struct code_reader code = {memory, BUDGET};
     const uint8_t *bytes = NULL;
     int tries = 0;
+    /* Another function may begin where a call would return. The call's own length is known here. */
+    if (HAS_LINK_REGISTER && reading.is_after_call)
+        reading.next -= LONGEST_CALL;
     for (uintptr_t at = reading.next; reading.next - at < FURTHEST_PROLOGUE;
          at -= INSTRUCTION_ALIGNMENT) {
         if (!bytes || at % STRIDE == STRIDE - INSTRUCTION_ALIGNMENT)
