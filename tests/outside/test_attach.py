@@ -195,11 +195,15 @@ def test_generated_code_is_named_by_its_perf_map(shop, options):
     program = shop.compile(r"""
         #include <sys/mman.h>
         int main(void) {
-            /* push rbp; mov rsp,rbp; again: dec rdi; jnz again; pop rbp; ret */
             char *code = mmap(0, 4096, 7, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0), name[64];
+        #ifdef __x86_64__ /* push rbp; mov rsp,rbp; again: dec rdi; jnz again; pop rbp; ret */
             memcpy(code, "\x55\x48\x89\xe5\x48\xff\xcf\x75\xfb\x5d\xc3", 11);
+        #else /* again: subs x0,x0,1; b.ne again; ret */
+            memcpy(code, (unsigned[]){0xf1000400, 0x54ffffe1, 0xd65f03c0}, 12);
+        #endif
+            __builtin___clear_cache(code, code + 12);
             sprintf(name, "/tmp/perf-%d.map", getpid());
-            FILE *map = fopen(name, "w"); fprintf(map, "%lx b JS:*hot loop\n", code); fclose(map);
+            FILE *map = fopen(name, "w"); fprintf(map, "%lx c JS:*hot loop\n", code); fclose(map);
             ((void (*)(long))code)(300000000);
             puts(name);
         }

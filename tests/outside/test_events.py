@@ -11,8 +11,8 @@ EVENTS, CUT = available_events(), "[stack cut]"
 TOUCH = """
     import mmap
     def touch(pages):
-        memory = mmap.mmap(-1, pages * 4096)
-        for page in range(pages): memory[page * 4096] = 1
+        memory = mmap.mmap(-1, pages * mmap.PAGESIZE)
+        for page in range(pages): memory[page * mmap.PAGESIZE] = 1
     def few(): touch(2000)
     def many(): touch(6000)
     def naps():
@@ -29,8 +29,8 @@ def test_page_faults_match_the_pages_touched(shop):
     program = shop.compile("""
         #include <sys/mman.h>
         KEEP void touch(int pages) {
-            char *memory = mmap(0, pages * 4096, 3, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
-            for (int page = 0; page < pages; page++) memory[page * 4096] = 1;
+            char *memory = mmap(0, pages * getpagesize(), 3, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+            for (int page = 0, size = getpagesize(); page < pages; page++) memory[page * size] = 1;
         }
         int main(void) { touch(1500); }
     """)
@@ -73,8 +73,8 @@ def test_faults_that_the_recorder_reads_late_get_no_earlier_caller(shop):
     script = shop.script("""
         import mmap, os, signal
         def touch(pages):
-            memory = mmap.mmap(-1, pages * 4096)
-            for page in range(pages): memory[page * 4096] = 1
+            memory = mmap.mmap(-1, pages * mmap.PAGESIZE)
+            for page in range(pages): memory[page * mmap.PAGESIZE] = 1
         def watched(): touch(2000)
         def unwatched(): touch(400)
         time.sleep(0.05), watched(), os.kill(os.getppid(), signal.SIGSTOP), time.sleep(0.05)
