@@ -70,8 +70,9 @@ uint64_t process_cpu_time(void)
 {
     struct timespec used = {0};
     SYSCALL(SYS_clock_gettime, CLOCK_PROCESS_CPUTIME_ID, &used);
-    return nanoseconds(used) -
-           (process->visitor_tid ? thread_cpu_time(process->visitor_tid, CPU_EXACT) : 0);
+    uint64_t ours = process->visitor_tid ? thread_cpu_time(process->visitor_tid, CPU_EXACT) : 0;
+    /* The visitor's clock is read later, and may have passed that of a program that only waits. */
+    return nanoseconds(used) > ours ? nanoseconds(used) - ours : 0;
 }
 
 void process_end(void)
