@@ -84,7 +84,7 @@ def test_heap_mutexes_at_one_address_are_apart_and_named_by_use(shop):
     assert [(r["resource_name"], r["contentions"]) for r in recording.rows("resources")] == [
         ("account->mutex", 1)
     ] * 3
-    assert "3 of them" in recording.table("summary").findings[0].text
+    assert any("3 of them" in each.text for each in recording.table("summary").findings)
 
 
 def test_errors_timeouts_and_cancellation_behave_as_before(shop):

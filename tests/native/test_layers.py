@@ -48,6 +48,7 @@ def uses(tmp_path_factory):
     built, homes, needs = tmp_path_factory.mktemp("objects") / "each.o", {}, {}
     for source in filter(is_built_here, SOURCES):
         flags = ["-c", "-D_GNU_SOURCE", "-fvisibility=hidden", "-I.", "-o", built]
+        flags += ["-mgeneral-regs-only"] * source.match("patching/probes.c")
         subprocess.run(["cc", *flags, source], cwd=NATIVE, check=True)
         with built.open("rb") as file:
             symbols = list(ELFFile(file).get_section_by_name(".symtab").iter_symbols())
