@@ -36,8 +36,8 @@ def test_short_system_calls_keep_their_python_frames(user_shop):
         import json, os, sys
         def look(count):
             for _ in range(count): os.listdir("/etc")
-        def seldom(): look(5)
-        def often(): look(15)
+        def seldom(): look(300)
+        def often(): look(900)
         spent = {"seldom": 0, "often": 0}
         print(flush=True), sys.stdin.read()
         while sum(spent.values()) < 0.8:
@@ -50,8 +50,8 @@ def test_short_system_calls_keep_their_python_frames(user_shop):
     with user_shop.running(sys.executable, script) as program:
         recording = user_shop.attach(program)
     with by_the_clock():
-        for name, seconds in recording.printed.items():
-            assert recording.seconds_in(name) == pytest.approx(seconds, abs=0.1)
+        for name, seconds in recording.printed.items():  # The first system time is missed.
+            assert seconds - 0.12 < recording.seconds_in(name) < seconds + 0.04
         assert sum(n for path, n in recording.stacks().items() if "[stack cut]" in path) < 20
 
 

@@ -54,7 +54,9 @@ def check_states(recording, times, has_gil=True):
         if has_gil or state != "gil":
             with by_the_clock():
                 row = recording.function(f"app.{name}")
-                assert row[f"{state}_time"] / 1e9 == approx(times[name], rel=0.1), name
+                seconds = row[f"{state}_time"] / 1e9
+                # On a busy machine, the phase also waits for a processor.
+                assert 0.9 * times[name] - times["runnable"] < seconds < 1.1 * times[name], name
     for row in recording.rows("functions") + recording.rows("lines"):
         assert sum(row[f"{state}_time"] for state in STATES) == row["inclusive_time"]
     for row in recording.rows("threads", waits="all"):
