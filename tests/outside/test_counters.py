@@ -1,4 +1,4 @@
-"""Hardware events, wherever there are counters. `tools/test-arm --counters --cores 1` has some."""
+"""Hardware events, wherever there are counters. `tools/test-arm` has some."""
 
 import platform
 import sys

@@ -38,14 +38,12 @@ def _options() -> tuple[argparse.Namespace, list[str]]:
         allow_abbrev=False,
     )
     parser.add_argument("--pages", type=int, choices=PAGE_SIZES, default=4, help="in KiB")
-    parser.add_argument("--cores", type=int, default=2)
     parser.add_argument(
-        "--counters",
+        "--cores",
         type=int,
-        nargs="?",
-        const=1,
-        metavar="SHIFT",
-        help="count cycles and instructions; each then takes 2**SHIFT ns by the machine's clock",
+        default=1,
+        help="A single one counts cycles and instructions, and its clock follows them. Several are "
+        "quicker, but go by this machine's clock, which fails some tests of time.",
     )
     parser.add_argument("--run", metavar="COMMAND", help="a shell command in place of pytest")
     parser.add_argument("--share", type=Path, metavar="FOLDER", help="appears as /shared")
@@ -62,8 +60,8 @@ def _emulator(options: argparse.Namespace, disks: list[Path], job_folder: Path) 
     words += ["-display", "none", "-serial", "stdio"]
     words += ["-kernel", str(kernel / "kernel"), "-initrd", str(kernel / "initrd")]
     words += ["-append", " ".join(_KERNEL_OPTIONS)]
-    if options.counters is not None:
-        words += ["-icount", f"shift={options.counters}"]
+    if options.cores == 1:
+        words += ["-icount", "shift=1"]  # An instruction takes 2 ns.
     for disk in disks:
         words += ["-drive", f"file={disk},format=raw,if=virtio,snapshot=on"]
     for tag, folder in {"run": job_folder, "shared": options.share or job_folder}.items():
