@@ -43,7 +43,7 @@ def test_merged_stacks_are_never_impossible(shop, python):
                 for _ in range(100): a(); b()
         def in_kernel():
             end = time.thread_time() + 0.2
-            while time.thread_time() < end: os.urandom(1 << 20)
+            while time.thread_time() < end: os.urandom(1 << 17)
         data = bytes(1000)
         print(flush=True), sys.stdin.read()
         sorted([1], key=lambda _: alternate()), in_kernel()
