@@ -238,4 +238,6 @@ def test_a_program_without_threads_stays_so(installed, old, shop):
         assert recording.result.stdout.startswith("0 0 0\n0\n0 0\n")
         # Its child, or the plugin's thread.
         assert len({row["thread_id"] for row in recording.rows("threads", method="cpu")}) == 2
+    # The plugin lies in the gap between an old loader's segments, and the vdso has no name there.
     check_work(recording, "cpu,contention,memory")
+    assert "vanished" not in recording.warnings

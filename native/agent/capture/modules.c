@@ -56,6 +56,8 @@ static bool find_link(struct memory *memory, uintptr_t address, struct link_map 
 /* The loader's name for a file can be relative or empty, so ask the kernel first. */
 const char *modules_find_path(struct lane *lane, const struct image *image)
 {
+    if (image->start == getauxval(AT_SYSINFO_EHDR)) /* An old loader gives it no name. */
+        return strcpy(lane->scratch->path, "linux-vdso.so.1");
     char link[64], *path = lane->scratch->path, *end = stpcpy(link, "/proc/self/map_files/");
     end = append_hex(end, page_floor(image->start));
     append_hex(stpcpy(end, "-"), page_ceiling(image->first_segment_end));
@@ -72,7 +74,8 @@ const char *modules_find_path(struct lane *lane, const struct image *image)
 
 static bool holds(const struct image *image, uintptr_t address)
 {
-    return address >= image->start && address < image->end;
+    bool is_in_gap = address >= image->gap_start && address < image->gap_end;
+    return address >= image->start && address < image->end && !is_in_gap;
 }
 
 static uint32_t identify(struct lane *lane, const struct image *image, const char *path,

@@ -36,6 +36,11 @@ bool image_from_segments(struct memory *memory, uintptr_t bias, uintptr_t segmen
             image->start = start;
             image->first_segment_end = start + segment.p_filesz;
         }
+        if (segment.p_type == PT_LOAD && image->end &&
+            start > image->end + (image->gap_end - image->gap_start)) {
+            image->gap_start = image->end;
+            image->gap_end = start;
+        }
         if (segment.p_type == PT_LOAD)
             image->end = start + segment.p_memsz;
         uintptr_t writable = segment.p_type == PT_GNU_RELRO ? start + segment.p_memsz : start;

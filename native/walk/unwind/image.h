@@ -5,6 +5,8 @@
 
 struct image {
     uintptr_t bias; /* an address in memory, less the same address in the file */
+    /* The widest gap between segments. In a file that the kernel loaded, others may lie there. */
+    uintptr_t gap_start, gap_end;
     uintptr_t start, first_segment_end;
     uintptr_t code_start, code_end;
     uintptr_t data_start, end; /* what stays writable */
