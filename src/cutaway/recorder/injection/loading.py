@@ -178,7 +178,8 @@ def _hand_over(pid: int, address: bytes, token: bytes, descriptors: list[int]) -
     rights = [
         (socket.SOL_SOCKET, socket.SCM_RIGHTS, struct.pack(f"{len(descriptors)}i", *descriptors))
     ]
-    is_beside = os.readlink(f"/proc/{pid}/ns/net") == os.readlink("/proc/self/ns/net")
+    ours = Path("/proc/self/ns/net")  # A kernel without network namespaces lacks it.
+    is_beside = not ours.exists() or os.readlink(f"/proc/{pid}/ns/net") == os.readlink(ours)
     while time.monotonic() < deadline:
         with ExitStack() as opened, suppress(ConnectionRefusedError):
             if is_beside:
