@@ -12,6 +12,7 @@ from support import (
     UNTIL_BLOCKED_PY,
     needs,
     needs_root,
+    on_this_processor,
     wait_until,
 )
 
@@ -222,7 +223,8 @@ def test_native_locks_and_a_running_child_without_privileges(user_shop):
     assert [name for name in expected if parent[name]["waits_for"]["is_abandoned"]] == ["orphan"]
     assert child["prog"]["state"] == "running"
     assert "burn main" in " ".join(functions(child["prog"]))
-    assert (parent["prog"]["state"], parent["prog"]["system_call"]) == ("blocked", "pause")
+    pause = on_this_processor(x86_64="pause", aarch64="ppoll")
+    assert (parent["prog"]["state"], parent["prog"]["system_call"]) == ("blocked", pause)
 
     # Where ptrace is denied, only the running thread lacks its stack.
     assert text.stdout.startswith("Deadlock of 3 threads\n")
