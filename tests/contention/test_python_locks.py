@@ -151,7 +151,8 @@ def test_waiting_for_work_is_shown_on_request(shop, python):
     }
     assert planted <= found
     with by_the_clock():
-        assert len(rows) == len(planted)
+        # On a busy machine, the start of the thread is a wait too.
+        assert {each for each in found if each[:2] != ("thread", "event")} == planted
         assert recording.table("functions").totals["blocked_time"] < 25e6
 
 

@@ -1,6 +1,7 @@
 """CPython reuses dead objects without a word to its allocators, unless that is prevented."""
 
 import sys
+from collections import Counter
 
 import pytest
 from support import Recording
@@ -40,8 +41,10 @@ def test_objects_belong_to_the_line_that_made_them_now(shop, python):
     pairs = [PAIR.format(name=name, expression=text) for name, text in MAKERS.items()]
     script = shop.write("app.py", PROGRAM, *pairs)
     recording = shop.record_unharmed(python, script, options="--method memory")
-    rows = {row["function_name"]: row for row in recording.rows("lifetime")}
-    live = {name.removeprefix("app."): row["live_allocations_at_end"] for name, row in rows.items()}
+    live = Counter()  # Of each function's heaviest line.
+    for row in recording.rows("lifetime"):
+        name = row["function_name"].removeprefix("app.")
+        live[name] = max(live[name], row["live_allocations_at_end"])
     # A dict has a block for its keys, and a list one for its items.
     blocks = {name: 4000 if name in ("dict", "list") else 2000 for name in MAKERS}
     assert {name: live[f"keep_{name}"] for name in MAKERS} == pytest.approx(blocks, abs=3)
