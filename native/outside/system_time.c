@@ -2,8 +2,11 @@
 
 #include "outside/endings.h"
 #include "outside/precedence.h"
+#include "outside/repairs.h"
 #include "outside/rings.h"
 #include "outside/samples.h"
+
+#include <stdio.h>
 
 /* Fewer missing samples may be chance. */
 enum { FEWEST_MISSED_PERIODS = 15, TIME_FOR_EACH_MISSED = 10 };
@@ -24,10 +27,28 @@ static bool is_all_python(void)
     return true;
 }
 
+/* A signal to the stopped main thread would wake that one, and the guard against it has a gap. */
+static bool has_thread_at_risk(void)
+{
+    for (struct thread *thread = threads; thread; thread = thread->next) {
+        char text[32];
+        long call;
+        if (thread->tid != thread->process->pid &&
+            thread_read(thread, "syscall", NULL, text, sizeof text) &&
+            sscanf(text, "%ld", &call) == 1 && is_fragile_call(call))
+            return true;
+    }
+    return false;
+}
+
 void turn_to_stops_if_much_is_missed(void)
 {
     if (!request.may_turn_to_stops || request.uses_stops || !is_much_missed() || !is_all_python())
         return;
+    if (has_thread_at_risk()) {
+        request.may_turn_to_stops = false;
+        return;
+    }
     rings_stop_events();
     for (struct thread *thread = threads; thread; thread = thread->next) {
         struct schedule schedule;

@@ -9,13 +9,14 @@ from support import CUTAWAY, Recording, by_the_clock, needs_root, unavailable
 
 from cutaway.recorder.rings import first_size
 
+PARANOIA = int(Path("/proc/sys/kernel/perf_event_paranoid").read_text())
 KIB, MIB = 1 << 10, 1 << 20
 SPIN = "print(flush=True)\nwhile True: burn(1)"
 
 
 @pytest.fixture(autouse=True)
 def perf_for_everyone():
-    if int(Path("/proc/sys/kernel/perf_event_paranoid").read_text()) > 2:
+    if PARANOIA > 2:
         unavailable("perf_event_paranoid of 2 or less")
 
 
@@ -53,6 +54,22 @@ def test_short_system_calls_keep_their_python_frames(user_shop):
         for name, seconds in recording.printed.items():  # The first system time is missed.
             assert seconds - 0.12 < recording.seconds_in(name) < seconds + 0.04
         assert sum(n for path, n in recording.stacks().items() if "[stack cut]" in path) < 20
+
+
+@pytest.mark.skipif(PARANOIA < 2, reason="anyone may sample the kernel here")
+def test_a_thread_that_a_stop_could_disturb_rules_stops_out(user_shop):
+    script = user_shop.script("""
+        import os, select, sys, threading
+        threading.Thread(target=select.epoll().poll, daemon=True).start()
+        print(flush=True), sys.stdin.read()
+        end = time.thread_time() + 0.3
+        while time.thread_time() < end: os.urandom(1 << 17)
+    """)
+    with user_shop.running(sys.executable, script) as program:
+        recording = user_shop.attach(program)
+    assert "may not sample the kernel" in recording.warnings
+    with by_the_clock():
+        assert recording.seconds_in("[not sampled]") > 0.2
 
 
 def test_an_event_and_a_static_program(user_shop):
