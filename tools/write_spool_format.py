@@ -1,4 +1,4 @@
-"""Writes the agent's side of the spool's schema, from src/cutaway/spool."""
+"""Writes the C side of the spool's schema, from src/cutaway/spool."""
 
 import ctypes
 import re
@@ -8,9 +8,9 @@ from enum import Enum
 from pathlib import Path
 from types import ModuleType
 
-from cutaway.spool import attaching, facts, graph, header, patching, records
+from cutaway.spool import attaching, dumping, facts, graph, header, patching, records, sampling
 
-FOLDER = Path(__file__).parent.parent / "native" / "spool"
+NATIVE = Path(__file__).parent.parent / "native"
 PREAMBLE = """\
 /* Made by tools/write_spool_format.py from src/cutaway/spool, which says what each field means. */
 /* clang-format off */
@@ -62,7 +62,23 @@ STRUCT_NAMES: dict[records.Layout, str] = {
     graph.Edge: "graph_edge",
     graph.Step: "graph_step",
 }
+SAMPLERS_STRUCTS: dict[records.Layout, str] = {
+    sampling.AskedEvent: "event",
+    sampling.Request: "request",
+}
+CHECKED_STRUCTS: dict[records.Layout, str] = {
+    dumping.PythonFrame: "python_frame",
+    dumping.Stack: "dumped_stack",
+    dumping.Stop: "dumped_stop",
+    dumping.Items: "items",
+    dumping.Thread: "dumped_thread",
+    dumping.Variable: "dumped_variable",
+    dumping.Sequence: "sequence",
+    dumping.Field: "field",
+    dumping.Text: "text",
+}
 SCALARS: dict[type, str] = {
+    ctypes.c_bool: "_Bool",
     ctypes.c_char: "char",
     ctypes.c_uint8: "uint8_t",
     ctypes.c_int16: "int16_t",
@@ -101,6 +117,10 @@ def enum(name: str, values: dict[str, int]) -> str:
     return f"enum {name} {{\n{members}}};"
 
 
+def members_of(declared: type[Enum], prefix: str) -> dict[str, int]:
+    return {f"{prefix}_{name}": each.value for name, each in declared.__members__.items()}
+
+
 def type_numbers(prefix: str, by_number: typing.Mapping[int, type]) -> str:
     values = {f"{prefix}_{snake_case(each)}".upper(): number for number, each in by_number.items()}
     return enum(f"{prefix}_type", values)
@@ -109,7 +129,7 @@ def type_numbers(prefix: str, by_number: typing.Mapping[int, type]) -> str:
 def member(name: str, kind: typing.Any) -> str:
     if issubclass(kind, ctypes.Array):
         return member(f"{name}[{kind._length_}]", kind._type_)
-    return f"{SCALARS.get(kind) or 'struct ' + STRUCT_NAMES[kind]} {name}"
+    return f"{SCALARS.get(kind) or 'struct ' + (STRUCT_NAMES | SAMPLERS_STRUCTS)[kind]} {name}"
 
 
 def struct(name: str, layout: records.Layout) -> str:
@@ -118,8 +138,22 @@ def struct(name: str, layout: records.Layout) -> str:
         f"    {'_Atomic ' if field in atomic else ''}{member(field, kind)};\n"
         for field, kind, *_ in layout._fields_
     )
-    check = f'_Static_assert(sizeof(struct {name}) == {ctypes.sizeof(layout)}, "as in Python");'
-    return f"struct {name} {{\n{members}}};\n{check}"
+    return f"struct {name} {{\n{members}}};\n{size_check(name, layout)}"
+
+
+def check(expression: str, value: int) -> str:
+    return f'_Static_assert({expression} == {value}, "as in Python");'
+
+
+def size_check(name: str, layout: records.Layout) -> str:
+    return check(f"sizeof(struct {name})", ctypes.sizeof(layout))
+
+
+def field_checks(name: str, layout: records.Layout) -> Iterator[str]:
+    for field, *_ in layout._fields_:
+        place = getattr(layout, field)
+        yield check(f"offsetof(struct {name}, {field})", place.offset)
+        yield check(f"sizeof((struct {name} *)0)->{field}", place.size)
 
 
 def fact(declared: type) -> str:
@@ -154,8 +188,7 @@ def format_header() -> Iterator[str]:
         )
     )
     for declared, prefix in ENUM_PREFIXES.items():
-        members = {f"{prefix}_{name}": each.value for name, each in declared.__members__.items()}
-        yield enum(snake_case(declared), members)
+        yield enum(snake_case(declared), members_of(declared, prefix))
     yield type_numbers("record", records.RECORDS)
     yield type_numbers("block", records.BLOCKS)
     yield type_numbers("fact", facts.FACTS)
@@ -170,9 +203,29 @@ def facts_header() -> Iterator[str]:
     yield from map(fact, facts.FACTS.values())
 
 
+def request_header() -> Iterator[str]:
+    yield "#include <stdint.h>"
+    yield from constants(sampling)
+    yield enum("stops", members_of(sampling.Stops, "STOPS"))
+    yield from (struct(name, layout) for layout, name in SAMPLERS_STRUCTS.items())
+
+
+def dump_checks() -> Iterator[str]:
+    yield '#include "outside/dump.h"'
+    outcomes = members_of(dumping.StopOutcome, "STOP")
+    yield "\n".join(check(name, value) for name, value in outcomes.items())
+    for layout, name in CHECKED_STRUCTS.items():
+        yield "\n".join([size_check(name, layout), *field_checks(name, layout)])
+
+
 def headers() -> dict[Path, str]:
-    parts = {"format.h": format_header(), "facts.h": facts_header()}
-    return {FOLDER / name: PREAMBLE + "\n" + "\n\n".join(parts[name]) + "\n" for name in parts}
+    parts = {
+        "spool/format.h": format_header(),
+        "spool/facts.h": facts_header(),
+        "outside/request_format.h": request_header(),
+        "outside/dump_checks.h": dump_checks(),
+    }
+    return {NATIVE / name: PREAMBLE + "\n" + "\n\n".join(parts[name]) + "\n" for name in parts}
 
 
 if __name__ == "__main__":

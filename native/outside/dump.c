@@ -1,6 +1,7 @@
 #include "outside/dump.h"
 
 #include "outside/blocked.h"
+#include "outside/dump_checks.h"
 #include "outside/dump_objects.h"
 #include "outside/outside.h"
 #include "outside/repairs.h"

@@ -181,7 +181,7 @@ void cutaway_run(void)
                 next_poll,
                 time + (polls_only_for_futexes() && !request.event_count ? LONGEST_NAP : tick));
         }
-        if (request.uses_stops) {
+        if (request.stops == STOPS_ALWAYS) {
             if (!next_stops) /* A thread is stopped while it waits for this one. */
                 ask_to_go_first();
             next_stops = time >= next_stops ? sample_by_stops(next_stops) : next_stops;

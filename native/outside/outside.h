@@ -1,5 +1,5 @@
 /* The sampler that runs in the recorder. It has the whole C library.
- * src/cutaway/recorder/outside.py drives it. */
+ * src/cutaway/recorder/outside_library.py declares these functions too. */
 #pragma once
 
 #include "outside/request.h"

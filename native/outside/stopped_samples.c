@@ -5,8 +5,6 @@
 #include "outside/stops.h"
 #include "outside/walk.h"
 
-#include <stdio.h>
-
 enum { IDLE_AFTER = 50000000, IDLE_LOOKS = 24 };
 /* One stack does not stand for more CPU time than this, or two periods. The rest has no sample. */
 enum { LONGEST_SHARE = 50000000 };
@@ -121,12 +119,9 @@ static bool look_at(struct thread *thread)
     thread->stops.seen = schedule;
     thread->stops.seen_at = now();
     thread->has_run = thread->has_stirred = true;
-    char text[32];
-    long call;
-    thread_read(thread, "syscall", &thread->syscall, text, sizeof text);
-    bool is_blocked = sscanf(text, "%ld", &call) == 1;
-    thread->stops.makes_fragile_calls |= is_blocked && is_fragile_call(call);
-    return !is_blocked;
+    long call = thread_read_call(thread, &thread->syscall);
+    thread->stops.makes_fragile_calls |= is_fragile_call(call);
+    return call == NOT_BLOCKED;
 }
 
 void stopped_samples_take(void)

@@ -6,8 +6,6 @@
 #include "outside/rings.h"
 #include "outside/samples.h"
 
-#include <stdio.h>
-
 /* Fewer missing samples may be chance. */
 enum { FEWEST_MISSED_PERIODS = 15, TIME_FOR_EACH_MISSED = 10 };
 
@@ -30,23 +28,18 @@ static bool is_all_python(void)
 /* A signal to the stopped main thread would wake that one, and the guard against it has a gap. */
 static bool has_thread_at_risk(void)
 {
-    for (struct thread *thread = threads; thread; thread = thread->next) {
-        char text[32];
-        long call;
-        if (thread->tid != thread->process->pid &&
-            thread_read(thread, "syscall", NULL, text, sizeof text) &&
-            sscanf(text, "%ld", &call) == 1 && is_fragile_call(call))
+    for (const struct thread *thread = threads; thread; thread = thread->next)
+        if (thread->tid != thread->process->pid && is_fragile_call(thread_read_call(thread, NULL)))
             return true;
-    }
     return false;
 }
 
 void turn_to_stops_if_much_is_missed(void)
 {
-    if (!request.may_turn_to_stops || request.uses_stops || !is_much_missed() || !is_all_python())
+    if (request.stops != STOPS_IF_MUCH_IS_MISSED || !is_much_missed() || !is_all_python())
         return;
     if (has_thread_at_risk()) {
-        request.may_turn_to_stops = false;
+        request.stops = STOPS_NEVER;
         return;
     }
     rings_stop_events();
@@ -58,6 +51,6 @@ void turn_to_stops_if_much_is_missed(void)
         thread->has_stirred = true; /* It may have begun another since the last news. */
     }
     request.event_count = 0;
-    request.uses_stops = true;
+    request.stops = STOPS_ALWAYS;
     ask_to_go_first();
 }

@@ -324,7 +324,7 @@ void target_open(struct target *target, int pid, uint32_t process_id, bool has_e
     char name[32];
     snprintf(name, sizeof name, "/proc/%d/mem", pid);
     /* Before its memory is opened, so that an exec between the two is noticed. */
-    uint64_t program = has_events && !request.may_turn_to_stops ? 0 : digest_of_program(pid);
+    uint64_t program = has_events && request.stops == STOPS_NEVER ? 0 : digest_of_program(pid);
     *target = (struct target){.memory.fetch = fetch,
                               .program = program,
                               .had_events = has_events,

@@ -62,10 +62,19 @@ bool thread_read(const struct thread *thread, const char *name, int *descriptor,
     return read_file(thread->process->pid, thread->tid, name, descriptor, text, size) > 0;
 }
 
+long thread_read_call(const struct thread *thread, int *descriptor)
+{
+    char text[32];
+    long call;
+    thread_read(thread, "syscall", descriptor, text, sizeof text);
+    return sscanf(text, "%ld", &call) == 1 ? call : NOT_BLOCKED;
+}
+
 bool thread_read_schedule(struct thread *thread, struct schedule *schedule)
 {
     char text[80], *rest;
-    bool is_polled = settings.methods & METHOD_WALL || request.uses_stops || thread->was_looked_at;
+    bool is_polled =
+        settings.methods & METHOD_WALL || request.stops == STOPS_ALWAYS || thread->was_looked_at;
     if (!thread_read(thread, "schedstat", is_polled ? &thread->schedstat : NULL, text, sizeof text))
         return false;
     schedule->running = strtoul(text, &rest, 10);

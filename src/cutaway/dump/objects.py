@@ -6,8 +6,9 @@ from collections.abc import Iterator
 from functools import cache
 from typing import NamedTuple
 
-from cutaway.dump.library import Items, Stack, library
+from cutaway.dump.library import library
 from cutaway.model.text import decode
+from cutaway.spool.dumping import Items, Stack
 
 WORD = 8
 _TAG_BITS = 3
@@ -85,9 +86,10 @@ class Objects:
 
     def text(self, address: int) -> str | None:
         found = self._c.cutaway_dump_text(self.process, address)
-        if not found.bytes:
+        if not found.characters.bytes:
             return None
-        return ctypes.string_at(found.bytes, found.size).decode(_ENCODINGS[found.width], "replace")
+        content = ctypes.string_at(found.characters.bytes, found.characters.size)
+        return content.decode(_ENCODINGS[found.width], "replace")
 
     def bytes_of(self, address: int, most: int) -> bytes:
         size = min(self.member(address, "object_length"), most)

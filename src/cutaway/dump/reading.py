@@ -9,7 +9,7 @@ from itertools import chain
 from typing import NamedTuple
 
 from cutaway.dump import native_locks
-from cutaway.dump.library import Stack, StopOutcome, library
+from cutaway.dump.library import library
 from cutaway.dump.objects import LiveFrame, Objects, live_frames
 from cutaway.dump.python_locks import PythonLocks
 from cutaway.dump.result import State, Who
@@ -19,6 +19,7 @@ from cutaway.dump.variables import variables_of
 from cutaway.model.living import threads_of
 from cutaway.model.processor import SYSTEM_CALLS
 from cutaway.model.text import decode
+from cutaway.spool.dumping import Stack, StopOutcome
 from cutaway.spool.records import Primitive
 
 _ATTEMPTS, _ATTEMPTS_FOR_TASK, _ATTEMPTS_FOR_GIL = 20, 3, 3

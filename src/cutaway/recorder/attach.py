@@ -65,12 +65,10 @@ class Attachment(Recorder):
             settings.polls_threads or settings.samples_waits or settings.is_endless
         )
         watches_idleness = may_become_wall and _is_readable(folder)
+        if is_plain and sampler.lacks_system_time and _is_stoppable(folder):
+            sampler.allow_stops()
         sampler.start(
-            self.spool.path,
-            self.session.monotonic_start,
-            pids,
-            watches_idleness=watches_idleness,
-            may_turn_to_stops=is_plain and sampler.lacks_system_time and _is_stoppable(folder),
+            self.spool.path, self.session.monotonic_start, pids, watches_idleness=watches_idleness
         )
         self._helpers.append(sampler)
 

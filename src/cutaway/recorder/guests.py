@@ -14,8 +14,11 @@ from cutaway.model.living import status_of, threads_of
 from cutaway.recorder.descendants import children_of, family_of
 from cutaway.recorder.doorkeeper import Arrival, Stage
 from cutaway.recorder.outside import OutsideSampler
+from cutaway.recorder.outside_library import library
+from cutaway.recorder.perf import Flag
 from cutaway.recorder.settings import Settings
 from cutaway.recorder.spool import SpoolFolder
+from cutaway.recorder.watches import Watches
 from cutaway.spool.session import Session
 
 _LONGEST_EXEC_SECONDS = 0.1
@@ -32,6 +35,8 @@ class Guests:
         """`sampler` is the one that works beside the agent anyway, if any."""
         self._settings, self._spool, self._session = settings, spool, session
         self._sampler, self._is_own_sampler = sampler, sampler is None
+        self._expected: dict[int, int] = {}
+        """The watch of each process that is about to exec."""
         self._is_over = False
         self._lock = threading.Lock()
 
@@ -41,17 +46,27 @@ class Guests:
         with self._lock, suppress(OSError, CutawayError):
             if self._is_over or not (sampler := self._ready_sampler()):
                 return
+            watches = sampler.watches_for_guests
             if arrival.stage == Stage.BEFORE_EXEC:
-                sampler.expect_guest(
-                    arrival.pid, _own_id(arrival.task, threads_of(arrival.pid)), arrival.exec_id
-                )
+                self._expect(arrival, watches)
             elif arrival.stage == Stage.EXEC_FAILED:
-                sampler.forget_guest(arrival.pid)
+                self._forget(arrival, watches)
             elif arrival.stage == Stage.SPAWNED:
-                child = _own_id(arrival.task, children_of(arrival.pid))
-                _await_exec(child)
-                family = {pid: threads_of(pid) for pid in family_of(child)}
-                sampler.adopt_guest(family, arrival.exec_id)
+                _adopt(arrival, watches)
+
+    def _expect(self, arrival: Arrival, watches: Watches | None) -> None:
+        tid = _own_id(arrival.task, threads_of(arrival.pid))
+        if watches:
+            watches.close_finished()
+            self._expected = {pid: each for pid, each in self._expected.items() if each in watches}
+            for number in watches.open([tid], Flag.INHERIT | Flag.START_AT_EXEC):
+                self._expected[arrival.pid] = number
+        library().cutaway_expect_guest(arrival.pid, arrival.exec_id)
+
+    def _forget(self, arrival: Arrival, watches: Watches | None) -> None:
+        if watches and (number := self._expected.pop(arrival.pid, 0)) in watches:
+            watches.close(number)
+        library().cutaway_expect_guest(arrival.pid, 0)
 
     def _ready_sampler(self) -> OutsideSampler | None:
         if not self._sampler:
@@ -68,6 +83,19 @@ class Guests:
             self._is_over = True
         if self._sampler and self._is_own_sampler:
             self._sampler.stop()
+
+
+def _adopt(arrival: Arrival, watches: Watches | None) -> None:
+    child = _own_id(arrival.task, children_of(arrival.pid))
+    _await_exec(child)
+    family = {pid: threads_of(pid) for pid in family_of(child)}
+    library().cutaway_adopt_guest(child, arrival.exec_id)
+    for pid in family:
+        library().cutaway_follow_guest(pid)
+    if watches:
+        tids = [tid for threads in family.values() for tid in threads]
+        watches.enable(watches.open(tids, Flag.INHERIT))
+        watches.close_finished()
 
 
 def _own_id(inner_id: int, candidates: Sequence[int]) -> int:

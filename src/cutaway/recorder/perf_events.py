@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 from cutaway.model.errors import CutawayError
 from cutaway.model.event_names import CLOCK_EVENTS, CPI_EVENTS, EVENT_ALIASES
+from cutaway.spool.sampling import MOST_EVENTS
 
 HARDWARE, SOFTWARE, RAW = 0, 1, 4
-MOST_EVENTS = 8
 _SHORTEST_CLOCK_PERIOD = 50_000
 _SHORTEST_HARDWARE_PERIOD = 1000
 

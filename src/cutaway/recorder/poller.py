@@ -14,8 +14,8 @@ from contextlib import suppress
 from cutaway.model.errors import CutawayError
 from cutaway.recorder import poller_process
 from cutaway.recorder.agent import library_path
-from cutaway.recorder.outside import request_bytes
 from cutaway.recorder.spool import SpoolFolder
+from cutaway.spool.sampling import Request
 
 _SET_PTRACER = 0x59616D61
 _PATIENCE_SECONDS = 10
@@ -40,7 +40,7 @@ class Poller:
 
     def __init__(self, spool: SpoolFolder) -> None:
         self._spool = spool
-        request = request_bytes(time.monotonic_ns(), has_agent=True, is_wide=False, events=())
+        request = bytes(Request(start=time.monotonic_ns(), has_agent=True))
         arguments = [str(library_path("outside")), str(spool.descriptor), request.hex()]
         if not os.path.basename(sys.executable).startswith("python"):
             raise CutawayError(

@@ -31,7 +31,8 @@ def _await_signal(number: int, program: int) -> bool:
 def _poll(library: ctypes.CDLL, spool: int, request: bytes, program: int) -> None:
     if not _await_signal(BEGIN, program):
         return
-    if not library.cutaway_begin(b"/proc/self/fd/%d" % spool, request) & 1:
+    library.cutaway_begin.restype = ctypes.c_bool
+    if not library.cutaway_begin(b"/proc/self/fd/%d" % spool, request):
         return
     library.cutaway_follow(program)
     thread = threading.Thread(target=library.cutaway_run)

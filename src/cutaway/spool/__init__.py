@@ -1,5 +1,5 @@
 """The spool: one sparse file that every recorded process maps and appends to.
 
-`header`, `records` and `facts` are its schema. tools/write_spool_format.py makes the agent's side
-from them, so a field is declared here and nowhere else.
+`header`, `records` and `facts` are its schema. Beside them lies the rest of what passes between
+Python and C. tools/write_spool_format.py makes C's side, so a field is declared here alone.
 """
