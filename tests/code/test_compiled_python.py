@@ -7,6 +7,7 @@ from support import on_few_pythons
 
 from cutaway.symbols.cython_names import CythonNames
 from cutaway.symbols.cython_tables import functions_in_tables
+from cutaway.symbols.elf import open_elf
 from cutaway.symbols.numba_names import numba_name
 
 SYMBOLS = {
@@ -79,7 +80,8 @@ def test_a_stripped_cython_module_is_named_by_its_tables(shop):
         const char *sign = "cython_runtime";
     """
     binary = shop.compile(source, "-shared", "-fPIC", "-s", "-Wl,-Bsymbolic")
-    names = set(functions_in_tables(str(binary), "shop.grid").values())
+    with open_elf(str(binary)) as file:
+        names = set(functions_in_tables(file, "shop.grid").values())
     twins = {name for name in names if name.startswith("shop.grid.run at 0x")}
     assert len(twins) == 2
     assert names - twins == {

@@ -7,7 +7,7 @@ import sys
 from support import by_the_clock
 
 from cutaway.model.short_names import ShortNames, is_shown_as, shortened
-from cutaway.symbols.native import demangle
+from cutaway.symbols.demangling import demangle
 
 STRING = "std::__cxx11::basic_string<char, std::char_traits<char>, std::allocator<char> >"
 EXAMPLES = {

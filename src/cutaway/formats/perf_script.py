@@ -14,7 +14,7 @@ from cutaway.formats.perf_lines import Head, HeadReader, Layout, Owner
 from cutaway.formats.text import lines_of, start_of
 from cutaway.model.columnar import NONE
 from cutaway.model.profile import Kind, ProfileData
-from cutaway.symbols.native import demangle
+from cutaway.symbols.demangling import demangle
 
 Lines = Iterable[tuple[int, str]]
 

@@ -12,7 +12,7 @@ from cutaway.model.columnar import NONE
 from cutaway.model.profile import ProfileData
 from cutaway.model.text import decode
 from cutaway.model.units import Unit
-from cutaway.symbols.native import demangle
+from cutaway.symbols.demangling import demangle
 
 MOST_INLINED = 256
 _NUMBER_TAGS = {field << 3 for field in (7, 8, 9, 10, 12, 13, 14, 15)}

@@ -12,7 +12,7 @@ from cutaway.formats.importer import MalformedError
 from cutaway.model.text import storable
 from cutaway.store.database import small_database
 from cutaway.store.driver import duckdb
-from cutaway.symbols.native import demangle
+from cutaway.symbols.demangling import demangle
 
 _BEFORE_ARGUMENTS = re.compile(r"\.?((?:\(anonymous namespace\)|operator\(\)|[^(])*+)")
 # DuckDB has RE2: the syntax that the file is written in, and no pattern takes it long.

@@ -14,7 +14,7 @@ from cutaway.model.text import decode, storable
 from cutaway.spool.facts import CompiledFunction
 from cutaway.spool.records import SPACE_TAG_SHIFT
 from cutaway.spool.session import Session
-from cutaway.symbols.native import demangle
+from cutaway.symbols.demangling import demangle
 from cutaway.symbols.numba_names import Definition, definitions, lifted_names, numba_name
 from cutaway.symbols.origins import Origin, Origins
 

@@ -3,12 +3,12 @@
 from array import array
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from cutaway.ingest.address_frames import address_frames, jit_frame
-from cutaway.ingest.compiled_frames import CompiledFrames
 from cutaway.ingest.known_facts import KnownFacts
 from cutaway.ingest.native_frames import NativeFrames
 from cutaway.ingest.python_frames import PythonFrames
@@ -19,9 +19,13 @@ from cutaway.model.builder import CodeBuilder
 from cutaway.model.columnar import NONE, Array, ColumnBuilder, new_rows
 from cutaway.model.profile import Frames, Marker
 from cutaway.spool.decoding import kind_of, offset_of, owner_of
+from cutaway.spool.facts import CompiledFunction
 from cutaway.spool.records import UNKNOWN_OFFSET, WHOLE_FUNCTION, FrameKind, FrameMarker
 from cutaway.spool.session import Session
 from cutaway.symbols.origins import Origins
+
+if TYPE_CHECKING:
+    from cutaway.ingest.compiled_frames import CompiledFrames
 
 RAW_FRAME = np.dtype([("frame", "u8"), ("offset_in_function", "u4")])
 _MARKERS: dict[int, Marker] = {
@@ -59,7 +63,6 @@ class FrameNames:
         self.code = CodeBuilder(self._frames)
         self.sources = SourceFiles(self.code, session, embeds, origins.root)
         self.wrappers = Wrappers()
-        self._compiled = CompiledFrames(self.code, self.sources, origins, self.wrappers)
         # Where calls are counted, a wrapper's and its body's must not be added up.
         wrappers = None if "calls" in session.run.methods else self.wrappers
         self.native = NativeFrames(known, self.code, self.sources, origins, wrappers)
@@ -67,6 +70,12 @@ class FrameNames:
         self._start, self._length = np.zeros((2, 0), np.int32)
         self._chained = array("i")
         self._earlier: dict[tuple[int, int], list[int]] | None = None
+
+    @cached_property
+    def _compiled(self) -> "CompiledFrames":
+        from cutaway.ingest.compiled_frames import CompiledFrames
+
+        return CompiledFrames(self.code, self.sources, self.origins, self.wrappers)
 
     def begin_again(self, known: KnownFacts, session: Session) -> None:
         """For another reading of the same spool, whose raw frames may have other rows."""
@@ -109,7 +118,10 @@ class FrameNames:
         native = raw_frames["frame"][new[kind == FrameKind.NATIVE]]
         self.native.prepare(sorted(set(owner_of(native).tolist())))
         bare = raw_frames["frame"][new[kind == FrameKind.ADDRESS]].tolist() if is_final else []
-        addresses = self._compiled.frames(self._known, self._session, bare) if bare else {}
+        may_be_compiled = bare and self._known.of(CompiledFunction)
+        addresses = (
+            self._compiled.frames(self._known, self._session, bare) if may_be_compiled else {}
+        )
         if bare := [frame for frame in bare if frame not in addresses]:
             addresses |= address_frames(self._known, self._session, self.code, bare)
         for row in new if is_final else new[kind != FrameKind.ADDRESS]:

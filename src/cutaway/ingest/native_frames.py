@@ -6,9 +6,9 @@ from collections import Counter
 from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
-from cutaway.ingest.cython_places import CythonPlaces
+from cutaway.ingest.cython_places import CythonPlaces, is_cython_runtime
 from cutaway.ingest.known_facts import KnownFacts
 from cutaway.ingest.source_files import SourceFiles
 from cutaway.ingest.wrappers import Wrappers
@@ -18,11 +18,14 @@ from cutaway.model.profile import Kind, Marker, Role
 from cutaway.model.text import storable
 from cutaway.spool.facts import Module, ModuleRole, Patching
 from cutaway.symbols import elf
-from cutaway.symbols.cython_names import CythonName, is_cython_runtime
-from cutaway.symbols.native import Place, Symbols, demangle
+from cutaway.symbols.demangling import demangle
+from cutaway.symbols.native import Place, Symbols
 from cutaway.symbols.origins import Origins
 from cutaway.symbols.paths import is_dependency_source
 from cutaway.symbols.runtimes import is_native_runtime, is_runtime_binary
+
+if TYPE_CHECKING:
+    from cutaway.symbols.cython_names import CythonName
 
 _PYTHON_API = re.compile(r"_?Py[A-Z_]")
 _WITH_CYTHON = ("numpy.", "cpython.", "libc.", "libcpp.")
@@ -136,7 +139,7 @@ class NativeFrames:
         if places and self._has_patches and address == code_start:
             # The call is of this function, whatever is inlined at its start. The calls of a part
             # must not be added to those of the function that it was split from.
-            part = binary.symbols.part_suffixes.get(address, "")
+            part = binary.symbols.part_suffix(address)
             places = [places[0]._replace(symbol=places[0].symbol + part)]
         if not places and _build(self._modules[module_id]).path == elf.VDSO:
             places = [Place(_VDSO_INTERNALS, None, NONE, NONE)]
@@ -191,7 +194,7 @@ class NativeFrames:
         # A relative path is relative to wherever the binary was built.
         return self._sources.add(file, binary.built_at if file[0] == "/" else 0) if file else NONE
 
-    def _cython_function(self, binary: _Binary, place: Place, cython: CythonName) -> int:
+    def _cython_function(self, binary: _Binary, place: Place, cython: "CythonName") -> int:
         home = binary.cython.in_source(_home(binary, place))
         file = binary.cython.in_source(place).file
         is_borrowed = cython.name.startswith(_WITH_CYTHON)

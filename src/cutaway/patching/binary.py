@@ -1,6 +1,6 @@
-"""The parts of an ELF file that a plan needs. pyelftools would take longer than the plan."""
+"""The parts of an ELF file that a plan needs."""
 
-import struct
+import io
 from functools import cached_property
 from mmap import mmap
 from typing import NamedTuple
@@ -8,39 +8,13 @@ from typing import NamedTuple
 import numpy as np
 
 from cutaway.model.columnar import Array
+from cutaway.symbols.elf_file import EXECUTABLE, WRITABLE, ElfFile, Section
+from cutaway.symbols.symbol_table import ROW
 
-_LOAD, _UNWIND_INDEX = 1, 0x6474E550
-_RUNS, _WRITABLE = 1, 2
+_UNWIND_INDEX = 0x6474E550
 _SYMBOLS, _RELOCATIONS, _DYNAMIC_SYMBOLS = 2, 4, 11
 _FUNCTION_KINDS = (2, 10)
-_SYMBOL = [
-    ("name", "<u4"),
-    ("info", "u1"),
-    ("other", "u1"),
-    ("section", "<u2"),
-    ("address", "<i8"),
-    ("size", "<i8"),
-]
 _RELOCATION = [("place", "<i8"), ("kind", "<u4"), ("symbol", "<u4"), ("addend", "<i8")]
-
-
-class Segment(NamedTuple):
-    kind: int
-    flags: int
-    offset: int
-    address: int
-    physical_address: int
-    size: int
-
-
-class Section(NamedTuple):
-    name: int
-    kind: int
-    flags: int
-    address: int
-    offset: int
-    size: int
-    link: int
 
 
 class Symbol(NamedTuple):
@@ -51,58 +25,30 @@ class Symbol(NamedTuple):
     is_defined: bool
 
 
-class Binary:
+class Binary(ElfFile):
     def __init__(self, content: bytes | mmap) -> None:
-        self._content = content
-        kind, self.entry, segments_at, sections_at = struct.unpack_from("<16xH6xQQQ", content)
-        segment_count, section_count, self._names_index = struct.unpack_from("<56xH2xHH", content)
-        self.has_fixed_address = kind == 2
-        self._segments = [
-            Segment(*struct.unpack_from("<IIQQQQ", content, segments_at + 56 * index))
-            for index in range(segment_count)
-        ]
-        self._sections = [
-            Section(*struct.unpack_from("<IIQQQQI", content, sections_at + 64 * index))
-            for index in range(section_count)
-        ]
-        self.loaded = [each for each in self._segments if each.kind == _LOAD]
-        running = [each for each in self.loaded if each.flags & _RUNS]
+        super().__init__(io.BytesIO(content) if isinstance(content, bytes) else content)
+        running = [each for each in self.loaded if each.flags & EXECUTABLE]
         self.code_start = running[0].address
-        self.code = self.read(self.code_start, running[0].size)
-        self.has_plain_code = len(running) == 1 and not running[0].flags & _WRITABLE
-
-    def read(self, address: int, size: int | None = None) -> bytes:
-        """No further than the segment's end."""
-        for segment in self.loaded:
-            if 0 <= (inside := address - segment.address) < segment.size:
-                end = segment.size if size is None else min(inside + size, segment.size)
-                return self._content[segment.offset + inside : segment.offset + end]
-        return b""
+        self.code = self.content(running[0])
+        self.has_plain_code = len(running) == 1 and not running[0].flags & WRITABLE
 
     def code_at(self, start: int, end: int) -> bytes:
         return self.code[start - self.code_start : end - self.code_start]
 
-    def _bytes_of(self, section: Section) -> bytes:
-        return self._content[section.offset : section.offset + section.size]
-
     def _of_kind(self, *kinds: int) -> list[Section]:
-        return [each for each in self._sections if each.kind in kinds]
+        return [each for each in self.sections if each.kind in kinds]
 
-    def ranges_of(self, prefix: bytes) -> list[range]:
+    def ranges_of(self, prefix: str) -> list[range]:
         """The addresses of the sections whose names begin so."""
-        names = self._bytes_of(self._sections[self._names_index]) if self._sections else b""
-        return [
-            range(each.address, each.address + each.size)
-            for each in self._sections
-            if names.startswith(prefix, each.name)
-        ]
+        return [each.addresses for each in self.sections if each.name.startswith(prefix)]
 
     @property
     def unwind_index(self) -> int | None:
-        return next((each.address for each in self._segments if each.kind == _UNWIND_INDEX), None)
+        return next((each.address for each in self.segments if each.kind == _UNWIND_INDEX), None)
 
     def _symbols_in(self, table: Section) -> list[Symbol]:
-        names = self._bytes_of(self._sections[table.link]).decode("latin-1")
+        names = self.strings_of(table).decode("latin-1")
         return [
             Symbol(
                 names[name : names.index("\0", name)],
@@ -112,7 +58,7 @@ class Binary:
                 bool(section),
             )
             for name, info, _, section, address, size in np.frombuffer(
-                self._bytes_of(table), _SYMBOL
+                self.content(table), ROW
             ).tolist()
         ]
 
@@ -131,7 +77,7 @@ class Binary:
     def relocations(self) -> Array:
         """Those that the loader applies."""
         tables = [each for each in self._of_kind(_RELOCATIONS) if each.address]
-        return np.frombuffer(b"".join(map(self._bytes_of, tables)), _RELOCATION)
+        return np.frombuffer(b"".join(map(self.content, tables)), _RELOCATION)
 
     def slots_of(self, names: frozenset[str]) -> list[int]:
         """Where the loader puts the addresses of these imported functions."""

@@ -37,7 +37,7 @@ _EXAMPLES = 3
 def _demangle(symbol: str) -> str:
     if not symbol.startswith(("_Z", "_R")):
         return symbol.partition(".")[0]
-    from cutaway.symbols.native import demangle
+    from cutaway.symbols.demangling import demangle
 
     return demangle(re.sub(r"\.(cold|part|isra|constprop|lto_priv|llvm)\b.*", "", symbol))
 
@@ -46,7 +46,7 @@ def _refusal(binary: Binary) -> str | None:
     for symbol in binary.symbols:
         if symbol.is_defined and symbol.name in _REFUSALS:
             return _REFUSALS[symbol.name]
-    if binary.ranges_of(b".go.buildinfo"):
+    if binary.ranges_of(".go.buildinfo"):
         return _WALKS_STACKS
     places = binary.relocations["place"] - binary.code_start
     if not binary.has_plain_code or ((places >= 0) & (places < len(binary.code))).any():

@@ -150,7 +150,7 @@ def pieces_of(binary: Binary) -> list[Piece]:
     table = binary.read(table_at)
     common_at, rules_of = cache(lambda at: _common(table, at)), cache(_rules)
     code = range(binary.code_start, binary.code_start + len(binary.code))
-    linkers = [*binary.ranges_of(b".plt"), *binary.ranges_of(b".iplt")]
+    linkers = [*binary.ranges_of(".plt"), *binary.ranges_of(".iplt")]
     pieces: list[Piece] = []
     for start, entry in struct.iter_unpack("<ii", binary.read(index + 12, 8 * count)):
         start, at = start + index, entry + index - table_at

@@ -153,7 +153,7 @@ def _system_symbols() -> Finding:
         line.split(None, 5)[5] for line in mappings if "/libc.so" in line or "/libc-" in line
     )
     with elf.open_elf(libc) as binary:
-        if elf.find_debug_file(binary, libc) or binary.get_section_by_name(".symtab"):
+        if elf.find_debug_file(binary, libc) or binary.section(".symtab"):
             return Finding("System symbols", "the C library's inner functions have names")
     return Finding(
         "System symbols",

@@ -40,11 +40,6 @@ def c_name(symbol: str) -> str:
     return symbol[found.end() : found.end() + int(found[1])] if found else symbol
 
 
-def is_cython_runtime(symbol: str) -> bool:
-    """Whether it is of the helpers that do in a Cython module what the interpreter does."""
-    return c_name(symbol).startswith("__Pyx_")
-
-
 class CythonNames:
     def __init__(self, binary_name: str, symbols: list[str]) -> None:
         """`symbols` are those of the binary's functions."""

@@ -4,15 +4,13 @@ import re
 import struct
 from collections import Counter, defaultdict
 from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
 
-from cutaway.symbols import elf
+from cutaway.symbols.elf_file import ElfFile, Section
 
 _WORD = 8
 _RELOCATION = np.dtype([("place", "<u8"), ("kind", "<u4"), ("symbol", "<u4"), ("target", "<u8")])
-_SIGN_OF_CYTHON = b"cython_runtime"
 _NAME = re.compile(rb"([A-Za-z_][\w.]{0,200})\0")
 _FUSED = re.compile(r"__pyx_fuse_[\d_]*\d")
 _MAY_BE_CYTHONS = ("send", "throw", "close", "__reduce__", "CythonUnboundCMethod")
@@ -25,11 +23,12 @@ _BINDING_FLAGS = 0x70
 class _Tables:
     """Its pointers are known from the relocations that the loader fills in."""
 
-    def __init__(self, binary: Any, text: Any, rodata: Any, strings: bytes, data: Any) -> None:
-        self._code = range(text["sh_addr"], text["sh_addr"] + text["sh_size"])
-        self._strings_at, self._strings = rodata["sh_addr"], strings
-        self._data_at, self._data = data["sh_addr"], data.data()
-        rows = np.frombuffer(binary.get_section_by_name(".rela.dyn").data(), _RELOCATION)
+    def __init__(self, binary: ElfFile, sections: dict[str, Section]) -> None:
+        self._code = sections[".text"].addresses
+        self._strings_at = sections[".rodata"].address
+        self._strings = binary.content(sections[".rodata"])
+        self._data_at, self._data = sections[".data"].address, binary.content(sections[".data"])
+        rows = np.frombuffer(binary.content(sections[".rela.dyn"]), _RELOCATION)
         rows = rows[
             (rows["symbol"] == 0) & (rows["place"] - self._data_at < len(self._data) - 3 * _WORD)
         ]
@@ -57,17 +56,12 @@ class _Tables:
             place += words * _WORD
 
 
-def functions_in_tables(path: str, module: str) -> dict[int, str]:
+def functions_in_tables(binary: ElfFile, module: str) -> dict[int, str]:
     """By address. Only those that Python can call are there."""
-    with elf.open_elf(path) as binary:
-        text, rodata, data, relocations = map(
-            binary.get_section_by_name, (".text", ".rodata", ".data", ".rela.dyn")
-        )
-        if not (text and rodata and data and relocations):
-            return {}
-        if _SIGN_OF_CYTHON not in (strings := rodata.data()):
-            return {}
-        tables = _Tables(binary, text, rodata, strings, data)
+    sections = {each.name: each for each in binary.sections}
+    if not sections.keys() >= {".text", ".rodata", ".data", ".rela.dyn"}:
+        return {}
+    tables = _Tables(binary, sections)
     of_module, of_class = defaultdict(set), defaultdict(set)
     for place in tables.pointers:
         if (entry := tables.entry_at(place)) and tables.is_method(place):

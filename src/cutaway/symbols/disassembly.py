@@ -8,6 +8,7 @@ from cutaway.model.columnar import NONE
 from cutaway.symbols import python_code
 
 _ROOM_TO_FINISH = 256
+_X86_64, _AARCH64 = 62, 183
 
 
 class _InstructionSet(NamedTuple):
@@ -20,8 +21,8 @@ class _InstructionSet(NamedTuple):
 
 
 _INSTRUCTION_SETS = {
-    "EM_X86_64": _InstructionSet("CS_ARCH_X86", "CS_MODE_64", 1, ("ret", "jmp", "ud2")),
-    "EM_AARCH64": _InstructionSet(
+    _X86_64: _InstructionSet("CS_ARCH_X86", "CS_MODE_64", 1, ("ret", "jmp", "ud2")),
+    _AARCH64: _InstructionSet(
         "CS_ARCH_ARM64", "CS_MODE_ARM", 4, ("ret", "retaa", "retab", "b", "br", "brk", "udf")
     ),
 }
@@ -61,7 +62,8 @@ def of_native(
     Returns None if the binary that ran is not on this machine.
     """
     from cutaway.symbols import elf
-    from cutaway.symbols.native import Symbols, demangle
+    from cutaway.symbols.demangling import demangle
+    from cutaway.symbols.native import Symbols
 
     symbols = Symbols(path, identity)
     if not symbols.is_available:
@@ -69,12 +71,12 @@ def of_native(
     wanted = {address for _, address in sampled}
     listing = {}
     with elf.open_elf(path) as binary:
-        if not (kind := _INSTRUCTION_SETS.get(binary["e_machine"])):
+        if not (kind := _INSTRUCTION_SETS.get(binary.machine)):
             return []
         decoder = _decoder(kind)
         for start, last in dict(sampled).items():
             first = start - start % kind.alignment
-            code = elf.read_code(binary, first, last + _ROOM_TO_FINISH)
+            code = binary.read(first, last + _ROOM_TO_FINISH - first)
             for address, size, mnemonic, operands in decoder.disasm_lite(code, first):
                 places = symbols.places(address, start)
                 lines = [

@@ -22,7 +22,7 @@ def is_bundle(folder: str) -> bool:
 
 def is_bootloader(path: str) -> bool:
     with suppress(*elf.UNREADABLE), elf.open_elf(path) as binary:
-        return binary.get_section_by_name("pydata") is not None
+        return binary.section("pydata") is not None
     return False
 
 

@@ -6,15 +6,16 @@ It knows Go 1.18 and later. native/walk/unwind/go_table.c reads frame sizes from
 import struct
 from bisect import bisect_right
 from itertools import pairwise
-from typing import Any, NamedTuple, Self
+from typing import NamedTuple, Self
 
 from cutaway.model.columnar import NONE
 from cutaway.model.text import decode
+from cutaway.symbols.elf_file import WRITABLE, ElfFile
 
 _MAGIC_OF_1_18, _MAGIC_OF_1_20 = 0xFFFFFFF0, 0xFFFFFFF1
 _WORD, _NUMBER = struct.Struct("<Q"), struct.Struct("<I")
 _INLINED_INDEX, _INLINED_CALLS, _ABSENT = 2, 3, 0xFFFFFFFF
-_WRITABLE, _DEEPEST_INLINING, _FARTHEST_NAMES = 2, 100, 256
+_DEEPEST_INLINING, _FARTHEST_NAMES = 100, 256
 _TEXT_WORD = 22
 
 
@@ -69,13 +70,13 @@ class GoPlace(NamedTuple):
 class _Image:
     """The file's bytes, by address."""
 
-    def __init__(self, binary: Any) -> None:
-        segments = list(binary.iter_segments("PT_LOAD"))
-        self._parts = [(segment["p_vaddr"], segment.data()) for segment in segments]
+    def __init__(self, binary: ElfFile) -> None:
+        segments = binary.loaded
+        self._parts = [(segment.address, binary.content(segment)) for segment in segments]
         self.writable = [
             part
             for part, segment in zip(self._parts, segments, strict=True)
-            if segment["p_flags"] & _WRITABLE
+            if segment.flags & WRITABLE
         ]
 
     def at(self, address: int) -> memoryview:
@@ -96,9 +97,7 @@ class GoTable:
         self._entries, self._records = index[::2], index[1::2]
 
     @classmethod
-    def of(cls, binary: Any) -> Self | None:
-        if not any(map(binary.get_section_by_name, (".go.buildinfo", ".gopclntab"))):
-            return None
+    def of(cls, binary: ElfFile) -> Self | None:
         image = _Image(binary)
         for start, content in image.writable:
             aligned = memoryview(content)[-start % _WORD.size :]

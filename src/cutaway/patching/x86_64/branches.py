@@ -97,7 +97,7 @@ def _table_targets(code: Code, places: Array, bases: Array) -> Iterator[Array]:
 def _stored_labels(code: Code) -> Iterator[Array]:
     """Among a function's other labels, its first byte is one too, and no mere pointer."""
     lists = [code.binary.relocations["addend"]]
-    if code.binary.has_fixed_address or code.binary.ranges_of(b".relr"):
+    if code.binary.has_fixed_address or code.binary.ranges_of(".relr"):
         lists += [words for _, words in _words(code, 8)]
     for words in lists:
         words = words[(words >= code.starts[0]) & (words < code.ends[-1])]

@@ -50,11 +50,10 @@ class AgentFile(NamedTuple):
 @cache
 def _loader() -> _Loader:
     with elf.open_elf(str(library_path("loader"))) as file:
-        section, entries = file.get_section_by_name("cutaway_loader"), elf.exported_addresses(file)
-        borrow, load = (
-            entries[f"cutaway_{each}"] - section["sh_addr"] for each in ("borrow", "load")
-        )
-        return _Loader(section.data(), borrow, load)
+        section, entries = file.section("cutaway_loader"), elf.exported_addresses(file)
+        assert section
+        borrow, load = (entries[f"cutaway_{each}"] - section.address for each in ("borrow", "load"))
+        return _Loader(file.content(section), borrow, load)
 
 
 @cache

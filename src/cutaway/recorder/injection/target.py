@@ -12,6 +12,7 @@ from cutaway.recorder.agent import agent_path
 from cutaway.recorder.capabilities import ptrace_remedy
 from cutaway.recorder.injection.refusal import NotNowError, RefusalError
 from cutaway.symbols import elf
+from cutaway.symbols.elf_file import EXECUTABLE
 
 _MAPPING = re.compile(rb"^(\w+)-(\w+) (\S+) (\w+) \S+ \d+ *(.*)$", re.MULTILINE)
 _C_LIBRARY = re.compile(r"/libc(\.so\.6|-[\d.]+\.so)( \(deleted\))?$")
@@ -172,16 +173,12 @@ class Target:
 
 def _read_binary(path: str, start: int) -> Binary:
     with elf.open_elf(path) as file:
-        segments = list(file.iter_segments("PT_LOAD"))
-        code = [each for each in segments if each["p_flags"] & elf.EXECUTABLE]
+        segments = file.loaded
+        code = [each for each in segments if each.flags & EXECUTABLE]
         return Binary(
-            bias=start - (segments[0]["p_vaddr"] - segments[0]["p_offset"]),
+            bias=start - (segments[0].address - segments[0].offset),
             functions=elf.exported_addresses(file),
             versions=elf.defined_versions(file),
-            code_end=max((each["p_vaddr"] + each["p_memsz"] for each in code), default=0),
-            is_go=any(
-                note["n_name"] == "Go"
-                for segment in file.iter_segments("PT_NOTE")
-                for note in segment.iter_notes()
-            ),
+            code_end=max((each.address + each.memory_size for each in code), default=0),
+            is_go=any(note.owner == b"Go" for note in file.notes()),
         )
