@@ -34,7 +34,7 @@ def _resident(pid: int) -> int:
 
 def _is_worker(pid: int) -> bool:
     with suppress(OSError):
-        return b"cutaway.ingest.worker" in Path(f"/proc/{pid}/cmdline").read_bytes()
+        return b"ingest_worker" in Path(f"/proc/{pid}/cmdline").read_bytes()
     return False
 
 

@@ -63,7 +63,7 @@ class Running:
         (pid,) = (
             pid
             for pid in children_of(self.recorder.pid)
-            if b"ingest.worker" in Path(f"/proc/{pid}/cmdline").read_bytes()
+            if b"ingest_worker" in Path(f"/proc/{pid}/cmdline").read_bytes()
         )
         return pid
 

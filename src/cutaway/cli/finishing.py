@@ -6,8 +6,8 @@ import shutil
 import sys
 from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING
 
+from cutaway.cli.last_words import LastWords, last_words
 from cutaway.cli.progress import progress
 from cutaway.cli.remarks import remark
 from cutaway.model.errors import CutawayError
@@ -15,10 +15,8 @@ from cutaway.model.files import replacing
 from cutaway.model.text import counted
 from cutaway.model.units import Unit, format_value
 from cutaway.recorder.base import Recorder
+from cutaway.terminal.screen import Device, device_of
 from cutaway.unfinished import SPARE_POINTER, leave_pointers, read_spool, sweep_leftovers
-
-if TYPE_CHECKING:
-    from cutaway.model.profile import ProfileData
 
 
 def _fetch_debug_files(binaries: dict[str, str]) -> bool:
@@ -37,22 +35,25 @@ def _remark_over_progress(message: str) -> None:
         remark(message)
 
 
-def _write(recorder: Recorder, output: Path, embed_sources: bool) -> "ProfileData":
-    background, spool = recorder.background, recorder.spool
+def _write(
+    recorder: Recorder, output: Path, device: Device | None, embed_sources: bool
+) -> LastWords:
+    background, spool, saved_as = recorder.background, recorder.spool, _short(output)
     assert background
-    background.ask_to_finish()
+    background.ask_to_finish(device=device and device._asdict(), saved_as=saved_as)
     # A limit that was meant for the program may leave no room for NumPy.
     for limit in (resource.RLIMIT_AS, resource.RLIMIT_DATA):
         resource.setrlimit(limit, (resource.getrlimit(limit)[1],) * 2)
     try:
-        from cutaway.store import archive
-
         output.parent.mkdir(parents=True, exist_ok=True)  # The program may have removed it.
-        if saved := background.saved_recording():
+        if answer := background.answer():
+            saved = Path(answer["path"])
             with saved.open("rb") as source, replacing(output) as file:
                 shutil.copyfileobj(source, file, 1 << 20)
             shutil.rmtree(saved.parent, ignore_errors=True)
-            return archive.load(output, output, is_checked=True)
+            return LastWords(**answer["words"])
+        from cutaway.store.archive import save
+
         places = [spool.folder, output.parent]
         profile = read_spool(
             recorder.session,
@@ -62,7 +63,7 @@ def _write(recorder: Recorder, output: Path, embed_sources: bool) -> "ProfileDat
             embed_sources,
             fetch=_fetch_debug_files,
         )
-        archive.save(profile, output)
+        save(profile, output)
     except ModuleNotFoundError as error:
         raise CutawayError(
             f"cannot write the recording ({error}); install Cutaway again, and finish it with "
@@ -79,38 +80,25 @@ def _write(recorder: Recorder, output: Path, embed_sources: bool) -> "ProfileDat
             f"cannot write {output}: {error.strerror or error}; free some space, and read what was "
             f"recorded with `cutaway report {pointer}`"
         ) from error
-    return profile
+    try:
+        return last_words(profile, device, saved_as)
+    except BaseException:
+        spool.remove()  # The recording is safe.
+        raise
 
 
 def finish(recorder: Recorder, output: Path, quiet: bool, embed_sources: bool) -> None:
     recorder.stop_recording()
     leave_pointers(recorder.session, output)
     with progress("Naming functions and writing the recording", not quiet):
-        profile = _write(recorder, output, embed_sources)
-    try:
-        _tell(profile, output, quiet)
-    finally:
-        recorder.spool.remove()  # The profile's parts may lie in its folder.
-
-
-def _tell(profile: "ProfileData", output: Path, quiet: bool) -> None:
+        words = _write(recorder, output, None if quiet else device_of(sys.stderr), embed_sources)
+    recorder.spool.remove()
     leftovers = list(sweep_leftovers())
     # The program's status matters more than a summary that nobody is reading.
     with suppress(OSError):
-        if quiet:
-            if profile.run.unfollowed_processes or profile.run.lost_records:
-                remark(*profile.run.warnings)
-            return
-        from cutaway.query.query import Query
-        from cutaway.terminal.screen import Screen
-        from cutaway.terminal.summary import print_summary
-        from cutaway.views.engine import build_view
-
-        screen = Screen(sys.stderr)
-        summary = build_view(profile, Query(), for_screen=True)
-        screen.line()
-        print_summary(screen, summary, _short(output))
-        if leftovers:
+        remark(*words.warnings)
+        print(words.summary, end="", file=sys.stderr)
+        if leftovers and not quiet:
             size = format_value(sum(each.disk_bytes for each in leftovers), Unit.BYTES)
             remark(
                 f"killed recorders have left {counted(len(leftovers), 'spool')} of {size} in "

@@ -198,7 +198,9 @@ def record(
             print("Recording. Press Ctrl-C to stop.", file=sys.stderr)
         leave_pointers(recorder.session, output)
         if recorder.background:
-            recorder.background.begin(embed_sources)
+            # A wide recording would show the worker, and one that has its imports gains little.
+            is_early = not settings.is_wide and "cutaway.ingest.slicer" not in sys.modules
+            recorder.background.begin(embed_sources, is_early)
         recorder.wait(duration)
         try:
             finish(recorder, output, quiet, embed_sources)

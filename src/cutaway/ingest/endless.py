@@ -7,7 +7,7 @@ import numpy as np
 
 from cutaway.ingest.intake import Cut, Slice
 from cutaway.ingest.journal import Journal
-from cutaway.ingest.known_facts import LASTING
+from cutaway.ingest.known_facts import LASTING, due_and_later
 from cutaway.ingest.owners import owner_tables
 from cutaway.ingest.pauses import with_paused_time
 from cutaway.ingest.retention import Retention
@@ -17,7 +17,7 @@ from cutaway.model.columnar import NONE, Array, Table, lookup, new_rows
 from cutaway.model.profile import EVENT_TABLES, ProfileData
 from cutaway.model.time_slice import TimeSlice
 from cutaway.spool.decoding import RawFact, decode_fact
-from cutaway.spool.extents import FOREVER, RawSlice, SpoolReader
+from cutaway.spool.extents import FOREVER, RawSlice, SpoolReader, joined
 from cutaway.spool.facts import FACTS
 from cutaway.spool.session import Session
 from cutaway.store.memory import MemoryStore
@@ -131,11 +131,8 @@ class EndlessSlicer(BaseSlicer):
         while raw.horizon < soonest and spool.has_backlog:
             more = spool.next_slice(until)
             assert more
-            raw = raw.followed_by(more)
-        facts, raw.facts, self._later_facts = self._later_facts + raw.facts, [], []
-        for fact in facts:
-            is_due = fact.timestamp < raw.horizon or FACTS.get(fact.type) in LASTING
-            (raw.facts if is_due else self._later_facts).append(fact)
+            raw = joined([raw, more])
+        raw.facts, self._later_facts = due_and_later(self._later_facts + raw.facts, raw.horizon)
         return raw
 
     def _time_of_day(self) -> int:

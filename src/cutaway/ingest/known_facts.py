@@ -17,6 +17,15 @@ LASTING = (
 )
 
 
+def due_and_later(raw: list[RawFact], horizon: int) -> tuple[list[RawFact], list[RawFact]]:
+    """Beyond the horizon, an earlier fact may be yet to come. To lasting ones that is no matter."""
+    due, later = list[RawFact](), list[RawFact]()
+    for fact in raw:
+        is_due = fact.timestamp < horizon or facts.FACTS.get(fact.type) in LASTING
+        (due if is_due else later).append(fact)
+    return due, later
+
+
 class KnownFacts:
     def __init__(self, journal: Journal, since: int) -> None:
         """What is older than `since` belongs to an earlier recording by the same process."""

@@ -18,7 +18,7 @@ from cutaway.ingest.gaps import describe_gaps, unfollowed_programs
 from cutaway.ingest.identities import Endings, Identities
 from cutaway.ingest.intake import Intake, MethodIngest, Slice
 from cutaway.ingest.journal import Journal
-from cutaway.ingest.known_facts import KnownFacts
+from cutaway.ingest.known_facts import KnownFacts, due_and_later
 from cutaway.ingest.lives import Lives, Signs, read_lives, read_processes
 from cutaway.ingest.outputs import Outputs
 from cutaway.ingest.owners import count_tasks, owner_tables
@@ -34,7 +34,7 @@ from cutaway.model.run import Run
 from cutaway.model.store import Store
 from cutaway.model.text import decode
 from cutaway.spool import facts, records
-from cutaway.spool.extents import FOREVER, RawSlice, SpoolReader
+from cutaway.spool.extents import FOREVER, RawSlice, SpoolReader, joined
 from cutaway.spool.journal_files import JournalFiles
 from cutaway.spool.session import Session
 from cutaway.symbols import debuginfod
@@ -42,6 +42,8 @@ from cutaway.symbols.ownership import with_mine
 
 # These say nothing of when a thread did what, so they need not wait for the horizon.
 _UNTIMED = (records.Node, records.Ticks, records.Pace, *records.BLOCKS.values())
+_SHARE_LEFT_TO_THE_END = 0.03
+"""Reading ahead gets rarer as the run goes on."""
 
 
 class BaseSlicer:
@@ -196,6 +198,9 @@ class Slicer(BaseSlicer):
         journal = Journal(journal_files, is_live)
         super().__init__(session, descriptor, journal, embeds_sources)
         self._kept_names, self._outputs = kept_names, Outputs(journal, scratch_places)
+        self._read_ahead = list[RawSlice]()
+        """The beginning of the next slice, less what has been named."""
+        self._next_reading_ahead = 0
 
     def advance(self) -> bool:
         """While the program runs: takes a slice if a whole one is waiting, and reuses its space."""
@@ -207,7 +212,12 @@ class Slicer(BaseSlicer):
             self._ended = self._endings.by_process_id()
             spool.look()
             spool.line_up(self._ended, is_over=False)
-        if not (raw := spool.next_slice()):
+        missing = spool.slice_bytes - sum(each.size for each in self._read_ahead)
+        is_time = time.monotonic_ns() >= self._next_reading_ahead
+        if not (raw := spool.next_slice(FOREVER if is_time else None, missing)):
+            return False
+        if raw.size < missing:
+            self._name_ahead(raw)
             return False
         self._outputs.log(self._take(raw)[0])
         journal.arrays["progress"] = spool.progress
@@ -218,6 +228,22 @@ class Slicer(BaseSlicer):
         fcntl.lockf(self._descriptor, fcntl.LOCK_UN, 1)
         self._intake.stacks.name_ahead()
         return True
+
+    def _name_ahead(self, raw: RawSlice) -> None:
+        """Names code and stacks before their slice is whole. Events wait for it, so that a short
+        run's figures do not depend on when it was read."""
+        intake, now = self._intake, time.monotonic_ns()
+        self._next_reading_ahead = now + int((now - intake.origin) * _SHARE_LEFT_TO_THE_END)
+        waiting = self._read_ahead[-1].facts if self._read_ahead else []
+        due, raw.facts = due_and_later(waiting + raw.facts, raw.horizon)
+        waiting.clear()
+        self._read_ahead.append(raw)
+        nodes = raw.arrays[records.Node]
+        raw.arrays[records.Node] = nodes[:0].copy()
+        intake.facts.add(due)
+        intake.stacks.add_nodes(nodes)
+        if intake.facts.of(facts.Process):  # Until then, nobody knows whose code is the user's.
+            intake.stacks.name_ahead()
 
     def finish(self, session: Session, fetch: Fetch | None = None) -> ProfileData:
         """Takes all that is left. It changes neither the spool nor the journal."""
@@ -247,6 +273,7 @@ class Slicer(BaseSlicer):
             stacks.forget_names()
 
     def _take(self, raw: RawSlice) -> tuple[dict[str, Table], Lives | None]:
+        raw, self._read_ahead = joined([*self._read_ahead, raw]), []
         piece = self._absorb(raw)
         piece.ending = self._read_lives() if raw.is_last else None
         return self._tables_of(piece), piece.ending

@@ -1,8 +1,7 @@
 """Keeps a process taking slices out of the spool while the program runs.
 
 It is a process, and not a thread, so that its low priority cannot hold up the recorder's signals.
-Most recordings are too small to need it. Whatever befalls it, the recorder can go on from its last
-slice.
+Whatever befalls it, the recorder can go on from its last slice.
 """
 
 import json
@@ -14,10 +13,12 @@ import threading
 import time
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 from cutaway.model.errors import CutawayError
 from cutaway.model.living import clocks_of
 from cutaway.recorder.pidfd import wait_for_any
+from cutaway.recorder.spare_room import has_spare_room
 from cutaway.recorder.spool import SpoolFolder
 from cutaway.spool.header import Header
 from cutaway.spool.journal_files import JournalFiles
@@ -29,14 +30,17 @@ _SMALL_SPOOL = 512 << 20
 """It could fill before the process has started, so that starts at once."""
 _LOWEST_PRIORITY = 19
 _MOST_STARTS = 4
-_PATIENCE_SECONDS, _LEAST_SHARE = 0.4, 0.15
+_LEAST_SHARE = 0.15
+_PATIENCE_SECONDS, _PATIENCE_WITH_SLICES = 0.1, 0.4
+"""With a long recording, more is lost by giving the worker up."""
 
 
 class BackgroundIngest:
     """Make it before any perf event is opened, which its thread would inherit."""
 
     def __init__(self, spool: SpoolFolder, session: Session) -> None:
-        self._spool, self._session, self._embeds_sources = spool, session, False
+        self._spool, self._session = spool, session
+        self._embeds_sources = self._is_early = False
         self.journal_files: JournalFiles | None = None
         self._worker: subprocess.Popen[bytes] | None = None
         self._has_begun, self._is_over = threading.Event(), threading.Event()
@@ -44,18 +48,23 @@ class BackgroundIngest:
         with suppress(RuntimeError):  # The program's limits may allow no further thread.
             self._thread.start()
 
-    def begin(self, embeds_sources: bool) -> None:
-        self._embeds_sources = embeds_sources
+    def begin(self, embeds_sources: bool, is_early: bool = False) -> None:
+        """An early worker starts before it is needed, so that the answer comes sooner."""
+        self._embeds_sources, self._is_early = embeds_sources, is_early
         self._has_begun.set()
+
+    def _used_bytes(self) -> int:
+        header = Header.read(self._spool.descriptor)
+        return int(header.used - header.settings.first_extent)
 
     def _watch(self) -> None:
         self._has_begun.wait()
         starts, is_polite = 0, True
         with suppress(OSError, CutawayError):
             while not self._is_over.wait(_INTERVAL):
-                header = Header.read(self._spool.descriptor)
-                used, capacity = header.used - header.settings.first_extent, self._spool.capacity
-                if used < _FIRST_SLICE_BYTES and capacity > _SMALL_SPOOL:
+                used, capacity = self._used_bytes(), self._spool.capacity
+                is_needed = used >= _FIRST_SLICE_BYTES or capacity <= _SMALL_SPOOL
+                if not (is_needed or self._takes_early_turn()):
                     continue
                 # Losing the rest of the recording is worse than taking a share of the processors.
                 if is_polite and (used > capacity / 2 or capacity <= _SMALL_SPOOL):
@@ -65,11 +74,16 @@ class BackgroundIngest:
                     starts += 1
                     self._start_worker(_LOWEST_PRIORITY if is_polite else 0)
 
+    def _takes_early_turn(self) -> bool:
+        """There is only one."""
+        is_early, self._is_early = self._is_early, False
+        return is_early and has_spare_room()
+
     def _start_worker(self, niceness: int) -> None:
         self._end_worker()
         files = self.journal_files = self.journal_files or self._create_journal()
         self._worker = subprocess.Popen(
-            [sys.executable, "-P", "-m", "cutaway.ingest.worker"],
+            [sys.executable, "-P", "-m", "cutaway.cli.ingest_worker"],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=subprocess.DEVNULL,
@@ -115,7 +129,7 @@ class BackgroundIngest:
         self._stop_watching()
         self._end_worker()
 
-    def ask_to_finish(self) -> None:
+    def ask_to_finish(self, **wishes: object) -> None:
         """Once the session has ended."""
         self._stop_watching()
         if self._worker and self._worker.stdin:
@@ -123,18 +137,20 @@ class BackgroundIngest:
                 os.setpriority(
                     os.PRIO_PROCESS, self._worker.pid, os.getpriority(os.PRIO_PROCESS, 0)
                 )
-            self._tell(self._session.to_bytes().decode())
+            self._tell({"session": self._session.to_bytes().decode(), **wishes})
             with suppress(BrokenPipeError):
                 self._worker.stdin.close()
 
-    def saved_recording(self) -> Path | None:
+    def answer(self) -> dict[str, Any] | None:
         """None if there is no worker, it failed, or a busy machine gives it too little time."""
-        worker = self._worker
+        worker, has_slices = self._worker, self._used_bytes() >= _FIRST_SLICE_BYTES
+        patience = _PATIENCE_WITH_SLICES if has_slices else _PATIENCE_SECONDS
         try:
             while worker and worker.stdout:
                 used, started = sum(clocks_of(worker.pid).values()), time.monotonic()
-                if wait_for_any([worker.stdout.fileno()], _PATIENCE_SECONDS):
-                    return Path(os.fsdecode(name)) if (name := worker.stdout.read()) else None
+                if wait_for_any([worker.stdout.fileno()], patience):
+                    line = worker.stdout.readline()
+                    return dict(json.loads(line)) if line.endswith(b"\n") else None
                 gained = (sum(clocks_of(worker.pid).values()) - used) / 1e9
                 # The sum falls when one of its threads ends.
                 if 0 <= gained < (time.monotonic() - started) * _LEAST_SHARE:

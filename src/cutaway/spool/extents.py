@@ -6,8 +6,8 @@ import os
 import struct
 import time
 from collections import defaultdict, deque
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -47,15 +47,20 @@ class RawSlice:
     is_last: bool
     arrays: dict[Layout, Array] = field(default_factory=dict)
     facts: list[RawFact] = field(default_factory=list)
+    size: int = 0
+    """Of the spool's bytes."""
 
-    def followed_by(self, later: "RawSlice") -> "RawSlice":
-        arrays = {
-            layout: np.append(values.view(np.uint8), later.arrays[layout].view(np.uint8)).view(
-                layout
-            )
-            for layout, values in self.arrays.items()
-        }
-        return RawSlice(later.horizon, later.is_last, arrays, self.facts + later.facts)
+
+def joined(slices: Sequence[RawSlice]) -> RawSlice:
+    """Of consecutive ones."""
+    if len(slices) == 1:
+        return slices[0]
+    arrays = {
+        layout: np.concatenate([each.arrays[layout].view(np.uint8) for each in slices]).view(layout)
+        for layout in slices[-1].arrays
+    }
+    facts = [fact for each in slices for fact in each.facts]
+    return replace(slices[-1], arrays=arrays, facts=facts, size=sum(each.size for each in slices))
 
 
 @dataclass(frozen=True)
@@ -82,7 +87,7 @@ class SpoolReader:
         if self.header.magic != SPOOL_MAGIC:
             raise CutawayError("the spool is damaged, or another version's; record again")
         self._end = min(self.header.settings.capacity, os.fstat(descriptor).st_size)
-        self._slice_bytes = min(_LARGEST_SLICE, self._end // 16)
+        self.slice_bytes = min(_LARGEST_SLICE, self._end // 16)
         self._records_read: dict[tuple[int, int], int] = {
             (offset, begun_at): count
             for offset, begun_at, count in ([] if progress is None else progress.tolist())
@@ -156,16 +161,18 @@ class SpoolReader:
         """Unless the recording is over or it is to end at a time, there is one only if a whole one
         is waiting."""
         self._slices_since_look += 1
-        if not (self._is_over or until) and self._queued_bytes < self._slice_bytes:
+        most_bytes = min(self.slice_bytes, most_bytes)
+        if not (self._is_over or until) and self._queued_bytes < most_bytes:
             self._queue.clear()
             return None
-        chosen, bytes_left = [], self._queued_bytes - min(self._slice_bytes, most_bytes)
+        chosen, bytes_left = [], self._queued_bytes - most_bytes
         while self._queue and self._queued_bytes > bytes_left:
             chosen.append(self._queue.popleft())
             self._queued_bytes -= chosen[-1].size
         limits = [self._queue[0].due_at] if self._queue else []
         limits += [] if self._is_over else [min(self._looked_at - WRITING_DELAY, until or FOREVER)]
         result = RawSlice(min(limits, default=FOREVER), not limits)
+        result.size = sum(each.size for each in chosen)
         records = [b""]
         for each in (each for each in chosen if not each.header.block_type):
             content = os.pread(self._descriptor, each.header.size, each.offset)

@@ -77,8 +77,8 @@ def _write_small_tables(profile: ProfileData, folder: Path) -> dict[str, list[Pa
     return parts
 
 
-def load(content: Path, path: Path, is_checked: bool = False) -> ProfileData:
-    """`path` is what the user calls it. `is_checked` says that it was validated as it was saved."""
+def load(content: Path, path: Path) -> ProfileData:
+    """`path` is what the user calls it."""
     try:
         with zipfile.ZipFile(content) as archive:
             if sum(part.file_size for part in archive.infolist()) > most_unpacked(
@@ -87,8 +87,7 @@ def load(content: Path, path: Path, is_checked: bool = False) -> ProfileData:
                 raise CutawayError(f"{path} unpacks to too many times its size to be a recording")
             manifest = _read_manifest(archive, path)
             profile = _read(archive, manifest, UnpackingFolder(None, content.parent))
-        if not is_checked:
-            validate(profile)
+        validate(profile)
         mask_secrets(profile)
     except (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, duckdb.Error) as error:
         raise CutawayError(f"{path} is cut short or damaged; copy or record it again") from error

@@ -28,24 +28,35 @@ class Cell(NamedTuple):
         return width_of(self.prefix) + width_of(printable(self.text))
 
 
+class Device(NamedTuple):
+    """What text is fitted to."""
+
+    width: int
+    has_colour: bool
+    encoding: str
+
+
+def device_of(stream: TextIO) -> Device:
+    width = _WIDTH_WITHOUT_TERMINAL
+    with suppress(OSError, ValueError):
+        width = os.get_terminal_size(stream.fileno()).columns or width
+    with suppress(KeyError, ValueError):
+        width = int(os.environ["COLUMNS"])
+    is_plain = os.environ.get("NO_COLOR") or os.environ.get("TERM") == "dumb"
+    return Device(max(width, 40), stream.isatty() and not is_plain, stream.encoding or "utf-8")
+
+
 class Screen:
-    def __init__(self, stream: TextIO) -> None:
-        self._stream = stream
-        self._has_colour = (
-            stream.isatty() and not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
-        )
-        self.width = _WIDTH_WITHOUT_TERMINAL
-        with suppress(OSError, ValueError):
-            self.width = os.get_terminal_size(stream.fileno()).columns or self.width
-        with suppress(KeyError, ValueError):
-            self.width = int(os.environ["COLUMNS"])
-        self.width = max(self.width, 40)
+    def __init__(self, stream: TextIO, device: Device | None = None) -> None:
+        """`device` is for text that will be shown elsewhere."""
+        self._stream, self._device = stream, device or device_of(stream)
+        self.width = self._device.width
 
     def _styled(self, text: str, style: str) -> str:
-        return f"\x1b[{style}m{text}\x1b[0m" if style and text and self._has_colour else text
+        return f"\x1b[{style}m{text}\x1b[0m" if style and text and self._device.has_colour else text
 
     def _write(self, line: str) -> None:
-        encoding = self._stream.encoding or "utf-8"
+        encoding = self._device.encoding
         self._stream.write(line.rstrip().encode(encoding, "replace").decode(encoding) + "\n")
 
     def line(self, text: str = "", style: str = "") -> None:
