@@ -80,7 +80,7 @@ def test_parts_are_copied_and_give_the_same_views(path, tmp_path, monkeypatch):
     monkeypatch.setattr("cutaway.store.sql.FEW_ROWS", 0)
     monkeypatch.setattr("cutaway.query.selection._LARGE_TREE", 0)
     monkeypatch.setattr("cutaway.query.batches.BATCH_ROWS", 500)
-    monkeypatch.setattr("cutaway.query.outline._STACKS_AT_ONCE", 400)
+    monkeypatch.setattr("cutaway.query.outline._LEAST_STACKS", 0)
     assert everything_shown(open_profile(tmp_path / "saved")) == expected
 
 

@@ -10,6 +10,7 @@ import pytest
 from support import Recording, wait_until
 
 from cutaway.model.living import clocks_of
+from cutaway.recorder import spare_room
 from cutaway.recorder.descendants import children_of
 from cutaway.spool.extents import extents_in_use
 from cutaway.spool.header import Header
@@ -36,6 +37,11 @@ PROGRAM = f"""
 """
 
 
+def workers_of(recorder):
+    commands = {pid: Path(f"/proc/{pid}/cmdline").read_bytes() for pid in children_of(recorder.pid)}
+    return [pid for pid, command in commands.items() if b"ingest_worker" in command]
+
+
 class Running:
     def __init__(self, shop, source=PROGRAM, method="contention"):
         self.shop, self.rounds = shop, 0
@@ -60,11 +66,7 @@ class Running:
         return sum(each.size for each in extents_in_use(self.spool).values())
 
     def worker(self):
-        (pid,) = (
-            pid
-            for pid in children_of(self.recorder.pid)
-            if b"ingest_worker" in Path(f"/proc/{pid}/cmdline").read_bytes()
-        )
+        (pid,) = workers_of(self.recorder)
         return pid
 
     def check_count(self):
@@ -152,3 +154,49 @@ def test_the_blocks_of_ended_children_are_reused_and_start_from_zero(shop):
     os.close(running.spool)
     row = Recording(shop.folder / "run.cutaway").function("leaf")
     assert (row["inclusive_bytes"], row["live_bytes_at_peak"]) == (300 * 500 * 100,) * 2
+
+
+@pytest.mark.skipif(not spare_room.has_spare_room(), reason="the worker would not start early")
+@pytest.mark.parametrize("number", [0, signal.SIGSTOP])
+def test_an_early_worker_gives_the_summary_that_the_file_gives(shop, number):
+    script = shop.script("""
+        import sys
+        def early(): pass
+        def late(): pass
+        for _ in range(700): early()
+        sys.stdin.readline()
+        for _ in range(300): late()
+    """)
+    recorder = shop.start(sys.executable, script, options="--method calls", env=dict(os.environ))
+    wait_until(lambda: workers_of(recorder))
+    (worker,) = workers_of(recorder)
+    # It has named the script's code once it has logged that.
+    journal = [
+        each for each in Path(f"/proc/{worker}/fd").iterdir() if each.resolve().name == "log"
+    ]
+    wait_until(lambda: any(b"early" in each.read_bytes() for each in journal), 60)
+    os.kill(worker, number)
+    summary = recorder.communicate("\n")[1]
+    recording = Recording(shop.folder / "run.cutaway")
+    assert [recording.function(name)["calls"] for name in ("early", "late")] == [700, 300]
+    assert summary.strip().startswith(shop.cutaway("report", "run.cutaway").stdout.strip())
+
+
+@pytest.mark.parametrize(
+    ("files", "is_tight"),
+    [
+        ({"cpu.max": "max 100000", "memory.max": "max", "memory.current": "5"}, False),
+        ({"cpu.max": "150000 100000"}, True),
+        ({"cpu.max": "200000 100000", "memory.max": 3 << 30, "memory.current": 1 << 30}, False),
+        ({"memory.max": 3 << 30, "memory.current": 5 << 29}, True),
+        ({"cpu.cfs_quota_us": -1, "cpu.cfs_period_us": 100000}, False),
+        ({"cpu.cfs_quota_us": 50000, "cpu.cfs_period_us": 100000}, True),
+        ({"memory.limit_in_bytes": 1 << 29, "memory.usage_in_bytes": 0}, True),
+    ],
+)
+def test_a_limit_on_a_cgroup_above_leaves_no_spare_room(tmp_path, files, is_tight):
+    (tmp_path / "pod/box").mkdir(parents=True)
+    for name, content in files.items():
+        (tmp_path / "pod" / name).write_text(f"{content}\n")
+    folders = spare_room.folders_of("0::/pod/box\n", tmp_path)
+    assert any(map(spare_room.is_tight, folders)) == is_tight

@@ -16,7 +16,7 @@ from cutaway.query.frame_modes import ShownStacks, shown_stacks
 from cutaway.query.grouping import Grouped
 from cutaway.query.query import FrameMode
 
-_STACKS_AT_ONCE = 400_000
+_LEAST_STACKS = 20_000
 
 
 class Outline(NamedTuple):
@@ -25,6 +25,11 @@ class Outline(NamedTuple):
     row_of_stack: Array
     stack_of_row: Array
     """One of those that the row joins."""
+
+
+def is_worth_an_outline(profile: ProfileData) -> bool:
+    """A costly store has its sums by stack at hand, and would read every row for others."""
+    return len(profile.stacks) > _LEAST_STACKS and not profile.store.is_costly
 
 
 def outline_of(profile: ProfileData) -> Outline:
@@ -46,29 +51,10 @@ def outline_of(profile: ProfileData) -> Outline:
 def summed_in_outline(
     profile: ProfileData, scan: Scan, summed: Callable[[Scan], Grouped]
 ) -> Grouped:
-    """What `summed` gives for unsplit rows, with one stack to stand for each row of the outline.
-
-    It is asked about a range of stacks at a time, so that the sums of all are never in memory."""
+    """What `summed` gives, with one stack to stand for each row of the outline."""
     outline = profile.remembered(outline_of)
-    count = len(outline.stack_of_row)
-    values, evidence, extremes = list[Array](), list[Array](), list[Array]()
-    has_cost = np.zeros(count, bool)
-    for start in range(0, len(profile.stacks), _STACKS_AT_ONCE):
-        part = summed(scan.where(f"stack >= {start} AND stack < {start + _STACKS_AT_ONCE}"))
-        row = outline.row_of_stack[part.stack]
-        has_cost[row] = True
-        for combine, results, columns in (
-            (np.add, values, part.values),
-            (np.add, evidence, part.evidence),
-            (np.maximum, extremes, part.extremes),
-        ):
-            results += [np.zeros(count, np.int64) for _ in columns[len(results) :]]
-            for result, column in zip(results, columns, strict=True):
-                combine.at(result, row, column)
-    for results in (values, evidence, extremes):
-        results[:] = [each[has_cost] for each in results]
-    stack = outline.stack_of_row[has_cost]
-    return Grouped(stack, np.broadcast_to(0, len(stack)), values, evidence, extremes)
+    rows = summed(scan.looking_up("stack", stack=outline.row_of_stack))
+    return rows._replace(stack=outline.stack_of_row[rows.stack])
 
 
 def shown_outline(profile: ProfileData, mode: FrameMode) -> ShownStacks:

@@ -157,8 +157,9 @@ class Selection:
 
     def reshaped(self, tree: Tree, old: Array, new: Array) -> "Selection":
         """On another tree. `old` has a node for each new one; `new` says where each cost goes."""
-        own = sum_by(new[new != NONE], self.own[new != NONE], len(tree))
-        extremes = max_by(new[new != NONE], self.extremes[new != NONE], len(tree))
+        # What goes nowhere lands in an extra last row.
+        own = sum_by(new, self.own, len(tree) + 1)[:-1]
+        extremes = max_by(new, self.extremes, len(tree) + 1)[:-1]
         return replace(
             self,
             tree=tree,
@@ -168,10 +169,6 @@ class Selection:
             extremes=extremes,
             _known={},
         )
-
-
-def is_large(profile: ProfileData) -> bool:
-    return len(profile.stacks) > _LARGE_TREE
 
 
 def select(
@@ -193,8 +190,10 @@ def select(
     summed = partial(
         group_by_stack, profile, method=method, measures=measures, owners=owners, split=query.split
     )
-    if is_large(profile):  # Its sums take too much room to keep.
-        rows = summed_in_outline(profile, scan, summed) if is_outline else summed(scan)
+    if is_outline:
+        rows = summed_in_outline(profile, scan, summed)
+    elif len(profile.stacks) > _LARGE_TREE:  # Its sums take too much room to keep.
+        rows = summed(scan)
     else:
         asked = query if query.filters.module else replace(query, frames="mixed")
         rows = recent.get(asked) or summed(scan)

@@ -2,6 +2,7 @@
 
 import ast
 import json
+import re
 import warnings
 from bisect import bisect_left
 from collections.abc import Iterator
@@ -14,6 +15,16 @@ from cutaway.model.columnar import NONE
 _HIDING = ("INSTRUMENTED_LINE", "INSTRUMENTED_INSTRUCTION")
 
 
+_ENTRY = re.compile(rb"[\x80-\xff](?:(?<=[\xe8-\xf7])[\x40-\x7f]{0,5}[\x00-\x3f])?")
+"""Only an entry's first byte has the high bit. In forms 13 and 14, the change of line follows."""
+
+
+class _Entry(NamedTuple):
+    size: int
+    change_of_line: int
+    has_line: bool
+
+
 class LineRanges(NamedTuple):
     ends: list[int]
     """The bytecode offset at which each range ends."""
@@ -23,30 +34,27 @@ class LineRanges(NamedTuple):
 def decode_lines(table: bytes, first_line: int, minor: int) -> LineRanges:
     ranges = LineRanges([], [])
     offset, line = 0, first_line
-    for size, change in (_changes_310 if minor == 10 else _changes)(table):
+    entries = _entries_310(table) if minor == 10 else map(_entry, _ENTRY.findall(table))
+    for size, change, has_line in entries:
         offset += size
-        line += change or 0
+        line += change
         if size:
             ranges.ends.append(offset)
-            ranges.lines.append(NONE if change is None else line)
+            ranges.lines.append(line if has_line else NONE)
     return ranges
 
 
-def _changes_310(table: bytes) -> Iterator[tuple[int, int | None]]:
+def _entries_310(table: bytes) -> Iterator[_Entry]:
     for size, change in zip(table[::2], table[1::2], strict=False):
-        yield size, None if change == 128 else (change ^ 128) - 128
+        yield _Entry(size, 0, False) if change == 128 else _Entry(size, (change ^ 128) - 128, True)
 
 
-def _changes(table: bytes) -> Iterator[tuple[int, int | None]]:
-    for index, byte in enumerate(table):
-        if byte & 128:  # Only an entry's first byte has this bit.
-            form, size = byte >> 3 & 15, 2 * ((byte & 7) + 1)
-            if form == 15:
-                yield size, None
-            elif form >= 13:
-                yield size, _signed_varint(table[index + 1 : index + 7])
-            else:
-                yield size, max(form - 10, 0)
+@cache
+def _entry(start: bytes) -> _Entry:
+    form, size = start[0] >> 3 & 15, 2 * ((start[0] & 7) + 1)
+    if form == 15:
+        return _Entry(size, 0, False)
+    return _Entry(size, _signed_varint(start[1:]) if form >= 13 else max(form - 10, 0), True)
 
 
 def _signed_varint(digits: bytes) -> int:
@@ -64,16 +72,31 @@ def _opcodes(minor: int) -> list[tuple[str, int]]:
     return [(name, caches) for name, caches in tables[str(minor)]]
 
 
+@cache
+def _sizes(minor: int) -> list[int]:
+    """Of each opcode with its caches, or 0 for a tracer's."""
+    return [0 if name in _HIDING else 2 + 2 * caches for name, caches in _opcodes(minor)]
+
+
+def _offsets(bytecode: bytes, minor: int, ends: list[int]) -> list[int]:
+    sizes, offsets, offset, last = _sizes(minor), [], 0, len(bytecode) - 1
+    while offset < last:
+        offsets.append(offset)
+        if size := sizes[bytecode[offset]]:
+            offset += size
+            continue
+        # A tracer's opcode hides the real one and its caches, up to the line table's next entry.
+        offset += 2
+        while offset < last and not _is_boundary(offset, ends):
+            offset += 2
+    return offsets
+
+
 def instructions(bytecode: bytes, minor: int, ends: list[int]) -> Iterator[tuple[int, str, int]]:
     """(offset, name, argument) of each instruction, under its unspecialised name."""
-    opcodes, offset = _opcodes(minor), 0
-    while offset + 1 < len(bytecode):
-        name, caches = opcodes[bytecode[offset]]
-        yield offset, name, bytecode[offset + 1]
-        offset += 2 + 2 * caches
-        # A tracer's opcode hides the real one and its caches, up to the line table's next entry.
-        while name in _HIDING and offset < len(bytecode) and not _is_boundary(offset, ends):
-            offset += 2
+    opcodes = _opcodes(minor)
+    for offset in _offsets(bytecode, minor, ends):
+        yield offset, opcodes[bytecode[offset]][0], bytecode[offset + 1]
 
 
 def _is_boundary(offset: int, ends: list[int]) -> bool:
@@ -83,10 +106,9 @@ def _is_boundary(offset: int, ends: list[int]) -> bool:
 
 def without_caches(bytecode: bytes, minor: int, ends: list[int]) -> tuple[bytes, list[int]]:
     """Bytecode with its inline caches, which hold addresses, zeroed; and instruction offsets."""
-    clean = bytearray(len(bytecode))
-    offsets = [offset for offset, _, _ in instructions(bytecode, minor, ends)]
+    clean, offsets = bytearray(len(bytecode)), _offsets(bytecode, minor, ends)
     for offset in offsets:
-        clean[offset : offset + 2] = bytecode[offset : offset + 2]
+        clean[offset], clean[offset + 1] = bytecode[offset], bytecode[offset + 1]
     return bytes(clean), offsets
 
 

@@ -10,7 +10,7 @@ from cutaway.model.text import counted
 from cutaway.model.tree import Tree
 from cutaway.query.function_search import find_function
 from cutaway.query.selection import Selection
-from cutaway.tables.cells import Cells, constant, function_cells, measured, per_call, take
+from cutaway.tables.cells import Cells, constant, function_cells, measured, per_call
 from cutaway.tables.result import Draft
 from cutaway.tables.screen_columns import measure_columns, ranking, split_columns
 from cutaway.views.hot_path import is_hot_step
@@ -23,7 +23,8 @@ class Branches(NamedTuple):
     inclusive: Array
     exclusive: Array
     folded: Array
-    per_call: Cells
+    node: Array
+    """In the selection, or NONE if the tree is inverted."""
 
     def keep(self, is_kept: Array) -> "Branches":
         tree, _ = self.tree.kept(is_kept)
@@ -34,7 +35,7 @@ class Branches(NamedTuple):
             inclusive=self.inclusive[is_kept],
             exclusive=self.exclusive[is_kept],
             folded=self.folded[is_kept],
-            per_call=take(self.per_call, is_kept),
+            node=self.node[is_kept],
         )
 
 
@@ -42,7 +43,9 @@ def call_tree(selection: Selection) -> Draft:
     query = selection.query
     root = find_function(selection, query.root, "--root") if query.root else None
     by_function = _by_function(selection)
-    calls = _inverted(by_function, root) if query.invert else _top_down(by_function, root)
+    if root is not None and not query.invert:
+        by_function = _under(by_function, root)
+    calls = _inverted(by_function, root) if query.invert else _top_down(by_function)
     percent = selection.totals[0] / 100
     if query.hot_path:
         is_step = is_hot_step(calls.tree, calls.inclusive[:, 0], calls.group)
@@ -62,7 +65,9 @@ def call_tree(selection: Selection) -> Draft:
         calls = calls.keep(
             calls.inclusive[:, 0] >= np.partition(calls.inclusive[:, 0], -query.limit)[-query.limit]
         )
-    cells = measured(selection, calls.inclusive, calls.exclusive) | calls.per_call
+    cells = measured(selection, calls.inclusive, calls.exclusive)
+    if selection.method.extremes and not query.invert:
+        cells |= _per_call(by_function, calls.node)
     cells |= function_cells(selection.profile, calls.function)
     cells |= {
         "level": calls.tree.depth,
@@ -96,22 +101,28 @@ def _by_function(selection: Selection) -> Selection:
     return replace(selection.remembered("by function", merged), query=selection.query)
 
 
-def _top_down(selection: Selection, root: int | None) -> Branches:
-    if root is not None:
-        is_inside = selection.tree.along_paths(np.logical_or, selection.function == root)
-        tree, new = selection.tree.kept(is_inside)
-        selection = _by_function(selection.reshaped(tree, np.flatnonzero(is_inside), new))
+def _under(selection: Selection, root: int) -> Selection:
+    is_inside = selection.tree.along_paths(np.logical_or, selection.function == root)
+    tree, new = selection.tree.kept(is_inside)
+    return _by_function(selection.reshaped(tree, np.flatnonzero(is_inside), new))
+
+
+def _top_down(selection: Selection) -> Branches:
     nodes = np.arange(len(selection.tree))
-    sums = measured(selection, selection.below, selection.own) if selection.method.extremes else {}
     return Branches(
-        selection.tree,
-        selection.function,
-        selection.group,
-        selection.below,
-        selection.own,
-        np.zeros_like(nodes),
-        per_call(selection, sums, nodes, nodes >= 0),
+        tree=selection.tree,
+        function=selection.function,
+        group=selection.group,
+        inclusive=selection.below,
+        exclusive=selection.own,
+        folded=np.zeros_like(nodes),
+        node=nodes,
     )
+
+
+def _per_call(selection: Selection, nodes: Array) -> Cells:
+    sums = measured(selection, selection.below[nodes], selection.own[nodes])
+    return per_call(selection, sums, np.arange(len(nodes)), np.ones(len(nodes), bool), nodes)
 
 
 def _inverted(selection: Selection, root: int | None) -> Branches:
@@ -148,9 +159,8 @@ def _inverted(selection: Selection, root: int | None) -> Branches:
         node, values, parent = tree.parent[node[climbs]], values[climbs], count + row[climbs]
         count, own = count + len(first), own[climbs]
     parent, function, group, inclusive, exclusive = map(np.concatenate, zip(*levels, strict=True))
-    return Branches(
-        Tree(parent), function, group, inclusive, exclusive, np.zeros(count, np.int64), {}
-    )
+    folded, no_nodes = np.zeros(count, np.int64), np.full(count, NONE)
+    return Branches(Tree(parent), function, group, inclusive, exclusive, folded, no_nodes)
 
 
 def _is_own(selection: Selection) -> Array:

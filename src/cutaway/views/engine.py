@@ -12,8 +12,9 @@ from cutaway.model.text import counted
 from cutaway.query.context_matching import ContextMatching
 from cutaway.query.filters import Filters
 from cutaway.query.matching import with_marks_resolved
+from cutaway.query.outline import is_worth_an_outline
 from cutaway.query.query import METHODS_WITH_WAITS, Query
-from cutaway.query.selection import Selection, is_large, select
+from cutaway.query.selection import Selection, select
 from cutaway.query.shown_names import short_names_of
 from cutaway.tables.call_graph import graph_kind
 from cutaway.tables.result import Draft, ViewTable
@@ -67,7 +68,8 @@ class Views:
         return replace(unfiltered.emptied(), warnings=list(self.profile.run.warnings))
 
     def _build_draft(self, query: Query) -> tuple[Selection, Draft]:
-        selection = self.selection(query, query.view == "summary" and is_large(self.profile))
+        is_outline = query.view == "summary" and is_worth_an_outline(self.profile)
+        selection = self.selection(query, is_outline)
         return selection, draft_of(selection)
 
     def table(self, query: Query, for_screen: bool = False) -> ViewTable:
