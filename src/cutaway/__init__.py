@@ -26,13 +26,19 @@ __all__ = [
     "span",
 ]
 
-# In rising order of the time that they take to import: a program that only marks loads no NumPy.
-_MODULES = ("model.errors", "api.marks", "api.recording", "api.magic", "api.profile")
+# Each is imported when it is asked for: a program that only marks loads no NumPy.
+_MODULES = {
+    "model.errors": ("CutawayError",),
+    "api.marks": ("label", "mark", "pause", "paused", "resume", "span"),
+    "api.recording": ("Recording", "record"),
+    "api.magic": ("load_ipython_extension",),
+    "api.profile": ("Profile", "View", "load"),
+}
 
 
 def __getattr__(name: str) -> object:
-    for module in _MODULES if name in __all__ else ():
-        if found := getattr(import_module(f"{__name__}.{module}"), name, None):
-            globals()[name] = found
-            return found
+    for module, names in _MODULES.items():
+        if name in names:
+            globals()[name] = getattr(import_module(f"{__name__}.{module}"), name)
+            return globals()[name]
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

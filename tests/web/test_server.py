@@ -1,5 +1,8 @@
 import http.client
+import json
 import random
+import signal
+import subprocess
 import sys
 from contextlib import closing
 from itertools import pairwise
@@ -7,6 +10,7 @@ from pathlib import Path
 from urllib.parse import urlsplit
 
 import pytest
+from support import CUTAWAY
 
 from cutaway.web.answers import Answers
 
@@ -20,6 +24,7 @@ def test_only_the_page_is_served_and_only_at_its_address(shop, serve):
             return connection.getresponse().status
 
     assert status(url.path) == status(url.path + "api/about") == 200
+    assert status(url.path.rstrip("/")) == 307
     assert status(url.path, Host="other.example") == 400
     assert status("/wrong/api/about") == status("/%C3%A9/") == 403
     assert (
@@ -33,6 +38,21 @@ def test_only_the_page_is_served_and_only_at_its_address(shop, serve):
     )
     listening = [line.split()[1] for line in Path("/proc/net/tcp").read_text().splitlines()]
     assert f"0100007F:{url.port:04X}" in listening
+
+
+def test_ctrl_c_ends_it_while_a_browser_stays_connected(shop):
+    command = [*CUTAWAY, "open", shop.write("x", "main 1\n"), "--no-browser"]
+    with subprocess.Popen(
+        command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True
+    ) as viewer:
+        url = urlsplit(viewer.stdout.readline().strip())
+        with closing(http.client.HTTPConnection(url.netloc)) as connection:
+            for _ in range(2):
+                connection.request("POST", url.path + "api/table", "view=functions")
+                assert json.load(connection.getresponse())["rows"][0]["function_name"] == "main"
+            viewer.send_signal(signal.SIGINT)
+            assert viewer.communicate(timeout=30) == ("", "Press Ctrl-C to stop.\n")
+    assert viewer.returncode == 0
 
 
 def test_an_export_has_source_text_only_when_asked(shop):

@@ -71,8 +71,6 @@ def _answers_for(
 
 
 def serve(answers: "Answers | Answerer", port: int, no_browser: bool) -> None:
-    import webbrowser
-
     from cutaway.web.server import Viewer
 
     gc.enable()
@@ -81,8 +79,10 @@ def serve(answers: "Answers | Answerer", port: int, no_browser: bool) -> None:
     print("Press Ctrl-C to stop.", file=sys.stderr)
     # Without a screen, a text browser would take over the terminal.
     if not no_browser and os.environ.keys() & {"DISPLAY", "WAYLAND_DISPLAY", "BROWSER"}:
+        import webbrowser
+
         threading.Thread(
             target=webbrowser.open, args=[viewer.single_use_url()], daemon=True
         ).start()
     with suppress(KeyboardInterrupt):
-        viewer.serve()
+        viewer.serve_forever()

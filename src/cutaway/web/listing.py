@@ -8,7 +8,6 @@ from cutaway.query.query import Query
 from cutaway.tables.result import Row, ViewTable
 from cutaway.tables.shape import arrange_rows, choose_columns
 from cutaway.views.hot_path import hot_path_from
-from cutaway.web.highlighting import highlighted
 from cutaway.web.queries import Parameters
 
 _SEARCHED = ("name", "location", "source_text", "command")
@@ -118,6 +117,8 @@ class Listing:
             cells["row"] = row
             cells["is_open"] = bool(self._is_open[row]) if self._has_children[row] else None
         if self.table.view == "source":
+            from cutaway.web.highlighting import highlighted
+
             tokens = highlighted(self.table)
             for cells in result:
                 cells["tokens"] = tokens[cells["row"]]
