@@ -4,10 +4,9 @@ import sys
 import tempfile
 from importlib import import_module
 
-TOPICS = ["sampling", "accuracy", "attach", "dump", "contention", "calls", "native-calls"]
-TOPICS += ["stacks", "memory", "services"]
-TOPICS += ["lock-kinds"]
-TOPICS += ["latency", "finishing", "reports", "large", "gate", "viewer", "fleet", "always-on"]
+TOPICS = ["commands", "reading", "sampling", "accuracy", "attach", "stacks", "dump", "contention"]
+TOPICS += ["lock-kinds", "calls", "native-calls", "memory", "services", "finishing", "reports"]
+TOPICS += ["large", "gate", "viewer", "always-on", "fleet"]
 
 topics = sys.argv[1:] or TOPICS
 if not set(topics) <= set(TOPICS):

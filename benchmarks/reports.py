@@ -1,12 +1,23 @@
-"""Reading: 200,000 samples of a real program, and the same repeated to 10 million"""
+"""Reading: 100,000 samples of a real program, and the same repeated to 10 million"""
 
 import ctypes
+import subprocess
 import sys
+import time
 from pathlib import Path
 
 import numpy as np
 
-from benchmarks.harness import CUTAWAY, cost_of, cutaway, peer, print_table, workload
+from benchmarks.harness import (
+    CUTAWAY,
+    Command,
+    cost_of,
+    cutaway,
+    peer,
+    print_table,
+    spread,
+    workload,
+)
 from cutaway.loading import open_profile
 from cutaway.model.scan import Scan, total
 from cutaway.recorder.launch import Launch
@@ -15,7 +26,7 @@ from cutaway.spool.extents import SpoolReader
 from cutaway.spool.header import EXTENT_MAGIC, ExtentHeader, Header
 from cutaway.spool.records import Sample
 
-_RATE, _SECONDS = 10_000, 20
+_RATE, _SECONDS, _ROUNDS = 10_000, 10, 3
 _SAVE = "import cutaway; cutaway.load('unfinished').save('large.cutaway')"
 _VIEWS = ["summary", "functions", "lines", "modules", "call-tree", "call-tree --invert", "threads"]
 
@@ -25,20 +36,33 @@ def _row(title: str, command: list[str]) -> list[str]:
     return [title, f"{seconds:.2f} s", f"{peak / 1e6:,.0f} MB"]
 
 
+def _from_the_end(*commands: Command) -> float:
+    """Seconds from the program's last line, through the rest of its recording, to the report."""
+    with subprocess.Popen(commands[0], stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as tool:
+        end = float(tool.communicate()[0].splitlines()[-1])
+    for command in commands[1:]:
+        subprocess.run(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL, check=True)
+    return time.monotonic() - end
+
+
 def _beside_perf(program: list[str]) -> None:
-    cost_of([*cutaway(f"--rate {_RATE}"), *program])
-    samples = open_profile(Path("run.cutaway")).store.totals(Scan("samples"), all=total("samples"))[
-        "all"
-    ]
-    report = [*CUTAWAY, "report", "--view", "functions", "run.cutaway"]
-    rows = [[*_row("`report --view functions`", report), "run.cutaway"]]
-    if record := peer(f"perf record -q -o perf.data --call-graph dwarf -F {_RATE}"):
-        cost_of([*record, *program])
-        report = [record[0], "report", "--children", "--stdio", "--no-inline", "-g", "none"]
-        rows.append([*_row("`perf report --children`", report), "perf.data"])
-    for row in rows:
-        row[-1] = f"{Path(row[-1]).stat().st_size / samples:,.1f}"
-    print_table([f"{samples:,} samples", "Time", "Memory", "Bytes a sample"], rows)
+    """perf leaves its unwinding to the report, so our ingest must count too."""
+    ours = [*CUTAWAY, "report", "--view", "functions", "run.cutaway"]
+    tools = {"Cutaway": (cutaway(f"--rate {_RATE}"), ours, "run.cutaway")}
+    if record := peer(f"perf record -q -N -o perf.data --call-graph dwarf -F {_RATE}"):
+        theirs = [record[0], "report", "--children", "--stdio", "--no-inline", "-g", "none"]
+        tools["perf"] = (record, theirs, "perf.data")
+    first: dict[str, list[float]] = {name: [] for name in tools}
+    for _ in range(_ROUNDS):
+        for name, (recording, report, _file) in tools.items():
+            first[name].append(_from_the_end([*recording, *program], report))
+    store = open_profile(Path("run.cutaway")).store
+    samples, rows = store.totals(Scan("samples"), all=total("samples"))["all"], []
+    for name, (_, report, file) in tools.items():
+        size = Path(file).stat().st_size / samples
+        rows.append([name, spread(first[name], " s"), *_row("", report)[1:], f"{size:,.1f}"])
+    titles = ["From the end to the report", "A second report", "Its memory", "Bytes a sample"]
+    print_table([f"{samples:,} samples", *titles], rows)
 
 
 def _repeat_samples(descriptor: int, count: int) -> None:

@@ -5,7 +5,7 @@ import subprocess
 import time
 from pathlib import Path
 
-from playwright.sync_api import Page, sync_playwright
+from playwright.sync_api import Page, Playwright, sync_playwright
 
 from benchmarks.harness import CUTAWAY, print_table
 from benchmarks.synthetic import write_recording
@@ -38,6 +38,12 @@ _STEPS = [
 ]
 
 
+def new_page(playwright: Playwright) -> Page:
+    flags = ["--disable-background-networking", "--disable-component-update"]
+    browser = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=flags)
+    return browser.new_page()
+
+
 def _time_of(page: Page, selector: str, kind: str) -> float:
     time.sleep(1)
     if not page.locator(selector).count():
@@ -60,10 +66,7 @@ def run() -> None:
         sync_playwright() as playwright,
     ):
         try:
-            flags = ["--disable-background-networking", "--disable-component-update"]
-            page = playwright.chromium.launch(
-                executable_path=shutil.which("chromium"), args=flags
-            ).new_page()
+            page = new_page(playwright)
             page.goto(next(iter(server.stdout or [])).strip())
             page.wait_for_selector(".track")
             rows = []
