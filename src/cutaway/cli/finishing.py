@@ -4,7 +4,9 @@ import os
 import resource
 import shutil
 import sys
-from contextlib import suppress
+from collections.abc import Callable
+from contextlib import ExitStack, closing, suppress
+from functools import partial
 from pathlib import Path
 
 from cutaway.cli.last_words import LastWords, last_words
@@ -37,7 +39,8 @@ def _remark_over_progress(message: str) -> None:
 
 def _write(
     recorder: Recorder, output: Path, device: Device | None, embed_sources: bool
-) -> LastWords:
+) -> Callable[[], LastWords]:
+    """Gives what makes the summary."""
     background, spool, saved_as = recorder.background, recorder.spool, _short(output)
     assert background
     background.ask_to_finish(device=device and device._asdict(), saved_as=saved_as)
@@ -51,7 +54,7 @@ def _write(
             with saved.open("rb") as source, replacing(output) as file:
                 shutil.copyfileobj(source, file, 1 << 20)
             shutil.rmtree(saved.parent, ignore_errors=True)
-            return LastWords(**answer["words"])
+            return partial(LastWords, **answer["words"])
         from cutaway.store.archive import save
 
         places = [spool.folder, output.parent]
@@ -80,19 +83,23 @@ def _write(
             f"cannot write {output}: {error.strerror or error}; free some space, and read what was "
             f"recorded with `cutaway report {pointer}`"
         ) from error
-    try:
-        return last_words(profile, device, saved_as)
-    except BaseException:
-        spool.remove()  # The recording is safe.
-        raise
+    return partial(last_words, profile, device, saved_as)
 
 
 def finish(recorder: Recorder, output: Path, quiet: bool, embed_sources: bool) -> None:
+    assert recorder.background
     recorder.stop_recording()
     leave_pointers(recorder.session, output)
-    with progress("Naming functions and writing the recording", not quiet):
-        words = _write(recorder, output, None if quiet else device_of(sys.stderr), embed_sources)
-    recorder.spool.remove()
+    device = None if quiet else device_of(sys.stderr)
+    with closing(recorder.background), ExitStack() as once_written:
+        with progress("Naming functions and writing the recording", not quiet):
+            make_words = _write(recorder, output, device, embed_sources)
+            once_written.callback(recorder.spool.remove)  # The profile's parts may lie beside it.
+            words = make_words()
+        _tell(words, quiet)
+
+
+def _tell(words: LastWords, quiet: bool) -> None:
     leftovers = list(sweep_leftovers())
     # The program's status matters more than a summary that nobody is reading.
     with suppress(OSError):

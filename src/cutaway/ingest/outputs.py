@@ -43,20 +43,23 @@ class Outputs:
             write.result()
 
     def finish(self, tables: dict[str, Table]) -> tuple[Store, dict[str, Table]]:
-        """Takes the last slice's tables. Gives the store, and the small tables."""
+        """Takes the last slice's tables. Gives the store, and the small tables. The store must not
+        be asked anything before `close`."""
         for name in EVENT_TABLES:
             for content in self._journal.logged(f"part.{name}"):
                 self._new_part(name).write_bytes(content)
         store: Store
         if self._parts:
             self.keep(tables)
-            self._await_writes()
-            self._writer.shutdown()
             store = PartsStore(self._parts, keep_alive=self._scratch)
         else:
             store = MemoryStore(self._events_of(tables))
         small = {name: TABLE_TYPES[name].of() for name in tables if name not in EVENT_TABLES}
         return store, {name: self._journal.with_carried(name, none) for name, none in small.items()}
+
+    def close(self) -> None:
+        self._await_writes()
+        self._writer.shutdown()
 
     def _events_of(self, tables: dict[str, Table]) -> dict[str, Table]:
         """Those that have rows, in time order. The other tables are small, and stay in memory."""

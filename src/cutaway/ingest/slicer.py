@@ -304,5 +304,6 @@ class Slicer(BaseSlicer):
         names = intake.stacks.settle_names(self._new_names())
         tables: dict[str, Any] = owner_tables(intake, names, ending.threads) | small_tables
         tables |= intake.stacks.finish()
+        self._outputs.close()
         profile = self._profile_of(tables, store, ending)
         return with_mine(replace(profile, run=with_paused_time(intake, profile.run)), session.mine)

@@ -124,8 +124,7 @@ class BackgroundIngest:
         if self._thread.ident:
             self._thread.join()
 
-    def abandon(self) -> None:
-        """For a recording that is not to be written."""
+    def close(self) -> None:
         self._stop_watching()
         self._end_worker()
 
@@ -145,16 +144,15 @@ class BackgroundIngest:
         """None if there is no worker, it failed, or a busy machine gives it too little time."""
         worker, has_slices = self._worker, self._used_bytes() >= _FIRST_SLICE_BYTES
         patience = _PATIENCE_WITH_SLICES if has_slices else _PATIENCE_SECONDS
-        try:
-            while worker and worker.stdout:
-                used, started = sum(clocks_of(worker.pid).values()), time.monotonic()
-                if wait_for_any([worker.stdout.fileno()], patience):
-                    line = worker.stdout.readline()
-                    return dict(json.loads(line)) if line.endswith(b"\n") else None
-                gained = (sum(clocks_of(worker.pid).values()) - used) / 1e9
-                # The sum falls when one of its threads ends.
-                if 0 <= gained < (time.monotonic() - started) * _LEAST_SHARE:
-                    break
-            return None
-        finally:
-            self._end_worker()
+        while worker and worker.stdout:
+            used, started = sum(clocks_of(worker.pid).values()), time.monotonic()
+            if wait_for_any([worker.stdout.fileno()], patience):
+                if (line := worker.stdout.readline()).endswith(b"\n"):
+                    return dict(json.loads(line))  # It ends by itself, which takes a while.
+                break
+            gained = (sum(clocks_of(worker.pid).values()) - used) / 1e9
+            # The sum falls when one of its threads ends.
+            if 0 <= gained < (time.monotonic() - started) * _LEAST_SHARE:
+                break
+        self._end_worker()
+        return None

@@ -99,7 +99,7 @@ def watch(orders: Orders, start_recorder: Callable[[], Recorder]) -> int:
     finally:
         screen.dismiss()
         if recorder.background:
-            recorder.background.abandon()
+            recorder.background.close()
         recorder.spool.remove()
 
 
