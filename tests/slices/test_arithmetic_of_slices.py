@@ -48,9 +48,13 @@ def test_ids_keep_their_rows_from_one_process_to_the_next(files):
     chance, expected = random.Random(1), {}
     for _ in range(8):
         journal = Journal(files, is_writing=True)
-        ids = [chance.randrange(60) * 2**58 for _ in range(chance.randrange(30))]
-        rows = Numbering(journal, "ids").rows(np.array(ids, np.uint64))
-        assert rows.tolist() == [expected.setdefault(each, len(expected)) for each in ids]
+        numbering = Numbering(journal, "ids")
+        for count in (0, 30, 600):  # The table grows, and ids meet in its slots.
+            ids = [chance.randrange(60) * 2**58 + chance.randrange(50) for _ in range(count)]
+            found = numbering.find(np.array(ids, np.uint64))
+            assert found.tolist() == [expected.get(each, -1) for each in ids]
+            rows = numbering.rows(np.array(ids, np.uint64))
+            assert rows.tolist() == [expected.setdefault(each, len(expected)) for each in ids]
         journal.commit()
 
 

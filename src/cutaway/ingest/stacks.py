@@ -54,14 +54,14 @@ class StackRows:
         self._grow()
         if is_use:
             self.is_used()[rows] = True
-        rows, first = np.unique(rows, return_index=True)
-        is_new = self._raw_frame[rows] == NONE
-        records, nodes = records[first[is_new]], np.zeros(is_new.sum(), _NODE)
-        nodes["row"] = rows[is_new]
-        nodes["parent"] = np.where(records["parent"], self._stacks.rows(records["parent"]), NONE)
-        nodes["raw_frame"] = self._frames.rows(records["frame"])
-        numbers, first = np.unique(nodes["raw_frame"], return_index=True)
-        of_new_frames = records[first[numbers >= len(self._raw_frames.values)]]
+        undefined = np.flatnonzero(self._raw_frame[rows] == NONE)
+        new = undefined[distinct(rows[undefined])[0]]
+        nodes, parent = np.zeros(len(new), _NODE), records["parent"][new]
+        nodes["row"] = rows[new]
+        nodes["parent"] = np.where(parent, self._stacks.rows(parent), NONE)
+        nodes["raw_frame"] = raw_frame = self._frames.rows(records["frame"][new])
+        with_new_frame = np.flatnonzero(raw_frame >= len(self._raw_frames.values))
+        of_new_frames = records[new[with_new_frame[distinct(raw_frame[with_new_frame])[0]]]]
         self._raw_frames.extend(of_new_frames[list(RAW_FRAME.names or ())])
         self._journal.log("nodes", nodes.tobytes())
         self._define(nodes)
