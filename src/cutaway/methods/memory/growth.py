@@ -1,6 +1,5 @@
 """Steady growth: a line's live bytes that kept rising until the program's work ended."""
 
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -10,7 +9,6 @@ from cutaway.model.columnar import NONE, Array, max_by, rows_by
 from cutaway.model.profile import Marker, ProfileData, Role
 from cutaway.model.scan import Scan, least, most, total
 from cutaway.model.sites import site_lines
-from cutaway.query.batches import batches
 from cutaway.query.selection import Selection
 from cutaway.tables.cells import Cells, take
 
@@ -36,16 +34,15 @@ class _Rise(NamedTuple):
     growth: int
 
 
-@dataclass
-class _Work:
+class _Work(NamedTuple):
     """What the rest of the process did around a rise, whatever the filters."""
 
-    end: int = 0
+    end: int
     """Its last allocation, which leaves out the time that it takes to exit."""
-    bytes_during: int = 0
-    bytes_after: int = 0
-    gained_after_release: int = 0
-    live_at_end: int = 0
+    bytes_during: int
+    bytes_after: int
+    gained_after_release: int
+    live_at_end: int
     """Without what was never touched."""
 
 
@@ -118,6 +115,9 @@ def _of_candidates(selection: Selection, candidates: Cells) -> Scan:
 
 
 def _curves(profile: ProfileData, scan: Scan) -> Cells:
+    scan = scan.where(
+        "live_bytes_at_end != 0 OR live_bytes_at_peak != 0"
+    )  # Most rows have neither.
     # When the last blocks go is not known within a slice, so the curve ends before they do.
     scan = scan.adding(change="if(live_bytes_at_end > 0 OR end_time < last, live_bytes_at_end, 0)")
     return profile.store.group(
@@ -172,28 +172,33 @@ def _work_around(
     if not rises:
         return []
     released = {} if all(rise.is_kept for rise in rises) else _releases(profile, scan, curves)
-    works, process = [_Work() for _ in rises], profile.threads.process
+    sums = {
+        "work_end": most("if(allocations > 0, end_time, 0)"),
+        "live_at_end": total("live_bytes_at_end - untouched_bytes_at_end"),
+    }
+    for index, rise in enumerate(rises):
+        is_during = f"end_time >= {rise.start} AND timestamp <= {rise.last}"
+        sums[f"during_{index}"] = total(f"if({is_during}, bytes, 0)")
+        sums[f"after_{index}"] = total(f"if(timestamp > {rise.last}, bytes, 0)")
+        if not rise.is_kept:
+            is_later = f"timestamp > {released.get(rise.candidate, rise.last)}"
+            sums[f"gained_{index}"] = total(f"if({is_later}, {GAINED.expression}, 0)")
+    process = profile.threads.process
     rows = Scan("allocations").keeping("thread", np.isin(process, [rise.process for rise in rises]))
-    columns = ["thread", "timestamp", "end_time", "bytes", "allocations", "live_bytes_at_end"]
-    for events in batches(profile.store, rows, [*columns, "untouched_bytes_at_end"]):
-        for number, its_rows in rows_by(process[events["thread"]]).items():
-            its = take(events, its_rows)
-            begin, end = its["timestamp"], its["end_time"]
-            for rise, work in zip(rises, works, strict=True):
-                if rise.process != number:
-                    continue
-                work.end = max(work.end, end.max(where=its["allocations"] > 0, initial=0))
-                work.bytes_during += its["bytes"].sum(
-                    where=(end >= rise.start) & (begin <= rise.last)
-                )
-                work.bytes_after += its["bytes"].sum(where=begin > rise.last)
-                work.live_at_end += (its["live_bytes_at_end"] - its["untouched_bytes_at_end"]).sum()
-                if not rise.is_kept:
-                    later = its["live_bytes_at_end"][
-                        begin > released.get(rise.candidate, rise.last)
-                    ]
-                    work.gained_after_release += later[later > 0].sum()
-    return works
+    found = profile.store.group(rows.looking_up("thread", process=process), ["process"], **sums)
+    row_of_process = {number: row for row, number in enumerate(found["process"].tolist())}
+
+    def work_of(index: int, rise: _Rise) -> _Work:
+        row = row_of_process[rise.process]
+        return _Work(
+            end=found["work_end"][row],
+            bytes_during=found[f"during_{index}"][row],
+            bytes_after=found[f"after_{index}"][row],
+            gained_after_release=0 if rise.is_kept else found[f"gained_{index}"][row],
+            live_at_end=found["live_at_end"][row],
+        )
+
+    return [work_of(index, rise) for index, rise in enumerate(rises)]
 
 
 def may_grow(profile: ProfileData) -> Array:
