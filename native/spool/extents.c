@@ -56,6 +56,22 @@ static uint64_t dequeue(struct free_extents *queue)
     return 0;
 }
 
+/* From Linux 5.14, one call stands for a fault on each page. */
+static bool map_for_writing(char *start, size_t bytes)
+{
+    enum { POPULATE_WRITE = 23, LEAST_READ_AHEAD = 512 << 10 };
+    uintptr_t page = page_floor((uintptr_t)start); /* A large page holds several extents. */
+    size_t span = (uintptr_t)start + bytes - page;
+    /* Only reading ahead takes pages in large pieces, which is four times as fast. The agent's
+     * mark forbids it. */
+    if (bytes >= LEAST_READ_AHEAD)
+        SYSCALL(SYS_madvise, page, span, MADV_NORMAL);
+    bool is_mapped = SYSCALL(SYS_madvise, page, span, POPULATE_WRITE) == 0;
+    if (bytes >= LEAST_READ_AHEAD)
+        pages_mark((void *)page, span);
+    return is_mapped;
+}
+
 static struct extent take_free(struct window *window, unsigned size_class)
 {
     uint32_t bytes = bytes_of(size_class);
@@ -66,8 +82,10 @@ static struct extent take_free(struct window *window, unsigned size_class)
         bool was_used = is_in_spool(offset, bytes) && offset + bytes <= spool->used;
         struct extent_header *header = was_used ? look_at(window, offset, bytes) : NULL;
         if (header && memcmp(header->magic, EXTENT_MAGIC, sizeof header->magic) == 0 &&
-            header->size == bytes && !header->begun_at)
+            header->size == bytes && !header->begun_at) {
+            map_for_writing((char *)header, bytes);
             return (struct extent){.header = header, .size = bytes};
+        }
     }
     return (struct extent){0};
 }
@@ -76,9 +94,7 @@ static struct extent take_free(struct window *window, unsigned size_class)
  * first store on our behalf, it returns an error instead. */
 static bool back_with_disk(char *start, size_t bytes)
 {
-    enum { POPULATE_WRITE = 23 };                  /* From Linux 5.14, this does it in one call. */
-    uintptr_t page = page_floor((uintptr_t)start); /* A large page holds several extents. */
-    if (SYSCALL(SYS_madvise, page, (uintptr_t)start + bytes - page, POPULATE_WRITE) == 0)
+    if (map_for_writing(start, bytes))
         return true;
     for (size_t offset = 0; offset < bytes; offset += SMALLEST_EXTENT)
         if (SYSCALL(SYS_rt_sigprocmask, 0, 0, start + offset, KERNEL_SIGSET_BYTES) != 0)
