@@ -84,11 +84,17 @@ uint32_t native_trail_origin_at(const struct native_trail *trail, const struct f
 
 void native_trails_forget_rules(void);
 
+/* Many paths are as long as each other, but few of those leave the evaluator at the same call. Its
+ * frame keeps its size, so the trail tells where that return address is. */
 HOT struct inner_path *paths_for(struct native_trail *trail, const struct frame_link *frame,
                                  uintptr_t length)
 {
-    return trail
-        ->paths[hash_index(frame->return_address ^ rotate_left(length, 32), PATH_INDEX_BITS)];
+    enum { CALL_ROTATION = 16, LENGTH_ROTATION = 32 };
+    const uintptr_t *slot = native_step_slot(&trail->steps[trail->outer_count]);
+    uintptr_t call = HAS_LINK_REGISTER || slot < path_words(frame) ? 0 : *slot;
+    return trail->paths[hash_index(frame->return_address ^ rotate_left(call, CALL_ROTATION) ^
+                                       rotate_left(length, LENGTH_ROTATION),
+                                   PATH_INDEX_BITS)];
 }
 
 /* With a link register, the first word is any local of the hook's. */

@@ -93,9 +93,7 @@ uint64_t capture_after_fingerprint(struct thread *thread, uint64_t fingerprint, 
     if (!lane)
         return 0;
     bool was_walking = thread_set_walking(thread, true);
-    /* Without an end, ingest may have forgotten the stacks that the trail knows. */
-    bool may_extend =
-        fingerprint && detail == WITHOUT_INTERPRETER && own_python && !settings.is_endless;
+    bool may_extend = fingerprint && detail == WITHOUT_INTERPRETER && new_frames_may_extend();
     uint64_t stack = may_extend ? new_frames_capture(lane, thread) : 0;
     stack = stack ? stack : capture_whole(lane, thread, fingerprint != 0, detail);
     if (may_extend)

@@ -7,7 +7,7 @@
 #include "methods/heap/tables.h"
 #include "methods/heap/touched.h"
 
-enum { FIRST_INDEX_ENTRIES = 256 };
+enum { FIRST_INDEX_ENTRIES = 256, LOOK_AHEAD = 4 };
 
 struct all_accounts *all_accounts;
 
@@ -160,6 +160,11 @@ struct heap_totals *account_open_totals(struct account *account, uint32_t site, 
             .key = key,
             .page = account->ledger.page,
             .offset = (uint32_t)((char *)totals - (char *)account->ledger.writer.extent.header)};
+        /* New sites come in bursts, and their totals are taken downwards. */
+        size_t later_slot = first_slot_of(key + LOOK_AHEAD);
+        __builtin_prefetch(&account->index[later_slot & account->index_mask]);
+        __builtin_prefetch(&account->index[(later_slot + INDEX_RUN + 1) & account->index_mask]);
+        __builtin_prefetch(totals - LOOK_AHEAD);
     }
     totals = totals ? totals : &account->unrecorded;
     *totals = (struct heap_totals){.stack = site_at(site)->stack,

@@ -101,13 +101,20 @@ HOT uint64_t totals_key(uint32_t site, uint32_t context, const struct cohort *co
     return pack(site, SITE_BITS, pack(cohort->number, COHORT_BITS, context));
 }
 
+/* Sites that were made together are mostly used together, so their entries lie in runs. */
+enum { INDEX_RUN = 16 };
+
+HOT size_t first_slot_of(uint64_t key)
+{
+    enum { LARGEST_INDEX_BITS = 28 };
+    return hash_index(key / INDEX_RUN, LARGEST_INDEX_BITS) + key % INDEX_RUN;
+}
+
 /* Entries of earlier pages count as empty. */
 HOT struct index_entry *account_entry(const struct account *account, uint64_t key)
 {
-    /* Sites that were made together are mostly used together, so their entries lie together. A
-     * search steps clear of the run, and by an odd number, which reaches every entry. */
-    enum { LARGEST_INDEX_BITS = 28, RUN = 16 };
-    for (size_t slot = hash_index(key / RUN, LARGEST_INDEX_BITS) + key % RUN;; slot += RUN + 1) {
+    /* A search steps clear of the run, and by an odd number, which reaches every entry. */
+    for (size_t slot = first_slot_of(key);; slot += INDEX_RUN + 1) {
         struct index_entry *entry = &account->index[slot & account->index_mask];
         if (__builtin_expect(entry->key == key, 1) || entry->page != account->ledger.page)
             return entry;

@@ -4,7 +4,7 @@
 #include "methods/heap/graph_sizes.h"
 #include "methods/heap/types.h"
 
-enum { POPULAR = 256, LARGEST_CONSTANT = 256 };
+enum { POPULAR = 256, LARGEST_CONSTANT = 256, LOOK_AHEAD = 4 };
 
 struct waiting {
     uintptr_t object;
@@ -150,8 +150,12 @@ static void follow(struct waiting holder)
 static void follow_level(void *argument)
 {
     size_t *done = argument;
-    while (*done < this_level.count && graph_may_go_on())
-        follow(((struct waiting *)this_level.pages.start)[(*done)++]);
+    const struct waiting *holders = this_level.pages.start;
+    while (*done < this_level.count && graph_may_go_on()) {
+        if (*done + LOOK_AHEAD < this_level.count)
+            __builtin_prefetch((void *)holders[*done + LOOK_AHEAD].object);
+        follow(holders[(*done)++]);
+    }
 }
 
 void walk_drain(void)

@@ -398,7 +398,7 @@ HOT void add_after_glance(struct account *account, struct arrival new, enum allo
 {
     const struct way way = way_of(glance, allocator);
     uint32_t site = site_of_known_way(way);
-    if (__builtin_expect(!site, 0) && !(site = site_of_new_way(way, glance.has_trails, new.frame)))
+    if (__builtin_expect(!site, 0) && !(site = site_of_new_way(way, glance, new.frame)))
         return;
     add_block(account, new, way, site, birth_time(glance, new.size), is_usual);
 }

@@ -1,6 +1,7 @@
 /* Takes no lock, so a forked child keeps the table whatever other threads were doing. */
 #include "methods/heap/sites.h"
 
+#include "agent/capture/new_frames.h"
 #include "agent/capture/stack.h"
 #include "base/forgettable.h"
 #include "methods/heap/tables.h"
@@ -170,14 +171,27 @@ uint32_t site_by_origin(struct way way, uint64_t stack)
     return model ? site_like(stack, model) : site_of(stack, way.allocator, false);
 }
 
-uint32_t site_of_new_way(struct way way, bool has_trails, const struct frame_link *frame)
+static uint32_t site_of_new_stack(struct way way, struct glance glance, struct thread *thread,
+                                  const struct frame_link *frame)
+{
+    const struct new_frames frames =
+        way.key && glance.is_from_interpreter ? new_frames_begin(thread) : (struct new_frames){0};
+    if (frames.stack) {
+        uint32_t site = site_by_origin(way, frames.stack);
+        new_frames_end(thread, &frames);
+        return site;
+    }
+    bool has_trails = glance.has_trails || (way.key && shortcut_catch_up(thread, frame));
+    return site_by_origin(
+        way, capture_after_fingerprint(thread, has_trails ? way.key : 0, WITHOUT_INTERPRETER));
+}
+
+uint32_t site_of_new_way(struct way way, struct glance glance, const struct frame_link *frame)
 {
     struct thread *thread = this_thread;
     if (!thread)
         return site_by_origin(way, 0);
-    has_trails = has_trails || (way.key && shortcut_catch_up(thread, frame));
-    uint32_t site = site_by_origin(
-        way, capture_after_fingerprint(thread, has_trails ? way.key : 0, WITHOUT_INTERPRETER));
+    uint32_t site = site_of_new_stack(way, glance, thread, frame);
     if (way.key && site)
         remember(way.key, site);
     struct python_trail *trail = &thread->python_trail;

@@ -99,7 +99,7 @@ extern _Atomic uint64_t known_ways[1 << 15][WAYS_IN_SET];
 
 uint64_t site_stack_here(const struct frame_link *frame);
 /* For the glance that was just taken. */
-uint32_t site_of_new_way(struct way way, bool has_trails, const struct frame_link *frame);
+uint32_t site_of_new_way(struct way way, struct glance glance, const struct frame_link *frame);
 /* On a stack, with the type that the way's origin has shown. */
 uint32_t site_by_origin(struct way way, uint64_t stack);
 

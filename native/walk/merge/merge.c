@@ -71,6 +71,11 @@ static _Atomic uint64_t *written_pair(uint64_t stack)
     return written[stack % COUNT_OF(written)];
 }
 
+void stack_foresee(uint64_t stack)
+{
+    __builtin_prefetch(written_pair(stack));
+}
+
 bool stack_is_written(uint64_t stack)
 {
     _Atomic uint64_t *pair = written_pair(stack);

@@ -44,5 +44,7 @@ uint64_t stack_write(struct spool_writer *writer, const struct native_stack *nat
                      const struct python_stack *python, enum detail detail, struct footing footing,
                      struct merged_frame *scratch);
 
+/* Begins to load what stack_is_written will need, which is seldom in any cache. */
+void stack_foresee(uint64_t stack);
 bool stack_is_written(uint64_t stack);
 bool stack_write_node(struct spool_writer *writer, const struct node_record *node);
