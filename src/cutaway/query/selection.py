@@ -62,6 +62,8 @@ class Selection:
     """Whether the tree lacks the lines of libraries."""
     _known: dict[str, object] = field(default_factory=dict)
     """What follows from the tree, and so holds for every query that shares it."""
+    _known_of_events: dict[str, object] = field(default_factory=dict)
+    """What follows from the events alone, and so holds on any tree."""
 
     @property
     def profile(self) -> ProfileData:
@@ -86,9 +88,10 @@ class Selection:
         )
 
     def remembered(self, name: str, compute: Callable[[], T]) -> T:
-        if name not in self._known:
-            self._known[name] = compute()
-        return cast(T, self._known[name])
+        return _remembered_in(self._known, name, compute)
+
+    def remembered_of_events(self, name: str, compute: Callable[[], T]) -> T:
+        return _remembered_in(self._known_of_events, name, compute)
 
     @property
     def function(self) -> Array:
@@ -138,6 +141,7 @@ class Selection:
             totals=self.totals[kept],
             own=self.own[:, [*kept, *range(len(self.measures), self.own.shape[1])]],
             _known={},
+            _known_of_events={},
         )
 
     def emptied(self) -> "Selection":
@@ -148,6 +152,7 @@ class Selection:
             totals=np.zeros_like(self.totals),
             scan=self.scan.where("false"),
             is_kept_thread=np.zeros_like(self.is_kept_thread),
+            _known_of_events={},
         )
 
     def groups_of(self, thread: Array) -> Array:
@@ -169,6 +174,12 @@ class Selection:
             extremes=extremes,
             _known={},
         )
+
+
+def _remembered_in(known: dict[str, object], name: str, compute: Callable[[], T]) -> T:
+    if name not in known:
+        known[name] = compute()
+    return cast(T, known[name])
 
 
 def select(

@@ -88,7 +88,7 @@ def _by_site_and_type(selection: Selection) -> Cells:
         sums |= {name: total(name) for name in _BALANCES} | {"gained": GAINED}
     if GROWTH in selection.totals_by_name:
         sums[GROWTH] = total(GROWTH)
-    return selection.remembered(
+    return selection.remembered_of_events(
         "by_site_and_type",
         lambda: selection.recorded.store.group(
             with_sites(selection), ["group", "site", "type"], **sums
