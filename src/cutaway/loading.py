@@ -8,7 +8,7 @@ import shutil
 import tempfile
 import zlib
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO, TYPE_CHECKING
 
@@ -37,7 +37,22 @@ _SNIFFED_BYTES = 1 << 16
 def open_profiles(paths: Sequence[Path], mine: Sequence[str] = ()) -> ProfileData:
     """Several files are merged; none means the newest recording in this folder."""
     files = [file for path in paths or [newest_recording()] for file in files_in(path)]
-    return with_mine(merge(list(map(open_profile, files))), mine)
+    return with_mine(merge(list(map(open_profile, _each_once(files)))), mine)
+
+
+def _each_once(paths: Sequence[Path]) -> list[Path]:
+    """A file or store may be named twice, or by a link, or both by itself and by its folder."""
+    by_identity: dict[object, Path] = {}
+    for path in paths:
+        by_identity.setdefault(_identity(path), path)
+    return list(by_identity.values())
+
+
+def _identity(path: Path) -> object:
+    with suppress(OSError):
+        status = path.stat()
+        return status.st_dev, status.st_ino
+    return place_named(spelled(path)).identity
 
 
 def open_filtered(
@@ -56,7 +71,7 @@ def open_filtered(
 
 def store_named(paths: Sequence[Path], engine: str | None = None) -> "OpenStore | None":
     """If the paths are just one store."""
-    if len(paths) != 1 or not _is_store(paths[0]):
+    if len(_each_once(paths)) != 1 or not _is_store(paths[0]):
         if engine:
             raise CutawayError("--engine goes with one store, such as `record --store` writes")
         return None
@@ -91,7 +106,7 @@ def files_in(path: Path) -> list[Path]:
             f"the folder {path} is empty; `record --repeat N -o {path}` fills it, as does "
             f"`record --store {path}` after its first slice"
         )
-    return [each for each in files if each.suffix == ".cutaway"] or files
+    return _each_once([each for each in files if each.suffix == ".cutaway"] or files)
 
 
 def newest_recording() -> Path:

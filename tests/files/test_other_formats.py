@@ -130,7 +130,9 @@ def test_perf_data(shop):
 
 
 def test_merged_files_keep_their_processes_apart(shop):
-    profile = open_profiles([shop.write("one", "a;b 3"), shop.write("two", "a;c 4")])
+    one, two, link = shop.write("one", "a;b 3"), shop.write("two", "a;c 4"), shop.folder / "link"
+    link.symlink_to(one)
+    profile = open_profiles([one, two, one, link])  # Each counts once, however it is named.
     recording = Recording(None)
     recording.profile = profile
     assert [(r["process_name"], r["inclusive_samples"]) for r in recording.rows("processes")] == [

@@ -1,6 +1,7 @@
 """Requests, jobs, tests and blocks, against what each program knows of itself."""
 
 import json
+import shutil
 import sys
 
 import pytest
@@ -390,7 +391,7 @@ def test_owners_outlast_export_merging_and_comparison(shop, blocks):
     assert {label: again[label] for label in times} == times
     assert "span=payment" in again
 
-    twice = cutaway.load(blocks.path, blocks.path)
+    twice = cutaway.load(blocks.path, shutil.copy(blocks.path, shop.folder / "copy.cutaway"))
     assert {row["span_name"]: row["count"] for row in twice.view("spans").rows} == {
         "order": 6,
         "payment": 6,
