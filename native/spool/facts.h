@@ -613,6 +613,8 @@ struct patching_fact {
     uint64_t outcome;
     uint64_t patched_count;
     uint64_t unsafe_count;
+    uint64_t tid;
+    uint64_t asked_at;
     uint64_t waited;
     struct field path;
     struct field note;
@@ -623,6 +625,8 @@ static inline void encode_patching_fact(struct encoder *encoder, const void *unt
     encode_number(encoder, fact->outcome);
     encode_number(encoder, fact->patched_count);
     encode_number(encoder, fact->unsafe_count);
+    encode_number(encoder, fact->tid);
+    encode_number(encoder, fact->asked_at);
     encode_number(encoder, fact->waited);
     encode_bytes(encoder, fact->path);
     encode_bytes(encoder, fact->note);

@@ -266,6 +266,31 @@ def test_a_library_that_python_loads_is_patched_on_request(shop):
     }  # fmt: skip
 
 
+def test_the_wait_for_a_plan_is_no_contention(shop):
+    functions = r".rept 10000; .cfi_startproc; mov $1, %eax; ret; .cfi_endproc; .endr"
+    shop.compile(f'__asm__(".text; {functions}");', "-shared", "-fPIC", output="libmany.so")
+    script = shop.script("""
+        import ctypes, json, threading, time
+        def tick():
+            while not is_loaded:
+                time.sleep(0.001)
+        is_loaded, thread = False, threading.Thread(target=tick)
+        thread.start()
+        start = time.monotonic_ns()
+        ctypes.CDLL("./libmany.so")  # It keeps the GIL.
+        is_loaded, loading = True, time.monotonic_ns() - start
+        thread.join()
+        print(json.dumps(loading))
+    """)
+    recording = shop.record(sys.executable, script, options=f"{CALLS},contention --include libmany")
+    loading, waits = recording.printed, recording.events("waits")
+    with by_the_clock():
+        assert max(waits.end_time - waits.timestamp) > loading / 2
+        assert max(waits.blocked_time) < loading / 2
+        assert recording.events("holds").blocked_time.sum() < loading / 2
+        assert max(recording.profile.threads.off_cpu_time) < loading / 2
+
+
 def test_memory_sees_through_patches(shop):
     source = """
         void *volatile kept;

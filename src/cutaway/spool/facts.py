@@ -256,8 +256,10 @@ class Patching(NamedTuple):
     outcome: int
     patched_count: int
     unsafe_count: int
+    tid: int
+    asked_at: int
     waited: int
-    """For the plan, in nanoseconds."""
+    """Which thread asked for the plan, when, and how long that took."""
     path: bytes
     note: bytes
 

@@ -56,6 +56,8 @@ static void patch_module(struct lane *lane, const struct module *module, bool is
             (struct patching_fact){.outcome = plan.header.outcome,
                                    .patched_count = plan.header.patch_count,
                                    .unsafe_count = plan.header.unsafe_count,
+                                   .tid = (uint64_t)SYSCALL(SYS_gettid),
+                                   .asked_at = asked_at,
                                    .waited = waited,
                                    .path = string_field(path),
                                    .note = {.bytes = plan.note, .size = plan.header.note_bytes}});

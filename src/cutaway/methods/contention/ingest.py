@@ -14,14 +14,24 @@ from cutaway.ingest.stacks import marker_stack
 from cutaway.methods.contention.blame import Blame, share_out
 from cutaway.methods.contention.cuts import condensed, settled
 from cutaway.methods.contention.holders import unreleased
+from cutaway.methods.contention.planning import delays_by_planning, planning_time
 from cutaway.methods.contention.resource_names import ResourceNamer
 from cutaway.methods.contention.resources import ResourceRows
 from cutaway.methods.contention.sleeps import Sleeps, gather
 from cutaway.methods.contention.summing import whole_length
 from cutaway.model.columnar import NONE, Array, Table, lookup, sum_by
-from cutaway.model.profile import SHORTEST_DEADLOCK, Holds, Marker, Outcome, ProfileData, Waits
+from cutaway.model.profile import (
+    SHORTEST_DEADLOCK,
+    Holds,
+    Marker,
+    Outcome,
+    ProfileData,
+    Threads,
+    Waits,
+)
 from cutaway.spool.records import Primitive
 
+_DELAYED = "contention.delayed_by_planning"
 _OWNED_PRIMITIVES = [Primitive.MUTEX, Primitive.RWLOCK, Primitive.GIL, Primitive.JOIN]
 _OWNED_PRIMITIVES += [Primitive.OMP_CRITICAL]
 
@@ -52,9 +62,16 @@ class Ingest(MethodIngest):
         releases = Moments.concatenate([evidence.releases, supposed]).in_order()
         was_woken = sleeps.outcome == Outcome.ACQUIRED
         blame = share_out(releases, sleeps.channel, sleeps.start, sleeps.end, was_woken)
+        delays = delays_by_planning(self.intake, sleeps, releases)
+        blame.caused[:] -= delays.of_releases
+        self.intake.for_each_thread(_DELAYED)[:] += sum_by(
+            sleeps.thread,
+            delays.of_sleeps * ~sleeps.is_of_task,
+            self.intake.identities.thread_count,
+        )
         holder = lookup(releases.thread, blame.culprit)
         resource = self._resources.rows(evidence, holder, self._namer)
-        waits, first, culprit = self._waits(sleeps, resource, releases, blame)
+        waits, first, culprit = self._waits(sleeps, resource, releases, blame, delays.of_sleeps)
         is_blamed = ~sleeps.is_rest[first]
         if piece.cut and (is_later := evidence.is_unblamed) is not None:
             self._cut_begin, later = piece.cut.begin, sleeps.take(is_later)
@@ -68,7 +85,7 @@ class Ingest(MethodIngest):
         return {"waits": waits, "holds": holds}
 
     def _waits(
-        self, sleeps: Sleeps, resource: Array, releases: Moments, blame: Blame
+        self, sleeps: Sleeps, resource: Array, releases: Moments, blame: Blame, delay: Array
     ) -> tuple[Waits, Array, Array]:
         """One for each acquisition. Also gives its first sleep, and the release that it is put
         down to."""
@@ -90,7 +107,7 @@ class Ingest(MethodIngest):
             context=sleeps.context[first],
             stack=sleeps.stack[first],
             resource=resource[first],
-            blocked_time=sum_by(wait, sleeps.uncounted[order], len(first)),
+            blocked_time=sum_by(wait, (sleeps.uncounted - delay)[order], len(first)),
             contentions=sleeps.is_seen_first[first],
             outcome=sleeps.outcome[last],
             holder=lookup(releases.thread, culprit),
@@ -99,7 +116,7 @@ class Ingest(MethodIngest):
             is_of_task=sleeps.is_of_task[first],
         )
         if not sleeps.is_seen_first.all():
-            length = sleeps.end - sleeps.start + sleeps.earlier.clip(0)
+            length = sleeps.end - sleeps.start - delay + sleeps.earlier.clip(0)
             whole = sum_by(wait, length[order], len(first))
             waits.longest_wait[:] = np.where(whole > waits.blocked_time, whole, NONE)
         # Source is read only for the waits that a deadlock needs, or that may grow into one.
@@ -119,7 +136,16 @@ class Ingest(MethodIngest):
         if self._cut_begin is not None:
             return settled(profile, self._resources, self._namer, self._cut_begin)
         namer = ResourceNamer(self.intake.facts, self.intake.stacks)
-        return replace(profile, resources=self._resources.table(ending.threads, namer))
+        resources = self._resources.table(ending.threads, namer)
+        return replace(
+            profile, resources=resources, threads=self._without_planning(profile.threads)
+        )
+
+    def _without_planning(self, threads: Threads) -> Threads:
+        """Or that time would pass for waiting which no hook has seen."""
+        delayed = self.intake.for_each_thread(_DELAYED) + planning_time(self.intake, len(threads))
+        off_cpu = threads.off_cpu_time
+        return replace(threads, off_cpu_time=off_cpu - np.minimum(delayed, off_cpu.clip(0)))
 
     def forget(self, forgetting: Forgetting) -> None:
         self._resources.forget(since=self.intake.origin + (self._cut_begin or 0))
