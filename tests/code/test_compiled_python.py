@@ -1,5 +1,6 @@
 """Cython's and numba's functions, from small programs that are laid out as theirs are."""
 
+import subprocess
 import sys
 
 import pytest
@@ -167,3 +168,21 @@ def test_numba_functions_are_the_users(shop, jit_arguments, python):
 def test_numba_functions_are_named_from_outside(shop, jit_arguments):
     with shop.running(sys.executable, *jit_arguments) as program:
         _check_jit_names(shop.attach(program))
+
+
+def test_a_recording_without_them_imports_nothing_for_them(shop):
+    script = shop.script("""
+        import sys, cutaway
+        with cutaway.record() as recording:
+            burn(0.05)
+        recording.profile
+        print(*sys.modules)
+    """)
+    imported = subprocess.check_output([sys.executable, script], cwd=shop.folder, text=True).split()
+    assert "cutaway.symbols.native" in imported
+    needless = ("cython_", "numba_", "go", "debuginfod_client")
+    assert not [
+        name
+        for name in imported
+        if name.startswith(tuple(f"cutaway.symbols.{each}" for each in needless))
+    ]

@@ -55,6 +55,9 @@ def _write(
                 shutil.copyfileobj(source, file, 1 << 20)
             shutil.rmtree(saved.parent, ignore_errors=True)
             return partial(LastWords, **answer["words"])
+        from cutaway.ingest.early_index import begin_to_index_program
+
+        begin_to_index_program(recorder.session)
         from cutaway.store.archive import save
 
         places = [spool.folder, output.parent]
