@@ -271,6 +271,31 @@ def test_a_module_keeps_its_lines_after_a_large_import(shop):
     assert recording.function("job.<module>")["inclusive_elapsed_time"] >= 0.049e9
 
 
+@pytest.mark.parametrize("call", ["import crowd", "import library; library.run()"])
+def test_libraries_give_up_their_lines_before_any_path(shop, call):
+    """Two sites on each of 12 levels would make 8,190 paths."""
+    levels = [f"def f{n}():\n    f{n + 1}()\n    f{n + 1}()\n" for n in range(12)]
+    shop.write("site-packages/library.py", *levels, "def f12(): pass\ndef run(): f0()")
+    shop.write("site-packages/crowd.py", "import library\nlibrary.run()")
+    script = shop.script(f"""
+        import sys
+        sys.path.append("site-packages")
+        {call}
+        def mine(): pass
+        for _ in range(3): mine()
+    """)
+    options = f"{CALLS} --max-paths 1600 --include app,library,crowd,_find_and_load"
+    recording = shop.record(sys.executable, script, options=options)
+    assert counts(recording, "f1", "f6", "f12") == [2, 2**6, 2**12]
+    stacks = recording.stacks("elapsed_time")
+    assert [stack[-13:] for stack in stacks if stack[-1] == "f12"] == [
+        tuple(f"f{n}" for n in range(13))
+    ]
+    assert "--max-paths" not in recording.warnings
+    lines = {row["source_text"]: row for row in recording.rows("source", function="app.<module>")}
+    assert lines["for _ in range(3): mine()"]["inclusive_probe_overhead"] > 0
+
+
 def test_size_follows_paths_and_not_calls(shop):
     script = shop.script("import sys\ndef tiny(): pass\nfor _ in range(int(sys.argv[1])): tiny()")
     sizes = [

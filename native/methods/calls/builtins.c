@@ -27,7 +27,7 @@ static struct original *original_of(void *type, uintptr_t key)
     return &originals[index];
 }
 
-static inline uintptr_t begin_call(void *callable, uintptr_t key)
+HOT uintptr_t begin_call(void *callable, uintptr_t key)
 {
     struct calls *calls = calls_begin_probe();
     if (!calls && !is_removed && process_is_done_recording())
@@ -40,7 +40,7 @@ static inline uintptr_t begin_call(void *callable, uintptr_t key)
     return is_probed ? builtin_token(caller) : 0;
 }
 
-static inline void end_call(uintptr_t token)
+HOT void end_call(uintptr_t token)
 {
     struct calls *calls = token ? calls_begin_probe() : NULL;
     if (calls) {
@@ -58,8 +58,9 @@ static uintptr_t module_makers[2];
 
 static void *call_wrapped(void *callable, void *const *arguments, size_t count, void *names)
 {
-    uintptr_t key = builtin_key(callable), token = begin_call(callable, key);
+    uintptr_t key = builtin_key(callable);
     vectorcall_function *original = original_of(python_type_of(callable), key)->function;
+    uintptr_t token = begin_call(callable, key);
     if (__builtin_expect(is_removed, 0) && *slot_of(callable) == call_wrapped)
         *slot_of(callable) = original;
     void *result = original(callable, arguments, count, names);

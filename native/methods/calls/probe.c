@@ -220,14 +220,27 @@ void calls_open_totals(struct calls *calls)
     calls_discount(calls, start);
 }
 
+/* A signal handler may jump away from here, and half an edge must be for no call. */
+static void set_edge(struct edge *place, struct edge edge)
+{
+    uint32_t from = edge.from;
+    place->from = edge.from = NOT_PROBED;
+    atomic_signal_fence(memory_order_seq_cst);
+    *place = edge;
+    atomic_signal_fence(memory_order_seq_cst);
+    place->from = from;
+}
+
 uint32_t calls_find_path(struct calls *calls, struct call call, call_namer *name, void *context)
 {
     uint64_t start = ticks();
     uint32_t from = calls->top->path, generation = code_generation();
     struct named_call named = name(call, context);
     uint32_t to = named.frame ? tree_follow(&calls->tree, from, named) : NOT_PROBED;
-    *tree_edge(&calls->tree, from, call) =
-        (struct edge){.call = call, .from = from, .to = to, .generation = generation};
+    struct edge_pair *edges = tree_edges(&calls->tree, from, call);
+    set_edge(&edges->older, edges->newer);
+    set_edge(&edges->newer,
+             (struct edge){.call = call, .from = from, .to = to, .generation = generation});
     calls_discount(calls, start);
     return to;
 }

@@ -163,16 +163,25 @@ static inline uint32_t code_generation(void)
     return atomic_load_explicit(&freed_code_count, memory_order_relaxed);
 }
 
+HOT bool edge_is_for(const struct edge *edge, uint32_t from, struct call call)
+{
+    return edge->call.callee == call.callee && edge->call.site == call.site && edge->from == from &&
+           edge->generation == code_generation();
+}
+
 /* Returns false, and changes nothing, if the callee is not probed. */
 HOT bool calls_enter(struct calls *calls, enum probe_kind kind, uintptr_t token, struct call call,
                      call_namer *name, void *context)
 {
     uint32_t from = calls->top->path;
-    const struct edge *edge = tree_edge(&calls->tree, from, call);
-    bool is_known = edge->call.callee == call.callee && edge->call.site == call.site &&
-                    edge->from == from && edge->generation == code_generation();
-    uint32_t path =
-        __builtin_expect(is_known, 1) ? edge->to : calls_find_path(calls, call, name, context);
+    const struct edge_pair *edges = tree_edges(&calls->tree, from, call);
+    uint32_t path;
+    if (__builtin_expect(edge_is_for(&edges->newer, from, call), 1))
+        path = edges->newer.to;
+    else if (edge_is_for(&edges->older, from, call))
+        path = edges->older.to;
+    else
+        path = calls_find_path(calls, call, name, context);
     if (path == NOT_PROBED || (calls->top + 1 == calls->end_of_room && !calls_make_room(calls)))
         return false;
     calls_end_interval(calls, probe_costs[kind].outside);

@@ -57,35 +57,16 @@ void calls_follow_old_frames(struct calls *calls, uintptr_t caller)
     calls->lacks_old_calls = false;
 }
 
-enum layout { NOT_BUILTIN, AS_FUNCTION, AS_DESCRIPTOR, AS_ITSELF };
-
-static enum layout layout_of(void *type)
+uintptr_t extension_function_key(void *callable)
 {
-    if (type == PY(PyCFunction_Type) || type == PY(PyCMethod_Type))
-        return AS_FUNCTION;
-    if (type == PY(PyMethodDescr_Type))
-        return AS_DESCRIPTOR;
-    if (python_has_data_at(type))
-        return NOT_BUILTIN;
+    void *type = python_type_of(callable);
     const char *name = PYTHON_FIELD(const char *, type, type_name);
     for (size_t i = 0; name[0] == 'n' && i < COUNT_OF(LASTING_TYPES); i++)
         if (strcmp(name, LASTING_TYPES[i]) == 0)
-            return AS_ITSELF;
-    bool is_cython =
-        strstr(name, "cython_function") && PYTHON_FIELD(ptrdiff_t, type, type_vectorcall);
-    return is_cython ? AS_FUNCTION : NOT_BUILTIN;
-}
-
-uintptr_t builtin_key(void *callable)
-{
-    switch (layout_of(python_type_of(callable))) {
-    case AS_FUNCTION:
-        return (uintptr_t)((struct builtin_function *)python_body_of(callable))->entry;
-    case AS_DESCRIPTOR:
-        return (uintptr_t)((struct method_descriptor *)python_body_of(callable))->entry;
-    case AS_ITSELF: return (uintptr_t)callable;
-    default: return 0;
-    }
+            return (uintptr_t)callable;
+    bool is_cython = PYTHON_FIELD(ptrdiff_t, type, type_vectorcall) &&
+                     !python_has_flag(callable, TYPE_IS_TYPE) && strstr(name, "cython_function");
+    return is_cython ? (uintptr_t)((struct builtin_function *)python_body_of(callable))->entry : 0;
 }
 
 static void *type_defining(void *type, const struct method_entry *wanted)
@@ -119,7 +100,7 @@ static void name_builtin(void *callable, char *module, char *name)
 {
     void *type = python_type_of(callable);
     strcpy(module, "builtins");
-    if (layout_of(type) == AS_DESCRIPTOR) {
+    if (type == PY(PyMethodDescr_Type)) {
         const struct method_descriptor *descriptor = python_body_of(callable);
         name_method(descriptor->type, descriptor->entry, module, name);
         return;

@@ -23,8 +23,19 @@ struct python_call {
 
 call_namer name_python_call, name_builtin_call;
 
+/* As builtin_key, for an object whose type is not the interpreter's. */
+uintptr_t extension_function_key(void *callable);
+
 /* What identifies a built-in or extension function, or 0 for any other object. */
-uintptr_t builtin_key(void *callable);
+HOT uintptr_t builtin_key(void *callable)
+{
+    void *type = python_type_of(callable);
+    if (type == PY(PyCFunction_Type) || type == PY(PyCMethod_Type))
+        return (uintptr_t)((struct builtin_function *)python_body_of(callable))->entry;
+    if (type == PY(PyMethodDescr_Type))
+        return (uintptr_t)((struct method_descriptor *)python_body_of(callable))->entry;
+    return python_has_data_at(type) ? 0 : extension_function_key(callable);
+}
 
 /* Whether --include and --exclude let a frame's code be probed. */
 bool python_frame_is_wanted(uintptr_t frame);

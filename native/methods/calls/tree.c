@@ -3,46 +3,45 @@
 #include "agent/capture/stack.h"
 #include "base/held_signals.h"
 
-enum { FIRST_CAPACITY = 256, EDGES_FOR_A_PATH = 2, RECURSION_REACH = 64, LANDMARKS_FOR_A_SITE = 4 };
+enum { FIRST_CAPACITY = 256, WIDEST_WINDOW = 4096, RECURSION_REACH = 64, LANDMARKS_FOR_A_SITE = 4 };
 enum { SPARE_PATHS = 250000 };
+/* Installed code has lines in the first of so many parts of a thread's paths. */
+enum { PARTS_OF_BUDGET = 16 };
 
-static uint32_t *bucket_of(const struct tree *tree, uint64_t stack)
+static uint32_t *bucket_of(const struct tree *tree, uint32_t parent, uint64_t stack)
 {
-    return (uint32_t *)tree->buckets.start + (stack >> tree->edge_shift);
+    return (uint32_t *)tree->buckets.start + tree_place(tree, parent, stack);
 }
 
 static uint32_t *landmarks_of(const struct tree *tree, uint64_t site)
 {
-    return (uint32_t *)tree->landmarks.start + (site >> tree->edge_shift);
+    return (uint32_t *)tree->landmarks.start + hash_scale(site, tree->capacity);
 }
 
 static void link_path(struct tree *tree, uint32_t index)
 {
     struct path *path = tree_path(tree, index);
-    path->next_in_bucket = *bucket_of(tree, path->stack);
-    *bucket_of(tree, path->stack) = index;
+    uint32_t *bucket = bucket_of(tree, path->parent, path->stack);
+    path->next_in_bucket = *bucket;
+    *bucket = index;
     if (path->kind == PATH_LANDMARK) {
         path->next_landmark = *landmarks_of(tree, path->site);
         *landmarks_of(tree, path->site) = index;
     }
 }
 
-static size_t capacity_of(const struct tree *tree)
-{
-    return tree->edge_shift ? ((size_t)1 << (64 - tree->edge_shift)) / EDGES_FOR_A_PATH : 0;
-}
-
 static bool grow(struct tree *tree, size_t capacity)
 {
-    size_t slots = capacity * EDGES_FOR_A_PATH;
+    size_t window = capacity < WIDEST_WINDOW ? capacity : WIDEST_WINDOW, places = capacity + window;
     if (!pages_reserve(&tree->paths, capacity * sizeof(struct path)) ||
-        !pages_reserve(&tree->buckets, slots * sizeof(uint32_t)) ||
-        !pages_reserve(&tree->landmarks, slots * sizeof(uint32_t)) ||
-        !pages_reserve(&tree->edges, slots * sizeof(struct edge)))
+        !pages_reserve(&tree->buckets, places * sizeof(uint32_t)) ||
+        !pages_reserve(&tree->landmarks, capacity * sizeof(uint32_t)) ||
+        !pages_reserve(&tree->edges, places * sizeof(struct edge_pair)))
         return false;
-    tree->edge_shift = (uint8_t)(64 - __builtin_ctzl(slots));
-    memset(tree->buckets.start, 0, slots * sizeof(uint32_t));
-    memset(tree->landmarks.start, 0, slots * sizeof(uint32_t));
+    tree->capacity = (uint32_t)capacity;
+    tree->window_shift = (uint8_t)(64 - __builtin_ctzl(window));
+    memset(tree->buckets.start, 0, places * sizeof(uint32_t));
+    memset(tree->landmarks.start, 0, capacity * sizeof(uint32_t));
     for (uint32_t index = 1; index < tree->path_count; index++)
         link_path(tree, index);
     return true;
@@ -62,9 +61,9 @@ void tree_release(struct tree *tree)
     pages_release(&tree->edges);
 }
 
-static uint32_t find(const struct tree *tree, uint64_t stack)
+static uint32_t find(const struct tree *tree, uint32_t parent, uint64_t stack)
 {
-    uint32_t index = *bucket_of(tree, stack);
+    uint32_t index = *bucket_of(tree, parent, stack);
     while (index && tree_path(tree, index)->stack != stack)
         index = tree_path(tree, index)->next_in_bucket;
     return index;
@@ -73,9 +72,9 @@ static uint32_t find(const struct tree *tree, uint64_t stack)
 /* ROOT_PATH if there is no memory. */
 static uint32_t add(struct tree *tree, struct path path)
 {
-    if (tree->path_count == capacity_of(tree)) {
+    if (tree->path_count == tree->capacity) {
         uint64_t mask = signals_hold();
-        bool has_grown = grow(tree, 2 * capacity_of(tree));
+        bool has_grown = grow(tree, 2 * (size_t)tree->capacity);
         signals_let_in(mask);
         if (!has_grown)
             return ROOT_PATH;
@@ -92,13 +91,13 @@ static uint32_t add(struct tree *tree, struct path path)
     return index;
 }
 
-static bool has_room_for_landmark(const struct tree *tree, const struct path *path)
+/* A site's newest landmark comes first in its list. */
+static uint8_t count_landmarks(const struct tree *tree, uint64_t site)
 {
-    int count = 0;
-    for (uint32_t index = *landmarks_of(tree, path->site); index;
-         index = tree_path(tree, index)->next_landmark)
-        count += tree_path(tree, index)->site == path->site;
-    return count < LANDMARKS_FOR_A_SITE;
+    uint32_t index = *landmarks_of(tree, site);
+    while (index && tree_path(tree, index)->site != site)
+        index = tree_path(tree, index)->next_landmark;
+    return index ? tree_path(tree, index)->earlier_landmarks + 1 : 0;
 }
 
 static bool is_on_path(const struct tree *tree, uint32_t index, uint64_t frame)
@@ -125,7 +124,7 @@ static uint32_t find_or_add_flat(struct tree *tree, struct path beside, uint64_t
                                  size_t limit)
 {
     uint64_t stack = stack_id(beside.caller_stack, frame);
-    uint32_t index = find(tree, stack);
+    uint32_t index = find(tree, beside.parent, stack);
     if (index || budget_for(tree, &beside)->flat >= limit)
         return index;
     budget_for(tree, &beside)->flat++;
@@ -172,6 +171,29 @@ static uint32_t follow_past_limit(struct tree *tree, struct path wanted)
     return index ? index : find_or_add_flat(tree, replaced, marker_frame(), SIZE_MAX);
 }
 
+/* Puts the path under a stack that ends in its caller, and gives the one that is there already. */
+static uint32_t find_under(const struct tree *tree, struct path *path, uint64_t caller_stack)
+{
+    path->caller_stack = caller_stack;
+    path->stack = stack_id(caller_stack, path->frame);
+    return find(tree, path->parent, path->stack);
+}
+
+static void consider_as_landmark(struct tree *tree, struct path *path, const struct path *parent,
+                                 uint64_t site_frame)
+{
+    /* Each piece of generated code is a new callee with new sites, so those must end somewhere. */
+    if (parent->frame == marker_frame() ||
+        (!site_frame && budget_for(tree, path)->whole >= settings.most_paths + SPARE_PATHS))
+        return;
+    /* Where the instruction is not known, the pair of functions stands for it. */
+    uint64_t site = site_frame ? site_frame : stack_id(parent->frame, path->frame);
+    path->site = stack_id(site, path->is_in_import);
+    path->earlier_landmarks = count_landmarks(tree, path->site);
+    if (path->earlier_landmarks < LANDMARKS_FOR_A_SITE)
+        path->kind = PATH_LANDMARK;
+}
+
 uint32_t tree_follow(struct tree *tree, uint32_t from, struct named_call call)
 {
     const struct path parent = *tree_path(tree, from);
@@ -179,26 +201,27 @@ uint32_t tree_follow(struct tree *tree, uint32_t from, struct named_call call)
                         .is_in_import = parent.is_in_import || call.is_import,
                         .is_local = call.is_local,
                         .frame = call.frame};
-    /* Where the instruction is not known, the pair of functions stands for it. */
-    uint64_t site = call.site_frame ? call.site_frame : stack_id(parent.frame, call.frame);
-    path.site = stack_id(site, path.is_in_import);
+    /* Between them, the libraries that are imported have too many sites. */
+    bool is_of_libraries = !parent.is_local && !call.is_local;
+    bool may_matter = !(is_of_libraries && parent.is_in_import);
     /* Two recursive call sites would double the paths at every level. */
-    bool has_line = from && call.site_frame && parent.frame != marker_frame() &&
+    bool has_line = may_matter && from && call.site_frame && parent.frame != marker_frame() &&
                     !is_on_path(tree, from, call.frame);
-    path.caller_stack = has_line ? stack_id(parent.caller_stack, call.site_frame) : parent.stack;
-    path.stack = stack_id(path.caller_stack, call.frame);
-    uint32_t index = find(tree, path.stack);
+    uint32_t index = find_under(
+        tree, &path, has_line ? stack_id(parent.caller_stack, call.site_frame) : parent.stack);
     if (index)
         return index;
 
-    /* Each piece of generated code is a new callee with new sites, so those must end somewhere. */
+    if (may_matter)
+        consider_as_landmark(tree, &path, &parent, call.site_frame);
     struct budget *budget = budget_for(tree, &path);
-    bool is_bounded = parent.frame != marker_frame() &&
-                      (call.site_frame || budget->whole < settings.most_paths + SPARE_PATHS);
-    /* Between them, the libraries that are imported have too many sites. */
-    bool may_matter = !path.is_in_import || parent.is_local || call.is_local;
-    if (is_bounded && may_matter && has_room_for_landmark(tree, &path))
-        path.kind = PATH_LANDMARK;
+    /* Lines multiply the paths several times, and no function's figures depend on them. */
+    if (has_line && is_of_libraries && path.kind != PATH_LANDMARK && parent.kind != PATH_FLAT &&
+        budget->whole >= settings.most_paths / PARTS_OF_BUDGET) {
+        has_line = false;
+        if ((index = find_under(tree, &path, parent.stack)))
+            return index;
+    }
     if (has_line && (path.kind == PATH_LANDMARK || parent.kind != PATH_FLAT) && !tree->is_scratch)
         stack_extend(parent.caller_stack, call.site_frame);
     if (path.kind != PATH_LANDMARK &&

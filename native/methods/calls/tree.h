@@ -30,7 +30,7 @@ struct path {
     struct call_totals *totals;
     uint32_t page, context; /* for which `totals` is valid; the first is the ledger's */
     uint32_t parent, next_in_bucket, next_landmark;
-    uint8_t kind;
+    uint8_t kind, earlier_landmarks; /* The second counts those of its site. */
     bool is_in_import, is_local;
     uint64_t frame, stack, caller_stack;
     uint64_t site; /* a hash of the place that calls it, whatever the path to that */
@@ -47,11 +47,16 @@ struct edge {
     uint32_t generation;
 };
 
+/* They share a line of the processor's cache. */
+struct edge_pair {
+    struct edge newer, older;
+};
+
 struct tree {
     struct pages paths, buckets, landmarks, edges;
-    uint32_t path_count;
+    uint32_t path_count, capacity;
     struct budget in_imports, elsewhere;
-    uint8_t edge_shift;
+    uint8_t window_shift;
     bool is_scratch; /* Its stacks are not recorded. */
 };
 
@@ -60,14 +65,20 @@ static inline struct path *tree_path(const struct tree *tree, uint32_t index)
     return (struct path *)tree->paths.start + index;
 }
 
+/* A place in the tables of buckets and edges. Paths that are made together run together, so what
+ * a path calls lies in a window that begins at its index, and the processor's caches hold that. */
+static inline size_t tree_place(const struct tree *tree, uint32_t from, uint64_t hash)
+{
+    return from + (hash >> tree->window_shift);
+}
+
 /* Edges are a cache: this is where the one for a call would be. */
-static inline struct edge *tree_edge(const struct tree *tree, uint32_t from, struct call call)
+static inline struct edge_pair *tree_edges(const struct tree *tree, uint32_t from, struct call call)
 {
     /* The site is scaled so that a nearby callee and site do not cancel out. */
     enum { SITE_SCALE = 0x2545f491 };
-    uint64_t hash =
-        (call.callee + call.site * SITE_SCALE + join_halves(from, 0)) * GOLDEN_MULTIPLIER;
-    return (struct edge *)tree->edges.start + (hash >> tree->edge_shift);
+    uint64_t hash = (call.callee + call.site * SITE_SCALE) * GOLDEN_MULTIPLIER;
+    return (struct edge_pair *)tree->edges.start + tree_place(tree, from, hash);
 }
 
 bool tree_begin(struct tree *tree);
