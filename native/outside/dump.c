@@ -2,7 +2,6 @@
 
 #include "outside/blocked.h"
 #include "outside/dump_checks.h"
-#include "outside/dump_objects.h"
 #include "outside/outside.h"
 #include "outside/repairs.h"
 #include "outside/stops.h"
@@ -24,7 +23,7 @@ static struct python_walk fresh_walk(struct process *process)
 {
     static struct cache known_code;
     return (struct python_walk){
-        .reader = dump_reader(process), .known_code = &known_code, .writer = &writer};
+        .reader = process_reader(process), .known_code = &known_code, .writer = &writer};
 }
 
 static struct thread *thread_with_inner_tid(const struct process *process, int inner_tid)
@@ -41,11 +40,11 @@ static struct thread *thread_with_inner_tid(const struct process *process, int i
 /* In one pass. Left to itself, the walk of each thread would search them all. */
 static void match_states_to_threads(struct process *process)
 {
-    struct python_reader reader = dump_reader(process);
+    struct python_reader reader = process_reader(process);
     const struct offsets *at = &reader.python->at;
-    uintptr_t state = python_word(reader, dump_main_interpreter(reader), at->interpreter_threads);
+    uintptr_t state = python_word(reader, python_main_interpreter(reader), at->interpreter_threads);
     for (int count = 0; state && count < MOST_STATES; count++) {
-        reader = dump_reader(process);
+        reader = process_reader(process);
         uintptr_t handle = python_word(reader, state, at->thread_id);
         int tid = (int)memory_u32(reader.memory, handle + GLIBC_TID_OFFSET);
         struct thread *thread = tid > 0 ? thread_with_inner_tid(process, tid) : NULL;
@@ -107,7 +106,7 @@ static struct dumped_stack walk_thread(struct thread *thread, const struct regis
             python_word(walk.reader, interpreter->runtime, interpreter->at.runtime_interpreters);
         size_t count =
             python_word(walk.reader, states[0], interpreter->at.thread_id) == thread->handle;
-        if (newest != dump_main_interpreter(walk.reader))
+        if (newest != python_main_interpreter(walk.reader))
             count = python_find_states(walk.reader, thread->handle, states, COUNT_OF(states));
         for (size_t i = 0; i < count; i++)
             python_walk_thread(&walk, states[i], &python);
@@ -178,6 +177,12 @@ struct dumped_stack cutaway_dump_greenlet(struct process *process, uintptr_t gre
     return write_task(&python);
 }
 
+void cutaway_dump_list_tasks(struct process *process, task_visitor *visit)
+{
+    if (process->target.has_python)
+        task_list_visit(process, visit, NULL);
+}
+
 struct dumped_stack cutaway_dump_coroutine(struct process *process, uintptr_t coroutine)
 {
     const struct python_walk walk = fresh_walk(process);
@@ -191,7 +196,7 @@ bool cutaway_dump_holds_gil(int tid)
     const struct thread *thread = thread_find(tid);
     if (!thread->process->target.has_python || !thread->handle)
         return false;
-    struct python_reader reader = dump_reader(thread->process);
+    struct python_reader reader = process_reader(thread->process);
     const struct offsets *at = &reader.python->at;
     uintptr_t interpreter = python_word(reader, thread->python_state, at->thread_interpreter);
     uintptr_t gil = at->runtime_gil ? reader.python->runtime + at->runtime_gil
@@ -203,7 +208,7 @@ bool cutaway_dump_holds_gil(int tid)
 
 bool cutaway_dump_is_in_gil(struct process *process, uintptr_t address)
 {
-    return process->target.has_python && python_gil_around(dump_reader(process), address);
+    return process->target.has_python && python_gil_around(process_reader(process), address);
 }
 
 struct dumped_variable cutaway_dump_variable(struct process *process, uintptr_t address)

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "outside/stopper.h"
-#include "outside/threads.h"
+#include "outside/task_list.h"
 #include "walk/cpython/frames.h"
 
 struct dumped_stack {
@@ -37,6 +37,8 @@ EXPORT bool cutaway_dump_is_fragile(long call);
  * returns whether it was in force all the while. */
 EXPORT struct dumped_stop cutaway_dump_stop(int tid, const int *bystanders, size_t count);
 EXPORT bool cutaway_dump_release(void);
+/* `visit` must not call any of these. */
+EXPORT void cutaway_dump_list_tasks(struct process *process, task_visitor *visit);
 /* These have no frames unless the task is suspended. */
 EXPORT struct dumped_stack cutaway_dump_greenlet(struct process *process, uintptr_t greenlet);
 EXPORT struct dumped_stack cutaway_dump_coroutine(struct process *process, uintptr_t coroutine);

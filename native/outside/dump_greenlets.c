@@ -1,7 +1,5 @@
 #include "outside/dump_greenlets.h"
 
-#include "outside/dump_objects.h"
-
 enum { WORD = sizeof(uintptr_t), LINK_BYTES = 2 * WORD, BYTES_WITH_HEADS = 128 };
 enum { ATTEMPTS = 3, OBJECTS_A_WALK = 2048, DEEPEST_SUBCLASS = 16, LONGEST_SEARCH = 2000000000 };
 
@@ -35,7 +33,7 @@ static uintptr_t next_link(struct python_reader reader, uintptr_t link)
 
 static bool search_ring(struct search *search, uintptr_t head)
 {
-    struct python_reader reader = dump_reader(search->process);
+    struct python_reader reader = process_reader(search->process);
     uintptr_t link = head;
     for (size_t count = 1; (link = next_link(reader, link)) && link != head; count++) {
         if (is_wanted(search, reader, link + LINK_BYTES))
@@ -44,7 +42,7 @@ static bool search_ring(struct search *search, uintptr_t head)
             continue;
         if (now() > search->deadline)
             return false;
-        reader = dump_reader(search->process);
+        reader = process_reader(search->process);
     }
     return link == head;
 }
@@ -57,12 +55,12 @@ bool cutaway_dump_find_greenlets(struct process *process, uintptr_t type,
     if (process->target.python.is_free_threaded)
         return false;
     uintptr_t collector =
-        dump_main_interpreter(dump_reader(process)) + process->target.python.at.interpreter_gc;
+        python_main_interpreter(process_reader(process)) + process->target.python.at.interpreter_gc;
     bool is_whole = true;
     /* Where the generations lie differs by version, but only the head of a ring is pointed back at.
      */
     for (uintptr_t head = collector; head < collector + BYTES_WITH_HEADS; head += WORD) {
-        bool is_done = !next_link(dump_reader(process), head);
+        bool is_done = !next_link(process_reader(process), head);
         for (int attempt = 0; !is_done && attempt < ATTEMPTS; attempt++)
             is_done = search_ring(&search, head);
         is_whole &= is_done;

@@ -2,19 +2,6 @@
 
 #include "walk/cpython/threads.h"
 
-struct python_reader dump_reader(struct process *process)
-{
-    return (struct python_reader){&process->target.python,
-                                  target_begin_walk(&process->target, NULL)};
-}
-
-/* It follows the head of the list. */
-uintptr_t dump_main_interpreter(struct python_reader reader)
-{
-    return python_word(reader, reader.python->runtime,
-                       reader.python->at.runtime_interpreters + sizeof(uintptr_t));
-}
-
 #define OWN(member) {#member, python->member}
 #define AT(member) {#member, python->at.member}
 
@@ -28,13 +15,13 @@ uint64_t cutaway_dump_layout(struct process *process, const char *name)
         uint64_t value;
     } members[] = {
         /* clang-format off */
-        {"main_interpreter", dump_main_interpreter(dump_reader(process))},
-        OWN(minor), OWN(is_free_threaded), OWN(coroutine_type),
-        AT(interpreter_modules), AT(interpreter_threads), AT(thread_next), AT(thread_tasks),
+        {"main_interpreter", python_main_interpreter(process_reader(process))},
+        OWN(minor), OWN(is_free_threaded),
+        AT(interpreter_modules),
         AT(frame_code), AT(frame_locals), AT(frame_globals), AT(frame_stack), AT(frame_state),
         AT(code_flags), AT(code_local_names), AT(code_cell_names), AT(code_free_names),
         AT(object_type), AT(object_length), AT(number_digits), AT(bytes_data),
-        AT(type_name), AT(type_flags), AT(type_dict), AT(type_size),
+        AT(type_name), AT(type_flags), AT(type_dict),
         /* clang-format on */
     };
     for (size_t i = 0; i < COUNT_OF(members); i++)
@@ -45,48 +32,48 @@ uint64_t cutaway_dump_layout(struct process *process, const char *name)
 
 struct text cutaway_dump_text(struct process *process, uintptr_t object)
 {
-    return python_text(dump_reader(process), object);
+    return python_text(process_reader(process), object);
 }
 
 struct sequence cutaway_dump_sequence(struct process *process, uintptr_t object)
 {
-    return python_sequence(dump_reader(process), object);
+    return python_sequence(process_reader(process), object);
 }
 
 struct items cutaway_dump_dict_items(struct process *process, uintptr_t dict)
 {
-    return python_dict_items(dump_reader(process), dict);
+    return python_dict_items(process_reader(process), dict);
 }
 
 struct items cutaway_dump_set_items(struct process *process, uintptr_t set)
 {
-    return python_set_items(dump_reader(process), set);
+    return python_set_items(process_reader(process), set);
 }
 
 struct items cutaway_dump_attributes(struct process *process, uintptr_t object)
 {
-    return python_attributes(dump_reader(process), object);
+    return python_attributes(process_reader(process), object);
 }
 
 uintptr_t cutaway_dump_item(struct process *process, uintptr_t dict, const char *key)
 {
-    struct python_reader reader = dump_reader(process);
+    struct python_reader reader = process_reader(process);
     return items_find(reader, python_dict_items(reader, dict), key);
 }
 
 uintptr_t cutaway_dump_attribute(struct process *process, uintptr_t object, const char *name)
 {
-    return python_attribute(dump_reader(process), object, name);
+    return python_attribute(process_reader(process), object, name);
 }
 
 uintptr_t cutaway_dump_local(struct process *process, uintptr_t frame, const char *name)
 {
-    return python_local_named(dump_reader(process), frame, name);
+    return python_local_named(process_reader(process), frame, name);
 }
 
 uintptr_t cutaway_dump_thread_name(struct process *process, uintptr_t frame)
 {
-    return python_thread_name(dump_reader(process), frame);
+    return python_thread_name(process_reader(process), frame);
 }
 
 bool cutaway_dump_is_of_lock(enum code_role role)

@@ -4,9 +4,6 @@
 #include "outside/threads.h"
 #include "walk/cpython/frames.h"
 
-struct python_reader dump_reader(struct process *process);
-uintptr_t dump_main_interpreter(struct python_reader reader);
-
 /* A member of struct interpreter or of its offsets, or `main_interpreter`. 0 without Python. */
 EXPORT uint64_t cutaway_dump_layout(struct process *process, const char *name);
 /* It is valid until the next read. */

@@ -2,15 +2,15 @@
 #include "outside/tasks.h"
 
 #include "base/address_map.h"
-#include "outside/threads.h"
+#include "outside/task_list.h"
 #include "walk/cpython/awaits.h"
 #include "walk/merge/merge.h"
 
 #include <stdlib.h>
 
-enum { MOST_TASKS = 1 << 14, DEEPEST_AWAIT = 256, DEEPEST_NESTING = 64, MOST_STATES = 1 << 10 };
+enum { MOST_TASKS = 1 << 14, DEEPEST_AWAIT = 256, DEEPEST_NESTING = 64 };
 /* A pass rests so many times as long as it took. */
-enum { REST = 20, SEARCH_INTERVAL = 500000000, WORDS_BEFORE_LINK = 10 };
+enum { REST = 20 };
 
 struct seen_task {
     uintptr_t coroutine;
@@ -24,37 +24,6 @@ struct seen_task {
 static struct seen_task tasks[MOST_TASKS];
 static size_t task_count;
 static struct address_map by_coroutine;
-
-static struct python_reader fresh_reader(struct process *process)
-{
-    return (struct python_reader){&process->target.python,
-                                  target_begin_walk(&process->target, NULL)};
-}
-
-static uintptr_t as_coroutine(struct python_reader reader, uintptr_t word)
-{
-    bool is_one =
-        word % sizeof word == 0 &&
-        python_word(reader, word, reader.python->at.object_type) == reader.python->coroutine_type;
-    return is_one ? word : 0;
-}
-
-static uintptr_t coroutine_of(struct python_reader reader, uintptr_t task)
-{
-    uintptr_t coroutine = 0;
-    for (uint32_t word = task_word_count(reader, task); !coroutine && word-- > 0;)
-        coroutine = as_coroutine(reader, python_body_word(reader, task, word));
-    return coroutine;
-}
-
-static void add(uintptr_t coroutine, uint32_t thread)
-{
-    if (task_count == MOST_TASKS)
-        notice_once(NOTICE_TOO_MANY_TASKS);
-    else if (coroutine && !address_map_get(&by_coroutine, coroutine) &&
-             address_map_put(&by_coroutine, coroutine, &tasks[task_count]))
-        tasks[task_count++] = (struct seen_task){.coroutine = coroutine, .thread = thread};
-}
 
 /* The one with that state; or else one that was seen in a loop; or else the first. */
 static uint32_t thread_of(const struct process *process, uintptr_t state)
@@ -71,65 +40,24 @@ static uint32_t thread_of(const struct process *process, uintptr_t state)
     return best ? best->id : 0;
 }
 
-static uintptr_t main_interpreter(struct python_reader reader)
-{
-    const struct offsets *at = &reader.python->at;
-    return python_word(reader, reader.python->runtime,
-                       at->runtime_interpreters + sizeof(uintptr_t));
-}
+struct listing {
+    const struct process *process;
+    uintptr_t thread_state;
+    uint32_t thread; /* of that state, or 0 before the first task */
+};
 
-/* From 3.14, each thread's state heads a ring of its tasks. */
-static void list_from_threads(struct process *process)
+static void add(void *context, uintptr_t coroutine, uintptr_t name, uintptr_t thread_state)
 {
-    enum { PREVIOUS = sizeof(uintptr_t) };
-    struct python_reader reader = fresh_reader(process);
-    const struct offsets *at = &reader.python->at;
-    uintptr_t state = python_word(reader, main_interpreter(reader), at->interpreter_threads);
-    for (int count = 0; state && count < MOST_STATES;
-         count++, state = python_word(reader, state, at->thread_next)) {
-        uintptr_t head = state + at->thread_tasks, link = head, next;
-        uint32_t thread = python_word(reader, head, 0) == head ? 0 : thread_of(process, state);
-        for (size_t step = 0; step <= MOST_TASKS && (next = python_word(reader, link, 0)) != head &&
-                              python_word(reader, next, PREVIOUS) == link;
-             step++) {
-            uintptr_t coroutine = 0;
-            reader = fresh_reader(process);
-            for (size_t word = 1; !coroutine && word <= WORDS_BEFORE_LINK; word++)
-                coroutine =
-                    as_coroutine(reader, memory_word(reader.memory, next - word * sizeof next));
-            add(coroutine, thread);
-            link = next;
-        }
-    }
-}
-
-static uintptr_t find_task_set(struct process *process)
-{
-    struct python_reader reader = fresh_reader(process);
-    uintptr_t modules =
-        python_word(reader, main_interpreter(reader), reader.python->at.interpreter_modules);
-    uintptr_t module = items_find(reader, python_dict_items(reader, modules), "asyncio.tasks");
-    const char *name = reader.python->minor >= 12 ? "_scheduled_tasks" : "_all_tasks";
-    return python_attribute(reader, python_attribute(reader, module, name), "data");
-}
-
-/* Before that, a module keeps weak references to them. */
-static void list_from_set(struct process *process, uint64_t time)
-{
-    if (!process->task_set && time >= process->next_task_search) {
-        process->task_set = find_task_set(process);
-        process->next_task_search = time + SEARCH_INTERVAL;
-    }
-    struct python_reader reader = fresh_reader(process);
-    struct items references = python_set_items(reader, process->task_set);
-    uint32_t thread = references.count ? thread_of(process, 0) : 0;
-    for (size_t i = 0; i < references.count; i++) {
-        uintptr_t reference = items_key(reader, references, i);
-        if (reference) {
-            add(coroutine_of(reader, python_body_word(reader, reference, 0)), thread);
-            reader = fresh_reader(process);
-        }
-    }
+    (void)name;
+    struct listing *listing = context;
+    if (!listing->thread || listing->thread_state != thread_state)
+        listing->thread = thread_of(listing->process, thread_state);
+    listing->thread_state = thread_state;
+    if (task_count == MOST_TASKS)
+        notice_once(NOTICE_TOO_MANY_TASKS);
+    else if (coroutine && !address_map_get(&by_coroutine, coroutine) &&
+             address_map_put(&by_coroutine, coroutine, &tasks[task_count]))
+        tasks[task_count++] = (struct seen_task){.coroutine = coroutine, .thread = listing->thread};
 }
 
 struct visit {
@@ -140,7 +68,7 @@ struct visit {
 static void note_awaited(uintptr_t object, void *context)
 {
     const struct visit *visit = context;
-    struct seen_task *child = address_map_get(&by_coroutine, coroutine_of(visit->reader, object));
+    struct seen_task *child = address_map_get(&by_coroutine, task_coroutine(visit->reader, object));
     const struct seen_task *ancestor = visit->parent;
     for (int step = 0; ancestor && ancestor != child && step < DEEPEST_NESTING; step++)
         ancestor = ancestor->parent;
@@ -156,7 +84,7 @@ static void read_task(struct process *process, struct seen_task *task)
     struct python_walk walk = {.known_code = &known_code, .writer = &writer};
     uintptr_t future = 0;
     for (size_t i = 0; i < COUNT_OF(readings); i++) {
-        walk.reader = fresh_reader(process);
+        walk.reader = process_reader(process);
         readings[i] = (struct python_stack){
             .frames = frames[i], .capacity = DEEPEST_AWAIT, .is_complete = true};
         future = awaits_walk(&walk, task->coroutine, &readings[i]);
@@ -206,10 +134,7 @@ static uint32_t context_of(const struct seen_task *task, uint64_t time)
 
 static void sample(struct process *process, uint64_t time, uint64_t length)
 {
-    if (process->target.python.minor >= 14)
-        list_from_threads(process);
-    else
-        list_from_set(process, time);
+    task_list_visit(process, add, &(struct listing){.process = process});
     struct seen_task *const end = tasks + task_count;
     for (struct seen_task *task = tasks; task < end; task++)
         read_task(process, task);

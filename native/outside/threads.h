@@ -3,6 +3,7 @@
 
 #include "outside/request.h"
 #include "outside/target.h"
+#include "walk/cpython/objects.h"
 
 enum { LONGEST_NAME = 15 }; /* that the kernel keeps */
 enum { NAME_ROOM = 32 };
@@ -15,7 +16,7 @@ struct process {
     struct target target;
     struct recalled_stack *recalled[256]; /* owned; see walk.c */
     struct go_locks *go_locks;            /* owned; see go_locks.c */
-    uintptr_t task_set;                   /* see tasks.c */
+    uintptr_t task_set;                   /* see task_list.c */
     uint64_t next_task_search, next_state_search;
     bool has_stirred, is_in_other_namespace; /* of PIDs */
     int thread_count, exited_count;
@@ -77,6 +78,13 @@ struct thread {
         bool makes_fragile_calls;
     } stops; /* see stopped_samples.c */
 };
+
+/* It forgets what earlier reads have fetched. */
+static inline struct python_reader process_reader(struct process *process)
+{
+    return (struct python_reader){&process->target.python,
+                                  target_begin_walk(&process->target, NULL)};
+}
 
 extern struct thread *threads;
 extern struct process *processes;

@@ -255,8 +255,9 @@ def test_suspended_tasks_are_sampled_from_outside(shop, python):
 import select
 async def child(): await asyncio.sleep(99)
 async def parent(): await asyncio.gather(child(), child())
+async def unaccelerated(): await asyncio.sleep(99)
 async def main():
-    task = asyncio.create_task(parent())
+    tasks = asyncio.create_task(parent()), asyncio.tasks._PyTask(unaccelerated())
     await asyncio.sleep(0.01)
     print(flush=True)
     while not select.select([0], [], [], 0)[0]: await asyncio.sleep(0.01)
@@ -269,5 +270,6 @@ asyncio.run(main())
     with by_the_clock():
         assert times["parent", "child"] == approx(2 * times[("main",)], rel=0.1)
         assert times[("main",)] > 350e6
+        assert times[("unaccelerated",)] == approx(times[("main",)], rel=0.1)
         assert times.get(("parent",), 0) < 20e6
     assert {"app.main", "app.child"} <= {row["task_name"] for row in recording.rows("tasks")}

@@ -25,10 +25,8 @@ static uintptr_t word_of_body(struct python_reader reader, uintptr_t object, uin
 static uintptr_t imported_module(struct python_reader reader, struct text name)
 {
     const struct offsets *at = &reader.python->at;
-    /* The runtime points at its newest interpreter, and next at its main one. */
-    uintptr_t main =
-        python_word(reader, reader.python->runtime, at->runtime_interpreters + sizeof main);
-    uintptr_t modules = python_word(reader, main, at->interpreter_modules);
+    uintptr_t modules =
+        python_word(reader, python_main_interpreter(reader), at->interpreter_modules);
     return items_find_text(reader, python_dict_items(reader, modules), name);
 }
 

@@ -40,6 +40,13 @@ static inline uintptr_t python_body_word(struct python_reader reader, uintptr_t 
     return python_word(reader, object, reader.python->at.object_length + index * sizeof object);
 }
 
+/* The runtime points at its newest interpreter, and next at its main one. */
+static inline uintptr_t python_main_interpreter(struct python_reader reader)
+{
+    return python_word(reader, reader.python->runtime,
+                       reader.python->at.runtime_interpreters + sizeof(uintptr_t));
+}
+
 /* Only for the interpreter of the calling process. */
 static inline void python_trust_static_data(struct python_reader reader)
 {

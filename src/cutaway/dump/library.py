@@ -8,6 +8,7 @@ from cutaway.recorder.outside_library import Signatures, load_outside
 from cutaway.spool.dumping import Items, Sequence, Stack, Stop, Text, Thread, Variable
 
 Visitor = ctypes.CFUNCTYPE(None, c_uint64)
+TaskVisitor = ctypes.CFUNCTYPE(None, c_void_p, c_uint64, c_uint64, c_uint64)
 _OF_OBJECT = (c_void_p, c_uint64)
 _SIGNATURES: Signatures = {
     "begin": (c_bool, (c_int,)),
@@ -17,6 +18,7 @@ _SIGNATURES: Signatures = {
     "release": (c_bool, ()),
     "greenlet": (Stack, _OF_OBJECT),
     "find_greenlets": (c_bool, (*_OF_OBJECT, Visitor)),
+    "list_tasks": (None, (c_void_p, TaskVisitor)),
     "open": (c_void_p, (c_int,)),
     "thread": (Thread, (c_void_p, c_int)),
     "blocked": (Stack, (c_int, c_uint64, c_uint64)),

@@ -3,11 +3,8 @@
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-from cutaway.dump.library import Visitor, library
-from cutaway.dump.objects import WORD, Objects
-
-MOST_TASKS = 1 << 17
-_MOST_TASK_WORDS, _WORDS_BEFORE_LINK = 40, 10
+from cutaway.dump.library import TaskVisitor, Visitor, library
+from cutaway.dump.objects import Objects
 
 
 class Task(NamedTuple):
@@ -16,43 +13,15 @@ class Task(NamedTuple):
 
 
 def asyncio_tasks(objects: Objects) -> Iterator[Task]:
-    if not (module := objects.module("asyncio.tasks")):
-        return
-    weak_set = objects.attribute(
-        module, "_scheduled_tasks" if objects.minor >= 12 else "_all_tasks"
-    )
-    for reference in objects.set_items(objects.attribute(weak_set, "data")):
-        task = objects.body(reference, 0)
-        size = objects.member(objects.member(task, "object_type"), "type_size")
-        yield from _among(objects, task, min(size // WORD, _MOST_TASK_WORDS)) or [
-            Task(objects.attribute(task, "_coro"), objects.text(objects.attribute(task, "_name")))
-        ]
-    for link in _links_of_threads(objects) if objects.layout("thread_tasks") else ():
-        yield from _among(objects, link - _WORDS_BEFORE_LINK * WORD, _WORDS_BEFORE_LINK)
+    names: dict[int, int] = {}
 
+    def visit(_context: None, coroutine: int, name: int, _thread_state: int) -> None:
+        names[coroutine] = name
 
-def _among(objects: Objects, start: int, count: int) -> list[Task]:
-    """No header has a task's layout. Its name follows its coroutine, and may be just a number."""
-    words = objects.references(start, count)
-    for index in reversed(range(len(words) - 1)):
-        if objects.member(words[index], "object_type") == objects.layout("coroutine_type"):
-            number = objects.integer(words[index + 1])
-            name = f"Task-{number}" if number else objects.text(words[index + 1])
-            return [Task(words[index], name)]
-    return []
-
-
-def _links_of_threads(objects: Objects) -> Iterator[int]:
-    """From 3.14, each thread's state heads a ring of its tasks."""
-    seen: set[int] = set()
-    state = objects.member(objects.layout("main_interpreter"), "interpreter_threads")
-    while state and state not in seen:
-        link = state + objects.layout("thread_tasks")
-        seen |= {state, link}
-        while (link := objects.number(link)) and link not in seen and len(seen) < MOST_TASKS:
-            seen.add(link)
-            yield link
-        state = objects.member(state, "thread_next")
+    library().cutaway_dump_list_tasks(objects.process, TaskVisitor(visit))
+    for coroutine, name in names.items():
+        number = objects.integer(name)
+        yield Task(coroutine, f"Task-{number}" if number else objects.text(name))
 
 
 def greenlets(objects: Objects) -> tuple[list[int], bool]:
