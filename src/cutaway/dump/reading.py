@@ -4,6 +4,7 @@ import ctypes
 import os
 import time
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import replace
 from itertools import chain
 from typing import NamedTuple
@@ -16,7 +17,7 @@ from cutaway.dump.result import State, Who
 from cutaway.dump.sighting import Futex, PythonWait, Sighting
 from cutaway.dump.tasks import asyncio_tasks, greenlets, trio_tasks
 from cutaway.dump.variables import variables_of
-from cutaway.model.living import threads_of
+from cutaway.model.living import Stat, stat_of, threads_of
 from cutaway.model.processor import SYSTEM_CALLS
 from cutaway.model.text import decode
 from cutaway.spool.dumping import Stack, StopOutcome
@@ -26,7 +27,6 @@ _ATTEMPTS, _ATTEMPTS_FOR_TASK, _ATTEMPTS_FOR_GIL = 20, 3, 3
 _TIME_TO_SETTLE, _PATIENCE = 0.001, 0.4
 _NAME_OF_CALL = {number: name for name, number in SYSTEM_CALLS.items()}
 _WORD_32 = 1 << 32
-_STOPPED, _ENDED = (b"T", b"t"), (b"Z", b"X", b"")
 _WITHOUT_STACK = {
     StopOutcome.NOT_RUNNING: "no stack: it moved each time that it was read",
     StopOutcome.REFUSED: "no stack: that takes ptrace, which is denied or in use by a debugger",
@@ -69,6 +69,11 @@ class ProcessReader:
         finally:
             os.close(descriptor)
 
+    def _living_stat(self, tid: int) -> Stat | None:
+        with suppress(OSError):
+            return None if (stat := stat_of(self.objects.pid, tid)).has_ended else stat
+        return None
+
     def _look(self, tid: int) -> _Look:
         return _Look(self._file(tid, "schedstat"), self._file(tid, "syscall"))
 
@@ -97,15 +102,14 @@ class ProcessReader:
     def _read_thread(self, tid: int) -> Sighting | None:
         outcome, deadline = StopOutcome.NOT_RUNNING, time.monotonic() + _PATIENCE
         for attempt in range(_ATTEMPTS):
-            head, _, tail = self._file(tid, "stat").rpartition(b") ")
-            if tail[:1] in _ENDED:
+            if not (stat := self._living_stat(tid)):
                 return None
             known = self._c.cutaway_dump_thread(self.objects.process, tid)
-            who = Who("thread", tid, decode(head.partition(b"(")[2]), self.objects.pid)
+            who = Who("thread", tid, decode(stat.name), self.objects.pid)
             blank = Sighting(who, State.RUNNING, inner_tid=known.inner_tid, handle=known.handle)
             look = self._looks[tid] = self._look(tid)
             if not look.is_running:
-                seen = self._read_blocked(replace(blank), look, tail[:1] in _STOPPED)
+                seen = self._read_blocked(replace(blank), look, stat.is_stopped)
                 if self._has_stood_still(tid, look):
                     return seen
                 continue

@@ -1,10 +1,8 @@
 """Takes a dump: reads every process first, and names what it found once they are left alone."""
 
 import os
-import re
 import resource
-from contextlib import ExitStack, suppress
-from pathlib import Path
+from contextlib import ExitStack
 
 from cutaway.dump.library import library
 from cutaway.dump.objects import Objects
@@ -14,6 +12,7 @@ from cutaway.dump.sighting import Sighting
 from cutaway.dump.stacks import Stacks, session_of
 from cutaway.dump.waits import Waits, deadlocks
 from cutaway.model.errors import CutawayError
+from cutaway.model.living import status_of
 from cutaway.query.query import FrameMode
 from cutaway.recorder.capabilities import ptrace_remedy
 from cutaway.recorder.descendants import family_of
@@ -54,18 +53,17 @@ def take_dump(pid: int, mode: FrameMode, reads_variables: bool) -> Dump:
 
 
 def _check_is_process(pid: int) -> None:
-    status = b""
-    with suppress(OSError):
-        status = Path(f"/proc/{pid}/status").read_bytes()
-    if not (leader := re.search(rb"\nTgid:\s+(\d+)", status)):
-        raise CutawayError(f"process {pid} is not running")
-    if int(leader[1]) != pid:
-        raise CutawayError(f"{pid} is a thread of process {int(leader[1])}; give that id")
+    try:
+        leader = int(status_of(pid)["Tgid"])
+    except OSError as error:
+        raise CutawayError(f"process {pid} is not running") from error
+    if leader != pid:
+        raise CutawayError(f"{pid} is a thread of process {leader}; give that id")
 
 
 def _open_memory(pid: int) -> int:
     try:
-        if b"\nVmSize:" in Path(f"/proc/{pid}/status").read_bytes():
+        if "VmSize" in status_of(pid):
             return os.open(f"/proc/{pid}/mem", os.O_RDONLY)
     except PermissionError as error:
         raise CutawayError(

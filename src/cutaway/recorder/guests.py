@@ -10,7 +10,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from cutaway.model.errors import CutawayError
-from cutaway.model.living import status_of, threads_of
+from cutaway.model.living import stat_of, status_of, threads_of
 from cutaway.recorder.descendants import children_of, family_of
 from cutaway.recorder.doorkeeper import Arrival, Stage
 from cutaway.recorder.outside import OutsideSampler
@@ -113,6 +113,6 @@ def _await_exec(pid: int) -> None:
     """posix_spawn returns a little before the new program has its name and its arguments."""
     folder, deadline = Path(f"/proc/{pid}"), time.monotonic() + _LONGEST_EXEC_SECONDS
     while not (folder / "cmdline").read_bytes() and time.monotonic() < deadline:
-        if (folder / "stat").read_bytes().rpartition(b")")[2].split()[0] == b"Z":
+        if stat_of(pid).has_ended:
             return
         time.sleep(0.0001)

@@ -13,13 +13,13 @@ import struct
 from contextlib import suppress
 from pathlib import Path
 
+from cutaway.model.living import stat_of
 from cutaway.recorder.pidfd import wait_for_any
 from cutaway.recorder.signals import Received, take_pending
 
 _REQUEST = struct.Struct("i")  # the pid of a program to watch, or:
 _TELL_SIGNALS = 0
 _WATCH_SECONDS = 0.02
-_STATE, _ARGUMENTS_START, _ARGUMENTS_END = 0, 45, 46  # in /proc/PID/stat, after the name
 
 
 class Witness:
@@ -86,18 +86,13 @@ def _serve(line: socket.socket, recorder: int) -> None:
 def _rename(name: bytes) -> None:
     """Or `pkill cutaway` would hit it too, and pass for a signal to the group."""
     Path("/proc/self/comm").write_bytes(name)
-    fields = _stat_of("self")
-    start, end = int(fields[_ARGUMENTS_START]), int(fields[_ARGUMENTS_END])
-    ctypes.memset(start, 0, end - start)
-    ctypes.memmove(start, name, min(len(name), end - start - 1))
+    arguments = stat_of("self").arguments
+    ctypes.memset(arguments.start, 0, len(arguments))
+    ctypes.memmove(arguments.start, name, min(len(name), len(arguments) - 1))
 
 
 def _is_stopped(pid: int) -> bool:
     try:
-        return _stat_of(pid)[_STATE] in (b"T", b"t")
+        return stat_of(pid).is_stopped
     except OSError:
         return False
-
-
-def _stat_of(process: int | str) -> list[bytes]:
-    return Path(f"/proc/{process}/stat").read_bytes().rpartition(b")")[2].split()

@@ -134,7 +134,7 @@ def _borrow(target: Target, tid: int, place: int, order: bytes) -> bool:
         if safe_points.is_safe(target, tid, at) and (
             detour := _REGISTERS.plan_detour(thread, at, entry, order)
         ):
-            _check_filters(target, thread, status)
+            _check_filters(thread, status)
             _send_to_loader(target, thread, place, detour)
             return True
     if code := target.mapping_at(at.pc):
@@ -154,7 +154,7 @@ def _send_to_loader(target: Target, thread: StoppedThread, place: int, detour: D
     thread.store_registers(detour.registers)
 
 
-def _check_filters(target: Target, thread: StoppedThread, status: dict[str, str]) -> None:
+def _check_filters(thread: StoppedThread, status: dict[str, str]) -> None:
     count = int(status.get("Seccomp_filters", 0))
     if status["Seccomp"] == "0":
         return

@@ -6,7 +6,7 @@ from collections import Counter
 from contextlib import suppress
 
 from cutaway.model.errors import CutawayError
-from cutaway.model.living import age_of, status_of, threads_of
+from cutaway.model.living import age_of, is_zombie, status_of
 from cutaway.model.text import counted
 from cutaway.recorder.descendants import family_of
 from cutaway.recorder.injection.refusal import RefusalError
@@ -89,5 +89,5 @@ class Visits:
 
 def _is_alive(pid: int) -> bool:
     with suppress(OSError):
-        return not status_of(pid)["State"].startswith("Z") or len(threads_of(pid)) > 1
+        return not is_zombie(pid)
     return False
