@@ -84,3 +84,12 @@ def test_a_soft_limit_on_the_recorder_too(shop):
     result = shop.run("prlimit", f"--as={200 << 20}:", *CUTAWAY, "record", program)
     assert result.returncode == 3
     assert "burn" in result.stderr or "limit on memory" in result.stderr
+
+
+def test_a_recorder_without_room_says_so_and_loses_nothing(shop):
+    shop.prefix = ["sh", "-c", 'ulimit -v 280000; exec "$@"', "sh"]
+    result = shop.cutaway("record", "-o", "run.cutaway", "sh", "-c", "echo ran")
+    assert (result.returncode, result.stdout, result.stderr.count("\n")) == (125, "ran\n", 1)
+    assert "too little memory" in result.stderr
+    shop.prefix = []
+    assert "1 process" in shop.cutaway("report", "run.cutaway").stdout

@@ -20,6 +20,9 @@ from cutaway.recorder.base import Recorder
 from cutaway.terminal.screen import Device, device_of
 from cutaway.unfinished import SPARE_POINTER, leave_pointers, read_spool, sweep_leftovers
 
+_LEAST_ADDRESS_SPACE = 400 << 20
+"""With less, the libraries may load and then crash."""
+
 
 def _fetch_debug_files(binaries: dict[str, str]) -> bool:
     from cutaway.symbols.debuginfod_client import Fetching
@@ -55,6 +58,8 @@ def _write(
                 shutil.copyfileobj(source, file, 1 << 20)
             shutil.rmtree(saved.parent, ignore_errors=True)
             return partial(LastWords, **answer["words"])
+        if 0 <= resource.getrlimit(resource.RLIMIT_AS)[0] < _LEAST_ADDRESS_SPACE:
+            raise MemoryError
         from cutaway.ingest.early_index import begin_to_index_program
 
         begin_to_index_program(recorder.session)

@@ -2,6 +2,7 @@
 
 import os
 import re
+import resource
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
@@ -19,6 +20,7 @@ def has_spare_room() -> bool:
         return False
     return (
         len(os.sched_getaffinity(0)) >= _LEAST_PROCESSORS
+        and resource.getrlimit(resource.RLIMIT_AS)[0] == resource.RLIM_INFINITY
         and any(int(kibibytes) * 1024 >= _LEAST_MEMORY for kibibytes in available)
         and not any(map(is_tight, folders_of(memberships, _CGROUPS)))
     )
