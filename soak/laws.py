@@ -280,7 +280,7 @@ def broken_in_view(report: Report) -> dict[str, str]:
 
 
 def broken_in_tables(profile: ProfileData) -> dict[str, str]:
-    slack = SLACK_TIME + 2 * (profile.run.period or 0)
+    slack = SLACK_TIME + 2 * profile.run.resolution
     laws = [name for name, law in TABLE_LAWS.items() if law.method in (None, *profile.run.methods)]
     firsts = (
         f"(SELECT breach::VARCHAR FROM ({TABLE_LAWS[name].breaches}) breach LIMIT 1)"

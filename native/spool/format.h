@@ -87,6 +87,9 @@ enum sample_flag {
     SAMPLE_TICK = 2,
     SAMPLE_COLLECTING = 4,
     SAMPLE_HELD_UP = 8,
+    SAMPLE_TWO_PERIODS = 16,
+    SAMPLE_FOUR_PERIODS = 32,
+    SAMPLE_EIGHT_PERIODS = 64,
 };
 
 enum thread_state {
@@ -338,13 +341,14 @@ struct settings {
     uint32_t most_paths;
     uint32_t is_endless;
     uint32_t is_frugal;
+    uint64_t steps_down;
     uint64_t owner;
     uint8_t password[16];
     uint8_t countersign[16];
     uint8_t patterns[1440];
     uint8_t span_patterns[320];
 };
-_Static_assert(sizeof(struct settings) == 1944, "as in Python");
+_Static_assert(sizeof(struct settings) == 1952, "as in Python");
 
 struct spool_header {
     char magic[8];
@@ -364,7 +368,7 @@ struct spool_header {
     _Atomic uint64_t receives_guests;
     struct settings settings;
 };
-_Static_assert(sizeof(struct spool_header) == 2024, "as in Python");
+_Static_assert(sizeof(struct spool_header) == 2032, "as in Python");
 
 struct free_extents {
     _Atomic uint64_t taken;

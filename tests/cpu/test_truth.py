@@ -53,6 +53,7 @@ def test_total_matches_the_kernel_at_any_rate(shop, rate):
         )
         assert recording.function("burn")["inclusive_samples"] == approx(0.8 * rate, rel=0.05)
         assert len(recording.events("samples")) > 0.6 * rate
+    assert recording.profile.run.longest_period is None
 
 
 def test_alternating_chains_never_mix(shop, python):

@@ -4,7 +4,11 @@
  * The first carries user time and the second system time, or all of it where perf is denied.
  *
  * At a rate far below the kernel's tick the timer alone serves, and fires once in a period. A perf
- * event would cost the program something at each context switch, and every tick a signal. */
+ * event would cost the program something at each context switch, and every tick a signal.
+ *
+ * Unless a rate was asked for, the perf event's period doubles as the thread's samples pile up: its
+ * interrupt is most of the cost. The event stays, because ticks alone miss code that runs in step
+ * with them, or that gives its processor away between two. */
 
 #include "agent/method.h"
 #include "agent/capture/processor_speed.h"
@@ -26,17 +30,30 @@ enum {
     SHORTEST_SPARSE_PERIOD = 40000000,
     CLOCK_INTERVAL = 10000000,
     NAME_INTERVAL = 50000000,
+    SAMPLES_IN_STEP = 2000,
 };
 
+static const struct step {
+    uint64_t periods;
+    uint8_t flag;
+} STEPS[] = {{1, 0}, {2, SAMPLE_TWO_PERIODS}, {4, SAMPLE_FOUR_PERIODS}, {8, SAMPLE_EIGHT_PERIODS}};
+
 static THREAD_LOCAL struct sampler {
-    bool is_running, is_yielded, is_first_period, is_held_up;
+    bool is_running, is_yielded, is_first_period, is_held_up, is_step_refused;
     void *event;
+    size_t step; /* the event's */
     uint64_t period, started_at;
     uint64_t ticks_all, ticks_system, periods_since_tick;
     uint64_t carried, walk_debt;
     uint64_t last_registers, held_up_registers;
     int64_t next_clock, next_names;
 } sampler;
+
+/* Outlasts the sampler, which stops and starts whenever the program borrows the signal. */
+static THREAD_LOCAL struct pile {
+    uint32_t thread_id; /* It has another in each process, and in each recording. */
+    uint64_t samples;
+} pile;
 
 static _Atomic int open_events;
 static const char timer_cookie;
@@ -48,13 +65,17 @@ static bool is_sparse(void)
            (settings.is_endless || !method_is_on(METHOD_MEMORY));
 }
 
-static void free_event(struct thread *thread)
+static void unmap_event(void *event)
 {
-    void *event = atomic_exchange(&thread->event, NULL);
     if (event) {
         SYSCALL(SYS_munmap, event, page_bytes());
         open_events--;
     }
+}
+
+static void free_event(struct thread *thread)
+{
+    unmap_event(atomic_exchange(&thread->event, NULL));
 }
 
 static void free_timer(struct thread *thread)
@@ -71,8 +92,18 @@ static void close_event(void)
         free_event(this_thread);
 }
 
-/* The mapping keeps the event alive, so the program has no descriptor of ours to close. */
-static void open_event(uint64_t period)
+static bool start_signals(long descriptor)
+{
+    struct f_owner_ex owner = {F_OWNER_TID, this_thread->tid};
+    return SYSCALL(SYS_fcntl, descriptor, F_SETOWN_EX, &owner) == 0 &&
+           SYSCALL(SYS_fcntl, descriptor, F_SETSIG, AGENT_SIGNAL) == 0 &&
+           SYSCALL(SYS_fcntl, descriptor, F_SETFL, O_ASYNC) == 0 &&
+           SYSCALL(SYS_ioctl, descriptor, PERF_EVENT_IOC_ENABLE, 0) == 0;
+}
+
+/* The mapping keeps the event alive, so the program has no descriptor of ours to close. Another
+ * period therefore takes another event. If that is refused, the thread keeps the one it has. */
+static bool open_event(uint64_t period)
 {
     struct perf_event_attr attributes = {.size = sizeof attributes,
                                          .type = PERF_TYPE_SOFTWARE,
@@ -81,32 +112,43 @@ static void open_event(uint64_t period)
                                          .disabled = 1,
                                          .exclude_kernel = 1,
                                          .exclude_hv = 1};
+    bool has_room = sampler.event || open_events < MOST_EVENTS;
     long descriptor =
-        method_is_on(METHOD_CPU) && settings.may_use_perf && open_events < MOST_EVENTS
+        method_is_on(METHOD_CPU) && settings.may_use_perf && has_room
             ? SYSCALL(SYS_perf_event_open, &attributes, 0, -1, -1, PERF_FLAG_FD_CLOEXEC)
             : -1;
     if (descriptor < 0)
-        return;
-    sampler.event =
+        return false;
+    void *event =
         mapping_or_null(SYSCALL(SYS_mmap, 0, page_bytes(), PROT_READ, MAP_SHARED, descriptor, 0));
-    if (sampler.event) {
-        this_thread->event = sampler.event;
-        open_events++;
-        sampler.period = period;
-        struct f_owner_ex owner = {F_OWNER_TID, this_thread->tid};
-        if (SYSCALL(SYS_fcntl, descriptor, F_SETOWN_EX, &owner) ||
-            SYSCALL(SYS_fcntl, descriptor, F_SETSIG, AGENT_SIGNAL) ||
-            SYSCALL(SYS_fcntl, descriptor, F_SETFL, O_ASYNC) ||
-            SYSCALL(SYS_ioctl, descriptor, PERF_EVENT_IOC_ENABLE, 0))
-            close_event();
-    }
+    open_events += event != NULL;
+    bool is_open = event && start_signals(descriptor);
     SYSCALL(SYS_close, descriptor);
+    if (!is_open) {
+        unmap_event(event);
+        return false;
+    }
+    unmap_event(atomic_exchange(&this_thread->event, event));
+    sampler.event = event;
+    sampler.period = period;
+    return true;
 }
 
 /* A little off the round figure, which would keep step with the kernel's tick and with programs. */
+static uint64_t period_at(size_t step)
+{
+    return (settings.period - settings.period / 317) * STEPS[step].periods;
+}
+
 static uint64_t steady_period(void)
 {
-    return settings.period - settings.period / 317;
+    return period_at(sampler.step);
+}
+
+static size_t due_step(void)
+{
+    size_t step = pile.samples / SAMPLES_IN_STEP;
+    return step < COUNT_OF(STEPS) ? step : COUNT_OF(STEPS) - 1;
 }
 
 /* Spread evenly over the period, so threads that live for less than one still get their share. */
@@ -167,7 +209,9 @@ static void start(void)
     uint64_t mask = block_agent_signal();
     if (sampler.is_yielded && method_is_on(METHOD_CPU))
         thread_record_own_clock(CLOCK_PLAIN);
-    sampler = (struct sampler){.is_running = true, .is_first_period = true};
+    if (pile.thread_id != this_thread->id)
+        pile = (struct pile){.thread_id = this_thread->id};
+    sampler = (struct sampler){.is_running = true, .is_first_period = true, .step = due_step()};
     start_timer();
     if (!is_sparse())
         open_event(first_period());
@@ -234,6 +278,18 @@ static uint64_t weigh_period(void)
     close_event();
     open_event(steady_period());
     return elapsed < 2 * first ? steady_period() : first;
+}
+
+/* Only just after the event has fired, so that no part of a period is lost with it. */
+static void follow_pile(void)
+{
+    size_t step = due_step();
+    if (step == sampler.step || !sampler.event || sampler.is_step_refused)
+        return;
+    if (open_event(period_at(step)))
+        sampler.step = step;
+    else
+        sampler.is_step_refused = true;
 }
 
 static uint64_t tick_length(void)
@@ -326,11 +382,13 @@ static void record_sample(const struct registers *registers, uint64_t weight, ui
         method_is_on(METHOD_WALL) && lane->python.count
             ? python_loop_turn((struct python_reader){own_python, lane->memory}, &lane->python)
             : 0;
-    if (turn)
+    if (turn) {
         spool_write(&lane->writer, &(struct loop_turn_record){.type = RECORD_LOOP_TURN,
                                                               .tid = thread->tid,
                                                               .timestamp = sample.timestamp,
                                                               .turn = turn});
+        pile.samples = 0; /* A loop's stalls are timed by its samples, so it keeps the full rate. */
+    }
     sampler.walk_debt = (lane->native.count + lane->python.count) * FRAME_COST;
     if (sample.timestamp >= sampler.next_clock) {
         sampler.next_clock = sample.timestamp + CLOCK_INTERVAL;
@@ -388,7 +446,11 @@ static bool take_signal(const siginfo_t *info, const ucontext_t *context)
     if (flags == SAMPLE_SYSTEM && place == previous)
         return true;
     if (weight && (is_tick || flags & SAMPLE_HELD_UP || !must_skip(&weight)))
-        record_sample(&registers, weight, flags);
+        record_sample(&registers, weight, is_tick ? flags : flags | STEPS[sampler.step].flag);
+    if (!is_tick && settings.steps_down) {
+        pile.samples += !is_paused();
+        follow_pile();
+    }
     return true;
 }
 

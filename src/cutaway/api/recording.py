@@ -17,7 +17,7 @@ from cutaway.model.files import writable, writable_recording
 from cutaway.recorder.default_name import new_name
 from cutaway.recorder.destination import this_or_numbered
 from cutaway.recorder.perf_events import parse_events
-from cutaway.recorder.settings import HIGHEST_RATE, Settings, parse_methods
+from cutaway.recorder.settings import HIGHEST_RATE, Settings, clock_period, parse_methods
 from cutaway.spool.session import Session
 from cutaway.symbols.commands import packages_named_in
 from cutaway.unfinished import leave_pointers, read_spool
@@ -191,7 +191,7 @@ def record(
     path: str | os.PathLike[str] | None = None,
     method: str | Sequence[str] = "cpu",
     *,
-    rate: int = 1000,
+    rate: int | None = None,
     paused: bool = False,
     include: Sequence[str] = (),
     exclude: Sequence[str] = (),
@@ -208,7 +208,7 @@ def record(
     """
     if callable(path):
         raise CutawayError("write @cutaway.record(), with parentheses")
-    if not 1 <= rate <= HIGHEST_RATE:
+    if rate is not None and not 1 <= rate <= HIGHEST_RATE:
         raise CutawayError(f"the rate is from 1 to {HIGHEST_RATE:,}")
     settings = Settings(
         methods=parse_methods(method if isinstance(method, str) else ",".join(method)),
@@ -220,7 +220,7 @@ def record(
         labels=tuple(f"{key}={value}" for key, value in (label or {}).items()),
         own_packages=packages_named_in(sys.orig_argv),
         sample_bytes=sample_bytes,
-        events=parse_events([event] if event else [], round(1e9 / rate)),
+        events=parse_events([event] if event else [], clock_period(rate)),
         is_paused=paused,
     )
     name = Path(path) if path else new_name(sys.orig_argv)

@@ -30,6 +30,7 @@ from cutaway.recorder.settings import (
     MOST_PATHS,
     USUAL_RATE,
     Settings,
+    clock_period,
     parse_methods,
 )
 from cutaway.symbols.commands import packages_named_in
@@ -66,7 +67,8 @@ def start_recorder(command: tuple[str, ...], settings: Settings) -> Recorder:
 @option(
     "--rate",
     "HZ",
-    f"Samples for each second of CPU time: {USUAL_RATE}, or {ENDLESS_RATE} with --store.",
+    f"Samples for each second of CPU time. Without it {USUAL_RATE}, and fewer as a thread's "
+    f"samples pile up; or {ENDLESS_RATE} with --store.",
     type=click.IntRange(1, HIGHEST_RATE),
 )
 @option(
@@ -159,12 +161,11 @@ def record(
     """
     methods = parse_methods(",".join(method))
     orders = parse_orders(store, push, slice_seconds, keep, embed_sources)
-    others["rate"] = others["rate"] or (ENDLESS_RATE if orders else USUAL_RATE)
     if orders:
         check_company(methods, {"--event": event, "--repeat": repeat, "-o": output})
         if any("sample-bytes" in each.options for each in methods):
             others["sample_bytes"] = others["sample_bytes"] or ENDLESS_SAMPLE_BYTES
-    events = parse_events(event, round(1e9 / others["rate"]))
+    events = parse_events(event, clock_period(others["rate"], is_endless=bool(orders)))
     settings = Settings(
         methods,
         is_endless=bool(orders),

@@ -31,6 +31,7 @@ _USUAL_TICK = 4_000_000
 _MOST_DEVIATIONS = 2
 _PERIODS_IN_A_PIECE = 10
 _NOTICEABLE_SHARE, _NOTICEABLE_TIME = 0.02, 20_000_000
+_STEPS = {SampleFlag.TWO_PERIODS: 2, SampleFlag.FOUR_PERIODS: 4, SampleFlag.EIGHT_PERIODS: 8}
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,6 +42,8 @@ class _Signals(Table):
     cpu: Array = small_number()
     weight: Array = number()
     """Nanoseconds for a clock, and periods for any other event."""
+    step: Array = small_number()
+    """The periods from one signal to the next: more than one once the rate has stepped down."""
     event: Array = small_number()
     is_tick: Array = flag()
     is_held_up: Array = flag()
@@ -98,6 +101,7 @@ class SamplingIngest(MethodIngest):
             stack=intake.stacks.rows(raw["stack"]),
             cpu=raw["cpu"],
             weight=raw["periods"] * unit[raw["event"]],
+            step=np.ones(len(raw), np.int16),
             event=raw["event"],
         )
 
@@ -109,12 +113,16 @@ class SamplingIngest(MethodIngest):
         intake.stacks.count_samples(stack, raw["flags"] & SampleFlag.COLLECTING != 0)
         intake.journal.add("agent_samples", len(raw))
         intake.journal.add("tick_samples", np.count_nonzero(raw["flags"] & SampleFlag.TICK))
+        step = np.select([raw["flags"] & flag != 0 for flag in _STEPS], list(_STEPS.values()), 1)
+        longest = intake.journal.totals("longest_step", 1)
+        longest[0] = step.max(initial=longest[0])
         return _Signals.of(
             context=context,
             timestamp=raw["timestamp"] - intake.origin,
             stack=stack,
             cpu=raw["cpu"],
             weight=raw["weight"],
+            step=step,
             event=np.full(len(raw), self._is_clock.argmax()),
             is_tick=raw["flags"] & (SampleFlag.SYSTEM | SampleFlag.TICK) != 0,
             is_held_up=raw["flags"] & SampleFlag.HELD_UP != 0,
@@ -155,16 +163,17 @@ class SamplingIngest(MethodIngest):
             clock=watched_time,
         )
         clocked = held_up.take(was_clocked)
+        own_period = signals.step.astype(np.int64) * period
         time, unexplained = reconcile(
             thread_of(signals.context),
             signals.weight,
             is_tick=signals.is_tick,
             is_clocked=is_clocked,
             clock=np.maximum(watched_time - sum_by(clocked.thread, clocked.time, count), 0),
-            period=period,
+            period=int(own_period.max(initial=period)),
         )
         # A sample that carries the periods of skipped ones has seen only its own.
-        observed = np.where(signals.is_tick, signals.weight, np.minimum(signals.weight, period))
+        observed = np.where(signals.is_tick, signals.weight, np.minimum(signals.weight, own_period))
         for name, amounts in {
             "estimated": time - np.minimum(observed, time),
             "signal_blocked": blocked.time,
@@ -210,8 +219,8 @@ class SamplingIngest(MethodIngest):
         noticeable = max(ending.cpu_time * _NOTICEABLE_SHARE, _NOTICEABLE_TIME)
         warnings = [cause for cause, time in causes.items() if time > noticeable]
         warnings += multiplexing_warnings(self.intake)
-        is_above_tick_rate = self.intake.spool.header.settings.period < _USUAL_TICK
-        if is_above_tick_rate and count("tick_samples") > count("agent_samples") / 10:
+        period, step = self.intake.spool.header.settings.period, count("longest_step")
+        if period < _USUAL_TICK and count("tick_samples") > count("agent_samples") / 10:
             warnings.append(
                 "Perf events were denied or used up, so samples were taken at the kernel's tick "
                 "and each counts for several periods; `cutaway doctor` tells how to get the full "
@@ -219,6 +228,7 @@ class SamplingIngest(MethodIngest):
             )
         run = replace(
             profile.run,
+            longest_period=period * step if step > 1 else None,
             estimated_cpu_time=count("unobserved.estimated"),
             warnings=profile.run.warnings + warnings,
         )

@@ -69,8 +69,8 @@ class SampledAnalysis(Analysis):
 
     def grain(self, selection: Selection) -> float:
         measure, totals = selection.measures[0], selection.totals_by_name
-        if measure is TIME and (period := selection.recorded.run.period):
-            return period
+        if measure is TIME and (run := selection.recorded.run).period:
+            return run.resolution  # Any row may have run late, at the lowest rate.
         samples = measure.name.replace("_events", "_samples") if measure.event else SAMPLES.name
         if totals.get(samples):
             return totals[measure.name] / totals[samples]

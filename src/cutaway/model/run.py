@@ -19,6 +19,8 @@ class Run:
     """Seconds since 1970."""
     period: int | None = None
     """Nanoseconds a sample, if samples were taken by a clock."""
+    longest_period: int | None = None
+    """Set if a thread's rate stepped down. Each of its samples then counts as several."""
     sample_bytes: int | None = None
     """Set if allocations were sampled."""
     thinned_bytes: int | None = None
@@ -51,6 +53,11 @@ class Run:
 
     def __post_init__(self) -> None:
         self.command = masked(self.command)
+
+    @property
+    def resolution(self) -> int:
+        """The most time from one of a thread's samples to its next, or 0 without a clock."""
+        return self.longest_period or self.period or 0
 
     @property
     def is_imported(self) -> bool:

@@ -24,10 +24,19 @@ def parse_methods(names: str) -> tuple[Method, ...]:
         ) from error
 
 
+def _usual_rate(is_endless: bool) -> int:
+    return ENDLESS_RATE if is_endless else USUAL_RATE
+
+
+def clock_period(rate: int | None, is_endless: bool = False) -> int:
+    return round(1e9 / (rate or _usual_rate(is_endless)))
+
+
 @dataclass(frozen=True)
 class Settings:
     methods: tuple[Method, ...] = parse_methods("cpu")
-    rate: int = USUAL_RATE
+    rate: int | None = None
+    """One that is asked for is kept throughout."""
     include: tuple[str, ...] = ()
     exclude: tuple[str, ...] = ()
     mine: tuple[str, ...] = ()
@@ -61,8 +70,7 @@ class Settings:
             raise CutawayError("--include and --exclude take a name, and not an empty one")
         if self.most_paths != MOST_PATHS and not self.takes("max-paths"):
             raise CutawayError("--max-paths goes with --method calls")
-        usual_rate = ENDLESS_RATE if self.is_endless else USUAL_RATE
-        if self.rate != usual_rate and not self._has_rate:
+        if self.first_rate != _usual_rate(self.is_endless) and not self._has_rate:
             raise CutawayError(
                 "--rate goes with --method cpu or wall, and with a clock event that has no period"
             )
@@ -105,7 +113,7 @@ class Settings:
     @property
     def _has_rate(self) -> bool:
         if self.sampled_events:
-            period = round(1e9 / self.rate)
+            period = clock_period(self.rate, self.is_endless)
             return any(each.is_clock and each.period == period for each in self.sampled_events)
         return self.is_sampled
 
@@ -150,8 +158,16 @@ class Settings:
     def period(self) -> int:
         return next(
             (event.period for event in self.sampled_events if event.is_clock),
-            round(1e9 / self.rate),
+            clock_period(self.rate, self.is_endless),
         )
+
+    @property
+    def first_rate(self) -> int:
+        return self.rate or _usual_rate(self.is_endless)
+
+    @property
+    def steps_down(self) -> bool:
+        return self.rate is None and not self.is_endless
 
     @property
     def patterns(self) -> bytes:

@@ -227,6 +227,7 @@ class SpoolFolder:
             most_paths=settings.most_paths,
             is_endless=settings.is_endless,
             is_frugal=settings.is_frugal,
+            steps_down=settings.steps_down,
             owner=os.geteuid(),
         )
         for index, form in enumerate(counted_forms(counted) if counted else []):

@@ -55,7 +55,7 @@ class Watches:
     def map_rings(self) -> None:
         if self._rings:
             return
-        is_sparse = self._settings.is_endless and self._settings.rate <= _HIGHEST_SPARSE_RATE
+        is_sparse = self._settings.is_endless and self._settings.first_rate <= _HIGHEST_SPARSE_RATE
         self._rings = map_rings(self._opened, is_sparse)
         for ring in self._rings:
             start = ctypes.addressof(ctypes.c_char.from_buffer(ring.memory))

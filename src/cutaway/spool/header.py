@@ -75,6 +75,7 @@ class AgentSettings(ctypes.Structure):
         ("is_endless", c_uint32),  # Ingest forgets, and asks to be told again.
         # Requests are not followed, and tasks and pools only in a program that imports cutaway.
         ("is_frugal", c_uint32),
+        ("steps_down", c_uint64),  # A thread's period grows as its samples pile up.
         ("owner", c_uint64),  # the recorder's user id
         # By these, a process that has the spool and the recorder know each other.
         ("password", c_uint8 * PASSWORD_BYTES),

@@ -47,6 +47,10 @@ class SampleFlag(IntFlag):
     TICK = 2
     COLLECTING = 4
     HELD_UP = 8
+    # What the thread's rate has stepped down to.
+    TWO_PERIODS = 16
+    FOUR_PERIODS = 32
+    EIGHT_PERIODS = 64
 
 
 class ThreadState(IntEnum):

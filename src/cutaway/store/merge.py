@@ -129,6 +129,7 @@ def _merged_run(runs: list[Run]) -> Run:
         methods=list(dict.fromkeys(method for run in runs for method in run.methods)),
         architectures=sorted({name for run in runs for name in run.architectures}),
         period=first.period if all(run.period == first.period for run in runs) else None,
+        longest_period=max(run.longest_period or 0 for run in runs) or None,
         thinned_bytes=max(run.thinned_bytes or 0 for run in runs) or None,
         sample_bytes=max(run.sample_bytes or 0 for run in runs) or None,
         wall_time=total([run.wall_time for run in runs]),

@@ -157,6 +157,13 @@ def _self_check(tables: list[ViewTable]) -> str:
             f"{events}: {check['lost_samples']:,} lost, {check['cut_stacks']:,} with cut stacks, "
             f"{check['unnamed_frames']:,} in unnamed frames"
         )
+    run = tables[0].facts["run"]
+    if run["period"] and run["longest_period"]:
+        clauses.append(
+            f"the rate stepped down from {1e9 / run['period']:,.0f} to "
+            f"{1e9 / run['longest_period']:,.0f} Hz, where a sample counts as "
+            f"{run['longest_period'] // run['period']}"
+        )
     unfollowed = tables[0].facts["self_check"]["unfollowed_processes"]
     clauses.append(f"{counted(unfollowed, 'process')} not followed")
     return f"{'; '.join(clauses)}."

@@ -24,6 +24,7 @@ _RUN_FACTS = (
     "architectures",
     "started_at",
     "period",
+    "longest_period",
     "sample_bytes",
     "wall_time",
     "paused_time",

@@ -62,7 +62,7 @@ def timeline(views: Views, query: Query, window: tuple[int, int] | None) -> dict
     drawn = Timeline(selection, partial(whole_run, views, query), bounds)
     busy_threads = heaviest(selection, "thread")
     if names := analysis_of(selection.method).thread_layers(selection):
-        is_fine = (end - start) / STRETCHES < (profile.run.period or 0) * _FEWEST_SAMPLES_IN_STRETCH
+        is_fine = (end - start) / STRETCHES < profile.run.resolution * _FEWEST_SAMPLES_IN_STRETCH
         is_fine &= not profile.run.slice_time
         events = _as_long_as_they_count(selection) if is_fine else selection
         drawn.add_to_threads(events, busy_threads, {name: name for name in names})

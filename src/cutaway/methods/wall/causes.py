@@ -80,7 +80,7 @@ class _Cause(NamedTuple):
 
 def _heaviest_line(profile: ProfileData, events: Cells) -> _Cause | None:
     time, line = events["time"], profile.remembered(site_lines)[events["stack"]]
-    if time.sum() < _FEWEST_PERIODS * (profile.run.period or 1):
+    if time.sum() < _FEWEST_PERIODS * (profile.run.resolution or 1):
         return None
     is_there = line == np.bincount(line, time).argmax()
     state = State(int(np.bincount(events["state"], time * is_there).argmax()))

@@ -1,0 +1,66 @@
+"""Without `--rate`, a thread's rate falls as its samples pile up."""
+
+import sys
+
+import numpy as np
+import pytest
+from pytest import approx
+from support import Recording, by_the_clock
+
+# The steps go by the count of samples, so from this rate they are over after 0.7 s, and not 14.
+FROM_A_HIGHER_RATE = """
+    from cutaway.recorder import settings
+    settings.USUAL_RATE = 20_000
+    from cutaway.cli.main import main
+    main()
+"""
+PHASES = r"""
+    #include <poll.h>
+    double spent[2];
+    KEEP void early() { burn(0.05); }
+    KEEP void middle() { burn(0.9); }
+    KEEP void late() { burn(0.2); }
+    KEEP void *newcomer(void *unused) { burn(0.05); }
+    int half_of_tick() {
+        struct timespec now; clock_gettime(CLOCK_MONOTONIC, &now);
+        return now.tv_nsec / 2000000 % 2;
+    }
+    KEEP void on_tick() { while (half_of_tick() == 0); }
+    KEEP void off_tick() { while (half_of_tick() == 1); }
+    int main() {
+        int first_descriptor = dup(0); close(first_descriptor);
+        early(); middle(); late();
+        while (spent[0] + spent[1] < 0.3)
+            for (int half = 0; half < 2; half++) {
+                double start = cpu();
+                half ? off_tick() : on_tick();
+                spent[half] += cpu() - start;
+            }
+        pthread_t thread; pthread_create(&thread, 0, newcomer, 0); pthread_join(thread, 0);
+        if (poll(0, 0, 10) != 0 || dup(0) != first_descriptor) return 1;
+        printf("{\"on_tick\": %f, \"off_tick\": %f}", spent[0], spent[1]);
+    }
+"""
+
+
+@pytest.mark.parametrize(("method", "table"), [("cpu", "samples"), ("wall", "states")])
+def test_late_work_counts_as_much_as_early_work(shop, method, table):
+    command = ["record", "-o", "run.cutaway", "--method", method, shop.compile(PHASES)]
+    result = shop.run(sys.executable, shop.write("steps.py", FROM_A_HIGHER_RATE), *command)
+    assert result.returncode == 0, result.stderr
+    recording = Recording(shop.folder / "run.cutaway", result)
+    screen = " ".join(result.stderr.split())
+    assert "stepped down from 20,000 to 2,500 Hz, where a sample counts as 8" in screen
+    assert "Perf events were denied" not in screen
+    measure = "inclusive_time" if method == "cpu" else "running_time"
+    truth = {"early": 0.05, "middle": 0.9, "late": 0.2, "newcomer": 0.05} | recording.printed
+    rows, check = recording.events(table), recording.self_check
+    rows = rows.take(rows.state == 0) if method == "wall" else rows
+    first, last = (rows.take(rows.context == pick(rows.context)) for pick in (min, max))
+    in_order = first.samples[np.argsort(first.timestamp)]
+    with by_the_clock():
+        for name, seconds in truth.items():
+            assert recording.function(name)[measure] / 1e9 == approx(seconds, rel=0.15), name
+        assert check["recorded_cpu_time"] == approx(check["kernel_cpu_time"], rel=0.1)
+        assert (np.median(in_order[:500]), np.median(in_order[-500:])) == (1, 8)
+        assert np.median(last.samples) == 1
