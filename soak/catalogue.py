@@ -1,18 +1,7 @@
-"""The programs of the corpus, and what Cutaway is known to miss in each."""
+"""The programs of the corpus."""
 
 from dataclasses import dataclass
 from pathlib import Path
-
-from soak.first_screen import Check
-
-
-@dataclass(frozen=True)
-class Gap:
-    """An expected failure. It excuses only these checks, and never a law or a changed result."""
-
-    method: str
-    missing: str
-    checks: tuple[Check, ...] = (Check.LINE, Check.FIGURE)
 
 
 @dataclass(frozen=True)
@@ -20,7 +9,6 @@ class Program:
     file_name: str
     needs: str
     """The module that it imports, or its compiler."""
-    gaps: tuple[Gap, ...] = ()
     compiler_flags: tuple[str, ...] = ()
     is_service: bool = False
 
@@ -29,13 +17,11 @@ class Program:
         return Path(__file__).with_name("programs") / self.file_name
 
 
-_POOL = Gap("cpu", "a pool's work does not stand under the line that handed it over")
-
 PROGRAMS = {
     "pandas": Program("pandas_job.py", "pandas"),
     "polars": Program("polars_job.py", "polars"),
     "sklearn": Program("sklearn_job.py", "sklearn"),
-    "torch": Program("torch_job.py", "torch", (_POOL,)),
+    "torch": Program("torch_job.py", "torch"),
     "numba": Program("numba_job.py", "numba"),
     "fastapi": Program("fastapi_service.py", "fastapi", is_service=True),
     "flask": Program("flask_service.py", "flask", is_service=True),

@@ -18,7 +18,7 @@ from pathlib import Path
 
 import cutaway
 from cutaway.loading import open_profile
-from soak.catalogue import PROGRAMS, QUICK, Gap, Program
+from soak.catalogue import PROGRAMS, QUICK, Program
 from soak.first_screen import FirstScreen, Truth, judge
 from soak.laws import broken_laws
 from soak.methods import METHODS, RECORD
@@ -94,23 +94,14 @@ def _execute(program: Program, command: list[str]) -> _Outcome:
     return _Outcome(process.wait(), truth, screen.read_text())
 
 
-def _examine(
-    program: Program, method: str, outcome: _Outcome, alone: _Outcome, path: Path
-) -> tuple[list[str], dict[Gap, str]]:
-    """The faults, and an example for each gap that showed."""
+def _faults(outcome: _Outcome, alone: _Outcome, path: Path) -> list[str]:
     if outcome.status:
-        return [f"ended with status {outcome.status}: {outcome.screen[-500:]}"], {}
-    faults, gaps = broken_laws(open_profile(path)), dict[Gap, str]()
+        return [f"ended with status {outcome.status}: {outcome.screen[-500:]}"]
+    faults = broken_laws(open_profile(path))
     if outcome.truth.result != alone.truth.result:
         faults.append(f"changes the result: {set(outcome.truth.result) ^ set(alone.truth.result)}")
     screen = FirstScreen.read(outcome.screen, cutaway.load(path))
-    for check, example in judge(screen, outcome.truth):
-        excuses = [gap for gap in program.gaps if gap.method == method and check in gap.checks]
-        if excuses:
-            gaps.setdefault(excuses[0], example)
-        else:
-            faults.append(f"{check}: {example}")
-    return faults, gaps
+    return faults + [f"{check}: {example}" for check, example in judge(screen, outcome.truth)]
 
 
 def _soak(name: str, options: Namespace) -> list[str]:
@@ -121,20 +112,15 @@ def _soak(name: str, options: Namespace) -> list[str]:
     alone = _execute(program, command)
     if alone.status or not alone.truth.result:
         return [f"{name}: ends with status {alone.status} alone: {alone.screen[-500:]}"]
-    methods, all_faults, shown = options.method or METHODS, [], set[Gap]()
-    for method, round_ in product(methods, range(1, options.repeat + 1)):
+    all_faults = []
+    for method, round_ in product(options.method or METHODS, range(1, options.repeat + 1)):
         started, path = time.monotonic(), Path(options.keep, f"{name}-{method}-{round_}.cutaway")
         outcome = _execute(program, [*RECORD, "-o", str(path), "--method", method, *command])
         path.with_suffix(".txt").write_text(outcome.screen)
-        faults, gaps = _examine(program, method, outcome, alone, path)
-        expected = [f"expected, as {gap.missing}: {example}" for gap, example in gaps.items()]
-        verdict = "\n    ".join(faults + expected) or "right"
+        faults = _faults(outcome, alone, path)
+        verdict = "\n    ".join(faults) or "right"
         print(f"{name}, {method}, {time.monotonic() - started:.1f} s: {verdict}", flush=True)
         all_faults += [f"{name}, {method}: {fault}" for fault in faults]
-        shown |= gaps.keys()
-    for gap in program.gaps:
-        if gap.method in methods and gap not in shown:
-            print(f"UNEXPECTED PASS: {name}, {gap.method}; is it still so that {gap.missing}?")
     return all_faults
 
 
