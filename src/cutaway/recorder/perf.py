@@ -7,38 +7,77 @@ import struct
 import time
 from collections.abc import Sequence
 from contextlib import ExitStack
+from ctypes import c_int32, c_uint32, c_uint64
 from enum import IntEnum, IntFlag
 
 from cutaway.model import processor
 from cutaway.recorder.perf_events import Event
 
-_ATTRIBUTES = struct.Struct("<IIQQQQQI28xQIi32x")
-_IDENTIFIER, _ADDRESS, _TID, _TIME, _CALLCHAIN, _CPU, _REGISTERS, _STACK = (
-    1 << bit for bit in (16, 0, 1, 2, 5, 7, 12, 13)
-)
-_FIELDS = _IDENTIFIER | _ADDRESS | _TID | _TIME | _CALLCHAIN | _CPU | _REGISTERS | _STACK
 _IS_CGROUP, _CLOSE_ON_EXEC = 4, 8
 _READING = struct.Struct("<3Q")
 """The count, the time enabled and the time running."""
-_READ_WITH_TIMES = 1 | 2
+_READ_TIME_ENABLED, _READ_TIME_RUNNING = 1, 2
 _PRECISION_SHIFT = 15
+"""Where `precise_ip` lies among the flags."""
+
+
+class _Attributes(ctypes.Structure):
+    """The kernel's perf_event_attr, with its names."""
+
+    _fields_ = (
+        ("type", c_uint32),
+        ("size", c_uint32),
+        ("config", c_uint64),
+        ("sample_period", c_uint64),
+        ("sample_type", c_uint64),
+        ("read_format", c_uint64),
+        ("flags", c_uint64),
+        ("wakeup_events", c_uint32),
+        ("bp_type", c_uint32),
+        ("config1", c_uint64),
+        ("config2", c_uint64),
+        ("branch_sample_type", c_uint64),
+        ("sample_regs_user", c_uint64),
+        ("sample_stack_user", c_uint32),
+        ("clockid", c_int32),
+        ("unused", c_uint64 * 4),
+    )
+
+
+class _SampleField(IntFlag):
+    """A sample has all of these."""
+
+    ADDRESS = 1 << 0
+    TID = 1 << 1
+    TIME = 1 << 2
+    CALLCHAIN = 1 << 5
+    CPU = 1 << 7
+    REGISTERS = 1 << 12
+    STACK = 1 << 13
+    IDENTIFIER = 1 << 16
 
 
 class Flag(IntFlag):
     DISABLED = 1 << 0
     INHERIT = 1 << 1
+    NO_KERNEL = 1 << 5
+    NO_HYPERVISOR = 1 << 6
+    NOT_IDLE = 1 << 7
+    MAPPINGS = 1 << 8
+    NAMES = 1 << 9
+    START_AT_EXEC = 1 << 12
+    FORKS_AND_EXITS = 1 << 13
+    TIME_IN_EVERY_RECORD = 1 << 18
     NO_GUESTS = 1 << 20
     NO_KERNEL_FRAMES = 1 << 21
-    USER_ONLY = 1 << 5 | 1 << 6 | NO_KERNEL_FRAMES
-    """Asking for the kernel's frames takes privileges, even if no sample would have any."""
-    NOT_IDLE = 1 << 7
-    START_AT_EXEC = 1 << 12
-    NEWS = 1 << 8 | 1 << 9 | 1 << 13 | 1 << 23 | 1 << 24
-    """Of mappings, names, forks, exits and execs."""
+    INODES_OF_MAPPINGS = 1 << 23
+    EXECS = 1 << 24
+    CHOSEN_CLOCK = 1 << 25
     SWITCHES = 1 << 26
     """A record whenever a thread comes onto a processor or leaves it."""
-    ALWAYS = 1 << 18 | 1 << 25
-    """Every record has a time, on our clock."""
+    USER_ONLY = NO_KERNEL | NO_HYPERVISOR | NO_KERNEL_FRAMES
+    """Asking for the kernel's frames takes privileges, even if no sample would have any."""
+    NEWS = MAPPINGS | INODES_OF_MAPPINGS | NAMES | FORKS_AND_EXITS | EXECS
 
 
 class Precision(IntEnum):
@@ -65,22 +104,24 @@ def open_event(
     if event.is_hardware:
         # Arm's counters refuse to leave out the idle task, and Apple's to take in guests.
         flags = flags & ~Flag.NOT_IDLE | Flag.NO_GUESTS
-    attributes = _ATTRIBUTES.pack(
-        event.type,
-        _ATTRIBUTES.size,
-        event.config,
-        event.period,
-        _FIELDS,
-        _READ_WITH_TIMES,
-        int(flags | Flag.ALWAYS) | precision << _PRECISION_SHIFT,
-        wakes_reader,
-        processor.SAMPLED_REGISTERS,
-        stack_bytes,
-        time.CLOCK_MONOTONIC,
+    flags |= Flag.TIME_IN_EVERY_RECORD | Flag.CHOSEN_CLOCK
+    attributes = _Attributes(
+        type=event.type,
+        size=ctypes.sizeof(_Attributes),
+        config=event.config,
+        sample_period=event.period,
+        sample_type=sum(_SampleField),
+        read_format=_READ_TIME_ENABLED | _READ_TIME_RUNNING,
+        flags=int(flags) | precision << _PRECISION_SHIFT,
+        wakeup_events=wakes_reader,
+        sample_regs_user=processor.SAMPLED_REGISTERS,
+        sample_stack_user=stack_bytes,
+        clockid=time.CLOCK_MONOTONIC,
     )
     options = ctypes.c_ulong(_CLOSE_ON_EXEC | (_IS_CGROUP if is_cgroup else 0))
-    buffer = ctypes.create_string_buffer(attributes)
-    descriptor: int = _libc.syscall(processor.PERF_EVENT_OPEN, buffer, task, cpu, leader, options)
+    descriptor: int = _libc.syscall(
+        processor.PERF_EVENT_OPEN, ctypes.byref(attributes), task, cpu, leader, options
+    )
     if descriptor < 0:
         raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
     return descriptor
