@@ -9,6 +9,9 @@
 
 uintptr_t site_returns[RETURN_SITE_COUNT];
 struct patch_handlers patch_handlers;
+_Static_assert(offsetof(struct patch_handlers, enter) == 0 &&
+                   offsetof(struct patch_handlers, leave) == 8,
+               "as the assembly has them");
 /* For xsave. With no components, there is only fxsave. */
 USED uint32_t vector_components;
 USED uint64_t vector_bytes = 512;
@@ -22,6 +25,7 @@ _Unwind_Reason_Code site_personality(int version, _Unwind_Action actions)
     return _URC_CONTINUE_UNWIND;
 }
 
+/* clang-format off */
 __asm__(
     ".pushsection .text\n"
     ".macro begin name\n"
@@ -46,7 +50,7 @@ __asm__(
     ".endm\n"
     ".macro restore_registers\n"
     "  lea -80(%rbp), %rsp\n"
-    "  pop %rax; add $127, %al; sahf\n"
+    "  pop %rax; add $127, %al; sahf\n" /* The sum overflows if seto gave 1. */
     "  pop %r11; pop %r10; pop %r9; pop %r8\n"
     "  pop %rdi; pop %rsi; pop %rdx; pop %rcx; pop %rax\n"
     ".endm\n"
@@ -64,11 +68,11 @@ __asm__(
     "  .cfi_def_cfa_register %rbp\n"
     "  save_registers\n"
     "  mov 24(%rbp), %rax\n" /* 6 bytes into the stub */
-    "  mov -14(%rax), %rdi\n"
-    "  add $9, %rax\n"
+    "  mov -14(%rax), %rdi\n" /* the frame, before the stub */
+    "  add $9, %rax\n" /* the body */
     "  mov %rax, 8(%rbp)\n"
     "  lea 32(%rbp), %rsi\n"
-    "  call *patch_handlers(%rip)\n"
+    "  call *patch_handlers(%rip)\n" /* enter */
     "  lea no_site(%rip), %rcx\n"
     "  test %rax, %rax\n"
     "  cmovz %rcx, %rax\n"
@@ -98,7 +102,7 @@ __asm__(
     "  .cfi_def_cfa_register %rbp\n"
     "  save_registers\n"
     "  lea 8(%rbp), %rdi\n"
-    "  call *patch_handlers+8(%rip)\n"
+    "  call *patch_handlers+8(%rip)\n" /* leave */
     "  restore_registers\n"
     "  pop %rbp\n"
     "  .cfi_def_cfa %rsp, 8\n"
@@ -119,68 +123,67 @@ __asm__(
     "  .cfi_escape 0x80, 0, 0x09, 0xf0, 0x1a, 0x23, 6, 0x06\n"
     "  .cfi_escape 0x0c, 0xff, 0xff, 0xff, 0xff, 0x1a, 0x22\n"
     "  .set .Lsite, 0\n"
-    "  .rept " TEXT(
-        RETURN_SITE_COUNT) "\n"
-                           "  call *-32(%rsp)\n"
-                           "  push site_returns + 8 * .Lsite(%rip)\n"
-                           "  .byte 0xe9\n" /* a jump that is never the short kind */
-                           "  .long patched_exit - . - 4\n"
-                           "  int3\n"
-                           "  .set .Lsite, .Lsite + 1\n"
-                           "  .endr\n"
-                           "end return_sites\n"
+    "  .rept " TEXT(RETURN_SITE_COUNT) "\n"
+    "  call *-32(%rsp)\n"
+    "  push site_returns + 8 * .Lsite(%rip)\n"
+    "  .byte 0xe9\n" /* a jump that is never the short kind */
+    "  .long patched_exit - . - 4\n"
+    "  int3\n"
+    "  .set .Lsite, .Lsite + 1\n"
+    "  .endr\n"
+    "end return_sites\n"
 
-                           /* Calls r11, with the arguments in registers as they are. */
-                           "begin call_keeping_vectors\n"
-                           "  push %rbp\n"
-                           "  .cfi_def_cfa_offset 16\n"
-                           "  .cfi_offset %rbp, -16\n"
-                           "  mov %rsp, %rbp\n"
-                           "  .cfi_def_cfa_register %rbp\n"
-                           "  sub vector_bytes(%rip), %rsp\n"
-                           "  and $-64, %rsp\n"
-                           "  mov %rdx, %r10\n"
-                           "  xor %edx, %edx\n"
-                           "  mov vector_components(%rip), %eax\n"
-                           "  test %eax, %eax\n"
-                           "  jz 1f\n"
-                           "  .irp offset, 512, 520, 528, 536, 544, 552, 560, 568\n" /* the header
-                                                                                      */
-                           "  mov %rdx, \\offset(%rsp)\n"
-                           "  .endr\n"
-                           "  xsave (%rsp)\n"
-                           "  jmp 2f\n"
-                           "1:fxsave (%rsp)\n"
-                           "2:mov %r10, %rdx\n"
-                           "  call *%r11\n"
-                           "  mov %rax, %r10\n"
-                           "  xor %edx, %edx\n"
-                           "  mov vector_components(%rip), %eax\n"
-                           "  test %eax, %eax\n"
-                           "  jz 3f\n"
-                           "  xrstor (%rsp)\n"
-                           "  jmp 4f\n"
-                           "3:fxrstor (%rsp)\n"
-                           "4:mov %r10, %rax\n"
-                           "  leave\n"
-                           "  .cfi_def_cfa %rsp, 8\n"
-                           "  ret\n"
-                           "end call_keeping_vectors\n"
+    /* Calls r11, with the arguments in registers as they are. */
+    "begin call_keeping_vectors\n"
+    "  push %rbp\n"
+    "  .cfi_def_cfa_offset 16\n"
+    "  .cfi_offset %rbp, -16\n"
+    "  mov %rsp, %rbp\n"
+    "  .cfi_def_cfa_register %rbp\n"
+    "  sub vector_bytes(%rip), %rsp\n"
+    "  and $-64, %rsp\n"
+    "  mov %rdx, %r10\n"
+    "  xor %edx, %edx\n"
+    "  mov vector_components(%rip), %eax\n"
+    "  test %eax, %eax\n"
+    "  jz 1f\n"
+    "  .irp offset, 512, 520, 528, 536, 544, 552, 560, 568\n" /* the header */
+    "  mov %rdx, \\offset(%rsp)\n"
+    "  .endr\n"
+    "  xsave (%rsp)\n"
+    "  jmp 2f\n"
+    "1:fxsave (%rsp)\n"
+    "2:mov %r10, %rdx\n"
+    "  call *%r11\n"
+    "  mov %rax, %r10\n"
+    "  xor %edx, %edx\n"
+    "  mov vector_components(%rip), %eax\n"
+    "  test %eax, %eax\n"
+    "  jz 3f\n"
+    "  xrstor (%rsp)\n"
+    "  jmp 4f\n"
+    "3:fxrstor (%rsp)\n"
+    "4:mov %r10, %rax\n"
+    "  leave\n"
+    "  .cfi_def_cfa %rsp, 8\n"
+    "  ret\n"
+    "end call_keeping_vectors\n"
 
-                           "begin plain_sample\n"
-                           "  ret\n"
-                           "end plain_sample\n"
-                           "begin patched_sample\n"
-                           "  jmp 1f\n"
-                           "2:ret\n"
-                           "  .p2align 6\n"
-                           "  .quad 0, 1\n"
-                           "1:call *sample_slot(%rip)\n"
-                           "  lea 8(%rsp), %rsp\n"
-                           "  jmp *-24(%rsp)\n"
-                           "  jmp 2b\n"
-                           "end patched_sample\n"
-                           ".popsection\n");
+    "begin plain_sample\n"
+    "  ret\n"
+    "end plain_sample\n"
+    "begin patched_sample\n"
+    "  jmp 1f\n"
+    "2:ret\n"
+    "  .p2align 6\n"
+    "  .quad 0, 1\n"
+    "1:call *sample_slot(%rip)\n"
+    "  lea 8(%rsp), %rsp\n"
+    "  jmp *-24(%rsp)\n"
+    "  jmp 2b\n"
+    "end patched_sample\n"
+    ".popsection\n");
+/* clang-format on */
 
 void patched_entry(void);
 USED void (*const sample_slot)(void) = patched_entry;

@@ -10,9 +10,18 @@ from typing import NamedTuple
 import numpy as np
 
 from cutaway.model.columnar import Array
-from cutaway.patching.x86_64.code import JUMP_BYTES, Code, among
-
-CALL, JUMP, HOP, ESCAPE, LEA = 0xE8, 0xE9, 0xEB, 0x0F, 0x8D
+from cutaway.patching.x86_64.code import HOP_BYTES, JUMP_BYTES, Code, among
+from cutaway.patching.x86_64.encoding import (
+    CALL,
+    CONDITIONAL_HOPS,
+    CONDITIONAL_JUMPS,
+    ESCAPE,
+    FROM_RIP,
+    HOP,
+    JUMP,
+    LEA,
+    LOOPS,
+)
 
 
 class Branch(NamedTuple):
@@ -26,14 +35,17 @@ class Branch(NamedTuple):
 class Branches:
     def __init__(self, code: Code) -> None:
         self._code, octets, base = code, code.octets, code.binary.code_start
-        short = code.find(among(*range(0x70, 0x80), *range(0xE0, 0xE4), HOP))
-        conditional = code.find(among(*range(0x80, 0x90)))
+        short = code.find(among(*CONDITIONAL_HOPS, *LOOPS, HOP))
+        conditional = code.find(among(*CONDITIONAL_JUMPS))
         near = np.concatenate(
             [code.find(among(CALL, JUMP)), conditional[octets[conditional - 1] == ESCAPE]]
         )
         positions = np.concatenate([short, near])
         targets = base + np.concatenate(
-            [short + 2 + octets[short + 1].view(np.int8), near + 5 + code.distances(near + 1)]
+            [
+                short + HOP_BYTES + octets[short + 1].view(np.int8),
+                near + JUMP_BYTES + code.distances(near + 1),
+            ]
         )
         is_inside = (targets >= base) & (targets < base + len(octets))
         self._opcodes = octets[positions[is_inside]]
@@ -63,9 +75,8 @@ class Branches:
 def _taken_addresses(code: Code) -> tuple[Array, Array]:
     """Where each `lea` from rip may be, and what it would point at."""
     at = code.find(among(LEA))
-    at = at[code.octets[at + 1] & 0xC7 == 0x05]
-    places = code.binary.code_start + at
-    return places, places + 6 + code.distances(at + 2)
+    at = at[among(*FROM_RIP)[code.octets[at + 1]]]
+    return code.binary.code_start + at, code.operands_from_rip(at)
 
 
 def _words(code: Code, width: int) -> Iterator[tuple[int, Array]]:

@@ -9,6 +9,7 @@ from capstone import CS_ARCH_X86, CS_MODE_64, Cs
 from cutaway.model.columnar import Array
 from cutaway.patching.binary import Binary
 from cutaway.patching.unwind_tables import Piece
+from cutaway.patching.x86_64.encoding import DISTANCE_BYTES
 
 JUMP_BYTES, HOP_BYTES, LONGEST_INSTRUCTION = 5, 2, 15
 _LANDING_MARK = bytes.fromhex("f30f1efa")
@@ -66,6 +67,13 @@ class Code:
         """The signed 32 bits at each."""
         words = np.ndarray(len(self.octets) - 3, "<i4", self.octets, strides=(1,))
         return words[positions].astype(np.int64)
+
+    def operands_from_rip(self, opcodes: Array) -> Array:
+        """The address that each names, if only ModRM and a distance follow the opcode there."""
+        distance_at = opcodes + 2
+        end = self.binary.code_start + distance_at + DISTANCE_BYTES
+        result: Array = end + self.distances(distance_at)
+        return result
 
     def decode(self, start: int, end: int) -> list[Instruction]:
         """Those that lie wholly in between, up to any that Capstone does not know."""

@@ -7,6 +7,8 @@ from cutaway.patching.x86_64.code import HOP_BYTES, JUMP_BYTES, Code
 _PADDING = re.compile(
     rb"(?:\xcc|\x66*\x90|\x66*\x2e?\x0f\x1f(?:\x00|\x40\x00|\x44\x00\x00|\x80\x00{4}|\x84\x00{5}))*"
 )
+"""Traps, and the nops of each length."""
+_FUNCTION_ALIGNMENT = 16
 _HOP_REACH, _NEIGHBOURS = range(-128, 128), 12
 
 
@@ -17,13 +19,18 @@ class Padding:
 
     def after(self, index: int) -> range:
         code, piece = self._code, self._code.pieces[index]
-        limit = code.pieces[index + 1].start if index + 1 < len(code.pieces) else piece.end + 16
+        limit = (
+            code.pieces[index + 1].start
+            if index + 1 < len(code.pieces)
+            else piece.end + _FUNCTION_ALIGNMENT
+        )
         found = _PADDING.match(code.binary.code_at(piece.end, limit))
         # Code without unwind tables may follow, and begin with a nop. It would be aligned.
         size = found.end() if found else 0
         return range(
             piece.end,
-            piece.end + (size if piece.end + size == limit else min(size, -piece.end % 16)),
+            piece.end
+            + (size if piece.end + size == limit else min(size, -piece.end % _FUNCTION_ALIGNMENT)),
         )
 
     def _free_after(self, index: int) -> range:

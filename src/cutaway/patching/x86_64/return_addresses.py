@@ -8,10 +8,23 @@ from cutaway.model.columnar import Array
 from cutaway.patching.unwind_tables import BY_EXPRESSION, Piece
 from cutaway.patching.x86_64.branches import Branches
 from cutaway.patching.x86_64.code import Code, among
+from cutaway.patching.x86_64.encoding import (
+    BY_FRAME_POINTER,
+    BY_NEXT_BYTE,
+    BY_RIP,
+    BYTE_OFFSET,
+    INDIRECT,
+    INDIRECT_JUMP,
+    NO_OFFSET,
+    STACK_POINTER_ALONE,
+    WIDE_OFFSET,
+    modrm,
+    modrms,
+)
 
 _FRAME_POINTER, _STACK_POINTER, _WORD = 6, 7, 8
-_FROM_STACK_POINTER = 0x24
-"""The byte that follows ModRM in such an operand."""
+_LONGEST_STUB_START = 10
+"""A linker's stub may begin with endbr64 and a prefix, or with mold's index."""
 _LOOK_AT_CALLER = frozenset(("dlopen", "dlmopen", "dlsym", "dlvsym"))
 
 
@@ -28,13 +41,18 @@ def uses_red_zone(code: Code, piece: Piece) -> bool:
 def _stack_operands(code: Code) -> tuple[Array, Array, Array]:
     """The position, register and offset of all that could be `[rsp + N]` or `[rbp + 8]`."""
     octets = code.octets
-    at = code.find(among(_FROM_STACK_POINTER))
-    at = at[(octets[at - 1] & 7 == 4) & (octets[at - 1] < 0xC0)]
-    mode = octets[at - 1] // 64
+
+    def has_mode(at: Array, *modes: int) -> Array:
+        result: Array = among(*modrms(modes, BY_NEXT_BYTE))[octets[at - 1]]
+        return result
+
+    at = code.find(among(STACK_POINTER_ALONE))
+    at = at[has_mode(at, NO_OFFSET, BYTE_OFFSET, WIDE_OFFSET)]
     offsets = np.select(
-        [mode == 1, mode == 2], [octets[at + 1].view(np.int8), code.distances(at + 1)]
+        [has_mode(at, BYTE_OFFSET), has_mode(at, WIDE_OFFSET)],
+        [octets[at + 1].view(np.int8), code.distances(at + 1)],
     )
-    framed = code.find(among(*range(0x45, 0x80, 8)))
+    framed = code.find(among(*modrms([BYTE_OFFSET], BY_FRAME_POINTER)))
     framed = framed[octets[framed + 1] == _WORD]
     return (
         np.concatenate([at, framed]),
@@ -80,15 +98,15 @@ def _is_number(text: str, number: int) -> bool:
 
 def _jumps_to_loader(code: Code, branches: Branches) -> set[int]:
     """The loader chooses a search path, and the next definition, by its caller's address."""
-    at = code.find(among(0xFF))
-    at = at[code.octets[at + 1] == 0x25]  # jmp *slot(%rip)
-    places = code.binary.code_start + at
-    slots = places + 6 + code.distances(at + 2)
+    at = code.find(among(INDIRECT))
+    at = at[code.octets[at + 1] == modrm(NO_OFFSET, INDIRECT_JUMP, BY_RIP)]
+    places, slots = code.binary.code_start + at, code.operands_from_rip(at)
     pieces: set[int] = set()
     for slot in code.binary.slots_of(_LOOK_AT_CALLER):
         for place in places[slots == slot].tolist():
-            # The linker's stub may begin with endbr64 and a prefix, or with mold's index.
-            is_to_stub = (branches.targets <= place) & (branches.targets >= place - 10)
+            is_to_stub = (branches.targets <= place) & (
+                branches.targets >= place - _LONGEST_STUB_START
+            )
             is_to_stub &= ~branches.is_call & (branches.target_pieces < 0)
             pieces.update(
                 branches.sources[is_to_stub].tolist(), code.owners(np.array([place])).tolist()
