@@ -9,7 +9,7 @@ from cutaway.fleet.schema import STORED_EVENTS
 from cutaway.fleet.sums import AMOUNTS, StackSums
 from cutaway.model.columnar import Array
 from cutaway.model.profile import EVENT_TABLES
-from cutaway.model.scan import Aggregate, Keep, Scan, Where, total
+from cutaway.model.scan import Aggregate, Keep, Scan, Step, Where, total
 from cutaway.store.memory import MemoryStore
 
 FromFiles = Callable[[Scan, Sequence[str], str, dict[str, Aggregate]], Answer]
@@ -21,28 +21,25 @@ def _sums_an_amount(value: Aggregate) -> bool:
     return value.function == "sum" and bool(set(re.findall(r"\w+", value.expression)) & {*AMOUNTS})
 
 
+def _drops_only_zeros(step: Step, amounts: set[str]) -> bool:
+    """Whether it keeps every row that has any of these amounts, so that no sum needs it."""
+    if not isinstance(step, Where) or not amounts:
+        return False
+    return set(step.condition.split(" OR ")) == {f'"{name}" != 0' for name in amounts}
+
+
 def _needs_only_lock_sums(scan: Scan, by: Sequence[str], values: dict[str, Aggregate]) -> bool:
     """Whether the answer is the same once the waits or holds of all slices are summed."""
     if scan.table not in ("waits", "holds"):
         return False
-    # Rows without any cost add nothing.
-    steps = [
-        step._replace(condition=re.sub(r'"\w+" != 0', "", step.condition))
-        if isinstance(step, Where)
-        else step
-        for step in scan.steps
-    ]
-    others = [
-        each.expression
-        for each in values.values()
-        if each.function != "sum" or each.expression.strip('"') not in _AMOUNTS_OF_LOCKS
-    ]
-    counts_rows = any(
-        each.function == "sum" and each.expression in others for each in values.values()
-    )
-    needed = words_in(Scan(scan.table, tuple(steps)), [*by, *others])
+    summed = {each.expression.strip('"') for each in values.values() if each.function == "sum"}
+    if not summed <= set(_AMOUNTS_OF_LOCKS):  # Any other sum goes by the number of rows.
+        return False
+    steps = tuple(step for step in scan.steps if not _drops_only_zeros(step, summed))
+    extremes = [each.expression for each in values.values() if each.function != "sum"]
+    needed = words_in(Scan(scan.table, steps), [*by, *extremes])
     columns = {column.name for column in EVENT_TABLES[scan.table].schema()}
-    return not counts_rows and needed & columns <= _OF_LOCKS
+    return needed & columns <= _OF_LOCKS
 
 
 def _without_idle_steps(scan: Scan) -> Scan:
