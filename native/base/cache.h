@@ -68,6 +68,22 @@ static inline void cache_put(struct cache *cache, uint64_t key, const void *valu
     atomic_store_explicit(&entry->check, cache_seal(key, words), memory_order_relaxed);
 }
 
+/* Any word makes a key, at the price of its lowest bit. */
+static inline uint64_t cache_key(uint64_t word)
+{
+    return word | 1;
+}
+
+/* For a cache that serves as a set. Returns whether the key is new, or was forgotten. */
+static inline bool cache_add(struct cache *cache, uint64_t key)
+{
+    bool is_there = true;
+    if (cache_get(cache, key, &is_there, sizeof is_there))
+        return false;
+    cache_put(cache, key, &is_there, sizeof is_there);
+    return true;
+}
+
 /* Returns whether the key was there. */
 static inline bool cache_forget(struct cache *cache, uint64_t key)
 {

@@ -129,11 +129,11 @@ struct calls {
 static struct calls calls_of(struct target *target, uintptr_t function, uintptr_t leaf)
 {
     static struct cache known;
-    uint64_t key = digest_add(digest_add(mix(function), leaf), target->space.generation) | 1;
+    uint64_t key = cache_key(digest_add(digest_add(mix(function), leaf), target->space.generation));
     struct calls calls = {0};
     /* A slot that is bound lazily may lead to the leaf by now, so the lack of calls soon lapses. */
     enum { LAPSE = 50000000 };
-    uint64_t key_of_lack = digest_add(key, now() / LAPSE) | 1;
+    uint64_t key_of_lack = cache_key(digest_add(key, now() / LAPSE));
     if (cache_get(&known, key, &calls, sizeof calls) ||
         cache_get(&known, key_of_lack, &calls, sizeof calls))
         return calls;

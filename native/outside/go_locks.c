@@ -266,7 +266,7 @@ static uint64_t resource_of(struct thread *thread, const struct watched *watched
                             uint64_t stack, bool is_listed)
 {
     static struct cache by_stack;
-    uint64_t key = mix(stack + thread->process->id) | 1, resource = 0;
+    uint64_t key = cache_key(mix(stack + thread->process->id)), resource = 0;
     if (!is_listed) {
         cache_get(&by_stack, key, &resource, sizeof resource);
         return stack == watched->stack ? watched->resource : resource;

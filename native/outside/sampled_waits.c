@@ -17,10 +17,8 @@ static void describe(struct thread *thread, uint64_t resource, uintptr_t address
 {
     static struct cache described;
     const struct target *target = &thread->process->target;
-    bool is_known = true;
-    if (cache_get(&described, resource | 1, &is_known, sizeof is_known))
+    if (!cache_add(&described, cache_key(resource)))
         return;
-    cache_put(&described, resource | 1, &is_known, sizeof is_known);
     for (size_t i = 0; i < target->mapping_count; i++) {
         const struct module *module = &target->mappings[i].module;
         if (module->id && address >= module->image.start && address < module->image.end) {
@@ -45,7 +43,7 @@ uint64_t sampled_wait_stack(const struct thread *thread, const struct registers 
 {
     static struct cache stacks;
     uint64_t place = mix(mix(registers->value[REGISTER_PC]) + registers->value[REGISTER_SP]);
-    uint64_t key = mix(mix(place + futex) + thread->id) | 1;
+    uint64_t key = cache_key(mix(mix(place + futex) + thread->id));
     if (walked)
         cache_put(&stacks, key, &walked, sizeof walked);
     else if (!cache_get(&stacks, key, &walked, sizeof walked))

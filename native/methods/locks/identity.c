@@ -4,7 +4,7 @@
 #include "agent/capture/python.h"
 #include "base/forgettable.h"
 
-enum { ID_BITS = 28, WAYS = 8 };
+enum { WAYS = 8 };
 
 /* An entry is a hash of the address above an id. Only locks that were waited for get one. */
 static _Alignas(64) _Atomic uint64_t identities[1 << 13][WAYS];
@@ -25,6 +25,11 @@ uint64_t identity_by_stamp(void *spare_word, bool is_shared)
     return is_shared ? stamp : mix(stamp) + process_id();
 }
 
+static uint64_t without_id(uint64_t entry)
+{
+    return entry - entry % ID_LIMIT;
+}
+
 uint64_t identity_by_address(uintptr_t address)
 {
     uint64_t hash = mix(address);
@@ -33,13 +38,13 @@ uint64_t identity_by_address(uintptr_t address)
         size_t victim = WAYS;
         for (size_t way = WAYS; way-- > 0;) {
             uint64_t entry = set[way];
-            if (entry >> ID_BITS == hash >> ID_BITS)
+            if (without_id(entry) == without_id(hash))
                 return mix(entry) + process_id();
             victim = entry ? victim : way;
         }
         uint64_t id = spool_new_id(), expected = victim < WAYS ? 0 : set[id % WAYS];
         atomic_compare_exchange_strong(&set[victim < WAYS ? victim : id % WAYS], &expected,
-                                       hash >> ID_BITS << ID_BITS | id);
+                                       without_id(hash) + id);
     }
 }
 
@@ -48,17 +53,13 @@ void identity_forget(uintptr_t address)
     uint64_t hash = mix(address);
     _Atomic uint64_t *set = identities[hash % COUNT_OF(identities)];
     for (size_t way = 0; way < WAYS; way++)
-        if (atomic_load_explicit(&set[way], memory_order_relaxed) >> ID_BITS == hash >> ID_BITS)
+        if (without_id(atomic_load_explicit(&set[way], memory_order_relaxed)) == without_id(hash))
             set[way] = 0;
 }
 
 static bool is_new(uint64_t resource)
 {
-    bool is_known = true;
-    if (cache_get(&described, resource | 1, &is_known, sizeof is_known))
-        return false;
-    cache_put(&described, resource | 1, &is_known, sizeof is_known);
-    return true;
+    return cache_add(&described, cache_key(resource));
 }
 
 void describe_native(uint64_t resource, const void *address)
