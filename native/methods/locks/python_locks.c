@@ -8,6 +8,8 @@
 
 enum { LONGEST_TABLE = 24, FRAMES_SEARCHED = 12, WAITER_LOCAL = 2 };
 
+enum { METHOD_FLAGS_LIMIT = 0x400 }; /* CPython has no higher METH_ flag than half of this. */
+
 static method_function *originals[8];
 
 static THREAD_LOCAL struct acquisition {
@@ -67,7 +69,8 @@ static bool is_method(const struct image *image, const struct method_entry *entr
 {
     return (uintptr_t)entry >= image->data_start && (uintptr_t)(entry + 1) <= image->end &&
            (uintptr_t)entry->name - image->start < image->data_start - image->start &&
-           entry->flags < 0x400 && image_has_code_at(image, (uintptr_t)entry->function);
+           entry->flags < METHOD_FLAGS_LIMIT &&
+           image_has_code_at(image, (uintptr_t)entry->function);
 }
 
 static bool is_named(struct memory *memory, const struct method_entry *entry, const char *name)
@@ -95,7 +98,8 @@ void python_locks_install(void)
     const struct image *image = &own_python->image;
     struct own_memory own;
     struct memory *memory = own_memory_begin(&own);
-    for (uintptr_t at = (image->data_start + 7) & -8ul; at < image->end; at += 8)
+    const uintptr_t word = sizeof word, first = (image->data_start + word - 1) / word * word;
+    for (uintptr_t at = first; at < image->end; at += word)
         if (is_method(image, (void *)at) && is_named(memory, (void *)at, "_at_fork_reinit"))
             wrap_table(memory, image, (void *)at);
 }
@@ -160,7 +164,6 @@ static uintptr_t describe_condition(struct lane *lane, struct wait *wait)
 /* From 3.13, Thread.join parks on a flag that has no owner. The Thread knows whom it stands for. */
 static int joined_thread(void)
 {
-    enum { ONE_POSITIVE_DIGIT = 8 };
     struct lane *lane = lane_borrow();
     if (!lane)
         return 0;
@@ -172,10 +175,7 @@ static int joined_thread(void)
     if (lane->python.count && lane->python.frames[0].role == CODE_SYNCHRONISES) {
         uintptr_t self = python_local(reader, lane->python.frames[0].address, 0);
         uintptr_t number = items_find(reader, python_attributes(reader, self), "_native_id");
-        /* An int has a word with its sign and length, and then its digits. */
-        uint32_t tag_at = own_python->at.object_length;
-        if (python_word(reader, number, tag_at) == ONE_POSITIVE_DIGIT)
-            tid = (int)memory_u32(reader.memory, number + tag_at + sizeof(uintptr_t));
+        tid = (int)python_small_number(reader, number);
     }
     thread_set_walking(this_thread, was_walking);
     lane_return(lane);

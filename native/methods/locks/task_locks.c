@@ -115,8 +115,14 @@ void task_locks_forget(struct task *task)
 
 void task_locks_mind_watch(void)
 {
-    if (is_watching != (waiting_tasks > 0))
-        ((is_watching = !is_watching) ? watch_open : watch_close)();
+    bool is_wanted = waiting_tasks > 0;
+    if (is_watching == is_wanted)
+        return;
+    is_watching = is_wanted;
+    if (is_wanted)
+        watch_open();
+    else
+        watch_close();
 }
 
 static void note_release(uintptr_t lock, const struct frame_link *frame)
