@@ -26,17 +26,6 @@ static struct python_walk fresh_walk(struct process *process)
         .reader = process_reader(process), .known_code = &known_code, .writer = &writer};
 }
 
-static struct thread *thread_with_inner_tid(const struct process *process, int inner_tid)
-{
-    struct thread *thread = thread_find(inner_tid);
-    if (thread && thread->process == process && thread->inner_tid == inner_tid)
-        return thread;
-    for (thread = threads; thread; thread = thread->next)
-        if (thread->process == process && thread->inner_tid == inner_tid)
-            break;
-    return thread;
-}
-
 /* In one pass. Left to itself, the walk of each thread would search them all. */
 static void match_states_to_threads(struct process *process)
 {
@@ -47,7 +36,7 @@ static void match_states_to_threads(struct process *process)
         reader = process_reader(process);
         uintptr_t handle = python_word(reader, state, at->thread_id);
         int tid = (int)memory_u32(reader.memory, handle + GLIBC_TID_OFFSET);
-        struct thread *thread = tid > 0 ? thread_with_inner_tid(process, tid) : NULL;
+        struct thread *thread = tid > 0 ? thread_known_inside_as(process, tid) : NULL;
         if (thread) {
             thread->handle = handle;
             thread->python_state = state;

@@ -1,11 +1,12 @@
 #include "outside/repairs.h"
 
+#include "outside/proc_files.h"
+
 #include <errno.h>
 #include <fcntl.h>
 #include <linux/major.h>
 #include <signal.h>
 #include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
 #include <sys/ptrace.h>
 #include <sys/socket.h>
@@ -50,20 +51,9 @@ bool is_fragile_call(long number)
     }
 }
 
-static unsigned long number_in(const char *path, const char *label, int base)
-{
-    char text[4096] = "";
-    int file = open(path, O_RDONLY | O_CLOEXEC);
-    const char *found = read(file, text, sizeof text - 1) > 0 ? strstr(text, label) : NULL;
-    close(file);
-    return found ? strtoul(found + strlen(label), NULL, base) : 0;
-}
-
 static unsigned long signals_of(int tid, const char *label)
 {
-    char path[32];
-    snprintf(path, sizeof path, "/proc/%d/status", tid);
-    return number_in(path, label, 16);
+    return proc_number(tid, tid, "status", label, 16);
 }
 
 static unsigned long bit_of(int signal)
@@ -183,9 +173,9 @@ static bool promises_all(int tid, const struct traced_call *call)
 {
     if (call->number == SYS_getrandom)
         return true;
-    char file[48], details[48];
+    char file[48], details[24];
     snprintf(file, sizeof file, "/proc/%d/fd/%d", tid, (int)call->arguments[0]);
-    snprintf(details, sizeof details, "/proc/%d/fdinfo/%d", tid, (int)call->arguments[0]);
+    snprintf(details, sizeof details, "fdinfo/%d", (int)call->arguments[0]);
     struct stat status;
     if (stat(file, &status) != 0 || S_ISREG(status.st_mode) || S_ISBLK(status.st_mode))
         return false;             /* Those heed only fatal signals. */
@@ -193,7 +183,7 @@ static bool promises_all(int tid, const struct traced_call *call)
         return status.st_rdev == makedev(MEM_MAJOR, 5) || status.st_rdev == makedev(MEM_MAJOR, 8) ||
                status.st_rdev == makedev(MEM_MAJOR, 9);
     uintptr_t flags = call->number == SYS_write ? 0 : call->arguments[3];
-    if (flags & MSG_DONTWAIT || number_in(details, "flags:", 8) & O_NONBLOCK)
+    if (flags & MSG_DONTWAIT || proc_number(tid, tid, details, "flags:", 8) & O_NONBLOCK)
         return false;
     return call->number != SYS_recvfrom ||
            ((flags & (MSG_WAITALL | MSG_PEEK)) == MSG_WAITALL && is_stream(file));

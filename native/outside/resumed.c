@@ -1,44 +1,22 @@
 #include "outside/resumed.h"
 
-#include <fcntl.h>
-#include <pthread.h>
-#include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
-#include <unistd.h>
+#include "outside/proc_files.h"
 
-enum { MOST_RESUMED = 64, TEXT_BYTES = 128 };
+#include <pthread.h>
+
+enum { MOST_RESUMED = 64 };
 
 static struct resumed {
     int pid, tid;
-    unsigned long slices;
+    uint64_t slices;
 } resumed[MOST_RESUMED];
 static size_t next_place;
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 
-/* What follows the last such character near the start of a thread's file. */
-static const char *read_after(int pid, int tid, const char *name, char mark, char text[TEXT_BYTES])
+static uint64_t slices_of(int pid, int tid)
 {
-    snprintf(text, TEXT_BYTES, "/proc/%d/task/%d/%s", pid, tid, name);
-    int file = open(text, O_RDONLY | O_CLOEXEC);
-    ssize_t length = read(file, text, TEXT_BYTES - 1);
-    close(file);
-    text[length > 0 ? length : 0] = 0;
-    const char *found = strrchr(text, mark);
-    return found ? found + 1 : "";
-}
-
-char state_of_thread(int pid, int tid)
-{
-    char text[TEXT_BYTES];
-    const char *rest = read_after(pid, tid, "stat", ')', text);
-    return *rest ? rest[1] : 0;
-}
-
-static unsigned long slices_of(int pid, int tid)
-{
-    char text[TEXT_BYTES];
-    return strtoul(read_after(pid, tid, "schedstat", ' ', text), NULL, 10);
+    struct schedule schedule;
+    return proc_read_schedule(pid, tid, NULL, &schedule) ? schedule.slices : 0;
 }
 
 void resumed_add(int pid, int tid)
@@ -59,7 +37,7 @@ bool resumed_have_all_run(int pid, int except_tid)
     for (struct resumed *each = resumed; have_all_run && each < resumed + MOST_RESUMED; each++)
         if (each->pid == pid && each->tid != except_tid) {
             have_all_run =
-                slices_of(pid, each->tid) != each->slices || state_of_thread(pid, each->tid) != 'R';
+                slices_of(pid, each->tid) != each->slices || proc_state(pid, each->tid) != 'R';
             each->pid = have_all_run ? 0 : pid;
         }
     pthread_mutex_unlock(&lock);

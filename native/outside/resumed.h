@@ -8,6 +8,3 @@
 /* While it is still stopped. */
 void resumed_add(int pid, int tid);
 bool resumed_have_all_run(int pid, int except_tid);
-
-/* The letter in its stat file, or 0 if it is gone. */
-char state_of_thread(int pid, int tid);

@@ -108,13 +108,8 @@ static enum thread_state state_in(struct thread *thread, long call, const uintpt
 /* Outside a system call, it waits for a page or is stopped. */
 static enum thread_state state_outside_calls(const struct thread *thread)
 {
-    char text[128];
-    const char *end =
-        thread_read(thread, "stat", NULL, text, sizeof text) ? strrchr(text, ')') : NULL;
-    return !end            ? STATE_RUNNING
-           : end[2] == 'D' ? STATE_IO
-           : end[2] == 'T' ? STATE_SLEEP
-                           : STATE_RUNNING;
+    char state = proc_state(thread->process->pid, thread->tid);
+    return state == 'D' ? STATE_IO : state == 'T' ? STATE_SLEEP : STATE_RUNNING;
 }
 
 static bool has_stood_still(struct thread *thread)

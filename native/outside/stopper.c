@@ -1,6 +1,7 @@
 #include "outside/stopper.h"
 
 #include "outside/precedence.h"
+#include "outside/proc_files.h"
 #include "outside/repairs.h"
 #include "outside/resumed.h"
 
@@ -84,7 +85,7 @@ static bool take_event(struct tracees *all)
 static void catch_woken_bystanders(struct tracees *all)
 {
     for (struct tracee *each = all->each + 1; each < all->each + all->count; each++)
-        if (each->is_attached && !each->is_awaited && state_of_thread(all->pid, each->tid) != 'S')
+        if (each->is_attached && !each->is_awaited && proc_state(all->pid, each->tid) != 'S')
             interrupt(each);
 }
 
@@ -156,16 +157,15 @@ static struct stop make_stop(const struct stop_request *asked, struct tracees *a
     guards_any = guards_any || asked->bystander_count;
     if (asked->bystander_count && !resumed_have_all_run(asked->pid, asked->tid))
         return (struct stop){.outcome = STOP_TOO_SLOW};
-    if (state_of_thread(asked->pid, asked->tid) != 'R')
+    if (proc_state(asked->pid, asked->tid) != 'R')
         return (struct stop){.outcome = STOP_NOT_RUNNING};
     struct tracee *chosen = all->each;
     for (all->count = 1; all->count <= asked->bystander_count; all->count++)
         all->each[all->count] = seize(asked->bystanders[all->count - 1]);
     *chosen = seize(asked->tid);
     if (!chosen->is_attached)
-        return (struct stop){.outcome = state_of_thread(asked->pid, asked->tid) == 'R'
-                                            ? STOP_REFUSED
-                                            : STOP_NOT_RUNNING};
+        return (struct stop){
+            .outcome = proc_state(asked->pid, asked->tid) == 'R' ? STOP_REFUSED : STOP_NOT_RUNNING};
     for (interrupt(chosen); chosen->is_awaited; resume_from(all, 1))
         take_event(all);
     traced_registers registers;

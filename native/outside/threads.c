@@ -6,11 +6,10 @@
 #include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <sys/resource.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
-enum { MOST_ARGUMENTS = 64, SPARE_DESCRIPTORS = 512 };
+enum { MOST_ARGUMENTS = 64 };
 
 struct thread *threads;
 struct process *processes;
@@ -24,34 +23,9 @@ static void *zeroed(size_t size)
     return block;
 }
 
-static bool may_keep(int descriptor)
-{
-    static struct rlimit limit;
-    if (!limit.rlim_cur)
-        getrlimit(RLIMIT_NOFILE, &limit);
-    return descriptor >= 0 && (rlim_t)descriptor + SPARE_DESCRIPTORS < limit.rlim_cur;
-}
-
-static ssize_t read_file(int pid, int tid, const char *name, int *kept, char *text, size_t size)
-{
-    int file = kept ? *kept : -1;
-    if (file < 0) {
-        char path[64];
-        snprintf(path, sizeof path, "/proc/%d/task/%d/%s", pid, tid, name);
-        file = open(path, O_RDONLY | O_CLOEXEC);
-    }
-    ssize_t length = pread(file, text, size - 1, 0);
-    text[length > 0 ? length : 0] = 0;
-    if (kept && may_keep(file))
-        *kept = file;
-    else if (file >= 0)
-        close(file);
-    return length;
-}
-
 bool read_name(int pid, int tid, char name[NAME_ROOM])
 {
-    ssize_t length = read_file(pid, tid, "comm", NULL, name, NAME_ROOM);
+    ssize_t length = proc_read(pid, tid, "comm", NULL, name, NAME_ROOM);
     name[strcspn(name, "\n")] = 0;
     return length > 0;
 }
@@ -59,7 +33,7 @@ bool read_name(int pid, int tid, char name[NAME_ROOM])
 bool thread_read(const struct thread *thread, const char *name, int *descriptor, char *text,
                  size_t size)
 {
-    return read_file(thread->process->pid, thread->tid, name, descriptor, text, size) > 0;
+    return proc_read(thread->process->pid, thread->tid, name, descriptor, text, size) > 0;
 }
 
 long thread_read_call(const struct thread *thread, int *descriptor)
@@ -72,24 +46,15 @@ long thread_read_call(const struct thread *thread, int *descriptor)
 
 bool thread_read_schedule(struct thread *thread, struct schedule *schedule)
 {
-    char text[80], *rest;
     bool is_polled =
         settings.methods & METHOD_WALL || request.stops == STOPS_ALWAYS || thread->was_looked_at;
-    if (!thread_read(thread, "schedstat", is_polled ? &thread->schedstat : NULL, text, sizeof text))
-        return false;
-    schedule->running = strtoul(text, &rest, 10);
-    schedule->runnable = strtoul(rest, &rest, 10);
-    schedule->slices = strtoul(rest, &rest, 10);
-    return true;
+    return proc_read_schedule(thread->process->pid, thread->tid,
+                              is_polled ? &thread->schedstat : NULL, schedule);
 }
 
-/* The last number on a line of the status file, or 0. */
 static int status_number(int pid, int tid, const char *label)
 {
-    char text[4096];
-    read_file(pid, tid, "status", NULL, text, sizeof text);
-    char *line = strstr(text, label), *end = line ? strchr(line + 1, '\n') : NULL;
-    return end ? atoi((char *)memrchr(line, '\t', (size_t)(end - line)) ?: end) : 0;
+    return (int)proc_number(pid, tid, "status", label, 10);
 }
 
 /* An agent tells of processes and threads itself. A time of 0 is the recording's start. */
@@ -160,7 +125,7 @@ struct process *begin_process(int pid, const struct process *parent, const char 
     char line[4096];
     struct field words[MOST_ARGUMENTS];
     size_t count = 0;
-    ssize_t length = name ? read_file(pid, pid, "cmdline", NULL, line, sizeof line) : 0;
+    ssize_t length = name ? proc_read(pid, pid, "cmdline", NULL, line, sizeof line) : 0;
     if (length > 0 && !is_still_named(pid, name))
         length = 0;
     for (const char *word = line; word < line + length && count < COUNT_OF(words);
@@ -198,6 +163,17 @@ struct thread *thread_find(int tid)
     return thread;
 }
 
+struct thread *thread_known_inside_as(const struct process *process, int inner_tid)
+{
+    struct thread *thread = thread_find(inner_tid);
+    if (thread && thread->process == process && thread->inner_tid == inner_tid)
+        return thread;
+    for (thread = process->is_in_other_namespace ? threads : NULL; thread; thread = thread->next)
+        if (thread->process == process && thread->inner_tid == inner_tid)
+            break;
+    return thread;
+}
+
 static void record_name(struct thread *thread, const char *name, uint64_t time)
 {
     snprintf(thread->name, sizeof thread->name, "%.*s", LONGEST_NAME, name);
@@ -211,7 +187,7 @@ void thread_rename(struct thread *thread, const char *name, uint64_t time)
     /* setproctitle gives the thread the title's start. After an exec, the two would not agree. */
     char title[256];
     int pid = thread->process->pid;
-    if (*name && read_file(pid, pid, "cmdline", NULL, title, sizeof title) > 0 &&
+    if (*name && proc_read(pid, pid, "cmdline", NULL, title, sizeof title) > 0 &&
         strncmp(title, name, LONGEST_NAME) == 0)
         UNLESS_AGENT_TELLS(thread->process, title, time, .process = thread->process->id,
                            .title = string_field(title));
@@ -340,6 +316,6 @@ bool threads_discover_children(const struct thread *thread, uint64_t born)
 
 bool process_read_program(const struct process *process, char name[NAME_ROOM])
 {
-    return read_file(process->pid, process->pid, "cmdline", NULL, name, NAME_ROOM) > 0 &&
+    return proc_read(process->pid, process->pid, "cmdline", NULL, name, NAME_ROOM) > 0 &&
            read_name(process->pid, process->pid, name);
 }

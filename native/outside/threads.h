@@ -1,6 +1,7 @@
 /* The processes and threads that the sampler knows. */
 #pragma once
 
+#include "outside/proc_files.h"
 #include "outside/request.h"
 #include "outside/target.h"
 #include "walk/cpython/objects.h"
@@ -20,10 +21,6 @@ struct process {
     uint64_t next_task_search, next_state_search;
     bool has_stirred, is_in_other_namespace; /* of PIDs */
     int thread_count, exited_count;
-};
-
-struct schedule {
-    uint64_t running, runnable, slices;
 };
 
 struct sampled_wait {
@@ -100,6 +97,7 @@ struct thread *begin_thread(struct process *process, int tid, uint64_t born, boo
 
 struct process *find_process(int pid);
 struct thread *thread_find(int tid);
+struct thread *thread_known_inside_as(const struct process *process, int inner_tid);
 void thread_note_exit(struct thread *thread, uint64_t time);
 /* Frees it, and its process if it was the last. thread_end first records what it owes. */
 void thread_remove(struct thread *thread, uint64_t time);

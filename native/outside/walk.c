@@ -46,17 +46,6 @@ static bool runs_interpreter(void)
     return false;
 }
 
-static struct thread *thread_known_inside_as(const struct process *process, int inner_tid)
-{
-    struct thread *thread = thread_find(inner_tid);
-    if (thread && thread->process == process && thread->inner_tid == inner_tid)
-        return thread;
-    for (thread = process->is_in_other_namespace ? threads : NULL; thread; thread = thread->next)
-        if (thread->process == process && thread->inner_tid == inner_tid)
-            break;
-    return thread;
-}
-
 /* New threads come first in the interpreter's list. A longer search serves every thread at once. */
 static void find_handle(struct thread *thread)
 {
