@@ -15,6 +15,8 @@ class Stat(NamedTuple):
     """Since the machine's start. It tells the process from a later one with the same id."""
     arguments: range
     """Where they lie in its memory."""
+    cpu_seconds: float
+    """A process's include those of its threads that have ended."""
 
     @property
     def has_ended(self) -> bool:
@@ -51,6 +53,7 @@ def stat_of(pid: int | str, tid: int | None = None) -> Stat:
         parent=int(field[4]),
         start_ticks=int(field[22]),
         arguments=range(int(field[48]), int(field[49])),
+        cpu_seconds=(int(field[14]) + int(field[15])) / os.sysconf("SC_CLK_TCK"),
     )
 
 

@@ -16,7 +16,7 @@ from pathlib import Path
 from typing import Any
 
 from cutaway.model.errors import CutawayError
-from cutaway.model.living import clocks_of
+from cutaway.model.living import stat_of
 from cutaway.recorder.pidfd import wait_for_any
 from cutaway.recorder.spare_room import has_spare_room
 from cutaway.recorder.spool import SpoolFolder
@@ -144,15 +144,15 @@ class BackgroundIngest:
         """None if there is no worker, it failed, or a busy machine gives it too little time."""
         worker, has_slices = self._worker, self._used_bytes() >= _FIRST_SLICE_BYTES
         patience = _PATIENCE_WITH_SLICES if has_slices else _PATIENCE_SECONDS
-        while worker and worker.stdout:
-            used, started = sum(clocks_of(worker.pid).values()), time.monotonic()
-            if wait_for_any([worker.stdout.fileno()], patience):
-                if (line := worker.stdout.readline()).endswith(b"\n"):
-                    return dict(json.loads(line))  # It ends by itself, which takes a while.
-                break
-            gained = (sum(clocks_of(worker.pid).values()) - used) / 1e9
-            # The sum falls when one of its threads ends.
-            if 0 <= gained < (time.monotonic() - started) * _LEAST_SHARE:
-                break
+        with suppress(OSError):  # It may be gone.
+            while worker and worker.stdout:
+                used, started = stat_of(worker.pid).cpu_seconds, time.monotonic()
+                if wait_for_any([worker.stdout.fileno()], patience):
+                    if (line := worker.stdout.readline()).endswith(b"\n"):
+                        return dict(json.loads(line))  # It ends by itself, which takes a while.
+                    break
+                gained = stat_of(worker.pid).cpu_seconds - used
+                if gained < (time.monotonic() - started) * _LEAST_SHARE:
+                    break
         self._end_worker()
         return None
