@@ -3,37 +3,50 @@
 import json
 import subprocess
 import time
+from functools import partial
 from pathlib import Path
-from statistics import median
 
-from benchmarks.harness import compiled, cutaway, peer, print_table, workload
+from benchmarks.harness import (
+    Command,
+    Figures,
+    compiled,
+    cutaway,
+    peer,
+    print_table,
+    spread,
+    take_turns,
+    workload,
+)
+from benchmarks.sampling import SLOWDOWNS, slowdowns
 from cutaway.loading import open_profile
 
 _SANDBOX = Path(__file__).resolve().parent.parent / "tests/native/sandbox.c"
-_CROWD = 3000
+_CROWD, _ROUNDS = 3000, 3
 
 
-def _stretch(tool: list[str] | None, idle_threads: int) -> float:
-    command = workload("pauses.py", idle_threads, "wait")
+def _attached(tool: Command, idle_threads: int) -> Figures:
+    (path := Path("run.cutaway")).unlink(missing_ok=True)
+    command = workload("pauses.py", idle_threads, "--wait")
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as program:
         next(iter(program.stdout or []))
-        if tool:
-            subprocess.run([*tool, "--pid", str(program.pid)], capture_output=True)
-        return float(json.loads(program.communicate()[0])["stretch"])
+        subprocess.run([*tool, "--pid", str(program.pid)], capture_output=True)
+        figures = dict(json.loads(program.communicate()[0]))
+    if path.exists():
+        profile = open_profile(path)
+        figures["rate"] = profile.store.size("samples") * 1e9 / (profile.run.kernel_cpu_time or 1)
+    return figures
 
 
-def _slowdowns(tools: dict[str, list[str] | None]) -> None:
+def _slowdowns(tools: dict[str, Command | None]) -> None:
     rows = []
     for idle_threads in (0, 200):
-        for name, tool in filter(lambda pair: pair[1], tools.items()):
-            ratios = [_stretch(tool, idle_threads) / _stretch(None, idle_threads) for _ in range(3)]
-            rate = ""
-            if name.startswith("Cutaway") and "wall" not in name:
-                profile = open_profile(Path("run.cutaway"))
-                stacks = profile.store.size("samples")
-                rate = f"{stacks * 1e9 / (profile.run.kernel_cpu_time or 1):.0f} Hz"
-            rows.append([name, str(idle_threads), f"{median(ratios):.2f}×", rate])
-    print_table(["Tool", "Idle threads", "Slowdown", "Stacks for each CPU second"], rows)
+        measure = partial(_attached, idle_threads=idle_threads)
+        runs = take_turns({"alone": ["true"], **tools}, _ROUNDS, measure)
+        for tool in filter(tools.get, tools):
+            rates = [run[tool].get("rate", 0) for run in runs]
+            rate = spread(rates, " Hz", 0) if any(rates) else ""
+            rows.append([tool, str(idle_threads), *slowdowns(runs, tool), rate])
+    print_table(["Tool", "Idle threads", *SLOWDOWNS, "Stacks for each CPU second"], rows)
 
 
 def _many_threads(tools: dict[str, list[str]]) -> None:

@@ -1,4 +1,4 @@
-"""Four kinds of work, whose shares the thread's clock tells. One has two short call chains."""
+"""Four kinds of work, whose shares the thread's clock tells."""
 
 import json
 import os
@@ -15,9 +15,8 @@ def in_loop() -> None:
 
 
 def in_calls() -> None:
-    for _ in range(50_000):
-        left()
-        right()
+    for _ in range(100_000):
+        caller()
 
 
 def in_library() -> None:
@@ -30,19 +29,11 @@ def in_kernel() -> None:
         os.urandom(20_000)
 
 
-def left() -> None:
-    left_leaf()
+def caller() -> None:
+    leaf()
 
 
-def right() -> None:
-    right_leaf()
-
-
-def left_leaf() -> None:
-    pass
-
-
-def right_leaf() -> None:
+def leaf() -> None:
     pass
 
 
