@@ -89,7 +89,7 @@ enum sample_flag {
     SAMPLE_HELD_UP = 8,
     SAMPLE_TWO_PERIODS = 16,
     SAMPLE_FOUR_PERIODS = 32,
-    SAMPLE_EIGHT_PERIODS = 64,
+    SAMPLE_SIXTEEN_PERIODS = 64,
 };
 
 enum thread_state {

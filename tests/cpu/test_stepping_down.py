@@ -50,7 +50,7 @@ def test_late_work_counts_as_much_as_early_work(shop, method, table):
     assert result.returncode == 0, result.stderr
     recording = Recording(shop.folder / "run.cutaway", result)
     screen = " ".join(result.stderr.split())
-    assert "stepped down from 20,000 to 2,500 Hz, where a sample counts as 8" in screen
+    assert "stepped down from 20,000 to 1,250 Hz, where a sample counts as 16" in screen
     assert "Perf events were denied" not in screen
     measure = "inclusive_time" if method == "cpu" else "running_time"
     truth = {"early": 0.05, "middle": 0.9, "late": 0.2, "newcomer": 0.05} | recording.printed
@@ -62,5 +62,5 @@ def test_late_work_counts_as_much_as_early_work(shop, method, table):
         for name, seconds in truth.items():
             assert recording.function(name)[measure] / 1e9 == approx(seconds, rel=0.15), name
         assert check["recorded_cpu_time"] == approx(check["kernel_cpu_time"], rel=0.1)
-        assert (np.median(in_order[:500]), np.median(in_order[-500:])) == (1, 8)
+        assert (np.median(in_order[:500]), np.median(in_order[-300:])) == (1, 16)
         assert np.median(last.samples) == 1

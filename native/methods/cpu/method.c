@@ -6,7 +6,7 @@
  * At a rate far below the kernel's tick the timer alone serves, and fires once in a period. A perf
  * event would cost the program something at each context switch, and every tick a signal.
  *
- * Unless a rate was asked for, the perf event's period doubles as the thread's samples pile up: its
+ * Unless a rate was asked for, the perf event's period grows as the thread's samples pile up: its
  * interrupt is most of the cost. The event stays, because ticks alone miss code that runs in step
  * with them, or that gives its processor away between two. */
 
@@ -36,7 +36,8 @@ enum {
 static const struct step {
     uint64_t periods;
     uint8_t flag;
-} STEPS[] = {{1, 0}, {2, SAMPLE_TWO_PERIODS}, {4, SAMPLE_FOUR_PERIODS}, {8, SAMPLE_EIGHT_PERIODS}};
+} STEPS[] = {
+    {1, 0}, {2, SAMPLE_TWO_PERIODS}, {4, SAMPLE_FOUR_PERIODS}, {16, SAMPLE_SIXTEEN_PERIODS}};
 
 static THREAD_LOCAL struct sampler {
     bool is_running, is_yielded, is_first_period, is_held_up, is_step_refused;

@@ -50,7 +50,7 @@ class SampleFlag(IntFlag):
     # What the thread's rate has stepped down to.
     TWO_PERIODS = 16
     FOUR_PERIODS = 32
-    EIGHT_PERIODS = 64
+    SIXTEEN_PERIODS = 64
 
 
 class ThreadState(IntEnum):

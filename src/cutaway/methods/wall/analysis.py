@@ -26,7 +26,7 @@ class WallAnalysis(SampledAnalysis):
         machine, one sample so brings many periods."""
         totals, grain = selection.totals_by_name, super().grain(selection)
         running, runnable = totals.get("running_time"), totals.get("runnable_time")
-        is_sparse = (selection.recorded.run.period or 0) > _SPARSE_PERIOD
+        is_sparse = selection.recorded.run.resolution > _SPARSE_PERIOD
         return grain * (1 + runnable / running) if is_sparse and running and runnable else grain
 
     def coverage(self, profile: ProfileData) -> Coverage:
