@@ -25,16 +25,18 @@ _ROUNDS, _TURNS_OF_WORK, _SECONDS_OF_CHAINS = 3, 100, 8
 _CONFIDENCE = 0.95
 
 
-def _stacks(path: str) -> Counter[tuple[str, ...]]:
+def _recorded(command: Command) -> tuple[Figures, Counter[tuple[str, ...]]]:
+    (path := Path("stacks")).unlink(missing_ok=True)
+    figures = figures_of(command)
     stacks, names = Counter[tuple[str, ...]](), list[str]()
-    for row in build_view(open_profile(Path(path)), Query("call-tree", frames="python")).rows:
+    for row in build_view(open_profile(path), Query("call-tree", frames="python")).rows:
         names[row["level"] :] = [row["name"].rpartition(".")[2]]
         stacks[tuple(names)] += row["exclusive_samples"]
-    return stacks
+    return figures, stacks
 
 
 def _shares(command: Command) -> Figures:
-    truth, stacks = figures_of(command), _stacks("stacks")
+    truth, stacks = _recorded(command)
     seen = {work: sum(n for stack, n in stacks.items() if work in stack) for work in truth}
     count, total = sum(seen.values()), sum(truth.values())
     error = max(abs(seen[work] / count - truth[work] / total) for work in truth)
@@ -62,8 +64,8 @@ def _upper_bound(count: int, trials: int) -> float:
 
 
 def _impossible(tool: Command) -> list[str]:
-    figures_of([*tool, *workload("chains.py", _SECONDS_OF_CHAINS)[1:]])
-    leaves = {stack: n for stack, n in _stacks("stacks").items() if stack[-1].endswith("_leaf")}
+    _, stacks = _recorded([*tool, *workload("chains.py", _SECONDS_OF_CHAINS)[1:]])
+    leaves = {stack: n for stack, n in stacks.items() if stack[-1].endswith("_leaf")}
     possible = {("take_turns", side, f"{side}_leaf") for side in ("left", "right")}
     count = sum(n for stack, n in leaves.items() if stack[-3:] not in possible)
     trials = sum(leaves.values())
