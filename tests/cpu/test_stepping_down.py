@@ -7,6 +7,8 @@ import pytest
 from pytest import approx
 from support import Recording, by_the_clock
 
+from cutaway.model.methods import State
+
 # The steps go by the count of samples, so from this rate they are over after 0.7 s, and not 14.
 FROM_A_HIGHER_RATE = """
     from cutaway.recorder import settings
@@ -43,19 +45,23 @@ PHASES = r"""
 """
 
 
+def record(shop, *arguments):
+    script = shop.write("steps.py", FROM_A_HIGHER_RATE)
+    result = shop.run(sys.executable, script, "record", "-o", "run.cutaway", *arguments)
+    assert result.returncode == 0, result.stderr
+    return Recording(shop.folder / "run.cutaway", result)
+
+
 @pytest.mark.parametrize(("method", "table"), [("cpu", "samples"), ("wall", "states")])
 def test_late_work_counts_as_much_as_early_work(shop, method, table):
-    command = ["record", "-o", "run.cutaway", "--method", method, shop.compile(PHASES)]
-    result = shop.run(sys.executable, shop.write("steps.py", FROM_A_HIGHER_RATE), *command)
-    assert result.returncode == 0, result.stderr
-    recording = Recording(shop.folder / "run.cutaway", result)
-    screen = " ".join(result.stderr.split())
+    recording = record(shop, "--method", method, shop.compile(PHASES))
+    screen = " ".join(recording.result.stderr.split())
     assert "stepped down from 20,000 to 1,250 Hz, where a sample counts as 16" in screen
     assert "Perf events were denied" not in screen
     measure = "inclusive_time" if method == "cpu" else "running_time"
     truth = {"early": 0.05, "middle": 0.9, "late": 0.2, "newcomer": 0.05} | recording.printed
     rows, check = recording.events(table), recording.self_check
-    rows = rows.take(rows.state == 0) if method == "wall" else rows
+    rows = rows.take(rows.state == State.RUNNING) if method == "wall" else rows
     first, last = (rows.take(rows.context == pick(rows.context)) for pick in (min, max))
     in_order = first.samples[np.argsort(first.timestamp)]
     with by_the_clock():
@@ -64,3 +70,21 @@ def test_late_work_counts_as_much_as_early_work(shop, method, table):
         assert check["recorded_cpu_time"] == approx(check["kernel_cpu_time"], rel=0.1)
         assert (np.median(in_order[:500]), np.median(in_order[-300:])) == (1, 16)
         assert np.median(last.samples) == 1
+
+
+def test_an_event_loop_gets_the_full_rate_back(shop):
+    script = shop.script("""
+        import asyncio
+        async def stall(): burn(0.1)
+        burn(0.3)
+        asyncio.run(stall())
+    """)
+    recording = record(shop, "--method", "wall", sys.executable, script)
+    states, stalls = recording.events("states"), recording.events("stalls")
+    stall = (stalls.end_time - stalls.timestamp).argmax()
+    begin, end = stalls.timestamp[stall], stalls.end_time[stall]
+    is_in_stall = (begin <= states.timestamp) & (states.timestamp <= end)
+    running = states.take(is_in_stall & (states.state == State.RUNNING))
+    with by_the_clock():
+        assert recording.profile.run.longest_period
+        assert np.median(running.samples) == 1
