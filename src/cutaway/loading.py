@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import IO, TYPE_CHECKING
 
 from cutaway.fleet.listing import is_store
-from cutaway.fleet.places import place_named
+from cutaway.fleet.place_names import place_named
 from cutaway.fleet.stretch import Stretch
 from cutaway.formats import JSON_READERS, READERS, json_reader, reader
 from cutaway.formats.importer import Importer, MalformedError

@@ -24,7 +24,8 @@ from cutaway.fleet import bucket, cluster, copies, extra
 from cutaway.fleet.engines import engine_named
 from cutaway.fleet.layout import new_recorder_id
 from cutaway.fleet.listing import list_files
-from cutaway.fleet.places import Folder, place_named
+from cutaway.fleet.place_names import place_named
+from cutaway.fleet.places import Folder
 from cutaway.fleet.reading import OpenStore
 from cutaway.fleet.stretch import Stretch
 from cutaway.model.errors import CutawayError

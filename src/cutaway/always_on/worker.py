@@ -20,7 +20,7 @@ from cutaway.always_on.courier import Courier
 from cutaway.always_on.foreman import CHOKED, WORN
 from cutaway.always_on.orders import Orders
 from cutaway.always_on.own_memory import OwnMemory
-from cutaway.fleet.places import place_named
+from cutaway.fleet.place_names import place_named
 from cutaway.ingest.endless import GATHERED_BYTES, EndlessSlicer
 from cutaway.model.time_slice import TimeSlice
 from cutaway.recorder.pidfd import wait_for_any

@@ -8,7 +8,8 @@ from functools import cache
 from cutaway.always_on.foreman import Foreman
 from cutaway.always_on.orders import Orders
 from cutaway.cli.remarks import remark
-from cutaway.fleet.places import Folder, place_named
+from cutaway.fleet.place_names import place_named
+from cutaway.fleet.places import Folder
 from cutaway.model.errors import CutawayError
 from cutaway.model.masking import masked_text
 from cutaway.model.text import printable

@@ -1,7 +1,6 @@
 """Where a store lies. Paths within it have slashes, and are relative to it."""
 
 import os
-import re
 import shutil
 import stat
 from abc import ABC, abstractmethod
@@ -11,11 +10,9 @@ from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
-from cutaway.model.errors import CutawayError
 from cutaway.model.files import sync
 from cutaway.model.text import storable
 
-_URL = re.compile(r"(?P<scheme>[a-zA-Z][\w+.:-]*)://(?P<rest>.*)", re.DOTALL)
 _TRIES = 5
 _ENTRIES_IN_ONE_STEP = 100
 
@@ -158,16 +155,3 @@ def _set_mode(target: Path | int, mode: int) -> None:
 
 def _open_privately(path: str, flags: int) -> int:
     return os.open(path, flags, 0o600)
-
-
-def place_named(name: str | os.PathLike[str]) -> Place:
-    """It contacts nothing."""
-    if not (url := _URL.fullmatch(os.fspath(name))):
-        return Folder(Path(name))
-    if url["scheme"].lower() != "s3":
-        raise CutawayError(
-            f"a store cannot be at {url['scheme']}://; give a folder, or s3://BUCKET/FOLDER"
-        )
-    from cutaway.fleet.bucket import Bucket
-
-    return Bucket.named(url["rest"])

@@ -6,7 +6,7 @@ OpenMP. What remains is a lock if it behaves as one, and otherwise stays a futex
 
 import re
 from collections.abc import Iterable
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
@@ -16,9 +16,6 @@ from cutaway.methods.contention.sleeps import Sleeps
 from cutaway.model.columnar import Array, distinct
 from cutaway.model.profile import Kind
 from cutaway.spool.records import FutexWord, Primitive
-
-if TYPE_CHECKING:
-    from cutaway.methods.contention.resource_names import ResourceNamer
 
 _LOCK, _EVENT, _UNKNOWN = Primitive.FUTEX_LOCK, Primitive.FUTEX_EVENT, Primitive.FUTEX
 _CONDITION = Primitive.FUTEX_CONDITION
@@ -91,7 +88,13 @@ def use_by_names(places: Iterable[Place]) -> Primitive:
     return _EVENT if is_parked else _UNKNOWN
 
 
-def settle_uses(sleeps: Sleeps, namer: "ResourceNamer") -> Array:
+class Namer(Protocol):
+    def caller_of_futex(self, stack: int, is_rusts_call: bool, /) -> Caller: ...
+
+    def site_key(self, primitive: int, stack: int) -> int: ...
+
+
+def settle_uses(sleeps: Sleeps, namer: Namer) -> Array:
     """Gives each sleep on a futex the primitive that it is sure to serve. Returns for every sleep
     what tells its resource from others, beside its key."""
     rows = np.flatnonzero(sleeps.primitive == Primitive.FUTEX)
@@ -118,6 +121,7 @@ def settle_uses(sleeps: Sleeps, namer: "ResourceNamer") -> Array:
         sites = [
             namer.site_key(int(use[row]), stack) for row, stack in zip(first, stacks, strict=True)
         ]
+        # Sampled waits are estimates, so a site has one row for those and one for the timed.
         key = np.where(is_own_word, np.array(sites)[which] ^ futexes.is_sampled, key)
     # An address is used again without a word, and must not join a lock to a condition.
     identity[rows] = key + use
