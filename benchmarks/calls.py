@@ -25,7 +25,7 @@ from cutaway.query.query import Query
 from cutaway.views.engine import build_view
 
 ROUNDS = 7
-SMALL_CALLS = [str(WORKLOADS / "small_calls.py"), "10"]
+SMALL_CALLS = [str(WORKLOADS / "small_calls.py"), "5"]
 Round = dict[str, Figures]
 
 

@@ -296,6 +296,20 @@ def test_libraries_give_up_their_lines_before_any_path(shop, call):
     assert lines["for _ in range(3): mine()"]["inclusive_probe_overhead"] > 0
 
 
+def test_code_in_the_place_of_freed_code_has_its_own_calls(shop, python):
+    script = shop.script("""
+        def lasting(): pass
+        def run(function): function(), lasting()
+        for number in range(600):
+            names = {"lasting": lasting}
+            exec(f"def passing{number % 3}(): " + "lasting(), " * (number % 3 + 1), names)
+            run(names.popitem()[1])
+    """)
+    recording = shop.record(python, script, options=CALLS)
+    assert counts(recording, "passing0", "passing1", "passing2") == [200, 200, 200]
+    assert counts(recording, "lasting") == [600 + 200 * (1 + 2 + 3)]
+
+
 def test_size_follows_paths_and_not_calls(shop):
     script = shop.script("import sys\ndef tiny(): pass\nfor _ in range(int(sys.argv[1])): tiny()")
     sizes = [

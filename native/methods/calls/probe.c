@@ -231,18 +231,43 @@ static void set_edge(struct edge *place, struct edge edge)
     place->from = from;
 }
 
-uint32_t calls_find_path(struct calls *calls, struct call call, call_namer *name, void *context)
+/* Whether the callee or the caller may be other code than when the edge was made. Imports and
+ * template engines free code all the time, and nearly every edge outlives that. */
+static bool may_be_outdated(const struct calls *calls, enum probe_kind kind,
+                            const struct edge *edge)
 {
+    if (kind == PROBE_NATIVE || kind == PROBE_PATCHED ||
+        python_last_death_at(edge->call.callee) > edge->code_deaths)
+        return true;
+    /* A call has a site only if the top call is its caller's frame. */
+    return edge->call.site &&
+           python_last_death_at(untagged(PYTHON_FIELD(uintptr_t, calls->top->token, frame_code))) >
+               edge->code_deaths;
+}
+
+uint32_t calls_find_path(struct calls *calls, enum probe_kind kind, struct call call,
+                         call_namer *name, void *context)
+{
+    struct edge edge = {.call = call,
+                        .from = calls->top->path,
+                        .generation = code_generation(),
+                        .code_deaths = python_code_deaths};
+    struct edge_pair *edges = tree_edges(&calls->tree, edge.from, call);
+    struct edge *earlier =
+        edge_is_for(&edges->newer, edge.from, call) ? &edges->newer : &edges->older;
+    if (edge_is_for(earlier, edge.from, call) && !may_be_outdated(calls, kind, earlier)) {
+        earlier->generation = edge.generation;
+        return earlier->to;
+    }
     uint64_t start = ticks();
-    uint32_t from = calls->top->path, generation = code_generation();
     struct named_call named = name(call, context);
-    uint32_t to = named.frame ? tree_follow(&calls->tree, from, named) : NOT_PROBED;
-    struct edge_pair *edges = tree_edges(&calls->tree, from, call);
-    set_edge(&edges->older, edges->newer);
-    set_edge(&edges->newer,
-             (struct edge){.call = call, .from = from, .to = to, .generation = generation});
+    edge.to = named.frame ? tree_follow(&calls->tree, edge.from, named) : NOT_PROBED;
+    edges = tree_edges(&calls->tree, edge.from, call); /* They may have moved. */
+    if (!edge_is_for(&edges->newer, edge.from, call))
+        set_edge(&edges->older, edges->newer);
+    set_edge(&edges->newer, edge);
     calls_discount(calls, start);
-    return to;
+    return edge.to;
 }
 
 bool calls_make_room(struct calls *calls)

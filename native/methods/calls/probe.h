@@ -89,7 +89,8 @@ void calls_destroy(struct calls *calls);
 /* The slow paths, in probe.c. Each counts its own time as overhead. */
 struct calls *calls_prepare(void);
 void calls_examine_interval(struct calls *calls, int64_t length, int64_t net);
-uint32_t calls_find_path(struct calls *calls, struct call call, call_namer *name, void *context);
+uint32_t calls_find_path(struct calls *calls, enum probe_kind kind, struct call call,
+                         call_namer *name, void *context);
 /* Those of a path in the thread's context of the moment. */
 struct call_totals *calls_find_totals(struct calls *calls, uint32_t path);
 void calls_open_totals(struct calls *calls);
@@ -165,8 +166,12 @@ static inline uint32_t code_generation(void)
 
 HOT bool edge_is_for(const struct edge *edge, uint32_t from, struct call call)
 {
-    return edge->call.callee == call.callee && edge->call.site == call.site && edge->from == from &&
-           edge->generation == code_generation();
+    return edge->call.callee == call.callee && edge->call.site == call.site && edge->from == from;
+}
+
+HOT bool edge_is_current(const struct edge *edge, uint32_t from, struct call call)
+{
+    return edge_is_for(edge, from, call) && edge->generation == code_generation();
 }
 
 /* Returns false, and changes nothing, if the callee is not probed. */
@@ -176,12 +181,12 @@ HOT bool calls_enter(struct calls *calls, enum probe_kind kind, uintptr_t token,
     uint32_t from = calls->top->path;
     const struct edge_pair *edges = tree_edges(&calls->tree, from, call);
     uint32_t path;
-    if (__builtin_expect(edge_is_for(&edges->newer, from, call), 1))
+    if (__builtin_expect(edge_is_current(&edges->newer, from, call), 1))
         path = edges->newer.to;
-    else if (edge_is_for(&edges->older, from, call))
+    else if (edge_is_current(&edges->older, from, call))
         path = edges->older.to;
     else
-        path = calls_find_path(calls, call, name, context);
+        path = calls_find_path(calls, kind, call, name, context);
     if (path == NOT_PROBED || (calls->top + 1 == calls->end_of_room && !calls_make_room(calls)))
         return false;
     calls_end_interval(calls, probe_costs[kind].outside);

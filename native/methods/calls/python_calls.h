@@ -45,9 +45,12 @@ static inline uintptr_t builtin_token(uintptr_t caller)
     return caller + 1;
 }
 
+/* The code's address is part of it, since later code may overlap the place of one that is freed. */
 static inline uintptr_t site_in(uintptr_t frame)
 {
-    return frame ? PYTHON_FIELD(uint32_t, frame, frame_instruction) + 1ul : 0;
+    return frame ? join_halves(PYTHON_FIELD(uint32_t, frame, frame_code),
+                               PYTHON_FIELD(uint32_t, frame, frame_instruction) + 1)
+                 : 0;
 }
 
 void calls_follow_old_frames(struct calls *calls, uintptr_t caller);

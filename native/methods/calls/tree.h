@@ -7,7 +7,7 @@
 /* A call as a probe sees it: addresses, which mean something only while the code lives. */
 struct call {
     uintptr_t callee; /* a code object, a built-in's definition, or a machine address */
-    uintptr_t site;   /* the caller's instruction pointer, or 0 */
+    uintptr_t site;   /* the caller's place in its code, or 0 */
 };
 
 /* The same call as the spool knows it. */
@@ -44,7 +44,7 @@ struct budget {
 struct edge {
     struct call call;
     uint32_t from, to;
-    uint32_t generation;
+    uint32_t generation, code_deaths; /* when it was last checked, and when it was made */
 };
 
 /* They share a line of the processor's cache. */
