@@ -80,7 +80,7 @@ def test_an_event_loop_gets_the_full_rate_back(shop):
         asyncio.run(stall())
     """)
     recording = record(shop, "--method", "wall", sys.executable, script)
-    states, stalls = recording.events("states"), recording.events("stalls")
+    states, stalls = recording.events("states"), recording.profile.stalls
     stall = (stalls.end_time - stalls.timestamp).argmax()
     begin, end = stalls.timestamp[stall], stalls.end_time[stall]
     is_in_stall = (begin <= states.timestamp) & (states.timestamp <= end)
