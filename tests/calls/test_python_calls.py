@@ -294,6 +294,8 @@ def test_libraries_give_up_their_lines_before_any_path(shop, call):
     assert "--max-paths" not in recording.warnings
     lines = {row["source_text"]: row for row in recording.rows("source", function="app.<module>")}
     assert lines["for _ in range(3): mine()"]["inclusive_probe_overhead"] > 0
+    with_lines = shop.record(sys.executable, script, options=f"{options} --mine library")
+    assert "--max-paths" in with_lines.warnings
 
 
 def test_code_in_the_place_of_freed_code_has_its_own_calls(shop, python):
