@@ -146,6 +146,11 @@ def has_unexplained_growth(selection: Selection) -> bool:
     )
 
 
+def has_untouched_bytes(selection: Selection) -> bool:
+    """At the end. Only for the whole run."""
+    return bool(_by_site_and_type(selection)["untouched_bytes_at_end"].any())
+
+
 def line_sums(selection: Selection) -> Cells:
     """By what they hold at the peak, largest first. Only for the whole run."""
     cells = line_amounts(selection)

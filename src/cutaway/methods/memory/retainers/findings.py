@@ -6,6 +6,7 @@ import numpy as np
 
 from cutaway.methods.memory.retainers.paths import STATIC_DATA, is_thread
 from cutaway.methods.memory.retainers.view import is_of_whole_processes, retainer_cells
+from cutaway.methods.memory.sums import has_untouched_bytes
 from cutaway.model.columnar import NONE
 from cutaway.model.profile import Role
 from cutaway.model.scan import total
@@ -55,6 +56,8 @@ def _is_a_librarys(selection: Selection, cells: Cells, row: int) -> bool:
 
 def _is_reserve(selection: Selection, cells: Cells, row: int) -> bool:
     """Bytes that were never touched take no memory, and have a finding of their own."""
+    if not has_untouched_bytes(selection):
+        return False
     scan = selection.events().where(f"stack = {cells['stack'][row]}")
     found = selection.recorded.store.totals(scan, untouched=total("untouched_bytes_at_end"))
     return bool(found["untouched"] > cells["retained_bytes"][row] / 2)

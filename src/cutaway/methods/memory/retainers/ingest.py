@@ -1,15 +1,17 @@
 """The graphs that processes wrote as they ended, as the table of retainers."""
 
 from collections import defaultdict
+from collections.abc import Iterable
 from dataclasses import replace
 
 import numpy as np
 
 from cutaway.ingest.intake import Intake, Slice
+from cutaway.ingest.stack_marks import ancestors_of
 from cutaway.methods.memory.retainers.paths import Paths
 from cutaway.methods.memory.retainers.rows import Graph, Rows
-from cutaway.model.columnar import NONE, Array
-from cutaway.model.profile import ProfileData, Retainers
+from cutaway.model.columnar import NONE, Array, lookup, new_rows
+from cutaway.model.profile import ProfileData, Retainers, Stacks
 from cutaway.model.sites import site_lines
 from cutaway.model.text import counted
 from cutaway.spool.facts import GraphPiece, HeapGraph, Process
@@ -117,7 +119,8 @@ class HeapGraphs:
     def finish(self, profile: ProfileData) -> ProfileData:
         if not self._graphs and not self._warnings:
             return profile
-        tables, warnings, lines = [Retainers.of()], self._warnings.copy(), site_lines(profile)
+        tables, warnings = [Retainers.of()], self._warnings.copy()
+        lines = _lines_of_live_stacks(profile, self._graphs.values())
         for process, graph in self._graphs.items():
             rows, start = Rows(graph), sum(map(len, tables))
             table = rows.table(lines)
@@ -127,6 +130,17 @@ class HeapGraphs:
             warnings += [] if rows.is_exact else [_TANGLED]
         run = replace(profile.run, warnings=[*profile.run.warnings, *dict.fromkeys(warnings)])
         return replace(profile, run=run, retainers=Retainers.concatenate(tables))
+
+
+def _lines_of_live_stacks(profile: ProfileData, graphs: Iterable[Graph]) -> Array:
+    """Like `site_lines`, with NONE for the great many stacks that no graph needs."""
+    stacks, is_live = profile.stacks, np.zeros(len(profile.stacks), bool)
+    for graph in graphs:
+        is_live[graph.stack[graph.stack != NONE]] = True
+    is_kept = ancestors_of(stacks.parent, is_live)
+    row = new_rows(is_kept)
+    kept = Stacks.of(parent=lookup(row, stacks.parent[is_kept]), frame=stacks.frame[is_kept])
+    return lookup(site_lines(replace(profile, stacks=kept)), row)
 
 
 def _holds_together(nodes: Array, edges: Array, steps: Array, name_count: int) -> bool:
