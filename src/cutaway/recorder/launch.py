@@ -112,7 +112,6 @@ class Launch(Recorder):
                 self.spool.lasting_path,
                 self.session.monotonic_start,
                 [] if sampler.events else [pid],
-                pid,
             )
             self._helpers.append(sampler)
         self._helpers += [guests] if guests else []

@@ -119,7 +119,6 @@ class OutsideSampler:
         spool: Path,
         origin: int,
         pids: Sequence[int],
-        child: int = 0,
         watches_idleness: bool = False,
     ) -> None:
         _allow_many_descriptors()
