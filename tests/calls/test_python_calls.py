@@ -294,6 +294,9 @@ def test_libraries_give_up_their_lines_before_any_path(shop, call):
     assert "--max-paths" not in recording.warnings
     lines = {row["source_text"]: row for row in recording.rows("source", function="app.<module>")}
     assert lines["for _ in range(3): mine()"]["inclusive_probe_overhead"] > 0
+    for function, lacks_lines in (("f11", True), ("app.<module>", False)):
+        warnings = " ".join(recording.table("source", function=function).warnings)
+        assert ("stand on the first line" in warnings) == lacks_lines
     with_lines = shop.record(sys.executable, script, options=f"{options} --mine library")
     assert "--max-paths" in with_lines.warnings
 

@@ -31,7 +31,7 @@ class Analysis:
         return []
 
     def caveats(self, selection: Selection) -> list[str]:
-        """Warnings that go with every view."""
+        """Warnings that go with the view."""
         return []
 
     def next_step(self, top: Row | None) -> Step | None:

@@ -46,7 +46,7 @@ class Views:
         shared = self._select(Query(**{name: getattr(query, name) for name in names}), is_outline)
         if query.filters.waits == "all" and shared.method.name not in METHODS_WITH_WAITS:
             raise CutawayError("--waits all goes with --method wall or contention")
-        caveats = analysis_of(shared.method).caveats(shared)
+        caveats = analysis_of(shared.method).caveats(replace(shared, query=query))
         if missed := ContextMatching(self.profile, query.filters).summed_spans_missed():
             caveats = [*caveats, _SPANS_MISSED.format(counted(missed, "span"))]
         caveats = caveats + [_ALL_WAITS_SHOWN] * is_hung

@@ -1,6 +1,7 @@
 """What the calls method adds to the shared views."""
 
 from cutaway.methods.analysis import Analysis
+from cutaway.methods.calls.caveats import lineless_calls
 from cutaway.methods.calls.coverage import probed_coverage
 from cutaway.methods.calls.suspensions import suspensions
 from cutaway.methods.coverage import Coverage
@@ -38,6 +39,9 @@ class CallsAnalysis(Analysis):
                 {"probe_overhead": total["probe_overhead"], "overhead_per_call": each},
             ),
         ]
+
+    def caveats(self, selection: Selection) -> list[str]:
+        return lineless_calls(selection)
 
     def next_step(self, top: Row | None) -> Step | None:
         if not top:
