@@ -155,3 +155,41 @@ def test_the_search_for_retainers_is_no_growth(shop):
     (account,) = findings(recording, "resident")
     growth = sum(row["resident_growth"] for row in recording.rows("lifetime"))
     assert growth == approx(account.figures["resident_bytes"], rel=0.15)
+
+
+def test_a_buffer_that_fills_between_waits(shop):
+    """Only the loop's head allocates in each round, so every reading is taken there."""
+    script = shop.write(
+        "app.py",
+        """
+        import time
+        buffer = bytearray()
+        for number in range(1000):
+            buffer += b"z" * 4000
+            buffer += b"z" * 4000
+            time.sleep(0.0002)
+        """,
+    )
+    recording = shop.record(sys.executable, script, options=MEMORY)
+    growth = growth_by_line(recording)
+    assert growth.get(4, 0) + growth.get(5, 0) == approx(8e6, rel=0.25)
+    assert findings(recording, "resident_growth") == []
+    assert all("app.py" in each.text for each in findings(recording, "holds"))
+    (account,), (chart,) = findings(recording, "resident"), findings(recording, "resident_chart")
+    peak = account.text.removeprefix("Resident memory peaked at ").partition(",")[0]
+    assert chart.text.endswith(f" up to {peak}.") or "peaked" not in account.text
+
+
+def test_a_burst_between_waits_is_held_and_is_no_growth(shop):
+    program = shop.compile("""
+        char *volatile kept;
+        int main(void) {
+            usleep(100000);
+            for (int i = 0; i < 300; i++) memset(kept = malloc(10000), 1, 10000);
+            usleep(500000);
+        }
+    """)
+    recording = shop.record(program, options=MEMORY)
+    (held,) = findings(recording, "holds")
+    assert held.figures["live_bytes_at_end"] == 3e6
+    assert findings(recording, "growth") == []

@@ -25,8 +25,11 @@ struct claim {
 static THREAD_LOCAL struct {
     uint32_t process;
     int64_t faults;     /* that have been accounted for */
+    int64_t waits;      /* until the last reading */
     struct claim fresh; /* the pages that small blocks have taken up */
     struct claim large; /* the block that it is filling, until its next event */
+    struct claim room;  /* what that block has yet to get, until it is freed */
+    size_t room_block_size;
     bool has_released;
 } own;
 
@@ -52,6 +55,13 @@ static int64_t programs_faults_here(void)
     return faults_of(RUSAGE_THREAD) - tables_own_faults();
 }
 
+static int64_t waits_here(void)
+{
+    struct rusage usage = {0};
+    SYSCALL(SYS_getrusage, RUSAGE_THREAD, &usage);
+    return usage.ru_nvcsw;
+}
+
 static int64_t least(int64_t one, int64_t other)
 {
     return one < other ? one : other;
@@ -64,7 +74,8 @@ static int64_t not_negative(int64_t number)
 
 void growth_begin_thread(void)
 {
-    own = (__typeof__(own)){.process = process_id(), .faults = programs_faults_here()};
+    own = (__typeof__(own)){
+        .process = process_id(), .faults = programs_faults_here(), .waits = waits_here()};
 }
 
 void growth_begin_process(void)
@@ -126,10 +137,20 @@ static void honour(struct claim *claim, int64_t *bytes)
     *bytes -= part;
 }
 
+/* Then waits made the gap, not faults, and the stack at its end is only the first to allocate
+ * afterwards. A buffer that fills by a page now and then is the likelier cause. */
+static bool has_mostly_waited(int64_t faults)
+{
+    int64_t before = own.waits;
+    own.waits = waits_here();
+    return faults < FAULTS_FOR_A_READING * (own.waits - before);
+}
+
 struct occasion {
     int64_t least_faults;
     /* The thread was busy for long enough to have cleared a huge page. */
     bool may_be_bulk;
+    bool is_after_gap;
     enum census_need census;
 };
 
@@ -159,8 +180,11 @@ static int64_t take_share(struct occasion occasion)
         lock_release(&whole->lock);
         own.faults = programs_faults_here(); /* The reading's own faults bring it nothing. */
         own.has_released = false;
+        own.room.bytes = not_negative(own.room.bytes - least(own.large.bytes, bytes));
         honour(&own.large, &bytes);
         honour(&own.fresh, &bytes);
+        if (has_mostly_waited(faults) && occasion.is_after_gap)
+            honour(&own.room, &bytes);
         own.fresh.bytes = least(own.fresh.bytes, (int64_t)page_bytes());
     }
     own.large.bytes = 0;
@@ -181,7 +205,8 @@ void growth_after_gap(const struct frame_link *frame, uint64_t time)
     bool is_long =
         !growth_thread.is_watching || time > growth_thread.gap_ends + growth_long_gap / 2;
     give_share_here((struct occasion){.least_faults = is_long ? 1 : FAULTS_FOR_A_READING,
-                                      .may_be_bulk = is_long},
+                                      .may_be_bulk = is_long,
+                                      .is_after_gap = true},
                     frame);
 }
 
@@ -217,6 +242,8 @@ void growth_note_pages(uintptr_t address, size_t size, uint32_t site, uint32_t c
         own.has_released = false;
         own.large = (struct claim){
             .stack = site_at(site)->stack, .context = context, .bytes = (int64_t)size};
+        own.room = own.large;
+        own.room_block_size = size;
         expect_short_gap();
     } else if (fresh_bytes) {
         /* One of them stands for all, and each is as likely as its share of the pages. */
@@ -248,6 +275,8 @@ void growth_before_release(size_t size, const struct frame_link *frame)
         own.has_released = true;
         expect_short_gap();
     }
+    if (size == own.room_block_size)
+        own.room.bytes = 0;
     whole->released += (int64_t)size;
 }
 

@@ -7,12 +7,12 @@ import numpy as np
 
 from cutaway.methods.memory.curves import bars
 from cutaway.methods.memory.kept import kept_findings, place_of, top_rows
-from cutaway.methods.memory.resident_findings import residence_findings
+from cutaway.methods.memory.resident_findings import confirmed_peak, residence_findings
 from cutaway.methods.memory.retainers.findings import keepers
 from cutaway.methods.memory.sums import GROWTH, line_sums, type_sums, unexplained_growth
 from cutaway.methods.memory.views import footprint_cells
 from cutaway.model.columnar import NONE, Array
-from cutaway.model.profile import ARENA_PREFIX, Marker
+from cutaway.model.profile import ARENA_PREFIX, Marker, Role
 from cutaway.model.run import Run
 from cutaway.model.text import counted
 from cutaway.model.units import format_bytes, format_time
@@ -24,6 +24,8 @@ from cutaway.tables.finding import Finding, Severity
 CHART_WIDTH = 30
 _NOTICEABLE_SHARE, _NOTICEABLE_BYTES = 0.05, 500_000
 _NOTICEABLE_GROWTH = 4_000_000
+_START_UP_BYTES = 4_000_000
+"""An interpreter may hold this much before the program's first line."""
 
 
 def findings(selection: Selection) -> list[Finding]:
@@ -31,9 +33,9 @@ def findings(selection: Selection) -> list[Finding]:
     is_of_whole_processes = replace(filters, process=(), start=None, end=None) == Filters()
     if not selection.totals[0]:
         return []
+    footprint = footprint_cells(selection, CHART_WIDTH) if is_of_whole_processes else {}
     if filters.has_window:
-        charts = ["resident"] if is_of_whole_processes else []
-        return [*kept_findings(selection), *_charts(selection, charts, 0)]
+        return [*kept_findings(selection), *_charts(selection, footprint, ["resident"], 0)]
     everything = line_sums(selection)
     lines = take(everything, everything["function_name"] != Marker.ARENAS)
     held = _touched(lines, "peak").sum()
@@ -44,8 +46,8 @@ def findings(selection: Selection) -> list[Finding]:
     left_out = everything["live_bytes_at_peak"].sum() - _stated(lines, "peak")
     return [
         _peak_and_end(selection, lines, is_of_whole_processes),
-        *(residence_findings(selection) if is_of_whole_processes else []),
-        *_charts(selection, charts if is_of_whole_processes else [], left_out),
+        *(residence_findings(selection, footprint["resident_bytes"].max()) if footprint else []),
+        *_charts(selection, footprint, charts, left_out),
         *unseen_growth(selection.recorded.run, lines),
         *_arenas(selection, least),
         *_notable_lines(lines, least),
@@ -100,20 +102,29 @@ def _live_extent(selection: Selection, highest: int, left_out: int) -> str:
     return f"up to {format_bytes(highest - left_out)}{aside}"
 
 
-def _charts(selection: Selection, names: list[str], left_out: int) -> Iterator[Finding]:
-    cells = footprint_cells(selection, CHART_WIDTH) if names else {}
-    for name in names:
+def _resident_extent(selection: Selection, highest: int, when: str) -> str:
+    if not selection.query.filters.has_window and (peak := confirmed_peak(selection, highest)):
+        return f"up to {format_bytes(peak)}"
+    # Resident memory is read now and then, which can miss a brief peak.
+    together = " in all" if _has_several_processes(selection) else ""
+    return f"seen up to {format_bytes(highest)}{together}, {when}"
+
+
+def _charts(
+    selection: Selection, cells: Cells, names: list[str], left_out: int
+) -> Iterator[Finding]:
+    for name in names if cells else []:
         amounts = cells[f"{name}_bytes"]
         if (highest := amounts.max()) > 0:
-            # Resident memory is read now and then, which can miss a brief peak.
-            extent = f"seen up to {format_bytes(highest)}"
+            when = f"by {format_time(cells['end_time'][amounts.argmax()])}"
             if name == "live":
-                extent = _live_extent(selection, highest, left_out)
+                extent = f"{_live_extent(selection, highest, left_out)}, {when}"
+            else:
+                extent = _resident_extent(selection, highest, when)
             yield Finding(
                 f"{name}_chart",
                 Severity.NOTE,
-                f"{name.title():8} {bars(amounts)} {extent}, "
-                f"by {format_time(cells['end_time'][amounts.argmax()])}.",
+                f"{name.title():8} {bars(amounts)} {extent}.",
                 {f"{name}_bytes": highest},
                 "footprint",
                 is_chart=True,
@@ -149,7 +160,8 @@ def unseen_growth(run: Run, lines: Cells) -> Iterator[Finding]:
         yield Finding(
             "resident_growth",
             Severity.COST,
-            f"Touches: {place_of(lines, row)} brought {format_bytes(growth[row])} into RAM.",
+            f"Touches: {place_of(lines, row)}, or code just before it, brought "
+            f"{format_bytes(growth[row])} into RAM.",
             {GROWTH: growth[row]},
             "lifetime",
         )
@@ -161,6 +173,8 @@ def _notable_lines(lines: Cells, least: float) -> Iterator[Finding]:
     growing = top_rows(growth, _NOTICEABLE_BYTES)
     for row in growing:
         blocks = counted(lines["live_allocations_at_end"][row], "block")
+        if (size := lines["live_bytes_at_end"][row]) > at_end[row] * (1 + _NOTICEABLE_SHARE):
+            blocks += f" ({format_bytes(size)} with the bytes never touched)"
         outcome = (
             f"kept {format_bytes(at_end[row])} in {blocks}"
             if at_end[row] > growth[row] / 2
@@ -174,7 +188,9 @@ def _notable_lines(lines: Cells, least: float) -> Iterator[Finding]:
             {"steady_growth": growth[row], "live_bytes_at_end": at_end[row]},
             "lifetime",
         )
-    for row in top_rows(np.maximum(at_peak, at_end), least):
+    held = np.maximum(at_peak, at_end)
+    is_start_up = (lines["function_role"] != Role.USER) & (held < _START_UP_BYTES)
+    for row in top_rows(held * ~is_start_up, least):
         if row not in growing:
             amounts = [
                 f"{format_bytes(amount)} at the {moment}"

@@ -17,6 +17,7 @@ _MOST_CANDIDATES = 200
 PARTS, _POINTS_IN_PART = 4, 16
 _LAST_POINT = PARTS * _POINTS_IN_PART
 _SHORTEST_SHARE_OF_LIFE, _LARGE_SHARE_OF_LIVE = 0.05, 0.25
+_LONGEST_BURST, _LEAST_SHARE_AFTER_BURST = 100_000_000, 0.25
 
 GAINED = total("greatest(live_bytes_at_end, 0)")
 """A line has grown by no more than this."""
@@ -58,6 +59,7 @@ def steady_growth(selection: Selection, lines: Cells) -> Array:
         rise
         for index, rows in rows_by(curves["candidate"]).items()
         if (rise := _steady_rise(candidates, index, take(curves, rows)))
+        and not _is_burst(profile, rise)
     ]
     for rise, work in zip(rises, _work_around(profile, scan, rises, curves), strict=True):
         if _lasts_to_the_end(profile, rise, work) and not _is_outlived(rise, work):
@@ -215,6 +217,16 @@ def may_grow(profile: ProfileData) -> Array:
     is_import = np.append(is_importer, False)[nearest]
     result: Array = ~is_import & of_stacks(functions.name != Marker.ARENAS)
     return result
+
+
+def _is_burst(profile: ProfileData, rise: _Rise) -> bool:
+    """A moment's rise and then a long level is one step, even if nothing is allocated after it."""
+    begin, end = (
+        each[rise.process] for each in (profile.processes.begin_time, profile.processes.end_time)
+    )
+    length, after = rise.last - rise.start, end - rise.last
+    is_brief = length < min(_LONGEST_BURST, after / PARTS)
+    return bool(is_brief and after > (end - begin) * _LEAST_SHARE_AFTER_BURST)
 
 
 def _lasts_to_the_end(profile: ProfileData, rise: _Rise, work: _Work) -> bool:

@@ -12,14 +12,27 @@ from cutaway.query.selection import Selection
 from cutaway.tables.finding import Finding, Severity
 
 _SMALLEST_PART = 0.02
+_DOUBTFUL_SHARE, _DOUBTFUL_BYTES = 0.05, 1_000_000
+"""Readings from outside take off only an estimate of the agent's own memory."""
 _NOTICEABLE_SHARE, _NOTICEABLE_BYTES = 0.25, 10_000_000
 
 
-def residence_findings(selection: Selection) -> Iterator[Finding]:
+def _chosen(selection: Selection) -> Residences:
+    rows = selection.profile.residences
+    return rows.take(Matching(selection.profile, selection.query).processes()[rows.process])
+
+
+def confirmed_peak(selection: Selection, seen: int) -> int | None:
+    """The peak that a lone process measured itself, unless clearly more was `seen` from outside."""
+    rows = _chosen(selection)
+    peak = int(rows.resident_bytes.max(initial=0))
+    is_confirmed = seen - peak <= peak * _DOUBTFUL_SHARE + _DOUBTFUL_BYTES
+    return peak if is_confirmed and len(np.unique(rows.process)) == 1 else None
+
+
+def residence_findings(selection: Selection, seen: int) -> Iterator[Finding]:
     """Of the chosen process that had most."""
-    profile = selection.profile
-    rows = profile.residences
-    rows = rows.take(Matching(profile, selection.query).processes()[rows.process])
+    profile, rows = selection.profile, _chosen(selection)
     if not len(rows) or not rows.resident_bytes.any():
         return
     is_one = len(np.unique(rows.process)) == 1
@@ -35,7 +48,8 @@ def residence_findings(selection: Selection) -> Iterator[Finding]:
         others += ", any inherited blocks"
     elif profile.run.exit_status is None:
         others += ", blocks older than the recording"
-    yield _account(rows, peak, whose, others)
+    verb = "was" if is_one and confirmed_peak(selection, seen) is None else "peaked at"
+    yield _account(rows, peak, f"Resident memory{whose} {verb}", others)
     end = int(np.argmax(rows.freed_bytes * rows.is_at_end))
     freed, resident = rows.freed_bytes[end] * rows.is_at_end[end], rows.resident_bytes[end]
     if freed > max(resident * _NOTICEABLE_SHARE, _NOTICEABLE_BYTES):
@@ -50,7 +64,7 @@ def residence_findings(selection: Selection) -> Iterator[Finding]:
         )
 
 
-def _account(rows: Residences, row: int, whose: str, others: str) -> Finding:
+def _account(rows: Residences, row: int, opening: str, others: str) -> Finding:
     resident, freed = rows.resident_bytes[row], rows.freed_bytes[row]
     figures = {
         "live_bytes": rows.live_bytes[row],
@@ -70,7 +84,7 @@ def _account(rows: Residences, row: int, whose: str, others: str) -> Finding:
         if amount >= resident * _SMALLEST_PART
     ]
     when = "at the end" if rows.is_at_end[row] else f"after {format_time(rows.timestamp[row])}"
-    text = f"Resident memory{whose} peaked at {format_bytes(resident)}, {when}: {', '.join(parts)}."
+    text = f"{opening} {format_bytes(resident)}, {when}: {', '.join(parts)}."
     return Finding(
         "resident", Severity.NOTE, text, {"resident_bytes": resident} | figures, "footprint"
     )

@@ -18,7 +18,7 @@ from cutaway.tables.finding import Finding, Severity
 
 _MOST_HOLDERS = 2
 _LEAST_PERCENT, _LEAST_BYTES = 10, 1_000_000
-_NEARLY_ALL = 0.8
+_NEARLY_ALL, _NOTICEABLE_SHARE = 0.8, 0.05
 
 
 def keepers(selection: Selection) -> Iterator[Finding]:
@@ -30,9 +30,14 @@ def keepers(selection: Selection) -> Iterator[Finding]:
     tops = np.flatnonzero(is_notable & (tree.parent == NONE) & cells["holder"].astype(bool))
     rows = [_innermost_holder(tree, cells, top) for top in tops[np.argsort(-retained[tops])]]
     rows = [row for row in rows if not _is_a_librarys(selection, cells, row)]
-    for row in [row for row in rows if not _is_reserve(selection, cells, row)][:_MOST_HOLDERS]:
+    untouched = {row: _untouched(selection, cells, row) for row in rows}
+    # Bytes that were never touched take no memory, and have a finding of their own.
+    for row in [row for row in rows if untouched[row] <= retained[row] / 2][:_MOST_HOLDERS]:
+        text = _sentence(cells, row)
+        if untouched[row] > retained[row] * _NOTICEABLE_SHARE:
+            text += " That includes any bytes never touched."
         figures = {"retained_bytes": retained[row], "line_bytes": max(cells["line_bytes"][row], 0)}
-        yield Finding("retained", Severity.COST, _sentence(cells, row), figures, "retainers")
+        yield Finding("retained", Severity.COST, text, figures, "retainers")
 
 
 def _innermost_holder(tree: Tree, cells: Cells, top: int) -> int:
@@ -54,13 +59,12 @@ def _is_a_librarys(selection: Selection, cells: Cells, row: int) -> bool:
     return not is_thread(path) and not path.startswith(tuple(f"{name}." for name in users))
 
 
-def _is_reserve(selection: Selection, cells: Cells, row: int) -> bool:
-    """Bytes that were never touched take no memory, and have a finding of their own."""
+def _untouched(selection: Selection, cells: Cells, row: int) -> int:
     if not has_untouched_bytes(selection):
         return False
     scan = selection.events().where(f"stack = {cells['stack'][row]}")
     found = selection.recorded.store.totals(scan, untouched=total("untouched_bytes_at_end"))
-    return bool(found["untouched"] > cells["retained_bytes"][row] / 2)
+    return int(found["untouched"])
 
 
 def _sentence(cells: Cells, row: int) -> str:
