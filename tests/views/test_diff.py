@@ -179,3 +179,12 @@ def test_a_filter_may_fit_one_side_of_files_without_stacks(shop):
         (shop.folder / name).write_bytes(marshal.dumps(entries))
     (row,) = diff(shop, "a", "b", "--module", "new")
     assert (row["base_exclusive_elapsed_time"], row["new_exclusive_elapsed_time"]) == (0, 3e9)
+
+
+def test_a_change_in_a_library_is_led_by_the_users_code_that_calls_it(shop):
+    source = "import os, zlib\ndef pack():\n    zlib.compress(os.urandom({}))\npack()\n"
+    for name, size in (("a", 100_000), ("b", 12_000_000)):
+        script = shop.write(f"in_{name}/app.py", source.format(size))
+        shop.record(sys.executable, script, output=name)
+    assert diff(shop, "a", "b", "--by", "line")[0]["location"] == "app.py:3"
+    assert "over 25%: app.pack " in shop.cutaway("diff", "a", "b", "--fail-over", "25%").stderr

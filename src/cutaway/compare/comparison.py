@@ -35,6 +35,9 @@ from cutaway.views.engine import Views, draft_of
 from cutaway.views.registry import VIEWS
 
 MORE, LESS, SAME = "more", "less", "noise"
+_WITH_LIBRARIES = "with_libraries"
+"""Of a row in the user's code: its own cost, and that of the libraries that it calls."""
+_LEADING_SHARE = 0.25
 
 IDENTITIES = {name: view.identity for name, view in VIEWS.items() if view.identity}
 _VERDICT = Column("verdict", "Verdict", Unit.TEXT, "more or less, or noise if chance explains it")
@@ -218,7 +221,12 @@ class Comparison:
                 for column, numbers in _columns(name, measure.unit, change, is_known, ranks):
                     columns[column.name], cells[column.name] = column, numbers
         is_library = cells.get("function_role", np.full(count, Role.USER)) != Role.USER
-        order, cells["verdict"] = _ranking(ranked, is_library)
+        arisen = np.zeros(count, np.int64)
+        if all(_WITH_LIBRARIES in part for part in parts):
+            values = sum_by(run * count + row, every[_WITH_LIBRARIES], len(parts) * count)
+            change = self.change(selections, values.reshape(len(parts), count))
+            arisen = np.abs(change.amount) * change.is_real
+        order, cells["verdict"] = _ranking(ranked, is_library, arisen)
         name, *others_judged = ranked
         on_screen = [f"base_{name}", f"new_{name}", f"{name}_change", f"{name}_relative_change"]
         on_screen += [f"{name}_noise", *(f"{each}_change" for each in others_judged), "verdict"]
@@ -234,9 +242,10 @@ def judged(measures: list[Measure]) -> list[Measure]:
     return [measures[0], *(each for each in measures if each.is_judged)]
 
 
-def _ranking(changes: dict[str, Change], is_library: Array) -> tuple[Array, Array]:
+def _ranking(changes: dict[str, Change], is_library: Array, arisen: Array) -> tuple[Array, Array]:
     """The rows' order and verdicts. A row's own change counts before one in its callees, and of
-    those, the user's functions come before the framework that calls them."""
+    those, the user's functions come before the framework that calls them. What has `arisen` in
+    the libraries that a user's row calls counts as its own, and large such rows lead."""
     first, last = next(iter(changes.values())), next(reversed(changes.values()))
     size, verdict, tier = np.abs(first.amount), first.verdict, np.where(first.is_real, 0, 2)
     for name, change in changes.items():
@@ -248,8 +257,15 @@ def _ranking(changes: dict[str, Change], is_library: Array) -> tuple[Array, Arra
             np.where(leads, change.verdict, verdict),
         )
         tier = np.where(leads, own_tier, tier)
+    is_origin = (arisen > 0) & (verdict != SAME)
+    size = np.where(is_origin, np.maximum(arisen, size * (tier == 0)), size)
+    tier = np.where(is_origin, 0, tier)
+    is_leading = (
+        ~is_library & (tier == 0) & (size >= size[tier == 0].max(initial=0) * _LEADING_SHARE)
+    )
     # Of callers with one and the same change, the innermost has least.
-    return np.lexsort((last.new, -first.new, -size, is_library & (tier == 1), tier)), verdict
+    keys = last.new, -first.new, -size, is_library & (tier == 1), tier, ~is_leading
+    return np.lexsort(keys), verdict
 
 
 def _by_name(measures: list[Measure], values: Array) -> dict[str, Any]:
@@ -313,4 +329,14 @@ def _rows(selection: Selection, matcher: Matcher) -> Cells:
         cells["source_text"] = SourceText(profile).of_frames(selection.frame[node])
     else:
         cells |= function_cells(profile, selection.function[node])
+    if profile.run.has_stacks:
+        cells[_WITH_LIBRARIES] = _with_libraries(selection, key)[key[node]]
     return cells | {"key": key[node]}
+
+
+def _with_libraries(selection: Selection, key: Array) -> Array:
+    """For each key. Each cost goes to the innermost of the user's frames that it arose under."""
+    is_user = (selection.profile.functions.role == Role.USER)[selection.function]
+    above = selection.tree.nearest(is_user)
+    has_user = above != NONE
+    return sum_by(key[above[has_user]], selection.own[has_user, 0], key.max(initial=0) + 1)
