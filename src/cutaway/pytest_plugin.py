@@ -3,9 +3,14 @@
 import warnings
 from collections.abc import Generator
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import pytest
 
+if TYPE_CHECKING:
+    from cutaway.api.profile import Profile
+
+_MOST_TESTS = 5
 _RUNNER = ("_pytest", "pluggy", "xdist", "execnet", __name__)
 
 
@@ -47,6 +52,7 @@ class _Recorder:
         except CutawayError as error:
             raise pytest.UsageError(f"--cutaway: {error}") from error
         self._has_begun = False
+        self._tests: set[str] = set()
         self._report: list[str] = []
 
     @pytest.hookimpl(wrapper=True)
@@ -59,6 +65,7 @@ class _Recorder:
                 self._has_begun = True
             except (cutaway.CutawayError, OSError) as error:
                 self._report = [f"Nothing was recorded: {error}"]
+        self._tests.add(item.nodeid)
         cutaway.mark(item.nodeid)
         cutaway.resume()
         try:
@@ -79,13 +86,10 @@ class _Recorder:
         try:
             self._recording.__exit__()
             profile = self._recording.profile
-            marks = profile.view("marks")
-            cost = next(name for name in marks.columns if name.startswith("inclusive_"))
-            tests = profile.view("marks", sort=cost, limit=5, columns=f"{cost},{cost}_pct,name")
             self._report = [
                 repr(profile),
                 "",
-                repr(tests).rpartition("\n")[0],
+                *_costliest_tests(profile, self._tests),
                 f"Recorded in {self._recording.path}",
             ]
         except (cutaway.CutawayError, OSError) as error:  # The tests' status matters more.
@@ -97,3 +101,18 @@ class _Recorder:
         if self._report:
             terminalreporter.section("cutaway")
             terminalreporter.write_line("\n".join(self._report))
+
+
+def _costliest_tests(profile: "Profile", tests: set[str]) -> list[str]:
+    from cutaway.model.units import format_value
+    from cutaway.tables.columns import column_named
+
+    marks = profile.view("marks")
+    cost = next(name for name in marks.columns if name.startswith("inclusive_"))
+    unit = column_named(cost).unit
+    rows = [row for row in marks.rows if row["name"] in tests and row[cost]]
+    lines = [
+        f"  {row[f'{cost}_pct']:5.1f}%  {format_value(row[cost], unit):>7}  {row['name']}"
+        for row in sorted(rows, key=lambda row: -row[cost])[:_MOST_TESTS]
+    ]
+    return ["Costliest tests", *lines] if lines else []

@@ -182,6 +182,11 @@ def test_the_pytest_plugin(shop, method):
     result = shop.run(*pytest_alone, "--cutaway", f"--cutaway-method={method}")
     assert result.returncode == 1
     assert "test_it.py::test_slow" in result.stdout.partition(" cutaway =")[2]
+    costliest = result.stdout.partition("Costliest tests\n")[2].partition("Recorded in")[0]
+    assert [line.partition("::")[2] for line in costliest.splitlines()] == [
+        "test_slow",
+        "test_fails",
+    ]
     (path,) = shop.folder.glob("*.cutaway")
     recording = Recording(path)
     roots = [

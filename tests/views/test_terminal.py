@@ -36,3 +36,35 @@ def test_the_page_and_the_terminal_have_one_summary(shop, monkeypatch):
         "Inclusive Allocations",
         "Inclusive Live Bytes at Peak",
     ]
+
+
+def test_a_summary_of_waits_fits_80_columns_with_its_source_text(shop, monkeypatch):
+    monkeypatch.setenv("COLUMNS", "80")
+    script = shop.script("""
+        import os, select, threading
+        lock = threading.Lock(); lock.acquire()
+        lock.acquire(timeout=0.15)  # nobody ever releases this one
+        time.sleep(0.15)
+        select.select([os.pipe()[0]], [], [], 0.15)
+        burn(0.1)
+    """)
+    recording = shop.record(sys.executable, script, options="--method wall")
+    lines = shop.cutaway("report", recording.path).stdout.splitlines()
+    assert max(map(len, lines)) <= 80
+    assert any(" Sleep " in line and "  time.sleep(0.15)" in line for line in lines)
+    assert any(" Lock " in line and "  lock.acquire(timeout=0.15" in line for line in lines)
+
+
+def test_an_exec_is_no_further_process(shop):
+    recording = shop.record("/bin/sh", "-c", "/bin/sleep 0.02 & wait; exec /bin/sleep 0.02")
+    assert "2 processes · 2 threads" in shop.cutaway("report", recording.path).stdout
+
+
+def test_a_span_that_used_no_cpu_points_to_wall(shop):
+    script = shop.script("""
+        import cutaway
+        with cutaway.span("nap"): time.sleep(0.3)
+        burn(0.05)
+    """)
+    findings = shop.record(sys.executable, script).table("summary").findings
+    assert ["--method wall" in each.text for each in findings if each.kind == "span"] == [True]

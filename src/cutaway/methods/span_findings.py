@@ -8,14 +8,18 @@ from cutaway.model.columnar import NONE, Array
 from cutaway.model.profile import ProfileData
 from cutaway.model.text import counted
 from cutaway.model.units import format_time
+from cutaway.query.context_matching import has_single_spans, span_tree
+from cutaway.query.filters import Filters
 from cutaway.query.selection import Selection
 from cutaway.tables.cells import function_cells, take
+from cutaway.tables.context_sums import sums_by_row
 from cutaway.tables.finding import Finding, Severity
 from cutaway.tables.span_figures import kept_spans, latency_cells
 
 _MOST_NAMES, _FAINTEST_NAME = 3, 0.02
 _FEWEST_FOR_PERCENTILE = 20
 _NOTICEABLE_SHARE_OF_RUN = 0.05
+_SHORTEST_WAIT, _LITTLE_CPU = 100_000_000, 0.2
 
 Explain = Callable[[Selection, Array], str]
 """Finishes the sentence about some spans of one name, from their rows."""
@@ -49,7 +53,8 @@ def span_findings(selection: Selection, explain: Explain | None = None) -> list[
             break
         figures = {key: int(values[0]) for key, values in take(cells, np.array([name])).items()}
         text = f"{span_label(profile, name)}: {_in_figures(figures, profile.span_names.kind[name])}"
-        text += explain(selection, rows[profile.spans.span_name[rows] == name]) if explain else "."
+        of_name = rows[profile.spans.span_name[rows] == name]
+        text += (explain or _if_mostly_waiting)(selection, of_name)
         matters = explain and total[name] > (profile.run.wall_time or 0) * _NOTICEABLE_SHARE_OF_RUN
         found.append(
             Finding(
@@ -65,6 +70,21 @@ def span_findings(selection: Selection, explain: Explain | None = None) -> list[
         text = f"--view spans has {counted(more, 'more name')}."
         found.append(Finding("more_spans", Severity.NOTE, text, {"count": more}, "spans"))
     return found
+
+
+def _if_mostly_waiting(selection: Selection, rows: Array) -> str:
+    """The slowest spans may have no part in a recording of CPU time."""
+    profile = selection.recorded
+    is_all_cpu = selection.method.name == "cpu" and selection.query.filters == Filters()
+    latency = profile.spans.latency[rows].sum()
+    if not (is_all_cpu and selection.measures[0].name == "time" and has_single_spans(profile)):
+        return "."
+    own = sums_by_row(selection, profile.contexts.span, len(profile.spans))
+    time = profile.remembered(span_tree).subtree_sums(own)[rows, 0].sum()
+    if latency < _SHORTEST_WAIT or time > latency * _LITTLE_CPU:
+        return "."
+    used = f"only {format_time(time)} of" if time else "no"
+    return f", with {used} CPU recorded; `cutaway record --method wall` shows the waiting."
 
 
 def _in_figures(figures: dict[str, int], kind: str) -> str:

@@ -3,6 +3,7 @@
 import pkgutil
 
 from cutaway.model.event_names import CLOCK_EVENTS
+from cutaway.model.registry import METHODS
 from cutaway.query.selection import Selection
 
 
@@ -48,6 +49,17 @@ def detail_columns(selection: Selection, scope: str) -> list[str]:
         if each.on_screen_if and pkgutil.resolve_name(each.on_screen_if)(selection)
     ]
     return [*columns, *states, *selection.method.screen_columns, *brought, *notable]
+
+
+def state_titles() -> dict[str, str]:
+    """By column. A state has its neighbours' scope and unit, so its title needs neither."""
+    return {
+        name: each.title.removesuffix(" Time")
+        for method in METHODS.values()
+        for each in method.measures
+        if each.is_state
+        for name in (each.name, f"exclusive_{each.name}")
+    }
 
 
 def split_columns(selection: Selection) -> list[str]:

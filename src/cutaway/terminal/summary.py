@@ -7,12 +7,14 @@ from cutaway.model.text import counted
 from cutaway.model.units import Unit
 from cutaway.tables.finding import Finding, Severity, Step
 from cutaway.tables.result import Row, ViewTable, on_screen
+from cutaway.terminal.fitting import fitted
 from cutaway.terminal.screen import BOLD, DIM, RED, YELLOW, Cell, Screen
-from cutaway.terminal.view_table import cell_for, print_warnings
+from cutaway.terminal.view_table import Grid, cell_for, print_warnings
 from cutaway.views.registry import VIEWS
 from cutaway.views.summary import Figure, Part, Section, summary_of
 
 _MOST_FINDINGS = 7
+_INDENT = "  "
 _SEVERITY_STYLES = {Severity.FAILURE: RED, Severity.PROBLEM: YELLOW}
 
 
@@ -70,12 +72,15 @@ def _print_part(screen: Screen, part: Part, shares_screen: bool) -> None:
 
 
 def _print_rows(screen: Screen, section: Section) -> None:
-    columns = section.columns
+    columns, rows = section.columns, section.rows
+    lines: list[list[Cell] | str] = [[_cell(row, column) for column in columns] for row in rows]
+    if section.needs_titles:
+        columns, _, lines = fitted(Grid(columns, rows, lines), screen.width - len(_INDENT))
     screen.grid(
-        [[_cell(row, column) for column in columns] for row in section.rows],
+        lines,
         is_number=[column.unit != Unit.TEXT for column in columns],
         titles=[column.title for column in columns] if section.needs_titles else [],
-        indent="  ",
+        indent=_INDENT,
     )
 
 

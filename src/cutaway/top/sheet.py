@@ -17,19 +17,17 @@ from cutaway.tables.cells import percent
 from cutaway.tables.finding import Severity
 from cutaway.tables.recognition import row_identities
 from cutaway.tables.result import Row, ViewTable
+from cutaway.tables.screen_columns import state_titles
 from cutaway.tables.shape import arrange_rows
-from cutaway.terminal.screen import Cell, Screen, two_lines
-from cutaway.terminal.view_table import Grid, grid_of
+from cutaway.terminal.fitting import MAIN_TEXTS, fitted
+from cutaway.terminal.screen import Screen
+from cutaway.terminal.view_table import grid_of
 from cutaway.top.place import RECENT_SECONDS, RUNNING, YOUR_LINES, Lens, Place
 from cutaway.unfinished import STILL_RUNNING
 from cutaway.views.engine import Views
 
 _LITTLE_WORK = 0.02
 """Of the time that is shown."""
-_GAP, _ROOM_FOR_NUMBER, _ROOM_FOR_OTHER_TEXT = 2, 7, 14
-_ROOM_FOR_TEXTS = {"function_name": 26, "name": 26, "source_text": 30, "heaviest_callee": 24}
-_DISPENSABLE = ("begin_time", "life_time")
-_NAMES = ("function_name", "name", "source_text")
 
 
 class Line(NamedTuple):
@@ -158,53 +156,21 @@ def _title_of(column: Column, sort: str | None) -> str:
     return title + ("" if name != column.name else "▲" if direction == "asc" else "▼")
 
 
-def _fitting_columns(grid: Grid, sort: str | None, width: int) -> list[int]:
-    """Numbers are never shortened, so on a narrow screen the least telling ones go."""
-    rows = [line for line in grid.lines if not isinstance(line, str)]
-    names = [column.name for column in grid.columns]
-    main_text = next((name for name in _NAMES if name in names), names[-1])
-
-    def room_for(index: int) -> int:
-        column = grid.columns[index]
-        heading = two_lines(_title_of(column, sort), column.unit != Unit.TEXT)
-        needed = max(*map(len, heading), *(row[index].width for row in rows), 0)
-        if column.unit != Unit.TEXT:
-            # or columns would come and go as the figures change
-            return needed if column.unit == Unit.PERCENT else max(needed, _ROOM_FOR_NUMBER)
-        return min(needed, _ROOM_FOR_TEXTS.get(column.name, _ROOM_FOR_OTHER_TEXT))
-
-    def worth(index: int) -> tuple[bool, bool, int]:
-        name = names[index]
-        is_second_amount = index > 1 and f"{name}_pct" in names
-        is_spare = is_second_amount or name in (*_DISPENSABLE, "heaviest_callee")
-        is_number = grid.columns[index].unit not in (Unit.TEXT, Unit.ID)
-        cost = sum(row[name] or 0 for row in grid.rows) if is_number and index > 1 else 0
-        is_needed = index < 2 or not is_number or name.endswith("_pct")
-        return not is_spare, is_needed, cost or -index
-
-    room = {index: room_for(index) + _GAP for index in range(len(names))}
-    for index in sorted(room, key=worth):
-        is_fixed = names[index] in (main_text, (sort or "").partition(":")[0])
-        if sum(room.values()) - _GAP > width and not is_fixed:
-            del room[index]
-    return list(room)
-
-
 def _lay_out(sheet: Sheet, table: ViewTable, width: int) -> None:
     grid, screen = grid_of(table), _Lines(width)
     if not grid.rows:
         return
-    kept = _fitting_columns(grid, sheet.sort, width)
-    sheet.columns = [grid.columns[index] for index in kept]
-    lines: list[list[Cell] | str] = [
-        line if isinstance(line, str) else [line[index] for index in kept] for line in grid.lines
-    ]
-    names = [column.name for column in sheet.columns]
+    titled = [column._replace(title=_title_of(column, sheet.sort)) for column in grid.columns]
+    sort = (sheet.sort or "").partition(":")[0]
+    columns, _, lines = fitted(grid._replace(columns=titled), width, sort)
+    names = [column.name for column in columns]
+    # Sorting by a state brings its column back.
+    sheet.columns = [each for each in grid.columns if each.name in (*names, *state_titles())]
     screen.grid(
         lines,
-        [column.unit != Unit.TEXT for column in sheet.columns],
-        [_title_of(column, sheet.sort) for column in sheet.columns],
-        widest=next((names.index(name) for name in _NAMES if name in names), None),
+        [column.unit != Unit.TEXT for column in columns],
+        [column.title for column in columns],
+        widest=next((names.index(name) for name in MAIN_TEXTS if name in names), None),
     )
     sheet.titles, texts = screen.lines[: -len(lines)], screen.lines[-len(lines) :]
     rows, identities = iter(grid.rows), iter(row_identities(table))

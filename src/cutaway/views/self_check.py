@@ -71,7 +71,11 @@ def check(selection: Selection) -> SelfCheck:
     )
     unnamed_in = np.bincount(shown.profile.functions.module[leaf], weight * is_unnamed, 1)
     if unnamed_in.max() > max(result.events * TOLERANCE, _FEWEST_EVENTS):
-        warnings.append(_about_names(shown.profile, int(unnamed_in.argmax())))
+        warnings.append(
+            _about_names(
+                shown.profile, int(unnamed_in.argmax()), result.unnamed_frames / result.events
+            )
+        )
     if result.cut_stacks > max(result.events * _MANY_CUT, _FEWEST_EVENTS):
         warnings.append(
             f"{result.cut_stacks / result.events:.0%} of the stacks could not be followed to their "
@@ -81,9 +85,10 @@ def check(selection: Selection) -> SelfCheck:
     return result
 
 
-def _about_names(profile: ProfileData, module: int) -> str:
+def _about_names(profile: ProfileData, module: int, share: float) -> str:
     name = profile.modules.name[module]
     remedy = _SOURCES_OF_NAMES.get(name)
     if not remedy and not profile.run.is_imported and not name.startswith(("[", "linux-vdso")):
         remedy = "no symbols were found for them, in that file or in a debug file"
-    return f"Much is in functions without names, most in {name}{f'; {remedy}' if remedy else ''}."
+    text = f"{share:.0%} of the stacks end in functions without names, most in {name}"
+    return f"{text}; {remedy}." if remedy else f"{text}."

@@ -13,11 +13,14 @@ from cutaway.model.text import counted
 from cutaway.model.units import format_time
 from cutaway.tables.finding import Finding, Severity, Step
 from cutaway.tables.result import Row, ViewTable
+from cutaway.tables.screen_columns import state_titles
 from cutaway.tables.section import SectionKind
 from cutaway.views.hot_path import shortened
 from cutaway.views.sections import section_kinds
 
 _FAINTEST_PERCENT = 0.5
+_FAINTEST_STATE = 0.1
+"""Of a row's amount. A state that is no more than this in any row gets no column."""
 
 
 class Figure(NamedTuple):
@@ -110,12 +113,21 @@ def _section(table: ViewTable, kind: SectionKind, rows: list[Row]) -> Section:
     def filled(*names: str) -> list[str]:
         return [name for name in names if any(row.get(name) is not None for row in rows)]
 
-    details = filled(*table.draft.details.get(kind.name, []))
-    columns = map(table.described, filled(share, amount, *details, *kind.text_columns))
+    states = state_titles()
+    details = [
+        name
+        for name in filled(*table.draft.details.get(kind.name, []))
+        if name not in states
+        or any((row[name] or 0) > row[amount] * _FAINTEST_STATE for row in rows)
+    ]
+    columns = [
+        each._replace(title=states.get(each.name, each.title))
+        for each in map(table.described, filled(share, amount, *details, *kind.text_columns))
+    ]
     title = kind.title
     if kind.name == "functions" and table.facts.get("folds_inlined_helpers"):
         title += ", with their inlined helpers"
-    return Section(kind.name, title, list(columns), rows, needs_titles=bool(details))
+    return Section(kind.name, title, columns, rows, needs_titles=bool(details))
 
 
 def _headline(table: ViewTable) -> list[Figure]:

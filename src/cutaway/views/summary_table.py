@@ -7,6 +7,7 @@ import numpy as np
 from cutaway.methods.analysis import analysis_of
 from cutaway.methods.starvation import starvation_by_clocks
 from cutaway.model.columnar import NONE, Array
+from cutaway.model.profile import ProfileData
 from cutaway.query.inlining import without_inlined_helpers
 from cutaway.query.query import Query
 from cutaway.query.selection import Selection
@@ -37,6 +38,20 @@ def _lives(ids: Array, short_ones: int) -> int:
     return int(np.count_nonzero(ids != NONE)) + short_ones if short_ones else len(ids)
 
 
+def _process_and_thread_counts(profile: ProfileData) -> dict[str, int]:
+    """An exec begins new rows for a process and its thread, whose ids go on."""
+    processes, threads, run = profile.processes, profile.threads, profile.run
+    pid, parent = processes.pid, processes.parent
+    is_exec = (parent != NONE) & (pid != NONE) & (pid[parent] == pid)
+    with_main_thread = threads.process[threads.tid == pid[threads.process]]
+    has_main_thread = np.isin(np.arange(len(processes)), with_main_thread)
+    is_thread_twice = is_exec & has_main_thread & has_main_thread[parent]
+    return {
+        "processes": _lives(pid, run.short_processes) - int(is_exec.sum()),
+        "threads": _lives(threads.tid, run.short_threads) - int(is_thread_twice.sum()),
+    }
+
+
 def summary_table(selection: Selection) -> Draft:
     profile, query, method = selection.profile, selection.query, selection.method
     plain = replace(selection, query=Query(by=query.by, filters=query.filters))
@@ -51,11 +66,8 @@ def summary_table(selection: Selection) -> Draft:
         block=np.repeat(np.arange(len(sections)), [len(cells["name"]) for cells in sections]),
         facts={
             "run": run
-            | {
-                "hosts": len(set(profile.processes.host)),
-                "processes": _lives(profile.processes.pid, profile.run.short_processes),
-                "threads": _lives(profile.threads.tid, profile.run.short_threads),
-            },
+            | {"hosts": len(set(profile.processes.host))}
+            | _process_and_thread_counts(profile),
             "self_check": asdict(check(selection)),
             "folds_inlined_helpers": without_inlined_helpers(plain) is not plain,
         },

@@ -10,6 +10,7 @@ import { addressWith } from "./state.js";
 
 /** @type {Record<string, string>} */
 const STYLES = { failure: "error", problem: "problem" };
+const NO_SOURCES = " · export with --embed-sources to see their text";
 
 /**
  * @param {Section} section
@@ -31,6 +32,18 @@ function linkedRow({ name, columns }, { level: _, ...row }, method) {
 }
 
 /**
+ * The room that is left goes to names and source text.
+ * @param {Column} column
+ * @param {number} index
+ * @param {Column[]} columns
+ */
+function trackOf({ name, unit }, index, columns) {
+  if (unit !== "text") return index < 2 ? "minmax(88px, max-content)" : "max-content";
+  const isInner = index < columns.length - 1;
+  return name === "location" && isInner ? "fit-content(240px)" : "minmax(80px, auto)";
+}
+
+/**
  * @param {Section} section
  * @param {string} method
  */
@@ -44,11 +57,12 @@ function card(section, method) {
     section.needs_titles && box("titles", ...titles),
     ...section.rows.map((row) => linkedRow(section, row, method)),
   );
-  list.style.gridTemplateColumns = columns
-    .map(({ unit }) => (unit === "text" ? "minmax(80px, auto)" : "minmax(88px, max-content)"))
-    .join(" ");
+  list.style.gridTemplateColumns = columns.map(trackOf).join(" ");
   const className = `card ${section.name}${section.needs_titles ? " wide" : ""}`;
-  return element("section", { className }, element("h2", {}, section.title), list);
+  const lacksText = section.name === "lines" && !columns.some(({ name }) => name === "source_text");
+  const hint = lacksText && document.getElementById("embedded") && NO_SOURCES;
+  const title = element("h2", {}, section.title, hint && span("dim", hint));
+  return element("section", { className }, title, list);
 }
 
 /** @param {Step} step */

@@ -1,0 +1,78 @@
+"""Fewer columns for a narrow screen, since numbers are never shortened."""
+
+from cutaway.model.methods import Column
+from cutaway.model.units import Unit, format_value
+from cutaway.tables.result import Row
+from cutaway.tables.screen_columns import state_titles
+from cutaway.terminal.screen import Cell, two_lines
+from cutaway.terminal.view_table import Grid
+
+_GAP, _ROOM_FOR_NUMBER, _ROOM_FOR_OTHER_TEXT = 2, 7, 14
+_ROOM_FOR_TEXTS = {"function_name": 26, "name": 26, "source_text": 26, "heaviest_callee": 24}
+_DISPENSABLE = ("begin_time", "life_time")
+MAIN_TEXTS = ("function_name", "name", "source_text")
+LARGEST_PART = Column("largest_part", "Largest Part", Unit.NANOSECONDS, "The state that took most")
+
+
+def fitted(grid: Grid, width: int, sort: str | None = None) -> Grid:
+    """First the states share a column, and then the least telling ones go. `sort` stays."""
+    if len(_fitting_columns(grid, sort, width)) < len(grid.columns):
+        titles = state_titles()
+        grid = _with_largest_part(grid, titles, sort)
+    kept = _fitting_columns(grid, sort, width)
+    lines = [line if isinstance(line, str) else [line[at] for at in kept] for line in grid.lines]
+    return Grid([grid.columns[at] for at in kept], grid.rows, lines)
+
+
+def _with_largest_part(grid: Grid, titles: dict[str, str], sort: str | None) -> Grid:
+    names = [column.name for column in grid.columns]
+    states = [name for name in names if name in titles]
+    if len(states) < 2:
+        return grid
+    largest = [max(states, key=lambda name: row[name] or 0) for row in grid.rows]
+    longest = max((len(titles[name]) for name in largest), default=0)
+
+    def cell(row: Row, state: str) -> Cell:
+        amount = format_value(row[state], LARGEST_PART.unit)
+        return Cell(f"{amount} {titles[state]:{longest}}" if row[state] else "")
+
+    kept = [at for at, name in enumerate(names) if name not in states or name == sort]
+    kept.insert(sum(at <= names.index(states[-1]) for at in kept), len(names))
+    cells = map(cell, grid.rows, largest)
+    lines = [line if isinstance(line, str) else [*line, next(cells)] for line in grid.lines]
+    return Grid(
+        [[*grid.columns, LARGEST_PART][at] for at in kept],
+        grid.rows,
+        [line if isinstance(line, str) else [line[at] for at in kept] for line in lines],
+    )
+
+
+def _fitting_columns(grid: Grid, sort: str | None, width: int) -> list[int]:
+    rows = [line for line in grid.lines if not isinstance(line, str)]
+    names = [column.name for column in grid.columns]
+    main_text = next((name for name in MAIN_TEXTS if name in names), names[-1])
+
+    def room_for(index: int) -> int:
+        column = grid.columns[index]
+        heading = two_lines(column.title, column.unit != Unit.TEXT)
+        needed = max(*map(len, heading), *(row[index].width for row in rows), 0)
+        if column.unit != Unit.TEXT:
+            # or columns would come and go as the figures change
+            return needed if column.unit == Unit.PERCENT else max(needed, _ROOM_FOR_NUMBER)
+        return min(needed, _ROOM_FOR_TEXTS.get(column.name, _ROOM_FOR_OTHER_TEXT))
+
+    def worth(index: int) -> tuple[bool, bool, int]:
+        name = names[index]
+        is_second_amount = index > 1 and f"{name}_pct" in names
+        is_spare = is_second_amount or name in (*_DISPENSABLE, "heaviest_callee")
+        is_number = grid.columns[index].unit not in (Unit.TEXT, Unit.ID)
+        cost = sum(row.get(name) or 0 for row in grid.rows) if is_number and index > 1 else 0
+        is_needed = index < 2 or not is_number or name.endswith("_pct")
+        return not is_spare, is_needed, cost or -index
+
+    room = {index: room_for(index) + _GAP for index in range(len(names))}
+    for index in sorted(room, key=worth):
+        is_fixed = names[index] in (main_text, sort, LARGEST_PART.name)
+        if sum(room.values()) - _GAP > width and not is_fixed:
+            del room[index]
+    return list(room)
