@@ -51,6 +51,10 @@ def test_a_summary_of_waits_fits_80_columns_with_its_source_text(shop, monkeypat
     recording = shop.record(sys.executable, script, options="--method wall")
     lines = shop.cutaway("report", recording.path).stdout.splitlines()
     assert max(map(len, lines)) <= 80
+    for words in (("report", "--view", "functions"), ("diff", recording.path, "--by", "line")):
+        text = shop.cutaway(*words, recording.path).stdout
+        assert max(map(len, text.splitlines())) <= 80
+        assert "Too narrow for" in text
     assert any(" Sleep " in line and "  time.sleep(0.15)" in line for line in lines)
     assert any(" Lock " in line and "  lock.acquire(timeout=0.15" in line for line in lines)
 

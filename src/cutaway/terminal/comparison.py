@@ -1,11 +1,14 @@
 """A comparison on the terminal."""
 
+import fnmatch
+
 from cutaway.compare.comparison import LESS, MORE, judged
 from cutaway.compare.gate import Regression
 from cutaway.model.methods import Column
 from cutaway.model.text import counted
 from cutaway.model.units import Unit, format_value
 from cutaway.tables.result import Row, ViewTable
+from cutaway.terminal.fitting import Grid, has_usual_columns, note_on_width, without_spares
 from cutaway.terminal.screen import BOLD, DIM, GREEN, RED, Cell, Screen
 from cutaway.terminal.view_table import cell_for, print_warnings
 
@@ -42,6 +45,12 @@ def _title(column: Column, table: ViewTable) -> str:
     return " ".join(words) if table.measures[0].name in column.name else column.title
 
 
+def _spares(names: list[str]) -> list[str]:
+    """What a narrow screen does without, first to last. The changes and the verdict stay."""
+    patterns = "*_noise", "*_relative_change", "new_*", "base_*", "source_text"
+    return [name for pattern in patterns for name in fnmatch.filter(names, pattern)]
+
+
 def print_comparison(screen: Screen, table: ViewTable) -> None:
     facts, runs = table.facts, table.facts["runs"]
     for name, title, unit in ((m.name, m.title, m.unit) for m in judged(table.measures)):
@@ -61,15 +70,23 @@ def print_comparison(screen: Screen, table: ViewTable) -> None:
             DIM,
         )
     screen.line()
-    columns, rows = table.columns, table.screen_rows()
+    rows = table.screen_rows()
+    grid = whole = Grid(
+        [column._replace(title=_title(column, table)) for column in table.columns],
+        rows,
+        [[_cell(row, column) for column in table.columns] for row in rows],
+    )
+    if has_usual_columns(table):
+        grid = without_spares(grid, screen.width, _spares(table.chosen))
     screen.grid(
-        [[_cell(row, column) for column in columns] for row in rows],
-        [column.unit != Unit.TEXT for column in columns],
-        [_title(column, table) for column in columns],
+        grid.lines,
+        [column.unit != Unit.TEXT for column in grid.columns],
+        [column.title for column in grid.columns],
     )
     changed = sum(verdict in _STYLES for verdict in table.draft.cells["verdict"])
     more = " More rows: --limit 0 shows all." if table.rows_left_out else ""
     screen.paragraph(f"{counted(changed, 'row')} changed beyond noise.{more}", DIM)
+    screen.paragraph(note_on_width(whole, grid), DIM)
     print_warnings(screen, table.warnings)
 
 

@@ -1,11 +1,13 @@
 """Fewer columns for a narrow screen, since numbers are never shortened."""
 
+from typing import NamedTuple
+
 from cutaway.model.methods import Column
+from cutaway.model.text import counted
 from cutaway.model.units import Unit, format_value
-from cutaway.tables.result import Row
+from cutaway.tables.result import Row, ViewTable
 from cutaway.tables.screen_columns import state_titles
-from cutaway.terminal.screen import Cell, two_lines
-from cutaway.terminal.view_table import Grid
+from cutaway.terminal.screen import Cell, narrowest_width, two_lines
 
 _GAP, _ROOM_FOR_NUMBER, _ROOM_FOR_OTHER_TEXT = 2, 7, 14
 _ROOM_FOR_TEXTS = {"function_name": 26, "name": 26, "source_text": 26, "heaviest_callee": 24}
@@ -14,12 +16,49 @@ MAIN_TEXTS = ("function_name", "name", "source_text")
 LARGEST_PART = Column("largest_part", "Largest Part", Unit.NANOSECONDS, "The state that took most")
 
 
+class Grid(NamedTuple):
+    columns: list[Column]
+    rows: list[Row]
+    lines: list[list[Cell] | str]
+    """The cells of each row, with headings between them."""
+
+
 def fitted(grid: Grid, width: int, sort: str | None = None) -> Grid:
     """First the states share a column, and then the least telling ones go. `sort` stays."""
     if len(_fitting_columns(grid, sort, width)) < len(grid.columns):
         titles = state_titles()
         grid = _with_largest_part(grid, titles, sort)
-    kept = _fitting_columns(grid, sort, width)
+    return _only(grid, _fitting_columns(grid, sort, width))
+
+
+def without_spares(grid: Grid, width: int, spares: list[str]) -> Grid:
+    """Leaves those columns out, in that order, until the rest fit."""
+    for spare in spares:
+        if is_too_wide(grid, width):
+            grid = _only(grid, [at for at, each in enumerate(grid.columns) if each.name != spare])
+    return grid
+
+
+def is_too_wide(grid: Grid, width: int) -> bool:
+    """Even with every text cut as short as it may be."""
+    is_number = [column.unit != Unit.TEXT for column in grid.columns]
+    titles = [column.title for column in grid.columns]
+    return narrowest_width(grid.lines, is_number, titles) > width
+
+
+def has_usual_columns(table: ViewTable) -> bool:
+    """Those that were asked for are never left out."""
+    usual = (name for name in table.draft.screen_columns if name in table.draft.cells)
+    return table.chosen == list(dict.fromkeys(usual))
+
+
+def note_on_width(whole: Grid, shown: Grid) -> str:
+    missing = sum(column not in shown.columns for column in whole.columns)
+    text = f"Too narrow for {counted(missing, 'more column')}; --columns chooses."
+    return text if missing else ""
+
+
+def _only(grid: Grid, kept: list[int]) -> Grid:
     lines = [line if isinstance(line, str) else [line[at] for at in kept] for line in grid.lines]
     return Grid([grid.columns[at] for at in kept], grid.rows, lines)
 
@@ -40,11 +79,7 @@ def _with_largest_part(grid: Grid, titles: dict[str, str], sort: str | None) -> 
     kept.insert(sum(at <= names.index(states[-1]) for at in kept), len(names))
     cells = map(cell, grid.rows, largest)
     lines = [line if isinstance(line, str) else [*line, next(cells)] for line in grid.lines]
-    return Grid(
-        [[*grid.columns, LARGEST_PART][at] for at in kept],
-        grid.rows,
-        [line if isinstance(line, str) else [line[at] for at in kept] for line in lines],
-    )
+    return _only(Grid([*grid.columns, LARGEST_PART], grid.rows, lines), kept)
 
 
 def _fitting_columns(grid: Grid, sort: str | None, width: int) -> list[int]:

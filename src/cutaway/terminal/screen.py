@@ -87,18 +87,7 @@ class Screen:
         widest: int | None = None,
     ) -> None:
         """A row that is a string is a heading. The `widest` column gets most of the room."""
-        cells = [row for row in rows if not isinstance(row, str)]
-        headings = [
-            two_lines(printable(title), number)
-            for title, number in zip(titles, is_number, strict=False)
-        ]
-        header = [
-            [Cell(text, BOLD) for text in line] for line in zip(*headings, strict=True) if any(line)
-        ]
-        widths = [
-            max((row[i].width for row in [*header, *cells]), default=0)
-            for i in range(len(is_number))
-        ]
+        header, widths = _header_and_widths(rows, is_number, titles)
         room = self.width - len(indent) - len(_GAP) * (len(widths) - 1)
         widths = _shrunk(widths, is_number, room, widest)
         for row in [*header, *rows]:
@@ -112,6 +101,30 @@ class Screen:
                 text = self._styled(cell.prefix, DIM) + self._styled(text, cell.style)
                 parts.append(padding + text if number else text + padding)
             self._write(indent + _GAP.join(parts))
+
+
+def _header_and_widths(
+    rows: Sequence[Sequence[Cell] | str], is_number: Sequence[bool], titles: Sequence[str]
+) -> tuple[list[list[Cell]], list[int]]:
+    cells = [row for row in rows if not isinstance(row, str)]
+    headings = [
+        two_lines(printable(title), number)
+        for title, number in zip(titles, is_number, strict=False)
+    ]
+    header = [
+        [Cell(text, BOLD) for text in line] for line in zip(*headings, strict=True) if any(line)
+    ]
+    widths = [
+        max((row[i].width for row in [*header, *cells]), default=0) for i in range(len(is_number))
+    ]
+    return header, widths
+
+
+def narrowest_width(
+    rows: Sequence[Sequence[Cell] | str], is_number: Sequence[bool], titles: Sequence[str]
+) -> int:
+    _, widths = _header_and_widths(rows, is_number, titles)
+    return sum(_shrunk(widths, is_number, 0, None)) + len(_GAP) * (len(widths) - 1)
 
 
 def two_lines(title: str, is_narrow: bool) -> tuple[str, str]:

@@ -7,9 +7,9 @@ from cutaway.model.text import counted
 from cutaway.model.units import Unit
 from cutaway.tables.finding import Finding, Severity, Step
 from cutaway.tables.result import Row, ViewTable, on_screen
-from cutaway.terminal.fitting import fitted
+from cutaway.terminal.fitting import Grid, fitted
 from cutaway.terminal.screen import BOLD, DIM, RED, YELLOW, Cell, Screen
-from cutaway.terminal.view_table import Grid, cell_for, print_warnings
+from cutaway.terminal.view_table import cell_for, print_warnings
 from cutaway.views.registry import VIEWS
 from cutaway.views.summary import Figure, Part, Section, summary_of
 

@@ -1,11 +1,10 @@
 """A view as a table on the terminal."""
 
-from typing import NamedTuple
-
 from cutaway.model.methods import Column
 from cutaway.model.text import counted
 from cutaway.model.units import Unit, format_value
 from cutaway.tables.result import Row, ViewTable, on_screen
+from cutaway.terminal.fitting import Grid, fitted, has_usual_columns, is_too_wide, note_on_width
 from cutaway.terminal.screen import BOLD, CYAN, DIM, RED, YELLOW, Cell, Screen
 
 _GRIDS = {1: "Called by", 0: "Current function", 2: "Calls"}
@@ -31,13 +30,6 @@ def cell_for(row: Row, column: Column) -> Cell:
 def print_warnings(screen: Screen, warnings: list[str]) -> None:
     for warning in warnings:
         screen.paragraph(warning, YELLOW, bullet="! ")
-
-
-class Grid(NamedTuple):
-    columns: list[Column]
-    rows: list[Row]
-    lines: list[list[Cell] | str]
-    """The cells of each row, with headings between them."""
 
 
 def grid_of(table: ViewTable) -> Grid:
@@ -66,20 +58,25 @@ def print_table(screen: Screen, table: ViewTable) -> None:
         screen.line(
             f"{table.short_names.of(table.facts['function'])}  {table.facts['location']}", BOLD
         )
-    columns, rows, lines = grid_of(table)
+    grid = whole = grid_of(table)
+    if has_usual_columns(table) and is_too_wide(grid, screen.width):
+        grid = fitted(grid, screen.width, table.draft.sort)
+    columns, rows, lines = grid
     is_number = [column.unit != Unit.TEXT for column in columns]
-    has_paths = table.view == "retainers" and "name" in table.chosen
+    names = [column.name for column in columns]
+    has_paths = table.view == "retainers" and "name" in names
     screen.grid(
         lines,
         is_number,
         [column.title for column in columns],
-        widest=table.chosen.index("name") if has_paths else None,
+        widest=names.index("name") if has_paths else None,
     )
     more = "More rows: --limit 0 shows all." if table.rows_left_out else ""
     shown = counted(len(table), "row") if rows else "Nothing matches"
     # All that was ever allocated would pass for the sum of the retained bytes.
     totals = "" if table.view == "retainers" else f"Total: {table.describe_totals()}. "
     screen.paragraph(f"{shown}. {totals}{more}", DIM)
+    screen.paragraph(note_on_width(whole, grid), DIM)
     print_warnings(screen, table.warnings)
 
 
