@@ -207,3 +207,34 @@ def test_event_loop_stalls_name_their_lines(shop, python):
         assert sorted((stalls.end_time - stalls.timestamp) / 1e9)[-2:] == approx(
             sorted([slept, worked]), rel=0.1
         )
+
+
+def test_a_native_child_on_a_full_pipe_is_not_idle(shop):
+    script = shop.write(
+        "app.py",
+        """
+        import subprocess, time
+        child = subprocess.Popen(["head", "-c", "1000000", "/dev/zero"], stdout=subprocess.PIPE)
+        child.stdout.read(1); time.sleep(0.3); child.kill(); child.wait()
+        """,
+    )
+    recording = shop.record(sys.executable, script, options="--method wall")
+    assert sum(row["io_time"] for row in recording.rows("processes", process=("head",))) > 0.2e9
+
+
+def test_joins_and_futures_of_cpp_are_idle(shop):
+    program = shop.compile(
+        """
+        #include <future>
+        int main() {
+            std::promise<void> done;
+            std::thread thread([&] { usleep(100000); done.set_value(); usleep(100000); });
+            done.get_future().get();
+            thread.join();
+        }
+        """,
+        name="prog.cpp",
+    )
+    recording = shop.record(program, options="--method wall")
+    (shown,), (every,) = recording.rows("processes"), recording.rows("processes", waits="all")
+    assert shown.get("lock_time", 0) < every["lock_time"] / 10

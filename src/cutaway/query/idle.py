@@ -7,6 +7,7 @@ import numpy as np
 from cutaway.model.columnar import NONE, Array
 from cutaway.model.methods import State
 from cutaway.model.profile import HANDOVERS, Kind, ProfileData, Role
+from cutaway.model.scan import Scan, total
 
 BLOCKED_STATES = tuple(map(int, (State.LOCK, State.IO, State.SLEEP, State.AWAIT)))
 
@@ -71,7 +72,9 @@ _OTHER_WAITS = _any_of(
 )
 # Under Python, these say too little: subprocess and many a client wait in them.
 _NATIVE_WAITS_FOR_WORK = _any_of(
-    r"pthread_cond_(timed|clock)?wait|pthread_(timed|clock)?join(_np)?|epoll_p?wait2?",
+    r"_*pthread_cond_(timed|clock)?wait|_*pthread_(timed|clock)?join(_np|_ex)?|epoll_p?wait2?",
+    r"std::(__1::)?thread::join\b.*|thrd_join",
+    r"std::__atomic_futex_unsigned_base::_M_futex_wait_until.*",  # Only futures wait in it.
     r"runtime\.(find[Rr]unnable|stop(locked)?m|sysmon|templateThread|notetsleepg)",
 )
 _WAITS_FOR_CHILDREN = _any_of(r"_*wait[34]?|waitpid|waitid")
@@ -174,8 +177,19 @@ def _is_housekeeping(stacks: _Stacks, profile: ProfileData, has_python: Array) -
     # A thread may have a built-in as its target, and the interpreter starts with no frame.
     in_library = stacks.under(stacks.is_caller & stacks.is_python)
     is_foreign = ~has_python & ~stacks.under(stacks.at(functions.role == Role.INTERPRETER))
+    is_foreign &= ~_of_native_programs(profile, has_python)
     result: Array = (in_library | is_foreign) & ~is_asked_for & ~is_unknown
     return result
+
+
+def _of_native_programs(profile: ProfileData, has_python: Array) -> Array:
+    """The stacks of the processes that ran no Python, whose threads are no library's."""
+    is_native = np.zeros(len(has_python), bool)
+    if len(profile.processes) > 1:
+        seen = profile.store.group(Scan("states"), ["thread", "stack"], time=total("time"))
+        process, stack = profile.threads.process[seen["thread"]], seen["stack"]
+        is_native[stack[~np.isin(process, process[has_python[stack]])]] = True
+    return is_native
 
 
 def _waits_for_native_pool(stacks: _Stacks, profile: ProfileData, is_handover: Array) -> Array:
