@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from cutaway.model.columnar import Array
+from cutaway.model.columnar import NONE, Array
 from cutaway.model.profile import ProfileData
 from cutaway.model.text import counted
 from cutaway.model.units import format_time
@@ -10,6 +10,7 @@ from cutaway.query.selection import Selection
 from cutaway.tables.finding import Finding, Severity
 
 _SHORTEST_STARVATION, _STARVED_SHARE_OF_LIFE = 100_000_000, 0.2
+_NOTICEABLE_REST = 0.1
 NOTICEABLE_SHARE_OF_RUN = 0.05
 
 
@@ -18,8 +19,14 @@ def recorded_time(profile: ProfileData) -> int:
 
 
 def who(profile: ProfileData, threads: Array) -> str:
-    name = profile.threads.name[threads[0]]
-    return f"`{name}`" if len(threads) == 1 and name else counted(len(threads), "thread")
+    """One thread by its name, and by its id too if another in its process has that name."""
+    table, first = profile.threads, threads[0]
+    name, tid = table.name[first], table.tid[first]
+    if len(threads) > 1 or not name:
+        return counted(len(threads), "thread")
+    is_namesake = (table.name == name) & (table.process == table.process[first])
+    is_ambiguous = tid != NONE and (table.tid[is_namesake] != tid).any()
+    return f"`{name}` ({tid})" if is_ambiguous else f"`{name}`"
 
 
 def starvation(profile: ProfileData, runnable: Array, life: Array) -> list[Finding]:
@@ -32,6 +39,11 @@ def starvation(profile: ProfileData, runnable: Array, life: Array) -> list[Findi
         f"{who(profile, starved)} waited {format_time(time)} for a processor while ready to run, "
         f"{time / life[starved].sum():.0%} of {'their lives' if len(starved) > 1 else 'its life'}."
     )
+    if runnable.sum() - time > time * _NOTICEABLE_REST:
+        text += (
+            f" The other threads waited {format_time(runnable.sum() - time)}, "
+            f"each for at most {_STARVED_SHARE_OF_LIFE:.0%} of its life."
+        )
     figures = {"runnable_time": time, "thread_count": len(starved)}
     return [Finding("starved", Severity.PROBLEM, text, figures)]
 

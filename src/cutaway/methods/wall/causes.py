@@ -41,6 +41,9 @@ def shortened(code: str) -> str:
 
 
 def _awaited(code: str) -> str:
+    """The time is the whole line's, so none of several awaits on it may be singled out."""
+    if len(re.findall(r"\bawait\b|\basync (?:with|for)\b", code)) > 1:
+        return code
     found = re.search(
         r"\bawait (.+)|\basync with (.+?)(?: as \w+)?:|\basync for .+? in (.+):", code
     )
@@ -148,7 +151,8 @@ def _whole_of(events: Cells, latency: int) -> str | None:
     """What a share is of, if that is not the latency."""
     if events["time"].sum() <= latency * _MOST_OVERLAP:
         return None
-    return f"the concurrent tasks' {format_time(events['time'].sum())}"
+    time, has_tasks = format_time(events["time"].sum()), (events["state"] == State.AWAIT).any()
+    return f"the concurrent tasks' {time}" if has_tasks else f"the {time} sampled in it"
 
 
 def _explain(selection: Selection, rows: Array) -> str:

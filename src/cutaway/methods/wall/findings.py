@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from cutaway.methods.pool_findings import pool_findings
-from cutaway.methods.starvation import starvation
+from cutaway.methods.starvation import starvation, who
 from cutaway.methods.wall.causes import STATE_WORDS, shortened, span_causes, task_causes
 from cutaway.methods.wall.stalls import in_stalls
 from cutaway.methods.whereabouts import when, where
@@ -76,7 +76,7 @@ def findings(selection: Selection) -> list[Finding]:
     if len(threads) > 1:
         of_process = profile.processes.begin_time[profile.threads.process[threads]]
         eldest = threads[np.lexsort((profile.threads.begin_time[threads], of_process))[0]]
-        first, name = take(events, events["thread"] == eldest), f"`{profile.threads.name[eldest]}`"
+        first, name = take(events, events["thread"] == eldest), who(profile, np.array([eldest]))
         name += " of the first process" * (len(set(profile.threads.process[threads])) > 1)
         if first["time"].sum() < events["time"].sum() * (1 - _NOTICEABLE_SHARE):
             own = take(first, first["state"] != State.AWAIT)

@@ -84,12 +84,13 @@ class Ingest(SamplingIngest):
             begin, end = piece.lives.threads.begin_time, piece.lives.threads.end_time
         else:
             begin, end = identities.births.timestamp, intake.clocks.latest.timestamp
-        rest = np.maximum(end - begin - accounted, 0)
+        rest, period = np.maximum(end - begin - accounted, 0), intake.spool.header.settings.period
         time, is_runnable = polls.length.copy(), polls.state == State.RUNNABLE
         for kind, most in ((is_runnable, 1), (~is_runnable, _MOST_STRETCH)):
             thread, length = polls.thread[kind], polls.length[kind]
             scale = np.minimum(rest / np.maximum(sum_by(thread, length, count), 1), most)
-            time[kind] = length * scale[thread]
+            # Polls miss only the edges of a wait, so a long one has no more to gain than a short.
+            time[kind] = np.minimum(length * scale[thread], length + period)
             rest -= sum_by(thread, time[kind], count)
         states = States.of(
             timestamp=np.maximum(polls.end_time - polls.length, 0),
@@ -99,7 +100,6 @@ class Ingest(SamplingIngest):
             time=time,
             state=polls.state,
         )
-        period = intake.spool.header.settings.period
         if piece.cut:
             rest = np.where(piece.cut.is_over, rest, np.maximum(rest - intake.longest_lag, 0))
         if piece.lives:
