@@ -79,8 +79,9 @@ def test_locks_their_names_and_their_holders(shop, python):
     assert (resources["db"]["line_number"], holders["db"]["source_text"]) == (23, "with db: work()")
     assert recording.function("query", resource=("db",))["exclusive_contentions"] == 10
     sentence = next(f.text for f in recording.table("summary").findings if "`db`" in f.text)
+    holder = f"`holder` ({holders['db']['thread_id']})"  # Each lock had one of that name.
     assert sentence.endswith(
-        "in 10 waits at app.py:35; `holder` held it, in refresh() at app.py:33."
+        f"in 10 waits at app.py:35; {holder} held it, in refresh() at app.py:33."
     )
 
 

@@ -17,7 +17,7 @@ from support import (
 )
 
 THREADS = """
-import asyncio, os, queue, sys
+import asyncio, concurrent.futures, os, queue, sys
 def start(target, *arguments, name=None):
     thread = threading.Thread(target=target, args=arguments, name=name or target.__name__, daemon=True)
     thread.start()
@@ -54,6 +54,8 @@ def keeps():
 def wants():
     with spare, plain: pass
 def idle(): jobs.get()
+answer = concurrent.futures.Future()
+def expects(): answer.result()
 def waits():
     with ready: ready.wait()
 
@@ -77,7 +79,7 @@ def impatient(own):
 
 payer = blocked(bank.pay)
 blocked(audit, f"secret-{os.getpid()}")
-for each in (keeps, wants, idle, waits, parks, left, lends): blocked(each)
+for each in (keeps, wants, idle, expects, waits, parks, left, lends): blocked(each)
 lent.acquire(); ready.acquire()
 blocked(borrows); blocked(ready.acquire, name="notifies"); blocked(twice, threading.Lock())
 other, own = threading.RLock(), threading.RLock()
@@ -155,6 +157,7 @@ def test_python_locks_tasks_and_variables(shop, python):
     }
     assert {name: wait_of(seen[name]) for name in expected} == expected
     assert wait_of(seen["joins"])[::2] == ("join", "pay")
+    assert wait_of(seen["expects"])[::2] == ("future", None)
     assert wait_of(seen["notifies"])[::2] == ("lock", None)
     assert seen["patient"]["waits_for"]["has_timeout"]
     assert seen["hold1"]["state"] == "await"

@@ -19,6 +19,7 @@ from cutaway.spool.records import Primitive
 from cutaway.symbols.python_code import decode_lines, instructions
 
 _FRAMES_OF_GLIBC = 8
+_OF_FUTURE = re.compile(r"concurrent\.futures\._base\.Future\.(result|exception)")
 _OF_STATIC_GLIBC = re.compile(r"_*(pthread_|lll_|futex|(internal_)?syscall_cancel)")
 
 
@@ -63,6 +64,8 @@ class Waits:
         resource = self._namer.name(key, wait.primitive, row)
         if wait.primitive == Primitive.JOIN:
             return self._found(seen, resource, self._by_tid.get(wait.joined_tid))
+        if wait.primitive == Primitive.PYTHON_CONDITION and self._awaits_future(row):
+            return self._found(seen, resource._replace(kind="future"), None)
         if wait.is_reentrant:
             holder = self._by_handle.get(seen.owner)
             # A thread of a native library has a handle here only while it is in Python.
@@ -73,6 +76,11 @@ class Waits:
         # To acquire a lock again, and have another thread release it, is a way to park.
         is_parking = holder is seen and not self._enters_with(row)
         return self._found(seen, resource, None if is_parking else holder)
+
+    def _awaits_future(self, row: int) -> bool:
+        places = self._stacks.rows.places(row)
+        in_python = (each.function for each in places if each.function["kind"] == Kind.PYTHON)
+        return any(_OF_FUTURE.fullmatch(function["name"]) for function in islice(in_python, 2))
 
     def _enters_with(self, row: int) -> bool:
         places = self._stacks.rows.places(row)

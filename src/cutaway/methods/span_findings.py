@@ -37,8 +37,9 @@ def span_label(profile: ProfileData, name: int) -> str:
     if function == NONE or profile.functions.source[function] == NONE:
         return f"`{names.name[name]}`"
     (location,) = function_cells(profile, np.array([function]))["location"]
-    title = names.name[name] if names.kind[name] == "block" else short_name(profile, function)
-    return f"`{title}` ({location})"
+    if names.kind[name] == "block":  # Only its function is recorded, and not its own line.
+        return f"`{names.name[name]}` (in `{short_name(profile, function)}`, {location})"
+    return f"`{short_name(profile, function)}` ({location})"
 
 
 def span_findings(selection: Selection, explain: Explain | None = None) -> list[Finding]:

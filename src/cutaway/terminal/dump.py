@@ -34,6 +34,10 @@ def _print_deadlock(screen: Screen, cycle: list[Link]) -> None:
         screen.paragraph(text, bullet="  ")
         if link.place:
             _print_frame(screen, link.place, "    ", has_variables=False)
+    # Each has another holder, so no two are the same.
+    waits = Counter(link.waits_for.name for link in cycle if link.waits_for.kind == "lock")
+    for name in (name for name, count in waits.items() if count > 1):
+        screen.paragraph(f"{name} is a different lock in each of these threads.", bullet="  ")
     screen.line()
 
 

@@ -15,11 +15,12 @@ from cutaway.methods.contention.single_waits import (
 )
 from cutaway.methods.contention.unseen import unseen_waiting
 from cutaway.methods.contention.views import blocked_in, resource_cells, wait_cells
+from cutaway.methods.starvation import who
 from cutaway.methods.whereabouts import where
 from cutaway.model.columnar import NONE, Array, distinct, sum_by
 from cutaway.model.profile import CONTENDED_KINDS, Outcome, ProfileData, ResourceKind, Waits
 from cutaway.model.scan import Scan, most, total
-from cutaway.model.sites import site_frames, site_lines
+from cutaway.model.sites import machinery_of, site_frames, site_lines
 from cutaway.model.text import counted
 from cutaway.model.units import format_time
 from cutaway.query.grouping import sums_of
@@ -180,13 +181,16 @@ def _about_holder(selection: Selection, scan: Scan, waits: Cells, is_held: bool)
     holder, time = _heaviest_site(selection, holds)
     share = time / blocked
     name = holder["thread_name"]
-    who = f"`{name}`" if name else counted(holder["thread_count"], "thread")
-    who = "another task" if waits["of_tasks"].all() else who
-    text = f"; {who} {'held it' if is_held else 'ended the wait'}"
+    whose = f"`{name}`" if name else counted(holder["thread_count"], "thread")
+    whose = who(selection.recorded, holder["threads"]) if holder["thread_count"] == 1 else whose
+    whose = "another task" if waits["of_tasks"].all() else whose
+    text = f"; {whose} {'held it' if is_held else 'ended the wait'}"
     if blocked * _NEARLY_ALL > waits["blocked_time"].sum():
         text += f" for {min(share, 1):.0%} of all {format_time(blocked)} of waiting for it"
     elif share <= _NEARLY_ALL:
         text += f" for {share:.0%} of that"
+    if holder["is_machinery"]:  # A function that ends by unlocking may have left no frame.
+        return text
     if holder["location"] and holder["line_number"] <= 0:
         text += f", {_place(holder)}"
     elif holder["location"]:
@@ -227,8 +231,10 @@ def _heaviest_site(selection: Selection, events: Cells) -> tuple[dict[str, Any],
     sums = sum_by(row, weight, len(first))
     chosen = (row == sums.argmax()) & (weight > 0)
     cells = thread_cells(profile, row[chosen] * 0, events["thread"][chosen], weight[chosen], 1)
-    cells |= line_cells(profile, frame[[(weight * chosen).argmax()]])
-    return _row(cells), int(sums.max())
+    site = frame[[(weight * chosen).argmax()]]
+    cells |= line_cells(profile, site)
+    cells["is_machinery"] = profile.remembered(machinery_of)[profile.frames.function[site]]
+    return _row(cells) | {"threads": np.unique(events["thread"][chosen])}, int(sums.max())
 
 
 def _own_locks(selection: Selection, scan: Scan) -> Iterator[Finding]:

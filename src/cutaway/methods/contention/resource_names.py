@@ -144,6 +144,8 @@ class ResourceNamer:
         fact = self._in_native.get(key)
         if fact and (variable := self.names.native.variable_at(fact.module, fact.address)):
             name, offset = variable
+            if name == "_PyRuntime":  # Any line may come to wait there, whatever lock it names.
+                return Resource("interpreter lock", resource.kind)
             if section := _CRITICAL_VARIABLE.match(name):
                 return resource._replace(name=f"omp critical({section[1]})".removesuffix("()"))
             if resource.name == name.rpartition("::")[2]:
