@@ -40,7 +40,7 @@ def _commands(script: str) -> dict[str, Command | None]:
         "py-spy": spy and [*spy, *program],
         "pyinstrument": instrument and [*instrument, script],
         "cProfile": [sys.executable, "-m", "cProfile", "-s", "cumtime", script],
-        "memray": memray("--native --trace-python-allocators"),
+        "memray": memray("--trace-python-allocators"),
         "memray by default": memray(""),
     }
 

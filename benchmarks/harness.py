@@ -75,18 +75,6 @@ def take_turns(
     return [{name: measure(command) for name, command in present.items()} for _ in range(rounds)]
 
 
-def compare(
-    commands: Mapping[str, Command | None],
-    rounds: int = 3,
-    pick: Callable[[Iterable[float]], float] = median,
-) -> dict[str, Figures]:
-    runs = take_turns(commands, rounds)
-    return {
-        name: {key: pick(run[name][key] for run in runs) for key in runs[0][name]}
-        for name in runs[0]
-    }
-
-
 def under(tools: Mapping[str, Command | None], program: Command) -> dict[str, Command | None]:
     return {"alone": program} | {name: tool and [*tool, *program] for name, tool in tools.items()}
 

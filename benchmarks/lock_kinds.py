@@ -8,12 +8,12 @@ import cutaway as api
 from benchmarks.harness import (
     WORKLOADS,
     Command,
-    compare,
     compiled,
     cutaway,
     figures_of,
     print_table,
     spread,
+    take_turns,
     under,
 )
 
@@ -61,7 +61,7 @@ def run() -> None:
     print_table(["Three threads take turns with", "Error"], rows)
     rows = []
     for title, flags in (("`syscall`", []), ("`omp_set_lock` and its unset", ["-fopenmp"])):
-        results = compare(under({"Cutaway": _RECORD}, [compiled("one_lock.c", *flags)]), pick=min)
-        added = results["Cutaway"]["nanoseconds"] - results["alone"]["nanoseconds"]
-        rows.append([title, f"{added:+.0f} ns"])
+        runs = take_turns(under({"Cutaway": _RECORD}, [compiled("one_lock.c", *flags)]), _ROUNDS)
+        added = [run["Cutaway"]["nanoseconds"] - run["alone"]["nanoseconds"] for run in runs]
+        rows.append([title, spread(added, " ns", 0)])
     print_table(["A call that does not wait", "Cost"], rows)

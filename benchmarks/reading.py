@@ -23,7 +23,7 @@ def _record(script: str) -> dict[str, Command | None]:
     cost_of([sys.executable, "-m", "cProfile", "-o", "run.pstats", script])
     if perf := peer("perf record -q -N -o perf.data --call-graph dwarf -F 1000"):
         cost_of([*perf, *program])
-    if memray := peer("memray run -q -f -o run.memray --native --trace-python-allocators"):
+    if memray := peer("memray run -q -f -o run.memray --trace-python-allocators"):
         cost_of([*memray, script])
 
     def ours(words: str, *more: str) -> Command:

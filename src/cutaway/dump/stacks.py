@@ -18,7 +18,7 @@ from cutaway.ingest.lives import read_processes
 from cutaway.ingest.program import read_origins
 from cutaway.ingest.stacks import StackRows
 from cutaway.model.columnar import NONE
-from cutaway.model.living import age_of
+from cutaway.model.living import start_of
 from cutaway.model.profile import Contexts, Kind, ProfileData, Role, Threads
 from cutaway.model.run import Run
 from cutaway.model.store import Store
@@ -35,7 +35,7 @@ _LONGEST_SOURCE_LINE = 300
 def session_of(pid: int) -> Session:
     session = Session("", Run(), "/", time.monotonic_ns(), None)
     with suppress(OSError, IndexError):
-        session.running_since = time.time() - age_of(pid)
+        session.running_since = start_of(pid)
         session.directory = os.readlink(f"/proc/{pid}/cwd")
     return session
 

@@ -68,6 +68,12 @@ def age_of(pid: int) -> float:
     return time.clock_gettime(time.CLOCK_BOOTTIME) - started
 
 
+def start_of(pid: int) -> float:
+    """Since 1970, and never early: a file that was written just before must not seem edited."""
+    age = age_of(pid)
+    return time.time() - age
+
+
 def clocks_of(pid: int) -> dict[str, int]:
     """The CPU time of each living thread, by its tid as JSON has it."""
     clocks = {}

@@ -6,7 +6,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from cutaway.model.errors import CutawayError
-from cutaway.model.living import age_of, status_of, threads_of
+from cutaway.model.living import start_of, status_of, threads_of
 from cutaway.recorder.base import Recorder, check_machine
 from cutaway.recorder.capabilities import (
     attach_refusal,
@@ -75,7 +75,7 @@ class Attachment(Recorder):
     def _describe(self, folder: Path) -> None:
         with suppress(OSError):
             self.session.directory = os.readlink(folder / "cwd")
-        self.session.running_since = time.time() - age_of(int(folder.name))
+        self.session.running_since = start_of(int(folder.name))
 
     def wait(self, seconds: float | None = None) -> int:
         """Until the time is up, the process ends, or the user says so."""
