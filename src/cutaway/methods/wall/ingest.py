@@ -89,8 +89,8 @@ class Ingest(SamplingIngest):
         for kind, most in ((is_runnable, 1), (~is_runnable, _MOST_STRETCH)):
             thread, length = polls.thread[kind], polls.length[kind]
             scale = np.minimum(rest / np.maximum(sum_by(thread, length, count), 1), most)
-            # Polls miss only the edges of a wait, so a long one has no more to gain than a short.
-            time[kind] = np.minimum(length * scale[thread], length + period)
+            # Polls miss only the edges of a wait, and by more when they have many threads to visit.
+            time[kind] = np.minimum(length * scale[thread], length + period * count)
             rest -= sum_by(thread, time[kind], count)
         states = States.of(
             timestamp=np.maximum(polls.end_time - polls.length, 0),
