@@ -3,6 +3,8 @@
 import io
 import sys
 
+from support import ROOT
+
 from cutaway.terminal.screen import Cell, Screen
 from cutaway.web.answers import Answers
 
@@ -72,3 +74,12 @@ def test_a_span_that_used_no_cpu_points_to_wall(shop):
     """)
     findings = shop.record(sys.executable, script).table("summary").findings
     assert ["--method wall" in each.text for each in findings if each.kind == "span"] == [True]
+
+
+def test_a_narrow_screen_keeps_the_count_of_calls(shop, monkeypatch):
+    monkeypatch.setenv("COLUMNS", "80")
+    shown = shop.cutaway(
+        "report", ROOT / "tests/recordings/v1-calls.cutaway", "--view", "functions"
+    )
+    assert "of Calls" in shown.stdout
+    assert max(map(len, shown.stdout.splitlines())) <= 80

@@ -51,6 +51,19 @@ def detail_columns(selection: Selection, scope: str) -> list[str]:
     return [*columns, *states, *selection.method.screen_columns, *brought, *notable]
 
 
+def telling_columns() -> set[str]:
+    """A method's count, a line's number, and those that are shown only when they are the news."""
+    counts = {name for method in METHODS.values() for name in method.screen_columns[:1]}
+    notable = {
+        each.column(scope)
+        for method in METHODS.values()
+        for each in method.measures
+        for scope in ("inclusive", "exclusive")
+        if each.on_screen_if
+    }
+    return {"line_number", "cpi", "inclusive_cpi"} | counts | notable
+
+
 def state_titles() -> dict[str, str]:
     """By column. A state has its neighbours' scope and unit, so its title needs neither."""
     return {

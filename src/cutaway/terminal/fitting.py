@@ -6,12 +6,12 @@ from cutaway.model.methods import Column
 from cutaway.model.text import counted
 from cutaway.model.units import Unit, format_value
 from cutaway.tables.result import Row, ViewTable
-from cutaway.tables.screen_columns import state_titles
+from cutaway.tables.screen_columns import state_titles, telling_columns
 from cutaway.terminal.screen import Cell, narrowest_width, two_lines
 
 _GAP, _ROOM_FOR_NUMBER, _ROOM_FOR_OTHER_TEXT = 2, 7, 14
 _ROOM_FOR_TEXTS = {"function_name": 26, "name": 26, "source_text": 26, "heaviest_callee": 24}
-_DISPENSABLE = ("begin_time", "life_time")
+_DISPENSABLE = ("begin_time", "life_time", "heaviest_callee")
 MAIN_TEXTS = ("function_name", "name", "source_text")
 LARGEST_PART = Column("largest_part", "Largest Part", Unit.NANOSECONDS, "The state that took most")
 
@@ -21,6 +21,16 @@ class Grid(NamedTuple):
     rows: list[Row]
     lines: list[list[Cell] | str]
     """The cells of each row, with headings between them."""
+
+
+class _Worth(NamedTuple):
+    """Of a column. The first field counts most."""
+
+    is_wanted: bool
+    is_telling: bool
+    is_usual: bool
+    has_values: bool
+    earliness: int
 
 
 def fitted(grid: Grid, width: int, sort: str | None = None) -> Grid:
@@ -96,14 +106,17 @@ def _fitting_columns(grid: Grid, sort: str | None, width: int) -> list[int]:
             return needed if column.unit == Unit.PERCENT else max(needed, _ROOM_FOR_NUMBER)
         return min(needed, _ROOM_FOR_TEXTS.get(column.name, _ROOM_FOR_OTHER_TEXT))
 
-    def worth(index: int) -> tuple[bool, bool, int]:
-        name = names[index]
-        is_second_amount = index > 1 and f"{name}_pct" in names
-        is_spare = is_second_amount or name in (*_DISPENSABLE, "heaviest_callee")
+    def worth(index: int) -> _Worth:
+        name, is_ranking = names[index], index < 2
+        is_second_amount = not is_ranking and f"{name}_pct" in names
         is_number = grid.columns[index].unit not in (Unit.TEXT, Unit.ID)
-        cost = sum(row.get(name) or 0 for row in grid.rows) if is_number and index > 1 else 0
-        is_needed = index < 2 or not is_number or name.endswith("_pct")
-        return not is_spare, is_needed, cost or -index
+        return _Worth(
+            is_wanted=not (is_second_amount or name in _DISPENSABLE),
+            is_telling=is_ranking or name in telling_columns(),
+            is_usual=not is_number or name.endswith("_pct"),
+            has_values=any(row.get(name) for row in grid.rows),
+            earliness=-index,
+        )
 
     room = {index: room_for(index) + _GAP for index in range(len(names))}
     for index in sorted(room, key=worth):
