@@ -95,7 +95,8 @@ def judge(screen: FirstScreen, truth: Truth) -> list[Fault]:
         # Under wall, the framework's line is mere waiting for work, and must not lead.
         exempt = Counter[str]() if screen.method == "wall" else truth.costs["framework"]
         rows = {place: row for place, row in _lines(screen).items() if place not in exempt}
-        faults += _costly_lines(rows, _COLUMNS[screen.method], costs)
+        pools = truth.costs["running"] if screen.method == "wall" else Counter[str]()
+        faults += _costly_lines(rows, _COLUMNS[screen.method], costs, pools)
     if screen.method == "calls":
         faults += _suspended_lines(screen.findings, truth.costs["suspension"])
         faults += [
@@ -121,8 +122,13 @@ def _lines(screen: FirstScreen) -> dict[str, Row]:
     }
 
 
-def _costly_lines(rows: dict[str, Row], column: str, costs: Counter[str]) -> Iterator[Fault]:
-    """The costliest planted line must lead, and those that come near it must have their figures."""
+def _costly_lines(
+    rows: dict[str, Row], column: str, costs: Counter[str], pools: Counter[str]
+) -> Iterator[Fault]:
+    """The costliest planted line must lead, and those that come near it must have their figures.
+
+    Each thread of a pool counts, so its line has at least the elapsed time, and may lead by that.
+    `pools` has the running time of those lines."""
     # The program's own clock includes the probes, which Cutaway leaves out.
     expected = {
         location: cost - (rows.get(location, {}).get("inclusive_probe_overhead") or 0)
@@ -130,13 +136,17 @@ def _costly_lines(rows: dict[str, Row], column: str, costs: Counter[str]) -> Ite
     }
     costliest = max(expected, key=expected.__getitem__)
     first = next(iter(rows), "no line")
-    if expected.get(first, 0) < expected[costliest] * (1 - TOLERANCE):
+    if first not in pools and expected.get(first, 0) < expected[costliest] * (1 - TOLERANCE):
         yield Check.LINE, f"{first} leads, and not {costliest}"
     for location, cost in expected.items():
         if cost < expected[costliest] / 2:
             continue
         if location not in rows:
             yield Check.LINE, f"{location} is absent, and took {cost / 1e6:.0f} ms"
+        elif running := pools[location]:
+            shown, whole = rows[location]["running_time"], rows[location][column]
+            if abs(shown - running) > running * TOLERANCE or whole < cost * (1 - TOLERANCE):
+                yield Check.FIGURE, f"{location} ran {shown / 1e6:.0f} ms of {running / 1e6:.0f}"
         elif abs((shown := rows[location][column]) - cost) > costs[location] * TOLERANCE:
             yield Check.FIGURE, f"{location} has {shown / 1e6:.0f} ms of {cost / 1e6:.0f}"
 

@@ -37,8 +37,9 @@ def computing() -> Plant:
 
 
 def computing_in_a_pool() -> Plant:
-    """The CPU time of all threads is this line's."""
-    return Plant(cpu=time.process_time_ns, wall=time.monotonic_ns, calls=time.monotonic_ns)
+    """The CPU time of all threads is this line's, and under `wall` their waits too."""
+    of_all, elapsed = time.process_time_ns, time.monotonic_ns
+    return Plant(cpu=of_all, running=of_all, wall=elapsed, calls=elapsed)
 
 
 def waiting() -> Plant:
