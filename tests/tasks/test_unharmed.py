@@ -90,6 +90,25 @@ def test_a_tangle_of_tasks_and_greenlets(shop, method):
     shop.record_unharmed(sys.executable, shop.script(TANGLE), options=f"--method {method}")
 
 
+def test_memory_is_freed_in_the_middle_of_a_switch_between_deep_greenlets(shop):
+    """Copying a deep stack takes long and fresh pages, so the free that follows reads the growth."""
+    program = shop.script("""
+        from greenlet import greenlet, getcurrent
+        main = getcurrent()
+        def dive(depth, through):
+            if depth: return through(depth - 1, through)
+            for _ in range(3): main.switch()
+        def by_map(depth, through): return list(map(dive, [depth], [through]))
+        def by_sort(depth, through): return sorted([depth], key=lambda each: dive(each, through))
+        divers = [greenlet(dive) for _ in range(40)]
+        for n, each in enumerate(divers): each.switch(40 + 3 * n, (by_map, by_sort)[n % 2])
+        for _ in range(3):
+            for each in divers: each.switch()
+        print(sum(each.dead for each in divers))
+    """)
+    shop.record_unharmed(sys.executable, program, options="--method memory")
+
+
 def test_a_send_to_a_coroutine_that_has_switched_to_another_greenlet(shop):
     program = shop.script("""
         import asyncio, greenlet

@@ -1,5 +1,6 @@
 #include "methods/heap/growth.h"
 
+#include "agent/capture/stack.h"
 #include "agent/pause.h"
 #include "methods/heap/census.h"
 #include "methods/heap/residence.h"
@@ -151,6 +152,7 @@ struct occasion {
     /* The thread was busy for long enough to have cleared a huge page. */
     bool may_be_bulk;
     bool is_after_gap;
+    bool may_trust_frames;
     enum census_need census;
 };
 
@@ -191,22 +193,30 @@ static int64_t take_share(struct occasion occasion)
     return bytes;
 }
 
+static uint64_t stack_here(struct occasion occasion, const struct frame_link *frame)
+{
+    return occasion.may_trust_frames
+               ? site_stack_here(frame)
+               : capture_after_fingerprint(this_thread, 0, WITHOUT_INTERPRETER);
+}
+
 static void give_share_here(struct occasion occasion, const struct frame_link *frame)
 {
     int64_t bytes =
         whole && (this_thread || occasion.census == CENSUS_AT_END) ? take_share(occasion) : 0;
     if (bytes && this_thread)
-        record(frame ? site_stack_here(frame) : 0, this_thread->context, bytes);
+        record(frame ? stack_here(occasion, frame) : 0, this_thread->context, bytes);
     growth_thread = (struct growth_thread){.gap_ends = ticks() + growth_long_gap};
 }
 
-void growth_after_gap(const struct frame_link *frame, uint64_t time)
+void growth_after_gap(const struct frame_link *frame, uint64_t time, enum allocator_call call)
 {
     bool is_long =
         !growth_thread.is_watching || time > growth_thread.gap_ends + growth_long_gap / 2;
     give_share_here((struct occasion){.least_faults = is_long ? 1 : FAULTS_FOR_A_READING,
                                       .may_be_bulk = is_long,
-                                      .is_after_gap = true},
+                                      .is_after_gap = true,
+                                      .may_trust_frames = call == AT_ALLOCATION},
                     frame);
 }
 

@@ -32,13 +32,17 @@ void growth_release(void);
 
 /* All that follows is for a thread that holds no lock of the heap's. */
 
-void growth_after_gap(const struct frame_link *frame, uint64_t time);
+/* greenlet frees its copy of a stack when it has just overwritten the frames that the interpreter
+ * still points at. So only at an allocation may they be read without checks. */
+enum allocator_call { AT_ALLOCATION, AT_RELEASE };
+
+void growth_after_gap(const struct frame_link *frame, uint64_t time, enum allocator_call call);
 
 /* At each call of an allocator. */
-HOT void growth_mind_gap(const struct frame_link *frame, uint64_t time)
+HOT void growth_mind_gap(const struct frame_link *frame, uint64_t time, enum allocator_call call)
 {
     if (__builtin_expect(time > growth_thread.gap_ends, 0))
-        growth_after_gap(frame, time);
+        growth_after_gap(frame, time, call);
     else
         growth_thread = (struct growth_thread){.gap_ends = time + growth_long_gap};
 }

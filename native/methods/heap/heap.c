@@ -381,7 +381,7 @@ HOT void add_block(struct account *account, struct arrival new, struct way way, 
         check_newest_object(account);
     if (!is_usual || __builtin_expect(!add_plain_block(account, &block, way, time), 0))
         add_any_block(account, new.address, new.size, site, new.hits, way, time);
-    growth_mind_gap(new.frame, now);
+    growth_mind_gap(new.frame, now, AT_ALLOCATION);
     growth_note_block(&block);
 }
 
@@ -511,7 +511,7 @@ HOT uint64_t before_leaving(uintptr_t address, enum allocator allocator,
     if (is_shutting_down())
         end_growth(frame);
     else
-        growth_mind_gap(frame, time);
+        growth_mind_gap(frame, time, AT_RELEASE);
     return time;
 }
 
@@ -523,7 +523,7 @@ HOT bool free_plain_block(struct account *account, uintptr_t address,
     if (!pool || !pool->count || account->search.buffer)
         return false;
     uint64_t time = clock_rough(&own.clock);
-    growth_mind_gap(frame, time);
+    growth_mind_gap(frame, time, AT_RELEASE);
     if (own.newest_object.address == address)
         check_newest_object(account);
     struct hold hold;
@@ -618,7 +618,7 @@ static void add_mapping(struct account *account, void *address, size_t size,
     const struct block block = new_block(address, size, site, own_context(account), 0, time);
     if (site && !(size >> SIZE_BITS) && changes_catch_up())
         mappings_add(account, &block, time);
-    growth_mind_gap(frame, own.clock.time);
+    growth_mind_gap(frame, own.clock.time, AT_ALLOCATION);
 }
 
 void heap_record_mapping(void *address, size_t size, enum allocator allocator,
@@ -696,7 +696,7 @@ void heap_before_release(void *start, size_t size, const struct frame_link *fram
 void heap_after_release(const struct frame_link *frame)
 {
     if (growth_thread.is_watching && is_following_growth())
-        OUTSIDE_ALLOCATORS(growth_mind_gap(frame, time));
+        OUTSIDE_ALLOCATORS(growth_mind_gap(frame, time, AT_RELEASE));
 }
 
 void heap_end_process(void)
