@@ -17,7 +17,7 @@ from benchmarks.harness import (
     take_turns,
     workload,
 )
-from benchmarks.sampling import SLOWDOWNS, slowdowns
+from benchmarks.sampling import SLOWDOWN, slowdown
 from cutaway.loading import open_profile
 
 _SANDBOX = Path(__file__).resolve().parent.parent / "tests/native/sandbox.c"
@@ -45,8 +45,8 @@ def _slowdowns(tools: dict[str, Command | None]) -> None:
         for tool in filter(tools.get, tools):
             rates = [run[tool].get("rate", 0) for run in runs]
             rate = spread(rates, " Hz", 0) if any(rates) else ""
-            rows.append([tool, str(idle_threads), *slowdowns(runs, tool), rate])
-    print_table(["Tool", "Idle threads", *SLOWDOWNS, "Stacks for each CPU second"], rows)
+            rows.append([tool, str(idle_threads), slowdown(runs, tool), rate])
+    print_table(["Tool", "Idle threads", SLOWDOWN, "Stacks for each CPU second"], rows)
 
 
 def _many_threads(tools: dict[str, list[str]]) -> None:

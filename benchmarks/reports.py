@@ -95,7 +95,8 @@ def _repeat_samples(descriptor: int, count: int) -> None:
 
 
 def _at_scale(program: list[str]) -> None:
-    recorder, rows = Launch(program, Settings(rate=_RATE)), []
+    silent = ["sh", "-c", 'exec "$@" >/dev/null', "sh", *program]
+    recorder, rows = Launch(silent, Settings(rate=_RATE)), []
     try:
         recorder.wait()
         recorder.stop_recording()

@@ -17,23 +17,20 @@ from benchmarks.harness import (
     workload,
 )
 
-SLOWDOWNS = ["Slowdown by pauses only", "Whole slowdown"]
-_ROUNDS, _LONG_RUN = 3, 20
+SLOWDOWN = "Slowdown by pauses only"
+_ROUNDS, _LONG_RUN = 7, 20
 _BUILT_IN, _NEWEST_ALONE = "`profiling.sampling`, on 3.15", "alone, on 3.15"
 
 
-def slowdowns(runs: list[dict[str, Figures]], tool: str, alone: str = "alone") -> list[str]:
-    """Of pauses.py. The whole also has what colder caches cost, and the machine's drift."""
-    return [
-        spread([run[tool][figure] / run[alone][figure] for run in runs], digits=digits)
-        for figure, digits in (("stretch", 3), ("time_for_unit", 2))
-    ]
+def slowdown(runs: list[dict[str, Figures]], tool: str, alone: str = "alone") -> str:
+    """Of pauses.py. Its whole time would show the machine's drift, which is ten times as large."""
+    return spread([run[tool]["stretch"] / run[alone]["stretch"] for run in runs], digits=3)
 
 
 def _cells(runs: list[dict[str, Figures]], tool: str) -> list[str]:
     alone = _NEWEST_ALONE if tool == _BUILT_IN else "alone"
     added = median(run[tool]["resident"] - run[alone]["resident"] for run in runs)
-    return [*slowdowns(runs, tool, alone), f"{max(added, 0) / 1e6:.1f} MB"]
+    return [slowdown(runs, tool, alone), f"{max(added, 0) / 1e6:.1f} MB"]
 
 
 def _at_fixed_rate(rate: int, idle_threads: int) -> list[list[str]]:
@@ -69,4 +66,4 @@ def run() -> None:
     rows = [_stepped_down()]
     for rate, idle_threads in ((1000, 0), (10_000, 0), (1000, 200)):
         rows += _at_fixed_rate(rate, idle_threads)
-    print_table(["Tool", "Rate", "Idle threads", *SLOWDOWNS, "Memory added"], rows)
+    print_table(["Tool", "Rate", "Idle threads", SLOWDOWN, "Memory added"], rows)

@@ -52,5 +52,4 @@ undisturbed = sum(
     for start in range(0, count, WINDOW)
 )
 elapsed = marks[count] - marks[0]
-figures = {"stretch": elapsed / undisturbed, "time_for_unit": elapsed / count, "resident": resident}
-print(json.dumps(figures))
+print(json.dumps({"stretch": elapsed / undisturbed, "resident": resident}))
