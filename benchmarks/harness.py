@@ -12,6 +12,8 @@ from statistics import median
 WORKLOADS = Path(__file__).resolve().parent / "workloads"
 CUTAWAY = [sys.executable, "-m", "cutaway"]
 NEWEST_PYTHON = os.environ.get("PYTHON_3_15") or shutil.which("python3.15")
+ROUNDS = int(os.environ.get("BENCHMARK_ROUNDS", "5"))
+"""For the topics that take long."""
 Command = Sequence[str]
 Figures = dict[str, float]
 _MEASURE = """import resource, subprocess, sys, time

@@ -6,6 +6,7 @@ from statistics import median
 
 from benchmarks.harness import (
     NEWEST_PYTHON,
+    ROUNDS,
     Command,
     Figures,
     cutaway,
@@ -20,7 +21,6 @@ from benchmarks.harness import (
 
 Runs = list[dict[str, Figures]]
 
-_ROUNDS = int(os.environ.get("BENCHMARK_ROUNDS", "5"))
 _OURS = {
     "exact": cutaway("--method memory"),
     "sampled": cutaway("--method memory --sample-bytes 500000"),
@@ -105,7 +105,7 @@ def _room(rounds: int) -> None:
     print_table(["RAM added for each live object of", "Exact", "Sampled"], rows)
 
 
-def run(rounds: int = _ROUNDS, allocations: int = 100_000_000) -> None:
+def run(rounds: int = ROUNDS, allocations: int = 100_000_000) -> None:
     _programs(rounds)
     _places(rounds)
     _room(rounds)

@@ -6,8 +6,8 @@ import time
 
 from playwright.sync_api import Page, sync_playwright
 
-from benchmarks.harness import CUTAWAY, Command, cost_of, cutaway, peer, print_table, spread
-from benchmarks.real_programs import PROGRAMS, ROUNDS, seconds, time_whole
+from benchmarks.harness import CUTAWAY, ROUNDS, Command, cost_of, cutaway, peer, print_table, spread
+from benchmarks.real_programs import PROGRAMS, seconds, time_whole
 from benchmarks.viewer import new_page
 
 _PSTATS = "import pstats; pstats.Stats('run.pstats').sort_stats('tottime').print_stats(30)"

@@ -1,14 +1,12 @@
 """The programs that whole commands are timed on, and how they are timed."""
 
-import os
 import shlex
 import subprocess
 import time
 from collections.abc import Mapping
 
-from benchmarks.harness import WORKLOADS, Command, Figures, spread, take_turns
+from benchmarks.harness import ROUNDS, WORKLOADS, Command, Figures, spread, take_turns
 
-ROUNDS = int(os.environ.get("BENCHMARK_ROUNDS", "5"))
 PROGRAMS = {
     title: str(WORKLOADS / "real" / name)
     for title, name in {

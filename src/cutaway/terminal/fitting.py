@@ -96,6 +96,7 @@ def _fitting_columns(grid: Grid, sort: str | None, width: int) -> list[int]:
     rows = [line for line in grid.lines if not isinstance(line, str)]
     names = [column.name for column in grid.columns]
     main_text = next((name for name in MAIN_TEXTS if name in names), names[-1])
+    telling = telling_columns()
 
     def room_for(index: int) -> int:
         column = grid.columns[index]
@@ -112,7 +113,7 @@ def _fitting_columns(grid: Grid, sort: str | None, width: int) -> list[int]:
         is_number = grid.columns[index].unit not in (Unit.TEXT, Unit.ID)
         return _Worth(
             is_wanted=not (is_second_amount or name in _DISPENSABLE),
-            is_telling=is_ranking or name in telling_columns(),
+            is_telling=is_ranking or name in telling,
             is_usual=not is_number or name.endswith("_pct"),
             has_values=any(row.get(name) for row in grid.rows),
             earliness=-index,
