@@ -85,6 +85,54 @@ def test_locks_their_names_and_their_holders(shop, python):
     )
 
 
+BROKEN_OFF = {
+    "by signals": (
+        "signal.signal(signal.SIGALRM, lambda *_: None); signal.setitimer(0, 0.002, 0.002)",
+        "time.sleep(0.03)",
+    ),
+    # Without a GIL the waiter spins first, and each of its yields lets the holder compute.
+    "on one processor": (
+        "os.sched_setaffinity(0, [min(os.sched_getaffinity(0))]); sys.setswitchinterval(0.001)",
+        "compute(0.01)",
+    ),
+}
+
+
+@pytest.mark.parametrize("how", BROKEN_OFF)
+def test_every_part_of_a_wait_has_its_holder(shop, python, how):
+    setting, work = BROKEN_OFF[how]
+    script = shop.script(f"""
+        import os, signal, sys, threading
+        {setting}
+        lock, reentrant, slots = threading.Lock(), threading.RLock(), threading.Semaphore()
+        def compute(seconds):
+            end = time.thread_time() + seconds
+            while time.thread_time() < end: pass
+        def hold(guard, held):
+            with guard:
+                held.append(True)
+                while held: pass
+                {work}
+        for guard in [lock, reentrant, slots] * 4:
+            holder = threading.Thread(target=hold, args=(guard, held := []), name="holder")
+            holder.start()
+            while not held: time.sleep(0.001)
+            held.clear()
+            with guard: pass
+            holder.join()
+        signal.setitimer(0, 0)
+    """)
+    recording = shop.record(python, script, options=CONTENTION)
+    resources, holders = by_name(recording.rows("resources")), by_name(recording.rows("holders"))
+    for name in ("lock", "reentrant", "slots"):
+        with by_the_clock():  # A waiter that is stalled may come too late to wait.
+            assert name in holders
+            assert holders[name]["function_name"] == "app.hold"
+            assert holders[name]["caused_blocked_time"] == approx(
+                resources[name]["blocked_time"], rel=0.02
+            )
+
+
 def test_the_gil(shop, python):
     if ask(python, "sysconfig.get_config_var('Py_GIL_DISABLED')"):
         pytest.skip("has no GIL")

@@ -7,6 +7,7 @@ static const uint64_t IS_SHARED = 1ul << 63;
 struct channel_slot *channel_slots;
 _Atomic bool channels_are_open;
 THREAD_LOCAL uint16_t channel_uses;
+THREAD_LOCAL uint64_t channel_last_released_at;
 
 struct channel shared_channel(uint64_t identity)
 {
@@ -37,7 +38,7 @@ void channel_record_release(struct channel channel, uint64_t timestamp,
         channel.slot->waiters &= ~(uint32_t)ABANDONED;
     if (!thread_is_recorded())
         return;
-    timestamp = timestamp ? timestamp : now();
+    channel_last_released_at = timestamp = timestamp ? timestamp : now();
     const struct release_record record = {.type = RECORD_RELEASE,
                                           .context = this_thread->context,
                                           .timestamp = timestamp,

@@ -28,6 +28,8 @@ extern struct channel_slot *channel_slots;
 /* Until the recording is over for good. It publishes the slots. */
 extern _Atomic bool channels_are_open;
 extern THREAD_LOCAL uint16_t channel_uses;
+/* The time in this thread's latest record of a release. */
+extern THREAD_LOCAL uint64_t channel_last_released_at;
 
 /* A program that never waits must learn of the end too, so now and then this looks. */
 static inline bool channels_stay_open(void)

@@ -10,7 +10,15 @@ enum { LONGEST_TABLE = 24, FRAMES_SEARCHED = 12, WAITER_LOCAL = 2 };
 
 enum { METHOD_FLAGS_LIMIT = 0x400 }; /* CPython has no higher METH_ flag than half of this. */
 
-static method_function *originals[8];
+enum { MOST_METHODS = 8 };
+enum { MUTEX_IS_LOCKED = 1 }; /* in a PyMutex */
+
+struct wrapped_methods {
+    method_function *originals[MOST_METHODS];
+    method_function *wrappers[MOST_METHODS];
+};
+
+static struct wrapped_methods acquire_methods, release_methods;
 
 static THREAD_LOCAL struct acquisition {
     void *lock;
@@ -43,24 +51,43 @@ static void *acquire(method_function *original, void *lock, void *a, void *b, vo
     return result;
 }
 
-#define WRAPPER(index) \
-    static void *acquire_##index(void *lock, void *a, void *b, void *c) \
+/* Without a GIL, a waiter spins before it parks, and a release that finds none parked posts no
+ * semaphore. On a busy machine, each turn of the spin can take milliseconds. */
+static void *release(method_function *original, void *lock, void *a, void *b, void *c)
+{
+    if (!channels_stay_open() || !channel_has_waiters(channel_of(lock)))
+        return original(lock, a, b, c);
+    uint64_t released_at = now();
+    void *result = original(lock, a, b, c);
+    const _Atomic uint8_t *mutex = python_body_of(lock);
+    /* An RLock may still be held. */
+    if (result && !(*mutex & MUTEX_IS_LOCKED) && channel_last_released_at < released_at)
+        channel_record_release(channel_of(lock), released_at, THIS_FRAME);
+    return result;
+}
+
+#define WRAPPER(verb, index) \
+    static void *verb##_##index(void *lock, void *a, void *b, void *c) \
     { \
-        return acquire(ORIGINAL(originals[index]), lock, a, b, c); \
+        return verb(ORIGINAL(verb##_methods.originals[index]), lock, a, b, c); \
     }
 /* clang-format off */
-WRAPPER(0) WRAPPER(1) WRAPPER(2) WRAPPER(3) WRAPPER(4) WRAPPER(5) WRAPPER(6) WRAPPER(7)
-static method_function *const WRAPPERS[COUNT_OF(originals)] = {
-    acquire_0, acquire_1, acquire_2, acquire_3, acquire_4, acquire_5, acquire_6, acquire_7};
+#define WRAPPERS(verb) \
+    WRAPPER(verb, 0) WRAPPER(verb, 1) WRAPPER(verb, 2) WRAPPER(verb, 3) \
+    WRAPPER(verb, 4) WRAPPER(verb, 5) WRAPPER(verb, 6) WRAPPER(verb, 7) \
+    static struct wrapped_methods verb##_methods = {.wrappers = { \
+        verb##_0, verb##_1, verb##_2, verb##_3, verb##_4, verb##_5, verb##_6, verb##_7}}
+WRAPPERS(acquire);
+WRAPPERS(release);
 /* clang-format on */
 
 /* Methods that shared a function still do, so they still compare equal. */
-static void wrap(struct method_entry *entry)
+static void wrap(struct wrapped_methods *methods, struct method_entry *entry)
 {
-    for (size_t i = 0; i < COUNT_OF(originals); i++)
-        if (!originals[i] || originals[i] == entry->function) {
-            originals[i] = entry->function;
-            patch_pointer(&entry->function, WRAPPERS[i]);
+    for (size_t i = 0; i < MOST_METHODS; i++)
+        if (!methods->originals[i] || methods->originals[i] == entry->function) {
+            methods->originals[i] = entry->function;
+            patch_pointer(&entry->function, methods->wrappers[i]);
             return;
         }
 }
@@ -86,7 +113,11 @@ static void wrap_table(struct memory *memory, const struct image *image, struct 
     for (; is_method(image, entry); entry++)
         if (is_named(memory, entry, "acquire") || is_named(memory, entry, "acquire_lock") ||
             is_named(memory, entry, "__enter__") || is_named(memory, entry, "_acquire_restore"))
-            wrap(entry);
+            wrap(&acquire_methods, entry);
+        else if (own_python->is_free_threaded &&
+                 (is_named(memory, entry, "release") || is_named(memory, entry, "release_lock") ||
+                  is_named(memory, entry, "__exit__") || is_named(memory, entry, "_release_save")))
+            wrap(&release_methods, entry);
 }
 
 /* No symbol leads to the two method tables, but only they have this method. */

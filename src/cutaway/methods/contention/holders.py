@@ -3,7 +3,7 @@
 import numpy as np
 
 from cutaway.ingest.moments import Moments
-from cutaway.methods.contention.sleeps import Evidence
+from cutaway.methods.contention.sleeps import Evidence, Sleeps
 from cutaway.model.columnar import NONE, Array, distinct, lookup
 from cutaway.model.profile import Outcome
 from cutaway.spool.records import Primitive
@@ -38,6 +38,9 @@ def unreleased(evidence: Evidence) -> Moments:
     # A task that gave up has no owner to ask, but its lock is next released by whoever had it.
     is_of_task = waits.is_of_task & (waits.outcome != Outcome.ACQUIRED)
     holder = np.where(is_of_task, releaser, holder)
+    # So it is with a sleep that a signal or the end of a spin has only broken off.
+    is_resumed = lookup(releases.time, following) <= _resumed_until(sleeps)[is_unreleased]
+    holder = np.where(is_resumed & (holder == NONE), releaser, holder)
 
     sleeps = evidence.all_sleeps
     own_wait = Moments.of(channel=sleeps.sleeper, time=sleeps.start).last_until(holder, waits.end)
@@ -47,6 +50,17 @@ def unreleased(evidence: Evidence) -> Moments:
     return Moments.of(channel=waits.channel, time=waits.end, thread=holder, stack=stack).take(
         holder != NONE
     )
+
+
+def _resumed_until(sleeps: Sleeps) -> Array:
+    """For each, the end of the first that was not interrupted, from it on, in its acquisition."""
+    order = np.lexsort((sleeps.channel, sleeps.sleeper))  # It is stable, so times stay in order.
+    is_last = sleeps.outcome[order] != Outcome.INTERRUPTED
+    is_last |= ~np.append(sleeps.continues[order][1:], False)
+    is_last[:-1] |= (np.diff(sleeps.sleeper[order]) != 0) | (np.diff(sleeps.channel[order]) != 0)
+    until = np.empty(len(sleeps), np.int64)
+    until[order] = sleeps.end[order[is_last]][np.cumsum(is_last) - is_last]
+    return until
 
 
 def parked_sleeps(evidence: Evidence) -> Array:
