@@ -3,14 +3,18 @@
 import os
 import shutil
 import signal
+from contextlib import nullcontext
+from pathlib import Path
 
 import pytest
 from _pytest.runner import runtestprotocol
+from company import alone, beside_others
 from support import SLOWNESS, clock_misses, unavailable
 from watchdog import Watchdog, now
 
 TIMEOUT = 150
-TRIES = 3
+TRIES = 4
+TRIES_BESIDE_OTHERS = 2  # A long test on the other worker would upset all of them alike.
 _WATCHDOG = pytest.StashKey[Watchdog]()
 _STARTED = pytest.StashKey[float]()
 _MISSED_ONLY_CLOCKS = pytest.StashKey[bool]()
@@ -62,6 +66,13 @@ def _end_module_fixtures(item):
     item.session._setupstate.teardown_exact(item.getparent(pytest.Module).parent)
 
 
+def _turn(config, earlier_tries):
+    if not hasattr(config, "workerinput"):
+        return nullcontext()
+    company = beside_others if earlier_tries < TRIES_BESIDE_OTHERS else alone
+    return company(Path(config.option.basetemp).parent)
+
+
 @pytest.hookimpl(tryfirst=True)
 def pytest_runtest_protocol(item, nextitem):
     item.ihook.pytest_runtest_logstart(nodeid=item.nodeid, location=item.location)
@@ -69,7 +80,8 @@ def pytest_runtest_protocol(item, nextitem):
     for _ in range(TRIES):
         if misses:
             _end_module_fixtures(item)
-        reports = runtestprotocol(item, log=False, nextitem=nextitem)
+        with _turn(item.config, len(misses)):
+            reports = runtestprotocol(item, log=False, nextitem=nextitem)
         if not item.stash[_MISSED_ONLY_CLOCKS] or reports[-1].failed:
             break
         misses.append(("missed clock", str(clock_misses[0]).partition("\n")[0]))

@@ -2,9 +2,12 @@
 
 import os
 import sys
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import psutil
 import pytest
+from company import alone, beside_others
 from support import ROOT, wait_until
 
 HEAD = """
@@ -34,17 +37,37 @@ def run(shop, *lines):
     [
         (["with by_the_clock(): assert count == 2"], 0, 2),
         (["shared.append(count)", "with by_the_clock(): assert shared == [2]"], 0, 2),
-        (["with by_the_clock(): assert False"], 1, 3),
+        (["with by_the_clock(): assert False"], 1, 4),
         (["with by_the_clock(): assert False", "assert count == 2"], 1, 1),
         (["with by_the_clock(): helper()"], 1, 1),
         (["with by_the_clock(): raise KeyError"], 1, 1),
-        (["with by_the_clock(): raise NoCostError"], 1, 3),
+        (["with by_the_clock(): raise NoCostError"], 1, 4),
     ],
 )
 def test_only_a_missed_clock_is_retried(shop, lines, status, tries):
     result, made = run(shop, *lines)
     assert (result.returncode, made) == (status, tries), result.stdout
     assert ("RETRIED" in result.stdout) == (status == 0)
+
+
+def test_one_who_asks_to_be_alone_goes_before_newcomers(tmp_path):
+    order = []
+
+    def take(turn):
+        with turn(tmp_path):
+            order.append(turn)
+
+    def waiting():
+        """How many of this process's requests for a lock are blocked."""
+        lines = Path("/proc/locks").read_text().splitlines()
+        return sum("->" in line and str(os.getpid()) in line.split() for line in lines)
+
+    with ThreadPoolExecutor() as pool, beside_others(tmp_path):
+        pool.submit(take, beside_others).result()
+        for count, turn in enumerate((alone, beside_others), 1):
+            pool.submit(take, turn)
+            wait_until(lambda count=count: waiting() == count)
+    assert order == [beside_others, alone, beside_others]
 
 
 @pytest.mark.parametrize(
