@@ -266,6 +266,19 @@ def test_a_library_that_python_loads_is_patched_on_request(shop):
     }  # fmt: skip
 
 
+def test_hundreds_of_libraries_are_patched(shop):
+    library = shop.compile("KEEP void work(void) { getpid(); }", "-shared", "-fPIC")
+    for number in range(300):
+        (shop.folder / f"libwork{number}.so").write_bytes(library.read_bytes())
+    script = shop.script("""
+        import ctypes
+        for number in range(300): ctypes.CDLL(f"./libwork{number}.so").work()
+    """)
+    recording = shop.record(sys.executable, script, options=f"{CALLS} --include libwork*")
+    rows = recording.rows("functions")
+    assert sum(row["calls"] for row in rows if row["function_name"] == "work") == 300
+
+
 def test_the_wait_for_a_plan_is_no_contention(shop):
     functions = r".rept 10000; .cfi_startproc; mov $1, %eax; ret; .cfi_endproc; .endr"
     shop.compile(f'__asm__(".text; {functions}");', "-shared", "-fPIC", output="libmany.so")

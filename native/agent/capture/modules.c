@@ -11,7 +11,7 @@
 #include <sys/auxv.h>
 #include <sys/stat.h>
 
-enum { MOST_MODULES = 4096, MOST_LINKS = 1 << 16, SEARCH_INTERVAL = 1 << 26 /* ns */ };
+enum { MOST_LINKS = 1 << 16, SEARCH_INTERVAL = 1 << 26 /* ns */ };
 enum slot_state { SLOT_FREE, SLOT_FILLING, SLOT_READY };
 
 /* There is no lock: two threads may note the same module, which does no harm. */

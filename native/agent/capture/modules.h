@@ -3,6 +3,8 @@
 
 #include "agent/capture/lane.h"
 
+enum { MOST_MODULES = 4096 };
+
 extern struct address_space own_address_space;
 
 const struct module *modules_find(struct lane *lane, uintptr_t address);

@@ -1,10 +1,11 @@
 #include "methods/calls/patching/stubs.h"
 
 #include "agent/capture/lane.h"
+#include "agent/capture/modules.h"
 #include "agent/capture/process.h"
 #include "spool/frame.h"
 
-enum { MOST_AREAS = 256, READ_AND_RUN = PROT_READ | PROT_EXEC };
+enum { READ_AND_RUN = PROT_READ | PROT_EXEC };
 
 /* One binary's stubs. Their offsets follow the code. */
 static struct area {
@@ -15,7 +16,8 @@ static struct area {
     uint32_t stub_count;
     const uint8_t *first_jump;
     uint8_t first_jump_bytes[JUMP_BYTES];
-} areas[MOST_AREAS];
+} areas[MOST_MODULES];
+static _Atomic size_t areas_in_use;
 /* The id of the process that is changing them, so that a forked child never waits for its parent.
  */
 static _Atomic int changer;
@@ -67,14 +69,14 @@ static uint8_t *map_near(const struct image *image, size_t bytes)
 static struct area *take_area(const struct image *image)
 {
     struct area *vacant = NULL;
-    for (struct area *area = areas; area < areas + MOST_AREAS; area++) {
+    for (struct area *area = areas; area < areas + areas_in_use; area++) {
         if (area->code && area->image_start < image->end && image->start < area->image_end) {
             SYSCALL(SYS_munmap, area->code, area->bytes);
             *area = (struct area){0};
         }
         vacant = vacant || area->code ? vacant : area;
     }
-    return vacant;
+    return vacant || areas_in_use == COUNT_OF(areas) ? vacant : &areas[areas_in_use++];
 }
 
 static void fill(struct area *area, const struct module *module, const struct plan *plan,
@@ -153,7 +155,7 @@ long stubs_install(const struct module *module, const struct plan *plan, uintptr
 bool stubs_are_installed(const struct module *module, struct memory *memory)
 {
     uint8_t found[JUMP_BYTES];
-    for (const struct area *area = areas; area < areas + MOST_AREAS; area++)
+    for (const struct area *area = areas; area < areas + areas_in_use; area++)
         if (area->image_start == module->image.start && area->first_jump &&
             memory_read(memory, (uintptr_t)area->first_jump, found, sizeof found))
             return memcmp(found, area->first_jump_bytes, sizeof found) == 0;
@@ -168,7 +170,7 @@ static bool should_rest(void)
 /* The jumps stay, since their library may be on its way out in another thread. */
 static void switch_all(bool is_probed)
 {
-    for (const struct area *area = areas; area < areas + MOST_AREAS; area++) {
+    for (const struct area *area = areas; area < areas + areas_in_use; area++) {
         uintptr_t start = (uintptr_t)area->code, end = start + area->bytes;
         if (!start || !protect(start, end, READ_AND_RUN | PROT_WRITE))
             continue;
