@@ -33,6 +33,15 @@ static inline uint64_t parse_hex(const char *text)
     return number;
 }
 
+/* Up to the first other character. */
+static inline uint64_t parse_decimal(const char *text)
+{
+    uint64_t number = 0;
+    for (; *text >= '0' && *text <= '9'; text++)
+        number = number * 10 + (uint64_t)(*text - '0');
+    return number;
+}
+
 static inline bool starts_with(const char *text, const char *prefix)
 {
     return strncmp(text, prefix, strlen(prefix)) == 0;

@@ -9,7 +9,6 @@
 
 #include <errno.h>
 #include <linux/futex.h>
-#include <stdio.h>
 
 enum {
     LONGEST_RECORD = 100000000,
@@ -124,36 +123,36 @@ static bool has_stood_still(struct thread *thread)
  * presumably came there. */
 static bool look_at(struct thread *thread, uint64_t since)
 {
-    char text[256];
-    long call;
-    uintptr_t words[8];
+    char text[SYSCALL_FILE_ROOM];
     if (!thread_read(thread, "syscall", &thread->syscall, text, sizeof text) &&
         (errno == EPERM || errno == EACCES) && !target_is_gone(&thread->process->target))
         notice_once(polls_only_for_futexes() ? NOTICE_NO_SAMPLED_WAITS : NOTICE_NO_READING);
-    int count = sscanf(text, "%ld %lx %lx %lx %lx %lx %lx %lx %lx", &call, &words[0], &words[1],
-                       &words[2], &words[3], &words[4], &words[5], &words[6], &words[7]);
-    if (count < 3)
+    const struct blocked_call call = blocked_call_in(text);
+    if (call.number == NOT_BLOCKED)
         return false;
+    bool is_in_call = call.number != OUTSIDE_ANY_CALL;
     target_begin_walk(&thread->process->target, NULL);
     uint64_t seen_at = now();
-    bool is_unhooked_wait = count > 3 && sampled_wait_is_wanted(thread, call, words) &&
-                            state_in(thread, call, words) != STATE_GIL;
+    bool is_unhooked_wait = is_in_call &&
+                            sampled_wait_is_wanted(thread, call.number, call.arguments) &&
+                            state_in(thread, call.number, call.arguments) != STATE_GIL;
     if (!is_unhooked_wait && polls_only_for_futexes()) {
         thread->needs_another_look = false;
         return true;
     }
-    enum thread_state state = count == 3 ? state_outside_calls(thread) : STATE_IO;
+    enum thread_state state = is_in_call ? STATE_IO : state_outside_calls(thread);
     if (state == STATE_RUNNING)
         return false;
-    const struct registers registers = blocked_registers(words[count - 3], words[count - 2]);
-    thread->blocked_sp = registers.value[REGISTER_SP];
+    const struct registers registers = blocked_registers(call.sp, call.pc);
+    thread->blocked_sp = call.sp;
     struct walked walked = walk_still(thread, &registers, has_stood_still);
-    state = count == 3 ? state : state_in(thread, call, words);
+    state = is_in_call ? state_in(thread, call.number, call.arguments) : state;
     thread->needs_another_look = !walked.stack;
     uint64_t waiting_stack =
-        is_unhooked_wait ? sampled_wait_stack(thread, &registers, words[0], walked.stack) : 0;
+        is_unhooked_wait ? sampled_wait_stack(thread, &registers, call.arguments[0], walked.stack)
+                         : 0;
     if (waiting_stack)
-        sampled_wait_begin(thread, words, waiting_stack, since, seen_at);
+        sampled_wait_begin(thread, call.arguments, waiting_stack, since, seen_at);
     uint32_t who = walked.context ? walked.context : (uint32_t)thread->tid;
     if (walked.stack != thread->blocked.stack || who != thread->blocked.who ||
         state != thread->blocked.state || walked.loop_turn != thread->blocked_turn)

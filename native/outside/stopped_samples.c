@@ -119,7 +119,7 @@ static bool look_at(struct thread *thread)
     thread->stops.seen = schedule;
     thread->stops.seen_at = now();
     thread->has_run = thread->has_stirred = true;
-    long call = thread_read_call(thread, &thread->syscall);
+    long call = thread_read_call(thread, &thread->syscall).number;
     thread->stops.makes_fragile_calls |= is_fragile_call(call);
     return call == NOT_BLOCKED;
 }

@@ -29,7 +29,8 @@ static bool is_all_python(void)
 static bool has_thread_at_risk(void)
 {
     for (const struct thread *thread = threads; thread; thread = thread->next)
-        if (thread->tid != thread->process->pid && is_fragile_call(thread_read_call(thread, NULL)))
+        if (thread->tid != thread->process->pid &&
+            is_fragile_call(thread_read_call(thread, NULL).number))
             return true;
     return false;
 }

@@ -36,12 +36,11 @@ bool thread_read(const struct thread *thread, const char *name, int *descriptor,
     return proc_read(thread->process->pid, thread->tid, name, descriptor, text, size) > 0;
 }
 
-long thread_read_call(const struct thread *thread, int *descriptor)
+struct blocked_call thread_read_call(const struct thread *thread, int *descriptor)
 {
-    char text[32];
-    long call;
+    char text[SYSCALL_FILE_ROOM];
     thread_read(thread, "syscall", descriptor, text, sizeof text);
-    return sscanf(text, "%ld", &call) == 1 ? call : NOT_BLOCKED;
+    return blocked_call_in(text);
 }
 
 bool thread_read_schedule(struct thread *thread, struct schedule *schedule)

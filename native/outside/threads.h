@@ -1,6 +1,7 @@
 /* The processes and threads that the sampler knows. */
 #pragma once
 
+#include "base/blocked_call.h"
 #include "outside/proc_files.h"
 #include "outside/request.h"
 #include "outside/target.h"
@@ -116,7 +117,5 @@ bool read_name(int pid, int tid, char name[NAME_ROOM]);
 /* Reads one of a thread's files in /proc, keeping it open if given a place for the descriptor. */
 bool thread_read(const struct thread *thread, const char *name, int *descriptor, char *text,
                  size_t size);
-/* The system call that it is blocked in; or -1 if it is blocked outside any; or NOT_BLOCKED. */
-enum { NOT_BLOCKED = -2 };
-long thread_read_call(const struct thread *thread, int *descriptor);
+struct blocked_call thread_read_call(const struct thread *thread, int *descriptor);
 bool thread_read_schedule(struct thread *thread, struct schedule *schedule);

@@ -4,10 +4,10 @@
 #include "agent/capture/modules.h"
 #include "agent/capture/python.h"
 #include "agent/capture/stack.h"
+#include "base/blocked_call.h"
 #include "base/copied_memory.h"
 #include "base/forgettable.h"
 #include "base/order.h"
-#include "base/text.h"
 #include "base/thread_file.h"
 
 enum { MOST_PYTHON_THREADS = 48, MOST_GLIMPSES = 2, FRAMES_GLIMPSED = 64, LIBRARIES_KEPT = 4 };
@@ -80,20 +80,6 @@ void callers_note_sample(struct lane *lane)
         learn(lane, this_thread, key_of_place(reader, this_thread, lane->python.frames[0].address));
 }
 
-/* The file ends with the stack pointer and the instruction pointer, unless the thread can run. */
-static bool read_blocked_registers(int tid, struct registers *registers)
-{
-    char text[256];
-    read_thread_file(tid, "syscall", text, sizeof text);
-    *registers = (struct registers){{0}};
-    registers->value[REGISTER_FP] = UNKNOWN_REGISTER;
-    for (const char *number = text; (number = strstr(number, " 0x")); number += strlen(" 0x")) {
-        registers->value[REGISTER_SP] = registers->value[REGISTER_PC];
-        registers->value[REGISTER_PC] = parse_hex(number + strlen(" 0x"));
-    }
-    return registers->value[REGISTER_SP] != 0;
-}
-
 /* A caller that sleeps until the work is done has no samples of its own. Returns whether this read
  * its stack. */
 static bool glimpse(struct python_reader reader, struct thread *thread, uintptr_t state,
@@ -105,14 +91,17 @@ static bool glimpse(struct python_reader reader, struct thread *thread, uintptr_
         return false;
     thread->glimpsed_at = clock;
     finish_reads(); /* The two readings of its clock vouch only for what is read between them. */
-    struct registers registers;
-    struct lane *lane = read_blocked_registers(tid, &registers) ? lane_borrow() : NULL;
+    char text[SYSCALL_FILE_ROOM];
+    read_thread_file(tid, "syscall", text, sizeof text);
+    const struct blocked_call call = blocked_call_in(text);
+    struct lane *lane = call.sp ? lane_borrow() : NULL;
     if (!lane)
         return false;
     struct python_walk walk = python_walk_in(lane);
     walk.reader = reader;
     lane->native.capacity = FRAMES_GLIMPSED;
-    unwind_stack(&own_address_space, lane, reader.memory, registers, &lane->native);
+    unwind_stack(&own_address_space, lane, reader.memory, blocked_registers(call.sp, call.pc),
+                 &lane->native);
     python_walk_thread(&walk, state, &lane->python);
     finish_reads();
     if (lane->python.count && clock == thread_cpu_time(tid, CPU_EXACT) &&
