@@ -88,3 +88,13 @@ def test_events_are_opened_for_such_children_alone_and_closed_again(shop):
     with by_the_clock():
         assert 0 < after_all <= 2 * after_one
         assert list(recording.profile.processes.name).count("prog") == 51
+
+
+def test_a_sampler_that_cannot_open_the_spool_says_so(shop):
+    script = shop.script("""
+        from pathlib import Path
+        from cutaway.recorder.outside import OutsideSampler
+        from cutaway.recorder.settings import Settings, parse_methods
+        OutsideSampler(Settings(parse_methods("wall")), has_agent=True).open_spool(Path("gone"), 0)
+    """)
+    assert "CutawayError: the sampler cannot map" in shop.run(sys.executable, script).stderr

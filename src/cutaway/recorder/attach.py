@@ -67,9 +67,8 @@ class Attachment(Recorder):
         watches_idleness = may_become_wall and _is_readable(folder)
         if is_plain and sampler.lacks_system_time and _is_stoppable(folder):
             sampler.allow_stops()
-        sampler.start(
-            self.spool.path, self.session.monotonic_start, pids, watches_idleness=watches_idleness
-        )
+        sampler.open_spool(self.spool.path, self.session.monotonic_start, watches_idleness)
+        sampler.start(pids)
         self._helpers.append(sampler)
 
     def _describe(self, folder: Path) -> None:

@@ -71,7 +71,8 @@ class Guests:
     def _ready_sampler(self) -> OutsideSampler | None:
         if not self._sampler:
             sampler = OutsideSampler(self._settings, has_agent=True)
-            sampler.start(self._spool.lasting_path, self._session.monotonic_start, [])
+            sampler.open_spool(self._spool.lasting_path, self._session.monotonic_start)
+            sampler.start([])
             self._sampler = sampler
         if not self._sampler.admit_guests():
             return None

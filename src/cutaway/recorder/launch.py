@@ -87,6 +87,8 @@ class Launch(Recorder):
             self.spool.receive_guests()
         planner = _planner(self.spool, settings, arguments) if has_agent else None
         try:
+            if sampler:
+                sampler.open_spool(self.spool.lasting_path, self.session.monotonic_start)
             if sampler and settings.is_wide:
                 sampler.watch_everything(settings.cgroup)
             elif sampler:
@@ -108,11 +110,7 @@ class Launch(Recorder):
         self._ending = open_pidfd(pid) if sampler and sampler.events else None
         self._nap = 0.2 if settings.is_endless else 0.01
         if sampler:
-            sampler.start(
-                self.spool.lasting_path,
-                self.session.monotonic_start,
-                [] if sampler.events else [pid],
-            )
+            sampler.start([] if sampler.events else [pid])
             self._helpers.append(sampler)
         self._helpers += [guests] if guests else []
         door.serve_in_thread(guests.receive if guests else None)

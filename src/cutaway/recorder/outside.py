@@ -111,19 +111,17 @@ class OutsideSampler:
             ) from error
 
     def allow_stops(self) -> None:
-        """Before the start: they may take over from events that miss much system time."""
+        """Before `open_spool`: they may take over from events that miss much system time."""
         self._request.stops = Stops.IF_MUCH_IS_MISSED
 
-    def start(
-        self,
-        spool: Path,
-        origin: int,
-        pids: Sequence[int],
-        watches_idleness: bool = False,
-    ) -> None:
-        _allow_many_descriptors()
+    def open_spool(self, spool: Path, origin: int, watches_idleness: bool = False) -> None:
+        """Apart from `start`, so that it can fail before a program has been launched."""
         self._request.start, self._request.watches_idleness = origin, watches_idleness
-        library().cutaway_begin(bytes(spool), self._request)
+        if not library().cutaway_begin(bytes(spool), self._request):
+            raise CutawayError("the sampler cannot map the spool; check `ulimit -v`")
+
+    def start(self, pids: Sequence[int]) -> None:
+        _allow_many_descriptors()
         for pid in pids:
             library().cutaway_follow(pid)
         self._thread.start()

@@ -25,7 +25,8 @@ class Injection(Attachment):
         is_in_our_namespace = len(status_of(settings.pid)["NSpid"].split()) == 1
         if settings.polls_threads or (settings.samples_waits and is_in_our_namespace):
             poller = OutsideSampler(settings, has_agent=True)
-            poller.start(self.spool.path, self.session.monotonic_start, family_of(settings.pid))
+            poller.open_spool(self.spool.path, self.session.monotonic_start)
+            poller.start(family_of(settings.pid))
             self._helpers.append(poller)
         if any(method.reads_resident_memory for method in settings.methods):
             self._helpers.append(ResidentWatch(settings.pid, self.spool))
