@@ -27,6 +27,7 @@ from cutaway.model.durations import parse_duration
 from cutaway.model.errors import CutawayError
 from cutaway.model.profile import Contexts, Samples, SpanNames, Spans, Threads, Types
 from cutaway.model.registry import METHODS
+from cutaway.model.scan import Scan, total
 from cutaway.query.filters import Filters
 from cutaway.store.memory import MemoryStore
 
@@ -163,6 +164,13 @@ def test_two_versions_are_compared_for_equal_work(place, shop):
     result = shop.cutaway("sql", place.root, query, "--label", "version=42", "--format", "csv")
     assert result.stdout.split()[-1] == "20001"
     assert "both --base and --new" in shop.refusal("diff", place.root, *versions[:2])
+
+
+def test_a_test_of_amounts_is_put_to_each_row_and_not_to_their_sum(place):
+    put(place, [piece(0, 3), piece(1, 4)])
+    store = OpenStore(place).profile(Stretch()).store
+    found = store.totals(Scan("samples").where("samples > 3"), samples=total("samples"))
+    assert found == {"samples": 4}
 
 
 def test_a_slice_of_many_rows_and_no_spans(place):

@@ -17,15 +17,24 @@ _OF_LOCKS = {"thread", "stack", "resource", "is_of_task"}
 _AMOUNTS_OF_LOCKS = ("blocked_time", "contentions")
 
 
+def _names_an_amount(expression: str) -> bool:
+    return not set(re.findall(r"\w+", expression)).isdisjoint(AMOUNTS)
+
+
 def _sums_an_amount(value: Aggregate) -> bool:
-    return value.function == "sum" and bool(set(re.findall(r"\w+", value.expression)) & {*AMOUNTS})
+    return value.function == "sum" and _names_an_amount(value.expression)
 
 
 def _drops_only_zeros(step: Step, amounts: set[str]) -> bool:
     """Whether it keeps every row that has any of these amounts, so that no sum needs it."""
-    if not isinstance(step, Where) or not amounts:
-        return False
-    return set(step.condition.split(" OR ")) == {f'"{name}" != 0' for name in amounts}
+    return isinstance(step, Where) and bool(amounts) and step.any_of == amounts
+
+
+def _chooses_rows_by_amount(step: Step) -> bool:
+    """A sum may pass such a test where none of its rows does."""
+    if isinstance(step, Where):
+        return not step.any_of and _names_an_amount(step.condition)
+    return isinstance(step, Keep) and _names_an_amount(step.exempt)
 
 
 def _needs_only_lock_sums(scan: Scan, by: Sequence[str], values: dict[str, Aggregate]) -> bool:
@@ -100,6 +109,8 @@ class Shortcuts:
         needed = words_in(scan, [*by, *(each.expression for each in sums.values())]) & columns
         needed -= {"state", *AMOUNTS}
         if scan.table not in self._by_stack or not all(map(_sums_an_amount, sums.values())):
+            return None
+        if any(map(_chooses_rows_by_amount, scan.steps)):
             return None
         if needed <= {"stack"}:
             known = self._by_stack[scan.table]

@@ -6,7 +6,7 @@
 Expressions are SQL over the table's documented columns, in which "no value" is NULL.
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
@@ -15,6 +15,12 @@ from cutaway.model.columnar import Array
 
 class Where(NamedTuple):
     condition: str
+    any_of: frozenset[str] = frozenset()
+    """If all that it asks is that one of these amounts is not zero. Their sums do without it."""
+
+
+def with_any_of(amounts: Sequence[str]) -> Where:
+    return Where(" OR ".join(f'"{name}" != 0' for name in amounts), frozenset(amounts))
 
 
 class Keep(NamedTuple):
@@ -54,8 +60,8 @@ class Scan:
             for step in self.steps
         )
 
-    def where(self, condition: str) -> "Scan":
-        return self._then(Where(condition))
+    def where(self, condition: str | Where) -> "Scan":
+        return self._then(Where(condition) if isinstance(condition, str) else condition)
 
     def keeping(self, column: str, is_kept: Array, exempt: str = "false") -> "Scan":
         """The rows whose id in a column has True in `is_kept`, and any that are `exempt`."""

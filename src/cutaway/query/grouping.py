@@ -8,7 +8,7 @@ from cutaway.model.columnar import NONE, Array
 from cutaway.model.errors import CutawayError
 from cutaway.model.methods import Measure, Method
 from cutaway.model.profile import EVENT_TABLES, ProfileData
-from cutaway.model.scan import Aggregate, Keep, Scan, least, most, total
+from cutaway.model.scan import Aggregate, Keep, Scan, Where, least, most, total, with_any_of
 from cutaway.query.filters import FILTERS, Filter, Filters
 from cutaway.query.matching import Matching
 from cutaway.query.owners import Owners
@@ -130,13 +130,13 @@ def group_by_stack(
     for name in method.extremes:
         extremes |= {f"min_{name}": least(f"min_{name}"), f"max_{name}": most(f"max_{name}")}
     # Without stacks, a function with no cost of its own has no callee to keep it.
-    has_cost = " OR ".join(f'"{each.name}" != 0' for each in measures)
-    counts = has_cost if profile.run.has_stacks else "true"
+    has_cost = with_any_of([each.name for each in measures])
+    counts = has_cost if profile.run.has_stacks else Where("true")
     scan, bounds = owners.bounds(with_groups(profile, scan.where(counts), split))
     found = profile.store.group(
         scan,
         ["stack", "group"] if split else ["stack"],
-        counts,
+        counts.condition,
         **sums_of(measures),
         **bounds,
         **extremes,

@@ -23,6 +23,7 @@ from cutaway.views.registry import VIEWS
 
 _DEFAULTS = Query()
 _LEAST_WORK = 60_000_000
+"""More than native/outside/outside.c allows an attach that turns from cpu to wall."""
 _ALL_WAITS_SHOWN = "Waiting for work is shown too, as with --waits all: there was nothing else."
 _SPANS_MISSED = (
     "A store knows the time in only some single spans, so this misses {} that would match."
