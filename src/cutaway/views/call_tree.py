@@ -42,7 +42,8 @@ class Branches(NamedTuple):
 def call_tree(selection: Selection) -> Draft:
     query = selection.query
     root = find_function(selection, query.root, "--root") if query.root else None
-    by_function = _by_function(selection)
+    has_one_path = query.hot_path and root is None and not (query.invert or selection.group.any())
+    by_function = _by_function(_around_hot_path(selection) if has_one_path else selection)
     if root is not None and not query.invert:
         by_function = _under(by_function, root)
     calls = _inverted(by_function, root) if query.invert else _top_down(by_function)
@@ -99,6 +100,25 @@ def _by_function(selection: Selection) -> Selection:
         return selection.reshaped(*selection.tree.merged(key))
 
     return replace(selection.remembered("by function", merged), query=selection.query)
+
+
+def _around_hot_path(selection: Selection) -> Selection:
+    """Only the calls that may be on it keep their callees, which leaves little to merge."""
+    tree, weight = selection.tree, next(iter(selection.columns_below()))
+    is_open = np.append(np.zeros(len(tree), bool), True)  # The last is the roots' parent.
+    is_tied = False
+    for level in tree.levels:
+        if not len(nodes := level[is_open.take(tree.parent.take(level))]):
+            break
+        if not is_tied:
+            first, call = distinct(selection.function[nodes])
+            of_calls = sum_by(call, weight[nodes], len(first))
+            is_heaviest = of_calls == of_calls.max()
+            nodes, is_tied = nodes[is_heaviest[call]], int(is_heaviest.sum()) > 1
+        is_open[nodes] = True
+    is_kept = is_open.take(tree.parent)
+    kept, new = tree.kept(is_kept)
+    return selection.reshaped(kept, np.flatnonzero(is_kept), new)
 
 
 def _under(selection: Selection, root: int) -> Selection:
