@@ -19,7 +19,7 @@ class Outputs:
     def __init__(self, journal: Journal, places: Sequence[Path | None]) -> None:
         self._journal, self._places = journal, places
         self._scratch: UnpackingFolder | None = None
-        self._writer, self._writes = ThreadPoolExecutor(1), list[Future[None]]()
+        self._writer, self._writes = ThreadPoolExecutor(2), list[Future[None]]()
         self._parts: dict[str, list[Path]] = {}
 
     def log(self, tables: dict[str, Table]) -> None:
@@ -33,14 +33,17 @@ class Outputs:
         """Once the program has ended, and left a processor to write on during the next slice."""
         events = self._events_of(tables)
         self._await_writes()
-        self._writes = [
+        self._begin_writes(events)
+
+    def _begin_writes(self, events: dict[str, Table]) -> None:
+        self._writes += [
             self._writer.submit(write_part, table, self._new_part(name))
             for name, table in events.items()
         ]
 
     def _await_writes(self) -> None:
-        for write in self._writes:
-            write.result()
+        while self._writes:
+            self._writes.pop(0).result()
 
     def finish(self, tables: dict[str, Table]) -> tuple[Store, dict[str, Table]]:
         """Takes the last slice's tables. Gives the store, and the small tables. The store must not
@@ -50,7 +53,7 @@ class Outputs:
                 self._new_part(name).write_bytes(content)
         store: Store
         if self._parts:
-            self.keep(tables)
+            self._begin_writes(self._events_of(tables))
             store = PartsStore(self._parts, keep_alive=self._scratch)
         else:
             store = MemoryStore(self._events_of(tables))

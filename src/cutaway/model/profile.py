@@ -533,7 +533,6 @@ def _lacking_columns(profile: ProfileData, method: Method) -> set[str]:
     ]
     if not may_lack:
         return set()
-    # A part's footer tells if it has no blanks, and then it is not read.
     blanks = Scan(method.table).where(" OR ".join(f'"{name}" IS NULL' for name in may_lack))
     lacks = profile.store.totals(blanks, **{name: most(f'"{name}" IS NULL') for name in may_lack})
     return {name for name in may_lack if lacks[name] == 1}

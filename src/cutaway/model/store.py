@@ -58,7 +58,7 @@ class Store(ABC):
         return []
 
     def full_columns(self, table: str) -> frozenset[str]:
-        """Those that are known to have a value in every row, without a look at the rows."""
+        """Those that are known to have a value in every row, without a question to it."""
         return frozenset()
 
     def lasting_keys(self, table: str) -> Array | None:

@@ -18,6 +18,8 @@ from cutaway.store.driver import WITHOUT_THREADS, duckdb
 Database = duckdb.DuckDBPyConnection
 T = TypeVar("T")
 
+QUICKLY = {"compression_level": 1, "write_bloom_filter": False}
+"""For `write_parquet`, while the user waits. It saves a quarter of the time."""
 FEW_ROWS = 250_000
 """So many take little memory."""
 _ROWS_FOR_ONE_THREAD = 1_000_000

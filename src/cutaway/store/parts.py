@@ -2,20 +2,29 @@
 
 import glob
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
 from cutaway.model.columnar import NONE, Table
 from cutaway.model.profile import EVENT_TABLES
 from cutaway.model.store import Attach
-from cutaway.store.database import attacher, literal, select_table, small_database, write_parquet
+from cutaway.store.database import (
+    QUICKLY,
+    attacher,
+    literal,
+    select_table,
+    small_database,
+    write_parquet,
+)
+from cutaway.store.driver import duckdb
 from cutaway.store.sql import SqlStore
 
 
 def write_part(table: Table, path: Path) -> None:
     """On the caller's thread alone, and so at its priority."""
     with small_database() as database:
-        write_parquet(database, select_table(table, attacher(database)), path)
+        write_parquet(database, select_table(table, attacher(database)), path, **QUICKLY)
 
 
 class Shape(NamedTuple):
@@ -23,10 +32,13 @@ class Shape(NamedTuple):
     columns: frozenset[str]
 
 
+def _list_of(paths: Sequence[Path]) -> str:
+    return f"[{', '.join(literal(glob.escape(str(path))) for path in paths)}]"
+
+
 def read_files(paths: Sequence[Path]) -> str:
     """What to put after FROM. A folder's name is neither a pattern nor a column."""
-    names = ", ".join(literal(glob.escape(str(path))) for path in paths)
-    return f"read_parquet([{names}], hive_partitioning = false)"
+    return f"read_parquet({_list_of(paths)}, hive_partitioning = false)"
 
 
 def shape_of(paths: Sequence[Path]) -> Shape:
@@ -52,6 +64,17 @@ class PartsStore(SqlStore):
 
     def size(self, table: str) -> int:
         return self._shape(table).rows
+
+    def full_columns(self, table: str) -> frozenset[str]:
+        names = []
+        # A question about the rows will tell what is wrong with them.
+        with suppress(duckdb.Error), small_database() as database:
+            if self.size(table):
+                names = database.execute(
+                    f"SELECT path_in_schema FROM parquet_metadata({_list_of(self._parts[table])}) "
+                    "GROUP BY ALL HAVING bool_and(stats_null_count IS NOT DISTINCT FROM 0)"
+                ).fetchall()
+        return frozenset(name for (name,) in names)
 
     def source(self, table: str, attach: Attach) -> str:
         columns = []

@@ -13,6 +13,7 @@ from cutaway.model.scan import Add, Aggregate, Keep, LookUp, Scan, Where
 from cutaway.model.store import Attach, Store
 from cutaway.store.database import (
     FEW_ROWS,
+    QUICKLY,
     Database,
     attacher,
     select_table,
@@ -75,7 +76,7 @@ class SqlStore(Store):
         path = folder / f"{table}.parquet"
 
         def write(database: Database) -> None:
-            write_parquet(database, self._in_time_order(table, attacher(database)), path)
+            write_parquet(database, self._in_time_order(table, attacher(database)), path, **QUICKLY)
 
         self.steadily(lambda: with_database(self.size(table), write))
         return [path]
