@@ -1,5 +1,6 @@
 """Wherever a recording's events are, and however its stacks are numbered, the views agree."""
 
+import io
 import tempfile
 import zipfile
 from dataclasses import replace
@@ -14,6 +15,7 @@ from cutaway.model.columnar import NONE, lookup
 from cutaway.model.errors import CutawayError
 from cutaway.model.profile import EVENT_TABLES, Holds, Stacks, Waits
 from cutaway.model.scan import Scan, total
+from cutaway.model.tree import Tree
 from cutaway.query.query import Query
 from cutaway.store import archive
 from cutaway.store.keys import content_keys
@@ -21,7 +23,10 @@ from cutaway.store.memory import MemoryStore
 from cutaway.store.merge import merge
 from cutaway.store.parts import PartsStore, write_part
 from cutaway.store.unpacking import UnpackingFolder
+from cutaway.terminal.screen import Screen
+from cutaway.terminal.summary import print_summary
 from cutaway.views.engine import Views
+from cutaway.views.hot_path import hot_path_from
 from cutaway.views.registry import VIEWS
 from cutaway.views.sql import run_sql
 
@@ -81,7 +86,37 @@ def test_parts_are_copied_and_give_the_same_views(path, tmp_path, monkeypatch):
     monkeypatch.setattr("cutaway.query.selection._LARGE_TREE", 0)
     monkeypatch.setattr("cutaway.query.batches.BATCH_ROWS", 500)
     monkeypatch.setattr("cutaway.query.outline._LEAST_STACKS", 0)
+    monkeypatch.setattr("cutaway.query.outline._MOST_ROWS_FOR_A_JOIN", 1)
     assert everything_shown(open_profile(tmp_path / "saved")) == expected
+
+
+@pytest.mark.parametrize("name", ["v1-calls", "v2-calls"])
+@pytest.mark.parametrize("suspended_time", [0, 1_000_000])
+def test_a_large_trees_screen_says_the_same_with_fewer_sums(name, suspended_time, monkeypatch):
+    profile = open_profile(ROOT / f"tests/recordings/{name}.cutaway")
+    events = events_of(profile)
+    events["calls"].suspended_time[:] = suspended_time
+    profile = replace(profile, store=MemoryStore(events))
+
+    def screen():
+        table, text = Views(profile).table(Query(), for_screen=True), io.StringIO()
+        print_summary(Screen(text), table)
+        return text.getvalue(), table.totals, "inclusive_cpu_time" in table.names
+
+    text, totals, _ = screen()
+    monkeypatch.setattr("cutaway.query.outline._LEAST_STACKS", 0)
+    assert screen() == (text, totals, bool(suspended_time))
+    asking = Query(columns="name,max_inclusive_elapsed_time,inclusive_cpu_time")
+    assert len(Views(profile).table(asking, for_screen=True).columns) == 3
+
+
+@frozen
+def test_the_hot_path_is_that_of_the_whole_call_tree(path):
+    views = Views(open_profile(path))
+    whole, hot = (views.table(Query("call-tree", hot_path=each)) for each in (False, True))
+    nodes = hot_path_from(Tree(whole.draft.parent), whole.draft.cells[whole.draft.sort], None)
+    assert nodes
+    assert hot.rows == replace(whole, draft_rows=np.array(nodes)).rows
 
 
 @frozen

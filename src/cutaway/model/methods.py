@@ -140,6 +140,9 @@ class Method:
     """Those of its own views. Its measures bring theirs."""
     screen_columns: tuple[str, ...] = ()
     """Those that a screen shows beside the ranking measure."""
+    brief_measures: tuple[str, ...] = ()
+    """If set, a screen's summary needs only these and the events' for each stack, and of the others
+    only the totals; unless one of the others brings columns."""
     share_of_life: str | None = None
     """The column that sets the ranking measure against the threads' lives."""
     views: tuple[ViewDeclaration, ...] = ()

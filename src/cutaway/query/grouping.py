@@ -121,13 +121,13 @@ def with_groups(profile: ProfileData, scan: Scan, split: Split | None) -> Scan:
 def group_by_stack(
     profile: ProfileData,
     scan: Scan,
-    method: Method,
     measures: list[Measure],
+    with_extremes: tuple[str, ...],
     owners: Owners,
     split: Split | None,
 ) -> Grouped:
     extremes: dict[str, Aggregate] = {}
-    for name in method.extremes:
+    for name in with_extremes:
         extremes |= {f"min_{name}": least(f"min_{name}"), f"max_{name}": most(f"max_{name}")}
     # Without stacks, a function with no cost of its own has no callee to keep it.
     has_cost = with_any_of([each.name for each in measures])
@@ -141,7 +141,7 @@ def group_by_stack(
         **bounds,
         **extremes,
     )
-    for name in method.extremes:
+    for name in with_extremes:
         shortest = found[f"min_{name}"]
         found[f"min_{name}"] = np.where(shortest == NONE, 0, CEILING - shortest)
         found[f"max_{name}"] = np.maximum(found[f"max_{name}"], 0)

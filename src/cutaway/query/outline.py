@@ -17,6 +17,8 @@ from cutaway.query.grouping import Grouped
 from cutaway.query.query import FrameMode
 
 _LEAST_STACKS = 20_000
+_MOST_ROWS_FOR_A_JOIN = 0.5
+"""For each stack. With more, looking up the events' rows takes longer than it saves."""
 
 
 class Outline(NamedTuple):
@@ -51,8 +53,10 @@ def outline_of(profile: ProfileData) -> Outline:
 def summed_in_outline(
     profile: ProfileData, scan: Scan, summed: Callable[[Scan], Grouped]
 ) -> Grouped:
-    """What `summed` gives, with one stack to stand for each row of the outline."""
+    """What `summed` gives, in which one stack may stand for all of its row in the outline."""
     outline = profile.remembered(outline_of)
+    if len(outline.stack_of_row) > len(profile.stacks) * _MOST_ROWS_FOR_A_JOIN:
+        return summed(scan)
     rows = summed(scan.looking_up("stack", stack=outline.row_of_stack))
     return rows._replace(stack=outline.stack_of_row[rows.stack])
 

@@ -56,10 +56,12 @@ class Selection:
     own: Array
     """A row for each node: its measures, followed by the columns of `owners`."""
     extremes: Array
-    """For each node, as in Grouped."""
+    """For each node, as in Grouped. A brief selection has none."""
     warnings: list[str] = field(default_factory=list)
     is_outline: bool = False
     """Whether the tree lacks the lines of libraries."""
+    other_totals: dict[str, int] = field(default_factory=dict)
+    """Of the measures that a brief selection leaves out."""
     _known: dict[str, object] = field(default_factory=dict)
     """What follows from the tree, and so holds for every query that shares it."""
     _known_of_events: dict[str, object] = field(default_factory=dict)
@@ -72,7 +74,8 @@ class Selection:
 
     @property
     def totals_by_name(self) -> dict[str, int]:
-        return dict(zip((each.name for each in self.measures), self.totals.tolist(), strict=True))
+        names = (each.name for each in self.measures)
+        return dict(zip(names, self.totals.tolist(), strict=True)) | self.other_totals
 
     @property
     def has_even_samples(self) -> bool:
@@ -183,14 +186,21 @@ def _remembered_in(known: dict[str, object], name: str, compute: Callable[[], T]
 
 
 def select(
-    profile: ProfileData, recent: dict[Query, Grouped], query: Query, is_outline: bool = False
+    profile: ProfileData,
+    recent: dict[Query, Grouped],
+    query: Query,
+    is_outline: bool = False,
+    is_brief: bool = False,
 ) -> Selection:
-    """`recent` keeps the last sums, which serve again if only the frame mode changes."""
+    """`recent` keeps the last sums, which serve again if only the frame mode changes. An outline
+    may be brief, and then serves only for a screen's summary."""
     profile = profile.remembered(with_own_stacks) if query.filters.own_stacks else profile
     method = _method_of(profile, query)
     measures = measures_of(profile, method, query)
     scan = filtered(profile, method, query, method.table)
     is_kept_thread, warnings = Matching(profile, query).threads(), list(profile.run.warnings)
+    other_totals = _left_out_of_brief(profile, scan, method, measures) if is_brief else {}
+    measures = [each for each in measures if each.name not in other_totals]
     totals = None
     if query.top_threads:
         of_threads = np.array(list(sums_by_thread(profile, scan, **sums_of(measures)).values())).T
@@ -199,7 +209,12 @@ def select(
         scan = scan.keeping("thread", is_kept_thread)
     owners = Owners(profile, np.flatnonzero(is_kept_thread))
     summed = partial(
-        group_by_stack, profile, method=method, measures=measures, owners=owners, split=query.split
+        group_by_stack,
+        profile,
+        measures=measures,
+        with_extremes=() if other_totals else method.extremes,
+        owners=owners,
+        split=query.split,
     )
     if is_outline:
         rows = summed_in_outline(profile, scan, summed)
@@ -237,7 +252,21 @@ def select(
         extremes=_moved_to_nodes(np.maximum, rows.extremes, node, len(tree)),
         warnings=warnings,
         is_outline=is_outline,
+        other_totals=other_totals,
     )
+
+
+def _left_out_of_brief(
+    profile: ProfileData, scan: Scan, method: Method, measures: list[Measure]
+) -> dict[str, int]:
+    """Their totals."""
+    others = [
+        each for each in measures[1:] if not (each.event or each.name in method.brief_measures)
+    ]
+    if not (method.brief_measures and others):
+        return {}
+    totals = profile.store.totals(scan, **sums_of(others))
+    return {} if any(each.brings and totals[each.name] for each in others) else totals
 
 
 def _shown(profile: ProfileData, mode: FrameMode, is_outline: bool) -> ShownStacks:

@@ -61,10 +61,13 @@ def per_call(
         calls = sum_by(
             row[counted], selection.own[nodes, selection.measures.index(call_count)][counted], count
         )
+        average = cells[name] // np.maximum(calls, 1)
+        if not selection.extremes.shape[1]:
+            result[f"avg_{name}"] = np.where(calls > 0, average, NONE)
+            continue
         inverted, longest = max_by(
             row[counted], selection.extremes[nodes, 2 * index : 2 * index + 2][counted], count
         ).T
-        average = cells[name] // np.maximum(calls, 1)
         # A call that is still open is in the sum, but has no length of its own.
         shortest = np.minimum(CEILING - inverted, average)
         longest = np.where(calls == 1, average, np.maximum(longest, average))

@@ -38,13 +38,16 @@ class Views:
         self._select = lru_cache(4)(partial(select, profile, {}))
         self._draft = lru_cache(8)(self._build_draft)
 
-    def selection(self, query: Query, is_outline: bool = False) -> Selection:
+    def selection(
+        self, query: Query, is_outline: bool = False, is_brief: bool = False
+    ) -> Selection:
         query = _completed(replace(query, filters=with_marks_resolved(self.profile, query.filters)))
         graph_kind(self.profile).check_query(query)
         if is_hung := query.filters.waits != "all" and self._may_add_idle and self._only_waited:
             query = replace(query, filters=replace(query.filters, waits="all"))
         names = ("method", "filters", "frames", "split", "top_threads", "by")
-        shared = self._select(Query(**{name: getattr(query, name) for name in names}), is_outline)
+        asked = Query(**{name: getattr(query, name) for name in names})
+        shared = self._select(asked, is_outline, is_brief)
         if query.filters.waits == "all" and shared.method.name not in METHODS_WITH_WAITS:
             raise CutawayError("--waits all goes with --method wall or contention")
         caveats = analysis_of(shared.method).caveats(replace(shared, query=query))
@@ -61,16 +64,19 @@ class Views:
         if run.methods != ["wall"] or run.kernel_cpu_time is None or not run.wall_time:
             return False
         least = min(run.wall_time // 100, _LEAST_WORK)
-        return run.kernel_cpu_time < least and int(self._select(Query(), False).totals[0]) < least
+        return (
+            run.kernel_cpu_time < least
+            and int(self._select(Query(), False, False).totals[0]) < least
+        )
 
     def empty_selection(self, query: Query) -> Selection:
         """For a query whose filters name something that this profile lacks."""
         unfiltered = self.selection(replace(query, filters=Filters()))
         return replace(unfiltered.emptied(), warnings=list(self.profile.run.warnings))
 
-    def _build_draft(self, query: Query) -> tuple[Selection, Draft]:
+    def _build_draft(self, query: Query, is_brief: bool) -> tuple[Selection, Draft]:
         is_outline = query.view == "summary" and is_worth_an_outline(self.profile)
-        selection = self.selection(query, is_outline)
+        selection = self.selection(query, is_outline, is_outline and is_brief)
         return selection, draft_of(selection)
 
     def table(self, query: Query, for_screen: bool = False) -> ViewTable:
@@ -107,8 +113,10 @@ class Views:
                 query, **{k: v for k, v in view.on_screen.items() if getattr(query, k) is None}
             )
         query = replace(query, limit=query.limit or None)
+        is_plain_screen = for_screen and not (query.columns or query.sort or query.top_threads)
         selection, draft = self._draft(
-            replace(query, columns=None, sort=query.sort if view.cuts_rows else None)
+            replace(query, columns=None, sort=query.sort if view.cuts_rows else None),
+            is_plain_screen and query.view == "summary",
         )
         rows, rows_left_out = arrange_rows(draft, query)
         return ViewTable(

@@ -71,4 +71,5 @@ CALLS = Method(
     extremes=(*_EXTREMES, "latency"),
     columns=_COLUMNS,
     screen_columns=("calls", "avg_inclusive_elapsed_time"),
+    brief_measures=("elapsed_time", "calls"),
 )
