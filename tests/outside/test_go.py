@@ -5,6 +5,9 @@ import sys
 from pytest import approx
 from support import by_the_clock, needs
 
+from cutaway.symbols.elf_file import ElfFile
+from cutaway.symbols.relocations import own_pointers
+
 STRIPPED = "-ldflags=-s -w"
 STACKS = """
 package main
@@ -43,6 +46,16 @@ def build(shop, source, *flags):
     assert built.returncode == 0, built.stderr
 
 
+def blank_what_the_loader_writes(path):
+    """As lld leaves it. On Arm, the GNU linker leaves wrong addresses there."""
+    with path.open("r+b") as file:
+        binary = ElfFile(file)
+        data = binary.section(".noptrdata")
+        for place in own_pointers(binary, data.addresses)[0]:
+            file.seek(place - data.address + data.offset)
+            file.write(bytes(8))
+
+
 def check_stacks(recording, above):
     stacks = recording.stacks(own_stacks=True)
     for stack in stacks:
@@ -73,6 +86,7 @@ def test_a_stripped_child_has_whole_stacks_with_lines(shop):
 @needs("go")
 def test_a_library_stands_under_the_python_line_and_keeps_its_signals(shop):
     build(shop, STACKS, "-buildmode=c-shared", "-o", "libapp.so")
+    blank_what_the_loader_writes(shop.folder / "libapp.so")
     script = shop.script("""
         import ctypes
         library = ctypes.CDLL("./libapp.so")

@@ -9,12 +9,12 @@ import numpy as np
 
 from cutaway.model.columnar import Array
 from cutaway.symbols.elf_file import EXECUTABLE, WRITABLE, ElfFile, Section
+from cutaway.symbols.relocations import relocations_of
 from cutaway.symbols.symbol_table import ROW
 
 _UNWIND_INDEX = 0x6474E550
-_SYMBOLS, _RELOCATIONS, _DYNAMIC_SYMBOLS = 2, 4, 11
+_SYMBOLS, _DYNAMIC_SYMBOLS = 2, 11
 _FUNCTION_KINDS = (2, 10)
-_RELOCATION = [("place", "<i8"), ("kind", "<u4"), ("symbol", "<u4"), ("addend", "<i8")]
 
 
 class Symbol(NamedTuple):
@@ -75,9 +75,7 @@ class Binary(ElfFile):
 
     @cached_property
     def relocations(self) -> Array:
-        """Those that the loader applies."""
-        tables = [each for each in self._of_kind(_RELOCATIONS) if each.address]
-        return np.frombuffer(b"".join(map(self.content, tables)), _RELOCATION)
+        return relocations_of(self)
 
     def slots_of(self, names: frozenset[str]) -> list[int]:
         """Where the loader puts the addresses of these imported functions."""

@@ -5,12 +5,10 @@ import struct
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 
-import numpy as np
-
 from cutaway.symbols.elf_file import ElfFile, Section
+from cutaway.symbols.relocations import own_pointers
 
 _WORD = 8
-_RELOCATION = np.dtype([("place", "<u8"), ("kind", "<u4"), ("symbol", "<u4"), ("target", "<u8")])
 _NAME = re.compile(rb"([A-Za-z_][\w.]{0,200})\0")
 _FUSED = re.compile(r"__pyx_fuse_[\d_]*\d")
 _MAY_BE_CYTHONS = ("send", "throw", "close", "__reduce__", "CythonUnboundCMethod")
@@ -28,11 +26,8 @@ class _Tables:
         self._strings_at = sections[".rodata"].address
         self._strings = binary.content(sections[".rodata"])
         self._data_at, self._data = sections[".data"].address, binary.content(sections[".data"])
-        rows = np.frombuffer(binary.content(sections[".rela.dyn"]), _RELOCATION)
-        rows = rows[
-            (rows["symbol"] == 0) & (rows["place"] - self._data_at < len(self._data) - 3 * _WORD)
-        ]
-        self.pointers = dict(zip(rows["place"].tolist(), rows["target"].tolist(), strict=True))
+        places, targets = own_pointers(binary, sections[".data"].addresses[: -3 * _WORD])
+        self.pointers = dict(zip(places.tolist(), targets.tolist(), strict=True))
 
     def name_at(self, place: int) -> str | None:
         offset = self.pointers.get(place, 0) - self._strings_at

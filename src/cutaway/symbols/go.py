@@ -8,9 +8,12 @@ from bisect import bisect_right
 from itertools import pairwise
 from typing import NamedTuple, Self
 
+import numpy as np
+
 from cutaway.model.columnar import NONE
 from cutaway.model.text import decode
-from cutaway.symbols.elf_file import WRITABLE, ElfFile
+from cutaway.symbols.elf_file import WRITABLE, ElfFile, Segment
+from cutaway.symbols.relocations import own_pointers
 
 _MAGIC_OF_1_18, _MAGIC_OF_1_20 = 0xFFFFFFF0, 0xFFFFFFF1
 _WORD, _NUMBER = struct.Struct("<Q"), struct.Struct("<I")
@@ -67,12 +70,23 @@ class GoPlace(NamedTuple):
     """NONE for a function that was inlined here."""
 
 
+def _as_loaded(binary: ElfFile, segment: Segment) -> bytes:
+    content = binary.content(segment)
+    if not segment.flags & WRITABLE:
+        return content
+    start, loaded = segment.address, np.frombuffer(content, np.uint8).copy()
+    places, targets = own_pointers(binary, range(start, start + len(content) - _WORD.size + 1))
+    for index in range(_WORD.size):
+        loaded[places - start + index] = targets >> 8 * index & 0xFF
+    return loaded.tobytes()
+
+
 class _Image:
     """The file's bytes, by address."""
 
     def __init__(self, binary: ElfFile) -> None:
         segments = binary.loaded
-        self._parts = [(segment.address, binary.content(segment)) for segment in segments]
+        self._parts = [(segment.address, _as_loaded(binary, segment)) for segment in segments]
         self.writable = [
             part
             for part, segment in zip(self._parts, segments, strict=True)
