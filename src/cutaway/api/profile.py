@@ -6,7 +6,7 @@ import io
 import os
 from collections.abc import Iterable, Sequence
 from datetime import datetime, timedelta
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self, TypedDict, Unpack
 
@@ -58,7 +58,12 @@ class View:
 
     def __init__(self, views: Views, query: Query) -> None:
         self._views, self._query = views, query
-        self._table = views.table(query)
+        # Errors are raised here. A summary is mostly printed, and that may take fewer sums.
+        _ = self._for_screen() if query.view == "summary" and not query.columns else self._table
+
+    @cached_property
+    def _table(self) -> ViewTable:
+        return self._views.table(self._query)
 
     @property
     def rows(self) -> list[dict[str, Any]]:

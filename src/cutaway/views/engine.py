@@ -76,8 +76,20 @@ class Views:
 
     def _build_draft(self, query: Query, is_brief: bool) -> tuple[Selection, Draft]:
         is_outline = query.view == "summary" and is_worth_an_outline(self.profile)
-        selection = self.selection(query, is_outline, is_outline and is_brief)
+        selection = self.selection(query, is_outline, is_brief)
         return selection, draft_of(selection)
+
+    def _may_be_brief(self, query: Query) -> bool:
+        """Only where that saves work, since other tables cannot share it."""
+        return (
+            query.view == "summary"
+            and not (query.columns or query.sort or query.top_threads)
+            and is_worth_an_outline(self.profile)
+            and any(
+                each.brief_measures and query.method in (None, each.name)
+                for each in self.profile.methods
+            )
+        )
 
     def table(self, query: Query, for_screen: bool = False) -> ViewTable:
         if query.view == "summary" and not query.method:
@@ -113,10 +125,9 @@ class Views:
                 query, **{k: v for k, v in view.on_screen.items() if getattr(query, k) is None}
             )
         query = replace(query, limit=query.limit or None)
-        is_plain_screen = for_screen and not (query.columns or query.sort or query.top_threads)
         selection, draft = self._draft(
             replace(query, columns=None, sort=query.sort if view.cuts_rows else None),
-            is_plain_screen and query.view == "summary",
+            for_screen and self._may_be_brief(query),
         )
         rows, rows_left_out = arrange_rows(draft, query)
         return ViewTable(
