@@ -17,7 +17,7 @@ from cutaway.model.columnar import NONE, Array, Table, lookup, new_rows
 from cutaway.model.profile import EVENT_TABLES, ProfileData
 from cutaway.model.time_slice import TimeSlice
 from cutaway.spool.decoding import RawFact, decode_fact
-from cutaway.spool.extents import FOREVER, RawSlice, SpoolReader, joined
+from cutaway.spool.extents import FOREVER, RawSlice, SliceBeginning, SpoolReader
 from cutaway.spool.facts import FACTS
 from cutaway.spool.session import Session
 from cutaway.store.memory import MemoryStore
@@ -126,12 +126,13 @@ class EndlessSlicer(BaseSlicer):
         self._ended = self._endings.by_process_id()
         spool.look()
         spool.line_up(self._ended, is_over=until is None)
-        raw = spool.next_slice(until, **limit)
+        raw, beginning = spool.next_slice(until, **limit), SliceBeginning()
         assert raw
         while raw.horizon < soonest and spool.has_backlog:
-            more = spool.next_slice(until)
-            assert more
-            raw = joined([raw, more])
+            beginning.add(raw)
+            raw = spool.next_slice(until)
+            assert raw
+        raw = beginning.ended_by(raw)
         raw.facts, self._later_facts = due_and_later(self._later_facts + raw.facts, raw.horizon)
         return raw
 

@@ -67,6 +67,9 @@ class Journal:
             assert self._files
             yield os.pread(self._files.log, size, offset)
 
+    def count_logged(self, name: str) -> int:
+        return len(self._entries[name])
+
     def commit(self) -> None:
         self.add("slices", 1)
         np.savez(content := io.BytesIO(), **self.arrays)  # type: ignore[arg-type]

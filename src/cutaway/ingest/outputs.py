@@ -1,6 +1,6 @@
 """Where the rows of each slice go: into Parquet parts, at once and for good."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 
@@ -13,6 +13,11 @@ from cutaway.model.store import Store
 from cutaway.store.memory import MemoryStore
 from cutaway.store.parts import PartsStore, write_part
 from cutaway.store.unpacking import UnpackingFolder
+
+
+def _write_all(contents: Iterable[bytes], paths: list[Path]) -> None:
+    for content, path in zip(contents, paths, strict=True):
+        path.write_bytes(content)
 
 
 class Outputs:
@@ -49,8 +54,11 @@ class Outputs:
         """Takes the last slice's tables. Gives the store, and the small tables. The store must not
         be asked anything before `close`."""
         for name in EVENT_TABLES:
-            for content in self._journal.logged(f"part.{name}"):
-                self._new_part(name).write_bytes(content)
+            logged = f"part.{name}"
+            if paths := [self._new_part(name) for _ in range(self._journal.count_logged(logged))]:
+                self._writes.append(
+                    self._writer.submit(_write_all, self._journal.logged(logged), paths)
+                )
         store: Store
         if self._parts:
             self._begin_writes(self._events_of(tables))

@@ -34,7 +34,7 @@ from cutaway.model.run import Run
 from cutaway.model.store import Store
 from cutaway.model.text import decode
 from cutaway.spool import facts, records
-from cutaway.spool.extents import FOREVER, RawSlice, SpoolReader, joined
+from cutaway.spool.extents import FOREVER, RawSlice, SliceBeginning, SpoolReader
 from cutaway.spool.journal_files import JournalFiles
 from cutaway.spool.session import Session
 from cutaway.symbols import debuginfod
@@ -198,8 +198,8 @@ class Slicer(BaseSlicer):
         journal = Journal(journal_files, is_live)
         super().__init__(session, descriptor, journal, embeds_sources)
         self._kept_names, self._outputs = kept_names, Outputs(journal, scratch_places)
-        self._read_ahead = list[RawSlice]()
-        """The beginning of the next slice, less what has been named."""
+        self._read_ahead = SliceBeginning()
+        """That of the next slice, less what has been named."""
         self._next_reading_ahead = 0
 
     def advance(self) -> bool:
@@ -212,7 +212,7 @@ class Slicer(BaseSlicer):
             self._ended = self._endings.by_process_id()
             spool.look()
             spool.line_up(self._ended, is_over=False)
-        missing = spool.slice_bytes - sum(each.size for each in self._read_ahead)
+        missing = spool.slice_bytes - self._read_ahead.size
         is_time = time.monotonic_ns() >= self._next_reading_ahead
         if not (raw := spool.next_slice(FOREVER if is_time else None, missing)):
             return False
@@ -234,12 +234,9 @@ class Slicer(BaseSlicer):
         run's figures do not depend on when it was read."""
         intake, now = self._intake, time.monotonic_ns()
         self._next_reading_ahead = now + int((now - intake.origin) * _SHARE_LEFT_TO_THE_END)
-        waiting = self._read_ahead[-1].facts if self._read_ahead else []
-        due, raw.facts = due_and_later(waiting + raw.facts, raw.horizon)
-        waiting.clear()
-        self._read_ahead.append(raw)
-        nodes = raw.arrays[records.Node]
-        raw.arrays[records.Node] = nodes[:0].copy()
+        nodes, ahead = raw.arrays.pop(records.Node), self._read_ahead
+        ahead.add(raw)
+        due, ahead.facts = due_and_later(ahead.facts, raw.horizon)
         intake.facts.add(due)
         intake.stacks.add_nodes(nodes)
         if intake.facts.of(facts.Process):  # Until then, nobody knows whose code is the user's.
@@ -273,7 +270,7 @@ class Slicer(BaseSlicer):
             stacks.forget_names()
 
     def _take(self, raw: RawSlice) -> tuple[dict[str, Table], Lives | None]:
-        raw, self._read_ahead = joined([*self._read_ahead, raw]), []
+        raw, self._read_ahead = self._read_ahead.ended_by(raw), SliceBeginning()
         piece = self._absorb(raw)
         piece.ending = self._read_lives() if raw.is_last else None
         return self._tables_of(piece), piece.ending

@@ -6,7 +6,7 @@ import os
 import struct
 import time
 from collections import defaultdict, deque
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -51,16 +51,27 @@ class RawSlice:
     """Of the spool's bytes."""
 
 
-def joined(slices: Sequence[RawSlice]) -> RawSlice:
-    """Of consecutive ones."""
-    if len(slices) == 1:
-        return slices[0]
-    arrays = {
-        layout: np.concatenate([each.arrays[layout].view(np.uint8) for each in slices]).view(layout)
-        for layout in slices[-1].arrays
-    }
-    facts = [fact for each in slices for fact in each.facts]
-    return replace(slices[-1], arrays=arrays, facts=facts, size=sum(each.size for each in slices))
+class SliceBeginning:
+    """What has been read of a slice that is not yet whole. Each part is added as it comes, so that
+    there is little to copy when the program has ended."""
+
+    def __init__(self) -> None:
+        self.size = 0
+        self.facts: list[RawFact] = []
+        self._contents = defaultdict[Layout, bytearray](bytearray)
+
+    def add(self, part: RawSlice) -> None:
+        self.size += part.size
+        self.facts += part.facts
+        for layout, array in part.arrays.items():
+            self._contents[layout] += array.view(np.uint8).data
+
+    def ended_by(self, last: RawSlice) -> RawSlice:
+        if not self._contents:
+            return last
+        self.add(last)
+        arrays = {layout: np.frombuffer(each, layout) for layout, each in self._contents.items()}
+        return replace(last, arrays=arrays, facts=self.facts, size=self.size)
 
 
 @dataclass(frozen=True)
