@@ -176,6 +176,7 @@ static uint32_t find_under(const struct tree *tree, struct path *path, uint64_t 
 {
     path->caller_stack = caller_stack;
     path->stack = stack_id(caller_stack, path->frame);
+    stack_foresee(path->stack);
     return find(tree, path->parent, path->stack);
 }
 
@@ -207,8 +208,10 @@ uint32_t tree_follow(struct tree *tree, uint32_t from, struct named_call call)
     /* Two recursive call sites would double the paths at every level. */
     bool has_line = may_matter && from && call.site_frame && parent.frame != marker_frame() &&
                     !is_on_path(tree, from, call.frame);
-    uint32_t index = find_under(
-        tree, &path, has_line ? stack_id(parent.caller_stack, call.site_frame) : parent.stack);
+    uint64_t caller_stack =
+        has_line ? stack_id(parent.caller_stack, call.site_frame) : parent.stack;
+    stack_foresee(caller_stack);
+    uint32_t index = find_under(tree, &path, caller_stack);
     if (index)
         return index;
 
