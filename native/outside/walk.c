@@ -172,6 +172,12 @@ static uint32_t callee_of(const struct native_frame *evaluator)
     return (uint32_t)hash | NEVER_ZERO;
 }
 
+static bool was_seen_to_call(const struct recalled_stack *stack,
+                             const struct native_frame *evaluator)
+{
+    return stack->callees[callee_of(evaluator) % CALLEE_SLOTS] == callee_of(evaluator);
+}
+
 /* A place whose callers have settled, as in a new phase of the program, is trusted again. */
 static void compare_sightings(const struct recalled_stack *old, struct recalled_stack *new)
 {
@@ -184,7 +190,14 @@ static void compare_sightings(const struct recalled_stack *old, struct recalled_
         new->certain_count = same < old->certain_count ? same : old->certain_count;
 }
 
-/* A place in a frame has one slot. Takes the stack over. */
+/* A place in a frame has one. */
+static struct recalled_stack **slot_of(struct process *process, const struct recalled_stack *stack)
+{
+    return &process->recalled[mix(stack->instruction + stack->frames[0].address * 31) %
+                              COUNT_OF(process->recalled)];
+}
+
+/* Takes the stack over. */
 static bool keep(struct process *process, struct recalled_stack *stack)
 {
     const struct native_frame *evaluator = stack ? find_evaluator(stack) : NULL;
@@ -192,9 +205,7 @@ static bool keep(struct process *process, struct recalled_stack *stack)
         free(stack);
         return false;
     }
-    struct recalled_stack **slot =
-        &process->recalled[mix(stack->instruction + stack->frames[0].address * 31) %
-                           COUNT_OF(process->recalled)];
+    struct recalled_stack **slot = slot_of(process, stack);
     if (*slot && (*slot)->instruction == stack->instruction) {
         memcpy(stack->callees, (*slot)->callees, sizeof stack->callees);
         if ((*slot)->frames[0].address == stack->frames[0].address)
@@ -316,7 +327,7 @@ struct thread *walk_find_caller_of_go(struct thread *leader, const struct regist
 static uintptr_t misfit(const struct recalled_stack *stack, const struct sampled *sampled)
 {
     const struct native_frame *evaluator = find_evaluator(stack);
-    if (!evaluator || stack->callees[callee_of(evaluator) % CALLEE_SLOTS] != callee_of(evaluator))
+    if (!evaluator || !was_seen_to_call(stack, evaluator))
         return UINTPTR_MAX;
     uintptr_t nearest = UINTPTR_MAX, end = evaluator->stack_end, word;
     for (size_t i = 0; i < REGISTER_COUNT; i++)
@@ -362,24 +373,54 @@ struct walked walk_held(struct thread *thread, const struct sampled *sampled)
                          sampled->has_stayed_off);
 }
 
-/* A thread that is still in the sampled call stands as still as a held one. */
+static bool are_alike(const struct recalled_stack *one, const struct recalled_stack *other)
+{
+    bool is_same = one && other && one->count == other->count;
+    for (size_t i = 0; is_same && i < one->count; i++)
+        is_same = one->frames[i].frame == other->frames[i].frame;
+    return is_same;
+}
+
+/* NULL unless the C stack is the sample's afterwards. */
+static struct recalled_stack *read_in_call(struct thread *thread, const struct sampled *sampled)
+{
+    walk_python(thread);
+    struct recalled_stack *stack = copy_python(thread);
+    if (stack && is_stack_unchanged(&thread->process->target, sampled, false))
+        return stack;
+    free(stack);
+    return NULL;
+}
+
+static bool is_known_call(struct process *process, const struct recalled_stack *stack)
+{
+    const struct recalled_stack *known = *slot_of(process, stack);
+    const struct native_frame *evaluator = find_evaluator(stack);
+    return known && evaluator && known->instruction == stack->instruction &&
+           was_seen_to_call(known, evaluator);
+}
+
+/* A thread that is still in the sampled call stands as still as a held one. But one in a tight loop
+ * may be back in that call at each look at its C stack, and at another line for each read between.
+ * Each read makes that at least four times less likely, and a mistake would be recalled for good.
+ */
 static struct recalled_stack *read_if_in_same_call(struct thread *thread,
                                                    const struct sampled *sampled)
 {
-    struct target *target = &thread->process->target;
-    struct recalled_stack *reads[2] = {NULL, NULL};
-    bool is_same = is_stack_unchanged(target, sampled, false);
-    for (size_t i = 0; is_same && i < COUNT_OF(reads); i++) {
-        walk_python(thread);
-        is_same = (reads[i] = copy_python(thread)) && is_stack_unchanged(target, sampled, false);
+    enum { READS_OF_KNOWN_CALL = 2, READS_OF_NEW_CALL = 12 };
+    struct process *process = thread->process;
+    struct recalled_stack *first =
+        is_stack_unchanged(&process->target, sampled, false) ? read_in_call(thread, sampled) : NULL;
+    int reads = first && is_known_call(process, first) ? READS_OF_KNOWN_CALL : READS_OF_NEW_CALL;
+    while (first && --reads) {
+        struct recalled_stack *again = read_in_call(thread, sampled);
+        if (!are_alike(first, again)) {
+            free(first);
+            first = NULL;
+        }
+        free(again);
     }
-    is_same = is_same && reads[0]->count == reads[1]->count;
-    for (size_t i = 0; is_same && i < reads[0]->count; i++)
-        is_same = reads[0]->frames[i].frame == reads[1]->frames[i].frame;
-    free(reads[1]);
-    if (!is_same)
-        free(reads[0]);
-    return is_same ? reads[0] : NULL;
+    return first;
 }
 
 /* A place that has had several callers keeps only those that they all share. */
