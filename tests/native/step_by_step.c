@@ -19,6 +19,8 @@ enum { MOST_MODULES = 32, DEEPEST = 128 };
 static struct module tabled[MOST_MODULES], bare[MOST_MODULES];
 static size_t module_count;
 static struct cache rules[2];
+static uintptr_t outer[DEEPEST];
+static size_t outer_count;
 static long stops, cut, impossible;
 
 static int note_module(struct dl_phdr_info *info, size_t size, void *unused)
@@ -35,6 +37,9 @@ static int note_module(struct dl_phdr_info *info, size_t size, void *unused)
 
 static const struct module *find_module(void *modules, uintptr_t address)
 {
+    for (size_t i = 0; i < outer_count; i++)
+        if (address == outer[i])
+            modules = tabled;
     for (struct module *each = modules; each < (struct module *)modules + module_count; each++)
         if (image_has_code_at(&each->image, address))
             return each;
@@ -142,6 +147,12 @@ static void work(void)
     strftime(texts[0], sizeof texts[0], "%c", gmtime(&(time_t){1000000000}));
 }
 
+static const struct module *find_outer_module(void *modules, uintptr_t address)
+{
+    outer[outer_count++] = address;
+    return find_module(modules, address);
+}
+
 /* The frames around `main` never return, and one ends the stack. Both ways keep their tables. */
 static void learn_outer_frames(void)
 {
@@ -149,7 +160,7 @@ static void learn_outer_frames(void)
     struct registers registers = {{0}};
     struct own_memory own;
     registers_here(&registers);
-    unwind_stack(&(struct address_space){find_module, .rules = &rules[1]}, tabled,
+    unwind_stack(&(struct address_space){find_outer_module, .rules = &rules[1]}, tabled,
                  own_memory_begin(&own), registers, &(struct native_stack){frames, DEEPEST});
 }
 

@@ -236,8 +236,8 @@ def test_shares_agree_with_perf(shop):
     theirs = Recording(shop.write("perf.txt", shop.run("perf", "script", "-i", "perf.data").stdout))
     for name in ("one", "three", "six"):
         share = ours.function(name, process=("prog",))["exclusive_time_pct"]
-        with by_the_clock():
-            assert share == approx(theirs.function(name)["exclusive_time_pct"], abs=3)
+        with by_the_clock():  # Two counts of 3,000 samples have a standard error of 1.3 points.
+            assert share == approx(theirs.function(name)["exclusive_time_pct"], abs=4)
 
 
 def test_refusals_name_the_remedy(shop):

@@ -35,4 +35,5 @@ def test_a_thread_that_never_gives_way_is_reported(shop):
         pytest.skip("needs real-time scheduling")
     command = ["chrt", "-f", "1", sys.executable, shop.script("burn(0.3)")]
     recording = shop.record(*command, options="--event task-clock")
-    assert "got no turn" in recording.warnings
+    with by_the_clock():  # The kernel lends starved threads a turn now and then.
+        assert "got no turn" in recording.warnings

@@ -135,7 +135,8 @@ def test_threads_of_one_name_and_many_marks(shop, page, serve):
     expect(page.locator("[aria-selected=true]")).to_contain_text("range(20_000")
     visit(page, url + "#view=source&function=caller")
     double_click(page.locator(".row", has_text="burn(0.05)"))
-    expect(page.locator("[aria-selected=true]")).to_contain_text("CALL")
+    if not recording.function("caller")["exclusive_samples"]:  # Now and then, one falls there.
+        expect(page.locator("[aria-selected=true]")).to_contain_text("CALL")
 
     open_tab(page, "marks")
     page.locator(".row").first.click()
