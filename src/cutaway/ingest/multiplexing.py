@@ -47,7 +47,7 @@ def scales_of(readings: Array) -> Scales:
 def scaled(counts: Array, cpu: Array, timestamp: Array, scales: Scales) -> Array:
     """Of one event. Samples after a processor's last reading go by that one."""
     result = counts.copy()
-    for each in np.unique(scales.cpu[scales.millionths != _MILLIONTHS]):
+    for each in set(scales.cpu[scales.millionths != _MILLIONTHS].tolist()):
         own, rows = scales.take(scales.cpu == each), cpu == each
         reading = np.minimum(np.searchsorted(own.timestamp, timestamp[rows]), len(own) - 1)
         result[rows] = np.rint(counts[rows] * (own.millionths[reading] / _MILLIONTHS))
@@ -58,7 +58,7 @@ def take_scales(intake: Intake, piece: Slice) -> Scales:
     """Those of this slice, after the last of the earlier ones."""
     journal, readings = intake.journal, piece.records[records.CounterTimes]
     readings = readings[np.argsort(readings["timestamp"], kind="stable")]
-    for event in np.unique(readings["event"]):
+    for event in sorted(set(readings["event"].tolist())):
         for name in ("wanted", "missed"):
             journal.add(
                 f"counters.{name}.{event}", readings[name][readings["event"] == event].sum()
