@@ -21,7 +21,7 @@ _IMPORTED = (
     *(f"cli.{name}" for name in ("main", "record", "report", "diff", "export", "sql", "open")),
     *(f"methods.{name}.ingest" for name in ("cpu", "wall", "calls", "contention", "memory")),
     *("ingest.slicer", "store.archive", "loading", "views.engine", "compare.comparison"),
-    *("terminal.summary", "dump.taking", "web.server"),
+    *("terminal.summary", "dump.taking", "web.server", "ingest.early_index"),
 )
 _LONGEST_MESSAGE = 1 << 17
 
@@ -171,6 +171,7 @@ def _serve():
     os.environ["OPENBLAS_NUM_THREADS"] = "1"  # A fork would lose NumPy's threads.
     for name in _IMPORTED:
         import_module(f"cutaway.{name}")
+    import_module("numpy.ma")  # NumPy and DuckDB load it at its first use.
     with socket.socket(fileno=int(sys.argv[1])) as line:
         request, (reporter, *streams) = _fork_for_each_request(line)
     _fork_and_report(reporter, streams)

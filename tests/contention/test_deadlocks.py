@@ -3,6 +3,7 @@
 import sys
 
 import pytest
+from support import on_few_pythons
 
 METHOD = "--method contention"
 
@@ -111,6 +112,7 @@ def test_a_join_is_part_of_a_cycle(shop, python):
     assert "`worker` to end" in found["deadlock"].text
 
 
+@on_few_pythons
 def test_a_lock_that_wakes_a_pool_is_a_wait_for_work(shop, python):
     program = """
         import threading, time

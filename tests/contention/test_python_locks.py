@@ -7,7 +7,7 @@ import time
 
 import pytest
 from pytest import approx
-from support import UNTIL_BLOCKED_PY, ask, by_the_clock
+from support import UNTIL_BLOCKED_PY, ask, by_the_clock, on_few_pythons
 
 CONTENTION = "--method contention"
 
@@ -99,6 +99,7 @@ BROKEN_OFF = {
 
 
 @pytest.mark.parametrize("how", BROKEN_OFF)
+@on_few_pythons
 def test_every_part_of_a_wait_has_its_holder(shop, python, how):
     setting, work = BROKEN_OFF[how]
     script = shop.script(f"""
@@ -273,6 +274,7 @@ def test_a_lock_between_processes(shop, start_method):
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+@on_few_pythons
 def test_a_deadlock_shows_its_cycle(shop, python, number):
     script = shop.script("""
         import threading

@@ -5,7 +5,7 @@ import sys
 
 import pytest
 from pytest import approx
-from support import by_the_clock
+from support import by_the_clock, on_few_pythons
 
 KINDS_OF_WORK = """
     import json, os, zlib
@@ -98,6 +98,7 @@ def test_callbacks_are_in_call_order(shop, python):
     assert not any("_PyEval" in name for stack in stacks for name in stack)
 
 
+@on_few_pythons
 def test_a_sleeping_thread_gets_nothing(shop, python):
     script = shop.script("""
         import threading

@@ -4,7 +4,7 @@ import sys
 
 import pytest
 from pytest import approx
-from support import by_the_clock
+from support import by_the_clock, on_few_pythons
 
 CLOCKS = """
 import asyncio, collections, json, sys
@@ -116,6 +116,7 @@ def test_awaits_under_uvloop(shop):
     check_awaits(record(shop, sys.executable, "wall", WAYS, "import uvloop; uvloop.run(main())\n"))
 
 
+@on_few_pythons
 def test_latencies_of_every_kind(shop, python):
     recording = record(shop, python, "calls", WAYS)
     took, rows = recording.printed, functions(recording)

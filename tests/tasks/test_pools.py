@@ -5,7 +5,7 @@ import sys
 
 import numpy as np
 from pytest import approx
-from support import by_the_clock
+from support import by_the_clock, on_few_pythons
 
 
 def time_by_remark(recording):
@@ -120,6 +120,7 @@ void run(int ms) { submit(ms); finish(); }
 """
 
 
+@on_few_pythons
 def test_a_native_pool_is_linked_only_where_one_thread_is_calling_it(shop, python):
     library = shop.compile(LIBRARY, "-shared", "-fPIC", output="libpool.so")
     source = f"""

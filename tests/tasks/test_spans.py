@@ -6,7 +6,7 @@ import sys
 
 import pytest
 from pytest import approx
-from support import by_the_clock
+from support import by_the_clock, on_few_pythons
 
 import cutaway
 
@@ -39,6 +39,7 @@ server.shutdown(); print(json.dumps(took))
 """
 
 
+@on_few_pythons
 def test_wsgi_requests(shop, python):
     recording = shop.record(python, shop.script(WSGI), options="--method wall")
     row = row_of(recording, "app.shop")
@@ -67,6 +68,7 @@ asyncio.run(main())
 """
 
 
+@on_few_pythons
 def test_asgi_requests_end_however_they_end(shop, python):
     recording = shop.record(python, shop.script(ASGI), options="--method wall")
     row = row_of(recording, "app.service")

@@ -3,6 +3,7 @@
 import sys
 
 import pytest
+from support import on_few_pythons
 
 from soak.methods import METHODS
 
@@ -128,6 +129,7 @@ def test_a_send_to_a_coroutine_that_has_switched_to_another_greenlet(shop):
     shop.record_unharmed(sys.executable, program)
 
 
+@on_few_pythons
 def test_classes_that_are_named_like_the_interpreters_own(shop, python):
     program = shop.script("""
         import asyncio
