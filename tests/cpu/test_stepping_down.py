@@ -56,7 +56,8 @@ def record(shop, *arguments):
 def test_late_work_counts_as_much_as_early_work(shop, method, table):
     recording = record(shop, "--method", method, shop.compile(PHASES))
     screen = " ".join(recording.result.stderr.split())
-    assert "stepped down from 20,000 to 1,250 Hz, where a sample counts as 16" in screen
+    with by_the_clock():
+        assert "stepped down from 20,000 to 1,250 Hz, where a sample counts as 16" in screen
     assert "Perf events were denied" not in screen
     measure = "inclusive_time" if method == "cpu" else "running_time"
     truth = {"early": 0.05, "middle": 0.9, "late": 0.2, "newcomer": 0.05} | recording.printed

@@ -4,6 +4,7 @@ import sys
 
 import pytest
 from pytest import approx
+from support import by_the_clock
 
 MEMORY = "--method memory"
 ANONYMOUS = """
@@ -172,8 +173,9 @@ def test_a_buffer_that_fills_between_waits(shop):
     )
     recording = shop.record(sys.executable, script, options=MEMORY)
     growth = growth_by_line(recording)
-    assert growth.get(4, 0) + growth.get(5, 0) == approx(8e6, rel=0.25)
-    assert findings(recording, "resident_growth") == []
+    with by_the_clock():
+        assert growth.get(4, 0) + growth.get(5, 0) == approx(8e6, rel=0.25)
+        assert findings(recording, "resident_growth") == []
     assert all("app.py" in each.text for each in findings(recording, "holds"))
     (account,), (chart,) = findings(recording, "resident"), findings(recording, "resident_chart")
     peak = account.text.removeprefix("Resident memory peaked at ").partition(",")[0]
@@ -192,4 +194,5 @@ def test_a_burst_between_waits_is_held_and_is_no_growth(shop):
     recording = shop.record(program, options=MEMORY)
     (held,) = findings(recording, "holds")
     assert held.figures["live_bytes_at_end"] == 3e6
-    assert findings(recording, "growth") == []
+    with by_the_clock():
+        assert findings(recording, "growth") == []

@@ -219,7 +219,8 @@ def test_a_native_child_on_a_full_pipe_is_not_idle(shop):
         """,
     )
     recording = shop.record(sys.executable, script, options="--method wall")
-    assert sum(row["io_time"] for row in recording.rows("processes", process=("head",))) > 0.2e9
+    with by_the_clock():
+        assert sum(row["io_time"] for row in recording.rows("processes", process=("head",))) > 0.2e9
 
 
 def test_joins_and_futures_of_cpp_are_idle(shop):
@@ -237,4 +238,5 @@ def test_joins_and_futures_of_cpp_are_idle(shop):
     )
     recording = shop.record(program, options="--method wall")
     (shown,), (every,) = recording.rows("processes"), recording.rows("processes", waits="all")
-    assert shown.get("lock_time", 0) < every["lock_time"] / 10
+    with by_the_clock():
+        assert shown.get("lock_time", 0) < every["lock_time"] / 10

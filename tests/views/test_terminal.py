@@ -3,7 +3,7 @@
 import io
 import sys
 
-from support import ROOT
+from support import ROOT, by_the_clock
 
 from cutaway.terminal.screen import Cell, Screen
 from cutaway.web.answers import Answers
@@ -57,8 +57,9 @@ def test_a_summary_of_waits_fits_80_columns_with_its_source_text(shop, monkeypat
         text = shop.cutaway(*words, recording.path).stdout
         assert max(map(len, text.splitlines())) <= 80
         assert "Too narrow for" in text
-    assert any(" Sleep " in line and "  time.sleep(0.15)" in line for line in lines)
-    assert any(" Lock " in line and "  lock.acquire(timeout=0.15" in line for line in lines)
+    with by_the_clock():
+        assert any(" Sleep " in line and "  time.sleep(0.15)" in line for line in lines)
+        assert any(" Lock " in line and "  lock.acquire(timeout=0.15" in line for line in lines)
 
 
 def test_an_exec_is_no_further_process(shop):
@@ -73,7 +74,8 @@ def test_a_span_that_used_no_cpu_points_to_wall(shop):
         burn(0.05)
     """)
     findings = shop.record(sys.executable, script).table("summary").findings
-    assert ["--method wall" in each.text for each in findings if each.kind == "span"] == [True]
+    with by_the_clock():
+        assert ["--method wall" in each.text for each in findings if each.kind == "span"] == [True]
 
 
 def test_a_narrow_screen_keeps_the_count_of_calls(shop, monkeypatch):
