@@ -47,6 +47,17 @@ def test_callers_that_change_between_two_allocations(shop, python):
     assert (by_code["even", 35], by_code["odd", 35]) == (50, 50)
 
 
+def test_new_code_with_other_offsets_at_the_address_of_dead_code(shop, python):
+    script = shop.script("""
+        class Made: __slots__ = ()
+        for number in range(200):
+            exec(f"def f{number}(): {'Made();' * 40}")
+            globals().pop(f"f{number}")()
+    """)
+    counts = counts_by_caller(shop.record(python, script, options=MEMORY), 1)
+    assert counts == {(f"f{number}", 2): 40 for number in range(200)}
+
+
 def test_native_callers_that_change_under_the_same_python_frames(shop):
     source = """
         typedef void *(*call)(void *);

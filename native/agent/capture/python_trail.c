@@ -25,7 +25,10 @@ HOT uint64_t place_of(uintptr_t code, uint32_t instruction)
 
 HOT uint64_t extend(uint64_t fingerprint, uintptr_t code, uint64_t place)
 {
-    return fingerprint_extend(fingerprint + python_last_death_at(untagged(code)), place);
+/* The count is spread over the word. As a small number, it could make up for another offset in the
+ * code that had the address before. */
+    uint64_t last_death = python_last_death_at(untagged(code));
+    return fingerprint_extend(fingerprint + last_death * MIXING_MULTIPLIER, place);
 }
 
 uint64_t python_fingerprint_extend(uint64_t fingerprint, uintptr_t code, uint32_t instruction)
