@@ -1,6 +1,7 @@
 """Hooks look only at the frames that may have changed, and must still get every stack right."""
 
 import sys
+from collections import Counter
 
 import pytest
 from support import ask, minor_of
@@ -45,6 +46,31 @@ def test_callers_that_change_between_two_allocations(shop, python):
     assert counts_by_caller(recording, 2) == expected
     by_code = counts_by_caller(recording, 3)
     assert (by_code["even", 35], by_code["odd", 35]) == (50, 50)
+
+
+def test_callers_of_a_function_that_takes_keywords(shop, python):
+    """Only its dict shows that it was called again, and a full collection opens free lists."""
+    script = shop.script("""
+        import gc
+        def fill(**options): items.append(None); items.clear()
+        def source(**options):
+            while True: items.append(None); items.clear(); yield
+        def left(): fill(); next(chain)
+        def right(): fill(); next(chain)
+        def main():
+            for _ in rounds: gc.collect(); left(); right(); right()
+        items, chain, rounds = [], source(), [None] * 30
+        main()
+    """)
+    counts = Counter()
+    for stack, count in (
+        shop.record(python, script, options=MEMORY)
+        .stacks("allocations", type=("list", "PyMem_Malloc"), frames="python")
+        .items()
+    ):
+        counts[stack[2:]] += count
+    for callee in ("fill", "source"):
+        assert (counts["left", callee], counts["right", callee]) == (30, 60)
 
 
 def test_new_code_with_other_offsets_at_the_address_of_dead_code(shop, python):

@@ -14,6 +14,8 @@ enum { SHALLOW = 20 };
 enum { LAST_SCRIPT_STEP = 3 };
 enum { LARGEST_STATE = 1024 }; /* of a thread, in bytes */
 
+bool (*python_allocates_every_dict)(void);
+
 #define FIELD(type, object, offset) (*(type *)((object) + at->offset))
 
 /* The code's address moves clear of an offset in its bytecode. */
@@ -23,10 +25,10 @@ HOT uint64_t place_of(uintptr_t code, uint32_t instruction)
     return code << BYTECODE_BITS ^ instruction;
 }
 
-HOT uint64_t extend(uint64_t fingerprint, uintptr_t code, uint64_t place)
-{
 /* The count is spread over the word. As a small number, it could make up for another offset in the
  * code that had the address before. */
+HOT uint64_t extend(uint64_t fingerprint, uintptr_t code, uint64_t place)
+{
     uint64_t last_death = python_last_death_at(untagged(code));
     return fingerprint_extend(fingerprint + last_death * MIXING_MULTIPLIER, place);
 }
@@ -181,6 +183,27 @@ static bool is_script(const struct python_trail *trail, const struct interpreter
              (CODE_IS_FUNCTION | CODE_IS_GENERATOR | CODE_IS_COROUTINE));
 }
 
+/* Each call makes a dict before its frame begins. A generator's frame also begins as it resumes. */
+HOT bool makes_dict(const struct interpreter *python, const struct python_step *step)
+{
+    const struct offsets *at = &python->at;
+    return step->anchor != step->frame &&
+           (FIELD(uint32_t, untagged(step->code), code_flags) &
+            (CODE_TAKES_KEYWORDS | CODE_IS_GENERATOR | CODE_IS_COROUTINE)) == CODE_TAKES_KEYWORDS;
+}
+
+static bool is_barrier(const struct python_trail *trail, const struct interpreter *python,
+                       size_t index)
+{
+    const struct python_step *step = &python_trail_steps(trail)[index];
+    /* In 3.10, an extension can put a frame of its own on the stack without any allocation. */
+    if (makes_dict(python, step) && python->minor >= 11 && python_allocates_every_dict &&
+        python_allocates_every_dict())
+        return true;
+    return step->code == python_importer ||
+           (index <= LAST_SCRIPT_STEP && is_script(trail, python, index));
+}
+
 __attribute__((noinline)) static void find_barriers(struct python_trail *trail,
                                                     const struct interpreter *python, size_t first)
 {
@@ -189,8 +212,7 @@ __attribute__((noinline)) static void find_barriers(struct python_trail *trail,
         struct python_step *step = &steps[index];
         step->barrier = step[-1].barrier;
         step->settled_bytes = step[-1].settled_bytes;
-        if (step->code != python_importer &&
-            !(index <= LAST_SCRIPT_STEP && is_script(trail, python, index)))
+        if (!is_barrier(trail, python, index))
             continue;
         uintptr_t bytes = this_thread->stack_top - outer_anchor(trail, python, index);
         step->barrier = (uint32_t)index;
@@ -231,8 +253,8 @@ HOT void add_frames(struct python_trail *trail, const struct interpreter *python
         step->stack = 0;
         step->barrier = step[-1].barrier;
         step->settled_bytes = step[-1].settled_bytes;
-        may_have_barrier |= step->code == importer;
         count_runs(python, step);
+        may_have_barrier |= step->code == importer || makes_dict(python, step);
         *hint_for(trail, frame) = (uint16_t)index;
     }
     if (__builtin_expect(may_have_barrier, 0) && trail->sees_every_allocation)

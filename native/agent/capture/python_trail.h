@@ -3,9 +3,10 @@
  * Nothing tells when a frame returns, and a new one may look the same under other callers. But
  * returning and calling take time, so after a short time only the innermost frames can be new.
  *
- * Some frames cannot begin without an allocation: the one through which every import runs, and a
- * script's own. If each allocation updates the trail, such a frame that is found again is the same
- * one. It is a barrier: nothing beyond it has changed. */
+ * Some frames cannot begin without an allocation: the one through which every import runs, a
+ * script's own, and those of functions that take **kwargs. If each allocation updates the trail,
+ * such a frame that is found again is the same one. It is a barrier: nothing beyond it has
+ * changed. */
 #pragma once
 
 #include "base/array.h"
@@ -50,6 +51,9 @@ static inline struct python_step *python_trail_steps(const struct python_trail *
  * may be UINTPTR_MAX; or 0 if only a full walk can tell the frames. */
 uintptr_t python_trail_update(struct python_trail *trail, const struct interpreter *python,
                               uintptr_t state, uint64_t beyond, uintptr_t root_frame);
+
+/* Whether each dict comes from an allocator, and none from a free list. NULL if none can tell. */
+extern bool (*python_allocates_every_dict)(void);
 
 /* A promise that each of the thread's allocations will update the trail, during this epoch. */
 static inline void python_trail_see_every_allocation(struct python_trail *trail, uint32_t epoch)

@@ -191,9 +191,20 @@ static void set_wrapper(const char *type, enum kind kind, destructor *wrapper, d
         *slot = is_closed ? wrapper : *real;
 }
 
+/* Without a GIL, a new thread's lists are open for a while, and so are a new interpreter's. */
+static bool is_list_of_dicts_closed(void)
+{
+    const struct interpreter *python = own_python;
+    const struct free_list *dicts = list_of_kind[DICTS];
+    uintptr_t owner = python && !python->is_free_threaded ? python_only_interpreter(python) : 0;
+    return is_closed && owner &&
+           (!closing_count(dicts) || count_of(owner + place, dicts) == closing_count(dicts));
+}
+
 static void set_closed(bool is_now_closed)
 {
     is_closed = is_now_closed;
+    python_allocates_every_dict = is_list_of_dicts_closed;
     free_lists_need_watching =
         is_closed && (description->minor < 14 || description->is_free_threaded);
     set_wrapper("PyList_Type", LISTS, destroy_list, &real_destroy_list);

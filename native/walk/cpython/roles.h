@@ -50,7 +50,8 @@ static inline bool role_is_of_lock(enum code_role role)
 /* A code object's flags. */
 enum {
     CODE_IS_FUNCTION = 0x1,
-    CODE_TAKES_ANYTHING = 0x4 | 0x8,
+    CODE_TAKES_KEYWORDS = 0x8,
+    CODE_TAKES_ANYTHING = 0x4 | CODE_TAKES_KEYWORDS,
     CODE_IS_NESTED = 0x10,
     CODE_IS_GENERATOR = 0x20 | 0x200,
     CODE_IS_COROUTINE = 0x80,
