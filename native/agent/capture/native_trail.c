@@ -262,6 +262,23 @@ void native_trail_settle(struct native_trail *trail, uintptr_t anchor)
         trail->outer_count = count;
 }
 
+const struct inner_path *native_trail_match_under(struct native_trail *trail,
+                                                  const struct frame_link *frame,
+                                                  uintptr_t still_from, uintptr_t anchor)
+{
+    size_t tried = trail->outer_count;
+    if (!tried || !anchor)
+        return NULL;
+    /* Steps further in were not checked last time, so they cannot count as still. */
+    uintptr_t checked_from = trail->steps[tried - 1].sp;
+    trail->outer_count = 0;
+    native_trail_settle(trail, anchor);
+    return trail->outer_count == tried
+               ? NULL
+               : native_trail_match(trail, frame,
+                                    still_from > checked_from ? still_from : checked_from);
+}
+
 const struct inner_path *native_trail_learn_path(struct native_trail *trail,
                                                  const struct frame_link *frame)
 {

@@ -146,6 +146,12 @@ native_trail_match(struct native_trail *trail, const struct frame_link *frame, u
     return path;
 }
 
+/* The same, where another of the trail's evaluators may have become the innermost: one that has
+ * been returned to, or entered again in the same way. `anchor` is an address in its frame, or 0. */
+const struct inner_path *native_trail_match_under(struct native_trail *trail,
+                                                  const struct frame_link *frame,
+                                                  uintptr_t still_from, uintptr_t anchor);
+
 /* After an update: sets the outer steps by an address in the evaluator's frame, which may be 0. */
 void native_trail_settle(struct native_trail *trail, uintptr_t anchor);
 

@@ -61,9 +61,12 @@ HOT struct glance shortcut_glance(struct thread *thread, const struct frame_link
     if (!python) /* It may have been unloaded, with all that the steps point at. */
         thread->python_trail.count = 0;
     uintptr_t still_from = python ? shortcut_follow_python(thread, python) : UINTPTR_MAX;
-    const struct inner_path *path = haste == FINGERPRINT_ONLY && still_from
-                                        ? native_trail_match(native, frame, still_from)
-                                        : NULL;
+    const struct inner_path *path = NULL;
+    if (haste == FINGERPRINT_ONLY && still_from) {
+        path = native_trail_match(native, frame, still_from);
+        if (__builtin_expect(!path, 0) && python)
+            path = native_trail_match_under(native, frame, still_from, python_trail_anchor(frames));
+    }
     struct glance glance;
     if (__builtin_expect(path != NULL, 1)) {
         glance = (struct glance){.fingerprint = shortcut_outline_by(native, path),
