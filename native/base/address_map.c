@@ -20,7 +20,7 @@ static bool grow(struct address_map *map)
 {
     struct address_map larger = {.count = map->count,
                                  .bits = map->entries ? map->bits + 1 : FIRST_BITS};
-    if (!(larger.entries = allocate_pages(sizeof *map->entries << larger.bits)))
+    if (!(larger.entries = allocate_resident_pages(sizeof *map->entries << larger.bits)))
         return false;
     for (size_t i = 0; i < capacity_of(map); i++)
         if (map->entries[i].key)

@@ -122,6 +122,14 @@ HOT bool blocks_add(const struct block *block, bool may_be_small, struct hold *h
     return true;
 }
 
+/* For a peek near the address, which is soon to come. */
+HOT void blocks_foresee(uintptr_t address)
+{
+    const struct pool *pool = pool_find(address);
+    if (pool && pool->count)
+        __builtin_prefetch(&pool->slots[pool_index(pool, address)]);
+}
+
 /* The block that starts at an address, as it was a moment ago. */
 bool blocks_peek(uintptr_t address, struct block *block);
 /* It holds no lock while it calls `visit`. */

@@ -1,5 +1,6 @@
 #include "methods/heap/graph_walk.h"
 
+#include "methods/heap/blocks.h"
 #include "methods/heap/graph_guard.h"
 #include "methods/heap/graph_sizes.h"
 #include "methods/heap/types.h"
@@ -74,6 +75,7 @@ uint32_t walk_reach(uint32_t holder, struct held held)
         graph_refer_again((struct reference){.holder = holder, .label = held.label}, held.object);
         return 0;
     }
+    blocks_foresee(held.object); /* The two misses of the cache then overlap. */
     const struct layout layout = layout_of(held.object);
     if (!layout.family || is_static(held.object, &layout))
         return 0;

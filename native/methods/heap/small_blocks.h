@@ -41,11 +41,15 @@ HOT struct pool *pool_find(uintptr_t address)
     return pools ? &pools[number % POOLS_IN_REGION] : NULL;
 }
 
+HOT size_t pool_index(const struct pool *pool, uintptr_t address)
+{
+    return address % POOL_BYTES / GRAIN * (pool->fraction + 2u) >> STEP_FRACTION_BITS;
+}
+
 /* NULL if no block of that pool can start there. The pool is locked, and has slots. */
 HOT struct small_slot *pool_slot(const struct pool *pool, uintptr_t address)
 {
-    size_t offset = address % POOL_BYTES;
-    size_t index = offset / GRAIN * (pool->fraction + 2u) >> STEP_FRACTION_BITS;
+    size_t offset = address % POOL_BYTES, index = pool_index(pool, address);
     return (index * pool->step + pool->phase) * GRAIN == offset ? &pool->slots[index] : NULL;
 }
 
