@@ -6,7 +6,15 @@ import sys
 
 import pytest
 from pytest import approx
-from support import COUNT_DOWN_CODE, PUT_CODE_C, RETURN_CODE, Recording, by_the_clock, wait_until
+from support import (
+    COUNT_DOWN_CODE,
+    PUT_CODE_C,
+    RETURN_CODE,
+    SLOWNESS,
+    Recording,
+    by_the_clock,
+    wait_until,
+)
 
 from cutaway.model.living import clocks_of
 
@@ -14,17 +22,19 @@ METHODS = ["cpu", "wall", "calls", "contention", "memory"]
 with_and_without_perf = pytest.mark.parametrize("is_sandboxed", [False, True], ids=["perf", "tick"])
 
 # It reads no clock while it works: that ends a turn on a busy processor, before the kernel's tick.
-SPIN_C = """
-    KEEP void spin(double seconds) {
+SPIN_C = f"""
+    KEEP void spin(double seconds) {{
         for (double end = cpu() + seconds; cpu() < end;)
-            for (volatile int i = 0; i < seconds * 2e7; i++) {}
-    }
+            for (volatile int i = 0; i < seconds * 2e7 / {SLOWNESS}; i++) {{}}
+    }}
 """
+# `calls` cannot see the interpreter's start, so the work must outweigh that on a slow machine too.
 WORKS_THEN_IDLES = """
     import os, sys
     def step(): return [0] * 3000
     def work():
-        while time.process_time() < 0.4:
+        end = max(0.4, 10 * time.process_time())
+        while time.process_time() < end:
             for _ in range(1000): step()
     def idle():
         print(os.getpid(), time.process_time(), flush=True)
@@ -153,8 +163,9 @@ def test_waiting_for_a_processor_is_no_probe_overhead(shop):
         import os
         def leaf(): pass
         os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
+        end = max(0.15, 7 * time.process_time())
         os.fork(); os.fork()
-        while time.process_time() < 0.15:
+        while time.process_time() < end:
             for _ in range(100): leaf(), sum(range(300))
     """)
     recording = shop.record(

@@ -12,7 +12,8 @@ from arm_machine.steps import CHECKOUT, made_once, require, run, unpack_packages
 _PROJECT = tomllib.loads((CHECKOUT / "pyproject.toml").read_text())["project"]
 _PACKAGES = (
     *("bash", "binutils", "busybox-static", "coreutils", "dash", "g++", "grep", "libc-bin"),
-    *("libc6-dbg", "make", "procps", "python3", "python3-dev", "sed", "strace", "util-linux"),
+    *("libc6-dbg", "make", "mount", "procps", "python3", "python3-dev", "sed", "strace"),
+    "util-linux",
 )
 _PYTHON = "3.11"
 _SITE = f"usr/local/lib/python{_PYTHON}/dist-packages"
