@@ -286,6 +286,9 @@ static void sample(struct thread *leader, struct go_locks *locks, struct watched
     if (digest && digest == watched->digest)
         return;
     watched->digest = digest;
+    /* Since the table was read, it may have gone on to wait for another. */
+    is_listed = is_listed && digest &&
+                memmem(copy.bytes, copy.size, &watched->semaphore, sizeof watched->semaphore);
     process->target.copy = &copy; /* It may have run on since. */
     size_t offset = digest ? offset_in_lock(&process->target.memory, &locks->table, registers) : 0;
     process->target.copy = NULL;
