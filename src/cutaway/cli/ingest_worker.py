@@ -48,6 +48,7 @@ def main() -> None:
     from cutaway.spool.journal_files import JournalFiles
     from cutaway.spool.session import Session
     from cutaway.store.archive import save
+    from cutaway.store.database import one_large_database
     from cutaway.store.unpacking import UnpackingFolder
     from cutaway.store.validate import validate
     from cutaway.terminal.screen import Device
@@ -68,10 +69,11 @@ def main() -> None:
     ending = json.loads(line)
     profile = slicer.finish(Session.from_bytes(ending["session"].encode()), _leave_to_recorder)
     del slicer  # and with it much memory
-    validate(profile)
-    folder, device = UnpackingFolder(*places), ending["device"] and Device(**ending["device"])
-    saving = ThreadPoolExecutor(1).submit(save, profile, saved := folder.path / "recording")
-    words = last_words(profile, device, ending["saved_as"])
+    with one_large_database():
+        validate(profile)
+        folder, device = UnpackingFolder(*places), ending["device"] and Device(**ending["device"])
+        saving = ThreadPoolExecutor(1).submit(save, profile, saved := folder.path / "recording")
+        words = last_words(profile, device, ending["saved_as"])
     saving.result()
     print(json.dumps({"path": str(saved), "words": words._asdict()}), flush=True)
     os._exit(0)  # The recorder takes the file, and nothing here is worth tidying up.

@@ -2,8 +2,9 @@
 
 import os
 import tempfile
-from collections.abc import Callable, Collection, Mapping
-from contextlib import suppress
+from collections.abc import Callable, Collection, Iterator, Mapping
+from contextlib import ExitStack, contextmanager, suppress
+from contextvars import ContextVar
 from functools import cache
 from itertools import count
 from pathlib import Path
@@ -27,6 +28,7 @@ _ROWS_FOR_ONE_THREAD = 1_000_000
 _MOST_MEMORY, _MOST_THREADS = "160MB", 4
 _BITS_FOR_AN_ARRAY = 18
 """Sums by an id of up to so many bits go in an array, which is faster than a hash table."""
+_large_database = ContextVar[Callable[[], Database] | None]("large_database", default=None)
 
 
 def connect(**settings: Any) -> Database:
@@ -65,20 +67,42 @@ def renew_small_database() -> Database:
     return old
 
 
+def _thread_count() -> int:
+    return min(len(os.sched_getaffinity(0)), _MOST_THREADS)
+
+
+@contextmanager
+def one_large_database() -> Iterator[Callable[[], Database]]:
+    """Within this, a thread's large questions share one, which starts when it is first needed."""
+    if outer := _large_database.get():
+        yield outer
+        return
+    with ExitStack() as ending:
+
+        @cache
+        def start() -> Database:
+            folder = ending.enter_context(tempfile.TemporaryDirectory(prefix="cutaway-spill-"))
+            return ending.enter_context(
+                connect(threads=_thread_count(), memory_limit=_MOST_MEMORY, temp_directory=folder)
+            )
+
+        ending.callback(_large_database.reset, _large_database.set(start))
+        yield start
+
+
 def with_database(rows: int, work: Callable[[Database], T]) -> T:
     """For work on so many rows. The memory is bounded where that can be, and freed at the end."""
     if rows <= _ROWS_FOR_ONE_THREAD:
         with small_database() as database:
             return work(database)
-    threads = min(len(os.sched_getaffinity(0)), _MOST_THREADS)
     # Not everything can spill, and there may be no $TMPDIR or no room in it.
     with (
         suppress(duckdb.OutOfMemoryException, duckdb.IOException, FileNotFoundError),
-        tempfile.TemporaryDirectory(prefix="cutaway-spill-") as folder,
-        connect(threads=threads, memory_limit=_MOST_MEMORY, temp_directory=folder) as database,
+        one_large_database() as large_database,
+        large_database().cursor() as database,
     ):
         return work(database)
-    with connect(threads=threads) as database:
+    with connect(threads=_thread_count()) as database:
         return work(database)
 
 
