@@ -132,9 +132,9 @@ def group_by_stack(
     # Without stacks, a function with no cost of its own has no callee to keep it.
     has_cost = with_any_of([each.name for each in measures])
     counts = has_cost if profile.run.has_stacks else Where("true")
-    scan, bounds = owners.bounds(with_groups(profile, scan.where(counts), split))
+    scan, bounds = owners.bounds(with_groups(profile, scan, split))
     found = profile.store.group(
-        scan,
+        scan.where(counts) if bounds or extremes else scan,  # Empty rows do sums no harm.
         ["stack", "group"] if split else ["stack"],
         counts.condition,
         **sums_of(measures),
