@@ -90,6 +90,8 @@ class Table:
         return {column.name: getattr(self, column.name) for column in self.schema()}
 
     def take(self, rows: Array) -> Self:
+        if np.asarray(rows).dtype == bool:  # Otherwise each column would search it again.
+            rows = np.flatnonzero(rows)
         return type(self)(**{name: values[rows] for name, values in self.columns().items()})
 
     def __len__(self) -> int:

@@ -34,10 +34,9 @@ class BlockTypes:
     def classify(self, stack: Array, type_id: Array) -> tuple[Array, Array]:
         """Rows of stacks and of types."""
         stack, type_id = self._without_operator_new(stack.copy(), type_id.copy())
-        ids, position = np.unique(type_id, return_inverse=True)
-        type_row = np.array([self.row(self._name(each)) for each in ids.tolist()], np.int32)[
-            position
-        ]
+        first, position = distinct(type_id)
+        type_rows = [self.row(self._name(each)) for each in type_id[first].tolist()]
+        type_row = np.array(type_rows, np.int32)[position]
         mappings = np.flatnonzero((type_id == Allocator.MMAP) | (type_id == Allocator.RESERVATION))
         first, kind = distinct(stack[mappings], type_id[mappings])
         owners = [
