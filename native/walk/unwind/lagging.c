@@ -43,11 +43,26 @@ static bool begins_with_frame(struct memory *memory, uintptr_t start, uintptr_t 
     return false;
 }
 
-bool table_may_lag(struct memory *memory, const struct unwind_entry *entry, uintptr_t pc)
+/* The loader's resolver does not count what the linker's stub has pushed. */
+static bool is_of_resolver(const struct unwind_row *row)
 {
-    /* The loader's resolver does not count what the linker's stub has pushed. */
-    const struct location *returns = &entry->row.saved[REGISTER_LR];
-    if (returns->kind == LOCATION_AT_OFFSET && returns->operand >= 0)
+    const struct location *returns = &row->saved[REGISTER_LR];
+    return returns->kind == LOCATION_AT_OFFSET && returns->operand >= 0;
+}
+
+/* Its table shows that only from its second instruction on. */
+static bool begins_resolver(struct memory *memory, uintptr_t index, uintptr_t start)
+{
+    struct unwind_entry next;
+    return eh_frame_find(memory, index, start + INSTRUCTION_BYTES, &next) &&
+           next.function_start == start && is_of_resolver(&next.row);
+}
+
+bool table_may_lag(struct memory *memory, uintptr_t index, const struct unwind_entry *entry,
+                   uintptr_t pc)
+{
+    if (is_of_resolver(&entry->row) ||
+        (pc == entry->function_start && begins_resolver(memory, index, pc)))
         return true;
     /* A call is looked up by its last byte, and other tables are right there. */
     if (pc % INSTRUCTION_BYTES)
@@ -58,9 +73,10 @@ bool table_may_lag(struct memory *memory, const struct unwind_entry *entry, uint
            (is_frameless && begins_with_frame(memory, entry->function_start, pc));
 }
 #else
-bool table_may_lag(struct memory *memory, const struct unwind_entry *entry, uintptr_t pc)
+bool table_may_lag(struct memory *memory, uintptr_t index, const struct unwind_entry *entry,
+                   uintptr_t pc)
 {
-    (void)memory, (void)entry, (void)pc;
+    (void)memory, (void)index, (void)entry, (void)pc;
     return false;
 }
 #endif

@@ -7,4 +7,5 @@
 
 /* Whether the code before an instruction has moved a frame that the table may not know
  * of. */
-bool table_may_lag(struct memory *memory, const struct unwind_entry *entry, uintptr_t pc);
+bool table_may_lag(struct memory *memory, uintptr_t index, const struct unwind_entry *entry,
+                   uintptr_t pc);

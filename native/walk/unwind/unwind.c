@@ -161,7 +161,7 @@ static void compile_rule(const struct walk *walk, uintptr_t pc, struct rule *rul
         rule->kind = RULE_OUTERMOST;
     else if (entry.is_signal_frame)
         rule->kind = RULE_SIGNAL;
-    else if (table_may_lag(walk->memory, &entry, pc) &&
+    else if (table_may_lag(walk->memory, module->image.unwind_index, &entry, pc) &&
              untabled_is_sure(walk->space, walk->memory, pc))
         rule->kind = RULE_NO_TABLE;
     else
