@@ -227,4 +227,6 @@ def test_native_frames_keep_their_place_in_a_greenlet(shop, python):
     ]
     assert paths
     for path in paths:
-        assert any("sort" in name for name in path[path.index("middle") : path.index("key")])
+        between = path[path.index("middle") : path.index("key")]
+        # A stripped interpreter has no names for the functions that sort.
+        assert any("sort" in name or "+0x" in name for name in between)

@@ -17,7 +17,10 @@ _PACKAGES = (
 )
 _PYTHON = "3.11"
 _SITE = f"usr/local/lib/python{_PYTHON}/dist-packages"
-_TEST_LIBRARIES = ("gevent", "greenlet", "psutil", "pyte", "pytest", "pytest-xdist", "uvloop")
+_TEST_LIBRARIES = (
+    *("gevent", "greenlet", "psutil", "pyelftools"),
+    *("pyte", "pytest", "pytest-xdist", "uvloop"),
+)
 _PLATFORMS = ("manylinux_2_28_aarch64", "manylinux_2_24_aarch64", "manylinux2014_aarch64")
 # What the packages' scripts would have made.
 _FILES = {
