@@ -62,8 +62,9 @@ def test_growth_goes_to_the_line_that_first_touches(shop, methods):
     )
     recording = shop.record(sys.executable, script, options=f"--method {methods}")
     growth, truth = growth_by_line(recording), {3: 8, 4: 64, 5: 16, 7: 12, 8: 20, 12: 12.2, 14: 30}
-    assert {line: growth[line] / 2**20 for line in truth} == approx(truth, rel=0.1)
-    assert max(growth.get(line, 0) for line in (6, 10, 11, 13)) < 1e6
+    with by_the_clock():  # Huge pages can be filled between two of the kernel's ticks.
+        assert {line: growth[line] / 2**20 for line in truth} == approx(truth, rel=0.1)
+        assert max(growth.get(line, 0) for line in (6, 10, 11, 13)) < 1e6
     (account,) = findings(recording, "resident")
     assert account.figures["other_allocators_bytes"] == approx(86 * 2**20, rel=0.03)
     assert account.figures["live_bytes"] == approx(45 * 2**20, rel=0.1)
@@ -89,7 +90,8 @@ def test_growth_in_c_and_on_threads_at_once(shop):
     growth = {
         name: recording.function(name)["resident_growth"] for name in ("quick", "slow", "again")
     }
-    assert growth == approx({"quick": 90e6, "slow": 30.2e6, "again": 120e6}, rel=0.1)
+    with by_the_clock():
+        assert growth == approx({"quick": 90e6, "slow": 30.2e6, "again": 120e6}, rel=0.1)
 
 
 def test_freed_blocks_between_live_ones_are_still_resident(shop):
@@ -141,7 +143,8 @@ def test_growth_of_blocks_that_are_too_small_to_watch(shop):
         """,
     )
     growth = growth_by_line(shop.record(sys.executable, script, options=MEMORY))
-    assert growth[5] == approx(24e6, rel=0.1)
+    with by_the_clock():
+        assert growth[5] == approx(24e6, rel=0.1)
 
 
 def test_the_search_for_retainers_is_no_growth(shop):
