@@ -16,6 +16,7 @@ from cutaway.model.errors import CutawayError
 from cutaway.model.files import replacing
 from cutaway.model.text import counted
 from cutaway.model.units import Unit, format_value
+from cutaway.recorder.address_space import lift_soft_limits
 from cutaway.recorder.base import Recorder
 from cutaway.terminal.screen import Device, device_of
 from cutaway.unfinished import SPARE_POINTER, leave_pointers, read_spool, sweep_leftovers
@@ -47,9 +48,7 @@ def _write(
     background, spool, saved_as = recorder.background, recorder.spool, _short(output)
     assert background
     background.ask_to_finish(device=device and device._asdict(), saved_as=saved_as)
-    # A limit that was meant for the program may leave no room for NumPy.
-    for limit in (resource.RLIMIT_AS, resource.RLIMIT_DATA):
-        resource.setrlimit(limit, (resource.getrlimit(limit)[1],) * 2)
+    lift_soft_limits()
     try:
         output.parent.mkdir(parents=True, exist_ok=True)  # The program may have removed it.
         if answer := background.answer():

@@ -17,6 +17,7 @@ from cutaway.model.durations import parse_duration
 from cutaway.model.errors import CutawayError
 from cutaway.model.files import writable, writable_recording
 from cutaway.model.registry import METHODS
+from cutaway.recorder.address_space import be_sparing
 from cutaway.recorder.base import Recorder
 from cutaway.recorder.default_name import new_name
 from cutaway.recorder.destination import claimed, reserved
@@ -49,6 +50,7 @@ def _seconds(text: str) -> float:
 
 
 def start_recorder(command: tuple[str, ...], settings: Settings) -> Recorder:
+    be_sparing()
     return Launch(command, settings) if command else attach(settings)
 
 
