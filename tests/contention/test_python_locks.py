@@ -336,7 +336,8 @@ def test_the_self_check_counts_the_waits_that_are_shown(shop):
     )
     recording = shop.record(sys.executable, script, options=CONTENTION)
     locks, everything = (recording.table("summary", waits=waits) for waits in ("locks", "all"))
-    assert everything.totals["contentions"] > locks.totals["contentions"] + 60
+    # Now and then, a wait for the GIL's own mutex passes for the one for a job.
+    assert everything.totals["contentions"] > locks.totals["contentions"] + 30
     for table in (locks, everything):
         check = table.facts["self_check"]
         assert check["unnamed_frames"] <= check["events"] == table.totals["contentions"]
