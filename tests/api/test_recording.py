@@ -284,7 +284,11 @@ def test_blocks_on_two_threads_get_a_profile_each(shop, method):
     for recording, name in zip(recordings, ("app.only_a", "app.only_b"), strict=True):
         (row,) = (each for each in recording.rows("functions") if "only_" in each["function_name"])
         assert row["function_name"] == name
-        assert row["calls"] == 30 if method == "calls" else row["inclusive_time"] > 120e6
+        if method == "calls":
+            assert row["calls"] == 30
+        else:
+            with by_the_clock():
+                assert row["inclusive_time"] > 120e6
         assert "recorded at the same time" in recording.warnings
 
 

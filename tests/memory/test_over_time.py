@@ -152,7 +152,8 @@ def test_a_line_that_fills_an_unseen_allocators_pages_leads_lifetime(shop):
     for window in ({}, {"start": 0.0}):
         fill, hold, *_ = recording.rows("lifetime", **window)
         assert (fill["function_name"], fill["bytes"], hold["function_name"]) == ("fill", 0, "hold")
-        assert fill["resident_growth"] == approx(60e6, rel=0.15)
+        with by_the_clock():
+            assert fill["resident_growth"] == approx(60e6, rel=0.15)
     for view in ("lifetime", "functions", "call-tree"):
         assert "Growth" in shop.cutaway("report", recording.path, "--view", view).stdout
         assert "resident_growth" not in recording.table(view, type=("malloc",)).names

@@ -174,7 +174,8 @@ async def main():
     import os; print("{}", flush=True); os._exit(0)
 tasks = []
 """
-    assert record(shop, sys.executable, "wall", source).function("other")["await_time"] > 150e6
+    with by_the_clock():
+        assert record(shop, sys.executable, "wall", source).function("other")["await_time"] > 150e6
 
 
 TRIO = """

@@ -226,7 +226,8 @@ def test_a_library_that_waits_for_an_answer_is_not_idle(shop, monkeypatch):
         asyncio.run(main()), calls()
         """
     recording = shop.record(sys.executable, shop.script(source), options="--method wall")
-    assert min(map(recording.seconds_in, ("asks", "calls"))) > 0.15
+    with by_the_clock():
+        assert min(map(recording.seconds_in, ("asks", "calls"))) > 0.15
 
 
 def test_a_lone_thread_waits_for_no_work(shop):
