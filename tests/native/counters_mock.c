@@ -118,6 +118,18 @@ void *mmap64(void *start, size_t size, int access, int flags, int descriptor, of
     return rings[ring_count++].copy;
 }
 
+/* Rings that were too large for what other recorders have left must give their memory back. */
+int munmap(void *start, size_t size)
+{
+    for (struct ring *ring = rings; ring < rings + ring_count; ring++)
+        if (ring->copy == start) {
+            syscall(SYS_munmap, ring->real, size);
+            *ring = rings[--ring_count];
+            break;
+        }
+    return (int)syscall(SYS_munmap, start, size);
+}
+
 static uint64_t *word_at(const struct ring *ring, void *pages, uint64_t position)
 {
     return (void *)((char *)pages + ring->real->data_offset + position % ring->real->data_size);
