@@ -62,7 +62,9 @@ def check_stacks(recording, above):
         assert not ROOTS & set(stack[1:]) or stack[0] not in ROOTS, stack
         for name, callers in {"leaf": ("Work", "calls"), "collects": ("Work",)}.items():
             if name in stack:
-                assert stack[: stack.index(name)][-len(callers) :] == callers, stack
+                seen = stack[: stack.index(name)][-len(callers) :]
+                # In Go's signal handler, perf copies the handler's stack, not the goroutine's.
+                assert seen in (callers, ("[stack cut]",)), stack
     with by_the_clock():
         for name in ("inlined", "cgocall", "collects"):
             samples = sum(count for stack, count in stacks.items() if name in stack)
