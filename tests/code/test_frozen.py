@@ -8,11 +8,14 @@ from support import ask, on_few_pythons
 
 LOADER = """
     #include <dlfcn.h>
+    #include <sys/stat.h>
     __attribute__((used, section("pydata"))) static const char archive[] = "frozen";
     int main(int count, char **words) {
         void *python = dlopen(words[1], RTLD_NOW | RTLD_GLOBAL);
         int (*run)(int, char **) = dlsym(python, "Py_BytesMain");
         int status = run(count - 1, words + 1);
+        /* A thread that Python has joined may still be in the library's code. */
+        for (struct stat tasks; !stat("/proc/self/task", &tasks) && tasks.st_nlink > 3;) usleep(1000);
         dlclose(python);
         return status;
     }
