@@ -8,6 +8,9 @@ import pytest
 from pytest import approx
 from support import UNTIL_BLOCKED_C, Recording, by_the_clock, needs
 
+from cutaway.methods.contention.sleeps import Sleeps, end_abandoned
+from cutaway.model.profile import Outcome
+
 CONTENTION = "--method contention"
 TIMED_C = """
     #define TIMED(sum, take) (sum -= seconds_on(CLOCK_MONOTONIC), take, sum += seconds_on(CLOCK_MONOTONIC))
@@ -308,6 +311,19 @@ def test_a_raw_futex_is_a_lock_only_if_it_behaves_as_one(shop, way, measured):
         views = [each.view for each in recording.table("summary").findings if each.kind == "lock"]
         assert (views[0] == "holders") == (measured == "exact")
     assert "not recorded" not in recording.warnings
+
+
+def test_a_wait_that_is_found_before_and_after_an_exec_counts_once():
+    sleeps = Sleeps.of(
+        sleeper=[1, 1, 1, 2],
+        is_sampled=[True, False, True, True],
+        start=[10, 11, 12, 20],
+        end=[99, 99, 90, 99],
+        outcome=[Outcome.OPEN, Outcome.OPEN, Outcome.ACQUIRED, Outcome.OPEN],
+    )
+    end_abandoned(sleeps)
+    assert sleeps.end.tolist() == [12, 99, 90, 99]
+    assert sleeps.outcome[0] == Outcome.INTERRUPTED
 
 
 def test_the_hook_on_syscall_changes_nothing(shop):

@@ -220,14 +220,19 @@ def _with_ends(intake: Intake, piece: Slice, sleeps: Sleeps) -> Sleeps:
         sleeps = sleeps.take(np.delete(np.arange(len(sleeps)), refused))
     if sleeps.is_sampled.any():
         sleeps = _within_lives(intake, piece, _without_doubles(sleeps))
-    # A wait that was left by longjmp has no end, but is over when the next begins.
-    timed = np.flatnonzero(~sleeps.is_sampled)
-    is_left = (sleeps.outcome[timed[:-1]] == Outcome.OPEN) & (np.diff(sleeps.sleeper[timed]) == 0)
-    left, following = timed[:-1][is_left], timed[1:][is_left]
-    sleeps.end[left], sleeps.outcome[left] = sleeps.start[following], Outcome.INTERRUPTED
+    end_abandoned(sleeps)
     # An end that was written late may lie before the cut.
     np.maximum(sleeps.end, sleeps.start, out=sleeps.end)
     return sleeps
+
+
+def end_abandoned(sleeps: Sleeps) -> None:
+    """One that has no end is over when its sleeper's next begins. A timed one was left by longjmp.
+    A sampled one was found just before an exec was noticed, and is then found anew."""
+    for rows in map(np.flatnonzero, (sleeps.is_sampled, ~sleeps.is_sampled)):
+        is_left = (sleeps.outcome[rows[:-1]] == Outcome.OPEN) & (np.diff(sleeps.sleeper[rows]) == 0)
+        left, following = rows[:-1][is_left], rows[1:][is_left]
+        sleeps.end[left], sleeps.outcome[left] = sleeps.start[following], Outcome.INTERRUPTED
 
 
 def _without_doubles(sleeps: Sleeps) -> Sleeps:
