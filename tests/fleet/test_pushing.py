@@ -125,12 +125,20 @@ def test_what_may_pass_is_tried_again_ever_more_slowly(bench, piece):
     ]
 
 
-def test_retry_after_in_seconds_and_as_a_date(bench, piece):
+def test_retry_after_in_seconds_and_as_a_date(bench, piece, monkeypatch):
+    resting, rest = [], pushing.Pusher._rest
+
+    def note_and_rest(pusher, *seconds):
+        resting.append(pusher)
+        return rest(pusher, *seconds)
+
+    monkeypatch.setattr(pushing.Pusher, "_rest", note_and_rest)
     date = int(time.time()) + 2
     words = ["1", formatdate(date, usegmt=True), "soon", "9" * 500]
     receivers = [bench.receiver(answer(503, headers={"Retry-After": x})).start() for x in words]
     pushers = [bench.push(each.url, piece) for each in receivers]
-    wait_until(lambda: all(each.posts for each in receivers))
+    # If it is closed before it has the answer, that try is its last.
+    wait_until(lambda: pushers[0] in resting)
     pushers[0].close()  # Even that does not hurry it.
     wait_until(lambda: [len(each.posts) for each in receivers] == [2, 2, 2, 1])
     assert receivers[0].posts[1].arrived_at >= receivers[0].posts[0].arrived_at + 0.99
