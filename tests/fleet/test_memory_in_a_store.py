@@ -29,6 +29,8 @@ from cutaway.store.memory import MemoryStore
 from cutaway.web.store_answers import StoreAnswers
 
 MB, GRAIN = 1_000_000, 512 << 10
+# Two samples may fall on the small objects beside large blocks, and some Pythons add headers.
+STRAY_BYTES = 2 * GRAIN + 20_000
 # Blocks of twice the sampling size are counted exactly, so `kept` has a known answer.
 SERVICE = """
 import glob, os, threading, time
@@ -40,7 +42,7 @@ def leave_block():
 def warm_up():
     return [bytes(10_000) for _ in range(1500)]
 def serve():
-    return len(bytearray(1_500_000))
+    bytearray(1_500_000)
 def leak():
     kept.append(bytes(100_000))
 def await_slices(count):
@@ -90,7 +92,7 @@ def test_a_service_whose_workers_restart(shop):
     allocated, live = (by_function(whole, name) for name in ("bytes", "live_bytes_at_end"))
     exact = {"load_table": 4 * 3_000_001, "leave_block": 70 * 2_000_001}
     for name, size in (exact | {"serve": 400 * 1_500_001}).items():
-        assert size <= allocated[name] <= size + 2 * GRAIN
+        assert size <= allocated[name] <= size + STRAY_BYTES
     assert allocated["leak"] == pytest.approx(40 * MB, rel=0.5)
     assert (live["leak"], live["warm_up"], live["serve"]) == (0, 0, 0)  # Those workers are gone.
 
@@ -98,7 +100,7 @@ def test_a_service_whose_workers_restart(shop):
         grows = table_of(whole, "summary").findings[0]
         assert "kept.append(bytes(100_000))" in grows.text
         assert "in 4 processes" in grows.text
-        assert grows.figures["steady_growth"] == pytest.approx(allocated["leak"], rel=0.3)
+        assert grows.figures.get("steady_growth") == pytest.approx(allocated["leak"], rel=0.3)
         resident = max(row["resident_bytes"] or 0 for row in table_of(whole, "footprint").rows)
         assert 152 * MB < resident < 230 * MB
 
@@ -108,7 +110,7 @@ def test_a_service_whose_workers_restart(shop):
         path.unlink()
     last = store.profile(Stretch())
     assert len(last.threads) < 10
-    assert all(size <= live[name] <= size + 2 * GRAIN for name, size in exact.items())
+    assert all(size <= live[name] <= size + STRAY_BYTES for name, size in exact.items())
     assert +by_function(last, "live_bytes_at_end") == +live
     assert by_function(last, "bytes")["load_table"] == 0
 
