@@ -130,11 +130,10 @@ def test_sigterm_to_every_process_writes_the_last_slice(shop):
 
 
 def test_a_killed_recorder_leaves_its_slice_and_no_spool(shop):
-    service = Service(shop, "-q")
+    state = shop.folder / "state"
+    service = Service(shop, "-q", XDG_STATE_HOME=str(state))
     service.step(5)
-    worker = service.worker()
-    # It has its orders once it has begun to import.
-    wait_until(lambda: b"numpy" in Path(f"/proc/{worker}/maps").read_bytes())
+    wait_until(state.exists, 100)  # The worker makes it once it has its orders.
     service.recorder.kill()
     wait_until(service.names, 100)
     assert service.step(1) > 0
