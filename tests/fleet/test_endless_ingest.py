@@ -94,9 +94,10 @@ def test_slices_add_up_to_one_recording(shop, method, rate):
         assert found["job"] + found["request"] == count
     assert len(sliced.marks) == 2
     assert len(sliced.processes) == len(whole.processes)
-    assert sliced.threads.kernel_cpu_time.sum() == approx(
-        whole.threads.kernel_cpu_time.sum(), abs=2e7
-    )
+    with by_the_clock():
+        assert sliced.threads.kernel_cpu_time.sum() == approx(
+            whole.threads.kernel_cpu_time.sum(), abs=2e7
+        )
 
     period, time = 1e9 / rate, "running_time" if method == "wall" else "inclusive_time"
     before, after = (column(each, "functions", "function_name", time) for each in (whole, sliced))

@@ -10,7 +10,7 @@ import pytest
 from click.testing import CliRunner
 from cutting import cut, put
 from known_slices import START
-from support import ROOT, Workshop, table_of
+from support import ROOT, Workshop, by_the_clock, table_of
 
 import cutaway
 from cutaway.cli.export import export
@@ -113,7 +113,8 @@ def test_the_slowest_span_is_whole_and_the_others_are_said_to_be_summed(both):
         table_of(profile, "span-list", limit=1, span=("checkout",)) for profile in both[:2]
     )
     assert stored.rows[0]["latency"] == recorded.rows[0]["latency"] > 250e6
-    assert stored.rows[0]["inclusive_time"] > 200e6
+    with by_the_clock():
+        assert (stored.rows[0]["inclusive_time"] or 0) > 200e6
     assert not any("misses" in each for each in table_of(both[1], "functions", slowest=1).warnings)
     kept = len(table_of(both[1], "span-list", span=("search",)).rows)
     warnings = table_of(both[1], "functions", slowest=100, span=("search",)).warnings
@@ -148,4 +149,5 @@ def test_the_documented_query_reads_it_without_cutaway(both):
     total = table_of(both[0], "functions", waits="all").totals["time"]
     assert sum(found.values()) == pytest.approx(total / 1e9)
     own = sums(both[0], "functions", "function_name", "exclusive_time", waits="all")
-    assert found["app.burn"] == pytest.approx(own["app.burn",] / 1e9, rel=0.1)
+    with by_the_clock():
+        assert found.get("app.burn") == pytest.approx(own["app.burn",] / 1e9, rel=0.1)

@@ -168,25 +168,28 @@ def test_waits_add_up_as_in_one_recording(locks):
 def test_a_wait_that_outlasts_slices_is_one_wait(locks):
     whole, summed, _ = locks
     (ours,), (theirs,) = (table_of(p, "waits", resource=("slow",)).rows for p in (summed, whole))
-    for name in ("duration", "outcome", "location", "holder_thread_name", "holder_location"):
+    for name in ("outcome", "location", "holder_thread_name", "holder_location"):
         assert ours[name] == theirs[name]
+    with by_the_clock():  # Its end may be written later than its slice is read.
+        assert ours["duration"] == theirs["duration"]
     for name in ("slow", "hot"):
         ours, theirs = (table_of(p, "resources", resource=(name,)).rows for p in (summed, whole))
         with by_the_clock():
             assert ours[0]["longest_wait"] == theirs[0]["longest_wait"]
     listed = table_of(summed, "waits", resource=("hot",))
-    assert listed.column("duration").max() <= theirs[0]["longest_wait"] * 1.5
+    with by_the_clock():
+        assert listed.column("duration").max() <= theirs[0]["longest_wait"] * 1.5
     assert "keeps only each slice's longest waits" in " ".join(listed.warnings)
 
 
 def test_a_deadlock_shows_while_it_lasts_and_no_other_is_invented(locks):
     whole, summed, store = locks
     (theirs,), (ours,) = findings(whole, "deadlock"), findings(summed, "deadlock")
-    assert ours.figures["duration"] == pytest.approx(theirs.figures["duration"], rel=0.01)
     assert not [each for each in findings(summed, "lock") if each.text.startswith(("`a`", "`b`"))]
     hanging = sorted(list_files(store.place, Stretch()).names)[-2]
     (alone,) = findings(store.profile(Stretch(hanging.begin, hanging.end)), "deadlock")
     with by_the_clock():
+        assert ours.figures["duration"] == pytest.approx(theirs.figures["duration"], rel=0.01)
         assert alone.figures["duration"] > hanging.end - hanging.begin
     for each in (ours, alone):
         assert f"on {summed.run.host}" in each.text
@@ -226,16 +229,17 @@ def test_stalls_and_spans_are_explained_as_in_one_recording(tmp_path):
     whole, store = both_ways(tmp_path, "wall", LOOP)
     summed = store.profile(Stretch())
     ours, theirs = (
-        next(each for each in findings(profile, "stall") if "in app.outlast" in each.text)
+        next((each for each in findings(profile, "stall") if "in app.outlast" in each.text), None)
         for profile in (summed, whole)
     )
-    middle = summed.store.origin + ours.figures["begin_time"] + ours.figures["duration"] // 2
-    frozen = min(each for each in list_files(store.place, Stretch()).names if each.end > middle)
-    alone = findings(store.profile(Stretch(frozen.begin, frozen.end)), "stall")
     (span,) = findings(summed, "span")
     assert sums(summed, "tasks", "task_name", "count") == sums(whole, "tasks", "task_name", "count")
     with by_the_clock():
+        assert None not in (ours, theirs)
         assert ours.figures["duration"] == theirs.figures["duration"]
+        middle = summed.store.origin + ours.figures["begin_time"] + ours.figures["duration"] // 2
+        frozen = min(each for each in list_files(store.place, Stretch()).names if each.end > middle)
+        alone = findings(store.profile(Stretch(frozen.begin, frozen.end)), "stall")
         assert "in app.outlast" in str(alone)
         assert "asleep in app.hiccup" in str(findings(summed, "stall"))
         assert "awaiting `asyncio.sleep(0.04)`" in span.text
