@@ -4,6 +4,7 @@ import os
 import shutil
 import signal
 import sys
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
@@ -38,8 +39,20 @@ PROGRAM = f"""
 
 
 def workers_of(recorder):
-    commands = {pid: Path(f"/proc/{pid}/cmdline").read_bytes() for pid in children_of(recorder.pid)}
-    return [pid for pid, command in commands.items() if b"ingest_worker" in command]
+    workers = []
+    for pid in children_of(recorder.pid):
+        with suppress(OSError):  # One may end as it is looked at.
+            if b"ingest_worker" in Path(f"/proc/{pid}/cmdline").read_bytes():
+                workers.append(pid)
+    return workers
+
+
+def journal_of(worker):
+    for descriptor in Path(f"/proc/{worker}/fd").iterdir():
+        with suppress(FileNotFoundError):  # Its imports open and close files.
+            if descriptor.readlink().name == "log":
+                return descriptor.read_bytes()
+    return b""
 
 
 class Running:
@@ -171,10 +184,7 @@ def test_an_early_worker_gives_the_summary_that_the_file_gives(shop, number):
     wait_until(lambda: workers_of(recorder))
     (worker,) = workers_of(recorder)
     # It has named the script's code once it has logged that.
-    journal = [
-        each for each in Path(f"/proc/{worker}/fd").iterdir() if each.resolve().name == "log"
-    ]
-    wait_until(lambda: any(b"early" in each.read_bytes() for each in journal), 60)
+    wait_until(lambda: b"early" in journal_of(worker), 60)
     os.kill(worker, number)
     summary = recorder.communicate("\n")[1]
     recording = Recording(shop.folder / "run.cutaway")
