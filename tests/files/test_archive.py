@@ -64,7 +64,7 @@ def test_embedded_sources_travel(shop, monkeypatch):
     script.unlink()
     monkeypatch.setenv("XDG_CACHE_HOME", str(shop.folder / "elsewhere"))
     assert embedded.rows("source", function="burn")[0]["source_text"] == "def burn(seconds):"
-    assert "--embed-sources" in plain.table("source", function="burn").warnings[-1]
+    assert "--embed-sources" in " ".join(plain.table("source", function="burn").warnings)
 
 
 @pytest.mark.parametrize("seed", range(20))

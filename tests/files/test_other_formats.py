@@ -1,4 +1,3 @@
-import cProfile
 import gzip
 import json
 import marshal
@@ -102,13 +101,16 @@ def test_callgrind_counts_a_cycle_once_and_invents_no_stacks(shop):
     assert "have stacks" in shop.refusal("report", "out", shop.write("folded", "a;b 1"))
 
 
-def test_pstats_agrees_with_its_own_module(tmp_path):
-    def fib(n):
-        return n if n < 2 else fib(n - 1) + fib(n - 2)
-
-    with cProfile.Profile() as profiler:
-        fib(12)
-    profiler.dump_stats(path := tmp_path / "out")
+def test_pstats_agrees_with_its_own_module(shop):
+    # In pytest's process, finalizers and other threads would add calls.
+    program = """
+        import cProfile
+        def fib(n): return n if n < 2 else fib(n - 1) + fib(n - 2)
+        with cProfile.Profile() as profiler: fib(12)
+        profiler.dump_stats("out")
+    """
+    shop.run(sys.executable, shop.write("app.py", program))
+    path = shop.folder / "out"
     stats = pstats.Stats(str(path)).stats
     _, calls, own, whole, _ = next(value for key, value in stats.items() if key[2] == "fib")
     rows = Recording(path).rows("caller-callee", function="fib")
