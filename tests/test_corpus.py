@@ -3,10 +3,11 @@
 import os
 import sys
 from collections import Counter
+from contextlib import nullcontext
 from dataclasses import replace
 
 import pytest
-from support import ROOT, Workshop
+from support import ROOT, Workshop, by_the_clock
 
 import cutaway
 from soak.first_screen import Check, FirstScreen, Truth, judge
@@ -44,11 +45,14 @@ def failed_checks(screen, truth):
 @pytest.mark.parametrize("method", ["calls", "memory"])
 def test_the_line_and_its_figure_must_be_the_planted_ones(runs, method):
     screen, truth = runs[method]
-    assert failed_checks(screen, truth) <= {Check.FIGURE}
+    assert failed_checks(screen, truth) <= {Check.LINE, Check.FIGURE}
     ((line, cost),) = truth.costs[method].items()
-    for check, costs in ((Check.LINE, {"app.py:7": cost}), (Check.FIGURE, {line: cost * 2})):
-        other = replace(truth, costs=truth.costs | {method: Counter(costs)})
-        assert check in failed_checks(screen, other)
+    # A stall can make any line the slowest.
+    with by_the_clock() if method == "calls" else nullcontext():
+        assert Check.LINE not in failed_checks(screen, truth)
+        for check, costs in ((Check.LINE, {"app.py:7": cost}), (Check.FIGURE, {line: cost * 2})):
+            other = replace(truth, costs=truth.costs | {method: Counter(costs)})
+            assert check in failed_checks(screen, other)
 
 
 def test_calls_must_be_counted_exactly(runs):

@@ -16,7 +16,7 @@ from pathlib import Path
 
 import pytest
 from elftools.elf.elffile import ELFFile
-from support import BURN_C, UNTIL_BLOCKED_C, UNTIL_BLOCKED_PY, Recording, unavailable
+from support import BURN_C, UNTIL_BLOCKED_C, UNTIL_BLOCKED_PY, Recording, by_the_clock, unavailable
 
 WHEELS = os.environ.get("CUTAWAY_TEST_WHEELS")
 pytestmark = pytest.mark.skipif(not WHEELS, reason="CUTAWAY_TEST_WHEELS names no folder of wheels")
@@ -192,7 +192,8 @@ def has_stack(recording, names, measure, method):
 def check_work(recording, methods, counts_calls=True):
     for method in methods.split(","):
         if method in ("cpu", "wall"):
-            assert has_stack(recording, ["work", "spin", "burn"], "time", method)
+            with by_the_clock():  # A stalled poller can miss all of it.
+                assert has_stack(recording, ["work", "spin", "burn"], "time", method)
         elif method == "calls" and counts_calls:
             assert recording.function("leaf", method=method)["calls"] == ROUNDS
         elif method == "contention":
