@@ -3,7 +3,7 @@
 import sys
 
 import pytest
-from support import on_few_pythons
+from support import UNTIL_BLOCKED_C, UNTIL_BLOCKED_PY, on_few_pythons
 
 METHOD = "--method contention"
 
@@ -115,17 +115,16 @@ def test_a_join_is_part_of_a_cycle(shop, python):
 @on_few_pythons
 def test_a_lock_that_wakes_a_pool_is_a_wait_for_work(shop, python):
     program = """
-        import threading, time
         wake = threading.Lock()
         def serve():
             while True: wake.acquire()
-        threading.Thread(target=serve, daemon=True).start()
+        (server := threading.Thread(target=serve, daemon=True)).start()
         for _ in range(3):
-            time.sleep(0.1)
+            until_blocked(server), time.sleep(0.02)
             if wake.locked(): wake.release()
-        time.sleep(0.2)
+        until_blocked(server), time.sleep(0.2)
     """
-    recording = shop.record(python, shop.script(program), options=METHOD)
+    recording = shop.record(python, shop.write("app.py", UNTIL_BLOCKED_PY, program), options=METHOD)
     assert "deadlock" not in [each.kind for each in recording.table("summary").findings]
     (row,) = recording.rows("resources", resource=("wake",))
     assert row["resource_kind"] == "event"
@@ -146,7 +145,7 @@ def test_a_deadlock_obeys_the_filters(shop):
 
 
 def test_a_reader_that_has_left_does_not_hold_the_lock(shop):
-    program = shop.compile("""
+    source = """
         pthread_rwlock_t table = PTHREAD_RWLOCK_INITIALIZER;
         void *upgrade(void *_) {
             pthread_rwlock_rdlock(&table);
@@ -157,9 +156,10 @@ def test_a_reader_that_has_left_does_not_hold_the_lock(shop):
             pthread_t thread;
             pthread_rwlock_rdlock(&table);
             pthread_create(&thread, 0, upgrade, 0);
-            usleep(400000);
+            until_others_are_blocked(); usleep(200000);
         }
-    """)
+    """
+    program = shop.compile(UNTIL_BLOCKED_C + source)
     kinds = [each.kind for each in shop.record(program, options=METHOD).table("summary").findings]
     assert "lock" in kinds
     assert "deadlock" not in kinds

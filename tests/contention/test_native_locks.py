@@ -145,20 +145,24 @@ def test_a_join_is_seen_though_its_thread_has_yet_to_start(shop):
 
 
 def test_a_deadlock_in_a_killed_child(shop):
-    program = shop.compile("""
-        pthread_mutex_t left, right; pthread_barrier_t both;
+    source = """
+        pthread_mutex_t left, right; pthread_barrier_t all;
         void cross(pthread_mutex_t *a, pthread_mutex_t *b) {
-            pthread_mutex_lock(a); pthread_barrier_wait(&both); pthread_mutex_lock(b);
+            pthread_mutex_lock(a); pthread_barrier_wait(&all); pthread_mutex_lock(b);
         }
         void *other(void *unused) { cross(&right, &left); }
+        void *killer(void *unused) {
+            pthread_barrier_wait(&all); until_others_are_blocked(); usleep(300000); kill(getpid(), 9);
+        }
         int main() {
             pthread_t thread; pid_t child = fork();
-            if (child) return usleep(300000), kill(child, 9), waitpid(child, 0, 0), usleep(300000);
-            pthread_barrier_init(&both, 0, 2); pthread_create(&thread, 0, other, 0);
+            if (child) return waitpid(child, 0, 0), usleep(300000);
+            pthread_barrier_init(&all, 0, 3);
+            pthread_create(&thread, 0, other, 0), pthread_create(&thread, 0, killer, 0);
             cross(&left, &right);
         }
-    """)
-    recording = shop.record(program, options=CONTENTION)
+    """
+    recording = shop.record(shop.compile(UNTIL_BLOCKED_C + source), options=CONTENTION)
     first, second = recording.rows("waits")
     assert (first["holder_thread_id"], first["outcome"]) == (second["thread_id"], "open")
     with by_the_clock():

@@ -98,7 +98,9 @@ def test_rusts_locks_are_ranked_and_its_idle_threads_are_not(shop):
             {"LEDGER": ledger, "INDEX": index, "SETUP": setup}, rel=0.05
         )
         assert found.total() == approx(ledger + index + setup, rel=0.05)
-    waits = [row for row in recording.rows("waits") if row["thread_name"] == "waiter"]
+    # As it starts, a thread may also wait for a lock of the runtime's.
+    planted = ("LEDGER", "INDEX", "SETUP")
+    waits = [row for row in recording.rows("waits") if row["resource_name"].endswith(planted)]
     assert {(row["holder_thread_name"], row["measured"]) for row in waits} == {("job", "exact")}
     assert "futex" not in seconds_by("resource_kind", recording, waits="all")
 
@@ -302,12 +304,14 @@ def test_a_raw_futex_is_a_lock_only_if_it_behaves_as_one(shop, way, measured):
         command = ["sh", "-c", f"{program}; true"] if way == "static child" else [program]
         recording = shop.record(*command, options=CONTENTION)
     with by_the_clock():
+        assert "gate" in seconds_by("resource_name", recording)
         assert_ranked(recording, {"gate": recording.printed}, 0.05 if way == "hooked" else 0.15)
         rows = {row["resource_name"]: row for row in recording.rows("resources", waits="all")}
+        assert "jobs" in rows
         assert (rows["gate"]["measured"], rows["jobs"]["resource_kind"]) == (measured, "futex")
         findings = {each.kind: each.text for each in recording.table("summary").findings[::-1]}
         assert ("(sampled)" in findings["lock"]) == (measured == "sampled")
-        assert "cannot tell whether for a lock or for work" in findings["unknown_waits"]
+        assert "cannot tell whether for a lock or for work" in findings.get("unknown_waits", "")
         views = [each.view for each in recording.table("summary").findings if each.kind == "lock"]
         assert (views[0] == "holders") == (measured == "exact")
     assert "not recorded" not in recording.warnings

@@ -4,10 +4,11 @@ import os
 import signal
 import sys
 import time
+from pathlib import Path
 
 import pytest
 from pytest import approx
-from support import UNTIL_BLOCKED_PY, ask, by_the_clock, on_few_pythons
+from support import BURN_PY, UNTIL_BLOCKED_PY, ask, by_the_clock, on_few_pythons, wait_until
 
 CONTENTION = "--method contention"
 
@@ -231,7 +232,11 @@ def test_one_acquisition_counts_once_however_often_it_wakes(shop, python):
     )
     rows = shop.record(python, script, options=CONTENTION).rows("resources")
     long = [r for r in rows if r["resource_kind"] != "gil" and r["blocked_time"] > 25e6]
-    assert {r["resource_name"]: r["contentions"] for r in long} == {"lock": 1, "slots": 1}
+    found = {(r["resource_name"], r["resource_kind"], r["contentions"]) for r in long}
+    planted = {("lock", "lock", 1), ("slots", "semaphore", 1)}
+    assert planted <= found
+    with by_the_clock():  # A thread may be stalled while it has the semaphore's inner lock.
+        assert found == planted
 
 
 def test_a_reused_address_is_a_new_lock_and_timeouts_still_work(shop, python):
@@ -252,10 +257,13 @@ def test_a_reused_address_is_a_new_lock_and_timeouts_still_work(shop, python):
 @pytest.mark.parametrize("start_method", ["fork", "spawn"])
 def test_a_lock_between_processes(shop, start_method):
     script = shop.script(f"""
-        import multiprocessing
+        import multiprocessing, os, pathlib
         def hold(ledger, ready):
+            parent = pathlib.Path("/proc", str(os.getppid()), "stat")
             with ledger:
-                ready.set(); time.sleep(0.2)
+                ready.set()
+                while ") S " not in parent.read_text(): time.sleep(0.001)
+                time.sleep(0.2)
         if __name__ == "__main__":
             context = multiprocessing.get_context({start_method!r})
             ledger, ready = context.Lock(), context.Event()
@@ -265,30 +273,32 @@ def test_a_lock_between_processes(shop, start_method):
             with ledger: print(time.perf_counter() - start)
     """)
     recording = shop.record(sys.executable, script, options=CONTENTION)
-    top, holder = recording.rows("resources")[0], recording.rows("holders")[0]
-    assert (top["resource_name"], top["resource_kind"], top["contentions"]) == ("ledger", "lock", 1)
+    ledger, holder = (by_name(recording.rows(view))["ledger"] for view in ("resources", "holders"))
+    assert (ledger["resource_kind"], ledger["contentions"]) == ("lock", 1)
     with by_the_clock():
-        assert top["blocked_time"] / 1e9 == approx(recording.printed, rel=0.05)
+        assert recording.rows("resources")[0] == ledger
+        assert ledger["blocked_time"] / 1e9 == approx(recording.printed, rel=0.05)
     assert holder["function_name"] == "app.hold"
-    assert holder["process_id"] != top["process_id"]
+    assert holder["process_id"] != ledger["process_id"]
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
 @on_few_pythons
 def test_a_deadlock_shows_its_cycle(shop, python, number):
     script = shop.script("""
-        import threading
+        import os, threading
         stock, ledger, both = threading.Lock(), threading.RLock(), threading.Barrier(2)
         def transfer(first, second):
             with first:
-                if both.wait() == 0: print("stuck", flush=True)
+                if both.wait() == 0: print(os.getpid(), flush=True)
                 with second: pass
         threading.Thread(target=transfer, args=(ledger, stock), name="auditor", daemon=True).start()
         transfer(stock, ledger)
     """)
     recorder = shop.start(python, script, options=CONTENTION, start_new_session=True)
-    recorder.stdout.readline()
-    time.sleep(0.4)
+    threads = Path(f"/proc/{int(recorder.stdout.readline())}/task")
+    wait_until(lambda: all(") S " in each.read_text() for each in threads.glob("*/stat")))
+    time.sleep(0.25)
     os.killpg(recorder.pid, number)
     summary = " ".join(recorder.communicate()[1].split())
     assert "Deadlock for" in summary
@@ -297,15 +307,16 @@ def test_a_deadlock_shows_its_cycle(shop, python, number):
 
 
 def test_with_sampling_in_one_run(shop):
-    script = shop.script("""
-        import threading
+    source = """
         lock = threading.Lock()
         def work():
             with lock: burn(0.2)
-        threads = [threading.Thread(target=work) for _ in range(2)]
-        for thread in threads: thread.start()
-        for thread in threads: thread.join()
-    """)
+        with lock:
+            (thread := threading.Thread(target=work)).start()
+            until_blocked(thread), burn(0.2)
+        thread.join()
+    """
+    script = shop.write("app.py", BURN_PY, UNTIL_BLOCKED_PY, source)
     recording = shop.record(sys.executable, script, options="--method cpu,contention")
     with by_the_clock():
         assert recording.seconds_in("burn") == approx(0.4, rel=0.1)
@@ -331,7 +342,9 @@ def test_the_self_check_counts_the_waits_that_are_shown(shop):
         jobs = queue.SimpleQueue()
         worker = threading.Thread(target=lambda: list(iter(jobs.get, None)))
         worker.start()
-        for job in [*range(60), None]: until_blocked(worker), jobs.put(job)
+        for job in [*range(60), None]:
+            while not jobs.empty(): time.sleep(0.0002)
+            until_blocked(worker), jobs.put(job)
     """,
     )
     recording = shop.record(sys.executable, script, options=CONTENTION)
