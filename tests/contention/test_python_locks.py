@@ -191,8 +191,10 @@ def test_waiting_for_work_is_shown_on_request(shop, python):
     """,
     )
     recording = shop.record(python, script, options=CONTENTION)
-    rows = [row for row in recording.rows("resources", waits="all") if row["blocked_time"] > 25e6]
-    found = {(row["resource_name"], row["resource_kind"], row["contentions"]) for row in rows}
+    found = {
+        (row["resource_name"], row["resource_kind"], row["contentions"]): row["blocked_time"]
+        for row in reversed(recording.rows("resources", waits="all"))
+    }
     planted = {
         ("jobs", "queue", 1),
         ("simple", "queue", 1),
@@ -200,10 +202,11 @@ def test_waiting_for_work_is_shown_on_request(shop, python):
         ("changed", "condition", 1),
         ("thread worker", "join", 1),
     }
-    assert planted <= found
+    assert planted <= found.keys()
+    long = {each for each, blocked in found.items() if blocked > 25e6}
     with by_the_clock():
         # On a busy machine, the start of the thread is a wait too.
-        assert {each for each in found if each[:2] != ("thread", "event")} == planted
+        assert {each for each in long if each[:2] != ("thread", "event")} == planted
         assert recording.table("functions").totals["blocked_time"] < 25e6
 
 
