@@ -1,6 +1,7 @@
 """Awaits under wall and calls, against each program's own clock."""
 
 import sys
+from collections import Counter
 
 import pytest
 from pytest import approx
@@ -66,10 +67,10 @@ def paths(recording, measure="await_time", **options):
         for name, row in functions(recording, **options).items()
         if row["function_role"] == "user"
     }
-    found = {}
+    found = Counter()
     for stack, amount in recording.stacks(measure, **options).items():
         path = tuple(name for name in stack if name in own and name != "<module>")
-        found[path] = found.get(path, 0) + amount
+        found[path] += amount
     return found
 
 
@@ -84,6 +85,7 @@ def check_awaits(recording):
     took, rows = recording.printed, functions(recording)
     for name in LEAVES:
         with by_the_clock():
+            assert name in rows
             assert rows[name]["await_time"] / 1e9 == approx(took[name], rel=0.05)
     long_paths = {path for path, time in paths(recording).items() if time > 60e6}
     with by_the_clock():
@@ -199,7 +201,7 @@ def test_trio(shop):
     with by_the_clock():
         assert times["main", "child"] / 1e9 == approx(took["child"], rel=0.05)
         assert times["main", "blocks"] / 1e9 == approx(took["blocks"], rel=0.05)
-        assert times.get(("main",), 0) < 30e6
+        assert times[("main",)] < 30e6
         assert "app.stalls" in recording.table("summary").findings[0].text
 
 
@@ -216,10 +218,11 @@ def test_a_stall_is_found(shop, start):
         "def blocker(): time.sleep(0.2)\nasync def main(): await asyncio.sleep(0.01); blocker()\n"
     )
     findings = record(shop, sys.executable, "wall", source, start).table("summary").findings
-    stall = next(each for each in findings if each.kind == "stall")
-    assert "app.blocker" in stall.text
-    with by_the_clock():
-        assert stall.figures["duration"] == approx(200e6, rel=0.1)
+    stalls = [each for each in findings if each.kind == "stall"]
+    with by_the_clock():  # Its line is found by polls, and a stall of the machine may be longer.
+        assert stalls
+        assert "app.blocker" in stalls[0].text
+        assert stalls[0].figures["duration"] == approx(200e6, rel=0.1)
 
 
 GREENLETS = """
@@ -273,5 +276,5 @@ asyncio.run(main())
         assert times["parent", "child"] == approx(2 * times[("main",)], rel=0.1)
         assert times[("main",)] > 350e6
         assert times[("unaccelerated",)] == approx(times[("main",)], rel=0.1)
-        assert times.get(("parent",), 0) < 20e6
-    assert {"app.main", "app.child"} <= {row["task_name"] for row in recording.rows("tasks")}
+        assert times[("parent",)] < 20e6
+        assert {"app.main", "app.child"} <= {row["task_name"] for row in recording.rows("tasks")}

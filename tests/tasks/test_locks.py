@@ -9,12 +9,14 @@ from support import by_the_clock, on_few_pythons
 ASYNC = """
 import json, {library} as library
 lock = library.Lock()
-waited = dict(lock=0, slots=0)
+waited, waiters = dict(lock=0, slots=0), []
 async def holds():
     async with lock:
+        while len(waiters) < 2: await library.sleep(0.001)
         await library.sleep(0.2)
 async def waits():
-    await library.sleep(0.01); start = time.perf_counter()
+    while not lock.locked(): await library.sleep(0.001)
+    waiters.append(start := time.perf_counter())
     async with lock: waited["lock"] += time.perf_counter() - start
 async def limited(slots):
     start = time.perf_counter()
@@ -39,12 +41,14 @@ STARTS = {
 GEVENT = """
 import json, gevent, gevent.lock
 lock, slots = gevent.lock.Semaphore(), gevent.lock.BoundedSemaphore(2)
-waited = dict(lock=0, slots=0)
+waited, waiters = dict(lock=0, slots=0), []
 def holds():
     with lock:
+        while len(waiters) < 2: gevent.sleep(0.001)
         gevent.sleep(0.2)
 def waits():
-    gevent.sleep(0.01); start = time.perf_counter()
+    while not lock.locked(): gevent.sleep(0.001)
+    waiters.append(start := time.perf_counter())
     with lock: waited["lock"] += time.perf_counter() - start
 def limited():
     start = time.perf_counter(); slots.acquire()
@@ -65,8 +69,8 @@ def check(shop, python, source):
     rows = {row["resource_name"]: row for row in recording.rows("resources")}
     assert rows["slots"]["resource_kind"] == "semaphore"
     for name, seconds in recording.printed.items():
+        assert rows[name]["contentions"] == 2
         with by_the_clock():
-            assert rows[name]["contentions"] == 2
             assert rows[name]["blocked_time"] / 1e9 == approx(seconds, rel=0.05)
     with by_the_clock():
         assert recording.rows("holders", resource=("lock",))[0]["function_name"] == "app.holds"

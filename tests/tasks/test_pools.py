@@ -159,10 +159,11 @@ def test_a_pool_that_spins_and_too_many_threads(shop):
         """
     program = shop.compile(source, "-fopenmp")
     environment = os.environ | {"GOMP_SPINCOUNT": "infinite"}
-    recording = shop.record(program, env=environment)
+    findings = shop.record(program, env=environment).table("summary").findings
     with by_the_clock():
-        assert "pool of libgomp mostly spun" in recording.table("summary").findings[0].text
-        assert recording.table("summary").findings[0].kind == "oversubscribed"
+        assert findings
+        assert "pool of libgomp mostly spun" in findings[0].text
+        assert findings[0].kind == "oversubscribed"
 
 
 IDLE = """
