@@ -298,7 +298,7 @@ def test_the_wait_for_a_plan_is_no_contention(shop):
     recording = shop.record(sys.executable, script, options=f"{CALLS},contention --include libmany")
     loading, waits = recording.printed, recording.events("waits")
     with by_the_clock():
-        assert max(waits.end_time - waits.timestamp) > loading / 2
+        assert max(waits.end_time - waits.timestamp, default=0) > loading / 2
         assert max(waits.blocked_time) < loading / 2
         assert recording.events("holds").blocked_time.sum() < loading / 2
         assert max(recording.profile.threads.off_cpu_time) < loading / 2

@@ -28,7 +28,7 @@ def test_counts_are_exact(shop, python):
             @property
             def size(self): return 1
         def fib(n): return n if n < 2 else fib(n - 1) + fib(n - 2)
-        def fail(): raise KeyError
+        def fail(): raise KeyError([0] * 1000)  # It outlasts its probes.
         def three():
             yield 1; yield 2; yield 3
         async def ticker():
@@ -275,7 +275,8 @@ def test_a_module_keeps_its_lines_after_a_large_import(shop):
 def test_libraries_give_up_their_lines_before_any_path(shop, call):
     """Two sites on each of 12 levels would make 8,190 paths."""
     levels = [f"def f{n}():\n    f{n + 1}()\n    f{n + 1}()\n" for n in range(12)]
-    shop.write("site-packages/library.py", *levels, "def f12(): pass\ndef run(): f0()")
+    # An empty function may have no time left once the probes' overhead is taken off.
+    shop.write("site-packages/library.py", *levels, "def f12(): [0] * 1000\ndef run(): f0()")
     shop.write("site-packages/crowd.py", "import library\nlibrary.run()")
     script = shop.script(f"""
         import sys
@@ -321,7 +322,8 @@ def test_size_follows_paths_and_not_calls(shop):
         os.path.getsize(shop.record(sys.executable, script, count, options=CALLS).path)
         for count in ("1000", "5000000")
     ]
-    assert sizes[1] < 1.2 * sizes[0]
+    with by_the_clock():  # Each slice of time has rows of its own.
+        assert sizes[1] < 1.2 * sizes[0]
 
 
 def test_greenlets_may_switch_deep_in_a_recursion(shop):
