@@ -4,7 +4,7 @@ import subprocess
 import sys
 
 import pytest
-from support import on_few_pythons
+from support import by_the_clock, on_few_pythons
 
 from cutaway.symbols.cython_names import CythonNames
 from cutaway.symbols.cython_tables import functions_in_tables
@@ -167,7 +167,9 @@ def test_numba_functions_are_the_users(shop, jit_arguments, python):
 
 def test_numba_functions_are_named_from_outside(shop, jit_arguments):
     with shop.running(sys.executable, *jit_arguments) as program:
-        _check_jit_names(shop.attach(program))
+        recording = shop.attach(program)
+    with by_the_clock():  # A stalled recorder may miss all of so short a run.
+        _check_jit_names(recording)
 
 
 def test_a_recording_without_them_imports_nothing_for_them(shop):

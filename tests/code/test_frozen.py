@@ -21,16 +21,14 @@ LOADER = """
     }
     """
 APP = """
-    import threading, time
+    import threading
     lock = threading.Lock()
     def make(): return [[index] for index in range(1000)]
-    def hold():
-        with lock: time.sleep(0.05)
+    def wait(): lock.acquire(timeout=0.02)
     kept = [make() for _ in range(30)]
     with lock:
-        (thread := threading.Thread(target=hold)).start()
-        time.sleep(0.2)
-    thread.join()
+        (thread := threading.Thread(target=wait)).start()
+        thread.join()
     thawed("def dumps(): return [0] * 99", "json/encoder.py")["dumps"]()
     thawed("def fetch(): return [0] * 99", "requests/api.py")["fetch"]()
     """

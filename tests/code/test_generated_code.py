@@ -3,7 +3,7 @@
 import os
 
 import pytest
-from support import PYTHONS, ask
+from support import PYTHONS, ask, by_the_clock
 
 each_python = pytest.mark.parametrize("python", PYTHONS.values(), ids=PYTHONS)
 
@@ -142,4 +142,7 @@ def test_titles_are_read_from_outside_too(shop):
     )
     with shop.running(program, "room" * 20) as running:
         names = shop.attach(running).profile.processes.name
-    assert sorted(names) == ["shop: master [a/b]", "shop: worker [a/b]"]
+    assert len(names) == 2
+    assert "shop: master [a/b]" in names
+    with by_the_clock():  # A stalled recorder comes to read the worker's after its end.
+        assert "shop: worker [a/b]" in names
