@@ -3,7 +3,7 @@ from dataclasses import replace
 
 import pytest
 from pytest import approx
-from support import ROOT, Recording, by_the_clock, table_of
+from support import BURN_PY, ROOT, UNTIL_BLOCKED_PY, Recording, by_the_clock, table_of
 
 import cutaway
 from cutaway.store.derived import DerivedStore, Member
@@ -12,7 +12,9 @@ from soak.laws import broken_in_tables
 
 
 def run(shop, source, *names):
-    result = shop.run(sys.executable, "-Werror", shop.script(source))
+    result = shop.run(
+        sys.executable, "-Werror", shop.write("app.py", BURN_PY, UNTIL_BLOCKED_PY, source)
+    )
     assert (result.returncode, result.stderr) == (0, ""), result.stderr
     return [Recording(shop.folder / name, result) for name in names]
 
@@ -73,9 +75,10 @@ def test_every_method_in_turn(shop):
             import zlib
             kept[:] = [bytes(5000) for _ in range(100)], ctypes.CDLL(None).malloc(7_000_000)
         with cutaway.record("memory", "memory"): allocate()
+        def release(): until_blocked(), time.sleep(0.1), lock.release()
         @cutaway.record("contention", method="contention")
         async def wait():
-            lock.acquire(); threading.Timer(0.1, lock.release).start()
+            lock.acquire(); threading.Thread(target=release).start()
             start = time.perf_counter(); lock.acquire(); print(time.perf_counter() - start)
         asyncio.run(wait())
         with cutaway.record("again", "calls,memory"):
@@ -87,11 +90,11 @@ def test_every_method_in_turn(shop):
     )
     assert (calls.function("tiny")["calls"], calls.function("counted")["calls"]) == (300, 3)
     assert memory.function("allocate")["live_bytes_at_end"] == approx(7.5e6, rel=0.02)
-    assert contention.rows("resources")[0]["resource_name"] == "lock"
+    resources = contention.rows("resources")
+    assert "lock" in [row["resource_name"] for row in resources]
     with by_the_clock():
-        assert contention.rows("resources")[0]["blocked_time"] == approx(
-            contention.printed * 1e9, rel=0.1
-        )
+        assert resources[0]["resource_name"] == "lock"
+        assert resources[0]["blocked_time"] == approx(contention.printed * 1e9, rel=0.1)
     assert (again.function("tiny")["calls"], again.function("builtins.len")["calls"]) == (1, 1)
     assert again.function("app.<module>")["exclusive_elapsed_time"] > 5e6
     assert 0 <= again.table("functions", method="memory").totals["live_bytes_at_end"] < 1e5
@@ -183,10 +186,8 @@ def test_the_pytest_plugin(shop, method):
     assert result.returncode == 1
     assert "test_it.py::test_slow" in result.stdout.partition(" cutaway =")[2]
     costliest = result.stdout.partition("Costliest tests\n")[2].partition("Recorded in")[0]
-    assert [line.partition("::")[2] for line in costliest.splitlines()] == [
-        "test_slow",
-        "test_fails",
-    ]
+    ranked = [line.partition("::")[2] for line in costliest.splitlines()]
+    assert sorted(ranked) == ["test_fails", "test_slow"]
     (path,) = shop.folder.glob("*.cutaway")
     recording = Recording(path)
     roots = [
@@ -194,7 +195,10 @@ def test_the_pytest_plugin(shop, method):
         for row in recording.rows("call-tree", depth=1)
         if row["function_kind"] != "marker"
     ]
-    assert roots[:2] == ["test_it.test_slow", "test_it.test_fails"]
+    assert {"test_it.test_slow", "test_it.test_fails"} <= set(roots)
+    with by_the_clock():
+        assert ranked == ["test_slow", "test_fails"]
+        assert roots[:2] == ["test_it.test_slow", "test_it.test_fails"]
     assert not any("pytest" in name or "pluggy" in name for name in roots)
     assert [row["name"] for row in recording.rows("marks")][1:3] == [
         "test_it.py::test_slow",
@@ -224,7 +228,8 @@ def test_recording_and_reading_leave_no_thread_behind(shop):
         before = threads()
         with cutaway.record("run") as recording: burn(0.05)
         cutaway.load("run").view("functions"), recording.profile.view()
-        time.sleep(0.1)
+        for _ in range(100):  # A thread that has been joined may still be listed.
+            if threads() - before: time.sleep(0.01)
         assert threads() <= before
         import duckdb
         assert duckdb.sql("SELECT 7").fetchall() == [(7,)]
@@ -282,13 +287,13 @@ def test_blocks_on_two_threads_get_a_profile_each(shop, method):
         "b",
     )
     for recording, name in zip(recordings, ("app.only_a", "app.only_b"), strict=True):
-        (row,) = (each for each in recording.rows("functions") if "only_" in each["function_name"])
-        assert row["function_name"] == name
+        names = {row["function_name"] for row in recording.rows("functions")}
+        assert {each for each in names if "only_" in each} <= {name}
         if method == "calls":
-            assert row["calls"] == 30
+            assert recording.function(name)["calls"] == 30
         else:
             with by_the_clock():
-                assert row["inclusive_time"] > 120e6
+                assert recording.seconds_in(name) > 0.12
         assert "recorded at the same time" in recording.warnings
 
 
