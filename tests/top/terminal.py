@@ -2,7 +2,6 @@
 
 import fcntl
 import os
-import re
 import select
 import struct
 import termios
@@ -21,11 +20,9 @@ UP, DOWN, RIGHT, LEFT, HOME, ENTER, BACK = (
     "\x7f",
 )
 _LEAVES_FULL_SCREEN = b"\x1b[?1049l"
-
-
-def _name_in(row):
-    """Without the figures before it."""
-    return re.sub(r"^( +[\d.,]+(%| [mµn]?s\b)?)* *", "", row).strip()
+# A terminal that has synchronized output is told where each frame begins and ends.
+_ASKS_FOR_FRAMES, _TAKES_FRAMES = b"\x1b[?2026$p", b"\x1b[?2026;2$y"
+_BEGINS_FRAME, _ENDS_FRAME = b"\x1b[?2026h", b"\x1b[?2026l"
 
 
 def _take_terminal():
@@ -38,6 +35,7 @@ class Terminal:
         self._ours, self._theirs = os.openpty()
         self.screen = pyte.Screen(columns, lines)
         self._stream, self.received = pyte.ByteStream(self.screen), b""
+        self._drawn_bytes = 0
         self.resize(columns, lines)
         self._modes = termios.tcgetattr(self._theirs)
         self.temporary = shop.folder / "tmp"
@@ -64,20 +62,31 @@ class Terminal:
 
     def read(self, seconds=0.03):
         deadline = time.monotonic() + seconds
-        while (left := deadline - time.monotonic()) > 0:
-            if select.select([self._ours], [], [], left)[0]:
-                self.received += (chunk := os.read(self._ours, 1 << 16))
-                self._stream.feed(chunk)
+        while select.select([self._ours], [], [], max(deadline - time.monotonic(), 0))[0]:
+            was_asked = _ASKS_FOR_FRAMES in self.received
+            self.received += os.read(self._ours, 1 << 16)
+            if not was_asked and _ASKS_FOR_FRAMES in self.received:
+                os.write(self._ours, _TAKES_FRAMES)
+        self._draw_whole_frames()
+
+    def _draw_whole_frames(self):
+        begin, end = map(self.received.rfind, (_BEGINS_FRAME, _ENDS_FRAME))
+        whole = self.received[self._drawn_bytes : begin if begin > end else None]
+        self._stream.feed(whole)
+        self._drawn_bytes += len(whole)
 
     @property
     def text(self):
         return "\n".join(line.rstrip() for line in self.screen.display)
 
     @property
-    def cursor_row(self):
+    def _cursor_line(self):
         """The table's, which is in reverse video."""
-        lines = range(3, self.screen.lines)
-        return next((self.screen.display[y] for y in lines if self.screen.buffer[y][0].reverse), "")
+        return next((y for y in range(3, self.screen.lines) if self.screen.buffer[y][0].reverse), 0)
+
+    @property
+    def cursor_row(self):
+        return self.screen.display[line] if (line := self._cursor_line) else ""
 
     def until(self, condition):
         deadline = time.monotonic() + 40
@@ -93,13 +102,13 @@ class Terminal:
         self.shows(*then_shown)
 
     def choose(self, text):
-        self.shows(text)
-        while text not in (before := self.cursor_row):
-            rows = self.screen.display[3:]
-            is_below = any(text in row for row in rows[rows.index(before) :]) if before else True
+        """In a pause, since rows that change places would pass for a move of the cursor."""
+        self.shows(text, "paused")
+        while text not in self.cursor_row:
+            before = self._cursor_line
+            is_below = any(text in row for row in self.screen.display[before:])
             self.press(DOWN if is_below else UP)
-            # New figures in the same row would pass for a move, and the next key go too far.
-            self.until(lambda: _name_in(self.cursor_row) not in (_name_in(before), ""))
+            self.until(lambda before=before: self._cursor_line != before)
 
     def ending(self):
         """The status, and what was printed after the full screen. Nothing may be left behind."""

@@ -41,13 +41,13 @@ def test_a_command_from_start_to_end(shop):
     lines = 80
     with closing(Terminal(shop, "-o", "run.cutaway", sys.executable, "app.py", lines=lines)) as top:
         top.shows("with lock: pass", "def first()", "· live", "q end program")
-        assert "begun" not in top.text
+        assert "begun True" not in top.text
         top.press("o", "begun True")
         top.press("o", "Your lines")
 
         # The cursor stays on its row when that moves, and a pause holds the figures.
-        top.choose("def first()")
         top.press("p", "paused")
+        top.choose("def first()")
         paused_at = seconds_shown(top)
         (shop.folder / "go").touch()
         top.press("w", "Saved run.cutaway")
@@ -64,8 +64,12 @@ def test_a_command_from_start_to_end(shop):
         top.until(lambda: "app.first" in top.cursor_row)
 
         top.press("c", "Called by", "app.burn")
+        top.press("p", "paused", "app.<module>")
         top.choose("app.burn")
+        top.press("p", "· live")
         top.press(ENTER, "· app.burn ·")
+        # The line above the rows can change before they do, and until then Enter does nothing.
+        top.until(lambda: "app.<module>" not in top.text)
         top.press(ENTER, "def burn(seconds)")
         top.press(BACK * 3, "Function Name", "app.second")
         top.press("m", "cpu ·", "running", "app.burn")
