@@ -27,6 +27,11 @@ def settle(page):
     page.evaluate(_IS_QUIET)
 
 
+def visit(page, url):
+    page.goto(url)
+    settle(page)
+
+
 def cells(page, column, grid="grid"):
     return page.locator(f"#{grid} .row [data-column={column}]")
 
@@ -42,6 +47,7 @@ def press(page, label):
 
 def double_click(target, position=None):
     """Firefox counts clicks only within one chain of actions, and Playwright sends two."""
+    settle(target.page)  # The timeline comes last, and could move the target between the clicks.
     if target.page.context.browser.browser_type.name != "firefox":
         target.dblclick(position=position)
         return

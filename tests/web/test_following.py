@@ -21,6 +21,8 @@ def test_the_page_follows_a_running_recording(shop, page, serve):
     shop.script(STEPS)
     recorder = shop.start(sys.executable, "app.py", options="-q")
     run("early(); other()")
+    # Only rows in sight are on the page, and any number of Python's start may come first.
+    page.set_viewport_size({"width": 1280, "height": 2000})
     page.goto(serve("open", shop.folder / "run.cutaway") + "#frames=python&view=functions")
     double_click(row(page, "app.other"))
     expect(page.locator("#pane")).to_contain_text("def other()")

@@ -1,7 +1,18 @@
 import sys
 
 import pytest
-from controls import EXAMPLE, cells, clipboard, double_click, open_tab, row, saved_csv, settle
+from controls import (
+    EXAMPLE,
+    cells,
+    clipboard,
+    double_click,
+    open_tab,
+    press,
+    row,
+    saved_csv,
+    settle,
+    visit,
+)
 from playwright.sync_api import expect
 from support import UNTIL_BLOCKED_PY
 
@@ -23,6 +34,7 @@ def test_drilling_down_agrees_with_report(shop, page, serve):
 
     def check(view, column, **options):
         expect(page.locator("#tabs [aria-current]")).to_have_id(f"tab-{view}")
+        settle(page)  # The view before it may begin with the same figure.
         expected = format_time(recording.rows(view, **options)[0][column])
         expect(cells(page, column).first).to_have_text(expected)
 
@@ -53,12 +65,11 @@ def test_drilling_down_agrees_with_report(shop, page, serve):
     page.get_by_label("Previous").click()
     expect(line).to_be_visible()
     page.reload()
-    page.get_by_label("Remove the thread filter").click()
+    settle(page)
+    press(page, "Remove the thread filter")
     total = recording.table("functions", module=("app",)).totals["time"]
     expect(page.locator("#totals")).to_contain_text(format_time(total))
 
-    # The timeline is built anew after the table.
-    settle(page)
     track = page.locator(".track.thread canvas").first.bounding_box()
     page.mouse.move(track["x"] + track["width"] * 0.3, track["y"] + 5)
     page.mouse.down()
@@ -89,7 +100,7 @@ def test_tables_sort_search_select_and_remember_columns(shop, page, serve):
     expect(page.locator("#grid")).to_contain_text("Nothing matches")
 
     page.get_by_role("columnheader", name="Function Name").click(button="right")
-    page.get_by_role("button", name="Move left").click()
+    press(page, "Move left")
     page.get_by_role("columnheader", name="Location").click(button="right")
     page.get_by_label("Function Kind").check()
     settle(page)
@@ -113,8 +124,8 @@ def test_trees_and_graphs(shop, page, serve):
     page.locator(".row").nth(1).click(button="right")
     page.get_by_role("button", name="Set as root").click()
     expect(cells(page, "inclusive_samples")).to_have_text(["9"])
-    page.get_by_label("Remove the root filter").click()
-    page.get_by_role("button", name="Invert").click()
+    press(page, "Remove the root filter")
+    press(page, "Invert")
     expect(cells(page, "inclusive_samples")).to_have_text(["8", "2"])
     page.get_by_role("button", name="Invert").click()
 
@@ -155,7 +166,9 @@ def test_a_click_on_a_wait_shows_both_stacks(shop, page, serve):
     recording = shop.record(sys.executable, script, options="--method contention,memory")
     page.goto(serve("open", recording.path))
     expect(page.locator(".track.memory")).to_be_visible()
-    track = page.locator(".track.resource", has_text="db").locator("canvas")
+    track = page.locator(".track.resource", has=page.get_by_text("db", exact=True)).locator(
+        "canvas"
+    )
     (wait,) = recording.rows("waits", resource=("db",))
     share = (wait["begin_time"] + wait["duration"] / 2) / recording.profile.threads.end_time.max()
     track.click(position={"x": track.bounding_box()["width"] * share, "y": 8})
@@ -214,7 +227,7 @@ def test_the_summary_has_the_findings_of_every_method(shop, serve, page):
         with lock, lock: pass
     """)
     recording = shop.record(sys.executable, script, options="--method cpu,contention", status=-14)
-    page.goto(serve("open", recording.path))
+    visit(page, serve("open", recording.path))
     worst = page.locator(".findings li").first
     expect(worst).to_contain_text("Deadlock")
     expect(worst).to_have_class("error")

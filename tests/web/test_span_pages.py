@@ -1,7 +1,7 @@
 """Spans, tasks, labels and pools on the page."""
 
 import pytest
-from controls import EXAMPLE, cells, double_click, open_tab, press, row, settle
+from controls import EXAMPLE, cells, double_click, open_tab, press, row, settle, visit
 from made_up_service import MARKUP, MS, RENDER, SLOW_REQUEST, write_service
 from playwright.sync_api import expect
 
@@ -16,11 +16,6 @@ def service(tmp_path_factory):
     made = write_service(tmp_path_factory.mktemp("service") / "shop.cutaway")
     made.profile = open_profile(made.path)
     return made
-
-
-def visit(page, url):
-    page.goto(url)
-    settle(page)
 
 
 def expect_total(page, recording, **filters):

@@ -13,6 +13,7 @@ from controls import (
     row,
     saved_csv,
     settle,
+    visit,
 )
 from playwright.sync_api import expect
 from support import ROOT, Recording
@@ -21,11 +22,6 @@ from cutaway.model.units import format_time
 
 RECORDINGS = ROOT / "tests/recordings"
 MIXED = RECORDINGS / "v1-wall-contention-memory.cutaway"
-
-
-def visit(page, url):
-    page.goto(url)
-    settle(page)
 
 
 def test_caller_and_callee_move_together_and_share_a_selection(shop, page, serve):

@@ -133,7 +133,8 @@ class Walker:
 
     def go_back(self):
         if "#" in self.page.url:
-            self.page.get_by_label("Previous").click()
+            with self.page.expect_navigation():  # Until it begins, the page looks settled.
+                self.page.get_by_label("Previous").click()
 
     def step(self):
         often = [self.change_tab, self.drill, self.remove_filter]
