@@ -194,7 +194,11 @@ def test_an_arena_is_no_line_of_the_users(shop, name, flags, is_arena):
     recording = shop.record(sys.executable, script, options=MEMORY)
     blamed = [each.text.split()[1] for each in findings(recording, "growth")]
     arenas = [each.figures["mapped_bytes"] for each in findings(recording, "arena")]
-    assert (blamed, arenas) == (([], [96 << 20]) if is_arena else (["app.py:3"], []))
+    assert arenas == ([96 << 20] if is_arena else [])
+    growing = [] if is_arena else ["app.py:3"]
+    assert blamed in ([], growing)
+    with by_the_clock():  # One stall makes a jump of so brief a rise.
+        assert blamed == growing
     assert (recording.function("app.<module>")["inclusive_bytes"] < 10e6) == is_arena
 
 

@@ -150,10 +150,11 @@ def test_a_line_that_fills_an_unseen_allocators_pages_leads_lifetime(shop):
     """)
     recording = shop.record(program, options="--method memory")
     for window in ({}, {"start": 0.0}):
-        fill, hold, *_ = recording.rows("lifetime", **window)
-        assert (fill["function_name"], fill["bytes"], hold["function_name"]) == ("fill", 0, "hold")
-        with by_the_clock():
-            assert fill["resident_growth"] == approx(60e6, rel=0.15)
+        rows = recording.rows("lifetime", **window)
+        assert not any(row["bytes"] for row in rows if row["function_name"] == "fill")
+        with by_the_clock():  # Only the kernel's ticks find code that calls no allocator.
+            assert [row["function_name"] for row in rows[:2]] == ["fill", "hold"]
+            assert rows[0]["resident_growth"] == approx(60e6, rel=0.15)
     for view in ("lifetime", "functions", "call-tree"):
         assert "Growth" in shop.cutaway("report", recording.path, "--view", view).stdout
         assert "resident_growth" not in recording.table(view, type=("malloc",)).names

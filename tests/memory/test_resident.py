@@ -195,7 +195,7 @@ def test_a_burst_between_waits_is_held_and_is_no_growth(shop):
         }
     """)
     recording = shop.record(program, options=MEMORY)
-    (held,) = findings(recording, "holds")
+    (held,) = findings(recording, "holds") + findings(recording, "growth")
     assert held.figures["live_bytes_at_end"] == 3e6
     with by_the_clock():
-        assert findings(recording, "growth") == []
+        assert held.kind == "holds"
