@@ -5,7 +5,7 @@ import os
 import sys
 
 import pytest
-from support import by_the_clock
+from support import UNTIL_BLOCKED_C, UNTIL_BLOCKED_PY, by_the_clock
 
 import cutaway
 
@@ -17,23 +17,23 @@ FILE_LOCK = """
         pthread_t thread; int file = open("prog.c", O_RDONLY);
         flock(file, LOCK_EX);
         pthread_create(&thread, 0, waiter, 0);
+        until_others_are_blocked();
         burn(0.3);
         flock(file, LOCK_UN);
         pthread_join(thread, 0);
     }
 """
 TWO_WAITERS = """
-    import threading
     lock, kept = threading.Lock(), []
     def first():
-        with lock: time.sleep(0.4)
+        with lock: waiter.start(), until_blocked(waiter), time.sleep(0.4)
     def second():
         with lock: time.sleep(0.1)
     def third():
         with lock: pass
-    for work in (first, second):
-        threading.Thread(target=work, name=work.__name__).start()
-        while not lock.locked(): time.sleep(0.001)
+    waiter = threading.Thread(target=second, name="second")
+    threading.Thread(target=first, name="first").start()
+    while not waiter.ident: time.sleep(0.001)
     time.sleep(0.1)
     kept.append(b"x" * 30_000_000)
     third()
@@ -46,12 +46,12 @@ def by_kind(table):
 
 @pytest.mark.parametrize("method", ["contention", "wall,contention"])
 def test_no_all_clear_when_threads_waited_unseen(shop, method):
-    recording = shop.record(shop.compile(FILE_LOCK), options=f"--method {method}")
+    recording = shop.record(shop.compile(UNTIL_BLOCKED_C + FILE_LOCK), options=f"--method {method}")
     found = by_kind(recording.table("summary"))
     assert "no_lock_waits" not in found
-    with by_the_clock():
-        assert found["unseen_waiting"].figures["blocked_time"] > 0.2e9
-    assert found["unseen_waiting"].figures["blocked_time"] < recording.profile.run.wall_time * 1.1
+    blocked_time = found["unseen_waiting"].figures["blocked_time"]
+    with by_the_clock():  # Time that the host takes from the running thread passes for waiting too.
+        assert 0.2e9 < blocked_time < recording.profile.run.wall_time * 1.1
 
 
 def test_an_all_clear_names_what_it_covers(shop):
@@ -83,8 +83,9 @@ def test_a_run_that_slept_is_told_so(shop):
 
 
 def test_the_summary_covers_every_method(shop):
+    script = shop.write("app.py", UNTIL_BLOCKED_PY, TWO_WAITERS)
     path = shop.record(
-        sys.executable, shop.script(TWO_WAITERS), options="--method cpu --method memory,contention"
+        sys.executable, script, options="--method cpu --method memory,contention"
     ).path
     answer = json.loads(shop.cutaway("report", path, "--format", "json").stdout)
     assert [each["method"] for each in answer["other_methods"]] == ["memory", "contention"]
@@ -103,7 +104,8 @@ def test_the_summary_covers_every_method(shop):
 
 
 def test_a_lock_finding_is_of_the_chosen_thread(shop):
-    recording = shop.record(sys.executable, shop.script(TWO_WAITERS), options="--method contention")
+    script = shop.write("app.py", UNTIL_BLOCKED_PY, TWO_WAITERS)
+    recording = shop.record(sys.executable, script, options="--method contention")
     table = recording.table("summary", thread=("second",), resource=("lock",))
     finding = by_kind(table)["lock"]
     assert finding.figures["blocked_time"] == table.totals["blocked_time"]

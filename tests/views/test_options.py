@@ -16,7 +16,7 @@ PROGRAM = """
         data, end = os.urandom(1 << 16), time.thread_time() + 0.15
         while time.thread_time() < end:
             zlib.compress(data)
-            json.dumps([{"a": 1}] * 300, indent=1)
+            json.dumps([{"a": 1}] * 1500, indent=1)
     class First:
         def run(self): burn(0.1)
     class Second:
