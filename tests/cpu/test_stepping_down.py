@@ -9,15 +9,18 @@ from support import Recording, by_the_clock
 
 from cutaway.model.methods import State
 
-# The steps go by the count of samples, so from this rate they are over after 0.7 s, and not 14.
+# The steps go by the count of samples, so from this rate they are over after 0.9 s, and not 14.
+# The last period must fit evenly into half a tick, or one half gets more samples for long stretches.
 FROM_A_HIGHER_RATE = """
     from cutaway.recorder import settings
-    settings.USUAL_RATE = 20_000
+    settings.USUAL_RATE = 16_000
     from cutaway.cli.main import main
     main()
 """
 PHASES = r"""
+    #include <glob.h>
     #include <poll.h>
+    #include <sched.h>
     double spent[2];
     KEEP void early() { burn(0.05); }
     KEEP void middle() { burn(0.9); }
@@ -29,9 +32,24 @@ PHASES = r"""
     }
     KEEP void on_tick() { while (half_of_tick() == 0); }
     KEEP void off_tick() { while (half_of_tick() == 1); }
+    // At this rate, polls on our processor would add much system time, which goes to the tick's half.
+    void keep_apart_from_poller() {
+        cpu_set_t ours, others; glob_t threads; char text[64];
+        CPU_ZERO(&ours); CPU_SET(sched_getcpu(), &ours);
+        sched_getaffinity(0, sizeof others, &others); CPU_XOR(&others, &others, &ours);
+        sprintf(text, "/proc/%d/task/*/comm", getppid()), glob(text, 0, 0, &threads);
+        for (int i = 0, tid; i < threads.gl_pathc; i++) {
+            FILE *name = fopen(threads.gl_pathv[i], "r");
+            if (!name) continue;
+            sscanf(threads.gl_pathv[i], "/proc/%*d/task/%d", &tid);
+            if (fgets(text, sizeof text, name) && !strcmp(text, "cutaway-sampler\n"))
+                sched_setaffinity(tid, sizeof others, &others), sched_setaffinity(0, sizeof ours, &ours);
+            fclose(name);
+        }
+    }
     int main() {
         int first_descriptor = dup(0); close(first_descriptor);
-        early(); middle(); late();
+        early(); middle(); late(); keep_apart_from_poller();
         while (spent[0] + spent[1] < 0.3)
             for (int half = 0; half < 2; half++) {
                 double start = cpu();
@@ -57,7 +75,7 @@ def test_late_work_counts_as_much_as_early_work(shop, method, table):
     recording = record(shop, "--method", method, shop.compile(PHASES))
     screen = " ".join(recording.result.stderr.split())
     with by_the_clock():
-        assert "stepped down from 20,000 to 1,250 Hz, where a sample counts as 16" in screen
+        assert "stepped down from 16,000 to 1,000 Hz, where a sample counts as 16" in screen
     assert "Perf events were denied" not in screen
     measure = "inclusive_time" if method == "cpu" else "running_time"
     truth = {"early": 0.05, "middle": 0.9, "late": 0.2, "newcomer": 0.05} | recording.printed

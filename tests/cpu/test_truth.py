@@ -5,7 +5,7 @@ import sys
 
 import pytest
 from pytest import approx
-from support import by_the_clock, on_few_pythons
+from support import SLOWNESS, by_the_clock, on_few_pythons
 
 KINDS_OF_WORK = """
     import json, os, zlib
@@ -44,14 +44,21 @@ def test_shares_match_the_thread_clock(shop, is_sandboxed):
 
 @pytest.mark.parametrize("rate", [100, 1000, 10_000])
 def test_total_matches_the_kernel_at_any_rate(shop, rate):
-    program = shop.compile("int main() { burn(0.8); }")
+    # It seldom reads its clock: a period that ends in that system call has no sample.
+    program = shop.compile(f"""
+        KEEP void spin(void) {{
+            for (double end = cpu() + 0.8, left; (left = end - cpu()) > 0;)
+                for (volatile int i = left * 1e8 / {SLOWNESS} + 20000; i > 0; i--) {{}}
+        }}
+        int main() {{ spin(); }}
+    """)
     recording = shop.record(program, options=f"--rate {rate}")
     check = recording.self_check
     with by_the_clock():
         assert check["recorded_cpu_time"] + check["estimated_cpu_time"] == approx(
             check["kernel_cpu_time"], rel=0.05
         )
-        assert recording.function("burn")["inclusive_samples"] == approx(0.8 * rate, rel=0.05)
+        assert recording.function("spin")["inclusive_samples"] == approx(0.8 * rate, rel=0.05)
         assert len(recording.events("samples")) > 0.6 * rate
     assert recording.profile.run.longest_period is None
 
@@ -189,7 +196,8 @@ def test_deep_stacks(shop):
 
 def test_a_run_that_waits_says_so(shop):
     findings = shop.record("sleep", "0.5").table("summary").findings
-    assert any("--method wall" in finding.text for finding in findings)
+    with by_the_clock():
+        assert any("--method wall" in finding.text for finding in findings)
 
 
 @pytest.mark.parametrize(("method", "measure"), [("cpu", "samples"), ("memory", "allocations")])
