@@ -24,7 +24,9 @@ def test_inlined_frames_lines_and_disassembly(shop):
     assert heaviest(recording)[-4:] == ("main", "middle", "inlined", "burn")
     assert "volatile int i" in recording.rows("lines")[0]["source_text"]
     listing = recording.rows("source", function="middle", asm=True)
-    calls = [row for row in listing if row["kind"] == "instruction" and row["inclusive_samples"]]
+    instructions = [row for row in listing if row["kind"] == "instruction"]
+    # A tick may fall in another instruction's page fault.
+    calls = [row for row in instructions if (row["inclusive_samples"] or 0) > 20]
     assert [row["source_text"].split()[0] for row in calls] == [
         on_this_processor(x86_64="call", aarch64="bl")
     ]
@@ -115,9 +117,10 @@ def test_stacks_run_through_signal_handlers(shop):
 
 
 def test_a_rebuilt_binary_lends_no_names(shop):
-    program = shop.compile(CHAIN)
-    other = shop.compile("KEEP void wrong(void) {} int main() {}", name="other.c")
-    recording = shop.record("sh", "-c", f"{program}; mv {other} {program}")
+    # It is replaced at once, since code may get its names while the program runs.
+    program = shop.compile('int main() { rename("other", "prog"); burn(0.2); }')
+    shop.compile("KEEP void wrong(void) {} int main() {}", name="other.c")
+    recording = shop.record(program)
     assert "prog changed or vanished" in recording.warnings
     assert "burn" not in heaviest(recording)
 

@@ -106,6 +106,7 @@ def test_after_a_kill_and_while_it_runs(shop, method, killed, monkeypatch):
     script = shop.script(WORKS_THEN_IDLES + "    work(); idle()")
     recorder = shop.start(sys.executable, script, options=f"-q --method {method}")
     pid, used = recorder.stdout.readline().split()
+    wait_until((shop.folder / "run.cutaway").exists)
     if killed in ("recorder", "both"):
         recorder.kill(), recorder.wait()
     if killed in ("program", "both"):
@@ -118,10 +119,9 @@ def test_after_a_kill_and_while_it_runs(shop, method, killed, monkeypatch):
         assert kernel is recording.self_check["recorded_cpu_time"] is None
         assert "CPU" not in shop.cutaway("report", recording.path).stdout
         return
-    assert observed_share(recording) <= 1.02
     with by_the_clock():
         assert kernel / 1e9 == approx(float(used), abs=0.04)
-        assert observed_share(recording) > 0.85
+        assert 0.85 < observed_share(recording) <= 1.02
 
 
 @pytest.mark.parametrize("options", ["--method cpu", "--method contention --duration 2"])

@@ -2,6 +2,7 @@
 
 import re
 import sys
+from pathlib import Path
 
 import pytest
 from support import (
@@ -10,6 +11,7 @@ from support import (
     PUT_CODE_C,
     RETURN_CODE,
     ROOT,
+    by_the_clock,
     needs,
     on_this_processor,
 )
@@ -51,16 +53,21 @@ def test_chains_that_take_turns_on_the_same_stack(shop, flag, method):
     whole, cut = turns_in(recording)
     assert whole <= BEGINNINGS
     assert max(map(len, whole)) > 2
-    assert cut < 0.05
+    with by_the_clock():
+        assert cut < 0.05
 
 
 @needs("node")
 def test_chains_in_v8(shop):
     flags = ["--perf-basic-prof", "--no-turbo-inlining", "--interpreted-frames-native-stack"]
-    whole, cut = turns_in(shop.record("node", *flags, WORKLOADS / "turns.js", "200"))
+    recording = shop.record("node", *flags, WORKLOADS / "turns.js", "200")
+    # Another user's process with the same id could not replace it.
+    Path(f"/tmp/perf-{recording.profile.processes.pid[0]}.map").unlink()
+    whole, cut = turns_in(recording)
     assert whole <= BEGINNINGS
     assert max(map(len, whole)) > 2
-    assert cut < 0.2
+    with by_the_clock():
+        assert cut < 0.2
 
 
 def test_frames_that_may_be_missing_are_marked(shop):
@@ -168,6 +175,6 @@ def test_a_matrix_product(shop):
     """)
     stacks = shop.record(sys.executable, script).stacks()
     inside = {stack: count for stack, count in stacks.items() if "multiply" in stack}
-    assert sum(count for stack, count in inside.items() if CUT in stack) < 0.03 * sum(
-        inside.values()
-    )
+    cut = sum(count for stack, count in inside.items() if CUT in stack)
+    with by_the_clock():
+        assert cut < 0.03 * sum(inside.values())
