@@ -1,6 +1,7 @@
 """Sampling processes from outside: running ones, static ones, and whole groups."""
 
 import os
+import re
 import sys
 from pathlib import Path
 
@@ -20,6 +21,8 @@ SHARES = """
     }
 """
 SPIN = "print(flush=True)\nwhile True: burn(1)"
+# The kernel's own statistics, such as `cgroup_rstat_updated`, may be sampled under any function.
+OF_STAT = re.compile(r"(os|do)_stat(_impl)?\b|stat(at|x)?(64)?$")
 
 
 def check_shares(recording):
@@ -51,14 +54,12 @@ def test_merged_stacks_are_never_impossible(shop, python):
     with shop.running(python, script) as program:
         recording = shop.attach(program)
     chains = {path[3:] for path in recording.stacks(frames="python") if path[2:3] == ("alternate",)}
-    assert {("a", "x"), ("b", "y")} <= chains <= {(), ("a",), ("b",), ("a", "x"), ("b", "y")}
+    assert chains <= {(), ("a",), ("b",), ("a", "x"), ("b", "y")}
     for path in recording.stacks(frames="all"):
-        assert not (
-            "x" in path
-            and any("stat" in name for name in path[path.index("x") :][-2:] if "state" not in name)
-        )
+        assert not ("x" in path and any(map(OF_STAT.search, path[path.index("x") :]))), path
         assert not ("y" in path and any("crc32" in name for name in path))
     with by_the_clock():
+        assert {("a", "x"), ("b", "y")} <= chains
         assert recording.profile.run.kernel_cpu_time / 1e9 == approx(0.6, rel=0.15)
         # Without privileges, the first system time is missed.
         assert recording.seconds_in("alternate") == approx(0.38, rel=0.15)

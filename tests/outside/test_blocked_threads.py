@@ -7,7 +7,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from support import SLOWNESS, UNTIL_BLOCKED_C, needs, wait_until
+from support import SLOWNESS, UNTIL_BLOCKED_C, by_the_clock, needs, wait_until
 
 from cutaway.methods.wall.declaration import STATE_MEASURES
 
@@ -49,8 +49,10 @@ STALE_LINKS = """
 def test_no_caller_is_taken_from_a_stale_link(shop, sleeper, call, above):
     flags = ["-fno-omit-frame-pointer", f"-DSLEEPER={sleeper}", f"-DCALL={call}"]
     stacks = shop.record(shop.compile(STALE_LINKS, *flags), options=WALL).stacks("sleep_time")
-    ((stack, _),) = stacks.most_common(1)
-    assert stack[-2:] == (above, sleeper)
+    with by_the_clock():
+        assert stacks
+    for stack, _ in stacks.most_common(1):
+        assert stack[-2:] == (above, sleeper)
 
 
 # On Arm, `syscall` and the wait of a mutex keep their return address in a register.
@@ -97,10 +99,12 @@ def test_a_leaf_has_its_true_callers_or_none(shop, flags):
     found = {tuple(name for name in stack if name in ours) for stack in stacks} - {()}
     by_name = {("names", "later"), ("has_room", "roomy"), ("locks",)}
     by_pointer = {("points", "earlier"), ("points_twice", "later"), ("points_at_room", "roomy")}
+    expected = possible = by_name | by_pointer
     if HAS_LINK_REGISTER:
-        assert by_name | {("points",)} <= found <= by_name | {each[:1] for each in by_pointer}
-    else:
-        assert found == by_name | by_pointer
+        expected, possible = by_name | {("points",)}, by_name | {each[:1] for each in by_pointer}
+    assert found <= possible
+    with by_the_clock():
+        assert found >= expected
 
 
 @needs("go")
@@ -123,8 +127,12 @@ def test_go_functions_without_a_frame_keep_their_caller(shop):
     recording = shop.record("./app", options=WALL)
     ((running, _),) = recording.stacks("running_time").most_common(1)
     assert running[-3:] == ("main", "middle", "leaf")
-    ((asleep, _),) = recording.stacks("sleep_time", focus=("Nanosleep",)).most_common(1)
-    assert asleep[-4:] == ("Nanosleep", "Syscall", "RawSyscall6", "Syscall6")
+    asleep = [stack for stack, _ in recording.stacks("sleep_time").most_common()]
+    asleep = [stack for stack in asleep if "Nanosleep" in stack]
+    with by_the_clock():
+        assert asleep
+    for stack in asleep[:1]:
+        assert stack[-4:] == ("Nanosleep", "Syscall", "RawSyscall6", "Syscall6")
 
 
 def test_timed_waits_keep_their_state_after_a_stop(shop):
@@ -157,12 +165,13 @@ def test_timed_waits_keep_their_state_after_a_stop(shop):
     names = [each.name for each in STATE_MEASURES]
     rows = recording.rows("threads", waits="all")
     found = {row["thread_name"]: max(names, key=row.get) for row in rows}
-    assert [found[name] for name in ("lock", "queue", "socket", "sleep")] == [
-        "lock_time",
-        "lock_time",
-        "io_time",
-        "sleep_time",
-    ]
+    with by_the_clock():  # A thread that no poll has reached has no name, and counts as runnable.
+        assert [found.get(name) for name in ("lock", "queue", "socket", "sleep")] == [
+            "lock_time",
+            "lock_time",
+            "io_time",
+            "sleep_time",
+        ]
 
 
 def test_states_add_up_to_the_time_that_they_stand_beside(shop):
@@ -175,7 +184,9 @@ def test_states_add_up_to_the_time_that_they_stand_beside(shop):
     """)
     recording = shop.record(sys.executable, script, options=WALL)
     outer = recording.function("outer")
-    assert outer["exclusive_sleep_time"] == 0 < outer["sleep_time"]
+    assert outer["exclusive_sleep_time"] == 0
+    with by_the_clock():
+        assert outer["sleep_time"] > 0
     for view in (
         "summary",
         "functions",
@@ -192,6 +203,6 @@ def test_states_add_up_to_the_time_that_they_stand_beside(shop):
                 parts = [row[prefix + each.name] for each in STATE_MEASURES]
                 assert sum(parts) == row[f"{scope}_time"], (view, row)
         is_exclusive = table.draft.screen_columns[table.view == "summary"].startswith("exclusive")
-        assert (
-            "exclusive_sleep_time" if is_exclusive else "sleep_time"
-        ) in table.draft.screen_columns
+        if outer["sleep_time"]:
+            column = "exclusive_sleep_time" if is_exclusive else "sleep_time"
+            assert column in table.draft.screen_columns

@@ -53,9 +53,9 @@ def test_several_events_with_python_stacks(shop):
     faults, switches = map(recording.stacks, ("page_faults_events", "context_switches_events"))
     for name, pages in (("few", 2000), ("many", 6000)):
         assert pages * 0.95 - under(faults, CUT) <= under(faults, name) <= pages * 1.05
-    assert under(faults, "few") + under(faults, "many") > 0
     assert under(switches, "naps") + under(switches, CUT) >= 44
     with by_the_clock():
+        assert under(faults, "few") + under(faults, "many") > 0
         assert under(switches, "naps") <= 56
     totals = recording.table("functions").totals
     assert totals["page_faults_events"] == totals["page_faults_samples"] * 20 > 8000

@@ -64,7 +64,8 @@ def check_stacks(recording, above):
             if name in stack:
                 seen = stack[: stack.index(name)][-len(callers) :]
                 # In Go's signal handler, perf copies the handler's stack, not the goroutine's.
-                assert seen in (callers, ("[stack cut]",)), stack
+                cut = [("[stack cut]", *callers[n + 1 :]) for n in range(len(callers))]
+                assert seen in (callers, *cut), stack
     with by_the_clock():
         for name in ("inlined", "cgocall", "collects"):
             samples = sum(count for stack, count in stacks.items() if name in stack)

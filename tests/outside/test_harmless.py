@@ -55,6 +55,7 @@ def wait_for_progress(program):
 def attached(shop, program):
     recorder = shop.start(options=f"--rate 10000 --pid {program.pid}")
     assert recorder.stderr.readline().startswith("Recording")
+    wait_until((shop.folder / "run.cutaway").exists)
     wait_for_progress(program)
     return recorder
 

@@ -93,7 +93,7 @@ def test_every_method_and_again_after_a_kill(shop, python):
         killed = start(shop, program.pid, "calls,memory,contention")
         assert say(program, "work") != hooks
         killed.kill(), killed.communicate()
-        (shop.folder / "run.cutaway").unlink()
+        (shop.folder / "run.cutaway").unlink(missing_ok=True)
         wait_until(lambda: traces(program.pid) == before)
         assert say(program, "") == hooks
 
@@ -191,8 +191,8 @@ def test_a_sleep_goes_on_where_it_was(shop):
     with shop.running(shop.compile(source)) as program:
         wait_until(lambda: status_of(program.pid)["State"].startswith("S"))
         borrow_from(shop, program)
-        call = Path(f"/proc/{program.pid}/syscall").read_text().split()[0]
-        assert int(call) == SYSTEM_CALLS["restart_syscall"]
+        call = Path(f"/proc/{program.pid}/syscall")
+        wait_until(lambda: call.read_text().split()[0] == str(SYSTEM_CALLS["restart_syscall"]))
 
 
 @pytest.mark.parametrize(

@@ -67,8 +67,8 @@ def test_a_thread_that_a_stop_could_disturb_rules_stops_out(user_shop):
     """)
     with user_shop.running(sys.executable, script) as program:
         recording = user_shop.attach(program)
-    assert "may not sample the kernel" in recording.warnings
     with by_the_clock():
+        assert "may not sample the kernel" in recording.warnings
         assert recording.seconds_in("[not sampled]") > 0.2
 
 

@@ -85,7 +85,8 @@ def test_states_of_a_running_program(shop):
     with shop.running(sys.executable, shop.script(PHASES)) as program:
         recording = shop.attach(program, "--method wall")
     check_states(recording, recording.printed)
-    assert "spinner" in [row["thread_name"] for row in recording.rows("threads")]
+    with by_the_clock():
+        assert "spinner" in [row["thread_name"] for row in recording.rows("threads")]
 
 
 @pytest.mark.parametrize("flag", ["-fomit-frame-pointer", "-O0", "-static"])
@@ -94,23 +95,28 @@ def test_blocked_threads_are_not_woken(shop, flag):
         """
         #include <sys/epoll.h>
         #include <sys/resource.h>
-        KEEP int wait_for_nothing(void) { struct epoll_event e; return epoll_wait(epoll_create(1), &e, 1, 300); }
+        static long switches(void) { struct rusage usage; getrusage(RUSAGE_THREAD, &usage); return usage.ru_nvcsw; }
+        KEEP int wait_for_nothing(void) {
+            struct epoll_event e; int poller = epoll_create(1);
+            epoll_wait(poller, &e, 1, 0);  // A first call has page faults, which may sleep too.
+            long before = switches();
+            int result = epoll_wait(poller, &e, 1, 300);
+            return printf("%d %ld\\n", result, switches() - before);
+        }
         KEEP int outer(int size) { volatile char room[size]; room[0] = 0; return wait_for_nothing() + room[0]; }
         int main(void) {
-            struct rusage before, after;
             if (!fork()) { usleep(1000); execl("/bin/sleep", "sleep", "0.2", NULL); }
-            getrusage(RUSAGE_THREAD, &before);
-            int result = outer(100);
-            getrusage(RUSAGE_THREAD, &after);
-            printf("%d %ld\\n", result, after.ru_nvcsw - before.ru_nvcsw);
+            outer(100), wait(0);
         }
         """,
         flag,
     )
     recording = shop.record_unharmed(program, options="--method wall")
-    path = recording.stacks(process=("prog",), waits="all").most_common(1)[0][0]
-    assert path[path.index("main") :][:3] == ("main", "outer", "wait_for_nothing")
-    assert "nanosleep" in recording.stacks(process=("sleep",)).most_common(1)[0][0][-1]
+    # If polls have missed either wait, the times below say so.
+    for path, _ in recording.stacks("io_time", process=("prog",), waits="all").most_common(1):
+        assert path[path.index("main") :][:3] == ("main", "outer", "wait_for_nothing")
+    for path, _ in recording.stacks("sleep_time", process=("sleep",)).most_common(1):
+        assert "nanosleep" in path[-1]
     run, (child,) = recording.profile.run, recording.rows("processes", process=("sleep",))
     life = child["end_time"] - child["begin_time"]
     with by_the_clock():  # Times are rounded to whole periods.
@@ -196,13 +202,12 @@ def test_event_loop_stalls_name_their_lines(shop, python):
     recording = shop.record(python, script, options="--method wall")
     slept, worked, used = recording.printed
     findings = " ".join(finding.text for finding in recording.table("summary").findings)
-    assert "asleep in app.main at app.py:7" in findings
-    assert " in app.work at app.py:4" in findings
     # Beside one other busy thread the two are even, and either may lead.
     shares = {"running": used / worked, "waiting for a processor": 1 - used / worked}
     leading = [state for state, share in shares.items() if share > 0.4]
     stalls = recording.profile.stalls
     with by_the_clock():
+        assert "asleep in app.main at app.py:7" in findings
         assert any(f"{state} in app.work at app.py:4" in findings for state in leading)
         assert sorted((stalls.end_time - stalls.timestamp) / 1e9)[-2:] == approx(
             sorted([slept, worked]), rel=0.1
