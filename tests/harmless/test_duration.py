@@ -2,7 +2,6 @@
 
 import json
 
-import pytest
 from support import by_the_clock
 
 # Prints what it can see of the probes as it starts, and again once it sees none or gives up.
@@ -41,17 +40,21 @@ LOOKS_FOR_PROBES = """
 """
 
 
-@pytest.mark.parametrize("is_killed", [False, True], ids=["alive", "killed"])
-def test_the_probes_come_off(shop, python, is_killed, monkeypatch):
+def test_the_probes_come_off(shop, python, monkeypatch):
+    """Two recordings wait out their durations side by side, and one loses its recorder."""
     monkeypatch.setenv("TMPDIR", str(shop.folder))
-    script = shop.script(LOOKS_FOR_PROBES)
-    recorder = shop.start(python, script, options="-q --method calls,memory --duration 1.5")
-    at_start = json.loads(recorder.stdout.readline())
-    if is_killed:
-        recorder.kill()
-    assert json.loads(recorder.communicate("\n")[0]) == []
-    with by_the_clock():
-        assert {"allocator", "evaluator"} <= set(at_start) or at_start == [
-            "allocator",
-            "monitoring",
-        ]
+    script, options = shop.script(LOOKS_FOR_PROBES), "-q --method calls,memory --duration 1.5"
+    recorders = {
+        fate: shop.start(python, script, options=f"{options} -o {fate}.cutaway")
+        for fate in ("killed", "alive")
+    }
+    for fate, recorder in recorders.items():
+        at_start = json.loads(recorder.stdout.readline())
+        if fate == "killed":
+            recorder.kill()
+        print(file=recorder.stdin, flush=True)
+        with by_the_clock():
+            is_monitored = at_start == ["allocator", "monitoring"]
+            assert is_monitored or {"allocator", "evaluator"} <= set(at_start), fate
+    for fate, recorder in recorders.items():
+        assert json.loads(recorder.communicate()[0]) == [], fate
