@@ -22,6 +22,7 @@ def test_the_program_outlives_a_killed_recorder(shop):
     environment = os.environ | {"TMPDIR": str(shop.folder)}
     recorder = shop.start(sys.executable, shop.script(PAUSES), env=environment)
     recorder.stdout.readline()
+    wait_until((shop.folder / "run.cutaway").exists)
     recorder.kill()
     assert recorder.communicate("\n")[0] == "finished\n"
     recording = Recording(shop.folder / "run.cutaway")

@@ -1,11 +1,13 @@
 """No other user reaches a spool, and nothing that happens to $TMPDIR loses a recording."""
 
+import fcntl
 import os
 import shutil
 import socket
 import stat
 import sys
 import time
+from pathlib import Path
 
 import pytest
 from support import NOBODY, Recording, as_user, by_the_clock, needs_root, wait_until
@@ -155,7 +157,8 @@ def test_a_process_that_scribbles_on_the_spool_harms_no_other(shop):
 
 @pytest.mark.parametrize("doomed", ["$TMPDIR/*", "$TMPDIR"])
 def test_a_program_that_empties_the_temporary_folder(shop, temporary, doomed):
-    recording = record_children(shop, f'system("rm -r {doomed}")')
+    # A removal fails if the recorder adds a file meanwhile.
+    recording = record_children(shop, f'system("until rm -rf {doomed}; do :; done")')
     assert (workers_of(recording), recording.self_check["unfollowed_processes"]) == (4, 0)
 
 
@@ -174,8 +177,11 @@ def test_so_may_one_that_records_itself(shop, temporary):
 def leave_a_spool(shop):
     recorder = shop.start("cat")
     spool = spool_of(shop)
+    wait_until(Path(spool).with_name("output").is_symlink)  # The last of its pointers.
     recorder.kill()
     recorder.communicate()
+    with open(spool, "rb") as file:  # The recorder's worker may keep it in use for a moment.
+        fcntl.flock(file, fcntl.LOCK_EX)
     return spool
 
 
