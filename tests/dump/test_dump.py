@@ -2,6 +2,7 @@ import json
 import os
 import signal
 import sys
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
@@ -15,6 +16,9 @@ from support import (
     on_this_processor,
     wait_until,
 )
+
+from cutaway.model.processor import SYSTEM_CALLS
+from cutaway.recorder.descendants import children_of
 
 THREADS = """
 import asyncio, concurrent.futures, os, queue, sys
@@ -97,15 +101,26 @@ asyncio.run(main())
 """
 
 
+def of_each_thread(pid, name):
+    texts = []
+    for tid in os.listdir(f"/proc/{pid}/task"):
+        with suppress(FileNotFoundError, ProcessLookupError):  # It has just ended.
+            texts.append(Path(f"/proc/{pid}/task/{tid}/{name}").read_text())
+    return texts
+
+
 def states_of(pid):
-    return [
-        each.read_text().rpartition(")")[2].split()[0]
-        for each in Path(f"/proc/{pid}/task").glob("*/stat")
-    ]
+    return [text.rpartition(")")[2].split()[0] for text in of_each_thread(pid, "stat")]
 
 
-def settle(pid, running=0):
-    wait_until(lambda: all(states_of(pid).count("R") == running for _ in range(20)))
+def futex_waits(pid):
+    """For each thread: whether its wait has a time-out, as one for the GIL has, or else None."""
+    calls = map(str.split, of_each_thread(pid, "syscall"))
+    return [call[4] != "0x0" if call[0] == str(SYSTEM_CALLS["futex"]) else None for call in calls]
+
+
+def settle(pid):
+    wait_until(lambda: all("R" not in states_of(pid) for _ in range(20)))
 
 
 def dump(shop, pid, *options, under=()):
@@ -208,6 +223,7 @@ int main() {
 def test_native_locks_and_a_running_child_without_privileges(user_shop):
     shop = user_shop
     with shop.running(shop.compile(UNTIL_BLOCKED_C + NATIVE), "--token", "hush") as program:
+        settle(program.pid)
         taken = dump(shop, program.pid)
         text = shop.run(*shop.sandbox(), *CUTAWAY, "dump", str(program.pid), "--frames", "mine")
     parent, child = map(by_name, taken["processes"])
@@ -263,7 +279,7 @@ def test_the_gil_and_its_deadlock(shop, version):
         if not os.fork():
             start(spin)
             while not plain.locked(): time.sleep(0.001)
-            start(plain.acquire, name="wants"); time.sleep(0.02); os.write(writer, b"!")
+            start(plain.acquire, name="wants"); os.write(writer, b"!")
             rest()
         os.read(reader, 1)
         start(ctypes.CDLL("./lib").take, name="takes")
@@ -272,8 +288,9 @@ def test_the_gil_and_its_deadlock(shop, version):
         """,
     )
     with shop.running(python, "app.py") as program:
-        wait_until(lambda: "202 " in Path(f"/proc/{program.pid}/syscall").read_text())
-        settle(program.pid)
+        (forked,) = children_of(program.pid)
+        wait_until(lambda: futex_waits(forked) == [False, None, False])
+        wait_until(lambda: futex_waits(program.pid) in ([False], [False, True]))
         taken = dump(shop, program.pid, "--frames", "python")
     parent, child = taken["processes"]
     assert functions(by_name(child)["spin"])[0] == "app.spin"
