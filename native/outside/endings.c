@@ -43,7 +43,7 @@ void thread_end(struct thread *thread, uint64_t time)
     if (thread->tid == thread->process->pid)
         go_locks_end(thread->process, thread->exited_at ? thread->exited_at : time);
     samples_end_thread(thread);
-    states_end_thread(thread);
+    states_end_thread(thread, time);
     thread_remove(thread, time);
 }
 

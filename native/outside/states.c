@@ -46,10 +46,10 @@ static void add_blocked_time(struct thread *thread, uint64_t length, uint64_t en
     thread->blocked.timestamp = end;
 }
 
-void states_end_thread(struct thread *thread)
+void states_end_thread(struct thread *thread, uint64_t time)
 {
-    if (thread->is_blocked && !thread->exited_at)
-        add_blocked_time(thread, now() - thread->polled_at, now());
+    if (thread->is_blocked && !thread->exited_at && time > thread->polled_at)
+        add_blocked_time(thread, time - thread->polled_at, time);
     flush(thread);
 }
 

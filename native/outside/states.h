@@ -5,4 +5,4 @@
 
 /* Returns false while there are threads that it has yet to look at. */
 bool states_poll(void);
-void states_end_thread(struct thread *thread);
+void states_end_thread(struct thread *thread, uint64_t time);

@@ -65,6 +65,16 @@ def test_a_static_child_is_sampled_however_it_starts(user_shop, method):
             assert asleep >= 0.02 * len(WAYS)
 
 
+@pytest.mark.parametrize("has_perf_events", [True, False])
+def test_the_last_sleep_before_an_exec_stays_with_its_program(shop, has_perf_events):
+    source = 'int main() { burn(0.01), usleep(100000), execl("/bin/true", "true", NULL); }'
+    program = shop.compile(source, "-static")
+    under = () if has_perf_events else shop.sandbox(allows_ptrace=True)
+    recording = shop.record(program, options="--method wall", under=under)
+    with by_the_clock():
+        assert recording.function("usleep")["sleep_time"] / 1e9 == approx(0.1, rel=0.2)
+
+
 def test_without_perf_events_it_is_stopped(shop):
     recording = record_every_way(shop, under=shop.sandbox(allows_ptrace=True))
     check_every_way(recording)

@@ -123,8 +123,9 @@ class Identities:
         return contexts
 
     def contexts_of_polls(self, polls: Array) -> Array:
-        """For OffCpu records."""
-        threads = self.threads_by_tid(polls["who"], polls["timestamp"] - self._origin)
+        """For OffCpu records. The last before an exec ends late, when the tid is another's."""
+        middle = polls["timestamp"] - polls["length"] // 2
+        threads = self.threads_by_tid(polls["who"], middle - self._origin)
         return np.where(
             polls["has_context"], self.contexts(polls["who"]), self.own_context(threads)
         )
