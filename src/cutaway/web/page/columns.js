@@ -4,6 +4,8 @@ import { button, element, showMenu } from "./dom.js";
 
 /** @type {Asked} */
 let remembered = {};
+/** @type {Promise<unknown>} One choice at a time, or an older one could arrive last. */
+let saving = Promise.resolve();
 
 export async function recallColumns() {
   remembered = await ask("columns");
@@ -45,7 +47,8 @@ function keep(table, words) {
   // An empty value would not reach the server.
   remembered[keyOf(table)] = words.join(",") || ",";
   dispatchEvent(new Event("columns"));
-  ask("columns", { [keyOf(table)]: remembered[keyOf(table)] });
+  const choice = { [keyOf(table)]: remembered[keyOf(table)] };
+  saving = saving.catch(() => {}).then(() => ask("columns", choice));
 }
 
 /**
