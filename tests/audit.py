@@ -22,6 +22,8 @@ _opened = []  # A path and its profile.
 def collect(folder):
     for parent, _, names in os.walk(folder):
         for name in names:
+            if name.startswith(".cutaway-"):  # It is still being written.
+                continue
             with suppress(FileNotFoundError, PermissionError):
                 _collect_file(Path(parent, name))
 

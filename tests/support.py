@@ -75,9 +75,10 @@ UNTIL_BLOCKED_PY = f"""
 import threading, time
 def until_blocked(thread=threading.main_thread()):
     while True:
+        with open(f"/proc/self/task/{{thread.native_id}}/stat") as file: is_asleep = ") S " in file.read()
         with open(f"/proc/self/task/{{thread.native_id}}/syscall") as file: call = file.read().split()
         # A futex without a time-out: a wait for the GIL has one.
-        if call[0] == "{processor.SYSTEM_CALLS["futex"]}" and call[4] == "0x0": return
+        if is_asleep and call[0] == "{processor.SYSTEM_CALLS["futex"]}" and call[4] == "0x0": return
         time.sleep(0.001)
 """
 UNTIL_BLOCKED_C = """
