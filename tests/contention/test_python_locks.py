@@ -77,12 +77,17 @@ def test_locks_their_names_and_their_holders(shop, python):
         "semaphore",
     ]
     assert "unused" not in resources
-    assert (resources["db"]["line_number"], holders["db"]["source_text"]) == (23, "with db: work()")
+    made, held, wanted = (
+        script.read_text().partition(text)[0].count("\n") + 1
+        for text in ("db, unused =", "with db:", "with lock:")
+    )
+    assert resources["db"]["line_number"] == made
+    assert holders["db"]["source_text"] == "with db: work()"
     assert recording.function("query", resource=("db",))["exclusive_contentions"] == 10
     sentence = next(f.text for f in recording.table("summary").findings if "`db`" in f.text)
     holder = f"`holder` ({holders['db']['thread_id']})"  # Each lock had one of that name.
     assert sentence.endswith(
-        f"in 10 waits at app.py:35; {holder} held it, in refresh() at app.py:33."
+        f"in 10 waits at app.py:{wanted}; {holder} held it, in refresh() at app.py:{held}."
     )
 
 
