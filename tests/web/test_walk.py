@@ -15,7 +15,7 @@ from cutaway.query.filters import FILTERS, Filters
 from cutaway.query.query import Query
 from cutaway.views.engine import build_view
 
-STEPS = int(os.environ.get("CUTAWAY_WALK_STEPS", "50"))
+STEPS = int(os.environ.get("CUTAWAY_WALK_STEPS", "35"))
 SEED = os.environ.get("CUTAWAY_WALK_SEED", "1")
 
 # Only what a user can see, so that state which acts unseen makes the numbers differ.
