@@ -4,7 +4,7 @@ from urllib.parse import parse_qsl
 
 import numpy as np
 import pytest
-from controls import cells, double_click, open_tab, press, row, settle
+from controls import cells, double_click, open_tab, press, row, settle, visit
 from made_up_fleet import MINUTE, NOON, SECOND, cpu_slice, put
 from made_up_service import MARKUP
 from playwright.sync_api import expect
@@ -68,8 +68,7 @@ def choose(page, chooser, value):
 
 
 def test_stretches_and_labels_choose_what_the_views_hold(fleet, page, serve):
-    page.goto(serve("open", fleet) + "#view=functions&zone=UTC")
-    settle(page)
+    visit(page, serve("open", fleet) + "#view=functions&zone=UTC")
     assert address(page)["stretch"] == HOUR_OF_NOON
     assert own_times(page) == {"parse": "660 s", "render": "600 s", "audit": "90.0 s"}
     expect(page.locator("#store .tick").first).to_have_text("12:00")
@@ -113,8 +112,7 @@ def test_stretches_and_labels_choose_what_the_views_hold(fleet, page, serve):
 
 
 def test_versions_and_stretches_are_compared(fleet, page, serve):
-    page.goto(serve("open", fleet, "--label", "host=web") + "#view=functions")
-    settle(page)
+    visit(page, serve("open", fleet, "--label", "host=web") + "#view=functions")
     choose(page, "#compare", "version")
     assert [address(page)[f"{side}-label"] for side in ("base", "new")] == [
         "version=41",
@@ -161,8 +159,7 @@ def test_refresh_finds_new_slices_and_times_are_in_the_browsers_zone(tmp_path, b
 
 def test_an_export_of_a_store_stands_alone(fleet, shop, page):
     shop.cutaway("export", fleet, "--to", "html", "--label", "version=41", "-o", "page.html")
-    page.goto(f"file://{shop.folder}/page.html#view=functions")
-    settle(page)
+    visit(page, f"file://{shop.folder}/page.html#view=functions")
     assert own_times(page) == {"parse": "120 s", "render": "120 s"}
     expect(page.locator("#store")).to_be_hidden()
 

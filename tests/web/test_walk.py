@@ -6,7 +6,7 @@ from collections import Counter
 from urllib.parse import parse_qsl, urlsplit
 
 import pytest
-from controls import settle
+from controls import settle, visit
 from made_up_service import write_service
 from support import ROOT, Recording
 
@@ -229,8 +229,7 @@ def test_a_random_walk_agrees_with_report(page, serve, tmp_path, name):
         recording = write_service(tmp_path / "shop.cutaway", 200)
     else:
         recording = Recording(ROOT / f"tests/recordings/v1-{name}.cutaway")
-    page.goto(serve("open", recording.path))
-    settle(page)
+    visit(page, serve("open", recording.path))
     walker = Walker(page, random.Random(f"{name} {SEED}"))
     for number in range(STEPS):
         action, address = walker.step(), urlsplit(page.url).fragment
