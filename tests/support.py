@@ -169,6 +169,18 @@ def wait_until(condition, seconds=30):
         time.sleep(0.01)
 
 
+def of_each_thread(pid, name):
+    texts = []
+    for tid in os.listdir(f"/proc/{pid}/task"):
+        with suppress(FileNotFoundError, ProcessLookupError):  # It has just ended.
+            texts.append(Path(f"/proc/{pid}/task/{tid}/{name}").read_text())
+    return texts
+
+
+def states_of(pid):
+    return [text.rpartition(")")[2].split()[0] for text in of_each_thread(pid, "stat")]
+
+
 def table_of(profile, view, **options):
     filters = {f.name: options.pop(f.name) for f in fields(Filters) if f.name in options}
     return build_view(profile, Query(view=view, filters=Filters(**filters), **options))

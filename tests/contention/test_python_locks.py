@@ -4,11 +4,18 @@ import os
 import signal
 import sys
 import time
-from pathlib import Path
 
 import pytest
 from pytest import approx
-from support import BURN_PY, UNTIL_BLOCKED_PY, ask, by_the_clock, on_few_pythons, wait_until
+from support import (
+    BURN_PY,
+    UNTIL_BLOCKED_PY,
+    ask,
+    by_the_clock,
+    on_few_pythons,
+    states_of,
+    wait_until,
+)
 
 CONTENTION = "--method contention"
 
@@ -304,8 +311,8 @@ def test_a_deadlock_shows_its_cycle(shop, python, number):
         transfer(stock, ledger)
     """)
     recorder = shop.start(python, script, options=CONTENTION, start_new_session=True)
-    threads = Path(f"/proc/{int(recorder.stdout.readline())}/task")
-    wait_until(lambda: all(") S " in each.read_text() for each in threads.glob("*/stat")))
+    pid = int(recorder.stdout.readline())
+    wait_until(lambda: set(states_of(pid)) == {"S"})
     time.sleep(0.25)
     os.killpg(recorder.pid, number)
     summary = " ".join(recorder.communicate()[1].split())

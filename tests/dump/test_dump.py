@@ -2,7 +2,6 @@ import json
 import os
 import signal
 import sys
-from contextlib import suppress
 from pathlib import Path
 
 import pytest
@@ -13,7 +12,9 @@ from support import (
     UNTIL_BLOCKED_PY,
     needs,
     needs_root,
+    of_each_thread,
     on_this_processor,
+    states_of,
     wait_until,
 )
 
@@ -99,18 +100,6 @@ async def main():
     await asyncio.gather(*tasks)
 asyncio.run(main())
 """
-
-
-def of_each_thread(pid, name):
-    texts = []
-    for tid in os.listdir(f"/proc/{pid}/task"):
-        with suppress(FileNotFoundError, ProcessLookupError):  # It has just ended.
-            texts.append(Path(f"/proc/{pid}/task/{tid}/{name}").read_text())
-    return texts
-
-
-def states_of(pid):
-    return [text.rpartition(")")[2].split()[0] for text in of_each_thread(pid, "stat")]
 
 
 def futex_waits(pid):

@@ -4,10 +4,9 @@ import platform
 import re
 import signal
 import sys
-from pathlib import Path
 
 import pytest
-from support import SLOWNESS, UNTIL_BLOCKED_C, by_the_clock, needs, wait_until
+from support import SLOWNESS, UNTIL_BLOCKED_C, by_the_clock, needs, states_of, wait_until
 
 from cutaway.methods.wall.declaration import STATE_MEASURES
 
@@ -151,16 +150,11 @@ def test_timed_waits_keep_their_state_after_a_stop(shop):
         print(flush=True)
     """)
     with shop.running(sys.executable, script) as program:
-
-        def states():
-            paths = Path(f"/proc/{program.pid}/task").glob("*/stat")
-            return {path.read_text().rpartition(")")[2].split()[0] for path in paths}
-
-        wait_until(lambda: states() == {"S"})
+        wait_until(lambda: set(states_of(program.pid)) == {"S"})
         program.send_signal(signal.SIGSTOP)
-        wait_until(lambda: states() == {"T"})
+        wait_until(lambda: set(states_of(program.pid)) == {"T"})
         program.send_signal(signal.SIGCONT)
-        wait_until(lambda: states() == {"S"})
+        wait_until(lambda: set(states_of(program.pid)) == {"S"})
         recording = shop.record(options=f"--pid {program.pid} --duration 0.3 {WALL}")
     names = [each.name for each in STATE_MEASURES]
     rows = recording.rows("threads", waits="all")
