@@ -1,12 +1,14 @@
 import sys
 from dataclasses import replace
 
+import numpy as np
 import pytest
 from pytest import approx
 from support import BURN_PY, ROOT, UNTIL_BLOCKED_PY, Recording, by_the_clock, table_of
 
 import cutaway
 from cutaway.store.derived import DerivedStore, Member
+from cutaway.store.hiding import without_stacks
 from cutaway.store.stretch import stretch_of
 from soak.laws import broken_in_tables
 
@@ -309,3 +311,20 @@ def test_polls_that_were_missed_outside_a_block_add_nothing_to_it():
         assert ("wall time <= the thread's life" in broken_in_tables(profile)) == is_too_long
     for row in table_of(block, "threads", method="wall", waits="all").rows:
         assert row["inclusive_time"] == pytest.approx(row["life_time"], abs=1e6)
+
+
+@pytest.mark.parametrize("name", ["cpu", "wall-contention-memory"])
+def test_hidden_samples_take_their_share_of_the_kernels_time(name):
+    """Samples come in whole periods, so in a short block they may exceed the kernel's figure."""
+    profile = Recording(ROOT / f"tests/recordings/v1-{name}.cutaway").profile
+    sampled, chance = profile.sampled_cpu_time, np.random.default_rng(1)
+    for kernel in (1, sampled // 3, sampled, sampled * 2):
+        run = replace(profile.run, kernel_cpu_time=kernel, estimated_cpu_time=sampled // 2)
+        for share in (0, 0.5, 1):
+            is_hidden = chance.random(len(profile.stacks)) < share
+            rest = without_stacks(replace(profile, run=run), is_hidden)
+            kept = rest.sampled_cpu_time
+            expected = kernel - (sampled - kept) if kernel > sampled else kernel * kept / sampled
+            assert rest.run.kernel_cpu_time == approx(expected, abs=1)
+            assert rest.run.estimated_cpu_time == approx(kept / 2, abs=2)
+        assert kept == 0

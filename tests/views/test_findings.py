@@ -5,7 +5,7 @@ import os
 import sys
 
 import pytest
-from support import UNTIL_BLOCKED_C, UNTIL_BLOCKED_PY, by_the_clock
+from support import UNTIL_BLOCKED_C, UNTIL_BLOCKED_PY, Recording, by_the_clock
 
 import cutaway
 
@@ -61,6 +61,21 @@ def test_an_all_clear_names_what_it_covers(shop):
     with by_the_clock():
         assert "no_lock_waits" in by_kind(recording.table("summary"))
     assert "no_lock_waits" not in by_kind(recording.table("summary", focus=("burn",)))
+
+
+def test_a_slow_launch_is_no_waiting_of_the_program(shop):
+    recorder = """
+        import time
+        from cutaway.cli.main import main
+        from cutaway.recorder import launch
+        start = launch._start
+        launch._start = lambda *arguments: time.sleep(1) or start(*arguments)
+        main()
+    """
+    record = ["record", "-o", "run.cutaway", "--method", "contention", "true"]
+    shop.run(sys.executable, shop.write("slow.py", recorder), *record)
+    profile = Recording(shop.folder / "run.cutaway").profile
+    assert profile.threads.off_cpu_time[0] < profile.run.wall_time - 1e9
 
 
 @pytest.mark.parametrize("method", ["cpu", "wall", "contention"])

@@ -166,16 +166,17 @@ def read_lives(
     if header.settings.methods & MethodFlag.WALL and session.python_names is not None:
         # In a program that records itself, it was polled before it first ran.
         begin[births.was_running] = processes.begin_time[process][births.was_running]
-    cpu_time = clocks.latest.clock - births.clock + start_cost
-    # Up to each thread's last reading: of the time after a kill, nothing is known.
-    off_cpu = np.maximum(clocks.latest.timestamp - begin - cpu_time, 0)
+    clocked = clocks.latest.clock - births.clock
+    # Between each thread's first reading and its last. Before them lies the recorder's own work
+    # to launch the program, and of the time after a kill, nothing is known.
+    off_cpu = np.maximum(clocks.latest.timestamp - births.timestamp - clocked, 0)
     threads = Threads.of(
         process=process,
         tid=births.tid,
         name=_thread_names(known, births.id, is_main & _runs_python(known, processes)[process]),
         begin_time=begin,
         end_time=np.where(has_ended, last_seen, processes.end_time[process]),
-        kernel_cpu_time=cpu_time,
+        kernel_cpu_time=clocked + start_cost,
         off_cpu_time=off_cpu,
         runnable_time=np.minimum(signs.runnable_time, off_cpu),
     )

@@ -103,8 +103,4 @@ def with_paused_time(intake: Intake, run: Run, begin: int = 0) -> Run:
     # Where there are no samples, the agent reads the clocks as each pause begins and ends.
     sampled = count("sampled_time")
     left_out = count("paused.sampled" if sampled else "paused.clocked")
-    if run.kernel_cpu_time is not None:
-        run.kernel_cpu_time = max(run.kernel_cpu_time - left_out, 0)
-    if sampled:
-        run.estimated_cpu_time -= round(run.estimated_cpu_time * left_out / sampled)
-    return run
+    return run.without_cpu_time(left_out, sampled)

@@ -1,6 +1,6 @@
 """What is known of a recorded run as a whole."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from cutaway.model.masking import masked
 
@@ -53,6 +53,17 @@ class Run:
 
     def __post_init__(self) -> None:
         self.command = masked(self.command)
+
+    def without_cpu_time(self, left_out: int, sampled: int) -> "Run":
+        """Once so much is taken from the `sampled` time, or from the clocks if there is none."""
+        kernel, estimated = self.kernel_cpu_time, self.estimated_cpu_time
+        if kernel:
+            # Samples come in whole periods, so those of a short run may exceed the kernel's
+            # figure. Each is then worth that much less.
+            kernel -= round(kernel * min(left_out / max(kernel, sampled), 1))
+        if sampled:
+            estimated -= round(estimated * left_out / sampled)
+        return replace(self, kernel_cpu_time=kernel, estimated_cpu_time=estimated)
 
     @property
     def resolution(self) -> int:

@@ -36,12 +36,11 @@ def without_stacks(
             scan.keeping("stack", ~is_dropped), {} if new is None else {"stacks": new}
         )
 
-    store, run = DerivedStore(Member(profile.store, change)), replace(profile.run)
-    if run.kernel_cpu_time:
-        dropped = Scan("samples").keeping("stack", is_dropped)
-        run.kernel_cpu_time -= profile.store.totals(dropped, time=total("greatest(time, 0)"))[
-            "time"
-        ]
+    store, run = DerivedStore(Member(profile.store, change)), profile.run
+    if sampled := profile.sampled_cpu_time:
+        run = run.without_cpu_time(
+            sampled - replace(profile, store=store).sampled_cpu_time, sampled
+        )
     if new is not None:
         retainers = replace(profile.retainers, stack=lookup(new, profile.retainers.stack))
         profile = replace(profile, retainers=retainers)
