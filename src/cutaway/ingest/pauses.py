@@ -9,9 +9,10 @@ import numpy as np
 from cutaway.ingest.intake import Intake
 from cutaway.model.columnar import Array, Table
 from cutaway.model.methods import State
-from cutaway.model.profile import Samples, States
+from cutaway.model.profile import Holds, Samples, States
 from cutaway.model.run import Run
 from cutaway.spool.facts import Pause, PauseScope
+from cutaway.store.blame import Blocking, kept_shares
 
 _FOREVER = 2**53
 # Rows with amounts shrink by their paused share. Others go or stay whole.
@@ -73,6 +74,7 @@ def without_pauses(intake: Intake, tables: dict[str, Table]) -> dict[str, Table]
         return tables
     sampled, spans = _sampled_time(tables), intake.clocks.spans()[0]
     unpaused: Any = spans
+    whole = tables
     for each in pauses:
         tables = {
             name: each.left_of(table, _AMOUNTS[name]) if name in _AMOUNTS else table
@@ -81,7 +83,23 @@ def without_pauses(intake: Intake, tables: dict[str, Table]) -> dict[str, Table]
         unpaused = each.left_of(unpaused, ("time",))
     intake.journal.add("paused.sampled", sampled - _sampled_time(tables))
     intake.journal.add("paused.clocked", spans.time.sum() - unpaused.time.sum())
+    if "holds" in tables:
+        tables["holds"] = _holds_for_waits(tables, whole)
     return tables
+
+
+def _holds_for_waits(rest: dict[str, Table], whole: dict[str, Table]) -> Table:
+    """A thread that was not paused may have held up one that was."""
+    before, after = (
+        Blocking(waits=each["waits"].columns(), holds=each["holds"].columns())
+        for each in (whole, rest)
+    )
+    shares, holds = kept_shares(before, after), after.holds
+    less: dict[str, Any] = {
+        "blocked_time": np.floor(holds["blocked_time"] * shares),
+        "contentions": np.rint(holds["contentions"] * shares),
+    }
+    return Holds.of(**{**holds, **less}).take(shares > 0)
 
 
 def _sampled_time(tables: dict[str, Table]) -> int:

@@ -8,6 +8,7 @@ from cutaway.model.builder import distinct_stacks
 from cutaway.model.columnar import NONE, Array, lookup, sum_by
 from cutaway.model.profile import Footprints, Kind, ProfileData, Role, Stacks
 from cutaway.model.scan import Scan, total
+from cutaway.store.blame import without_blame_for_others
 from cutaway.store.derived import DerivedStore, Member, renumbered
 
 
@@ -31,17 +32,14 @@ def without_stacks(
 ) -> ProfileData:
     """Drops the rows that have such a stack, and gives the other stacks new ids if asked."""
 
-    def change(scan: Scan) -> Scan:
-        return renumbered(
-            scan.keeping("stack", ~is_dropped), {} if new is None else {"stacks": new}
-        )
-
-    store, run = DerivedStore(Member(profile.store, change)), profile.run
+    rest = DerivedStore(Member(profile.store, lambda scan: scan.keeping("stack", ~is_dropped)))
+    store, run = without_blame_for_others(rest, profile.store), profile.run
     if sampled := profile.sampled_cpu_time:
         run = run.without_cpu_time(
             sampled - replace(profile, store=store).sampled_cpu_time, sampled
         )
     if new is not None:
+        store = DerivedStore(Member(store, lambda scan: renumbered(scan, {"stacks": new})))
         retainers = replace(profile.retainers, stack=lookup(new, profile.retainers.stack))
         profile = replace(profile, retainers=retainers)
     profile = _peaking_no_lower(

@@ -11,6 +11,7 @@ from cutaway.model.methods import State
 from cutaway.model.profile import EVENT_TABLES, MOMENT_COLUMNS, ProfileData, Threads
 from cutaway.model.scan import Scan, total
 from cutaway.model.store import Store
+from cutaway.store.blame import without_blame_for_others
 from cutaway.store.derived import DerivedStore, Member
 
 _MILLION = 1_000_000
@@ -68,11 +69,12 @@ def stretch_of(
         warnings=[*profile.run.warnings, warning],
     )
     contexts = replace(profile.contexts, span=new_span[profile.contexts.span].astype(np.int32))
+    store = without_blame_for_others(DerivedStore(Member(profile.store, change)), profile.store)
     return replace(
         profile,
         run=run,
         contexts=contexts,
-        store=_within_lives(DerivedStore(Member(profile.store, change)), tables["threads"]),
+        store=_within_lives(store, tables["threads"]),
         **tables,
     )
 
