@@ -299,6 +299,32 @@ def test_blocks_on_two_threads_get_a_profile_each(shop, method):
         assert "recorded at the same time" in recording.warnings
 
 
+@pytest.mark.parametrize("method", ["calls", "contention"])
+def test_a_wait_that_is_older_than_a_block_counts_only_inside_it(shop, method):
+    (recording,) = run(
+        shop,
+        f"""
+        import cutaway
+        lock = threading.Lock()
+        def wait():
+            with lock: pass
+        def inner():
+            with cutaway.record("inner", "{method}"):
+                time.sleep(0.05), lock.release(), waiter.join()
+        with cutaway.record("outer", "{method}"):
+            lock.acquire()
+            waiter, other = threading.Thread(target=wait, name="waiter"), threading.Thread(target=inner)
+            waiter.start(), time.sleep(0.3), until_blocked(waiter), other.start(), other.join()
+        """,
+        "inner",
+    )
+    profile = recording.profile
+    table, amount = ("calls", "elapsed_time") if method == "calls" else ("waits", "blocked_time")
+    rows = recording.events(table)
+    waited = getattr(rows, amount)[profile.threads.name[rows.thread] == "waiter"].sum()
+    assert 0.045e9 < waited <= profile.run.wall_time
+
+
 def test_polls_that_were_missed_outside_a_block_add_nothing_to_it():
     def stretched(scan):
         is_polled = scan.table == "states"

@@ -15,6 +15,11 @@ from cutaway.store.blame import without_blame_for_others
 from cutaway.store.derived import DerivedStore, Member
 
 _MILLION = 1_000_000
+_SPREAD_AMOUNTS = {
+    "states": ("samples", "time"),
+    "waits": ("blocked_time",),
+    "holds": ("blocked_time",),
+}
 
 
 def stretch_of(
@@ -24,15 +29,7 @@ def stretch_of(
     is_kept = ~np.isin(profile.threads.tid, list(without_tids))
 
     def change(scan: Scan) -> Scan:
-        # The counters of a path begin with the interval that was running at the start.
-        edge = "end_time" if scan.table in ("calls", "states") else "timestamp"
-        scan = scan.keeping("thread", is_kept).where(f"{edge} >= {start} AND timestamp < {end}")
-        if scan.table == "states":
-            inside = f"least(end_time, {end}) - greatest(timestamp, {start})"
-            share = f"coalesce(({inside}) / nullif(end_time - timestamp, 0), 1)"
-            scan = scan.adding(
-                **{name: f"({name} * {share})::BIGINT" for name in ("samples", "time")}
-            )
+        scan = _inside(scan.keeping("thread", is_kept), start, end)
         names = MOMENT_COLUMNS & {column.name for column in EVENT_TABLES[scan.table].schema()}
         return scan.adding(
             **{name: f"greatest(least({name}, {end}) - {start}, 0)" for name in names}
@@ -77,6 +74,23 @@ def stretch_of(
         store=_within_lives(store, tables["threads"]),
         **tables,
     )
+
+
+def _inside(scan: Scan, start: int, end: int) -> Scan:
+    """A row that reaches over an edge keeps only its time on this side."""
+    lasts = scan.table == "calls" or scan.table in _SPREAD_AMOUNTS
+    scan = scan.where(f"{'end_time' if lasts else 'timestamp'} >= {start} AND timestamp < {end}")
+    inside = f"(least(end_time, {end}) - greatest(timestamp, {start}))"
+    if scan.table == "calls":
+        # The counters of a path begin with the interval that was running at the start.
+        before = f"greatest({start} - timestamp, 0)"
+        rest = f"elapsed_time - if(elapsed_time + probe_overhead >= {before}, {before}, 0)"
+        return scan.adding(elapsed_time=f"least(greatest({rest}, 0), {inside})").adding(
+            **{name: f"least({name}, elapsed_time)" for name in ("cpu_time", "application_time")}
+        )
+    share = f"coalesce({inside} / nullif(end_time - timestamp, 0), 1)"
+    amounts = _SPREAD_AMOUNTS.get(scan.table, ())
+    return scan.adding(**{name: f"({name} * {share})::BIGINT" for name in amounts})
 
 
 def _within_lives(store: Store, threads: Threads) -> Store:
