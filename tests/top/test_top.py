@@ -4,7 +4,7 @@ import sys
 from contextlib import closing
 from functools import partial
 
-from support import Recording, wait_until
+from support import ROOT, Recording, wait_until
 from terminal import BACK, ENTER, LEFT, RIGHT, Terminal
 
 from cutaway.following import Following
@@ -172,3 +172,30 @@ def test_kept_names_give_what_a_fresh_reading_gives(shop, monkeypatch):
     recorder.communicate()
     assert following.read().run.exit_status == 0
     assert following.is_finished
+
+
+def test_the_frame_names_the_rows_that_are_shown_until_others_come(shop):
+    source = """
+        import asyncio, io, sys
+        from pathlib import Path
+        from cutaway.loading import open_profile
+        from cutaway.top.app import Orders, Top, Views, sheet_for
+        Top.on_mount = lambda _: None  # Nothing is read or laid out.
+        app = Top(Orders(["app"], None, "mixed", None), io.BytesIO())
+        app._views, frames = Views(open_profile(Path(sys.argv[1]))), []
+        def lay_out(): app._rows.show(sheet_for(app._views, app._place, app._lens, 80))
+        def look():
+            app._draw_frame()
+            frames.append(" ".join(str(app._lines[name].render()) for name in ("heading", "scope")))
+        async def press_keys():
+            async with app.run_test() as pilot:
+                lay_out(), look(), await pilot.press("m", "f"), look(), lay_out(), look()
+        asyncio.run(press_keys())
+        print(*frames, sep="\\n")
+    """
+    path = ROOT / "tests/recordings/v2-wall-contention-memory.cutaway"
+    result = shop.run(sys.executable, shop.write("keys.py", source), path)
+    assert result.returncode == 0, result.stderr
+    before, meanwhile, after = result.stdout.splitlines()
+    assert meanwhile == before
+    assert "python frames" in after

@@ -167,20 +167,22 @@ class Top(App[None]):
 
     def _draw_frame(self) -> None:
         """Everything around the rows. Text objects keep names from being read as markup."""
-        sheet, orders, place = self._rows.sheet, self._orders, self._place
+        sheet, orders = self._rows.sheet, self._orders
         words = masked(sheet.profile.run.command if sheet else orders.command)
         words = [os.path.basename(words[0]), *words[1:]] if words else []
         command = " ".join([*([str(orders.pid)] if orders.pid else []), *words])
         state = [self._ending, "paused" if self._is_paused else "" if self._ending else "live"]
         tabs, scope = Text(), []
         if sheet:
-            method = self._lens.method_in(sheet.profile)
+            # A key may have asked for others, but these are what the rows are of.
+            place, lens = sheet.place, sheet.lens
+            method = lens.method_in(sheet.profile)
             state[:0] = [method, format_value(sheet.profile.run.wall_time, Unit.NANOSECONDS)]
             tabs = _tab_line(tabs_of(sheet.profile, method), place.view, self.size.width)
             scope = [f"{each.filter} {each.name}" for each in place.chosen]
             scope += [place.function.name] if place.function else []
             scope += sheet.scope
-            scope += [f"{self._lens.frames} frames"] if self._lens.frames != "mixed" else []
+            scope += [f"{lens.frames} frames"] if lens.frames != "mixed" else []
         left = Text(f" {printable(command)}")
         right = Text(f"  {' · '.join(filter(None, state))} ", "bold")
         left.truncate(max(self.size.width - len(right), 1), overflow="ellipsis", pad=True)

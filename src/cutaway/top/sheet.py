@@ -41,6 +41,7 @@ class Line(NamedTuple):
 class Sheet:
     profile: ProfileData
     place: Place
+    lens: Lens
     titles: list[str] = field(default_factory=list)
     lines: list[Line] = field(default_factory=list)
     columns: list[Column] = field(default_factory=list)
@@ -62,16 +63,16 @@ class _Lines(Screen):
 
 
 def sheet_for(views: Views, place: Place, lens: Lens, width: int) -> Sheet:
-    sheet = Sheet(views.profile, place)
+    sheet = Sheet(views.profile, place, lens)
     try:
-        _fill(sheet, views, lens, width)
+        _fill(sheet, views, width)
     except CutawayError as error:
         sheet.notes = [str(error)]
     return sheet
 
 
-def _fill(sheet: Sheet, views: Views, lens: Lens, width: int) -> None:
-    profile, place = sheet.profile, sheet.place
+def _fill(sheet: Sheet, views: Views, width: int) -> None:
+    profile, place, lens = sheet.profile, sheet.place, sheet.lens
     query = place.query(profile, lens)
     is_running = lens.method_in(profile) == RUNNING and query.method == "wall"
     if lens.shows_idle is None and not is_running and _is_nearly_idle(views, query):
