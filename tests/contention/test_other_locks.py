@@ -8,7 +8,7 @@ import pytest
 from pytest import approx
 from support import UNTIL_BLOCKED_C, Recording, by_the_clock, needs
 
-from cutaway.methods.contention.sleeps import Sleeps, end_abandoned
+from cutaway.methods.contention.sleeps import Sleeps, with_abandoned_ended
 from cutaway.model.profile import Outcome
 
 CONTENTION = "--method contention"
@@ -319,14 +319,14 @@ def test_a_raw_futex_is_a_lock_only_if_it_behaves_as_one(shop, way, measured):
 
 def test_a_wait_that_is_found_before_and_after_an_exec_counts_once():
     sleeps = Sleeps.of(
-        sleeper=[1, 1, 1, 2],
-        is_sampled=[True, False, True, True],
-        start=[10, 11, 12, 20],
-        end=[99, 99, 90, 99],
-        outcome=[Outcome.OPEN, Outcome.OPEN, Outcome.ACQUIRED, Outcome.OPEN],
+        sleeper=[1, 1, 1, 2, 2],
+        is_sampled=[True, False, True, True, True],
+        start=[10, 11, 12, 20, 20],
+        end=[99, 99, 90, 99, 95],
+        outcome=[Outcome.OPEN, Outcome.OPEN, Outcome.ACQUIRED, Outcome.OPEN, Outcome.ACQUIRED],
     )
-    end_abandoned(sleeps)
-    assert sleeps.end.tolist() == [12, 99, 90, 99]
+    sleeps = with_abandoned_ended(sleeps)
+    assert sleeps.end.tolist() == [12, 99, 90, 95]
     assert sleeps.outcome[0] == Outcome.INTERRUPTED
 
 

@@ -220,19 +220,24 @@ def _with_ends(intake: Intake, piece: Slice, sleeps: Sleeps) -> Sleeps:
         sleeps = sleeps.take(np.delete(np.arange(len(sleeps)), refused))
     if sleeps.is_sampled.any():
         sleeps = _within_lives(intake, piece, _without_doubles(sleeps))
-    end_abandoned(sleeps)
+    sleeps = with_abandoned_ended(sleeps)
     # An end that was written late may lie before the cut.
     np.maximum(sleeps.end, sleeps.start, out=sleeps.end)
     return sleeps
 
 
-def end_abandoned(sleeps: Sleeps) -> None:
+def with_abandoned_ended(sleeps: Sleeps) -> Sleeps:
     """One that has no end is over when its sleeper's next begins. A timed one was left by longjmp.
     A sampled one was found just before an exec was noticed, and is then found anew."""
+    is_found_anew = np.zeros(len(sleeps), bool)
     for rows in map(np.flatnonzero, (sleeps.is_sampled, ~sleeps.is_sampled)):
         is_left = (sleeps.outcome[rows[:-1]] == Outcome.OPEN) & (np.diff(sleeps.sleeper[rows]) == 0)
         left, following = rows[:-1][is_left], rows[1:][is_left]
         sleeps.end[left], sleeps.outcome[left] = sleeps.start[following], Outcome.INTERRUPTED
+        is_found_anew[left] = sleeps.is_sampled[left] & (sleeps.end[left] <= sleeps.start[left])
+    if is_found_anew.any():
+        return sleeps.take(~(is_found_anew & sleeps.is_seen_first))
+    return sleeps
 
 
 def _without_doubles(sleeps: Sleeps) -> Sleeps:
