@@ -51,7 +51,7 @@ def test_cells_are_recorded_and_shown(shop, run):
     assert run("total")["text/plain"] == str(sum(range(10**7)))
     assert Recording(shop.folder / "cell.cutaway").rows("call-tree")[0]["name"] == "cell 2.<module>"
 
-    shown = run("%%cutaway --method calls --view functions\nfor _ in range(321): abs(1)")
+    shown = run("%%cutaway --method calls --view functions\nfor _ in range(321): sum(range(9999))")
     assert ">321<" in shown["text/html"]
 
     assert (
