@@ -368,3 +368,14 @@ def test_what_is_chosen():
     assert not Choice("app", (), ("std",)).wants("<std::fs::File as Read>::read")
     assert Choice("libz.so.1", ("lib*",), ()).names_binary
     assert not Choice("libz.so.1", ("*.inflate", "so"), ()).names_binary
+
+
+def test_a_sleep_before_a_library_is_loaded_is_no_cpu_time(shop):
+    shop.compile("int unused() { return 1; }", "-shared", "-fPIC", output="libsome.so")
+    script = shop.script("""
+        import ctypes, threading
+        def load(): threading.Event().wait(0.3), ctypes.CDLL("./libsome.so")
+        load()
+    """)
+    row = shop.record(sys.executable, script, options=f"{CALLS} --include app").function("load")
+    assert row["inclusive_elapsed_time"] - row["inclusive_cpu_time"] > 0.25e9

@@ -7,12 +7,13 @@
 
 /* `rescale` is called now and then, to keep the probes' costs up to date. */
 void calls_begin_process(void (*rescale)(void));
-/* Accounts for the time since the thread's last probe, before the process ends. */
+/* Accounts for the time since the thread's last probe, as before the process ends. */
 void calls_settle_thread(void);
 void calls_end_thread(void);
 void calls_forget_recording(void);
 void calls_discount_other_probe(uint64_t start);
-/* The thread has waited for the recorder since then, which is no time of the program's. */
+/* The thread has waited for the recorder since then, which is no time of the program's.
+ * Settle the thread first, or its time off the processor before then passes for CPU time. */
 void calls_skip_time(uint64_t start);
 
 /* In a program that is under way: enters the calls that are open, but for some innermost. */

@@ -98,6 +98,7 @@ void __gmon_start__(void)
     if (!wants_libraries || !is_recording() || spool_is_closed())
         return;
     int saved_errno = errno;
+    calls_settle_thread();
     uint64_t start = ticks();
     patch_binary_at((uintptr_t)__builtin_return_address(0), false);
     calls_skip_time(start);
