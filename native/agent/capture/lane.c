@@ -49,6 +49,7 @@ struct lane *lane_borrow(void)
     if (!lane || prepare(lane))
         return lane;
     lane_return(lane);
+    usual_lane = 0; /* Or the thread would keep to this one, though an earlier one has its pages. */
     spool_count_loss();
     return NULL;
 }
