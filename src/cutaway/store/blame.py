@@ -5,12 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cutaway.model.columnar import Array, sum_by
+from cutaway.model.columnar import Array, distinct, sum_by
 from cutaway.model.scan import Scan, total
 from cutaway.model.store import Attach, Store
 from cutaway.store.sql import SqlStore
-
-_MORE_THAN_ANY_STACK = 2**32
 
 
 class Blocking(NamedTuple):
@@ -24,10 +22,9 @@ def kept_shares(whole: Blocking, rest: Blocking) -> Array:
     """For each hold of the rest, the share of its blame that the rest's waits bear out."""
     parts = [(each.waits, "holder_stack") for each in (whole, rest)]
     parts += [(each.holds, "stack") for each in (whole, rest)]
-    resource = np.concatenate([table["resource"] for table, _ in parts]).astype(np.int64)
+    resource = np.concatenate([table["resource"] for table, _ in parts])
     stack = np.concatenate([table[name] for table, name in parts])
-    pair = resource * _MORE_THAN_ANY_STACK + stack
-    _, first, place = np.unique(pair, return_index=True, return_inverse=True)
+    first, place = distinct(resource, stack)
     places_of_parts = np.split(place, np.cumsum([len(table[name]) for table, name in parts[:-1]]))
     waited, waited_in_rest, caused, caused_in_rest = (
         sum_by(rows, table["blocked_time"], len(first))
